@@ -1,0 +1,66 @@
+version: "2"
+
+run:
+  build-tags: [suite]
+  allow-serial-runners: true
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/weirflow/weir]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, gocognit, misspell, nolintlint, revive, unconvert]
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    gocognit:
+      min-complexity: 35
+    depguard:
+      rules:
+        schemas:
+          files: ["${base-path}/schemas/**"]
+          deny: [{pkg: github.com/weirflow/weir, desc: schemas imports nothing of ours}]
+          list-mode: lax
+          allow: [github.com/weirflow/weir/schemas]
+        overlay:
+          files: ["${base-path}/overlay/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir, desc: overlay imports nothing of ours}]
+          allow: [github.com/weirflow/weir/overlay]
+        registry:
+          files: ["${base-path}/registry/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir, desc: registry imports nothing of ours}]
+          allow: [github.com/weirflow/weir/registry]
+        ingest:
+          files: ["${base-path}/ingest/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir, desc: ingest imports only schemas}]
+          allow: [github.com/weirflow/weir/ingest, github.com/weirflow/weir/schemas, github.com/weirflow/weir/internal]
+        enrich:
+          files: ["${base-path}/enrich/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir, desc: enrich imports only schemas}]
+          allow: [github.com/weirflow/weir/enrich, github.com/weirflow/weir/schemas, github.com/weirflow/weir/internal]
+        console:
+          files: ["${base-path}/console/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir, desc: console imports only schemas}]
+          allow: [github.com/weirflow/weir/console, github.com/weirflow/weir/schemas, github.com/weirflow/weir/internal]
+        internal:
+          files: ["${base-path}/internal/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir, desc: shared internal packages import only schemas}]
+          allow: [github.com/weirflow/weir/schemas, github.com/weirflow/weir/internal]
+        cmd:
+          files: ["${base-path}/cmd/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir, desc: the command imports only pipelines}]
+          allow: [github.com/weirflow/weir/pipelines]

@@ -1,0 +1,86 @@
+// Package config declares and loads Weir's settings. Each section has a file
+// with its struct, defaults and checks. A key's `doc` tag is its reference
+// entry, and a value of type Secret is never shown.
+package config
+
+import (
+	"errors"
+	"regexp"
+)
+
+// Config is every setting.
+type Config struct {
+	Site    string `koanf:"site" doc:"This site's name. It is stored with every flow and route collected here."`
+	DataDir string `koanf:"data_dir" doc:"The folder of the embedded engines."`
+
+	Log        Log        `koanf:"log"`
+	HTTP       HTTP       `koanf:"http"`
+	Kafka      Kafka      `koanf:"kafka"`
+	ClickHouse ClickHouse `koanf:"clickhouse"`
+	Collect    Collect    `koanf:"collect"`
+	Decode     Decode     `koanf:"decode"`
+	RIB        RIB        `koanf:"rib"`
+	Worker     Worker     `koanf:"worker"`
+	Enrich     Enrich     `koanf:"enrich"`
+	Registry   Registry   `koanf:"registry"`
+	Overlay    Overlay    `koanf:"overlay"`
+	Relay      Relay      `koanf:"relay"`
+	Console    Console    `koanf:"console"`
+}
+
+// Log sets what is logged, and how.
+type Log struct {
+	Level  string `koanf:"level" doc:"debug, info, warn or error."`
+	Format string `koanf:"format" doc:"text or json."`
+}
+
+// HTTP is the listener for metrics, probes and the console.
+type HTTP struct {
+	Listen string `koanf:"listen" doc:"Where /metrics, /healthz, /readyz and the console are served. Empty turns it off."`
+}
+
+// Default returns the settings that hold when nothing is configured.
+func Default() *Config {
+	return &Config{
+		Site:       "default",
+		DataDir:    "./weir-data",
+		Log:        Log{Level: "info", Format: "text"},
+		HTTP:       HTTP{Listen: "127.0.0.1:8080"},
+		Kafka:      defaultKafka(),
+		ClickHouse: defaultClickHouse(),
+		Collect:    defaultCollect(),
+		Decode:     defaultDecode(),
+		RIB:        defaultRIB(),
+		Worker:     defaultWorker(),
+		Enrich:     defaultEnrich(),
+		Registry:   defaultRegistry(),
+		Overlay:    defaultOverlay(),
+		Relay:      defaultRelay(),
+		Console:    defaultConsole(),
+	}
+}
+
+var sitePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+// Validate reports the values that cannot work, each with its key.
+func (c *Config) Validate() error {
+	return errors.Join(
+		require(sitePattern.MatchString(c.Site), "site",
+			"%q must be 1 to 63 letters, digits, dots, dashes or underscores", c.Site),
+		require(c.DataDir != "", "data_dir", "must not be empty"),
+		oneOf("log.level", &c.Log.Level, "debug", "info", "warn", "error"),
+		oneOf("log.format", &c.Log.Format, "text", "json"),
+		optionalAddress("http.listen", c.HTTP.Listen),
+		c.Kafka.validate(),
+		c.ClickHouse.validate(),
+		c.Collect.validate(),
+		c.Decode.validate(),
+		c.RIB.validate(),
+		c.Worker.validate(),
+		c.Enrich.validate(),
+		c.Registry.validate(),
+		c.Overlay.validate(),
+		c.Relay.validate(),
+		c.Console.validate(),
+	)
+}

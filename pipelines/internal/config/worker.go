@@ -1,0 +1,36 @@
+package config
+
+import (
+	"errors"
+	"time"
+)
+
+// Worker sets how flows go from Kafka to ClickHouse.
+type Worker struct {
+	Group          string        `koanf:"group" doc:"The Kafka consumer group of the workers."`
+	BatchRows      int           `koanf:"batch_rows" doc:"A batch is inserted when it has this many flows."`
+	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old."`
+	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions."`
+	RouteWait      time.Duration `koanf:"route_wait" doc:"The longest that a flow waits for its router's BMP feed to reach the flow's time."`
+	OutputTopic    string        `koanf:"output_topic" doc:"A topic that also gets each enriched flow, as JSON. Empty turns it off."`
+}
+
+func defaultWorker() Worker {
+	return Worker{
+		Group:          "weir.enrich",
+		BatchRows:      100_000,
+		BatchInterval:  time.Second,
+		SessionTimeout: 30 * time.Second,
+		RouteWait:      5 * time.Second,
+	}
+}
+
+func (w *Worker) validate() error {
+	return errors.Join(
+		require(w.Group != "", "worker.group", "must not be empty"),
+		require(w.BatchRows >= 1 && w.BatchRows <= 500_000, "worker.batch_rows", "%d must be from 1 to 500000", w.BatchRows),
+		positive("worker.batch_interval", w.BatchInterval),
+		require(w.SessionTimeout >= time.Second, "worker.session_timeout", "%v must be at least 1s", w.SessionTimeout),
+		require(w.RouteWait >= 0, "worker.route_wait", "must not be negative"),
+	)
+}

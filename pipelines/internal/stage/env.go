@@ -1,0 +1,66 @@
+// Package stage holds what every stage of a process shares: settings, logs,
+// metrics, readiness and the HTTP listener.
+package stage
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/time/rate"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/config"
+)
+
+// Env is one process's surroundings.
+type Env struct {
+	Role    string         // the command, such as "collect" or "up"
+	Config  *config.Config // the settings at start
+	Live    *config.Live   // the settings now, for those that can change
+	Log     *slog.Logger
+	Stderr  io.Writer // for progress bars
+	Metrics *prometheus.Registry
+	Mux     *http.ServeMux
+	Ready   *Readiness
+	Status  *status.Board
+
+	drops sync.Map // status.Drop without a count, to *Counter
+}
+
+// NewEnv makes the surroundings of a process that logs to stderr.
+func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
+	e := &Env{
+		Role:    role,
+		Config:  live.Current(),
+		Live:    live,
+		Log:     newLogger(live.Current().Log, stderr),
+		Stderr:  stderr,
+		Metrics: prometheus.NewRegistry(),
+		Mux:     http.NewServeMux(),
+		Ready:   &Readiness{},
+		Status:  &status.Board{},
+	}
+	e.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	e.Status.Add(e.reportDrops)
+	return e
+}
+
+func newLogger(c config.Log, w io.Writer) *slog.Logger {
+	levels := map[string]slog.Level{"debug": slog.LevelDebug, "warn": slog.LevelWarn, "error": slog.LevelError}
+	opts := &slog.HandlerOptions{Level: levels[c.Level]}
+	if c.Format == "json" {
+		return slog.New(slog.NewJSONHandler(w, opts))
+	}
+	return slog.New(slog.NewTextHandler(w, opts))
+}
+
+// Occasionally returns a limiter for a log line that bad input or an outage
+// could repeat without end.
+func Occasionally() *rate.Sometimes {
+	return &rate.Sometimes{First: 3, Interval: 10 * time.Second}
+}

@@ -1,0 +1,72 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+)
+
+// Serve runs a process: the HTTP listener, then each stage in turn, until ctx
+// ends or one of them fails. Stages stop in reverse order, each after the one
+// behind it has drained, so list first those that others depend on.
+func (e *Env) Serve(ctx context.Context, stages ...Starter) error {
+	ctx, fail := context.WithCancel(ctx)
+	defer fail()
+	started := e.Ready.Hold("start-up")
+
+	var stops []func() error
+	var err error
+	for _, start := range slices.Concat([]Starter{startHTTP}, stages) {
+		var runner Runner
+		if runner, err = start(ctx, e); err != nil {
+			if ctx.Err() != nil { // interrupted, or an earlier stage has failed
+				err = nil
+			}
+			fail()
+			break
+		}
+		if runner != nil {
+			stops = append(stops, launch(ctx, runner, fail))
+		}
+	}
+	if ctx.Err() == nil {
+		started()
+	}
+	<-ctx.Done()
+	e.Ready.Hold("shutdown")
+	for _, stop := range slices.Backward(stops) {
+		err = errors.Join(err, stop())
+	}
+	return err
+}
+
+// launch runs r until the returned function is called, which gives r's result.
+// If r returns before that, it calls ended.
+func launch(ctx context.Context, r Runner, ended func()) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	result := make(chan error, 1)
+	go func() {
+		result <- r.Run(ctx)
+		ended()
+	}()
+	return func() error {
+		cancel()
+		if err := <-result; !errors.Is(err, context.Canceled) {
+			return err
+		}
+		return nil
+	}
+}
+
+func startHTTP(ctx context.Context, e *Env) (Runner, error) {
+	address := e.Config.HTTP.Listen
+	if address == "" {
+		return nil, nil
+	}
+	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, ListenError("http.listen", address, err)
+	}
+	return RunFunc(func(ctx context.Context) error { return e.serveHTTP(ctx, l) }), nil
+}

@@ -1,0 +1,130 @@
+package schemas
+
+import "net/netip"
+
+// Flow is one row of the flows table. A decoder fills in what the exporter
+// said, and enrichment adds the rest. A zero field is unknown.
+//
+// Slices and pointers are shared between flows. Replace them; never write
+// through them.
+type Flow struct {
+	Time      Timestamp // when the collector received the datagram
+	FlowStart Timestamp
+	FlowEnd   Timestamp
+	Site      string
+	Exporter  netip.Addr // the exporter's identity
+	Sender    netip.Addr // the UDP source, which differs behind NAT or a replicator
+
+	Type      FlowType
+	Direction Direction
+	Reverse   bool // the second row of a biflow
+	InVRF     uint32
+	OutVRF    uint32
+	InRD      RD // the ingress VRF's distinguisher, where the exporter names it
+	OutRD     RD
+
+	Bytes          uint64 // as exported, not scaled
+	Packets        uint64
+	SamplingRate   uint32 // 1 if unknown
+	SamplingSource SamplingSource
+
+	EType            uint16
+	Proto            uint8
+	SrcAddr          netip.Addr
+	DstAddr          netip.Addr
+	SrcPort          uint16
+	DstPort          uint16
+	TCPFlags         uint16
+	TOS              uint8
+	TTL              uint8
+	ICMPType         uint8
+	ICMPCode         uint8
+	SrcMAC           MAC
+	DstMAC           MAC
+	SrcVLAN          uint16
+	DstVLAN          uint16
+	MPLSLabels       []uint32 // outermost first
+	ForwardingStatus uint8    // as in RFC 7270
+	SrcAddrNAT       netip.Addr
+	DstAddrNAT       netip.Addr
+	SrcPortNAT       uint16
+	DstPortNAT       uint16
+
+	SrcPrefix     netip.Prefix
+	DstPrefix     netip.Prefix
+	SrcAS         uint32
+	DstAS         uint32
+	NextHop       netip.Addr
+	DstAttributes *Attributes
+	RouteSource   RouteSource
+
+	InIf         uint32
+	OutIf        uint32
+	InInterface  *Interface
+	OutInterface *Interface
+	ExporterInfo *ExporterInfo
+	SrcPlace     *Place
+	DstPlace     *Place
+	SrcNetwork   *Network
+	DstNetwork   *Network
+
+	// Custom has one value for each configured CustomColumn, in their order,
+	// or none if the record held none of their fields.
+	Custom []CustomValue
+
+	// The Kafka record that yielded the flow. For data that waited for its
+	// template, that is the record with the template.
+	KafkaPartition int32
+	KafkaOffset    int64
+}
+
+// ExporterInfo is what is known about an exporter.
+type ExporterInfo struct {
+	Name, Group, Role, Region, Tenant string
+}
+
+// Interface is what is known about one of an exporter's interfaces.
+type Interface struct {
+	Name         string
+	Description  string
+	Speed        uint32 // in Mbit/s
+	Boundary     string // "external", "internal" or empty
+	Connectivity string
+	Provider     string
+}
+
+// Place is where an address is, by GeoIP.
+type Place struct {
+	Country string // ISO 3166-1 alpha-2
+	City    string
+}
+
+// Network is the operator's own description of a prefix.
+type Network struct {
+	Name, Role, Site, Tenant string
+}
+
+// CustomColumn maps a NetFlow or IPFIX field to a column of its own.
+type CustomColumn struct {
+	Name       string
+	Enterprise uint32 // 0 for IANA and NetFlow v9 fields
+	Field      uint16
+	Kind       CustomKind
+}
+
+// CustomKind says how a custom column's field is read and stored.
+type CustomKind string
+
+// The kinds of custom column.
+const (
+	CustomNumber  CustomKind = "number"  // an unsigned integer of 1 to 8 bytes
+	CustomText    CustomKind = "text"    // a string, without trailing zero bytes
+	CustomAddress CustomKind = "address" // 4 or 16 bytes
+)
+
+// CustomValue is a custom column's value: Number for CustomNumber, and the
+// field's bytes for the other kinds.
+type CustomValue struct {
+	Number uint64
+	Bytes  []byte
+}

@@ -1,0 +1,136 @@
+package schemas
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+)
+
+// The Kafka topics that hold what routers said, and what is derived from it.
+const (
+	TopicFlows = "weir.flows"
+	TopicBMP   = "weir.bmp"
+	TopicRIB   = "weir.rib"
+	TopicState = "weir.state"
+)
+
+// MaxSiteLength is the longest site name, in bytes, that a record can carry.
+const MaxSiteLength = 255
+
+// ErrRecord marks a Kafka record that this release cannot read.
+var ErrRecord = errors.New("unreadable record")
+
+// Both kinds of record start alike. Numbers are big-endian.
+//
+//	version(1) time(8) address(16) port(2) site length(1) site
+const (
+	recordVersion   = 1
+	recordHeaderLen = 28
+	bmpPositionLen  = 17 // kind(1) session(8) sequence(8)
+)
+
+// Datagram is a record of TopicFlows: one UDP datagram, as it arrived.
+type Datagram struct {
+	Time    Timestamp
+	Site    string
+	Source  netip.AddrPort
+	Payload []byte
+}
+
+// AppendRecord appends the record's value to b.
+func (d *Datagram) AppendRecord(b []byte) []byte {
+	return append(appendHeader(b, d.Time, d.Source, d.Site), d.Payload...)
+}
+
+// ParseRecord reads a record's value into d. The payload aliases b. Reusing d
+// saves an allocation while the site stays the same.
+func (d *Datagram) ParseRecord(b []byte) (err error) {
+	d.Payload, err = parseHeader(b, &d.Time, &d.Source, &d.Site)
+	return err
+}
+
+// BMPKind says what a BMPRecord holds.
+type BMPKind uint8
+
+// The kinds of BMP record.
+const (
+	BMPMessages BMPKind = iota + 1 // the payload is one or more whole BMP messages
+	BMPOpened                      // the session began; always sequence 0
+	BMPAlive                       // all that the router sent before Time is in earlier records
+	BMPClosed                      // the session ended; the payload is the reason, as text
+	BMPTable                       // the payload is one or more whole MRT records, from an import
+)
+
+// BMPRecord is a record of TopicBMP. Its position is (site, router, session,
+// sequence), which survives being copied to another Kafka cluster.
+type BMPRecord struct {
+	Time     Timestamp
+	Router   RouterID
+	Kind     BMPKind
+	Session  uint64 // when the session opened, in Unix nanoseconds, so a later session is greater
+	Sequence uint64 // counts every record of the session, marks included
+	Payload  []byte
+}
+
+// AppendRecord appends the record's value to b.
+func (r *BMPRecord) AppendRecord(b []byte) []byte {
+	b = appendHeader(b, r.Time, netip.AddrPortFrom(r.Router.Addr, 0), r.Router.Site)
+	b = append(b, byte(r.Kind))
+	b = binary.BigEndian.AppendUint64(b, r.Session)
+	b = binary.BigEndian.AppendUint64(b, r.Sequence)
+	return append(b, r.Payload...)
+}
+
+// ParseRecord reads a record's value into r. The payload aliases b.
+func (r *BMPRecord) ParseRecord(b []byte) error {
+	var source netip.AddrPort
+	b, err := parseHeader(b, &r.Time, &source, &r.Router.Site)
+	if err != nil {
+		return err
+	}
+	if len(b) < bmpPositionLen {
+		return fmt.Errorf("%w: the BMP position has %d of %d bytes", ErrRecord, len(b), bmpPositionLen)
+	}
+	r.Router.Addr = source.Addr()
+	r.Kind = BMPKind(b[0])
+	r.Session = binary.BigEndian.Uint64(b[1:])
+	r.Sequence = binary.BigEndian.Uint64(b[9:])
+	r.Payload = b[bmpPositionLen:]
+	return nil
+}
+
+// AppendKey appends the Kafka key of an exporter or router, "site/address".
+func AppendKey(b []byte, site string, addr netip.Addr) []byte {
+	return addr.AppendTo(append(append(b, site...), '/'))
+}
+
+func appendHeader(b []byte, t Timestamp, source netip.AddrPort, site string) []byte {
+	addr := source.Addr().As16()
+	b = append(b, recordVersion)
+	b = binary.BigEndian.AppendUint64(b, uint64(t))
+	b = append(b, addr[:]...)
+	b = binary.BigEndian.AppendUint16(b, source.Port())
+	b = append(b, byte(len(site)))
+	return append(b, site...)
+}
+
+func parseHeader(b []byte, t *Timestamp, source *netip.AddrPort, site *string) ([]byte, error) {
+	if len(b) > 0 && b[0] != recordVersion {
+		return nil, fmt.Errorf("%w: format version %d, and this release reads %d", ErrRecord, b[0], recordVersion)
+	}
+	if len(b) < recordHeaderLen || len(b) < recordHeaderLen+int(b[recordHeaderLen-1]) {
+		return nil, fmt.Errorf("%w: the header is cut off at %d bytes", ErrRecord, len(b))
+	}
+	*t = Timestamp(binary.BigEndian.Uint64(b[1:]))
+	addr := netip.AddrFrom16([16]byte(b[9:25])).Unmap()
+	if addr == netip.IPv6Unspecified() { // how the zero Addr is written
+		addr = netip.Addr{}
+	}
+	*source = netip.AddrPortFrom(addr, binary.BigEndian.Uint16(b[25:]))
+	end := recordHeaderLen + int(b[recordHeaderLen-1])
+	if name := b[recordHeaderLen:end]; *site != string(name) {
+		*site = string(name)
+	}
+	return b[end:], nil
+}
