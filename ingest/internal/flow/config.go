@@ -1,0 +1,78 @@
+// Package flow decodes NetFlow v5 and v9, IPFIX and sFlow v5. The ingest
+// package documents its types.
+package flow
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// Limits bound a Decoder's memory.
+type Limits struct {
+	Exporters int
+	Templates int
+	Options   int
+	HeldBytes int
+	HoldTime  time.Duration
+}
+
+// DefaultLimits stand in for zero fields.
+var DefaultLimits = Limits{
+	Exporters: 10_000,
+	Templates: 4096,
+	Options:   200_000,
+	HeldBytes: 32 << 20,
+	HoldTime:  35 * time.Minute, // Cisco resends templates every 30 minutes by default
+}
+
+// Options change how the exporters of one subnet are read.
+type Options struct {
+	Subnet netip.Prefix
+
+	Identity         netip.Addr
+	ReportedIdentity bool
+
+	SamplingRate        uint32
+	DefaultSamplingRate uint32
+
+	VXLAN, GRE, IPInIP, SRv6 bool
+}
+
+// Problem is input that was given up on.
+type Problem struct {
+	Site     string
+	Exporter netip.Addr
+	Reason   string
+	Err      error
+}
+
+// The reasons of a Problem.
+const (
+	ReasonMalformed     = "malformed"
+	ReasonUnknown       = "unknown_protocol"
+	ReasonExporterLimit = "exporter_limit"
+	ReasonTemplateLimit = "template_limit"
+	ReasonOptionsLimit  = "options_limit"
+	ReasonHeldExpired   = "held_expired"
+	ReasonHeldEvicted   = "held_evicted"
+)
+
+// Stats is what has been seen of one exporter.
+type Stats struct {
+	Site           string
+	Addr           netip.Addr
+	Name           string
+	Type           schemas.FlowType
+	LastSeen       schemas.Timestamp
+	Datagrams      uint64
+	Flows          uint64
+	Malformed      uint64
+	Held           int
+	Templates      int
+	SamplingRate   uint32
+	SamplingSource schemas.SamplingSource
+	Missed         uint64
+	ClockSkew      time.Duration
+}
