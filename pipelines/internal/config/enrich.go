@@ -1,8 +1,118 @@
 package config
 
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/schemas"
+)
+
 // Enrich sets where a flow's context comes from.
-type Enrich struct{}
+type Enrich struct {
+	Exporters     []Exporter     `koanf:"exporters" doc:"Settings for exporters, by subnet. An exporter takes each from the longest subnet that sets it."`
+	Sampling      []Sampling     `koanf:"sampling" doc:"Sampling rates for exporters, by subnet. An exporter takes each from the longest subnet that sets it."`
+	MetadataOrder []string       `koanf:"metadata_order" doc:"Sources of exporter and interface names, descriptions and speeds: static, options, snmp and gnmi. Each value comes from the first that has it."`
+	SNMP          SNMP           `koanf:"snmp"`
+	GNMI          GNMI           `koanf:"gnmi"`
+	Classifiers   Classifiers    `koanf:"classifiers"`
+	Networks      Networks       `koanf:"networks"`
+	GeoIP         GeoIP          `koanf:"geoip"`
+	ASOrder       []string       `koanf:"as_order" doc:"Sources of an address's AS number: route, flow, networks and geoip. The first that has one wins."`
+	ASNamesFile   string         `koanf:"as_names_file" doc:"A CSV or JSON file with asn and name. Its names replace those of the GeoIP files."`
+	Truncate      Truncate       `koanf:"truncate"`
+	Custom        []CustomColumn `koanf:"custom_columns" doc:"New columns, each filled from a NetFlow v9 or IPFIX field."`
 
-func defaultEnrich() Enrich { return Enrich{} }
+	DisabledColumns []string `koanf:"disabled_columns" doc:"Columns of the flows table to leave empty."`
+}
 
-func (*Enrich) validate() error { return nil }
+// GeoIP names the databases of places and AS numbers.
+type GeoIP struct {
+	Files []string `koanf:"files" doc:"MaxMind or IPinfo mmdb files. Each value comes from the first that has it. A file is read again when it changes."`
+}
+
+// Truncate hides the host part of addresses.
+type Truncate struct {
+	IPv4 int `koanf:"ipv4" doc:"How many leading bits of a flow's IPv4 addresses are stored."`
+	IPv6 int `koanf:"ipv6" doc:"How many leading bits of a flow's IPv6 addresses are stored."`
+}
+
+// CustomColumn maps a field to a column of its own.
+type CustomColumn struct {
+	Name       string `koanf:"name" doc:"The column's name: lower-case letters, digits and underscores."`
+	Enterprise uint32 `koanf:"enterprise" doc:"The field's private enterprise number. 0 for IANA and NetFlow v9 fields."`
+	Field      uint16 `koanf:"field" doc:"The field's number."`
+	Type       string `koanf:"type" doc:"number, text or address. Empty means number."`
+}
+
+func defaultEnrich() Enrich {
+	return Enrich{
+		MetadataOrder: []string{"static", "options", "snmp", "gnmi"},
+		SNMP:          SNMP{Interval: 10 * time.Minute, Timeout: 3 * time.Second},
+		GNMI:          GNMI{Interval: 10 * time.Minute, Timeout: 30 * time.Second},
+		ASOrder:       []string{"route", "flow", "networks", "geoip"},
+		Truncate:      Truncate{IPv4: 32, IPv6: 128},
+	}
+}
+
+// CustomColumns returns the configured columns, in their order.
+func (e *Enrich) CustomColumns() []schemas.CustomColumn {
+	var columns []schemas.CustomColumn
+	for _, c := range e.Custom {
+		kind := schemas.CustomKind(c.Type)
+		if kind == "" {
+			kind = schemas.CustomNumber
+		}
+		columns = append(columns, schemas.CustomColumn{Name: c.Name, Enterprise: c.Enterprise, Field: c.Field, Kind: kind})
+	}
+	return columns
+}
+
+func (e *Enrich) validate() error {
+	return errors.Join(
+		each("enrich.exporters", e.Exporters, (*Exporter).validate),
+		each("enrich.sampling", e.Sampling, (*Sampling).validate),
+		someOf("enrich.metadata_order", e.MetadataOrder, "static", "options", "snmp", "gnmi"),
+		e.SNMP.validate(),
+		e.GNMI.validate(),
+		e.Classifiers.validate(),
+		e.Networks.validate(),
+		someOf("enrich.as_order", e.ASOrder, "route", "flow", "networks", "geoip"),
+		require(e.Truncate.IPv4 >= 1 && e.Truncate.IPv4 <= 32, "enrich.truncate.ipv4", "%d must be from 1 to 32", e.Truncate.IPv4),
+		require(e.Truncate.IPv6 >= 1 && e.Truncate.IPv6 <= 128, "enrich.truncate.ipv6", "%d must be from 1 to 128", e.Truncate.IPv6),
+		e.validateColumns(),
+	)
+}
+
+var columnPattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
+
+func (e *Enrich) validateColumns() error {
+	var names []string
+	return each("enrich.custom_columns", e.Custom, func(c *CustomColumn, key string) error {
+		repeated := slices.Contains(names, c.Name)
+		names = append(names, c.Name)
+		return errors.Join(
+			require(columnPattern.MatchString(c.Name), key+".name",
+				"%q must be 1 to 63 lower-case letters, digits or underscores, and start with a letter", c.Name),
+			require(!repeated, key+".name", "%q is used twice", c.Name),
+			require(c.Field > 0, key+".field", "give the field's number"),
+			oneOf(key+".type", &c.Type, "", "number", "text", "address"),
+		)
+	})
+}
+
+// each checks every item of a list, under a key such as "enrich.exporters[0]".
+func each[T any](key string, items []T, check func(item *T, key string) error) error {
+	var errs []error
+	for i := range items {
+		errs = append(errs, check(&items[i], fmt.Sprintf("%s[%d]", key, i)))
+	}
+	return errors.Join(errs...)
+}
+
+// someOf is like oneOf for each value of a list.
+func someOf(key string, values []string, choices ...string) error {
+	return each(key, values, func(value *string, key string) error { return oneOf(key, value, choices...) })
+}

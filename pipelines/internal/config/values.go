@@ -5,9 +5,13 @@ import (
 	"log/slog"
 	"math"
 	"net/netip"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/weirflow/weir/internal/spelling"
 )
 
 // Secret is a password or token. Every way of printing it hides it; convert it
@@ -56,18 +60,37 @@ func (s *Size) UnmarshalText(text []byte) error {
 // address stands for itself.
 type Subnet struct{ netip.Prefix }
 
-// UnmarshalText reads a prefix or an address.
-func (s *Subnet) UnmarshalText(text []byte) error {
-	value := strings.TrimSpace(string(text))
-	if addr, err := netip.ParseAddr(value); err == nil {
-		addr = addr.Unmap()
-		s.Prefix = netip.PrefixFrom(addr, addr.BitLen())
-		return nil
+// UnmarshalText reads a prefix or an address. Empty text is the zero Subnet.
+func (s *Subnet) UnmarshalText(text []byte) (err error) {
+	if *s = (Subnet{}); len(text) > 0 {
+		s.Prefix, err = spelling.Prefix(string(text))
 	}
-	prefix, err := netip.ParsePrefix(value)
-	if err != nil {
-		return fmt.Errorf("%q is not an address or a prefix, such as 192.0.2.0/24", value)
+	return err
+}
+
+// ASN is an AS number, written like 65000 or AS65000.
+type ASN uint32
+
+// UnmarshalText reads an AS number.
+func (a *ASN) UnmarshalText(text []byte) error {
+	n, err := spelling.ASN(string(text))
+	*a = ASN(n)
+	return err
+}
+
+// Speed is a link's speed in Mbit/s, written like 10000, 10G or 2.5 Gbit/s.
+type Speed uint32
+
+var speedPattern = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) ?(?:([mgt])(?:bps|b/s|bit/s|bit|be|b|e)?)?$`)
+
+// UnmarshalText reads a speed.
+func (s *Speed) UnmarshalText(text []byte) error {
+	if parts := speedPattern.FindStringSubmatch(strings.ToLower(string(text))); parts != nil {
+		n, _ := strconv.ParseFloat(parts[1], 64)
+		if n *= map[string]float64{"": 1, "m": 1, "g": 1e3, "t": 1e6}[parts[2]]; n < 1e9 {
+			*s = Speed(math.Round(n))
+			return nil
+		}
 	}
-	s.Prefix = prefix.Masked()
-	return nil
+	return fmt.Errorf("%q is not a speed in Mbit/s, or one with a unit, such as 100G", text)
 }

@@ -1,0 +1,53 @@
+package config
+
+import (
+	"errors"
+	"net/url"
+	"time"
+)
+
+// Networks says where the operator's own names for prefixes come from.
+type Networks struct {
+	Prefixes []Network       `koanf:"prefixes" doc:"Networks given here. For one prefix they override the overlay's store, then files, then sources."`
+	Files    []string        `koanf:"files" doc:"CSV or JSON files with prefix, name, role, site, tenant and asn. A file is read again when it changes."`
+	Sources  []NetworkSource `koanf:"sources" doc:"HTTP sources of the same CSV or JSON, or NetBox's list of prefixes."`
+}
+
+// Network describes a prefix. What it leaves empty comes from the prefixes that cover it.
+type Network struct {
+	Prefix Subnet `koanf:"prefix" doc:"The prefix."`
+	Name   string `koanf:"name" doc:"The value of src_net_name and dst_net_name."`
+	Role   string `koanf:"role" doc:"The value of src_net_role and dst_net_role."`
+	Site   string `koanf:"site" doc:"The value of src_net_site and dst_net_site."`
+	Tenant string `koanf:"tenant" doc:"The value of src_net_tenant and dst_net_tenant."`
+	ASN    ASN    `koanf:"asn" doc:"Its AS number, used as enrich.as_order says."`
+}
+
+// NetworkSource is a list of networks that is fetched over HTTP.
+type NetworkSource struct {
+	URL           string        `koanf:"url" doc:"The first page. Further pages are found from the JSON's next, or from a Link header."`
+	Authorization Secret        `koanf:"authorization" doc:"The Authorization header, such as Token 0123abcd for NetBox."`
+	Interval      time.Duration `koanf:"interval" doc:"How often it is fetched. 0 means 10m."`
+	TLS           TLS           `koanf:"tls"`
+}
+
+func (n *Networks) validate() error {
+	return errors.Join(
+		each("enrich.networks.prefixes", n.Prefixes, func(p *Network, key string) error {
+			return require(p.Prefix.IsValid(), key, "give a prefix")
+		}),
+		each("enrich.networks.sources", n.Sources, (*NetworkSource).validate),
+	)
+}
+
+func (s *NetworkSource) validate(key string) error {
+	u, err := url.Parse(s.URL)
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return require(false, key+".url", "must be an http or https URL")
+	}
+	return errors.Join(
+		require(u.User == nil, key+".url", "must not hold credentials; put them in authorization, which is kept hidden"),
+		require(s.Interval == 0 || s.Interval >= time.Second, key+".interval", "%v must be at least 1s", s.Interval),
+		s.TLS.validate(key+".tls"),
+	)
+}

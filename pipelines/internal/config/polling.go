@@ -1,0 +1,83 @@
+package config
+
+import (
+	"errors"
+	"strings"
+	"time"
+)
+
+// SNMP sets which exporters are asked for their names and interfaces over SNMP.
+type SNMP struct {
+	Interval time.Duration `koanf:"interval" doc:"How often an exporter that sends flows is polled."`
+	Timeout  time.Duration `koanf:"timeout" doc:"How long to wait for one answer. A request is sent up to three times."`
+	Targets  []SNMPTarget  `koanf:"targets" doc:"Credentials, by subnet. An exporter uses the longest subnet's, and is not polled if none covers it."`
+}
+
+// SNMPTarget holds the credentials of some exporters.
+type SNMPTarget struct {
+	Scope           `koanf:",squash"`
+	Host            string `koanf:"host" doc:"The host to poll, if not the exporter's own address."`
+	Port            uint16 `koanf:"port" doc:"The UDP port. 0 means 161."`
+	Community       Secret `koanf:"community" doc:"The community, for SNMP v2c."`
+	Username        string `koanf:"username" doc:"The user, for SNMP v3."`
+	AuthProtocol    string `koanf:"auth_protocol" doc:"md5, sha, sha224, sha256, sha384 or sha512. Empty means no authentication."`
+	AuthPassword    Secret `koanf:"auth_password" doc:"The authentication pass phrase."`
+	PrivacyProtocol string `koanf:"privacy_protocol" doc:"des, aes, aes192 or aes256, or Cisco's aes192c or aes256c. Empty means no encryption."`
+	PrivacyPassword Secret `koanf:"privacy_password" doc:"The encryption pass phrase."`
+	Context         string `koanf:"context" doc:"The SNMP v3 context name."`
+}
+
+// GNMI sets which exporters are asked for their names and interfaces over gNMI.
+type GNMI struct {
+	Interval time.Duration `koanf:"interval" doc:"How often an exporter that sends flows is polled."`
+	Timeout  time.Duration `koanf:"timeout" doc:"How long one poll may take."`
+	Targets  []GNMITarget  `koanf:"targets" doc:"Credentials, by subnet. An exporter uses the longest subnet's, and is not polled if none covers it."`
+}
+
+// GNMITarget holds the credentials of some exporters.
+type GNMITarget struct {
+	Scope    `koanf:",squash"`
+	Host     string `koanf:"host" doc:"The host to poll, if not the exporter's own address."`
+	Port     uint16 `koanf:"port" doc:"The TCP port. 0 means 9339."`
+	Username string `koanf:"username" doc:"The user."`
+	Password Secret `koanf:"password" doc:"That user's password."`
+	Insecure bool   `koanf:"insecure" doc:"Connect without TLS, which is otherwise always on."`
+	TLS      TLS    `koanf:"tls"`
+}
+
+func (s *SNMP) validate() error {
+	return errors.Join(
+		require(s.Interval >= time.Second, "enrich.snmp.interval", "%v must be at least 1s", s.Interval),
+		positive("enrich.snmp.timeout", s.Timeout),
+		each("enrich.snmp.targets", s.Targets, (*SNMPTarget).validate),
+	)
+}
+
+// protocolSpellings turns what routers and net-snmp call a protocol into our name for it.
+var protocolSpellings = strings.NewReplacer("-", "", "sha-1", "sha", "sha1", "sha", "aes-128", "aes", "aes128", "aes")
+
+func (t *SNMPTarget) validate(key string) error {
+	t.AuthProtocol = protocolSpellings.Replace(strings.ToLower(t.AuthProtocol))
+	t.PrivacyProtocol = protocolSpellings.Replace(strings.ToLower(t.PrivacyProtocol))
+	return errors.Join(
+		require((t.Community == "") != (t.Username == ""), key, "give either community, for SNMP v2c, or username, for v3"),
+		oneOf(key+".auth_protocol", &t.AuthProtocol, "", "md5", "sha", "sha224", "sha256", "sha384", "sha512"),
+		oneOf(key+".privacy_protocol", &t.PrivacyProtocol, "", "des", "aes", "aes192", "aes256", "aes192c", "aes256c"),
+		require((t.AuthProtocol == "") == (t.AuthPassword == ""), key, "auth_protocol and auth_password go together"),
+		require((t.PrivacyProtocol == "") == (t.PrivacyPassword == ""), key, "privacy_protocol and privacy_password go together"),
+		require(t.PrivacyProtocol == "" || t.AuthProtocol != "", key, "privacy_protocol needs auth_protocol"),
+	)
+}
+
+func (g *GNMI) validate() error {
+	return errors.Join(
+		require(g.Interval >= time.Second, "enrich.gnmi.interval", "%v must be at least 1s", g.Interval),
+		positive("enrich.gnmi.timeout", g.Timeout),
+		each("enrich.gnmi.targets", g.Targets, func(t *GNMITarget, key string) error {
+			return errors.Join(
+				t.TLS.validate(key+".tls"),
+				require(!t.Insecure || t.TLS == TLS{}, key, "insecure turns TLS off, so it cannot go with tls"),
+			)
+		}),
+	)
+}
