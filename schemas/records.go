@@ -15,19 +15,19 @@ const (
 	TopicState = "weir.state"
 )
 
-// MaxSiteLength is the longest site name, in bytes, that a record can carry.
-const MaxSiteLength = 255
-
 // ErrRecord marks a Kafka record that this release cannot read.
 var ErrRecord = errors.New("unreadable record")
 
 // Both kinds of record start alike. Numbers are big-endian.
 //
 //	version(1) time(8) address(16) port(2) site length(1) site
+//
+// A position follows, and then the payload.
 const (
-	recordVersion   = 1
-	recordHeaderLen = 28
-	bmpPositionLen  = 17 // kind(1) session(8) sequence(8)
+	recordVersion       = 1
+	recordHeaderLen     = 28
+	datagramPositionLen = 16 // stream(8) sequence(8)
+	bmpPositionLen      = 17 // kind(1) session(8) sequence(8)
 )
 
 // Datagram is a record of TopicFlows: one UDP datagram, as it arrived.
@@ -36,18 +36,36 @@ type Datagram struct {
 	Site    string
 	Source  netip.AddrPort
 	Payload []byte
+
+	// Stream names the socket reader that received the datagram, and Sequence
+	// rises within it. With them a reader can drop a record that was written
+	// twice, by a retry or a relay. A Stream of 0 means no position.
+	Stream   uint64
+	Sequence uint64
 }
 
 // AppendRecord appends the record's value to b.
 func (d *Datagram) AppendRecord(b []byte) []byte {
-	return append(appendHeader(b, d.Time, d.Source, d.Site), d.Payload...)
+	b = appendHeader(b, d.Time, d.Source, d.Site)
+	b = binary.BigEndian.AppendUint64(b, d.Stream)
+	b = binary.BigEndian.AppendUint64(b, d.Sequence)
+	return append(b, d.Payload...)
 }
 
 // ParseRecord reads a record's value into d. The payload aliases b. Reusing d
 // saves an allocation while the site stays the same.
-func (d *Datagram) ParseRecord(b []byte) (err error) {
-	d.Payload, err = parseHeader(b, &d.Time, &d.Source, &d.Site)
-	return err
+func (d *Datagram) ParseRecord(b []byte) error {
+	b, err := parseHeader(b, &d.Time, &d.Source, &d.Site)
+	if err != nil {
+		return err
+	}
+	if len(b) < datagramPositionLen {
+		return fmt.Errorf("%w: the position has %d of %d bytes", ErrRecord, len(b), datagramPositionLen)
+	}
+	d.Stream = binary.BigEndian.Uint64(b)
+	d.Sequence = binary.BigEndian.Uint64(b[8:])
+	d.Payload = b[datagramPositionLen:]
+	return nil
 }
 
 // BMPKind says what a BMPRecord holds.

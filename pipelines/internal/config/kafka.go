@@ -46,6 +46,8 @@ func (k *Kafka) validate() error {
 		k.TLS.validate("kafka.tls"),
 		oneOf("kafka.sasl.mechanism", &k.SASL.Mechanism, "", "plain", "scram-sha-256", "scram-sha-512"),
 		require((k.SASL.Mechanism == "") == (k.SASL.Username == ""), "kafka.sasl", "mechanism and username go together"),
+		require(!k.Embedded() || (k.TLS == TLS{} && k.SASL == SASL{}), "kafka.brokers",
+			"must be set to use kafka.tls or kafka.sasl; the embedded broker has neither"),
 		positive("kafka.partitions", k.Partitions),
 		require(k.Replicas >= 0, "kafka.replicas", "must not be negative"),
 		positive("kafka.retention", k.Retention),

@@ -9,8 +9,8 @@ import (
 type Worker struct {
 	Group          string        `koanf:"group" doc:"The Kafka consumer group of the workers."`
 	BatchRows      int           `koanf:"batch_rows" doc:"A batch is inserted when it has this many flows."`
-	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old."`
-	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions."`
+	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old. A worker with more than four partitions stretches it, up to tenfold."`
+	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions. With a registry, its lease decides."`
 	RouteWait      time.Duration `koanf:"route_wait" doc:"The longest that a flow waits for its router's BMP feed to reach the flow's time."`
 	OutputTopic    string        `koanf:"output_topic" doc:"A topic that also gets each enriched flow, as JSON. Empty turns it off."`
 }
@@ -20,7 +20,7 @@ func defaultWorker() Worker {
 		Group:          "weir.enrich",
 		BatchRows:      100_000,
 		BatchInterval:  time.Second,
-		SessionTimeout: 30 * time.Second,
+		SessionTimeout: 10 * time.Second,
 		RouteWait:      5 * time.Second,
 	}
 }

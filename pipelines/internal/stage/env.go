@@ -3,9 +3,11 @@
 package stage
 
 import (
+	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -20,6 +22,7 @@ import (
 // Env is one process's surroundings.
 type Env struct {
 	Role    string         // the command, such as "collect" or "up"
+	Node    string         // this process's name in status reports and in Kafka
 	Config  *config.Config // the settings at start
 	Live    *config.Live   // the settings now, for those that can change
 	Log     *slog.Logger
@@ -28,14 +31,18 @@ type Env struct {
 	Mux     *http.ServeMux
 	Ready   *Readiness
 	Status  *status.Board
+	Member  *Member
 
 	drops sync.Map // status.Drop without a count, to *Counter
 }
 
 // NewEnv makes the surroundings of a process that logs to stderr.
 func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
+	host, _ := os.Hostname() // without one, the name is only less telling
 	e := &Env{
 		Role:    role,
+		Node:    fmt.Sprintf("%s-%s-%d", host, role, os.Getpid()),
+		Member:  &Member{},
 		Config:  live.Current(),
 		Live:    live,
 		Log:     newLogger(live.Current().Log, stderr),

@@ -1,0 +1,96 @@
+// Package kafka connects Weir to Kafka: clients, topics, range reads and the
+// embedded broker.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+const connectTimeout = 10 * time.Second
+
+// NewClient connects to the configured brokers, and fails with one clear line
+// if none answers. The client reads only committed records, and a consumer
+// whose offset is gone gets kerr.OffsetOutOfRange, never a silent reset.
+func NewClient(ctx context.Context, env *stage.Env, opts ...kgo.Opt) (*kgo.Client, error) {
+	client, err := NewLazyClient(env, opts...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if err := client.Ping(ctx); err != nil {
+		client.Close()
+		return nil, unreachable(&env.Config.Kafka, err)
+	}
+	return client, nil
+}
+
+// NewLazyClient is like NewClient, but connects at its first use.
+func NewLazyClient(env *stage.Env, opts ...kgo.Opt) (*kgo.Client, error) {
+	c := &env.Config.Kafka
+	tls, err := c.TLS.Client()
+	if err != nil {
+		return nil, fmt.Errorf("kafka.tls.%w", err)
+	}
+	all := []kgo.Opt{
+		kgo.SeedBrokers(c.Seeds()...),
+		kgo.ClientID(env.Node),
+		kgo.DialTLSConfig(tls),
+		kgo.DisableClientMetrics(),
+		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.ProducerBatchCompression(codec(c.Compression)),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
+		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+	}
+	if c.SASL.Mechanism != "" {
+		all = append(all, kgo.SASL(mechanism(c.SASL)))
+	}
+	return kgo.NewClient(append(all, opts...)...)
+}
+
+func unreachable(c *config.Kafka, err error) error {
+	if errors.Is(err, context.Canceled) {
+		return err
+	}
+	if c.Embedded() {
+		return fmt.Errorf("no Kafka at %s: start `weir up`, or set kafka.brokers (%w)", c.EmbeddedListen, err)
+	}
+	return fmt.Errorf("cannot reach Kafka at %s: check kafka.brokers, kafka.tls and kafka.sasl (%w)",
+		strings.Join(c.Brokers, ", "), err)
+}
+
+func codec(name string) kgo.CompressionCodec {
+	switch name {
+	case "lz4":
+		return kgo.Lz4Compression()
+	case "snappy":
+		return kgo.SnappyCompression()
+	case "zstd":
+		return kgo.ZstdCompression()
+	}
+	return kgo.NoCompression()
+}
+
+func mechanism(c config.SASL) sasl.Mechanism {
+	auth := scram.Auth{User: c.Username, Pass: string(c.Password)}
+	switch c.Mechanism {
+	case "scram-sha-256":
+		return auth.AsSha256Mechanism()
+	case "scram-sha-512":
+		return auth.AsSha512Mechanism()
+	}
+	return plain.Auth{User: auth.User, Pass: auth.Pass}.AsMechanism()
+}

@@ -1,0 +1,133 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+const (
+	trimInterval = time.Minute
+	century      = 100 * 365 * 24 * time.Hour
+)
+
+// StartEmbedded runs a one-node broker on the data folder, unless the config
+// names real ones. A produce is on disk before it is acknowledged.
+func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	if !env.Config.Kafka.Embedded() {
+		return nil, nil
+	}
+	address := env.Config.Kafka.EmbeddedListen
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, stage.ListenError("kafka.embedded_listen", address, err)
+	}
+	dir := filepath.Join(env.Config.DataDir, "kafka")
+	lock, err := lockFolder(dir)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	cluster, err := kfake.NewCluster(
+		kfake.NumBrokers(1),
+		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return listener, nil }),
+		kfake.DataDir(dir),
+		kfake.SyncWrites(),
+		kfake.GroupMinSessionTimeout(time.Second),
+		kfake.GroupMaxSessionTimeout(30*time.Minute),
+		// The broker's own retention can empty a partition, which then restarts
+		// at offset 0. So its cleaner never runs, and trim does that job.
+		kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": strconv.FormatInt(century.Milliseconds(), 10)}),
+	)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the embedded Kafka in %s: %w", dir, err), lock.Close())
+	}
+	return stage.RunFunc(func(ctx context.Context) error {
+		defer lock.Close()
+		defer cluster.Close()
+		return keepTrimming(ctx, env)
+	}), nil
+}
+
+func keepTrimming(ctx context.Context, env *stage.Env) error {
+	client, err := NewLazyClient(env)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for stage.Sleep(ctx, trimInterval) {
+		if err := trim(ctx, client, time.Now()); err != nil && ctx.Err() == nil {
+			env.Log.Warn("could not apply retention in the embedded Kafka", "error", err)
+		}
+	}
+	return nil
+}
+
+// trim deletes the records that are older than their topic's own retention.ms,
+// but always keeps a partition's last one.
+func trim(ctx context.Context, client *kgo.Client, now time.Time) error {
+	admin := kadm.NewClient(client)
+	topics, err := admin.ListTopics(ctx)
+	if err != nil {
+		return err
+	}
+	configs, err := admin.DescribeTopicConfigs(ctx, topics.Names()...)
+	if err != nil {
+		return err
+	}
+	cuts := kadm.Offsets{}
+	for _, topic := range configs {
+		retention := retentionOf(topic.Configs)
+		if retention <= 0 {
+			continue
+		}
+		spans, err := SpansSince(ctx, client, topic.Name, now.Add(-retention))
+		if err != nil {
+			return err
+		}
+		for p, span := range spans {
+			if cut := min(span.Start, span.End-1); cut > 0 {
+				cuts.AddOffset(topic.Name, int32(p), cut, -1)
+			}
+		}
+	}
+	deleted, err := admin.DeleteRecords(ctx, cuts)
+	return errors.Join(err, deleted.Error())
+}
+
+func retentionOf(configs []kadm.Config) time.Duration {
+	for _, c := range configs {
+		if c.Key == retentionKey && c.Source == kmsg.ConfigSourceDynamicTopicConfig {
+			ms, _ := strconv.ParseInt(c.MaybeValue(), 10, 64) // the broker has checked it
+			return time.Duration(min(ms, century.Milliseconds())) * time.Millisecond
+		}
+	}
+	return 0
+}
+
+// lockFolder creates dir and keeps other processes out until the file is closed.
+func lockFolder(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return nil, fmt.Errorf("data_dir: %w", err)
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, fmt.Errorf("data_dir: %w", err)
+	}
+	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("data_dir: another weir is using %s; stop it, or set another folder", dir), folder.Close())
+	}
+	return folder, nil
+}

@@ -1,0 +1,94 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// ErrStop ends a Scan early, without an error.
+var ErrStop = errors.New("stop scanning")
+
+// scanPatience is how long a Scan waits for records that it knows are there.
+const scanPatience = 30 * time.Second
+
+// From makes a client consume one partition, from an offset.
+func From(topic string, partition int32, offset int64) kgo.Opt {
+	return kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NoResetOffset().At(offset)}})
+}
+
+// Scan calls visit with each record in a span of one partition, in order. If
+// the span's start has been trimmed, the error is kerr.OffsetOutOfRange.
+func Scan(ctx context.Context, env *stage.Env, topic string, partition int32, span Span, visit func(*kgo.Record) error) error {
+	if span.Start >= span.End {
+		return nil
+	}
+	client, err := NewLazyClient(env, From(topic, partition, span.Start),
+		kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(4<<20), kgo.DisableFetchSessions())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for {
+		wait, cancel := context.WithTimeout(ctx, scanPatience)
+		fetches := client.PollFetches(wait)
+		cancel()
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("reading partition %d of %s: %w", partition, topic, err)
+		}
+		for record := range fetches.RecordsAll() {
+			if record.Offset < span.End && !record.Attrs.IsControl() {
+				if err := visit(record); errors.Is(err, ErrStop) {
+					return nil
+				} else if err != nil {
+					return err
+				}
+			}
+			if record.Offset >= span.End-1 {
+				return nil
+			}
+		}
+	}
+}
+
+// OldestUnread returns the earliest receive time among the first datagram of
+// each flow partition that the workers have not acknowledged. It returns 0 if
+// they have acknowledged all.
+func OldestUnread(ctx context.Context, env *stage.Env, client *kgo.Client) (schemas.Timestamp, error) {
+	committed, err := kadm.NewClient(client).FetchOffsets(ctx, env.Config.Worker.Group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return 0, fmt.Errorf("reading the workers' offsets: %w", err)
+	}
+	spans, err := Spans(ctx, client, schemas.TopicFlows)
+	if err != nil {
+		return 0, err
+	}
+	var oldest schemas.Timestamp
+	for p, span := range spans {
+		if c, ok := committed.Lookup(schemas.TopicFlows, int32(p)); ok {
+			span.Start = max(span.Start, c.At)
+		}
+		err := Scan(ctx, env, schemas.TopicFlows, int32(p), span, func(record *kgo.Record) error {
+			var d schemas.Datagram
+			if d.ParseRecord(record.Value) != nil {
+				return nil // the worker counts it
+			}
+			if oldest == 0 || d.Time < oldest {
+				oldest = d.Time
+			}
+			return ErrStop
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	return oldest, nil
+}

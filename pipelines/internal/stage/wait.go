@@ -1,0 +1,24 @@
+package stage
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d. It returns false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+		return false
+	case <-timer.C:
+		return true
+	}
+}
+
+// Backoff is the wait after a number of failures in a row: it doubles from
+// 100 ms to about 3 s.
+func Backoff(failures int) time.Duration {
+	return 100 * time.Millisecond << min(max(failures-1, 0), 5)
+}
