@@ -1,0 +1,173 @@
+package schemas
+
+import (
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/segmentio/encoding/json"
+)
+
+// AppendJSON appends f as one JSON object, with no newline. Numbers are always
+// there; any other value is left out if it is unknown.
+func (cs Columns) AppendJSON(b []byte, f *Flow) []byte {
+	o := object(append(b, '{'))
+	for i := range cs {
+		o = o.column(&cs[i], f)
+	}
+	return o.end()
+}
+
+// AppendJSONLines appends a line of JSON for each route of the update, or a
+// single line if it is about a peer. An end-of-RIB mark yields nothing.
+func (u *RouteUpdate) AppendJSONLines(b []byte, router RouterID) []byte {
+	switch u.Action {
+	case PeerUp, PeerDown:
+		b = append(u.openJSON(b, router).end(), '\n')
+	case Announce, Withdraw:
+		for _, r := range u.Routes {
+			o := u.openJSON(b, router).text("family", u.Family.String()).rd("rd", r.RD).
+				prefix("prefix", r.Prefix).number("path_id", uint64(r.PathID)).addr("next_hop", u.NextHop)
+			if a := u.Attributes; a != nil {
+				o = list(o, "as_path", a.ASPath, appendNumber)
+				o = list(o, "communities", a.Communities, appendCommunity)
+				o = list(o, "large_communities", a.LargeCommunities, appendLargeCommunity)
+			}
+			b = append(o.end(), '\n')
+		}
+	}
+	return b
+}
+
+func (u *RouteUpdate) openJSON(b []byte, router RouterID) object {
+	return object(append(b, '{')).time("time", u.Time).text("site", router.Site).addr("router", router.Addr).
+		text("action", u.Action.String()).addr("peer_addr", u.Peer.Addr).number("peer_as", uint64(u.Peer.AS)).
+		rd("peer_rd", u.Peer.RD).text("rib", u.RIB.String())
+}
+
+// object is a buffer that ends in an open JSON object.
+type object []byte
+
+func (o object) column(c *Column, f *Flow) object {
+	switch v := c.field(f).(type) {
+	case *string:
+		return o.text(c.Name, *v)
+	case *uint8:
+		return o.number(c.Name, uint64(*v))
+	case *uint16:
+		return o.number(c.Name, uint64(*v))
+	case *uint32:
+		return o.number(c.Name, uint64(*v))
+	case *uint64:
+		return o.number(c.Name, *v)
+	case *int32:
+		return o.number(c.Name, uint64(*v))
+	case *int64:
+		return o.number(c.Name, uint64(*v))
+	case *bool:
+		return strconv.AppendBool(o.key(c.Name), *v)
+	case *Timestamp:
+		return o.time(c.Name, *v)
+	case *netip.Addr:
+		return o.addr(c.Name, *v)
+	case *netip.Prefix:
+		return o.prefix(c.Name, *v)
+	case *MAC:
+		if *v != 0 {
+			return o.text(c.Name, v.String())
+		}
+	case *[]uint32:
+		return list(o, c.Name, *v, appendNumber)
+	case *[]Community:
+		return list(o, c.Name, *v, appendCommunity)
+	case *[]LargeCommunity:
+		return list(o, c.Name, *v, appendLargeCommunity)
+	case *CustomValue:
+		return o.custom(c, v)
+	case enum:
+		return o.text(c.Name, v.String())
+	}
+	return o
+}
+
+func (o object) custom(c *Column, v *CustomValue) object {
+	switch c.Kind {
+	case KindText:
+		return o.text(c.Name, string(v.Bytes))
+	case KindAddress:
+		addr, _ := netip.AddrFromSlice(v.Bytes)
+		return o.addr(c.Name, addr)
+	}
+	return o.number(c.Name, v.Number)
+}
+
+func (o object) key(name string) object {
+	if o[len(o)-1] != '{' {
+		o = append(o, ',')
+	}
+	return append(append(append(o, '"'), name...), '"', ':')
+}
+
+func (o object) end() []byte { return append(o, '}') }
+
+func (o object) number(name string, v uint64) object { return strconv.AppendUint(o.key(name), v, 10) }
+
+func (o object) text(name, v string) object {
+	if v == "" {
+		return o
+	}
+	return json.AppendEscape(o.key(name), v, 0)
+}
+
+func (o object) time(name string, v Timestamp) object {
+	if v == 0 {
+		return o
+	}
+	return append(v.Time().AppendFormat(append(o.key(name), '"'), time.RFC3339Nano), '"')
+}
+
+func (o object) addr(name string, v netip.Addr) object {
+	if !v.IsValid() {
+		return o
+	}
+	return append(v.Unmap().WithZone("").AppendTo(append(o.key(name), '"')), '"')
+}
+
+func (o object) prefix(name string, v netip.Prefix) object {
+	if !v.IsValid() {
+		return o
+	}
+	return append(v.AppendTo(append(o.key(name), '"')), '"')
+}
+
+func (o object) rd(name string, v RD) object {
+	if v == 0 {
+		return o
+	}
+	return o.text(name, v.String())
+}
+
+func list[T any](o object, name string, values []T, appendOne func([]byte, T) []byte) object {
+	if len(values) == 0 {
+		return o
+	}
+	o = append(o.key(name), '[')
+	for _, v := range values {
+		o = append(appendOne(o, v), ',')
+	}
+	o[len(o)-1] = ']'
+	return o
+}
+
+func appendNumber(b []byte, v uint32) []byte { return strconv.AppendUint(b, uint64(v), 10) }
+
+func appendCommunity(b []byte, c Community) []byte {
+	b = appendNumber(append(b, '"'), uint32(c>>16))
+	return append(appendNumber(append(b, ':'), uint32(c&0xffff)), '"')
+}
+
+func appendLargeCommunity(b []byte, c LargeCommunity) []byte {
+	b = appendNumber(append(b, '"'), c.Global)
+	b = appendNumber(append(b, ':'), c.Local1)
+	return append(appendNumber(append(b, ':'), c.Local2), '"')
+}
