@@ -1,4 +1,4 @@
-// Package spelling reads prefixes and AS numbers as people type them.
+// Package spelling reads text, prefixes and AS numbers as people save and type them.
 package spelling
 
 import (

@@ -1,5 +1,62 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
 
-func (*app) configCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/pipelines/internal/knowledge"
+)
+
+func (a *app) configCommands() []*cobra.Command {
+	return []*cobra.Command{group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand())}
+}
+
+func (a *app) configShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "show",
+		Short: "Print every setting as YAML, with secrets hidden",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			loaded, err := a.source.Load()
+			if err != nil {
+				return usageError{err}
+			}
+			return loaded.WriteYAML(cmd.OutOrStdout())
+		},
+	}
+}
+
+func (a *app) configCheckCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check [FILE]",
+		Short: "Check the settings, their classifiers and the files that they name",
+		Long: "Check the settings, compile their classifiers and read the files that they name.\n" +
+			"It reaches no server. FILE is the same as --config FILE.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			source := a.source
+			if len(args) > 0 {
+				if source.File != "" {
+					return usagef("give the file once, as an argument or with --config")
+				}
+				source.File = args[0]
+			}
+			loaded, err := source.Load()
+			if err != nil {
+				return err
+			}
+			if err := loaded.CheckCertificates(); err != nil {
+				return err
+			}
+			found, err := knowledge.Check(loaded)
+			if err != nil {
+				return err
+			}
+			for _, line := range append(found, "The config is valid.") {
+				fmt.Fprintln(cmd.OutOrStdout(), line)
+			}
+			return nil
+		},
+	}
+}

@@ -3,8 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 	"time"
 
 	"github.com/weirflow/weir/schemas"
@@ -86,21 +84,21 @@ func (e *Enrich) validate() error {
 	)
 }
 
-var columnPattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
-
 func (e *Enrich) validateColumns() error {
-	var names []string
-	return each("enrich.custom_columns", e.Custom, func(c *CustomColumn, key string) error {
-		repeated := slices.Contains(names, c.Name)
-		names = append(names, c.Name)
+	err := each("enrich.custom_columns", e.Custom, func(c *CustomColumn, key string) error {
 		return errors.Join(
-			require(columnPattern.MatchString(c.Name), key+".name",
-				"%q must be 1 to 63 lower-case letters, digits or underscores, and start with a letter", c.Name),
-			require(!repeated, key+".name", "%q is used twice", c.Name),
 			require(c.Field > 0, key+".field", "give the field's number"),
 			oneOf(key+".type", &c.Type, "", "number", "text", "address"),
 		)
 	})
+	if err != nil {
+		return err
+	}
+	if _, err := schemas.FlowColumns(e.CustomColumns(), nil); err != nil {
+		return fmt.Errorf("enrich.custom_columns: %w", err)
+	}
+	_, err = schemas.FlowColumns(e.CustomColumns(), e.DisabledColumns)
+	return require(err == nil, "enrich.disabled_columns", "%v", err)
 }
 
 // each checks every item of a list, under a key such as "enrich.exporters[0]".

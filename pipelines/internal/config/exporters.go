@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // Scope picks the exporters that an entry of a list applies to.
@@ -51,7 +52,7 @@ type Exporter struct {
 	Role        string      `koanf:"role" doc:"The value of exporter_role."`
 	Region      string      `koanf:"region" doc:"The value of exporter_region."`
 	Tenant      string      `koanf:"tenant" doc:"The value of exporter_tenant."`
-	Identity    string      `koanf:"identity" doc:"source: the exporter is the datagram's sender. agent: it is the sFlow agent address or the IPFIX exporter address, for senders behind NAT or a replicator. Empty means source."`
+	Identity    string      `koanf:"identity" doc:"For senders behind NAT or a replicator: agent takes the sFlow agent address or the IPFIX exporter address as the exporter, and an address is taken as given. For this key, subnet means the datagrams' source."`
 	Decapsulate []string    `koanf:"decapsulate" doc:"Tunnels whose inner packet is stored in place of the outer: vxlan, gre, ipip and srv6."`
 	Interfaces  []Interface `koanf:"interfaces" doc:"The exporters' interfaces."`
 }
@@ -75,9 +76,12 @@ type Sampling struct {
 }
 
 func (e *Exporter) validate(key string) error {
+	e.Identity = strings.ToLower(e.Identity)
+	_, notAddress := netip.ParseAddr(e.Identity)
 	seen := map[uint32]bool{}
 	return errors.Join(
-		oneOf(key+".identity", &e.Identity, "", "source", "agent"),
+		require(e.Identity == "" || e.Identity == "agent" || notAddress == nil,
+			key+".identity", "%q is not agent or an address", e.Identity),
 		someOf(key+".decapsulate", e.Decapsulate, "vxlan", "gre", "ipip", "srv6"),
 		each(key+".interfaces", e.Interfaces, func(i *Interface, key string) error {
 			repeated := seen[i.Index]

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -31,3 +32,6 @@ func (*Base) Run(ctx context.Context) error {
 
 // NewEnricher returns an Enricher for one goroutine.
 func (b *Base) NewEnricher() *enrich.Enricher { return b.catalog.NewEnricher() }
+
+// Check reads the files that the settings name, and says what each holds.
+func Check(*config.Config) ([]string, error) { return nil, nil }

@@ -1,0 +1,38 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+)
+
+// CheckCertificates reads every certificate and key that c names.
+func (c *Config) CheckCertificates() error { return checkCertificates("", reflect.ValueOf(c).Elem()) }
+
+func checkCertificates(key string, value reflect.Value) error {
+	var errs []error
+	switch v := value.Interface().(type) {
+	case TLS:
+		if _, err := v.Client(); err != nil {
+			return fmt.Errorf("%s.%w", key, err)
+		}
+		return nil
+	case string:
+		if name := lastName(key); v != "" && (name == "ca_file" || name == "cert_file" || name == "key_file") {
+			if _, err := os.ReadFile(v); err != nil {
+				return fmt.Errorf("%s: %w", key, err)
+			}
+		}
+	}
+	if isSection(value.Type()) {
+		for name, field := range keysOf(value.Type()) {
+			errs = append(errs, checkCertificates(join(key, name), value.FieldByIndex(field.Index)))
+		}
+	} else if value.Kind() == reflect.Slice {
+		for i := range value.Len() {
+			errs = append(errs, checkCertificates(fmt.Sprintf("%s[%d]", key, i), value.Index(i)))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,126 @@
+package config
+
+import (
+	"encoding"
+	"fmt"
+	"iter"
+	"reflect"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+var configType = reflect.TypeFor[Config]()
+
+// isScalar reports whether a value of type t is written as one piece of text.
+func isScalar(t reflect.Type) bool {
+	if reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+		return true
+	}
+	return t.Kind() != reflect.Struct && t.Kind() != reflect.Slice && t.Kind() != reflect.Map
+}
+
+// isSection reports whether t has keys of its own.
+func isSection(t reflect.Type) bool { return t.Kind() == reflect.Struct && !isScalar(t) }
+
+// keysOf yields a section's keys and their fields, in the order declared.
+func keysOf(section reflect.Type) iter.Seq2[string, reflect.StructField] {
+	return func(yield func(string, reflect.StructField) bool) {
+		for _, field := range reflect.VisibleFields(section) {
+			name, _, _ := strings.Cut(field.Tag.Get("koanf"), ",")
+			if name != "" && name != "-" && !yield(name, field) {
+				return
+			}
+		}
+	}
+}
+
+// setting is a key that holds a value, not a section.
+type setting struct {
+	key   string // in full, such as "kafka.tls.ca_file"
+	doc   string
+	value reflect.Value
+}
+
+// settingsOf lists the settings of a section and of the sections within it.
+func settingsOf(prefix string, section reflect.Value) []setting {
+	var all []setting
+	for name, field := range keysOf(section.Type()) {
+		key, value := join(prefix, name), section.FieldByIndex(field.Index)
+		if isSection(field.Type) {
+			all = append(all, settingsOf(key, value)...)
+		} else {
+			all = append(all, setting{key, field.Tag.Get("doc"), value})
+		}
+	}
+	return all
+}
+
+func (c *Config) settings() []setting { return settingsOf("", reflect.ValueOf(c).Elem()) }
+
+func join(section, name string) string {
+	if section == "" {
+		return name
+	}
+	return section + "." + name
+}
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// fold makes data_dir, DATA_DIR, data-dir and dataDir alike.
+func fold(name string) string { return strings.ToLower(separators.Replace(name)) }
+
+// findKey returns the proper name and the type of a section's key.
+func findKey(section reflect.Type, typed string) (string, reflect.Type, bool) {
+	for name, field := range keysOf(section) {
+		if name == typed || fold(name) == fold(typed) {
+			return name, field.Type, true
+		}
+	}
+	return "", nil, false
+}
+
+// unknownKey words the error for a key that the section at prefix lacks. The
+// typed key may have dots.
+func unknownKey(prefix string, section reflect.Type, typed string) error {
+	var candidates []string
+	for name := range keysOf(section) {
+		candidates = append(candidates, join(prefix, name))
+	}
+	for _, s := range settingsOf(prefix, reflect.Zero(section)) {
+		candidates = append(candidates, s.key)
+	}
+	if !strings.Contains(prefix, "[") { // it may be a right key under the wrong section
+		for _, s := range settingsOf("", reflect.Zero(configType)) {
+			candidates = append(candidates, s.key)
+		}
+	}
+	full := join(prefix, typed)
+	nearest, least := "", 0
+	for _, candidate := range candidates {
+		if d := distance(full, candidate); nearest == "" || d < least {
+			nearest, least = candidate, d
+		}
+	}
+	return fmt.Errorf("unknown key %q; did you mean %q?", full, nearest)
+}
+
+// distance says how unlikely it is that someone who typed one key meant another.
+func distance(typed, candidate string) int {
+	typed, candidate = fold(typed[:min(len(typed), 200)]), fold(candidate)
+	d := levenshtein.ComputeDistance(typed, candidate)
+	if lastName(typed) == lastName(candidate) || strings.HasPrefix(candidate, typed) {
+		// Misplaced or cut short: nearer than all but a slip of two letters.
+		return min(100*d, 200+d)
+	}
+	return 100 * d
+}
+
+func lastName(key string) string { return key[strings.LastIndexByte(key, '.')+1:] }
+
+// isPath reports whether a key's values name files or folders.
+func isPath(key string) bool {
+	name, _, _ := strings.Cut(lastName(key), "[")
+	name = name[strings.LastIndexByte(name, '_')+1:]
+	return name == "file" || name == "files" || name == "dir"
+}

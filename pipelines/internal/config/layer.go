@@ -1,0 +1,244 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxValues bounds what one layer holds once its YAML aliases are expanded.
+const maxValues = 1 << 21
+
+// layer is the settings of one file, variable or flag, checked against the
+// types of Config. Its tree holds only maps, lists and text, under proper key
+// names, so that a password such as 0123 is never taken for a number.
+type layer struct {
+	name string // the file, variable or flag
+	file bool   // places have line numbers
+	dir  string // what relative paths start from; empty for the working folder
+
+	tree   map[string]any
+	places map[string]string // where each key was set
+	values int
+}
+
+func newLayer(name string) *layer {
+	return &layer{name: name, tree: map[string]any{}, places: map[string]string{}}
+}
+
+func (l *layer) place(n *yaml.Node) string {
+	if l.file {
+		return fmt.Sprintf("%s:%d", l.name, n.Line)
+	}
+	return l.name
+}
+
+func (l *layer) errorf(n *yaml.Node, key, format string, args ...any) error {
+	if key != "" {
+		format, args = "%s: "+format, append([]any{key}, args...)
+	}
+	return fmt.Errorf("%s: %s", l.place(n), fmt.Sprintf(format, args...))
+}
+
+// follow resolves an alias. It returns nil for a value that was left empty.
+func (l *layer) follow(n *yaml.Node) (*yaml.Node, error) {
+	if l.values++; l.values > maxValues {
+		return nil, l.errorf(n, "", "more than %d values; put long lists of networks in enrich.networks.files", maxValues)
+	}
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if n.Kind == yaml.ScalarNode && n.Tag == "!!null" {
+		return nil, nil
+	}
+	return n, nil
+}
+
+// section reads the keys of n into the tree of the section at key.
+func (l *layer) section(into map[string]any, key string, t reflect.Type, n *yaml.Node) error {
+	n, err := l.follow(n)
+	if n == nil {
+		return err
+	}
+	if n.Kind != yaml.MappingNode {
+		example := settingsOf("", reflect.Zero(t))[0].key
+		return l.errorf(n, key, "expected keys with values, such as %q", example+": …")
+	}
+	var errs []error
+	var merged []*yaml.Node
+	for i := 0; i < len(n.Content); i += 2 {
+		name, value := n.Content[i], n.Content[i+1]
+		switch {
+		case name.Tag != "!!merge":
+			errs = append(errs, l.set(into, key, t, name, name.Value, value))
+		case value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		default:
+			merged = append(merged, value)
+		}
+	}
+	for _, value := range merged {
+		errs = append(errs, l.merge(into, key, t, value))
+	}
+	return errors.Join(errs...)
+}
+
+// merge reads the value of YAML's "<<" key, which gives what a section leaves unset.
+func (l *layer) merge(into map[string]any, key string, t reflect.Type, n *yaml.Node) error {
+	if n.Kind == yaml.AliasNode && holds(n.Alias, n) {
+		return l.errorf(n, key, "the anchor %s refers to itself", n.Value)
+	}
+	inherited := map[string]any{}
+	err := l.section(inherited, key, t, n)
+	for name, value := range inherited {
+		if _, set := into[name]; !set {
+			into[name] = value
+		}
+	}
+	return err
+}
+
+func holds(tree, n *yaml.Node) bool {
+	for _, child := range tree.Content {
+		if child == n || holds(child, n) {
+			return true
+		}
+	}
+	return false
+}
+
+// set reads one key of a section. The typed name may have dots.
+func (l *layer) set(into map[string]any, prefix string, section reflect.Type, at *yaml.Node, typed string, n *yaml.Node) error {
+	first, rest, dotted := strings.Cut(typed, ".")
+	first, _, indexed := strings.Cut(first, "[")
+	name, t, ok := findKey(section, first)
+	key := join(prefix, name)
+	switch {
+	case !ok || (isScalar(t) && (dotted || indexed)):
+		return fmt.Errorf("%s: %w", l.place(at), unknownKey(prefix, section, typed))
+	case indexed || (dotted && t.Kind() == reflect.Slice):
+		return l.errorf(at, key, "is a list, which is set as a whole")
+	case dotted && t.Kind() == reflect.Map:
+		n = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{textNode(rest), n}}
+	case dotted:
+		return l.set(subtree(into, name), key, t, at, rest, n)
+	}
+	n, err := l.expand(key, t, n)
+	if err != nil {
+		return err
+	}
+	if isSection(t) {
+		l.places[key] = l.place(at)
+		return l.section(subtree(into, name), key, t, n)
+	}
+	if _, twice := into[name]; twice {
+		return l.errorf(at, key, "is also set at %s", l.places[key])
+	}
+	value, err := l.value(key, t, n)
+	if value != nil {
+		into[name], l.places[key] = value, l.place(at)
+	}
+	return err
+}
+
+func subtree(tree map[string]any, name string) map[string]any {
+	sub, ok := tree[name].(map[string]any)
+	if !ok {
+		sub = map[string]any{}
+		tree[name] = sub
+	}
+	return sub
+}
+
+// value reads n as a value of type t. It returns nil for one left empty.
+func (l *layer) value(key string, t reflect.Type, n *yaml.Node) (any, error) {
+	n, err := l.follow(n)
+	switch {
+	case n == nil:
+		return nil, err
+	case t.Kind() == reflect.Pointer:
+		return l.value(key, t.Elem(), n)
+	case isScalar(t):
+		return l.scalar(key, t, n)
+	case t.Kind() == reflect.Slice:
+		return l.list(key, t.Elem(), n)
+	case t.Kind() == reflect.Map:
+		return l.table(key, t, n)
+	}
+	tree := map[string]any{}
+	return tree, l.section(tree, key, t, n)
+}
+
+func (l *layer) scalar(key string, t reflect.Type, n *yaml.Node) (any, error) {
+	if n.Kind != yaml.ScalarNode {
+		return nil, l.errorf(n, key, "takes one value; put it in quotes if it has brackets, braces or a colon")
+	}
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
+		return nil, l.errorf(n, key, "YAML reads a leading ! as a tag; put the value in quotes")
+	}
+	if _, err := parseScalar(t, n.Value); err != nil {
+		return nil, l.errorf(n, key, "%v", err)
+	}
+	if t.Kind() == reflect.String && isPath(key) {
+		return l.path(n.Value), nil
+	}
+	return n.Value, nil
+}
+
+func (l *layer) path(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	if path == "" || l.dir == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(l.dir, path)
+}
+
+func (l *layer) list(key string, item reflect.Type, n *yaml.Node) (any, error) {
+	nodes := n.Content
+	switch {
+	case n.Kind == yaml.ScalarNode && (isScalar(item) || n.Value == ""):
+		nodes = splitList(n.Value, n.Line).Content
+	case n.Kind != yaml.SequenceNode:
+		nodes = []*yaml.Node{n}
+	}
+	var errs []error
+	items := []any{}
+	for _, node := range nodes {
+		key := fmt.Sprintf("%s[%d]", key, len(items))
+		l.places[key] = l.place(node)
+		value, err := l.value(key, item, node)
+		if errs = append(errs, err); value != nil {
+			items = append(items, value)
+		}
+	}
+	return items, errors.Join(errs...)
+}
+
+// table reads a map whose keys are the user's own.
+func (l *layer) table(key string, t reflect.Type, n *yaml.Node) (any, error) {
+	if n.Kind != yaml.MappingNode {
+		return nil, l.errorf(n, key, "expected keys with values")
+	}
+	var errs []error
+	tree := map[string]any{}
+	for i := 0; i < len(n.Content); i += 2 {
+		name := n.Content[i]
+		if _, err := parseScalar(t.Key(), name.Value); err != nil {
+			errs = append(errs, l.errorf(name, key, "%v", err))
+		}
+		value, err := l.value(join(key, name.Value), t.Elem(), n.Content[i+1])
+		if errs = append(errs, err); value != nil {
+			tree[name.Value] = value
+		}
+	}
+	return tree, errors.Join(errs...)
+}

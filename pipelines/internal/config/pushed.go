@@ -1,0 +1,72 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// pushable lists the keys and sections that the registry may set. None holds a
+// secret or names a file.
+var pushable = []string{
+	"worker.batch_rows",
+	"worker.batch_interval",
+	"enrich.sampling",
+	"enrich.classifiers",
+	"enrich.metadata_order",
+	"enrich.as_order",
+}
+
+// Pushable reads and checks the settings that s sets, without the environment.
+// It gives each key's value as --set takes it. A key that cannot be pushed is an error.
+func Pushable(s Source) (map[string]string, error) {
+	layers, err := s.layers(nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := onlyPushable(layers); err != nil {
+		return nil, err
+	}
+	c, err := apply(Default(), layers)
+	if err != nil {
+		return nil, err
+	}
+	settings := map[string]string{}
+	for _, s := range c.settings() {
+		if slices.ContainsFunc(layers, func(l *layer) bool { return l.places[s.key] != "" }) {
+			settings[s.key] = s.text()
+		}
+	}
+	return settings, nil
+}
+
+// CheckPushed reports whether Live.SetPushed would take the settings.
+func CheckPushed(settings map[string]string) error {
+	return NewLive(Source{}, Default()).SetPushed(settings)
+}
+
+func pushedLayers(settings map[string]string) ([]*layer, error) {
+	var layers []*layer
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		l, err := pairLayer("pushed settings", key, settings[key])
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, l)
+	}
+	return layers, onlyPushable(layers)
+}
+
+func onlyPushable(layers []*layer) error {
+	var errs []error
+	for _, s := range Default().settings() {
+		for _, l := range layers {
+			if place, set := l.places[s.key]; set && !within(s.key, pushable) {
+				errs = append(errs, fmt.Errorf("%s: %s: cannot be pushed; those that can are %s",
+					place, s.key, strings.Join(pushable, ", ")))
+			}
+		}
+	}
+	return summarize(errs)
+}

@@ -1,0 +1,73 @@
+package config
+
+import (
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// WriteYAML writes every setting, as a file that Load reads. Secrets are hidden.
+func (c *Config) WriteYAML(w io.Writer) error {
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(toNode(reflect.ValueOf(c).Elem(), false)); err != nil {
+		return err
+	}
+	return encoder.Close()
+}
+
+// toNode turns a value into YAML. Within a list, where every default is zero,
+// keys with zero values are left out.
+func toNode(value reflect.Value, inList bool) *yaml.Node {
+	t := value.Type()
+	switch {
+	case t.Kind() == reflect.Pointer && value.IsNil():
+		return textNode("null")
+	case t.Kind() == reflect.Pointer:
+		return toNode(value.Elem(), inList)
+	case isScalar(t):
+		n := textNode(formatScalar(value))
+		if t.Kind() == reflect.String || n.Value == "" {
+			n.Tag = "!!str"
+		}
+		return n
+	case t.Kind() == reflect.Slice:
+		n := &yaml.Node{Kind: yaml.SequenceNode}
+		if isScalar(t.Elem()) {
+			n.Style = yaml.FlowStyle
+		}
+		for _, item := range value.Seq2() {
+			n.Content = append(n.Content, toNode(item, true))
+		}
+		return n
+	}
+	n := &yaml.Node{Kind: yaml.MappingNode}
+	if t.Kind() == reflect.Map {
+		keys := value.MapKeys()
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(formatScalar(a), formatScalar(b)) })
+		for _, key := range keys {
+			n.Content = append(n.Content, toNode(key, true), toNode(value.MapIndex(key), true))
+		}
+		return n
+	}
+	for name, field := range keysOf(t) {
+		if v := value.FieldByIndex(field.Index); !inList || !v.IsZero() {
+			n.Content = append(n.Content, textNode(name), toNode(v, inList))
+		}
+	}
+	return n
+}
+
+// text writes a setting's value on one line, as --set takes it.
+func (s setting) text() string {
+	if isScalar(s.value.Type()) {
+		return toNode(s.value, false).Value
+	}
+	n := toNode(s.value, false)
+	n.Style = yaml.FlowStyle
+	text, _ := yaml.Marshal(n) // toNode makes only nodes that can be written
+	return strings.TrimSpace(string(text))
+}
