@@ -1,0 +1,101 @@
+package flow
+
+import (
+	"net/netip"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// Firewall events (IE 233).
+const (
+	eventDeleted = 2
+	eventDenied  = 3
+	eventUpdated = 5
+)
+
+// updateSlots bounds how many connections' updates are remembered. A teardown
+// follows its last update at once, so few are enough.
+const updateSlots = 4096
+
+// firewallUpdate is what a connection's update events have counted, forward
+// and in reverse.
+type firewallUpdate struct {
+	id          uint64
+	last, total [2]uint64
+}
+
+// repeats reports whether a record is a teardown whose bytes were counted
+// before. Cisco's ASA sends a connection's last counters twice, in an update
+// and in the teardown, unless it is set to send teardowns alone.
+func (e *exporter) repeats(event, id uint64, counts [2]uint64) bool {
+	slot := uint32(id * 0x9e3779b97f4a7c15 >> 32 % updateSlots)
+	u, found := e.updates[slot]
+	found = found && u.id == id
+	switch {
+	case event == eventUpdated:
+		if !found {
+			u = firewallUpdate{id: id}
+		}
+		u.last, u.total = counts, [2]uint64{u.total[0] + counts[0], u.total[1] + counts[1]}
+		put(&e.updates, slot, u)
+	case event == eventDeleted && found:
+		delete(e.updates, slot)
+		return counts == u.last || counts == u.total
+	}
+	return false
+}
+
+// appendReverse adds the other direction of dst's last flow, if it had traffic.
+func (r *recordReader) appendReverse(dst []schemas.Flow, w window) []schemas.Flow {
+	s, forward := &r.l.slots, &dst[len(dst)-1]
+	bytes, packets := w.uint(s[sRevBytes]), w.uint(s[sRevPackets])
+	if r.t.element[sBytes] == ieInitiatorOctets && r.t.element[sFlowID] != 0 &&
+		r.m.owner.repeats(w.uint(s[sEvent]), w.uint(s[sFlowID]), [2]uint64{forward.Bytes, bytes}) {
+		forward.Bytes, forward.Packets = 0, 0
+		return dst
+	}
+	if bytes == 0 && packets == 0 {
+		return dst
+	}
+	dst = append(dst, *forward)
+	f := &dst[len(dst)-1]
+	turn(f)
+	f.Bytes, f.Packets = bytes, packets
+	f.TCPFlags, f.TOS = uint16(w.uint(s[sRevTCPFlags]))&0xfff, uint8(w.uint(s[sRevTOS]))
+	if typeCode := w.uint(s[sRevICMP]); isICMP(f) {
+		f.ICMPType, f.ICMPCode = uint8(typeCode>>8), uint8(typeCode)
+	}
+	if in := w.uint(s[sRevInIf]); in != 0 {
+		f.InIf = uint32(in)
+	}
+	if out := w.uint(s[sRevOutIf]); out != 0 {
+		f.OutIf = uint32(out)
+	}
+	if w.uint(s[sRevEnd]) != 0 {
+		f.FlowStart, f.FlowEnd = r.times(w, sRevStart, sRevEnd)
+	}
+	r.m.owner.finish(f)
+	return dst
+}
+
+// turn swaps a flow's ends, and clears what holds for one direction only.
+func turn(f *schemas.Flow) {
+	f.Reverse = true
+	f.SrcAddr, f.DstAddr = f.DstAddr, f.SrcAddr
+	f.SrcPort, f.DstPort = f.DstPort, f.SrcPort
+	f.SrcMAC, f.DstMAC = f.DstMAC, f.SrcMAC
+	f.SrcAddrNAT, f.DstAddrNAT = f.DstAddrNAT, f.SrcAddrNAT
+	f.SrcPortNAT, f.DstPortNAT = f.DstPortNAT, f.SrcPortNAT
+	f.SrcPrefix, f.DstPrefix = f.DstPrefix, f.SrcPrefix
+	f.SrcAS, f.DstAS = f.DstAS, f.SrcAS
+	f.InIf, f.OutIf = f.OutIf, f.InIf
+	f.InVRF, f.OutVRF = f.OutVRF, f.InVRF
+	f.InRD, f.OutRD = f.OutRD, f.InRD
+	if f.DstVLAN != 0 { // a probe on one link has one VLAN for both directions
+		f.SrcVLAN, f.DstVLAN = f.DstVLAN, f.SrcVLAN
+	}
+	if f.Direction != 0 {
+		f.Direction = schemas.Ingress + schemas.Egress - f.Direction
+	}
+	f.NextHop, f.MPLSLabels, f.TTL, f.RouteSource = netip.Addr{}, nil, 0, schemas.RouteNone
+}

@@ -1,0 +1,139 @@
+package flow
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"net/netip"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// maxText is the longest name or description kept, in bytes.
+const maxText = 512
+
+// NetFlow v9's scope fields have numbers of their own. These are the ones that
+// stand for an element.
+var netflow9Scopes = map[uint16]uint16{2: 10, 5: 145}
+
+// optionValues gives an options record's fields by element.
+type optionValues struct {
+	w         window
+	t         *template
+	positions []field
+	netflow9  bool
+}
+
+// find returns the first field that is one of the elements, best first.
+func (v optionValues) find(ids ...uint16) field {
+	for _, id := range ids {
+		for i, s := range v.t.specs {
+			if v.netflow9 && i < int(v.t.scopes) && s.id <= 5 {
+				s.id = netflow9Scopes[s.id]
+			}
+			if s.id == id && s.enterprise == 0 && v.positions[i].size != 0 {
+				return v.positions[i]
+			}
+		}
+	}
+	return field{}
+}
+
+func (v optionValues) has(ids ...uint16) bool     { return v.find(ids...).size != 0 }
+func (v optionValues) uint(ids ...uint16) uint64  { return v.w.uint(v.find(ids...)) }
+func (v optionValues) bytes(ids ...uint16) []byte { return v.w.bytes(v.find(ids...)) }
+
+// optionsRecord learns from the record whose fields are at d.positions.
+func (d *Decoder) optionsRecord(m *message, t *template, w window) {
+	v := optionValues{w, t, d.positions, m.kind == schemas.NetFlow9}
+	if m.sender.reportsIdentity() {
+		d.learnIdentity(m, cmp.Or(specified(v.bytes(130)), specified(v.bytes(131))))
+	}
+	e, domain := m.owner, m.domain
+	if v.has(149) { // the record speaks for another domain
+		domain = uint32(v.uint(149))
+	}
+	if boot := v.uint(160); boot != 0 && d.admit(m.sender, m.sender.bootTimes[domain] != nil) {
+		put(&m.sender.bootTimes, domain, m.sender.bootTimes[domain].with(m.port, boot))
+	}
+	rate := rateFields{
+		rate: cmp.Or(v.uint(34), v.uint(50)), interval: v.uint(305), space: v.uint(306), hasSpace: v.has(306),
+		size: v.uint(309), population: v.uint(310), probability: v.bytes(311),
+	}.oneIn()
+	if rate != 0 {
+		if key := v.samplerKey(domain); d.admit(e, e.samplers.rates[key] != nil) {
+			e.samplers.set(key, m.port, rate)
+		}
+	}
+	if v.has(90) && v.has(234, 235) {
+		id := uint32(v.uint(234, 235))
+		if _, known := e.vrfs[id]; d.admit(e, known) {
+			put(&e.vrfs, id, schemas.RD(v.uint(90)))
+		}
+	}
+	if v.has(10, 14) && v.has(82, 83) {
+		// IOS XR sends the name as a description when it sends only one of them.
+		d.learnInterface(e, uint32(v.uint(10, 14)), v.bytes(82, 83), v.bytes(83), 0)
+	}
+	e.learnName(v.bytes(300))
+}
+
+func (v optionValues) samplerKey(domain uint32) samplerKey {
+	switch {
+	case v.has(302, 48):
+		return samplerKey{scopeSampler, domain, v.uint(302, 48)}
+	case v.uint(10, 14) != 0:
+		return samplerKey{scopeInterface, domain, v.uint(10, 14)}
+	case v.has(145):
+		return samplerKey{scopeTemplate, domain, v.uint(145)}
+	}
+	return samplerKey{scopeDomain, domain, 0}
+}
+
+// admit reports whether an entry of an options table may be set.
+func (d *Decoder) admit(e *exporter, known bool) bool {
+	n := len(e.samplers.rates) + len(e.vrfs) + len(e.interfaces) + len(e.identities) + len(e.bootTimes)
+	if known || n < d.limits.Options {
+		return true
+	}
+	d.problem(e, ReasonOptionsLimit, fmt.Errorf("%d samplers, VRFs and interfaces are known, which is the limit", n))
+	return false
+}
+
+// learnIdentity takes an address from IE 130 or 131 for the message's stream.
+func (d *Decoder) learnIdentity(m *message, addr netip.Addr) {
+	if !addr.IsValid() {
+		return
+	}
+	ports := m.sender.identities[m.domain]
+	unchanged := len(ports) > 0 && ports[len(ports)-1] == portValue[netip.Addr]{m.port, addr}
+	if !unchanged && d.admit(m.sender, ports != nil) {
+		put(&m.sender.identities, m.domain, ports.with(m.port, addr))
+	}
+	d.identify(m, addr)
+}
+
+// learnInterface keeps the old pointer while nothing changes, because later
+// stages cache by it.
+func (d *Decoder) learnInterface(e *exporter, index uint32, name, description []byte, speed uint32) {
+	name, description = text(name), text(description)
+	old := e.interfaces[index]
+	if old != nil && old.Name == string(name) && old.Description == string(description) && old.Speed == speed {
+		return
+	}
+	if index != 0 && d.admit(e, old != nil) {
+		put(&e.interfaces, index, &schemas.Interface{Name: string(name), Description: string(description), Speed: speed})
+	}
+}
+
+func (e *exporter) learnName(name []byte) {
+	if name = text(name); len(name) > 0 && (e.info == nil || e.info.Name != string(name)) {
+		e.info = &schemas.ExporterInfo{Name: string(name)}
+	}
+}
+
+// text cuts a string at its first zero byte, after which routers leave rubbish.
+func text(b []byte) []byte {
+	b, _, _ = bytes.Cut(b[:min(len(b), maxText)], []byte{0})
+	return b
+}

@@ -1,0 +1,237 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// A window is a record and the lead bytes that come before it. Those let a
+// number of any size be read with one load, of the 8 bytes that end where it
+// ends, and a mask. A message's header provides them for its first record.
+type window []byte
+
+const lead = 8
+
+// field is a position in a record. The zero field is absent, and reads as 0.
+type field struct{ end, size uint16 }
+
+func (w window) uint(f field) uint64 {
+	return be.Uint64(w[f.end:]) & (1<<(8*uint(f.size)) - 1)
+}
+
+func (w window) bytes(f field) []byte {
+	end := lead + int(f.end)
+	return w[end-int(f.size) : end : end]
+}
+
+// slot is a meaning that a field can have for a flow.
+type slot uint8
+
+const (
+	sBytes slot = iota
+	sPackets
+	sSrcAddr
+	sDstAddr
+	sProto
+	sSrcPort
+	sDstPort
+	sTCPFlags
+	sTOS
+	sSrcAddr2 // these repeat the seven before: the other family, or a tunnel's inner header
+	sDstAddr2
+	sProto2
+	sSrcPort2
+	sDstPort2
+	sTCPFlags2
+	sTOS2
+	sSrcUDPPort
+	sDstUDPPort
+	sDSCP
+	sTTL
+	sIPVersion
+	sEType
+	sICMP4
+	sICMP6
+	sICMPType
+	sICMPCode
+	sSrcMAC
+	sDstMAC
+	sSrcVLAN
+	sDstVLAN
+	sInIf
+	sOutIf
+	sDirection
+	sStatus
+	sInVRF
+	sOutVRF
+	sRD
+	sSrcMask4
+	sDstMask4
+	sSrcMask6
+	sDstMask6
+	sSrcNet
+	sDstNet
+	sSrcAS
+	sDstAS
+	sBGPHop4
+	sBGPHop6
+	sHop4
+	sHop6
+	sSrcNAT
+	sDstNAT
+	sSrcPortNAT
+	sDstPortNAT
+	sStart
+	sEnd
+	sDuration
+	sBootTime
+	sSampler
+	sRate
+	sInterval
+	sSpace
+	sSampleSize
+	sPopulation
+	sProbability
+	sExporter4
+	sExporter6
+	sSection
+	sFrameSize
+	sFlowID
+	sEvent
+	sRevBytes
+	sRevPackets
+	sRevTCPFlags
+	sRevTOS
+	sRevICMP
+	sRevInIf
+	sRevOutIf
+	sRevStart
+	sRevEnd
+	sLabel // and the nine after it
+
+	numLabels = 10
+	numSlots  = sLabel + numLabels
+)
+
+// The elements that code refers to by name. Numbers are from IANA's IPFIX
+// registry, which NetFlow v9 shares.
+const (
+	ieInitiatorOctets = 231
+	ieIPSection       = 313
+	ieMPLSSection     = 316
+
+	reversePEN = 29305 // RFC 5103
+)
+
+// elements lists the elements that can fill each slot, best first. Those from
+// 40000 are what Cisco's ASA sent before IANA had numbers for them.
+var elements = [numSlots][]uint16{
+	sBytes: {1, 85, ieInitiatorOctets, 23, 352}, sPackets: {2, 86, 298, 24},
+	sProto: {4}, sSrcPort: {7, 182}, sDstPort: {11, 183}, sSrcUDPPort: {180}, sDstUDPPort: {181},
+	sTCPFlags: {6}, sTOS: {5, 55}, sDSCP: {195}, sTTL: {192, 52, 53}, sIPVersion: {60}, sEType: {256},
+	sICMP4: {32}, sICMP6: {139}, sICMPType: {176, 178}, sICMPCode: {177, 179},
+	sSrcMAC: {56, 81}, sDstMAC: {80, 57}, sSrcVLAN: {58, 243}, sDstVLAN: {59, 254},
+	sInIf: {10, 252}, sOutIf: {14, 253}, sDirection: {61}, sStatus: {89},
+	sInVRF: {234}, sOutVRF: {235}, sRD: {90},
+	sSrcMask4: {9}, sDstMask4: {13}, sSrcMask6: {29}, sDstMask6: {30}, sSrcNet: {44, 170}, sDstNet: {45, 169},
+	sSrcAS: {16}, sDstAS: {17}, sBGPHop4: {18}, sBGPHop6: {63}, sHop4: {15}, sHop6: {62},
+	sSrcNAT: {225, 281, 40001, 40057}, sDstNAT: {226, 282, 40002, 40058},
+	sSrcPortNAT: {227, 40003}, sDstPortNAT: {228, 40004},
+	sStart: startElements, sEnd: endElements, sDuration: {ieDurationMicros, ieDurationMillis}, sBootTime: {160},
+	sSampler: {302, 48}, sRate: {34, 50}, sInterval: {305}, sSpace: {306},
+	sSampleSize: {309}, sPopulation: {310}, sProbability: {311},
+	sExporter4: {130}, sExporter6: {131},
+	sSection: {315, ieIPSection, ieMPLSSection}, sFrameSize: {312}, sFlowID: {148}, sEvent: {233, 40005},
+	sLabel: {70}, {71}, {72}, {73}, {74}, {75}, {76}, {77}, {78}, {79},
+}
+
+// reverseElements is like elements for the enterprise number of biflows.
+var reverseElements = [numSlots][]uint16{
+	sRevBytes: {1, 85}, sRevPackets: {2, 86}, sRevTCPFlags: {6}, sRevTOS: {5}, sRevICMP: {32, 139},
+	sRevInIf: {10}, sRevOutIf: {14}, sRevStart: startElements, sRevEnd: endElements,
+}
+
+// layout says where a record's values are.
+type layout struct {
+	slots  [numSlots]field
+	custom []field // one for each custom column; empty if the template has none of them
+}
+
+// binding ties a template's field to a slot or, from numSlots, a custom column.
+type binding struct{ field, target uint16 }
+
+func (l *layout) place(bindings []binding, positions []field) {
+	for _, b := range bindings {
+		if b.target < uint16(numSlots) {
+			l.slots[b.target] = positions[b.field]
+		} else {
+			l.custom[b.target-uint16(numSlots)] = positions[b.field]
+		}
+	}
+}
+
+// plan is what a template means for flows, worked out once.
+type plan struct {
+	bindings []binding
+	layout   layout           // exact unless the template has variable lengths
+	element  [numSlots]uint16 // the element in each slot, or 0
+
+	// Groups of slots that most templates lack.
+	hasNAT, hasRate, hasReverse, hasExtras bool
+}
+
+func compile(specs []spec, custom []schemas.CustomColumn) plan {
+	var p plan
+	// find returns the first field from an index on that is one of the elements.
+	find := func(from int, enterprise uint32, ids ...uint16) int {
+		for i := from; i < len(specs); i++ {
+			if s := specs[i]; s.enterprise == enterprise && s.length != 0 && slices.Contains(ids, s.id) {
+				return i
+			}
+		}
+		return -1
+	}
+	bind := func(s slot, i int) {
+		if i >= 0 && p.element[s] == 0 {
+			p.element[s] = specs[i].id
+			p.bindings = append(p.bindings, binding{uint16(i), uint16(s)})
+		}
+	}
+	for s, ids := range map[slot][]uint16{
+		sSrcAddr: {8, 27}, sDstAddr: {12, 28}, sProto: {4}, sSrcPort: {7}, sDstPort: {11}, sTCPFlags: {6}, sTOS: {5},
+	} {
+		if first := find(0, 0, ids...); first >= 0 {
+			bind(s, first)
+			bind(s+sSrcAddr2-sSrcAddr, find(first+1, 0, ids...))
+		}
+	}
+	for s := range numSlots {
+		for _, id := range elements[s] {
+			bind(s, find(0, 0, id))
+		}
+		for _, id := range reverseElements[s] {
+			bind(s, find(0, reversePEN, id))
+		}
+	}
+	// The responder's counters. Huawei uses 232 for something else, without 231.
+	if p.element[sBytes] == ieInitiatorOctets {
+		bind(sRevBytes, find(0, 0, 232))
+		bind(sRevPackets, find(0, 0, 299))
+	}
+	for column, c := range custom {
+		if i := find(0, c.Enterprise, c.Field); i >= 0 {
+			p.bindings = append(p.bindings, binding{uint16(i), uint16(numSlots) + uint16(column)})
+			p.layout.custom = make([]field, len(custom))
+		}
+	}
+	p.hasNAT = p.has(sSrcNAT, sDstNAT, sSrcPortNAT, sDstPortNAT)
+	p.hasRate = p.has(sRate, sInterval, sPopulation, sProbability)
+	p.hasReverse = p.has(sRevBytes, sRevPackets)
+	p.hasExtras = p.has(sSrcUDPPort, sDstUDPPort, sDSCP, sSrcNet, sDstNet, sRD, sEvent, sExporter4, sExporter6)
+	return p
+}
+
+func (p *plan) has(slots ...slot) bool {
+	return slices.ContainsFunc(slots, func(s slot) bool { return p.element[s] != 0 })
+}

@@ -1,0 +1,264 @@
+package flow
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"net/netip"
+
+	"github.com/weirflow/weir/ingest/internal/packet"
+	"github.com/weirflow/weir/schemas"
+)
+
+// statusDropped is RFC 7270's "dropped, for an unknown reason".
+const statusDropped = 128
+
+// recordReader turns the records of one data set into flows.
+type recordReader struct {
+	*Decoder
+	m  *message
+	t  *template
+	id uint16
+	l  *layout
+
+	// Options cannot change within a set, so its flows share these look-ups.
+	rateFor  rateQuery
+	rate     uint32
+	bootTime uint64
+	hasBoot  bool
+}
+
+// flows appends a record's flow, and its reverse if it is a biflow.
+func (r *recordReader) flows(dst []schemas.Flow, w window) []schemas.Flow {
+	t, s := r.t, &r.l.slots
+	dst, f := r.m.begin(dst)
+	f.Bytes, f.Packets = w.uint(s[sBytes]), w.uint(s[sPackets])
+	f.InIf, f.OutIf = uint32(w.uint(s[sInIf])), uint32(w.uint(s[sOutIf]))
+	f.InVRF, f.OutVRF = uint32(w.uint(s[sInVRF])), uint32(w.uint(s[sOutVRF]))
+	f.SrcMAC, f.DstMAC = schemas.MAC(w.uint(s[sSrcMAC])), schemas.MAC(w.uint(s[sDstMAC]))
+	f.SrcVLAN, f.DstVLAN = uint16(w.uint(s[sSrcVLAN]))&0xfff, uint16(w.uint(s[sDstVLAN]))&0xfff
+	f.TTL, f.ForwardingStatus = uint8(w.uint(s[sTTL])), uint8(w.uint(s[sStatus]))
+	if direction := w.uint(s[sDirection]); s[sDirection].size != 0 && direction <= 1 {
+		f.Direction = schemas.Ingress + schemas.Direction(direction)
+	}
+	r.readHeader(f, w)
+	if t.hasExtras {
+		r.readExtras(f, w)
+	}
+	if s[sLabel].size != 0 {
+		r.readLabels(f, w)
+	}
+	if t.element[sSection] == 0 || !r.readSection(f, w) {
+		r.readRoute(f, w)
+	}
+	if s[sProto2].size != 0 && r.m.owner.tunnels.Opens(f) {
+		r.readInner(f, w)
+	}
+	if t.hasNAT {
+		f.SrcAddrNAT, f.DstAddrNAT = specified(w.bytes(s[sSrcNAT])), specified(w.bytes(s[sDstNAT]))
+		f.SrcPortNAT, f.DstPortNAT = uint16(w.uint(s[sSrcPortNAT])), uint16(w.uint(s[sDstPortNAT]))
+	}
+	if len(r.l.custom) > 0 {
+		r.readCustom(f, w)
+	}
+	f.FlowStart, f.FlowEnd = r.times(w, sStart, sEnd)
+	r.readRate(f, w)
+	owner := r.m.owner
+	if len(owner.vrfs) > 0 {
+		f.InRD, f.OutRD = cmp.Or(f.InRD, owner.vrfs[f.InVRF]), cmp.Or(f.OutRD, owner.vrfs[f.OutVRF])
+	}
+	owner.finish(f)
+	if t.hasReverse {
+		dst = r.appendReverse(dst, w)
+	}
+	return dst
+}
+
+// readHeader reads the network and transport fields.
+func (r *recordReader) readHeader(f *schemas.Flow, w window) {
+	s := &r.l.slots
+	src, dst := w.bytes(s[sSrcAddr]), w.bytes(s[sDstAddr])
+	// A template for both families leaves one pair of addresses zero.
+	if s[sSrcAddr2].size != 0 && allZero(src) && allZero(dst) {
+		src2, dst2 := w.bytes(s[sSrcAddr2]), w.bytes(s[sDstAddr2])
+		version := w.uint(s[sIPVersion])
+		if !allZero(src2) || !allZero(dst2) || version != 0 && (version == 4) == (len(src2) == 4) {
+			src, dst = src2, dst2
+		}
+	}
+	if setAddresses(f, src, dst); f.EType == 0 {
+		f.EType = uint16(w.uint(s[sEType]))
+	}
+	f.Proto, f.TOS = uint8(w.uint(s[sProto])), uint8(w.uint(s[sTOS]))
+	f.SrcPort, f.DstPort = uint16(w.uint(s[sSrcPort])), uint16(w.uint(s[sDstPort]))
+	f.TCPFlags = uint16(w.uint(s[sTCPFlags])) & 0xfff
+	if !isICMP(f) {
+		return
+	}
+	typeCode := cmp.Or(w.uint(s[sICMP4]), w.uint(s[sICMP6]), w.uint(s[sICMPType])<<8|w.uint(s[sICMPCode]))
+	if !r.t.has(sICMP4, sICMP6, sICMPType) {
+		typeCode = uint64(f.DstPort) // as NetFlow v5 has it
+	}
+	f.ICMPType, f.ICMPCode = uint8(typeCode>>8), uint8(typeCode)
+}
+
+func isICMP(f *schemas.Flow) bool { return f.Proto == packet.ICMP || f.Proto == packet.ICMPv6 }
+
+func setAddresses(f *schemas.Flow, src, dst []byte) {
+	f.SrcAddr, f.DstAddr = address(src), address(dst)
+	switch {
+	case f.SrcAddr.Is4() || f.DstAddr.Is4():
+		f.EType = packet.IPv4
+	case f.SrcAddr.IsValid() || f.DstAddr.IsValid():
+		f.EType = packet.IPv6
+	}
+}
+
+// readInner replaces a tunnel's header with the one that the record repeats.
+func (r *recordReader) readInner(f *schemas.Flow, w window) {
+	s := &r.l.slots
+	src, dst := w.bytes(s[sSrcAddr2]), w.bytes(s[sDstAddr2])
+	if allZero(src) && allZero(dst) {
+		return
+	}
+	setAddresses(f, src, dst)
+	f.Proto, f.TOS = uint8(w.uint(s[sProto2])), uint8(w.uint(s[sTOS2]))
+	f.SrcPort, f.DstPort = uint16(w.uint(s[sSrcPort2])), uint16(w.uint(s[sDstPort2]))
+	f.TCPFlags = uint16(w.uint(s[sTCPFlags2])) & 0xfff
+	if isICMP(f) {
+		f.ICMPType, f.ICMPCode = uint8(f.DstPort>>8), uint8(f.DstPort)
+	}
+	forgetRoute(f)
+}
+
+// forgetRoute clears what the exporter said of the route to a tunnel's end.
+func forgetRoute(f *schemas.Flow) {
+	f.SrcPrefix, f.DstPrefix, f.SrcAS, f.DstAS, f.DstAttributes = netip.Prefix{}, netip.Prefix{}, 0, 0, nil
+}
+
+func (r *recordReader) readRoute(f *schemas.Flow, w window) {
+	s := &r.l.slots
+	f.SrcAS, f.DstAS = asNumber(w.uint(s[sSrcAS])), asNumber(w.uint(s[sDstAS]))
+	srcBits, dstBits := w.uint(s[sSrcMask4]), w.uint(s[sDstMask4])
+	if f.EType == packet.IPv6 { // some exporters use IPv4's elements for both families
+		srcBits, dstBits = cmp.Or(w.uint(s[sSrcMask6]), srcBits), cmp.Or(w.uint(s[sDstMask6]), dstBits)
+	}
+	f.SrcPrefix, f.DstPrefix = prefix(f.SrcAddr, srcBits), prefix(f.DstAddr, dstBits)
+	// BGP's next hop comes first, because it is the one that routes have.
+	for hop := sBGPHop4; hop <= sHop6 && !f.NextHop.IsValid(); hop++ {
+		if s[hop].size != 0 {
+			f.NextHop = specified(w.bytes(s[hop]))
+		}
+	}
+}
+
+// asNumber reads an AS number. Juniper sends all ones when it knows none.
+func asNumber(n uint64) uint32 {
+	if n >= math.MaxUint32 {
+		return 0
+	}
+	return uint32(n)
+}
+
+// readExtras reads the elements that few exporters send.
+func (r *recordReader) readExtras(f *schemas.Flow, w window) {
+	s := &r.l.slots
+	f.SrcPort = cmp.Or(f.SrcPort, uint16(w.uint(s[sSrcUDPPort])))
+	f.DstPort = cmp.Or(f.DstPort, uint16(w.uint(s[sDstUDPPort])))
+	f.TOS = cmp.Or(f.TOS, uint8(w.uint(s[sDSCP]))<<2)
+	if f.EType == 0 { // an aggregated flow has prefixes in place of addresses
+		setAddresses(f, w.bytes(s[sSrcNet]), w.bytes(s[sDstNet]))
+	}
+	if rd := schemas.RD(w.uint(s[sRD])); f.Direction == schemas.Egress {
+		f.OutRD = rd
+	} else {
+		f.InRD = rd
+	}
+	if w.uint(s[sEvent]) == eventDenied && f.ForwardingStatus == 0 {
+		f.ForwardingStatus = statusDropped
+	}
+	if r.m.sender.reportsIdentity() {
+		r.learnIdentity(r.m, cmp.Or(specified(w.bytes(s[sExporter4])), specified(w.bytes(s[sExporter6]))))
+	}
+}
+
+func (r *recordReader) readLabels(f *schemas.Flow, w window) {
+	start := len(r.packets.Labels)
+	for _, at := range r.l.slots[sLabel:] {
+		entry := w.uint(at)
+		if at.size == 4 { // with the TTL, which the element should leave out
+			entry >>= 8
+		}
+		if entry == 0 {
+			break
+		}
+		if r.packets.Labels = append(r.packets.Labels, uint32(entry>>4)&0xfffff); entry&1 != 0 {
+			break // the bottom of the stack
+		}
+	}
+	f.MPLSLabels = r.packets.Stack(start)
+}
+
+// readSection reads a record that holds one sampled packet. It reports whether
+// that was a tunnel's, and gave way to the packet inside.
+func (r *recordReader) readSection(f *schemas.Flow, w window) (opened bool) {
+	section, etype := w.bytes(r.l.slots[sSection]), uint16(packet.Ethernet)
+	switch r.t.element[sSection] {
+	case ieIPSection:
+		etype = packet.IPType(section)
+	case ieMPLSSection:
+		etype = packet.MPLS
+	}
+	ipLength := r.packets.Parse(f, etype, section, r.m.owner.tunnels)
+	if f.Packets <= 1 {
+		f.Bytes = cmp.Or(w.uint(r.l.slots[sFrameSize]), f.Bytes, uint64(ipLength), uint64(len(section)))
+		f.Packets = 1
+	}
+	return r.packets.Opened
+}
+
+func (r *recordReader) readCustom(f *schemas.Flow, w window) {
+	start := len(r.values)
+	for i, at := range r.l.custom {
+		var v schemas.CustomValue
+		switch b := w.bytes(at); {
+		case len(b) == 0:
+		case r.custom[i].Kind == schemas.CustomNumber:
+			v.Number = w.uint(at)
+		case r.custom[i].Kind == schemas.CustomText:
+			v.Bytes = bytes.TrimRight(b, "\x00")
+		case len(b) == 4 || len(b) == 16:
+			v.Bytes = b
+		}
+		r.values = append(r.values, v)
+	}
+	f.Custom = r.values[start:len(r.values):len(r.values)]
+}
+
+func (r *recordReader) readRate(f *schemas.Flow, w window) {
+	s := &r.l.slots
+	if r.t.hasRate {
+		f.SamplingSource = schemas.SamplingRecord
+		f.SamplingRate = rateFields{
+			rate: w.uint(s[sRate]), interval: w.uint(s[sInterval]), space: w.uint(s[sSpace]), hasSpace: s[sSpace].size != 0,
+			size: w.uint(s[sSampleSize]), population: w.uint(s[sPopulation]), probability: w.bytes(s[sProbability]),
+		}.oneIn()
+		if f.SamplingRate != 0 {
+			return
+		}
+	}
+	m := r.m
+	q := rateQuery{owner: m.owner, template: r.id, hasSampler: s[sSampler].size != 0, sampler: w.uint(s[sSampler])}
+	if m.owner.samplers.byInterface {
+		if q.iface = f.InIf; f.Direction == schemas.Egress {
+			q.iface = f.OutIf
+		}
+	}
+	if q != r.rateFor {
+		r.rateFor, r.rate = q, m.owner.samplers.find(m.stream, q)
+		if r.rate == 0 && m.owner != m.sender { // options that came before the identity was known
+			r.rate = m.sender.samplers.find(m.stream, q)
+		}
+	}
+	f.SamplingRate, f.SamplingSource = r.rate, schemas.SamplingOptions
+}

@@ -1,0 +1,140 @@
+package flow
+
+import "math"
+
+// rateFields are the ways in which a record can give a sampling rate.
+type rateFields struct {
+	rate             uint64 // IE 34 or 50
+	interval, space  uint64 // IE 305 and 306: take so many packets, then skip so many
+	hasSpace         bool
+	size, population uint64 // IE 309 and 310
+	probability      []byte // IE 311
+}
+
+// oneIn returns the rate, or 0 if the fields give none.
+func (f rateFields) oneIn() uint32 {
+	var rate float64
+	switch {
+	case f.rate != 0:
+		rate = float64(f.rate)
+	case f.population != 0:
+		rate = float64(f.population) / float64(max(f.size, 1))
+	case f.interval != 0 && !f.hasSpace:
+		rate = float64(f.interval) // exporters that send it alone mean "one in so many"
+	case f.interval != 0:
+		rate = 1 + float64(f.space)/float64(f.interval)
+	case len(f.probability) == 8:
+		rate = 1 / math.Float64frombits(be.Uint64(f.probability))
+	case len(f.probability) == 4:
+		rate = 1 / float64(math.Float32frombits(be.Uint32(f.probability)))
+	}
+	if rate >= 1 && rate <= math.MaxUint32 {
+		return uint32(math.Round(rate))
+	}
+	return 0
+}
+
+// scope is what the rate in an options record applies to.
+type scope uint8
+
+// The numbers are stored in snapshots.
+const (
+	scopeDomain scope = iota
+	scopeSampler
+	scopeTemplate
+	scopeInterface
+)
+
+type samplerKey struct {
+	scope  scope
+	domain uint32
+	id     uint64
+}
+
+// samplers holds the rates from an exporter's options records.
+type samplers struct {
+	rates map[samplerKey]byPort[uint32]
+
+	// Derived from each key's newest rate.
+	all         tally
+	bySampler   map[uint64]tally // across domains
+	byInterface bool
+}
+
+type rateQuery struct {
+	owner      *exporter
+	sampler    uint64
+	iface      uint32
+	template   uint16
+	hasSampler bool
+}
+
+func (s *samplers) set(key samplerKey, port uint16, rate uint32) {
+	ports := s.rates[key]
+	if len(ports) > 0 {
+		s.count(key, ports[len(ports)-1].value, -1)
+	}
+	put(&s.rates, key, ports.with(port, rate))
+	s.count(key, rate, 1)
+}
+
+func (s *samplers) count(key samplerKey, rate uint32, n int) {
+	s.all = s.all.add(rate, n)
+	if key.scope == scopeSampler {
+		put(&s.bySampler, key.id, s.bySampler[key.id].add(rate, n))
+	}
+	s.byInterface = s.byInterface || key.scope == scopeInterface
+}
+
+// find returns the rate of the narrowest scope that covers a flow, or 0.
+func (s *samplers) find(from stream, q rateQuery) uint32 {
+	if len(s.rates) == 0 {
+		return 0
+	}
+	in := func(scope scope, id uint64) uint32 { return s.rates[samplerKey{scope, from.domain, id}].get(from.port) }
+	var rate uint32
+	if q.hasSampler {
+		rate = in(scopeSampler, q.sampler)
+	}
+	if rate == 0 && s.byInterface {
+		rate = in(scopeInterface, uint64(q.iface))
+	}
+	if rate == 0 {
+		rate = in(scopeTemplate, uint64(q.template))
+	}
+	if rate == 0 {
+		rate = in(scopeDomain, 0)
+	}
+	// Cisco may send its samplers under another domain than its flows, or leave
+	// the sampler out of the flows. A rate is used then if it has no rival.
+	if rate == 0 && q.hasSampler {
+		rate = s.bySampler[q.sampler].only()
+	}
+	if rate == 0 {
+		rate = s.all.only()
+	}
+	return rate
+}
+
+// tally counts how many samplers have each rate.
+type tally map[uint32]int
+
+func (t tally) add(rate uint32, n int) tally {
+	if t == nil {
+		t = tally{}
+	}
+	if t[rate] += n; t[rate] == 0 {
+		delete(t, rate)
+	}
+	return t
+}
+
+// only returns the one rate, or 0 if there are several or none.
+func (t tally) only() (rate uint32) {
+	if len(t) == 1 {
+		for rate = range t {
+			break
+		}
+	}
+	return rate
+}

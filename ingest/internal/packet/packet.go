@@ -1,0 +1,294 @@
+// Package packet reads sampled packet headers into flows. A sample may be cut
+// off anywhere, so each layer keeps what it has and none is an error.
+package packet
+
+import (
+	"encoding/binary"
+	"net/netip"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// EtherTypes.
+const (
+	IPv4 = 0x0800
+	IPv6 = 0x86dd
+	MPLS = 0x8847
+
+	// Ethernet is the type of a bridged frame, as GRE names it.
+	Ethernet = 0x6558
+
+	mplsMulticast = 0x8848
+	dot1Q         = 0x8100
+	dot1AD        = 0x88a8
+	oldQinQ       = 0x9100
+	backbone      = 0x88e7 // 802.1ah
+	pppoe         = 0x8864
+)
+
+// IP protocols.
+const (
+	ICMP   = 1
+	TCP    = 6
+	UDP    = 17
+	ICMPv6 = 58
+
+	ipv4InIP     = 4
+	ipv6InIP     = 41
+	gre          = 47
+	sctp         = 132
+	ethernetInIP = 143
+)
+
+const (
+	vxlanPort      = 4789
+	vxlanLinuxPort = 8472
+
+	// MaxLabels is the most MPLS labels kept for a flow.
+	MaxLabels = 16
+	maxLayers = 16
+)
+
+var be = binary.BigEndian
+
+// Tunnels says which encapsulations give way to the packet inside them.
+type Tunnels struct{ VXLAN, GRE, IPInIP, SRv6 bool }
+
+// Opens reports whether f's header is that of one of the tunnels.
+func (t Tunnels) Opens(f *schemas.Flow) bool {
+	switch f.Proto {
+	case ipv4InIP, ipv6InIP:
+		// SRv6 leaves the routing header out when there is one segment.
+		return t.IPInIP || t.SRv6 && f.EType == IPv6
+	case ethernetInIP:
+		return t.SRv6 && f.EType == IPv6
+	case gre:
+		return t.GRE
+	case UDP:
+		return t.VXLAN && (f.DstPort == vxlanPort || f.DstPort == vxlanLinuxPort)
+	}
+	return false
+}
+
+// Parser holds the label stacks of the flows that it fills in.
+type Parser struct {
+	Labels []uint32
+	Opened bool // the latest packet gave way to one inside it
+}
+
+// Parse reads b, which starts with a header of the given EtherType, into f. It
+// returns the length of the outer IP packet, or 0 if there is none.
+func (p *Parser) Parse(f *schemas.Flow, etype uint16, b []byte, tunnels Tunnels) int {
+	length, payload := p.parse(f, etype, b)
+	p.Opened = false
+	for range maxLayers {
+		if payload == nil || !tunnels.Opens(f) {
+			break
+		}
+		// A tunnel whose inner header was cut off, or is not IP, stays as it is.
+		var inner schemas.Flow
+		etype, b = unwrap(f.Proto, payload)
+		if _, payload = p.parse(&inner, etype, b); !inner.SrcAddr.IsValid() {
+			break
+		}
+		p.Opened = true
+		f.EType, f.Proto, f.TOS, f.TTL = inner.EType, inner.Proto, inner.TOS, inner.TTL
+		f.SrcAddr, f.DstAddr, f.SrcPort, f.DstPort = inner.SrcAddr, inner.DstAddr, inner.SrcPort, inner.DstPort
+		f.TCPFlags, f.ICMPType, f.ICMPCode = inner.TCPFlags, inner.ICMPType, inner.ICMPCode
+		if etype == Ethernet {
+			f.SrcMAC, f.DstMAC = inner.SrcMAC, inner.DstMAC
+		}
+	}
+	return length
+}
+
+// parse reads up to the first transport header, and returns the IP payload.
+func (p *Parser) parse(f *schemas.Flow, etype uint16, b []byte) (length int, payload []byte) {
+	framed, tagged := false, false
+	for range maxLayers {
+		switch etype {
+		case IPv4:
+			return parseIPv4(f, b)
+		case IPv6:
+			return parseIPv6(f, b)
+		case Ethernet:
+			if len(b) < 14 {
+				return 0, nil
+			}
+			if !framed {
+				f.DstMAC, f.SrcMAC = schemas.MAC(be.Uint64(b)>>16), schemas.MAC(be.Uint64(b[4:])&(1<<48-1))
+			}
+			etype, b, framed = be.Uint16(b[12:]), b[14:], true
+		case dot1Q, dot1AD, oldQinQ:
+			if len(b) < 4 {
+				return 0, nil
+			}
+			if !tagged {
+				f.SrcVLAN = be.Uint16(b) & 0xfff
+			}
+			etype, b, tagged = be.Uint16(b[2:]), b[4:], true
+		case MPLS, mplsMulticast:
+			f.EType, tagged = etype, true // a pseudowire's VLAN is not the link's
+			if etype, b = p.parseMPLS(f, b); etype == 0 {
+				return 0, nil
+			}
+		case backbone:
+			etype, b = Ethernet, skip(b, 4)
+		case pppoe:
+			if f.EType = etype; len(b) < 8 || (be.Uint16(b[6:]) != 0x21 && be.Uint16(b[6:]) != 0x57) {
+				return 0, nil
+			}
+			etype, b = IPType(b[8:]), b[8:]
+		default:
+			if etype >= 0x600 { // less is the length of an 802.3 frame
+				f.EType = etype
+			}
+			return 0, nil
+		}
+	}
+	return 0, nil
+}
+
+// IPType returns the EtherType of the IP packet in b, or 0 if it is none.
+func IPType(b []byte) uint16 {
+	switch {
+	case len(b) > 0 && b[0]>>4 == 4:
+		return IPv4
+	case len(b) > 0 && b[0]>>4 == 6:
+		return IPv6
+	}
+	return 0
+}
+
+// parseMPLS reads a label stack. MPLS does not name its payload, so the first
+// four bits tell, as RFC 4928 describes.
+func (p *Parser) parseMPLS(f *schemas.Flow, b []byte) (etype uint16, rest []byte) {
+	start, bottom := len(p.Labels), false
+	for ; !bottom && len(b) >= 4; b = b[4:] {
+		if len(p.Labels)-start < MaxLabels {
+			p.Labels = append(p.Labels, be.Uint32(b)>>12)
+		}
+		bottom = b[2]&1 != 0
+	}
+	if len(f.MPLSLabels) == 0 {
+		f.MPLSLabels = p.Stack(start)
+	}
+	switch {
+	case !bottom || len(b) == 0:
+		return 0, nil
+	case IPType(b) != 0:
+		return IPType(b), b
+	case b[0]>>4 == 0 && !carriesIP(b):
+		return Ethernet, skip(b, 4) // a control word
+	case b[0]>>4 == 1:
+		return 0, nil // the associated channel of RFC 4385
+	}
+	return Ethernet, b
+}
+
+// carriesIP reports whether b reads as an Ethernet frame that holds IP. It
+// tells a destination address that starts with 0 from a control word.
+func carriesIP(b []byte) bool {
+	if len(b) >= 18 && be.Uint16(b[12:]) == dot1Q {
+		b = b[4:]
+	}
+	return len(b) > 14 && IPType(b[14:]) != 0 && IPType(b[14:]) == be.Uint16(b[12:])
+}
+
+// Stack returns the labels that were appended since there were start of them.
+func (p *Parser) Stack(start int) []uint32 {
+	if end := len(p.Labels); end > start {
+		return p.Labels[start:end:end]
+	}
+	return nil
+}
+
+func parseIPv4(f *schemas.Flow, b []byte) (length int, payload []byte) {
+	if f.EType = IPv4; len(b) < 20 || b[0]>>4 != 4 {
+		return 0, nil
+	}
+	f.TOS, f.TTL, f.Proto = b[1], b[8], b[9]
+	f.SrcAddr, f.DstAddr = netip.AddrFrom4([4]byte(b[12:])), netip.AddrFrom4([4]byte(b[16:]))
+	if n := int(b[0]&0xf) * 4; n >= 20 && be.Uint16(b[6:])&0x1fff == 0 { // later fragments have no ports
+		payload = skip(b, n)
+		parseTransport(f, payload)
+	}
+	return int(be.Uint16(b[2:])), payload
+}
+
+func parseIPv6(f *schemas.Flow, b []byte) (length int, payload []byte) {
+	if f.EType = IPv6; len(b) < 40 || b[0]>>4 != 6 {
+		return 0, nil
+	}
+	f.TOS, f.TTL = uint8(be.Uint16(b)>>4), b[7]
+	f.SrcAddr, f.DstAddr = netip.AddrFrom16([16]byte(b[8:])), netip.AddrFrom16([16]byte(b[24:]))
+	f.Proto, payload = SkipExtensions(b[6], b[40:])
+	parseTransport(f, payload)
+	return 40 + int(be.Uint16(b[4:])), payload
+}
+
+// SkipExtensions passes over IPv6 extension headers. The payload is nil if they
+// are cut off, or if this is not a packet's first fragment.
+func SkipExtensions(next uint8, b []byte) (proto uint8, payload []byte) {
+	for len(b) >= 2 {
+		switch next {
+		case 0, 43, 60: // hop-by-hop, routing, destination
+			next, b = b[0], skip(b, 8+8*int(b[1]))
+		case 51: // authentication
+			next, b = b[0], skip(b, 8+4*int(b[1]))
+		case 44: // fragment
+			if len(b) < 8 || be.Uint16(b[2:])>>3 != 0 {
+				return b[0], nil
+			}
+			next, b = b[0], b[8:]
+		default:
+			return next, b
+		}
+	}
+	return next, nil
+}
+
+func parseTransport(f *schemas.Flow, b []byte) {
+	switch f.Proto {
+	case TCP, UDP, sctp:
+		if len(b) >= 4 {
+			f.SrcPort, f.DstPort = be.Uint16(b), be.Uint16(b[2:])
+		}
+		if f.Proto == TCP && len(b) >= 14 {
+			f.TCPFlags = be.Uint16(b[12:]) & 0xfff
+		}
+	case ICMP, ICMPv6:
+		if len(b) >= 2 {
+			f.ICMPType, f.ICMPCode = b[0], b[1]
+		}
+	}
+}
+
+// unwrap strips a tunnel's own header from an IP payload.
+func unwrap(proto uint8, b []byte) (etype uint16, inner []byte) {
+	switch proto {
+	case ethernetInIP:
+		return Ethernet, b
+	case UDP:
+		return Ethernet, skip(b, 16)
+	case gre:
+		if len(b) < 4 || b[1]&7 != 0 { // version 1 is PPTP
+			return 0, nil
+		}
+		n := 4
+		for _, flag := range [...]byte{0x80, 0x20, 0x10} { // checksum, key, sequence
+			if b[0]&flag != 0 {
+				n += 4
+			}
+		}
+		return be.Uint16(b[2:]), skip(b, n)
+	}
+	return IPType(b), b
+}
+
+func skip(b []byte, n int) []byte {
+	if n > len(b) {
+		return nil
+	}
+	return b[n:]
+}
