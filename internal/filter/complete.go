@@ -1,0 +1,95 @@
+package filter
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// Suggestion is something that could be typed next.
+type Suggestion struct {
+	Text   string `json:"text"`
+	Detail string `json:"detail"`
+}
+
+// Completion is what could stand at the cursor.
+type Completion struct {
+	Start, End  int    // the characters that a suggestion replaces
+	Typed       string // the part of them before the cursor, without a quote
+	Suggestions []Suggestion
+	// Lookup is the column whose stored values belong here, if the language
+	// does not know them all.
+	Lookup *schemas.Column
+}
+
+// Complete says what could stand at the cursor, which counts characters from 0.
+// It offers nothing after a mistake.
+func Complete(text string, cursor int, columns schemas.Columns) Completion {
+	if len(text) > MaxLength {
+		return Completion{}
+	}
+	at := 0
+	for ; cursor > 0 && at < len(text); cursor-- {
+		_, size := utf8.DecodeRuneInString(text[at:])
+		at += size
+	}
+	current := tokenAt(text, at)
+	c := Completion{
+		Start: utf8.RuneCountInString(text[:current.start]),
+		End:   utf8.RuneCountInString(text[:current.end]),
+		Typed: scan(text[:at], current.start).text,
+	}
+	p := newParser(text[:current.start], columns)
+	_, _ = p.parse() // it fails where more must follow, and notes what
+	if p.expected.column {
+		c.offerColumns(columns)
+	}
+	if p.expected.value != nil {
+		c.offerValues(p.expected.value)
+	}
+	for _, word := range p.expected.words {
+		c.offer(word, "")
+	}
+	return c
+}
+
+// tokenAt returns the word or text that is being typed at text[at], or an empty token there.
+func tokenAt(text string, at int) token {
+	for t := scan(text, 0); t.kind != end && t.start < at; t = scan(text, t.end) {
+		if t.kind != symbol && (at < t.end || at == t.end && t.kind != quoted) {
+			return t
+		}
+	}
+	return token{start: at, end: at}
+}
+
+func (c *Completion) offer(text, detail string) {
+	if strings.HasPrefix(text, strings.ToLower(c.Typed)) {
+		c.Suggestions = append(c.Suggestions, Suggestion{text, detail})
+	}
+}
+
+// offerColumns lists the names that start with what was typed, then those that hold it.
+func (c *Completion) offerColumns(columns schemas.Columns) {
+	var holding []Suggestion
+	for _, column := range columns {
+		c.offer(column.Name, column.Doc)
+		if strings.Index(column.Name, strings.ToLower(c.Typed)) > 0 {
+			holding = append(holding, Suggestion{column.Name, column.Doc})
+		}
+	}
+	c.Suggestions = append(c.Suggestions, holding...)
+}
+
+func (c *Completion) offerValues(column *schemas.Column) {
+	known := slices.Concat(choices(column), slices.Sorted(maps.Keys(numberNames[column.Name])))
+	for _, text := range known {
+		c.offer(Quote(text), "")
+	}
+	if len(known) == 0 && column.Kind != schemas.KindTime {
+		c.Lookup = column
+	}
+}

@@ -1,0 +1,128 @@
+// Package filter is the language in which the console and `weir top` select
+// flows. It compiles to a ClickHouse condition in which every value is a
+// parameter, and every name comes from the declared columns.
+//
+//	filter     = term { "or" term }
+//	term       = factor { "and" factor }
+//	factor     = "not" factor | "(" filter ")" | comparison
+//	comparison = column ( sign value | [ "not" ] word values )
+//	sign       = "=" | "!=" | "<" | "<=" | ">" | ">="
+//	word       = "in" | "has" | "like"
+//	values     = value | "(" value { "," value } ")"
+package filter
+
+import (
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// The limits of a filter.
+const (
+	MaxLength = 16384 // bytes
+	MaxDepth  = 32    // nested parentheses and "not"
+)
+
+// Filter is a parsed filter. The zero Filter matches every flow.
+type Filter struct {
+	root node
+}
+
+// Parse reads a filter on the given columns. Blank text matches every flow.
+// Its error is an *Error.
+func Parse(text string, columns schemas.Columns) (Filter, error) {
+	if len(text) > MaxLength {
+		return Filter{}, &Error{Message: fmt.Sprintf("the filter has %d bytes, and the limit is %d", len(text), MaxLength)}
+	}
+	root, err := newParser(text, columns).parse()
+	if err != nil {
+		return Filter{}, err
+	}
+	return Filter{root}, nil
+}
+
+// SQL returns the filter as a condition that can stand beside AND, and adds its
+// values to params.
+func (f Filter) SQL(params *Params) string {
+	if f.root == nil {
+		return "true"
+	}
+	return f.root.sql(params)
+}
+
+// Columns returns the names of the table's columns that SQL reads, with repeats.
+func (f Filter) Columns() []string {
+	var names []string
+	f.rewrite(func(c comparison) comparison {
+		names = append(names, c.reads()...)
+		return c
+	})
+	return names
+}
+
+// InRollups reports whether the rollups have every column that the filter reads.
+func (f Filter) InRollups() bool {
+	all := true
+	f.rewrite(func(c comparison) comparison {
+		all = all && c.column.Rollup
+		return c
+	})
+	return all
+}
+
+// Reverse returns the filter for the same traffic going the other way.
+func (f Filter) Reverse(columns schemas.Columns) Filter {
+	return f.rewrite(func(c comparison) comparison {
+		c.column = Opposite(c.column, columns)
+		return c
+	})
+}
+
+func (f Filter) rewrite(change func(comparison) comparison) Filter {
+	if f.root == nil {
+		return f
+	}
+	return Filter{f.root.rewrite(change)}
+}
+
+// Opposite returns the column that holds for a reply what c holds for the
+// request: dst_as for src_as, out_if for in_if. A column without one is its own.
+func Opposite(c *schemas.Column, columns schemas.Columns) *schemas.Column {
+	side, rest, _ := strings.Cut(c.Name, "_")
+	other := map[string]string{"src": "dst", "dst": "src", "in": "out", "out": "in"}[side]
+	if found := columns.Find(other + "_" + rest); found != nil && found.Type == c.Type {
+		return found
+	}
+	return c
+}
+
+// Error is a mistake in a filter.
+type Error struct {
+	Message    string
+	Start, End int // its place, in characters from 0; End is past the last
+	text       string
+}
+
+func errorAt(text string, t token, format string, args ...any) *Error {
+	return &Error{
+		Message: fmt.Sprintf(format, args...),
+		Start:   utf8.RuneCountInString(text[:t.start]),
+		End:     utf8.RuneCountInString(text[:t.end]),
+		text:    text,
+	}
+}
+
+// Error gives the message, then the filter with the place marked below it.
+func (e *Error) Error() string {
+	if e.text == "" {
+		return e.Message
+	}
+	const margin = 36
+	text := []rune(e.text)
+	from, to := max(0, e.Start-margin), min(len(text), e.Start+2*margin)
+	excerpt := strings.Map(printable, string(text[from:to]))
+	marks := strings.Repeat(" ", e.Start-from) + strings.Repeat("^", max(1, min(e.End, to)-e.Start))
+	return fmt.Sprintf("%s\n  %s\n  %s", e.Message, excerpt, marks)
+}

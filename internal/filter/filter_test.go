@@ -1,0 +1,151 @@
+package filter
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+var columns, _ = schemas.FlowColumns([]schemas.CustomColumn{{Name: "interval", Kind: schemas.CustomNumber}}, nil)
+
+func inlined(f Filter) string {
+	var params Params
+	sql := f.SQL(&params)
+	return strings.ReplaceAll(params.Inline(sql), "`", "")
+}
+
+func TestSQL(t *testing.T) {
+	for text, want := range map[string]string{
+		" ": "true",
+		"in_if_boundary = External AND Dst_AS in (AS15169, 13335)": "(in_if_boundary = 'external' AND dst_as IN (15169, 13335))",
+		"proto=tcp or proto==17 and not DstPort<>080":              "(proto = 6 OR (proto = 17 AND NOT (NOT (dst_port = 80))))",
+		"(tos = 0x10 or reverse = TRUE) and interval >= 5":         "((tos = 16 OR reverse = true) AND interval >= 5)",
+
+		"src_addr in 10.1.2.3/8":       "(src_addr BETWEEN toIPv6('::ffff:10.0.0.0') AND toIPv6('::ffff:10.255.255.255'))",
+		"exporter != 2001:DB8::1":      "NOT (exporter = toIPv6('2001:db8::1'))",
+		"dst_prefix = 2001:db8::/127":  "((dst_addr BETWEEN toIPv6('2001:db8::') AND toIPv6('2001:db8::1')) AND dst_prefix_len = 127)",
+		`dst_prefix = ""`:              "dst_prefix_len < 0",
+		"dst_as_path has 174":          "has(dst_as_path, 174)",
+		"dst_as_path not has (1, 1.0)": "NOT ((has(dst_as_path, 1) OR has(dst_as_path, 65536)))",
+		"dst_as_path = '174 AS2'":      "dst_as_path = [174, 2]",
+		"dst_communities has 65000:01": "has(dst_communities, '65000:1')",
+		"src_country in (de, in)":      "src_country IN ('DE', 'IN')",
+		"src_mac = 0000.5E00.5301":     "src_mac = '00:00:5e:00:53:01'",
+		"in_if_name like et_0/*":       `in_if_name ILIKE 'et\\_0/%'`,
+		`site = “it's”`:                `site = 'it\'s'`,
+		`flow_end < "2026-01-02 3:04"`: "flow_end < '2026-01-02 03:04:00.000'",
+	} {
+		f, err := Parse(text, columns)
+		if err != nil {
+			t.Errorf("%s: %v", text, err)
+		} else if got := inlined(f); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestErrorsPointAtThePlace(t *testing.T) {
+	for _, tc := range []struct{ text, place, message string }{
+		{"site = é and dst_ass = 1", "dst_ass", "did you mean dst_as?"},
+		{"dst_port = 70000", "70000", "from 0 to 65535"},
+		{"proto = tpc", "tpc", "tcp"},
+		{"dst_as has 1", "has", "an operator for dst_as"},
+		{"dst_as not = 1", "=", "(in)"},
+		{"site = and proto = 6", "and", "a value for site"},
+		{"src_addr in 10.0.0.0/33", "10.0.0.0/33", "prefix"},
+		{"direction = up", "up", "ingress"},
+		{"dst_communities has 1:2:3", "1:2:3", "65000:1"},
+		{`site = "abc`, `"abc`, "never closed"},
+		{"(proto = 6", "", "the filter ends"},
+		{"proto in (6 17)", "17", `"," or ")"`},
+		{"proto = 6 tos = 1", "tos", `"and" or "or"`},
+		{strings.Repeat("(", MaxDepth+1) + "proto = 6", "proto", "nested more than 32"},
+		{strings.Repeat("not ", 4000), "not", "nested more than 32"},
+		{strings.Repeat(" ", MaxLength+1), "", "the limit is 16384"},
+	} {
+		_, err := Parse(tc.text, columns)
+		e, ok := errors.AsType[*Error](err)
+		if !ok {
+			t.Errorf("%.40s: error %v", tc.text, err)
+		} else if place := string([]rune(tc.text)[e.Start:e.End]); place != tc.place || !strings.Contains(e.Message, tc.message) {
+			t.Errorf("%.40s: %q at %q, want %q at %q", tc.text, e.Message, place, tc.message, tc.place)
+		}
+	}
+	_, err := Parse("proto = 6 and\tport = 1", columns)
+	if want := "\n  proto = 6 and port = 1\n                ^^^^"; !strings.HasSuffix(err.Error(), want) {
+		t.Errorf("got %s\nwant %s", err, want)
+	}
+}
+
+func TestReverseAndColumns(t *testing.T) {
+	f, _ := Parse("src_as = 1 and not out_if_name = a and dst_as_path has 2", columns)
+	if got, want := inlined(f.Reverse(columns)), "(dst_as = 1 AND NOT (in_if_name = 'a') AND has(dst_as_path, 2))"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	raw, _ := Parse("proto = 6 or dst_prefix in 10.0.0.0/8", columns)
+	if !f.InRollups() || raw.InRollups() || !slices.Equal(raw.Columns(), []string{"proto", "dst_addr", "dst_prefix_len"}) {
+		t.Errorf("in rollups: %v and %v; columns %v", f.InRollups(), raw.InRollups(), raw.Columns())
+	}
+}
+
+func TestComplete(t *testing.T) {
+	for _, tc := range []struct{ text, want, replaces, lookup string }{
+		{"DST_AS|", "dst_as dst_as_path", "DST_AS", ""},
+		{"proto = 6 and (bound|ry", "in_if_boundary out_if_boundary", "boundry", ""},
+		{"dst_as_path |", "not has = !=", "", ""},
+		{"dst_as_path not |", "has", "", ""},
+		{"in_if_boundary=e|", "external", "e", ""},
+		{"proto in (tcp, u|)", "udp", "u", ""},
+		{"(site = 'é' |", "and or )", "", ""},
+		{`site = "a b|`, "", `"a b`, "site"},
+		{"nothing = |", "", "", ""},
+	} {
+		before, after, _ := strings.Cut(tc.text, "|")
+		c := Complete(before+after, len([]rune(before)), columns)
+		var got []string
+		for _, s := range c.Suggestions {
+			got = append(got, s.Text)
+		}
+		replaces, lookup := string([]rune(before + after)[c.Start:c.End]), ""
+		if c.Lookup != nil {
+			lookup = c.Lookup.Name
+		}
+		if strings.Join(got, " ") != tc.want || replaces != tc.replaces || lookup != tc.lookup {
+			t.Errorf("%s: offers %q for %q, looks up %q", tc.text, got, replaces, lookup)
+		}
+	}
+}
+
+// FuzzParse checks that nothing typed reaches the SQL but as a parameter, and
+// that any text can be quoted.
+func FuzzParse(f *testing.F) {
+	f.Add("in_if_boundary = external and dst_as in (AS15169, 13335) and src_addr in ::/0 and dst_as_path has 174", 20)
+	f.Add(`not (site like "a\"'; --*" or dst_prefix != 10.0.0.0/8) and time > 1h`, 18)
+	words := regexp.MustCompile(`[^ (),\[\]` + "`]+")
+	keywords := strings.Fields("true AND OR NOT IN BETWEEN ILIKE has = < <= > >= 0 src_prefix_len dst_prefix_len")
+	f.Fuzz(func(t *testing.T, text string, cursor int) {
+		if c := Complete(text, cursor, columns); c.Start > c.End || c.End > len([]rune(text)) {
+			t.Fatalf("completion replaces %d to %d", c.Start, c.End)
+		}
+		if got := scan(Quote(text), 0); got.text != text {
+			t.Fatalf("%q is read back as %q", text, got.text)
+		}
+		parsed, err := Parse(text, columns)
+		if err != nil {
+			if strings.ContainsRune(err.Error(), '\x1b') {
+				t.Fatalf("the error could steer a terminal: %q", err)
+			}
+			return
+		}
+		sql := placeholder.ReplaceAllString(parsed.SQL(new(Params)), "")
+		for _, word := range words.FindAllString(sql, -1) {
+			if columns.Find(word) == nil && !slices.Contains(keywords, word) {
+				t.Fatalf("%q in %s", word, sql)
+			}
+		}
+	})
+}

@@ -1,0 +1,215 @@
+package filter
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// parser reads a filter by recursive descent.
+type parser struct {
+	text    string
+	columns schemas.Columns
+	next    token
+	depth   int
+
+	// What could have stood at the end of the text, once the parser is there.
+	// Completion offers it.
+	expected expectation
+}
+
+type expectation struct {
+	words  []string
+	column bool
+	value  *schemas.Column
+}
+
+func newParser(text string, columns schemas.Columns) *parser {
+	return &parser{text: text, columns: columns, next: scan(text, 0)}
+}
+
+func (p *parser) advance() token {
+	t := p.next
+	p.next = scan(p.text, t.end)
+	return t
+}
+
+// accept takes the next token if it is the keyword or symbol.
+func (p *parser) accept(s string) bool {
+	if p.next.kind == end {
+		p.expected.words = append(p.expected.words, s)
+	}
+	if !p.next.is(s) {
+		return false
+	}
+	p.advance()
+	return true
+}
+
+func (p *parser) unexpected(want string) *Error {
+	switch p.next.kind {
+	case end:
+		return errorAt(p.text, p.next, "expected %s, but the filter ends", want)
+	case unclosed:
+		return errorAt(p.text, p.next, "this quote is never closed")
+	}
+	return errorAt(p.text, p.next, "expected %s, not %.40q", want, p.next.text)
+}
+
+func (p *parser) parse() (node, *Error) {
+	if p.next.kind == end {
+		p.expected = expectation{column: true, words: []string{"not"}}
+		return nil, nil
+	}
+	root, err := p.filter()
+	if err == nil && p.next.kind != end {
+		return nil, p.unexpected(`"and" or "or"`)
+	}
+	return root, err
+}
+
+func (p *parser) filter() (node, *Error) {
+	return p.joined("or", func() (node, *Error) { return p.joined("and", p.factor) })
+}
+
+func (p *parser) joined(keyword string, operand func() (node, *Error)) (node, *Error) {
+	var operands []node
+	for more := true; more; more = p.accept(keyword) {
+		n, err := operand()
+		if err != nil {
+			return nil, err
+		}
+		operands = append(operands, n)
+	}
+	if len(operands) == 1 {
+		return operands[0], nil
+	}
+	return junction{strings.ToUpper(keyword), operands}, nil
+}
+
+func (p *parser) factor() (node, *Error) {
+	if p.depth > MaxDepth {
+		return nil, errorAt(p.text, p.next, "the filter is nested more than %d deep", MaxDepth)
+	}
+	p.depth++
+	defer func() { p.depth-- }()
+	switch {
+	case p.accept("not"):
+		n, err := p.factor()
+		return negation{n}, err
+	case p.accept("("):
+		n, err := p.filter()
+		if err == nil && !p.accept(")") {
+			return nil, p.unexpected(`"and", "or" or ")"`)
+		}
+		return n, err
+	}
+	return p.comparison()
+}
+
+func (p *parser) comparison() (node, *Error) {
+	if p.next.kind != word {
+		p.expected.column = p.next.kind == end
+		return nil, p.unexpected("a column")
+	}
+	name := p.advance()
+	column, unknown := FindColumn(name.text, p.columns)
+	if unknown != nil {
+		return nil, errorAt(p.text, name, "%v", unknown)
+	}
+	operator, err := p.operator(column)
+	if err != nil {
+		return nil, err
+	}
+	c := comparison{column: column, operator: strings.TrimPrefix(operator, "not ")}
+	if operator == "!=" {
+		c.operator = "="
+	}
+	if c.values, err = p.values(c); err != nil {
+		return nil, err
+	}
+	if c.operator != operator {
+		return negation{c}, nil
+	}
+	return c, nil
+}
+
+var wordOperators = []string{"in", "has", "like"}
+
+// operators lists what can follow a column, without the forms that start with "not".
+func operators(c *schemas.Column) []string {
+	switch c.Kind {
+	case schemas.KindNumber:
+		return []string{"=", "!=", "in", "<", "<=", ">", ">="}
+	case schemas.KindTime:
+		return []string{"<", "<=", ">", ">="}
+	case schemas.KindText:
+		return []string{"=", "!=", "in", "like"}
+	case schemas.KindNumberList, schemas.KindTextList:
+		return []string{"has", "=", "!="}
+	}
+	return []string{"=", "!=", "in"}
+}
+
+func (p *parser) operator(column *schemas.Column) (string, *Error) {
+	allowed, not := operators(column), ""
+	if column.Kind != schemas.KindTime && p.accept("not") {
+		allowed, not = slices.DeleteFunc(allowed, func(s string) bool { return !slices.Contains(wordOperators, s) }), "not "
+	}
+	if usual, ok := map[string]string{"==": "=", "<>": "!="}[p.next.text]; ok {
+		p.next.text = usual
+	}
+	for _, operator := range allowed {
+		if p.accept(operator) {
+			return not + operator, nil
+		}
+	}
+	return "", p.unexpected(fmt.Sprintf("an operator for %s (%s)", column.Name, strings.Join(allowed, ", ")))
+}
+
+func (p *parser) values(c comparison) ([]value, *Error) {
+	list := slices.Contains(wordOperators, c.operator) && p.accept("(")
+	var values []value
+	for more := true; more; more = list && p.accept(",") {
+		if p.next.kind != quoted && (p.next.kind != word || isKeyword(p.next.text)) {
+			if p.next.kind == end {
+				p.expected.value = c.column
+			}
+			return nil, p.unexpected("a value for " + c.column.Name)
+		}
+		t := p.advance()
+		v, err := readValue(c.column, c.operator, t.text)
+		if err != nil {
+			return nil, errorAt(p.text, t, "%v", err)
+		}
+		values = append(values, v)
+	}
+	if list && !p.accept(")") {
+		return nil, p.unexpected(`"," or ")"`)
+	}
+	return values, nil
+}
+
+// FindColumn returns the column with that name, in any letter case and with or
+// without its underscores. Its error suggests the nearest name.
+func FindColumn(name string, columns schemas.Columns) (*schemas.Column, error) {
+	if c := columns.Find(name); c != nil {
+		return c, nil
+	}
+	plain := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, "_", "")) }
+	typed := plain(fmt.Sprintf("%.64s", name))
+	distance := func(c schemas.Column) int { return levenshtein.ComputeDistance(typed, plain(c.Name)) }
+	nearest := slices.MinFunc(columns, func(a, b schemas.Column) int { return cmp.Compare(distance(a), distance(b)) })
+	switch d := distance(nearest); {
+	case d == 0:
+		return columns.Find(nearest.Name), nil
+	case d <= 3:
+		return nil, fmt.Errorf("there is no column %.40q; did you mean %s?", name, nearest.Name)
+	}
+	return nil, fmt.Errorf("there is no column %.40q", name)
+}
