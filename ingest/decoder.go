@@ -32,11 +32,13 @@ type DecoderLimits struct {
 func DefaultDecoderLimits() DecoderLimits { return DecoderLimits(flow.DefaultLimits) }
 
 // ExporterOptions change how the exporters of one subnet are read. A longer
-// subnet inherits the fields that it leaves zero.
+// subnet inherits the fields that it leaves zero. Among equal subnets, one with
+// a site wins, and then the one listed first.
 //
 // The identity fields go by the UDP source. The others go by the identity.
 type ExporterOptions struct {
 	Subnet netip.Prefix // the zero Prefix matches every exporter
+	Site   string       // empty matches every site
 
 	Identity         netip.Addr // a fixed identity for these senders
 	ReportedIdentity bool       // identity is the sFlow agent address, or IE 130 or 131

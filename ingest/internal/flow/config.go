@@ -30,6 +30,7 @@ var DefaultLimits = Limits{
 // Options change how the exporters of one subnet are read.
 type Options struct {
 	Subnet netip.Prefix
+	Site   string
 
 	Identity         netip.Addr
 	ReportedIdentity bool

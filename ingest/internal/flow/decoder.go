@@ -17,7 +17,7 @@ var be = binary.BigEndian
 type Decoder struct {
 	limits  Limits
 	custom  []schemas.CustomColumn
-	options []Options // shortest subnet first
+	options []Options // each overrides those before it
 	report  func(Problem)
 
 	state

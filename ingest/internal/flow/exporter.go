@@ -105,7 +105,10 @@ func (e *exporter) reportsIdentity() bool {
 // SetOptions replaces the per-exporter options.
 func (d *Decoder) SetOptions(options []Options) {
 	d.options = slices.Clone(options)
-	slices.SortStableFunc(d.options, func(a, b Options) int { return a.Subnet.Bits() - b.Subnet.Bits() })
+	slices.Reverse(d.options)
+	slices.SortStableFunc(d.options, func(a, b Options) int {
+		return cmp.Or(a.Subnet.Bits()-b.Subnet.Bits(), len(a.Site)-len(b.Site))
+	})
 	for _, e := range d.exporters {
 		e.configure(d.options)
 	}
@@ -115,7 +118,7 @@ func (e *exporter) configure(options []Options) {
 	var sum Options
 	var t packet.Tunnels
 	for _, o := range options {
-		if o.Subnet.IsValid() && !o.Subnet.Contains(e.addr) {
+		if o.Subnet.IsValid() && !o.Subnet.Contains(e.addr) || o.Site != "" && o.Site != e.site {
 			continue
 		}
 		if o.Identity.IsValid() || o.ReportedIdentity {
