@@ -1,0 +1,269 @@
+package overlay
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirflow/weir/overlay/internal/routing"
+	"github.com/weirflow/weir/overlay/internal/wire"
+)
+
+const (
+	tick        = 100 * time.Millisecond
+	closeGrace  = time.Second // for links to send what is queued
+	advertFrame = 1 << 20
+	maxEvents   = 1 << 16 // that wait for OnEvent
+)
+
+// Node is one member of a mesh. Its methods are safe for concurrent use.
+//
+// Locks are taken in this order: a producer's, stream's or store's own, then
+// Node.mu, then sender.mu.
+type Node struct {
+	config   Config
+	hello    wire.Hello
+	listener net.Listener
+	ctx      context.Context // ends when Close begins
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup
+	out      sender
+	counts   counters
+	started  time.Time
+	view     atomic.Pointer[routing.View]
+	handlers atomic.Pointer[[]*subscription]
+	changed  signal // the view
+
+	mu        sync.Mutex
+	table     *routing.Table
+	links     map[string]*link
+	dialers   map[string]*dialer
+	endpoints map[address]endpoint
+	consumes  []string
+	offers    []string
+	events    []Event
+	contested time.Time // when that was last logged
+}
+
+// Start makes a node, binds its address and dials its peers. Close it when done.
+func Start(config Config) (*Node, error) {
+	config, err := config.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	started := time.Now()
+	incarnation := uint64(started.UnixNano())
+	n := &Node{
+		config: config, started: started,
+		hello: wire.Hello{Lowest: wire.Version, Highest: wire.Version, ID: config.ID, Incarnation: incarnation, Forwards: !config.Leaf},
+		table: routing.New(config.ID, incarnation, !config.Leaf),
+		links: map[string]*link{}, dialers: map[string]*dialer{}, endpoints: map[address]endpoint{},
+	}
+	if config.Listen != "" {
+		if n.listener, err = net.Listen("tcp", config.Listen); err != nil {
+			return nil, fmt.Errorf("overlay: %w", err)
+		}
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.handlers.Store(new([]*subscription))
+	n.view.Store(n.table.View())
+	n.out.limit, n.out.counts = config.LinkQueue, &n.counts
+	n.out.reroute(n.table.View(), nil)
+	n.tasks.Go(n.keepTime)
+	if n.listener != nil {
+		n.tasks.Go(n.accept)
+	}
+	n.SetPeers(config.Peers...)
+	return n, nil
+}
+
+// ID returns the node's id.
+func (n *Node) ID() string { return n.config.ID }
+
+// Addr returns the address that the node listens on, or "".
+func (n *Node) Addr() string {
+	if n.listener == nil {
+		return ""
+	}
+	return n.listener.Addr().String()
+}
+
+// Close sends what is queued, for up to a second, and leaves the mesh.
+func (n *Node) Close() {
+	n.mu.Lock()
+	n.cancel()
+	for _, l := range n.links {
+		n.out.finish(l, wire.Drop{Code: wire.DropLeaving, Reason: "shutting down"})
+	}
+	n.mu.Unlock()
+	n.out.close()
+	if n.listener != nil {
+		n.listener.Close()
+	}
+	n.tasks.Wait()
+}
+
+// keepTime drives every state machine, and hands out the events.
+func (n *Node) keepTime() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for {
+		changed := n.changed.wait()
+		n.notify()
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-changed:
+		case <-ticker.C:
+			n.tick()
+		}
+	}
+}
+
+func (n *Node) tick() {
+	n.mu.Lock()
+	n.table.Tick()
+	n.settle()
+	for _, l := range n.links {
+		l.tick()
+	}
+	endpoints := slices.Collect(maps.Values(n.endpoints))
+	n.mu.Unlock()
+	for _, e := range endpoints {
+		e.tick()
+	}
+}
+
+func (n *Node) notify() {
+	n.mu.Lock()
+	events := n.events
+	n.events = nil
+	n.mu.Unlock()
+	for _, e := range events {
+		n.config.OnEvent(e)
+	}
+}
+
+// settle does what the table asks for. The caller holds n.mu.
+func (n *Node) settle() {
+	out := n.table.Flush()
+	for peer, adverts := range out.Sends {
+		if l := n.links[peer]; l != nil {
+			n.sendAdverts(l, adverts)
+		}
+	}
+	if out.Contested && time.Since(n.contested) > 10*time.Second {
+		n.contested = time.Now()
+		n.config.Log.Warn("the mesh has newer adverts under this node's id: another node has it too, or the clock went back", "id", n.ID())
+	}
+	for _, e := range out.Events {
+		if n.config.OnEvent != nil && len(n.events) < maxEvents {
+			n.events = append(n.events, Event{time.Now(), EventKind(e.Kind), e.Node, e.Reason})
+		}
+	}
+	if view := n.table.View(); view != n.view.Load() {
+		n.out.reroute(view, maps.Clone(n.links))
+		n.view.Store(view)
+		n.changed.fire()
+	}
+}
+
+func (n *Node) sendAdverts(l *link, adverts []*routing.Advert) {
+	for len(adverts) > 0 {
+		frame := wire.Begin(nil, wire.TypeAdverts)
+		for ; len(adverts) > 0 && len(frame) < advertFrame; adverts = adverts[1:] {
+			frame = adverts[0].Append(frame)
+		}
+		n.out.control(l, wire.Finish(frame))
+	}
+}
+
+// advertise tells the mesh what the node now wants and offers. The caller holds n.mu.
+func (n *Node) advertise() error {
+	var prefixes []string
+	for _, s := range *n.handlers.Load() {
+		prefixes = append(prefixes, s.prefix)
+	}
+	interests := routing.Interests{Filter: routing.NewFilter(prefixes...), Consumes: slices.Clone(n.consumes), Offers: slices.Clone(n.offers)}
+	if max(len(interests.Filter), len(interests.Consumes), len(interests.Offers)) > routing.MaxNames {
+		return fmt.Errorf("overlay: a node may have at most %d subscriptions, and as many channels", routing.MaxNames)
+	}
+	n.table.SetInterests(interests)
+	n.settle()
+	return nil
+}
+
+// declare adds a name to one of the node's lists until the returned function is called.
+func (n *Node) declare(list *[]string, name string) (withdraw func(), err error) {
+	remove := func() {
+		i := slices.Index(*list, name)
+		*list = slices.Delete(*list, i, i+1)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	*list = append(*list, name)
+	if err := n.advertise(); err != nil {
+		remove()
+		return nil, err
+	}
+	return sync.OnceFunc(func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		remove()
+		_ = n.advertise() // a shorter list is within the limit
+	}), nil
+}
+
+// sleep waits for wake, which may be nil, and says if something else ended the wait.
+func (n *Node) sleep(ctx context.Context, wake <-chan struct{}) error {
+	select {
+	case <-wake:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-n.ctx.Done():
+		return ErrClosed
+	}
+}
+
+// await returns once done, which it calls after each firing of s, is true.
+func (n *Node) await(ctx context.Context, s *signal, done func() bool) error {
+	for {
+		wake := s.wait()
+		if done() {
+			return nil
+		}
+		if err := n.sleep(ctx, wake); err != nil {
+			return err
+		}
+	}
+}
+
+// signal wakes all who wait for a change. Call wait before checking the state.
+type signal struct {
+	mu sync.Mutex
+	c  chan struct{}
+}
+
+func (s *signal) wait() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.c == nil {
+		s.c = make(chan struct{})
+	}
+	return s.c
+}
+
+func (s *signal) fire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.c != nil {
+		close(s.c)
+		s.c = nil
+	}
+}

@@ -1,0 +1,328 @@
+package overlay
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weirflow/weir/overlay/internal/routing"
+	"github.com/weirflow/weir/overlay/internal/wire"
+)
+
+// maxCached bounds each cache of routes and topics. A full one starts again.
+const maxCached = 1 << 16
+
+// A link sends from its lanes in this order, so that no backlog of data delays
+// a revocation, an ACK or a store.
+const (
+	laneControl = iota
+	laneUrgent
+	laneBulk
+	lanes
+)
+
+var laneTypes = [lanes]wire.Type{laneUrgent: wire.TypeUrgent, laneBulk: wire.TypeBatch}
+
+// lane is the frames that wait, and then the batch that is still being filled.
+// The writer takes that batch as soon as it is free, so batches grow with load
+// and no message waits for a timer.
+type lane struct {
+	frames []*wire.Buffer
+	bytes  int
+	open   wire.Builder
+}
+
+func (l *lane) push(frame *wire.Buffer) {
+	l.frames = append(l.frames, frame)
+	l.bytes += cap(frame.B)
+}
+
+// queue is what waits for one link.
+type queue struct {
+	lanes   [lanes]lane
+	wake    chan struct{}
+	idle    bool   // the writer waits for wake
+	last    []byte // the drop frame that follows all else
+	stopped bool   // nothing more is coming
+}
+
+func (q *queue) rouse() {
+	if q.idle {
+		q.idle = false
+		q.wake <- struct{}{}
+	}
+}
+
+// target is one link of a route, with its entries in that link's batches.
+type target struct {
+	link  *link
+	path  *wire.Entry
+	topic wire.Entry
+}
+
+// route is the links that the messages of one topic leave by.
+type route struct {
+	topic   string
+	targets []target
+}
+
+type pathKey struct {
+	lane  int
+	route string
+}
+
+// sender owns the queues of all links and the routes into them.
+type sender struct {
+	limit  int
+	counts *counters
+	room   signal // a full queue has shrunk, or the routes have changed
+
+	mu      sync.Mutex
+	closed  bool
+	view    *routing.View
+	links   map[string]*link
+	latest  *route            // spares a run of one topic the lookup
+	topics  map[string]*route // to a topic's subscribers
+	directs map[string]*route // to named nodes
+	paths   map[pathKey]*wire.Entry
+}
+
+// Publish sends a message to every node that subscribes to its topic. It
+// copies the payload, and returns before the message has left.
+//
+// It waits only while all the links that the message takes are full. If some
+// have room, the message is dropped for the others, so that a slow node delays
+// nobody else. Use a channel where nothing may be lost.
+func (n *Node) Publish(ctx context.Context, topic string, payload []byte) error {
+	if len(payload) > MaxPayload {
+		return tooLarge(payload, MaxPayload)
+	}
+	s := &n.out
+	for {
+		s.mu.Lock()
+		r := s.latest
+		if r == nil || r.topic != topic {
+			if r = s.topics[topic]; r == nil {
+				var err error
+				if r, err = s.routeTopic(topic); err != nil {
+					s.mu.Unlock()
+					return err
+				}
+			}
+			s.latest = r
+		}
+		if s.put(r, laneBulk, nil, payload) {
+			s.mu.Unlock()
+			return nil
+		}
+		room := s.room.wait()
+		s.mu.Unlock()
+		if err := n.sleep(ctx, room); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *sender) routeTopic(topic string) (*route, error) {
+	if s.closed {
+		return nil, ErrClosed
+	}
+	if err := checkName(topic); err != nil {
+		return nil, err
+	}
+	r := s.route(strings.Clone(topic), laneBulk, s.view.Subscribers(topic))
+	s.topics[r.topic] = r
+	return r, nil
+}
+
+func (s *sender) route(topic string, lane int, receivers []string) *route {
+	if len(s.topics)+len(s.directs) >= maxCached {
+		s.forget()
+	}
+	r := &route{topic: topic}
+	for _, tree := range s.view.Trees(receivers) {
+		key := pathKey{lane, wire.Route{Trail: []string{s.view.Self}, Tree: tree}.Encode()}
+		if s.paths[key] == nil {
+			s.paths[key] = &wire.Entry{Text: key.route}
+		}
+		r.targets = append(r.targets, target{s.links[tree.ID], s.paths[key], wire.Entry{Text: topic}})
+	}
+	return r
+}
+
+// put adds a message to the open batch of each link of a route. It returns
+// false, and has done nothing, if all of them are full.
+func (s *sender) put(r *route, which int, head, payload []byte) bool {
+	full, size := 0, len(head)+len(payload)
+	for i := range r.targets {
+		t := &r.targets[i]
+		lane := &t.link.lanes[which]
+		if lane.bytes >= s.limit {
+			full++
+			continue
+		}
+		if !lane.open.Fits(size) {
+			lane.push(lane.open.Seal(laneTypes[which]))
+		}
+		space := lane.open.Add(t.path, &t.topic, size)
+		if head != nil {
+			space = space[copy(space, head):]
+		}
+		copy(space, payload)
+		t.link.rouse()
+	}
+	if full > 0 && full < len(r.targets) {
+		s.counts.queueFull.Add(uint64(full))
+	}
+	return full == 0 || full < len(r.targets)
+}
+
+// direct sends a message to named nodes. It never waits: its callers resend.
+func (s *sender) direct(to []string, topic string, lane int, head, payload []byte) {
+	key := string(rune(lane)) + strings.Join(to, " ") + topic // which starts with a zero byte
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.directs[key]
+	if r == nil {
+		r = s.route(topic, lane, to)
+		s.directs[key] = r
+	}
+	if len(r.targets) == 0 {
+		s.counts.noPath.Add(1)
+	} else if !s.put(r, lane, head, payload) {
+		s.counts.queueFull.Add(1)
+	}
+}
+
+// forward queues a batch of some messages for a neighbour. It never waits,
+// since that would stall all else that arrives over the same link.
+func (s *sender) forward(to string, frame *wire.Buffer, messages int) {
+	which := laneBulk
+	if wire.Type(frame.B[0]) == wire.TypeUrgent {
+		which = laneUrgent
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch l := s.links[to]; {
+	case l == nil:
+		s.counts.noPath.Add(uint64(messages))
+		frame.Free()
+	case l.lanes[which].bytes >= s.limit:
+		s.counts.queueFull.Add(uint64(messages))
+		frame.Free()
+	default:
+		s.counts.forwarded.Add(uint64(messages))
+		lane := &l.lanes[which]
+		lane.push(frame)
+		l.rouse()
+	}
+}
+
+// control queues a frame that must not be lost. A link that cannot take it is closed.
+func (s *sender) control(l *link, frame []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l.lanes[laneControl].bytes >= max(s.limit, 2*wire.MaxBody) {
+		l.abort(errors.New("the peer does not read its control frames"))
+		return
+	}
+	l.lanes[laneControl].push(&wire.Buffer{B: frame})
+	l.rouse()
+}
+
+// next waits for a link's next frame. It returns nil after the last.
+func (s *sender) next(l *link) *wire.Buffer {
+	for {
+		s.mu.Lock()
+		frame := s.pop(l)
+		idle := frame == nil && !l.stopped
+		l.idle = idle
+		s.mu.Unlock()
+		if !idle {
+			return frame
+		}
+		<-l.wake
+	}
+}
+
+func (s *sender) pop(l *link) (frame *wire.Buffer) {
+	for which := range l.lanes {
+		lane := &l.lanes[which]
+		if len(lane.frames) == 0 && lane.open.Empty() {
+			continue
+		}
+		if len(lane.frames) == 0 {
+			return lane.open.Seal(laneTypes[which])
+		}
+		if lane.bytes >= s.limit {
+			s.room.fire()
+		}
+		frame, lane.frames[0] = lane.frames[0], nil
+		lane.frames, lane.bytes = lane.frames[1:], lane.bytes-cap(frame.B)
+		return frame
+	}
+	if l.last != nil {
+		frame, l.last = &wire.Buffer{B: l.last}, nil
+	}
+	return frame
+}
+
+// finish has a link send what is queued and then a drop, within closeGrace.
+func (s *sender) finish(l *link, drop wire.Drop) {
+	l.blame(errLeaving)
+	_ = l.socket.SetDeadline(time.Now().Add(closeGrace)) // fails only if it is closed already
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.last, l.stopped = drop.Frame(), true
+	l.rouse()
+}
+
+// stop lets a link's writer end once its queue is empty.
+func (s *sender) stop(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.stopped = true
+	l.rouse()
+}
+
+// discard empties the data lanes of a link that has ended, and counts the loss.
+func (s *sender) discard(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var batch wire.Batch
+	for which := laneUrgent; which < lanes; which++ {
+		lane := &l.lanes[which]
+		if !lane.open.Empty() {
+			lane.push(lane.open.Seal(laneTypes[which]))
+		}
+		for _, frame := range lane.frames {
+			if batch.Parse(frame.B) == nil {
+				s.counts.noPath.Add(uint64(batch.Messages()))
+			}
+			frame.Free()
+		}
+		lane.frames, lane.bytes = nil, 0
+	}
+}
+
+// reroute takes a new view, and the links that it was computed from.
+func (s *sender) reroute(view *routing.View, links map[string]*link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.view, s.links = view, links
+	s.forget()
+	s.room.fire()
+}
+
+func (s *sender) forget() {
+	s.latest, s.topics, s.directs, s.paths = nil, map[string]*route{}, map[string]*route{}, map[pathKey]*wire.Entry{}
+}
+
+func (s *sender) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	s.forget()
+}

@@ -1,0 +1,142 @@
+package overlay
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirflow/weir/overlay/internal/channel"
+)
+
+const (
+	maxRequest  = 1 << 20
+	rejoinPause = 2 * tick
+)
+
+// Stream is the receiving end of one producer's channel.
+type Stream struct {
+	Producer string // its node id
+	Channel  string
+
+	node    *Node
+	changed signal
+	mu      sync.Mutex
+	machine *channel.Consumer // nil until Join
+}
+
+// Consume calls handle, on a goroutine of its own, for each channel that another
+// node offers under the prefix. If handle returns while the channel is on offer,
+// it is called again with a new stream. Consume returns when ctx has ended and
+// every handle has returned.
+//
+// The empty prefix leaves out channels that start with "$". A node joins a
+// channel once, so if two prefixes cover it, only one call gets it.
+func (n *Node) Consume(ctx context.Context, prefix string, handle func(context.Context, *Stream)) error {
+	if err := checkName(prefix); err != nil {
+		return err
+	}
+	withdraw, err := n.declare(&n.consumes, prefix)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var streams sync.WaitGroup
+	defer streams.Wait()
+	defer cancel()
+	defer withdraw()
+	return n.await(ctx, &n.changed, func() bool {
+		view := n.view.Load()
+		for _, id := range view.Order[1:] {
+			for _, name := range view.Nodes[id].Offers {
+				if !covers(prefix, name) || checkName(name) != nil {
+					continue
+				}
+				if s := (&Stream{Producer: id, Channel: name, node: n}); n.attach(s.address(), s) {
+					streams.Go(func() { s.serve(ctx, handle) })
+				}
+			}
+		}
+		return false
+	})
+}
+
+func (s *Stream) address() address { return address{toConsumer + s.Channel, s.Producer} }
+
+func (s *Stream) serve(ctx context.Context, handle func(context.Context, *Stream)) {
+	handle(ctx, s)
+	s.update((*channel.Consumer).Leave)
+	rest(ctx, rejoinPause)
+	s.node.detach(s.address(), s)
+	s.node.changed.fire()
+}
+
+// update runs a step of the state machine, and sends what comes of it.
+func (s *Stream) update(step func(*channel.Consumer)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.machine != nil {
+		step(s.machine)
+		s.node.transmit(toProducer+s.Channel, laneUrgent, s.machine.Drain())
+	}
+}
+
+func (s *Stream) receive(_ string, m channel.Message) {
+	s.update(func(c *channel.Consumer) { c.Receive(m) })
+	s.changed.fire()
+}
+
+func (s *Stream) tick() {
+	producer := s.node.view.Load().Nodes[s.Producer]
+	withdrawn := producer != nil && producer.Known && !slices.Contains(producer.Offers, s.Channel)
+	s.update(func(c *channel.Consumer) {
+		if c.Tick(); withdrawn {
+			c.Leave()
+		}
+		if c.Broken() {
+			s.changed.fire()
+		}
+	})
+}
+
+// Join joins the channel with a request of up to 1 MiB, such as where to resume.
+// Without a call of Join, the first Receive joins with an empty one.
+func (s *Stream) Join(request []byte) error {
+	if len(request) > maxRequest {
+		return tooLarge(request, maxRequest)
+	}
+	s.mu.Lock()
+	if n := s.node; s.machine == nil {
+		s.machine = channel.NewConsumer(n.ID(), s.Producer, n.nonce(), n.config.Window, bytes.Clone(request))
+	}
+	s.mu.Unlock()
+	s.update(func(*channel.Consumer) {})
+	return nil
+}
+
+// nonce is greater than those of this node's earlier attachments, in an earlier
+// process too, and steady while the wall clock is set back.
+func (n *Node) nonce() uint64 { return uint64(n.started.UnixNano() + int64(time.Since(n.started))) }
+
+// Receive waits for events, and returns all that are next in order. It first
+// acknowledges those of the call before. It returns [ErrBroken] once the
+// producer has closed, restarted, dropped this node, or been silent for 50 s.
+func (s *Stream) Receive(ctx context.Context) (events [][]byte, err error) {
+	if err := s.Join(nil); err != nil {
+		return nil, err
+	}
+	s.Ack()
+	var broken bool
+	err = s.node.await(ctx, &s.changed, func() bool {
+		s.update(func(c *channel.Consumer) { events, broken = c.Take(), c.Broken() })
+		return broken || len(events) > 0
+	})
+	if err == nil && len(events) == 0 {
+		err = ErrBroken
+	}
+	return events, err
+}
+
+// Ack acknowledges the events received so far, without waiting for more.
+func (s *Stream) Ack() { s.update((*channel.Consumer).Ack) }
