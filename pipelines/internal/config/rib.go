@@ -1,12 +1,71 @@
 package config
 
-import "time"
+import (
+	"errors"
+	"net/netip"
+	"time"
+)
 
 // RIB sets which routes are kept, and for how long.
 type RIB struct {
-	CheckpointInterval time.Duration `koanf:"checkpoint_interval" doc:"How often each router's routes are saved to Kafka."`
+	Kinds           []string      `koanf:"kinds" doc:"The views to keep: loc, adj-in-post, adj-in-pre, adj-out-post and adj-out-pre. Empty means all. Adj-RIB-Out goes only to weir.routes."`
+	RDs             []RD          `koanf:"rds" doc:"The route distinguishers to keep, where 0:0 is the global table. Empty means all."`
+	KeepASPaths     bool          `koanf:"keep_as_paths" doc:"Keep whole AS paths in memory. Without them a flow's path is only its origin AS."`
+	KeepCommunities bool          `koanf:"keep_communities" doc:"Keep communities and large communities in memory."`
+	Aliases         []RouterAlias `koanf:"aliases" doc:"Exporters whose BMP router cannot be found by address or name."`
+	AddPath         []AddPath     `koanf:"add_path" doc:"Routers whose Peer Up messages are wrong about ADD-PATH."`
+
+	Grace              time.Duration `koanf:"grace" doc:"How long a router's routes serve flows after its BMP session ends."`
+	Settle             time.Duration `koanf:"settle" doc:"How long the routes of a router's earlier session outlast the start of the next, where no End-of-RIB ends them."`
+	SessionTimeout     time.Duration `koanf:"session_timeout" doc:"A session whose collector writes nothing for this long counts as ended."`
+	CheckpointInterval time.Duration `koanf:"checkpoint_interval" doc:"How often the routes are saved to Kafka."`
+	MemoryLimit        Size          `koanf:"memory_limit" doc:"Past this size the RIB gives up the history that waiting flows need. It never gives up present routes."`
+	MaxRoutes          int           `koanf:"max_routes" doc:"The most routes that one router may have."`
 }
 
-func defaultRIB() RIB { return RIB{CheckpointInterval: time.Hour} }
+// RouterAlias ties an exporter to a BMP router.
+type RouterAlias struct {
+	Exporter   netip.Addr `koanf:"exporter" doc:"The exporter's address."`
+	Site       string     `koanf:"site" doc:"The exporter's site. Empty means any."`
+	Router     netip.Addr `koanf:"router" doc:"The source address of the router's BMP session."`
+	RouterSite string     `koanf:"router_site" doc:"The router's site. Empty means the exporter's."`
+}
 
-func (r *RIB) validate() error { return positive("rib.checkpoint_interval", r.CheckpointInterval) }
+// AddPath overrides what routers negotiated.
+type AddPath struct {
+	Subnet Subnet `koanf:"subnet" doc:"The routers' address or prefix. Empty means all. The first entry that fits holds."`
+	Mode   string `koanf:"mode" doc:"always or never: whether prefixes carry path identifiers. auto follows Peer Up."`
+}
+
+func defaultRIB() RIB {
+	return RIB{
+		KeepASPaths:        true,
+		KeepCommunities:    true,
+		Grace:              5 * time.Minute,
+		Settle:             5 * time.Minute,
+		SessionTimeout:     time.Minute,
+		CheckpointInterval: time.Hour,
+		MemoryLimit:        4 << 30,
+		MaxRoutes:          50_000_000,
+	}
+}
+
+func (r *RIB) validate() error {
+	return errors.Join(
+		someOf("rib.kinds", r.Kinds, "loc", "adj-in-post", "adj-in-pre", "adj-out-post", "adj-out-pre"),
+		each("rib.aliases", r.Aliases, func(a *RouterAlias, key string) error {
+			a.Exporter, a.Router = a.Exporter.Unmap(), a.Router.Unmap()
+			return require(a.Exporter.IsValid() && a.Router.IsValid(), key, "give exporter and router")
+		}),
+		each("rib.add_path", r.AddPath, func(a *AddPath, key string) error {
+			return oneOf(key+".mode", &a.Mode, "always", "never", "auto")
+		}),
+		require(r.Grace >= 0, "rib.grace", "must not be negative"),
+		positive("rib.settle", r.Settle),
+		require(r.SessionTimeout >= 10*time.Second, "rib.session_timeout",
+			"%v must be at least 10s, since a quiet session is marked every 5s", r.SessionTimeout),
+		require(r.CheckpointInterval >= time.Second, "rib.checkpoint_interval", "%v must be at least 1s", r.CheckpointInterval),
+		positive("rib.memory_limit", r.MemoryLimit),
+		positive("rib.max_routes", r.MaxRoutes),
+	)
+}
