@@ -1,5 +1,76 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
 
-func (*app) queryCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+// maxSQL is ClickHouse's own default limit on a statement.
+const maxSQL = 256 << 10
+
+func (a *app) queryCommands() []*cobra.Command {
+	return []*cobra.Command{a.queryCommand(), {
+		Use:                engine.ChildCommand + " LIBRARY ARGUMENT...",
+		Short:              "Be the embedded ClickHouse's process",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		Args:               cobra.MinimumNArgs(2),
+		RunE:               func(_ *cobra.Command, args []string) error { return engine.RunChild(args) },
+	}}
+}
+
+func (a *app) queryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "query [SQL]",
+		Short: "Run SQL in ClickHouse",
+		Long:  "Run one SQL statement in Weir's database. With no SQL, or with -, read it from standard input.",
+		Example: `  weir query "SELECT dst_as, sum(bytes) AS total FROM flows_1m GROUP BY dst_as ORDER BY total DESC LIMIT 10"
+  weir query --format csv < report.sql`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	format := output.Flag(cmd.Flags())
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
+		sql, err := readSQL(cmd.InOrStdin(), args)
+		if err != nil {
+			return err
+		}
+		store, err := clickhouse.Open(cmd.Context(), env)
+		if err != nil {
+			return err
+		}
+		defer store.Close()
+		return store.Print(cmd.Context(), cmd.OutOrStdout(), *format, sql)
+	})
+	return cmd
+}
+
+func readSQL(stdin io.Reader, args []string) (string, error) {
+	var sql string
+	if len(args) == 1 && args[0] != "-" {
+		sql = args[0]
+	} else if file, ok := stdin.(*os.File); len(args) == 1 || !ok || !term.IsTerminal(int(file.Fd())) {
+		text, err := io.ReadAll(io.LimitReader(stdin, maxSQL+1))
+		if err != nil {
+			return "", fmt.Errorf("reading SQL: %w", err)
+		}
+		sql = strings.TrimPrefix(string(text), "\ufeff")
+	}
+	switch {
+	case len(sql) > maxSQL:
+		return "", usagef("the SQL is longer than %d KiB", maxSQL>>10)
+	case strings.TrimSpace(sql) == "":
+		return "", usageError{errors.New(`give SQL as an argument or on standard input, such as: weir query "SELECT count() FROM flows"`)}
+	}
+	return sql, nil
+}

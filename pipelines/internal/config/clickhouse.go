@@ -1,14 +1,84 @@
 package config
 
-// ClickHouse says where ClickHouse is.
+import (
+	"errors"
+	"regexp"
+	"time"
+)
+
+// ClickHouse says where ClickHouse is, and how long it keeps rows.
 type ClickHouse struct {
-	Addresses      []string `koanf:"addresses" doc:"Servers, as host:port of the native protocol. Empty means the embedded engine."`
-	EmbeddedListen string   `koanf:"embedded_listen" doc:"Where the embedded engine listens."`
-	Database       string   `koanf:"database" doc:"The database that holds the tables."`
+	Addresses      []string  `koanf:"addresses" doc:"Servers, as host:port of the native protocol, tried in order. Empty means the embedded engine."`
+	EmbeddedListen string    `koanf:"embedded_listen" doc:"Where the embedded engine listens. It has no password, so this must be a loopback address."`
+	EmbeddedBinary string    `koanf:"embedded_binary" doc:"A clickhouse program, 26.7 or later, to run as the embedded engine. Empty takes one from PATH, or else fetches chDB."`
+	Database       string    `koanf:"database" doc:"The database that holds the tables."`
+	Username       string    `koanf:"username" doc:"The ClickHouse user."`
+	Password       Secret    `koanf:"password" doc:"That user's password."`
+	TLS            TLS       `koanf:"tls"`
+	Compression    string    `koanf:"compression" doc:"none or lz4. lz4 spends a worker's time to send fewer bytes to ClickHouse."`
+	Cluster        string    `koanf:"cluster" doc:"A cluster in the servers' remote_servers, over which the tables are spread. Empty means one server."`
+	Retention      Retention `koanf:"retention"`
+}
+
+// Retention is how long each table keeps its rows.
+type Retention struct {
+	Flows   time.Duration `koanf:"flows" doc:"How long single flows are kept. 0 is for ever, here and below."`
+	Flows1m time.Duration `koanf:"flows_1m" doc:"How long the 1-minute rollup is kept."`
+	Flows5m time.Duration `koanf:"flows_5m" doc:"How long the 5-minute rollup is kept. The default covers 13 months of billing."`
+	Flows1h time.Duration `koanf:"flows_1h" doc:"How long the hourly rollup is kept."`
+	Routes  time.Duration `koanf:"routes" doc:"How long route changes are kept."`
 }
 
 func defaultClickHouse() ClickHouse {
-	return ClickHouse{EmbeddedListen: "127.0.0.1:9000", Database: "weir"}
+	const day = 24 * time.Hour
+	return ClickHouse{
+		EmbeddedListen: "127.0.0.1:9000",
+		Database:       "weir",
+		Username:       "default",
+		Compression:    "none",
+		Retention:      Retention{Flows: 15 * day, Flows1m: 30 * day, Flows5m: 400 * day, Flows1h: 1825 * day, Routes: 90 * day},
+	}
 }
 
-func (*ClickHouse) validate() error { return nil }
+// Embedded reports whether `weir up` runs the engine itself.
+func (c *ClickHouse) Embedded() bool { return len(c.Addresses) == 0 }
+
+// Servers returns the addresses to dial, in order.
+func (c *ClickHouse) Servers() []string {
+	if c.Embedded() {
+		return []string{c.EmbeddedListen}
+	}
+	return c.Addresses
+}
+
+var (
+	databasePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,63}$`)
+	clusterPattern  = regexp.MustCompile(`^[A-Za-z0-9_.-]*$`)
+)
+
+// CheckDatabase reports a name that cannot be a database's, under the key or flag that gave it.
+func CheckDatabase(key, name string) error {
+	return require(databasePattern.MatchString(name), key, "%q must be 1 to 64 letters, digits or underscores, and not start with a digit", name)
+}
+
+func (c *ClickHouse) validate() error {
+	// The upper bound keeps a row's expiry within ClickHouse's DateTime, which ends in 2106.
+	retention := func(table string, d time.Duration) error {
+		return require(d == 0 || d >= time.Hour && d <= 20*365*24*time.Hour, "clickhouse.retention."+table,
+			"%v must be from 1h to 20 years, or 0 to keep rows for ever", d)
+	}
+	return errors.Join(
+		addresses("clickhouse.addresses", c.Addresses...),
+		addresses("clickhouse.embedded_listen", c.EmbeddedListen),
+		CheckDatabase("clickhouse.database", c.Database),
+		c.TLS.validate("clickhouse.tls"),
+		oneOf("clickhouse.compression", &c.Compression, "none", "lz4"),
+		require(clusterPattern.MatchString(c.Cluster), "clickhouse.cluster", "%q must be letters, digits, dots, dashes or underscores", c.Cluster),
+		require(c.Cluster == "" || !c.Embedded(), "clickhouse.cluster", "needs clickhouse.addresses, because the embedded engine is one server"),
+		retention("flows", c.Retention.Flows),
+		retention("flows_1m", c.Retention.Flows1m),
+		retention("flows_5m", c.Retention.Flows5m),
+		retention("flows_1h", c.Retention.Flows1h),
+		retention("routes", c.Retention.Routes),
+	)
+}

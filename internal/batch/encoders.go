@@ -1,0 +1,241 @@
+package batch
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// numbers is a column that a flow holds as ClickHouse does.
+type numbers[T uint8 | uint16 | uint32 | uint64] struct {
+	field
+	values []T
+}
+
+func (c *numbers[T]) add(flows []schemas.Flow) {
+	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
+	for i := range flows {
+		out[i] = *at[T](&flows[i], offset)
+	}
+}
+
+func (c *numbers[T]) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
+func (c *numbers[T]) reset()                       { c.values = c.values[:0] }
+
+// times is a column of milliseconds.
+type times struct {
+	field
+	values []int64
+}
+
+func (c *times) add(flows []schemas.Flow) {
+	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
+	for i := range flows {
+		out[i] = *at[int64](&flows[i], offset) / int64(time.Millisecond)
+	}
+}
+
+func (c *times) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
+func (c *times) reset()                       { c.values = c.values[:0] }
+
+type addresses struct {
+	field
+	values [][16]byte
+}
+
+func (c *addresses) add(flows []schemas.Flow) {
+	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
+	clear(out)
+	for i := range flows {
+		switch addr := at[netip.Addr](&flows[i], offset); {
+		case addr.Is4(): // As16 is slower: it returns through two half-width stores, which stall the copy
+			four := addr.As4()
+			binary.LittleEndian.PutUint64(out[i][8:], 0xffff0000|uint64(binary.LittleEndian.Uint32(four[:]))<<32)
+		case addr.IsValid():
+			out[i] = addr.As16()
+		}
+	}
+}
+
+func (c *addresses) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
+func (c *addresses) reset()                       { c.values = c.values[:0] }
+
+// prefixAddresses stands in for an address column that is turned off while its
+// prefix is not. It holds the prefix's first address.
+type prefixAddresses struct{ addresses }
+
+func (c *prefixAddresses) add(flows []schemas.Flow) {
+	for i := range flows {
+		c.values = append(c.values, at[netip.Prefix](&flows[i], c.offset).Masked().Addr().As16())
+	}
+}
+
+// prefixLengths holds -1 for no prefix.
+type prefixLengths struct {
+	field
+	values []int16
+}
+
+func (c *prefixLengths) add(flows []schemas.Flow) {
+	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
+	for i := range flows {
+		out[i] = int16(at[netip.Prefix](&flows[i], offset).Bits())
+	}
+}
+
+func (c *prefixLengths) appendTo(b []Column) []Column {
+	return append(b, Column{c.name, c.typ, [][]byte{raw(c.values)}})
+}
+
+func (c *prefixLengths) reset() { c.values = c.values[:0] }
+
+// repeated is a LowCardinality column whose neighbouring rows are often equal.
+type repeated[T comparable] struct {
+	field
+	column coded
+	key    func(*coded, T) uint32
+}
+
+func (c *repeated[T]) add(flows []schemas.Flow) {
+	out, offset := extend(&c.column.keys, len(flows))[:len(flows)], c.offset
+	last := at[T](&flows[0], offset)
+	key := c.key(&c.column, *last)
+	for i := range flows {
+		if v := at[T](&flows[i], offset); *v != *last {
+			last, key = v, c.key(&c.column, *v)
+		}
+		out[i] = key
+	}
+}
+
+func (c *repeated[T]) appendTo(b []Column) []Column { return c.column.appendTo(b, c.name, c.typ) }
+func (c *repeated[T]) reset()                       { c.column.reset() }
+
+type listColumn interface {
+	appendTo(block []Column, name, typ string) []Column
+	reset()
+}
+
+// lists is an array column.
+type lists[T any] struct {
+	field
+	column listColumn
+	addOne func(listColumn, []T)
+}
+
+func (c *lists[T]) add(flows []schemas.Flow) {
+	for i := range flows {
+		var list []T
+		if !c.indirect {
+			list = *at[[]T](&flows[i], c.offset)
+		} else if target := *at[*byte](&flows[i], c.offset); target != nil {
+			list = *at[[]T](target, c.inner)
+		}
+		c.addOne(c.column, list)
+	}
+}
+
+func (c *lists[T]) appendTo(b []Column) []Column { return c.column.appendTo(b, c.name, c.typ) }
+func (c *lists[T]) reset()                       { c.column.reset() }
+
+// shared is the columns that a flow reaches through one pointer, such as an
+// interface's. A row costs one lookup, of the pointer, and the columns share the
+// keys. Their dictionaries may repeat a value, which ClickHouse accepts.
+type shared struct {
+	dictionary
+	offset  uintptr
+	targets []*byte // by key; holding them keeps their addresses from being reused
+	members []member
+}
+
+// member is a text or a uint32 in the struct pointed to.
+type member struct {
+	field
+	text    bool
+	values  []byte
+	numbers []uint32
+}
+
+func (c *shared) add(flows []schemas.Flow) {
+	out, offset := extend(&c.keys, len(flows))[:len(flows)], c.offset
+	for i := range flows {
+		target := *at[*byte](&flows[i], offset)
+		v := id{lo: uint64(uintptr(unsafe.Pointer(target)))}
+		if c.size > 0 {
+			if s := c.find(v); s.key != 0 {
+				out[i] = s.key - 1
+				continue
+			}
+		}
+		out[i], _ = c.key(v)
+		c.targets = append(c.targets, target)
+	}
+}
+
+func (c *shared) appendTo(b []Column) []Column {
+	if !slices.ContainsFunc(c.targets, func(target *byte) bool { return target != nil }) {
+		return b
+	}
+	keys := c.encode()
+	for i := range c.members {
+		if m := &c.members[i]; m.text {
+			m.values = m.values[:0]
+			for _, target := range c.targets {
+				m.values = appendString(m.values, valueOr0[string](target, m.inner))
+			}
+			b = append(b, Column{m.name, m.typ, keys.with(m.values, nil)})
+		} else {
+			m.numbers = m.numbers[:0]
+			for _, key := range c.keys {
+				m.numbers = append(m.numbers, valueOr0[uint32](c.targets[key], m.inner))
+			}
+			b = appendFixed(b, m.name, m.typ, m.numbers)
+		}
+	}
+	return b
+}
+
+func valueOr0[T any](target *byte, offset uintptr) (value T) {
+	if target != nil {
+		value = *at[T](target, offset)
+	}
+	return value
+}
+
+func (c *shared) reset() {
+	c.dictionary.reset()
+	clear(c.targets)
+	c.targets = c.targets[:0]
+}
+
+// custom is a column from the settings.
+type custom struct {
+	column schemas.Column
+	data   []byte
+}
+
+func (c *custom) add(flows []schemas.Flow) {
+	for i := range flows {
+		v, _ := c.column.Field(&flows[i]).(*schemas.CustomValue)
+		switch c.column.Kind {
+		case schemas.KindText:
+			c.data = appendString(c.data, v.Bytes)
+		case schemas.KindAddress:
+			addr, _ := netip.AddrFromSlice(v.Bytes)
+			wide := addr.As16()
+			c.data = append(c.data, wide[:]...)
+		default:
+			c.data = binary.LittleEndian.AppendUint64(c.data, v.Number)
+		}
+	}
+}
+
+func (c *custom) appendTo(b []Column) []Column {
+	return appendFixed(b, c.column.Name, c.column.Type, c.data)
+}
+
+func (c *custom) reset() { c.data = c.data[:0] }

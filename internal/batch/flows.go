@@ -1,0 +1,176 @@
+package batch
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+	"unsafe"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// chunkFlows is how many flows each column reads before the next has its turn.
+// That many stay in the processor's first cache.
+const chunkFlows = 48
+
+// Flows is a batch for the flows table.
+type Flows struct {
+	encoders []encoder
+	received *times
+}
+
+// encoder fills one column from flows, or several that vary together.
+type encoder interface {
+	add(flows []schemas.Flow)
+	appendTo(block []Column) []Column
+	reset()
+}
+
+// NewFlows returns an empty batch of these columns, which come from schemas.FlowColumns.
+func NewFlows(columns schemas.Columns) *Flows {
+	b, p := &Flows{}, newProbe()
+	groups := map[uintptr]*shared{}
+	for _, c := range columns {
+		value := c.Field(p.flow)
+		f := p.locate(c, value)
+		switch value.(type) {
+		case *string, *uint32:
+			if f.indirect {
+				if groups[f.offset] == nil {
+					groups[f.offset] = &shared{offset: f.offset}
+					b.encoders = append(b.encoders, groups[f.offset])
+				}
+				groups[f.offset].members = append(groups[f.offset].members, member{field: f, text: c.Kind == schemas.KindText})
+				continue
+			}
+		case *netip.Prefix:
+			// The table derives a prefix from its length and the flow's address.
+			if addr := c.Name[:len("src_")] + "addr"; columns.Find(addr) == nil {
+				b.encoders = append(b.encoders, &prefixAddresses{addresses{field: field{name: addr, typ: "IPv6", offset: f.offset}}})
+			}
+		}
+		e := newEncoder(c, f, value)
+		if b.encoders = append(b.encoders, e); c.Name == "time" {
+			b.received, _ = e.(*times)
+		}
+	}
+	return b
+}
+
+func newEncoder(c schemas.Column, f field, value any) encoder {
+	switch value.(type) {
+	case *schemas.Timestamp:
+		return &times{field: f}
+	case *netip.Addr:
+		if c.Type == "IPv6" {
+			return &addresses{field: f}
+		}
+		return &repeated[netip.Addr]{field: f, key: (*coded).addrKey}
+	case *string:
+		return &repeated[string]{field: f, key: (*coded).textKey}
+	case *schemas.MAC:
+		return &repeated[schemas.MAC]{field: f, key: (*coded).macKey}
+	case *netip.Prefix:
+		f.name, f.typ = f.name+"_len", "Int16"
+		return &prefixLengths{field: f}
+	case *[]uint32:
+		return &lists[uint32]{field: f, column: &numberLists{}, addOne: func(c listColumn, v []uint32) { c.(*numberLists).add(v) }}
+	case *[]schemas.Community:
+		return &lists[schemas.Community]{field: f, column: &coded{}, addOne: func(c listColumn, v []schemas.Community) { c.(*coded).addCommunities(v) }}
+	case *[]schemas.LargeCommunity:
+		return &lists[schemas.LargeCommunity]{field: f, column: &coded{}, addOne: func(c listColumn, v []schemas.LargeCommunity) { c.(*coded).addLargeCommunities(v) }}
+	case *schemas.CustomValue:
+		return &custom{column: c}
+	}
+	switch reflect.TypeOf(value).Elem().Kind() {
+	case reflect.Bool, reflect.Uint8:
+		return &numbers[uint8]{field: f}
+	case reflect.Uint16:
+		return &numbers[uint16]{field: f}
+	case reflect.Uint32, reflect.Int32:
+		return &numbers[uint32]{field: f}
+	case reflect.Uint64, reflect.Int64:
+		return &numbers[uint64]{field: f}
+	}
+	panic(fmt.Sprintf("column %s: no encoder for %T", c.Name, value))
+}
+
+// Append adds flows. Of their pointers it keeps only those to interfaces,
+// exporters, places and networks, which never change.
+func (b *Flows) Append(flows []schemas.Flow) {
+	for chunk := range slices.Chunk(flows, chunkFlows) {
+		for _, e := range b.encoders {
+			e.add(chunk)
+		}
+	}
+}
+
+// Len returns the number of rows.
+func (b *Flows) Len() int { return len(b.received.values) }
+
+// Reset empties the batch and keeps its memory.
+func (b *Flows) Reset() {
+	for _, e := range b.encoders {
+		e.reset()
+	}
+}
+
+// Table returns the name of the table that the rows are for.
+func (*Flows) Table() string { return "flows" }
+
+// Block returns the columns. One that holds only its default may be left out.
+func (b *Flows) Block() []Column {
+	var block []Column
+	for _, e := range b.encoders {
+		block = e.appendTo(block)
+	}
+	return block
+}
+
+// Count returns the number of rows in each period that has any, by its start.
+func (b *Flows) Count(period time.Duration) map[time.Time]int {
+	return countPeriods(b.received.values, time.Millisecond, period)
+}
+
+// field is a column and where a flow keeps its value. Reading by offset lets one
+// tight loop serve every column of a type; a call for each value would cost
+// more than all the rest.
+type field struct {
+	name, typ string
+	offset    uintptr // within the flow
+	indirect  bool    // what lies there is a pointer, and the value is within its target
+	inner     uintptr
+}
+
+// at returns the value that lies offset bytes into the struct at p.
+func at[T, S any](p *S, offset uintptr) *T { return (*T)(unsafe.Add(unsafe.Pointer(p), offset)) }
+
+// probe is a flow with every pointer set, on which a column's accessor shows where it reads.
+type probe struct{ flow *schemas.Flow }
+
+func newProbe() probe {
+	p := probe{&schemas.Flow{}}
+	for _, v := range reflect.ValueOf(p.flow).Elem().Fields() {
+		if v.Kind() == reflect.Pointer {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+	}
+	return p
+}
+
+func (p probe) locate(c schemas.Column, value any) field {
+	address := reflect.ValueOf(value).Pointer()
+	within := func(pointer reflect.Value) bool { return address-pointer.Pointer() < pointer.Type().Elem().Size() }
+	f, flow := field{name: c.Name, typ: c.Type}, reflect.ValueOf(p.flow)
+	if within(flow) {
+		f.offset = address - flow.Pointer()
+	}
+	for member, v := range flow.Elem().Fields() {
+		if v.Kind() == reflect.Pointer && within(v) {
+			f.offset, f.indirect, f.inner = member.Offset, true, address-v.Pointer()
+		}
+	}
+	return f
+}

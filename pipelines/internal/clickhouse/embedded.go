@@ -1,0 +1,29 @@
+package clickhouse
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+// StartEmbedded is the stage that runs the embedded engine, unless the settings
+// name servers.
+func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	c := &env.Config.ClickHouse
+	if !c.Embedded() {
+		return nil, nil
+	}
+	e, err := engine.Start(ctx, engine.Options{
+		Dir:      filepath.Join(env.Config.DataDir, "clickhouse"),
+		Listen:   c.EmbeddedListen,
+		Binary:   c.EmbeddedBinary,
+		Progress: env.Stderr,
+	})
+	if err != nil {
+		return nil, err
+	}
+	env.Log.Info("embedded ClickHouse is listening", "address", c.EmbeddedListen, "pid", e.PID())
+	return e, nil
+}

@@ -1,0 +1,144 @@
+package clickhouse
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/weirflow/weir/internal/batch"
+)
+
+// writeTimeout bounds one Insert or Settle, against a server that has gone silent.
+const writeTimeout = 3 * time.Minute
+
+// Batch is rows for one table: a *batch.Flows or a *batch.Routes. Storing it
+// leaves it unchanged.
+type Batch interface {
+	Table() string
+	Len() int
+	Block() []batch.Column
+	Count(period time.Duration) map[time.Time]int
+}
+
+// Range is the Kafka offsets [From, To) of one partition. Each row of its batch
+// must carry that partition and an offset in the range, and a partition's ranges
+// must be stored in order.
+type Range struct {
+	TopicID   [16]byte
+	Partition int32
+	From, To  int64
+}
+
+// topicText spells a topic's id as Kafka's own tools do.
+func topicText(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+func (r Range) token() string {
+	return fmt.Sprintf("%s:%d:%d:%d", topicText(r.TopicID), r.Partition, r.From, r.To)
+}
+
+// rows is the condition that selects the range's rows.
+func (r Range) rows() string {
+	return fmt.Sprintf("%s AND kafka_offset >= %d AND kafka_offset < %d", ofPartition(r.TopicID, r.Partition), r.From, r.To)
+}
+
+func ofPartition(topicID [16]byte, partition int32) string {
+	return fmt.Sprintf("kafka_topic_id = '%s' AND kafka_partition = %d", topicText(topicID), partition)
+}
+
+// Insert stores a range for the first time, as one block. If it fails, anything
+// may have been stored, and the caller must call Settle until that succeeds.
+func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
+	if b.Len() == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return s.shardOf(r.Partition).try(func(v *server) error {
+		query := insertQuery(s.local(b.Table()), b, r, s.insertSettings(r.Partition, r.token()))
+		query.QueryID = s.queryID(b, r)
+		return Explain(v.send(ctx, query))
+	})
+}
+
+// queryID lets Settle see that an Insert of the range is still running.
+func (s *Store) queryID(b Batch, r Range) string {
+	return s.config.Database + "." + b.Table() + ":" + r.token()
+}
+
+// insertSettings make an insert one block in every table that it reaches, and
+// make each of those drop it if it has seen the token.
+func (s *Store) insertSettings(partition int32, token string, skipped ...*table) map[string]any {
+	const oneBlock = 1 << 30
+	var comment strings.Builder
+	for _, t := range skipped {
+		comment.WriteString(skip(t.name))
+	}
+	settings := map[string]any{
+		"insert_deduplication_token":                         token,
+		"insert_deduplicate":                                 1,
+		"deduplicate_blocks_in_dependent_materialized_views": 1,
+		"materialized_views_ignore_errors":                   0,
+		"async_insert":                                       0,
+		"max_insert_threads":                                 1,
+		"max_insert_block_size":                              oneBlock,
+		"min_insert_block_size_rows":                         oneBlock,
+		"min_insert_block_size_bytes":                        0,
+		"max_partitions_per_insert_block":                    0,
+		"log_comment":                                        comment.String(),
+	}
+	if len(s.shardOf(partition).replicas) > 2 { // a majority of two could not lose either
+		settings["insert_quorum"] = "auto"
+	}
+	return settings
+}
+
+func insertQuery(target string, b Batch, r Range, settings map[string]any) ch.Query {
+	var query ch.Query
+	for _, c := range append(b.Block(), batch.Constant(topicColumn.name, topicText(r.TopicID), b.Len())) {
+		query.Input = append(query.Input, proto.InputColumn{Name: c.Name, Data: encoded{c, b.Len()}})
+	}
+	for key, value := range settings {
+		query.Settings = append(query.Settings, ch.Setting{Key: key, Value: fmt.Sprint(value), Important: true})
+	}
+	query.Body = "INSERT INTO " + target + " " + query.Input.Columns() + " VALUES"
+	return query
+}
+
+// encoded hands ch-go a column that is already in its wire format.
+type encoded struct {
+	batch.Column
+	rows int
+}
+
+func (c encoded) Type() proto.ColumnType { return proto.ColumnType(c.Column.Type) }
+func (c encoded) Rows() int              { return c.rows }
+
+func (c encoded) EncodeColumn(b *proto.Buffer) {
+	for _, piece := range c.Data {
+		b.PutRaw(piece)
+	}
+}
+
+func (c encoded) WriteColumn(w *proto.Writer) {
+	for _, piece := range c.Data {
+		w.ChainWrite(piece)
+	}
+}
+
+// HighestOffset returns the highest offset of a partition that has a stored flow
+// or route, or -1 if none has.
+func (s *Store) HighestOffset(ctx context.Context, topicID [16]byte, partition int32) (int64, error) {
+	of := ofPartition(topicID, partition)
+	highest, err := column[int64](ctx, s.entry, fmt.Sprintf(
+		"SELECT if(count() = 0, -1, toInt64(max(kafka_offset))) FROM (SELECT kafka_offset FROM %s WHERE %s UNION ALL SELECT kafka_offset FROM %s WHERE %s)",
+		s.qualified("flows"), of, s.qualified("routes"), of))
+	if err != nil {
+		return 0, err
+	}
+	return highest[0], nil
+}

@@ -1,0 +1,108 @@
+// Package clickhouse keeps flows and routes in ClickHouse: it makes the tables,
+// stores each range of Kafka offsets exactly once, and runs queries.
+package clickhouse
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"golang.org/x/time/rate"
+
+	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Store is one database of Weir's tables. Any number of goroutines may use it.
+type Store struct {
+	config  config.ClickHouse
+	tls     *tls.Config
+	log     *slog.Logger
+	seldom  *rate.Sometimes
+	all     schemas.Columns // every column that the flows table needs
+	written schemas.Columns // those not turned off
+	entry   *server         // the configured addresses
+	conn    driver.Conn     // the same, in the store's database
+	shards  []*shard
+}
+
+// Open connects to the configured servers, or to the embedded engine. It changes
+// nothing; Migrate makes the tables.
+func Open(ctx context.Context, env *stage.Env) (*Store, error) {
+	return OpenDatabase(ctx, env, env.Config.ClickHouse.Database)
+}
+
+// OpenDatabase is Open for another database than the configured one.
+func OpenDatabase(ctx context.Context, env *stage.Env, database string) (_ *Store, err error) {
+	s := &Store{config: env.Config.ClickHouse, log: env.Log, seldom: stage.Occasionally()}
+	s.config.Database = database
+	enrich := &env.Config.Enrich
+	if s.written, err = schemas.FlowColumns(enrich.CustomColumns(), enrich.DisabledColumns); err != nil {
+		return nil, err
+	}
+	s.all, _ = schemas.FlowColumns(enrich.CustomColumns(), nil) // checked by the call above
+	if s.tls, err = s.config.TLS.Client(); err != nil {
+		return nil, fmt.Errorf("clickhouse.tls.%w", err)
+	}
+	if s.conn, err = s.dial(s.config.Servers(), database); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	if s.entry, err = s.newServer(s.config.Servers()...); err != nil {
+		return nil, err
+	}
+	if err := s.entry.sql.Ping(ctx); err != nil {
+		return nil, s.unreachable(err)
+	}
+	return s, s.findShards(ctx)
+}
+
+func (s *Store) unreachable(err error) error {
+	where := strings.Join(s.config.Servers(), ", ")
+	switch {
+	case errorCode(err) != 0:
+		return fmt.Errorf("ClickHouse at %s refused user %q; check clickhouse.username and clickhouse.password: %w", where, s.config.Username, Explain(err))
+	case s.config.Embedded():
+		return fmt.Errorf("cannot reach ClickHouse at %s; start `weir up` with the same settings, or set clickhouse.addresses: %w", where, err)
+	}
+	return fmt.Errorf("cannot reach ClickHouse at %s; check clickhouse.addresses, which takes the native port, and clickhouse.tls: %w", where, err)
+}
+
+// Close ends the connections.
+func (s *Store) Close() error {
+	err := errors.Join(s.conn.Close(), s.entry.close())
+	for _, shard := range s.shards {
+		for _, replica := range shard.replicas {
+			if replica != s.entry {
+				err = errors.Join(err, replica.close())
+			}
+		}
+	}
+	return err
+}
+
+// Database returns the database's name.
+func (s *Store) Database() string { return s.config.Database }
+
+// Columns returns the flow columns that are filled, custom ones included.
+func (s *Store) Columns() schemas.Columns { return s.written }
+
+// Conn returns connections whose default database is the store's. They work
+// once Migrate has run, here or in another process.
+func (s *Store) Conn() driver.Conn { return s.conn }
+
+// NewBatch returns an empty batch of flows.
+func (s *Store) NewBatch() *batch.Flows { return batch.NewFlows(s.written) }
+
+// NewRouteBatch returns an empty batch of route changes.
+func (*Store) NewRouteBatch() *batch.Routes { return &batch.Routes{} }

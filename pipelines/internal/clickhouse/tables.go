@@ -1,0 +1,204 @@
+package clickhouse
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// deduplicationWindow is how many of its latest blocks a table knows by token.
+const deduplicationWindow = 10_000
+
+const day = 24 * time.Hour
+
+// table describes one of the tables that hold rows.
+type table struct {
+	name      string
+	bucket    time.Duration // a rollup's resolution
+	period    time.Duration // how much time one partition covers
+	retention time.Duration
+	engine    string
+	columns   []tableColumn
+	indexes   []string
+	keys      string
+}
+
+type tableColumn struct {
+	name, typ string
+	rest      string // a default, an alias or a codec
+}
+
+func (c tableColumn) String() string {
+	return strings.TrimSpace("`" + c.name + "` " + c.typ + " " + c.rest)
+}
+
+// topicColumn tells rows of a deleted topic from those of its successor, whose
+// offsets start again.
+var topicColumn = tableColumn{"kafka_topic_id", "LowCardinality(String)", "CODEC(ZSTD(1))"}
+
+// partitionOf is a table's partition key: the start of a row's period, in Unix seconds.
+func (t *table) partitionOf() string { return floorTime(t.period) }
+
+// floorTime rounds the time column down, as time.Time.Truncate does for
+// lengths that divide a week.
+func floorTime(d time.Duration) string {
+	if d == 7*day {
+		return "toUInt32(toDateTime(toMonday(time), 'UTC'))"
+	}
+	return fmt.Sprintf("toUInt32(toStartOfInterval(toDateTime(time, 'UTC'), toIntervalSecond(%d)))", d/time.Second)
+}
+
+func (s *Store) flowsTable() *table {
+	t := &table{
+		name: "flows", period: time.Hour, retention: s.config.Retention.Flows, engine: "MergeTree",
+		keys: "ORDER BY (toStartOfFiveMinutes(time), exporter, dst_addr, src_addr)",
+		indexes: []string{
+			"INDEX by_src_addr src_addr TYPE bloom_filter(0.01) GRANULARITY 1",
+		},
+	}
+	for _, c := range s.all {
+		if c.Kind != schemas.KindPrefix {
+			t.columns = append(t.columns, tableColumn{c.Name, c.Type, codec(c)})
+			continue
+		}
+		length := c.Name + "_len"
+		t.columns = append(t.columns,
+			tableColumn{c.Name, c.Type, "ALIAS " + prefixText(strings.TrimSuffix(c.Name, "prefix")+"addr", length)},
+			tableColumn{length, "Int16", "DEFAULT -1 CODEC(T64, ZSTD(1))"})
+	}
+	t.columns = append(t.columns, topicColumn)
+	return t
+}
+
+// prefixText spells a prefix from an address within it and its length. That
+// takes a fraction of the disk, and of the worker's time, that the text would.
+func prefixText(addr, length string) string {
+	return fmt.Sprintf(`if(%[2]s < 0, '', concat(if(%[1]s BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255'), `+
+		`substring(toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s + 96)), 1)), 8), `+
+		`toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s)), 1))), '/', toString(%[2]s)))`, addr, length)
+}
+
+func codec(c schemas.Column) string {
+	if c.Kind == schemas.KindTime || c.Name == "kafka_offset" {
+		return "CODEC(T64, ZSTD(1))"
+	}
+	return "CODEC(ZSTD(1))"
+}
+
+func (s *Store) routesTable() *table {
+	t := &table{
+		name: "routes", period: day, retention: s.config.Retention.Routes, engine: "MergeTree",
+		keys: "ORDER BY (prefix, time)",
+	}
+	for _, c := range schemas.RouteColumns() {
+		t.columns = append(t.columns, tableColumn{c.Name, c.Type, codec(c)})
+	}
+	t.columns = append(t.columns, topicColumn)
+	return t
+}
+
+// rollups sum flows by bucket and dimensions. Each row also has the highest
+// Kafka offset among its flows. A partition's ranges are stored in order, so
+// that tells whether a range has reached the rollup.
+func (s *Store) rollups() []*table {
+	keep := s.config.Retention
+	tables := []*table{
+		{name: "flows_1m", bucket: time.Minute, period: day, retention: keep.Flows1m},
+		{name: "flows_5m", bucket: 5 * time.Minute, period: day, retention: keep.Flows5m},
+		{name: "flows_1h", bucket: time.Hour, period: 7 * day, retention: keep.Flows1h},
+	}
+	for _, t := range tables {
+		t.engine = "SummingMergeTree"
+		t.keys = "PRIMARY KEY time ORDER BY (time, " + s.dimensionList() + ")"
+		t.columns = append([]tableColumn{{"time", "DateTime('UTC')", "CODEC(ZSTD(1))"}}, s.dimensions()...)
+		t.columns = append(t.columns,
+			tableColumn{"bytes", "UInt64", "CODEC(T64, ZSTD(1))"},
+			tableColumn{"packets", "UInt64", "CODEC(T64, ZSTD(1))"},
+			tableColumn{"flows", "UInt64", "CODEC(T64, ZSTD(1))"},
+			tableColumn{"kafka_offset", "SimpleAggregateFunction(max, UInt64)", "CODEC(T64, ZSTD(1))"})
+	}
+	return tables
+}
+
+func (s *Store) dimensions() []tableColumn {
+	var columns []tableColumn
+	for _, c := range s.all {
+		if c.Rollup || c.Name == "kafka_partition" {
+			columns = append(columns, tableColumn{c.Name, c.Type, "CODEC(ZSTD(1))"})
+		}
+	}
+	return append(columns, topicColumn)
+}
+
+func (s *Store) dimensionList() string { return nameList(s.dimensions()) }
+
+func nameList(columns []tableColumn) string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = "`" + c.name + "`"
+	}
+	return strings.Join(names, ", ")
+}
+
+func (s *Store) tables() []*table {
+	return append([]*table{s.flowsTable(), s.routesTable()}, s.rollups()...)
+}
+
+// rollUp returns the query that turns flows into a rollup's rows. The rollup's
+// engine adds up those that share a key, as it stores them.
+func (s *Store) rollUp(rollup *table, source, where string) string {
+	return fmt.Sprintf("SELECT toStartOfInterval(toDateTime(f.time, 'UTC'), toIntervalSecond(%d)) AS time, %s, "+
+		"f.bytes * sampling_rate AS bytes, f.packets * sampling_rate AS packets, toUInt64(1) AS flows, kafka_offset FROM %s AS f WHERE %s",
+		rollup.bucket/time.Second, s.dimensionList(), source, where)
+}
+
+// createView feeds a rollup from each insert of flows that does not skip it.
+func (s *Store) createView(rollup *table) string {
+	return fmt.Sprintf("CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS %s",
+		s.qualified(rollup.name+"_view"), s.local(rollup.name), s.rollUp(rollup, s.local("flows"), unlessSkipped(rollup.name)))
+}
+
+// An insert names the views that must ignore it in its log_comment, the one
+// setting that takes any text on any server.
+func unlessSkipped(view string) string {
+	return fmt.Sprintf("position(getSetting('log_comment'), '%s') = 0", skip(view))
+}
+
+func skip(view string) string { return "weir skips " + view + ";" }
+
+func (s *Store) createTable(t *table, h *shard) string {
+	var parts []string
+	for _, c := range t.columns {
+		parts = append(parts, c.String())
+	}
+	engine := t.engine
+	settings := fmt.Sprintf("non_replicated_deduplication_window = %d, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1", deduplicationWindow)
+	if h.replicated() {
+		engine = fmt.Sprintf("Replicated%s('/clickhouse/weir/%s/%s/%d/%s', '{replica}')", engine, s.config.Cluster, s.config.Database, h.number, t.name)
+		settings = fmt.Sprintf("replicated_deduplication_window = %d, replicated_deduplication_window_seconds = %d", deduplicationWindow, 7*day/time.Second)
+	}
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s PARTITION BY %s %s %s SETTINGS %s, ttl_only_drop_parts = 1, materialize_ttl_recalculate_only = 1",
+		s.local(t.name), strings.Join(append(parts, t.indexes...), ", "), engine, t.partitionOf(), t.keys, t.ttl(), settings)
+}
+
+// ttl is spelled as ClickHouse prints it, so that a change can be seen.
+func (t *table) ttl() string {
+	if t.retention == 0 {
+		return ""
+	}
+	return fmt.Sprintf("TTL toDateTime(time) + toIntervalSecond(%d)", t.retention/time.Second)
+}
+
+// createDistributed has no sharding key, so it refuses inserts: they would not
+// be deduplicated.
+func (s *Store) createDistributed(t *table) string {
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s AS %s ENGINE = Distributed('%s', '%s', '%s')",
+		s.qualified(t.name), s.local(t.name), s.config.Cluster, s.config.Database, s.localName(t.name))
+}
+
+// expired reports whether rows of the period that starts then may already have been dropped.
+func (t *table) expired(start time.Time) bool {
+	return t.retention > 0 && time.Since(start) >= t.retention
+}
