@@ -1,22 +1,93 @@
-// Package enrich gives flows their names, classes and places.
 package enrich
 
-import "github.com/weirflow/weir/schemas"
+import (
+	"time"
 
-// Catalog holds what is known.
-type Catalog struct{}
+	"github.com/weirflow/weir/enrich/internal/flat"
+	"github.com/weirflow/weir/schemas"
+)
 
-// NewCatalog returns a Catalog that knows nothing.
-func NewCatalog() *Catalog { return &Catalog{} }
+// maxRemembered bounds the exporters and interfaces that an Enricher has
+// described. Past it, the Enricher starts afresh.
+const maxRemembered = 1 << 19
 
-// Enricher applies a Catalog to flows, on one goroutine.
-type Enricher struct{}
+// Enricher applies Knowledge to flows, and allocates only when it meets a new
+// exporter or interface. It is for one goroutine. What it puts in a flow never
+// changes, and keeps its address for as long as the Knowledge behind it holds.
+type Enricher struct {
+	source    Source
+	knowledge *Knowledge // as of the last Before
 
-// NewEnricher returns an Enricher for one goroutine.
-func (*Catalog) NewEnricher() *Enricher { return &Enricher{} }
+	exporters  map[ExporterID]*exporter
+	remembered int
 
-// Before describes the flows' exporters and interfaces.
-func (*Enricher) Before([]schemas.Flow) {}
+	// Each has two slots for a flow: its source, then its destination.
+	flowAS                   []uint32
+	networks, places, geoASs []uint32
+	addresses                flat.Batch
+}
 
-// After describes the addresses of the flows that Before was last given.
-func (*Enricher) After([]schemas.Flow) {}
+// NewEnricher returns an Enricher that follows a source.
+func NewEnricher(source Source) *Enricher {
+	return &Enricher{source: source, exporters: map[ExporterID]*exporter{}}
+}
+
+// Before describes the flows' exporters and interfaces. It also takes the AS
+// numbers out of the flows, so that After can tell them from those that a route
+// lookup puts there in between.
+func (e *Enricher) Before(flows []schemas.Flow) {
+	e.knowledge = e.source.Knowledge()
+	if e.remembered > maxRemembered {
+		e.exporters, e.remembered = map[ExporterID]*exporter{}, 0
+	}
+	e.flowAS = e.flowAS[:0]
+	var x *exporter
+	for i := range flows {
+		f := &flows[i]
+		if x == nil || f.Exporter != x.id.Addr || f.Site != x.id.Site {
+			x = e.exporter(f)
+		}
+		if x.knowledge != e.knowledge || (f.ExporterInfo != nil && f.ExporterInfo != x.reported) {
+			x.learn(e.knowledge, f.ExporterInfo)
+		}
+		f.ExporterInfo = x.info
+		f.InInterface = e.lookup(x, f.InIf, f.InInterface)
+		f.OutInterface = e.lookup(x, f.OutIf, f.OutInterface)
+		e.flowAS = append(e.flowAS, f.SrcAS, f.DstAS)
+		f.SrcAS, f.DstAS = 0, 0
+	}
+}
+
+func (e *Enricher) exporter(f *schemas.Flow) *exporter {
+	id := ExporterID{f.Site, f.Exporter}
+	x, known := e.exporters[id]
+	if !known {
+		x = &exporter{id: id}
+		e.exporters[id] = x
+		e.remembered++
+	}
+	if !known || f.Time.Sub(x.seen).Abs() >= time.Second {
+		x.seen = f.Time
+		e.source.Seen(id, false)
+	}
+	return x
+}
+
+func (e *Enricher) lookup(x *exporter, index uint32, reported *schemas.Interface) *schemas.Interface {
+	if index == 0 {
+		return nil
+	}
+	d, known := x.interfaces[index]
+	if known && (reported == d.reported || reported == nil) {
+		return d.result
+	}
+	if !known || d.reported == nil || *reported != *d.reported {
+		var listed bool
+		if d.result, listed = x.describe(index, reported); !listed {
+			e.source.Seen(x.id, true)
+		}
+		e.remembered++
+	}
+	x.interfaces[index] = described{reported, d.result}
+	return d.result
+}

@@ -1,5 +1,12 @@
 package config
 
+import (
+	"errors"
+	"fmt"
+
+	"github.com/weirflow/weir/enrich"
+)
+
 // Classifiers derive groups and classes from names and descriptions.
 type Classifiers struct {
 	Exporters  []ExporterRule  `koanf:"exporters" doc:"Rules for exporters. Each value comes from the first rule that holds and sets it."`
@@ -23,4 +30,25 @@ type InterfaceRule struct {
 	Provider     string `koanf:"provider" doc:"Who is at the other end."`
 }
 
-func (*Classifiers) validate() error { return nil }
+// Compile makes the rules ready to run.
+func (c *Classifiers) Compile() (*enrich.Classifier, error) {
+	var exporters []enrich.ExporterRule
+	for _, r := range c.Exporters {
+		exporters = append(exporters, enrich.ExporterRule(r))
+	}
+	var interfaces []enrich.InterfaceRule
+	for _, r := range c.Interfaces {
+		interfaces = append(interfaces, enrich.InterfaceRule(r))
+	}
+	classifier, err := enrich.NewClassifier(exporters, interfaces)
+	errs := flatten(err)
+	for i, err := range errs {
+		errs[i] = fmt.Errorf("enrich.classifiers.%w", err)
+	}
+	return classifier, errors.Join(errs...)
+}
+
+func (c *Classifiers) validate() error {
+	_, err := c.Compile()
+	return err
+}

@@ -1,0 +1,106 @@
+package enrich
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/weirflow/weir/enrich/internal/rule"
+	"github.com/weirflow/weir/schemas"
+)
+
+// ExporterRule classifies the exporters for which When holds. When is a
+// condition in expr, and the other fields may quote its captures, as $1.
+type ExporterRule struct{ When, Group, Role, Region, Tenant string }
+
+// InterfaceRule is like ExporterRule, for interfaces.
+type InterfaceRule struct{ When, Boundary, Connectivity, Provider string }
+
+// Classifier fills the classes that an exporter or interface lacks, each from
+// the first rule that holds and sets it. It is safe for concurrent use.
+type Classifier struct {
+	exporters, interfaces []*rule.Rule
+	failure               atomic.Pointer[error]
+}
+
+// NewClassifier compiles rules. Its error joins one for each bad rule, which
+// starts with the place, such as "interfaces[2].when".
+func NewClassifier(exporters []ExporterRule, interfaces []InterfaceRule) (*Classifier, error) {
+	c := &Classifier{}
+	var errs []error
+	for i, r := range exporters {
+		compiled, err := rule.Compile(rule.Subject{}, r.When,
+			rule.Value{Key: "group", Template: r.Group}, rule.Value{Key: "role", Template: r.Role},
+			rule.Value{Key: "region", Template: r.Region}, rule.Value{Key: "tenant", Template: r.Tenant})
+		if c.exporters = append(c.exporters, compiled); err != nil {
+			errs = append(errs, fmt.Errorf("exporters[%d].%w", i, err))
+		}
+	}
+	for i, r := range interfaces {
+		compiled, err := rule.Compile(rule.Subject{Interface: &rule.Interface{}}, r.When,
+			rule.Value{Key: "boundary", Template: r.Boundary}, rule.Value{Key: "connectivity", Template: r.Connectivity},
+			rule.Value{Key: "provider", Template: r.Provider})
+		if err == nil && r.Boundary != "" && !strings.Contains(r.Boundary, "$") && boundary(r.Boundary) == "" {
+			err = fmt.Errorf("boundary: %q is not external or internal", r.Boundary)
+		}
+		if c.interfaces = append(c.interfaces, compiled); err != nil {
+			errs = append(errs, fmt.Errorf("interfaces[%d].%w", i, err))
+		}
+	}
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	return c, nil
+}
+
+// Err returns the latest failure of a rule as it ran. Such a rule does not hold.
+func (c *Classifier) Err() error {
+	if err := c.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// boundary returns the proper spelling of a boundary, or nothing.
+func boundary(text string) string {
+	if text = strings.ToLower(text); text == "external" || text == "internal" {
+		return text
+	}
+	return ""
+}
+
+func exporterSubject(id ExporterID, info *schemas.ExporterInfo) rule.Subject {
+	return rule.Subject{Exporter: rule.Exporter{
+		Address: id.Addr.String(), Site: id.Site,
+		Name: info.Name, Group: info.Group, Role: info.Role, Region: info.Region, Tenant: info.Tenant,
+	}}
+}
+
+func (c *Classifier) classifyExporter(id ExporterID, info *schemas.ExporterInfo) {
+	if c == nil {
+		return
+	}
+	for i, r := range c.exporters {
+		if err := r.Apply(exporterSubject(id, info), &info.Group, &info.Role, &info.Region, &info.Tenant); err != nil {
+			c.failure.Store(new(fmt.Errorf("exporters[%d] on %v: %w", i, id.Addr, err)))
+		}
+	}
+}
+
+func (c *Classifier) classifyInterface(id ExporterID, info *schemas.ExporterInfo, index uint32, in *schemas.Interface) {
+	if c == nil {
+		return
+	}
+	subject := exporterSubject(id, info)
+	for i, r := range c.interfaces {
+		subject.Interface = &rule.Interface{
+			Index: int(index), Name: in.Name, Description: in.Description, Speed: int(in.Speed),
+			Boundary: in.Boundary, Connectivity: in.Connectivity, Provider: in.Provider,
+		}
+		if err := r.Apply(subject, &in.Boundary, &in.Connectivity, &in.Provider); err != nil {
+			c.failure.Store(new(fmt.Errorf("interfaces[%d] on interface %d of %v: %w", i, index, id.Addr, err)))
+		}
+		in.Boundary = boundary(in.Boundary)
+	}
+}

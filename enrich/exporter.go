@@ -1,0 +1,84 @@
+package enrich
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// exporter is an Enricher's memory of one exporter.
+type exporter struct {
+	id   ExporterID
+	seen schemas.Timestamp // when the Source was last told
+
+	// What the results were made from.
+	knowledge   *Knowledge
+	inventories []*Inventory
+	reported    *schemas.ExporterInfo
+
+	info       *schemas.ExporterInfo
+	interfaces map[uint32]described
+}
+
+type described struct {
+	reported, result *schemas.Interface
+}
+
+// learn brings x up to date, and forgets its interfaces if they may have changed.
+// A flow that reports nothing leaves what earlier ones reported.
+func (x *exporter) learn(k *Knowledge, reported *schemas.ExporterInfo) {
+	var inventories []*Inventory
+	if k.Inventories != nil {
+		inventories = k.Inventories(x.id)
+	}
+	reported = cmp.Or(reported, x.reported, &schemas.ExporterInfo{})
+	same := x.info != nil && k.Classifier == x.knowledge.Classifier &&
+		slices.Equal(inventories, x.inventories) && *reported == *x.reported
+	x.knowledge, x.inventories, x.reported = k, inventories, reported
+	if same {
+		return
+	}
+	info := &schemas.ExporterInfo{}
+	for _, inventory := range inventories {
+		from := &inventory.Exporter
+		if inventory.FromFlows {
+			from = reported
+		}
+		*info = schemas.ExporterInfo{
+			Name:   cmp.Or(info.Name, from.Name),
+			Group:  cmp.Or(info.Group, from.Group),
+			Role:   cmp.Or(info.Role, from.Role),
+			Region: cmp.Or(info.Region, from.Region),
+			Tenant: cmp.Or(info.Tenant, from.Tenant),
+		}
+	}
+	k.Classifier.classifyExporter(x.id, info)
+	x.info, x.interfaces = info, map[uint32]described{}
+}
+
+// describe merges and classifies what is known of an interface. It returns nil
+// if that is nothing.
+func (x *exporter) describe(index uint32, reported *schemas.Interface) (_ *schemas.Interface, listed bool) {
+	var in schemas.Interface
+	for _, inventory := range x.inventories {
+		from, found := inventory.Interfaces[index]
+		if inventory.FromFlows && reported != nil {
+			from, found = *reported, true
+		}
+		listed = listed || found
+		in = schemas.Interface{
+			Name:         cmp.Or(in.Name, from.Name),
+			Description:  cmp.Or(in.Description, from.Description),
+			Speed:        cmp.Or(in.Speed, from.Speed),
+			Boundary:     cmp.Or(in.Boundary, from.Boundary),
+			Connectivity: cmp.Or(in.Connectivity, from.Connectivity),
+			Provider:     cmp.Or(in.Provider, from.Provider),
+		}
+	}
+	x.knowledge.Classifier.classifyInterface(x.id, x.info, index, &in)
+	if in == (schemas.Interface{}) {
+		return nil, listed
+	}
+	return new(in), listed
+}

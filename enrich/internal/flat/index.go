@@ -1,0 +1,142 @@
+package flat
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"net/netip"
+	"slices"
+)
+
+// mixed marks a bucket whose addresses differ in value. Its other bits are the
+// index of the step that the bucket starts in.
+const mixed = 1 << 31
+
+// Index is Steps laid out for lookups. It never changes.
+//
+// In a large Index a lookup waits on memory. So a whole Batch takes each step
+// together, in loops whose loads don't depend on each other, and the cache
+// misses overlap.
+type Index struct {
+	buckets []uint32 // by an IPv4 address's leading bits: its value, or mixed
+	shift   uint
+	v4      []step4
+	v6      stairs
+}
+
+type step4 struct{ start, value uint32 }
+
+// NewIndex lays s out.
+func NewIndex(s Steps) *Index {
+	width := min(max(bits.Len(uint(len(s.v4)))+3, 16), 24)
+	x := &Index{
+		buckets: make([]uint32, 1<<width),
+		shift:   uint(32 - width),
+		v4:      make([]step4, len(s.v4)),
+		v6:      slices.Clone(s.v6),
+	}
+	for i, step := range s.v4 {
+		x.v4[i] = step4{uint32(step.start.hi >> 32), step.value}
+	}
+	at := 0
+	for b := range uint32(len(x.buckets)) {
+		for at+1 < len(x.v4) && x.v4[at+1].start <= b<<x.shift {
+			at++
+		}
+		if at+1 < len(x.v4) && x.v4[at+1].start>>x.shift == b {
+			x.buckets[b] = mixed | uint32(at)
+		} else if x.v4[at].value != 0 { // pages that are never written take no memory
+			x.buckets[b] = x.v4[at].value
+		}
+	}
+	return x
+}
+
+// Batch is addresses to look up together. It is reused, and for one goroutine.
+type Batch struct {
+	v4      []query4
+	v6      []query6
+	pending []query4
+	touched uint32 // keeps the compiler from dropping loads that only warm the cache
+}
+
+type query4 struct{ addr, slot uint32 }
+
+type query6 struct {
+	addr     point
+	slot, at uint32
+}
+
+// Reset empties the batch.
+func (b *Batch) Reset() { b.v4, b.v6 = b.v4[:0], b.v6[:0] }
+
+// Add asks for an address's value to be put in a slot of Lookup's result.
+func (b *Batch) Add(addr netip.Addr, slot int) {
+	if addr.Is4() {
+		bytes := addr.As4()
+		b.v4 = append(b.v4, query4{binary.BigEndian.Uint32(bytes[:]), uint32(slot)})
+	} else if addr.IsValid() {
+		b.v6 = append(b.v6, query6{addr: pointOf(addr), slot: uint32(slot)})
+	}
+}
+
+// Lookup fills the batch's slots in values, and zeroes the others. A nil Index
+// has no values.
+func (x *Index) Lookup(b *Batch, values []uint32) {
+	clear(values)
+	if x != nil {
+		x.lookup4(b, values)
+		x.lookup6(b, values)
+	}
+}
+
+func (x *Index) lookup4(b *Batch, values []uint32) {
+	buckets, shift := x.buckets, x.shift&31
+	for _, q := range b.v4 {
+		values[q.slot] = buckets[q.addr>>shift]
+	}
+	b.pending = slices.Grow(b.pending[:0], len(b.v4))
+	pending, n := b.pending[:len(b.v4)], uint32(0)
+	for _, q := range b.v4 {
+		pending[n] = q
+		n += values[q.slot] / mixed
+	}
+	var touched uint32
+	for _, q := range pending[:n] {
+		touched += x.v4[values[q.slot]&^mixed+1].start
+	}
+	b.touched = touched
+	for _, q := range pending[:n] {
+		values[q.slot] = search4(x.v4[values[q.slot]&^mixed:], q.addr)
+	}
+}
+
+// search4 finds an address that is likely to be in one of the first few steps.
+func search4(steps []step4, addr uint32) uint32 {
+	size := 4
+	for size < len(steps) && steps[size].start <= addr {
+		size *= 4
+	}
+	at := 0
+	for size = min(size, len(steps)); size > 1; size -= size / 2 {
+		beyond := int((int64(addr) - int64(steps[at+size/2].start)) >> 63)
+		at += size / 2 &^ beyond
+	}
+	return steps[at].value
+}
+
+// lookup6 is a binary search that the whole batch makes in step.
+func (x *Index) lookup6(b *Batch, values []uint32) {
+	steps, queries := x.v6, b.v6
+	for i := range queries {
+		queries[i].at = 0
+	}
+	for size := uint32(len(steps)); size > 1; size -= size / 2 {
+		for i := range queries {
+			q := &queries[i]
+			q.at += size / 2 & uint32(q.addr.below(steps[q.at+size/2].start)-1)
+		}
+	}
+	for _, q := range queries {
+		values[q.slot] = steps[q.at].value
+	}
+}

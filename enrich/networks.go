@@ -1,0 +1,155 @@
+package enrich
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/weirflow/weir/enrich/internal/flat"
+	"github.com/weirflow/weir/enrich/internal/table"
+	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/schemas"
+)
+
+// NetworkEntry is what one row of a list says of a prefix.
+type NetworkEntry struct {
+	Prefix netip.Prefix
+	schemas.Network
+	ASN uint32
+}
+
+var (
+	asnColumn      = table.Column{"asn", "as", "asnumber", "autonomoussystemnumber"}
+	networkColumns = []table.Column{
+		{"prefix", "network", "subnet", "cidr", "ipprefix"},
+		{"name", "description"},
+		{"role"},
+		{"site", "scope"},
+		{"tenant"},
+		asnColumn,
+	}
+)
+
+// ParseNetworks reads a list of networks in CSV or JSON. It also returns the
+// link to the list's next page, if it has one. An error starts with name and the line.
+func ParseNetworks(name string, data []byte) (entries []NetworkEntry, next string, err error) {
+	next, err = table.Read(name, data, networkColumns, func(row []string) error {
+		prefix, err := spelling.Prefix(row[0])
+		if err != nil {
+			return err
+		}
+		asn, err := spelling.ASN(row[5])
+		entries = append(entries, NetworkEntry{prefix, schemas.Network{Name: row[1], Role: row[2], Site: row[3], Tenant: row[4]}, asn})
+		return err
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return entries, next, nil
+}
+
+// ParseASNames reads a list of AS numbers and names in CSV or JSON.
+func ParseASNames(name string, data []byte) (map[uint32]string, error) {
+	names := map[uint32]string{}
+	columns := []table.Column{asnColumn, {"name", "asname", "autonomoussystemorganization", "organization", "description"}}
+	_, err := table.Read(name, data, columns, func(row []string) error {
+		asn, err := spelling.ASN(row[0])
+		if err == nil && row[1] == "" {
+			return fmt.Errorf("AS%d has no name", asn)
+		}
+		names[asn] = row[1]
+		return err
+	})
+	return names, err
+}
+
+// Networks maps addresses to the operator's descriptions. It never changes.
+type Networks struct {
+	index    *flat.Index
+	networks []schemas.Network // by the index's value, less 1
+	asns     []uint32
+}
+
+// NewNetworks indexes lists of networks. A longer prefix inherits what it does
+// not set. Among entries for the same prefix, a later one overrides what it sets.
+func NewNetworks(lists ...[]NetworkEntry) *Networks {
+	type description struct {
+		schemas.Network
+		asn uint32
+	}
+	var (
+		descriptions interner[description]
+		builder      flat.Builder
+	)
+	for _, ranked := range sortEntries(lists) {
+		entry := &lists[ranked.list][ranked.row]
+		parent := descriptions.value(builder.Covering(ranked.prefix))
+		builder.Add(ranked.prefix, descriptions.id(description{
+			schemas.Network{
+				Name:   cmp.Or(entry.Name, parent.Name),
+				Role:   cmp.Or(entry.Role, parent.Role),
+				Site:   cmp.Or(entry.Site, parent.Site),
+				Tenant: cmp.Or(entry.Tenant, parent.Tenant),
+			},
+			cmp.Or(entry.ASN, parent.asn),
+		}))
+	}
+	count := len(descriptions.values)
+	n := &Networks{flat.NewIndex(builder.Steps()), make([]schemas.Network, count), make([]uint32, count)}
+	for i, d := range descriptions.values {
+		n.networks[i], n.asns[i] = d.Network, d.asn
+	}
+	return n
+}
+
+type rankedEntry struct {
+	prefix    netip.Prefix
+	list, row int32
+}
+
+func sortEntries(lists [][]NetworkEntry) []rankedEntry {
+	var ranked []rankedEntry
+	for l, list := range lists {
+		ranked = slices.Grow(ranked, len(list))
+		for row := range list {
+			if prefix := list[row].Prefix; prefix.IsValid() {
+				ranked = append(ranked, rankedEntry{prefix.Masked(), int32(l), int32(row)})
+			}
+		}
+	}
+	slices.SortFunc(ranked, func(a, b rankedEntry) int {
+		if order := a.prefix.Addr().Compare(b.prefix.Addr()); order != 0 {
+			return order
+		}
+		return cmp.Or(a.prefix.Bits()-b.prefix.Bits(), int(a.list-b.list), int(a.row-b.row))
+	})
+	return ranked
+}
+
+// interner numbers distinct values from 1. The zero value is number 0.
+type interner[T comparable] struct {
+	ids    map[T]uint32
+	values []T
+}
+
+func (in *interner[T]) id(value T) uint32 {
+	var zero T
+	if in.ids == nil {
+		in.ids = map[T]uint32{zero: 0}
+	}
+	id, known := in.ids[value]
+	if !known {
+		in.values = append(in.values, value)
+		id = uint32(len(in.values))
+		in.ids[value] = id
+	}
+	return id
+}
+
+func (in *interner[T]) value(id uint32) (value T) {
+	if id > 0 {
+		value = in.values[id-1]
+	}
+	return value
+}
