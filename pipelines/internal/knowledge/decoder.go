@@ -15,6 +15,7 @@ func DecoderConfig(c *config.Config) ingest.DecoderConfig {
 	for _, e := range c.Enrich.Exporters {
 		fixed, _ := netip.ParseAddr(e.Identity)
 		options = append(options, ingest.ExporterOptions{
+			Site:             e.Site,
 			Subnet:           e.Subnet.Prefix,
 			Identity:         fixed.Unmap(),
 			ReportedIdentity: e.Identity == "agent",
@@ -26,7 +27,7 @@ func DecoderConfig(c *config.Config) ingest.DecoderConfig {
 	}
 	for _, s := range c.Enrich.Sampling {
 		options = append(options, ingest.ExporterOptions{
-			Subnet: s.Subnet.Prefix, SamplingRate: s.Force, DefaultSamplingRate: s.Default,
+			Site: s.Site, Subnet: s.Subnet.Prefix, SamplingRate: s.Force, DefaultSamplingRate: s.Default,
 		})
 	}
 	return ingest.DecoderConfig{Limits: c.Decode.Limits(), Exporters: options, Custom: c.Enrich.CustomColumns()}

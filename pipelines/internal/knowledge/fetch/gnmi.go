@@ -1,0 +1,124 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/openconfig/gnmi/proto/gnmi"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/weirflow/weir/pipelines/internal/config"
+)
+
+// The OpenConfig leaves that are read.
+const (
+	hostnamePath       = "system/state/hostname"
+	indexPath          = "interfaces/interface/state/ifindex"
+	descriptionPath    = "interfaces/interface/state/description"
+	portSpeedPath      = "interfaces/interface/ethernet/state/port-speed"
+	lagSpeedPath       = "interfaces/interface/aggregation/state/lag-speed"
+	subIndexPath       = "interfaces/interface/subinterfaces/subinterface/state/ifindex"
+	subDescriptionPath = "interfaces/interface/subinterfaces/subinterface/state/description"
+)
+
+// GNMI reads an exporter's name and interfaces from the OpenConfig models.
+func GNMI(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*Device, error) {
+	conn, err := dialGNMI(exporter, target)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if target.Username != "" {
+		ctx = metadata.AppendToOutgoingContext(ctx, "username", target.Username, "password", string(target.Password))
+	}
+	reader := &gnmiReader{client: gnmi.NewGNMIClient(conn), encodings: []gnmi.Encoding{
+		gnmi.Encoding_PROTO, gnmi.Encoding_JSON_IETF, gnmi.Encoding_JSON,
+	}}
+	// One path at a time, since a router refuses a whole request for one path that it lacks.
+	for _, path := range []string{
+		indexPath, hostnamePath, descriptionPath, portSpeedPath, lagSpeedPath, subIndexPath, subDescriptionPath,
+	} {
+		err := reader.read(ctx, path)
+		for path == indexPath && unsupported(err) && len(reader.encodings) > 1 {
+			reader.encodings = reader.encodings[1:]
+			err = reader.read(ctx, path)
+		}
+		if err != nil && (path == indexPath || !unsupported(err)) {
+			return nil, fmt.Errorf("reading /%s: %s", path, status.Convert(err).Message())
+		}
+	}
+	return reader.tree.device()
+}
+
+func unsupported(err error) bool {
+	return slices.Contains([]codes.Code{codes.Unimplemented, codes.InvalidArgument, codes.NotFound}, status.Code(err))
+}
+
+func dialGNMI(exporter netip.Addr, t config.GNMITarget) (*grpc.ClientConn, error) {
+	security := insecure.NewCredentials()
+	if !t.Insecure {
+		conf, err := t.TLS.Client()
+		if err != nil {
+			return nil, fmt.Errorf("tls.%w", err)
+		}
+		security = credentials.NewTLS(cmp.Or(conf, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.TLS.ServerName}))
+	}
+	address := net.JoinHostPort(cmp.Or(t.Host, exporter.String()), strconv.Itoa(int(cmp.Or(t.Port, 9339))))
+	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
+}
+
+type gnmiReader struct {
+	client    gnmi.GNMIClient
+	encodings []gnmi.Encoding // those not yet refused
+	tree      openconfig
+}
+
+// read makes a subscription of mode ONCE.
+func (r *gnmiReader) read(ctx context.Context, path string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := r.client.Subscribe(ctx)
+	if err != nil {
+		return err
+	}
+	wanted := &gnmi.Path{}
+	for name := range strings.SplitSeq(path, "/") {
+		wanted.Elem = append(wanted.Elem, &gnmi.PathElem{Name: name})
+	}
+	err = stream.Send(&gnmi.SubscribeRequest{Request: &gnmi.SubscribeRequest_Subscribe{Subscribe: &gnmi.SubscriptionList{
+		Prefix:       &gnmi.Path{Origin: "openconfig"},
+		Mode:         gnmi.SubscriptionList_ONCE,
+		Encoding:     r.encodings[0],
+		Subscription: []*gnmi.Subscription{{Path: wanted}},
+	}}})
+	if err != nil && !errors.Is(err, io.EOF) { // at EOF, Recv has the cause
+		return err
+	}
+	for {
+		response, err := stream.Recv()
+		if errors.Is(err, io.EOF) || response.GetSyncResponse() {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if err := r.tree.add(response.GetUpdate()); err != nil {
+			return err
+		}
+	}
+}
