@@ -76,7 +76,7 @@ func Open(ctx context.Context, env *stage.Env) (*Base, error) {
 		return nil, err
 	}
 	env.Live.Guard(func(next *config.Config) error { return checkNewFiles(&env.Live.Current().Enrich, &next.Enrich) })
-	env.Status.Annotate(b.diagnose)
+	env.Status.Annotate(b.nameExporters)
 	return b, nil
 }
 
@@ -104,6 +104,8 @@ func (b *Base) connect(ctx context.Context) (err error) {
 // for a Base from Open.
 func (b *Base) Run(ctx context.Context) error {
 	defer b.client.Close()
+	// Not in Open: the RIB matches exporters to routers between these two notes.
+	b.env.Status.Annotate(b.diagnose)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	helpers.Go(func() { b.shelf.Follow(ctx) })
@@ -124,9 +126,6 @@ func (b *Base) Run(ctx context.Context) error {
 
 // NewEnricher returns an Enricher for one goroutine.
 func (b *Base) NewEnricher() *enrich.Enricher { return enrich.NewEnricher(source{b}) }
-
-// ASNames returns the names of AS numbers. The pointer changes when they do.
-func (b *Base) ASNames() *map[uint32]string { return b.asNames.Load() }
 
 // update publishes a changed copy of the snapshot.
 func (b *Base) update(change func(*enrich.Knowledge)) {

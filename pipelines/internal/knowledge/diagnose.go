@@ -56,19 +56,24 @@ func exporterSubject(id enrich.ExporterID) string {
 	return fmt.Sprintf("exporter %v at %s", id.Addr, id.Site)
 }
 
-// diagnose names the report's exporters, and says in words what is wrong with them.
-func (b *Base) diagnose(r *status.Report) {
+func (b *Base) nameExporters(r *status.Report) {
 	k := b.snapshot.Load()
+	for i, e := range r.Exporters {
+		r.Exporters[i].Name = k.Describe(enrich.ExporterID{Site: e.Site, Addr: e.Addr}, schemas.ExporterInfo{Name: e.Name}).Name
+	}
+}
+
+// diagnose says in words what is wrong with the report's exporters, and with the sources.
+func (b *Base) diagnose(r *status.Report) {
 	for i := range r.Exporters {
 		e := &r.Exporters[i]
 		id := enrich.ExporterID{Site: e.Site, Addr: e.Addr}
-		e.Name = k.Describe(id, schemas.ExporterInfo{Name: e.Name}).Name
 		for _, problem := range exporterProblems(e, r) {
 			problem.Subject = exporterSubject(id)
 			r.Problems = append(r.Problems, problem)
 		}
 	}
-	if err := k.Classifier.Err(); err != nil {
+	if err := b.snapshot.Load().Classifier.Err(); err != nil {
 		r.Problems = append(r.Problems, status.Problem{
 			Subject: "classifiers",
 			What:    "A rule failed as it ran, and was skipped: " + err.Error(),
