@@ -3,13 +3,17 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"unsafe"
 
 	"github.com/ebitengine/purego"
 )
 
 // ChildCommand is the hidden command by which this program runs itself as the engine.
 const ChildCommand = "chdb"
+
+const entryPoint = "chdb_query_cmdline"
 
 // RunChild is that command. Its arguments are the library's path, then those of
 // `clickhouse local`. No other process may load the library.
@@ -24,8 +28,13 @@ func RunChild(args []string) error {
 		resultError       func(result uintptr) string
 	)
 	purego.RegisterLibFunc(&setSignalHandlers, library, "chdb_set_signal_handlers_enabled")
-	purego.RegisterLibFunc(&run, library, "chdb_query_cmdline")
+	purego.RegisterLibFunc(&run, library, entryPoint)
 	purego.RegisterLibFunc(&resultError, library, "chdb_result_error")
+
+	entry, _ := purego.Dlsym(library, entryPoint) // registered above, so it exists
+	if err := surviveBadConnections(args[0], entryPoint, *(*unsafe.Pointer)(unsafe.Pointer(&entry))); err != nil {
+		fmt.Fprintln(os.Stderr, "a failed login will stop this build of chDB:", err)
+	}
 
 	var pinned runtime.Pinner
 	defer pinned.Unpin()
