@@ -49,9 +49,9 @@ type Config struct {
 	Compress bool
 	// LinkTimeout is the silence after which a link counts as lost. The default is 1.5 s.
 	LinkTimeout time.Duration
-	// LinkQueue bounds the bytes that wait for one link. The default is 128 MiB.
+	// LinkQueue bounds the bytes that wait for one link. The default is 256 MiB.
 	LinkQueue int
-	// Window bounds the unacknowledged bytes of each consumer of a channel. The default is 32 MiB.
+	// Window bounds the unacknowledged bytes of each consumer of a channel. The default is 64 MiB.
 	Window int
 
 	// Log receives a line for each link that comes, goes or is refused.
@@ -65,8 +65,8 @@ type Config struct {
 
 func (c Config) withDefaults() (Config, error) {
 	c.LinkTimeout = cmp.Or(c.LinkTimeout, 1500*time.Millisecond)
-	c.LinkQueue = cmp.Or(c.LinkQueue, 128<<20)
-	c.Window = cmp.Or(c.Window, 32<<20)
+	c.LinkQueue = cmp.Or(c.LinkQueue, 256<<20)
+	c.Window = cmp.Or(c.Window, 64<<20)
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	switch {
 	case !codec.ValidID(c.ID):

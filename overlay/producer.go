@@ -150,7 +150,7 @@ func covers(prefix, name string) bool {
 // Send copies an event and sends it to all consumers. With none, it is dropped.
 //
 // The fastest consumer sets the pace. For a slower one, events wait in memory,
-// up to four windows' worth. Only then does Send wait for it, until it catches
+// up to two windows' worth. Only then does Send wait for it, until it catches
 // up or has been silent for 50 s.
 func (p *Producer) Send(ctx context.Context, event []byte) error {
 	if len(event) > MaxPayload {
@@ -161,7 +161,7 @@ func (p *Producer) Send(ctx context.Context, event []byte) error {
 		members := p.machine.Members()
 		room := len(members) == 0
 		for _, m := range members {
-			if m.Backlog() > 4*p.node.config.Window {
+			if m.Backlog() > 2*p.node.config.Window {
 				return false
 			}
 			room = room || m.Room() > 0

@@ -1,0 +1,125 @@
+package relay
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/overlay"
+)
+
+// A chunk is one event of a topic's channel: consecutive records of a partition.
+// It uses Kafka's own primitives, in which a length of -1 means null.
+//
+//	chunk:  version(1) partition(4) next offset(8) record...
+//	record: offset timestamp key value header-count (key value)...
+const (
+	chunkVersion = 1
+	chunkHead    = 13
+	chunkSize    = 240 << 10 // fits one of the overlay's batches
+)
+
+// chunk is an encoded event and what it covers.
+type chunk struct {
+	bytes     []byte
+	next      int64 // the offset after it
+	records   int
+	oversized int // records left out for their size
+}
+
+// recordSize is at least the size of a record, in a chunk and in a Kafka batch.
+func recordSize(r *kgo.Record) int {
+	size := 32 + len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += 10 + len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+// cut makes a chunk of the first records of a fetched partition that lie before
+// end. It leaves out those that were relayed here. Records must not be empty.
+func cut(records []*kgo.Record, end int64) (c chunk, rest []*kgo.Record) {
+	size, n := chunkHead, 0
+	for ; n < len(records) && records[n].Offset < end && (n == 0 || size+recordSize(records[n]) <= chunkSize); n++ {
+		size += recordSize(records[n])
+	}
+	if c.next = end; n > 0 && (n == len(records) || records[n].Offset < end) {
+		c.next = records[n-1].Offset + 1
+	}
+	b := append(make([]byte, 0, size), chunkVersion)
+	b = kbin.AppendInt64(kbin.AppendInt32(b, records[0].Partition), c.next)
+	for _, r := range records[:n] {
+		if _, relayed := originHeader(r); relayed {
+			continue
+		}
+		if size > overlay.MaxPayload {
+			c.oversized++
+			continue
+		}
+		c.records++
+		b = kbin.AppendVarlong(kbin.AppendVarlong(b, r.Offset), r.Timestamp.UnixMilli())
+		b = kbin.AppendVarintBytes(kbin.AppendVarintBytes(b, r.Key), r.Value)
+		b = kbin.AppendVarint(b, int32(len(r.Headers)))
+		for _, h := range r.Headers {
+			b = kbin.AppendVarintBytes(kbin.AppendVarintString(b, h.Key), h.Value)
+		}
+	}
+	c.bytes = b
+	return c, records[n:]
+}
+
+var errChunk = errors.New("the exporter sent an unreadable chunk; do both sites run the same release?")
+
+// parseChunk decodes an event. The records alias it, and have the offset and
+// partition of their source, and its origin header after their own headers.
+func parseChunk(event, origin []byte) (partition int32, next int64, records []kgo.Record, err error) {
+	r := kbin.Reader{Src: event}
+	if version := r.Int8(); version != chunkVersion {
+		return 0, 0, nil, fmt.Errorf("%w (format version %d)", errChunk, version)
+	}
+	partition, next = r.Int32(), r.Int64()
+	var headers []kgo.RecordHeader // one array for many records, and the same for origins
+	var origins []byte
+	for len(r.Src) > 0 {
+		record := kgo.Record{Partition: partition, Offset: r.Varlong(), Timestamp: time.UnixMilli(r.Varlong())}
+		record.Key, record.Value = r.VarintBytes(), r.VarintBytes()
+		first, start := len(headers), len(origins)
+		for range r.VarintArrayLen() {
+			headers = append(headers, kgo.RecordHeader{Key: r.VarintString(), Value: r.VarintBytes()})
+		}
+		origins = appendOrigin(origins, origin, partition, record.Offset)
+		headers = append(headers, kgo.RecordHeader{Key: OriginHeader, Value: origins[start:]})
+		record.Headers = headers[first:len(headers):len(headers)]
+		records = append(records, record)
+	}
+	if !r.Ok() || partition < 0 || next < 0 {
+		return 0, 0, nil, errChunk
+	}
+	return partition, next, records, nil
+}
+
+// fromStart stands for the offset of a partition that the importer has nothing of.
+const fromStart = -1
+
+// encodeRequest writes what an importer joins with: the next offset it wants of each partition.
+func encodeRequest(offsets []int64) []byte {
+	b := []byte{chunkVersion}
+	for _, offset := range offsets {
+		b = binary.BigEndian.AppendUint64(b, uint64(offset))
+	}
+	return b
+}
+
+func parseRequest(b []byte, partitions int) (offsets []int64, ok bool) {
+	if len(b) != 1+8*partitions || b[0] != chunkVersion {
+		return nil, false
+	}
+	for b = b[1:]; len(b) > 0; b = b[8:] {
+		offsets = append(offsets, int64(binary.BigEndian.Uint64(b)))
+	}
+	return offsets, true
+}

@@ -1,0 +1,268 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	describeInterval = 3 * time.Second
+	// A reader waits until this share of a window is free. The rest is slack, so
+	// that sites of about the same speed stay together and share each chunk.
+	pace = 0.5
+)
+
+var errTopicChanged = errors.New("the topic was made anew, or has more partitions")
+
+// exporter sends one topic to the sites that have joined its channel.
+//
+// One live reader follows the end of the topic, at the pace of the fastest
+// site. It sends each chunk once, to all whose cursor is at the chunk's start.
+// A site with no room misses the chunk, and so falls behind in that partition.
+// Its own reader then feeds it from Kafka, until it meets the live one again.
+type exporter struct {
+	*relay
+	topic    string
+	producer *overlay.Producer
+
+	mu      sync.Mutex
+	live    []int64 // by partition: the next offset of the live reader
+	members map[overlay.Consumer]*member
+}
+
+type member struct {
+	overlay.Consumer
+	cursor []int64 // by partition: the next offset to send
+	sent   prometheus.Counter
+	stop   context.CancelFunc
+}
+
+// export offers a topic until it changes, or something fails.
+func (r *relay) export(ctx context.Context, topic string, working func()) error {
+	if err := r.ensureOwnTopic(ctx, topic); err != nil {
+		return err
+	}
+	info, err := kafka.Describe(ctx, r.client, topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return fmt.Errorf("this site's Kafka has no topic %s yet", topic)
+	} else if err != nil {
+		return err
+	}
+	spans, err := kafka.Spans(ctx, r.client, topic)
+	if err != nil || len(spans) != int(info.Partitions) {
+		return err
+	}
+	e := &exporter{relay: r, topic: topic, members: map[overlay.Consumer]*member{}}
+	for _, span := range spans {
+		e.live = append(e.live, span.End)
+	}
+	if e.producer, err = r.node.Produce(newSource(topic, r.env.Config.Site, info).channel()); err != nil {
+		return err
+	}
+	defer e.producer.Close()
+	defer r.metrics.lag.DeletePartialMatch(prometheus.Labels{"topic": topic})
+	working()
+
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return e.followLive(ctx) })
+	g.Go(func() error { return e.admit(ctx, g) })
+	g.Go(func() error { return r.watchTopic(ctx, topic, info) })
+	if err := g.Wait(); !errors.Is(err, errTopicChanged) {
+		return err
+	}
+	return nil
+}
+
+// ensureOwnTopic creates Weir's own topics with their own settings, if this is one.
+func (r *relay) ensureOwnTopic(ctx context.Context, topic string) error {
+	if topic != schemas.TopicFlows && topic != schemas.TopicBMP {
+		return nil
+	}
+	return kafka.EnsureCoreTopics(ctx, r.env, r.client)
+}
+
+// watchTopic returns when a topic is no longer what it was. It outwaits an outage.
+func (r *relay) watchTopic(ctx context.Context, topic string, was kafka.TopicInfo) error {
+	for stage.Sleep(ctx, describeInterval) {
+		info, err := kafka.Describe(ctx, r.client, topic)
+		if err == nil && info != was || errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return errTopicChanged
+		}
+	}
+	return ctx.Err()
+}
+
+// await returns once ready, which runs under the lock, is true.
+func (e *exporter) await(ctx context.Context, ready func() bool) error {
+	for {
+		changed := e.producer.Changed()
+		e.mu.Lock()
+		ok := ready()
+		e.mu.Unlock()
+		if ok {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// admit keeps the members in step with the channel's consumers.
+func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
+	for {
+		var newcomer overlay.Consumer
+		err := e.await(ctx, func() bool {
+			consumers := e.producer.Consumers()
+			e.review(consumers)
+			i := slices.IndexFunc(consumers, func(c overlay.Consumer) bool { return e.members[c] == nil })
+			if i >= 0 {
+				newcomer = consumers[i]
+			}
+			return i >= 0
+		})
+		if err != nil {
+			return err
+		}
+		spans, err := kafka.Spans(ctx, e.client, e.topic)
+		if err != nil {
+			return err
+		}
+		cursor, ok := parseRequest(newcomer.Request(), len(e.live))
+		if !ok || len(spans) < len(cursor) {
+			e.metrics.malformed.Add(1)
+			e.producer.Drop(newcomer)
+			continue
+		}
+		for p, offset := range cursor {
+			if offset < 0 {
+				cursor[p] = spans[p].Start
+			} else if offset > spans[p].End {
+				e.env.Log.Warn("a site has records that this Kafka has lost; it resumes at the end",
+					"topic", e.topic, "partition", p, "node", newcomer.ID(), "wanted", offset, "end", spans[p].End)
+				cursor[p] = spans[p].End
+			}
+		}
+		ctx, stop := context.WithCancel(ctx)
+		m := &member{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop}
+		e.mu.Lock()
+		e.members[newcomer] = m
+		e.mu.Unlock()
+		g.Go(func() error {
+			if err := e.catchUp(ctx, m); ctx.Err() == nil {
+				return err
+			}
+			return nil
+		})
+	}
+}
+
+// review forgets the members that have gone, and measures the lag of the rest.
+func (e *exporter) review(consumers []overlay.Consumer) {
+	for consumer, m := range e.members {
+		if !slices.Contains(consumers, consumer) {
+			m.stop()
+			delete(e.members, consumer)
+			e.metrics.lag.DeleteLabelValues(e.topic, m.ID())
+			continue
+		}
+		var lag int64
+		for p, live := range e.live {
+			lag += max(0, live-m.cursor[p])
+		}
+		e.metrics.lag.WithLabelValues(e.topic, m.ID()).Set(float64(lag))
+	}
+}
+
+// reader makes a client that reads each partition from its offset.
+func (e *exporter) reader(offsets map[int32]kgo.Offset) (*kgo.Client, error) {
+	return kafka.NewLazyClient(e.env, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{e.topic: offsets}),
+		kgo.FetchMaxPartitionBytes(4<<20), kgo.FetchMaxBytes(16<<20))
+}
+
+func at(offset int64) kgo.Offset { return kgo.NoResetOffset().At(offset) }
+
+func (e *exporter) followLive(ctx context.Context) error {
+	offsets := map[int32]kgo.Offset{}
+	for p, offset := range e.live { // only this goroutine writes it
+		offsets[int32(p)] = at(offset)
+	}
+	client, err := e.reader(offsets)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		for _, fetched := range partitionsOf(fetches) {
+			for records := fetched.Records; len(records) > 0; {
+				if err := e.await(ctx, e.anyRoom); err != nil {
+					return err
+				}
+				if records, err = e.sendLive(records); err != nil {
+					return err
+				}
+			}
+		}
+	}
+}
+
+func partitionsOf(fetches kgo.Fetches) (all []kgo.FetchPartition) {
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) { all = append(all, p.FetchPartition) })
+	return all
+}
+
+func (e *exporter) anyRoom() bool {
+	for _, m := range e.members {
+		if m.Room() >= pace {
+			return true
+		}
+	}
+	return len(e.members) == 0
+}
+
+func (e *exporter) sendLive(records []*kgo.Record) (rest []*kgo.Record, err error) {
+	p := records[0].Partition
+	c, rest := cut(records, math.MaxInt64)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var to []*member
+	for _, m := range e.members {
+		if m.cursor[p] == e.live[p] && m.Room() > 0 {
+			to = append(to, m)
+		}
+	}
+	e.live[p] = c.next
+	return rest, e.send(p, c, to...)
+}
+
+// send moves the members' cursors past a chunk. The caller holds the lock.
+func (e *exporter) send(p int32, c chunk, to ...*member) error {
+	consumers := make([]overlay.Consumer, len(to))
+	for i, m := range to {
+		consumers[i], m.cursor[p] = m.Consumer, c.next
+		m.sent.Add(float64(c.records))
+		e.metrics.oversized.Add(uint64(c.oversized))
+	}
+	return e.producer.SendTo(c.bytes, consumers...)
+}

@@ -1,0 +1,178 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+const (
+	checkpointInterval = 5 * time.Second
+	drainTime          = 5 * time.Second // for a write that is under way at shutdown
+	slowWrite          = 15 * time.Second
+	retryPause         = 2 * time.Second
+	defaultBatchLimit  = 1 << 20 // Kafka's own max.message.bytes, about
+	batchOverhead      = 128
+)
+
+// importer writes one source's records to this site's Kafka.
+type importer struct {
+	*relay
+	source   source
+	subject  string
+	origin   []byte
+	ledger   *ledger
+	writer   *kgo.Client
+	limit    int // the largest batch that the topic takes
+	imported prometheus.Counter
+}
+
+// importStream serves one stream. The overlay calls it again when it returns.
+func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
+	s, ok := parseSource(stream.Channel)
+	if !ok {
+		r.trouble("import from "+stream.Producer, fmt.Errorf("its channel %q is unreadable; do both sites run the same release?", stream.Channel))
+		stage.Sleep(ctx, time.Minute)
+		return
+	}
+	// If two relays of a site offer the same topic, the second stands by.
+	turn, _ := r.sources.LoadOrStore(s.group(), make(chan struct{}, 1))
+	select {
+	case turn.(chan struct{}) <- struct{}{}:
+		defer func() { <-turn.(chan struct{}) }()
+	case <-ctx.Done():
+		return
+	}
+	i := &importer{relay: r, source: s, subject: "import of " + s.topic + " from " + s.site, origin: s.origin()}
+	if err := i.run(ctx, stream); ctx.Err() == nil && !errors.Is(err, overlay.ErrBroken) {
+		r.trouble(i.subject, err)
+		stage.Sleep(ctx, retryPause)
+	}
+}
+
+func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {
+	topic := i.source.topic
+	if err := i.ensureOwnTopic(ctx, topic); err != nil {
+		return err
+	}
+	info, err := kafka.EnsureTopic(ctx, i.env, i.client, kafka.Topic{Name: topic, Partitions: i.source.partitions, Retention: i.env.Config.Kafka.Retention})
+	if err != nil {
+		return err
+	}
+	if newSource(topic, i.env.Config.Site, info) == i.source { // another relay on this same Kafka
+		<-ctx.Done()
+		return nil
+	}
+	if i.ledger, err = openLedger(ctx, i.env, i.client, i.source); err != nil {
+		return err
+	}
+	// All records of a round are buffered before any is sent. If one fails, so do
+	// all after it in its partition, and the topic never has a gap.
+	i.limit = batchLimit(ctx, i.client, topic)
+	i.writer, err = kafka.NewLazyClient(i.env, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(),
+		kgo.MaxBufferedRecords(math.MaxInt32), kgo.ProducerBatchMaxBytes(int32(i.limit)), kgo.StopProducerOnDataLossDetected())
+	if err != nil {
+		return err
+	}
+	defer i.writer.Close()
+	i.imported = i.metrics.imported.WithLabelValues(topic, i.source.site)
+	if err := stream.Join(encodeRequest(i.ledger.offsets())); err != nil {
+		return err
+	}
+	return i.follow(ctx, stream)
+}
+
+func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
+	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, cancel) })()
+	for saved := time.Now(); ; {
+		events, err := stream.Receive(ctx)
+		if err != nil {
+			// Nothing is in flight, so the next start need not read the topic. If this
+			// fails, it will, and that is all.
+			_ = i.ledger.save(writing, closed)
+			return err
+		}
+		if err := i.write(writing, events); err != nil {
+			return err
+		}
+		stream.Ack()
+		i.troubles.clear(i.subject)
+		if time.Since(saved) > checkpointInterval {
+			if err := i.ledger.save(writing, open); err != nil {
+				return err
+			}
+			saved = time.Now()
+		}
+	}
+}
+
+// write returns once Kafka has the events' records.
+func (i *importer) write(ctx context.Context, events [][]byte) error {
+	defer time.AfterFunc(slowWrite, func() { i.trouble(i.subject, errors.New("this site's Kafka does not answer")) }).Stop()
+	var (
+		result kgo.FirstErrPromise
+		halt   error // why the round ends early; what came before is still written
+		count  int
+	)
+	for _, event := range events {
+		var n int
+		n, halt = i.buffer(ctx, event, &result)
+		if count += n; halt != nil {
+			break
+		}
+	}
+	if err := i.writer.Flush(ctx); err != nil {
+		return err
+	}
+	if err := result.Err(); err != nil {
+		return fmt.Errorf("writing to %s: %w", i.source.topic, err)
+	}
+	i.imported.Add(float64(count))
+	return halt
+}
+
+func (i *importer) buffer(ctx context.Context, event []byte, result *kgo.FirstErrPromise) (count int, err error) {
+	partition, next, records, err := parseChunk(event, i.origin)
+	if err != nil || partition >= i.source.partitions {
+		return 0, cmp.Or(err, errChunk)
+	}
+	position := &i.ledger.positions[partition]
+	for n := range records {
+		record := &records[n]
+		if size := recordSize(record) + batchOverhead + len(i.source.topic); size > i.limit {
+			return n, fmt.Errorf("the record at offset %d of partition %d needs %d bytes, and the topic here takes %d; raise its max.message.bytes",
+				record.Offset, partition, size, i.limit)
+		}
+		record.Topic, record.Partition = i.source.topic, position.home
+		i.writer.Produce(ctx, record, result.Promise())
+	}
+	position.next = next
+	return len(records), nil
+}
+
+// batchLimit returns a topic's max.message.bytes, or the usual value if Kafka will not tell.
+func batchLimit(ctx context.Context, client *kgo.Client, topic string) int {
+	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
+	for _, resource := range described {
+		for _, c := range resource.Configs {
+			if limit, err := strconv.Atoi(c.MaybeValue()); c.Key == "max.message.bytes" && err == nil {
+				return max(512, min(limit, 2*overlay.MaxPayload))
+			}
+		}
+	}
+	return defaultBatchLimit
+}

@@ -1,0 +1,173 @@
+// Package relay copies Kafka topics between sites over the overlay, and keeps
+// the overlay's stores in Kafka.
+//
+// Each exported topic is a channel. An importer joins it with the offsets that
+// its own Kafka lacks, and acknowledges records once they are there. So neither
+// end keeps anything that matters outside Kafka.
+package relay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+// EventsTopic is where each relay publishes its own overlay events, as JSON.
+const EventsTopic = "$events"
+
+// relay is the running stage.
+type relay struct {
+	env      *stage.Env
+	node     *overlay.Node
+	client   *kgo.Client // for all but fetching and importing; nil if the relay only forwards
+	masters  map[string]*overlay.Store
+	metrics  *metrics
+	troubles troubles
+	events   chan overlay.Event
+	sources  sync.Map // a source's key, to a chan that holds a token while it is imported
+}
+
+// Configured reports whether the settings put this process in a mesh.
+func Configured(c *config.Config) bool {
+	discovers := c.Overlay.Discover && len(c.Registry.Addresses) > 0
+	return c.Overlay.Listen != "" || len(c.Overlay.Peers) > 0 || discovers && c.Relay.UsesKafka()
+}
+
+// Start is the relay stage. It is off until the overlay is configured.
+func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	c := env.Config
+	if !Configured(c) {
+		if c.Relay.UsesKafka() {
+			return nil, ErrNoMesh
+		}
+		return nil, nil
+	}
+	settings, err := nodeConfig(c)
+	if err != nil {
+		return nil, err
+	}
+	r := &relay{env: env, metrics: newMetrics(env), events: make(chan overlay.Event, 1024)}
+	settings.Log, settings.OnEvent, settings.OnBatch = env.Log, r.event, r.metrics.observeBatch
+	if r.node, err = overlay.Start(settings); err != nil {
+		if listening, failed := errors.AsType[*net.OpError](err); failed {
+			return nil, stage.ListenError("overlay.listen", c.Overlay.Listen, listening)
+		}
+		return nil, err
+	}
+	if err := r.open(ctx); err != nil {
+		r.close()
+		return nil, err
+	}
+	r.metrics.watch(r.node)
+	env.Status.Add(r.report)
+	env.Log.Info("relay started", "id", r.node.ID(), "listen", r.node.Addr(), "export", c.Relay.Export, "import", c.Relay.Import)
+	return r, nil
+}
+
+// open reaches Kafka and becomes the master of the configured stores.
+func (r *relay) open(ctx context.Context) (err error) {
+	c := &r.env.Config.Relay
+	if !c.UsesKafka() && r.env.Role == "relay" {
+		return nil
+	}
+	r.client, err = kafka.NewClient(ctx, r.env, kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0), kgo.RecordDeliveryTimeout(10*time.Second))
+	if err != nil {
+		return err
+	}
+	r.masters = map[string]*overlay.Store{}
+	for _, name := range c.Stores {
+		if r.masters[name], err = r.node.Master(ctx, name, r.newLog(storeTopicPrefix+name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *relay) close() {
+	r.node.Close()
+	if r.client != nil {
+		r.client.Close()
+	}
+}
+
+// Run relays until ctx ends. Trouble with one topic or site is reported and
+// retried, and never stops the process.
+func (r *relay) Run(ctx context.Context) error {
+	defer r.close()
+	g, ctx := errgroup.WithContext(ctx)
+	g.Go(func() error { return r.publishEvents(ctx) })
+	for _, topic := range r.env.Config.Relay.Export {
+		g.Go(func() error {
+			return r.persist(ctx, "export of "+topic, func(working func()) error { return r.export(ctx, topic, working) })
+		})
+	}
+	for _, topic := range r.env.Config.Relay.Import {
+		g.Go(func() error { return r.node.Consume(ctx, channelPrefix+topic+"/", r.importStream) })
+	}
+	if r.client != nil {
+		g.Go(func() error { return r.mirrorNetworks(ctx) })
+	}
+	return g.Wait()
+}
+
+// persist runs a job again after each failure, until ctx ends. The failure
+// shows in `weir status` until the job calls working.
+func (r *relay) persist(ctx context.Context, subject string, job func(working func()) error) error {
+	for attempt := 0; ; attempt++ {
+		err := job(func() {
+			attempt = 0
+			r.troubles.clear(subject)
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			r.trouble(subject, err)
+		}
+		stage.Sleep(ctx, stage.Backoff(attempt))
+	}
+}
+
+func (r *relay) event(e overlay.Event) {
+	r.metrics.events.WithLabelValues(string(e.Kind)).Inc()
+	select {
+	case r.events <- e:
+	default: // only `weir overlay events` misses it; the log and the metric have it
+	}
+}
+
+func (r *relay) publishEvents(ctx context.Context) error {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+			r.metrics.countDrops(r.node.Stats())
+		case e := <-r.events:
+			if (e.Kind == overlay.Discovered || e.Kind == overlay.Unreachable) && !IsVisitor(e.Node) {
+				r.env.Log.Info("node "+string(e.Kind), "node", e.Node)
+			}
+			line, err := json.Marshal(e)
+			if err == nil {
+				err = r.node.Publish(ctx, EventsTopic, line)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+}
