@@ -1,8 +1,53 @@
 package config
 
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
 // Console sets the web console.
-type Console struct{}
+type Console struct {
+	Enabled        bool          `koanf:"enabled" doc:"Whether weir up serves the console at http.listen."`
+	Password       Secret        `koanf:"password" doc:"A password that browsers and API clients must give, with any user name."`
+	ProxyHeader    string        `koanf:"proxy_header" doc:"The header in which a proxy names the user it has checked, such as X-Forwarded-User."`
+	ProxyAddresses []Subnet      `koanf:"proxy_addresses" doc:"The proxies whose header is believed."`
+	Insecure       bool          `koanf:"insecure" doc:"Serve the console beyond loopback with neither a password nor a proxy."`
+	Hosts          []string      `koanf:"hosts" doc:"The DNS names by which the console is reached. localhost and plain addresses always work."`
+	QueryTimeout   time.Duration `koanf:"query_timeout" doc:"How long one request may take."`
+	MaxQueries     int           `koanf:"max_queries" doc:"How many requests may query ClickHouse at once. Others wait."`
+	MaxRows        int64         `koanf:"max_rows" doc:"The most rows that one query may read."`
+}
 
-func defaultConsole() Console { return Console{} }
+func defaultConsole() Console {
+	return Console{Enabled: true, QueryTimeout: 30 * time.Second, MaxQueries: 4, MaxRows: 20_000_000_000}
+}
 
-func (*Console) validate() error { return nil }
+func (c *Console) validate() error {
+	errs := []error{
+		require(c.ProxyHeader == "" || httpguts.ValidHeaderFieldName(c.ProxyHeader), "console.proxy_header", "%q is not a header's name", c.ProxyHeader),
+		require((c.ProxyHeader == "") == (len(c.ProxyAddresses) == 0), "console.proxy_header", "must be set together with console.proxy_addresses"),
+		positive("console.query_timeout", c.QueryTimeout),
+		positive("console.max_queries", c.MaxQueries),
+		positive("console.max_rows", c.MaxRows),
+	}
+	for _, host := range c.Hosts {
+		errs = append(errs, require(host != "" && !strings.ContainsAny(host, ":/* "), "console.hosts",
+			"%q must be a plain name such as weir.example.net, with no scheme, port or wildcard", host))
+	}
+	return errors.Join(errs...)
+}
+
+// CheckListener refuses to serve the console to a network unguarded. It is no
+// part of validate, because other stages serve only metrics and probes there.
+func (c *Console) CheckListener(listen string) error {
+	host, _, _ := net.SplitHostPort(listen)
+	addr, _ := netip.ParseAddr(host)
+	return require(addr.IsLoopback() || host == "localhost" || c.Password != "" || c.ProxyHeader != "" || c.Insecure, "http.listen",
+		"%s is beyond loopback, so the console needs console.password, console.proxy_header or console.insecure; "+
+			"for metrics and probes alone, set console.enabled to false", listen)
+}

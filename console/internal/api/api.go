@@ -1,0 +1,182 @@
+// Package api serves the console's JSON API. Each endpoint is declared once; the
+// parser and the OpenAPI document both derive from that.
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/console/internal/query"
+	"github.com/weirflow/weir/internal/filter"
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/status"
+)
+
+// Prefix starts the path of every endpoint.
+const Prefix = "/api/v1/"
+
+// API answers requests below Prefix.
+type API struct {
+	Engine *query.Engine
+	Routes routeview.Lookup
+	Status func(context.Context) (status.Overview, error)
+	Gate   *Gate
+	Log    *slog.Logger
+}
+
+// failure is the body of every answer but a successful one.
+type failure struct {
+	Message   string `json:"message"`
+	Parameter string `json:"parameter,omitempty" doc:"The parameter at fault."`
+	Span      *span  `json:"span,omitempty" doc:"The place of a mistake in a filter."`
+}
+
+type span struct {
+	Start int `json:"start" doc:"In characters from 0."`
+	End   int `json:"end" doc:"The character after the last."`
+}
+
+var errTimeout = errors.New("the query ran past console.query_timeout")
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	name := strings.TrimPrefix(r.URL.Path, Prefix)
+	if name == "openapi.json" {
+		writeJSON(w, http.StatusOK, openAPI())
+		return
+	}
+	e := find(name)
+	if e == nil {
+		writeJSON(w, http.StatusNotFound, &failure{Message: "there is no such endpoint; " + Prefix + "openapi.json lists them"})
+		return
+	}
+	values, err := url.ParseQuery(r.URL.RawQuery) // r.URL.Query would drop a malformed filter, and answer for all traffic
+	if err != nil {
+		writeJSON(w, http.StatusBadRequest, &failure{Message: "the URL's query is malformed: " + err.Error()})
+		return
+	}
+	answer, err := a.answer(r.Context(), e, values)
+	switch {
+	case r.Context().Err() != nil: // nobody is waiting
+	case err != nil:
+		a.refuse(w, e, err)
+	case strings.EqualFold(strings.TrimSpace(values.Get("format")), "csv"):
+		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+		w.Header().Set("Content-Disposition", `attachment; filename="weir-`+e.name+`.csv"`)
+		_ = e.table(answer).Write(w, output.CSV) // it fails only if the client has left
+	default:
+		emptyNilLists(reflect.ValueOf(answer))
+		writeJSON(w, http.StatusOK, answer)
+	}
+}
+
+func find(name string) *endpoint {
+	if i := slices.IndexFunc(endpoints, func(e *endpoint) bool { return e.name == name }); i >= 0 {
+		return endpoints[i]
+	}
+	return nil
+}
+
+// Table answers as the endpoint does in CSV.
+func (a *API) Table(ctx context.Context, name string, values url.Values) (*Table, error) {
+	e := find(name)
+	if e == nil || e.table == nil {
+		return nil, fmt.Errorf("no endpoint %q answers with a table", name)
+	}
+	answer, err := a.answer(ctx, e, values)
+	if err != nil {
+		return nil, err
+	}
+	return e.table(answer), nil
+}
+
+func (a *API) answer(ctx context.Context, e *endpoint, values url.Values) (any, error) {
+	r := newRequest(e, values, a.Engine.Columns, time.Now().UTC())
+	work := e.prepare(a, r)
+	if e.table != nil {
+		r.text("format")
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.Engine.Timeout)
+	defer cancel()
+	// What takes no parameters runs no query, and must answer while the database is busy.
+	if len(e.parameters) > 0 {
+		leave, err := a.Gate.enter(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+	}
+	answer, err := work(ctx)
+	// The driver's own deadline can fire a moment before the context's.
+	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
+		err = fmt.Errorf("%w (%v); choose a shorter range, or columns that the rollups have", errTimeout, a.Engine.Timeout)
+	}
+	return answer, err
+}
+
+func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
+	f, code := describe(err), http.StatusBadGateway
+	switch {
+	case f.Parameter != "":
+		code = http.StatusBadRequest
+	case errors.Is(err, errBusy):
+		code = http.StatusServiceUnavailable
+		w.Header().Set("Retry-After", "5")
+	case errors.Is(err, errTimeout):
+		code = http.StatusGatewayTimeout
+	default:
+		a.Log.Warn("a console query failed", "endpoint", e.name, "error", err)
+		f.Message += "; if a limit was reached, choose a shorter range, and otherwise look at the System page"
+	}
+	writeJSON(w, code, f)
+}
+
+func describe(err error) *failure {
+	if e, ok := errors.AsType[*filter.Error](err); ok {
+		return &failure{e.Message, "filter", &span{e.Start, e.End}}
+	}
+	if e, ok := errors.AsType[*query.InputError](err); ok {
+		return &failure{Message: e.Err.Error(), Parameter: e.Parameter}
+	}
+	return &failure{Message: err.Error()}
+}
+
+func writeJSON(w http.ResponseWriter, code int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has left
+}
+
+// emptyNilLists makes every list in an answer encode as [], never as null.
+func emptyNilLists(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		emptyNilLists(v.Elem())
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				emptyNilLists(value)
+			}
+		}
+	case reflect.Slice:
+		if v.IsNil() {
+			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
+		}
+		for i := range v.Len() {
+			emptyNilLists(v.Index(i))
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package api
+
+import (
+	"encoding"
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type object = map[string]any
+
+// openAPI describes the endpoints in OpenAPI 3.1.
+func openAPI() object {
+	content := func(t reflect.Type) object { return object{"application/json": object{"schema": schemaOf(t)}} }
+	paths := object{}
+	for _, e := range endpoints {
+		parameters := []object{}
+		for _, p := range e.allParameters() {
+			parameters = append(parameters, object{"name": p.name, "in": "query", "description": p.doc, "required": p.required, "schema": p.schema()})
+		}
+		answer := content(e.answer)
+		if e.table != nil {
+			answer["text/csv"] = object{"schema": object{"type": "string"}}
+		}
+		paths["/"+e.name] = object{"get": object{
+			"operationId": e.name,
+			"summary":     e.summary,
+			"parameters":  parameters,
+			"responses": object{
+				"200":     object{"description": "The answer.", "content": answer},
+				"default": object{"$ref": "#/components/responses/failure"},
+			},
+		}}
+	}
+	return object{
+		"openapi":  "3.1.0",
+		"info":     object{"title": "Weir", "version": "1", "description": "Read-only questions about traffic, routes and Weir's own state."},
+		"servers":  []object{{"url": "."}},
+		"paths":    paths,
+		"security": []object{{}, {"password": []string{}}},
+		"components": object{
+			"securitySchemes": object{"password": object{"type": "http", "scheme": "basic", "description": "Any user name, with console.password."}},
+			"responses": object{"failure": object{
+				"description": "400 for a mistake in the request, 502 if the database failed, 503 if too many queries run, 504 past the time limit.",
+				"content":     content(reflect.TypeFor[failure]()),
+			}},
+		},
+	}
+}
+
+func (p parameter) schema() object {
+	schema := object{"type": "string"}
+	switch {
+	case p.boolean:
+		return object{"type": "boolean", "default": false}
+	case p.most > 0:
+		fallback, _ := strconv.Atoi(p.fallback)
+		return object{"type": "integer", "default": fallback, "maximum": p.most}
+	case p.choices != nil:
+		schema["enum"] = p.choices
+	}
+	if p.fallback != "" {
+		schema["default"] = p.fallback
+	}
+	return schema
+}
+
+// schemaOf describes what encoding/json makes of a type.
+func schemaOf(t reflect.Type) object {
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return schemaOf(t.Elem())
+	case t == reflect.TypeFor[time.Time]():
+		return object{"type": "string", "format": "date-time"}
+	case kind == reflect.String || t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+		return object{"type": "string"}
+	case kind == reflect.Bool:
+		return object{"type": "boolean"}
+	case kind == reflect.Float64:
+		return object{"type": "number"}
+	case kind == reflect.Slice:
+		return object{"type": "array", "items": schemaOf(t.Elem())}
+	case kind == reflect.Struct:
+		return structSchema(t)
+	}
+	return object{"type": "integer"}
+}
+
+func structSchema(t reflect.Type) object {
+	properties, required := object{}, []string{}
+	for _, field := range reflect.VisibleFields(t) {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" || name == "-" {
+			continue
+		}
+		schema := schemaOf(field.Type)
+		if doc := field.Tag.Get("doc"); doc != "" {
+			schema["description"] = doc
+		}
+		if properties[name] = schema; options == "" {
+			required = append(required, name)
+		}
+	}
+	return object{"type": "object", "properties": properties, "required": required}
+}

@@ -1,0 +1,124 @@
+package api
+
+import (
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weirflow/weir/console/internal/query"
+	"github.com/weirflow/weir/internal/output"
+)
+
+// Table is an answer as rows.
+type Table struct {
+	Columns []string
+	Rows    [][]any
+	Notes   []string
+}
+
+// Write prints the rows. Text from routers stays text in every format.
+func (t *Table) Write(out io.Writer, format output.Format) error {
+	w := output.New(out, format, t.Columns...)
+	for _, row := range t.Rows {
+		_ = w.Row(row...) // Close reports it
+	}
+	return w.Close()
+}
+
+func (t *Table) add(values ...any) { t.Rows = append(t.Rows, values) }
+
+func anys(texts []string) []any {
+	values := make([]any, len(texts))
+	for i, text := range texts {
+		values[i] = text
+	}
+	return values
+}
+
+// keyValues returns one value for each of the n columns grouped by.
+func keyValues(g query.Group, n int) []any {
+	values := slices.Repeat([]any{"(other)"}, n)
+	for i, cell := range g.Key {
+		values[i] = cell.Value
+	}
+	return values
+}
+
+func rateColumn(unit query.Unit) string {
+	if unit == query.InPercent || unit == query.OutPercent {
+		return string(unit)
+	}
+	return string(unit) + "_per_second"
+}
+
+func bitRate(rate float64) output.Shown {
+	return output.Shown{Value: uint64(math.Round(rate)), Text: humanize.SIWithDigits(math.Round(rate), 1, "bit/s")}
+}
+
+// seriesTable has a row for each group and bucket, which suits a pivot table.
+func seriesTable(s *query.Series) *Table {
+	t := &Table{Columns: slices.Concat([]string{"time", "seconds", "graph"}, s.By, []string{rateColumn(s.Unit)}), Notes: s.Notes}
+	names := []string{"forward", "reverse", "previous"}
+	for n, g := range []*query.Graph{s.Forward, s.Reverse, s.Previous} {
+		if g == nil {
+			continue
+		}
+		for _, line := range g.Rows {
+			key := keyValues(line.Group, len(s.By))
+			for i, point := range line.Points {
+				t.add(slices.Concat([]any{time.Unix(s.Times[i], 0).UTC(), s.Seconds[i], names[n]}, key, []any{point})...)
+			}
+		}
+	}
+	return t
+}
+
+func topTable(top *query.Top) *Table {
+	t := &Table{Columns: slices.Concat(top.By, []string{rateColumn(top.Unit)}), Notes: top.Notes}
+	for _, row := range top.Rows {
+		t.add(append(keyValues(row.Group, len(top.By)), row.Avg)...)
+	}
+	return t
+}
+
+func flowsTable(list *query.FlowList) *Table {
+	t := &Table{Columns: list.Columns, Notes: list.Notes}
+	for _, row := range list.Rows {
+		t.add(anys(row)...)
+	}
+	return t
+}
+
+func changesTable(changes *query.Changes) *Table {
+	t := &Table{Columns: strings.Fields("time router action peer peer_as rib prefix next_hop as_path"), Notes: changes.Notes}
+	for _, c := range changes.Changes {
+		t.add(c.Time, c.Router, c.Action, c.Peer, c.PeerAS, c.RIB, c.Prefix, c.NextHop, query.PathText(c.ASPath))
+	}
+	return t
+}
+
+func movedTable(moved *query.Moved) *Table {
+	t := &Table{Columns: strings.Fields("destination moved_bps old_exit old_path new_exit new_path changed_at cause"), Notes: moved.Notes}
+	exit := func(w query.Way) string { return w.Exporter + " " + w.Interface }
+	for _, m := range moved.Moves {
+		at, cause := "", "no route change found"
+		if m.Cause != nil {
+			at, cause = m.Cause.Time.Format(time.RFC3339), m.Cause.Summary
+		}
+		destination := output.Shown{Value: m.Key[0].Value, Text: strings.TrimSpace(m.Key[0].Value + " " + m.Key[0].Name)}
+		t.add(destination, bitRate(m.Moved), exit(m.Old), query.PathText(m.Old.ASPath), exit(m.New), query.PathText(m.New.ASPath), at, cause)
+	}
+	return t
+}
+
+func peeringTable(p *query.Peering) *Table {
+	t := &Table{Columns: strings.Fields("as name relation total_bps sent_bps ends_there_bps received_bps"), Notes: p.Notes}
+	for _, c := range p.Candidates {
+		t.add(c.AS.Value, c.AS.Name, c.Relation, bitRate(c.Total), bitRate(c.Sent), bitRate(c.EndsThere), bitRate(c.Received))
+	}
+	return t
+}

@@ -1,0 +1,195 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Line is one group's rate over time.
+type Line struct {
+	Group
+	Points []float64 `json:"points" doc:"The rate in each bucket, over the seconds that the range covers of it."`
+	Min    float64   `json:"min" doc:"The lowest rate in a whole bucket."`
+	Avg    float64   `json:"avg" doc:"The rate over the whole range."`
+	Max    float64   `json:"max" doc:"The highest rate in a whole bucket."`
+	P95    float64   `json:"p95" doc:"The highest rate left when the top 5% of whole buckets are dropped."`
+}
+
+// Graph is the top groups, then the rest as one, and their total.
+type Graph struct {
+	Rows  []Line `json:"rows"`
+	Total Line   `json:"total"`
+}
+
+// tally is what a group's flows add up to.
+type tally struct {
+	key     []string // as ClickHouse writes the values; none for the rest
+	amounts []float64
+	speeds  map[int64]float64 // of the interfaces that carried it, in bit/s
+}
+
+// tallies holds each group's tally, by its key.
+type tallies struct {
+	groups  map[string]*tally
+	seconds []int64 // that each bucket covers
+	step    int64
+}
+
+func keyID(key []string) string { return fmt.Sprintf("%q", key) }
+
+func (ts tallies) of(key []string) *tally {
+	id := keyID(key)
+	if ts.groups[id] == nil {
+		ts.groups[id] = &tally{key: slices.Clone(key), amounts: make([]float64, len(ts.seconds)), speeds: map[int64]float64{}}
+	}
+	return ts.groups[id]
+}
+
+func keyAliases(n int) []string {
+	aliases := make([]string, n)
+	for i := range aliases {
+		aliases[i] = fmt.Sprintf("Key%d", i+1)
+	}
+	return aliases
+}
+
+// ranking returns a statement that selects the keys of t's largest groups. It
+// needs no buckets, so it reads coarser tables than the graph does.
+func (j *job) ranking(t Traffic, limit int64) string {
+	if len(t.By) == 0 {
+		return ""
+	}
+	keys, size := strings.Join(keyAliases(len(t.By)), ", "), "sum(Amount)"
+	if t.Unit.interfaceColumn() != "" {
+		size += " / arraySum(maxMap([Interface], [Speed]).2)"
+	}
+	return fmt.Sprintf("SELECT %s FROM %s\nGROUP BY %[1]s ORDER BY %[3]s DESC, %[1]s LIMIT %[4]s",
+		keys, nested(j.source(t, 0)), size, j.number(limit))
+}
+
+// grouped returns a statement that gives, for each slot and each group in the
+// ranking, the slot, the key as texts, and a figure. All other groups come as
+// one, with an empty key. They are merged before grouping, so that memory does
+// not grow with their number.
+func grouped(t Traffic, ranking, source, slot, figure string) string {
+	if ranking == "" {
+		return fmt.Sprintf("SELECT toInt64(%s) AS Slot, emptyArrayString() AS Key, toFloat64(%s) AS Figure FROM %s\nGROUP BY Slot",
+			slot, figure, nested(source))
+	}
+	aliases := keyAliases(len(t.By))
+	var kept, texts []string
+	for i, alias := range aliases {
+		kept = append(kept, fmt.Sprintf("if(Ranked, %s, defaultValueOfArgumentType(%[1]s)) AS Kept%d", alias, i+1))
+		texts = append(texts, asText(t.By[i], fmt.Sprintf("Kept%d", i+1)))
+	}
+	inner := fmt.Sprintf("SELECT %s AS Slot, (%s) IN (SELECT * FROM Top) AS Ranked,\n  %s,\n  %s AS Figure FROM %s\nGROUP BY ALL",
+		slot, strings.Join(aliases, ", "), strings.Join(kept, ",\n  "), figure, nested(source))
+	return fmt.Sprintf("WITH Top AS %s\nSELECT toInt64(Slot), if(Ranked, [%s], []) AS Key, toFloat64(Figure) FROM %s",
+		nested(ranking), strings.Join(texts, ", "), nested(inner))
+}
+
+// count adds up t's flows by bucket, for the groups in the ranking.
+func (j *job) count(ctx context.Context, t Traffic, ranking string, step int64) (tallies, error) {
+	starts, seconds := buckets(t.Period, step)
+	ts := tallies{groups: map[string]*tally{}, seconds: seconds, step: step}
+	source, bucket := j.source(t, step), "materialize(0)"
+	if step > 0 {
+		bucket = fmt.Sprintf("intDiv(Time, %s) * %[1]s", j.number(step))
+	}
+	var slot int64
+	var key []string
+	var figure float64
+	err := j.run(ctx, grouped(t, ranking, source, bucket, "sum(Amount)"), func() {
+		i, _ := slices.BinarySearch(starts, slot)
+		ts.of(key).amounts[i] += figure
+	}, &slot, &key, &figure)
+	if err != nil || t.Unit.interfaceColumn() == "" {
+		return ts, err
+	}
+	return ts, j.run(ctx, grouped(t, ranking, source, "Interface", "max(Speed)"), func() {
+		ts.of(key).speeds[slot] = figure * 1e6
+	}, &slot, &key, &figure)
+}
+
+// keys lists the ranked groups, the largest first.
+func (ts tallies) keys() [][]string {
+	var keys [][]string
+	rates := map[string]float64{}
+	for id, t := range ts.groups {
+		if len(t.key) > 0 {
+			keys, rates[id] = append(keys, t.key), ts.line(t).Avg
+		}
+	}
+	slices.SortFunc(keys, func(a, b []string) int {
+		return cmp.Or(cmp.Compare(rates[keyID(b)], rates[keyID(a)]), slices.Compare(a, b))
+	})
+	return keys
+}
+
+// graph gives a line to each of the keys, and one to all other groups if there are any.
+func (ts tallies) graph(t Traffic, keys [][]string) *Graph {
+	g, listed := &Graph{}, map[string]bool{}
+	for _, key := range keys {
+		line := ts.line(ts.of(key))
+		line.Group, listed[keyID(key)] = newGroup(t.By, key), true
+		g.Rows = append(g.Rows, line)
+	}
+	var all, others []*tally
+	for id, group := range ts.groups {
+		if all = append(all, group); !listed[id] {
+			others = append(others, group)
+		}
+	}
+	rest := ts.line(others...)
+	rest.Other = len(t.By) > 0
+	g.Rows, g.Total = append(g.Rows, rest), ts.line(all...)
+	return g
+}
+
+// line turns the sum of some tallies into rates.
+func (ts tallies) line(parts ...*tally) Line {
+	line, speeds := Line{Points: make([]float64, len(ts.seconds))}, map[int64]float64{}
+	for _, part := range parts {
+		for i, amount := range part.amounts {
+			line.Points[i] += amount
+		}
+		for id, speed := range part.speeds {
+			speeds[id] = max(speeds[id], speed)
+		}
+	}
+	var capacity, sum, seconds float64
+	for _, speed := range speeds {
+		capacity += speed
+	}
+	scale := cmp.Or(capacity/100, 1)
+	var whole []float64
+	for i, covered := range ts.seconds {
+		sum, seconds = sum+line.Points[i], seconds+float64(covered)
+		line.Points[i] /= float64(covered) * scale
+		if covered == ts.step {
+			whole = append(whole, line.Points[i])
+		}
+	}
+	// A sliver of a bucket is no fair sample: it counts only where there is nothing else.
+	if len(whole) == 0 {
+		whole = slices.Clone(line.Points)
+	}
+	slices.Sort(whole)
+	line.Avg = sum / (seconds * scale)
+	line.Min, line.Max, line.P95 = whole[0], whole[len(whole)-1], whole[len(whole)-1-len(whole)/20]
+	return line
+}
+
+// dropEmptyRest takes the line for all other groups off graphs that have nothing in it.
+// The graphs keep the same rows as each other.
+func dropEmptyRest(graphs []*Graph) {
+	last := len(graphs[0].Rows) - 1
+	if graphs[0].Rows[last].Other && !slices.ContainsFunc(graphs, func(g *Graph) bool { return g.Rows[last].Avg > 0 }) {
+		for _, g := range graphs {
+			g.Rows = g.Rows[:last]
+		}
+	}
+}

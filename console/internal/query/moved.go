@@ -1,0 +1,140 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/internal/filter"
+)
+
+// MovedQuestion asks whose traffic left another way in one period than in an earlier one.
+type MovedQuestion struct {
+	Before, After Period // they do not overlap
+	Filter        filter.Filter
+	ByAS          bool
+	Limit         int64
+}
+
+// Way is an exit interface and an AS path.
+type Way struct {
+	Exporter  string   `json:"exporter" doc:"Its name, or its address if it has none."`
+	Interface string   `json:"interface" doc:"Its name, or its index if it has none."`
+	Provider  string   `json:"provider"`
+	ASPath    []uint32 `json:"as_path"`
+	Prefix    string   `json:"prefix" doc:"The prefix that lost most on the old way, or gained most on the new."`
+}
+
+// Move is a destination whose traffic changed its way.
+type Move struct {
+	Group
+	Moved  float64 `json:"moved" doc:"The share of its traffic that changed way, times the lesser of before and after, in bit/s."`
+	Before float64 `json:"before" doc:"Its traffic in the earlier period, in bit/s."`
+	After  float64 `json:"after" doc:"Its traffic in the later period, in bit/s."`
+	Old    Way     `json:"old" doc:"The way that lost the largest share."`
+	New    Way     `json:"new" doc:"The way that gained the largest share."`
+	Cause  *Change `json:"cause,omitempty" doc:"The route change that explains it, if there is one."`
+
+	seen time.Time // the later period's first flow on the new way
+}
+
+// Moved is the largest moves.
+type Moved struct {
+	Answer
+	BeforeFrom time.Time `json:"before_from"`
+	BeforeTo   time.Time `json:"before_to"`
+	Moves      []Move    `json:"moves"`
+}
+
+// leastShare is the least share of a destination's traffic that counts as a
+// move. Sampling makes shared load wander by less.
+const leastShare = 0.05
+
+// movedSQL compares each way's share of a destination, not its rate, so that
+// traffic which only grew or shrank has not moved. Key1 to Key8 are movedColumns.
+const movedSQL = `WITH PrefixWays AS (
+  SELECT Key1 AS Prefix, %[1]s AS Destination, Key3 AS Exporter, Key4 AS Exit, Key5 AS Path,
+    max(Key6) AS ExporterName, max(Key7) AS ExitName, max(Key8) AS Provider, Time >= %[2]s AS Later,
+    sum(Amount) / if(Later, %[3]s, %[4]s) AS Rate, min(Time) AS Seen
+  FROM %[5]s
+  GROUP BY Prefix, Destination, Exporter, Exit, Path, Later
+), Ways AS (
+  SELECT Destination, Path, sum(Old) AS Was, sum(New) AS Now, minIf(First, New > 0) AS Seen,
+    [toString(Exporter), max(Names).1, toString(Exit), max(Names).2, max(Names).3] AS Way,
+    argMin(Prefix, New - Old) AS Loser, argMax(Prefix, New - Old) AS Gainer
+  FROM (
+    SELECT Destination, Prefix, Exporter, Exit, Path, max((ExporterName, ExitName, Provider)) AS Names,
+      sumIf(Rate, NOT Later) AS Old, sumIf(Rate, Later) AS New, minIf(Seen, Later) AS First
+    FROM PrefixWays GROUP BY Destination, Prefix, Exporter, Exit, Path
+  )
+  GROUP BY Destination, Exporter, Exit, Path
+)
+SELECT toString(Destination), least(Before, After) * sum(greatest(Gain, 0)) AS Moved, Before, After,
+  argMin(arrayPushBack(Way, Loser), Gain), argMin(Path, Gain),
+  argMax(arrayPushBack(Way, Gainer), Gain), argMax(Path, Gain), argMax(Seen, Gain)
+FROM (
+  SELECT *, sum(Was) OVER Whole AS Before, sum(Now) OVER Whole AS After, Now / After - Was / Before AS Gain
+  FROM Ways WINDOW Whole AS (PARTITION BY Destination)
+)
+WHERE Before > 0 AND After > 0 AND toString(Destination) NOT IN ('', '0')
+GROUP BY Destination, Before, After HAVING sum(greatest(Gain, 0)) >= %[6]v
+ORDER BY Moved DESC, Destination LIMIT %[7]s`
+
+var movedColumns = []string{"dst_prefix", "dst_as", "exporter", "out_if", "dst_as_path", "exporter_name", "out_if_name", "out_if_provider"}
+
+// Moved answers with the destinations whose traffic changed exit or AS path the most.
+func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Moved, error) {
+	by := columns(movedColumns...)
+	j := e.begin(q.After, now)
+	if err := j.survey(ctx, Period{q.Before.From, q.After.To}, Leaving); err != nil {
+		return nil, err
+	}
+	source := func(p Period) string {
+		return j.source(Traffic{Period: p, Filter: q.Filter, Count: Leaving, By: by, Unit: Bits}, 0)
+	}
+	key, destination := "Key1", by[:1]
+	if q.ByAS {
+		key, destination = "Key2", by[1:2]
+	}
+	sql := fmt.Sprintf(movedSQL, key, j.number(q.After.From), j.number(q.After.seconds()), j.number(q.Before.seconds()),
+		indent(nested(source(q.Before) + "\nUNION ALL\n" + source(q.After)))[2:], leastShare, j.number(q.Limit))
+
+	var moves []Move
+	var cells []namedCell
+	var m Move
+	var value string
+	var oldWay, newWay []string
+	var oldPath, newPath []uint32
+	var seen uint32
+	err := j.run(ctx, sql, func() {
+		m.Group, m.seen = newGroup(destination, []string{value}), unix(int64(seen)+1) // Time is rounded down
+		m.Old, m.New = readWay(oldWay, oldPath), readWay(newWay, newPath)
+		moves, cells = append(moves, m), append(cells, m.cells(destination)...)
+	}, &value, &m.Moved, &m.Before, &m.After, &oldWay, &oldPath, &newWay, &newPath, &seen)
+	if err == nil && len(moves) > 0 {
+		j.name(ctx, cells)
+		err = j.explain(ctx, moves, Period{q.Before.From, q.After.To})
+	}
+	return &Moved{j.Answer, unix(q.Before.From), unix(q.Before.To), moves}, err
+}
+
+func readWay(texts []string, path []uint32) Way {
+	return Way{cmp.Or(texts[1], address(texts[0])), cmp.Or(texts[3], texts[2]), texts[4], slices.Clone(path), texts[5]}
+}
+
+// explain finds each move's cause.
+func (j *job) explain(ctx context.Context, moves []Move, p Period) error {
+	var prefixes []string
+	for _, m := range moves {
+		prefixes = appendNew(appendNew(prefixes, m.Old.Prefix), m.New.Prefix)
+	}
+	// Changes before the period say what a later one changed.
+	history, err := j.changes(ctx, prefixes, Period{0, p.To})
+	slices.Reverse(history)
+	for i := range moves {
+		moves[i].Cause = cause(moves[i], history, unix(p.From))
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package query
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// Period is the time from From up to To, in Unix seconds.
+type Period struct{ From, To int64 }
+
+func (p Period) seconds() int64 { return p.To - p.From }
+
+func floor(t, unit int64) int64 { return t - t%unit }
+func ceil(t, unit int64) int64  { return floor(t+unit-1, unit) }
+
+const (
+	minute = 60
+	hour   = 60 * minute
+	day    = 24 * hour
+)
+
+// table is the raw table or a rollup.
+type table struct {
+	name   string
+	grain  int64 // seconds in a row's bucket; 1 for the raw table
+	oldest int64 // rows before this may have expired
+}
+
+// tables lists tables, the coarsest first and the raw one last.
+type tables []table
+
+func (r Retention) tables(now int64) tables {
+	oldest := func(kept time.Duration) int64 {
+		if kept <= 0 {
+			return math.MinInt64
+		}
+		return now - int64(kept.Seconds())
+	}
+	return tables{
+		{"flows_1h", hour, oldest(r.Flows1h)},
+		{"flows_5m", 5 * minute, oldest(r.Flows5m)},
+		{"flows_1m", minute, oldest(r.Flows1m)},
+		{"flows", 1, oldest(r.Flows)},
+	}
+}
+
+func (ts tables) rawOnly() tables { return ts[len(ts)-1:] }
+
+// oldest is the time before which no table has rows.
+func (ts tables) oldest() int64 {
+	return slices.MinFunc(ts, func(a, b table) int { return cmp.Compare(a.oldest, b.oldest) }).oldest
+}
+
+// complete reports whether t has all that any table has, from a time on.
+func (ts tables) complete(t table, from int64) bool { return t.oldest <= max(from, ts.oldest()) }
+
+// grain is the finest resolution that is left at a time.
+func (ts tables) grain(at int64) int64 {
+	var finest int64
+	for _, t := range ts {
+		if ts.complete(t, at) {
+			finest = t.grain
+		}
+	}
+	return finest
+}
+
+// widen moves a period's ends outwards to where the tables can cut.
+func (ts tables) widen(p Period) Period {
+	return Period{floor(p.From, ts.grain(p.From)), ceil(p.To, ts.grain(p.To))}
+}
+
+// piece is a period to be read from one table.
+type piece struct {
+	table
+	Period
+}
+
+// cover splits a widened period so that each part is read from the coarsest
+// table that is exact for it. A rollup serves the whole buckets of its own that
+// lie inside the period, if they don't straddle buckets of the step. What is
+// left at either end goes to the finer tables. A step of 0 means no buckets.
+func (ts tables) cover(p Period, step int64) []piece {
+	if p.From >= p.To {
+		return nil
+	}
+	t, finer := ts[0], ts[1:]
+	if len(finer) == 0 {
+		return []piece{{t, p}}
+	}
+	inner := Period{ceil(p.From, t.grain), floor(p.To, t.grain)}
+	if step%t.grain != 0 || inner.From >= inner.To || !ts.complete(t, inner.From) {
+		return finer.cover(p, step)
+	}
+	return slices.Concat(finer.cover(Period{p.From, inner.From}, step), []piece{{t, inner}}, finer.cover(Period{inner.To, p.To}, step))
+}
+
+// autoStep picks buckets that give a graph some hundreds of points, and that a
+// rollup can serve unless the period is short.
+func autoStep(p Period, grain int64) int64 {
+	for _, s := range []struct{ step, upTo int64 }{
+		{1, 2 * minute}, {10, 20 * minute}, {minute, 12 * hour}, {5 * minute, 3 * day}, {hour, 35 * day}, {6 * hour, 180 * day},
+	} {
+		if p.seconds() <= s.upTo && s.step%grain == 0 {
+			return s.step
+		}
+	}
+	return day
+}
+
+// buckets returns the start of each bucket that a period touches, and the
+// seconds of it that the period covers. A step of 0 gives one bucket.
+func buckets(p Period, step int64) (starts, seconds []int64) {
+	if step == 0 {
+		return []int64{0}, []int64{p.seconds()}
+	}
+	for t := floor(p.From, step); t < p.To; t += step {
+		starts = append(starts, t)
+		seconds = append(seconds, min(t+step, p.To)-max(t, p.From))
+	}
+	return starts, seconds
+}

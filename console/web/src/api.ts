@@ -1,0 +1,52 @@
+import { createContext } from "preact";
+import { useContext, useEffect, useState } from "preact/hooks";
+import type { Failure } from "./types";
+import { href, type Params } from "./view";
+
+export interface Query<T> {
+  /** While loading, the answer to the previous question. */
+  data?: T;
+  failure?: Failure;
+  loading: boolean;
+}
+
+/** Counts refreshes. Every query runs again when it changes. */
+export const Refreshes = createContext(0);
+
+export function refresh(): void {
+  dispatchEvent(new Event("refresh"));
+}
+
+export function apiURL(endpoint: string, params: Params = {}): string {
+  return href(`api/v1/${endpoint}`, params);
+}
+
+export async function ask<T>(url: string, signal: AbortSignal): Promise<Query<T>> {
+  try {
+    const response = await fetch(url, { signal });
+    if (response.ok) return { data: await response.json(), loading: false };
+    const failure: Failure = await response
+      .json()
+      .catch(() => ({ message: `The server answered ${response.status}. Reload the page.` }));
+    return { failure, loading: false };
+  } catch {
+    return { failure: { message: "Weir does not answer. Check that it is running, then try again." }, loading: false };
+  }
+}
+
+/** Asks the API, and cancels the request once its answer is no longer wanted. Without params it asks nothing. */
+export function useQuery<T>(endpoint: string, params: Params | undefined): Query<T> {
+  const url = params && apiURL(endpoint, params);
+  const question = `${useContext(Refreshes)} ${url}`;
+  const [answer, setAnswer] = useState<Query<T> & { question?: string }>({ loading: true });
+  useEffect(() => {
+    if (!url) return undefined;
+    const request = new AbortController();
+    void ask<T>(url, request.signal).then((result) => {
+      if (!request.signal.aborted) setAnswer({ ...result, question });
+    });
+    return () => request.abort();
+  }, [url, question]);
+  if (!url) return { loading: false };
+  return answer.question === question ? answer : { data: answer.data, loading: true };
+}

@@ -1,0 +1,61 @@
+import type { Cell, Group, Unit } from "./types";
+
+const symbols = { bits: "bit/s", packets: "pkt/s", flows: "flows/s" };
+
+export function rate(value: number, unit: Unit): string {
+  const rounded = (n: number) => Number(n.toPrecision(3));
+  if (unit === "in_percent" || unit === "out_percent") return `${rounded(value)}%`;
+  const power = Math.max(0, Math.min(5, Math.floor(Math.log10(rounded(value) || 1) / 3)));
+  return `${rounded(value / 1000 ** power)} ${["", "k", "M", "G", "T", "P"][power]}${symbols[unit]}`;
+}
+
+export function percent(part: number, whole: number): string {
+  return `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
+}
+
+export function growth(now: number, before: number): string {
+  if (before === 0) return now === 0 ? "–" : "new";
+  return `${now >= before ? "+" : "−"}${percent(Math.abs(now - before), before)}`;
+}
+
+export function count(value: number): string {
+  return value.toLocaleString("en-US");
+}
+
+/** A moment as the API takes it: RFC 3339 in UTC, to the second. */
+export function iso(milliseconds: number): string {
+  return new Date(milliseconds).toISOString().replace(/\.\d+/, "");
+}
+
+/** A moment for reading. The console shows all times in UTC. */
+export function moment(time: string | number): string {
+  return new Date(time).toISOString().slice(0, 19).replace("T", " ");
+}
+
+export function period(from: string | number, to: string | number): string {
+  const [start, end] = [moment(from), moment(to)];
+  return `${start} to ${end.startsWith(start.slice(0, 10)) ? end.slice(11) : end} UTC`;
+}
+
+export function duration(seconds: number): string {
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ] as const;
+  const [size, name] = units.find(([size]) => Math.abs(seconds) >= size) ?? [1, "s"];
+  return `${Math.round(seconds / size)} ${name}`;
+}
+
+export function ago(time: string): string {
+  const at = Date.parse(time);
+  return at > 0 ? `${duration(Math.max(0, Date.now() - at) / 1000)} ago` : "never";
+}
+
+export function cellText(cell: Cell): string {
+  return [cell.value || "(none)", cell.name].filter(Boolean).join(" ");
+}
+
+export function groupText(group: Group): string {
+  return group.other ? "Other" : group.key.map(cellText).join(" · ") || "All traffic";
+}

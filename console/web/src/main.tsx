@@ -1,0 +1,89 @@
+import { type FunctionComponent, render } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { Refreshes } from "./api";
+import { Explore } from "./pages/Explore";
+import { MovedPage } from "./pages/Moved";
+import { Overview } from "./pages/Overview";
+import { PeeringPage } from "./pages/Peering";
+import { RoutesPage } from "./pages/Routes";
+import { SystemPage } from "./pages/System";
+import { Link } from "./parts/Link";
+import { CurrentTheme, useTheme } from "./theme";
+import { href, type Params, useView } from "./view";
+import "./styles/base.css";
+import "./styles/controls.css";
+import "./styles/content.css";
+
+interface Page {
+  path: string;
+  title: string;
+  Body: FunctionComponent<{ params: Params }>;
+  /** Whether it refreshes by itself. */
+  live?: boolean;
+}
+
+const home: Page = { path: "", title: "Overview", Body: Overview, live: true };
+const pages: Page[] = [
+  home,
+  { path: "explore", title: "Explore", Body: Explore },
+  { path: "routes", title: "Routes", Body: RoutesPage },
+  { path: "moved", title: "What moved", Body: MovedPage },
+  { path: "peering", title: "Peering", Body: PeeringPage },
+  { path: "system", title: "System", Body: SystemPage, live: true },
+];
+
+const refreshMilliseconds = 30_000;
+
+function useRefreshes(live: boolean): number {
+  const [refreshes, setRefreshes] = useState(0);
+  useEffect(() => {
+    const next = () => setRefreshes((n) => n + 1);
+    const timer = setInterval(() => live && !document.hidden && next(), refreshMilliseconds);
+    addEventListener("refresh", next);
+    return () => {
+      clearInterval(timer);
+      removeEventListener("refresh", next);
+    };
+  }, [live]);
+  return refreshes;
+}
+
+function App() {
+  const view = useView();
+  const page = pages.find((p) => p.path === view.page) ?? home;
+  const [theme, toggleTheme] = useTheme();
+  const refreshes = useRefreshes(!!page.live && !view.params.to);
+  useEffect(() => {
+    document.title = `${page.title} · Weir`;
+  }, [page]);
+  return (
+    <CurrentTheme.Provider value={theme}>
+      <button type="button" class="skip" onClick={() => document.querySelector("main")?.focus()}>
+        Skip to content
+      </button>
+      <header class="masthead">
+        <span class="brand">
+          <img src="icon.svg" alt="" width="24" height="24" /> Weir
+        </span>
+        <nav aria-label="Pages">
+          {pages.map((p) => (
+            <Link key={p.path} to={href(p.path, { from: view.params.from, to: view.params.to })} current={p === page}>
+              {p.title}
+            </Link>
+          ))}
+        </nav>
+        <button type="button" id="theme" class="quiet" onClick={toggleTheme}>
+          {theme === "dark" ? "Light" : "Dark"} theme
+        </button>
+      </header>
+      <main tabIndex={-1}>
+        <h1 class="hidden">{page.title}</h1>
+        <Refreshes.Provider value={refreshes}>
+          <page.Body params={view.params} />
+        </Refreshes.Provider>
+      </main>
+    </CurrentTheme.Provider>
+  );
+}
+
+render(<App />, document.getElementById("app") ?? document.body);

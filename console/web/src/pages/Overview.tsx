@@ -1,0 +1,136 @@
+import type { ComponentChildren } from "preact";
+import { useQuery } from "../api";
+import { TimeChart } from "../charts/TimeChart";
+import { count, duration, period } from "../format";
+import { Card, Empty, Loaded, Notes } from "../parts/Card";
+import { Counting } from "../parts/fields";
+import { Ranking } from "../parts/groups";
+import { Link } from "../parts/Link";
+import { Problems } from "../parts/Problems";
+import { Range } from "../parts/Range";
+import { Rate, Swatch } from "../parts/values";
+import { colour } from "../theme";
+import type { Series, System, Top } from "../types";
+import { href, type Params } from "../view";
+
+const rankings = [
+  ["src_as", "Top source ASes"],
+  ["dst_as", "Top destination ASes"],
+  ["src_port", "Top source ports"],
+  ["dst_port", "Top destination ports"],
+  ["src_country", "Top source countries"],
+  ["dst_country", "Top destination countries"],
+] as const;
+
+const problemsShown = 3;
+
+function Figure({
+  id,
+  title,
+  detail,
+  children,
+}: {
+  id: string;
+  title: string;
+  detail: string;
+  children: ComponentChildren;
+}) {
+  return (
+    <div class="card figure" id={id}>
+      <span class="muted">{title}</span>
+      <strong>{children ?? "–"}</strong>
+      <span class="muted">{detail}</span>
+    </div>
+  );
+}
+
+/** The rate in the newest whole bucket. Flows for the one after it are still arriving. */
+function Current({ id, title, series }: { id: string; title: string; series: Series | undefined }) {
+  const value = series?.forward.total.points.at(series.seconds.lastIndexOf(series.step));
+  return (
+    <Figure id={id} title={title} detail={series ? `latest whole ${duration(series.step)}` : ""}>
+      {series && <Rate value={value ?? 0} unit={series.unit} />}
+    </Figure>
+  );
+}
+
+function TopCard({ by, title, params }: { by: string; title: string; params: Params }) {
+  const top = useQuery<Top>("top", { ...params, by, limit: "5" });
+  return (
+    <Card id={by} title={title} aside={<Link to={href("explore", { ...params, by })}>Explore</Link>}>
+      <Loaded query={top}>
+        {(data) => (data.total > 0 ? <Ranking top={data} params={{ ...params, by }} /> : <Empty title="No flows" />)}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Traffic({ series }: { series: Series }) {
+  if (series.forward.total.avg === 0) {
+    return (
+      <Empty title="No flows in this time range">
+        Point a router's NetFlow, IPFIX or sFlow at this host (UDP 2055, 4739 or 6343 by default), load a capture with{" "}
+        <code>weir import</code>, or try <code>weir demo</code>. If flows are arriving, widen the range or count every
+        sighting.
+      </Empty>
+    );
+  }
+  return (
+    <>
+      <TimeChart series={series} stacked size="short" />
+      <p class="legend">
+        {series.forward.rows.map((row, i) => (
+          <span key={row.filter}>
+            <Swatch colour={colour(i, row)} />
+            {row.other ? "Other" : row.key[0]?.name || row.key[0]?.value}
+          </span>
+        ))}
+      </p>
+    </>
+  );
+}
+
+export function Overview({ params: given }: { params: Params }) {
+  const params = { from: given.from ?? "1h", to: given.to, count: given.count ?? "entering" };
+  const bits = useQuery<Series>("series", { ...params, by: "exporter", limit: "8" });
+  const packets = useQuery<Series>("series", { ...params, unit: "packets" });
+  const system = useQuery<System>("system", {});
+  const state = system.data;
+  const systemLink = (text: string) => <Link to={href("system")}>{text}</Link>;
+  return (
+    <>
+      <div class="controls">
+        <Range params={params} shown={bits.data} />
+        <Counting params={params} />
+      </div>
+      <div class="figures">
+        <Current id="bits" title="Traffic" series={bits.data} />
+        <Current id="packets" title="Packets" series={packets.data} />
+        <Figure id="exporters" title="Exporters" detail={state ? `${count(state.routers.length)} BMP sessions` : ""}>
+          {state && count(state.exporters.length)}
+        </Figure>
+        <Figure id="health" title="Health" detail={state?.problems.length === 0 ? "nothing is wrong" : ""}>
+          {state && (
+            <span class={state.problems.length > 0 ? "bad" : "good"}>
+              {state.problems.length > 0 ? `${state.problems.length} to check` : "Good"}
+            </span>
+          )}
+        </Figure>
+      </div>
+      {(system.failure || !!state?.problems.length) && (
+        <Card id="problems" title="What is wrong" aside={systemLink("See all")}>
+          <Loaded query={system}>{(data) => <Problems problems={data.problems.slice(0, problemsShown)} />}</Loaded>
+        </Card>
+      )}
+      <Card id="traffic" title="Traffic by exporter" aside={bits.data && period(bits.data.from, bits.data.to)}>
+        <Notes notes={bits.data?.notes} />
+        <Loaded query={bits}>{(series) => <Traffic series={series} />}</Loaded>
+      </Card>
+      <div class="columns">
+        {rankings.map(([by, title]) => (
+          <TopCard key={by} by={by} title={title} params={params} />
+        ))}
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,157 @@
+import { useQuery } from "../api";
+import { Mesh } from "../charts/Mesh";
+import { ago, count, duration } from "../format";
+import { Card, Empty, Loaded } from "../parts/Card";
+import { Link } from "../parts/Link";
+import { Problems } from "../parts/Problems";
+import { type Field, Table } from "../parts/Table";
+import { Value } from "../parts/values";
+import type { Exporter, Problem, System } from "../types";
+import { href } from "../view";
+
+type Row<K extends keyof System> = System[K][number];
+
+function Diagnosis({ exporter, problems }: { exporter: Exporter; problems: Problem[] }) {
+  const own = problems.filter(
+    (p) => p.subject.startsWith("exporter") && p.subject.split(/[\s()/]/).includes(exporter.address),
+  );
+  if (own.length === 0) return <span class="badge good">fine</span>;
+  return (
+    <>
+      {own.map((p) => (
+        <div key={p.what} class="bad" title={p.advice}>
+          {p.what}
+        </div>
+      ))}
+    </>
+  );
+}
+
+function exporterFields(problems: Problem[]): Field<Exporter>[] {
+  const traffic = (e: Exporter) =>
+    href("explore", { filter: `exporter = ${e.address}`, by: "in_if_name", count: "all" });
+  return [
+    {
+      title: "Exporter",
+      cell: (e) => (
+        <Link to={traffic(e)}>
+          <Value cell={{ value: e.address, name: e.name }} />
+        </Link>
+      ),
+    },
+    { title: "Diagnosis", kind: "prose", cell: (e) => <Diagnosis exporter={e} problems={problems} /> },
+    { title: "Site", cell: (e) => e.site },
+    { title: "Protocol", cell: (e) => e.protocol },
+    { title: "Last seen", cell: (e) => ago(e.last_seen) },
+    { title: "Sampling", cell: (e) => <Value cell={{ value: `1:${e.sampling_rate}`, name: e.sampling_source }} /> },
+    { title: "BMP router", cell: (e) => e.router ?? "–" },
+    { title: "Flows", kind: "number", cell: (e) => <data value={e.flows}>{count(e.flows)}</data> },
+    { title: "Missed", kind: "number", hint: "Sequence numbers that never arrived", cell: (e) => count(e.missed) },
+    { title: "Malformed", kind: "number", cell: (e) => count(e.malformed) },
+    { title: "Clock skew", kind: "number", cell: (e) => duration(e.clock_skew_ns / 1e9) },
+  ];
+}
+
+const routerFields: Field<Row<"routers">>[] = [
+  { title: "Router", cell: (r) => <Value cell={{ value: r.address, name: r.name }} /> },
+  { title: "State", cell: (r) => <span class={`badge ${r.state === "up" ? "good" : "bad"}`}>{r.state}</span> },
+  { title: "Site", cell: (r) => r.site },
+  { title: "Since", cell: (r) => ago(r.since) },
+  { title: "Peers", kind: "number", cell: (r) => count(r.peers) },
+  { title: "Routes", kind: "number", cell: (r) => <data value={r.routes}>{count(r.routes)}</data> },
+];
+
+const nodeFields: Field<Row<"nodes">>[] = [
+  { title: "Node", cell: (n) => n.name },
+  { title: "Role", cell: (n) => n.role },
+  { title: "Site", cell: (n) => n.site },
+  { title: "Last report", cell: (n) => ago(n.last_seen) },
+];
+
+const partitionFields: Field<Row<"partitions">>[] = [
+  { title: "Partition", cell: (p) => p.partition },
+  { title: "Worker", cell: (p) => p.node || <span class="badge bad">none</span> },
+  { title: "Records behind", kind: "number", hint: "In Kafka, and not yet in ClickHouse", cell: (p) => count(p.lag) },
+];
+
+const dropFields: Field<Row<"drops">>[] = [
+  { title: "Stage", cell: (d) => d.stage },
+  { title: "Reason", cell: (d) => d.reason },
+  { title: "Count", kind: "number", cell: (d) => count(d.count) },
+  { title: "What to do", kind: "prose", cell: (d) => d.advice },
+];
+
+interface ListProps<T> {
+  id: string;
+  title: string;
+  fields: Field<T>[];
+  rows: T[];
+  /** What to say when there are no rows: the fact, and what to do. */
+  none: [string, string];
+}
+
+function List<T>({ id, title, fields, rows, none }: ListProps<T>) {
+  return (
+    <Card id={id} title={title}>
+      {rows.length > 0 ? <Table fields={fields} rows={rows} /> : <Empty title={none[0]}>{none[1]}</Empty>}
+    </Card>
+  );
+}
+
+function Sections({ system }: { system: System }) {
+  return (
+    <div class="stack">
+      <Card id="problems" title="What is wrong">
+        <Problems problems={system.problems} />
+      </Card>
+      <List
+        id="exporters"
+        title="Exporters"
+        fields={exporterFields(system.problems)}
+        rows={system.exporters}
+        none={["No exporter has sent flows", "Send NetFlow, IPFIX or sFlow to an address in collect.flow_listen."]}
+      />
+      <div class="columns two">
+        <List
+          id="routers"
+          title="BMP sessions"
+          fields={routerFields}
+          rows={system.routers}
+          none={["No router sends BMP", "Point your routers at collect.bmp_listen to give flows their routes."]}
+        />
+        <List
+          id="nodes"
+          title="Nodes"
+          fields={nodeFields}
+          rows={system.nodes}
+          none={["No process has reported", "Start weir up, or weir collect and weir enrich."]}
+        />
+        <List
+          id="partitions"
+          title="Lag"
+          fields={partitionFields}
+          rows={system.partitions}
+          none={["The flow topic does not exist", "Run weir migrate."]}
+        />
+        <Card id="mesh" title="Overlay">
+          {system.links.length > 0 ? (
+            <Mesh links={system.links} />
+          ) : (
+            <Empty title="No relay links">
+              To join sites, set overlay.listen and overlay.peers and run weir relay.
+            </Empty>
+          )}
+        </Card>
+      </div>
+      {system.drops.length > 0 && (
+        <Card id="drops" title="Dropped">
+          <Table fields={dropFields} rows={system.drops} />
+        </Card>
+      )}
+    </div>
+  );
+}
+
+export function SystemPage() {
+  return <Loaded query={useQuery<System>("system", {})}>{(system) => <Sections system={system} />}</Loaded>;
+}

@@ -1,0 +1,88 @@
+import type { ComponentChildren } from "preact";
+import { type Query, refresh } from "../api";
+import type { Failure } from "../types";
+
+interface CardProps {
+  id: string;
+  title: string;
+  aside?: ComponentChildren;
+  children: ComponentChildren;
+}
+
+export function Card({ id, title, aside, children }: CardProps) {
+  return (
+    <section class="card" id={id} aria-labelledby={`${id}-title`}>
+      <header>
+        <h2 id={`${id}-title`}>{title}</h2>
+        <div class="aside">{aside}</div>
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children?: ComponentChildren }) {
+  return (
+    <div class="state empty">
+      <strong>{title}</strong>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+export function NoTraffic() {
+  return (
+    <Empty title="No flows match">
+      Widen the time range, loosen the filter, or count every sighting. If nothing has arrived yet, send NetFlow, IPFIX
+      or sFlow to Weir and look at the System page.
+    </Empty>
+  );
+}
+
+function Failed({ failure }: { failure: Failure }) {
+  return (
+    <div class="state failed" role="alert">
+      <strong>{failure.parameter ? `Check “${failure.parameter}”` : "That did not work"}</strong>
+      <p>{failure.message}</p>
+      {!failure.parameter && (
+        <button type="button" onClick={refresh}>
+          Try again
+        </button>
+      )}
+    </div>
+  );
+}
+
+interface LoadedProps<T> {
+  query: Query<T>;
+  children: (data: T) => ComponentChildren;
+}
+
+/** Shows a query's answer, or that it is loading or has failed. An outdated answer stays, dimmed, until the next. */
+export function Loaded<T>({ query, children }: LoadedProps<T>) {
+  if (query.failure) return <Failed failure={query.failure} />;
+  return (
+    <div class="loaded" aria-busy={query.loading}>
+      {query.data ? (
+        children(query.data)
+      ) : (
+        <div class="state" role="status">
+          <span class="spinner" />
+          <p>Loading. A shorter range answers sooner.</p>
+        </div>
+      )}
+    </div>
+  );
+}
+
+export function Notes({ notes }: { notes: string[] | undefined }) {
+  return (
+    <>
+      {notes?.map((note) => (
+        <p class="note" key={note}>
+          {note}
+        </p>
+      ))}
+    </>
+  );
+}

@@ -1,0 +1,114 @@
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { apiURL, ask } from "../api";
+import type { Completion, Failure } from "../types";
+import { change } from "../view";
+import { useDraft } from "./fields";
+import { useSuggestions } from "./Suggestions";
+
+const typingPause = 120; // milliseconds
+
+// The API counts places in code points, and the DOM in UTF-16 units.
+const slice = (text: string, start: number, end?: number) => [...text].slice(start, end).join("");
+
+function useCompletion(text: string, cursor: number, wanted: boolean): Completion | undefined {
+  const url = apiURL("complete", { filter: text, cursor: `${[...text.slice(0, cursor)].length}` });
+  const [answer, setAnswer] = useState<{ url: string; completion?: Completion }>();
+  useEffect(() => {
+    if (!wanted) return undefined;
+    const request = new AbortController();
+    const timer = setTimeout(async () => {
+      const { data } = await ask<Completion>(url, request.signal);
+      if (!request.signal.aborted) setAnswer({ url, completion: data });
+    }, typingPause);
+    return () => {
+      clearTimeout(timer);
+      request.abort();
+    };
+  }, [url, wanted]);
+  return answer?.url === url ? answer.completion : undefined;
+}
+
+function Mistake({ text, failure }: { text: string; failure: Failure }) {
+  const { start, end } = failure.span ?? { start: 0, end: 0 };
+  const around = 40;
+  return (
+    <p class="mistake" id="filter-mistake">
+      <code>
+        {slice(text, Math.max(0, start - around), start)}
+        <mark>{slice(text, start, Math.min(end, start + around)) || " "}</mark>
+        {slice(text, end, end + around)}
+      </code>
+      {failure.message}
+    </p>
+  );
+}
+
+/** The filter's text box. `failure` is that of the query which used `value`. The key / moves the focus here. */
+export function Filter({ value = "", failure }: { value: string | undefined; failure: Failure | undefined }) {
+  const box = useRef<HTMLInputElement>(null);
+  const [draft, setDraft] = useDraft(value);
+  const [cursor, setCursor] = useState(0);
+  const [inserted, setInserted] = useState<{ end: number }>();
+  const [focused, setFocused] = useState(false);
+  const completion = useCompletion(draft, cursor, focused);
+  const suggestions = useSuggestions("filter-suggestions", completion?.suggestions ?? [], (text) => {
+    if (!completion) return;
+    const head = `${slice(draft, 0, completion.start)}${text} `;
+    setDraft(head + slice(draft, completion.end).trimStart());
+    setCursor(head.length);
+    setInserted({ end: head.length });
+  });
+  useLayoutEffect(() => {
+    if (inserted) box.current?.setSelectionRange(inserted.end, inserted.end);
+  }, [inserted]);
+  useEffect(() => {
+    const focus = (event: KeyboardEvent) => {
+      if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+      event.preventDefault();
+      box.current?.focus();
+    };
+    addEventListener("keydown", focus);
+    return () => removeEventListener("keydown", focus);
+  }, []);
+
+  const track = () => setCursor(box.current?.selectionStart ?? 0);
+  const apply = (event: Event) => {
+    event.preventDefault();
+    suggestions.show(false);
+    change({ filter: box.current?.value.trim() });
+  };
+  // What is still being typed is no mistake yet.
+  const behindCursor = (completion?.error?.span?.end ?? cursor) < cursor ? completion?.error : undefined;
+  const mistake = draft === value && failure?.parameter === "filter" ? failure : behindCursor;
+  return (
+    <form class="filter" onSubmit={apply} onFocusIn={() => setFocused(true)} onFocusOut={() => setFocused(false)}>
+      <label class="field">
+        <span>Filter</span>
+        <input
+          {...suggestions.input}
+          type="text"
+          name="filter"
+          class="mono"
+          ref={box}
+          value={draft}
+          placeholder="dst_as in (AS15169, 13335) and proto = tcp"
+          aria-invalid={!!mistake}
+          aria-describedby={mistake && "filter-mistake"}
+          onInput={(event) => {
+            setDraft(event.currentTarget.value);
+            track();
+            suggestions.show(true);
+          }}
+          onKeyDown={suggestions.onKeyDown}
+          onKeyUp={track}
+          onClick={track}
+        />
+      </label>
+      <button type="submit" class={draft.trim() === value ? undefined : "primary"}>
+        Apply
+      </button>
+      {suggestions.list}
+      {mistake && <Mistake text={draft} failure={mistake} />}
+    </form>
+  );
+}

@@ -1,0 +1,54 @@
+import { refresh } from "../api";
+import { iso } from "../format";
+import type { Answer } from "../types";
+import { change, type Params } from "../view";
+import { type Options, Text } from "./fields";
+
+const presets: Options = [
+  ["5m", "Last 5 minutes"],
+  ["15m", "Last 15 minutes"],
+  ["1h", "Last hour"],
+  ["6h", "Last 6 hours"],
+  ["24h", "Last 24 hours"],
+  ["7d", "Last 7 days"],
+  ["30d", "Last 30 days"],
+  ["365d", "Last year"],
+];
+
+/** Picks the time range. `shown` is the range on screen, from which the buttons move. */
+export function Range({ params, shown }: { params: Params; shown: Answer | undefined }) {
+  const preset = params.to ? undefined : presets.find(([value]) => value === params.from)?.[0];
+  const [from, to] = shown ? [Date.parse(shown.from), Date.parse(shown.to)] : [Date.now() - 3600_000, Date.now()];
+  const move = (start: number, end: number) =>
+    change({ from: iso(from + start * (to - from)), to: iso(Math.min(Date.now(), to + end * (to - from))) });
+  const pick = (value: string) => (value ? change({ from: value, to: undefined }) : move(0, 0));
+  const button = (label: string, symbol: string, action: () => void, disabled = false) => (
+    <button type="button" aria-label={label} title={label} disabled={disabled} onClick={action}>
+      {symbol}
+    </button>
+  );
+  return (
+    <>
+      <label class="field">
+        <span>Time</span>
+        <select name="range" value={preset ?? ""} onChange={(e) => pick(e.currentTarget.value)}>
+          {presets.map(([value, text]) => (
+            <option key={value} value={value}>
+              {text}
+            </option>
+          ))}
+          <option value="">From and to…</option>
+        </select>
+      </label>
+      {!preset && <Text name="from" label="From (UTC)" params={params} />}
+      {!preset && <Text name="to" label="To (UTC)" params={params} placeholder="now" />}
+      <fieldset class="segments" aria-label="Move the time range">
+        {button("Earlier", "‹", () => move(-0.5, -0.5))}
+        {button("Zoom out", "−", () => move(-0.5, 0.5))}
+        {button("Zoom in", "+", () => move(0.25, -0.25))}
+        {button("Later", "›", () => move(0.5, 0.5), !params.to)}
+        {button("Refresh", "↻", refresh)}
+      </fieldset>
+    </>
+  );
+}

@@ -1,0 +1,75 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+
+export interface Suggestion {
+  text: string;
+  detail: string;
+}
+
+/**
+ * The list below a combobox. Arrows move in it, Enter or Tab takes the marked entry, and Escape closes it.
+ * `input` holds the attributes for the text box.
+ */
+export function useSuggestions(id: string, all: Suggestion[], take: (text: string) => void) {
+  const [open, setOpen] = useState(false);
+  const [marked, setMarked] = useState<string>();
+  const markedElement = useRef<HTMLDivElement>(null);
+  const shown = open ? all : [];
+  const index = shown.findIndex((s) => s.text === marked);
+  useEffect(() => {
+    if (index >= 0) markedElement.current?.scrollIntoView({ block: "nearest" });
+  }, [index]);
+
+  const choose = (text: string) => {
+    setMarked(undefined);
+    take(text);
+  };
+  const show = (visible: boolean) => {
+    setMarked(undefined);
+    setOpen(visible);
+  };
+  const onKeyDown = (event: KeyboardEvent) => {
+    const entry = shown[index];
+    if (event.key === "ArrowDown") {
+      setOpen(true);
+      setMarked(all[(index + 1) % all.length]?.text);
+    } else if (event.key === "ArrowUp") setMarked(shown.at(Math.max(index, 0) - 1)?.text);
+    else if (event.key === "Escape") show(false);
+    else if (entry && (event.key === "Enter" || event.key === "Tab")) choose(entry.text);
+    else return;
+    event.preventDefault();
+  };
+
+  const list = (
+    <div class="suggestions" id={id} role="listbox" tabIndex={-1} hidden={shown.length === 0}>
+      {shown.map((s, i) => (
+        <div
+          key={s.text}
+          id={`${id}-${i}`}
+          role="option"
+          tabIndex={-1}
+          aria-selected={i === index}
+          ref={i === index ? markedElement : undefined}
+          onMouseDown={(event) => {
+            event.preventDefault(); // keeps the focus in the text box
+            choose(s.text);
+          }}
+        >
+          <span class="mono">{s.text}</span>
+          <span class="muted">{s.detail}</span>
+        </div>
+      ))}
+    </div>
+  );
+  const input = {
+    role: "combobox",
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: false,
+    "aria-controls": id,
+    "aria-expanded": shown.length > 0,
+    "aria-activedescendant": index >= 0 ? `${id}-${index}` : undefined,
+    onFocus: () => show(true),
+    onBlur: () => show(false),
+  } as const;
+  return { show, onKeyDown, input, list };
+}

@@ -1,0 +1,54 @@
+// The URL is the page's only state, so that any view can be shared and Back works.
+// Links are relative, so the console also works below a proxy's path.
+
+import { useEffect, useState } from "preact/hooks";
+
+export type Params = Record<string, string | undefined>;
+
+export interface View {
+  page: string;
+  params: Params;
+}
+
+function current(): View {
+  return {
+    page: location.pathname.split("/").at(-1) ?? "",
+    params: Object.fromEntries(new URLSearchParams(location.search)),
+  };
+}
+
+/** A relative URL, without the parameters that are empty. */
+export function href(path: string, params: Params = {}): string {
+  const query = new URLSearchParams(Object.entries(params).filter((pair): pair is [string, string] => !!pair[1]));
+  return `./${path}${query.size > 0 ? `?${query}` : ""}`;
+}
+
+export function go(url: string): void {
+  if (new URL(url, location.href).href !== location.href) history.pushState(null, "", url);
+  dispatchEvent(new PopStateEvent("popstate"));
+}
+
+/** Changes some of the present page's parameters. */
+export function change(params: Params): void {
+  const view = current();
+  go(href(view.page, { ...view.params, ...params }));
+}
+
+export function useView(): View {
+  const [view, setView] = useState(current);
+  useEffect(() => {
+    const update = () => setView(current());
+    addEventListener("popstate", update);
+    return () => removeEventListener("popstate", update);
+  }, []);
+  return view;
+}
+
+/** A filter that matches what both filters match. */
+export function both(first: string | undefined, second: string): string {
+  if (!first?.trim()) return second;
+  if (!/\b(or|not)\b/i.test(first) && ` and ${first} and `.includes(` and ${second} and `)) {
+    return first;
+  }
+  return `${/\bor\b/i.test(first) ? `(${first})` : first} and ${second}`;
+}
