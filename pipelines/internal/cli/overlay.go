@@ -1,5 +1,179 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
 
-func (*app) overlayCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/relay"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+func (a *app) overlayCommands() []*cobra.Command {
+	mesh := group("overlay", "Look at the mesh of relays, and send lines over it",
+		a.peersCommand(), a.pathsCommand(), a.eventsCommand(), a.pubCommand(), a.subCommand(), certsCommand())
+	return []*cobra.Command{a.relayCommand(), mesh, a.storeCommand()}
+}
+
+func (a *app) relayCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "relay",
+		Short: "Join the mesh, and copy Kafka topics to and from other sites",
+		Args:  cobra.NoArgs,
+		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
+			if !relay.Configured(env.Config) {
+				return usageError{relay.ErrNoMesh}
+			}
+			return env.Serve(cmd.Context(), relay.Start)
+		}),
+	}
+}
+
+// visitor is a command that joins the mesh as a leaf while it runs.
+type visitor struct {
+	*relay.Visit
+	patience time.Duration
+	onEvent  func(overlay.Event)
+}
+
+// visiting gives a command the --timeout flag, and runs its body inside the mesh.
+func (a *app) visiting(v *visitor, cmd *cobra.Command, run func(cmd *cobra.Command, args []string) error) *cobra.Command {
+	cmd.Flags().DurationVar(&v.patience, "timeout", 10*time.Second, "how long to wait for a relay, and then for the other side")
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) (err error) {
+		if v.patience <= 0 {
+			return usagef("--timeout must be more than 0")
+		}
+		v.Visit, err = relay.Join(cmd.Context(), env.Config, v.patience, v.onEvent)
+		if errors.Is(err, relay.ErrNoMesh) {
+			return usageError{err}
+		} else if err != nil {
+			return err
+		}
+		defer v.Close()
+		return run(cmd, args)
+	})
+	return cmd
+}
+
+func (a *app) peersCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "peers", Short: "List the nodes of the mesh, with their links and topics", Args: cobra.NoArgs}
+	format, v := output.Flag(cmd.Flags()), &visitor{}
+	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
+		nodes := v.Nodes()[1:]
+		slices.SortFunc(nodes, func(a, b overlay.NodeInfo) int { return strings.Compare(a.ID, b.ID) })
+		w := output.New(cmd.OutOrStdout(), *format, "node", "peers", "forwards", "exports", "imports")
+		for _, n := range nodes {
+			peers := slices.DeleteFunc(n.Peers, func(id string) bool { return id == v.ID() })
+			_ = w.Row(n.ID, joined(peers, " "), !n.Leaf, joined(relay.Exports(n), " "), joined(relay.Imports(n), " "))
+		}
+		return w.Close()
+	})
+}
+
+// joined is a list that a table shows with a separator.
+func joined(items []string, separator string) output.Shown {
+	return output.Shown{Value: append([]string{}, items...), Text: strings.Join(items, separator)}
+}
+
+func (a *app) pathsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "paths", Short: "List a relay's paths to every other node, the one in use first", Args: cobra.NoArgs}
+	from := cmd.Flags().String("from", "", "show this `node`'s paths, in place of the local relay's")
+	format, v := output.Flag(cmd.Flags()), &visitor{}
+	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
+		start := cmp.Or(*from, v.Home)
+		if !slices.ContainsFunc(v.Nodes(), func(n overlay.NodeInfo) bool { return n.ID == start }) {
+			return fmt.Errorf("no reachable node is called %q; `weir overlay peers` lists them", start)
+		}
+		table := v.Paths(start)
+		delete(table, v.ID())
+		w := output.New(cmd.OutOrStdout(), *format, "from", "to", "active", "hops", "path", "clocks")
+		for _, to := range slices.Sorted(maps.Keys(table)) {
+			for i, path := range table[to] {
+				_ = w.Row(start, to, i == 0, len(path.Hops), joined(path.Hops, " > "), path.Clocks)
+			}
+		}
+		return w.Close()
+	})
+}
+
+// sighting is an event and the node that had it.
+type sighting struct {
+	at string
+	overlay.Event
+}
+
+func (a *app) eventsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "events", Short: "Print the reachable nodes, then each relay's events as they happen", Args: cobra.NoArgs}
+	sightings := make(chan sighting, 1<<16)
+	see := func(s sighting) {
+		select {
+		case sightings <- s:
+		default: // nobody reads the output, and waiting would stall the link
+		}
+	}
+	format, v := output.Flag(cmd.Flags()), &visitor{onEvent: func(e overlay.Event) { see(sighting{"here", e}) }}
+	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
+		_, err := v.Node.Subscribe(relay.EventsTopic, func(m overlay.Message) {
+			if s := (sighting{at: m.Source}); json.Unmarshal(m.Payload, &s.Event) == nil && s.Node != v.ID() {
+				see(s)
+			}
+		})
+		w := output.New(cmd.OutOrStdout(), *format, "time", "at", "event", "node", "reason")
+		for err == nil {
+			select {
+			case <-cmd.Context().Done():
+				return w.Close()
+			case s := <-sightings:
+				if err = w.Row(s.Time, s.at, string(s.Kind), s.Node, s.Reason); len(sightings) == 0 {
+					err = w.Close() // which only flushes
+				}
+			}
+		}
+		return err
+	})
+}
+
+func (a *app) pubCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "pub TOPIC", Short: "Send each line of standard input, and end when all are acknowledged", Args: cobra.ExactArgs(1)}
+	count, v := cmd.Flags().Uint("subscribers", 1, "wait for this many subscribers before sending"), &visitor{}
+	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
+		return v.Publish(cmd.Context(), args[0], cmd.InOrStdin(), int(*count), v.patience)
+	})
+}
+
+func (a *app) subCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "sub PREFIX", Short: "Print each line that is published under a topic prefix", Args: cobra.ExactArgs(1)}
+	v := &visitor{}
+	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
+		if strings.HasPrefix(args[0], "$") {
+			return usagef("topics that start with $ are the relays' own")
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "Subscribed to %q as %s.\n", args[0], v.ID())
+		return v.Subscribe(cmd.Context(), args[0], func(lines []byte) error { return printText(cmd.OutOrStdout(), string(lines)) })
+	})
+}
+
+// printText writes lines unchanged, except that they cannot steer a terminal.
+func printText(out io.Writer, text string) error {
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		lines := strings.Split(text, "\n")
+		for i, line := range lines {
+			lines[i] = output.Escape(line)
+		}
+		text = strings.Join(lines, "\n")
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}

@@ -1,26 +1,19 @@
 package relay
 
 import (
+	"bytes"
 	"context"
-	"errors"
-	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/overlay"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/knowledge"
 )
 
 // NetworksStore is the store whose entries name networks for enrichment.
 const NetworksStore = "networks"
 
-// networksTopic is this site's copy of that store. Workers read it, not the
-// mesh, so they have the networks while the master is unreachable, even after
-// a restart.
-const networksTopic = "weir.networks"
-
+// mirrorNetworks keeps a copy of that store in this site's Kafka. Workers read
+// the copy, not the mesh, so they have the networks while the master is
+// unreachable, even after a restart.
 func (r *relay) mirrorNetworks(ctx context.Context) (err error) {
 	store := r.masters[NetworksStore]
 	if store == nil {
@@ -30,92 +23,32 @@ func (r *relay) mirrorNetworks(ctx context.Context) (err error) {
 		defer store.Close()
 	}
 	return r.persist(ctx, "this site's copy of the networks store", func(working func()) error {
-		var log *storeLog
-		return store.Watch(ctx, func(changes []overlay.Change) error {
-			if log == nil { // these are the whole store
-				log = r.newLog(networksTopic)
-				if _, err := log.Load(ctx); err != nil {
+		var log *keyLog
+		return store.Watch(ctx, func(changes []overlay.Change) (err error) {
+			values := map[string][]byte{}
+			if log == nil { // the changes are the whole store, so all else has gone
+				if log, err = openKeyLog(ctx, r.env, r.client, knowledge.TopicNetworks); err != nil {
 					return err
 				}
-				changes = log.difference(changes)
+				for key := range log.values {
+					values[key] = nil
+				}
 			}
-			err := log.Save(ctx, changes)
-			if err == nil {
+			for _, c := range changes {
+				values[c.Key] = nil
+				if text, isText := c.Value.Any().(string); isText && !c.Removes() {
+					values[c.Key] = []byte(text)
+				}
+			}
+			for key, value := range values {
+				if held, found := log.values[key]; found == (value != nil) && bytes.Equal(held, value) {
+					delete(values, key)
+				}
+			}
+			if err = log.save(ctx, values); err == nil {
 				working()
 			}
 			return err
 		})
 	})
-}
-
-func (c contents) texts() map[string]string {
-	texts := make(map[string]string, len(c))
-	for key, change := range c {
-		if text, isText := change.Value.Any().(string); isText {
-			texts[key] = text
-		}
-	}
-	return texts
-}
-
-// ReadNetworks returns this site's copy of the networks store, by prefix. It is
-// empty if the site has none.
-func ReadNetworks(ctx context.Context, env *stage.Env) (map[string]string, error) {
-	client, err := kafka.NewClient(ctx, env)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	if _, err := kafka.Describe(ctx, client, networksTopic); errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return map[string]string{}, nil
-	}
-	c, _, err := readStore(ctx, env, client, networksTopic)
-	return c.texts(), err
-}
-
-// FollowNetworks calls update with the whole of this site's copy, once there is
-// one and after each change. It outlasts failures, and returns when ctx ends.
-func FollowNetworks(ctx context.Context, env *stage.Env, update func(map[string]string)) error {
-	client, err := kafka.NewLazyClient(env)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	warn := stage.Occasionally()
-	for {
-		_, err := kafka.Describe(ctx, client, networksTopic)
-		if err == nil {
-			err = followNetworks(ctx, env, client, update)
-		}
-		if ctx.Err() == nil && !errors.Is(err, kerr.UnknownTopicOrPartition) && !errors.Is(err, kerr.OffsetOutOfRange) {
-			warn.Do(func() { env.Log.Warn("cannot read the networks store; the last copy stays in use", "reason", err) })
-		}
-		if !stage.Sleep(ctx, time.Second) {
-			return nil
-		}
-	}
-}
-
-func followNetworks(ctx context.Context, env *stage.Env, client *kgo.Client, update func(map[string]string)) error {
-	c, span, err := readStore(ctx, env, client, networksTopic)
-	if err != nil {
-		return err
-	}
-	reader, err := kafka.NewLazyClient(env, kafka.From(networksTopic, 0, span.End))
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	for {
-		update(c.texts())
-		fetches := reader.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return err
-		}
-		for record := range fetches.RecordsAll() {
-			if err := c.read(record); err != nil {
-				return err
-			}
-		}
-	}
 }

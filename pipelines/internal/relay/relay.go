@@ -88,7 +88,11 @@ func (r *relay) open(ctx context.Context) (err error) {
 	}
 	r.masters = map[string]*overlay.Store{}
 	for _, name := range c.Stores {
-		if r.masters[name], err = r.node.Master(ctx, name, r.newLog(storeTopicPrefix+name)); err != nil {
+		log, err := openKeyLog(ctx, r.env, r.client, storeTopicPrefix+name)
+		if err != nil {
+			return err
+		}
+		if r.masters[name], err = r.node.Master(ctx, name, backend{log}); err != nil {
 			return err
 		}
 	}

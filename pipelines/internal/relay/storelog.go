@@ -1,14 +1,13 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/overlay"
@@ -16,104 +15,62 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-const (
-	storeTopicPrefix = "weir.store."
-	storeVersion     = 1
-	// A log is rewritten when it has this many records more than twice its keys.
-	storeSlack = 1024
-)
+// logSlack is how many records a log may have, beyond twice its keys, before it is shortened.
+const logSlack = 1024
 
-// contents is a store's keys, each with its latest change.
-type contents map[string]overlay.Change
-
-func (c contents) apply(change overlay.Change) {
-	if change.Removes() {
-		delete(c, change.Key)
-	} else {
-		c[change.Key] = change
-	}
-}
-
-// state returns a change that gives a key its present state.
-func (c contents) state(key string) overlay.Change {
-	if change, found := c[key]; found {
-		return change
-	}
-	return overlay.Change{Kind: overlay.Erased, Key: key}
-}
-
-// read applies a record: a version byte, and one change.
-func (c contents) read(record *kgo.Record) error {
-	var change overlay.Change
-	err := errors.New("its format version is not known to this release")
-	if len(record.Value) > 0 && record.Value[0] == storeVersion {
-		err = change.UnmarshalBinary(record.Value[1:])
-	}
-	if err != nil {
-		return fmt.Errorf("record %d of %s: %w", record.Offset, record.Topic, err)
-	}
-	c.apply(change)
-	return nil
-}
-
-// readStore reads a store's topic to its present end.
-func readStore(ctx context.Context, env *stage.Env, client *kgo.Client, topic string) (contents, kafka.Span, error) {
-	for {
-		c := contents{}
-		span, err := kafka.PartitionSpan(ctx, client, topic, 0)
-		if err == nil {
-			err = kafka.Scan(ctx, env, topic, 0, span, c.read)
-		}
-		if !errors.Is(err, kerr.OffsetOutOfRange) { // which means that it was trimmed meanwhile
-			return c, span, err
-		}
-	}
-}
-
-// storeLog keeps a store in a topic of one partition, a record for each change.
-// To shorten it, it appends every key again and deletes all before. A crash
-// half-way does no harm, since those records only repeat what the log says.
-type storeLog struct {
+// keyLog keeps keys and values in a topic of one partition, a record for each
+// change. A null value erases its key. To shorten the log, it appends every key
+// again and deletes all before. A crash half-way does no harm, since those
+// records only repeat what the log says.
+type keyLog struct {
 	env    *stage.Env
 	client *kgo.Client
 	topic  string
 
-	contents contents
+	values   map[string][]byte
 	records  int64
 	doubtful map[string]bool // keys of failed saves, which the log may hold all the same
 }
 
-func (r *relay) newLog(topic string) *storeLog {
-	return &storeLog{env: r.env, client: r.client, topic: topic, doubtful: map[string]bool{}}
-}
-
-// Load implements overlay.Backend.
-func (l *storeLog) Load(ctx context.Context) ([]overlay.Change, error) {
-	if _, err := kafka.EnsureTopic(ctx, l.env, l.client, kafka.Topic{Name: l.topic, Partitions: 1}); err != nil {
+func openKeyLog(ctx context.Context, env *stage.Env, client *kgo.Client, topic string) (*keyLog, error) {
+	if _, err := kafka.EnsureTopic(ctx, env, client, kafka.Topic{Name: topic, Partitions: 1}); err != nil {
 		return nil, err
 	}
-	c, span, err := readStore(ctx, l.env, l.client, l.topic)
-	l.contents, l.records = c, span.End-span.Start
-	return slices.Collect(maps.Values(c)), err
+	span, err := kafka.PartitionSpan(ctx, client, topic, 0)
+	if err != nil {
+		return nil, err
+	}
+	l := &keyLog{env, client, topic, map[string][]byte{}, span.End - span.Start, map[string]bool{}}
+	return l, kafka.Scan(ctx, env, topic, 0, span, func(record *kgo.Record) error {
+		l.apply(string(record.Key), bytes.Clone(record.Value))
+		return nil
+	})
 }
 
-// Save implements overlay.Backend.
-func (l *storeLog) Save(ctx context.Context, changes []overlay.Change) error {
-	var repairs []overlay.Change
-	for key := range l.doubtful {
-		repairs = append(repairs, l.contents.state(key))
+func (l *keyLog) apply(key string, value []byte) {
+	if l.values[key] = value; value == nil {
+		delete(l.values, key)
 	}
-	if _, err := l.append(ctx, append(repairs, changes...)); err != nil {
-		for _, c := range changes {
-			l.doubtful[c.Key] = true
+}
+
+// save returns once Kafka has the changes.
+func (l *keyLog) save(ctx context.Context, changes map[string][]byte) error {
+	all := map[string][]byte{}
+	for key := range l.doubtful {
+		all[key] = l.values[key]
+	}
+	maps.Copy(all, changes)
+	if _, err := l.append(ctx, all); err != nil {
+		for key := range changes {
+			l.doubtful[key] = true
 		}
 		return err
 	}
 	clear(l.doubtful)
-	for _, c := range changes {
-		l.contents.apply(c)
+	for key, value := range changes {
+		l.apply(key, value)
 	}
-	if l.records > 2*int64(len(l.contents))+storeSlack {
+	if l.records > 2*int64(len(l.values))+logSlack {
 		if err := l.shorten(ctx); err != nil {
 			l.env.Log.Warn("could not shorten a store's topic", "topic", l.topic, "reason", err)
 		}
@@ -121,9 +78,9 @@ func (l *storeLog) Save(ctx context.Context, changes []overlay.Change) error {
 	return nil
 }
 
-func (l *storeLog) shorten(ctx context.Context) error {
-	// The first record is there even if the store is empty: a partition must keep one.
-	snapshot := slices.AppendSeq([]overlay.Change{l.contents.state("")}, maps.Values(l.contents))
+func (l *keyLog) shorten(ctx context.Context) error {
+	snapshot := map[string][]byte{"": nil} // a partition must keep a record, even if the store is empty
+	maps.Copy(snapshot, l.values)
 	first, err := l.append(ctx, snapshot)
 	if err != nil {
 		return err
@@ -135,14 +92,11 @@ func (l *storeLog) shorten(ctx context.Context) error {
 	return errors.Join(err, deleted.Error())
 }
 
-// append writes changes, and returns the offset of the first.
-func (l *storeLog) append(ctx context.Context, changes []overlay.Change) (first int64, err error) {
-	records := make([]*kgo.Record, len(changes))
-	for i, c := range changes {
-		records[i] = &kgo.Record{Topic: l.topic, Key: []byte(c.Key)}
-		if records[i].Value, err = c.AppendBinary([]byte{storeVersion}); err != nil {
-			return 0, err
-		}
+// append writes records, and returns the offset of the first.
+func (l *keyLog) append(ctx context.Context, values map[string][]byte) (first int64, err error) {
+	var records []*kgo.Record
+	for key, value := range values {
+		records = append(records, &kgo.Record{Topic: l.topic, Key: []byte(key), Value: value})
 	}
 	if err := l.client.ProduceSync(ctx, records...).FirstErr(); err != nil || len(records) == 0 {
 		return 0, err
@@ -151,17 +105,40 @@ func (l *storeLog) append(ctx context.Context, changes []overlay.Change) (first 
 	return records[0].Offset, nil
 }
 
-// difference returns the changes that make the log hold just these entries.
-func (l *storeLog) difference(entries []overlay.Change) (changes []overlay.Change) {
-	unwanted := maps.Clone(l.contents)
-	for _, entry := range entries {
-		if held, found := unwanted[entry.Key]; !found || !held.Value.Equal(entry.Value) {
-			changes = append(changes, entry)
+const (
+	storeTopicPrefix = "weir.store."
+	storeVersion     = 1
+)
+
+// backend makes a store's master durable. A value in its log is a version byte and the key's latest change.
+type backend struct{ *keyLog }
+
+// Load implements overlay.Backend.
+func (b backend) Load(context.Context) ([]overlay.Change, error) {
+	var changes []overlay.Change
+	for key, value := range b.values {
+		var change overlay.Change
+		err := errors.New("this release does not know its format")
+		if len(value) > 0 && value[0] == storeVersion {
+			err = change.UnmarshalBinary(value[1:])
 		}
-		delete(unwanted, entry.Key)
+		if err != nil {
+			return nil, fmt.Errorf("key %q of topic %s: %w", key, b.topic, err)
+		}
+		changes = append(changes, change)
 	}
-	for key := range unwanted {
-		changes = append(changes, overlay.Change{Kind: overlay.Erased, Key: key})
+	return changes, nil
+}
+
+// Save implements overlay.Backend.
+func (b backend) Save(ctx context.Context, changes []overlay.Change) (err error) {
+	values := map[string][]byte{}
+	for _, c := range changes {
+		if c.Removes() {
+			values[c.Key] = nil
+		} else if values[c.Key], err = c.AppendBinary([]byte{storeVersion}); err != nil {
+			return err
+		}
 	}
-	return changes
+	return b.save(ctx, values)
 }

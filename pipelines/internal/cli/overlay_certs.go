@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/overlay"
+)
+
+const (
+	authorityName     = "ca"
+	authorityValidity = 20 * 365 * 24 * time.Hour
+)
+
+func certsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "certs NODE...",
+		Short: "Make a certificate authority, and a certificate for each node",
+		Long: "Make NODE.pem and NODE.key for each node, signed by the folder's ca.pem and ca.key,\n" +
+			"which are made first if they are missing. No file is ever overwritten.",
+		Args: cobra.MinimumNArgs(1),
+	}
+	dir := cmd.Flags().String("dir", "certs", "the `folder` for the files")
+	days := cmd.Flags().Uint16("days", 3650, "how long the nodes' certificates are valid")
+	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
+		if *days == 0 {
+			return usagef("--days must be more than 0")
+		}
+		authority, isNew, err := loadAuthority(*dir)
+		if err != nil {
+			return err
+		}
+		var names []string
+		pairs := map[string]overlay.KeyPair{authorityName: authority}
+		if isNew {
+			names = append(names, authorityName)
+		}
+		for _, id := range ids {
+			if _, twice := pairs[id]; twice || strings.EqualFold(id, authorityName) {
+				return usagef("%q is given twice, or is the name of the authority's files", id)
+			}
+			if pairs[id], err = overlay.Issue(authority, id, time.Duration(*days)*24*time.Hour); err != nil {
+				return usageError{err}
+			}
+			if _, err := os.Stat(filepath.Join(*dir, id+".key")); err == nil {
+				return fmt.Errorf("%s has a certificate in %s already; remove its two files to renew it", id, *dir)
+			}
+			names = append(names, id)
+		}
+		for _, name := range names {
+			base := filepath.Join(*dir, name)
+			if err := errors.Join(createFile(base+".key", pairs[name].Key, 0o600), createFile(base+".pem", pairs[name].Certificate, 0o644)); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "%s.pem\n%s.key\n", base, base)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func loadAuthority(dir string) (pair overlay.KeyPair, isNew bool, err error) {
+	base := filepath.Join(dir, authorityName)
+	certificate, errCert := os.ReadFile(base + ".pem")
+	key, errKey := os.ReadFile(base + ".key")
+	if errors.Is(errCert, fs.ErrNotExist) && errors.Is(errKey, fs.ErrNotExist) {
+		pair, err = overlay.NewAuthority(authorityValidity)
+		return pair, true, err
+	}
+	if err := errors.Join(errCert, errKey); err != nil {
+		return pair, false, fmt.Errorf("signing needs both files of the authority: %w", err)
+	}
+	return overlay.KeyPair{Certificate: certificate, Key: key}, false, nil
+}
+
+func createFile(path string, content []byte, mode fs.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Close())
+}

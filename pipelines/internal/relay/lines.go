@@ -1,0 +1,109 @@
+package relay
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/weirflow/weir/overlay"
+)
+
+// maxLine is the longest line that Publish takes.
+const maxLine = overlay.MaxPayload - chunkSize
+
+// Publish sends each line of in to the subscribers of a topic, and returns when
+// all have acknowledged every line. It first waits for count of them.
+//
+// An event of the channel is one or more whole lines.
+func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count int, patience time.Duration) error {
+	producer, err := v.Produce(topic)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	wait, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := producer.AwaitConsumers(wait, count); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("nothing was sent: after %v, %d subscribers of %q have joined, and the others have not; start `weir overlay sub` first",
+			patience, len(producer.Consumers()), topic)
+	} else if err != nil {
+		return err
+	}
+	// A read cannot be interrupted, so the sender is left behind if ctx ends. The process is ending then.
+	sent := make(chan error, 1)
+	go func() { sent <- sendLines(ctx, producer, in) }()
+	select {
+	case err := <-sent:
+		return errors.Join(err, producer.Flush(ctx))
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func sendLines(ctx context.Context, producer *overlay.Producer, in io.Reader) error {
+	scanner := bufio.NewScanner(in)
+	scanner.Buffer(make([]byte, chunkSize), maxLine)
+	scanner.Split(wholeLines)
+	for scanner.Scan() {
+		if err := producer.Send(ctx, scanner.Bytes()); err != nil {
+			return err
+		}
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("a line is longer than %d bytes; those before it were sent", maxLine)
+	}
+	return scanner.Err()
+}
+
+// wholeLines takes all the complete lines that have been read.
+func wholeLines(data []byte, atEOF bool) (advance int, token []byte, err error) {
+	if advance = bytes.LastIndexByte(data, '\n') + 1; atEOF {
+		advance = len(data)
+	}
+	if advance == 0 {
+		return 0, nil, nil
+	}
+	return advance, data[:advance], nil
+}
+
+// Subscribe calls show with the lines of every channel under a prefix, until
+// ctx ends or show fails. It acknowledges a line after show has returned.
+func (v *Visit) Subscribe(ctx context.Context, prefix string, show func(lines []byte) error) error {
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var showing sync.Mutex
+	err := v.Consume(running, prefix, func(ctx context.Context, stream *overlay.Stream) {
+		for {
+			events, err := stream.Receive(ctx)
+			if err != nil {
+				return // the publisher has gone, and it knows what was not acknowledged
+			}
+			showing.Lock()
+			for _, lines := range events {
+				if !bytes.HasSuffix(lines, []byte("\n")) {
+					lines = append(lines, '\n')
+				}
+				if err == nil {
+					err = show(lines)
+				}
+			}
+			showing.Unlock()
+			if err != nil {
+				fail(err)
+				return
+			}
+		}
+	})
+	switch {
+	case ctx.Err() != nil:
+		return nil
+	case running.Err() != nil:
+		return context.Cause(running)
+	}
+	return err
+}
