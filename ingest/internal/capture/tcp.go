@@ -53,6 +53,9 @@ func (c *connection) Accept(tcp *layers.TCP, _ gopacket.CaptureInfo, _ reassembl
 	_ reassembly.Sequence, start *bool, _ reassembly.AssemblerContext,
 ) bool {
 	c.packets++
+	// Tools that rewrite captures set SYN on the first data, and count no
+	// sequence number for it. Routers do not use TCP Fast Open.
+	tcp.SYN = tcp.SYN && len(tcp.Payload) == 0
 	// Start without a handshake, but not at a keep-alive, which is a byte early.
 	*start = *start || len(tcp.Payload) > 1
 	return len(tcp.Payload) > 0 || tcp.SYN || tcp.FIN || tcp.RST
