@@ -7,25 +7,25 @@
 package rib
 
 import (
-	"errors"
-	"io"
-	"net/netip"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/weirflow/weir/enrich/rib/internal/index"
+	"github.com/weirflow/weir/enrich/rib/internal/search"
+	"github.com/weirflow/weir/enrich/rib/internal/shard"
 	"github.com/weirflow/weir/schemas"
 )
 
 // Errors that callers may test for.
 var (
-	ErrLimit      = errors.New("RIB limit reached")
-	ErrCheckpoint = errors.New("unreadable RIB checkpoint")
+	ErrLimit      = shard.ErrLimit
+	ErrCheckpoint = shard.ErrCheckpoint
 )
-
-// Exporter names a flow exporter. In an alias, an empty Site stands for any.
-type Exporter struct {
-	Site string
-	Addr netip.Addr
-}
 
 // Config sets a RIB's limits. A zero field takes its default.
 type Config struct {
@@ -38,166 +38,136 @@ type Config struct {
 	MaxRouters  int // default 1,024
 	MaxPeers    int // for each router; default 16,384
 	MaxRoutes   int // for each router; default 50 million
-	MaxPrefixes int // distinct, over all routers; default 16 million
+	MaxPrefixes int // distinct, over all routers; default and most 16 million
+	// MaxHistoryBytes caps each router's replaced routes. Past it, the oldest
+	// history goes as if released. The default is 256 MiB.
+	MaxHistoryBytes int64
 }
 
 // RIB is the routes of every router. Its methods are safe for concurrent use.
-type RIB struct{}
+type RIB struct {
+	config Config
+	limits shard.Limits
+	state  atomic.Pointer[state]
+
+	mu      sync.Mutex // held to replace state; never by a reader
+	routers map[schemas.RouterID]*Router
+	inUse   int // the size of the index when a router last moved to it
+}
+
+// state is all that readers see. It never changes.
+type state struct {
+	search.Routers
+	history schemas.Timestamp // the latest of any router
+	epoch   uint64            // changes whenever an exporter may match anew
+}
 
 // New returns an empty RIB.
-func New(Config) *RIB { return &RIB{} }
+func New(c Config) *RIB {
+	c.Aliases = maps.Clone(c.Aliases)
+	c.MaxRouters = cmp.Or(c.MaxRouters, 1024)
+	c.MaxPrefixes = min(cmp.Or(c.MaxPrefixes, 16_000_000), index.MaxPrefixes)
+	r := &RIB{config: c, routers: map[schemas.RouterID]*Router{}, limits: shard.Limits{
+		Settle:       cmp.Or(c.Settle, 5*time.Minute),
+		Peers:        cmp.Or(c.MaxPeers, 16384),
+		Routes:       cmp.Or(c.MaxRoutes, 50_000_000),
+		HistoryBytes: min(cmp.Or(c.MaxHistoryBytes, 256<<20), 4<<30),
+	}}
+	r.state.Store(&state{Routers: search.Routers{Index: index.New(c.MaxPrefixes)}})
+	return r
+}
 
 // Router returns the writer's handle for a router, which it adds if need be.
 // The zero id holds routes from MRT files, which serve every exporter.
-func (r *RIB) Router(schemas.RouterID) (*Router, error) { return &Router{}, nil }
-
-// Remove forgets a router and its history. Its handle must not be used again.
-func (r *RIB) Remove(schemas.RouterID) {}
-
-// Match returns the router whose routes are an exporter's own, and how it was
-// found. The name is the exporter's, or empty.
-func (r *RIB) Match(Exporter, string) (schemas.RouterID, MatchKind) {
-	return schemas.RouterID{}, NoMatch
+func (r *RIB) Router(id schemas.RouterID) (*Router, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w := r.routers[id]; w != nil {
+		return w, nil
+	}
+	if len(r.routers) >= r.config.MaxRouters {
+		return nil, fmt.Errorf("%w: %d routers", ErrLimit, r.config.MaxRouters)
+	}
+	st := r.state.Load()
+	w := &Router{rib: r, id: id, shard: shard.New(id, st.Index, r.limits)}
+	r.routers[id] = w
+	i, _ := st.find(id)
+	r.replace(slices.Insert(slices.Clone(st.Views), i, w.shard.View()), st.Index, st.epoch+1)
+	return w, nil
 }
 
-// MatchKind says what tied an exporter to a router.
-type MatchKind string
-
-// The ways to match, in the order in which they are tried.
-const (
-	MatchAlias  MatchKind = "alias"
-	MatchSource MatchKind = "bmp_source"
-	MatchPeerUp MatchKind = "peer_up"
-	MatchName   MatchKind = "sys_name"
-	NoMatch     MatchKind = ""
-)
-
-// Router writes one router's routes. Only one goroutine may use it at a time.
-type Router struct{}
-
-// Apply makes one change, as of u.Time. It keeps nothing that u points to.
-// Adj-RIB-Out routes are ignored. Routes past a limit are refused with
-// ErrLimit and counted in RouterStats.Refused; the rest of u is applied.
-func (w *Router) Apply(*schemas.RouteUpdate) error { return nil }
-
-// Publish shows readers the prefixes that no router had before. Other changes
-// show as soon as Apply returns. Call it after each batch of updates; it costs
-// nothing when no prefix is new.
-func (w *Router) Publish() {}
-
-// Opened starts a session. Routes already held turn stale: they serve until
-// they are replaced, or their peer's End-of-RIB, or Config.Settle has passed.
-func (w *Router) Opened(schemas.Timestamp) {}
-
-// Closed ends the session. Its routes serve flows up to t+grace, unless a new
-// session opens by then.
-func (w *Router) Closed(t schemas.Timestamp, grace time.Duration) {}
-
-// SetName records the router's sysName.
-func (w *Router) SetName(string) {}
-
-// Release says that no flow older than a time is expected any more. It
-// compacts the router if that would free enough, and reports whether it did.
-func (w *Router) Release(before schemas.Timestamp) bool { return false }
-
-// Compact frees released history and unused attributes now.
-func (w *Router) Compact() {}
-
-// Dead reports whether the session is closed and its grace time lies in
-// released history, so that the router can be removed.
-func (w *Router) Dead() bool { return false }
-
-// Checkpoint writes the router's present routes, peers and session state,
-// without history.
-func (w *Router) Checkpoint(io.Writer) error { return nil }
-
-// Restore replaces the router's state with a checkpoint's and publishes it.
-// After an error the router is unchanged.
-func (w *Router) Restore(io.Reader) error { return nil }
-
-// Reader looks routes up for one goroutine.
-type Reader struct{}
-
-// NewReader returns a reader of the RIB.
-func (r *RIB) NewReader() *Reader { return &Reader{} }
-
-// Enrich gives each flow the routes that held at its Time (zero means now). It
-// reads Site, Exporter, ExporterInfo.Name, InRD, OutRD, NextHop, MPLSLabels and
-// the two addresses. Where it finds a route it sets SrcPrefix and SrcAS, or
-// DstPrefix, DstAS, DstAttributes, RouteSource and a missing NextHop; otherwise
-// it changes nothing. DstAttributes is valid until the next call.
-//
-// It returns how many flows were older than the history kept. Those get the
-// oldest routes known.
-func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) { return 0 }
-
-// Query asks how a flow's destination would be looked up.
-type Query struct {
-	Addr     netip.Addr
-	Time     schemas.Timestamp // zero means now
-	Exporter Exporter          // optional, as are the rest
-	Name     string            // the exporter's
-	RD       schemas.RD
-	NextHop  netip.Addr
-	Label    uint32
+// Remove forgets a router and its history. Its handle no longer affects the RIB.
+func (r *RIB) Remove(id schemas.RouterID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	st := r.state.Load()
+	if i, found := st.find(id); found {
+		delete(r.routers, id)
+		r.replace(slices.Delete(slices.Clone(st.Views), i, i+1), st.Index, st.epoch+1)
+	}
 }
 
-// Explanation lists every route that covers an address.
-type Explanation struct {
-	Router     schemas.RouterID // the exporter's own, unless Match is NoMatch
-	Match      MatchKind
-	Candidates []Candidate // the winner first, if there is one
-	TooOld     bool        // the time lies before the history kept
+func (r *RIB) publish(w *Router, v *shard.View) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.routers[w.id] != w {
+		return
+	}
+	st := r.state.Load()
+	i, _ := st.find(w.id)
+	views, epoch := slices.Clone(st.Views), st.epoch
+	if old := views[i]; old.Name != v.Name || old.Closed != v.Closed || !slices.Equal(old.Addresses, v.Addresses) {
+		epoch++
+	}
+	views[i] = v
+	r.replace(views, st.Index, epoch)
 }
 
-// Candidate is one route that covers an address.
-type Candidate struct {
-	Router     schemas.RouterID
-	Peer       schemas.Peer
-	RIB        schemas.RIBKind
-	Family     schemas.Family
-	Route      schemas.NLRI
-	NextHop    netip.Addr
-	Attributes schemas.Attributes
-	OriginAS   uint32
-	Stale      bool // from an earlier session
-	Chosen     bool
-	Reason     string // why it won or lost, in a few words
+func (r *RIB) replace(views []*shard.View, x *index.Index, epoch uint64) {
+	st := &state{Routers: search.Routers{Views: views, Index: x}, epoch: epoch}
+	for _, v := range views {
+		st.HasVRFs = st.HasVRFs || v.HasVRFs
+		st.history = max(st.history, v.History)
+	}
+	r.state.Store(st)
 }
 
-// Explain answers a query as Enrich would, and says why.
-func (r *RIB) Explain(Query) Explanation { return Explanation{} }
-
-// Stats describes a RIB.
-type Stats struct {
-	Prefixes int
-	Bytes    int64 // the shared prefix index, without the routers
-	Routers  []RouterStats
+// freshIndex returns the index that routers should be on. An index forgets no
+// prefix, so once half of it may be unused, an empty one takes its place, and
+// each router brings its prefixes along when it next compacts.
+func (r *RIB) freshIndex() *index.Index {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	st := r.state.Load()
+	used := r.inUse
+	for _, v := range st.Views {
+		used = max(used, v.Prefixes)
+	}
+	slack := min(used+1<<16, (r.config.MaxPrefixes-used)/2)
+	if st.Index.Len() <= used+slack {
+		return st.Index
+	}
+	x := index.New(r.config.MaxPrefixes)
+	r.inUse = 0
+	r.replace(st.Views, x, st.epoch)
+	return x
 }
 
-// RouterStats describes one router as of its last Publish.
-type RouterStats struct {
-	ID          schemas.RouterID
-	Name        string
-	Closed      bool
-	Routes      int
-	Attributes  int    // distinct sets
-	Updates     uint64 // routes announced or withdrawn
-	Refused     uint64 // routes past a limit
-	Compactions uint64
-	Bytes       int64
-	History     schemas.Timestamp // lookups are exact from this time on
-	Peers       []PeerStats
+func (r *RIB) movedTo(x *index.Index) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.state.Load().Index == x {
+		r.inUse = x.Len()
+	}
 }
 
-// PeerStats describes one peer of a router.
-type PeerStats struct {
-	Peer      schemas.Peer
-	TableName string
-	Up        bool
-	Routes    int
-	Updates   uint64
+// find returns a router's place in Views, or where it would go. They are sorted
+// by site and address, with MRT routes last.
+func (st *state) find(id schemas.RouterID) (int, bool) {
+	return slices.BinarySearchFunc(st.Views, id, func(v *shard.View, id schemas.RouterID) int {
+		if v.ID.Addr.IsValid() != id.Addr.IsValid() {
+			return id.Addr.Compare(v.ID.Addr)
+		}
+		return cmp.Or(cmp.Compare(v.ID.Site, id.Site), v.ID.Addr.Compare(id.Addr))
+	})
 }
-
-// Stats describes the RIB. It does not wait for writers.
-func (r *RIB) Stats() Stats { return Stats{} }

@@ -1,0 +1,139 @@
+// Package index numbers prefixes densely and finds those that cover an address.
+//
+// It is an insert-only trie in two flat arrays. Invariants:
+//
+//   - Each prefix links to its parent, the longest other prefix that holds it.
+//   - A slot names a node, or a prefix whose chain of parents has every prefix
+//     that overlaps the slot. So a lone deep prefix needs no nodes above it.
+//   - A record or node is filled in before an atomic store makes it reachable,
+//     and each such store keeps every earlier prefix on its chains. Readers
+//     therefore need no lock, and a half-done insert hides nothing.
+//   - Growing copies both arrays, which leaves the old pair frozen and whole.
+package index
+
+import "sync/atomic"
+
+const (
+	rootBits  = 20
+	stride    = 4
+	fanout    = 1 << stride // a node fills one cache line
+	rootSlots = 2 << rootBits
+	nodeTag   = 0xff
+)
+
+// Ref names a prefix, with its length so that most lookups never read its
+// record. Zero is no prefix. Within the trie, nodeTag marks a node instead.
+type Ref uint32
+
+// ID returns the prefix's dense number, which starts at 1.
+func (r Ref) ID() uint32 { return uint32(r >> 8) }
+
+// Bits returns the prefix's length, or -1 for no prefix.
+func (r Ref) Bits() int { return int(r&0xff) - 1 }
+
+func (r Ref) isNode() bool      { return r&0xff == nodeTag }
+func (r Ref) firstSlot() uint32 { return r.ID() * fanout }
+
+type record struct {
+	hi, lo uint64
+	parent uint32 // a Ref, accessed atomically
+	bits   uint8
+	v6     bool
+}
+
+// Trie reads an Index. It has at least the prefixes added before it was loaded.
+type Trie struct {
+	slots   []uint32 // Refs, accessed atomically
+	records []record
+}
+
+func (t *Trie) slot(i uint32) Ref { return Ref(atomic.LoadUint32(&t.slots[i])) }
+
+// Parent returns the longest other prefix that holds r.
+func (t *Trie) Parent(r Ref) Ref { return Ref(atomic.LoadUint32(&t.records[r.ID()].parent)) }
+
+// Prefix returns the prefix that has an id.
+func (t *Trie) Prefix(id uint32) (Key, int) {
+	r := &t.records[id]
+	return Key{r.hi, r.lo, r.v6}, int(r.bits)
+}
+
+// Longest returns the longest prefix of at most limit bits that holds the key.
+func (t *Trie) Longest(k Key, limit int) Ref {
+	r, depth := t.slot(k.root()), rootBits
+	for ; r.isNode(); depth += stride {
+		r = t.slot(r.firstSlot() + k.digit(depth))
+	}
+	for r.Bits() > limit {
+		r = t.Parent(r)
+	}
+	return t.holder(r, k, depth)
+}
+
+// holder climbs from the prefix in k's slot to the first that holds k.
+func (t *Trie) holder(r Ref, k Key, depth int) Ref {
+	for r.Bits() > depth && k.shared(&t.records[r.ID()]) < r.Bits() {
+		r = t.Parent(r)
+	}
+	return r
+}
+
+// Find returns exactly that prefix, or zero.
+func (t *Trie) Find(k Key, bits int) Ref {
+	if r := t.Longest(k, bits); r.Bits() == bits {
+		return r
+	}
+	return 0
+}
+
+// BatchSize is the most walks that one call of LongestEach takes.
+const BatchSize = 256
+
+// Walk is one address on its way down the trie.
+type Walk struct {
+	Key   Key
+	Ref   Ref // the result
+	next  uint32
+	depth int32
+	touch uint8
+}
+
+// LongestEach finds the longest prefix for each walk. It takes all of them
+// down one level at a time, in loops whose branches do not depend on what they
+// load, so that the processor overlaps their cache misses.
+func (t *Trie) LongestEach(walks []Walk) {
+	var list [BatchSize]uint8
+	for i := range walks {
+		walks[i].next = walks[i].Key.root()
+		list[i] = uint8(i)
+	}
+	for n, depth := len(walks), rootBits; n > 0; depth += stride {
+		active := list[:n]
+		for _, i := range active {
+			walks[i].Ref = t.slot(walks[i].next)
+		}
+		n = 0
+		for _, i := range active {
+			w := &walks[i]
+			w.next, w.depth = w.Ref.firstSlot()+w.Key.digit(depth), int32(depth)
+			list[uint8(n)] = i
+			if w.Ref.isNode() {
+				n++
+			}
+		}
+	}
+	n := 0
+	for i := range walks {
+		list[uint8(n)] = uint8(i)
+		if walks[i].Ref.Bits() > int(walks[i].depth) {
+			n++
+		}
+	}
+	for _, i := range list[:n] {
+		walks[i].touch = t.records[walks[i].Ref.ID()].bits
+	}
+	for _, i := range list[:n] {
+		w := &walks[i]
+		w.Ref = t.holder(w.Ref, w.Key, int(w.depth))
+	}
+}

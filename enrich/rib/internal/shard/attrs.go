@@ -1,0 +1,144 @@
+package shard
+
+import (
+	"hash/maphash"
+	"slices"
+	"unsafe"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// An attribute set is a run of words: this header, then the AS path, the
+// communities and the large communities.
+const (
+	attrOriginAS = iota
+	attrCounts   // AS numbers | communities<<16
+	attrRank     // path length<<16 | origin<<14 | large communities
+	attrLocalPref
+	attrMED
+	attrHeader
+
+	maxListLen = 1<<16 - 1
+	maxLarge   = 1<<14 - 1
+)
+
+// attrSet is the words from the start of one attribute set on.
+type attrSet []uint32
+
+func (a attrSet) pathLen() int       { return int(a[attrCounts] & maxListLen) }
+func (a attrSet) communities() int   { return int(a[attrCounts] >> 16) }
+func (a attrSet) large() int         { return int(a[attrRank] & maxLarge) }
+func (a attrSet) size() int          { return attrHeader + a.pathLen() + a.communities() + 3*a.large() }
+func (a attrSet) pathLength() uint16 { return uint16(a[attrRank] >> 16) }
+func (a attrSet) origin() uint8      { return uint8(a[attrRank] >> 14 & 3) }
+
+// neighbour returns the AS that the route was learned from, or 0 for our own.
+func (a attrSet) neighbour() uint32 {
+	if a.pathLen() == 0 {
+		return 0
+	}
+	return a[attrHeader]
+}
+
+// unpack points out's lists into the set, which never changes.
+func (a attrSet) unpack(out *schemas.Attributes) {
+	path, communities := attrHeader+a.pathLen(), a.communities()
+	out.ASPath = cast[uint32](a[attrHeader:path])
+	out.Communities = cast[schemas.Community](a[path : path+communities])
+	out.LargeCommunities = cast[schemas.LargeCommunity](a[path+communities : a.size()])
+	out.PathLength, out.Origin = a.pathLength(), a.origin()
+	out.LocalPref, out.MED = a[attrLocalPref], a[attrMED]
+}
+
+// cast views words as another type made of plain integers, without copying.
+func cast[T byte | uint32 | schemas.Community | schemas.LargeCommunity](words []uint32) []T {
+	if len(words) == 0 {
+		return nil
+	}
+	var one T
+	return unsafe.Slice((*T)(unsafe.Pointer(&words[0])), uintptr(4*len(words))/unsafe.Sizeof(one))
+}
+
+// packAttrs appends a's words to b. It fails if a list is longer than any BGP
+// message could hold.
+func packAttrs(b []uint32, a *schemas.Attributes) ([]uint32, bool) {
+	if len(a.ASPath) > maxListLen || len(a.Communities) > maxListLen || len(a.LargeCommunities) > maxLarge {
+		return b, false
+	}
+	var originAS uint32
+	if n := len(a.ASPath); n > 0 {
+		originAS = a.ASPath[n-1]
+	}
+	b = append(b, originAS,
+		uint32(len(a.ASPath)|len(a.Communities)<<16),
+		uint32(a.PathLength)<<16|uint32(min(a.Origin, 3))<<14|uint32(len(a.LargeCommunities)),
+		a.LocalPref, a.MED)
+	b = append(b, a.ASPath...)
+	for _, c := range a.Communities {
+		b = append(b, uint32(c))
+	}
+	for _, c := range a.LargeCommunities {
+		b = append(b, c.Global, c.Local1, c.Local2)
+	}
+	return b, true
+}
+
+// attrPool stores each distinct attribute set once, and names it by its offset.
+type attrPool struct {
+	words []uint32 // append-only; offset 0 is unused
+	slots []uint32 // offsets, in an open-addressed hash table
+	count int
+}
+
+var attrSeed = maphash.MakeSeed()
+
+func newAttrPool(sets, words int) attrPool {
+	slots := 16
+	for crowded(sets, slots) {
+		slots *= 2
+	}
+	return attrPool{words: make([]uint32, 1, 1+words), slots: make([]uint32, slots)}
+}
+
+func crowded(sets, slots int) bool { return 8*sets > 5*slots }
+
+func (p *attrPool) at(offset uint32) attrSet {
+	a := attrSet(p.words[offset:])
+	return a[:a.size()]
+}
+
+func (p *attrPool) home(a attrSet) int {
+	return int(maphash.Bytes(attrSeed, cast[byte](a)) & uint64(len(p.slots)-1))
+}
+
+// intern returns the offset of a set, which it adds if it is new.
+func (p *attrPool) intern(a attrSet) uint32 {
+	for i := p.home(a); p.slots[i] != 0; i = (i + 1) & (len(p.slots) - 1) {
+		if slices.Equal(p.at(p.slots[i]), a) {
+			return p.slots[i]
+		}
+	}
+	return p.add(a)
+}
+
+// add stores a set without looking for its twin.
+func (p *attrPool) add(a attrSet) uint32 {
+	if p.count++; crowded(p.count, len(p.slots)) {
+		p.slots = make([]uint32, 2*len(p.slots))
+		for offset := uint32(1); int(offset) < len(p.words); offset += uint32(len(p.at(offset))) {
+			p.link(offset)
+		}
+	}
+	offset := uint32(len(p.words))
+	p.words = append(grown(p.words, len(a)), a...)
+	p.link(offset)
+	return offset
+}
+
+func (p *attrPool) link(offset uint32) {
+	i := p.home(p.at(offset))
+	for p.slots[i] != 0 {
+		i = (i + 1) & (len(p.slots) - 1)
+	}
+	p.slots[i] = offset
+}

@@ -1,0 +1,200 @@
+package shard
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"hash/crc32"
+	"io"
+	"net/netip"
+	"slices"
+
+	"github.com/weirflow/weir/enrich/rib/internal/index"
+	"github.com/weirflow/weir/schemas"
+)
+
+// A checkpoint is a header and a body. docs/rib.md gives the layout.
+const (
+	checkpointMagic   = "WRIB"
+	checkpointVersion = 1
+	headerLen         = 17 // magic(4) version(1) body length(8) CRC-32C of the body(4)
+
+	prefixIsV6 = 4 // beside the shape flags, in a prefix's flag byte
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Checkpoint writes the router as it is now, without history.
+func (s *Shard) Checkpoint(w io.Writer) error {
+	c := checkpointer{
+		Shard:    s,
+		tableIDs: make([]int, len(s.v.tables)),
+		viaIDs:   make([]int, len(s.v.vias)),
+		attrIDs:  make([]uint32, len(s.pool.words)/attrHeader+1),
+	}
+	head := c.session()
+	routes, prefixes := c.routes()
+	for _, n := range []int{c.viaCount, c.attrCount, len(c.attrs) / 4, prefixes, s.liveWords} {
+		head.number(uint64(n))
+	}
+	parts := [][]byte{nil, head, c.vias, c.attrs, routes}
+	size, sum := 0, uint32(0)
+	for _, part := range parts {
+		size, sum = size+len(part), crc32.Update(sum, castagnoli, part)
+	}
+	parts[0] = binary.LittleEndian.AppendUint64(append([]byte(checkpointMagic), checkpointVersion), uint64(size))
+	parts[0] = binary.LittleEndian.AppendUint32(parts[0], sum)
+	for _, part := range parts {
+		if _, err := bytes.NewReader(part).WriteTo(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkpointer numbers vias and attribute sets as routes first use them.
+type checkpointer struct {
+	*Shard
+	tableIDs            []int
+	viaIDs              []int    // the number plus 1
+	attrIDs             []uint32 // by offset/attrHeader: the number plus 1
+	vias, attrs         encoder
+	viaCount, attrCount int
+}
+
+func (c *checkpointer) session() encoder {
+	history := c.v.History
+	if n := len(c.v.marks); n > 0 {
+		history = max(history, c.v.marks[n-1].time)
+	}
+	for i := range c.v.tables {
+		if t := &c.v.tables[i]; t.ended {
+			history = max(history, t.until)
+		}
+	}
+	var e encoder
+	e.text(c.v.Name)
+	e.flag(c.v.Closed)
+	e.number(uint64(c.now), uint64(c.end), uint64(c.settled), uint64(history), uint64(c.localAS), c.v.Updates, c.v.Refused)
+	e.number(uint64(len(c.v.Peers)))
+	tables := 0
+	for _, p := range c.v.Peers {
+		info := p.Info.Load()
+		e.peer(info.ID)
+		e.text(info.TableName)
+		e.flag(info.Up)
+		e.addr(info.localAddr)
+		e.addr(info.localID)
+		e.number(uint64(info.localAS), uint64(p.downAt), p.Updates.Load(), uint64(len(p.tables)))
+		for _, i := range p.tables {
+			t := &c.v.tables[i]
+			e.peer(t.id)
+			e.number(uint64(t.until), uint64(t.ownAS), uint64(t.rib), uint64(t.family))
+			e.flag(t.external)
+			e.flag(t.stale)
+			c.tableIDs[i] = tables
+			tables++
+		}
+	}
+	return e
+}
+
+// routes lists the prefixes in address order, in which an index is built fastest.
+func (c *checkpointer) routes() (e encoder, prefixes int) {
+	type entry struct {
+		hi, lo uint64
+		head   uint32
+		bits   uint8
+		family uint8
+	}
+	trie, entries := c.v.Index.Load(), make([]entry, 0, c.v.Prefixes)
+	for id, head := range c.v.each {
+		key, bits := trie.Prefix(id)
+		en := entry{key.Hi, key.Lo, head, uint8(bits), 0}
+		if key.V6 {
+			en.family = prefixIsV6
+		}
+		entries = append(entries, en)
+	}
+	slices.SortFunc(entries, func(a, b entry) int {
+		if a.family == b.family && a.hi != b.hi {
+			return cmp.Compare(a.hi, b.hi)
+		}
+		return cmp.Or(cmp.Compare(a.family, b.family), cmp.Compare(a.lo, b.lo), cmp.Compare(a.bits, b.bits))
+	})
+	e = make(encoder, 0, 3*c.liveWords)
+	for _, en := range entries {
+		v := c.v.version(en.head)
+		if c.without(v, routeKey{}); len(c.list) == 0 {
+			continue
+		}
+		prefixes++
+		e = append(e, en.family|byte(v[versionShape]&(shapeWide|shapeMED)), en.bits)
+		e.key(index.Key{Hi: en.hi, Lo: en.lo}, int(en.bits))
+		e.number(uint64(len(c.list)))
+		for _, r := range c.list {
+			e.number(c.viaNumber(r.via), c.attrNumber(r.attrs))
+			if v[versionShape]&shapeWide != 0 {
+				e.number(uint64(r.PathID), uint64(r.Label))
+			}
+		}
+	}
+	return e, prefixes
+}
+
+func (c *checkpointer) viaNumber(id uint32) uint64 {
+	if c.viaIDs[id] == 0 {
+		way := c.v.vias[id]
+		c.vias.number(uint64(c.tableIDs[way.table]), uint64(way.rd))
+		c.vias.addr(way.hop)
+		c.viaCount++
+		c.viaIDs[id] = c.viaCount
+	}
+	return uint64(c.viaIDs[id] - 1)
+}
+
+func (c *checkpointer) attrNumber(offset uint32) uint64 {
+	id := &c.attrIDs[offset/attrHeader]
+	if *id == 0 {
+		for _, word := range c.pool.at(offset) {
+			c.attrs = binary.LittleEndian.AppendUint32(c.attrs, word)
+		}
+		c.attrCount++
+		*id = uint32(c.attrCount)
+	}
+	return uint64(*id - 1)
+}
+
+type encoder []byte
+
+func (e *encoder) number(ns ...uint64) {
+	for _, n := range ns {
+		*e = binary.AppendUvarint(*e, n)
+	}
+}
+
+func (e *encoder) flag(on bool) {
+	if on {
+		e.number(1)
+	} else {
+		e.number(0)
+	}
+}
+
+func (e *encoder) text(s string) {
+	e.number(uint64(len(s)))
+	*e = append(*e, s...)
+}
+
+func (e *encoder) addr(a netip.Addr) { e.text(string(a.AsSlice())) }
+
+func (e *encoder) peer(p schemas.Peer) {
+	e.number(uint64(p.Type), uint64(p.RD), uint64(p.AS))
+	e.addr(p.Addr)
+	e.addr(p.BGPID)
+}
+
+func (e *encoder) key(k index.Key, bits int) {
+	end := len(*e) + (bits+7)/8
+	*e = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(*e, k.Hi), k.Lo)[:end]
+}

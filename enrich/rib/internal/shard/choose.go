@@ -1,0 +1,146 @@
+package shard
+
+import (
+	"cmp"
+	"net/netip"
+	"sort"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// Rule is a step of route selection.
+type Rule uint8
+
+// The steps, in their order.
+const (
+	RuleRIB Rule = iota + 1
+	RuleLocalPref
+	RulePathLength
+	RuleOrigin
+	RuleMED
+	RuleExternal
+	RuleIdentity
+)
+
+var ribRank = [...]int8{schemas.LocRIB: 0, schemas.AdjInPost: 1, schemas.AdjInPre: 2}
+
+// Prefer compares two routes by the steps that mean the same on every router.
+// The result is negative if a is better, and 0 for a tie.
+func Prefer(av *View, a Route, bv *View, b Route) (int, Rule) {
+	if c := cmp.Compare(ribRank[av.tableOf(a).rib], ribRank[bv.tableOf(b).rib]); c != 0 {
+		return c, RuleRIB
+	}
+	x, y := av.attrsOf(a), bv.attrsOf(b)
+	if c := cmp.Compare(y[attrLocalPref], x[attrLocalPref]); c != 0 {
+		return c, RuleLocalPref
+	}
+	if c := cmp.Compare(x.pathLength(), y.pathLength()); c != 0 {
+		return c, RulePathLength
+	}
+	return cmp.Compare(x.origin(), y.origin()), RuleOrigin
+}
+
+// order sorts a version. It leaves MED out, because that compares only routes
+// from one neighbouring AS and so gives no total order. Ties end on what the
+// router said, never on the order of arrival.
+func (v *View) order(a, b Route) int {
+	av, bv := &v.vias[a.via], &v.vias[b.via]
+	if av.vrf != bv.vrf {
+		return cmp.Compare(av.vrf, bv.vrf)
+	}
+	if c, _ := Prefer(v, a, v, b); c != 0 {
+		return c
+	}
+	x, y := &v.tables[av.table], &v.tables[bv.table]
+	if x.external != y.external {
+		if x.external {
+			return -1
+		}
+		return 1
+	}
+	if c := x.id.BGPID.Compare(y.id.BGPID); c != 0 {
+		return c
+	}
+	return cmp.Or(x.id.Addr.Compare(y.id.Addr), cmp.Compare(x.id.Type, y.id.Type), cmp.Compare(x.id.RD, y.id.RD),
+		cmp.Compare(x.family, y.family), cmp.Compare(av.rd, bv.rd), cmp.Compare(a.PathID, b.PathID))
+}
+
+// tied reports whether selection between two routes reaches MED.
+func (v *View) tied(a, b Route) bool {
+	if v.VRF(a) != v.VRF(b) {
+		return false
+	}
+	c, _ := Prefer(v, a, v, b)
+	return c == 0
+}
+
+// lowerMED reports whether a rules out b, given that they are tied.
+func (v *View) lowerMED(a, b Route) bool {
+	x, y := v.attrsOf(a), v.attrsOf(b)
+	return x[attrMED] < y[attrMED] && x.neighbour() == y.neighbour()
+}
+
+// Deciding names the step at which a route lost to the winner of its list.
+func (v *View) Deciding(winner, loser Route) Rule {
+	switch c, rule := Prefer(v, winner, v, loser); {
+	case c != 0:
+		return rule
+	case v.lowerMED(winner, loser) || v.order(loser, winner) < 0:
+		return RuleMED
+	case v.tableOf(winner).external != v.tableOf(loser).external:
+		return RuleExternal
+	}
+	return RuleIdentity
+}
+
+// Pick returns the best route that a prefix had in a VRF at a moment. Routes
+// with the given next hop, if there are any, shut out the rest.
+func (v *View) Pick(head uint32, m Moment, vrf schemas.RD, hop netip.Addr) (Route, bool) {
+	list := v.before(head, m.limit)
+	i, best := 0, -1
+	if vrf != 0 {
+		i = sort.Search(list.len(), func(i int) bool { return v.vias[list.via(i)].vrf >= vrf })
+	}
+	for n, width := list.len(), list.width(); i < n; i++ {
+		via := &v.vias[list[versionHeader+i*width]]
+		if via.vrf != vrf {
+			break
+		}
+		wanted := !hop.IsValid() || via.hop == hop
+		if (wanted || best < 0) && m.time < v.tables[via.table].until {
+			if best = i; wanted {
+				break
+			}
+		}
+	}
+	if best < 0 {
+		return Route{}, false
+	}
+	if list.hasMED() {
+		return v.byMED(list, best, m, hop), true
+	}
+	return list.route(best), true
+}
+
+// byMED returns the first route, of those tied with the one at first, that no
+// other rules out (RFC 4271, 9.1.2.2 c).
+func (v *View) byMED(list version, first int, m Moment, hop netip.Addr) Route {
+	best := list.route(first)
+	end := first + 1
+	for end < list.len() && v.tied(best, list.route(end)) {
+		end++
+	}
+	byHop := hop.IsValid() && v.NextHop(best) == hop
+	eligible := func(r Route) bool { return m.time < v.tableOf(r).until && (!byHop || v.NextHop(r) == hop) }
+	for i := first; i < end; i++ {
+		r := list.route(i)
+		stands := eligible(r)
+		for j := first; stands && j < end; j++ {
+			stands = !v.lowerMED(list.route(j), r) || !eligible(list.route(j))
+		}
+		if stands {
+			return r
+		}
+	}
+	return best // not reached: the lowest MED stands
+}

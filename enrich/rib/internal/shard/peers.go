@@ -1,0 +1,255 @@
+package shard
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+type peerKey struct {
+	kind schemas.PeerType
+	rd   schemas.RD
+	addr netip.Addr
+}
+
+func keyOf(p schemas.Peer) peerKey { return peerKey{p.Type, p.RD, p.Addr} }
+
+// Peer is a BGP neighbour or Loc-RIB instance. Its exported fields may be read
+// while the writer runs.
+type Peer struct {
+	Info    atomic.Pointer[PeerInfo]
+	Routes  atomic.Int64
+	Updates atomic.Uint64
+
+	tables []uint32 // those that have not ended
+	downAt schemas.Timestamp
+}
+
+// PeerInfo is what the router last said of a peer.
+type PeerInfo struct {
+	ID        schemas.Peer
+	TableName string
+	Up        bool
+
+	localAddr, localID netip.Addr
+	localAS            uint32
+}
+
+// peer returns a peer and marks it up. Routes may come with no Peer Up before
+// them, as in an MRT file.
+func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
+	p := s.peers[keyOf(id)]
+	if p == nil {
+		if len(s.peers) >= s.limits.Peers {
+			s.forgetPeers(Forever)
+		}
+		if len(s.peers) >= s.limits.Peers {
+			return nil, fmt.Errorf("%w: %d peers for one router", ErrLimit, s.limits.Peers)
+		}
+		p = s.addPeer(PeerInfo{ID: id, Up: true})
+	}
+	if info := p.Info.Load(); !info.Up {
+		up := *info
+		up.ID, up.Up = id, true
+		p.Info.Store(&up)
+		s.peersChanged = true
+	}
+	return p, nil
+}
+
+func (s *Shard) addPeer(info PeerInfo) *Peer {
+	p := &Peer{}
+	p.Info.Store(&info)
+	s.peers[keyOf(info.ID)] = p
+	s.v.Peers = append(s.v.Peers, p)
+	s.peersChanged = true
+	return p
+}
+
+// forgetPeers drops the peers that went down by a time and have no routes left.
+func (s *Shard) forgetPeers(before schemas.Timestamp) {
+	gone := func(p *Peer) bool { return len(p.tables) == 0 && p.downAt <= before && !p.Info.Load().Up }
+	if !slices.ContainsFunc(s.v.Peers, gone) {
+		return
+	}
+	for _, p := range s.v.Peers {
+		if gone(p) {
+			delete(s.peers, keyOf(p.Info.Load().ID))
+		}
+	}
+	s.v.Peers = slices.DeleteFunc(slices.Clone(s.v.Peers), gone)
+	s.peersChanged = true
+}
+
+// peerUp leaves the peer's routes alone: routers repeat a Peer Up for each
+// view or family that they monitor.
+func (s *Shard) peerUp(u *schemas.RouteUpdate) error {
+	p, err := s.peer(u.Peer)
+	if err != nil {
+		return err
+	}
+	p.Info.Store(&PeerInfo{
+		ID: u.Peer, TableName: cmp.Or(u.TableName, p.Info.Load().TableName), Up: true,
+		localAddr: Hop(u.LocalAddr), localID: Hop(u.LocalBGPID), localAS: u.LocalAS,
+	})
+	s.localAS = cmp.Or(u.LocalAS, s.localAS)
+	s.peersChanged = true
+	return nil
+}
+
+func (s *Shard) peerDown(u *schemas.RouteUpdate) {
+	if p := s.peers[keyOf(u.Peer)]; p != nil {
+		s.markDown(p)
+		s.endTables(p, s.now, func(*table) bool { return true })
+	}
+}
+
+func (s *Shard) markDown(p *Peer) {
+	if info := *p.Info.Load(); info.Up {
+		info.Up, p.downAt = false, s.now
+		p.Info.Store(&info)
+	}
+}
+
+func (s *Shard) endOfRIB(u *schemas.RouteUpdate) {
+	if p := s.peers[keyOf(u.Peer)]; p != nil {
+		s.endTables(p, s.now, func(t *table) bool { return t.stale && t.rib == u.RIB && t.family == u.Family })
+	}
+}
+
+// Opened starts a session and gives the routes still alive the settle time.
+func (s *Shard) Opened(t schemas.Timestamp) {
+	s.advance(t)
+	s.v.Closed, s.end, s.dead = false, Forever, false
+	s.settled = s.now.Add(s.limits.Settle)
+	for _, p := range s.v.Peers {
+		s.markDown(p)
+		for _, i := range p.tables {
+			s.editTable(i).stale = true
+		}
+	}
+	s.setEnds()
+}
+
+// Closed ends a session and gives its routes the grace time.
+func (s *Shard) Closed(t schemas.Timestamp, grace time.Duration) {
+	s.advance(t)
+	s.v.Closed, s.end = true, min(s.end, s.now.Add(min(grace, Forever.Sub(s.now))))
+	s.setEnds()
+}
+
+// Resumed takes back Closed, for the routes that have not ended since.
+func (s *Shard) Resumed() {
+	s.v.Closed, s.end, s.dead = false, Forever, false
+	s.setEnds()
+}
+
+// setEnds dates the end of each live table by the session's state.
+func (s *Shard) setEnds() {
+	for _, p := range s.v.Peers {
+		for _, i := range p.tables {
+			t := s.editTable(i)
+			if t.until = s.end; t.stale {
+				t.until = min(s.end, s.settled)
+			}
+			s.expiry = min(s.expiry, t.until)
+		}
+	}
+}
+
+// SetName records the router's sysName.
+func (s *Shard) SetName(name string) { s.v.Name = name }
+
+// Dead reports whether the session's grace time lies in released history.
+func (s *Shard) Dead() bool { return s.dead }
+
+// openTable returns the table that an announcement goes to.
+func (s *Shard) openTable(p *Peer, u *schemas.RouteUpdate) uint32 {
+	for _, i := range p.tables {
+		if t := &s.v.tables[i]; t.rib == u.RIB && t.family == u.Family && !t.stale {
+			return i
+		}
+	}
+	localAS := p.Info.Load().localAS
+	return s.addTable(table{
+		until: s.end, peer: p, id: u.Peer, rib: u.RIB, family: u.Family,
+		// Only the router itself or an internal peer has an empty AS path.
+		ownAS:    cmp.Or(localAS, u.Peer.AS, s.localAS),
+		external: localAS != 0 && localAS != u.Peer.AS,
+	})
+}
+
+func (s *Shard) addTable(t table) uint32 {
+	i := uint32(len(s.v.tables))
+	s.v.tables, s.held = append(s.v.tables, t), append(s.held, 0)
+	if !t.ended {
+		t.peer.tables = append(t.peer.tables, i)
+		s.expiry = min(s.expiry, t.until)
+	}
+	return i
+}
+
+func (s *Shard) editTable(i uint32) *table {
+	if s.tablesShared {
+		s.v.tables, s.tablesShared = slices.Clone(s.v.tables), false
+	}
+	return &s.v.tables[i]
+}
+
+// endTables ends some of a peer's tables, at a time if not before.
+func (s *Shard) endTables(p *Peer, at schemas.Timestamp, ends func(*table) bool) {
+	p.tables = slices.DeleteFunc(p.tables, func(i uint32) bool {
+		if !ends(&s.v.tables[i]) {
+			return false
+		}
+		t := s.editTable(i)
+		t.until, t.ended = min(t.until, at), true
+		s.v.Routes -= s.held[i]
+		return true
+	})
+	s.recount(p, 0)
+}
+
+// expire ends the tables whose grace or settle time has passed. Readers do not
+// wait for it: they compare each flow's time themselves.
+func (s *Shard) expire(now schemas.Timestamp) {
+	if now < s.expiry {
+		return
+	}
+	s.expiry = Forever
+	for _, p := range s.v.Peers {
+		s.endTables(p, now, func(t *table) bool { return t.until <= now && t.until != Forever })
+		for _, i := range p.tables {
+			s.expiry = min(s.expiry, s.v.tables[i].until)
+		}
+	}
+}
+
+func (s *Shard) recount(p *Peer, updates int) {
+	routes := 0
+	for _, i := range p.tables {
+		routes += s.held[i]
+	}
+	p.Routes.Store(int64(routes))
+	p.Updates.Add(uint64(updates))
+}
+
+// addresses lists the router's own side of its BGP sessions.
+func (s *Shard) addresses() []netip.Addr {
+	var all []netip.Addr
+	for _, p := range s.v.Peers {
+		info := p.Info.Load()
+		all = append(all, info.localAddr, info.localID)
+		if info.ID.Type == schemas.LocRIBPeer {
+			all = append(all, Hop(info.ID.BGPID))
+		}
+	}
+	all = slices.DeleteFunc(all, func(a netip.Addr) bool { return !a.IsValid() })
+	slices.SortFunc(all, netip.Addr.Compare)
+	return slices.Compact(all)
+}

@@ -1,0 +1,98 @@
+package rib
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/weirflow/weir/enrich/rib/internal/shard"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Exporter names a flow exporter. In an alias, an empty Site stands for any.
+type Exporter struct {
+	Site string
+	Addr netip.Addr
+}
+
+// MatchKind says what tied an exporter to a router.
+type MatchKind string
+
+// The ways to match, in the order in which they are tried.
+const (
+	MatchAlias  MatchKind = "alias"
+	MatchSource MatchKind = "bmp_source"
+	MatchPeerUp MatchKind = "peer_up"
+	MatchName   MatchKind = "sys_name"
+	NoMatch     MatchKind = ""
+)
+
+// Match returns the router whose routes are an exporter's own, and how it was
+// found. The name is the exporter's, or empty.
+func (r *RIB) Match(e Exporter, name string) (schemas.RouterID, MatchKind) {
+	st := r.state.Load()
+	if i, kind := r.match(st, e, name); kind != NoMatch {
+		return st.Views[i].ID, kind
+	}
+	return schemas.RouterID{}, NoMatch
+}
+
+// match returns the router's place in st.Views, or -1. Only an alias reaches
+// across sites, because sites may use the same private addresses.
+func (r *RIB) match(st *state, e Exporter, name string) (int, MatchKind) {
+	e.Addr = e.Addr.Unmap()
+	alias, ok := r.config.Aliases[e]
+	if !ok {
+		alias, ok = r.config.Aliases[Exporter{Addr: e.Addr}]
+	}
+	if alias.Site == "" {
+		alias.Site = e.Site
+	}
+	if i, found := st.find(alias); ok && found {
+		return i, MatchAlias
+	}
+	if i, found := st.find(schemas.RouterID(e)); found && e.Addr.IsValid() {
+		return i, MatchSource
+	}
+	if i := st.inSite(e.Site, func(v *shard.View) bool {
+		_, found := slices.BinarySearchFunc(v.Addresses, e.Addr, netip.Addr.Compare)
+		return found
+	}); i >= 0 {
+		return i, MatchPeerUp
+	}
+	if name == "" {
+		return -1, NoMatch
+	}
+	for _, same := range [...]func(a, b string) bool{strings.EqualFold, sameHost} {
+		if i := st.inSite(e.Site, func(v *shard.View) bool { return same(v.Name, name) }); i >= 0 {
+			return i, MatchName
+		}
+	}
+	return -1, NoMatch
+}
+
+// inSite returns the first router of a site that fits, or -1. One with an open
+// session comes first: the closed one may be its former address.
+func (st *state) inSite(site string, fits func(*shard.View) bool) int {
+	closed := -1
+	for i, v := range st.Views {
+		if v.ID.Site != site || !v.ID.Addr.IsValid() || !fits(v) {
+			continue
+		}
+		if !v.Closed {
+			return i
+		}
+		if closed < 0 {
+			closed = i
+		}
+	}
+	return closed
+}
+
+// sameHost reports whether one name is the other with a domain added.
+func sameHost(a, b string) bool {
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	return a != "" && len(a) < len(b) && b[len(a)] == '.' && strings.EqualFold(a, b[:len(a)])
+}

@@ -1,0 +1,171 @@
+package rib
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/weirflow/weir/enrich/rib/internal/search"
+	"github.com/weirflow/weir/enrich/rib/internal/shard"
+	"github.com/weirflow/weir/schemas"
+)
+
+// maxMatches bounds a reader's cache of matched exporters.
+const maxMatches = 1 << 16
+
+// Reader looks routes up for one goroutine.
+type Reader struct {
+	rib   *RIB
+	batch search.Batch
+	attrs []schemas.Attributes // one for each flow of the last call
+
+	matches map[sender]int // places in state.Views, or -1
+	epoch   uint64         // of the state that matches holds for
+}
+
+type sender struct {
+	Exporter
+	name string
+}
+
+// NewReader returns a reader of the RIB.
+func (r *RIB) NewReader() *Reader { return &Reader{rib: r, matches: map[sender]int{}} }
+
+// Enrich gives each flow the routes that held at its Time (zero means now). It
+// reads Site, Exporter, ExporterInfo.Name, InRD, OutRD, NextHop, MPLSLabels and
+// the two addresses. Where it finds a route it sets SrcPrefix and SrcAS, or
+// DstPrefix, DstAS, DstAttributes, RouteSource and a missing NextHop; otherwise
+// it changes nothing. DstAttributes is valid until the next call.
+//
+// It returns how many flows were older than the history kept. Those get the
+// oldest routes known.
+func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
+	st := rd.rib.state.Load()
+	if len(st.Views) == 0 {
+		return 0
+	}
+	if rd.epoch != st.epoch {
+		clear(rd.matches)
+		rd.epoch = st.epoch
+	}
+	if len(flows) < len(rd.attrs) {
+		clear(rd.attrs[len(flows):]) // they would keep an old generation alive
+	}
+	rd.attrs = slices.Grow(rd.attrs[:0], len(flows))[:len(flows)]
+	for done := 0; done < len(flows); {
+		n := rd.ask(st, flows[done:])
+		rd.batch.Run(&st.Routers)
+		tooOld += rd.answer(st, flows[done:done+n], rd.attrs[done:])
+		done += n
+	}
+	rd.batch.Clear()
+	return tooOld
+}
+
+// ask fills the batch, and returns how many flows it took.
+func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
+	b := &rd.batch
+	b.Len = 0
+	var last sender
+	var own *shard.View
+	for i := range flows {
+		if b.Len+2 > search.Size {
+			return i
+		}
+		f := &flows[i]
+		name := ""
+		if f.ExporterInfo != nil {
+			name = f.ExporterInfo.Name
+		}
+		if i == 0 || f.Exporter != last.Addr || f.Site != last.Site || name != last.name {
+			last = sender{Exporter{f.Site, f.Exporter}, name}
+			own = rd.own(st, last)
+		}
+		at := cmp.Or(f.Time, shard.Forever)
+		// The core side of a VPN flow is in the global table, so where only
+		// one side names a VRF, both addresses are in that one.
+		if f.DstAddr.IsValid() {
+			l := b.Add(f.DstAddr)
+			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, cmp.Or(f.OutRD, f.InRD), f.NextHop, 0, false
+			if f.NextHop.IsValid() {
+				l.Hop = shard.Hop(f.NextHop)
+			}
+			if n := len(f.MPLSLabels); n > 0 {
+				l.Label = f.MPLSLabels[n-1]
+			}
+		}
+		if f.SrcAddr.IsValid() {
+			l := b.Add(f.SrcAddr)
+			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, cmp.Or(f.InRD, f.OutRD), netip.Addr{}, 0, f.DstAddr.IsValid()
+		}
+	}
+	return len(flows)
+}
+
+func (rd *Reader) own(st *state, s sender) *shard.View {
+	i, ok := rd.matches[s]
+	if !ok {
+		if len(rd.matches) >= maxMatches {
+			clear(rd.matches)
+		}
+		i, _ = rd.rib.match(st, s.Exporter, s.name)
+		rd.matches[s] = i
+	}
+	if i < 0 {
+		return nil
+	}
+	return st.Views[i]
+}
+
+// answer copies the batch's results to its flows.
+func (rd *Reader) answer(st *state, flows []schemas.Flow, attrs []schemas.Attributes) (tooOld int) {
+	b, next := &rd.batch, 0
+	for i := range flows {
+		f, old := &flows[i], false
+		if f.DstAddr.IsValid() {
+			l := &b.Lookups[next]
+			if l.Hit.View != nil {
+				f.DstPrefix = b.Prefix(next)
+				setDestination(f, l, &attrs[i])
+			}
+			old = st.tooOld(l)
+			next++
+		}
+		if f.SrcAddr.IsValid() {
+			l := &b.Lookups[next]
+			if v := l.Hit.View; v != nil {
+				f.SrcPrefix, f.SrcAS = b.Prefix(next), cmp.Or(v.OriginAS(l.Hit.Route), f.SrcAS)
+			}
+			old = old || st.tooOld(l)
+			next++
+		}
+		if old {
+			tooOld++
+		}
+	}
+	return tooOld
+}
+
+func setDestination(f *schemas.Flow, l *search.Lookup, attrs *schemas.Attributes) {
+	v, r := l.Hit.View, l.Hit.Route
+	v.Unpack(r, attrs)
+	f.DstAS, f.DstAttributes, f.RouteSource = cmp.Or(v.OriginAS(r), f.DstAS), attrs, schemas.RouteRouter
+	if v != l.Own {
+		f.RouteSource = schemas.RouteOtherRouter
+	}
+	switch hop := v.NextHop(r); {
+	case l.Hop.IsValid():
+	case l.DefaultHop.IsValid():
+		f.NextHop = l.DefaultHop
+	case hop.IsValid():
+		f.NextHop = hop
+	}
+}
+
+// tooOld reports whether released history might have given another answer.
+func (st *state) tooOld(l *search.Lookup) bool {
+	if l.Own != nil && l.Hit.View == l.Own {
+		return l.Time < l.Own.History
+	}
+	return l.Time < st.history
+}
