@@ -25,9 +25,10 @@ const nameGrace = 2 * time.Second
 
 // Standing is what the registry says of a joined node.
 type Standing struct {
-	Node    Node // as at its registration; zero if a ban kept it from registering
-	Drained bool // it should hand its work over
-	Banned  bool // it should stop, and its lease will not be renewed
+	Node    Node          // as at its registration; zero if a ban kept it from registering
+	Lease   time.Duration // the longest that a lease lasts
+	Drained bool          // it should hand its work over
+	Banned  bool          // it should stop, and its lease will not be renewed
 }
 
 // Member describes a process to Join. Its functions may be nil. They are called
@@ -66,7 +67,7 @@ func (c *Client) Join(ctx context.Context, m Member) error {
 				return err
 			}
 		case errors.Is(err, ErrBanned):
-			j.announce(Standing{Node: j.node, Banned: true})
+			j.announce(false, true)
 		case m.OnError != nil:
 			m.OnError(err)
 		}
@@ -83,13 +84,14 @@ type joined struct {
 	member     Member
 	registered bool
 	node       Node
+	lease      time.Duration
 	seen       Settings
 	running    *pb.Subscription
 }
 
-func (j *joined) announce(s Standing) {
+func (j *joined) announce(drained, banned bool) {
 	if j.member.OnStanding != nil {
-		j.member.OnStanding(s)
+		j.member.OnStanding(Standing{Node: j.node, Lease: j.lease, Drained: drained, Banned: banned})
 	}
 }
 
@@ -100,6 +102,7 @@ func (j *joined) session(ctx context.Context) error {
 		return err
 	}
 	j.registered, j.node = true, nodeOf(res.GetNode())
+	j.lease = 2 * time.Duration(res.GetEpoch().GetNextEnd()-res.GetEpoch().GetEnd()) * time.Millisecond
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return j.listen(ctx, res.GetNode().GetSubscription()) })
 	g.Go(func() error { return j.renew(ctx, res.GetEpoch(), res.GetNow()) })
@@ -139,7 +142,7 @@ func (j *joined) listen(ctx context.Context, reported *pb.Subscription) error {
 		if res.GetSettings() != nil {
 			j.adopt(settingsOf(res.GetSettings()))
 		}
-		j.announce(Standing{Node: j.node, Drained: res.GetDrained(), Banned: res.GetBanned()})
+		j.announce(res.GetDrained(), res.GetBanned())
 		if j.running.GetVersion() != reported.GetVersion() || j.running.GetError() != reported.GetError() {
 			req := &pb.UpdateSubscriptionRequest{Grant: j.node.grant(), Subscription: j.running}
 			if _, err := attempt(ctx, j.client, api.UpdateSubscription, req); err != nil {

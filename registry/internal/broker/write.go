@@ -77,8 +77,8 @@ func (b *Broker) dueEntry(now time.Time) (*pb.Record, time.Time) {
 		p.add(nil)
 	}
 	wake := p.lastSent.Add(beat)
-	if !wake.After(now) {
-		wake = now.Add(beat)
+	if p.sent > 0 && !wake.After(now) { // reading the commit back wakes the writer sooner
+		wake = p.commits[0].sent.Add(2 * b.opts.Failover)
 	}
 	if end := time.UnixMilli(b.dirty.Epoch().GetEnd()); end.After(now) && end.Before(wake) {
 		wake = end

@@ -1,0 +1,108 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/registry"
+)
+
+// evictor removes workers whose lease has ended from their Kafka group.
+type evictor struct {
+	env   *stage.Env
+	admin *kadm.Client
+	wake  chan struct{}
+
+	mu    sync.Mutex
+	slots map[string]string // to the names of their nodes
+}
+
+func newEvictor(env *stage.Env, client *kgo.Client) *evictor {
+	return &evictor{env: env, admin: kadm.NewClient(client), wake: make(chan struct{}, 1), slots: map[string]string{}}
+}
+
+// expired notes a node for removal. It does not block.
+func (e *evictor) expired(n registry.Node) {
+	if !IsWorker(n.Group) || n.Slot == "" {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.slots[n.Slot] = n.Name
+	select {
+	case e.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (e *evictor) run(ctx context.Context) {
+	for {
+		select {
+		case <-e.wake:
+		case <-ctx.Done():
+			return
+		}
+		e.mu.Lock()
+		slots := e.slots
+		e.slots = map[string]string{}
+		e.mu.Unlock()
+		if err := e.evict(ctx, slots); err != nil && ctx.Err() == nil {
+			e.env.Log.Warn("could not remove expired workers; their partitions move when their sessions time out", "error", err)
+		}
+	}
+}
+
+// evict gives up after an epoch, since the slots may have new holders by then.
+func (e *evictor) evict(ctx context.Context, slots map[string]string) error {
+	if len(slots) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.env.Config.Registry.Epoch)
+	defer cancel()
+	leave := kadm.LeaveGroup(e.env.Config.Worker.Group).InstanceIDs(slices.Collect(maps.Keys(slots))...).Reason("its lease ended")
+	responses, err := e.admin.LeaveGroup(ctx, leave)
+	if errors.Is(err, kerr.GroupIDNotFound) || errors.Is(err, kerr.UnknownMemberID) {
+		return nil
+	}
+	for slot, r := range responses {
+		if r.Err == nil {
+			e.env.Log.Info("removed a worker whose lease ended", "node", slots[slot], "slot", slot)
+		} else if !errors.Is(r.Err, kerr.UnknownMemberID) { // it has left already
+			err = errors.Join(err, r.Err)
+		}
+	}
+	return err
+}
+
+// CheckLeft fails if one of the nodes is in the workers' group. A worker leaves
+// only after it has acknowledged its batches.
+func CheckLeft(ctx context.Context, env *stage.Env, nodes []registry.Node) error {
+	client, err := kafka.NewClient(ctx, env)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	groups, err := kadm.NewClient(client).DescribeGroups(ctx, env.Config.Worker.Group)
+	group := groups[env.Config.Worker.Group]
+	if err = errors.Join(err, group.Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return fmt.Errorf("describing the workers' group: %w", err)
+	}
+	for _, member := range group.Members {
+		for _, n := range nodes {
+			if member.ClientID == processOf(n) {
+				return fmt.Errorf("%s is still in the group %s", n.Name, group.Group)
+			}
+		}
+	}
+	return nil
+}
