@@ -73,7 +73,11 @@ func plainKind(r reflect.Value) any {
 		if math.IsNaN(f) || math.IsInf(f, 0) { // JSON has no such numbers
 			return strings.ToLower(strings.TrimPrefix(fmt.Sprint(f), "+"))
 		}
-		return Number(strconv.FormatFloat(f, 'f', -1, r.Type().Bits()))
+		notation := byte('f')
+		if size := math.Abs(f); size >= 1e21 || size != 0 && size < 1e-6 {
+			notation = 'e'
+		}
+		return Number(strconv.FormatFloat(f, notation, -1, r.Type().Bits()))
 	case kind == reflect.Pointer:
 		return plain(r.Elem().Interface())
 	case kind == reflect.Slice || kind == reflect.Array:

@@ -20,7 +20,7 @@ import (
 const maxSQL = 256 << 10
 
 func (a *app) queryCommands() []*cobra.Command {
-	return []*cobra.Command{a.queryCommand(), {
+	return []*cobra.Command{a.queryCommand(), a.topCommand(), {
 		Use:                engine.ChildCommand + " LIBRARY ARGUMENT...",
 		Short:              "Be the embedded ClickHouse's process",
 		Hidden:             true,

@@ -117,7 +117,7 @@ func TestEveryColumnReadsBackAsItsJSON(t *testing.T) {
 		}
 		from += int64(n)
 	}
-	expectRollupsMatch(t, s)
+	expectRollupsMatch(t, s, "in_if_name")
 }
 
 func TestColumnsReadAsUsersExpect(t *testing.T) {
@@ -169,12 +169,14 @@ func TestRoutesAreStoredOnce(t *testing.T) {
 		"192.0.2.1\tpeer_up\t\t\t[]\n192.0.2.1\tannounce\t10.0.0.0/8\t65000:1\t[174,1]\n192.0.2.1\tannounce\t2001:db8::/32\t\t[174,1]")
 }
 
-// expectRollupsMatch compares each rollup with the raw rows, by bucket and AS.
-func expectRollupsMatch(t *testing.T, s *clickhouse.Store) {
+// expectRollupsMatch compares each rollup with the raw rows, by bucket and by another column.
+func expectRollupsMatch(t *testing.T, s *clickhouse.Store, by string) {
 	t.Helper()
-	for table, seconds := range map[string]int{"flows_1m": 60, "flows_5m": 300, "flows_1h": 3600} {
-		expect(t, s, "SELECT toUInt32(time) AS t, dst_as, sum(bytes), sum(packets), sum(flows) FROM "+table+" GROUP BY ALL ORDER BY ALL",
-			clickhousetest.Query(t, s, fmt.Sprintf("SELECT intDiv(toUInt32(time), %[1]d) * %[1]d AS t, dst_as, sum(bytes * sampling_rate), "+
-				"sum(packets * sampling_rate), count() FROM flows GROUP BY ALL ORDER BY ALL", seconds)))
-	}
+	expect(t, s, fmt.Sprintf(`SELECT seconds, bucket, %[1]s, sum(b), sum(p), sum(n) FROM (
+		SELECT arrayJoin([60, 300, 3600]) AS seconds, intDiv(toUInt32(time), seconds) AS bucket, %[1]s,
+			-toInt64(bytes * sampling_rate) AS b, -toInt64(packets * sampling_rate) AS p, toInt64(-1) AS n FROM flows
+		UNION ALL
+		SELECT transform(_table, ['flows_1m', 'flows_5m'], [60, 300], 3600) AS seconds, intDiv(toUInt32(time), seconds), %[1]s,
+			toInt64(bytes), toInt64(packets), toInt64(flows) FROM merge('^flows_..$')
+	) GROUP BY ALL HAVING sum(b) != 0 OR sum(p) != 0 OR sum(n) != 0`, by), "")
 }

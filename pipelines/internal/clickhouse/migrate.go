@@ -100,7 +100,7 @@ func (s *Store) migrate(ctx context.Context, h *shard, v *server) error {
 			return err
 		}
 	}
-	return nil
+	return s.createNames(ctx, v)
 }
 
 // follow makes an existing table match the settings.

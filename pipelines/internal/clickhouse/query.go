@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"reflect"
@@ -28,7 +29,9 @@ func (s *Store) Query(ctx context.Context, sql string, params map[string]string,
 	ctx = clickhousego.Context(ctx, clickhousego.WithParameters(params), clickhousego.WithSettings(settings))
 	rows, err := s.conn.Query(ctx, sql)
 	if errorCode(err) == proto.ErrUnknownDatabase && s.conn.Ping(ctx) != nil { // ours is not there yet
-		rows, err = s.entry.sql.Query(ctx, sql)
+		if rows, err = s.entry.sql.Query(ctx, sql); errorCode(err) == proto.ErrUnknownTable {
+			err = fmt.Errorf("database %s does not exist yet; run `weir migrate`, or check clickhouse.database", s.config.Database)
+		}
 	}
 	if err != nil {
 		cancel()

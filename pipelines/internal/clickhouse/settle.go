@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -18,7 +17,7 @@ const (
 	// twinPatience is how long Settle waits for an Insert of the same range that
 	// is still running. One whose sender is paused runs for minutes.
 	twinPatience = 5 * time.Second
-	maxRepairs   = 20
+	maxAttempts  = 8 // for one piece; each past the first takes a crash of the server
 )
 
 // Settle leaves a range exactly once in its table and in every rollup, whatever
@@ -47,7 +46,7 @@ func (s *Store) Settle(ctx context.Context, b Batch, r Range, fence func(context
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	t := &settlement{Store: s, shard: s.shardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.routesTable()}
+	t := &settlement{Store: s, shard: s.shardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.routesTable(), attempts: map[piece]int{}}
 	if b.Table() == "flows" {
 		t.raw, t.derived = s.flowsTable(), s.rollups()
 	}
@@ -68,6 +67,10 @@ type settlement struct {
 	raw     *table
 	derived []*table
 	want    map[time.Time]int // the batch's rows, by partition of the raw table
+
+	stored   map[time.Time]int // the server's, at the last survey
+	missing  []piece           // the raw table's first
+	attempts map[piece]int
 }
 
 // piece is a range's share of one partition of one table.
@@ -76,47 +79,75 @@ type piece struct {
 	start time.Time
 }
 
-// survey is what the server holds of a range.
-type survey struct {
-	stored  map[time.Time]int // like want
-	missing []piece           // the raw table's first
-}
-
-func (v survey) lacks(t *table) bool {
-	return slices.ContainsFunc(v.missing, func(p piece) bool { return p.table == t })
+func (t *settlement) lacks(table *table) bool {
+	return slices.ContainsFunc(t.missing, func(p piece) bool { return p.table == table })
 }
 
 func (t *settlement) run(ctx context.Context) error {
 	t.awaitTwin(ctx)
-	found, err := t.survey(ctx)
-	if err != nil {
+	if err := t.survey(ctx); err != nil {
 		return err
 	}
-	if len(found.missing) > 0 {
-		if err := t.resend(ctx, found); err != nil {
+	// Rollups that are whole are skipped, in case so many blocks have followed
+	// that they no longer know the token.
+	whole := slices.DeleteFunc(slices.Clone(t.derived), t.lacks)
+	if len(t.stored) == 0 {
+		if err := t.write(ctx, t.resend(whole)); err != nil {
 			return err
 		}
-		if found, err = t.survey(ctx); err != nil {
+		return t.mend(ctx, append([]*table{t.raw}, t.derived...)...)
+	}
+	if t.lacks(t.raw) {
+		if err := t.write(ctx, t.resend(t.derived)); err != nil {
 			return err
 		}
 	}
-	attempts := map[piece]int{}
+	if err := t.mend(ctx, t.raw); err != nil || len(whole) == len(t.derived) {
+		return err
+	}
+	feed := t.resendStored(whole)
+	if t.lacks(t.raw) { // retention has taken some
+		feed = t.resend(whole)
+	}
+	if err := t.write(ctx, feed); err != nil {
+		return err
+	}
+	return t.mend(ctx, append([]*table{t.raw}, t.derived...)...)
+}
+
+// change is a statement that changes the tables.
+type change func(context.Context) error
+
+// write makes a change if this worker still may, and looks at the result.
+func (t *settlement) write(ctx context.Context, c change) error {
+	if err := t.fence(ctx); err != nil {
+		return err
+	}
+	if err := c(ctx); err != nil {
+		return err
+	}
+	return t.survey(ctx)
+}
+
+// mend is the third step, for some of the tables.
+func (t *settlement) mend(ctx context.Context, tables ...*table) error {
 	for {
-		if doubled := t.doubled(found); doubled != nil {
-			err = t.remove(ctx, *doubled)
-		} else if i := slices.IndexFunc(found.missing, func(p piece) bool { return t.repairable(p, found) }); i >= 0 {
-			p := found.missing[i]
-			if attempts[p]++; attempts[p] > maxRepairs {
-				return fmt.Errorf("table %s still lacks offsets %d to %d after %d repairs", p.table.name, t.r.From, t.r.To, maxRepairs)
-			}
-			err = t.repair(ctx, p, attempts[p])
+		var next change
+		var p piece
+		i := slices.IndexFunc(t.missing, func(p piece) bool { return slices.Contains(tables, p.table) && t.repairable(p) })
+		if doubled := t.doubled(); doubled != nil {
+			p, next = *doubled, t.remove(*doubled)
+		} else if i >= 0 {
+			p = t.missing[i]
+			next = t.repair(p, t.attempts[p]+1)
+			t.attempts[p]++
 		} else {
 			return nil
 		}
-		if err != nil {
-			return err
+		if t.attempts[p] > maxAttempts {
+			return fmt.Errorf("table %s still lacks offsets %d to %d after %d repairs", p.table.name, t.r.From, t.r.To, maxAttempts)
 		}
-		if found, err = t.survey(ctx); err != nil {
+		if err := t.write(ctx, next); err != nil {
 			return err
 		}
 	}
@@ -134,23 +165,23 @@ func (t *settlement) awaitTwin(ctx context.Context) {
 	}
 }
 
-func (t *settlement) survey(ctx context.Context) (survey, error) {
-	var found survey
+func (t *settlement) survey(ctx context.Context) error {
+	t.missing = nil
 	for _, table := range append([]*table{t.raw}, t.derived...) {
 		counts, err := t.count(ctx, table)
 		if err != nil {
-			return found, err
+			return err
 		}
 		if table == t.raw {
-			found.stored = counts
+			t.stored = counts
 		}
 		for _, start := range t.periods(table) {
 			if counts[start] == 0 {
-				found.missing = append(found.missing, piece{table, start})
+				t.missing = append(t.missing, piece{table, start})
 			}
 		}
 	}
-	return found, nil
+	return nil
 }
 
 // periods lists the partitions of a table that the batch reaches.
@@ -172,8 +203,8 @@ func (t *settlement) count(ctx context.Context, table *table) (map[time.Time]int
 	if table != t.raw {
 		where = fmt.Sprintf("%s AND kafka_offset >= %d", ofPartition(t.r.TopicID, t.r.Partition), t.r.From)
 	}
-	pairs, err := column[[]uint64](ctx, t.server, fmt.Sprintf("SELECT [toUInt64(%s AS start), count()] FROM %s WHERE %s AND %s GROUP BY start",
-		table.partitionOf(), t.local(table.name), t.span(max(table.bucket, time.Minute)), where))
+	pairs, err := column[[]uint64](ctx, t.server, fmt.Sprintf("SELECT [toUInt64(%s AS start), count()] FROM %s AS f WHERE %s AND %s GROUP BY start",
+		table.partitionOf(), t.local(table.name), t.span(table), where))
 	counts := map[time.Time]int{}
 	for _, pair := range pairs {
 		counts[time.Unix(int64(pair[0]), 0).UTC()] = int(pair[1])
@@ -181,95 +212,71 @@ func (t *settlement) count(ctx context.Context, table *table) (map[time.Time]int
 	return counts, err
 }
 
-// span is the condition that selects the buckets from the batch's first to its last.
-func (t *settlement) span(bucket time.Duration) string {
+// span is the condition that selects a table's rows from the batch's first minute, or bucket, to its last.
+func (t *settlement) span(table *table) string {
+	bucket := max(table.bucket, time.Minute)
 	starts := slices.SortedFunc(maps.Keys(t.batch.Count(bucket)), time.Time.Compare)
-	return during("time", starts[0], starts[len(starts)-1].Add(bucket))
+	return table.during(starts[0], starts[len(starts)-1].Add(bucket))
 }
 
-func during(column string, from, to time.Time) string {
-	return fmt.Sprintf("%[1]s >= toDateTime(%[2]d, 'UTC') AND %[1]s < toDateTime(%[3]d, 'UTC')", column, from.Unix(), to.Unix())
-}
-
-// resend is the second step. It skips rollups that are whole, in case so many
-// blocks have followed that they no longer know the token.
-func (t *settlement) resend(ctx context.Context, found survey) error {
-	whole := slices.DeleteFunc(slices.Clone(t.derived), found.lacks)
-	send := func(skipped []*table) error {
-		if err := t.fence(ctx); err != nil {
-			return err
-		}
+// resend sends the batch under the range's own token.
+func (t *settlement) resend(skipped []*table) change {
+	return func(ctx context.Context) error {
 		return t.server.send(ctx, insertQuery(t.local(t.raw.name), t.batch, t.r, t.insertSettings(t.r.Partition, t.r.token(), skipped...)))
 	}
-	if len(found.stored) == 0 || len(t.derived) == 0 {
-		return send(whole)
+}
+
+// resendStored does the same with the stored rows. The raw table drops them, and
+// the views see them all the same. ClickHouse deduplicates an INSERT SELECT for
+// certain only if it has ORDER BY ALL.
+func (t *settlement) resendStored(skipped []*table) change {
+	return func(ctx context.Context) error {
+		return t.server.exec(ctx, t.insertSettings(t.r.Partition, t.r.token(), skipped...), fmt.Sprintf(
+			"INSERT INTO %[1]s SELECT * FROM %[1]s AS f WHERE %[2]s AND %[3]s ORDER BY ALL", t.local(t.raw.name), t.span(t.raw), t.r.rows()))
 	}
-	if found.lacks(t.raw) {
-		if err := send(t.derived); err != nil {
-			return err
-		}
-		var err error
-		if found, err = t.survey(ctx); err != nil {
-			return err
-		}
-	}
-	switch {
-	case len(whole) == len(t.derived):
-		return nil
-	case found.lacks(t.raw) || t.doubled(found) != nil: // the stored rows are no fit source
-		return send(whole)
-	}
-	if err := t.fence(ctx); err != nil {
-		return err
-	}
-	return t.server.exec(ctx, t.insertSettings(t.r.Partition, t.r.token(), whole...), fmt.Sprintf(
-		"INSERT INTO %[1]s SELECT * FROM %[1]s WHERE %[2]s AND %[3]s ORDER BY ALL", t.local(t.raw.name), t.span(time.Minute), t.r.rows()))
 }
 
 // doubled returns a piece of the raw table that holds its rows twice. That takes
 // a resend after the table has forgotten the token.
-func (t *settlement) doubled(found survey) *piece {
+func (t *settlement) doubled() *piece {
 	for start, want := range t.want {
-		if stored := found.stored[start]; stored > want && stored%want == 0 {
+		if stored := t.stored[start]; stored > want && stored%want == 0 {
 			return &piece{t.raw, start}
 		}
 	}
 	return nil
 }
 
-func (t *settlement) remove(ctx context.Context, p piece) error {
-	if err := t.fence(ctx); err != nil {
-		return err
+func (t *settlement) remove(p piece) change {
+	return func(ctx context.Context) error {
+		t.log.Warn("replacing rows that were stored twice", "table", p.table.name, "range", t.r.token())
+		return t.server.exec(ctx, nil, fmt.Sprintf("DELETE FROM %s IN PARTITION %d WHERE %s", t.local(p.table.name), p.start.Unix(), t.r.rows()))
 	}
-	t.log.Warn("replacing rows that were stored twice", "table", p.table.name, "range", t.r.token())
-	return t.server.exec(ctx, nil, fmt.Sprintf("DELETE FROM %s IN PARTITION %d WHERE %s", t.local(p.table.name), p.start.Unix(), t.r.rows()))
 }
 
 // repairable is false for a piece that retention may have taken, or whose source it has.
-func (t *settlement) repairable(p piece, found survey) bool {
+func (t *settlement) repairable(p piece) bool {
 	for start := range t.want {
-		if start.Truncate(p.table.period).Equal(p.start) && !p.table.expired(start) && (p.table == t.raw || found.stored[start] > 0) {
+		if start.Truncate(p.table.period).Equal(p.start) && !p.table.expired(start) && (p.table == t.raw || t.stored[start] > 0) {
 			return true
 		}
 	}
 	return false
 }
 
-// repair is the third step, for one piece.
-func (t *settlement) repair(ctx context.Context, p piece, attempt int) error {
-	if err := t.fence(ctx); err != nil {
-		return err
+func (t *settlement) repair(p piece, attempt int) change {
+	return func(ctx context.Context) error {
+		t.log.Warn("repairing an interrupted insert", "table", p.table.name, "range", t.r.token())
+		settings := t.insertSettings(t.r.Partition, fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), t.derived...)
+		within := t.raw.during(p.start, p.start.Add(p.table.period))
+		if p.table != t.raw {
+			where := within + " AND " + t.span(t.raw) + " AND " + t.r.rows()
+			return t.server.exec(ctx, settings, "INSERT INTO "+t.local(p.table.name)+" "+t.rollUp(p.table, t.local(t.raw.name), where)+" ORDER BY ALL")
+		}
+		// The server picks the piece out of the whole batch.
+		query := insertQuery("", t.batch, t.r, settings)
+		query.Body = fmt.Sprintf("INSERT INTO %s %s SELECT * FROM sent AS f WHERE %s ORDER BY ALL", t.local(t.raw.name), query.Input.Columns(), within)
+		query.ExternalTable, query.ExternalData, query.Input = "sent", query.Input, nil
+		return t.server.send(ctx, query)
 	}
-	t.log.Warn("repairing an interrupted insert", "table", p.table.name, "range", t.r.token())
-	settings := t.insertSettings(t.r.Partition, fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), t.derived...)
-	within := during("f.time", p.start, p.start.Add(p.table.period))
-	if p.table != t.raw {
-		where := strings.Join([]string{within, strings.ReplaceAll(t.span(time.Minute), "time ", "f.time "), t.r.rows()}, " AND ")
-		return t.server.exec(ctx, settings, "INSERT INTO "+t.local(p.table.name)+" "+t.rollUp(p.table, t.local(t.raw.name), where)+" ORDER BY ALL")
-	}
-	// The server picks the piece out of the whole batch.
-	query := insertQuery("", t.batch, t.r, settings)
-	query.Body = fmt.Sprintf("INSERT INTO %s %s SELECT * FROM sent AS f WHERE %s ORDER BY ALL", t.local(t.raw.name), query.Input.Columns(), within)
-	query.ExternalTable, query.ExternalData, query.Input = "sent", query.Input, nil
-	return t.server.send(ctx, query)
 }

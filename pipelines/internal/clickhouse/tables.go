@@ -202,3 +202,16 @@ func (s *Store) createDistributed(t *table) string {
 func (t *table) expired(start time.Time) bool {
 	return t.retention > 0 && time.Since(start) >= t.retention
 }
+
+// during is the condition that selects [from, to) of t, which the query must call f.
+//
+// The bounds have the column's own type. Given a DateTime bound on a DateTime64
+// column, ClickHouse 26.7 reads "< x" as "<= x - 1 s" when it picks parts, and
+// so misses those that lie within the last second.
+func (t *table) during(from, to time.Time) string {
+	bound := "toDateTime64(%d, 3, 'UTC')"
+	if t.bucket > 0 {
+		bound = "toDateTime(%d, 'UTC')"
+	}
+	return fmt.Sprintf("f.time >= "+bound+" AND f.time < "+bound, from.Unix(), to.Unix())
+}

@@ -1,0 +1,69 @@
+package clickhouse_test
+
+import (
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+)
+
+func expectError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got %v, want one line with %q", err, want)
+	}
+}
+
+func TestManyProcessesMigrateAtOnce(t *testing.T) {
+	database := "clickhouse.database=crowded"
+	for _, set := range []string{"site=a", "clickhouse.retention.flows=0", "enrich.custom_columns=[{name: app, field: 95}]"} {
+		var processes sync.WaitGroup
+		for range 5 {
+			env := clickhousetest.Env(t, database, set)
+			processes.Go(func() {
+				if err := clickhouse.Migrate(t.Context(), env); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		processes.Wait()
+	}
+	expect(t, clickhousetest.Open(t, database), "SELECT (SELECT max(version) FROM migrations), count(app) FROM flows", "1\t0")
+}
+
+func TestRetentionFollowsTheSettings(t *testing.T) {
+	first := clickhousetest.Open(t)
+	c := newScene(t, first)
+	c.insert()
+	const ttl = `SELECT extract(engine_full, 'TTL .*\\((\\d+)\\) SETTINGS') FROM system.tables WHERE database = currentDatabase() AND name = 'flows'`
+	for _, step := range [][2]string{{"2400h", "8640000"}, {"0", ""}, {"1h", "3600"}} {
+		expect(t, first, "SELECT count() FROM flows", "10")
+		clickhousetest.Open(t, "clickhouse.database="+first.Database(), "clickhouse.retention.flows="+step[0])
+		expect(t, first, ttl, step[1])
+	}
+	c.run("OPTIMIZE TABLE flows FINAL")
+	expect(t, first, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_1m", "0\t10")
+}
+
+func TestMigrateRefuses(t *testing.T) {
+	s := clickhousetest.Open(t, "enrich.custom_columns=[{name: app, field: 95}]")
+	same := "clickhouse.database=" + s.Database()
+	expectError(t, clickhouse.Migrate(t.Context(), clickhousetest.Env(t, same, "enrich.custom_columns=[{name: app, field: 96, type: text}]")),
+		"column app of table flows is UInt64")
+	clickhousetest.Query(t, s, "INSERT INTO migrations (version) SELECT 99")
+	expectError(t, clickhouse.Migrate(t.Context(), clickhousetest.Env(t, same)), "version 99")
+}
+
+func TestOpenSaysWhatIsWrong(t *testing.T) {
+	_, err := clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.addresses="+weirtest.FreeAddress(t)))
+	expectError(t, err, "cannot reach ClickHouse at 127.0.0.1:")
+	_, err = clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.username=nobody", "clickhouse.password=hunter2"))
+	if expectError(t, err, `refused user "nobody"`); strings.Contains(err.Error(), "hunter2") {
+		t.Error("the password is in the message")
+	}
+	_, err = clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.cluster=nowhere"))
+	expectError(t, err, `no cluster "nowhere"`)
+}

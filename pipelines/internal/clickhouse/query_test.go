@@ -1,0 +1,63 @@
+package clickhouse_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+)
+
+func TestEachTypePrints(t *testing.T) {
+	s, err := clickhouse.Open(t.Context(), clickhousetest.Env(t)) // its database does not exist
+	must(t, err)
+	defer s.Close()
+	for expression, want := range map[string]string{
+		"[toDate('2026-01-02')]":                          `["2026-01-02"]`,
+		"toDateTime64('2026-01-02 03:04:05.6', 3, 'CET')": `"2026-01-02T02:04:05.6Z"`,
+		"toNullable(toDecimal64(1.5, 3))":                 `1.5`,
+		"(toInt128(-5), NULL, nan, 1e300)":                `[-5,null,"nan",1e+300]`,
+		"map('a', [toIPv6('192.0.2.1'), toIPv6('::1')])":  `{"a":["192.0.2.1","::1"]}`,
+		"CAST((1, 'a'), 'Tuple(x UInt8, y String)')":      `{"x":1,"y":"a"}`,
+		`'{"a":{"b":1}}'::JSON`:                           `{"a":{"b":1}}`,
+		"'a'::Variant(String, UInt8)":                     `"a"`,
+		"toUUID('8e66b92c-abb6-4b1b-96ed-3e5ea17cda9f')":  `"8e66b92c-abb6-4b1b-96ed-3e5ea17cda9f"`,
+		"'{a:b} ? $1'": `"{a:b} ? $1"`,
+	} {
+		var out strings.Builder
+		must(t, s.Print(t.Context(), &out, output.JSON, "SELECT "+expression+" AS v;"))
+		if out.String() != `{"v":`+want+"}\n" {
+			t.Errorf("%s prints %s, want %s", expression, out.String(), want)
+		}
+	}
+	expectError(t, s.Print(t.Context(), t.Output(), output.JSON, "SELECT sumState(1)"), "finalizeAggregation")
+	expectError(t, s.Print(t.Context(), t.Output(), output.JSON, "SELECT * FROM flows"), "weir migrate")
+	expectError(t, s.Print(t.Context(), t.Output(), output.JSON, "SELEC 1"), "Syntax error")
+}
+
+func TestSelectChangesNothingAndStopsWithItsContext(t *testing.T) {
+	s := clickhousetest.Open(t)
+	ignore := func([]any) error { return nil }
+	for _, sql := range []string{"DROP TABLE flows", "INSERT INTO flows (bytes) SELECT 1", "SELECT 1 SETTINGS readonly = 0"} {
+		expectError(t, s.Select(t.Context(), sql, nil, map[string]any{"readonly": 0}, ignore), "readonly")
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := s.Select(ctx, "SELECT number + {n:UInt8} AS endless FROM system.numbers", map[string]string{"n": "1"}, nil, func([]any) error {
+		cancel()
+		return nil
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("Select = %v", err)
+	}
+	weirtest.Eventually(t, func() error {
+		if clickhousetest.Query(t, s, "SELECT count() FROM system.processes WHERE query LIKE '%AS end' || 'less%'") != "0" {
+			return errors.New("the query still runs")
+		}
+		return nil
+	})
+}

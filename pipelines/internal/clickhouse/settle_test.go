@@ -1,0 +1,227 @@
+package clickhouse_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+	"github.com/weirflow/weir/schemas"
+)
+
+// midnight is where the tests' ranges cross, so that most tables store two pieces.
+var midnight = time.Now().UTC().Truncate(24 * time.Hour).Add(-24 * time.Hour)
+
+// enriched returns a range's batch as a worker would who thinks that the flows go to dstAS.
+func enriched(s *clickhouse.Store, r clickhouse.Range, dstAS uint32) clickhouse.Batch {
+	b := s.NewBatch()
+	for offset := r.From; offset < r.To; offset++ {
+		b.Append([]schemas.Flow{{
+			Time: schemas.At(midnight.Add(time.Duration(offset-r.From-4) * time.Second)), DstAS: dstAS,
+			Bytes: uint64(offset), Packets: 1, SamplingRate: 10, KafkaPartition: r.Partition, KafkaOffset: offset,
+		}})
+	}
+	return b
+}
+
+// scene is a store in which a range is about to be stored badly.
+type scene struct {
+	*testing.T
+	s *clickhouse.Store
+	r clickhouse.Range
+}
+
+func (c scene) run(statements ...string) {
+	for _, sql := range statements {
+		clickhousetest.Query(c.T, c.s, sql)
+	}
+}
+
+func (c scene) insert() { must(c.T, c.s.Insert(c.Context(), enriched(c.s, c.r, 1), c.r)) }
+
+// insertSkipping stores the range as an insert does that dies before some views.
+func (c scene) insertSkipping(rollups ...string) {
+	for _, name := range rollups {
+		c.run("DETACH TABLE " + name + "_view")
+	}
+	c.insert()
+	for _, name := range rollups {
+		c.run("ATTACH TABLE " + name + "_view")
+	}
+}
+
+// lose removes rows and leaves their token logged, as a crash can.
+func (c scene) lose(where string, tables ...string) {
+	for _, name := range tables {
+		c.run(fmt.Sprintf("ALTER TABLE %s DELETE WHERE kafka_partition = %d AND %s SETTINGS mutations_sync = 1", name, c.r.Partition, where))
+	}
+}
+
+var (
+	allRollups    = []string{"flows_1m", "flows_5m", "flows_1h"}
+	afterMidnight = fmt.Sprint("time >= ", midnight.Unix())
+)
+
+var accidents = map[string]func(scene){
+	"nothing was stored":     func(scene) {},
+	"only the reply is lost": func(c scene) { c.insert() },
+	"no view ran":            func(c scene) { c.insertSkipping(allRollups...) },
+	"one view did not run":   func(c scene) { c.insertSkipping("flows_5m") },
+	"the raw token is logged but the parts are lost": func(c scene) {
+		c.insertSkipping(allRollups...)
+		c.lose("1", "flows")
+	},
+	"the second hour's token is logged but its part is lost": func(c scene) {
+		c.insertSkipping(allRollups...)
+		c.lose(afterMidnight, "flows")
+	},
+	"the second hour never came": func(c scene) {
+		c.insertSkipping(allRollups...)
+		c.run(fmt.Sprint("ALTER TABLE flows DROP PARTITION ", midnight.Unix()))
+	},
+	"a rollup's token is logged but one part is lost": func(c scene) {
+		c.insertSkipping("flows_1h")
+		c.lose(afterMidnight, "flows_5m")
+	},
+	"the raw table has forgotten the token": func(c scene) {
+		c.run("ALTER TABLE flows MODIFY SETTING non_replicated_deduplication_window = 0")
+		c.insertSkipping("flows_1m")
+		c.run("ALTER TABLE flows MODIFY SETTING non_replicated_deduplication_window = 100")
+	},
+}
+
+func newScene(t *testing.T, s *clickhouse.Store) scene {
+	c := scene{t, s, clickhouse.Range{TopicID: [16]byte{1}, Partition: 1, From: 100, To: 110}}
+	for _, name := range append(allRollups, "flows") {
+		// Removing a part that lose has emptied would also remove its token.
+		c.run("TRUNCATE TABLE "+name, "ALTER TABLE "+name+" MODIFY SETTING remove_empty_parts = 0")
+	}
+	return c
+}
+
+func (c scene) expectOnce() {
+	c.Helper()
+	expect(c.T, c.s, "SELECT count(), uniqExact(kafka_offset), sum(bytes) FROM flows WHERE kafka_partition = 1", "10\t10\t1045")
+	by := "dst_as"
+	if strings.Contains(c.Name(), "forgotten") { // the raw rows are replaced, so only totals must agree
+		by = "proto"
+	}
+	expectRollupsMatch(c.T, c.s, by)
+}
+
+func TestSettleSurvivesEachAccidentAndACrashAtEachWrite(t *testing.T) {
+	s := clickhousetest.Open(t)
+	crash := errors.New("crash")
+	for name, accident := range accidents {
+		t.Run(name, func(t *testing.T) {
+			c := newScene(t, s)
+			accident(c)
+			// Each attempt gets one write further than the last.
+			for allowed, err := 1, crash; errors.Is(err, crash); allowed++ {
+				writes := 0
+				err = s.Settle(t.Context(), enriched(s, c.r, 2), c.r, func(context.Context) error {
+					if writes++; writes > allowed {
+						return crash
+					}
+					return nil
+				})
+				if !errors.Is(err, crash) {
+					must(t, err)
+				}
+			}
+			c.expectOnce()
+			must(t, s.Insert(t.Context(), enriched(s, c.r, 3), c.r)) // a deposed worker wakes up
+			c.expectOnce()
+		})
+	}
+}
+
+func TestWorkersThatSettleAtOnceStoreOnce(t *testing.T) {
+	s := clickhousetest.Open(t)
+	for _, name := range []string{"nothing was stored", "no view ran", "the raw token is logged but the parts are lost", "a rollup's token is logged but one part is lost"} {
+		t.Run(name, func(t *testing.T) {
+			c := newScene(t, s)
+			accidents[name](c)
+			var workers sync.WaitGroup
+			for range 3 {
+				workers.Go(func() {
+					if err := s.Settle(t.Context(), enriched(s, c.r, 1), c.r, nil); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			workers.Wait()
+			c.expectOnce()
+		})
+	}
+}
+
+func TestSettleBesideAnInsertThatStillRuns(t *testing.T) {
+	c := newScene(t, clickhousetest.Open(t))
+	c.run("ALTER TABLE flows_1h ADD CONSTRAINT slow CHECK sleepEachRow(0.05) = 0")
+	done := make(chan error)
+	go func() { done <- c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r) }()
+	for clickhousetest.Query(t, c.s, "SELECT (SELECT count() FROM system.processes WHERE query_kind = 'Insert') + count() FROM flows") == "0" {
+		time.Sleep(10 * time.Millisecond)
+	}
+	must(t, c.s.Settle(t.Context(), enriched(c.s, c.r, 2), c.r, nil))
+	must(t, <-done)
+	c.expectOnce()
+}
+
+func TestSettleIgnoresOtherRanges(t *testing.T) {
+	c := newScene(t, clickhousetest.Open(t))
+	otherTopic, otherPartition, earlier := c.r, c.r, c.r
+	otherTopic.TopicID[0], otherPartition.Partition, earlier.From, earlier.To = 2, 2, 90, 100
+	for _, r := range []clickhouse.Range{otherTopic, otherPartition, earlier} {
+		must(t, c.s.Insert(t.Context(), enriched(c.s, r, 1), r))
+	}
+	must(t, c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
+	expect(t, c.s, "SELECT count() FROM flows", "40")
+	expectRollupsMatch(t, c.s, "dst_as")
+}
+
+func TestDeposedWorkerWritesNothing(t *testing.T) {
+	c := newScene(t, clickhousetest.Open(t))
+	deposed := errors.New("deposed")
+	if err := c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, func(context.Context) error { return deposed }); !errors.Is(err, deposed) {
+		t.Errorf("Settle = %v", err)
+	}
+	expect(t, c.s, "SELECT count() FROM flows", "0")
+}
+
+func TestFlowsPastRetentionStillReachTheRollups(t *testing.T) {
+	c := newScene(t, clickhousetest.Open(t, "clickhouse.retention.flows=1h"))
+	for range 2 {
+		must(t, c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
+		c.run("OPTIMIZE TABLE flows FINAL")
+		expect(t, c.s, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_5m", "0\t10")
+	}
+}
+
+func TestRefusalForGoodIsPermanent(t *testing.T) {
+	c := newScene(t, clickhousetest.Open(t))
+	c.run("ALTER TABLE flows ADD CONSTRAINT no_as CHECK dst_as = 0")
+	err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r)
+	if !clickhouse.Permanent(err) || strings.Contains(err.Error(), "\n") || !strings.Contains(err.Error(), "no_as") {
+		t.Errorf("a broken constraint gives %v", err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := c.s.Insert(ctx, enriched(c.s, c.r, 0), c.r); err == nil || clickhouse.Permanent(err) {
+		t.Errorf("a cancelled insert gives %v", err)
+	}
+}
+
+func TestSettleSeesRowsInAMinutesLastSecond(t *testing.T) {
+	s := clickhousetest.Open(t)
+	b := s.NewBatch()
+	b.Append([]schemas.Flow{{Time: schemas.At(midnight.Add(-time.Millisecond)), Bytes: 1, SamplingRate: 1}})
+	must(t, s.Settle(t.Context(), b, clickhouse.Range{To: 1}, nil))
+	expect(t, s, "SELECT count() FROM flows", "1")
+}
