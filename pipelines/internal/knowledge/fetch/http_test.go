@@ -1,0 +1,50 @@
+package fetch
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/weirflow/weir/pipelines/internal/config"
+)
+
+func TestNetworksFollowsPages(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Token abc" {
+			http.Error(w, "no", http.StatusForbidden)
+			return
+		}
+		switch r.URL.RawQuery {
+		case "": // a server behind a proxy has the scheme wrong
+			fmt.Fprintf(w, `{"next": "https://%s/api?page=2", "results": [{"prefix": "10.1.0.0/16"}]}`, r.Host)
+		case "page=2":
+			w.Header().Set("Link", `</api?page=1>; rel="prev", </api?page=3>; rel="next"`)
+			fmt.Fprint(w, "prefix,name\n10.2.0.0/16,b\n")
+		case "page=3":
+			fmt.Fprint(w, `{"next": null, "results": [{"prefix": "10.3.0.0/16"}]}`)
+		case "loop":
+			fmt.Fprint(w, `{"next": "?loop", "results": []}`)
+		case "broken":
+			fmt.Fprint(w, `{"next": "?login", "results": [{"prefix": "10.1.0.0/16"}]}`)
+		default:
+			fmt.Fprint(w, "<html>Log in</html>")
+		}
+	}))
+	defer server.Close()
+
+	entries, err := Networks(t.Context(), config.NetworkSource{URL: server.URL + "/api", Authorization: "Token abc"})
+	if err != nil || len(entries) != 3 || entries[2].Prefix.String() != "10.3.0.0/16" {
+		t.Errorf("got %v, %v", entries, err)
+	}
+	for want, source := range map[string]config.NetworkSource{
+		"403 Forbidden":           {URL: server.URL},
+		"its pages repeat":        {URL: server.URL + "/api?loop", Authorization: "Token abc"},
+		"page 2:1: no header row": {URL: server.URL + "/api?broken", Authorization: "Token abc"},
+	} {
+		if entries, err := Networks(t.Context(), source); entries != nil || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, %v; want %s", entries, err, want)
+		}
+	}
+}
