@@ -42,7 +42,7 @@ func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
 	env.Status.Add(func(report *status.Report) {
 		if p := r.problem.Load(); p != nil {
 			report.Problems = append(report.Problems, status.Problem{
-				Subject: strings.TrimSpace("config " + report.Node), What: p.What, Advice: p.Advice,
+				Subject: "config of " + env.Node, What: p.What, Advice: p.Advice,
 			})
 		}
 	})
@@ -80,14 +80,14 @@ func (r *reloader) reload() {
 		r.refused.Set(1)
 		r.env.Log.Error("the new config was refused, and the old one stays", "err", cause)
 		r.problem.Store(&status.Problem{
-			What:   "the new config was refused, and the old one stays: " + cause,
+			What:   "The new config was refused, and the old one stays: " + cause,
 			Advice: "Correct it, then save the file or send SIGHUP. `weir config check` tests it.",
 		})
 	case len(needRestart) > 0:
 		keys := strings.Join(needRestart, ", ")
 		r.env.Log.Warn("reloaded the config, but some keys need a restart", "keys", keys)
 		r.problem.Store(&status.Problem{
-			What:   "these keys have changed, but keep their old values: " + keys,
+			What:   "These keys have changed, but keep their old values: " + keys,
 			Advice: "Restart the process.",
 		})
 	default:
