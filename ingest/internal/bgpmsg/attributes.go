@@ -28,7 +28,7 @@ type attributes struct {
 }
 
 func (a *attributes) decode(b []byte, twoByteAS bool) error {
-	*a = attributes{kept: &schemas.Attributes{LocalPref: defaultLocalPref}}
+	*a = attributes{kept: &schemas.Attributes{LocalPref: defaultLocalPref, Origin: bgp.BGP_ORIGIN_ATTR_TYPE_INCOMPLETE}}
 	var seen [256]bool
 	for len(b) > 0 {
 		whole, value, err := nextAttribute(b)

@@ -56,12 +56,13 @@ type nlriFormat struct {
 	pathIDs  bool
 	oneLabel bool // the bottom-of-stack bit means nothing (RFC 8277 and 9252)
 	vni      bool // an EVPN label field holds no MPLS label
+	guess    bool // pathIDs is a guess, so stray host bits refute it
 }
 
 func (f nlriFormat) appendAll(routes []schemas.NLRI, b []byte) ([]schemas.NLRI, error) {
 	// A path identifier that is read as prefixes often parses: its zero bytes
 	// become default routes, and the rest a prefix with stray host bits.
-	defaults := 0
+	suspect, sawDefault := f.guess, false
 	for len(b) > 0 {
 		var id uint32
 		if f.pathIDs {
@@ -74,12 +75,12 @@ func (f nlriFormat) appendAll(routes []schemas.NLRI, b []byte) ([]schemas.NLRI, 
 		if err != nil {
 			return nil, err
 		}
-		if !f.pathIDs && f.family != schemas.EVPN {
-			if defaults > 0 && (b[0] == 0 || b[len(b)-len(rest)-1]&hostMask(b[0]) != 0) {
+		if f.family != schemas.EVPN {
+			if suspect && b[len(b)-len(rest)-1]&hostMask(b[0]) != 0 || sawDefault && b[0] == 0 {
 				return nil, errors.New("the prefixes look like path identifiers")
 			}
-			if b[0] == 0 {
-				defaults++
+			if !f.pathIDs && b[0] == 0 {
+				suspect, sawDefault = true, true
 			}
 		}
 		if route.PathID, b = id, rest; route.Prefix.IsValid() {
@@ -114,8 +115,11 @@ func (f nlriFormat) next(b []byte) (route schemas.NLRI, rest []byte, err error) 
 	return route, b[end:], err
 }
 
+// nlriFromSlice is a variable so that a test can make gobgp panic.
+var nlriFromSlice = bgp.NLRIFromSlice
+
 func decodePrefix(family bgp.Family, b []byte) (netip.Prefix, error) {
-	nlri, err := bgp.NLRIFromSlice(family, b)
+	nlri, err := nlriFromSlice(family, b)
 	if p, ok := nlri.(*bgp.IPAddrPrefix); ok {
 		return p.Prefix, nil
 	}

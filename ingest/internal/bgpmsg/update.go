@@ -162,7 +162,7 @@ func (u *Update) addRoutes(action schemas.Action, family schemas.Family, nextHop
 	}
 	routes, err := format.appendAll(s.routes, b)
 	if err != nil && !enc.Fixed {
-		format.pathIDs = !format.pathIDs
+		format.pathIDs, format.guess = !format.pathIDs, true
 		if other, otherErr := format.appendAll(s.routes, b); otherErr == nil {
 			routes, err = other, nil
 			u.Retried = u.Retried.With(family)
@@ -249,9 +249,6 @@ func cut16(b []byte) (field, rest []byte, ok bool) {
 // gobgp would otherwise stop every worker, again at each start.
 func contain(err *error) {
 	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%w: %v", ErrPanic, cause)
+		*err = fmt.Errorf("the BGP decoder panicked: %v", cause)
 	}
 }
-
-// ErrPanic marks a message that made the decoder panic.
-var ErrPanic = errors.New("the BGP decoder panicked")
