@@ -14,6 +14,10 @@ type Routes struct {
 	peerRD, rd                          coded
 	communities, largeCommunities       coded
 	peerAS, pathID, partition, position []uint32
+	peerID, localAddr, localID          coded
+	localPref, med, label               []uint32
+	pathLength                          []uint16
+	origin, peerType                    []uint8
 	offset                              []int64
 	prefix                              []byte
 	asPath                              numberLists
@@ -46,6 +50,9 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 	repeat(&b.peerAddr, b.peerAddr.addrKey(u.Peer.Addr))
 	repeat(&b.nextHop, b.nextHop.addrKey(u.NextHop))
 	repeat(&b.peerRD, b.peerRD.rdKey(u.Peer.RD))
+	repeat(&b.peerID, b.peerID.addrKey(u.Peer.BGPID))
+	repeat(&b.localAddr, b.localAddr.addrKey(u.LocalAddr))
+	repeat(&b.localID, b.localID.addrKey(u.LocalBGPID))
 	for _, r := range routes {
 		var position uint32
 		if last := b.Len() - 1; last >= 0 && b.offset[last] == offset {
@@ -63,6 +70,12 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 		b.asPath.add(attributes.ASPath)
 		b.communities.addCommunities(attributes.Communities)
 		b.largeCommunities.addLargeCommunities(attributes.LargeCommunities)
+		b.origin = append(b.origin, attributes.Origin)
+		b.localPref = append(b.localPref, attributes.LocalPref)
+		b.med = append(b.med, attributes.MED)
+		b.pathLength = append(b.pathLength, attributes.PathLength)
+		b.label = append(b.label, r.Label)
+		b.peerType = append(b.peerType, uint8(u.Peer.Type))
 		b.partition = append(b.partition, uint32(partition))
 		b.offset = append(b.offset, offset)
 		b.position = append(b.position, position)
@@ -88,13 +101,15 @@ func (b *Routes) Len() int { return len(b.times) }
 func (b *Routes) Reset() {
 	for _, c := range []*coded{
 		&b.site, &b.action, &b.rib, &b.family, &b.router, &b.peerAddr, &b.nextHop,
-		&b.peerRD, &b.rd, &b.communities, &b.largeCommunities,
+		&b.peerRD, &b.rd, &b.communities, &b.largeCommunities, &b.peerID, &b.localAddr, &b.localID,
 	} {
 		c.reset()
 	}
 	b.asPath.reset()
 	b.times, b.offset, b.prefix = b.times[:0], b.offset[:0], b.prefix[:0]
 	b.peerAS, b.pathID, b.partition, b.position = b.peerAS[:0], b.pathID[:0], b.partition[:0], b.position[:0]
+	b.localPref, b.med, b.label = b.localPref[:0], b.med[:0], b.label[:0]
+	b.pathLength, b.origin, b.peerType = b.pathLength[:0], b.origin[:0], b.peerType[:0]
 }
 
 // Table returns the name of the table that the rows are for.
@@ -120,6 +135,8 @@ func (b *Routes) column(name string) any {
 		"peer_addr": &b.peerAddr, "peer_as": raw(b.peerAS), "peer_rd": &b.peerRD, "rib": &b.rib,
 		"family": &b.family, "rd": &b.rd, "prefix": b.prefix, "path_id": raw(b.pathID), "next_hop": &b.nextHop,
 		"as_path": &b.asPath, "communities": &b.communities, "large_communities": &b.largeCommunities,
+		"origin": b.origin, "local_pref": raw(b.localPref), "med": raw(b.med), "path_length": raw(b.pathLength), "label": raw(b.label),
+		"peer_type": b.peerType, "peer_bgp_id": &b.peerID, "local_addr": &b.localAddr, "local_bgp_id": &b.localID,
 		"kafka_partition": raw(b.partition), "kafka_offset": raw(b.offset), "position": raw(b.position),
 	}[name]
 }

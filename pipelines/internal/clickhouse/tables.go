@@ -89,7 +89,7 @@ func codec(c schemas.Column) string {
 
 func (s *Store) routesTable() *table {
 	t := &table{
-		name: "routes", period: day, retention: s.config.Retention.Routes, engine: "MergeTree",
+		name: "routes", period: day, retention: s.routesRetention(), engine: "MergeTree",
 		keys: "ORDER BY (prefix, time)",
 	}
 	for _, c := range schemas.RouteColumns() {
@@ -143,7 +143,7 @@ func nameList(columns []tableColumn) string {
 }
 
 func (s *Store) tables() []*table {
-	return append([]*table{s.flowsTable(), s.routesTable()}, s.rollups()...)
+	return append([]*table{s.flowsTable(), s.routesTable(), s.carriedRoutesTable(), s.sessionsTable()}, s.rollups()...)
 }
 
 // rollUp returns the query that turns flows into a rollup's rows. The rollup's

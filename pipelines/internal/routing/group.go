@@ -25,7 +25,7 @@ type sharing struct {
 func share(ctx context.Context, env *stage.Env, name string, work func(context.Context, *kgo.Client, int32)) error {
 	s := &sharing{work: work, jobs: map[int32]func(){}}
 	client, err := kafka.NewLazyClient(env,
-		kgo.ConsumerGroup(env.Config.Worker.Group+"."+name),
+		kgo.ConsumerGroup(groupName(env, name)),
 		kgo.ConsumeTopics(schemas.TopicBMP),
 		kgo.DisableAutoCommit(),
 		kgo.SessionTimeout(env.Config.Worker.SessionTimeout),
@@ -74,3 +74,5 @@ func (s *sharing) stop(_ context.Context, _ *kgo.Client, taken map[string][]int3
 		}
 	}
 }
+
+func groupName(env *stage.Env, name string) string { return env.Config.Worker.Group + "." + name }

@@ -140,9 +140,7 @@ func (r *router) enter(record *schemas.BMPRecord) bool {
 	case r.Phase != "" && record.Session == r.ID:
 		if r.Phase == phaseSilent {
 			r.Phase = phaseUp
-			if routes, ok := r.routes.(interface{ Resumed() }); ok {
-				routes.Resumed()
-			}
+			r.routes.Resumed()
 		}
 		return true
 	case record.Session < r.ID && record.Kind != schemas.BMPMessages && record.Kind != schemas.BMPOpened:

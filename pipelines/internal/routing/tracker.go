@@ -156,6 +156,7 @@ type routeWriter interface {
 	Publish()
 	Opened(schemas.Timestamp)
 	Closed(schemas.Timestamp, time.Duration)
+	Resumed()
 	SetName(string)
 }
 

@@ -1,0 +1,88 @@
+package kafka
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const markVersion = 1
+
+// Mark is a partition's committed offset and its metadata. Every record before
+// Offset is stored. If Until is greater, [Offset, Until) is declared, and may or
+// may not be stored.
+type Mark struct {
+	Offset  int64  `json:"-"`
+	Version int    `json:"weir"` // 0 if no worker wrote it: it expired, or someone reset it
+	Topic   []byte `json:"topic"`
+	Until   int64  `json:"until"`
+}
+
+// Marks reads and writes one partition's mark.
+type Marks struct {
+	Client    *kgo.Client // the group's
+	Group     string
+	Topic     string
+	Partition int32
+}
+
+// Read returns the committed mark, or the zero Mark.
+func (m Marks) Read(ctx context.Context) (Mark, error) {
+	committed, err := kadm.NewClient(m.Client).FetchOffsets(ctx, m.Group)
+	offset, found := committed.Lookup(m.Topic, m.Partition)
+	if err = errors.Join(err, offset.Err); err != nil {
+		return Mark{}, fmt.Errorf("reading the committed offset: %w", err)
+	}
+	if !found || offset.At < 0 {
+		return Mark{}, nil
+	}
+	var read Mark
+	if json.Unmarshal([]byte(offset.Metadata), &read) != nil {
+		read = Mark{}
+	}
+	if read.Version > markVersion {
+		return Mark{}, fmt.Errorf("a newer Weir committed this partition's offset (format %d): upgrade this worker", read.Version)
+	}
+	read.Offset = offset.At
+	return read, nil
+}
+
+// Write commits a mark. The group refuses it unless this worker is a member of
+// its current generation.
+func (m Marks) Write(ctx context.Context, next Mark) error {
+	next.Version = markVersion
+	metadata, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
+		// A commit from outside any generation is an administrator's, which nothing fences.
+		if request.Generation < 0 || len(request.Topics) != 1 {
+			return kerr.UnknownMemberID
+		}
+		request.Topics[0].Partitions[0].Metadata = new(string(metadata))
+		return nil
+	})
+	offsets := map[string]map[int32]kgo.EpochOffset{m.Topic: {m.Partition: {Epoch: -1, Offset: next.Offset}}}
+	m.Client.CommitOffsetsSync(ctx, offsets,
+		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failure error) {
+			switch {
+			case failure != nil:
+				err = failure
+			case len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1:
+				err = errors.New("the broker's reply does not name the partition")
+			default:
+				err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+			}
+		})
+	if err != nil {
+		return fmt.Errorf("committing offset %d: %w", next.Offset, err)
+	}
+	return nil
+}
