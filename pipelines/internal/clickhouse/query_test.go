@@ -20,13 +20,14 @@ func TestEachTypePrints(t *testing.T) {
 		"[toDate('2026-01-02')]":                          `["2026-01-02"]`,
 		"toDateTime64('2026-01-02 03:04:05.6', 3, 'CET')": `"2026-01-02T02:04:05.6Z"`,
 		"toNullable(toDecimal64(1.5, 3))":                 `1.5`,
-		"(toInt128(-5), NULL, nan, 1e300)":                `[-5,null,"nan",1e+300]`,
+		"toInt128(-5)":                                    `-5`,
+		"(NULL, nan, 1e300)":                              `[null,"nan",1e+300]`,
 		"map('a', [toIPv6('192.0.2.1'), toIPv6('::1')])":  `{"a":["192.0.2.1","::1"]}`,
 		"CAST((1, 'a'), 'Tuple(x UInt8, y String)')":      `{"x":1,"y":"a"}`,
 		`'{"a":{"b":1}}'::JSON`:                           `{"a":{"b":1}}`,
 		"'a'::Variant(String, UInt8)":                     `"a"`,
 		"toUUID('8e66b92c-abb6-4b1b-96ed-3e5ea17cda9f')":  `"8e66b92c-abb6-4b1b-96ed-3e5ea17cda9f"`,
-		"'{a:b} ? $1'": `"{a:b} ? $1"`,
+		"'{a:b} ? $1'":                                    `"{a:b} ? $1"`,
 	} {
 		var out strings.Builder
 		must(t, s.Print(t.Context(), &out, output.JSON, "SELECT "+expression+" AS v;"))
