@@ -47,7 +47,7 @@ func (s *Store) CarryRoutes(ctx context.Context, since, now time.Time) error {
 		since = earliest
 	}
 	columns := nameList(s.routesTable().columns)
-	statement := fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s WHERE %s ORDER BY %s, %s LIMIT 1 BY %[5]s",
+	statement := fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s AS f WHERE %s ORDER BY %s, %s LIMIT 1 BY %[5]s",
 		s.local("routes_carried"), columns, s.local("routes"), s.routesTable().during(since.Add(-keep), now.Add(-keep)), RouteKey, LatestFirst)
 	for _, h := range s.shards {
 		if err := h.try(func(v *server) error { return v.exec(ctx, nil, statement) }); err != nil {
