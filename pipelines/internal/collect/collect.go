@@ -1,0 +1,153 @@
+// Package collect receives what routers send and puts it in Kafka, byte for
+// byte. It decodes no flow and only frames BMP, so nothing behind it can slow a
+// router down.
+package collect
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/gaissmai/bart"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+const stageName = "collect"
+
+// collector is the state that the listeners share.
+type collector struct {
+	env     *stage.Env
+	allowed *bart.Lite // nil allows all
+	sockets []*net.UDPConn
+	station net.Listener // nil if BMP is off
+
+	flows, routes *outbox
+	lastDatagram  atomic.Int64 // when one last arrived, as a schemas.Timestamp
+
+	datagrams, datagramBytes, bmpMessages prometheus.Counter
+	sessions                              prometheus.Gauge
+	drops                                 drops
+}
+
+type drops struct {
+	notAllowed, bufferFull, kernel         *stage.Counter
+	sessionLimit, badFraming, sessionBlock *stage.Counter
+}
+
+// Start binds the listeners and connects to Kafka.
+func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	c := newCollector(env)
+	if err := c.open(ctx); err != nil {
+		c.close()
+		return nil, err
+	}
+	env.Log.Info("collecting", "flows", env.Config.Collect.FlowListen, "bmp", env.Config.Collect.BMPListen)
+	return c, nil
+}
+
+func newCollector(env *stage.Env) *collector {
+	metrics := promauto.With(env.Metrics)
+	counter := func(name, help string) prometheus.Counter {
+		return metrics.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	c := &collector{
+		env:           env,
+		datagrams:     counter("weir_collect_datagrams_total", "Flow datagrams read from the sockets."),
+		datagramBytes: counter("weir_collect_datagram_bytes_total", "Bytes of flow datagrams read from the sockets."),
+		bmpMessages:   counter("weir_collect_bmp_messages_total", "BMP messages received."),
+		sessions:      metrics.NewGauge(prometheus.GaugeOpts{Name: "weir_collect_bmp_sessions", Help: "Open BMP connections."}),
+		drops: drops{
+			notAllowed: env.Dropped(stageName, "not_allowed",
+				"The sender is not in collect.allow. The log names it; add it if it is yours."),
+			bufferFull: env.Dropped(stageName, "buffer_full",
+				"Kafka was away or too slow for longer than collect.buffer covers. Check Kafka, or raise the buffer."),
+			kernel: env.Dropped(stageName, "socket_overflow",
+				"The kernel's receive buffer was full. Raise net.core.rmem_max, collect.socket_buffer or collect.sockets."),
+			sessionLimit: env.Dropped(stageName, "bmp_session_limit",
+				"A BMP connection was refused. Raise collect.max_sessions."),
+			badFraming: env.Dropped(stageName, "bmp_framing",
+				"A connection to the BMP port sent something else, and was closed. The log names the sender."),
+			sessionBlock: env.Dropped(stageName, "bmp_buffer_full",
+				"Kafka was away, so a BMP session was closed. The router sends its routes again when it reconnects."),
+		},
+	}
+	if allow := env.Config.Collect.Allow; len(allow) > 0 {
+		c.allowed = new(bart.Lite)
+		for _, subnet := range allow {
+			c.allowed.Insert(subnet.Prefix)
+		}
+	}
+	return c
+}
+
+func (c *collector) open(ctx context.Context) (err error) {
+	conf := &c.env.Config.Collect
+	for _, address := range conf.FlowListen {
+		if err := c.bindFlows(ctx, address); err != nil {
+			return stage.ListenError("collect.flow_listen", address, err)
+		}
+	}
+	if conf.BMPListen != "" {
+		if c.station, err = new(net.ListenConfig).Listen(ctx, "tcp", conf.BMPListen); err != nil {
+			return stage.ListenError("collect.bmp_listen", conf.BMPListen, err)
+		}
+	}
+	// Each topic has a client of its own, so that a router's full table does
+	// not queue ahead of flows.
+	if c.flows, err = newOutbox(ctx, c.env, schemas.TopicFlows); err != nil {
+		return err
+	}
+	if c.routes, err = newOutbox(ctx, c.env, schemas.TopicBMP); err != nil {
+		return err
+	}
+	return kafka.EnsureCoreTopics(ctx, c.env, c.flows.client)
+}
+
+// Run collects until ctx ends. It then reads what the sockets still hold, and
+// waits for Kafka to have everything.
+func (c *collector) Run(ctx context.Context) error {
+	defer c.close()
+	g, ctx := errgroup.WithContext(ctx)
+	for _, socket := range c.sockets {
+		g.Go(func() error { return c.readFlows(ctx, socket) })
+	}
+	g.Go(func() error { return c.watchKernelDrops(ctx) })
+	if c.station != nil {
+		g.Go(func() error { return c.acceptSessions(ctx) })
+	}
+	err := g.Wait()
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	return errors.Join(err, c.flows.drain(drain), c.routes.drain(drain))
+}
+
+func (c *collector) close() {
+	for _, socket := range c.sockets {
+		_ = socket.Close()
+	}
+	if c.station != nil {
+		_ = c.station.Close()
+	}
+	for _, o := range []*outbox{c.flows, c.routes} {
+		if o != nil {
+			o.client.Close()
+		}
+	}
+}
+
+func (c *collector) allows(addr netip.Addr) bool {
+	return c.allowed == nil || c.allowed.Contains(addr)
+}
+
+// plain strips what would make one sender look like two.
+func plain(a netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(a.Addr().Unmap().WithZone(""), a.Port())
+}
