@@ -1,5 +1,19 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func (*app) engineCommands() []*cobra.Command { return nil }
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+)
+
+// engineCommands run one embedded engine alone, so that the stages can be tried,
+// and tested, as separate processes.
+func (a *app) engineCommands() []*cobra.Command {
+	cmd := group("engine", "Run an embedded engine alone",
+		a.serveCommand("kafka", "Run the embedded Kafka broker", kafka.StartEmbedded),
+		a.serveCommand("clickhouse", "Run the embedded ClickHouse", clickhouse.StartEmbedded),
+	)
+	cmd.Hidden = true
+	return []*cobra.Command{cmd}
+}

@@ -1,21 +1,115 @@
 package cli
 
 import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/collect"
+	"github.com/weirflow/weir/pipelines/internal/health"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/membership"
+	"github.com/weirflow/weir/pipelines/internal/relay"
+	"github.com/weirflow/weir/pipelines/internal/reload"
+	"github.com/weirflow/weir/pipelines/internal/routing"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/worker"
 )
 
-func (*app) stageCommands() []*cobra.Command { return nil }
+var allStages = []string{"collect", "enrich", "registry", "relay", "console"}
 
-// stageCommand makes a command that runs stages until it is interrupted.
+func (a *app) stageCommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.upCommand(),
+		a.stageCommand("collect", "Receive flows and BMP from routers, and put them in Kafka", collect.Start),
+		a.stageCommand("enrich", "Give flows their routes and context, and store them in ClickHouse",
+			worker.Start, routing.StartHistory),
+		a.migrateCommand(),
+	}
+}
+
+// stageCommand makes a command that runs one stage as a process of its own.
 func (a *app) stageCommand(use, short string, stages ...stage.Starter) *cobra.Command {
+	return a.serveCommand(use, short, slices.Concat([]stage.Starter{reload.Start, membership.Join}, stages, []stage.Starter{health.Start})...)
+}
+
+// serveCommand makes a command that runs just these stages until it is interrupted.
+func (a *app) serveCommand(use, short string, stages ...stage.Starter) *cobra.Command {
 	return &cobra.Command{
 		Use:   use,
 		Short: short,
 		Args:  cobra.NoArgs,
 		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
 			return env.Serve(cmd.Context(), stages...)
+		}),
+	}
+}
+
+func (a *app) upCommand() *cobra.Command {
+	var names []string
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Run every stage in one process, on embedded Kafka and ClickHouse unless the config names others",
+		Args:  cobra.NoArgs,
+		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
+			for _, name := range names {
+				if !slices.Contains(allStages, name) {
+					return usagef("--stages: %q is not one of %s", name, strings.Join(allStages, ", "))
+				}
+			}
+			return env.Serve(cmd.Context(), append(upStages(names...), announce)...)
+		}),
+	}
+	cmd.Flags().StringSliceVar(&names, "stages", allStages, "run only these `stages`; without enrich and console, no ClickHouse starts")
+	return cmd
+}
+
+// upStages lists the named stages and the engines that they need. The collector
+// starts early and stops late, so that routers are heard while the rest comes up.
+func upStages(names ...string) []stage.Starter {
+	stages := []stage.Starter{reload.Start, kafka.StartEmbedded, migrateTopics, health.Start}
+	add := func(wanted bool, more ...stage.Starter) {
+		if wanted {
+			stages = append(stages, more...)
+		}
+	}
+	has := func(name string) bool { return slices.Contains(names, name) }
+	add(has("collect"), collect.Start)
+	add(has("registry"), membership.Serve)
+	add(has("enrich") || has("console"), clickhouse.StartEmbedded)
+	add(true, membership.Join)
+	add(has("enrich"), worker.Start, routing.StartHistory)
+	add(has("relay"), relay.Start)
+	return stages
+}
+
+func migrateTopics(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	return nil, kafka.Migrate(ctx, env)
+}
+
+func announce(_ context.Context, env *stage.Env) (stage.Runner, error) {
+	env.Log.Info("Weir is up; `weir status` shows what arrives", "http", env.Config.HTTP.Listen)
+	return nil, nil
+}
+
+func (a *app) migrateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "migrate",
+		Short: "Create or upgrade Kafka topics and ClickHouse tables, and apply the configured retention",
+		Args:  cobra.NoArgs,
+		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
+			if err := kafka.Migrate(cmd.Context(), env); err != nil {
+				return err
+			}
+			if err := clickhouse.Migrate(cmd.Context(), env); err != nil {
+				return err
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Topics and tables are up to date.")
+			return err
 		}),
 	}
 }

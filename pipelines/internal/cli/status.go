@@ -1,5 +1,30 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
 
-func (*app) statusCommands() []*cobra.Command { return nil }
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/pipelines/internal/health"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+func (a *app) statusCommands() []*cobra.Command {
+	cmd := &cobra.Command{
+		Use:       "status [exporters|routers|partitions|drops|nodes|problems]",
+		Short:     "Show exporters, BMP sessions, lag and drops, with what to do about each problem",
+		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		ValidArgs: health.Sections(),
+	}
+	format := output.Flag(cmd.Flags())
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
+		overview, err := health.Overview(cmd.Context(), env)
+		if err != nil {
+			return err
+		}
+		if len(args) == 1 {
+			return health.PrintSection(cmd.OutOrStdout(), *format, &overview, args[0])
+		}
+		return health.Print(cmd.OutOrStdout(), *format, &overview)
+	})
+	return []*cobra.Command{cmd}
+}

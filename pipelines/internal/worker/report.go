@@ -1,0 +1,126 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	// troubleAfter keeps the brief failures of a rebalance out of the status.
+	troubleAfter = 2 * time.Second
+	lagInterval  = 2 * time.Second
+)
+
+type metrics struct {
+	stored, failures, settled prometheus.Counter
+	insertTime                prometheus.Histogram
+	partitions                prometheus.Gauge
+	lag, stalled              *prometheus.GaugeVec
+	expired, truncated        *stage.Counter
+}
+
+func newMetrics(env *stage.Env) *metrics {
+	m := promauto.With(env.Metrics)
+	counter := func(name, help string) prometheus.Counter {
+		return m.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	byPartition := func(name, help string) *prometheus.GaugeVec {
+		return m.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"partition"})
+	}
+	return &metrics{
+		stored:   counter("weir_worker_stored_flows_total", "Flows that this worker stored, or found stored, in ClickHouse."),
+		failures: counter("weir_worker_insert_failures_total", "Inserts that failed. Each is tried again."),
+		settled:  counter("weir_worker_uncertain_inserts_total", "Batches checked against ClickHouse after a failure or a takeover."),
+		insertTime: m.NewHistogram(prometheus.HistogramOpts{
+			Name: "weir_worker_insert_seconds", Help: "The time that a successful insert takes.",
+		}),
+		partitions: m.NewGauge(prometheus.GaugeOpts{Name: "weir_worker_partitions", Help: "Flow partitions that this worker owns."}),
+		lag:        byPartition("weir_worker_lag_records", "Datagrams in Kafka whose flows are not yet in ClickHouse."),
+		stalled:    byPartition("weir_worker_partition_stalled", "1 while a partition cannot go on; `weir status` says why."),
+		expired: env.Dropped("enrich", "retention",
+			"Kafka deleted datagrams before a worker read them. Raise kafka.retention, or add workers."),
+		truncated: env.Dropped("enrich", "log_truncated",
+			"Kafka lost the end of a partition. Check its replication and unclean leader elections."),
+	}
+}
+
+func (m *metrics) forget(partition int32) {
+	m.lag.DeleteLabelValues(strconv.Itoa(int(partition)))
+	m.stalled.DeleteLabelValues(strconv.Itoa(int(partition)))
+}
+
+// watchLag keeps the gauges current, also while a partition waits and fetches nothing.
+func (w *worker) watchLag(ctx context.Context) error {
+	for stage.Sleep(ctx, lagInterval) {
+		ask, cancel := context.WithTimeout(ctx, 2*lagInterval)
+		spans, _ := kafka.Spans(ask, w.admin, schemas.TopicFlows) // without Kafka, the last lag stands
+		cancel()
+		w.mu.Lock()
+		for n, p := range w.owned {
+			label := strconv.Itoa(int(n))
+			if acknowledged := p.acknowledged.Load(); acknowledged >= 0 && int(n) < len(spans) {
+				w.metrics.lag.WithLabelValues(label).Set(float64(max(0, spans[n].End-acknowledged)))
+			}
+			var stalled float64
+			if p.lastingTrouble() != nil {
+				stalled = 1
+			}
+			w.metrics.stalled.WithLabelValues(label).Set(stalled)
+		}
+		w.mu.Unlock()
+	}
+	return nil
+}
+
+func (p *partition) lastingTrouble() *trouble {
+	if t := p.trouble.Load(); t != nil && (time.Since(t.since) > troubleAfter || clickhouse.Permanent(t.err)) {
+		return t
+	}
+	return nil
+}
+
+func (w *worker) report(r *status.Report) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, n := range slices.Sorted(maps.Keys(w.owned)) {
+		p := w.owned[n]
+		if exporters := p.exporters.Load(); exporters != nil {
+			r.Exporters = append(r.Exporters, *exporters...)
+		}
+		if t := p.lastingTrouble(); t != nil {
+			r.Problems = append(r.Problems, t.problem(n))
+		}
+	}
+}
+
+func (t *trouble) problem(partition int32) status.Problem {
+	p := status.Problem{Subject: fmt.Sprintf("partition %d", partition)}
+	since := t.since.UTC().Format(time.RFC3339)
+	_, inserting := errors.AsType[insertError](t.err)
+	switch {
+	case clickhouse.Permanent(t.err):
+		p.What = fmt.Sprintf("Stopped since %s: ClickHouse refuses its batch: %v", since, t.err)
+		p.Advice = "Remove the cause in ClickHouse, or run `weir migrate`. Kafka keeps the flows, and the worker then goes on by itself."
+	case inserting:
+		p.What = fmt.Sprintf("Waiting for ClickHouse since %s: %v", since, t.err)
+		p.Advice = "Bring ClickHouse back within kafka.retention, and nothing is lost."
+	default:
+		p.What = fmt.Sprintf("Waiting since %s: %v", since, t.err)
+		p.Advice = "Check Kafka and ClickHouse. The worker keeps trying."
+	}
+	return p
+}
