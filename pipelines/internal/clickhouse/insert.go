@@ -16,6 +16,9 @@ import (
 // writeTimeout bounds one Insert or Settle, against a server that has gone silent.
 const writeTimeout = 3 * time.Minute
 
+// oneBlock is more rows than any insert has.
+const oneBlock = 1 << 30
+
 // Batch is rows for one table: a *batch.Flows or a *batch.Routes. Storing it
 // leaves it unchanged.
 type Batch interface {
@@ -73,7 +76,6 @@ func (s *Store) queryID(b Batch, r Range) string {
 // insertSettings make an insert one block in every table that it reaches, and
 // make each of those drop it if it has seen the token.
 func (s *Store) insertSettings(partition int32, token string, skipped ...*table) map[string]any {
-	const oneBlock = 1 << 30
 	var comment strings.Builder
 	for _, t := range skipped {
 		comment.WriteString(skip(t.name))
