@@ -67,7 +67,7 @@ func TestABadNetworkFileNamesItsLineAndCause(t *testing.T) {
 		"prefix,name,Name\n":                     `f:1: two columns are named "name"`,
 		"title\n" + cleanCSV + "\n10.0.0/8,a\n":  `f:6: "10.0.0/8" is not an address or a prefix`,
 		cleanCSV + "10.0.0.0/8,,,,,4294967296\n": `f:4: "4294967296" is not an AS number`,
-		cleanCSV + "10.0.0.0/8,,,,,65.000\n":     `f:4: "65.000" could be 65000 or a dotted`,
+		cleanCSV + "10.0.0.0/8,,,,,65.000\n":     `f:4: "65.000" may or may not be a dotted`,
 		cleanCSV + ",nameless\n":                 "f:4: the prefix is missing",
 		cleanCSV + "10.0.0.0/8,A, B,r,s,t,1\n":   "f:4: 7 values under a header of 6",
 		cleanCSV + "10.0.0.0/8,\"open\nx,y\n":    `f:4: extraneous or missing "`,

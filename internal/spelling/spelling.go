@@ -4,6 +4,7 @@ package spelling
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -27,29 +28,59 @@ func Prefix(text string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
-// ASN reads an AS number: 65000, AS65000 or, in the dotted form of RFC 5396,
-// 1.10. Empty text is 0.
+var (
+	grouped  = regexp.MustCompile(`^[0-9]{1,3}([,'\pZ][0-9]{3})+$`)
+	dotted   = regexp.MustCompile(`^([0-9]+)\.([0-9]+)$`)
+	exponent = regexp.MustCompile(`^([0-9])\.([0-9]+)[eE]\+?0?([0-9])$`)
+)
+
+// ASN reads an AS number: 65000, AS65000, the dotted 1.10 of RFC 5396, or what
+// a spreadsheet makes of a number. Empty text is 0.
 func ASN(text string) (uint32, error) {
 	text = strings.TrimSpace(text)
 	if text == "" {
 		return 0, nil
 	}
 	digits := strings.TrimLeft(text, "ASNasn ")
-	high, low, dotted := strings.Cut(digits, ".")
-	n, err := strconv.ParseUint(high, 10, 32)
-	switch {
-	case err != nil:
-	case !dotted:
+	n, err := strconv.ParseUint(digits, 10, 32)
+	if err == nil {
 		return uint32(n), nil
-	case strings.Trim(low, "0") == "" && n > 255:
-		// A spreadsheet's 65000.0. As a dotted number it would be far past any AS assigned.
-		return uint32(n), nil
-	case len(low) == 3 && n < 1000:
-		return 0, fmt.Errorf("%q could be %s%s or a dotted AS number; write it as a plain number", text, high, low)
-	default:
-		if m, err := strconv.ParseUint(low, 10, 16); err == nil && n < 1<<16 {
-			return uint32(n<<16 | m), nil
-		}
 	}
-	return 0, fmt.Errorf("%q is not an AS number, such as 65000 or AS65000", text)
+	if grouped.MatchString(digits) {
+		n, err = strconv.ParseUint(strings.Join(strings.FieldsFunc(digits, notDigit), ""), 10, 32)
+	} else if parts := exponent.FindStringSubmatch(digits); parts != nil {
+		places := int(parts[3][0] - '0')
+		if len(parts[2]) < places || strings.Trim(parts[2][places:], "0") != "" {
+			return 0, fmt.Errorf("%q may have lost digits; format the column as text, and write the AS number in full", text)
+		}
+		n, err = strconv.ParseUint(parts[1]+parts[2][:places], 10, 32)
+	} else if parts := dotted.FindStringSubmatch(digits); parts != nil {
+		return dottedASN(text, parts[1], parts[2])
+	}
+	if err != nil {
+		return 0, notASN(text)
+	}
+	return uint32(n), nil
+}
+
+// dottedASN tells a dotted AS number from a decimal point and from a thousands separator.
+func dottedASN(text, before, after string) (uint32, error) {
+	const highestAssigned = 7 // the public AS numbers end below 7.0
+	high, highErr := strconv.ParseUint(before, 10, 32)
+	low, lowErr := strconv.ParseUint(after, 10, 16)
+	switch {
+	case highErr != nil || lowErr != nil || (low > 0 && high >= 1<<16):
+		return 0, notASN(text)
+	case high < 1000 && len(after) == 3, high <= highestAssigned && low == 0:
+		return 0, fmt.Errorf("%q may or may not be a dotted AS number; write it as a plain number", text)
+	case low == 0:
+		return uint32(high), nil
+	}
+	return uint32(high<<16 | low), nil
+}
+
+func notDigit(c rune) bool { return c < '0' || c > '9' }
+
+func notASN(text string) error {
+	return fmt.Errorf("%q is not an AS number, such as 65000 or AS65000", text)
 }

@@ -105,7 +105,11 @@ func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
 }
 
 func (r *reader) readMembers(d *json.Decoder, key string) error {
-	if r.peek(d) != '{' {
+	switch r.peek(d) {
+	case '{':
+	case ']':
+		return errors.New("JSON allows no comma after the last item")
+	default:
 		return fmt.Errorf("expected an object with %q", r.columns[0][0])
 	}
 	var members map[string]any

@@ -67,6 +67,8 @@ var (
 		advice  string
 	}{
 		{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "YAML is indented with spaces, not tabs"},
+		{regexp.MustCompile(`(?m)^[\w .-]*:?\x{a0}`), "this line has a no-break space, as text from a web page may; type a plain one"},
+		{regexp.MustCompile("(?m)^```"), "remove the line of backquotes that came with the copied text"},
 		{
 			regexp.MustCompile(`(?m)^[^#"'\n]*(?:[\[,] *:[0-9]|\[[0-9a-fA-F:]+\]:[0-9])`),
 			`put the address in quotes, as in [":2055", "[::1]:2055"]`,
