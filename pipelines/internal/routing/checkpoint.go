@@ -28,6 +28,7 @@ import (
 const (
 	chunkHeaderLen = 14
 	chunkSize      = 512 << 10
+	maxSizeHint    = 1 << 30
 )
 
 // errDamaged marks a checkpoint that reading again will not mend.
@@ -67,7 +68,7 @@ func (t *Tracker) load(state []byte) (loaded *router, err error) {
 	t.with(schemas.RouterID{Site: saved.Site, Addr: saved.Addr}, func(r *router) {
 		loaded, err = r, r.parser.UnmarshalBinary(saved.Parser)
 		if routes, ok := r.routes.(*rib.Router); ok && err == nil {
-			err = routes.Restore(bytes.NewReader(table))
+			err = routes.Restore(bytes.NewBuffer(table))
 		}
 		r.session, r.positions, r.dumps = saved.Session, saved.Positions, saved.Dumps
 		r.changed = true
@@ -91,6 +92,7 @@ func (l *bmpLog) newCheckpoint(partition int32, from int64) *checkpointWriter {
 // add writes a router's state. With none it writes an empty chunk, so that a
 // checkpoint of no routers has its place among the chunks too.
 func (w *checkpointWriter) add(ctx context.Context, id schemas.RouterID, state []byte) error {
+	w.Largest = max(w.Largest, len(state))
 	var records []*kgo.Record
 	for last := false; !last; w.Chunks++ {
 		piece := state[:min(len(state), chunkSize)]
@@ -134,7 +136,7 @@ func (w *checkpointWriter) close(ctx context.Context, to int64) error {
 // readCheckpoint calls visit with each router's state, which is valid only
 // during the call.
 func (l *bmpLog) readCheckpoint(ctx context.Context, m manifest, visit func(state []byte) error) error {
-	var state []byte
+	state := make([]byte, 0, min(max(m.Largest, 0), maxSizeHint))
 	var next uint32
 	span := kafka.Span{Start: m.First, End: m.Last + 1}
 	err := kafka.Scan(ctx, l.env, schemas.TopicRIB, chunkPartition, span, func(record *kgo.Record) error {

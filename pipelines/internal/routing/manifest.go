@@ -40,7 +40,8 @@ type manifest struct {
 	Routers   int               `json:"routers"`
 	Chunks    uint32            `json:"chunks"`
 	Bytes     int64             `json:"bytes"`
-	First     int64             `json:"first"` // the offsets of its first and last chunk
+	Largest   int               `json:"largest"` // the size of the largest router's state
+	First     int64             `json:"first"`   // the offsets of its first and last chunk
 	Last      int64             `json:"last"`
 
 	offset int64 // its own
