@@ -9,7 +9,7 @@ import (
 )
 
 func (a *app) configCommands() []*cobra.Command {
-	return []*cobra.Command{group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand())}
+	return []*cobra.Command{group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand())}
 }
 
 func (a *app) configShowCommand() *cobra.Command {

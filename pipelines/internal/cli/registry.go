@@ -1,5 +1,43 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"time"
 
-func (*app) registryCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/pipelines/internal/health"
+	"github.com/weirflow/weir/pipelines/internal/membership"
+	"github.com/weirflow/weir/pipelines/internal/reload"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/registry"
+)
+
+func (a *app) registryCommands() []*cobra.Command {
+	return []*cobra.Command{
+		a.serveCommand("registry", "Give the stages ids, leases, slots and pushed settings",
+			reload.Start, membership.Serve, membership.Join, health.Start),
+		a.nodesCommand(),
+	}
+}
+
+// withRegistry adapts the body of a command that calls the registry.
+func (a *app) withRegistry(run func(cmd *cobra.Command, env *stage.Env, client *registry.Client, args []string) error) func(*cobra.Command, []string) error {
+	return a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
+		client, err := membership.Dial(&env.Config.Registry)
+		if err != nil {
+			return usageError{err}
+		}
+		defer client.Close()
+		return membership.Explain(run(cmd, env, client, args))
+	})
+}
+
+// registryContext bounds a command's calls. It outlasts a failover, if there is a standby.
+func registryContext(cmd *cobra.Command, env *stage.Env) (context.Context, context.CancelFunc) {
+	patience := 3 * time.Second
+	if c := &env.Config.Registry; len(c.Addresses) > 1 {
+		patience += 2 * c.Failover
+	}
+	return context.WithTimeout(cmd.Context(), patience)
+}

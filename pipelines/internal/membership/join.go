@@ -43,7 +43,7 @@ type member struct {
 // Join registers the process, if there is a registry, and keeps it registered.
 // List it before the worker. Only a name that is in use stops the process.
 func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	if len(env.Config.Registry.Addresses) == 0 && !serves(env) {
+	if _, own := serving.Load(env); !own && len(env.Config.Registry.Addresses) == 0 {
 		return nil, nil
 	}
 	client, err := Dial(&env.Config.Registry)

@@ -17,6 +17,10 @@ import (
 	"github.com/weirflow/weir/registry"
 )
 
+// serving holds each *stage.Env in which Serve has started a registry, for Join
+// to find. The config cannot tell, since `weir up --stages` may leave it out.
+var serving sync.Map
+
 // Serve runs a registry in `weir registry`, and in `weir up` unless the config
 // names another. A failure of its log never stops the process.
 func Serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
@@ -54,7 +58,9 @@ func Serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
 		return nil, stage.ListenError("registry.listen", c.Listen, err)
 	}
 	report(env, server)
+	serving.Store(env, true)
 	return stage.RunFunc(func(ctx context.Context) error {
+		defer serving.Delete(env)
 		defer log.Close()
 		var wg sync.WaitGroup
 		defer wg.Wait()

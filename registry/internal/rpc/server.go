@@ -27,6 +27,8 @@ import (
 const (
 	maxRequestBytes = 1 << 20
 	maxStreams      = 4096 // on one connection
+	// Goroutines that are kept for calls. A new one spends a third of a call growing its stack.
+	workers = 1024
 	// A silent peer is pinged after this long, and dropped after as long again.
 	// That is how the name of a node whose host died becomes free.
 	pingAfter = 5 * time.Second
@@ -52,6 +54,7 @@ func NewServer(b *broker.Broker, o ServerOptions) (*grpc.Server, *health.Server)
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
+		grpc.NumStreamWorkers(workers),
 		grpc.UnaryInterceptor(o.unary),
 		grpc.StreamInterceptor(o.stream),
 	}

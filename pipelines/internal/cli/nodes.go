@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/pipelines/internal/health"
+	"github.com/weirflow/weir/pipelines/internal/membership"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/registry"
+)
+
+func (a *app) nodesCommand() *cobra.Command {
+	nodes := a.nodesListCommand("nodes", "List, drain, ban or watch the registered processes")
+	nodes.AddCommand(a.nodesListCommand("list", "List the nodes, with their partitions, lag and config version"), a.nodesWatchCommand())
+	nodes.AddCommand(a.nodesMarkCommands()...)
+	return nodes
+}
+
+func (a *app) nodesListCommand(use, short string) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	format := output.Flag(cmd.Flags())
+	cmd.RunE = a.withRegistry(func(cmd *cobra.Command, env *stage.Env, client *registry.Client, _ []string) error {
+		roster, err := readRoster(cmd, env, client)
+		if err != nil {
+			return err
+		}
+		overview, err := health.Overview(cmd.Context(), env)
+		if len(overview.Partitions) == 0 {
+			env.Log.Warn("partitions and lag are unknown, since Kafka did not give them", "error", err)
+		}
+		w := output.New(cmd.OutOrStdout(), *format,
+			"id", "name", "role", "slot", "state", "partitions", "lag", "config", "site", "host", "address", "version", "lease")
+		for _, n := range slices.Concat(roster.Nodes, roster.Absent()) {
+			partitions, lag := membership.Share(n, overview.Partitions)
+			_ = w.Row(n.ID, n.Name, n.Group, n.Slot, roster.State(n), partitions, lag, n.SettingsVersion,
+				n.Site, n.Host, n.Address, n.Build, leaseOf(n))
+			if n.SettingsError != "" {
+				env.Log.Warn("a node refused the pushed settings", "node", n.Name, "error", n.SettingsError)
+			}
+		}
+		return w.Close()
+	})
+	return cmd
+}
+
+func readRoster(cmd *cobra.Command, env *stage.Env, client *registry.Client) (*membership.Roster, error) {
+	ctx, cancel := registryContext(cmd, env)
+	defer cancel()
+	return membership.ReadRoster(ctx, client)
+}
+
+// leaseOf gives the end of a node's lease, which a table shows as the time left.
+func leaseOf(n registry.Node) output.Shown {
+	if n.Deadline.IsZero() {
+		return output.Shown{Value: ""}
+	}
+	return output.Shown{Value: n.Deadline.UTC(), Text: max(0, time.Until(n.Deadline)).Round(time.Second).String()}
+}
+
+func (a *app) nodesWatchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "watch",
+		Short: "Print each node, and then each change, until interrupted",
+		Long:  "Print each node, and then a line when one joins, restarts, stops, expires, is removed or takes new settings.",
+		Args:  cobra.NoArgs,
+	}
+	format := output.Flag(cmd.Flags())
+	cmd.RunE = a.withRegistry(func(cmd *cobra.Command, env *stage.Env, client *registry.Client, _ []string) error {
+		if _, err := readRoster(cmd, env, client); err != nil { // a watch alone would wait in silence
+			return err
+		}
+		w := output.New(cmd.OutOrStdout(), *format, "time", "event", "id", "name", "role", "slot", "config")
+		tracker := membership.Tracker{}
+		err := client.Watch(cmd.Context(), 0, func(d registry.Delta) error {
+			for _, e := range tracker.Events(d) {
+				_ = w.Row(time.Now().UTC().Truncate(time.Second), e.What, e.Node.ID, e.Node.Name, e.Node.Group, e.Node.Slot, e.Node.SettingsVersion)
+			}
+			return w.Close() // it only flushes
+		})
+		if cmd.Context().Err() != nil {
+			return nil
+		}
+		return fmt.Errorf("watching: %w", err)
+	})
+	return cmd
+}

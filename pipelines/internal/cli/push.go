@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/membership"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/registry"
+)
+
+func (a *app) configPushCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "push [FILE] [KEY=VALUE...]",
+		Short: "Check live settings, store them as a version and deliver them to every node",
+		Long: "Check live settings, store them as a version and deliver them to every node.\n" +
+			"They replace all that was pushed before, and override each node's own.\n" +
+			"FILE holds only the settings to push; --config and --set say where the registry is.",
+		Example: "  weir config push live.yaml\n  weir config push worker.batch_rows=50000",
+	}
+	none := cmd.Flags().Bool("clear", false, "push no settings, so that each node returns to its own")
+	show := cmd.Flags().Bool("show", false, "print the pushed settings, and change nothing")
+	cmd.MarkFlagsMutuallyExclusive("clear", "show")
+	cmd.RunE = a.withRegistry(func(cmd *cobra.Command, env *stage.Env, client *registry.Client, args []string) error {
+		if (*none || *show) == (len(args) > 0) {
+			return usagef("give settings to push, as a file or key=value, or else --clear or --show")
+		}
+		document, err := pushDocument(args)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := registryContext(cmd, env)
+		defer cancel()
+		if *show {
+			return showPushed(ctx, cmd, client)
+		}
+		version, err := client.Push(ctx, document)
+		if err == nil {
+			fmt.Fprintf(cmd.OutOrStdout(), "Stored as version %d. `weir nodes` shows which version each node runs.\n", version)
+		}
+		return err
+	})
+	return cmd
+}
+
+// pushDocument reads and checks the settings that the arguments give.
+func pushDocument(args []string) ([]byte, error) {
+	var source config.Source
+	for _, arg := range args {
+		switch {
+		case strings.Contains(arg, "="):
+			source.Sets = append(source.Sets, arg)
+		case source.File == "":
+			source.File = arg
+		default:
+			return nil, usagef("give one file, not %s and %s", source.File, arg)
+		}
+	}
+	settings, err := config.Pushable(source)
+	if err != nil {
+		return nil, err
+	}
+	if len(args) > 0 && len(settings) == 0 {
+		return nil, fmt.Errorf("%s sets nothing; use --clear to withdraw what was pushed", args[0])
+	}
+	return membership.EncodeSettings(settings)
+}
+
+func showPushed(ctx context.Context, cmd *cobra.Command, client *registry.Client) error {
+	_, stored, err := client.Config(ctx)
+	if err != nil {
+		return err
+	}
+	settings, err := membership.DecodeSettings(stored.Document)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "# version %d\n", stored.Version)
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		fmt.Fprintf(cmd.OutOrStdout(), "%s\n", output.Escape(key+"="+settings[key]))
+	}
+	return nil
+}
