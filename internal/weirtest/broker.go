@@ -1,0 +1,100 @@
+package weirtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// Kafka is a broker in a process of its own, which a test can kill and restart.
+type Kafka struct {
+	*Process
+	Address string
+
+	start func() *Process
+}
+
+// Broker starts the embedded broker, or Apache Kafka if WEIR_TEST_KAFKA is
+// "apache". Give its Address to a site as kafka.brokers.
+func Broker(tb testing.TB) *Kafka {
+	tb.Helper()
+	k := &Kafka{}
+	switch kind := os.Getenv("WEIR_TEST_KAFKA"); kind {
+	case "", "embedded":
+		site := NewSite(tb)
+		k.Address = site.Kafka
+		k.start = func() *Process { return site.Start("engine", "kafka") }
+	case "apache":
+		k.Address = FreeAddress(tb)
+		k.start = apache(tb, k.Address)
+	default:
+		tb.Fatalf("WEIR_TEST_KAFKA is %q; it takes embedded or apache", kind)
+	}
+	k.Restart()
+	return k
+}
+
+// Restart starts the broker again, on the same address and data, after Kill or Stop.
+func (k *Kafka) Restart() { k.Process = k.start() }
+
+const apacheProperties = `process.roles=broker,controller
+node.id=1
+listeners=PLAINTEXT://%[1]s,CONTROLLER://%[2]s
+advertised.listeners=PLAINTEXT://%[1]s
+controller.listener.names=CONTROLLER
+controller.quorum.voters=1@%[2]s
+log.dirs=%[3]s
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+broker.session.timeout.ms=3000
+broker.heartbeat.interval.ms=500
+`
+
+// apache formats a one-node KRaft cluster, and returns the function that starts it.
+func apache(tb testing.TB, address string) func() *Process {
+	tb.Helper()
+	jars := filepath.Join(Root(), "bin", "kafka")
+	if _, err := os.Stat(jars); err != nil {
+		tb.Fatalf("run `task kafka` to get Apache Kafka: %v", err)
+	}
+	dir := tb.TempDir()
+	properties := filepath.Join(dir, "server.properties")
+	text := fmt.Appendf(nil, apacheProperties, address, FreeAddress(tb), filepath.Join(dir, "data"))
+	if err := os.WriteFile(properties, text, 0o600); err != nil {
+		tb.Fatal(err)
+	}
+	java := func(args ...string) *exec.Cmd {
+		return exec.Command("java", append([]string{
+			"-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
+			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", filepath.Join(jars, "*"),
+		}, args...)...)
+	}
+	format := java("kafka.tools.StorageTool", "format", "--cluster-id", "d2Vpci10ZXN0LWthZmthIQ", "--config", properties)
+	if out, err := format.CombinedOutput(); err != nil {
+		tb.Fatalf("formatting Kafka's folder: %v\n%s", err, out)
+	}
+	return func() *Process {
+		p := Launch(tb, java("kafka.Kafka", properties))
+		tb.Cleanup(p.Kill) // a clean stop takes seconds, and nothing needs the data
+		client, err := kgo.NewClient(kgo.SeedBrokers(address))
+		if err != nil {
+			tb.Fatal(err)
+		}
+		defer client.Close()
+		Eventually(tb, func() error {
+			ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+			defer cancel()
+			return client.Ping(ctx)
+		})
+		return p
+	}
+}
