@@ -92,9 +92,11 @@ func appendNew(list []string, s string) []string {
 // number passes a number as a parameter.
 func (j *job) number(n int64) string { return j.params.Add("UInt32", fmt.Sprint(n)) }
 
-// during is the condition that a row's time lies in the period.
+// during is the condition that a row's time lies in the period. The bounds are
+// text, which ClickHouse reads as the column's own type: against a DateTime,
+// version 26.7 skips DateTime64 parts that lie in the last second.
 func (j *job) during(p Period) string {
-	moment := func(t int64) string { return j.params.Add("DateTime('UTC')", unix(t).Format(time.DateTime)) }
+	moment := func(t int64) string { return j.params.Add("String", unix(t).Format(time.DateTime)) }
 	return "time >= " + moment(p.From) + " AND time < " + moment(p.To)
 }
 

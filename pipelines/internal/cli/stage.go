@@ -17,6 +17,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/reload"
 	"github.com/weirflow/weir/pipelines/internal/routing"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/web"
 	"github.com/weirflow/weir/pipelines/internal/worker"
 )
 
@@ -71,19 +72,22 @@ func (a *app) upCommand() *cobra.Command {
 // upStages lists the named stages and the engines that they need. The collector
 // starts early and stops late, so that routers are heard while the rest comes up.
 func upStages(names ...string) []stage.Starter {
-	stages := []stage.Starter{reload.Start, kafka.StartEmbedded, migrateTopics, health.Start}
+	var stages []stage.Starter
 	add := func(wanted bool, more ...stage.Starter) {
 		if wanted {
 			stages = append(stages, more...)
 		}
 	}
 	has := func(name string) bool { return slices.Contains(names, name) }
+	add(has("console"), web.Check)
+	add(true, reload.Start, kafka.StartEmbedded, migrateTopics, health.Start)
 	add(has("collect"), collect.Start)
 	add(has("registry"), membership.Serve)
 	add(has("enrich") || has("console"), clickhouse.StartEmbedded)
 	add(true, membership.Join)
 	add(has("enrich"), worker.Start, routing.StartHistory)
 	add(has("relay"), relay.Start)
+	add(has("console"), web.Start)
 	return stages
 }
 

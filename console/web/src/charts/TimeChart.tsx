@@ -1,5 +1,6 @@
 import { useCallback } from "preact/hooks";
 import { groupText, iso, period, rate } from "../format";
+import { Rate } from "../parts/values";
 import { colour, type Ink } from "../theme";
 import type { Change, Graph, Line, Series } from "../types";
 import { change } from "../view";
@@ -54,8 +55,8 @@ function changeMarks(changes: Change[]): LineSeriesOption {
 }
 
 function describe({ series, changes }: Props, bucket: number): HTMLElement {
-  const value = (line: Line | undefined) => rate(line?.points[bucket] ?? 0, series.unit);
-  const pair = (line: Line, back: Line | undefined) => (back ? `${value(line)} / ${value(back)}` : value(line));
+  const value = (line: Line | undefined) => <Rate value={line?.points[bucket] ?? 0} unit={series.unit} />;
+  const pair = (line: Line, back: Line | undefined) => (back ? [value(line), " / ", value(back)] : value(line));
   const { forward, reverse, previous } = series;
   const rows: TooltipRow[] = forward.rows
     .map((line, i) => ({ label: groupText(line), value: pair(line, reverse?.rows[i]), colour: colour(i, line) }))
@@ -65,7 +66,7 @@ function describe({ series, changes }: Props, bucket: number): HTMLElement {
   const [start, end] = covered(series, bucket);
   const near = (c: Change) => Math.abs(Date.parse(c.time) - (start + end) / 2) <= series.step * 1000;
   for (const c of changes?.filter(near).slice(0, 4) ?? []) {
-    rows.push({ label: c.summary, value: "", colour: changeColour });
+    rows.push({ label: c.summary, colour: changeColour });
   }
   return tooltip(period(start, end), rows);
 }

@@ -1,11 +1,11 @@
-import { render } from "preact";
+import { type ComponentChildren, render } from "preact";
 import { Swatch } from "../parts/values";
 import type { Ink } from "../theme";
 import type { TooltipComponentOption } from "./echarts";
 
 export interface TooltipRow {
   label: string;
-  value: string;
+  value?: ComponentChildren;
   colour?: string;
 }
 
