@@ -71,10 +71,7 @@ type Writer struct {
 
 // New starts printing rows with these columns to out.
 func New(out io.Writer, format Format, columns ...string) *Writer {
-	w := &Writer{out: bufio.NewWriter(out), format: format, columns: columns}
-	if file, ok := out.(*os.File); ok {
-		w.terminal = term.IsTerminal(int(file.Fd()))
-	}
+	w := &Writer{out: bufio.NewWriter(out), format: format, columns: columns, terminal: isTerminal(out)}
 	w.csv = csv.NewWriter(w.out)
 	if format != JSON {
 		header := make([]any, len(columns))
@@ -84,6 +81,11 @@ func New(out io.Writer, format Format, columns ...string) *Writer {
 		_ = w.Row(header...)
 	}
 	return w
+}
+
+func isTerminal(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // Row prints one value for each column. It takes numbers, texts, times,

@@ -1,5 +1,98 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"time"
 
-func (*app) replayCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/timeparse"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/replay"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+func (a *app) replayCommands() []*cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "replay --from TIME [--to TIME]",
+		Short: "Enrich past hours again from Kafka, and replace them",
+		Long: "Enrich every hour that the range touches again, with today's settings and the routes of that time, and replace it\n" +
+			"in the flows table and the rollups. Workers may keep running. It is safe to interrupt, and to run again.",
+		Example: `  weir replay --from -2h --dry-run
+  weir replay --from "2026-12-24 13:00" --to "2026-12-24 18:00" --into trial`,
+		Args: cobra.NoArgs,
+	}
+	var options replay.Options
+	from := cmd.Flags().String("from", "", "start at this `time`, "+timeparse.Help)
+	to := cmd.Flags().String("to", "now", "end at this `time`")
+	dryRun := cmd.Flags().Bool("dry-run", false, "list the hours, and change nothing")
+	cmd.Flags().StringVar(&options.Into, "into", "", "write to this `database`, and leave the configured one as it is")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "replace an hour even if it now yields fewer flows than are stored")
+	format := output.Flag(cmd.Flags())
+	_ = cmd.MarkFlagRequired("from") // declared above
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) (err error) {
+		if options.From, options.To, err = replayRange(*from, *to); err != nil {
+			return usageError{err}
+		}
+		if cmd.Flags().Changed("into") {
+			if err := config.CheckDatabase("--into", options.Into); err != nil {
+				return usageError{err}
+			}
+		}
+		return runReplay(cmd, env, options, *dryRun, *format)
+	})
+	return []*cobra.Command{cmd}
+}
+
+func replayRange(fromText, toText string) (from, to time.Time, err error) {
+	now := time.Now()
+	if from, err = timeparse.Time(fromText, now); err != nil {
+		return from, to, fmt.Errorf("--from: %w", err)
+	}
+	if to, err = timeparse.Time(toText, now); err != nil {
+		return from, to, fmt.Errorf("--to: %w", err)
+	}
+	if !from.Before(to) {
+		err = fmt.Errorf("--from (%s UTC) must be before --to (%s UTC)", from.Format(time.DateTime), to.Format(time.DateTime))
+	}
+	if from.Unix() < 0 {
+		from = time.Unix(0, 0).UTC()
+	}
+	return from, to, err
+}
+
+func runReplay(cmd *cobra.Command, env *stage.Env, options replay.Options, dryRun bool, format output.Format) error {
+	r, err := replay.Open(cmd.Context(), env, options)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	if len(r.Hours) == 0 {
+		cmd.PrintErrln("Nothing to replay: Kafka has no datagrams of that time that the workers have stored.")
+		return nil
+	}
+	verb, database := "Replacing", env.Config.ClickHouse.Database
+	if dryRun {
+		verb = "A replay would replace"
+	}
+	if options.Into != "" {
+		database = options.Into
+	}
+	cmd.PrintErrf("%s %d whole hour(s) in database %s, from %s to %s UTC.\n", verb, len(r.Hours), database,
+		r.Hours[0].Start.Format(time.DateTime), r.Hours[len(r.Hours)-1].Start.Add(time.Hour).Format(time.DateTime))
+	if dryRun {
+		w := output.New(cmd.OutOrStdout(), format, "hour", "datagrams", "stored_flows")
+		for _, h := range r.Hours {
+			_ = w.Row(h.Start, h.Datagrams(), h.Stored) // Close reports a failure
+		}
+		return w.Close()
+	}
+	w := output.New(cmd.OutOrStdout(), format, "hour", "datagrams", "stored_flows", "replayed_flows")
+	err = r.Run(cmd.Context(), func(h replay.Hour, flows uint64) { _ = w.Row(h.Start, h.Datagrams(), h.Stored, flows) })
+	if err != nil && cmd.Context().Err() != nil {
+		err = errors.New("interrupted; the hours listed are replaced. Run the same command again to finish")
+	}
+	return errors.Join(err, w.Close())
+}

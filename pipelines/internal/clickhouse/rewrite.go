@@ -102,6 +102,11 @@ func (w *Rewriter) Begin(ctx context.Context) error {
 	})
 }
 
+// Abandon drops the staged rows.
+func (w *Rewriter) Abandon(ctx context.Context) error {
+	return w.eachShard(ctx, func(ctx context.Context, h *shard) error { return define(ctx, h.replicas[0], w.drop(stagedTable)) })
+}
+
 // Stage adds new rows of one partition. Many goroutines may call it. After a
 // failure the hour must begin again.
 func (w *Rewriter) Stage(ctx context.Context, partition int32, b *batch.Flows) error {

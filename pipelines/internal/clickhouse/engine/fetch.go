@@ -17,7 +17,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
+
+	"github.com/weirflow/weir/internal/output"
 )
 
 const (
@@ -92,7 +93,7 @@ func (b build) download(ctx context.Context, dir string, progress io.Writer) err
 	npm.Stderr = &complaint
 	done := make(chan error, 1)
 	go func() { done <- npm.Run() }()
-	bar := newBar(progress, -1, "downloading")
+	bar := output.NewProgress(progress, -1, "downloading", progressbar.OptionShowBytes(true))
 	defer bar.Close()
 	for {
 		select {
@@ -116,17 +117,6 @@ func folderSize(dir string) (size int64) {
 		return nil
 	})
 	return size
-}
-
-// newBar redraws often on a terminal, and seldom into a log.
-func newBar(w io.Writer, total int64, what string) *progressbar.ProgressBar {
-	every := 5 * time.Second
-	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		every = 100 * time.Millisecond
-	}
-	return progressbar.NewOptions64(total, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(what),
-		progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionThrottle(every),
-		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionOnCompletion(func() { fmt.Fprintln(w) }))
 }
 
 func (b build) unpack(tarball, target string, progress io.Writer) error {
@@ -159,7 +149,7 @@ func (b build) unpack(tarball, target string, progress io.Writer) error {
 		if err != nil {
 			return err
 		}
-		_, err = io.Copy(io.MultiWriter(out, newBar(progress, header.Size, "unpacking")), archive)
+		_, err = io.Copy(io.MultiWriter(out, output.NewProgress(progress, header.Size, "unpacking", progressbar.OptionShowBytes(true))), archive)
 		return errors.Join(err, out.Sync(), out.Close())
 	}
 }

@@ -1,0 +1,2 @@
+// Package replay tests `weir replay` beside a running `weir up`.
+package replay
