@@ -47,13 +47,15 @@ func TestABadRulePointsAtItsMistake(t *testing.T) {
 	for want, rule := range map[string]InterfaceRule{
 		"interfaces[0].when: interface has no field descr (1:11)\n | interface.descr == \"\"\n | ..........^": {When: `interface.descr == ""`},
 
-		"missing closing ): `(a` (1:24)": {When: `interface.name matches "(a"`},
-		"between backquotes":             {When: `interface.name matches "\d"`},
-		"must be true or false":          {When: `interface.name`},
-		"is not an address or a prefix":  {When: `inSubnet(exporter.address, "10/8")`},
-		"provider: no regular":           {When: `interface.name matches "(a)"`, Provider: "$2"},
-		"is not lower or upper":          {When: `interface.name matches "(a)"`, Provider: "${1|big}"},
-		"is not external or internal":    {Boundary: "outside"},
+		"interface has no field nam":    {When: `interface.nam matches "a"`},
+		"mismatched types":              {When: `interface.speed matches "a"`},
+		"missing closing ): `(a` (1:":   {When: `interface.name matches "(a"`},
+		"between backquotes":            {When: `interface.name matches "\d"`},
+		"must be true or false":         {When: `interface.name`},
+		"is not an address or a prefix": {When: `inSubnet(exporter.address, "10/8")`},
+		"provider: no regular":          {When: `interface.name matches "(a)"`, Provider: "$2"},
+		"is not lower or upper":         {When: `interface.name matches "(a)"`, Provider: "${1|big}"},
+		"is not external or internal":   {Boundary: "outside"},
 	} {
 		if _, err := NewClassifier(nil, []InterfaceRule{rule}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

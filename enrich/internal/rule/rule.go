@@ -75,9 +75,12 @@ type Rule struct {
 func Compile(example Subject, when string, values ...Value) (*Rule, error) {
 	r := &Rule{values: values}
 	if strings.TrimSpace(when) != "" {
-		patcher := &patcher{rule: r}
-		var err error
-		r.condition, err = expr.Compile(when, expr.Env(example.variables(nil)), expr.AsBool(), expr.Patch(patcher))
+		patcher, env := &patcher{rule: r}, expr.Env(example.variables(nil))
+		// expr does not check the arguments of a call that a patch has made, so it first gets the condition as written.
+		_, err := expr.Compile(when, env, expr.AsBool())
+		if err == nil {
+			r.condition, err = expr.Compile(when, env, expr.AsBool(), expr.Patch(patcher))
+		}
 		if patcher.err != nil {
 			err = patcher.err.Bind(file.NewSource(when))
 		}
