@@ -4,11 +4,18 @@ module github.com/weirflow/weir/pipelines/bench
 go 1.26.0
 
 require (
+	github.com/maxmind/mmdbwriter v1.2.0
 	github.com/twmb/franz-go v1.22.4
 	github.com/twmb/franz-go/pkg/kfake v0.0.0-20260918054303-01f206a7e32c
 	github.com/weirflow/weir v0.0.0
 	go.etcd.io/etcd/client/v3 v3.7.5
 	golang.org/x/sync v0.25.0
+)
+
+require (
+	github.com/gosnmp/gosnmp v1.47.0 // indirect
+	github.com/openconfig/gnmi v0.14.1 // indirect
+	go4.org/netipx v0.0.0-20231129151722-fdeea329fbba // indirect
 )
 
 require (
@@ -51,7 +58,7 @@ require (
 	github.com/nats-io/nats.go v1.56.0 // indirect
 	github.com/nats-io/nkeys v0.4.16 // indirect
 	github.com/nats-io/nuid v1.0.1 // indirect
-	github.com/netsampler/goflow2/v2 v2.2.7 // indirect
+	github.com/netsampler/goflow2/v2 v2.2.7
 	github.com/oschwald/maxminddb-golang/v2 v2.10.0 // indirect
 	github.com/osrg/gobgp/v4 v4.9.0 // indirect
 	github.com/paulmach/orb v0.14.0 // indirect
