@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/weirflow/weir/enrich/rib/internal/huge"
 )
 
 // MaxPrefixes is the most prefixes that a Ref can number.
@@ -52,6 +54,35 @@ func (x *Index) Add(k Key, bits int) Ref {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	return x.add(k, bits)
+}
+
+// Entry is a prefix for AddEach, which sets its Ref.
+type Entry struct {
+	Key  Key
+	Bits int
+	Ref  Ref
+}
+
+// AddEach is Add for many prefixes. It takes the lock once, if at all.
+func (x *Index) AddEach(entries []Entry) {
+	for t := x.Load(); len(entries) > 0; entries = entries[1:] {
+		e := &entries[0]
+		if e.Ref = t.Find(e.Key, e.Bits); e.Ref == 0 {
+			break
+		}
+	}
+	if len(entries) == 0 {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for i := range entries {
+		entries[i].Ref = x.add(entries[i].Key, entries[i].Bits)
+	}
+}
+
+func (x *Index) add(k Key, bits int) Ref {
 	parent := x.Load().Longest(k, bits)
 	if parent.Bits() == bits {
 		return parent
@@ -79,15 +110,16 @@ func (x *Index) Expect(n int) {
 // reserve makes room for n more prefixes: surely for one, and for the rest if
 // they need as many nodes as the Internet's table does.
 func (x *Index) reserve(n int) *Trie {
-	const usualSlots = 4
+	const usualSlots = 3
 	t := x.Load()
 	records, slots := x.Len()+1+n, x.slots+insertSlots+usualSlots*n
 	if records <= len(t.records) && slots <= len(t.slots) {
 		return t
 	}
+	records, slots = max(len(t.records), records+x.Len()), max(len(t.slots), slots+x.slots-rootSlots)
 	grown := &Trie{
-		make([]uint32, max(len(t.slots), slots+(x.slots-rootSlots))),
-		make([]record, max(len(t.records), records+x.Len())),
+		huge.Make[uint32](slots, slots),
+		huge.Make[record](records, records),
 	}
 	copy(grown.slots, t.slots[:x.slots])
 	copy(grown.records, t.records[:x.Len()+1])

@@ -6,6 +6,7 @@ package search
 
 import (
 	"net/netip"
+	"sync/atomic"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
 	"github.com/weirflow/weir/enrich/rib/internal/shard"
@@ -62,7 +63,6 @@ type probe struct {
 	trie   *index.Trie
 	moment shard.Moment
 	ref    index.Ref
-	head   uint32
 	floor  int32 // shorter prefixes cannot win
 	lookup int32
 }
@@ -73,6 +73,7 @@ type Batch struct {
 	Lookups [Size]Lookup
 	walks   [Size]index.Walk
 	probes  [Size]probe
+	offers  [Size]offer
 	used    int // the most lookups since Clear
 
 	routers *Routers
@@ -112,13 +113,25 @@ func (b *Batch) Run(routers *Routers) {
 		b.byLabel(true)
 		b.byGuess()
 	}
-	var touched uint32
+	var places [2 * Size]*uint32
+	n := 0
 	for i := range b.Lookups[:b.Len] {
 		if hit := &b.Lookups[i].Hit; hit.View != nil {
-			touched += hit.View.TouchAttributes(hit.Route)
+			places[n], places[n+1] = hit.View.AttributesAt(hit.Route)
+			n += 2
 		}
 	}
-	b.touched = touched
+	b.warm(places[:n])
+}
+
+// warm loads words into the cache. The loop is so short that the processor has
+// many of its loads under way at once.
+func (b *Batch) warm(places []*uint32) {
+	var sum uint32
+	for _, p := range places {
+		sum += *p
+	}
+	b.touched = sum
 }
 
 // byTable searches each lookup's own table: on its own router, then, if that
@@ -190,28 +203,21 @@ func (b *Batch) addProbe(probes []probe, i int, v *shard.View, floor int) []prob
 
 // descend tries ever shorter prefixes until each probe has a route or none.
 func (b *Batch) descend(probes []probe) {
+	var places [Size]*uint32
+	var heads [Size]uint32
 	for len(probes) > 0 {
-		for i := range probes {
-			p := &probes[i]
-			p.head = p.view.Head(p.ref.ID())
+		at := places[:len(probes)]
+		for i := range at {
+			at[i] = probes[i].view.HeadAt(probes[i].ref.ID())
 		}
-		var touched uint32
-		for i := range probes {
-			touched += probes[i].view.TouchVersion(probes[i].head)
+		for i, p := range at {
+			heads[i] = atomic.LoadUint32(p)
 		}
-		b.touched = touched
-		missed := probes[:0]
-		for i := range probes {
-			p := &probes[i]
-			l := &b.Lookups[p.lookup]
-			if r, ok := p.view.Pick(p.head, p.moment, l.VRF, l.Hop); !ok {
-				missed = append(missed, *p)
-			} else if l.Hit.View == nil {
-				l.Hit.View, l.Hit.Route, l.Hit.Bits = p.view, r, p.ref.Bits()
-			} else {
-				l.offer(Hit{View: p.view, Route: r, Bits: p.ref.Bits()})
-			}
+		for i := range at {
+			at[i] = probes[i].view.VersionAt(heads[i])
 		}
+		b.warm(at)
+		missed := b.pick(probes, heads[:len(probes)])
 		for i := range missed {
 			missed[i].ref = missed[i].trie.Parent(missed[i].ref)
 		}
@@ -222,6 +228,46 @@ func (b *Batch) descend(probes []probe) {
 			}
 		}
 	}
+}
+
+// pick gives each lookup its probe's route, and returns the probes with none.
+func (b *Batch) pick(probes []probe, heads []uint32) []probe {
+	missed, offers := probes[:0], b.offers[:0]
+	for i := range probes {
+		p := &probes[i]
+		l := &b.Lookups[p.lookup]
+		if r, ok := p.view.Pick(heads[i], p.moment, l.VRF, l.Hop); !ok {
+			missed = append(missed, *p)
+		} else if l.Hit.View == nil {
+			l.Hit.View, l.Hit.Route, l.Hit.Bits = p.view, r, p.ref.Bits()
+		} else {
+			offers = append(offers, offer{l, Hit{View: p.view, Route: r, Bits: p.ref.Bits()}})
+		}
+	}
+	if len(offers) > 0 {
+		b.settle(offers)
+	}
+	return missed
+}
+
+// offer is a route for a lookup that has one already.
+type offer struct {
+	to  *Lookup
+	hit Hit
+}
+
+func (b *Batch) settle(offers []offer) {
+	var places [3 * Size]*uint32
+	for i := range offers {
+		o := &offers[i]
+		_, places[3*i] = o.to.Hit.View.AttributesAt(o.to.Hit.Route)
+		places[3*i+1], places[3*i+2] = o.hit.View.AttributesAt(o.hit.Route)
+	}
+	b.warm(places[:3*len(offers)])
+	for i := range offers {
+		offers[i].to.offer(offers[i].hit)
+	}
+	clear(offers)
 }
 
 // offer lets another router's route replace the best so far.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/weirflow/weir/enrich/rib/internal/huge"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -92,13 +93,7 @@ type attrPool struct {
 
 var attrSeed = maphash.MakeSeed()
 
-func newAttrPool(sets, words int) attrPool {
-	slots := 16
-	for crowded(sets, slots) {
-		slots *= 2
-	}
-	return attrPool{words: make([]uint32, 1, 1+words), slots: make([]uint32, slots)}
-}
+func newAttrPool(words int) attrPool { return attrPool{words: huge.Make[uint32](1, 1+words)} }
 
 func crowded(sets, slots int) bool { return 8*sets > 5*slots }
 
@@ -113,26 +108,37 @@ func (p *attrPool) home(a attrSet) int {
 
 // intern returns the offset of a set, which it adds if it is new.
 func (p *attrPool) intern(a attrSet) uint32 {
+	if crowded(p.count+1, len(p.slots)) {
+		p.rehash()
+	}
 	for i := p.home(a); p.slots[i] != 0; i = (i + 1) & (len(p.slots) - 1) {
 		if slices.Equal(p.at(p.slots[i]), a) {
 			return p.slots[i]
 		}
 	}
-	return p.add(a)
-}
-
-// add stores a set without looking for its twin.
-func (p *attrPool) add(a attrSet) uint32 {
-	if p.count++; crowded(p.count, len(p.slots)) {
-		p.slots = make([]uint32, 2*len(p.slots))
-		for offset := uint32(1); int(offset) < len(p.words); offset += uint32(len(p.at(offset))) {
-			p.link(offset)
-		}
-	}
-	offset := uint32(len(p.words))
-	p.words = append(grown(p.words, len(a)), a...)
+	offset := p.add(a)
 	p.link(offset)
 	return offset
+}
+
+// add only stores a set. It is for filling a new pool with distinct sets, whose
+// hash table the first intern then builds.
+func (p *attrPool) add(a attrSet) uint32 {
+	offset := uint32(len(p.words))
+	p.words = append(grown(p.words, len(a)), a...)
+	p.count++
+	return offset
+}
+
+func (p *attrPool) rehash() {
+	slots := 16
+	for crowded(p.count+1, slots) {
+		slots *= 2
+	}
+	p.slots = make([]uint32, slots)
+	for offset := uint32(1); int(offset) < len(p.words); offset += uint32(len(p.at(offset))) {
+		p.link(offset)
+	}
 }
 
 func (p *attrPool) link(offset uint32) {

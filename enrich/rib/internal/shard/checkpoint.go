@@ -2,7 +2,6 @@ package shard
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
@@ -101,36 +100,33 @@ func (c *checkpointer) session() encoder {
 
 // routes lists the prefixes in address order, in which an index is built fastest.
 func (c *checkpointer) routes() (e encoder, prefixes int) {
-	type entry struct {
-		hi, lo uint64
-		head   uint32
-		bits   uint8
-		family uint8
-	}
-	trie, entries := c.v.Index.Load(), make([]entry, 0, c.v.Prefixes)
-	for id, head := range c.v.each {
+	const idBits = 24
+	trie, order := c.v.Index.Load(), make([]uint64, 0, c.v.Prefixes)
+	for id := range c.v.each {
+		// The order is only for speed, so the first bits of IPv6 will do.
 		key, bits := trie.Prefix(id)
-		en := entry{key.Hi, key.Lo, head, uint8(bits), 0}
+		rank := key.Hi>>(idBits+1) | uint64(bits)
 		if key.V6 {
-			en.family = prefixIsV6
+			rank = key.Hi>>(idBits+1) | 1<<(63-idBits)
 		}
-		entries = append(entries, en)
+		order = append(order, rank<<idBits|uint64(id))
 	}
-	slices.SortFunc(entries, func(a, b entry) int {
-		if a.family == b.family && a.hi != b.hi {
-			return cmp.Compare(a.hi, b.hi)
-		}
-		return cmp.Or(cmp.Compare(a.family, b.family), cmp.Compare(a.lo, b.lo), cmp.Compare(a.bits, b.bits))
-	})
+	slices.Sort(order)
 	e = make(encoder, 0, 3*c.liveWords)
-	for _, en := range entries {
-		v := c.v.version(en.head)
+	for _, entry := range order {
+		id := uint32(entry % (1 << idBits))
+		v := c.v.version(c.v.Head(id))
 		if c.without(v, routeKey{}); len(c.list) == 0 {
 			continue
 		}
 		prefixes++
-		e = append(e, en.family|byte(v[versionShape]&(shapeWide|shapeMED)), en.bits)
-		e.key(index.Key{Hi: en.hi, Lo: en.lo}, int(en.bits))
+		key, bits := trie.Prefix(id)
+		flags := byte(v[versionShape] & (shapeWide | shapeMED))
+		if key.V6 {
+			flags |= prefixIsV6
+		}
+		e = append(e, flags, byte(bits))
+		e.key(key, bits)
 		e.number(uint64(len(c.list)))
 		for _, r := range c.list {
 			e.number(c.viaNumber(r.via), c.attrNumber(r.attrs))

@@ -121,7 +121,7 @@ func newCopier(s *Shard, x *index.Index, history int) *copier {
 	}
 	next.v.Index, next.v.store = x, newStore(s.v.Prefixes, s.liveWords+s.liveWords/8+history)
 	next.v.vias, next.v.tables, next.v.marks, next.v.HasVRFs = nil, nil, nil, false
-	next.pool, next.viaIDs, next.held = newAttrPool(0, 0), map[via]uint32{}, nil
+	next.pool, next.viaIDs, next.held = newAttrPool(0), map[via]uint32{}, nil
 	next.v.Prefixes, next.liveWords, next.tablesShared = 0, 0, false
 	next.v.Compactions++
 	for i, t := range s.v.tables {
@@ -183,8 +183,8 @@ func (c *copier) finish() {
 	}
 	// The size was a guess, and far too high if a large peer went down.
 	if used := len(to.v.versions); cap(to.v.versions) > 2*used {
-		to.v.versions = append(make([]uint32, 0, used+used/8), to.v.versions...)
-		to.v.heads = slices.Clone(to.v.heads)
+		to.v.versions = moved(to.v.versions, used+used/8)
+		to.v.heads = moved(to.v.heads, len(to.v.heads))
 	}
 	to.v.attrs, to.keptAttrs = to.pool.words, len(to.pool.words)
 }

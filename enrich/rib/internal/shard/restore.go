@@ -1,13 +1,12 @@
 package shard
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math"
-	"net/netip"
 	"slices"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
@@ -34,8 +33,9 @@ func Restore(r io.Reader, id schemas.RouterID, x *index.Index, limits Limits) (*
 	}
 	x.Expect(prefixes)
 	s.v.store = newStore(prefixes, words+words/8)
-	for i := 0; i < prefixes && d.err == nil; i++ {
-		s.readPrefix(d, offsets)
+	var entries [256]index.Entry
+	for ; prefixes > 0 && d.err == nil; prefixes -= len(entries) {
+		s.readPrefixes(d, entries[:min(prefixes, len(entries))], offsets)
 	}
 	if len(d.rest) > 0 {
 		d.fail("length")
@@ -63,6 +63,9 @@ func readBody(r io.Reader) ([]byte, error) {
 	// The length is not trusted: the buffer grows only as bytes arrive.
 	size := binary.LittleEndian.Uint64(header[5:])
 	var body []byte
+	if b, ok := r.(*bytes.Buffer); ok && size <= uint64(b.Len()) {
+		body = b.Next(int(size))
+	}
 	for uint64(len(body)) < size {
 		have := len(body)
 		step := int(min(size-uint64(have), uint64(max(7*have, 1<<18))))
@@ -123,7 +126,7 @@ func (s *Shard) readAttrs(d *decoder, sets, words int) []uint32 {
 		d.fail("attribute count")
 		return nil
 	}
-	s.pool = newAttrPool(sets, words+words/8)
+	s.pool = newAttrPool(words + words/8)
 	s.pool.words, s.pool.count = s.pool.words[:1+words], sets
 	for i := range words {
 		s.pool.words[1+i] = binary.LittleEndian.Uint32(raw[4*i:])
@@ -135,7 +138,6 @@ func (s *Shard) readAttrs(d *decoder, sets, words int) []uint32 {
 			return nil
 		}
 		offsets[i], rest = uint32(len(s.pool.words)-len(rest)), rest[rest.size():]
-		s.pool.link(offsets[i])
 	}
 	if len(rest) > 0 {
 		d.fail("attribute count")
@@ -144,117 +146,52 @@ func (s *Shard) readAttrs(d *decoder, sets, words int) []uint32 {
 	return offsets
 }
 
-func (s *Shard) readPrefix(d *decoder, offsets []uint32) {
-	flags, key, bits := d.prefix()
-	s.list = s.list[:0]
-	for range d.below(MaxRoutesPerPrefix+1, "route count") {
-		r := Route{via: d.below(len(s.v.vias), "via"), attrs: d.below(len(offsets), "attribute set")}
-		if flags&shapeWide != 0 {
-			r.PathID, r.Label = d.word(), d.word()
-		}
-		if d.err != nil {
-			return
-		}
-		r.attrs = offsets[r.attrs]
-		s.list = append(s.list, r)
-		s.count(r, 1)
-	}
-	if len(s.list) == 0 {
-		d.fail("route count")
-		return
+// readPrefixes reads as many prefixes as there are entries. No reader has the
+// store yet, so it is written directly.
+func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, offsets []uint32) {
+	at := uint32(len(s.v.versions))
+	for i := range entries {
+		s.readVersion(d, d.prefix(&entries[i]), offsets)
 	}
 	if s.v.Routes > s.limits.Routes {
 		d.refuse(fmt.Errorf("%w: the checkpoint has more than %d routes for one router", ErrLimit, s.limits.Routes))
+	}
+	if d.err != nil {
 		return
 	}
-	switch id := s.v.Index.Add(key, bits).ID(); {
-	case id == 0:
-		d.refuse(fmt.Errorf("%w: %d distinct prefixes", ErrLimit, s.v.Index.Len()))
-	case s.v.Head(id) != 0:
-		d.fail("repeated prefix")
-	default:
-		s.push(id, s.v.version(0), flags&shapeMED != 0)
+	s.v.Index.AddEach(entries)
+	for i := range entries {
+		head := s.v.headOf(entries[i].Ref.ID())
+		if entries[i].Ref == 0 {
+			d.refuse(fmt.Errorf("%w: %d distinct prefixes", ErrLimit, s.v.Index.Len()))
+		} else if *head != 0 {
+			d.fail("repeated prefix")
+		}
+		*head = at
+		at += uint32(s.v.version(at).size())
 	}
+	s.v.Prefixes, s.liveWords = s.v.Prefixes+len(entries), len(s.v.versions)-versionHeader
 }
 
-// decoder remembers its first failure, after which it reads zeros.
-type decoder struct {
-	rest []byte
-	err  error
-}
-
-func (d *decoder) refuse(err error) {
-	if d.err == nil {
-		d.err, d.rest = err, nil
+func (s *Shard) readVersion(d *decoder, flags uint32, offsets []uint32) {
+	n := int(d.below(MaxRoutesPerPrefix+1, "route count"))
+	if n == 0 {
+		d.fail("route count")
 	}
-}
-
-func (d *decoder) fail(what string) {
-	if d.err == nil {
-		d.refuse(fmt.Errorf("%w: bad %s, %d bytes before the end", ErrCheckpoint, what, len(d.rest)))
+	width := 2 + 2*int(flags&shapeWide)
+	if len(s.v.versions)+versionHeader+n*width > cap(s.v.versions) {
+		s.v.versions = grown(s.v.versions, versionHeader+n*width)
 	}
-}
-
-func (d *decoder) number() uint64 {
-	n, size := binary.Uvarint(d.rest)
-	if size <= 0 {
-		d.fail("number")
-		return 0
+	words := append(s.v.versions, 0, uint32(n)<<shapeBits|flags&(shapeWide|shapeMED))
+	for range n {
+		via, attrs := d.below(len(s.v.vias), "via"), d.below(len(offsets), "attribute set")
+		if d.err != nil {
+			return
+		}
+		s.count(Route{via: via}, 1)
+		if words = append(words, via, offsets[attrs]); width == 4 {
+			words = append(words, d.word(), d.word())
+		}
 	}
-	d.rest = d.rest[size:]
-	return n
-}
-
-func (d *decoder) below(limit int, what string) uint32 {
-	n := d.number()
-	if n >= uint64(limit) || n > math.MaxUint32 {
-		d.fail(what)
-		return 0
-	}
-	return uint32(n)
-}
-
-func (d *decoder) take(n int) []byte {
-	if n > len(d.rest) {
-		d.fail("length")
-		return nil
-	}
-	b := d.rest[:n]
-	d.rest = d.rest[n:]
-	return b
-}
-
-// count reads the number of some items, each of which takes a byte or more.
-func (d *decoder) count(what string) int   { return int(d.below(len(d.rest), "number of "+what)) }
-func (d *decoder) word() uint32            { return d.below(math.MaxInt, "number") }
-func (d *decoder) flag() bool              { return d.below(2, "flag") == 1 }
-func (d *decoder) time() schemas.Timestamp { return schemas.Timestamp(d.number()) }
-func (d *decoder) text() string            { return string(d.take(d.count("bytes"))) }
-
-func (d *decoder) addr() netip.Addr {
-	b := d.take(d.count("bytes"))
-	a, ok := netip.AddrFromSlice(b)
-	if !ok && len(b) > 0 {
-		d.fail("address")
-	}
-	return a
-}
-
-func (d *decoder) peer() schemas.Peer {
-	return schemas.Peer{
-		Type: schemas.PeerType(d.below(256, "peer type")), RD: schemas.RD(d.number()), AS: d.word(),
-		Addr: d.addr(), BGPID: d.addr(),
-	}
-}
-
-func (d *decoder) prefix() (flags byte, key index.Key, bits int) {
-	head := d.take(2)
-	if len(head) < 2 || head[1] > 128 || head[0]&prefixIsV6 == 0 && head[1] > 32 {
-		d.fail("prefix")
-		return 0, key, 0
-	}
-	flags, bits = head[0], int(head[1])
-	var b [16]byte
-	copy(b[:], d.take((bits+7)/8))
-	return flags, index.Key{Hi: binary.BigEndian.Uint64(b[:]), Lo: binary.BigEndian.Uint64(b[8:]), V6: flags&prefixIsV6 != 0}, bits
+	s.v.versions = s.v.versions[:len(words)]
 }

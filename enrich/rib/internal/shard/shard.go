@@ -63,7 +63,7 @@ func New(id schemas.RouterID, x *index.Index, limits Limits) *Shard {
 	return &Shard{
 		v:      View{ID: id, Index: x, store: newStore(0, 0)},
 		limits: limits,
-		pool:   newAttrPool(0, 0),
+		pool:   newAttrPool(0),
 		viaIDs: map[via]uint32{},
 		peers:  map[peerKey]*Peer{},
 		end:    Forever,

@@ -14,6 +14,8 @@ package shard
 import (
 	"slices"
 	"sync/atomic"
+
+	"github.com/weirflow/weir/enrich/rib/internal/huge"
 )
 
 // A version is one prefix's list of routes from some moment on: this header,
@@ -66,23 +68,29 @@ type store struct {
 
 func newStore(prefixes, words int) store {
 	return store{
-		heads:    make([]uint32, pageSize, 2*pageSize+prefixes),
-		versions: make([]uint32, versionHeader, versionHeader+words),
+		heads:    huge.Make[uint32](pageSize, 2*pageSize+prefixes),
+		versions: huge.Make[uint32](versionHeader, versionHeader+words),
 	}
 }
 
-// Head returns the offset of a prefix's newest version.
-func (s *store) Head(id uint32) uint32 {
+// noHead stands for the head of every prefix that has no page.
+var noHead uint32
+
+// HeadAt returns where a prefix's head lies, to be loaded atomically.
+func (s *store) HeadAt(id uint32) *uint32 {
 	if int(id>>pageBits) >= len(s.pages) {
-		return 0
+		return &noHead
 	}
 	// A page past the end was added after this copy of the store was taken.
 	i := atomic.LoadUint32(&s.pages[id>>pageBits]) + id%pageSize
 	if int(i) >= len(s.heads) {
-		return 0
+		return &noHead
 	}
-	return atomic.LoadUint32(&s.heads[i])
+	return &s.heads[i]
 }
+
+// Head returns the offset of a prefix's newest version.
+func (s *store) Head(id uint32) uint32 { return atomic.LoadUint32(s.HeadAt(id)) }
 
 // version reads up to the capacity, where versions newer than a View lie.
 func (s *store) version(offset uint32) version { return s.versions[offset:cap(s.versions)] }
@@ -109,7 +117,7 @@ func (s *store) push(id uint32, routes []Route, med bool) version {
 	if size := versionHeader + width*len(routes); len(s.versions)+size > cap(s.versions) {
 		// Views of the old array must never see a head that leads past its end.
 		s.versions = grown(s.versions, size)
-		s.heads = append(make([]uint32, 0, cap(s.heads)), s.heads...)
+		s.heads = moved(s.heads, cap(s.heads))
 	}
 	head, offset := s.headOf(id), len(s.versions)
 	s.versions = append(s.versions, *head, shape)
@@ -157,5 +165,9 @@ func grown(words []uint32, n int) []uint32 {
 	if need <= cap(words) {
 		return words
 	}
-	return append(make([]uint32, 0, need+max(need/4, min(need, 1<<17))), words...)
+	return moved(words, need+max(need/4, min(need, 1<<17)))
+}
+
+func moved(words []uint32, capacity int) []uint32 {
+	return append(huge.Make[uint32](0, capacity), words...)
 }

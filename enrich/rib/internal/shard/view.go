@@ -87,12 +87,13 @@ func firstAfter(marks []mark, t schemas.Timestamp) int {
 	return sort.Search(len(marks), func(i int) bool { return marks[i].time > t })
 }
 
-// TouchVersion starts to load a version into the cache. The caller must keep
-// the result, or the compiler drops the load.
-func (v *View) TouchVersion(head uint32) uint32 { return v.version(head)[versionShape] }
+// VersionAt returns where a version lies, for loading it into the cache.
+func (v *View) VersionAt(head uint32) *uint32 { return &v.version(head)[0] }
 
-// TouchAttributes does the same for a route's attributes.
-func (v *View) TouchAttributes(r Route) uint32 { return v.attrs[r.attrs] + v.attrs[r.attrs+attrMED] }
+// AttributesAt returns where the header of a route's attributes starts and ends.
+func (v *View) AttributesAt(r Route) (first, last *uint32) {
+	return &v.attrs[r.attrs], &v.attrs[r.attrs+attrHeader-1]
+}
 
 // NextHop returns a route's next hop, if it has one.
 func (v *View) NextHop(r Route) netip.Addr { return v.vias[r.via].hop }
