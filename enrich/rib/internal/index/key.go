@@ -13,13 +13,20 @@ type Key struct {
 }
 
 // KeyOf converts a valid address. An IPv4-mapped address stays IPv6.
-func KeyOf(a netip.Addr) Key {
-	if a.Is4() {
+func KeyOf(a netip.Addr) (k Key) {
+	k.Set(a)
+	return k
+}
+
+// Set is KeyOf in place.
+func (k *Key) Set(a netip.Addr) {
+	if k.V6 = !a.Is4(); k.V6 {
+		b := a.As16()
+		k.Hi, k.Lo = binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:])
+	} else {
 		b := a.As4()
-		return Key{Hi: uint64(binary.BigEndian.Uint32(b[:])) << 32}
+		k.Hi, k.Lo = uint64(binary.BigEndian.Uint32(b[:]))<<32, 0
 	}
-	b := a.As16()
-	return Key{binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:]), true}
 }
 
 // Masked returns the key with all but its first n bits cleared.
@@ -31,12 +38,12 @@ func (k Key) Masked(n int) Key {
 
 // Prefix returns the prefix of n bits that holds the key.
 func (k Key) Prefix(n int) netip.Prefix {
-	k = k.Masked(n)
 	if !k.V6 {
 		var b [4]byte
-		binary.BigEndian.PutUint32(b[:], uint32(k.Hi>>32))
+		binary.BigEndian.PutUint32(b[:], uint32(k.Hi>>32)&^(^uint32(0)>>uint(n)))
 		return netip.PrefixFrom(netip.AddrFrom4(b), n)
 	}
+	k = k.Masked(n)
 	var b [16]byte
 	binary.BigEndian.PutUint64(b[:8], k.Hi)
 	binary.BigEndian.PutUint64(b[8:], k.Lo)

@@ -89,51 +89,55 @@ func (t *Trie) Find(k Key, bits int) Ref {
 // BatchSize is the most walks that one call of LongestEach takes.
 const BatchSize = 256
 
-// Walk is one address on its way down the trie.
+// Walk is one address to look up.
 type Walk struct {
 	Key   Key
 	Ref   Ref // the result
-	next  uint32
-	depth int32
 	touch uint8
+	depth uint8
 }
 
 // LongestEach finds the longest prefix for each walk. It takes all of them
-// down one level at a time, in loops whose branches do not depend on what they
-// load, so that the processor overlaps their cache misses.
+// down one level at a time. Its loads are in short loops of their own, and no
+// branch depends on them, so that the processor overlaps their cache misses.
 func (t *Trie) LongestEach(walks []Walk) {
-	var list [BatchSize]uint8
+	var at [BatchSize]uint32 // for each active walk: a slot, then what it holds
+	var active, unsure [BatchSize]uint8
 	for i := range walks {
-		walks[i].next = walks[i].Key.root()
-		list[i] = uint8(i)
+		at[uint8(i)], active[uint8(i)] = walks[i].Key.root(), uint8(i)
 	}
+	slots, doubts := t.slots, 0
 	for n, depth := len(walks), rootBits; n > 0; depth += stride {
-		active := list[:n]
-		for _, i := range active {
-			walks[i].Ref = t.slot(walks[i].next)
+		level := at[:n]
+		for j, slot := range level {
+			level[j] = atomic.LoadUint32(&slots[slot])
 		}
 		n = 0
-		for _, i := range active {
+		for j, held := range level {
+			i, r := active[uint8(j)], Ref(held)
 			w := &walks[i]
-			w.next, w.depth = w.Ref.firstSlot()+w.Key.digit(depth), int32(depth)
-			list[uint8(n)] = i
-			if w.Ref.isNode() {
-				n++
-			}
+			w.Ref, w.depth = r, uint8(depth)
+			at[uint8(n)], active[uint8(n)] = r.firstSlot()+w.Key.digit(depth), i
+			n += oneIf(r.isNode())
 		}
 	}
-	n := 0
 	for i := range walks {
-		list[uint8(n)] = uint8(i)
-		if walks[i].Ref.Bits() > int(walks[i].depth) {
-			n++
-		}
+		unsure[uint8(doubts)] = uint8(i)
+		doubts += oneIf(walks[i].Ref.Bits() > int(walks[i].depth))
 	}
-	for _, i := range list[:n] {
+	for _, i := range unsure[:doubts] {
 		walks[i].touch = t.records[walks[i].Ref.ID()].bits
 	}
-	for _, i := range list[:n] {
+	for _, i := range unsure[:doubts] {
 		w := &walks[i]
 		w.Ref = t.holder(w.Ref, w.Key, int(w.depth))
 	}
+}
+
+// oneIf compiles to no branch.
+func oneIf(b bool) (n int) {
+	if b {
+		n = 1
+	}
+	return n
 }

@@ -84,7 +84,7 @@ type Batch struct {
 // Add starts a lookup. The caller sets all of its inputs.
 func (b *Batch) Add(addr netip.Addr) *Lookup {
 	l := &b.Lookups[b.Len]
-	b.walks[b.Len].Key = index.KeyOf(addr.Unmap())
+	b.walks[b.Len].Key.Set(addr.Unmap())
 	l.Hit, l.DefaultHop = Hit{}, netip.Addr{}
 	b.Len++
 	return l
@@ -215,6 +215,10 @@ func (b *Batch) descend(probes []probe) {
 		}
 		for i := range at {
 			at[i] = probes[i].view.VersionAt(heads[i])
+		}
+		b.warm(at)
+		for i := range at {
+			at[i] = probes[i].view.VersionEnd(heads[i])
 		}
 		b.warm(at)
 		missed := b.pick(probes, heads[:len(probes)])

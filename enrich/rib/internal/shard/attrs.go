@@ -43,21 +43,21 @@ func (a attrSet) neighbour() uint32 {
 
 // unpack points out's lists into the set, which never changes.
 func (a attrSet) unpack(out *schemas.Attributes) {
-	path, communities := attrHeader+a.pathLen(), a.communities()
-	out.ASPath = cast[uint32](a[attrHeader:path])
-	out.Communities = cast[schemas.Community](a[path : path+communities])
-	out.LargeCommunities = cast[schemas.LargeCommunity](a[path+communities : a.size()])
+	path, communities, large := a.pathLen(), a.communities(), a.large()
+	out.ASPath = listAt[uint32](a, attrHeader, path)
+	out.Communities = listAt[schemas.Community](a, attrHeader+path, communities)
+	out.LargeCommunities = listAt[schemas.LargeCommunity](a, attrHeader+path+communities, large)
 	out.PathLength, out.Origin = a.pathLength(), a.origin()
 	out.LocalPref, out.MED = a[attrLocalPref], a[attrMED]
 }
 
-// cast views words as another type made of plain integers, without copying.
-func cast[T byte | uint32 | schemas.Community | schemas.LargeCommunity](words []uint32) []T {
-	if len(words) == 0 {
+// listAt views n values that start at a word, without copying. A set's counts
+// are checked against its length before it enters a pool.
+func listAt[T byte | uint32 | schemas.Community | schemas.LargeCommunity](a attrSet, start, n int) []T {
+	if n == 0 {
 		return nil
 	}
-	var one T
-	return unsafe.Slice((*T)(unsafe.Pointer(&words[0])), uintptr(4*len(words))/unsafe.Sizeof(one))
+	return unsafe.Slice((*T)(unsafe.Pointer(&a[start])), n)
 }
 
 // packAttrs appends a's words to b. It fails if a list is longer than any BGP
@@ -103,7 +103,7 @@ func (p *attrPool) at(offset uint32) attrSet {
 }
 
 func (p *attrPool) home(a attrSet) int {
-	return int(maphash.Bytes(attrSeed, cast[byte](a)) & uint64(len(p.slots)-1))
+	return int(maphash.Bytes(attrSeed, listAt[byte](a, 0, 4*len(a))) & uint64(len(p.slots)-1))
 }
 
 // intern returns the offset of a set, which it adds if it is new.

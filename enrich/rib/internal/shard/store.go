@@ -29,6 +29,9 @@ const (
 	shapeMED  = 2 // MED may overrule the order of the routes
 	shapeBits = 2
 
+	// firstVersion aligns versions of one route, so that none spans two cache lines.
+	firstVersion = 4
+
 	pageBits = 8
 	pageSize = 1 << pageBits
 )
@@ -69,7 +72,7 @@ type store struct {
 func newStore(prefixes, words int) store {
 	return store{
 		heads:    huge.Make[uint32](pageSize, 2*pageSize+prefixes),
-		versions: huge.Make[uint32](versionHeader, versionHeader+words),
+		versions: huge.Make[uint32](firstVersion, firstVersion+words),
 	}
 }
 

@@ -90,6 +90,12 @@ func firstAfter(marks []mark, t schemas.Timestamp) int {
 // VersionAt returns where a version lies, for loading it into the cache.
 func (v *View) VersionAt(head uint32) *uint32 { return &v.version(head)[0] }
 
+// VersionEnd returns where a version ends, which it must read to know.
+func (v *View) VersionEnd(head uint32) *uint32 {
+	list := v.version(head)
+	return &list[list.size()-1]
+}
+
 // AttributesAt returns where the header of a route's attributes starts and ends.
 func (v *View) AttributesAt(r Route) (first, last *uint32) {
 	return &v.attrs[r.attrs], &v.attrs[r.attrs+attrHeader-1]
