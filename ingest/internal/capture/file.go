@@ -26,7 +26,7 @@ func openFile(file io.Reader) (packetSource, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the gzip header: %w", err)
 		}
-		r = bufio.NewReaderSize(unzipped, 1<<16)
+		r = bufio.NewReaderSize(strictEOF{unzipped}, 1<<16)
 	}
 	magic, err := r.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -45,6 +45,20 @@ func openFile(file io.Reader) (packetSource, error) {
 		return nil, fmt.Errorf("the capture's header: %w", err)
 	}
 	return source, nil
+}
+
+// errCutOff stands for io.ErrUnexpectedEOF, which the pcapng reader takes for a
+// clean end if it falls between two blocks.
+var errCutOff = errors.New("the file is cut off")
+
+type strictEOF struct{ io.Reader }
+
+func (r strictEOF) Read(b []byte) (int, error) {
+	n, err := r.Reader.Read(b)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errCutOff
+	}
+	return n, err
 }
 
 func openClassic(file io.Reader) (packetSource, error) {

@@ -109,7 +109,7 @@ func (r *Reader) readPacket() {
 
 func (r *Reader) finish(err error) {
 	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, errCutOff):
 		r.faults = append([]error{fmt.Errorf("the capture is cut off in packet %d", r.Counts.Packets+1)}, r.faults...)
 	case !errors.Is(err, io.EOF):
 		r.faults = append([]error{fmt.Errorf("packet %d: %w", r.Counts.Packets+1, err)}, r.faults...)
