@@ -1,0 +1,108 @@
+package demo
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/maxmind/mmdbwriter"
+	"github.com/maxmind/mmdbwriter/mmdbtype"
+
+	"github.com/weirflow/weir/pipelines/internal/config"
+)
+
+type object = map[string]any
+
+func setting(key string, value any) string {
+	text, _ := json.Marshal(value) // only plain values are given
+	return key + "=" + string(text)
+}
+
+// Isolate returns the settings that keep a demo apart from the deployment that
+// c describes: embedded engines in dir, listeners on loopback, and no peers.
+// Ports stay as they are, so that other commands find the demo.
+func Isolate(c *config.Config, dir string) []string {
+	flows := append(slices.Clone(c.Collect.FlowListen), ":2055")[0]
+	return append(Redirect(c),
+		"data_dir="+dir,
+		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]",
+		"collect.allow=[]",
+		setting("collect.flow_listen", []string{loopback(flows)}),
+		"collect.bmp_listen="+loopback(cmp.Or(c.Collect.BMPListen, ":10179")),
+	)
+}
+
+// Redirect returns the settings that lead from c's servers to the embedded ones.
+func Redirect(c *config.Config) (sets []string) {
+	if len(c.Kafka.Brokers) > 0 {
+		sets = append(sets, "kafka.brokers=[]", "kafka.tls.enabled=false", "kafka.sasl.mechanism=")
+	}
+	if len(c.ClickHouse.Addresses) > 0 {
+		sets = append(sets, "clickhouse.addresses=[]", "clickhouse.cluster=", "clickhouse.tls.enabled=false",
+			"clickhouse.username=default", "clickhouse.password=")
+	}
+	return sets
+}
+
+func loopback(address string) string {
+	_, port, _ := net.SplitHostPort(address) // the config has checked it
+	return net.JoinHostPort("127.0.0.1", port)
+}
+
+// Settings describes the network as its operator would. It writes the GeoIP
+// file that they name into dir.
+func (n *Network) Settings(dir string) ([]string, error) {
+	var exporters, networks []object
+	for _, r := range n.Routers {
+		var interfaces []object
+		for _, l := range r.Links {
+			interfaces = append(interfaces, object{
+				"index": l.Index, "name": l.Name, "description": l.Description(), "speed": l.Speed,
+				"boundary": "external", "connectivity": l.Connectivity, "provider": l.Provider,
+			})
+		}
+		exporters = append(exporters, object{
+			"subnet": r.Addr, "name": r.Name, "group": "europe", "role": "edge", "region": r.Region, "tenant": "example",
+			"interfaces": interfaces,
+		})
+	}
+	for _, c := range n.Customers {
+		networks = append(networks, object{
+			"prefix": c.Prefix, "name": n.ASNames[c.AS], "role": customers[c.AS-customerAS(0)].role,
+			"site": c.City, "tenant": n.ASNames[c.AS], "asn": c.AS,
+		})
+	}
+	places := filepath.Join(dir, "places.mmdb")
+	return []string{
+		setting("enrich.exporters", exporters),
+		setting("enrich.networks.prefixes", networks),
+		setting("enrich.geoip.files", []string{places}),
+	}, n.writePlaces(places)
+}
+
+func (n *Network) writePlaces(path string) error {
+	tree, err := mmdbwriter.New(mmdbwriter.Options{DatabaseType: "GeoLite2-City", IncludeReservedNetworks: true, DisableIPv4Aliasing: true})
+	if err != nil {
+		return err
+	}
+	for _, r := range slices.Concat(n.Remotes, n.Customers) {
+		addr := r.Prefix.Addr()
+		err := tree.Insert(&net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(r.Prefix.Bits(), addr.BitLen())}, mmdbtype.Map{
+			"country": mmdbtype.Map{"iso_code": mmdbtype.String(r.Country)},
+			"city":    mmdbtype.Map{"names": mmdbtype.Map{"en": mmdbtype.String(r.City)}},
+		})
+		if err != nil {
+			return err
+		}
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = tree.WriteTo(file)
+	return errors.Join(err, file.Close())
+}
