@@ -1,4 +1,3 @@
-// Package capture runs `weir decode` and `weir import` on captures that it builds.
 package capture
 
 import (

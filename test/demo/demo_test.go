@@ -1,4 +1,3 @@
-// Package demo runs `weir demo` as a new user would.
 package demo
 
 import (

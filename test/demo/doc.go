@@ -1,0 +1,2 @@
+// Package demo runs `weir demo` as a new user would.
+package demo
