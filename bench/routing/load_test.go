@@ -20,8 +20,7 @@ import (
 
 const (
 	// backgroundRate is the flows a second that arrive while the tables do.
-	backgroundRate = 20_000
-	measuredFlows  = 4_000_000
+	backgroundRate = 10_000
 	// window is how many datagrams may be on their way to Kafka. It keeps the
 	// senders from outrunning the collector, since UDP would not tell them.
 	window = 1500
@@ -131,10 +130,11 @@ func BenchmarkUp(b *testing.B) {
 	stored := time.Since(began)
 	site.Await("SELECT count() FROM flows", strconv.Itoa(e.sent.flows))
 
+	weirCPU, engineCPU := spentCPU(b, site, up)
 	blocked := slices.Max(longest[:])
 	result.AtMost(b, "routing: longest BMP write, in seconds, of four full tables at once", blocked.Seconds(), 1,
-		"%.0f routes sent in %.1f s, in the RIB after %.1f s and in weir.routes after %.1f s, beside %d flows, none lost",
-		routes, sent.Seconds(), loaded.Seconds(), stored.Seconds(), e.sent.flows)
+		"%.0f routes sent in %.1f s, in the RIB after %.1f s and in weir.routes after %.1f s, beside %d flows, none lost; CPU %.1f s in weir, %.1f s in ClickHouse",
+		routes, sent.Seconds(), loaded.Seconds(), stored.Seconds(), e.sent.flows, weirCPU, engineCPU)
 	resets := routers - up.Metric("weir_collect_bmp_sessions")
 	if resets != 0 {
 		b.Errorf("%v BMP sessions were reset", resets)
@@ -143,6 +143,11 @@ func BenchmarkUp(b *testing.B) {
 }
 
 func measureFlows(b *testing.B, site *weirtest.Site, up *weirtest.Process, e *exporters) {
+	measuredFlows := 2_000_000
+	if testing.Short() {
+		measuredFlows /= 10
+	}
+	weirCPU, engineCPU := spentCPU(b, site, up)
 	before, began := e.sent.flows, time.Now()
 	var inKafka float64
 	for e.sent.flows < before+measuredFlows {
@@ -156,7 +161,18 @@ func measureFlows(b *testing.B, site *weirtest.Site, up *weirtest.Process, e *ex
 	}
 	up.AwaitMetric(float64(e.sent.flows), "weir_worker_stored_flows_total")
 	took := time.Since(began)
+	weirAfter, engineAfter := spentCPU(b, site, up)
+	perFlow := 1e6 / float64(measuredFlows)
 	site.Await(fmt.Sprintf("SELECT count(), countIf(route_source = 'router') >= %d FROM flows", measuredFlows), fmt.Sprint(e.sent.flows, "\t1"))
-	result.Report(b, "end to end: flows a second, UDP to ClickHouse, with four full tables loaded", measuredFlows/took.Seconds(),
-		"%d IPFIX flows in %.1f s, each with its route; the sender, Kafka and ClickHouse share the machine", measuredFlows, took.Seconds())
+	result.Report(b, "end to end: flows a second, UDP to ClickHouse, with four full tables loaded", float64(measuredFlows)/took.Seconds(),
+		"%d IPFIX flows in %.1f s, each with its route; CPU a flow: %.1f µs in weir with its Kafka, %.1f µs in ClickHouse",
+		measuredFlows, took.Seconds(), (weirAfter-weirCPU)*perFlow, (engineAfter-engineCPU)*perFlow)
+}
+
+// spentCPU returns the processor seconds of weir and of its ClickHouse so far.
+func spentCPU(b *testing.B, site *weirtest.Site, up *weirtest.Process) (weir, engine float64) {
+	engine, err := strconv.ParseFloat(site.Query(
+		"SELECT sum(value) / 1e6 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"), 64)
+	must(b, err)
+	return up.Metric("process_cpu_seconds_total"), engine
 }

@@ -21,7 +21,8 @@ func must(tb testing.TB, err error) {
 	}
 }
 
-// fullTable uses the real prefix list if the corpus is at hand.
+// fullTable uses the real prefix list if the corpus is at hand. With -short
+// it is a tenth of the size.
 func fullTable(b *testing.B) *routegen.Table {
 	b.Helper()
 	var prefixes []netip.Prefix
@@ -31,6 +32,9 @@ func fullTable(b *testing.B) *routegen.Table {
 		var err error
 		prefixes, err = routegen.ReadPrefixes(weirtest.Corpus(b, "prefixes", "full-table", "prefixes.txt.gz"))
 		must(b, err)
+	}
+	if testing.Short() {
+		prefixes = prefixes[:len(prefixes)/10]
 	}
 	return routegen.New(routegen.Config{Seed: 1, Prefixes: prefixes})
 }

@@ -37,7 +37,18 @@ type followed struct {
 	reached   atomic.Int64 // no record at or after this offset has been touched
 	bytes     atomic.Int64 // read since the start
 	lag       atomic.Int64 // unread records, at the last round of housekeeping
-	lastEnd   int64        // the end offset at that round
+	horizon   horizon
+	lastEnd   int64 // the end offset at that round
+}
+
+// horizon is the time from which a partition's present routes are right: that
+// of its latest record, or of the latest loss of routes to a grace time.
+type horizon struct{ atomic.Int64 }
+
+func (h *horizon) raise(t schemas.Timestamp) {
+	for old := h.Load(); int64(t) > old && !h.CompareAndSwap(old, int64(t)); {
+		old = h.Load()
+	}
 }
 
 // feed is what a Follower knows of a router's records, besides their content.
@@ -145,6 +156,7 @@ func (f *Follower) follow(ctx context.Context, p *followed, oldest schemas.Times
 	for _, r := range routers {
 		r.locked(func(r *router) { r.feed.note(p.partition, r.Mark) })
 	}
+	p.horizon.raise(start.Time)
 	in := f.log.reader(p.partition, start.From)
 	defer in.close()
 	for {
@@ -170,6 +182,7 @@ func (f *Follower) apply(p *followed, records []*kgo.Record, overlapEnd int64) {
 		if !f.tracker.parse(raw, &record) {
 			continue
 		}
+		p.horizon.raise(record.Time)
 		p.bytes.Add(int64(len(raw.Value)))
 		f.tracker.with(record.Router, func(r *router) {
 			r.catchingUp = raw.Offset < overlapEnd

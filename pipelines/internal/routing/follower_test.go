@@ -184,6 +184,26 @@ func TestPast(t *testing.T) {
 	}
 }
 
+func TestPastHasARouterThatIsLongGone(t *testing.T) {
+	t.Parallel()
+	b, c := newBroker(t), collected{router: edge}
+	b.produce(c.open(at(0)), c.send(at(1), announce("10.0.0.0/8", 1)), c.close(at(1000)))
+	f := b.follower()
+	for range recentRounds + 2 {
+		must(t, f.tidy(t.Context()))
+	}
+	if m := b.checkpoint(f); m.Routers != 0 {
+		t.Fatalf("the checkpoint has %d routers", m.Routers)
+	}
+	for _, second := range []int{900, 1100} { // in a silence of the session, and in its grace time
+		p, err := OpenPast(t.Context(), b.env, at(second))
+		must(t, err)
+		must(t, p.Advance(t.Context(), at(second)))
+		wantAS(t, p.RIB(), "10.0.0.1", at(second), 1)
+		p.Close()
+	}
+}
+
 func TestTrimKeepsWhatTheLogCanStillFollow(t *testing.T) {
 	t.Parallel()
 	b, checkpoints := moved(t)

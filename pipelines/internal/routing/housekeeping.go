@@ -106,6 +106,9 @@ func (f *Follower) tidy(ctx context.Context) error {
 		if !caughtUp {
 			before = min(before, r.Mark) // its next session may be in the unread log
 		}
+		if r.Phase != phaseUp {
+			p.horizon.raise(min(before, r.silentEnd().Add(f.env.Config.RIB.Grace)))
+		}
 		r.release(before, now.Add(-f.env.Config.Kafka.Retention))
 	})
 	for _, p := range f.parts {

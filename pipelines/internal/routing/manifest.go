@@ -35,7 +35,7 @@ type manifest struct {
 	Partition int32             `json:"partition"`
 	From      int64             `json:"from"`
 	To        int64             `json:"to"`
-	Time      schemas.Timestamp `json:"time"` // the latest receive time among the routers
+	Time      schemas.Timestamp `json:"time"` // it is right for flows from this time on
 	Written   time.Time         `json:"written"`
 	Routers   int               `json:"routers"`
 	Chunks    uint32            `json:"chunks"`

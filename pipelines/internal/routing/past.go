@@ -22,7 +22,13 @@ type Past struct {
 	log     *bmpLog
 	tracker *Tracker
 	parts   []*pastPartition
-	late    bool // the oldest checkpoint left is newer than the time asked for
+	last    map[sessionID]schemas.Timestamp // when each session's last record was received
+	late    bool                            // the oldest checkpoint left is newer than the time asked for
+}
+
+type sessionID struct {
+	router schemas.RouterID
+	id     uint64
 }
 
 type pastPartition struct {
@@ -42,7 +48,7 @@ func OpenPast(ctx context.Context, env *stage.Env, from schemas.Timestamp) (*Pas
 	if err != nil {
 		return nil, err
 	}
-	p := &Past{log: log, tracker: newTracker(&env.Config.RIB, newRIB(&env.Config.RIB), nil, Hooks{})}
+	p := &Past{log: log, last: map[sessionID]schemas.Timestamp{}, tracker: newTracker(&env.Config.RIB, newRIB(&env.Config.RIB), nil, Hooks{})}
 	if err := p.open(ctx, from); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("loading the routes of %s: %w", from.Time().Format(time.RFC3339), err)
@@ -68,6 +74,7 @@ func (p *Past) open(ctx context.Context, from schemas.Timestamp) error {
 		err = kafka.Scan(ctx, p.log.env, schemas.TopicBMP, int32(partition), span, func(raw *kgo.Record) error {
 			if p.tracker.parse(raw, &record) {
 				part.ends[minuteOf(record.Time)] = raw.Offset + 1
+				p.last[sessionID{record.Router, record.Session}] = record.Time
 			}
 			return nil
 		})
@@ -95,8 +102,12 @@ func (p *Past) Advance(ctx context.Context, until schemas.Timestamp) error {
 			return fmt.Errorf("reading partition %d of %s: %w", part.in.partition, schemas.TopicBMP, err)
 		}
 	}
-	p.tracker.expire(until)
-	p.tracker.Publish()
+	p.tracker.each(func(r *router) {
+		if until > r.silentEnd() && r.Mark >= p.last[sessionID{r.id, r.ID}] {
+			r.expire()
+		}
+		r.publish()
+	})
 	return nil
 }
 

@@ -149,6 +149,9 @@ func (r *router) enter(record *schemas.BMPRecord) bool {
 		r.tracker.faults.note(supersededSession, r.id, nil)
 		return false
 	}
+	if record.Time > r.silentEnd() { // so that the gap is the same whether or not anyone watched it pass
+		r.expire()
+	}
 	r.session = session{
 		ID: record.Session, Phase: phaseUp, Name: r.Name, Opened: record.Time, Incomplete: record.Sequence > 0,
 		Skipped: r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
@@ -231,7 +234,7 @@ func (r *router) release(before, abandon schemas.Timestamp) {
 	if !ok {
 		return
 	}
-	if r.Phase == phaseSilent && r.silentEnd() >= abandon {
+	if r.id != imported && (r.Phase == phaseUp || r.Phase == phaseSilent && r.silentEnd() >= abandon) {
 		before = min(before, r.Mark)
 	}
 	routes.Release(before)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 // After a burst, such as a router's whole table, a checkpoint comes early, so
@@ -69,7 +70,6 @@ func (f *Follower) save(ctx context.Context, p *followed) (manifest, error) {
 		r.locked(func(r *router) {
 			if r.feed.partition == p.partition {
 				r.publish()
-				w.Time = max(w.Time, r.Mark)
 				err = r.save(&state)
 			}
 		})
@@ -81,6 +81,7 @@ func (f *Follower) save(ctx context.Context, p *followed) (manifest, error) {
 			return manifest{}, err
 		}
 	}
+	w.Time = schemas.Timestamp(p.horizon.Load())
 	if err := w.close(ctx, p.reached.Load()); err != nil {
 		return manifest{}, err
 	}

@@ -76,15 +76,6 @@ func (t *Tracker) Release(before schemas.Timestamp) {
 	t.each(func(r *router) { r.release(before, before) })
 }
 
-// expire ends the sessions that have been silent for too long at a time.
-func (t *Tracker) expire(now schemas.Timestamp) {
-	t.each(func(r *router) {
-		if now.Sub(r.Mark) > t.config.SessionTimeout {
-			r.expire()
-		}
-	})
-}
-
 // with calls use with a router locked, which it adds if need be.
 func (t *Tracker) with(id schemas.RouterID, use func(*router)) {
 	for {

@@ -18,6 +18,15 @@ func (t *Tracker) applyAll(records ...*schemas.BMPRecord) {
 	t.Publish()
 }
 
+// expire ends the sessions that have been silent for too long at a time.
+func (t *Tracker) expire(now schemas.Timestamp) {
+	t.each(func(r *router) {
+		if now > r.silentEnd() {
+			r.expire()
+		}
+	})
+}
+
 func TestRepeatsAreDroppedAndGapsNoted(t *testing.T) {
 	env := newEnv(t)
 	tracker, c := NewTracker(env, Hooks{}), collected{router: edge}
@@ -100,6 +109,14 @@ func TestSilentSession(t *testing.T) {
 	if tracker.each(func(r *router) { r.release(at(7200), at(3600)) }); len(tracker.RIB().Stats().Routers) != 0 {
 		t.Error("a killed collector's routes are still held")
 	}
+}
+
+func TestLongSilenceBeforeANewSessionEndsTheOld(t *testing.T) {
+	tracker, c := NewTracker(newEnv(t), Hooks{}), collected{router: edge}
+	tracker.applyAll(c.open(at(0)), c.send(at(1), announce("10.0.0.0/8", 1)), c.open(at(1000)))
+	wantAS(t, tracker.RIB(), "10.0.0.1", at(300), 1)
+	wantAS(t, tracker.RIB(), "10.0.0.1", at(900), 0)
+	wantAS(t, tracker.RIB(), "10.0.0.1", at(1001), 0)
 }
 
 func TestFilters(t *testing.T) {
