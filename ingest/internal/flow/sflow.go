@@ -28,8 +28,7 @@ const (
 	formatDiscarded = 1
 	localInterface  = 0x3fffffff // the device itself
 
-	sourceInterface = 0 // classes of data source
-	sourcePhysical  = 2
+	sourcePhysical = 2 // the class of data source that is the host itself
 )
 
 func (d *Decoder) sflow(dst []schemas.Flow, m *message, b []byte) (_ []schemas.Flow, first error) {
@@ -45,9 +44,11 @@ func (d *Decoder) sflow(dst []schemas.Flow, m *message, b []byte) (_ []schemas.F
 	}
 	m.owner.sequences.observe(sequenceKey{m.stream, agent.As16()}, number, 1, true)
 
+	b = b[x.at:]
 	for i := range count {
-		format, body := x.uint32(), x.opaque()
-		if x.short {
+		var format uint32
+		var body []byte
+		if format, body, b = cutTagged(b); body == nil {
 			return dst, cmp.Or(first, fmt.Errorf("the length of sample %d of %d runs past the datagram", i+1, count))
 		}
 		var err error
@@ -64,28 +65,37 @@ func (d *Decoder) sflow(dst []schemas.Flow, m *message, b []byte) (_ []schemas.F
 	return dst, first
 }
 
-// pair reads two values: a word each when expanded, or else one word split at a bit.
-func (x *xdr) pair(expanded bool, bit uint) (high, low uint32) {
-	if high = x.uint32(); expanded {
-		return high, x.uint32()
+// pair is a data source's class and index, or an interface's format and value.
+// An expanded sample gives each a word, and a plain one packs them into one.
+type pair struct{ kind, value uint32 }
+
+func packed(b []byte, valueBits uint) pair {
+	return pair{be.Uint32(b) >> valueBits, be.Uint32(b) & (1<<valueBits - 1)}
+}
+
+func unpacked(b []byte) pair { return pair{be.Uint32(b), be.Uint32(b[4:])} }
+
+func (p pair) ifIndex() uint32 {
+	if p.kind != 0 || p.value == localInterface {
+		return 0
 	}
-	return high >> bit, high & (1<<bit - 1)
+	return p.value
 }
 
 func (d *Decoder) flowSample(dst []schemas.Flow, m *message, b []byte, expanded bool) ([]schemas.Flow, error) {
-	x := xdr{b: b}
-	x.uint32() // sequence number
-	class, source := x.pair(expanded, 24)
-	rate := x.uint32()
-	x.take(8) // pool and drops
-	inFormat, in := x.pair(expanded, 30)
-	outFormat, out := x.pair(expanded, 30)
-	count := x.uint32()
-	if x.short {
+	// The header: sequence number, source, rate, pool, drops, input, output, record count.
+	var source, in, out pair
+	var rate uint32
+	switch {
+	case expanded && len(b) >= 44:
+		source, rate, in, out, b = unpacked(b[4:]), be.Uint32(b[12:]), unpacked(b[24:]), unpacked(b[32:]), b[40:]
+	case !expanded && len(b) >= 32:
+		source, rate, in, out, b = packed(b[4:], 24), be.Uint32(b[8:]), packed(b[20:], 30), packed(b[24:], 30), b[28:]
+	default:
 		return dst, fmt.Errorf("its header is cut off at %d bytes", len(b))
 	}
 	var records sampleRecords
-	err := records.collect(&x, count)
+	err := records.collect(b[4:], be.Uint32(b))
 	if err != nil && records.header == nil && records.ip == nil {
 		return dst, err
 	}
@@ -93,19 +103,14 @@ func (d *Decoder) flowSample(dst []schemas.Flow, m *message, b []byte, expanded 
 	dst, f := m.begin(dst)
 	f.FlowStart, f.FlowEnd, f.Packets = m.time, m.time, 1
 	f.SamplingRate, f.SamplingSource = rate, schemas.SamplingRecord
-	if inFormat == 0 && in != localInterface {
-		f.InIf = in
-	}
-	if outFormat == 0 && out != localInterface {
-		f.OutIf = out
-	} else if outFormat == formatDiscarded {
+	if f.InIf, f.OutIf = in.ifIndex(), out.ifIndex(); out.kind == formatDiscarded {
 		f.ForwardingStatus = statusDropped
 	}
-	switch {
-	case class != sourceInterface || source == 0:
-	case source == f.InIf:
+	switch index := source.ifIndex(); index {
+	case 0:
+	case f.InIf:
 		f.Direction = schemas.Ingress
-	case source == f.OutIf:
+	case f.OutIf:
 		f.Direction = schemas.Egress
 	}
 	if failed := d.readRecords(f, &records, m.owner.tunnels); failed != "" && err == nil {
@@ -117,9 +122,13 @@ func (d *Decoder) flowSample(dst []schemas.Flow, m *message, b []byte, expanded 
 
 // counterSample learns the names that some agents send beside their counters.
 func (d *Decoder) counterSample(e *exporter, b []byte, expanded bool) error {
-	x := xdr{b: b}
-	x.uint32() // sequence number
-	class, index := x.pair(expanded, 24)
+	if len(b) < 12 {
+		return fmt.Errorf("its header is cut off at %d bytes", len(b))
+	}
+	source, x := packed(b[4:], 24), xdr{b: b, at: 8}
+	if expanded {
+		source, x.at = unpacked(b[4:]), 12
+	}
 	var name []byte
 	var speed uint64
 	for count := x.uint32(); count > 0 && !x.short; count-- {
@@ -129,15 +138,15 @@ func (d *Decoder) counterSample(e *exporter, b []byte, expanded bool) error {
 			speed = be.Uint64(record.b[8:]) / 1e6
 		case format == portName:
 			name = record.opaque()
-		case format == hostDescription && class == sourcePhysical: // virtual machines have their own
+		case format == hostDescription && source.kind == sourcePhysical: // virtual machines have their own
 			e.learnName(record.opaque())
 		}
 	}
 	if x.short {
 		return errors.New("the length of a counter record runs past the sample")
 	}
-	if class == sourceInterface && len(name) > 0 {
-		d.learnInterface(e, index, name, nil, uint32(min(speed, math.MaxUint32)))
+	if len(name) > 0 {
+		d.learnInterface(e, source.ifIndex(), name, nil, uint32(min(speed, math.MaxUint32)))
 	}
 	return nil
 }

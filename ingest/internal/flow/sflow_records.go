@@ -33,10 +33,11 @@ type sampleRecords struct {
 	addrLen                                                           uint64 // in ip
 }
 
-func (r *sampleRecords) collect(x *xdr, count uint32) error {
+func (r *sampleRecords) collect(b []byte, count uint32) error {
 	for i := range count {
-		format, body := x.uint32(), x.opaque()
-		if x.short {
+		var format uint32
+		var body []byte
+		if format, body, b = cutTagged(b); body == nil {
 			return fmt.Errorf("the length of record %d of %d runs past the sample", i+1, count)
 		}
 		switch format {
@@ -116,15 +117,17 @@ func (d *Decoder) readRecords(f *schemas.Flow, r *sampleRecords, tunnels packet.
 }
 
 func (d *Decoder) readSampledHeader(f *schemas.Flow, b []byte, tunnels packet.Tunnels) bool {
-	x := xdr{b: b}
-	protocol, etype := x.uint32(), uint16(0)
-	f.Bytes = uint64(x.uint32())
-	x.uint32() // bytes stripped, which the length includes
-	if protocol < uint32(len(headerTypes)) {
-		etype = headerTypes[protocol]
+	var etype uint16
+	var header []byte
+	if len(b) >= 8 {
+		if protocol := be.Uint32(b); protocol < uint32(len(headerTypes)) {
+			etype = headerTypes[protocol]
+		}
+		f.Bytes = uint64(be.Uint32(b[4:]))
+		_, header, _ = cutTagged(b[8:]) // the count of bytes stripped is in place of a format
 	}
-	d.packets.Parse(f, etype, x.opaque(), tunnels)
-	return !x.short
+	d.packets.Parse(f, etype, header, tunnels)
+	return header != nil
 }
 
 func readSampledEthernet(f *schemas.Flow, b []byte) bool {
@@ -182,27 +185,27 @@ func (d *Decoder) readGateway(f *schemas.Flow, b []byte) bool {
 	x := xdr{b: b}
 	hop, localAS, srcAS := x.address(), x.uint32(), x.uint32()
 	x.uint32() // the source's peer AS
-	attributes := d.attributes.get(b[x.at:])
-	if x.short || attributes == nil {
+	route := d.attributes.get(b[x.at:])
+	if x.short || route.attributes == nil {
 		return false
 	}
 	if hop.IsValid() {
 		f.NextHop = hop
 	}
-	f.SrcAS, f.DstAttributes = srcAS, attributes
-	if path := attributes.ASPath; len(path) > 0 {
-		f.DstAS = path[len(path)-1]
-	} else {
-		f.DstAS = localAS
-	}
+	f.SrcAS, f.DstAS, f.DstAttributes = srcAS, cmp.Or(route.origin, localAS), route.attributes
 	return true
 }
 
 // attributeCache shares the attributes of gateway records. Flows may be kept
 // by the pointer, so an entry never changes.
 type attributeCache struct {
-	entries map[string]*schemas.Attributes
+	entries map[string]gatewayRoute
 	bytes   int
+}
+
+type gatewayRoute struct {
+	attributes *schemas.Attributes
+	origin     uint32 // the path's last AS, which saves following two pointers
 }
 
 const (
@@ -211,10 +214,11 @@ const (
 	asSet               = 1
 )
 
-// get reads a gateway record from its AS path on. It returns nil if that is cut off.
-func (c *attributeCache) get(b []byte) *schemas.Attributes {
-	if a := c.entries[string(b)]; a != nil {
-		return a
+// get reads a gateway record from its AS path on. If that is cut off, the
+// result has no attributes.
+func (c *attributeCache) get(b []byte) gatewayRoute {
+	if route, ok := c.entries[string(b)]; ok {
+		return route
 	}
 	x, a, length := xdr{b: b}, &schemas.Attributes{}, 0
 	for segments := x.uint32(); segments > 0 && !x.short; segments-- {
@@ -229,13 +233,17 @@ func (c *attributeCache) get(b []byte) *schemas.Attributes {
 	a.PathLength = uint16(min(length, math.MaxUint16))
 	a.Communities = appendWords(a.Communities, x.words())
 	if a.LocalPref = x.uint32(); x.short {
-		return nil
+		return gatewayRoute{}
+	}
+	route := gatewayRoute{attributes: a}
+	if len(a.ASPath) > 0 {
+		route.origin = a.ASPath[len(a.ASPath)-1]
 	}
 	if c.bytes += 2*len(b) + attributeOverhead; c.bytes > attributeCacheBytes {
 		*c = attributeCache{}
 	}
-	put(&c.entries, string(b), a)
-	return a
+	put(&c.entries, string(b), route)
+	return route
 }
 
 func appendWords[T ~uint32](dst []T, b []byte) []T {

@@ -53,3 +53,14 @@ func (x *xdr) address() netip.Addr {
 	}
 	return netip.Addr{}
 }
+
+// cutTagged splits off a sample or a record: a format, a length and a body. The
+// body is nil if it runs past b. It is a function of its own, and no method,
+// because it runs five times a flow and so its state stays in registers.
+func cutTagged(b []byte) (format uint32, body, rest []byte) {
+	if len(b) < 8 || uint64(be.Uint32(b[4:])) > uint64(len(b)-8) {
+		return 0, nil, nil
+	}
+	end := 8 + int(be.Uint32(b[4:]))
+	return be.Uint32(b), b[8:end], b[min((end+3)&^3, len(b)):]
+}
