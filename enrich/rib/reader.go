@@ -1,7 +1,6 @@
 package rib
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 
@@ -81,12 +80,12 @@ func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
 			last = sender{Exporter{f.Site, f.Exporter}, name}
 			own = rd.own(st, last)
 		}
-		at := cmp.Or(f.Time, shard.Forever)
+		at := either(f.Time, shard.Forever)
 		// The core side of a VPN flow is in the global table, so where only
 		// one side names a VRF, both addresses are in that one.
 		if f.DstAddr.IsValid() {
 			l := b.Add(f.DstAddr)
-			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, cmp.Or(f.OutRD, f.InRD), f.NextHop, 0, false
+			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, either(f.OutRD, f.InRD), f.NextHop, 0, false
 			if f.NextHop.IsValid() {
 				l.Hop = shard.Hop(f.NextHop)
 			}
@@ -96,7 +95,7 @@ func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
 		}
 		if f.SrcAddr.IsValid() {
 			l := b.Add(f.SrcAddr)
-			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, cmp.Or(f.InRD, f.OutRD), netip.Addr{}, 0, f.DstAddr.IsValid()
+			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, either(f.InRD, f.OutRD), netip.Addr{}, 0, f.DstAddr.IsValid()
 		}
 	}
 	return len(flows)
@@ -134,7 +133,7 @@ func (rd *Reader) answer(st *state, flows []schemas.Flow, attrs []schemas.Attrib
 		if f.SrcAddr.IsValid() {
 			l := &b.Lookups[next]
 			if v := l.Hit.View; v != nil {
-				f.SrcPrefix, f.SrcAS = b.Prefix(next), cmp.Or(v.OriginAS(l.Hit.Route), f.SrcAS)
+				f.SrcPrefix, f.SrcAS = b.Prefix(next), either(v.OriginAS(l.Hit.Route), f.SrcAS)
 			}
 			old = old || st.tooOld(l)
 			next++
@@ -149,7 +148,7 @@ func (rd *Reader) answer(st *state, flows []schemas.Flow, attrs []schemas.Attrib
 func setDestination(f *schemas.Flow, l *search.Lookup, attrs *schemas.Attributes) {
 	v, r := l.Hit.View, l.Hit.Route
 	v.Unpack(r, attrs)
-	f.DstAS, f.DstAttributes, f.RouteSource = cmp.Or(v.OriginAS(r), f.DstAS), attrs, schemas.RouteRouter
+	f.DstAS, f.DstAttributes, f.RouteSource = either(v.OriginAS(r), f.DstAS), attrs, schemas.RouteRouter
 	if v != l.Own {
 		f.RouteSource = schemas.RouteOtherRouter
 	}
@@ -168,4 +167,12 @@ func (st *state) tooOld(l *search.Lookup) bool {
 		return l.Time < l.Own.History
 	}
 	return l.Time < st.history
+}
+
+// either is cmp.Or for two values, without the slice that shows in a profile.
+func either[T ~uint32 | ~uint64 | ~int64](first, second T) T {
+	if first != 0 {
+		return first
+	}
+	return second
 }

@@ -13,8 +13,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Size is the most lookups in a batch.
-const Size = index.BatchSize
+// Size is the most lookups in a batch: enough to keep the memory busy, and few
+// enough to stay in the first-level cache.
+const Size = 64
 
 // Routers is every router at one moment. It never changes.
 type Routers struct {
