@@ -46,7 +46,7 @@ func Launch(tb testing.TB, cmd *exec.Cmd) *Process {
 		p.Signal(syscall.SIGCONT)
 		p.Stop()
 		if text := p.Log(); tb.Failed() && text != "" {
-			tb.Logf("the end of the output of %s:\n%s", p.name(), text[max(0, len(text)-4000):])
+			tb.Logf("the end of the output of %s:\n%s", p.name(), text[max(0, len(text)-1500):])
 		}
 	})
 	return p

@@ -18,9 +18,6 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// handover is how long a partition may take to finish its batch when it is revoked.
-const handover = 15 * time.Second
-
 // takePart keeps the worker in its group, as the registry directs, until ctx ends.
 func (w *worker) takePart(ctx context.Context) error {
 	for ctx.Err() == nil {
@@ -47,23 +44,18 @@ func (w *worker) takePart(ctx context.Context) error {
 func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan struct{}) error {
 	conf := &w.env.Config.Worker
 	watcher := &groupWatcher{env: w.env, fenced: make(chan struct{}, 1), logLimit: stage.Occasionally()}
-	opts := []kgo.Opt{
-		kgo.ConsumerGroup(conf.Group),
-		kgo.DisableAutoCommit(),
-		kgo.SessionTimeout(max(conf.SessionTimeout, m.Patience)),
-		kgo.HeartbeatInterval(min(time.Second, conf.SessionTimeout/3)),
-		kgo.RebalanceTimeout(2 * handover),
+	opts := append(kafka.InGroup(conf.Group, max(conf.SessionTimeout, m.Patience)),
 		kgo.WithHooks(watcher),
 		kgo.OnPartitionsAssigned(func(_ context.Context, group *kgo.Client, assigned map[string][]int32) {
 			w.take(context.WithoutCancel(ctx), group, assigned[schemas.TopicFlows])
 		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
-			w.release(revoked[schemas.TopicFlows], handover)
+			w.release(revoked[schemas.TopicFlows], kafka.Handover)
 		}),
 		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
 			w.release(lost[schemas.TopicFlows], 0)
 		}),
-	}
+	)
 	if m.Slot != "" {
 		opts = append(opts, kgo.InstanceID(m.Slot))
 	}
@@ -84,7 +76,7 @@ func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan
 		leave = false
 		err = fmt.Errorf("another worker has taken slot %s in group %s", m.Slot, conf.Group)
 	}
-	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*handover)
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*kafka.Handover)
 	defer cancel()
 	_ = group.LeaveGroupContext(closing) // it revokes first; if Kafka misses the leave, the session times out
 	group.Close()

@@ -1,0 +1,49 @@
+// Package up tests the main job through the real binary: flows and BMP in,
+// enriched rows out.
+package up
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/weirflow/weir/internal/sim/flowgen"
+	"github.com/weirflow/weir/internal/sim/routegen"
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/schemas"
+)
+
+const router = "127.0.0.1"
+
+// announce opens a BMP session with one route, and returns once the collector has read it.
+func announce(t *testing.T, site *weirtest.Site, collector *weirtest.Process) {
+	peer := schemas.Peer{Addr: netip.MustParseAddr("192.0.2.1"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.1")}
+	local := netip.MustParseAddr(router)
+	weirtest.Send(t, weirtest.Dial(t, "tcp", router, site.BMP),
+		routegen.AppendInitiation(nil, "edge1"),
+		routegen.AppendBMP(nil, &schemas.RouteUpdate{
+			Action: schemas.PeerUp, Peer: peer, RIB: schemas.AdjInPost, LocalAddr: local, LocalAS: 64496, LocalBGPID: local,
+		}),
+		routegen.AppendBMP(nil, &schemas.RouteUpdate{
+			Action: schemas.Announce, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast, NextHop: peer.Addr,
+			Routes:     []schemas.NLRI{{Prefix: netip.MustParsePrefix("203.0.113.0/24")}},
+			Attributes: &schemas.Attributes{ASPath: []uint32{64500, 64511}, Communities: []schemas.Community{64500<<16 | 1}},
+		}))
+	collector.AwaitMetric(3, "weir_collect_bmp_messages_total")
+}
+
+// flows returns n flows of 1000 bytes to the announced prefix, sampled 1 in 10.
+func flows(n int) []schemas.Flow {
+	all := make([]schemas.Flow, n)
+	for i := range all {
+		all[i] = schemas.Flow{
+			Bytes: 1000, Packets: 1, SamplingRate: 10, Proto: 6, SrcPort: uint16(1024 + i), DstPort: 443,
+			SrcAddr: netip.MustParseAddr("198.51.100.7"), DstAddr: netip.MustParseAddr("203.0.113.9"),
+		}
+	}
+	return all
+}
+
+func encode(kind schemas.FlowType, n int) [][]byte {
+	return flowgen.NewEncoder(kind).Encode(time.Now(), flows(n))
+}
