@@ -1,0 +1,2 @@
+// Package burst tests the collector against one busy exporter.
+package burst
