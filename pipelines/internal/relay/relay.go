@@ -123,6 +123,11 @@ func (r *relay) Run(ctx context.Context) error {
 	if r.client != nil {
 		g.Go(func() error { return r.mirrorNetworks(ctx) })
 	}
+	if r.discovers() {
+		g.Go(func() error {
+			return r.persist(ctx, "finding peers in the registry", func(working func()) error { return r.discover(ctx, working) })
+		})
+	}
 	return g.Wait()
 }
 
