@@ -17,7 +17,10 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/health"
+	"github.com/weirflow/weir/pipelines/internal/membership"
 	"github.com/weirflow/weir/pipelines/internal/relay"
+	"github.com/weirflow/weir/pipelines/internal/reload"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -36,7 +39,11 @@ func (a *app) relayCommand() *cobra.Command {
 			if !relay.Configured(env.Config) {
 				return usageError{relay.ErrNoMesh}
 			}
-			return env.Serve(cmd.Context(), relay.Start)
+			stages := []stage.Starter{reload.Start, membership.Join, relay.Start}
+			if env.Config.Relay.UsesKafka() { // status reports travel through Kafka
+				stages = append(stages, health.Start)
+			}
+			return env.Serve(cmd.Context(), stages...)
 		}),
 	}
 }

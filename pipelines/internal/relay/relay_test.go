@@ -1,0 +1,352 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+const topic = "things"
+
+func ok(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// site is a Kafka and, between start and stop, a relay.
+type site struct {
+	*relay
+	t       *testing.T
+	config  *config.Config
+	cluster *kfake.Cluster
+	kafka   *kgo.Client
+	made    int // records
+	stop    func()
+}
+
+// newSite makes a site whose topic has some partitions, or does not exist.
+func newSite(t *testing.T, name string, partitions int32, r config.Relay, peers ...*site) *site {
+	s := &site{t: t, config: config.Default()}
+	c := s.config
+	c.Site, c.Relay, c.Kafka.Compression = name, r, "none"
+	c.Overlay.Listen, c.Overlay.Window, c.Overlay.LinkTimeout = weirtest.FreeAddress(t), 1<<20, time.Minute
+	for _, peer := range peers {
+		c.Overlay.Peers = append(c.Overlay.Peers, peer.config.Overlay.Listen)
+	}
+	if r.UsesKafka() {
+		var err error
+		s.cluster, err = kfake.NewCluster(kfake.NumBrokers(1))
+		ok(t, err)
+		t.Cleanup(s.cluster.Close)
+		c.Kafka.Brokers = s.cluster.ListenAddrs()
+		s.kafka, err = kafka.NewClient(t.Context(), s.newEnv(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(8<<20))
+		ok(t, err)
+		t.Cleanup(s.kafka.Close)
+	}
+	if partitions > 0 {
+		_, err := kadm.NewClient(s.kafka).CreateTopic(t.Context(), partitions, 1, map[string]*string{"max.message.bytes": new("8000000")}, topic)
+		ok(t, err)
+	}
+	t.Cleanup(func() { s.stop() })
+	s.start()
+	return s
+}
+
+func (s *site) newEnv() *stage.Env {
+	return stage.NewEnv("relay", config.NewLive(config.Source{}, s.config), io.Discard)
+}
+
+func (s *site) start() {
+	runner, err := Start(s.t.Context(), s.newEnv())
+	ok(s.t, err)
+	s.relay = runner.(*relay)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { _ = runner.Run(ctx) })
+	s.stop = func() {
+		cancel()
+		running.Wait()
+	}
+}
+
+// produce writes records with every kind of key, value and header.
+func (s *site) produce(n, size int, partitions int32) {
+	var records []*kgo.Record
+	for range n {
+		s.made++
+		r := &kgo.Record{
+			Topic: topic, Partition: rand.Int32N(partitions), Timestamp: time.UnixMilli(1_700_000_000_000 + int64(s.made)),
+			Key: [][]byte{nil, {}, []byte("key")}[s.made%3], Value: fmt.Appendf(nil, "%s %d %s", s.config.Site, s.made, strings.Repeat(" ", size)),
+		}
+		if s.made%7 == 0 {
+			r.Value, r.Headers = nil, []kgo.RecordHeader{{Key: "h"}, {Key: "h", Value: []byte{}}, {Key: "", Value: []byte("v")}}
+		}
+		records = append(records, r)
+	}
+	ok(s.t, s.kafka.ProduceSync(s.t.Context(), records...).FirstErr())
+}
+
+// holds describes the records here that came from a site, by source partition.
+func (s *site) holds(from *site) (map[int32][]string, error) {
+	info, err := kafka.Describe(s.t.Context(), from.kafka, topic)
+	ok(s.t, err)
+	origin := newSource(topic, from.config.Site, info).origin()
+	spans, err := kafka.Spans(s.t.Context(), s.kafka, topic)
+	held, homes := map[int32][]string{}, map[int32]int32{}
+	for home, span := range spans {
+		ok(s.t, kafka.Scan(s.t.Context(), s.env, topic, int32(home), span, func(r *kgo.Record) error {
+			p, offset, headers := r.Partition, r.Offset, r.Headers
+			_, skip := originHeader(r)
+			if s != from {
+				var ours bool
+				if p, offset, ours = positionOf(r, origin); ours {
+					headers = headers[:len(headers)-1]
+				}
+				skip = !ours
+			}
+			if at, seen := homes[p]; !skip && seen && at != r.Partition {
+				return fmt.Errorf("partition %d is in both %d and %d", p, at, r.Partition)
+			} else if !skip {
+				homes[p] = r.Partition
+				held[p] = append(held[p], fmt.Sprintf("%d %d %#v %v %d %s %#v", offset, r.Timestamp.UnixMilli(), r.Key,
+					r.Value == nil, len(r.Value), bytes.TrimSpace(r.Value), append([]kgo.RecordHeader{}, headers...)))
+			}
+			return nil
+		}))
+	}
+	return held, err
+}
+
+func (s *site) size() (n int64) {
+	spans, _ := kafka.Spans(s.t.Context(), s.kafka, topic) // a topic that is not there yet is empty
+	for _, span := range spans {
+		n += span.End
+	}
+	return n
+}
+
+// awaitCopy waits for the topic to have size records, and then compares those of one site.
+func (s *site) awaitCopy(from *site, size int) {
+	s.t.Helper()
+	weirtest.Eventually(s.t, func() error {
+		if n := s.size(); n < int64(size) {
+			return fmt.Errorf("%s has %d of %d records; problems: %s; at the source: %s", s.config.Site, n, size, s.problems(), from.problems())
+		}
+		return nil
+	})
+	want, err := from.holds(from)
+	ok(s.t, err)
+	got, err := s.holds(from)
+	ok(s.t, err)
+	for p := range want {
+		if !slices.Equal(got[p], want[p]) {
+			s.t.Fatalf("partition %d of %s: %s has %d records, and not the %d in order", p, from.config.Site, s.config.Site, len(got[p]), len(want[p]))
+		}
+	}
+	if n := s.size(); n != int64(size) {
+		s.t.Fatalf("%s has %d records, want %d", s.config.Site, n, size)
+	}
+}
+
+func (s *site) problems() string {
+	var report status.Report
+	s.env.Status.Fill(&report)
+	return fmt.Sprint(report.Problems, report.Drops)
+}
+
+func (s *site) awaitProblem(text string) {
+	s.t.Helper()
+	weirtest.Eventually(s.t, func() error {
+		if !strings.Contains(s.problems(), text) {
+			return fmt.Errorf("no %q in %s", text, s.problems())
+		}
+		return nil
+	})
+}
+
+var (
+	exports = config.Relay{Export: []string{topic}}
+	imports = config.Relay{Import: []string{topic}}
+)
+
+func TestTwoWayRelayMakesNoLoop(t *testing.T) {
+	t.Parallel()
+	both := config.Relay{Export: exports.Export, Import: imports.Import}
+	a := newSite(t, "a", 5, both)
+	a.produce(300, 10, 5)
+	b := newSite(t, "b", 2, both, a)
+	for round := range 3 { // an echo would arrive before the next round's records
+		b.produce(100, 10, 2)
+		a.produce(100, 10, 5)
+		a.awaitCopy(b, 500+200*round)
+		b.awaitCopy(a, 500+200*round)
+	}
+}
+
+func TestCaughtUpSitesShareALink(t *testing.T) {
+	t.Parallel()
+	edge := newSite(t, "edge", 2, exports)
+	hub := newSite(t, "hub", 0, config.Relay{}, edge)
+	edge.produce(100, 10, 2)
+	one, two := newSite(t, "one", 0, imports, hub), newSite(t, "two", 0, imports, hub)
+	one.awaitCopy(edge, 100)
+	two.awaitCopy(edge, 100)
+	before := edge.node.Stats().BytesSent
+	edge.produce(350, 1000, 2) // a seventh have no value
+	one.awaitCopy(edge, 450)
+	two.awaitCopy(edge, 450)
+	if sent := edge.node.Stats().BytesSent - before; sent < 300_000 || sent > 400_000 {
+		t.Errorf("%d bytes crossed the shared link for 300,000 of values", sent)
+	}
+}
+
+func TestStalledLeafAndACutPath(t *testing.T) {
+	t.Parallel()
+	edge := newSite(t, "edge", 3, exports)
+	left, right := newSite(t, "left", 0, config.Relay{}, edge), newSite(t, "right", 0, config.Relay{}, edge)
+	core, leaf := newSite(t, "core", 0, imports, left, right), newSite(t, "leaf", 0, imports, right)
+	edge.produce(10, 10, 3)
+	leaf.awaitCopy(edge, 10)
+	stalled, resume := context.WithCancel(t.Context())
+	defer resume()
+	leaf.cluster.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		leaf.cluster.DropControl()
+		leaf.cluster.SleepControl(func() { <-stalled.Done() })
+		return nil, nil, false
+	})
+	for round := range 10 {
+		edge.produce(500, 2000, 3)
+		if round == 4 {
+			left.stop()
+		}
+	}
+	core.awaitCopy(edge, 5010)
+	if sent := testutil.ToFloat64(edge.metrics.exported.WithLabelValues(topic, "leaf")); sent > 1000 {
+		t.Errorf("%v records went to the stalled leaf, whose window holds about 600", sent)
+	}
+	resume()
+	leaf.awaitCopy(edge, 5010)
+}
+
+func TestResumeFromWhatTheTopicHolds(t *testing.T) {
+	t.Parallel()
+	edge := newSite(t, "edge", 3, exports)
+	core := newSite(t, "core", 0, imports, edge)
+	admin := kadm.NewClient(core.kafka)
+	group := func() string {
+		info, err := kafka.Describe(t.Context(), edge.kafka, topic)
+		ok(t, err)
+		return newSource(topic, "edge", info).group()
+	}()
+	edge.produce(100, 10, 3)
+	core.awaitCopy(edge, 100)
+	first, err := admin.FetchOffsets(t.Context(), group)
+	ok(t, err)
+	for _, meanwhile := range []func(){
+		func() {}, // a clean stop
+		func() { ok(t, admin.CommitAllOffsets(t.Context(), group, first.Offsets())) }, // a crash leaves an old checkpoint
+		func() { _, err := admin.DeleteGroup(t.Context(), group); ok(t, err) },        // Kafka has expired it
+		func() { edge.stop(); edge.start() },
+		func() { _, err := admin.CreatePartitions(t.Context(), 2, topic); ok(t, err) },
+	} {
+		core.stop()
+		meanwhile()
+		edge.produce(100, 10, 3)
+		core.start()
+		core.awaitCopy(edge, edge.made)
+	}
+	_, err = kadm.NewClient(edge.kafka).CreatePartitions(t.Context(), 3, topic)
+	ok(t, err)
+	edge.kafka.ForceMetadataRefresh()
+	weirtest.Eventually(t, func() error {
+		return edge.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: 5}).FirstErr()
+	})
+	core.awaitCopy(edge, edge.made+1)
+}
+
+func TestTrimmedRecordsAreCounted(t *testing.T) {
+	t.Parallel()
+	edge := newSite(t, "edge", 1, exports)
+	core := newSite(t, "core", 0, imports, edge)
+	edge.produce(10, 10, 1)
+	core.awaitCopy(edge, 10)
+	core.stop()
+	edge.stop()
+	edge.produce(25, 10, 1)
+	edge.produce(5, 10, 1)
+	cut := kadm.Offsets{}
+	cut.AddOffset(topic, 0, 35, -1)
+	_, err := kadm.NewClient(edge.kafka).DeleteRecords(t.Context(), cut)
+	ok(t, err)
+	edge.start()
+	core.start()
+	edge.awaitProblem("relay trimmed 25 ")
+	weirtest.Eventually(t, func() error {
+		if n := core.size(); n != 15 {
+			return fmt.Errorf("%d records", n)
+		}
+		return nil
+	})
+}
+
+func TestRecordTooLargeForTheDestinationWaits(t *testing.T) {
+	t.Parallel()
+	edge := newSite(t, "edge", 1, exports)
+	edge.produce(3, 10, 1)
+	edge.produce(1, 2<<20, 1)
+	edge.produce(3, 10, 1)
+	core := newSite(t, "core", 0, imports, edge)
+	core.awaitProblem("raise its max.message.bytes")
+	if n := core.size(); n != 3 {
+		t.Fatalf("%d records came, where 3 precede the large one", n)
+	}
+	_, err := kadm.NewClient(core.kafka).AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("4000000")}}, topic)
+	ok(t, err)
+	core.awaitCopy(edge, 7)
+}
+
+func TestProblemsAreReported(t *testing.T) {
+	t.Parallel()
+	edge := newSite(t, "edge", 0, exports)
+	edge.awaitProblem("has no topic things yet")
+	core := newSite(t, "core", 0, imports, edge)
+	core.awaitProblem("no reachable site exports it")
+	edge.stop()
+	core.awaitProblem("core has no link to it")
+}
+
+func FuzzChunk(f *testing.F) {
+	c, _ := cut([]*kgo.Record{{Offset: 3, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "h"}}}, {Offset: 4}}, 9)
+	f.Add(c.bytes)
+	f.Fuzz(func(t *testing.T, b []byte) {
+		parseRequest(b, len(b)/8)
+		partition, _, records, _ := parseChunk(b, []byte("1/site/id/"))
+		for _, r := range records {
+			last := kgo.Record{Headers: r.Headers[len(r.Headers)-1:]}
+			if p, offset, ours := positionOf(&last, []byte("1/site/id/")); !ours || p != partition || offset != r.Offset {
+				t.Errorf("offset %d of partition %d has the origin %q", r.Offset, partition, last.Headers[0].Value)
+			}
+		}
+	})
+}
