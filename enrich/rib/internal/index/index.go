@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/weirflow/weir/enrich/rib/internal/huge"
+	"github.com/weirflow/weir/internal/huge"
 )
 
 // MaxPrefixes is the most prefixes that a Ref can number.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/weirflow/weir/enrich/rib/internal/huge"
+	"github.com/weirflow/weir/internal/huge"
 	"github.com/weirflow/weir/schemas"
 )
 

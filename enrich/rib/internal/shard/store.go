@@ -15,7 +15,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/weirflow/weir/enrich/rib/internal/huge"
+	"github.com/weirflow/weir/internal/huge"
 )
 
 // A version is one prefix's list of routes from some moment on: this header,
