@@ -30,25 +30,35 @@ type dictionary struct {
 
 // key returns v's number, and whether v is new.
 func (d *dictionary) key(v id) (key uint32, isNew bool) {
-	if int(d.size)*4 >= len(d.slots) {
-		d.grow()
+	if s := d.find(v); s.key != 0 {
+		return s.key - 1, false
 	}
-	s := d.find(v)
-	if s.key == 0 {
-		d.size++
-		*s = slot{v, d.size}
-		isNew = true
-	}
-	return s.key - 1, isNew
+	return d.add(v).key - 1, true
 }
 
+var noSlot slot
+
+// find returns v's slot, or an empty one.
 func (d *dictionary) find(v id) *slot {
 	const golden = 0x9e3779b97f4a7c15
-	for i := (v.hi*golden ^ v.lo) * golden >> (d.shift & 63); ; i++ {
+	for i := (v.hi*golden ^ v.lo) * golden >> (d.shift & 63); len(d.slots) > 0; i++ {
 		if s := &d.slots[i&uint64(len(d.slots)-1)]; s.id == v || s.key == 0 {
 			return s
 		}
 	}
+	return &noSlot
+}
+
+// add numbers a new value. The table stays sparse, because a second probe is a
+// mispredicted branch.
+func (d *dictionary) add(v id) *slot {
+	if int(d.size)*8 >= len(d.slots) {
+		d.grow()
+	}
+	d.size++
+	s := d.find(v)
+	*s = slot{v, d.size}
+	return s
 }
 
 func (d *dictionary) grow() {
@@ -178,26 +188,44 @@ func (c *coded) macKey(mac schemas.MAC) uint32 {
 	return key
 }
 
-func (c *coded) addCommunities(list []schemas.Community) {
-	for _, v := range list {
-		key, isNew := c.key(id{lo: uint64(v)})
-		if isNew {
-			c.addJoined(uint32(v>>16), uint32(v&0xffff))
+// addCommunities adds a row for each list, as do the two like it.
+func (c *coded) addCommunities(lists ...[]schemas.Community) {
+	keys, n := extendLists(&c.ends, &c.keys, lists), 0
+	for _, list := range lists {
+		for _, v := range list {
+			s := c.find(id{lo: uint64(v)})
+			if s.key == 0 {
+				s = c.add(id{lo: uint64(v)})
+				c.addJoined(uint32(v>>16), uint32(v&0xffff))
+			}
+			keys[n] = s.key - 1
+			n++
 		}
-		c.keys = append(c.keys, key)
 	}
-	c.ends = append(c.ends, uint64(len(c.keys)))
 }
 
-func (c *coded) addLargeCommunities(list []schemas.LargeCommunity) {
-	for _, v := range list {
-		key, isNew := c.key(id{uint64(v.Global), uint64(v.Local1)<<32 | uint64(v.Local2)})
-		if isNew {
-			c.addJoined(v.Global, v.Local1, v.Local2)
+func (c *coded) addLargeCommunities(lists ...[]schemas.LargeCommunity) {
+	keys, n := extendLists(&c.ends, &c.keys, lists), 0
+	for _, list := range lists {
+		for _, v := range list {
+			key, isNew := c.key(id{uint64(v.Global), uint64(v.Local1)<<32 | uint64(v.Local2)})
+			if isNew {
+				c.addJoined(v.Global, v.Local1, v.Local2)
+			}
+			keys[n] = key
+			n++
 		}
-		c.keys = append(c.keys, key)
 	}
-	c.ends = append(c.ends, uint64(len(c.keys)))
+}
+
+// extendLists records where each list ends, and returns room for their items.
+func extendLists[T any](ends *[]uint64, items *[]uint32, lists [][]T) []uint32 {
+	out, end := extend(ends, len(lists)), len(*items)
+	for i, list := range lists {
+		end += len(list)
+		out[i] = uint64(end)
+	}
+	return extend(items, end-len(*items))
 }
 
 // addJoined adds a value that is numbers with colons between them.
@@ -215,11 +243,13 @@ type numberLists struct {
 	values []uint32
 }
 
-func (l *numberLists) add(list []uint32) {
-	for _, v := range list { // lists are short, and a loop beats the call that copying makes
-		l.values = append(l.values, v)
+func (l *numberLists) add(lists ...[]uint32) {
+	values := extendLists(&l.ends, &l.values, lists)
+	for _, list := range lists {
+		if len(list) > 0 {
+			values = values[copy(values, list):]
+		}
 	}
-	l.ends = append(l.ends, uint64(len(l.values)))
 }
 
 func (l *numberLists) reset() { l.ends, l.values = l.ends[:0], l.values[:0] }

@@ -124,19 +124,21 @@ type listColumn interface {
 type lists[T any] struct {
 	field
 	column listColumn
-	addOne func(listColumn, []T)
+	addAll func(...[]T)
+	chunk  [chunkFlows][]T
 }
 
 func (c *lists[T]) add(flows []schemas.Flow) {
+	chunk := c.chunk[:len(flows)]
 	for i := range flows {
-		var list []T
 		if !c.indirect {
-			list = *at[[]T](&flows[i], c.offset)
-		} else if target := *at[*byte](&flows[i], c.offset); target != nil {
-			list = *at[[]T](target, c.inner)
+			chunk[i] = *at[[]T](&flows[i], c.offset)
+		} else {
+			chunk[i] = valueOr0[[]T](*at[*byte](&flows[i], c.offset), c.inner)
 		}
-		c.addOne(c.column, list)
 	}
+	c.addAll(chunk...)
+	clear(chunk)
 }
 
 func (c *lists[T]) appendTo(b []Column) []Column { return c.column.appendTo(b, c.name, c.typ) }
@@ -165,14 +167,11 @@ func (c *shared) add(flows []schemas.Flow) {
 	for i := range flows {
 		target := *at[*byte](&flows[i], offset)
 		v := id{lo: uint64(uintptr(unsafe.Pointer(target)))}
-		if c.size > 0 {
-			if s := c.find(v); s.key != 0 {
-				out[i] = s.key - 1
-				continue
-			}
+		s := c.find(v)
+		if s.key == 0 {
+			s, c.targets = c.dictionary.add(v), append(c.targets, target)
 		}
-		out[i], _ = c.key(v)
-		c.targets = append(c.targets, target)
+		out[i] = s.key - 1
 	}
 }
 
@@ -190,8 +189,9 @@ func (c *shared) appendTo(b []Column) []Column {
 			b = append(b, Column{m.name, m.typ, keys.with(m.values, nil)})
 		} else {
 			m.numbers = m.numbers[:0]
-			for _, key := range c.keys {
-				m.numbers = append(m.numbers, valueOr0[uint32](c.targets[key], m.inner))
+			numbers := extend(&m.numbers, len(c.keys))
+			for row, key := range c.keys {
+				numbers[row] = valueOr0[uint32](c.targets[key], m.inner)
 			}
 			b = appendFixed(b, m.name, m.typ, m.numbers)
 		}

@@ -76,11 +76,14 @@ func newEncoder(c schemas.Column, f field, value any) encoder {
 		f.name, f.typ = f.name+"_len", "Int16"
 		return &prefixLengths{field: f}
 	case *[]uint32:
-		return &lists[uint32]{field: f, column: &numberLists{}, addOne: func(c listColumn, v []uint32) { c.(*numberLists).add(v) }}
+		column := &numberLists{}
+		return &lists[uint32]{field: f, column: column, addAll: column.add}
 	case *[]schemas.Community:
-		return &lists[schemas.Community]{field: f, column: &coded{}, addOne: func(c listColumn, v []schemas.Community) { c.(*coded).addCommunities(v) }}
+		column := &coded{}
+		return &lists[schemas.Community]{field: f, column: column, addAll: column.addCommunities}
 	case *[]schemas.LargeCommunity:
-		return &lists[schemas.LargeCommunity]{field: f, column: &coded{}, addOne: func(c listColumn, v []schemas.LargeCommunity) { c.(*coded).addLargeCommunities(v) }}
+		column := &coded{}
+		return &lists[schemas.LargeCommunity]{field: f, column: column, addAll: column.addLargeCommunities}
 	case *schemas.CustomValue:
 		return &custom{column: c}
 	}

@@ -90,6 +90,10 @@ func (s *Store) insertSettings(partition int32, token string, skipped ...*table)
 		"max_insert_block_size":                              oneBlock,
 		"min_insert_block_size_rows":                         oneBlock,
 		"min_insert_block_size_bytes":                        0,
+		"max_block_size":                                     1 << 22, // the views' sums stay one block too
+		"group_by_two_level_threshold":                       0,
+		"group_by_two_level_threshold_bytes":                 0,
+		"optimize_on_insert":                                 0, // they are summed already
 		"max_partitions_per_insert_block":                    0,
 		"log_comment":                                        comment.String(),
 	}

@@ -27,10 +27,7 @@ func (s *Store) createTables(h *shard) []string {
 			statements = append(statements, s.createDistributed(t))
 		}
 	}
-	for _, rollup := range s.rollups() {
-		statements = append(statements, s.createView(rollup))
-	}
-	return statements
+	return append(statements, s.createViews()...)
 }
 
 // Migrate opens the configured database and brings it up to date.

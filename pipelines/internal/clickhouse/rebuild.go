@@ -49,7 +49,7 @@ func (w *Rewriter) correct(ctx context.Context, h *shard, rollup *table, hour ti
 	for _, pair := range highest {
 		ends[pair[0]] = int64(pair[1]) + 1
 	}
-	raw := s.rollUp(rollup, s.local("flows"), s.flowsTable().during(hour, next)+" AND "+below(w.topicID, ends))
+	raw := s.rollUpStored(rollup, s.flowsTable().during(hour, next)+" AND "+below(w.topicID, ends))
 	return v.exec(ctx, plainInsert(), fmt.Sprintf("INSERT INTO %[1]s SELECT time, %[2]s, toUInt64(sum(b)), toUInt64(sum(p)), toUInt64(sum(n)), max(o) FROM ("+
 		"SELECT time, %[2]s, toInt64(bytes) AS b, toInt64(packets) AS p, toInt64(flows) AS n, kafka_offset AS o FROM (%[3]s) UNION ALL "+
 		"SELECT time, %[2]s, -toInt64(bytes), -toInt64(packets), -toInt64(flows), toUInt64(kafka_offset) FROM %[4]s"+

@@ -271,7 +271,7 @@ func (t *settlement) repair(p piece, attempt int) change {
 		within := t.raw.during(p.start, p.start.Add(p.table.period))
 		if p.table != t.raw {
 			where := within + " AND " + t.span(t.raw) + " AND " + t.r.rows()
-			return t.server.exec(ctx, settings, "INSERT INTO "+t.local(p.table.name)+" "+t.rollUp(p.table, t.local(t.raw.name), where)+" ORDER BY ALL")
+			return t.server.exec(ctx, settings, "INSERT INTO "+t.local(p.table.name)+" "+t.rollUpStored(p.table, where)+" ORDER BY ALL")
 		}
 		// The server picks the piece out of the whole batch.
 		query := insertQuery("", t.batch, t.r, settings)

@@ -225,3 +225,17 @@ func TestSettleSeesRowsInAMinutesLastSecond(t *testing.T) {
 	must(t, s.Settle(t.Context(), b, clickhouse.Range{To: 1}, nil))
 	expect(t, s, "SELECT count() FROM flows", "1")
 }
+
+func TestATwinWithManyMoreKeysIsStillATwin(t *testing.T) {
+	s, r := clickhousetest.Open(t), clickhouse.Range{To: 1}
+	flows := make([]schemas.Flow, 70_000) // more than ClickHouse's usual block
+	for _, keys := range []int{1, len(flows)} {
+		for i := range flows {
+			flows[i] = schemas.Flow{Time: schemas.At(midnight), DstAS: uint32(i % keys)}
+		}
+		b := s.NewBatch()
+		b.Append(flows)
+		must(t, s.Insert(t.Context(), b, r))
+	}
+	expect(t, s, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_1h", "70000\t70000")
+}

@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +57,7 @@ func (s *Store) flowsTable() *table {
 		keys: "ORDER BY (toStartOfFiveMinutes(time), exporter, dst_addr, src_addr)",
 		indexes: []string{
 			"INDEX by_src_addr src_addr TYPE bloom_filter(0.01) GRANULARITY 1",
+			"INDEX by_dst_addr dst_addr TYPE bloom_filter(0.01) GRANULARITY 1",
 		},
 	}
 	for _, c := range s.all {
@@ -110,16 +112,19 @@ func (s *Store) rollups() []*table {
 		{name: "flows_1h", bucket: time.Hour, period: 7 * day, retention: keep.Flows1h},
 	}
 	for _, t := range tables {
-		t.engine = "SummingMergeTree"
+		t.engine = "AggregatingMergeTree" // SummingMergeTree takes three times as long to merge rows this wide
 		t.keys = "PRIMARY KEY time ORDER BY (time, " + s.dimensionList() + ")"
-		t.columns = append([]tableColumn{{"time", "DateTime('UTC')", "CODEC(ZSTD(1))"}}, s.dimensions()...)
-		t.columns = append(t.columns,
-			tableColumn{"bytes", "UInt64", "CODEC(T64, ZSTD(1))"},
-			tableColumn{"packets", "UInt64", "CODEC(T64, ZSTD(1))"},
-			tableColumn{"flows", "UInt64", "CODEC(T64, ZSTD(1))"},
-			tableColumn{"kafka_offset", "SimpleAggregateFunction(max, UInt64)", "CODEC(T64, ZSTD(1))"})
+		t.columns = s.rollupColumns()
 	}
 	return tables
+}
+
+func (s *Store) rollupColumns() []tableColumn {
+	const sum, packed = "SimpleAggregateFunction(sum, UInt64)", "CODEC(T64, ZSTD(1))"
+	return slices.Concat([]tableColumn{{"time", "DateTime('UTC')", "CODEC(ZSTD(1))"}}, s.dimensions(), []tableColumn{
+		{"bytes", sum, packed}, {"packets", sum, packed}, {"flows", sum, packed},
+		{"kafka_offset", "SimpleAggregateFunction(max, UInt64)", packed},
+	})
 }
 
 func (s *Store) dimensions() []tableColumn {
@@ -146,18 +151,38 @@ func (s *Store) tables() []*table {
 	return append([]*table{s.flowsTable(), s.routesTable(), s.carriedRoutesTable(), s.sessionsTable()}, s.rollups()...)
 }
 
-// rollUp returns the query that turns flows into a rollup's rows. The rollup's
-// engine adds up those that share a key, as it stores them.
-func (s *Store) rollUp(rollup *table, source, where string) string {
-	return fmt.Sprintf("SELECT toStartOfInterval(toDateTime(f.time, 'UTC'), toIntervalSecond(%d)) AS time, %s, "+
-		"f.bytes * sampling_rate AS bytes, f.packets * sampling_rate AS packets, toUInt64(1) AS flows, kafka_offset FROM %s AS f WHERE %s",
-		rollup.bucket/time.Second, s.dimensionList(), source, where)
+// rollUp returns the query that sums flows into a rollup's rows.
+func (s *Store) rollUp(bucket time.Duration, source string) string {
+	return fmt.Sprintf("SELECT %s AS time, %s, sum(f.bytes * sampling_rate) AS bytes, sum(f.packets * sampling_rate) AS packets, "+
+		"count() AS flows, max(f.kafka_offset) AS kafka_offset FROM %s AS f GROUP BY ALL", bucketOf(bucket), s.dimensionList(), source)
 }
 
-// createView feeds a rollup from each insert of flows that does not skip it.
-func (s *Store) createView(rollup *table) string {
-	return fmt.Sprintf("CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS %s",
-		s.qualified(rollup.name+"_view"), s.local(rollup.name), s.rollUp(rollup, s.local("flows"), unlessSkipped(rollup.name)))
+// rollUpStored is rollUp for the stored flows that meet a condition.
+func (s *Store) rollUpStored(rollup *table, where string) string {
+	return s.rollUp(rollup.bucket, fmt.Sprintf("(SELECT * FROM %s AS f WHERE %s)", s.local("flows"), where))
+}
+
+func bucketOf(d time.Duration) string {
+	return fmt.Sprintf("toStartOfInterval(toDateTime(f.time, 'UTC'), toIntervalSecond(%d))", d/time.Second)
+}
+
+// createViews make each insert of flows feed the rollups that it does not skip.
+// Grouping is the dearest step, so it is done once, by minute, into a table that
+// stores nothing and passes the sums on. The view of flows comes last, so that no
+// insert can feed only some rollups.
+func (s *Store) createViews() []string {
+	const create = "CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS %s"
+	var columns []string
+	for _, c := range s.rollupColumns() {
+		columns = append(columns, tableColumn{name: c.name, typ: c.typ}.String())
+	}
+	feed := s.qualified("rollup_feed")
+	statements := []string{fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = Null", feed, strings.Join(columns, ", "))}
+	for _, rollup := range s.rollups() {
+		statements = append(statements, fmt.Sprintf(create, s.qualified(rollup.name+"_view"), s.local(rollup.name), fmt.Sprintf(
+			"SELECT %s AS time, %s FROM %s AS f WHERE %s", bucketOf(rollup.bucket), nameList(rollup.columns[1:]), feed, unlessSkipped(rollup.name))))
+	}
+	return append(statements, fmt.Sprintf(create, s.qualified("rollup_feed_view"), feed, s.rollUp(time.Minute, s.local("flows"))))
 }
 
 // An insert names the views that must ignore it in its log_comment, the one
