@@ -1,0 +1,69 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"io"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// withBroker runs the embedded broker on env's folder for the time of f.
+func withBroker(t *testing.T, env *stage.Env, f func(*kgo.Client)) {
+	broker := must(StartEmbedded(t.Context(), env))
+	ctx, stop := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- broker.Run(ctx) }()
+	client := must(NewClient(ctx, env))
+	f(client)
+	client.Close()
+	stop()
+	if err := <-done; err != nil {
+		t.Error(err)
+	}
+}
+
+func TestRetentionNeverEmptiesAPartition(t *testing.T) {
+	conf := config.Default()
+	conf.DataDir, conf.Kafka.EmbeddedListen = t.TempDir(), weirtest.FreeAddress(t)
+	env, ctx := stage.NewEnv("test", config.NewLive(config.Source{}, conf), io.Discard), t.Context()
+	wantSpan := func(client *kgo.Client, topic string, want Span) {
+		t.Helper()
+		if got := must(PartitionSpan(ctx, client, topic, 0)); got != want {
+			t.Errorf("%s holds %v, want %v", topic, got, want)
+		}
+	}
+	withBroker(t, env, func(client *kgo.Client) {
+		now := time.Now()
+		for _, topic := range []Topic{{"hourly", 1, time.Hour}, {"kept", 1, 0}} {
+			must(EnsureTopic(ctx, env, client, topic))
+			for _, age := range []time.Duration{3 * time.Hour, 2 * time.Hour, time.Minute, 0} {
+				must(client.ProduceSync(ctx, &kgo.Record{Topic: topic.Name, Timestamp: now.Add(-age)}).First())
+			}
+		}
+		must(0, trim(ctx, client, now))
+		wantSpan(client, "hourly", Span{2, 4})
+		must(0, trim(ctx, client, now.AddDate(1, 0, 0)))
+		wantSpan(client, "hourly", Span{3, 4})
+		wantSpan(client, "kept", Span{0, 4})
+		err := Scan(ctx, env, "hourly", 0, Span{0, 4}, func(*kgo.Record) error { return nil })
+		if !errors.Is(err, kerr.OffsetOutOfRange) {
+			t.Errorf("scanning trimmed records: %v", err)
+		}
+	})
+	withBroker(t, env, func(client *kgo.Client) { wantSpan(client, "hourly", Span{3, 4}) })
+}
