@@ -1,0 +1,99 @@
+# Run a task with `go tool -modfile=tools/go.mod task NAME`, or with your own `task`.
+version: "3"
+
+vars:
+  TOOL: go tool -modfile={{.ROOT_DIR}}/tools/go.mod
+
+tasks:
+  default:
+    silent: true
+    cmd: "{{.TASK_EXE}} --list"
+
+  build:
+    desc: Build bin/weir
+    env: { CGO_ENABLED: "0" }
+    cmd: go build -o bin/weir ./cmd/weir
+
+  test:
+    desc: Run the tests that need only Go and npm
+    cmd: go test ./...
+
+  race:
+    desc: Run the concurrent packages' tests under the race detector
+    cmd: go test -race ./enrich/rib/... ./overlay/... ./registry/... ./pipelines/internal/collect ./pipelines/internal/stage
+
+  lint:
+    desc: Run go vet, golangci-lint, tsc and the web linter
+    deps: [web:install]
+    cmds:
+      - go vet -tags suite ./...
+      - go -C bench vet ./...
+      - "{{.TOOL}} golangci-lint run ./..."
+      - cd bench && "$(cd .. && {{.TOOL}} -n golangci-lint)" run --config ../.golangci.yml ./...
+      - npm --prefix console/web run typecheck
+      - npm --prefix console/web run lint
+
+  web:install:
+    internal: true
+    run: once
+    cmd: npm --prefix console/web ci --no-audit --no-fund
+
+  web:
+    desc: Build the console's page into the files that the binary embeds
+    deps: [web:install]
+    cmd: npm --prefix console/web run build
+
+  web:check:
+    desc: Check that the embedded page matches its source
+    deps: [web]
+    cmd: git diff --exit-code --stat -- console/internal/site/static
+
+  generate:
+    desc: Regenerate the registry's gRPC code and the reference pages
+    cmds:
+      - cd registry && "$(cd .. && {{.TOOL}} -n buf)" generate
+      - go test ./pipelines/internal/config ./schemas -update
+
+  corpus:
+    desc: Compare `weir decode` with the expected values of the corpus in WEIR_CORPUS
+    deps: [build]
+    requires: { vars: [WEIR_CORPUS] }
+    cmd: python3 "$WEIR_CORPUS/check" bin/weir
+
+  kafka:
+    desc: Fetch Apache Kafka into bin/kafka (needs Maven and Java 17)
+    sources: [test/kafka/pom.xml]
+    generates: [bin/kafka/kafka_2.13-*.jar]
+    cmd: mvn -q -B -f test/kafka/pom.xml dependency:copy-dependencies -DoutputDirectory="{{.ROOT_DIR}}/bin/kafka"
+
+  suites:
+    desc: Run the suites with real routers' software, a browser and faults (needs root and the packages in .ci/run)
+    vars:
+      SUITES:
+        sh: grep -rl '^//go:build suite' test | xargs -n1 dirname | sort -u | sed 's|^|./|' | xargs
+    cmd: go test -tags suite -count=1 -p=2 -timeout=15m {{.SUITES}}
+
+  suites:apache:
+    desc: Run the fault and registry suites on Apache Kafka
+    deps: [kafka]
+    env: { WEIR_TEST_KAFKA: apache }
+    cmd: go test -tags suite -count=1 -p=2 -timeout=15m ./test/faults ./test/registry
+
+  faults:long:
+    desc: Run the fault suite with 100 kills and a minute without ClickHouse
+    env: { WEIR_FAULTS: long }
+    cmd: go test -tags suite -count=1 -timeout=1h -v ./test/faults
+
+  fuzz:
+    desc: Run each fuzz target for FUZZTIME (default 10s)
+    cmd: |
+      for file in $(git grep -l '^func Fuzz' -- '*_test.go'); do
+        for target in $(grep -o '^func Fuzz[A-Za-z0-9]*' "$file" | cut -c6-); do
+          go test -run='^$' -fuzz="^$target\$" -fuzztime={{.FUZZTIME | default "10s"}} "./$(dirname "$file")"
+        done
+      done
+
+  bench:
+    desc: Run every benchmark, or those after `--`, and print one table of ratios
+    dir: bench
+    cmd: go run . {{.CLI_ARGS}}
