@@ -57,9 +57,10 @@ func (r *RIB) Explain(q Query) Explanation {
 		return e
 	}
 	b := new(search.Batch)
+	b.Start(&st.Routers)
 	l := b.Add(q.Addr)
 	l.Time, l.Own, l.VRF, l.Hop, l.Label = cmp.Or(q.Time, shard.Forever), own, q.RD, shard.Hop(q.NextHop), q.Label
-	b.Run(&st.Routers)
+	b.Run()
 	e.TooOld = st.tooOld(l)
 	for _, v := range st.Views {
 		b.Each(0, v, func(h search.Hit) bool {

@@ -53,7 +53,7 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 	rd.attrs = slices.Grow(rd.attrs[:0], len(flows))[:len(flows)]
 	for done := 0; done < len(flows); {
 		n := rd.ask(st, flows[done:])
-		rd.batch.Run(&st.Routers)
+		rd.batch.Run()
 		tooOld += rd.answer(st, flows[done:done+n], rd.attrs[done:])
 		done += n
 	}
@@ -64,7 +64,7 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 // ask fills the batch, and returns how many flows it took.
 func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
 	b := &rd.batch
-	b.Len = 0
+	b.Start(&st.Routers)
 	var last sender
 	var own *shard.View
 	for i := range flows {

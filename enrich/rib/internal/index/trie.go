@@ -11,7 +11,11 @@
 //   - Growing copies both arrays, which leaves the old pair frozen and whole.
 package index
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/weirflow/weir/enrich/rib/internal/prefetch"
+)
 
 const (
 	rootBits  = 20
@@ -85,6 +89,9 @@ func (t *Trie) Find(k Key, bits int) Ref {
 	}
 	return 0
 }
+
+// Prefetch starts loading the first slot that a key needs.
+func (t *Trie) Prefetch(k *Key) { prefetch.Word(&t.slots[k.root()]) }
 
 // BatchSize is the most walks that one call of LongestEach takes.
 const BatchSize = 256

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
+	"github.com/weirflow/weir/enrich/rib/internal/prefetch"
 	"github.com/weirflow/weir/enrich/rib/internal/shard"
 	"github.com/weirflow/weir/schemas"
 )
@@ -63,6 +64,7 @@ type probe struct {
 	view   *shard.View
 	trie   *index.Trie
 	moment shard.Moment
+	head   *uint32 // of ref
 	ref    index.Ref
 	floor  int32 // shorter prefixes cannot win
 	lookup int32
@@ -79,13 +81,16 @@ type Batch struct {
 
 	routers *Routers
 	trie    *index.Trie
-	touched uint32 // keeps the loads that only warm the cache
 }
+
+// Start empties the batch, for lookups in the given routers.
+func (b *Batch) Start(routers *Routers) { b.Len, b.routers, b.trie = 0, routers, routers.Index.Load() }
 
 // Add starts a lookup. The caller sets all of its inputs.
 func (b *Batch) Add(addr netip.Addr) *Lookup {
 	l := &b.Lookups[b.Len]
 	b.walks[b.Len].Key.Set(addr.Unmap())
+	b.trie.Prefetch(&b.walks[b.Len].Key)
 	l.Hit, l.DefaultHop = Hit{}, netip.Addr{}
 	b.Len++
 	return l
@@ -103,36 +108,17 @@ func (b *Batch) Clear() {
 }
 
 // Run sets each lookup's Hit.
-func (b *Batch) Run(routers *Routers) {
-	b.routers, b.trie, b.used = routers, routers.Index.Load(), max(b.used, b.Len)
+func (b *Batch) Run() {
+	b.used = max(b.used, b.Len)
 	b.trie.LongestEach(b.walks[:b.Len])
-	if routers.HasVRFs {
+	if b.routers.HasVRFs {
 		b.byLabel(false)
 	}
 	b.byTable()
-	if routers.HasVRFs {
+	if b.routers.HasVRFs {
 		b.byLabel(true)
 		b.byGuess()
 	}
-	var places [2 * Size]*uint32
-	n := 0
-	for i := range b.Lookups[:b.Len] {
-		if hit := &b.Lookups[i].Hit; hit.View != nil {
-			places[n], places[n+1] = hit.View.AttributesAt(hit.Route)
-			n += 2
-		}
-	}
-	b.warm(places[:n])
-}
-
-// warm loads words into the cache. The loop is so short that the processor has
-// many of its loads under way at once.
-func (b *Batch) warm(places []*uint32) {
-	var sum uint32
-	for _, p := range places {
-		sum += *p
-	}
-	b.touched = sum
 }
 
 // byTable searches each lookup's own table: on its own router, then, if that
@@ -199,37 +185,32 @@ func (b *Batch) addProbe(probes []probe, i int, v *shard.View, floor int) []prob
 		p.moment = v.At(t)
 	}
 	p.view, p.trie, p.ref, p.floor, p.lookup = v, trie, ref, int32(floor), int32(i)
+	p.head = v.HeadAt(ref.ID())
+	prefetch.Word(p.head)
 	return probes
 }
 
 // descend tries ever shorter prefixes until each probe has a route or none.
 func (b *Batch) descend(probes []probe) {
-	var places [Size]*uint32
 	var heads [Size]uint32
 	for len(probes) > 0 {
-		at := places[:len(probes)]
-		for i := range at {
-			at[i] = probes[i].view.HeadAt(probes[i].ref.ID())
+		for i := range probes {
+			heads[i] = atomic.LoadUint32(probes[i].head)
+			probes[i].view.PrefetchVersion(heads[i])
 		}
-		for i, p := range at {
-			heads[i] = atomic.LoadUint32(p)
+		for i := range probes {
+			probes[i].view.PrefetchRoutes(heads[i])
 		}
-		for i := range at {
-			at[i] = probes[i].view.VersionAt(heads[i])
-		}
-		b.warm(at)
-		for i := range at {
-			at[i] = probes[i].view.VersionEnd(heads[i])
-		}
-		b.warm(at)
 		missed := b.pick(probes, heads[:len(probes)])
 		for i := range missed {
 			missed[i].ref = missed[i].trie.Parent(missed[i].ref)
 		}
 		probes = probes[:0]
 		for i := range missed {
-			if missed[i].ref.Bits() >= int(missed[i].floor) {
-				probes = append(probes, missed[i])
+			if p := &missed[i]; p.ref.Bits() >= int(p.floor) {
+				p.head = p.view.HeadAt(p.ref.ID())
+				prefetch.Word(p.head)
+				probes = append(probes, *p)
 			}
 		}
 	}
@@ -241,17 +222,23 @@ func (b *Batch) pick(probes []probe, heads []uint32) []probe {
 	for i := range probes {
 		p := &probes[i]
 		l := &b.Lookups[p.lookup]
-		if r, ok := p.view.Pick(heads[i], p.moment, l.VRF, l.Hop); !ok {
+		r, ok := p.view.Pick(heads[i], p.moment, l.VRF, l.Hop)
+		if !ok {
 			missed = append(missed, *p)
-		} else if l.Hit.View == nil {
+			continue
+		}
+		p.view.PrefetchAttributes(r)
+		if l.Hit.View == nil {
 			l.Hit.View, l.Hit.Route, l.Hit.Bits = p.view, r, p.ref.Bits()
 		} else {
 			offers = append(offers, offer{l, Hit{View: p.view, Route: r, Bits: p.ref.Bits()}})
 		}
 	}
-	if len(offers) > 0 {
-		b.settle(offers)
+	// These wait until here so that the attributes they compare have arrived.
+	for i := range offers {
+		offers[i].to.offer(offers[i].hit)
 	}
+	clear(offers)
 	return missed
 }
 
@@ -259,20 +246,6 @@ func (b *Batch) pick(probes []probe, heads []uint32) []probe {
 type offer struct {
 	to  *Lookup
 	hit Hit
-}
-
-func (b *Batch) settle(offers []offer) {
-	var places [3 * Size]*uint32
-	for i := range offers {
-		o := &offers[i]
-		_, places[3*i] = o.to.Hit.View.AttributesAt(o.to.Hit.Route)
-		places[3*i+1], places[3*i+2] = o.hit.View.AttributesAt(o.hit.Route)
-	}
-	b.warm(places[:3*len(offers)])
-	for i := range offers {
-		offers[i].to.offer(offers[i].hit)
-	}
-	clear(offers)
 }
 
 // offer lets another router's route replace the best so far.

@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
+	"github.com/weirflow/weir/enrich/rib/internal/prefetch"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -87,18 +88,25 @@ func firstAfter(marks []mark, t schemas.Timestamp) int {
 	return sort.Search(len(marks), func(i int) bool { return marks[i].time > t })
 }
 
-// VersionAt returns where a version lies, for loading it into the cache.
-func (v *View) VersionAt(head uint32) *uint32 { return &v.version(head)[0] }
+const lineWords = 16 // in a cache line
 
-// VersionEnd returns where a version ends, which it must read to know.
-func (v *View) VersionEnd(head uint32) *uint32 {
+// PrefetchVersion starts loading the start of a version.
+func (v *View) PrefetchVersion(head uint32) { prefetch.Word(&v.version(head)[0]) }
+
+// PrefetchRoutes starts loading a version's second cache line, if it has one.
+func (v *View) PrefetchRoutes(head uint32) {
 	list := v.version(head)
-	return &list[list.size()-1]
+	if next := lineWords - int(head%lineWords); next < list.size() {
+		prefetch.Word(&list[next])
+	}
 }
 
-// AttributesAt returns where the header of a route's attributes starts and ends.
-func (v *View) AttributesAt(r Route) (first, last *uint32) {
-	return &v.attrs[r.attrs], &v.attrs[r.attrs+attrHeader-1]
+// PrefetchAttributes starts loading the header of a route's attributes.
+func (v *View) PrefetchAttributes(r Route) {
+	prefetch.Word(&v.attrs[r.attrs])
+	if r.attrs%lineWords > lineWords-attrHeader {
+		prefetch.Word(&v.attrs[r.attrs+attrHeader-1])
+	}
 }
 
 // NextHop returns a route's next hop, if it has one.
