@@ -89,7 +89,7 @@ func (p *Parser) Parse(t schemas.Timestamp, msg []byte, emit func(*schemas.Route
 	}
 	if err != nil {
 		if peer.Type == schemas.LocRIBPeer {
-			return fmt.Errorf("Loc-RIB %v: %w", peer.RD, err) //nolint:staticcheck // a proper name
+			return fmt.Errorf("Loc-RIB %v: %w", peer.RD, err)
 		}
 		return fmt.Errorf("peer %v: %w", peer.Addr, err)
 	}

@@ -10,10 +10,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"time"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -22,7 +20,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// A chunk is a header and a piece of one router's state, as an S2 block.
+// A chunk is a header and a piece of one router's state.
 //
 //	version(1) checkpoint id(8) index(4) last of its router(1)
 const (
@@ -102,7 +100,7 @@ func (w *checkpointWriter) add(ctx context.Context, id schemas.RouterID, state [
 		if last = len(state) == 0; last {
 			value[chunkHeaderLen-1] = 1
 		}
-		value = append(value, s2.Encode(nil, piece)...)
+		value = append(value, piece...)
 		w.Bytes += int64(len(value))
 		records = append(records, &kgo.Record{
 			Topic: schemas.TopicRIB, Partition: chunkPartition, Key: schemas.AppendKey(nil, id.Site, id.Addr), Value: value,
@@ -144,15 +142,10 @@ func (l *bmpLog) readCheckpoint(ctx context.Context, m manifest, visit func(stat
 		if len(b) < chunkHeaderLen || b[0] != checkpointVersion || binary.BigEndian.Uint64(b[1:]) != m.ID {
 			return nil // another worker's, written at the same time
 		}
-		n, err := s2.DecodedLen(b[chunkHeaderLen:])
-		if err == nil && n <= chunkSize {
-			state = slices.Grow(state, n)
-			_, err = s2.Decode(state[len(state):len(state)+n], b[chunkHeaderLen:])
+		if binary.BigEndian.Uint32(b[9:]) != next {
+			return fmt.Errorf("%w: chunk %d is missing", errDamaged, next)
 		}
-		if err != nil || n > chunkSize || binary.BigEndian.Uint32(b[9:]) != next {
-			return fmt.Errorf("%w: chunk %d is missing or unreadable", errDamaged, next)
-		}
-		state, next = state[:len(state)+n], next+1
+		state, next = append(state, b[chunkHeaderLen:]...), next+1
 		if b[chunkHeaderLen-1] == 0 || len(state) == 0 {
 			return nil
 		}

@@ -45,13 +45,12 @@ type tableRow struct {
 const tableColumns = "time, site, router, peer_type, peer_rd, peer_addr, rib, family"
 
 func (r *tableRow) change() change {
-	c := change{schemas.RouterID{Site: r.Site, Addr: known(r.Router)}, schemas.RouteUpdate{
+	return change{schemas.RouterID{Site: r.Site, Addr: known(r.Router)}, schemas.RouteUpdate{
 		Time:   schemas.At(r.Time),
 		Peer:   schemas.Peer{Type: schemas.PeerType(r.PeerType), RD: storedRD(r.PeerRD), Addr: known(r.PeerAddr)},
 		RIB:    named(schemas.LocRIB, r.RIB),
 		Family: named(schemas.EVPN, r.Family),
 	}}
-	return c
 }
 
 // known undoes how an address is stored: mapped to IPv6, and :: if unknown.
@@ -72,7 +71,8 @@ func named[T interface {
 	~uint8
 	fmt.Stringer
 }](last T, name string) T {
-	for ; last > 0 && last.String() != name; last-- {
+	for last > 0 && last.String() != name {
+		last--
 	}
 	return last
 }

@@ -24,19 +24,15 @@ type sharing struct {
 // context that ends when it is taken away. It returns when ctx ends.
 func share(ctx context.Context, env *stage.Env, name string, work func(context.Context, *kgo.Client, int32)) error {
 	s := &sharing{work: work, jobs: map[int32]func(){}}
-	client, err := kafka.NewLazyClient(env,
-		kgo.ConsumerGroup(groupName(env, name)),
+	client, err := kafka.NewLazyClient(env, append(kafka.InGroup(groupName(env, name), env.Config.Worker.SessionTimeout),
 		kgo.ConsumeTopics(schemas.TopicBMP),
-		kgo.DisableAutoCommit(),
-		kgo.SessionTimeout(env.Config.Worker.SessionTimeout),
-		kgo.HeartbeatInterval(env.Config.Worker.SessionTimeout/10),
 		kgo.OnPartitionsAssigned(func(_ context.Context, group *kgo.Client, given map[string][]int32) {
 			group.PauseFetchTopics(schemas.TopicBMP)
 			s.start(ctx, group, given[schemas.TopicBMP])
 		}),
 		kgo.OnPartitionsRevoked(s.stop),
 		kgo.OnPartitionsLost(s.stop),
-	)
+	)...)
 	if err != nil {
 		return err
 	}

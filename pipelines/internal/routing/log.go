@@ -25,8 +25,7 @@ type bmpLog struct {
 }
 
 func openLog(ctx context.Context, env *stage.Env) (*bmpLog, error) {
-	client, err := kafka.NewClient(ctx, env,
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	client, err := kafka.NewClient(ctx, env, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {
 		return nil, err
 	}

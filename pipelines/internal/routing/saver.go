@@ -44,7 +44,7 @@ func (f *Follower) keepSaving(ctx context.Context, p *followed) {
 	var bytesBefore int64
 	for stage.Sleep(ctx, min(interval/4, houseInterval)) {
 		age, read := time.Since(last.Written), p.bytes.Load()
-		burst := age >= burstPause && read-bytesBefore > max(burstBytes, 8*last.Bytes)
+		burst := age >= burstPause && read-bytesBefore > max(burstBytes, 2*last.Bytes)
 		if p.applied.Load() <= 0 || age < interval && !burst {
 			continue
 		}
