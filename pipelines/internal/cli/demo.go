@@ -48,6 +48,7 @@ func (a *app) demo(cmd *cobra.Command) error {
 	// Other commands must find the demo, not the servers that the settings name.
 	client := config.Source{File: user.File, Sets: slices.Concat(user.Sets, demo.Redirect(own))}
 	return env.Serve(cmd.Context(), append(upStages(allStages...),
+		network.StartHistory,
 		network.StartRouters(network.Routers...),
 		network.StartReport(cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }),
 	)...)

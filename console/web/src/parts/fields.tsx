@@ -1,6 +1,6 @@
 // Controls that each show and change one parameter of the URL.
 
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { change, type Params } from "../view";
 
 export type Options = [value: string, label: string][];
@@ -64,7 +64,7 @@ export function Segments({ name, label, params, options }: Props & { options: Op
 /** Text being typed. It starts again whenever the URL's value changes. */
 export function useDraft(value: string): [string, (draft: string) => void] {
   const [draft, setDraft] = useState(value);
-  useEffect(() => setDraft(value), [value]);
+  useLayoutEffect(() => setDraft(value), [value]);
   return [draft, setDraft];
 }
 
