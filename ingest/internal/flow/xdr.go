@@ -55,8 +55,8 @@ func (x *xdr) address() netip.Addr {
 }
 
 // cutTagged splits off a sample or a record: a format, a length and a body. The
-// body is nil if it runs past b. It is a function of its own, and no method,
-// because it runs five times a flow and so its state stays in registers.
+// body is nil if it runs past b. It runs about five times a flow, so it does
+// without an xdr, whose state would live in memory.
 func cutTagged(b []byte) (format uint32, body, rest []byte) {
 	if len(b) < 8 || uint64(be.Uint32(b[4:])) > uint64(len(b)-8) {
 		return 0, nil, nil

@@ -131,6 +131,7 @@ func (s *sessions) add(item ingest.CaptureItem) error {
 		}
 		return s.send(next, item.Time, schemas.BMPClosed, []byte("the capture shows the connection closing"))
 	}
+	// An Initiation long after the last message is a new session on the same port.
 	if next == nil || item.Payload[5] == initiationMessage && item.Time.Sub(next.Time).Abs() > time.Minute {
 		s.last = max(s.last+1, uint64(item.Time))
 		next = &schemas.BMPRecord{Router: schemas.RouterID{Site: s.site, Addr: item.Source.Addr()}, Session: s.last}
