@@ -47,8 +47,15 @@ func appendFixed[T any](block []Column, name, typ string, values []T) []Column {
 // countPeriods counts times, which are in the given unit, by the period they fall in.
 func countPeriods(times []int64, unit, period time.Duration) map[time.Time]int {
 	counts := map[time.Time]int{}
-	for _, t := range times {
-		counts[time.Unix(0, t*int64(unit)).UTC().Truncate(period)]++
+	for len(times) > 0 { // neighbours nearly always share a period
+		start := time.Unix(0, times[0]*int64(unit)).UTC().Truncate(period)
+		from := start.UnixNano() / int64(unit)
+		to, n := from+int64(period/unit), 1
+		for n < len(times) && times[n] >= from && times[n] < to {
+			n++
+		}
+		counts[start] += n
+		times = times[n:]
 	}
 	return counts
 }

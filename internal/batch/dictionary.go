@@ -3,29 +3,35 @@ package batch
 import (
 	"encoding/binary"
 	"math/bits"
-	"net/netip"
-	"strconv"
-
-	"github.com/weirflow/weir/schemas"
 )
 
-// id is a value of up to 128 bits that a dictionary tells apart.
-type id struct{ hi, lo uint64 }
+// id is a value of up to 96 bits that a dictionary tells apart.
+type id struct {
+	lo uint64
+	hi uint32
+}
 
 type slot struct {
-	id
+	lo  uint64
+	hi  uint32
 	key uint32 // one more than the key, so that 0 is an empty slot
 }
+
+// cachedSlots is the size of a table that stays in the processor's cache. Up to
+// it a table is kept sparse, because a second probe is a mispredicted branch.
+// Past it, misses cost more, so the table is fuller and lookups are warmed.
+const cachedSlots = 2048
 
 // dictionary numbers distinct values in the order they come, and remembers each
 // row's number. It is an open-addressed table, because a flow costs a dozen
 // lookups and Go's map takes several times as long for each.
 type dictionary struct {
-	slots []slot
-	shift uint8
-	size  uint32
-	keys  []uint32
-	short []byte
+	slots  []slot
+	shift  uint8
+	size   uint32
+	keys   []uint32
+	short  []byte
+	warmed uint32 // keeps the compiler from dropping warm's reads
 }
 
 // key returns v's number, and whether v is new.
@@ -38,26 +44,35 @@ func (d *dictionary) key(v id) (key uint32, isNew bool) {
 
 var noSlot slot
 
+func (d *dictionary) home(v id) uint64 {
+	const golden = 0x9e3779b97f4a7c15
+	return (uint64(v.hi)*golden ^ v.lo) * golden >> (d.shift & 63)
+}
+
 // find returns v's slot, or an empty one.
 func (d *dictionary) find(v id) *slot {
-	const golden = 0x9e3779b97f4a7c15
-	for i := (v.hi*golden ^ v.lo) * golden >> (d.shift & 63); len(d.slots) > 0; i++ {
-		if s := &d.slots[i&uint64(len(d.slots)-1)]; s.id == v || s.key == 0 {
+	for i := d.home(v); len(d.slots) > 0; i++ {
+		if s := &d.slots[i&uint64(len(d.slots)-1)]; s.lo == v.lo && s.hi == v.hi || s.key == 0 {
 			return s
 		}
 	}
 	return &noSlot
 }
 
-// add numbers a new value. The table stays sparse, because a second probe is a
-// mispredicted branch.
+func (d *dictionary) large() bool { return len(d.slots) > cachedSlots }
+
+// warm reads v's slot. Nothing depends on what it reads, so in a loop the cache
+// misses overlap, which those of find cannot.
+func (d *dictionary) warm(v id) { d.warmed += d.slots[d.home(v)].key }
+
+// add numbers a new value.
 func (d *dictionary) add(v id) *slot {
-	if int(d.size)*8 >= len(d.slots) {
+	if n := int(d.size); n*2 >= len(d.slots) || n*8 >= len(d.slots) && len(d.slots) < cachedSlots {
 		d.grow()
 	}
 	d.size++
 	s := d.find(v)
-	*s = slot{v, d.size}
+	*s = slot{v.lo, v.hi, d.size}
 	return s
 }
 
@@ -67,7 +82,7 @@ func (d *dictionary) grow() {
 	d.shift = uint8(64 - bits.TrailingZeros(uint(len(d.slots))))
 	for _, s := range old {
 		if s.key != 0 {
-			*d.find(s.id) = s
+			*d.find(id{s.lo, s.hi}) = s
 		}
 	}
 }
@@ -126,137 +141,4 @@ const textType = "LowCardinality(String)"
 
 func appendString[T string | []byte](b []byte, s T) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
-}
-
-// coded is a LowCardinality column, or an array of them if it has ends.
-type coded struct {
-	dictionary
-	values []byte
-	ends   []uint64
-	texts  map[string]uint32
-}
-
-func (c *coded) reset() {
-	c.dictionary.reset()
-	c.values, c.ends = c.values[:0], c.ends[:0]
-	clear(c.texts)
-}
-
-func (c *coded) appendTo(block []Column, name, typ string) []Column {
-	if len(c.keys) == 0 {
-		return block
-	}
-	return append(block, Column{name, typ, c.encode().with(c.values, c.ends)})
-}
-
-func (c *coded) textKey(s string) uint32 {
-	key, ok := c.texts[s]
-	if !ok {
-		if c.texts == nil {
-			c.texts = map[string]uint32{}
-		}
-		key, c.values = c.size, appendString(c.values, s)
-		c.texts[s] = key
-		c.size++
-	}
-	return key
-}
-
-func (c *coded) addrKey(addr netip.Addr) uint32 {
-	b := addr.As16()
-	key, isNew := c.key(id{binary.BigEndian.Uint64(b[:]), binary.BigEndian.Uint64(b[8:])})
-	if isNew {
-		c.values = append(c.values, b[:]...)
-	}
-	return key
-}
-
-func (c *coded) macKey(mac schemas.MAC) uint32 {
-	key, isNew := c.key(id{lo: uint64(mac)})
-	switch {
-	case !isNew:
-	case mac == 0:
-		c.values = append(c.values, 0)
-	default:
-		const digits = "0123456789abcdef"
-		c.values = append(c.values, byte(len("00:00:00:00:00:00")))
-		for shift := 40; shift >= 0; shift -= 8 {
-			c.values = append(c.values, digits[mac>>(shift+4)&15], digits[mac>>shift&15], ':')
-		}
-		c.values = c.values[:len(c.values)-1]
-	}
-	return key
-}
-
-// addCommunities adds a row for each list, as do the two like it.
-func (c *coded) addCommunities(lists ...[]schemas.Community) {
-	keys, n := extendLists(&c.ends, &c.keys, lists), 0
-	for _, list := range lists {
-		for _, v := range list {
-			s := c.find(id{lo: uint64(v)})
-			if s.key == 0 {
-				s = c.add(id{lo: uint64(v)})
-				c.addJoined(uint32(v>>16), uint32(v&0xffff))
-			}
-			keys[n] = s.key - 1
-			n++
-		}
-	}
-}
-
-func (c *coded) addLargeCommunities(lists ...[]schemas.LargeCommunity) {
-	keys, n := extendLists(&c.ends, &c.keys, lists), 0
-	for _, list := range lists {
-		for _, v := range list {
-			key, isNew := c.key(id{uint64(v.Global), uint64(v.Local1)<<32 | uint64(v.Local2)})
-			if isNew {
-				c.addJoined(v.Global, v.Local1, v.Local2)
-			}
-			keys[n] = key
-			n++
-		}
-	}
-}
-
-// extendLists records where each list ends, and returns room for their items.
-func extendLists[T any](ends *[]uint64, items *[]uint32, lists [][]T) []uint32 {
-	out, end := extend(ends, len(lists)), len(*items)
-	for i, list := range lists {
-		end += len(list)
-		out[i] = uint64(end)
-	}
-	return extend(items, end-len(*items))
-}
-
-// addJoined adds a value that is numbers with colons between them.
-func (c *coded) addJoined(numbers ...uint32) {
-	text := make([]byte, 0, 40)
-	for _, n := range numbers {
-		text = append(strconv.AppendUint(text, uint64(n), 10), ':')
-	}
-	c.values = appendString(c.values, text[:len(text)-1])
-}
-
-// numberLists is an Array(UInt32) column.
-type numberLists struct {
-	ends   []uint64
-	values []uint32
-}
-
-func (l *numberLists) add(lists ...[]uint32) {
-	values := extendLists(&l.ends, &l.values, lists)
-	for _, list := range lists {
-		if len(list) > 0 {
-			values = values[copy(values, list):]
-		}
-	}
-}
-
-func (l *numberLists) reset() { l.ends, l.values = l.ends[:0], l.values[:0] }
-
-func (l *numberLists) appendTo(block []Column, name, typ string) []Column {
-	if len(l.values) == 0 {
-		return block
-	}
-	return append(block, Column{name, typ, [][]byte{raw(l.ends), raw(l.values)}})
 }

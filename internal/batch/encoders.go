@@ -164,6 +164,11 @@ type member struct {
 
 func (c *shared) add(flows []schemas.Flow) {
 	out, offset := extend(&c.keys, len(flows))[:len(flows)], c.offset
+	if c.large() {
+		for i := range flows {
+			c.warm(id{lo: uint64(*at[uintptr](&flows[i], offset))})
+		}
+	}
 	for i := range flows {
 		target := *at[*byte](&flows[i], offset)
 		v := id{lo: uint64(uintptr(unsafe.Pointer(target)))}

@@ -61,11 +61,29 @@ func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	s.countExpired(b)
 	return s.shardOf(r.Partition).try(func(v *server) error {
 		query := insertQuery(s.local(b.Table()), b, r, s.insertSettings(r.Partition, r.token()))
 		query.QueryID = s.queryID(b, r)
 		return Explain(v.send(ctx, query))
 	})
+}
+
+// countExpired counts the flows that ClickHouse will drop as soon as it has them.
+func (s *Store) countExpired(b Batch) {
+	keep := s.config.Retention.Flows
+	if keep == 0 || b.Table() != "flows" {
+		return
+	}
+	for start, n := range b.Count(time.Minute) {
+		if time.Since(start) > keep {
+			s.env.Dropped("store", "past_retention",
+				"Flows arrived older than clickhouse.retention.flows, so only the rollups keep them. Raise it, or import without --keep-time.").Add(uint64(n))
+			s.seldom.Do(func() {
+				s.log.Warn("flows are older than clickhouse.retention.flows, and will not be kept", "time", start)
+			})
+		}
+	}
 }
 
 // queryID lets Settle see that an Insert of the range is still running.

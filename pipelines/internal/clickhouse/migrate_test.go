@@ -18,6 +18,7 @@ func expectError(t *testing.T, err error, want string) {
 }
 
 func TestManyProcessesMigrateAtOnce(t *testing.T) {
+	t.Parallel()
 	database := "clickhouse.database=crowded"
 	for _, set := range []string{"site=a", "clickhouse.retention.flows=0", "enrich.custom_columns=[{name: app, field: 95}]"} {
 		var processes sync.WaitGroup
@@ -35,6 +36,7 @@ func TestManyProcessesMigrateAtOnce(t *testing.T) {
 }
 
 func TestRetentionFollowsTheSettings(t *testing.T) {
+	t.Parallel()
 	first := clickhousetest.Open(t)
 	c := newScene(t, first)
 	c.insert()
@@ -49,6 +51,7 @@ func TestRetentionFollowsTheSettings(t *testing.T) {
 }
 
 func TestMigrateRefuses(t *testing.T) {
+	t.Parallel()
 	s := clickhousetest.Open(t, "enrich.custom_columns=[{name: app, field: 95}]")
 	same := "clickhouse.database=" + s.Database()
 	expectError(t, clickhouse.Migrate(t.Context(), clickhousetest.Env(t, same, "enrich.custom_columns=[{name: app, field: 96, type: text}]")),
@@ -58,6 +61,7 @@ func TestMigrateRefuses(t *testing.T) {
 }
 
 func TestOpenSaysWhatIsWrong(t *testing.T) {
+	t.Parallel()
 	_, err := clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.addresses="+weirtest.FreeAddress(t)))
 	expectError(t, err, "cannot reach ClickHouse at 127.0.0.1:")
 	_, err = clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.username=nobody", "clickhouse.password=hunter2"))

@@ -74,7 +74,7 @@ func (s *Store) holdLock(ctx context.Context, locked chan<- struct{}) error {
 		}
 		defer rows.Close()
 		close(locked)
-		for rows.Next() {
+		for rows.Next() { //nolint:revive // reading the heartbeats is what holds the lock
 		}
 		if ctx.Err() != nil {
 			return nil
@@ -217,13 +217,20 @@ func (w *Rewriter) restoreLate(ctx context.Context, h *shard, v *server) error {
 	if err != nil {
 		return err
 	}
+	// The flows table may have gained a column since an interrupted replay.
+	names, err := column[string](ctx, v, fmt.Sprintf("SELECT name FROM system.columns WHERE database = '%s' AND table = '%s' AND default_kind != 'ALIAS'",
+		s.config.Database, lateTable))
+	if err != nil {
+		return err
+	}
 	for _, hour := range hours {
 		if err := s.catchUp(ctx, h, v, "flows"); err != nil {
 			return err
 		}
 		err := v.exec(ctx, plainInsert(), fmt.Sprintf(
-			"INSERT INTO %[1]s SELECT * FROM %[2]s WHERE (%[3]s) NOT IN (SELECT %[3]s FROM %[1]s AS f WHERE %[4]s AND (%[3]s) IN (SELECT %[3]s FROM %[2]s))",
-			s.local("flows"), s.qualified(lateTable), "kafka_topic_id, kafka_partition, kafka_offset", s.flowsTable().during(hour, hour.Add(time.Hour))))
+			"INSERT INTO %[1]s (`%[5]s`) SELECT `%[5]s` FROM %[2]s WHERE (%[3]s) NOT IN (SELECT %[3]s FROM %[1]s AS f WHERE %[4]s AND (%[3]s) IN (SELECT %[3]s FROM %[2]s))",
+			s.local("flows"), s.qualified(lateTable), "kafka_topic_id, kafka_partition, kafka_offset",
+			s.flowsTable().during(hour, hour.Add(time.Hour)), strings.Join(names, "`, `")))
 		if err != nil {
 			return err
 		}

@@ -44,6 +44,7 @@ func rewriteFirstHour(ctx context.Context, s *clickhouse.Store, dstAS uint32, ra
 }
 
 func TestRewriteBesideAWorkerAndAReader(t *testing.T) {
+	t.Parallel()
 	s, old := clickhousetest.Open(t), clickhouse.Range{To: 100}
 	must(t, s.Insert(t.Context(), inFirstHour(s, old, 1), old))
 	var (
@@ -76,6 +77,7 @@ func TestRewriteBesideAWorkerAndAReader(t *testing.T) {
 }
 
 func TestNextRewriteCompletesOneThatFailedAfterItsSwap(t *testing.T) {
+	t.Parallel()
 	s, old := clickhousetest.Open(t), clickhouse.Range{To: 100}
 	must(t, s.Insert(t.Context(), inFirstHour(s, old, 1), old))
 	clickhousetest.Query(t, s, "ALTER TABLE flows_5m ADD CONSTRAINT broken CHECK dst_as = 0")
@@ -92,4 +94,20 @@ func TestNextRewriteCompletesOneThatFailedAfterItsSwap(t *testing.T) {
 	}))
 	expect(t, s, "SELECT dst_as, count() FROM flows GROUP BY ALL", "2\t100")
 	expectRollupsMatch(t, s, "dst_as")
+}
+
+func TestNextRewriteRestoresRowsThatASwapDiscarded(t *testing.T) {
+	t.Parallel()
+	s, kept := clickhousetest.Open(t), clickhouse.Range{To: 5}
+	must(t, s.Insert(t.Context(), inFirstHour(s, kept, 1), kept))
+	// A replay died after its swap. It had caught offsets 3 to 5, and the last is not in flows.
+	for _, sql := range []string{
+		"CREATE TABLE replay_late AS flows ENGINE = MergeTree ORDER BY tuple() SETTINGS allow_suspicious_low_cardinality_types = 1",
+		"INSERT INTO replay_late SELECT * REPLACE (kafka_offset + 3 AS kafka_offset) FROM (SELECT * FROM flows WHERE kafka_offset < 3)",
+		"ALTER TABLE flows ADD COLUMN added UInt64 SETTINGS allow_suspicious_low_cardinality_types = 1",
+	} {
+		clickhousetest.Query(t, s, sql)
+	}
+	must(t, s.Rewrite(t.Context(), kept.TopicID, func(context.Context, *clickhouse.Rewriter) error { return nil }))
+	expect(t, s, "SELECT arraySort(groupArray(kafka_offset)), (SELECT sum(flows) FROM flows_1m) FROM flows", "[0,1,2,3,4,5]\t5")
 }

@@ -115,6 +115,7 @@ func (c scene) expectOnce() {
 }
 
 func TestSettleSurvivesEachAccidentAndACrashAtEachWrite(t *testing.T) {
+	t.Parallel()
 	s := clickhousetest.Open(t)
 	crash := errors.New("crash")
 	for name, accident := range accidents {
@@ -142,6 +143,7 @@ func TestSettleSurvivesEachAccidentAndACrashAtEachWrite(t *testing.T) {
 }
 
 func TestWorkersThatSettleAtOnceStoreOnce(t *testing.T) {
+	t.Parallel()
 	s := clickhousetest.Open(t)
 	for _, name := range []string{"nothing was stored", "no view ran", "the raw token is logged but the parts are lost", "a rollup's token is logged but one part is lost"} {
 		t.Run(name, func(t *testing.T) {
@@ -175,6 +177,7 @@ func TestSettleBesideAnInsertThatStillRuns(t *testing.T) {
 }
 
 func TestSettleIgnoresOtherRanges(t *testing.T) {
+	t.Parallel()
 	c := newScene(t, clickhousetest.Open(t))
 	otherTopic, otherPartition, earlier := c.r, c.r, c.r
 	otherTopic.TopicID[0], otherPartition.Partition, earlier.From, earlier.To = 2, 2, 90, 100
@@ -187,6 +190,7 @@ func TestSettleIgnoresOtherRanges(t *testing.T) {
 }
 
 func TestDeposedWorkerWritesNothing(t *testing.T) {
+	t.Parallel()
 	c := newScene(t, clickhousetest.Open(t))
 	deposed := errors.New("deposed")
 	if err := c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, func(context.Context) error { return deposed }); !errors.Is(err, deposed) {
@@ -196,6 +200,7 @@ func TestDeposedWorkerWritesNothing(t *testing.T) {
 }
 
 func TestFlowsPastRetentionStillReachTheRollups(t *testing.T) {
+	t.Parallel()
 	c := newScene(t, clickhousetest.Open(t, "clickhouse.retention.flows=1h"))
 	for range 2 {
 		must(t, c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
@@ -205,6 +210,7 @@ func TestFlowsPastRetentionStillReachTheRollups(t *testing.T) {
 }
 
 func TestRefusalForGoodIsPermanent(t *testing.T) {
+	t.Parallel()
 	c := newScene(t, clickhousetest.Open(t))
 	c.run("ALTER TABLE flows ADD CONSTRAINT no_as CHECK dst_as = 0")
 	err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r)
@@ -219,6 +225,7 @@ func TestRefusalForGoodIsPermanent(t *testing.T) {
 }
 
 func TestSettleSeesRowsInAMinutesLastSecond(t *testing.T) {
+	t.Parallel()
 	s := clickhousetest.Open(t)
 	b := s.NewBatch()
 	b.Append([]schemas.Flow{{Time: schemas.At(midnight.Add(-time.Millisecond)), Bytes: 1, SamplingRate: 1}})
@@ -227,6 +234,7 @@ func TestSettleSeesRowsInAMinutesLastSecond(t *testing.T) {
 }
 
 func TestATwinWithManyMoreKeysIsStillATwin(t *testing.T) {
+	t.Parallel()
 	s, r := clickhousetest.Open(t), clickhouse.Range{To: 1}
 	flows := make([]schemas.Flow, 70_000) // more than ClickHouse's usual block
 	for _, keys := range []int{1, len(flows)} {

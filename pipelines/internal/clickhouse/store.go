@@ -21,6 +21,7 @@ import (
 
 // Store is one database of Weir's tables. Any number of goroutines may use it.
 type Store struct {
+	env     *stage.Env
 	config  config.ClickHouse
 	tls     *tls.Config
 	log     *slog.Logger
@@ -40,7 +41,7 @@ func Open(ctx context.Context, env *stage.Env) (*Store, error) {
 
 // OpenDatabase is Open for another database than the configured one.
 func OpenDatabase(ctx context.Context, env *stage.Env, database string) (_ *Store, err error) {
-	s := &Store{config: env.Config.ClickHouse, log: env.Log, seldom: stage.Occasionally()}
+	s := &Store{env: env, config: env.Config.ClickHouse, log: env.Log, seldom: stage.Occasionally()}
 	s.config.Database = database
 	enrich := &env.Config.Enrich
 	if s.written, err = schemas.FlowColumns(enrich.CustomColumns(), enrich.DisabledColumns); err != nil {

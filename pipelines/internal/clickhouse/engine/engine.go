@@ -1,10 +1,10 @@
 // Package engine runs the embedded ClickHouse, in a child process that serves
 // the native protocol on loopback.
 //
-// The child is `clickhouse local`, as a program or as the chDB library. It runs
-// until its standard input closes, so it ends with its parent however that
-// dies. It has a session of its own and is never sent a signal that it could
-// handle, because chDB's handlers are not safe beside Go's.
+// The child is a ClickHouse server, or this program with the chDB library loaded.
+// Either runs until its standard input closes, so it ends with its parent however
+// that dies. It has a session of its own, and chDB is never sent a signal that it
+// could handle, because its handlers are not safe beside Go's.
 package engine
 
 import (
@@ -72,13 +72,13 @@ func Start(ctx context.Context, o Options) (_ *Engine, err error) {
 	if err != nil {
 		return nil, stage.ListenError(listenKey, o.Listen, err)
 	}
-	command, err := findCommand(ctx, o)
+	command, err := findCommand(ctx, o, address)
 	probe.Close()
 	if err != nil {
 		return nil, err
 	}
 	e := &Engine{owner: owner, log: filepath.Join(o.Dir, "engine.log"), exited: make(chan struct{})}
-	if err := e.spawn(append(command, arguments(o.Dir, address)...), o.Dir, inherited); err != nil {
+	if err := e.spawn(command, o.Dir, inherited); err != nil {
 		return nil, fmt.Errorf("starting the embedded ClickHouse: %w", err)
 	}
 	if err := e.await(ctx, address.String()); err != nil {
@@ -86,15 +86,6 @@ func Start(ctx context.Context, o Options) (_ *Engine, err error) {
 		return nil, err
 	}
 	return e, nil
-}
-
-func arguments(dir string, address *net.TCPAddr) []string {
-	return []string{
-		"--path=" + dir,
-		"--listen_host=" + address.IP.String(),
-		fmt.Sprint("--tcp_port=", address.Port),
-		"--query=SYSTEM START LISTEN TCP; SELECT count() FROM file('/dev/stdin', LineAsString) FORMAT Null",
-	}
 }
 
 func (e *Engine) spawn(command []string, dir string, lock *os.File) error {
@@ -105,7 +96,7 @@ func (e *Engine) spawn(command []string, dir string, lock *os.File) error {
 	defer log.Close()
 	e.cmd = exec.Command(command[0], command[1:]...)
 	e.cmd.Dir = dir // ClickHouse reads a config.xml from there, and not one that lies in ours
-	e.cmd.Env = append(os.Environ(), "TZ=UTC")
+	e.cmd.Env = append(os.Environ(), "TZ=UTC", "CLICKHOUSE_WATCHDOG_ENABLE=0")
 	e.cmd.Stdout, e.cmd.Stderr = log, log
 	e.cmd.ExtraFiles = []*os.File{lock}
 	e.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

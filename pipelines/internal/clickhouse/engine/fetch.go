@@ -142,7 +142,7 @@ func (b build) unpack(tarball, target string, progress io.Writer) error {
 		if err != nil {
 			return fmt.Errorf("looking for %s in the download: %w", libraryName, err)
 		}
-		if header.Name != "package/"+libraryName {
+		if !strings.HasPrefix(header.Name, "package/libchdb.") {
 			continue
 		}
 		out, err := os.Create(target)

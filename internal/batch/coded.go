@@ -1,0 +1,174 @@
+package batch
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"strconv"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// coded is a LowCardinality column, or an array of them if it has ends.
+type coded struct {
+	dictionary
+	values   []byte
+	ends     []uint64
+	texts    map[string]uint32
+	networks *dictionary
+}
+
+func (c *coded) reset() {
+	c.dictionary.reset()
+	c.values, c.ends = c.values[:0], c.ends[:0]
+	clear(c.texts)
+	if c.networks != nil {
+		c.networks.reset()
+	}
+}
+
+func (c *coded) appendTo(block []Column, name, typ string) []Column {
+	if len(c.keys) == 0 {
+		return block
+	}
+	return append(block, Column{name, typ, c.encode().with(c.values, c.ends)})
+}
+
+func (c *coded) textKey(s string) uint32 {
+	key, ok := c.texts[s]
+	if !ok {
+		if c.texts == nil {
+			c.texts = map[string]uint32{}
+		}
+		key, c.values = c.size, appendString(c.values, s)
+		c.texts[s] = key
+		c.size++
+	}
+	return key
+}
+
+func (c *coded) addrKey(addr netip.Addr) uint32 {
+	b := addr.As16()
+	// An id is too narrow for an address, so it holds the last 64 bits and a
+	// number that stands for the first 64.
+	var network uint32
+	if first := binary.LittleEndian.Uint64(b[:]); first != 0 {
+		if c.networks == nil {
+			c.networks = &dictionary{}
+		}
+		network, _ = c.networks.key(id{lo: first})
+		network++
+	}
+	key, isNew := c.key(id{binary.LittleEndian.Uint64(b[8:]), network})
+	if isNew {
+		c.values = append(c.values, b[:]...)
+	}
+	return key
+}
+
+func (c *coded) macKey(mac schemas.MAC) uint32 {
+	key, isNew := c.key(id{lo: uint64(mac)})
+	switch {
+	case !isNew:
+	case mac == 0:
+		c.values = append(c.values, 0)
+	default:
+		const digits = "0123456789abcdef"
+		c.values = append(c.values, byte(len("00:00:00:00:00:00")))
+		for shift := 40; shift >= 0; shift -= 8 {
+			c.values = append(c.values, digits[mac>>(shift+4)&15], digits[mac>>shift&15], ':')
+		}
+		c.values = c.values[:len(c.values)-1]
+	}
+	return key
+}
+
+// addCommunities adds a row for each list, as do the two like it.
+func (c *coded) addCommunities(lists ...[]schemas.Community) {
+	if c.large() {
+		for _, list := range lists {
+			for _, v := range list {
+				c.warm(id{lo: uint64(v)})
+			}
+		}
+	}
+	keys, n := extendLists(&c.ends, &c.keys, lists), 0
+	for _, list := range lists {
+		for _, v := range list {
+			s := c.find(id{lo: uint64(v)})
+			if s.key == 0 {
+				s = c.add(id{lo: uint64(v)})
+				c.addJoined(uint32(v>>16), uint32(v&0xffff))
+			}
+			keys[n] = s.key - 1
+			n++
+		}
+	}
+}
+
+func (c *coded) addLargeCommunities(lists ...[]schemas.LargeCommunity) {
+	if c.large() {
+		for _, list := range lists {
+			for _, v := range list {
+				c.warm(largeID(v))
+			}
+		}
+	}
+	keys, n := extendLists(&c.ends, &c.keys, lists), 0
+	for _, list := range lists {
+		for _, v := range list {
+			key, isNew := c.key(largeID(v))
+			if isNew {
+				c.addJoined(v.Global, v.Local1, v.Local2)
+			}
+			keys[n] = key
+			n++
+		}
+	}
+}
+
+func largeID(v schemas.LargeCommunity) id {
+	return id{uint64(v.Local1)<<32 | uint64(v.Local2), v.Global}
+}
+
+// extendLists records where each list ends, and returns room for their items.
+func extendLists[T any](ends *[]uint64, items *[]uint32, lists [][]T) []uint32 {
+	out, end := extend(ends, len(lists)), len(*items)
+	for i, list := range lists {
+		end += len(list)
+		out[i] = uint64(end)
+	}
+	return extend(items, end-len(*items))
+}
+
+// addJoined adds a value that is numbers with colons between them.
+func (c *coded) addJoined(numbers ...uint32) {
+	text := make([]byte, 0, 40)
+	for _, n := range numbers {
+		text = append(strconv.AppendUint(text, uint64(n), 10), ':')
+	}
+	c.values = appendString(c.values, text[:len(text)-1])
+}
+
+// numberLists is an Array(UInt32) column.
+type numberLists struct {
+	ends   []uint64
+	values []uint32
+}
+
+func (l *numberLists) add(lists ...[]uint32) {
+	values := extendLists(&l.ends, &l.values, lists)
+	for _, list := range lists {
+		if len(list) > 0 {
+			values = values[copy(values, list):]
+		}
+	}
+}
+
+func (l *numberLists) reset() { l.ends, l.values = l.ends[:0], l.values[:0] }
+
+func (l *numberLists) appendTo(block []Column, name, typ string) []Column {
+	if len(l.values) == 0 {
+		return block
+	}
+	return append(block, Column{name, typ, [][]byte{raw(l.ends), raw(l.values)}})
+}

@@ -1,0 +1,128 @@
+package clickhouse_test
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
+)
+
+// runEngine starts an engine of the test's own. Wait returns its result once it has died.
+func runEngine(t *testing.T, dir, address string) (pid int, wait func() error) {
+	e, err := engine.Start(t.Context(), engine.Options{Dir: dir, Listen: address, Progress: t.Output()})
+	must(t, err)
+	result := make(chan error, 1)
+	go func() { result <- e.Run(t.Context()) }()
+	wait = sync.OnceValue(func() error { return <-result })
+	t.Cleanup(func() { _ = wait() })
+	return e.PID(), wait
+}
+
+func TestRowsAndTokensSurviveAKill(t *testing.T) {
+	t.Parallel()
+	dir, address := t.TempDir(), weirtest.FreeAddress(t)
+	pid, wait := runEngine(t, dir, address)
+	c := newScene(t, clickhousetest.Open(t, "clickhouse.addresses="+address))
+	c.insert()
+	must(t, syscall.Kill(pid, syscall.SIGKILL))
+	expectError(t, wait(), "the embedded ClickHouse stopped (signal: killed)")
+	if err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r); err == nil || clickhouse.Permanent(err) {
+		t.Errorf("an insert with the server away gives %v", err)
+	}
+	runEngine(t, dir, address)
+	c.insert()
+	c.expectOnce()
+}
+
+const shardConfig = `<clickhouse>
+  <users_config>config.xml</users_config>
+  <users>
+    <default><password/><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota></default>
+    <weir><password>hunter2</password><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota></weir>
+  </users>
+  <profiles><default><prefer_localhost_replica>0</prefer_localhost_replica></default></profiles>
+  <quotas><default/></quotas>
+  <remote_servers><two>%s</two></remote_servers>
+</clickhouse>`
+
+func TestTwoShards(t *testing.T) {
+	t.Parallel()
+	addresses := []string{weirtest.FreeAddress(t), weirtest.FreeAddress(t)}
+	var shards strings.Builder
+	for _, address := range addresses {
+		host, port, _ := net.SplitHostPort(address)
+		fmt.Fprintf(&shards, "<shard><replica><host>%s</host><port>%s</port></replica></shard>", host, port)
+	}
+	for _, address := range addresses {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, "config.xml"), fmt.Appendf(nil, shardConfig, &shards), 0o600))
+		runEngine(t, dir, address)
+	}
+	open := func(address string) *clickhouse.Store {
+		return clickhousetest.Open(t, "clickhouse.addresses="+address, "clickhouse.cluster=two", "clickhouse.database=weir",
+			"clickhouse.username=weir", "clickhouse.password=hunter2", "clickhouse.compression=lz4")
+	}
+	first, second := open(addresses[0]), open(addresses[1])
+	ranges := []clickhouse.Range{{Partition: 0, To: 10}, {Partition: 1, To: 20}, {Partition: 2, To: 30}}
+	for _, r := range ranges {
+		must(t, first.Insert(t.Context(), inFirstHour(first, r, 1), r))
+		must(t, second.Insert(t.Context(), inFirstHour(second, r, 1), r)) // a worker that knows another address
+		must(t, second.Settle(t.Context(), inFirstHour(second, r, 1), r, nil))
+	}
+	const byShard = "SELECT _shard_num, dst_as, %s FROM %s GROUP BY ALL ORDER BY ALL"
+	expect(t, first, fmt.Sprintf(byShard, "countIf(dst_prefix = '')", "flows"), "1\t1\t40\n2\t1\t20")
+	if highest, err := first.HighestOffset(t.Context(), [16]byte{}, 1); highest != 19 || err != nil {
+		t.Errorf("the highest offset is %d, %v", highest, err)
+	}
+	must(t, rewriteFirstHour(t.Context(), second, 2, ranges...))
+	expect(t, first, fmt.Sprintf(byShard, "count()", "flows"), "1\t2\t40\n2\t2\t20")
+	expect(t, second, fmt.Sprintf(byShard, "sum(flows)", "flows_1h"), "1\t2\t40\n2\t2\t20")
+}
+
+// behindTLS puts a TLS listener before a server, and returns its address and certificate.
+func behindTLS(t *testing.T, server string) (address, caFile string) {
+	donor := httptest.NewTLSServer(nil)
+	donor.Close()
+	caFile = filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600))
+	l, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: donor.TLS.Certificates})
+	must(t, err)
+	context.AfterFunc(t.Context(), func() { l.Close() })
+	pipe := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		to.Close()
+	}
+	go func() {
+		for front, err := l.Accept(); err == nil; front, err = l.Accept() {
+			if back, err := net.Dial("tcp", server); err == nil {
+				go pipe(front, back)
+				go pipe(back, front)
+			}
+		}
+	}()
+	return l.Addr().String(), caFile
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	address, caFile := behindTLS(t, clickhousetest.Env(t).Config.ClickHouse.Addresses[0])
+	_, err := clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.addresses="+address, "clickhouse.tls.enabled=true"))
+	expectError(t, err, "certificate")
+	s := clickhousetest.Open(t, "clickhouse.addresses="+weirtest.FreeAddress(t)+","+address, "clickhouse.tls.ca_file="+caFile)
+	must(t, s.Insert(t.Context(), inFirstHour(s, clickhouse.Range{To: 3}, 1), clickhouse.Range{To: 3}))
+	expect(t, s, "SELECT count() FROM flows", "3")
+}
