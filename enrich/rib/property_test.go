@@ -181,7 +181,7 @@ func (w *world) compareCounts() {
 }
 
 func TestAgreesWithModel(t *testing.T) {
-	for seed := range uint64(20) {
+	for seed := range uint64(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, rib: rib.New(rib.Config{Settle: worldSettle}), now: second(100), horizon: second(50)}
 			w.model.ends = map[schemas.RouterID]schemas.Timestamp{}

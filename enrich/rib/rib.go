@@ -139,10 +139,12 @@ func (r *RIB) freshIndex() *index.Index {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	st := r.state.Load()
-	used := r.inUse
+	// Routers share prefixes, so the number in use lies between these two.
+	most, sum := 0, 0
 	for _, v := range st.Views {
-		used = max(used, v.Prefixes)
+		most, sum = max(most, v.Known), sum+v.Known
 	}
+	used := max(most, min(r.inUse, sum))
 	slack := min(used+1<<16, (r.config.MaxPrefixes-used)/2)
 	if st.Index.Len() <= used+slack {
 		return st.Index

@@ -186,6 +186,29 @@ func TestHistoryStaysWithinItsLimit(t *testing.T) {
 	}
 }
 
+func TestCompactsOnlyWhatIsReleased(t *testing.T) {
+	r := rib.New(rib.Config{MaxPrefixes: 5000})
+	w := routerOf(t, r, routerID(1))
+	for round := range 3 { // each round fills the index with new prefixes
+		var list []netip.Prefix
+		for i := range 5000 {
+			list = append(list, host(5000*round+i))
+		}
+		start := second(10 * round)
+		apply(t, w, announce(start+1, 1, list...), withdraw(start+2, list...))
+		if w.Release(start + 1) {
+			t.Error("compacted while history needed every route")
+		}
+		if !w.Release(start + 2) {
+			t.Error("did not compact released routes")
+		}
+		w.Release(start + 2)
+		if stats := r.Stats(); stats.Prefixes != 0 || stats.Routers[0].Bytes > 4096 {
+			t.Errorf("with no routes: %+v", stats)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	other := announce(1, 1, host(1))
 	other.Peer = peer(2)

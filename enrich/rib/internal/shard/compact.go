@@ -34,7 +34,11 @@ func (s *Shard) Wasteful() bool {
 		worthwhile = 1 << 10 // words
 		tableWords = 64      // a table, with a via or two
 	)
-	waste := max(int(s.v.At(0).limit)-s.liveWords, 0)
+	oldest := s.mark(s.now)
+	if i := firstAfter(s.v.marks, s.v.History); i < len(s.v.marks) {
+		oldest = s.v.marks[i]
+	}
+	waste := int(oldest.offset - oldest.live)
 	for i := range s.v.tables {
 		if s.released(&s.v.tables[i]) {
 			waste += tableWords + 2*s.held[i]
@@ -91,7 +95,7 @@ func (s *Shard) Compact(x *index.Index) bool {
 	for _, entry := range later {
 		offset := uint32(entry >> 32)
 		for ; len(marks) > 0 && marks[0].offset <= offset; marks = marks[1:] {
-			next.v.marks = append(next.v.marks, mark{marks[0].time, uint32(len(next.v.versions))})
+			next.v.marks = append(next.v.marks, next.mark(marks[0].time))
 		}
 		if !c.copy(uint32(entry), s.v.version(offset)) {
 			return false
@@ -122,7 +126,7 @@ func newCopier(s *Shard, x *index.Index, history int) *copier {
 	next.v.Index, next.v.store = x, newStore(s.v.Prefixes, s.liveWords+s.liveWords/8+history)
 	next.v.vias, next.v.tables, next.v.marks, next.v.HasVRFs = nil, nil, nil, false
 	next.pool, next.viaIDs, next.held = newAttrPool(0), map[via]uint32{}, nil
-	next.v.Prefixes, next.liveWords, next.tablesShared = 0, 0, false
+	next.v.Prefixes, next.v.Known, next.liveWords, next.tablesShared = 0, 0, 0, false
 	next.v.Compactions++
 	for i, t := range s.v.tables {
 		if !s.released(&t) {

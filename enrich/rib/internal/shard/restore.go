@@ -170,7 +170,8 @@ func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, offsets []uint32
 		*head = at
 		at += uint32(s.v.version(at).size())
 	}
-	s.v.Prefixes, s.liveWords = s.v.Prefixes+len(entries), len(s.v.versions)-firstVersion
+	s.v.Prefixes += len(entries)
+	s.v.Known, s.liveWords = s.v.Prefixes, len(s.v.versions)-firstVersion
 }
 
 func (s *Shard) readVersion(d *decoder, flags uint32, offsets []uint32) {

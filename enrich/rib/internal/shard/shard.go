@@ -130,7 +130,7 @@ func (s *Shard) advance(t schemas.Timestamp) {
 // would let one record from a wrong clock hide them from every flow.
 func (s *Shard) rewind(t schemas.Timestamp) {
 	if i := firstAfter(s.v.marks, t); i < len(s.v.marks) {
-		s.v.marks = append(s.v.marks[:i:i], mark{t, s.v.marks[i].offset})
+		s.v.marks = append(s.v.marks[:i:i], mark{t, s.v.marks[i].offset, s.v.marks[i].live})
 	}
 	for i := range s.v.tables {
 		if table := &s.v.tables[i]; table.ended && table.until > t {
@@ -315,12 +315,19 @@ func (s *Shard) count(r Route, n int) {
 // replace makes s.list a prefix's routes from now on.
 func (s *Shard) replace(id uint32, old version, med bool) {
 	if n := len(s.v.marks); n == 0 || s.v.marks[n-1].time != s.now {
-		s.v.marks = append(s.v.marks, mark{s.now, uint32(len(s.v.versions))})
+		s.v.marks = append(s.v.marks, s.mark(s.now))
 	}
 	s.push(id, old, med)
 }
 
+func (s *Shard) mark(t schemas.Timestamp) mark {
+	return mark{t, uint32(len(s.v.versions)), uint32(s.liveWords)}
+}
+
 func (s *Shard) push(id uint32, old version, med bool) {
+	if s.v.Head(id) == 0 {
+		s.v.Known++
+	}
 	if old.len() > 0 {
 		s.liveWords -= old.size()
 		s.v.Prefixes--

@@ -40,6 +40,7 @@ type table struct {
 type mark struct {
 	time   schemas.Timestamp
 	offset uint32
+	live   uint32 // the words before offset that were newest versions then
 }
 
 // View is a router at one moment, with its history. It never changes.
@@ -65,6 +66,7 @@ type View struct {
 // Counts are a router's totals.
 type Counts struct {
 	Routes, Prefixes, Attributes  int
+	Known                         int // prefixes with a version, live or not
 	Updates, Refused, Compactions uint64
 	Bytes                         int64
 }
