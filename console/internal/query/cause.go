@@ -10,11 +10,12 @@ import (
 //
 // A change is a suspect if it took the old way's path away or brought the new
 // way's. Failing that, a repeated announcement of either path is: it changed an
-// attribute that the table does not hold, such as the local preference. Of the
+// attribute that the table does not hold, such as the local preference. The
+// table that a router sends again over a new BMP session is no such repeat. Of the
 // suspects, the last before traffic was seen on the new way wins, or else the
 // first after.
 func cause(m Move, history []Change, since time.Time) *Change {
-	held := routeHistory{}
+	held, sent := routeHistory{}, map[string]map[string]bool{} // sent: the routes since a session came up
 	var direct, indirect []*Change
 	for i := range history {
 		c := &history[i]
@@ -22,13 +23,18 @@ func cause(m Move, history []Change, since time.Time) *Change {
 			continue
 		}
 		lost, gained := held.apply(c)
+		if c.Action == "peer_up" || sent[c.session] == nil {
+			sent[c.session] = map[string]bool{}
+		}
+		repeat := sent[c.session][c.route]
+		sent[c.session][c.route] = true
 		switch {
 		case c.Time.Before(since):
 		case slices.ContainsFunc(lost, m.Old.uses) || slices.ContainsFunc(gained, m.New.uses):
 			direct = append(direct, c)
 		case c.Action == "withdraw" && len(lost) == 0 && len(m.Old.ASPath) > 0 && c.PeerAS == m.Old.ASPath[0]:
 			direct = append(direct, c) // its announcement is older than the history
-		case c.Action == "announce" && (m.Old.uses(c) || m.New.uses(c)):
+		case c.Action == "announce" && repeat && (m.Old.uses(c) || m.New.uses(c)):
 			indirect = append(indirect, c)
 		}
 	}

@@ -21,6 +21,7 @@ func TestCause(t *testing.T) {
 		{"the last flap before the move", "1 announce 1 1; 20 withdraw 1 0; 21 announce 1 1; 40 withdraw 1 0; 60 announce 2 2", "40"},
 		{"the announcement has expired", "40 withdraw 1 0", "40"},
 		{"another peer's troubles", "1 announce 1 1; 3 announce 3 3; 40 peer_down 3 0", "none"},
+		{"BMP reconnects", "1 announce 1 1; 2 announce 2 2; 40 peer_up 2 0; 41 announce 2 2", "none"},
 		{"a change before the periods", "1 announce 1 1; 5 withdraw 1 0", "none"},
 	} {
 		var history []Change
@@ -30,9 +31,10 @@ func TestCause(t *testing.T) {
 			if _, err := fmt.Sscan(line, &second, &c.Action, &c.PeerAS, &c.ASPath[0]); err != nil {
 				t.Fatal(err)
 			}
-			if c.Time, c.session = unix(second), fmt.Sprint(c.PeerAS); c.Action == "peer_down" {
+			if c.Time, c.session = unix(second), fmt.Sprint(c.PeerAS); strings.HasPrefix(c.Action, "peer") {
 				c.Prefix = ""
 			}
+			c.route = c.Prefix
 			history = append(history, c)
 		}
 		got := "none"

@@ -15,6 +15,7 @@ export function percent(part: number, whole: number): string {
 
 export function growth(now: number, before: number): string {
   if (before === 0) return now === 0 ? "–" : "new";
+  if (now > 10 * before) return `×${count(Math.round(now / before))}`;
   return `${now >= before ? "+" : "−"}${percent(Math.abs(now - before), before)}`;
 }
 

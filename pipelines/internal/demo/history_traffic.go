@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	steadyASes = 12 // these have flows in every minute of the history
-	tailDraws  = 6  // the others take turns, this many a minute
+	steadyASes = 10 // these have flows in every minute of the history
+	tailDraws  = 5  // the others take turns, this many a minute
 )
 
 // pastTraffic makes the history's flows. To be quick it makes few, each standing
@@ -21,10 +21,11 @@ type pastTraffic struct {
 	bytesPerSecond float64  // at the history's end
 	steady         []Remote // one prefix has the weight of its whole AS
 	tail           weighted
+	given          map[account]float64 // bytes
 }
 
 func newPastTraffic(h *history) *pastTraffic {
-	p := &pastTraffic{history: h, live: newTraffic(h.Network)}
+	p := &pastTraffic{history: h, live: newTraffic(h.Network), given: map[account]float64{}}
 	const samples = 50_000
 	for range samples {
 		f, in := p.live.next(h.end)
@@ -76,8 +77,8 @@ func (p *pastTraffic) minute(t time.Time, offset int64) []schemas.Flow {
 		swell := 1 + 0.1*math.Sin(t.Sub(p.end).Minutes()/float64(9+r.AS%23)) + 0.025*rng.NormFloat64()
 		bytes := p.bytesPerSecond * length.Seconds() * p.busyness(t) * swell * r.Weight / p.live.remotes.total / float64(len(links))
 		for _, l := range links {
-			at := t.Add(time.Duration(rng.Int64N(int64(length))))
-			flows = append(flows, p.flow(at, r, l, true, bytes*OutboundShare), p.flow(at, r, l, false, bytes*(1-OutboundShare)))
+			at := func() time.Time { return t.Add(time.Duration(rng.Int64N(int64(length)))) }
+			flows = append(flows, p.flow(at(), r, l, true, bytes*OutboundShare), p.flow(at(), r, l, false, bytes*(1-OutboundShare)))
 		}
 	}
 	for i := range flows {
@@ -86,13 +87,34 @@ func (p *pastTraffic) minute(t time.Time, offset int64) []schemas.Flow {
 	return flows
 }
 
+// account is a customer's traffic at one router, in one direction.
+type account struct {
+	customer *Remote
+	protocol schemas.FlowType
+	outbound bool
+}
+
+// customer picks the customer that is furthest behind its share. With so few
+// flows, picking at random would look like traffic moving.
+func (p *pastTraffic) customer(pool *weighted, link *Link, outbound bool, bytes float64) *Remote {
+	var behind account
+	for i := range pool.items {
+		a := account{&pool.items[i], link.Protocol, outbound}
+		if i == 0 || p.given[a]/a.customer.Weight < p.given[behind]/behind.customer.Weight {
+			behind = a
+		}
+	}
+	p.given[behind] += bytes
+	return behind.customer
+}
+
 // flow makes a flow between a remote and a customer, as enrichment would leave it.
 func (p *pastTraffic) flow(at time.Time, remote *Remote, link *Link, outbound bool, bytes float64) schemas.Flow {
 	pool := &p.live.customers6
 	if remote.Prefix.Addr().Is4() {
 		pool = &p.live.customers4
 	}
-	customer := pool.pick(p.live.rng)
+	customer := p.customer(pool, link, outbound, bytes)
 	src, dst, in := remote, customer, link
 	out := customer.Links[slices.IndexFunc(customer.Links, func(l *Link) bool { return l.Protocol == in.Protocol })]
 	network := &schemas.Network{
@@ -102,6 +124,9 @@ func (p *pastTraffic) flow(at time.Time, remote *Remote, link *Link, outbound bo
 		src, dst, in, out = dst, src, out, in
 	}
 	f := p.live.mix.Between(at, src.Prefix, dst.Prefix, true)
+	if p.live.rng.IntN(16) == 0 { // the client's side of a connection has few of the bytes
+		f = p.live.mix.Between(at, dst.Prefix, src.Prefix, false)
+	}
 	if f.DstNetwork = network; outbound {
 		f.SrcNetwork, f.DstNetwork = network, nil
 	}

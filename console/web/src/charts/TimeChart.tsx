@@ -36,7 +36,7 @@ function curves({ series, stacked }: Props, graph: Graph | undefined, sign: numb
   return (graph?.rows ?? []).map((line, i) => ({
     ...curve(series, line, sign),
     color: colour(i, line),
-    lineStyle: { width: stacked ? 0.6 : 1.8 },
+    lineStyle: { width: stacked ? 0 : 1.8 },
     ...(stacked && { stack: `${sign}`, stackStrategy: "all", areaStyle: { opacity: sign > 0 ? 0.82 : 0.55 } }),
   }));
 }

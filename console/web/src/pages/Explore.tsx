@@ -144,8 +144,10 @@ export function Explore({ params: given }: { params: Params }) {
         {endpoint !== "flows" && <Limit params={params} />}
         {endpoint === "series" && <Choice name="step" label="Buckets" params={params} options={steps} />}
         {endpoint === "series" && <Choice name="compare" label="Compare with" params={params} options={comparisons} />}
-        {endpoint === "series" && <Toggle name="both" label="Both directions" params={params} />}
-        {endpoint !== "flows" && <Toggle name="spread" label="Spread long flows" params={params} />}
+        <div class="toggles">
+          {endpoint === "series" && <Toggle name="both" label="Both directions" params={params} />}
+          {endpoint !== "flows" && <Toggle name="spread" label="Spread long flows" params={params} />}
+        </div>
       </div>
       <Card
         id="result"

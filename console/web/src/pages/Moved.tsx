@@ -21,9 +21,9 @@ function Exit({ way }: { way: Way }) {
   return (
     <>
       <div>
-        {way.exporter} {way.interface} <span class="muted">{way.provider}</span>
+        {way.exporter} {way.interface}
       </div>
-      <Path path={way.as_path} />
+      <span class="muted">{way.provider}</span> <Path path={way.as_path} />
     </>
   );
 }
@@ -59,8 +59,8 @@ function fields(moved: Moved, params: Params): Field<Move>[] {
     },
     { title: "Before", kind: "number", cell: (move) => <Rate value={move.before} /> },
     { title: "After", kind: "number", cell: (move) => <Rate value={move.after} /> },
-    { title: "Old exit and path", cell: (move) => <Exit way={move.old} /> },
-    { title: "New exit and path", cell: (move) => <Exit way={move.new} /> },
+    { title: "Old exit and path", kind: "prose", cell: (move) => <Exit way={move.old} /> },
+    { title: "New exit and path", kind: "prose", cell: (move) => <Exit way={move.new} /> },
     { title: "Why", kind: "prose", cell: (move) => <Cause move={move} span={span} /> },
   ];
 }

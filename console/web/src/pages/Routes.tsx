@@ -38,7 +38,7 @@ const routeFields: Field<Route>[] = [
   { title: "Next hop", cell: (r) => r.next_hop },
   { title: "Local pref", kind: "number", cell: (r) => r.local_pref },
   { title: "MED", kind: "number", cell: (r) => r.med },
-  { title: "Communities", cell: (r) => [...r.communities, ...r.large_communities].join(" ") },
+  { title: "Communities", kind: "prose", cell: (r) => [...r.communities, ...r.large_communities].join(" ") },
 ];
 
 function changeFields(params: Params): Field<Change>[] {

@@ -37,7 +37,7 @@ export function Table<T>({ fields, rows, rowClass, clickable }: Props<T>) {
           {rows.map((row, i) => (
             <tr key={i} class={rowClass?.(row)} onClick={clickable ? followFirstLink : undefined}>
               {fields.map((field) => (
-                <td key={field.title} class={field.kind}>
+                <td key={field.title} class={field.kind} data-title={field.title}>
                   {field.cell(row, i)}
                 </td>
               ))}
