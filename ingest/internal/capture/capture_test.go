@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -200,4 +201,25 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 	})
+}
+
+// TestDamagedFilesEnd also passes damage through the libraries beneath the reader.
+func TestDamagedFilesEnd(t *testing.T) {
+	list := packets(pcapgen.UDP(router6, datagram(schemas.IPFIX)[:40]), pcapgen.TCP(router, 0, pcapgen.SYN, nil),
+		pcapgen.TCP(router, 101, pcapgen.ACK, monitoring(2)), pcapgen.TCP(router, 1, pcapgen.FIN, monitoring(1)))
+	files := [][]byte{pcapgen.File(list...), pcapgen.Framed(true, layers.LinkTypeRaw, nil, list...)}
+	rng, refused := rand.New(rand.NewPCG(1, 0)), 0
+	const runs = 4000
+	for i := range runs {
+		file := slices.Clone(files[i%2])
+		for range 1 + rng.IntN(4) {
+			file[rng.IntN(len(file))] = []byte{0, 1, 44, 255, byte(rng.Uint32())}[rng.IntN(5)]
+		}
+		if _, _, err := readAll(file); err != nil {
+			refused++
+		}
+	}
+	if refused == 0 || refused == runs {
+		t.Errorf("%d of %d files gave an error", refused, runs)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -168,11 +169,7 @@ func FuzzDecode(f *testing.F) {
 		if got := moved.send(second); !reflect.DeepEqual(got, want) {
 			t.Errorf("after a restore: %+v, want %+v", got, want)
 		}
-		for _, f := range want {
-			if f.SamplingRate == 0 || f.FlowStart > f.FlowEnd || f.DstPrefix.IsValid() && !f.DstPrefix.Contains(f.DstAddr) {
-				t.Errorf("an impossible flow: %+v", f)
-			}
-		}
+		possible(t, want)
 		steady.problems, moved.problems = nil, nil
 	})
 }
@@ -197,4 +194,32 @@ func FuzzRestore(f *testing.F) {
 		}
 		b.problems = nil
 	})
+}
+
+func TestDamagedDatagramsGivePossibleFlows(t *testing.T) {
+	rng, b := rand.New(rand.NewPCG(1, 0)), newBench(t, tight)
+	tunnel := ethernet(0x8847, words(1<<12|0x100), ipv6(43, "fc00::1", "fc00::2", []byte{47, 0, 7: 0}, shorts(0, 0x800), webIPv4))
+	samples := sflow(
+		sample(1, 2, header(tunnel), tagged(1002, words(1, 9, 24, 24)), tagged(1003, words(0, 1, 2, 3, 1, 2, 1, 64500, 0, 100))),
+		sample(1, 2, tagged(2, make([]byte, 24)), tagged(3, make([]byte, 32)), tagged(1006, words(0, 1, 1, 0)), tagged(1007, words(0, 0))),
+		tagged(4, words(1, 0, 7, 2), tagged(1, make([]byte, 16)), tagged(1005, opaque([]byte("swp7")))))
+	for i := range 50_000 {
+		payload := slices.Clone(samples)
+		if i%2 == 0 {
+			payload = randomMessage(rng)
+		}
+		for range 1 + rng.IntN(3) {
+			payload[rng.IntN(len(payload))] = []byte{0, 1, 4, 255, byte(rng.Uint32())}[rng.IntN(5)]
+		}
+		possible(t, b.send(payload[:len(payload)-rng.IntN(2)*rng.IntN(len(payload))]))
+		b.problems = nil
+	}
+}
+
+func possible(t *testing.T, flows []schemas.Flow) {
+	for _, f := range flows {
+		if f.SamplingRate == 0 || f.FlowStart > f.FlowEnd || f.DstPrefix.IsValid() && !f.DstPrefix.Contains(f.DstAddr) {
+			t.Fatalf("an impossible flow: %+v", f)
+		}
+	}
 }
