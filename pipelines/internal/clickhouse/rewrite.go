@@ -74,7 +74,7 @@ func (s *Store) holdLock(ctx context.Context, locked chan<- struct{}) error {
 		}
 		defer rows.Close()
 		close(locked)
-		for rows.Next() { //nolint:revive // reading the heartbeats is what holds the lock
+		for rows.Next() { // reading the heartbeats is what holds the lock
 		}
 		if ctx.Err() != nil {
 			return nil

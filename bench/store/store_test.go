@@ -1,0 +1,175 @@
+package store
+
+import (
+	"fmt"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/pipelines/bench/internal/result"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	batchRows = 100_000
+	chunkRows = 256 // what a worker appends at a time
+)
+
+func TestMain(m *testing.M) { clickhousetest.Main(m) }
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func number(b *testing.B, s *clickhouse.Store, sql string) float64 {
+	b.Helper()
+	n, err := strconv.ParseFloat(clickhousetest.Query(b, s, sql), 64)
+	must(b, err)
+	return n
+}
+
+func lastHour() time.Time { return time.Now().Truncate(time.Hour).Add(-time.Hour) }
+
+// inChunks passes flows through a small buffer. A worker has just written its
+// chunk, so the flows are in the processor's cache.
+func inChunks(flows []schemas.Flow, f func([]schemas.Flow)) {
+	buffer := make([]schemas.Flow, chunkRows)
+	for chunk := range slices.Chunk(flows, chunkRows) {
+		f(buffer[:copy(buffer, chunk)])
+	}
+}
+
+// BenchmarkBatch measures making the insert block, less the cost of fetching the flows.
+func BenchmarkBatch(b *testing.B) {
+	columns, _ := schemas.FlowColumns(nil, nil)
+	flows, rows := newMix(lastHour()).flows(batchRows), batch.NewFlows(columns)
+	encode := func() {
+		rows.Reset()
+		inChunks(flows, rows.Append)
+		rows.Block()
+	}
+	encode()
+	times := result.Compare(21, encode, func() { inChunks(flows, func([]schemas.Flow) {}) })
+	perFlow := float64(times[0]-times[1]) / float64(len(flows))
+	result.AtMost(b, "column batch: time per flow, over a 250 ns budget", perFlow/250, 1,
+		"%.0f ns a flow, %.0f allocations a batch of %d", perFlow, testing.AllocsPerRun(3, encode), len(flows))
+}
+
+// BenchmarkInsert compares the client's processor time with that of
+// clickhouse-go's own batch. The server is another process, and discards the rows.
+func BenchmarkInsert(b *testing.B) {
+	s := clickhousetest.Open(b)
+	for _, sql := range []string{
+		"DROP VIEW rollup_feed_view", "RENAME TABLE flows TO model",
+		"CREATE TABLE flows AS model ENGINE = Null SETTINGS allow_suspicious_low_cardinality_types = 1",
+	} {
+		must(b, s.Conn().Exec(b.Context(), sql))
+	}
+	flows, rows := newMix(lastHour()).flows(batchRows), s.NewBatch()
+	names, values := driverColumns(s.Columns(), flows)
+	times := result.Compare(5, func() {
+		rows.Reset()
+		inChunks(flows, rows.Append)
+		must(b, s.Insert(b.Context(), rows, clickhouse.Range{}))
+	}, func() {
+		theirs, err := s.Conn().PrepareBatch(b.Context(), "INSERT INTO flows ("+strings.Join(names, ", ")+")")
+		must(b, err)
+		for i, column := range values {
+			must(b, theirs.Column(i).Append(column))
+		}
+		must(b, theirs.Send())
+	})
+	result.AtLeast(b, "insert: client speed, over clickhouse-go's batch", float64(times[1])/float64(times[0]), 1.5,
+		"%d ns a flow with the socket, against %d", int(times[0])/len(flows), int(times[1])/len(flows))
+}
+
+// driverColumns turns flows into the slices that clickhouse-go takes. That work is not counted against it.
+func driverColumns(columns schemas.Columns, flows []schemas.Flow) (names []string, values []any) {
+	for _, c := range columns {
+		if c.Kind == schemas.KindPrefix {
+			continue
+		}
+		var column reflect.Value
+		for i := range flows {
+			v := reflect.ValueOf(driverValue(reflect.ValueOf(c.Field(&flows[i])).Elem().Interface()))
+			if i == 0 {
+				column = reflect.MakeSlice(reflect.SliceOf(v.Type()), 0, len(flows))
+			}
+			column = reflect.Append(column, v)
+		}
+		names, values = append(names, c.Name), append(values, column.Interface())
+	}
+	return names, values
+}
+
+func driverValue(v any) any {
+	switch v := v.(type) {
+	case schemas.Timestamp:
+		return v.Time()
+	case netip.Addr:
+		return netip.AddrFrom16(v.As16())
+	case int32:
+		return uint32(v)
+	case int64:
+		return uint64(v)
+	case []schemas.Community, []schemas.LargeCommunity:
+		return strings.Fields(strings.Trim(fmt.Sprint(v), "[]"))
+	case fmt.Stringer:
+		return v.String()
+	}
+	return v
+}
+
+// BenchmarkTables stores half an hour of the demo.
+func BenchmarkTables(b *testing.B) {
+	batches := 20
+	if testing.Short() {
+		batches = 5
+	}
+	s, m := clickhousetest.Open(b), newMix(lastHour())
+	rows := s.NewBatch()
+	const serverTime = "SELECT sum(value) FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"
+	before := number(b, s, serverTime)
+	var needle netip.Addr
+	for range batches {
+		from, flows := m.offset, m.flows(batchRows)
+		rows.Reset()
+		rows.Append(flows)
+		needle = flows[slices.IndexFunc(flows, func(f schemas.Flow) bool { return f.SrcNetwork == nil && f.SrcAS > 65535 })].SrcAddr
+		must(b, s.Insert(b.Context(), rows, clickhouse.Range{From: from, To: m.offset}))
+	}
+	spent := number(b, s, serverTime) - before
+	total := number(b, s, "SELECT count() FROM flows")
+	size := map[string]float64{}
+	for _, table := range []string{"flows", "flows_1m", "flows_5m", "flows_1h"} {
+		must(b, s.Conn().Exec(b.Context(), "OPTIMIZE TABLE "+table+" FINAL"))
+		size[table] = number(b, s, "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = currentDatabase() AND table = '"+table+"'") / total
+	}
+	result.AtMost(b, "ClickHouse: bytes on disk per flow", size["flows"]+size["flows_1m"]+size["flows_5m"]+size["flows_1h"], 40,
+		"raw %.1f, rollups %.1f, %.1f and %.1f", size["flows"], size["flows_1m"], size["flows_5m"], size["flows_1h"])
+	result.Report(b, "ClickHouse: µs of its processor time to insert a flow, with the rollups", spent/total,
+		"batches of %d, with the merges that ran meanwhile", batchRows)
+
+	read := func(column string) float64 {
+		estimate := strings.Split(clickhousetest.Query(b, s, fmt.Sprintf("EXPLAIN ESTIMATE SELECT * FROM flows WHERE %s = '%s'", column, needle)), "\t")
+		if len(estimate) < 4 {
+			return 0
+		}
+		n, err := strconv.ParseFloat(estimate[3], 64)
+		must(b, err)
+		return n
+	}
+	src, dst := read("src_addr"), read("dst_addr")
+	result.Report(b, "ClickHouse: rows of a full scan, over rows read to find one address", 2*total/(src+dst),
+		"%.0f rows as source and %.0f as destination, of %.0f", src, dst, total)
+}
