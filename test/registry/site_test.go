@@ -25,8 +25,13 @@ import (
 var apache = os.Getenv("WEIR_TEST_KAFKA") == "apache"
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for leases, so all run at once however few the cores.
-	if err := flag.Set("test.parallel", "5"); err != nil {
+	// These tests mostly wait for leases, so all run at once however few the
+	// cores, unless each needs a Java process.
+	parallel := "5"
+	if apache {
+		parallel = "2"
+	}
+	if err := flag.Set("test.parallel", parallel); err != nil {
 		panic(err)
 	}
 	m.Run()

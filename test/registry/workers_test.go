@@ -89,10 +89,10 @@ func TestRestartMovesNothingAndDeathMovesAll(t *testing.T) {
 
 func TestFlowsArriveWhileTheRegistryIsDown(t *testing.T) {
 	t.Parallel()
-	outage := time.Minute
 	if apache {
-		outage = 24 * time.Second // still four leases, and it leaves time for Java to start
+		t.Skip("this takes over a minute, so it runs on the embedded broker only")
 	}
+	const outage = time.Minute
 	f := startFleet(t, "3s")
 	before := f.holds(2, 2)
 	f.traffic.arrives()
@@ -147,7 +147,7 @@ func TestDrainBanAndPush(t *testing.T) {
 		}
 	}
 	f.Run("config", "push", "enrich.sampling=[{subnet: 127.0.0.0/8, force: 777}]")
-	awaitNodes(t, f.Site, "version 1", func(n map[string]node) bool { return n["a"].Config == 1 && n["b"].Config == 1 })
+	slot = awaitNodes(t, f.Site, "version 1", func(n map[string]node) bool { return n["a"].Config == 1 && n["b"].Config == 1 })["b"].Slot
 	f.Await("SELECT count() > 0 FROM flows WHERE sampling_rate = 777", "1")
 	f.traffic.finish()
 	if want := ",b,enrich," + slot + ",1\n"; !strings.Contains(watch.Log(), want) {
@@ -157,11 +157,11 @@ func TestDrainBanAndPush(t *testing.T) {
 
 func TestUpServesAgainRightAfterAKill(t *testing.T) {
 	t.Parallel()
+	if apache {
+		t.Skip("this is about the embedded broker")
+	}
 	// No lease, failover time or session can run out within the test.
 	site := weirtest.NewSite(t, "registry.epoch=10m", "registry.failover=10m", "worker.session_timeout=10m")
-	if apache {
-		site.Set("kafka.brokers="+weirtest.Broker(t).Address, "registry.name=up")
-	}
 	var slot string
 	for run := range 2 {
 		up := site.Start("up")

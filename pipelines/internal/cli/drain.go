@@ -88,7 +88,10 @@ func (m mark) apply(cmd *cobra.Command, env *stage.Env, client *registry.Client,
 // awaitHandover waits until the nodes have left the workers' group.
 func awaitHandover(ctx context.Context, env *stage.Env, nodes []registry.Node, wait time.Duration) error {
 	for deadline := time.Now().Add(wait); ; {
-		err := membership.CheckLeft(ctx, env, nodes)
+		workers, err := membership.ReadGroup(ctx, env)
+		if i := slices.IndexFunc(nodes, workers.Has); i >= 0 {
+			err = fmt.Errorf("%s is still in the workers' group", nodes[i].Name)
+		}
 		if err == nil {
 			return nil
 		}

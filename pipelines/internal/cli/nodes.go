@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/health"
 	"github.com/weirflow/weir/pipelines/internal/membership"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -29,14 +30,18 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		overview, err := health.Overview(cmd.Context(), env)
-		if len(overview.Partitions) == 0 {
-			env.Log.Warn("partitions and lag are unknown, since Kafka did not give them", "error", err)
+		var overview status.Overview
+		workers, err := membership.ReadGroup(cmd.Context(), env)
+		if err == nil && len(workers) > 0 {
+			overview, err = health.Overview(cmd.Context(), env)
+		}
+		if err != nil {
+			env.Log.Warn("partitions or lag are missing", "error", err)
 		}
 		w := output.New(cmd.OutOrStdout(), *format,
 			"id", "name", "role", "slot", "state", "partitions", "lag", "config", "site", "host", "address", "version", "lease")
 		for _, n := range slices.Concat(roster.Nodes, roster.Absent()) {
-			partitions, lag := membership.Share(n, overview.Partitions)
+			partitions, lag := workers.Share(n, overview.Partitions)
 			_ = w.Row(n.ID, n.Name, n.Group, n.Slot, roster.State(n), partitions, lag, n.SettingsVersion,
 				n.Site, n.Host, n.Address, n.Build, leaseOf(n))
 			if n.SettingsError != "" {

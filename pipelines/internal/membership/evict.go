@@ -3,7 +3,6 @@ package membership
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -12,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 )
@@ -82,27 +80,4 @@ func (e *evictor) evict(ctx context.Context, slots map[string]string) error {
 		}
 	}
 	return err
-}
-
-// CheckLeft fails if one of the nodes is in the workers' group. A worker leaves
-// only after it has acknowledged its batches.
-func CheckLeft(ctx context.Context, env *stage.Env, nodes []registry.Node) error {
-	client, err := kafka.NewClient(ctx, env)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	groups, err := kadm.NewClient(client).DescribeGroups(ctx, env.Config.Worker.Group)
-	group := groups[env.Config.Worker.Group]
-	if err = errors.Join(err, group.Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return fmt.Errorf("describing the workers' group: %w", err)
-	}
-	for _, member := range group.Members {
-		for _, n := range nodes {
-			if member.ClientID == processOf(n) {
-				return fmt.Errorf("%s is still in the group %s", n.Name, group.Group)
-			}
-		}
-	}
-	return nil
 }

@@ -3,11 +3,9 @@ package membership
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"os"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"time"
 
@@ -93,20 +91,12 @@ func registration(env *stage.Env) registry.Registration {
 	}
 	r := registry.Registration{
 		Name: cmp.Or(env.Config.Registry.Name, name), Group: env.Role,
-		// A process id alone repeats from one container to the next.
-		Instance: env.Node + "/" + rand.Text()[:8],
-		Host:     host, Address: env.Config.HTTP.Listen, Site: env.Config.Site,
+		Host: host, Address: env.Config.HTTP.Listen, Site: env.Config.Site,
 	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		r.Build = info.Main.Version
 	}
 	return r
-}
-
-// processOf returns a node's name in status reports and in Kafka.
-func processOf(n registry.Node) string {
-	process, _, _ := strings.Cut(n.Instance, "/")
-	return process
 }
 
 func (m *member) onStanding(s registry.Standing) {

@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -69,15 +68,4 @@ func (r *Roster) Find(word string) (registry.Node, error) {
 		}
 	}
 	return registry.Node{}, fmt.Errorf("no node has the name, slot or id %q; `weir nodes` lists them", word)
-}
-
-// Share returns the partitions that a node holds, and their lag.
-func Share(n registry.Node, all []status.Partition) (partitions []int32, lag int64) {
-	partitions = []int32{}
-	for _, p := range all {
-		if p.Node != "" && p.Node == processOf(n) {
-			partitions, lag = append(partitions, p.Partition), lag+p.Lag
-		}
-	}
-	return partitions, lag
 }

@@ -73,6 +73,7 @@ type Broker struct {
 	heard    time.Time // when a record last counted
 	claimAt  time.Time // the soonest that the next claim may be made
 	lease    time.Time // no standby can have taken over before this
+	lapsed   bool      // the lease ran out, so nodes may have been unable to renew theirs
 	pipe     pipeline
 	sessions map[uint32]*session
 	full     *pb.Delta // the full list, encoded

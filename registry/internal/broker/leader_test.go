@@ -69,6 +69,19 @@ func TestLateClaimCannotDeposeALiveLeader(t *testing.T) {
 	})
 }
 
+func TestStallOfTheLogCostsNoLease(t *testing.T) {
+	scenario(t, func(r *rig) {
+		a := r.register("a")
+		r.log.Hold()
+		pass(2*epoch + epoch/2) // past the lease, but not so long that the write fails
+		r.release()
+		pass(epoch)
+		r.extending(a).ok(r.t)
+		equal(r.t, r.Status().Term, 1)
+		r.agrees()
+	}, func(o *Options) { o.Failover = 3 * epoch / 2 })
+}
+
 func TestLogStaysBounded(t *testing.T) {
 	scenario(t, func(r *rig) {
 		for range 300 {

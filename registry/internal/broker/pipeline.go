@@ -136,6 +136,7 @@ func (b *Broker) queue(change *pb.Change) *commit {
 // complete finishes the oldest commit, whose changes the committed state now has.
 func (b *Broker) complete() {
 	c := b.pipe.pop()
+	b.lapsed = b.role == leading && (b.lapsed || !b.current())
 	// A standby waits the failover time from reading this entry, which was after
 	// it was sent. The margin is for clocks that run at different rates.
 	b.lease = c.sent.Add(b.opts.Failover * 9 / 10)

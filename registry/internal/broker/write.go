@@ -68,7 +68,11 @@ func (b *Broker) dueEntry(now time.Time) (*pb.Record, time.Time) {
 	}
 	// A leader that has lost touch with the log expires nobody: they could not renew.
 	if b.current() {
-		if change := b.dirty.Advance(now.UnixMilli()); change != nil {
+		change := b.dirty.Advance(now.UnixMilli())
+		if b.lapsed {
+			change, b.lapsed = b.dirty.Resume(now.UnixMilli(), &b.opts.Limits), false
+		}
+		if change != nil {
 			b.queue(change)
 		}
 	}

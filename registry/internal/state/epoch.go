@@ -22,18 +22,23 @@ func (s *State) Load(now int64, l *Limits) []*pb.Change {
 		apply(epochChange(&pb.Epoch{Id: 1, Start: now, End: now + l.EpochMillis, NextEnd: now + 2*l.EpochMillis, Version: 1}, 1, false))
 		return changes
 	}
-	epoch := s.epochAt(now)
-	if !l.StrictLeases {
-		apply(epochChange(epoch, max(epoch.GetVersion(), s.version+1), true))
-	} else if epoch != s.epoch {
-		apply(epochChange(epoch, epoch.GetVersion(), false))
-	}
+	apply(s.Resume(now, l))
 	for _, n := range s.Nodes() {
 		if n.GetId() > l.LastID || n.GetId() <= l.StaticIDs {
 			apply(nodeChange(tombstone(n.GetId(), s.version+1)))
 		}
 	}
 	return changes
+}
+
+// Resume is Advance after a time in which nobody could renew. It extends every
+// active lease first, unless the limits say not to.
+func (s *State) Resume(now int64, l *Limits) *pb.Change {
+	if l.StrictLeases {
+		return s.Advance(now)
+	}
+	epoch := s.epochAt(now)
+	return epochChange(epoch, max(epoch.GetVersion(), s.version+1), true)
 }
 
 // Advance executes the change to the epoch that holds now, if this one has ended.
