@@ -77,17 +77,23 @@ func (e *Enricher) lookup(x *exporter, index uint32, reported *schemas.Interface
 	if index == 0 {
 		return nil
 	}
-	d, known := x.interfaces[index]
-	if known && (reported == d.reported || reported == nil) {
+	if d := x.slot(index); d.holds(index, reported) {
 		return d.result
 	}
-	if !known || d.reported == nil || *reported != *d.reported {
-		var listed bool
-		if d.result, listed = x.describe(index, reported); !listed {
-			e.source.Seen(x.id, true)
+	d, known := x.interfaces[index]
+	if !d.holds(index, reported) {
+		if !known || d.reported == nil || *reported != *d.reported {
+			var listed bool
+			if d.result, listed = x.describe(index, reported); !listed {
+				e.source.Seen(x.id, true)
+			}
+			e.remembered++
 		}
-		e.remembered++
+		d.index, d.reported = index, reported
+		if x.interfaces[index] = d; len(x.recent) < 2*len(x.interfaces) {
+			x.recent = make([]described, 2*len(x.recent))
+		}
 	}
-	x.interfaces[index] = described{reported, d.result}
+	*x.slot(index) = d
 	return d.result
 }

@@ -19,11 +19,23 @@ type exporter struct {
 
 	info       *schemas.ExporterInfo
 	interfaces map[uint32]described
+
+	// recent repeats some of interfaces, by the index's low bits. It is several
+	// times as fast as the map.
+	recent []described
 }
 
 type described struct {
+	index            uint32
 	reported, result *schemas.Interface
 }
+
+// holds reports whether d serves a flow. One that reports nothing leaves what earlier ones reported.
+func (d *described) holds(index uint32, reported *schemas.Interface) bool {
+	return d.index == index && (reported == d.reported || reported == nil)
+}
+
+func (x *exporter) slot(index uint32) *described { return &x.recent[index&uint32(len(x.recent)-1)] }
 
 // learn brings x up to date, and forgets its interfaces if they may have changed.
 // A flow that reports nothing leaves what earlier ones reported.
@@ -54,7 +66,7 @@ func (x *exporter) learn(k *Knowledge, reported *schemas.ExporterInfo) {
 		}
 	}
 	k.Classifier.classifyExporter(x.id, info)
-	x.info, x.interfaces = info, map[uint32]described{}
+	x.info, x.interfaces, x.recent = info, map[uint32]described{}, make([]described, 8)
 }
 
 // describe merges and classifies what is known of an interface. It returns nil

@@ -30,7 +30,7 @@ type Geo struct {
 // LoadGeo reads MaxMind and IPinfo mmdb files, and keeps none of them open.
 // Each value comes from the first file that has it.
 func LoadGeo(paths ...string) (*Geo, error) {
-	l := &geoLoader{asNames: map[uint32]string{}}
+	l := &geoLoader{newInterner[schemas.Place](0), newInterner[uint32](0), map[uint32]string{}}
 	places, asns := new(flat.Builder).Steps(), new(flat.Builder).Steps()
 	for _, path := range paths {
 		data, err := os.ReadFile(path)

@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net/netip"
@@ -34,6 +35,7 @@ var (
 // ParseNetworks reads a list of networks in CSV or JSON. It also returns the
 // link to the list's next page, if it has one. An error starts with name and the line.
 func ParseNetworks(name string, data []byte) (entries []NetworkEntry, next string, err error) {
+	entries = make([]NetworkEntry, 0, min(bytes.Count(data, []byte("/")), bytes.Count(data, []byte("\n")))) // exact for CSV
 	next, err = table.Read(name, data, networkColumns, func(row []string) error {
 		prefix, err := spelling.Prefix(row[0])
 		if err != nil {
@@ -78,11 +80,10 @@ func NewNetworks(lists ...[]NetworkEntry) *Networks {
 		schemas.Network
 		asn uint32
 	}
-	var (
-		descriptions interner[description]
-		builder      flat.Builder
-	)
-	for _, ranked := range sortEntries(lists) {
+	sorted := sortEntries(lists)
+	descriptions := newInterner[description](len(sorted))
+	var builder flat.Builder
+	for _, ranked := range sorted {
 		entry := &lists[ranked.list][ranked.row]
 		parent := descriptions.value(builder.Covering(ranked.prefix))
 		builder.Add(ranked.prefix, descriptions.id(description{
@@ -125,31 +126,4 @@ func sortEntries(lists [][]NetworkEntry) []rankedEntry {
 		return cmp.Or(a.prefix.Bits()-b.prefix.Bits(), int(a.list-b.list), int(a.row-b.row))
 	})
 	return ranked
-}
-
-// interner numbers distinct values from 1. The zero value is number 0.
-type interner[T comparable] struct {
-	ids    map[T]uint32
-	values []T
-}
-
-func (in *interner[T]) id(value T) uint32 {
-	var zero T
-	if in.ids == nil {
-		in.ids = map[T]uint32{zero: 0}
-	}
-	id, known := in.ids[value]
-	if !known {
-		in.values = append(in.values, value)
-		id = uint32(len(in.values))
-		in.ids[value] = id
-	}
-	return id
-}
-
-func (in *interner[T]) value(id uint32) (value T) {
-	if id > 0 {
-		value = in.values[id-1]
-	}
-	return value
 }

@@ -5,6 +5,8 @@ import (
 	"math/bits"
 	"net/netip"
 	"slices"
+
+	"github.com/weirflow/weir/internal/huge"
 )
 
 // mixed marks a bucket whose addresses differ in value. Its other bits are the
@@ -20,7 +22,7 @@ type Index struct {
 	buckets []uint32 // by an IPv4 address's leading bits: its value, or mixed
 	shift   uint
 	v4      []step4
-	v6      stairs
+	v6      tree6
 }
 
 type step4 struct{ start, value uint32 }
@@ -29,10 +31,10 @@ type step4 struct{ start, value uint32 }
 func NewIndex(s Steps) *Index {
 	width := min(max(bits.Len(uint(len(s.v4)))+3, 16), 24)
 	x := &Index{
-		buckets: make([]uint32, 1<<width),
+		buckets: huge.Make[uint32](1<<width, 1<<width),
 		shift:   uint(32 - width),
-		v4:      make([]step4, len(s.v4)),
-		v6:      slices.Clone(s.v6),
+		v4:      huge.Make[step4](len(s.v4), len(s.v4)),
+		v6:      newTree6(s.v6),
 	}
 	for i, step := range s.v4 {
 		x.v4[i] = step4{uint32(step.start.hi >> 32), step.value}
@@ -44,7 +46,7 @@ func NewIndex(s Steps) *Index {
 		}
 		if at+1 < len(x.v4) && x.v4[at+1].start>>x.shift == b {
 			x.buckets[b] = mixed | uint32(at)
-		} else if x.v4[at].value != 0 { // pages that are never written take no memory
+		} else {
 			x.buckets[b] = x.v4[at].value
 		}
 	}
@@ -85,7 +87,7 @@ func (x *Index) Lookup(b *Batch, values []uint32) {
 	clear(values)
 	if x != nil {
 		x.lookup4(b, values)
-		x.lookup6(b, values)
+		x.v6.lookup(b.v6, values)
 	}
 }
 
@@ -122,21 +124,4 @@ func search4(steps []step4, addr uint32) uint32 {
 		at += size / 2 &^ beyond
 	}
 	return steps[at].value
-}
-
-// lookup6 is a binary search that the whole batch makes in step.
-func (x *Index) lookup6(b *Batch, values []uint32) {
-	steps, queries := x.v6, b.v6
-	for i := range queries {
-		queries[i].at = 0
-	}
-	for size := uint32(len(steps)); size > 1; size -= size / 2 {
-		for i := range queries {
-			q := &queries[i]
-			q.at += size / 2 & uint32(q.addr.below(steps[q.at+size/2].start)-1)
-		}
-	}
-	for _, q := range queries {
-		values[q.slot] = steps[q.at].value
-	}
 }
