@@ -82,3 +82,18 @@ func writeRows(t *testing.T, b *strings.Builder, s setting, value, change string
 		}
 	}
 }
+
+func TestTheEnrichmentPagesExamplesLoad(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/enrichment.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	blocks := strings.Split(string(page), "```yaml\n")[1:]
+	if len(blocks) == 0 {
+		t.Fatal("the page has no example")
+	}
+	for _, block := range blocks {
+		example, _, _ := strings.Cut(block, "```")
+		mustLoad(t, example)
+	}
+}
