@@ -58,12 +58,15 @@ func (n *Node) SetPeers(addresses ...string) {
 	}
 }
 
-// Peers returns the state of each address that the node dials, in no order.
+// Peers returns the state of each address that the node dials, but its own, in no order.
 func (n *Node) Peers() []Peer {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	var peers []Peer
 	for address, d := range n.dialers {
+		if errors.Is(d.err, wire.ErrSelf) {
+			continue
+		}
 		p := Peer{Address: address, ID: d.peer, Up: n.links[d.peer] != nil}
 		if !p.Up {
 			p.Err = d.err
@@ -115,9 +118,14 @@ func (n *Node) keepLinked(ctx context.Context, address string, d *dialer) {
 		n.mu.Lock()
 		d.err = err
 		n.mu.Unlock()
+		if errors.Is(err, wire.ErrSelf) { // every node may be given the same list of peers
+			return
+		}
+		// A duplicate that lasts, while this node has no such link, means that another has its id.
+		news := !isDuplicate(err) || pause == maxRedial && !n.linked(d)
 		if wasUp && time.Since(began) > maxRedial {
 			pause = minRedial
-		} else if !wasUp && !isDuplicate(err) && time.Since(logged) > time.Minute {
+		} else if !wasUp && news && time.Since(logged) > time.Minute {
 			logged = time.Now()
 			n.config.Log.Warn("cannot link to a peer; will keep trying", "address", address, "reason", err)
 		}
@@ -165,7 +173,7 @@ func (n *Node) accept() {
 			<-handshakes
 			if err == nil {
 				_ = l.run(n.ctx) // it has logged why it ended
-			} else if !isDuplicate(err) && n.ctx.Err() == nil {
+			} else if !isDuplicate(err) && !errors.Is(err, wire.ErrSelf) && n.ctx.Err() == nil {
 				n.refused(conn.RemoteAddr(), err)
 			}
 		})

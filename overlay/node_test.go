@@ -163,9 +163,9 @@ func TestNoAllocationForEachMessage(t *testing.T) {
 
 func TestBothDialAndThenPart(t *testing.T) {
 	a, b := start(t, Config{ID: "a"}), start(t, Config{ID: "b"})
-	a.SetPeers(b.Addr())
+	a.SetPeers(a.Addr(), b.Addr())
 	b.SetPeers(a.Addr())
-	eventually(t, "both dials", func() bool { return a.Peers()[0].Up && b.Peers()[0].Up })
+	eventually(t, "both dials", func() bool { return len(a.Peers()) == 1 && a.Peers()[0].Up && b.Peers()[0].Up })
 	b.Close()
 	eventually(t, "a's events", func() bool { return a.seen() == "discovered b, added b, removed b, unreachable b" })
 

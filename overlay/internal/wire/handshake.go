@@ -64,8 +64,11 @@ func ParseDrop(body []byte) error {
 	return d
 }
 
-// ErrDuplicate ends a handshake between nodes that have a link already.
-var ErrDuplicate = errors.New("a link to this node is up already")
+// These end a handshake that is merely not needed.
+var (
+	ErrDuplicate = errors.New("a link between these two ids is up already")
+	ErrSelf      = errors.New("the node has dialled itself")
+)
 
 // Handshake is one end of a new connection. Both ends send a hello at once.
 // The smaller id is the originator, whoever dialled: it alone accepts or
@@ -120,6 +123,9 @@ func (h *Handshake) hello(body []byte) (answer []byte, up bool, err error) {
 		return nil, false, err
 	}
 	h.Peer = peer
+	if peer == h.Self {
+		return nil, false, ErrSelf
+	}
 	if peer.ID == h.Self.ID {
 		return nil, false, fmt.Errorf("both ends have the id %s; each node needs its own", peer.ID)
 	}

@@ -71,7 +71,8 @@ func TestBothDialInEveryInterleaving(t *testing.T) {
 func TestRefusedHello(t *testing.T) {
 	for want, frame := range map[string][]byte{
 		"no shared protocol version": Hello{7, 9, "b", 1, true}.Frame(),
-		"both ends have the id a":    hello("a").Frame(),
+		"both ends have the id a":    Hello{Version, Version, "a", 2, true}.Frame(),
+		"has dialled itself":         hello("a").Frame(),
 		"is not a node id":           hello("b\n").Frame(),
 		"a frame of type 2":          Begin(nil, TypeAccept),
 	} {

@@ -14,17 +14,20 @@ import (
 )
 
 func (a *app) demoCommands() []*cobra.Command {
-	return []*cobra.Command{{
+	var sites int
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Run everything on loopback, fed by simulated routers",
 		Long: "Run everything on loopback, fed by simulated routers that speak BMP, NetFlow v9, IPFIX and sFlow.\n\n" +
 			"It always uses the embedded engines and a temporary folder, which it deletes when it stops.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd) },
-	}}
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd, sites) },
+	}
+	cmd.Flags().IntVar(&sites, "sites", 1, "spread the routers over up to 3 sites, with a link that fails and heals")
+	return []*cobra.Command{cmd}
 }
 
-func (a *app) demo(cmd *cobra.Command) error {
+func (a *app) demo(cmd *cobra.Command, sites int) error {
 	user := a.source
 	own, err := user.Load()
 	if err != nil {
@@ -41,6 +44,9 @@ func (a *app) demo(cmd *cobra.Command) error {
 		return err
 	}
 	a.source.Sets = slices.Concat(described, user.Sets, demo.Isolate(own, dir))
+	if sites != 1 {
+		return a.meshDemo(cmd, network, sites, dir, config.Source{File: user.File, Sets: slices.Concat(user.Sets, demo.Redirect(own))})
+	}
 	env, err := a.env(cmd)
 	if err != nil {
 		return err

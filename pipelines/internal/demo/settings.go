@@ -29,7 +29,7 @@ func Isolate(c *config.Config, dir string) []string {
 	flows := append(slices.Clone(c.Collect.FlowListen), ":2055")[0]
 	return append(Redirect(c),
 		"data_dir="+dir,
-		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]",
+		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]", "relay.stores=[]",
 		"collect.allow=[]",
 		setting("collect.flow_listen", []string{loopback(flows)}),
 		"collect.bmp_listen="+loopback(cmp.Or(c.Collect.BMPListen, ":10179")),

@@ -87,7 +87,7 @@ func (e *exporter) feed(ctx context.Context, m *member, fetched kgo.FetchPartiti
 		return false, err
 	}
 	for records := fetched.Records; len(records) > 0 && !done && err == nil; {
-		if err := e.await(ctx, func() bool { return m.Room() >= pace }); err != nil {
+		if err := e.await(ctx, func() bool { return m.room() >= pace }); err != nil {
 			return false, err
 		}
 		var c chunk

@@ -50,6 +50,15 @@ type member struct {
 	cursor []int64 // by partition: the next offset to send
 	sent   prometheus.Counter
 	stop   context.CancelFunc
+	held   bool // its flows wait for the routes
+}
+
+// room is the share of the member's window that may be filled now.
+func (m *member) room() float64 {
+	if m.held {
+		return 0
+	}
+	return m.Room()
 }
 
 // export offers a topic until it changes, or something fails.
@@ -76,6 +85,9 @@ func (r *relay) export(ctx context.Context, topic string, working func()) error 
 	}
 	defer e.producer.Close()
 	defer r.metrics.lag.DeletePartialMatch(prometheus.Labels{"topic": topic})
+	if topic == schemas.TopicBMP {
+		r.routes.Store(e)
+	}
 	working()
 
 	g, ctx := errgroup.WithContext(ctx)
@@ -161,11 +173,12 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 			}
 		}
 		ctx, stop := context.WithCancel(ctx)
-		m := &member{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop}
+		m := &member{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop, e.followsRoutes()}
 		e.mu.Lock()
 		e.members[newcomer] = m
 		e.mu.Unlock()
 		g.Go(func() error {
+			e.holdForRoutes(ctx, m)
 			if err := e.catchUp(ctx, m); ctx.Err() == nil {
 				return err
 			}
@@ -234,7 +247,7 @@ func partitionsOf(fetches kgo.Fetches) (all []kgo.FetchPartition) {
 
 func (e *exporter) anyRoom() bool {
 	for _, m := range e.members {
-		if m.Room() >= pace {
+		if m.room() >= pace {
 			return true
 		}
 	}
@@ -248,7 +261,7 @@ func (e *exporter) sendLive(records []*kgo.Record) (rest []*kgo.Record, err erro
 	defer e.mu.Unlock()
 	var to []*member
 	for _, m := range e.members {
-		if m.cursor[p] == e.live[p] && m.Room() > 0 {
+		if m.cursor[p] == e.live[p] && m.room() > 0 {
 			to = append(to, m)
 		}
 	}

@@ -98,6 +98,8 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, cancel) })()
+	// An earlier failure is over once a write succeeds, or none is called for.
+	defer time.AfterFunc(checkpointInterval, func() { i.troubles.clear(i.subject) }).Stop()
 	for saved := time.Now(); ; {
 		events, err := stream.Receive(ctx)
 		if err != nil {

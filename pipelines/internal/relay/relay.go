@@ -12,6 +12,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -34,6 +35,7 @@ type relay struct {
 	masters  map[string]*overlay.Store
 	metrics  *metrics
 	troubles troubles
+	routes   atomic.Pointer[exporter] // of weir.bmp
 	events   chan overlay.Event
 	sources  sync.Map // a source's key, to a chan that holds a token while it is imported
 }

@@ -3,6 +3,7 @@ package relay
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -23,6 +24,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 const topic = "things"
@@ -349,4 +351,27 @@ func FuzzChunk(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRoutesArriveBeforeFlows(t *testing.T) {
+	t.Parallel()
+	topics := []string{schemas.TopicBMP, schemas.TopicFlows}
+	edge := newSite(t, "edge", 0, config.Relay{Export: topics})
+	ok(t, kafka.EnsureCoreTopics(t.Context(), edge.env, edge.kafka))
+	edge.stop()
+	ok(t, edge.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicFlows}).FirstErr())
+	for range 20 {
+		ok(t, edge.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicBMP, Value: make([]byte, 500<<10)}).FirstErr())
+	}
+	edge.start()
+	core := newSite(t, "core", 0, config.Relay{Import: topics}, edge)
+	weirtest.Eventually(t, func() error {
+		if testutil.ToFloat64(core.metrics.imported.WithLabelValues(schemas.TopicFlows, "edge")) == 0 {
+			return errors.New("the flow has not come")
+		}
+		return nil
+	})
+	if sent := testutil.ToFloat64(edge.metrics.exported.WithLabelValues(schemas.TopicBMP, "core")); sent != 20 {
+		t.Errorf("the flow came after only %v records of BMP", sent)
+	}
 }

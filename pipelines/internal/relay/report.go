@@ -143,7 +143,7 @@ func (r *relay) report(report *status.Report) {
 	peers := r.node.Peers()
 	slices.SortFunc(peers, func(a, b overlay.Peer) int { return strings.Compare(a.Address, b.Address) })
 	for _, p := range peers {
-		if p.Err != nil && p.ID != r.node.ID() {
+		if p.Err != nil {
 			problem("overlay peer "+p.Address, fmt.Sprintf("%s has no link to it: %v", r.node.ID(), p.Err),
 				"Check that the relay there is running, and the network between. Traffic takes another path if there is one, and otherwise waits in Kafka.")
 		}

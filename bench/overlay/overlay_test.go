@@ -1,0 +1,198 @@
+// Package overlay compares the overlay with NATS and with plain TCP. It needs nats-server.
+package overlay
+
+import (
+	"cmp"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/bench/internal/result"
+)
+
+const (
+	prefix    = "bench."
+	rounds    = 7
+	roundTime = 120 * time.Millisecond
+	// Every contender gets the same window, as none of them pushes back end to end.
+	window = 4 << 20
+	burst  = 256 // messages between looks at the window
+)
+
+func check(b *testing.B, err error) {
+	if err != nil {
+		b.Helper()
+		b.Fatal(err)
+	}
+}
+
+// sink counts what arrives, and gives a credit for each burst.
+type sink struct {
+	_        [64]byte // keeps the counts off the publisher's cache lines
+	messages int
+	bytes    int
+	credits  chan int
+	handle   func(topic string, payload []byte)
+	_        [64]byte
+}
+
+func newSink() *sink {
+	s := &sink{credits: make(chan int, window)}
+	s.handle = s.count
+	return s
+}
+
+func (s *sink) count(_ string, payload []byte) {
+	s.bytes += len(payload)
+	if s.messages++; s.messages == burst {
+		s.credits <- s.bytes
+		s.messages, s.bytes = 0, 0
+	}
+}
+
+type publisher func(topic string, payload []byte) error
+
+type contender struct {
+	*sink
+	publish publisher
+	flush   func() error // nil if it flushes by itself
+	helpers []int        // processes whose time counts as its own
+}
+
+// rate is messages per second of wall time and of processor time.
+type rate struct{ wall, cpu float64 }
+
+// run publishes for roundTime, and waits until all has arrived.
+func (c *contender) run(b *testing.B, size int, topics []string) rate {
+	payload, limit, sent := make([]byte, size), window/(size+16)/burst, 0
+	var wall time.Duration
+	deadline := time.NewTimer(weirtest.Patience)
+	defer deadline.Stop()
+	collect := func() {
+		if len(c.credits) == 0 && c.flush != nil {
+			check(b, c.flush())
+		}
+		select {
+		case got := <-c.credits:
+			if got != burst*size {
+				b.Fatalf("a burst of %d messages of %d bytes had %d", burst, size, got)
+			}
+		case <-deadline.C:
+			b.Fatal("messages were lost")
+		}
+	}
+	before := processorTime(b, c.helpers)
+	cpu := result.CPU(func() {
+		began, open, next := time.Now(), 0, 0
+		for ; time.Since(began) < roundTime; sent += burst {
+			for range burst {
+				check(b, c.publish(topics[next], payload))
+				if next++; next == len(topics) {
+					next = 0
+				}
+			}
+			if open++; open == limit {
+				collect()
+				open--
+			}
+		}
+		for range open {
+			collect()
+		}
+		wall = time.Since(began)
+	})
+	cpu += processorTime(b, c.helpers) - before
+	return rate{float64(sent) / wall.Seconds(), float64(sent) / cpu.Seconds()}
+}
+
+func startOverlay(b *testing.B, hops int) *contender {
+	s := newSink()
+	var node *overlay.Node
+	var peers []string
+	for i := range hops + 1 {
+		next, err := overlay.Start(overlay.Config{ID: fmt.Sprint("node", i), Listen: "127.0.0.1:0", Peers: peers, LinkTimeout: time.Minute})
+		check(b, err)
+		b.Cleanup(next.Close)
+		if node, peers = next, []string{next.Addr()}; i == 0 {
+			_, err := node.Subscribe(prefix, func(m overlay.Message) { s.count(m.Topic, m.Payload) })
+			check(b, err)
+		}
+	}
+	ctx := b.Context()
+	check(b, node.AwaitSubscribers(ctx, prefix, 1))
+	return &contender{sink: s, publish: func(topic string, payload []byte) error { return node.Publish(ctx, topic, payload) }}
+}
+
+func median(values []rate, by func(rate) float64) float64 {
+	return by(slices.SortedFunc(slices.Values(values), func(a, b rate) int { return cmp.Compare(by(a), by(b)) })[len(values)/2])
+}
+
+// race runs the contenders in turn, round after round, and returns their median rates.
+func race(b *testing.B, contenders []*contender, size, topicCount int) []rate {
+	topics := make([]string, topicCount)
+	for i := range topics {
+		topics[i] = prefix + strconv.Itoa(i)
+	}
+	runs := make([][]rate, len(contenders))
+	for range rounds {
+		for i, c := range contenders {
+			runs[i] = append(runs[i], c.run(b, size, topics))
+		}
+	}
+	rates := make([]rate, len(runs))
+	for i, r := range runs {
+		rates[i] = rate{median(r, func(r rate) float64 { return r.wall }), median(r, func(r rate) float64 { return r.cpu })}
+	}
+	return rates
+}
+
+func BenchmarkMessages(b *testing.B) {
+	const detail = "%.2f and %.2f M messages/s; %.2f and %.2f M per CPU second"
+	for _, hops := range []int{1, 3} {
+		same, plain := &contender{sink: newSink()}, &contender{sink: newSink()}
+		same.publish = startUnrouted(b, hops, same.sink)
+		writer := startFramed(b, hops, plain.sink)
+		plain.publish, plain.flush = writer.publish, writer.Flush
+		contenders := []*contender{startOverlay(b, hops), same, plain}
+		if hops == 3 {
+			contenders = append(contenders, startNATS(b, newSink()))
+		}
+		for _, size := range []int{16, 200, 1400} {
+			for _, topics := range []int{1, 1000} {
+				rates := race(b, contenders, size, topics)
+				ours, name := rates[0], fmt.Sprintf("overlay, %d B, %d hops, %d topics, against ", size, hops, topics)
+				figures := func(theirs rate) []any {
+					return []any{ours.wall / 1e6, theirs.wall / 1e6, ours.cpu / 1e6, theirs.cpu / 1e6}
+				}
+				result.AtLeast(b, name+"no routing", ours.cpu/rates[1].cpu, 0.87, detail, figures(rates[1])...)
+				result.Report(b, name+"framed TCP", ours.cpu/rates[2].cpu, detail, figures(rates[2])...)
+				if hops == 3 {
+					goal := map[int]float64{16: 3, 200: 3, 1400: 1.5}[size]
+					result.AtLeast(b, name+"NATS", min(ours.wall/rates[3].wall, ours.cpu/rates[3].cpu), goal, detail, figures(rates[3])...)
+				}
+			}
+		}
+	}
+}
+
+// BenchmarkParts reports the micro-benchmarks, which live beside the internal packages that they measure.
+func BenchmarkParts(b *testing.B) {
+	cmd := exec.Command("go", "test", "-run", "^$", "-bench", ".", "-benchtime", "300ms", "-p", "1", "./overlay/internal/wire", "./overlay/internal/routing")
+	cmd.Dir = weirtest.Root()
+	out, err := cmd.CombinedOutput()
+	lines := regexp.MustCompile(`(?m)^Benchmark(\S+?)(?:-\d+)?\s.*\s([\d.]+) (ns/\w+)$`).FindAllStringSubmatch(string(out), -1)
+	if err != nil || len(lines) == 0 {
+		b.Fatalf("%v\n%s", err, out)
+	}
+	for _, line := range lines {
+		value, err := strconv.ParseFloat(line[2], 64)
+		check(b, err)
+		result.Report(b, "overlay, "+line[1], value, "%s", line[3])
+	}
+}
