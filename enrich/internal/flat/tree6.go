@@ -8,8 +8,10 @@ import (
 	"github.com/weirflow/weir/internal/huge"
 )
 
-// fanout is how many keys fill a cache line.
-const fanout = 8
+const (
+	fanout      = 8   // the keys that fill a cache line
+	cachedNodes = 256 // a level with no more than these stays in the cache
+)
 
 type node [fanout]uint64
 
@@ -59,16 +61,23 @@ func (t *tree6) lookup(queries []query6, values []uint32) {
 	}
 	for depth, level := range t.levels {
 		last := t.counts[depth] - 1
+		if len(level) > cachedNodes {
+			for _, q := range queries {
+				values[q.slot] = uint32(level[q.at][0]) // only to start the load
+			}
+		}
 		for i := range queries {
 			q := &queries[i]
 			q.at = min(q.at*fanout+level[q.at].rank(q.addr.hi), last)
 		}
 	}
+	for _, q := range queries { // starts all the loads, before a branch waits on one
+		values[q.slot] = t.steps[q.at].value
+	}
 	for _, q := range queries {
-		found := &t.steps[q.at]
-		if q.addr.below(found.start) == 1 { // prefixes longer than /64 share an upper half
-			found = &t.steps[sort.Search(int(q.at), func(i int) bool { return q.addr.below(t.steps[i].start) == 1 })-1]
+		if q.addr.below(t.steps[q.at].start) == 1 { // prefixes longer than /64 share an upper half
+			after := sort.Search(int(q.at), func(i int) bool { return q.addr.below(t.steps[i].start) == 1 })
+			values[q.slot] = t.steps[after-1].value
 		}
-		values[q.slot] = found.value
 	}
 }
