@@ -51,7 +51,7 @@ tasks:
   generate:
     desc: Regenerate the registry's gRPC code and the reference pages
     cmds:
-      - cd registry && "$(cd .. && {{.TOOL}} -n buf)" generate
+      - go generate ./registry
       - go test ./pipelines/internal/config ./schemas -update
 
   corpus:
@@ -92,6 +92,10 @@ tasks:
           go test -run='^$' -fuzz="^$target\$" -fuzztime={{.FUZZTIME | default "10s"}} "./$(dirname "$file")"
         done
       done
+
+  package:
+    desc: Build archives and Debian packages in dist/, for amd64 and arm64 or those after `--`
+    cmd: deploy/package {{.CLI_ARGS}}
 
   bench:
     desc: Run every benchmark, or those after `--`, and print one table of ratios

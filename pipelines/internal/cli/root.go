@@ -81,6 +81,7 @@ func (a *app) root() *cobra.Command {
 		a.overlayCommands(),
 		a.consoleCommands(),
 	)...)
+	root.AddCommand(versionCommand())
 	return root
 }
 

@@ -48,6 +48,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		RIB: w.routes.RIB(), Knowledge: w.knowledge, AwaitRoutes: w.routes.Wait,
 	})
 	env.Status.Add(w.report)
+	env.Metrics.MustRegister(exporterMetrics{w})
 	return w, nil
 }
 

@@ -1,0 +1,74 @@
+# docs/operations.md says what to do about each alert. Name the scrape job "weir".
+groups:
+  - name: weir
+    rules:
+      - alert: WeirDown
+        expr: up{job=~"weir.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} does not answer."}
+      - alert: WeirCollectorLosesFlows
+        expr: increase(weir_dropped_total{stage="collect", reason=~"socket_overflow|buffer_full|kafka_refused"}[5m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} loses datagrams: {{ $labels.reason }}."}
+      - alert: WeirKafkaLostData
+        expr: increase(weir_dropped_total{reason=~"retention|log_truncated|trimmed|history_expired"}[30m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "Kafka lost records before {{ $labels.stage }} read them: {{ $labels.reason }}."}
+      - alert: WeirDropsInput
+        expr: increase(weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired"}[15m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.stage }} on {{ $labels.instance }} drops input: {{ $labels.reason }}."}
+      - alert: WeirExporterGaps
+        expr: increase(weir_exporter_missed_total[15m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Flows of {{ $labels.exporter }} are lost before they reach Weir."}
+      - alert: WeirBufferFilling
+        expr: weir_collect_buffer_used_ratio > 0.25
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} cannot write {{ $labels.topic }} to Kafka."}
+      - alert: WeirPartitionStalled
+        expr: weir_worker_partition_stalled == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Partition {{ $labels.partition }} cannot go on."}
+      - alert: WeirFlowLag
+        expr: weir_worker_lag_records > 100000 and delta(weir_worker_lag_records[10m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Partition {{ $labels.partition }} falls behind."}
+      - alert: WeirNoWorker
+        expr: sum(rate(weir_collect_datagrams_total[5m])) > 0 unless sum(weir_worker_partitions) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Flows arrive, and no worker reads them."}
+      - alert: WeirRouteLag
+        expr: weir_rib_lag_records > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} is behind on routes."}
+      - alert: WeirRouterDown
+        expr: min by (site, router) (weir_rib_router_up{router!="mrt"}) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "The BMP session of {{ $labels.router }} is down."}
+      - alert: WeirRouterIncomplete
+        expr: max by (site, router) (weir_rib_router_incomplete) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "Some routes of {{ $labels.router }} are missing."}
+      - alert: WeirWrongRoutes
+        expr: increase(weir_enrich_flows_before_history_total[15m]) > 0 or increase(weir_rib_wait_timeouts_total[15m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} may have given flows the routes of another time."}
+      - alert: WeirRelayLag
+        expr: weir_relay_lag_records > 100000
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The relay on {{ $labels.instance }} falls behind."}
+      - alert: WeirConfigRefused
+        expr: weir_config_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} refused its new config."}

@@ -1,0 +1,64 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: a healthy deployment raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="weir"}', values: 1x40}
+      - {series: 'weir_dropped_total{stage="collect",reason="buffer_full"}', values: 7x40}
+      - {series: 'weir_dropped_total{stage="enrich",reason="retention"}', values: 0x40}
+      - {series: 'weir_dropped_total{stage="decode",reason="malformed"}', values: 7x40}
+      - {series: 'weir_exporter_missed_total', values: 7x40}
+      - {series: 'weir_collect_buffer_used_ratio', values: 0.01x40}
+      - {series: 'weir_worker_partition_stalled', values: 0x40}
+      - {series: 'weir_worker_lag_records', values: 900000-1000x40}
+      - {series: 'weir_collect_datagrams_total', values: 0+9x40}
+      - {series: 'weir_worker_partitions', values: 4x40}
+      - {series: 'weir_rib_lag_records', values: 3x40}
+      - {series: 'weir_rib_router_up{router="192.0.2.1"}', values: 1x40}
+      - {series: 'weir_rib_router_incomplete', values: 0x40}
+      - {series: 'weir_enrich_flows_before_history_total', values: 7x40}
+      - {series: 'weir_relay_lag_records', values: 3x40}
+      - {series: 'weir_config_refused', values: 0x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples: []
+  - name: each fault raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'up{job="weir"}', values: 0x40}
+      - {series: 'weir_dropped_total{stage="collect",reason="buffer_full"}', values: 0+1x40}
+      - {series: 'weir_dropped_total{stage="enrich",reason="retention"}', values: 0+1x40}
+      - {series: 'weir_dropped_total{stage="decode",reason="malformed"}', values: 0+1x40}
+      - {series: 'weir_exporter_missed_total', values: 0+1x40}
+      - {series: 'weir_collect_buffer_used_ratio', values: 0.5x40}
+      - {series: 'weir_worker_partition_stalled', values: 1x40}
+      - {series: 'weir_worker_lag_records', values: 200000+1000x40}
+      - {series: 'weir_collect_datagrams_total', values: 0+9x40}
+      - {series: 'weir_worker_partitions', values: 0x40}
+      - {series: 'weir_rib_lag_records', values: 5000x40}
+      - {series: 'weir_rib_router_up{router="192.0.2.1"}', values: 0x40}
+      - {series: 'weir_rib_router_incomplete', values: 1x40}
+      - {series: 'weir_enrich_flows_before_history_total', values: 0+1x40}
+      - {series: 'weir_relay_lag_records', values: 200000x40}
+      - {series: 'weir_config_refused', values: 1x40}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="WeirDown"}', value: 1}
+          - {labels: '{alertname="WeirCollectorLosesFlows"}', value: 1}
+          - {labels: '{alertname="WeirKafkaLostData"}', value: 1}
+          - {labels: '{alertname="WeirDropsInput"}', value: 1}
+          - {labels: '{alertname="WeirExporterGaps"}', value: 1}
+          - {labels: '{alertname="WeirBufferFilling"}', value: 1}
+          - {labels: '{alertname="WeirPartitionStalled"}', value: 1}
+          - {labels: '{alertname="WeirFlowLag"}', value: 1}
+          - {labels: '{alertname="WeirNoWorker"}', value: 1}
+          - {labels: '{alertname="WeirRouteLag"}', value: 1}
+          - {labels: '{alertname="WeirRouterDown"}', value: 1}
+          - {labels: '{alertname="WeirRouterIncomplete"}', value: 1}
+          - {labels: '{alertname="WeirWrongRoutes"}', value: 1}
+          - {labels: '{alertname="WeirRelayLag"}', value: 1}
+          - {labels: '{alertname="WeirConfigRefused"}', value: 1}
