@@ -181,7 +181,6 @@ func TestPathsInAFileStartFromItsFolder(t *testing.T) {
 
 func TestShowHidesSecretsAndLoadsAgain(t *testing.T) {
 	c := mustLoad(t, `
-data_dir: /data
 kafka: {brokers: [a:1], sasl: {mechanism: plain, username: "null", password: hunter2}}
 enrich:
   exporters: [{subnet: "2001:db8::/32", name: "0123", interfaces: [{index: 1, speed: 2.5G, description: "a: #b\nc"}]}]

@@ -2,6 +2,7 @@ package config
 
 import (
 	"io"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -55,10 +56,24 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 	}
 	for name, field := range keysOf(t) {
 		if v := value.FieldByIndex(field.Index); !inList || !v.IsZero() {
-			n.Content = append(n.Content, textNode(name), toNode(v, inList))
+			child := toNode(v, inList)
+			if isPath(name) {
+				makeAbsolute(child)
+			}
+			n.Content = append(n.Content, textNode(name), child)
 		}
 	}
 	return n
+}
+
+// makeAbsolute keeps paths right wherever the YAML is saved.
+func makeAbsolute(n *yaml.Node) {
+	if path, err := filepath.Abs(n.Value); err == nil && n.Value != "" && n.Tag == "!!str" {
+		n.Value = path
+	}
+	for _, item := range n.Content {
+		makeAbsolute(item)
+	}
 }
 
 // text writes a setting's value on one line, as --set takes it.
