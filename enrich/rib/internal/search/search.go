@@ -64,7 +64,6 @@ type probe struct {
 	view   *shard.View
 	trie   *index.Trie
 	moment shard.Moment
-	head   *uint32 // of ref
 	ref    index.Ref
 	floor  int32 // shorter prefixes cannot win
 	lookup int32
@@ -185,17 +184,20 @@ func (b *Batch) addProbe(probes []probe, i int, v *shard.View, floor int) []prob
 		p.moment = v.At(t)
 	}
 	p.view, p.trie, p.ref, p.floor, p.lookup = v, trie, ref, int32(floor), int32(i)
-	p.head = v.HeadAt(ref.ID())
-	prefetch.Word(p.head)
 	return probes
 }
 
 // descend tries ever shorter prefixes until each probe has a route or none.
 func (b *Batch) descend(probes []probe) {
 	var heads [Size]uint32
+	var places [Size]*uint32
 	for len(probes) > 0 {
 		for i := range probes {
-			heads[i] = atomic.LoadUint32(probes[i].head)
+			places[i] = probes[i].view.HeadAt(probes[i].ref.ID())
+			prefetch.Word(places[i])
+		}
+		for i := range probes {
+			heads[i] = atomic.LoadUint32(places[i])
 			probes[i].view.PrefetchVersion(heads[i])
 		}
 		for i := range probes {
@@ -208,8 +210,6 @@ func (b *Batch) descend(probes []probe) {
 		probes = probes[:0]
 		for i := range missed {
 			if p := &missed[i]; p.ref.Bits() >= int(p.floor) {
-				p.head = p.view.HeadAt(p.ref.ID())
-				prefetch.Word(p.head)
 				probes = append(probes, *p)
 			}
 		}
