@@ -204,12 +204,19 @@ func (r *receiver) deliver() {
 			continue
 		}
 		r.node.counts.delivered.Add(uint64(run.Count))
-		for records, source := run.Records, s.source; len(records) > 0; {
-			topic, payload, rest := wire.NextRecord(records)
-			b := bindings[topic]
-			b.handle(Message{source, b.topic, payload})
-			records = rest
-		}
+		deliverRun(s.source, run.Records, bindings)
+	}
+}
+
+// deliverRun stands alone so that each call of a handler has few registers to restore.
+//
+//go:noinline
+func deliverRun(source string, records []byte, bindings []*binding) {
+	for len(records) > 0 {
+		topic, payload, rest := wire.NextRecord(records)
+		b := bindings[topic]
+		b.handle(Message{source, b.topic, payload})
+		records = rest
 	}
 }
 

@@ -113,7 +113,9 @@ func (n *Node) Publish(ctx context.Context, topic string, payload []byte) error 
 			}
 			s.latest = r
 		}
-		if s.put(r, laneBulk, nil, payload) {
+		// Mostly there is one link, whose open batch has room and whose writer is awake.
+		t := r.targets
+		if len(t) == 1 && t[0].link.lanes[laneBulk].open.Extend(t[0].path, &t[0].topic, payload) || s.put(r, laneBulk, nil, payload) {
 			s.mu.Unlock()
 			return nil
 		}

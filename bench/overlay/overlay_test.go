@@ -18,8 +18,8 @@ import (
 
 const (
 	prefix    = "bench."
-	rounds    = 7
-	roundTime = 120 * time.Millisecond
+	rounds    = 5
+	roundTime = 100 * time.Millisecond
 	// Every contender gets the same window, as none of them pushes back end to end.
 	window = 4 << 20
 	burst  = 256 // messages between looks at the window

@@ -20,8 +20,9 @@ const (
 	runsStart = HeaderLen + 4
 	itemLen   = 6 // the header of a run or a record
 
-	batchSize  = 256 << 10 // a builder is full at about this size
-	maxEntries = 1 << 16   // in a table; a full batch has fewer records
+	batchSize  = 256 << 10
+	fullSize   = batchSize - 2*codec.MaxTopic // leaves room for the last record's entries
+	maxEntries = 1 << 16                      // in a table; a full batch has fewer records
 )
 
 // Entry is a topic or an encoded route that remembers its place in a builder's
@@ -64,7 +65,7 @@ func (b *Builder) Empty() bool { return b.path == nil }
 
 // Fits reports whether the batch has room for a payload of n bytes.
 func (b *Builder) Fits(n int) bool {
-	return len(b.frame)+len(b.topics.texts)+len(b.paths.texts)+n < batchSize-2*codec.MaxTopic || b.path == nil
+	return len(b.frame)+len(b.topics.texts)+len(b.paths.texts)+n < fullSize || b.path == nil
 }
 
 // Add appends a record, and returns its n bytes of payload for the caller to fill.
@@ -81,6 +82,25 @@ func (b *Builder) Add(path, topic *Entry, n int) []byte {
 	binary.BigEndian.PutUint32(record[2:], uint32(n))
 	binary.BigEndian.PutUint16(record, topic.index)
 	return record[itemLen:]
+}
+
+// Extend is a quicker Add for a record that continues the open run. It returns
+// false, and has done nothing, for any other or if the batch is full.
+func (b *Builder) Extend(path, topic *Entry, payload []byte) bool {
+	at := len(b.frame)
+	end := at + itemLen + len(payload)
+	if path != b.path || end+len(b.topics.texts)+len(b.paths.texts) >= fullSize {
+		return false
+	}
+	if topic.batch != b.batch {
+		b.topics.add(topic, b.batch)
+	}
+	b.frame = b.frame[:end]
+	record := b.frame[at:]
+	binary.BigEndian.PutUint32(record[2:], uint32(len(payload)))
+	binary.BigEndian.PutUint16(record, topic.index)
+	copy(record[itemLen:], payload)
+	return true
 }
 
 func (b *Builder) startRun(path *Entry, n int) {
@@ -163,16 +183,32 @@ func (b *Batch) Parse(frame []byte) error {
 			return unsound(runs, len(b.Paths), "path")
 		}
 		var run Run
+		var rest []byte
 		run.Path, run.Records, runs = NextRecord(runs)
-		for records := run.Records; len(records) > 0; run.Count++ {
-			if !sound(records, len(b.Topics)) {
-				return unsound(records, len(b.Topics), "topic")
-			}
-			_, _, records = NextRecord(records)
+		if run.Count, rest = countRecords(run.Records, len(b.Topics)); len(rest) > 0 {
+			return unsound(rest, len(b.Topics), "topic")
 		}
 		b.Runs = append(b.Runs, run)
 	}
 	return nil
+}
+
+// countRecords counts sound records, and returns what follows them.
+func countRecords(records []byte, topics int) (count int, rest []byte) {
+	for sound(records, topics) {
+		// While the size repeats, the next record's place does not wait on a load.
+		size := binary.BigEndian.Uint32(records[2:])
+		at, step := 0, itemLen+int(size)
+		for last := len(records) - step; at <= last; at += step {
+			head := records[at : at+itemLen]
+			if binary.BigEndian.Uint32(head[2:]) != size || int(binary.BigEndian.Uint16(head)) >= topics {
+				break
+			}
+			count++
+		}
+		records = records[at:]
+	}
+	return count, records
 }
 
 // sound reports whether b starts with a whole run or record whose index is in its table.

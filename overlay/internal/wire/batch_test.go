@@ -144,7 +144,9 @@ func FuzzRoute(f *testing.F) {
 func fill(b *Builder, path *Entry, topics []Entry) (frame *Buffer, n int) {
 	var payload [16]byte
 	for next := 0; b.Fits(len(payload)); n++ {
-		copy(b.Add(path, &topics[next], len(payload)), payload[:])
+		if !b.Extend(path, &topics[next], payload[:]) {
+			copy(b.Add(path, &topics[next], len(payload)), payload[:])
+		}
 		if next++; next == len(topics) {
 			next = 0
 		}
