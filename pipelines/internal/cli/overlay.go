@@ -75,14 +75,14 @@ func (a *app) visiting(v *visitor, cmd *cobra.Command, run func(cmd *cobra.Comma
 }
 
 func (a *app) peersCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "peers", Short: "List the nodes of the mesh, with their links and topics", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "peers", Short: "List the relays of the mesh, with their links and topics", Args: cobra.NoArgs}
 	format, v := output.Flag(cmd.Flags()), &visitor{}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
-		nodes := v.Nodes()[1:]
+		nodes := slices.DeleteFunc(v.Nodes(), func(n overlay.NodeInfo) bool { return relay.IsVisitor(n.ID) })
 		slices.SortFunc(nodes, func(a, b overlay.NodeInfo) int { return strings.Compare(a.ID, b.ID) })
 		w := output.New(cmd.OutOrStdout(), *format, "node", "peers", "forwards", "exports", "imports")
 		for _, n := range nodes {
-			peers := slices.DeleteFunc(n.Peers, func(id string) bool { return id == v.ID() })
+			peers := slices.DeleteFunc(n.Peers, relay.IsVisitor)
 			_ = w.Row(n.ID, joined(peers, " "), !n.Leaf, joined(relay.Exports(n), " "), joined(relay.Imports(n), " "))
 		}
 		return w.Close()
@@ -95,7 +95,7 @@ func joined(items []string, separator string) output.Shown {
 }
 
 func (a *app) pathsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "paths", Short: "List a relay's paths to every other node, the one in use first", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "paths", Short: "List a relay's paths to every other relay, the one in use first", Args: cobra.NoArgs}
 	from := cmd.Flags().String("from", "", "show this `node`'s paths, in place of the local relay's")
 	format, v := output.Flag(cmd.Flags()), &visitor{}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
@@ -104,7 +104,7 @@ func (a *app) pathsCommand() *cobra.Command {
 			return fmt.Errorf("no reachable node is called %q; `weir overlay peers` lists them", start)
 		}
 		table := v.Paths(start)
-		delete(table, v.ID())
+		maps.DeleteFunc(table, func(id string, _ []overlay.Path) bool { return relay.IsVisitor(id) })
 		w := output.New(cmd.OutOrStdout(), *format, "from", "to", "active", "hops", "path", "clocks")
 		for _, to := range slices.Sorted(maps.Keys(table)) {
 			for i, path := range table[to] {
@@ -143,7 +143,7 @@ func (a *app) eventsCommand() *cobra.Command {
 			case <-cmd.Context().Done():
 				return w.Close()
 			case s := <-sightings:
-				if err = w.Row(s.Time, s.at, string(s.Kind), s.Node, s.Reason); len(sightings) == 0 {
+				if err = w.Row(s.Time.Truncate(time.Millisecond), s.at, string(s.Kind), s.Node, s.Reason); len(sightings) == 0 {
 					err = w.Close() // which only flushes
 				}
 			}

@@ -29,8 +29,8 @@ func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count i
 	wait, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := producer.AwaitConsumers(wait, count); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("nothing was sent: after %v, %d subscribers of %q have joined, and the others have not; start `weir overlay sub` first",
-			patience, len(producer.Consumers()), topic)
+		return fmt.Errorf("nothing was sent: only %d subscribers of %q joined within %v; start `weir overlay sub` first",
+			len(producer.Consumers()), topic, patience)
 	} else if err != nil {
 		return err
 	}
