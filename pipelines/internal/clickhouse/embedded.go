@@ -2,7 +2,6 @@ package clickhouse
 
 import (
 	"context"
-	"path/filepath"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -15,8 +14,12 @@ func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if !c.Embedded() {
 		return nil, nil
 	}
+	dir, err := env.DataFolder("clickhouse")
+	if err != nil {
+		return nil, err
+	}
 	e, err := engine.Start(ctx, engine.Options{
-		Dir:      filepath.Join(env.Config.DataDir, "clickhouse"),
+		Dir:      dir,
 		Listen:   c.EmbeddedListen,
 		Binary:   c.EmbeddedBinary,
 		Progress: env.Stderr,

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -30,12 +29,15 @@ func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if !env.Config.Kafka.Embedded() {
 		return nil, nil
 	}
+	dir, err := env.DataFolder("kafka")
+	if err != nil {
+		return nil, err
+	}
 	address := env.Config.Kafka.EmbeddedListen
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, stage.ListenError("kafka.embedded_listen", address, err)
 	}
-	dir := filepath.Join(env.Config.DataDir, "kafka")
 	lock, err := lockFolder(dir)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())

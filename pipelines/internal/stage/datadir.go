@@ -1,0 +1,61 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+const (
+	// dataFormat rises whenever an older release could misread the data folder,
+	// as after an upgrade of an embedded engine that changes its files.
+	dataFormat = 1
+	formatFile = "weir-format"
+)
+
+// DataFolder returns where an embedded engine keeps its files. It creates
+// data_dir, and refuses one that a newer release has written.
+func (e *Env) DataFolder(engine string) (string, error) {
+	if err := claimFormat(e.Config.DataDir); err != nil {
+		return "", fmt.Errorf("data_dir: %w", err)
+	}
+	return filepath.Join(e.Config.DataDir, engine), nil
+}
+
+func claimFormat(dir string) error {
+	path := filepath.Join(dir, formatFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return writeFormat(dir)
+	} else if err != nil {
+		return err
+	}
+	switch format, err := strconv.Atoi(strings.TrimSpace(string(text))); {
+	case err != nil || format < 1:
+		return fmt.Errorf("%s does not hold a format number; restore it, or set another folder", path)
+	case format > dataFormat:
+		return fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade Weir, or set another folder", dir, format, dataFormat)
+	}
+	return nil
+}
+
+// writeFormat renames the file into place, so that neither a crash nor the
+// other engine's process sees half of it.
+func writeFormat(dir string) error {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, formatFile+"-*")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, dataFormat)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return os.Rename(file.Name(), filepath.Join(dir, formatFile))
+}
