@@ -20,8 +20,9 @@ type Line struct {
 
 // Graph is the top groups, then the rest as one, and their total.
 type Graph struct {
-	Rows  []Line `json:"rows"`
-	Total Line   `json:"total"`
+	By    []string `json:"by" doc:"The columns of the rows' keys. The reverse direction has their opposites."`
+	Rows  []Line   `json:"rows"`
+	Total Line     `json:"total"`
 }
 
 // tally is what a group's flows add up to.
@@ -131,7 +132,7 @@ func (ts tallies) keys() [][]string {
 
 // graph gives a line to each of the keys, and one to all other groups if there are any.
 func (ts tallies) graph(t Traffic, keys [][]string) *Graph {
-	g, listed := &Graph{}, map[string]bool{}
+	g, listed := &Graph{By: columnNames(t.By)}, map[string]bool{}
 	for _, key := range keys {
 		line := ts.line(ts.of(key))
 		line.Group, listed[keyID(key)] = newGroup(t.By, key), true

@@ -170,10 +170,13 @@ func (j *job) survey(ctx context.Context, p Period, count Count) error {
 	}
 	side, _, _ := count.edge()
 	j.seen.period = Period{floor(p.From, hour), p.To}
+	rows := " FROM flows_1h WHERE " + j.during(j.seen.period)
 	var unsure bool
-	sql := fmt.Sprintf(`SELECT toBool(min(exporter) != max(exporter) AND max(%s_boundary = '')),
-  toBool(max(direction = 'ingress') AND max(direction = 'egress')) FROM flows_1h WHERE %s`, side, j.during(j.seen.period))
-	err := j.lookUp(ctx, sql, func() {}, &unsure, &j.seen.bothDirections)
+	err := j.lookUp(ctx, "SELECT toBool(max("+side+"_boundary = '')), toBool(max(direction = 'ingress') AND max(direction = 'egress'))"+rows,
+		func() {}, &unsure, &j.seen.bothDirections)
+	if err == nil && unsure { // addresses cost several times as much to read, so only now
+		err = j.lookUp(ctx, "SELECT toBool(min(exporter) != max(exporter))"+rows, func() {}, &unsure)
+	}
 	if unsure {
 		j.note("Some interfaces have no boundary, so traffic that crosses two routers may be counted twice. " +
 			"Mark the links between your routers as internal, with an interface classifier.")

@@ -36,6 +36,7 @@ export interface Line extends Group {
 }
 
 export interface Graph {
+  by: string[];
   rows: Line[];
   total: Line;
 }

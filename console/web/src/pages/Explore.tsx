@@ -11,7 +11,7 @@ import { Link } from "../parts/Link";
 import { Range } from "../parts/Range";
 import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
-import type { Flows, Series, Top } from "../types";
+import type { Flows, Line, Series, Top } from "../types";
 import { href, type Params } from "../view";
 
 const defaults = { from: "6h", by: "dst_as", unit: "bits", limit: "10", count: "entering", chart: "stacked" };
@@ -49,6 +49,8 @@ const billingStep = 300;
 function SeriesView({ series, params }: { series: Series; params: Params }) {
   const { forward, reverse, previous, step } = series;
   if (![forward, reverse, previous].some((graph) => graph?.total.avg)) return <NoTraffic />;
+  // The view's filter describes the forward direction, and the reverse follows from it.
+  const asForward = (row: Line, i: number) => ({ ...row, filter: forward.rows[i]?.filter ?? "" });
   return (
     <>
       <TimeChart series={series} stacked={params.chart !== "lines"} />
@@ -65,7 +67,7 @@ function SeriesView({ series, params }: { series: Series; params: Params }) {
       {reverse && (
         <div id="reverse">
           <h3>Reverse direction, below the axis</h3>
-          <Statistics series={series} graph={reverse} params={params} />
+          <Statistics series={series} graph={{ ...reverse, rows: reverse.rows.map(asForward) }} params={params} />
         </div>
       )}
     </>

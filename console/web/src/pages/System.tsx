@@ -12,9 +12,8 @@ import { href } from "../view";
 type Row<K extends keyof System> = System[K][number];
 
 function Diagnosis({ exporter, problems }: { exporter: Exporter; problems: Problem[] }) {
-  const own = problems.filter(
-    (p) => p.subject.startsWith("exporter") && p.subject.split(/[\s()/]/).includes(exporter.address),
-  );
+  const subjects = [`exporter ${exporter.address}`, `exporter ${exporter.address} at ${exporter.site}`];
+  const own = problems.filter((p) => subjects.includes(p.subject));
   if (own.length === 0) return <span class="badge good">fine</span>;
   return (
     <>

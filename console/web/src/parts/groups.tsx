@@ -59,7 +59,7 @@ export function Statistics({ series, graph, previous, params }: StatisticsProps)
     cell: (row) => <Rate value={row[name]} unit={series.unit} />,
   });
   const fields = [
-    ...keyFields<Line>(series.by, params, graph.rows.length),
+    ...keyFields<Line>(graph.by, params, graph.rows.length),
     figure("Minimum", "min"),
     figure("Average", "avg"),
     figure("Maximum", "max"),
@@ -74,7 +74,7 @@ export function Statistics({ series, graph, previous, params }: StatisticsProps)
   }
   return (
     <Table
-      fields={[...fields, drillField(params)]}
+      fields={graph === series.forward ? [...fields, drillField(params)] : fields}
       rows={withTotal(graph)}
       rowClass={(row) => (row === graph.total ? "total" : undefined)}
       clickable
