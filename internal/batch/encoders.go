@@ -185,12 +185,9 @@ func (c *shared) appendTo(b []Column) []Column {
 		return b
 	}
 	keys := c.encode()
+	c.gatherTexts()
 	for i := range c.members {
 		if m := &c.members[i]; m.text {
-			m.values = m.values[:0]
-			for _, target := range c.targets {
-				m.values = appendString(m.values, valueOr0[string](target, m.inner))
-			}
 			b = append(b, Column{m.name, m.typ, keys.with(m.values, nil)})
 		} else {
 			m.numbers = m.numbers[:0]
@@ -202,6 +199,35 @@ func (c *shared) appendTo(b []Column) []Column {
 		}
 	}
 	return b
+}
+
+// gatherTexts fills the text members' dictionaries. The targets, and their texts,
+// lie all over the heap. So it takes a few targets at a time, and first only
+// loads them and then their texts, in loops whose cache misses overlap.
+func (c *shared) gatherTexts() {
+	for i := range c.members {
+		c.members[i].values = c.members[i].values[:0]
+	}
+	var texts [64]string
+	for targets := range slices.Chunk(c.targets, len(texts)) {
+		for i := range c.members {
+			m := &c.members[i]
+			if !m.text {
+				continue
+			}
+			for j, target := range targets {
+				texts[j] = valueOr0[string](target, m.inner)
+			}
+			for _, text := range texts[:len(targets)] {
+				if text != "" {
+					c.warmed += uint32(text[0])
+				}
+			}
+			for _, text := range texts[:len(targets)] {
+				m.values = appendString(m.values, text)
+			}
+		}
+	}
 }
 
 func valueOr0[T any](target *byte, offset uintptr) (value T) {
