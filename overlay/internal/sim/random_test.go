@@ -204,6 +204,13 @@ func runWorld(t *testing.T, seed uint64, size int) {
 	w.until("acknowledgements", w.producer.Idle)
 	w.until("the clones to equal their master", w.inStep)
 	w.checkRoutes()
+	confirmed := w.counted + len(w.clones) // in a mended mesh, no write may fail
+	for _, c := range w.clones {
+		w.asked++
+		c.Write(store.Write{ID: uint64(2 * w.now), Op: store.Add, Key: "count", Value: store.NewCounter(1)})
+	}
+	w.until("the last writes", w.inStep)
+	equal(t, "confirmed increments", w.counted, confirmed)
 
 	for id := range w.consumers {
 		if got := w.received[id]; len(got) != w.sent || !slices.IsSorted(got) || len(slices.Compact(slices.Clone(got))) != w.sent {
@@ -211,7 +218,7 @@ func runWorld(t *testing.T, seed uint64, size int) {
 		}
 	}
 	value, _ := w.master.Get("count")
-	if count, _ := value.Any().(int64); count < int64(max(1, w.counted)) || count > int64(w.asked) {
+	if count, _ := value.Any().(int64); count < int64(w.counted) || count > int64(w.asked) {
 		t.Errorf("the counter is %d after %d increments, of which %d were confirmed", count, w.asked, w.counted)
 	}
 }
