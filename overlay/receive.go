@@ -73,14 +73,14 @@ type receiver struct {
 	*link
 	packer     packer
 	batch      wire.Batch
-	steps      []*step    // of the batch
-	bindings   []*binding // of the batch
-	routes     []string   // of the batch, for one neighbour
-	neighbours []string   // of the batch
+	steps      []*step   // of the batch
+	bindings   []binding // of the batch
+	routes     []string  // of the batch, for one neighbour
+	neighbours []string  // of the batch
 
 	knownPaths  map[string]*step
 	knownBytes  int
-	knownTopics map[string]*binding
+	knownTopics map[string]binding
 	handlers    *[]*subscription // that knownTopics was made from
 }
 
@@ -187,15 +187,16 @@ func (r *receiver) step(path []byte) (*step, error) {
 
 func (r *receiver) deliver() {
 	if handlers := r.node.handlers.Load(); handlers != r.handlers || len(r.knownTopics) > maxCached {
-		r.handlers, r.knownTopics = handlers, map[string]*binding{}
+		r.handlers, r.knownTopics = handlers, map[string]binding{}
 	}
 	bindings := r.bindings[:0]
-	for _, topic := range r.batch.Topics {
-		b := r.knownTopics[string(topic)]
-		if b == nil {
+	for topics := r.batch.Topics; len(topics) > 0; {
+		topic, rest := wire.NextTopic(topics)
+		b, known := r.knownTopics[string(topic)]
+		if !known {
 			b = r.bind(string(topic))
 		}
-		bindings = append(bindings, b)
+		bindings, topics = append(bindings, b), rest
 	}
 	r.bindings = bindings
 	for _, run := range r.batch.Runs {
@@ -211,23 +212,23 @@ func (r *receiver) deliver() {
 // deliverRun stands alone so that each call of a handler has few registers to restore.
 //
 //go:noinline
-func deliverRun(source string, records []byte, bindings []*binding) {
+func deliverRun(source string, records []byte, bindings []binding) {
 	for len(records) > 0 {
 		topic, payload, rest := wire.NextRecord(records)
-		b := bindings[topic]
+		b := &bindings[topic]
 		b.handle(Message{source, b.topic, payload})
 		records = rest
 	}
 }
 
-func (r *receiver) bind(topic string) *binding {
+func (r *receiver) bind(topic string) binding {
 	var matches []func(Message)
 	for _, s := range *r.handlers {
 		if strings.HasPrefix(topic, s.prefix) {
 			matches = append(matches, s.handle)
 		}
 	}
-	b := &binding{topic, func(m Message) {
+	b := binding{topic, func(m Message) {
 		for _, handle := range matches {
 			handle(m)
 		}

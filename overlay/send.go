@@ -66,6 +66,7 @@ type target struct {
 type route struct {
 	topic   string
 	targets []target
+	first   [1]target // backs targets while there is one, which saves a cache miss
 }
 
 type pathKey struct {
@@ -114,8 +115,8 @@ func (n *Node) Publish(ctx context.Context, topic string, payload []byte) error 
 			s.latest = r
 		}
 		// Mostly there is one link, whose open batch has room and whose writer is awake.
-		t := r.targets
-		if len(t) == 1 && t[0].link.lanes[laneBulk].open.Extend(t[0].path, &t[0].topic, payload) || s.put(r, laneBulk, nil, payload) {
+		t := &r.first[0]
+		if len(r.targets) == 1 && t.link.lanes[laneBulk].open.Extend(t.path, &t.topic, payload) || s.put(r, laneBulk, nil, payload) {
 			s.mu.Unlock()
 			return nil
 		}
@@ -134,7 +135,7 @@ func (s *sender) routeTopic(topic string) (*route, error) {
 	if err := checkName(topic); err != nil {
 		return nil, err
 	}
-	r := s.route(strings.Clone(topic), laneBulk, s.view.Subscribers(topic))
+	r := s.route(topic, laneBulk, s.view.Subscribers(topic))
 	s.topics[r.topic] = r
 	return r, nil
 }
@@ -144,6 +145,7 @@ func (s *sender) route(topic string, lane int, receivers []string) *route {
 		s.forget()
 	}
 	r := &route{topic: topic}
+	r.targets = r.first[:0]
 	for _, tree := range s.view.Trees(receivers) {
 		key := pathKey{lane, wire.Route{Trail: []string{s.view.Self}, Tree: tree}.Encode()}
 		if s.paths[key] == nil {

@@ -2,7 +2,6 @@
 package overlay
 
 import (
-	"cmp"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -18,8 +17,8 @@ import (
 
 const (
 	prefix    = "bench."
-	rounds    = 5
-	roundTime = 100 * time.Millisecond
+	rounds    = 11
+	roundTime = 60 * time.Millisecond
 	// Every contender gets the same window, as none of them pushes back end to end.
 	window = 4 << 20
 	burst  = 256 // messages between looks at the window
@@ -129,31 +128,43 @@ func startOverlay(b *testing.B, hops int) *contender {
 	return &contender{sink: s, publish: func(topic string, payload []byte) error { return node.Publish(ctx, topic, payload) }}
 }
 
-func median(values []rate, by func(rate) float64) float64 {
-	return by(slices.SortedFunc(slices.Values(values), func(a, b rate) int { return cmp.Compare(by(a), by(b)) })[len(values)/2])
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// duel compares two contenders.
+type duel struct {
+	wall, cpu float64 // the median of the rounds' ratios
+	detail    string
 }
 
-// race runs the contenders in turn, round after round, and returns their median rates.
-func race(b *testing.B, contenders []*contender, size, topicCount int) []rate {
+// race runs the contenders in turn, round after round, and compares the first with each.
+func race(b *testing.B, contenders []*contender, size, topicCount int) []duel {
 	topics := make([]string, topicCount)
 	for i := range topics {
 		topics[i] = prefix + strconv.Itoa(i)
 	}
-	runs := make([][]rate, len(contenders))
+	walls, cpus := make([][]float64, len(contenders)), make([][]float64, len(contenders))
 	for range rounds {
 		for i, c := range contenders {
-			runs[i] = append(runs[i], c.run(b, size, topics))
+			r := c.run(b, size, topics)
+			walls[i], cpus[i] = append(walls[i], r.wall), append(cpus[i], r.cpu)
 		}
 	}
-	rates := make([]rate, len(runs))
-	for i, r := range runs {
-		rates[i] = rate{median(r, func(r rate) float64 { return r.wall }), median(r, func(r rate) float64 { return r.cpu })}
+	ratio := func(ours, theirs []float64) float64 {
+		ratios := make([]float64, rounds)
+		for i := range ratios {
+			ratios[i] = ours[i] / theirs[i]
+		}
+		return median(ratios)
 	}
-	return rates
+	duels := make([]duel, len(contenders))
+	for i := range duels {
+		duels[i] = duel{ratio(walls[0], walls[i]), ratio(cpus[0], cpus[i]), fmt.Sprintf("%.2f and %.2f M messages/s; %.2f and %.2f M per CPU second",
+			median(walls[0])/1e6, median(walls[i])/1e6, median(cpus[0])/1e6, median(cpus[i])/1e6)}
+	}
+	return duels
 }
 
 func BenchmarkMessages(b *testing.B) {
-	const detail = "%.2f and %.2f M messages/s; %.2f and %.2f M per CPU second"
 	for _, hops := range []int{1, 3} {
 		same, plain := &contender{sink: newSink()}, &contender{sink: newSink()}
 		same.publish = startUnrouted(b, hops, same.sink)
@@ -165,16 +176,14 @@ func BenchmarkMessages(b *testing.B) {
 		}
 		for _, size := range []int{16, 200, 1400} {
 			for _, topics := range []int{1, 1000} {
-				rates := race(b, contenders, size, topics)
-				ours, name := rates[0], fmt.Sprintf("overlay, %d B, %d hops, %d topics, against ", size, hops, topics)
-				figures := func(theirs rate) []any {
-					return []any{ours.wall / 1e6, theirs.wall / 1e6, ours.cpu / 1e6, theirs.cpu / 1e6}
-				}
-				result.AtLeast(b, name+"no routing", ours.cpu/rates[1].cpu, 0.87, detail, figures(rates[1])...)
-				result.Report(b, name+"framed TCP", ours.cpu/rates[2].cpu, detail, figures(rates[2])...)
+				duels := race(b, contenders, size, topics)
+				name := fmt.Sprintf("overlay, %d B, %s, %s, against ", size,
+					map[int]string{1: "one hop", 3: "three hops"}[hops], map[int]string{1: "one topic", 1000: "1,000 topics"}[topics])
+				result.AtLeast(b, name+"no routing", duels[1].cpu, 0.87, "%s", duels[1].detail)
+				result.Report(b, name+"framed TCP", duels[2].cpu, "%s", duels[2].detail)
 				if hops == 3 {
 					goal := map[int]float64{16: 3, 200: 3, 1400: 1.5}[size]
-					result.AtLeast(b, name+"NATS", min(ours.wall/rates[3].wall, ours.cpu/rates[3].cpu), goal, detail, figures(rates[3])...)
+					result.AtLeast(b, name+"NATS", min(duels[3].wall, duels[3].cpu), goal, "%s", duels[3].detail)
 				}
 			}
 		}

@@ -13,6 +13,7 @@ import (
 //	length of the runs(4) runs topic-table path-table
 //	run:    path index(2) length of the records(4) records
 //	record: topic index(2) length(4) payload
+//	topic:  length(2) name
 //
 // The tables come last. So a publisher writes each payload straight into the
 // frame, and a hop rewrites the path table in place and sends the same buffer on.
@@ -38,10 +39,15 @@ type table struct {
 	texts []byte
 }
 
-func (t *table) add(e *Entry, batch uint64) {
+func (t *table) number(e *Entry, batch uint64) {
 	e.batch, e.index = batch, uint16(t.count)
 	t.count++
-	t.texts = codec.AppendText(t.texts, e.Text)
+}
+
+func (t *table) addTopic(e *Entry, batch uint64) {
+	t.number(e, batch)
+	t.texts = append(t.texts, byte(len(e.Text)>>8), byte(len(e.Text)))
+	t.texts = append(t.texts, e.Text...)
 }
 
 func (t *table) moveTo(b []byte) []byte {
@@ -74,7 +80,7 @@ func (b *Builder) Add(path, topic *Entry, n int) []byte {
 		b.startRun(path, n)
 	}
 	if topic.batch != b.batch {
-		b.topics.add(topic, b.batch)
+		b.topics.addTopic(topic, b.batch)
 	}
 	at := len(b.frame)
 	b.frame = slices.Grow(b.frame, itemLen+n)[:at+itemLen+n]
@@ -93,7 +99,7 @@ func (b *Builder) Extend(path, topic *Entry, payload []byte) bool {
 		return false
 	}
 	if topic.batch != b.batch {
-		b.topics.add(topic, b.batch)
+		b.topics.addTopic(topic, b.batch)
 	}
 	b.frame = b.frame[:end]
 	record := b.frame[at:]
@@ -112,7 +118,8 @@ func (b *Builder) startRun(path *Entry, n int) {
 		b.endRun()
 	}
 	if path.batch != b.batch {
-		b.paths.add(path, b.batch)
+		b.paths.number(path, b.batch)
+		b.paths.texts = codec.AppendText(b.paths.texts, path.Text)
 	}
 	b.path, b.run = path, len(b.frame)
 	b.frame = append(binary.BigEndian.AppendUint16(b.frame, path.index), 0, 0, 0, 0)
@@ -146,10 +153,17 @@ func NextRecord(records []byte) (topic int, payload, rest []byte) {
 	return int(binary.BigEndian.Uint16(records)), records[itemLen:end:end], records[end:]
 }
 
+// NextTopic splits the first topic off the Topics of a parsed batch.
+func NextTopic(topics []byte) (topic, rest []byte) {
+	end := 2 + int(binary.BigEndian.Uint16(topics))
+	return topics[2:end], topics[end:]
+}
+
 // Batch is a parsed frame, which it aliases. Reusing one saves all allocation.
 type Batch struct {
-	Topics, Paths [][]byte
-	Runs          []Run
+	Topics []byte // for NextTopic
+	Paths  [][]byte
+	Runs   []Run
 
 	frame             []byte
 	topicsAt, pathsAt int
@@ -166,12 +180,16 @@ func (b *Batch) Parse(frame []byte) error {
 		return fmt.Errorf("%w: a batch claims %d of %d bytes", codec.ErrMalformed, runsLen, len(frame)-runsStart)
 	}
 	b.frame, b.topicsAt = frame, runsStart+int(runsLen)
-	b.Topics, b.Paths, b.Runs = b.Topics[:0], b.Paths[:0], b.Runs[:0]
+	b.Paths, b.Runs = b.Paths[:0], b.Runs[:0]
 	r := codec.NewReader(frame[b.topicsAt:])
-	for range r.Count("topic count", maxEntries) {
-		b.Topics = append(b.Topics, r.Bytes("topic", codec.MaxTopic))
+	topics := r.Count("topic count", maxEntries)
+	table := r.Rest()
+	size := tableSize(table, topics)
+	if err := r.Close(); err != nil || size < 0 {
+		return fmt.Errorf("%w: the topic table is cut off, or has too much in it", codec.ErrMalformed)
 	}
-	b.pathsAt = len(frame) - r.Len()
+	b.Topics, b.pathsAt = table[:size], len(frame)-len(table)+size
+	r = codec.NewReader(table[size:])
 	for range r.Count("path count", maxEntries) {
 		b.Paths = append(b.Paths, r.Bytes("path", maxRoute))
 	}
@@ -185,12 +203,26 @@ func (b *Batch) Parse(frame []byte) error {
 		var run Run
 		var rest []byte
 		run.Path, run.Records, runs = NextRecord(runs)
-		if run.Count, rest = countRecords(run.Records, len(b.Topics)); len(rest) > 0 {
-			return unsound(rest, len(b.Topics), "topic")
+		if run.Count, rest = countRecords(run.Records, topics); len(rest) > 0 {
+			return unsound(rest, topics, "topic")
 		}
 		b.Runs = append(b.Runs, run)
 	}
 	return nil
+}
+
+// tableSize returns the length of the topics that b starts with, or -1.
+func tableSize(b []byte, topics int) (size int) {
+	for range topics {
+		if size+2 > len(b) {
+			return -1
+		}
+		n := int(binary.BigEndian.Uint16(b[size:]))
+		if size += 2 + n; n > codec.MaxTopic || size > len(b) {
+			return -1
+		}
+	}
+	return size
 }
 
 // countRecords counts sound records, and returns what follows them.

@@ -38,10 +38,14 @@ func records(t *testing.T, frame []byte) (all []string) {
 	if n, err := BodyLen(frame, MaxBody); n != len(frame)-HeaderLen || err != nil {
 		t.Fatalf("the header says %d, %v for a frame of %d", n, err, len(frame))
 	}
+	var topics [][]byte
+	for topic, rest := []byte(nil), b.Topics; len(rest) > 0; topics = append(topics, topic) {
+		topic, rest = NextTopic(rest)
+	}
 	for _, run := range b.Runs {
 		for rest := run.Records; len(rest) > 0; {
 			topic, payload, after := NextRecord(rest)
-			all, rest = append(all, fmt.Sprintf("%s %s %s", b.Paths[run.Path], b.Topics[topic], payload)), after
+			all, rest = append(all, fmt.Sprintf("%s %s %s", b.Paths[run.Path], topics[topic], payload)), after
 		}
 	}
 	return all
@@ -52,8 +56,8 @@ func TestBatchRoundTrip(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	var b Batch
-	if err := b.Parse(sample()); err != nil || len(b.Topics) != 3 || len(b.Paths) != 2 {
-		t.Fatalf("%d topics, %d paths, %v", len(b.Topics), len(b.Paths), err)
+	if err := b.Parse(sample()); err != nil || string(b.Topics) != "\x00\x02t1\x00\x02t2\x00\x02t3" || len(b.Paths) != 2 {
+		t.Fatalf("topics %q, %d paths, %v", b.Topics, len(b.Paths), err)
 	}
 	if got := records(t, b.Split([]string{"", "x"}).B); !slices.Equal(got, []string{"x t3 ", "x t1 four"}) {
 		t.Errorf("split: %q", got)
