@@ -119,7 +119,7 @@ func (s *Stream) Join(request []byte) error {
 // process too, and steady while the wall clock is set back.
 func (n *Node) nonce() uint64 { return uint64(n.started.UnixNano() + int64(time.Since(n.started))) }
 
-// Receive waits for events, and returns all that are next in order. It first
+// Receive waits for events, and returns some that are next in order. It first
 // acknowledges those of the call before. It returns [ErrBroken] once the
 // producer has closed, restarted, dropped this node, or been silent for 50 s.
 func (s *Stream) Receive(ctx context.Context) (events [][]byte, err error) {
@@ -129,7 +129,8 @@ func (s *Stream) Receive(ctx context.Context) (events [][]byte, err error) {
 	s.Ack()
 	var broken bool
 	err = s.node.await(ctx, &s.changed, func() bool {
-		s.update(func(c *channel.Consumer) { events, broken = c.Take(), c.Broken() })
+		// Taking a whole window at once would leave the producer idle while it is dealt with.
+		s.update(func(c *channel.Consumer) { events, broken = c.TakeAbout(s.node.config.Window/16), c.Broken() })
 		return broken || len(events) > 0
 	})
 	if err == nil && len(events) == 0 {

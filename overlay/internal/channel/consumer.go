@@ -3,6 +3,7 @@ package channel
 import (
 	"bytes"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -115,12 +116,15 @@ func (c *Consumer) event(seq uint64, payload []byte) {
 }
 
 // Take returns the events that are next in order.
-func (c *Consumer) Take() [][]byte {
-	events := c.ready
-	for _, payload := range events {
-		c.held -= cost(payload)
+func (c *Consumer) Take() [][]byte { return c.TakeAbout(math.MaxInt) }
+
+// TakeAbout is like Take, and stops once it has so many bytes.
+func (c *Consumer) TakeAbout(limit int) (events [][]byte) {
+	for size := 0; len(c.ready) > 0 && size <= limit; c.taken++ {
+		event := c.ready[0]
+		c.ready[0], c.ready = nil, c.ready[1:]
+		events, size, c.held = append(events, event), size+cost(event), c.held-cost(event)
 	}
-	c.ready, c.taken = nil, c.received
 	return events
 }
 

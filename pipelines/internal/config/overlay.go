@@ -20,7 +20,7 @@ type Overlay struct {
 	Compress    bool          `koanf:"compress" doc:"Compress what this node sends, with zstd."`
 	LinkTimeout time.Duration `koanf:"link_timeout" doc:"The silence after which a link counts as lost."`
 	LinkQueue   Size          `koanf:"link_queue" doc:"The most data that waits in memory for one link."`
-	Window      Size          `koanf:"window" doc:"The most unacknowledged data for one topic and site. Rate times round trip should stay under a quarter of it."`
+	Window      Size          `koanf:"window" doc:"The most unacknowledged data for one topic and site. Rate times round trip should stay under half of it."`
 }
 
 // MeshTLS names the files that `weir overlay certs` makes.

@@ -24,7 +24,7 @@ const (
 	describeInterval = 3 * time.Second
 	// A reader waits until this share of a window is free. The rest is slack, so
 	// that sites of about the same speed stay together and share each chunk.
-	pace = 0.5
+	pace = 0.25
 )
 
 var errTopicChanged = errors.New("the topic was made anew, or has more partitions")
