@@ -83,7 +83,9 @@ func (a *app) nodesWatchCommand() *cobra.Command {
 		tracker := membership.Tracker{}
 		err := client.Watch(cmd.Context(), 0, func(d registry.Delta) error {
 			for _, e := range tracker.Events(d) {
-				_ = w.Row(time.Now().UTC().Truncate(time.Second), e.What, e.Node.ID, e.Node.Name, e.Node.Group, e.Node.Slot, e.Node.SettingsVersion)
+				// A table cannot widen the lines that it has printed, so leave room for the longest event.
+				what := output.Shown{Value: e.What, Text: fmt.Sprintf("%-14s", e.What)}
+				_ = w.Row(time.Now().UTC().Truncate(time.Second), what, e.Node.ID, e.Node.Name, e.Node.Group, e.Node.Slot, e.Node.SettingsVersion)
 			}
 			return w.Close() // it only flushes
 		})
