@@ -3,6 +3,7 @@ package capture
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -116,6 +117,41 @@ func TestContentTellsFlowsFromOtherTraffic(t *testing.T) {
 	}
 }
 
+func TestMirroredPackets(t *testing.T) {
+	payload := datagram(schemas.IPFIX)
+	frame := slices.Concat([]byte{12: 8, 0}, pcapgen.UDP(router, payload))
+	mirror := netip.MustParseAddrPort("198.51.100.1:50000")
+	to := func(port uint16, b []byte) []byte {
+		p := pcapgen.UDP(mirror, b)
+		be.PutUint16(p[22:], port)
+		return p
+	}
+	for name, packet := range map[string][]byte{
+		"VXLAN":  to(4789, slices.Concat([]byte{8, 6: 1, 0}, frame)),
+		"Geneve": to(6081, slices.Concat([]byte{0, 0, 0x65, 0x58, 7: 0}, frame)),
+		"ERSPAN": pcapgen.IP(mirror.Addr(), 47, slices.Concat([]byte{0x10, 0, 0x88, 0xbe, 8: 0x10, 15: 0}, frame)),
+	} {
+		if items, _, err := readAll(pcapgen.File(packets(packet)...)); err != nil || len(items) != 1 || items[0].Source != router {
+			t.Errorf("%s: %v, %v", name, items, err)
+		}
+	}
+	if items, _, err := readAll(pcapgen.File(packets(to(4789, payload))...)); err != nil || len(items) != 1 || items[0].Source != mirror {
+		t.Errorf("flows to VXLAN's port: %v, %v", items, err)
+	}
+}
+
+func TestAPacketWithoutATimeTakesThePreviousOne(t *testing.T) {
+	packet := pcapgen.UDP(router, datagram(schemas.NetFlow5)) // its length needs no padding
+	word := func(n int) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(n)) }
+	simple := slices.Concat(word(3), word(16+len(packet)), word(len(packet)), packet, word(16+len(packet)))
+	for want, before := range map[schemas.Timestamp][]pcapgen.Packet{0: nil, schemas.At(noon): packets(packet)} {
+		items, _, err := readAll(append(pcapgen.Framed(true, layers.LinkTypeRaw, nil, before...), simple...))
+		if err != nil || len(items) != len(before)+1 || items[len(before)].Time != want {
+			t.Errorf("after %d packets: %v, %v", len(before), items, err)
+		}
+	}
+}
+
 func TestFragments(t *testing.T) {
 	payload := datagram(schemas.NetFlow9)
 	udp := pcapgen.UDP(router, payload)[20:]
@@ -181,6 +217,9 @@ func TestACutOffCaptureGivesWhatItHolds(t *testing.T) {
 			if items, _, err := readAll(two[:n]); len(items) != 1 || !strings.Contains(fmt.Sprint(err), "cut off in packet 2") {
 				t.Fatalf("pcapng %t, %d of %d bytes: %d items, %v", ng, n-len(one), len(two)-len(one), len(items), err)
 			}
+		}
+		if _, _, err := readAll(one[:10]); !errors.Is(err, errCutOff) {
+			t.Errorf("pcapng %t: half a header gives %v", ng, err)
 		}
 		if z := zipped(two); !strings.Contains(fmt.Sprint(readAll(z[:len(z)-4])), "cut off") {
 			t.Errorf("pcapng %t: a cut-off gzip file gives no error", ng)

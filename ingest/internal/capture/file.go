@@ -41,6 +41,9 @@ func openFile(file io.Reader) (packetSource, error) {
 	default:
 		return nil, ErrNotCapture
 	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errCutOff
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the capture's header: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 	"github.com/gopacket/gopacket/reassembly"
 
+	"github.com/weirflow/weir/ingest/internal/flow"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -67,6 +68,7 @@ func Open(file io.Reader) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{source: source, exporters: map[[2]netip.AddrPort]bool{}}
+	r.info.Timestamp = time.Unix(0, 0)
 	r.fragments.reset()
 	r.assembler = reassembly.NewAssembler(reassembly.NewStreamPool(connections{r}))
 	r.assembler.MaxBufferedPagesTotal = maxBufferedPages
@@ -94,6 +96,9 @@ func (r *Reader) readPacket() {
 		return
 	}
 	r.Counts.Packets++
+	if info.Timestamp.IsZero() { // pcapng's simple packet block has no time
+		info.Timestamp = r.info.Timestamp
+	}
 	r.info = info
 	if first := firstLayer(link); first != nil {
 		r.packet(gopacket.NewPacket(data, first, gopacket.DecodeOptions{Lazy: true, NoCopy: true}))
@@ -151,13 +156,23 @@ func (r *Reader) packet(p gopacket.Packet) {
 				return
 			}
 		case *layers.UDP, *layers.TCP:
-			if network != nil {
+			if network != nil && !isTunnel(l) {
 				r.transport(network.NetworkFlow(), l)
 				return
 			}
 		}
 	}
 	r.Counts.Ignored++
+}
+
+// isTunnel reports whether a layer carries VXLAN or Geneve, as clouds' mirrors do.
+func isTunnel(layer gopacket.Layer) bool {
+	udp, ok := layer.(*layers.UDP)
+	if !ok || flow.Sniff(udp.Payload) != 0 {
+		return false
+	}
+	next := udp.DstPort.LayerType()
+	return next == layers.LayerTypeVXLAN || next == layers.LayerTypeGeneve
 }
 
 func (r *Reader) transport(ends gopacket.Flow, layer gopacket.Layer) {
