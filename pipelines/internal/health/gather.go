@@ -36,7 +36,7 @@ func Overview(ctx context.Context, env *stage.Env) (status.Overview, error) {
 	reports := map[string]*status.Report{}
 	partitions, err := fromKafka(ctx, env, reports)
 	if local := askLocal(context.WithoutCancel(ctx), env.Config.HTTP.Listen); local != nil {
-		reports[local.Node] = local
+		reports[local.Node] = &local.Report
 	}
 	if err != nil && len(reports) == 0 {
 		return status.Overview{}, err
@@ -74,20 +74,41 @@ func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.R
 			return nil, err
 		}
 	}
+	holders := slotHolders{}
 	for node, value := range newest {
 		if len(value) == 0 {
 			continue
 		}
-		if reports[node], err = unpack(value); err != nil {
+		if r, err := unpack(value); err == nil {
+			reports[node] = &r.Report
+			holders.add(r)
+		} else {
 			reports[node] = &status.Report{Node: node, Problems: []status.Problem{{
 				Subject: "node " + node, What: "Its report cannot be read: " + err.Error(), Advice: "Use a weir as new as that node's.",
 			}}}
 		}
 	}
-	return lag(ctx, client, env.Config.Worker.Group)
+	return lag(ctx, client, env.Config.Worker.Group, holders)
 }
 
-func unpack(value []byte) (*status.Report, error) {
+// slotHolders is the latest process to report from each slot. Kafka goes on
+// giving a restarted static member its predecessor's client id.
+type slotHolders map[string]*published
+
+func (h slotHolders) add(r *published) {
+	if other := h[r.Slot]; other == nil || r.Time.After(other.Time) {
+		h[r.Slot] = r
+	}
+}
+
+func (h slotHolders) node(member kadm.DescribedGroupMember) string {
+	if slot := member.InstanceID; slot != nil && h[*slot] != nil {
+		return h[*slot].Node
+	}
+	return member.ClientID
+}
+
+func unpack(value []byte) (*published, error) {
 	z, err := gzip.NewReader(bytes.NewReader(value))
 	if err != nil {
 		return nil, err
@@ -95,8 +116,8 @@ func unpack(value []byte) (*status.Report, error) {
 	return readReport(z)
 }
 
-func readReport(from io.Reader) (*status.Report, error) {
-	var r status.Report
+func readReport(from io.Reader) (*published, error) {
+	var r published
 	if err := json.NewDecoder(io.LimitReader(from, maxReportSize)).Decode(&r); err != nil {
 		return nil, err
 	}
@@ -107,7 +128,7 @@ func readReport(from io.Reader) (*status.Report, error) {
 }
 
 // askLocal returns nil if no Weir process answers at the address.
-func askLocal(ctx context.Context, address string) *status.Report {
+func askLocal(ctx context.Context, address string) *published {
 	if address == "" {
 		return nil
 	}
@@ -127,7 +148,7 @@ func askLocal(ctx context.Context, address string) *status.Report {
 }
 
 // lag asks Kafka, not the workers, so that it is right when none runs.
-func lag(ctx context.Context, client *kgo.Client, group string) ([]status.Partition, error) {
+func lag(ctx context.Context, client *kgo.Client, group string, holders slotHolders) ([]status.Partition, error) {
 	admin := kadm.NewClient(client)
 	committed, err := admin.FetchOffsets(ctx, group)
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
@@ -154,7 +175,7 @@ func lag(ctx context.Context, client *kgo.Client, group string) ([]status.Partit
 		for _, topic := range assignment.Topics {
 			for _, p := range topic.Partitions {
 				if topic.Topic == schemas.TopicFlows && int(p) < len(partitions) {
-					partitions[p].Node = member.ClientID
+					partitions[p].Node = holders.node(member)
 				}
 			}
 		}

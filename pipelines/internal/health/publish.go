@@ -62,13 +62,23 @@ func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
 	}), nil
 }
 
-func report(env *stage.Env) *status.Report {
-	r := &status.Report{Version: reportVersion, Node: env.Node, Role: env.Role, Site: env.Config.Site, Time: time.Now().UTC()}
-	env.Status.Fill(r)
+// published is what a process says of itself.
+type published struct {
+	status.Report
+	Slot string `json:"slot,omitempty"` // its static identity in the workers' group
+}
+
+func report(env *stage.Env) *published {
+	member, _ := env.Member.State()
+	r := &published{
+		Report: status.Report{Version: reportVersion, Node: env.Node, Role: env.Role, Site: env.Config.Site, Time: time.Now().UTC()},
+		Slot:   member.Slot,
+	}
+	env.Status.Fill(&r.Report)
 	return r
 }
 
-func pack(r *status.Report) ([]byte, error) {
+func pack(r *published) ([]byte, error) {
 	var b bytes.Buffer
 	z := gzip.NewWriter(&b)
 	err := errors.Join(json.NewEncoder(z).Encode(r), z.Close())
