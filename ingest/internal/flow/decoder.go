@@ -118,7 +118,7 @@ func (d *Decoder) decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow
 			e.stats.Malformed++
 		}
 		d.report(Problem{g.Site, addr, ReasonUnknown,
-			fmt.Errorf("the version field reads %#x, which is not NetFlow v5 or v9, IPFIX or sFlow v5", b[:min(len(b), 4)])})
+			fmt.Errorf("%d bytes that start with [% x] are not NetFlow v5 or v9, IPFIX or sFlow v5", len(b), b[:min(len(b), 4)])})
 		return dst
 	}
 	if m.sender = d.exporter(exporterKey{g.Site, addr}, g.Time); m.sender == nil {

@@ -82,6 +82,12 @@ const (
 	sDstNAT
 	sSrcPortNAT
 	sDstPortNAT
+	sPostSrcMAC // these six stand in where a record leaves the better element zero
+	sPostDstMAC
+	sDot1qVLAN
+	sPostDot1qVLAN
+	sSrcNAT6
+	sDstNAT6
 	sStart
 	sEnd
 	sDuration
@@ -138,11 +144,13 @@ var elements = [numSlots][]uint16{
 	sSrcAS: {16}, sDstAS: {17}, sBGPHop4: {18}, sBGPHop6: {63}, sHop4: {15}, sHop6: {62},
 	sSrcNAT: {225, 281, 40001, 40057}, sDstNAT: {226, 282, 40002, 40058},
 	sSrcPortNAT: {227, 40003}, sDstPortNAT: {228, 40004},
+	sPostSrcMAC: {81}, sPostDstMAC: {57}, sDot1qVLAN: {243}, sPostDot1qVLAN: {254},
+	sSrcNAT6: {281, 40057}, sDstNAT6: {282, 40058},
 	sStart: startElements, sEnd: endElements, sDuration: {ieDurationMicros, ieDurationMillis}, sBootTime: {160},
 	sSampler: {302, 48}, sRate: {34, 50}, sInterval: {305}, sSpace: {306},
 	sSampleSize: {309}, sPopulation: {310}, sProbability: {311},
 	sExporter4: {130}, sExporter6: {131},
-	sSection: {315, ieIPSection, ieMPLSSection}, sFrameSize: {312}, sFlowID: {148}, sEvent: {233, 40005},
+	sSection: {315, 104, ieIPSection, ieMPLSSection}, sFrameSize: {312}, sFlowID: {148}, sEvent: {233, 40005},
 	sLabel: {70}, {71}, {72}, {73}, {74}, {75}, {76}, {77}, {78}, {79},
 }
 
@@ -178,7 +186,7 @@ type plan struct {
 	element  [numSlots]uint16 // the element in each slot, or 0
 
 	// Groups of slots that most templates lack.
-	hasNAT, hasRate, hasReverse, hasExtras bool
+	hasNAT, hasRate, hasReverse, hasExtras, hasStandIns bool
 }
 
 func compile(specs []spec, custom []schemas.CustomColumn) plan {
@@ -229,6 +237,7 @@ func compile(specs []spec, custom []schemas.CustomColumn) plan {
 	p.hasRate = p.has(sRate, sInterval, sPopulation, sProbability)
 	p.hasReverse = p.has(sRevBytes, sRevPackets)
 	p.hasExtras = p.has(sSrcUDPPort, sDstUDPPort, sDSCP, sSrcNet, sDstNet, sRD, sEvent, sExporter4, sExporter6)
+	p.hasStandIns = p.has(sPostSrcMAC, sPostDstMAC, sDot1qVLAN, sPostDot1qVLAN, sSrcNAT6, sDstNAT6)
 	return p
 }
 

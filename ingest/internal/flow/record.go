@@ -58,6 +58,9 @@ func (r *recordReader) flows(dst []schemas.Flow, w window) []schemas.Flow {
 		f.SrcAddrNAT, f.DstAddrNAT = specified(w.bytes(s[sSrcNAT])), specified(w.bytes(s[sDstNAT]))
 		f.SrcPortNAT, f.DstPortNAT = uint16(w.uint(s[sSrcPortNAT])), uint16(w.uint(s[sDstPortNAT]))
 	}
+	if t.hasStandIns {
+		r.readStandIns(f, w)
+	}
 	if len(r.l.custom) > 0 {
 		r.readCustom(f, w)
 	}
@@ -147,9 +150,18 @@ func (r *recordReader) readRoute(f *schemas.Flow, w window) {
 	// BGP's next hop comes first, because it is the one that routes have.
 	for hop := sBGPHop4; hop <= sHop6 && !f.NextHop.IsValid(); hop++ {
 		if s[hop].size != 0 {
-			f.NextHop = specified(w.bytes(s[hop]))
+			f.NextHop = nextHop(w.bytes(s[hop]))
 		}
 	}
+}
+
+// nextHop reads a next hop. No router has one in 0.0.0.0/8, but IOS XR puts a
+// small number there when an IPv4 route's next hop is IPv6.
+func nextHop(b []byte) netip.Addr {
+	if len(b) == 4 && b[0] == 0 {
+		return netip.Addr{}
+	}
+	return specified(b)
 }
 
 // asNumber reads an AS number. Juniper sends all ones when it knows none.
@@ -180,6 +192,18 @@ func (r *recordReader) readExtras(f *schemas.Flow, w window) {
 	if r.m.sender.reportsIdentity() {
 		r.learnIdentity(r.m, cmp.Or(specified(w.bytes(s[sExporter4])), specified(w.bytes(s[sExporter6]))))
 	}
+}
+
+// readStandIns serves templates that have two elements for one column, of which
+// each record fills the one that applies.
+func (r *recordReader) readStandIns(f *schemas.Flow, w window) {
+	s := &r.l.slots
+	f.SrcMAC = cmp.Or(f.SrcMAC, schemas.MAC(w.uint(s[sPostSrcMAC])))
+	f.DstMAC = cmp.Or(f.DstMAC, schemas.MAC(w.uint(s[sPostDstMAC])))
+	f.SrcVLAN = cmp.Or(f.SrcVLAN, uint16(w.uint(s[sDot1qVLAN]))&0xfff)
+	f.DstVLAN = cmp.Or(f.DstVLAN, uint16(w.uint(s[sPostDot1qVLAN]))&0xfff)
+	f.SrcAddrNAT = cmp.Or(f.SrcAddrNAT, specified(w.bytes(s[sSrcNAT6])))
+	f.DstAddrNAT = cmp.Or(f.DstAddrNAT, specified(w.bytes(s[sDstNAT6])))
 }
 
 func (r *recordReader) readLabels(f *schemas.Flow, w window) {

@@ -242,3 +242,41 @@ func TestNetFlow5(t *testing.T) {
 			"DstPort": 50000, "TCPFlags": 0x12, "Proto": 6, "TOS": 40, "SrcAS": 64500, "DstAS": 64501, "SamplingRate": 1000,
 		})
 }
+
+func TestAnElementStandsInForABetterOneThatIsZero(t *testing.T) {
+	both(t, func(t *testing.T, p protocol) {
+		fields := func(better uint64) record {
+			return record{
+				n(56, 6, better), n(80, 6, better), n(58, 2, better), n(59, 2, better), n(225, 4, better),
+				n(81, 6, 81), n(57, 6, 57), n(243, 2, 243), n(254, 2, 254), addr(281, "2001:db8::1"),
+			}
+		}
+		expect(t, plain(t).send(p.message(1, p.flows(256, fields(0), fields(1)))),
+			has{"SrcMAC": 81, "DstMAC": 57, "SrcVLAN": 243, "DstVLAN": 254, "SrcAddrNAT": ip("2001:db8::1")},
+			has{"SrcMAC": 1, "DstMAC": 1, "SrcVLAN": 1, "DstVLAN": 1, "SrcAddrNAT": ip("0.0.0.1")})
+	})
+}
+
+func TestANextHopInNetworkZeroIsNone(t *testing.T) {
+	r := record{addr(18, "0.0.69.94"), addr(63, "2001:db8::53")}
+	expect(t, plain(t).send(ipfix.message(1, ipfix.flows(256, r))), has{"NextHop": ip("2001:db8::53")})
+}
+
+func TestAPartOfARecordIsReported(t *testing.T) {
+	both(t, func(t *testing.T, p protocol) {
+		b, whole := plain(t), cat(num(8, 100), num(8, 1))
+		b.send(p.message(1, p.template(256, record{n(1, 8, 0), n(2, 8, 0)})))
+		for _, padding := range [][]byte{{1, 2, 3}, make([]byte, 12)} {
+			expect(t, b.send(p.message(1, set(256, whole, padding))), has{"Bytes": 100})
+		}
+		b.reported()
+		expect(t, b.send(p.message(1, set(256, whole, whole[:12]))), has{"Bytes": 100})
+		b.reported("set 256, record 2: it has 12 of 16 bytes")
+	})
+}
+
+func TestASNAPFrameInALayer2Section(t *testing.T) {
+	frame := ethernet(1408, []byte{0xaa, 0xaa, 3, 0, 0, 0, 8, 0}, webIPv4)
+	expect(t, plain(t).send(v9.message(1, v9.flows(256, record{raw(104, frame)}))),
+		has{"EType": 0x0800, "DstAddr": ip("203.0.113.9"), "SrcPort": 443, "Bytes": 1400})
+}

@@ -131,5 +131,9 @@ func (d *Decoder) dataSet(dst []schemas.Flow, m *message, id uint16, t *template
 		}
 		w = w[length:]
 	}
+	// Padding aligns to 4 or 8 bytes, and not every exporter clears it.
+	if rest := w[lead:]; len(rest) >= 8 && !allZero(rest) {
+		return dst, n, fmt.Errorf("set %d, record %d: it has %d of %d bytes", id, n+1, len(rest), t.minLen)
+	}
 	return dst, n, nil
 }

@@ -182,7 +182,7 @@ func TestAFaultSparesTheRecordsAroundIt(t *testing.T) {
 func TestAStrayPacketIsNoExporter(t *testing.T) {
 	b := plain(t)
 	b.send([]byte("GET / HTTP/1.1"))
-	if b.reported("unknown_protocol: the version field reads 0x47455420"); len(b.Exporters()) != 0 {
+	if b.reported("unknown_protocol: 14 bytes that start with [47 45 54 20]"); len(b.Exporters()) != 0 {
 		t.Errorf("exporters: %v", b.Exporters())
 	}
 }

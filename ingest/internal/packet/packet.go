@@ -49,6 +49,9 @@ const (
 	maxLayers = 16
 )
 
+// snapHeader comes before the EtherType in an 802.3 frame (RFC 1042).
+const snapHeader = "\xaa\xaa\x03\x00\x00\x00"
+
 var be = binary.BigEndian
 
 // Tunnels says which encapsulations give way to the packet inside them.
@@ -142,8 +145,12 @@ func (p *Parser) parse(f *schemas.Flow, etype uint16, b []byte) (length int, pay
 		default:
 			if etype >= 0x600 { // less is the length of an 802.3 frame
 				f.EType = etype
+				return 0, nil
 			}
-			return 0, nil
+			if !framed || len(b) < 8 || string(b[:6]) != snapHeader {
+				return 0, nil
+			}
+			etype, b = be.Uint16(b[6:]), b[8:]
 		}
 	}
 	return 0, nil
