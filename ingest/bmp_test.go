@@ -81,6 +81,8 @@ var updateCases = []struct {
 	{"withdrawals come first", bmpPeer{},
 		bgpUpdate("08 0b", "00 18 0a0101", viaPath, viaHop, mpUnreach("0002 01 20 20010db8")),
 		"withdraw 11.0.0.0/8\nwithdraw ipv6-unicast 2001:db8::/32\nannounce 0.0.0.0/0 10.1.1.0/24"},
+	{"unused flag bits are ignored", bmpPeer{}, bgpUpdate("", "08 0a", viaPath, bgpAttribute(0x4f, 3, "c0000209")), "announce 10.0.0.0/8"},
+	{"two UPDATEs in one message", bmpPeer{}, append(announcing("08 0a"), announcing("08 0b")...), "announce 10.0.0.0/8\nannounce 11.0.0.0/8"},
 	{"host bits are cleared", bmpPeer{}, announcing("17 0a0101"), "announce 10.1.0.0/23"},
 	{"every kept attribute", bmpPeer{flags: 0x40},
 		bgpUpdate("", "08 0a", viaPath, viaHop, bgpAttribute(0x40, 1, "01"), bgpAttribute(0x80, 4, "00000007"),
@@ -292,4 +294,11 @@ func FuzzBMP(f *testing.F) {
 			b = b[n:]
 		}
 	})
+}
+
+func TestABadSecondUpdateEmitsNothing(t *testing.T) {
+	message := bmpPeer{}.monitor(append(announcing("08 0a"), announcing("18 0b")...))
+	if got := parseBMP(ingest.NewBMPParser(ingest.AddPathAuto), message); !strings.HasPrefix(got, "error: ") {
+		t.Errorf("got %q", got)
+	}
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-const defaultLocalPref = 100
+const (
+	defaultLocalPref = 100
+	unusedFlags      = 0x0f
+)
 
 // attributes is what one UPDATE's path attributes say.
 type attributes struct {
@@ -44,6 +47,9 @@ func (a *attributes) decode(b []byte, twoByteAS bool) error {
 			continue
 		}
 		seen[kind] = true
+		if whole[0]&unusedFlags != 0 { // RFC 4271 has them ignored, and gobgp refuses them
+			whole = append([]byte{whole[0] &^ unusedFlags}, whole[1:]...)
+		}
 		if err := a.take(kind, whole, value); err != nil {
 			return fmt.Errorf("attribute %d: %w", kind, err)
 		}

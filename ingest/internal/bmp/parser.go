@@ -143,13 +143,6 @@ func (p *Parser) monitor(version, flags byte, b []byte, emit func(*schemas.Route
 			return err
 		}
 	}
-	kind, body, _, err := bgpmsg.Next(b)
-	if err != nil {
-		return err
-	}
-	if kind != bgpmsg.TypeUpdate {
-		return fmt.Errorf("route monitoring holds a BGP message of type %d, not an UPDATE", kind)
-	}
 	enc := bgpmsg.Encoding{TwoByteAS: flags&flagTwoByteAS != 0, PathIDs: p.PathIDs, Fixed: p.Forced}
 	switch peer := p.peers[keyOf(p.out.Peer)]; {
 	case p.Forced:
@@ -158,9 +151,37 @@ func (p *Parser) monitor(version, flags byte, b []byte, emit func(*schemas.Route
 	case peer != nil:
 		enc.PathIDs = peer.Views[p.out.RIB].PathIDs
 	}
-	if err := p.update.Decode(body, enc); err != nil {
-		return err
+	// RFC 7854 has one UPDATE here. Any that follow it are read too, and are
+	// checked first, so that an error emits nothing.
+	_, _, rest, _ := bgpmsg.Next(b)
+	var err error
+	for bgpmsg.IsMessage(rest) {
+		if rest, err = p.nextUpdate(rest, enc); err != nil {
+			return err
+		}
 	}
+	for more := true; more; more = bgpmsg.IsMessage(b) {
+		if b, err = p.nextUpdate(b, enc); err != nil {
+			return err
+		}
+		p.emitUpdate(emit)
+	}
+	return nil
+}
+
+// nextUpdate decodes the BGP message that starts b into p.update.
+func (p *Parser) nextUpdate(b []byte, enc bgpmsg.Encoding) (rest []byte, err error) {
+	kind, body, rest, err := bgpmsg.Next(b)
+	if err != nil {
+		return nil, err
+	}
+	if kind != bgpmsg.TypeUpdate {
+		return nil, fmt.Errorf("route monitoring holds a BGP message of type %d, not an UPDATE", kind)
+	}
+	return rest, p.update.Decode(body, enc)
+}
+
+func (p *Parser) emitUpdate(emit func(*schemas.RouteUpdate)) {
 	if p.update.Unsupported {
 		p.Counts.Unsupported++
 	}
@@ -171,7 +192,6 @@ func (p *Parser) monitor(version, flags byte, b []byte, emit func(*schemas.Route
 		}
 	}
 	p.update.Emit(&p.out, emit)
-	return nil
 }
 
 // unwrapV4 finds the UPDATE among the TLVs of a version 4 route monitoring
