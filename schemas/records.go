@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 )
 
 // The Kafka topics that hold what routers said, and what is derived from it.
@@ -26,7 +27,7 @@ var ErrRecord = errors.New("unreadable record")
 const (
 	recordVersion       = 1
 	recordHeaderLen     = 28
-	datagramPositionLen = 16 // stream(8) sequence(8)
+	datagramPositionLen = 24 // stream(8) sequence(8) shift(8)
 	bmpPositionLen      = 17 // kind(1) session(8) sequence(8)
 )
 
@@ -42,6 +43,9 @@ type Datagram struct {
 	// twice, by a retry or a relay. A Stream of 0 means no position.
 	Stream   uint64
 	Sequence uint64
+
+	// Shift is how far an import moved Time. The times in the payload move with it.
+	Shift time.Duration
 }
 
 // AppendRecord appends the record's value to b.
@@ -49,6 +53,7 @@ func (d *Datagram) AppendRecord(b []byte) []byte {
 	b = appendHeader(b, d.Time, d.Source, d.Site)
 	b = binary.BigEndian.AppendUint64(b, d.Stream)
 	b = binary.BigEndian.AppendUint64(b, d.Sequence)
+	b = binary.BigEndian.AppendUint64(b, uint64(d.Shift))
 	return append(b, d.Payload...)
 }
 
@@ -64,6 +69,7 @@ func (d *Datagram) ParseRecord(b []byte) error {
 	}
 	d.Stream = binary.BigEndian.Uint64(b)
 	d.Sequence = binary.BigEndian.Uint64(b[8:])
+	d.Shift = time.Duration(binary.BigEndian.Uint64(b[16:]))
 	d.Payload = b[datagramPositionLen:]
 	return nil
 }

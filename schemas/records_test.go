@@ -11,7 +11,7 @@ import (
 var (
 	someDatagram = Datagram{
 		Time: 1_700_000_000_123_456_789, Site: "ams", Source: netip.MustParseAddrPort("192.0.2.1:50000"),
-		Stream: 7, Sequence: 9, Payload: []byte("payload"),
+		Stream: 7, Sequence: 9, Shift: -5, Payload: []byte("payload"),
 	}
 	someBMP = BMPRecord{
 		Time: 5, Router: RouterID{"core", netip.MustParseAddr("2001:db8::1")}, Kind: BMPMessages,

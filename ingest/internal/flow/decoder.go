@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/weirflow/weir/ingest/internal/packet"
 	"github.com/weirflow/weir/schemas"
@@ -46,6 +47,7 @@ type message struct {
 	sender *exporter // the UDP source, which owns the templates
 	owner  *exporter // the identity, which owns the options tables and statistics
 	time   schemas.Timestamp
+	shift  time.Duration // an import's, which time and exported include
 	stream
 	exported schemas.Timestamp // by the exporter's clock
 	uptime   uint32            // milliseconds at that moment; NetFlow only
@@ -111,7 +113,7 @@ func (d *Decoder) Decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow
 
 func (d *Decoder) decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow {
 	b, addr := g.Payload, g.Source.Addr().Unmap()
-	m := message{time: g.Time, stream: stream{kind: Sniff(b), port: g.Source.Port()}}
+	m := message{time: g.Time, shift: g.Shift, stream: stream{kind: Sniff(b), port: g.Source.Port()}}
 	if m.kind == 0 {
 		// A stray packet must not take up an exporter's place.
 		if e := d.exporters[exporterKey{g.Site, addr}]; e != nil {

@@ -19,7 +19,7 @@ func (*Decoder) netflow5(dst []schemas.Flow, m *message, b []byte) ([]schemas.Fl
 	}
 	count := int(be.Uint16(b[2:]))
 	m.uptime = be.Uint32(b[4:])
-	m.exported = unixSeconds(be.Uint32(b[8:])).Add(time.Duration(be.Uint32(b[12:])) % time.Second)
+	m.exported = m.shifted(unixSeconds(be.Uint32(b[8:]))).Add(time.Duration(be.Uint32(b[12:])) % time.Second)
 	m.domain = uint32(be.Uint16(b[20:])) // engine type and id
 	rate := uint32(be.Uint16(b[22:]) & 0x3fff)
 	m.owner.sequences.observe(sequenceKey{stream: m.stream}, be.Uint32(b[16:]), uint32(count), true)

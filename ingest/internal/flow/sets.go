@@ -26,7 +26,7 @@ func (d *Decoder) netflow9(dst []schemas.Flow, m *message, b []byte) ([]schemas.
 		return dst, errHeader(len(b), netflow9HeaderLen)
 	}
 	// The header's count is not used: vendors disagree on what it counts.
-	m.uptime, m.exported, m.domain = be.Uint32(b[4:]), unixSeconds(be.Uint32(b[8:])), be.Uint32(b[16:])
+	m.uptime, m.exported, m.domain = be.Uint32(b[4:]), m.shifted(unixSeconds(be.Uint32(b[8:]))), be.Uint32(b[16:])
 	dst, _, err := d.sets(dst, m, b, netflow9HeaderLen)
 	m.owner.sequences.observe(sequenceKey{stream: m.stream}, be.Uint32(b[12:]), 1, true)
 	return dst, err
@@ -43,7 +43,7 @@ func (d *Decoder) ipfix(dst []schemas.Flow, m *message, b []byte) ([]schemas.Flo
 			first = fmt.Errorf("the header's length is %d, and the datagram has %d bytes", length, len(b))
 			length = len(b)
 		}
-		m.exported, m.domain = unixSeconds(be.Uint32(b[4:])), be.Uint32(b[12:])
+		m.exported, m.domain = m.shifted(unixSeconds(be.Uint32(b[4:]))), be.Uint32(b[12:])
 		var records int
 		var err error
 		dst, records, err = d.sets(dst, m, b[:length], ipfixHeaderLen)

@@ -61,6 +61,7 @@ func (d *Decoder) codeState(c *codec, s *state) {
 		key.code(c)
 		h.sender = s.exporters[key]
 		number(c, &h.time)
+		number(c, &h.shift)
 		number(c, &h.kind)
 		number(c, &h.port)
 		number(c, &h.domain)

@@ -41,6 +41,15 @@ const (
 
 func unixSeconds(s uint32) schemas.Timestamp { return schemas.Timestamp(s) * 1e9 }
 
+// shifted moves a time of the exporter's clock as far as an import moved the
+// receive time. Zero stays unknown.
+func (m *message) shifted(t schemas.Timestamp) schemas.Timestamp {
+	if t == 0 {
+		return 0
+	}
+	return t.Add(m.shift)
+}
+
 // times returns a record's start and end, by the exporter's clock. A record
 // that has neither gets the receive time.
 func (r *recordReader) times(w window, startSlot, endSlot slot) (start, end schemas.Timestamp) {
@@ -70,13 +79,13 @@ func (r *recordReader) moment(w window, element uint16, v uint64) schemas.Timest
 	switch element {
 	case ieStartMillis, ieEndMillis, ieEventMillis:
 		if v < maxMillis {
-			return schemas.Timestamp(v) * 1e6
+			return r.m.shifted(schemas.Timestamp(v) * 1e6)
 		}
 	case ieStartSeconds, ieEndSeconds, ieEventSeconds:
-		return unixSeconds(uint32(v))
+		return r.m.shifted(unixSeconds(uint32(v)))
 	case ieStartMicros, ieEndMicros, ieEventMicros, ieStartNanos, ieEndNanos, ieEventNanos:
 		if v != 0 { // NTP's form. The subtraction wraps, which carries it past 2036.
-			return unixSeconds(uint32(v>>32)-ntpToUnix) + schemas.Timestamp((v&(1<<32-1)*1e9+1<<31)>>32)
+			return r.m.shifted(unixSeconds(uint32(v>>32)-ntpToUnix) + schemas.Timestamp((v&(1<<32-1)*1e9+1<<31)>>32))
 		}
 	case ieStartDelta, ieEndDelta:
 		return r.m.exported.Add(-time.Duration(uint32(v)) * time.Microsecond)
@@ -99,7 +108,7 @@ func (r *recordReader) uptime(w window, flowEnd uint64) uint32 {
 		r.bootTime, r.hasBoot = m.sender.bootTimes[m.domain].get(m.port), true
 	}
 	if boot := cmp.Or(w.uint(r.l.slots[sBootTime]), r.bootTime); boot != 0 {
-		return uint32(uint64(m.exported/1e6) - boot)
+		return uint32(uint64(m.exported.Add(-m.shift)/1e6) - boot)
 	}
 	return uint32(flowEnd)
 }

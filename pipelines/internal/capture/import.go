@@ -177,7 +177,7 @@ func (im *importer) flows(ctx context.Context, captures []*Imported) error {
 			continue
 		}
 		err := f.reread(ctx, false, func(item ingest.CaptureItem) error {
-			d := schemas.Datagram{Time: item.Time, Site: im.site, Source: item.Source, Payload: item.Payload}
+			d := schemas.Datagram{Time: item.Time, Site: im.site, Source: item.Source, Payload: item.Payload, Shift: f.shift}
 			return im.produce(ctx, schemas.TopicFlows, schemas.AppendKey(nil, im.site, item.Source.Addr()), d.AppendRecord(nil))
 		})
 		if err != nil {
