@@ -50,6 +50,9 @@ func (s *site) awaitPaths(want ...string) {
 	s.t.Helper()
 	weirtest.Eventually(s.t, func() error {
 		out, err := s.command(s.weir("overlay", "paths", "--format", "json")...).CombinedOutput()
+		if s.relay.Exited() {
+			s.t.Fatalf("the relay at %s has ended", s.name)
+		}
 		var got []string
 		for line := range strings.Lines(string(out)) {
 			if _, path, _ := strings.Cut(line, `"path":["`); strings.Contains(line, `"to":"core"`) {
@@ -71,7 +74,7 @@ func diamond(t *testing.T) (edge, left, right, core *site) {
 	here.run(weirtest.Binary(t), "overlay", "certs", "--dir", certs, "edge", "left", "right", "core")
 	newSite := func(name string, sets ...string) *site {
 		base := filepath.Join(certs, name)
-		return &site{host: newHost(t, name), sets: append(sets, "site="+name, "data_dir="+t.TempDir(), "overlay.listen=:7400",
+		return &site{host: newHost(t, name), sets: append(sets, "site="+name, "data_dir="+t.TempDir(), "overlay.listen=:7400", "http.listen=",
 			"overlay.tls.ca_file="+filepath.Join(certs, "ca.pem"), "overlay.tls.cert_file="+base+".pem", "overlay.tls.key_file="+base+".key")}
 	}
 	edge = newSite("edge", "kafka.embedded_listen="+edgeKafka, "relay.export="+topic, "overlay.peers=10.0.1.2:7400,10.0.2.2:7400")
