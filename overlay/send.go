@@ -55,18 +55,13 @@ func (q *queue) rouse() {
 	}
 }
 
-// target is one link of a route, with its entries in that link's batches.
-type target struct {
-	link  *link
+// route is a list of the links that one topic leaves by, each with the entries
+// for that link's batches. An item fills one cache line.
+type route struct {
+	link  *link // nil in a route that leads nowhere
 	path  *wire.Entry
 	topic wire.Entry
-}
-
-// route is the links that the messages of one topic leave by.
-type route struct {
-	topic   string
-	targets []target
-	first   [1]target // backs targets while there is one, which saves a cache miss
+	next  *route
 }
 
 type pathKey struct {
@@ -97,35 +92,46 @@ type sender struct {
 // have room, the message is dropped for the others, so that a slow node delays
 // nobody else. Use a channel where nothing may be lost.
 func (n *Node) Publish(ctx context.Context, topic string, payload []byte) error {
-	if len(payload) > MaxPayload {
-		return tooLarge(payload, MaxPayload)
-	}
 	s := &n.out
-	for {
-		s.mu.Lock()
-		r := s.latest
-		if r == nil || r.topic != topic {
-			if r = s.topics[topic]; r == nil {
-				var err error
-				if r, err = s.routeTopic(topic); err != nil {
-					s.mu.Unlock()
-					return err
-				}
-			}
-			s.latest = r
-		}
-		// Mostly there is one link, whose open batch has room and whose writer is awake.
-		t := &r.first[0]
-		if len(r.targets) == 1 && t.link.lanes[laneBulk].open.Extend(t.path, &t.topic, payload) || s.put(r, laneBulk, nil, payload) {
-			s.mu.Unlock()
-			return nil
-		}
-		room := s.room.wait()
+	s.mu.Lock()
+	r := s.latest
+	if r == nil || r.topic.Text != topic {
+		r = s.topics[topic]
+		s.latest = r
+	}
+	// Mostly there is one link, whose open batch has room and whose writer is awake.
+	if r != nil && r.link != nil && r.next == nil && r.link.lanes[laneBulk].open.Extend(r.path, &r.topic, payload) {
 		s.mu.Unlock()
+		return nil
+	}
+	for {
+		room, err := s.publish(topic, payload)
+		s.mu.Unlock()
+		if room == nil {
+			return err
+		}
 		if err := n.sleep(ctx, room); err != nil {
 			return err
 		}
+		s.mu.Lock()
 	}
+}
+
+// publish queues a message, or returns what to wait for. The caller holds the lock.
+func (s *sender) publish(topic string, payload []byte) (room <-chan struct{}, err error) {
+	if len(payload) > MaxPayload {
+		return nil, tooLarge(payload, MaxPayload)
+	}
+	r := s.topics[topic]
+	if r == nil {
+		if r, err = s.routeTopic(topic); err != nil {
+			return nil, err
+		}
+	}
+	if s.put(r, laneBulk, nil, payload) {
+		return nil, nil
+	}
+	return s.room.wait(), nil
 }
 
 func (s *sender) routeTopic(topic string) (*route, error) {
@@ -136,7 +142,7 @@ func (s *sender) routeTopic(topic string) (*route, error) {
 		return nil, err
 	}
 	r := s.route(topic, laneBulk, s.view.Subscribers(topic))
-	s.topics[r.topic] = r
+	s.topics[topic] = r
 	return r, nil
 }
 
@@ -144,14 +150,16 @@ func (s *sender) route(topic string, lane int, receivers []string) *route {
 	if len(s.topics)+len(s.directs) >= maxCached {
 		s.forget()
 	}
-	r := &route{topic: topic}
-	r.targets = r.first[:0]
+	var r *route
 	for _, tree := range s.view.Trees(receivers) {
 		key := pathKey{lane, wire.Route{Trail: []string{s.view.Self}, Tree: tree}.Encode()}
 		if s.paths[key] == nil {
 			s.paths[key] = &wire.Entry{Text: key.route}
 		}
-		r.targets = append(r.targets, target{s.links[tree.ID], s.paths[key], wire.Entry{Text: topic}})
+		r = &route{s.links[tree.ID], s.paths[key], wire.Entry{Text: topic}, r}
+	}
+	if r == nil {
+		return &route{topic: wire.Entry{Text: topic}}
 	}
 	return r
 }
@@ -159,9 +167,9 @@ func (s *sender) route(topic string, lane int, receivers []string) *route {
 // put adds a message to the open batch of each link of a route. It returns
 // false, and has done nothing, if all of them are full.
 func (s *sender) put(r *route, which int, head, payload []byte) bool {
-	full, size := 0, len(head)+len(payload)
-	for i := range r.targets {
-		t := &r.targets[i]
+	links, full, size := 0, 0, len(head)+len(payload)
+	for t := r; t != nil && t.link != nil; t = t.next {
+		links++
 		lane := &t.link.lanes[which]
 		if lane.bytes >= s.limit {
 			full++
@@ -177,10 +185,10 @@ func (s *sender) put(r *route, which int, head, payload []byte) bool {
 		copy(space, payload)
 		t.link.rouse()
 	}
-	if full > 0 && full < len(r.targets) {
+	if full > 0 && full < links {
 		s.counts.queueFull.Add(uint64(full))
 	}
-	return full == 0 || full < len(r.targets)
+	return full == 0 || full < links
 }
 
 // direct sends a message to named nodes. It never waits: its callers resend.
@@ -193,7 +201,7 @@ func (s *sender) direct(to []string, topic string, lane int, head, payload []byt
 		r = s.route(topic, lane, to)
 		s.directs[key] = r
 	}
-	if len(r.targets) == 0 {
+	if r.link == nil {
 		s.counts.noPath.Add(1)
 	} else if !s.put(r, lane, head, payload) {
 		s.counts.queueFull.Add(1)

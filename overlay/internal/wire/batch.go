@@ -98,14 +98,14 @@ func (b *Builder) Extend(path, topic *Entry, payload []byte) bool {
 	if path != b.path || end+len(b.topics.texts)+len(b.paths.texts) >= fullSize {
 		return false
 	}
+	b.frame = b.frame[:end]
+	head := (*[itemLen]byte)(b.frame[at:])
+	binary.BigEndian.PutUint32(head[2:], uint32(len(payload)))
+	copy(b.frame[at+itemLen:], payload)
 	if topic.batch != b.batch {
 		b.topics.addTopic(topic, b.batch)
 	}
-	b.frame = b.frame[:end]
-	record := b.frame[at:]
-	binary.BigEndian.PutUint32(record[2:], uint32(len(payload)))
-	binary.BigEndian.PutUint16(record, topic.index)
-	copy(record[itemLen:], payload)
+	binary.BigEndian.PutUint16(head[:], topic.index)
 	return true
 }
 
@@ -149,8 +149,9 @@ type Run struct {
 
 // NextRecord splits the first record off the Records of a parsed run.
 func NextRecord(records []byte) (topic int, payload, rest []byte) {
-	end := itemLen + int(binary.BigEndian.Uint32(records[2:]))
-	return int(binary.BigEndian.Uint16(records)), records[itemLen:end:end], records[end:]
+	head, body := (*[itemLen]byte)(records), records[itemLen:]
+	size := binary.BigEndian.Uint32(head[2:])
+	return int(binary.BigEndian.Uint16(head[:])), body[:size:size], body[size:]
 }
 
 // NextTopic splits the first topic off the Topics of a parsed batch.
@@ -232,8 +233,8 @@ func countRecords(records []byte, topics int) (count int, rest []byte) {
 		size := binary.BigEndian.Uint32(records[2:])
 		at, step := 0, itemLen+int(size)
 		for last := len(records) - step; at <= last; at += step {
-			head := records[at : at+itemLen]
-			if binary.BigEndian.Uint32(head[2:]) != size || int(binary.BigEndian.Uint16(head)) >= topics {
+			head := (*[itemLen]byte)(records[at : at+itemLen])
+			if binary.BigEndian.Uint32(head[2:]) != size || int(binary.BigEndian.Uint16(head[:])) >= topics {
 				break
 			}
 			count++
