@@ -56,7 +56,14 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	ended := make(chan error, 1)
 	go func() {
 		ended <- Explain(client.Join(joining, registry.Member{
-			Registration: registration(env), OnStanding: m.onStanding, OnSettings: m.onSettings, OnError: m.onError,
+			Registration: registration(env), OnSettings: m.onSettings, OnError: m.onError,
+			OnStanding: func(s registry.Standing) {
+				// A worker that starts drained never joins its group, so it never leaves
+				// it, and the last process's partitions would stay with the slot.
+				if first := m.onStanding(s); first && s.Drained && IsWorker(env.Role) {
+					vacate(joining, env, s.Node)
+				}
+			},
 		}))
 	}()
 	if IsWorker(env.Role) {
@@ -86,7 +93,7 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 func registration(env *stage.Env) registry.Registration {
 	host, _ := os.Hostname() // without one, the name is only less telling
 	name := host + "-" + env.Role
-	if ownsKafka(env) {
+	if standsAlone(env) {
 		name = env.Role
 	}
 	r := registry.Registration{
@@ -99,7 +106,8 @@ func registration(env *stage.Env) registry.Registration {
 	return r
 }
 
-func (m *member) onStanding(s registry.Standing) {
+// onStanding passes a standing on, and reports whether it is the first.
+func (m *member) onStanding(s registry.Standing) (first bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s.Node.ID != 0 && !s.Banned && (m.standing == nil || m.lost != nil || m.standing.Node.Generation != s.Node.Generation) {
@@ -115,10 +123,11 @@ func (m *member) onStanding(s registry.Standing) {
 	if !s.Banned && !s.Drained {
 		m.env.Member.Resume()
 	}
-	if m.standing == nil {
+	if first = m.standing == nil; first {
 		close(m.answered)
 	}
 	m.standing, m.lost = &s, nil
+	return first
 }
 
 func (m *member) onSettings(s registry.Settings) error {

@@ -30,10 +30,11 @@ func serves(env *stage.Env) bool {
 	return env.Role == "registry" || slices.Contains(allInOneRoles, env.Role) && len(c.Addresses) == 0 && c.Listen != ""
 }
 
-// ownsKafka reports whether this process runs the broker. No other can have its
-// role then, so it needs no host name, which a container changes at each start.
-func ownsKafka(env *stage.Env) bool {
-	return slices.Contains(allInOneRoles, env.Role) && env.Config.Kafka.Embedded()
+// standsAlone reports whether this process runs both its broker and its registry.
+// No other can have its role then, so it needs no host name, which a container
+// changes at each start.
+func standsAlone(env *stage.Env) bool {
+	return slices.Contains(allInOneRoles, env.Role) && env.Config.Kafka.Embedded() && len(env.Config.Registry.Addresses) == 0
 }
 
 // Dial returns a client of the configured registry, or else of the one that

@@ -9,12 +9,15 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 )
@@ -83,6 +86,55 @@ func TestDecisionsReachTheProcess(t *testing.T) {
 	await(`up-0 40s "" 7`)
 	must(client.Push(t.Context(), nil))
 	await(`up-0 40s "" 100000`)
+}
+
+func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
+	sets := append(site(t), "registry.epoch=10m", "registry.name=a")
+	server := newEnv("registry", sets...)
+	run(t, server, Serve)
+	client := dial(t, server)
+	n := must(client.Register(t.Context(), registry.Registration{Name: "a", Group: "enrich"}))
+	await := func(want bool) {
+		t.Helper()
+		weirtest.Eventually(t, func() error {
+			if group, err := ReadGroup(t.Context(), server); err != nil || group.Has(n) != want {
+				return errors.Join(err, fmt.Errorf("want the slot in the group: %v", want))
+			}
+			return nil
+		})
+	}
+	last := must(kafka.NewLazyClient(server, kgo.ConsumerGroup(server.Config.Worker.Group), kgo.ConsumeTopics(Topic),
+		kgo.InstanceID(n.Slot), kgo.SessionTimeout(5*time.Minute)))
+	await(true)
+	last.Close() // a static member does not leave
+	await(true)
+
+	must(0, client.UpdateConfig(t.Context(), func(c *registry.Config) error { c.DrainedNames = []string{"a"}; return nil }))
+	run(t, newEnv("enrich", append(sets, "registry.addresses="+server.Config.Registry.Listen)...), Join)
+	await(false)
+}
+
+func TestSecondRegistryWithOneNodeNameStandsBy(t *testing.T) {
+	sets := append(site(t), "registry.failover=10m", "registry.name=same")
+	first := newEnv("registry", sets...)
+	run(t, first, Serve)
+	must(dial(t, first).List(t.Context(), 0))
+	second := newEnv("registry", append(sets, "registry.listen="+weirtest.FreeAddress(t))...)
+	run(t, second, Serve)
+	must(dial(t, second).List(t.Context(), 0))
+	for _, family := range must(second.Metrics.Gather()) {
+		if family.GetName() == "weir_registry_term" && family.GetMetric()[0].GetGauge().GetValue() == 1 {
+			return
+		}
+	}
+	t.Error("the second registry is not in the first one's term")
+}
+
+func TestOnlyAnUpThatStandsAloneIsNamedUp(t *testing.T) {
+	alone, shared := registration(newEnv("up")), registration(newEnv("up", "registry.addresses=127.0.0.1:1"))
+	if alone.Name != "up" || shared.Name != shared.Host+"-up" {
+		t.Errorf("got %q alone, and %q in a shared registry", alone.Name, shared.Name)
+	}
 }
 
 func TestRegistryOutlivesItsTopic(t *testing.T) {

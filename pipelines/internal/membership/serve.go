@@ -41,12 +41,14 @@ func Serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
 	}
 	evictor := newEvictor(env, log.client)
 	options := registry.ServerOptions{
-		Log: log, Listen: c.Listen, Advertise: c.Advertise, Name: c.Name,
+		Log: log, Listen: c.Listen, Advertise: c.Advertise,
 		TLS: conf, Token: string(c.Token), Insecure: c.Insecure,
 		Groups: roles, LastID: uint32(c.MaxNodes), Epoch: c.Epoch, Failover: c.Failover,
 		Logger: env.Log, OnExpire: evictor.expired, Observe: observer(env),
 	}
-	if ownsKafka(env) {
+	// Not registry.name: two live servers can be given the same, and the second
+	// would depose the first while that still answers reads.
+	if standsAlone(env) {
 		options.Name = "embedded"
 	}
 	server, err := registry.Listen(options)
