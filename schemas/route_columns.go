@@ -28,6 +28,7 @@ func RouteColumns() Columns {
 		{Name: "peer_type", Kind: KindNumber, Type: "UInt8", Doc: "The BMP peer type: 0 global, 1 in a VRF, 2 local instance, 3 Loc-RIB."},
 		{Name: "peer_bgp_id", Kind: KindAddress, Type: address, Doc: "The neighbour's BGP identifier."},
 		{Name: "local_addr", Kind: KindAddress, Type: address, Doc: "On a peer_up row, the router's own address on that BGP session."},
+		{Name: "local_as", Kind: KindNumber, Type: "UInt32", Doc: "On a peer_up row, the router's own AS on that BGP session."},
 		{Name: "local_bgp_id", Kind: KindAddress, Type: address, Doc: "On a peer_up row, the router's own BGP identifier."},
 		{Name: "kafka_partition", Kind: KindNumber, Type: "UInt32", Doc: "The partition of weir.bmp that the change came from."},
 		{Name: "kafka_offset", Kind: KindNumber, Type: "UInt64", Doc: "Its record there."},

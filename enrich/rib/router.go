@@ -46,6 +46,13 @@ func (w *Router) Opened(t schemas.Timestamp) {
 	w.publish()
 }
 
+// TookOver goes on with a session that sent its tables long ago, such as the
+// router's session to a second collector. Routes already held become its own.
+func (w *Router) TookOver(t schemas.Timestamp) {
+	w.shard.TookOver(t)
+	w.publish()
+}
+
 // Closed ends the session. Its routes serve flows before t+grace, unless a new
 // session opens by then.
 func (w *Router) Closed(t schemas.Timestamp, grace time.Duration) {

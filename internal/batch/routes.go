@@ -15,7 +15,7 @@ type Routes struct {
 	communities, largeCommunities       coded
 	peerAS, pathID, partition, position []uint32
 	peerID, localAddr, localID          coded
-	localPref, med, label               []uint32
+	localAS, localPref, med, label      []uint32
 	pathLength                          []uint16
 	origin, peerType                    []uint8
 	offset                              []int64
@@ -66,6 +66,7 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 		b.prefix = appendString(b.prefix, text)
 		b.rd.keys = append(b.rd.keys, b.rd.rdKey(r.RD))
 		b.peerAS = append(b.peerAS, u.Peer.AS)
+		b.localAS = append(b.localAS, u.LocalAS)
 		b.pathID = append(b.pathID, r.PathID)
 		b.asPath.add(attributes.ASPath)
 		b.communities.addCommunities(attributes.Communities)
@@ -108,7 +109,7 @@ func (b *Routes) Reset() {
 	b.asPath.reset()
 	b.times, b.offset, b.prefix = b.times[:0], b.offset[:0], b.prefix[:0]
 	b.peerAS, b.pathID, b.partition, b.position = b.peerAS[:0], b.pathID[:0], b.partition[:0], b.position[:0]
-	b.localPref, b.med, b.label = b.localPref[:0], b.med[:0], b.label[:0]
+	b.localAS, b.localPref, b.med, b.label = b.localAS[:0], b.localPref[:0], b.med[:0], b.label[:0]
 	b.pathLength, b.origin, b.peerType = b.pathLength[:0], b.origin[:0], b.peerType[:0]
 }
 
@@ -136,7 +137,7 @@ func (b *Routes) column(name string) any {
 		"family": &b.family, "rd": &b.rd, "prefix": b.prefix, "path_id": raw(b.pathID), "next_hop": &b.nextHop,
 		"as_path": &b.asPath, "communities": &b.communities, "large_communities": &b.largeCommunities,
 		"origin": b.origin, "local_pref": raw(b.localPref), "med": raw(b.med), "path_length": raw(b.pathLength), "label": raw(b.label),
-		"peer_type": b.peerType, "peer_bgp_id": &b.peerID, "local_addr": &b.localAddr, "local_bgp_id": &b.localID,
+		"peer_type": b.peerType, "peer_bgp_id": &b.peerID, "local_addr": &b.localAddr, "local_as": raw(b.localAS), "local_bgp_id": &b.localID,
 		"kafka_partition": raw(b.partition), "kafka_offset": raw(b.offset), "position": raw(b.position),
 	}[name]
 }

@@ -61,6 +61,7 @@ func (s *Store) CarryRoutes(ctx context.Context, since, now time.Time) error {
 const (
 	SessionAlive    = "alive"
 	SessionClosed   = "closed"
+	SessionTookOver = "took_over"
 	SessionEndOfRIB = "end_of_rib"
 )
 

@@ -122,6 +122,13 @@ func (s *scene) play(sessions []pastSession, changes []change) error {
 		for _, route := range c.Routes {
 			s.since[routeID{c.router, c.Peer.Addr, c.Peer.RD, c.RIB, c.Family, route}] = c.Time.Time()
 		}
+		if c.Action == schemas.PeerUp {
+			// Only a peer's last Peer Up is read. Routes from before it need the
+			// router's own AS too, which tells eBGP from iBGP.
+			first := c.RouteUpdate
+			first.Time = beginning
+			steps = append(steps, step{first.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&first) }})
+		}
 		if filter.keep(c.router, &c.RouteUpdate) {
 			steps = append(steps, step{c.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&c.RouteUpdate) }})
 		}
@@ -146,7 +153,11 @@ func (s *scene) sessionSteps(session pastSession, current func(schemas.Timestamp
 	s.names[session.router] = cmp.Or(session.name, s.names[session.router])
 	name := s.names[session.router]
 	steps := []step{{session.opened, 0, session.router, func(r *rib.Router) error {
-		r.Opened(session.opened)
+		if session.tookOver {
+			r.TookOver(session.opened)
+		} else {
+			r.Opened(session.opened)
+		}
 		r.SetName(name)
 		return nil
 	}}}

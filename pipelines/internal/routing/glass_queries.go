@@ -26,7 +26,7 @@ type pastSession struct {
 	router           schemas.RouterID
 	name             string
 	opened, lastSeen schemas.Timestamp
-	closed           bool
+	closed, tookOver bool
 	complete         []schemas.RouteUpdate // its End-of-RIB marks
 }
 
@@ -102,6 +102,7 @@ func readSessions(ctx context.Context, store *clickhouse.Store, at time.Time) ([
 		}
 		s := &sessions[len(sessions)-1]
 		s.name, s.lastSeen, s.closed = cmp.Or(row.Name, s.name), c.Time, s.closed || row.Event == clickhouse.SessionClosed
+		s.tookOver = s.tookOver || row.Event == clickhouse.SessionTookOver
 		if c.Action = schemas.EndOfRIB; row.Event == clickhouse.SessionEndOfRIB && !row.Time.After(at) {
 			s.complete = append(s.complete, c.RouteUpdate)
 		}
@@ -115,6 +116,7 @@ type routeRow struct {
 	PeerAS           uint32     `ch:"peer_as"`
 	PeerID           netip.Addr `ch:"peer_bgp_id"`
 	LocalAddr        netip.Addr `ch:"local_addr"`
+	LocalAS          uint32     `ch:"local_as"`
 	LocalID          netip.Addr `ch:"local_bgp_id"`
 	Prefix           string     `ch:"prefix"`
 	RD               string     `ch:"rd"`
@@ -130,7 +132,7 @@ type routeRow struct {
 	PathLength       uint16     `ch:"path_length"`
 }
 
-const routeColumns = tableColumns + ", action, peer_as, peer_bgp_id, local_addr, local_bgp_id, prefix, rd, path_id, label, " +
+const routeColumns = tableColumns + ", action, peer_as, peer_bgp_id, local_addr, local_as, local_bgp_id, prefix, rd, path_id, label, " +
 	"next_hop, as_path, communities, large_communities, origin, local_pref, med, path_length"
 
 // readChanges returns, oldest first, the last change up to a time of each route
@@ -165,7 +167,7 @@ func readChanges(ctx context.Context, store *clickhouse.Store, addr netip.Addr, 
 
 func (r *routeRow) change() (change, error) {
 	c := r.tableRow.change()
-	c.Action, c.NextHop = named(schemas.EndOfRIB, r.Action), known(r.NextHop)
+	c.Action, c.NextHop, c.LocalAS = named(schemas.EndOfRIB, r.Action), known(r.NextHop), r.LocalAS
 	c.Peer.AS, c.Peer.BGPID, c.LocalAddr, c.LocalBGPID = r.PeerAS, known(r.PeerID), known(r.LocalAddr), known(r.LocalID)
 	if r.Prefix == "" {
 		return c, nil

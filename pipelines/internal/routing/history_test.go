@@ -181,3 +181,39 @@ func TestRouteOlderThanTheRetentionIsStillKnown(t *testing.T) {
 		t.Errorf("a time before the retention gives %v", err)
 	}
 }
+
+func TestLookingGlassTellsEBGPFromIBGP(t *testing.T) {
+	t.Parallel()
+	a, c := newArchive(t), collected{router: edge}
+	inside := schemas.Peer{Addr: netip.MustParseAddr("10.9.9.9"), AS: 64496, BGPID: netip.MustParseAddr("10.9.9.9")}
+	up, internal := about(schemas.PeerUp), announce("10.0.0.0/8", 2)
+	up.Peer, internal.Peer = inside, inside
+	a.produce(c.open(at(0)), c.send(at(10), up, internal, about(schemas.PeerUp), announce("10.0.0.0/8", 1)),
+		c.send(at(20), about(schemas.PeerUp)), c.close(at(30)))
+	f := a.follower()
+	a.startWriter()
+	a.await("SELECT count() FROM routes", "5")
+	for _, second := range []int{15, 25} { // before and after the repeated Peer Up
+		wantAS(t, f.RIB(), "10.0.0.1", at(second), 1)
+		if got := a.origins(routeview.Query{Addr: netip.MustParseAddr("10.0.0.1"), At: at(second).Time()}); got != "*1 2" {
+			t.Errorf("at second %d the routes are %q", second, got)
+		}
+	}
+}
+
+func TestRouterWithTwoCollectorsLosesOne(t *testing.T) {
+	t.Parallel()
+	a, first, second := newArchive(t), collected{router: edge}, collected{router: edge}
+	a.produce(first.open(at(0)), first.send(at(1), announce("10.0.0.0/8", 1), announce("11.0.0.0/8", 2)),
+		second.open(at(5)), second.send(at(6), announce("10.0.0.0/8", 1)), second.close(at(7)),
+		first.send(at(20), announce("12.0.0.0/8", 3)), first.close(at(5000)))
+	f := a.follower()
+	a.startWriter()
+	a.await("SELECT count() FROM bmp_sessions FINAL WHERE event = 'closed'", "2")
+	for addr, as := range map[string]uint32{"10.0.0.1": 1, "11.0.0.1": 2, "12.0.0.1": 3} {
+		wantAS(t, f.RIB(), addr, at(4000), as)
+		if got := a.origins(routeview.Query{Addr: netip.MustParseAddr(addr), At: at(4000).Time()}); got != fmt.Sprint("*", as) {
+			t.Errorf("the routes to %s are %q", addr, got)
+		}
+	}
+}

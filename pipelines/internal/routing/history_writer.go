@@ -113,6 +113,9 @@ func (w *historyWriter) take(raw *kgo.Record) {
 			event.Event = clickhouse.SessionClosed
 		}
 		w.note(event, r.Mark)
+		if r.TookOver {
+			w.note(clickhouse.SessionEvent{Event: clickhouse.SessionTookOver}, r.Opened)
+		}
 	})
 	if wanted && record.Kind != schemas.BMPAlive {
 		w.storeWithin(w.env.Live.Current().Worker.BatchInterval)

@@ -39,6 +39,7 @@ type session struct {
 	Opened     schemas.Timestamp `json:"opened"`
 	Mark       schemas.Timestamp `json:"mark"`       // all that the router sent before this time is applied
 	Incomplete bool              `json:"incomplete"` // records are missing
+	TookOver   bool              `json:"took_over"`  // from a later session, which had hidden its start
 	Skipped    uint64            `json:"skipped"`
 	Retried    uint64            `json:"-"`
 	Ignored    uint64            `json:"-"` // messages of unsupported families
@@ -134,7 +135,8 @@ func (r *router) advance(record *schemas.BMPRecord) (fresh, gap bool) {
 
 // enter makes the record's session the present one, if it may be. A later
 // session always takes over. An earlier one does so only when the present one
-// has ended, as when a router moves to a collector whose clock is behind.
+// has ended, as when a router moves to a collector whose clock is behind, or
+// sends to two collectors and one of them stops.
 func (r *router) enter(record *schemas.BMPRecord) bool {
 	switch {
 	case r.Phase != "" && record.Session == r.ID:
@@ -154,7 +156,12 @@ func (r *router) enter(record *schemas.BMPRecord) bool {
 	}
 	r.session = session{
 		ID: record.Session, Phase: phaseUp, Name: r.Name, Opened: record.Time, Incomplete: record.Sequence > 0,
-		Skipped: r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
+		TookOver: record.Session < r.ID && record.Sequence > 0,
+		Skipped:  r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
+	}
+	if r.TookOver { // the router will repeat neither its routes nor its Peer Ups
+		r.routes.TookOver(record.Time)
+		return true
 	}
 	r.parser = ingest.NewBMPParser(addPathOf(r.tracker.config, r.id))
 	r.routes.Opened(record.Time)

@@ -146,6 +146,7 @@ type routeWriter interface {
 	Apply(*schemas.RouteUpdate) error
 	Publish()
 	Opened(schemas.Timestamp)
+	TookOver(schemas.Timestamp)
 	Closed(schemas.Timestamp, time.Duration)
 	Resumed()
 	SetName(string)
@@ -156,6 +157,7 @@ type noRoutes struct{}
 func (noRoutes) Apply(*schemas.RouteUpdate) error        { return nil }
 func (noRoutes) Publish()                                {}
 func (noRoutes) Opened(schemas.Timestamp)                {}
+func (noRoutes) TookOver(schemas.Timestamp)              {}
 func (noRoutes) Closed(schemas.Timestamp, time.Duration) {}
 func (noRoutes) Resumed()                                {}
 func (noRoutes) SetName(string)                          {}

@@ -53,13 +53,17 @@ func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
 		}
 		p = s.addPeer(PeerInfo{ID: id, Up: true})
 	}
+	s.markUp(p, id)
+	return p, nil
+}
+
+func (s *Shard) markUp(p *Peer, id schemas.Peer) {
 	if info := p.Info.Load(); !info.Up {
 		up := *info
 		up.ID, up.Up = id, true
 		p.Info.Store(&up)
 		s.peersChanged = true
 	}
-	return p, nil
 }
 
 func (s *Shard) addPeer(info PeerInfo) *Peer {
@@ -134,6 +138,18 @@ func (s *Shard) Opened(t schemas.Timestamp) {
 		}
 	}
 	s.setEnds()
+}
+
+// TookOver starts a session that will not repeat the routes still alive.
+func (s *Shard) TookOver(t schemas.Timestamp) {
+	s.advance(t)
+	for _, p := range s.v.Peers {
+		for _, i := range p.tables {
+			s.editTable(i).stale = false
+			s.markUp(p, s.v.tables[i].id)
+		}
+	}
+	s.Resumed()
 }
 
 // Closed ends a session and gives its routes the grace time.
