@@ -139,6 +139,9 @@ func (w *world) compare(reader *rib.Reader, n int) (routed int) {
 	flows, want := make([]schemas.Flow, n), make([]schemas.Flow, n)
 	for i := range flows {
 		flows[i] = w.flow()
+		if i > 0 && w.IntN(n) > n/20 { // most flows share a datagram with the one before
+			flows[i].Time, flows[i].Exporter = flows[i-1].Time, flows[i-1].Exporter
+		}
 		want[i] = w.model.enrich(flows[i])
 	}
 	f := flows[0]

@@ -1,7 +1,6 @@
 package rib
 
 import (
-	"net/netip"
 	"slices"
 
 	"github.com/weirflow/weir/enrich/rib/internal/search"
@@ -65,27 +64,22 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
 	b := &rd.batch
 	b.Start(&st.Routers)
-	var last sender
+	var last *schemas.Flow
 	var own *shard.View
 	for i := range flows {
 		if b.Len+2 > search.Size {
 			return i
 		}
 		f := &flows[i]
-		name := ""
-		if f.ExporterInfo != nil {
-			name = f.ExporterInfo.Name
-		}
-		if i == 0 || f.Exporter != last.Addr || f.Site != last.Site || name != last.name {
-			last = sender{Exporter{f.Site, f.Exporter}, name}
-			own = rd.own(st, last)
+		if last == nil || f.Exporter != last.Exporter || f.ExporterInfo != last.ExporterInfo || f.Site != last.Site {
+			last, own = f, rd.own(st, f)
 		}
 		at := either(f.Time, shard.Forever)
 		// The core side of a VPN flow is in the global table, so where only
 		// one side names a VRF, both addresses are in that one.
 		if f.DstAddr.IsValid() {
 			l := b.Add(f.DstAddr)
-			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, either(f.OutRD, f.InRD), f.NextHop, 0, false
+			l.Time, l.Own, l.VRF = at, own, either(f.OutRD, f.InRD)
 			if f.NextHop.IsValid() {
 				l.Hop = shard.Hop(f.NextHop)
 			}
@@ -95,13 +89,17 @@ func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
 		}
 		if f.SrcAddr.IsValid() {
 			l := b.Add(f.SrcAddr)
-			l.Time, l.Own, l.VRF, l.Hop, l.Label, l.Source = at, own, either(f.InRD, f.OutRD), netip.Addr{}, 0, f.DstAddr.IsValid()
+			l.Time, l.Own, l.VRF, l.Source = at, own, either(f.InRD, f.OutRD), f.DstAddr.IsValid()
 		}
 	}
 	return len(flows)
 }
 
-func (rd *Reader) own(st *state, s sender) *shard.View {
+func (rd *Reader) own(st *state, f *schemas.Flow) *shard.View {
+	s := sender{Exporter: Exporter{f.Site, f.Exporter}}
+	if f.ExporterInfo != nil {
+		s.name = f.ExporterInfo.Name
+	}
 	i, ok := rd.matches[s]
 	if !ok {
 		if len(rd.matches) >= maxMatches {

@@ -126,6 +126,7 @@ func (r *RIB) publish(w *Router, v *shard.View) {
 func (r *RIB) replace(views []*shard.View, x *index.Index, epoch uint64) {
 	st := &state{Routers: search.Routers{Views: views, Index: x}, epoch: epoch}
 	for _, v := range views {
+		st.Moving = st.Moving || v.Index != x
 		st.HasVRFs = st.HasVRFs || v.HasVRFs
 		st.history = max(st.history, v.History)
 	}

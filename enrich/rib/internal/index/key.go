@@ -13,20 +13,13 @@ type Key struct {
 }
 
 // KeyOf converts a valid address. An IPv4-mapped address stays IPv6.
-func KeyOf(a netip.Addr) (k Key) {
-	k.Set(a)
-	return k
-}
-
-// Set is KeyOf in place.
-func (k *Key) Set(a netip.Addr) {
-	if k.V6 = !a.Is4(); k.V6 {
-		b := a.As16()
-		k.Hi, k.Lo = binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:])
-	} else {
+func KeyOf(a netip.Addr) Key {
+	if a.Is4() {
 		b := a.As4()
-		k.Hi, k.Lo = uint64(binary.BigEndian.Uint32(b[:]))<<32, 0
+		return Key{Hi: uint64(binary.BigEndian.Uint32(b[:])) << 32}
 	}
+	b := a.As16()
+	return Key{binary.BigEndian.Uint64(b[:8]), binary.BigEndian.Uint64(b[8:]), true}
 }
 
 // Masked returns the key with all but its first n bits cleared.

@@ -90,8 +90,29 @@ func (t *Trie) Find(k Key, bits int) Ref {
 	return 0
 }
 
-// Prefetch starts loading the first slot that a key needs.
-func (t *Trie) Prefetch(k *Key) { prefetch.Word(&t.slots[k.root()]) }
+// Group is how many walks Prefetch takes at a time. It is about as many cache
+// misses as a core can have under way. With more, asking for them stalls it.
+const Group = 16
+
+// Prefetch is for a list of walks that has just grown by a Group. It starts
+// loading the first slots of that group, and the second of the group before.
+func (t *Trie) Prefetch(walks []Walk) {
+	var at [2 * Group]uint32
+	n := Group
+	last := (*[Group]Walk)(walks[len(walks)-Group:])
+	for i := range last {
+		at[i] = last[i].Key.root()
+	}
+	if len(walks) > Group {
+		before := (*[Group]Walk)(walks[len(walks)-2*Group:])
+		for i := range before {
+			r := t.slot(before[i].Key.root())
+			at[n%len(at)] = r.firstSlot() + before[i].Key.digit(rootBits)
+			n += oneIf(r.isNode())
+		}
+	}
+	prefetch.Each(t.slots, at[:n], 0)
+}
 
 // BatchSize is the most walks that one call of LongestEach takes.
 const BatchSize = 256

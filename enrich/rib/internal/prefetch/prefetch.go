@@ -3,8 +3,9 @@
 // Package prefetch starts loading memory that will be read soon.
 package prefetch
 
-// Word asks for the cache line that holds a word. Unlike a load, it lets the
-// instructions after it finish while the line is on its way.
+// Each asks for the cache lines that hold words[i+skip], for each i in at.
+// Unlike a load, it lets the instructions after it finish while the lines are
+// on their way, and an index out of range does no harm.
 //
 //go:noescape
-func Word(p *uint32)
+func Each(words, at []uint32, skip int)

@@ -2,5 +2,5 @@
 
 package prefetch
 
-// Word does nothing on this processor.
-func Word(*uint32) {}
+// Each does nothing on this processor.
+func Each(_, _ []uint32, _ int) {}

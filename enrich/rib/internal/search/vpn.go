@@ -32,7 +32,7 @@ func (b *Batch) byLabel(named bool) {
 		for _, v := range b.routers.Views {
 			if v != l.Own && v.HasVRFs {
 				if h := b.labelled(i, v); h.View != nil {
-					l.offer(h)
+					l.offer(&h)
 				}
 			}
 		}
@@ -88,7 +88,7 @@ func (b *Batch) guess(i int, views []*shard.View) Hit {
 		}
 	}
 	each(func(h Hit, fit int) bool {
-		if fit > bestFit || fit == bestFit && l.beats(h, best) {
+		if fit > bestFit || fit == bestFit && l.rankOf(&h) < l.rankOf(&best) {
 			best, bestFit = h, fit
 		}
 		return true

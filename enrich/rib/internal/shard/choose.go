@@ -24,20 +24,34 @@ const (
 
 var ribRank = [...]int8{schemas.LocRIB: 0, schemas.AdjInPost: 1, schemas.AdjInPre: 2}
 
-// Prefer compares two routes by the steps that mean the same on every router.
-// The result is negative if a is better, and 0 for a tie.
+// A rank holds the steps that mean the same on every router, first step highest.
+const (
+	rankPathLength = 2 // below it lies the origin
+	rankLocalPref  = rankPathLength + 16
+	rankRIB        = rankLocalPref + 32
+	// RankBits is how many of a rank's bits are in use.
+	RankBits = rankRIB + 2
+)
+
+// Rank returns a number that is lower for a better route, on any router.
+func (v *View) Rank(r Route) uint64 {
+	a := (*[attrHeader]uint32)(v.attrs[r.attrs:])
+	return uint64(ribRank[v.tableOf(r).rib])<<rankRIB | uint64(^a[attrLocalPref])<<rankLocalPref | uint64(a[attrRank]>>14)
+}
+
+// Prefer compares two routes by rank, and names the step that decides. The
+// result is negative if a is better, and 0 for a tie.
 func Prefer(av *View, a Route, bv *View, b Route) (int, Rule) {
-	if c := cmp.Compare(ribRank[av.tableOf(a).rib], ribRank[bv.tableOf(b).rib]); c != 0 {
-		return c, RuleRIB
+	x, y, rule := av.Rank(a), bv.Rank(b), RuleOrigin
+	switch differ := x ^ y; {
+	case differ>>rankRIB != 0:
+		rule = RuleRIB
+	case differ>>rankLocalPref != 0:
+		rule = RuleLocalPref
+	case differ>>rankPathLength != 0:
+		rule = RulePathLength
 	}
-	x, y := av.attrsOf(a), bv.attrsOf(b)
-	if c := cmp.Compare(y[attrLocalPref], x[attrLocalPref]); c != 0 {
-		return c, RuleLocalPref
-	}
-	if c := cmp.Compare(x.pathLength(), y.pathLength()); c != 0 {
-		return c, RulePathLength
-	}
-	return cmp.Compare(x.origin(), y.origin()), RuleOrigin
+	return cmp.Compare(x, y), rule
 }
 
 // order sorts a version. It leaves MED out, because that compares only routes
@@ -67,11 +81,7 @@ func (v *View) order(a, b Route) int {
 
 // tied reports whether selection between two routes reaches MED.
 func (v *View) tied(a, b Route) bool {
-	if v.VRF(a) != v.VRF(b) {
-		return false
-	}
-	c, _ := Prefer(v, a, v, b)
-	return c == 0
+	return v.VRF(a) == v.VRF(b) && v.Rank(a) == v.Rank(b)
 }
 
 // lowerMED reports whether a rules out b, given that they are tied.
@@ -93,9 +103,9 @@ func (v *View) Deciding(winner, loser Route) Rule {
 	return RuleIdentity
 }
 
-// Pick returns the best route that a prefix had in a VRF at a moment. Routes
-// with the given next hop, if there are any, shut out the rest.
-func (v *View) Pick(head uint32, m Moment, vrf schemas.RD, hop netip.Addr) (Route, bool) {
+// Pick returns the best route that a prefix had in a VRF at a moment, or the
+// zero Route. Routes with the given next hop, if there are any, shut out the rest.
+func (v *View) Pick(head uint32, m Moment, vrf schemas.RD, hop netip.Addr) Route {
 	list := v.before(head, m.limit)
 	i, best := 0, -1
 	if vrf != 0 {
@@ -114,12 +124,12 @@ func (v *View) Pick(head uint32, m Moment, vrf schemas.RD, hop netip.Addr) (Rout
 		}
 	}
 	if best < 0 {
-		return Route{}, false
+		return Route{}
 	}
 	if list.hasMED() {
-		return v.byMED(list, best, m, hop), true
+		return v.byMED(list, best, m, hop)
 	}
-	return list.route(best), true
+	return list.route(best)
 }
 
 // byMED returns the first route, of those tied with the one at first, that no

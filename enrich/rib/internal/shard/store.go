@@ -43,6 +43,9 @@ type Route struct {
 	PathID, Label uint32
 }
 
+// IsValid reports whether r is a route. The zero Route is none.
+func (r *Route) IsValid() bool { return r.attrs != 0 }
+
 // version is the words from the start of one version on.
 type version []uint32
 
@@ -76,24 +79,20 @@ func newStore(prefixes, words int) store {
 	}
 }
 
-// noHead stands for the head of every prefix that has no page.
-var noHead uint32
-
-// HeadAt returns where a prefix's head lies, to be loaded atomically.
-func (s *store) HeadAt(id uint32) *uint32 {
-	if int(id>>pageBits) >= len(s.pages) {
-		return &noHead
+// place returns where in heads a prefix's head lies. For a prefix with no page,
+// that is in the empty one.
+func (s *store) place(id uint32) uint32 {
+	if page := int(id >> pageBits); page < len(s.pages) {
+		// A page past the end was added after this copy of the store was taken.
+		if i := atomic.LoadUint32(&s.pages[page]) + id%pageSize; int(i) < len(s.heads) {
+			return i
+		}
 	}
-	// A page past the end was added after this copy of the store was taken.
-	i := atomic.LoadUint32(&s.pages[id>>pageBits]) + id%pageSize
-	if int(i) >= len(s.heads) {
-		return &noHead
-	}
-	return &s.heads[i]
+	return 0
 }
 
 // Head returns the offset of a prefix's newest version.
-func (s *store) Head(id uint32) uint32 { return atomic.LoadUint32(s.HeadAt(id)) }
+func (s *store) Head(id uint32) uint32 { return atomic.LoadUint32(&s.heads[s.place(id)]) }
 
 // version reads up to the capacity, where versions newer than a View lie.
 func (s *store) version(offset uint32) version { return s.versions[offset:cap(s.versions)] }

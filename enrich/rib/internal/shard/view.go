@@ -7,7 +7,6 @@ import (
 	"sort"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
-	"github.com/weirflow/weir/enrich/rib/internal/prefetch"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -88,27 +87,6 @@ func (v *View) At(t schemas.Timestamp) Moment {
 
 func firstAfter(marks []mark, t schemas.Timestamp) int {
 	return sort.Search(len(marks), func(i int) bool { return marks[i].time > t })
-}
-
-const lineWords = 16 // in a cache line
-
-// PrefetchVersion starts loading the start of a version.
-func (v *View) PrefetchVersion(head uint32) { prefetch.Word(&v.version(head)[0]) }
-
-// PrefetchRoutes starts loading a version's second cache line, if it has one.
-func (v *View) PrefetchRoutes(head uint32) {
-	list := v.version(head)
-	if next := lineWords - int(head%lineWords); next < list.size() {
-		prefetch.Word(&list[next])
-	}
-}
-
-// PrefetchAttributes starts loading the header of a route's attributes.
-func (v *View) PrefetchAttributes(r Route) {
-	prefetch.Word(&v.attrs[r.attrs])
-	if r.attrs%lineWords > lineWords-attrHeader {
-		prefetch.Word(&v.attrs[r.attrs+attrHeader-1])
-	}
 }
 
 // NextHop returns a route's next hop, if it has one.
