@@ -27,6 +27,21 @@ func BenchmarkFiftyRouters(b *testing.B) {
 	tree := loaded(&bare{})
 	treeBytes := (heap() - before) / float64(prefixes)
 
+	// One shard copies a prefix's whole list at each change, so five tables must do.
+	var tables [5][]*schemas.RouteUpdate
+	for n := range tables {
+		tables[n] = updatesOf(fullTable(), n)
+	}
+	before = heap()
+	shard := newSharded(1)
+	lockTime := result.CPU(func() {
+		for write, n := (&locked{subject: shard}).writer(0), 0; n < len(tables); n++ {
+			write(tables[n]...)
+		}
+	})
+	lockBytes := (heap() - before) / float64(shard.Stats().Routers[0].Routes)
+	runtime.KeepAlive(&tables)
+
 	before = heap()
 	all := newSharded(routers)
 	load := func(from, to int) time.Duration {
@@ -42,19 +57,23 @@ func BenchmarkFiftyRouters(b *testing.B) {
 			}
 		})
 	}
-	five := load(0, 5)
-	fifty := five + load(5, routers)
+	// The first table also builds the index, which could hide a cost that grows.
+	first, next, middle, last := load(0, 1), load(1, 5), load(5, routers-4), load(routers-4, routers)
+	five := first + next
+	fifty := five + middle + last
 	result.AtMost(b, "rib: loading, time a route at 50 M routes / at 5 M", ratio(fifty, 10*five), 1.25,
-		"%.0f / %.0f ns", nanos(fifty, routers*prefixes), nanos(five, 5*prefixes))
+		"%.0f / %.0f ns; the last four tables %.0f, the second to fifth %.0f ns; one lock at 5 M %.0f ns",
+		nanos(fifty, routers*prefixes), nanos(five, 5*prefixes), nanos(last, 4*prefixes), nanos(next, 4*prefixes), nanos(lockTime, 5*prefixes))
 
 	bytes, stats := (heap()-before)/float64(routers*prefixes), all.Stats().Routers[routers-1]
 	result.AtMost(b, "rib: heap bytes a route, 50 routers", bytes, 40,
-		"%d routes and %d attribute sets each; bart, with no attributes, %.1f", stats.Routes, stats.Attributes, treeBytes)
+		"%d routes and %d attribute sets each; bart, with no attributes, %.1f; one lock at 5 M %.1f",
+		stats.Routes, stats.Attributes, treeBytes, lockBytes)
 
 	n := len(addrs)
 	t := result.Compare(5, sweep(all, addrs), sweep(one, addrs), sweep(tree, addrs), sweep(&locked{subject: all}, addrs))
 	result.AtMost(b, "rib: lookup with 50 routers / with one", ratio(t[0], t[1]), 2,
-		"%.0f / %.0f ns; bart %.0f ns; one lock %.0f ns", nanos(t[0], n), nanos(t[1], n), nanos(t[2], n), nanos(t[3], n))
+		"%.0f / %.0f ns; bart %.0f ns; all 50 behind one lock %.0f ns", nanos(t[0], n), nanos(t[1], n), nanos(t[2], n), nanos(t[3], n))
 }
 
 // BenchmarkTenRounds compares the heap after the last round with that after the
