@@ -152,10 +152,15 @@ func (a *app) eventsCommand() *cobra.Command {
 	})
 }
 
+const reservedTopics = "topics that start with $ are the relays' own"
+
 func (a *app) pubCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "pub TOPIC", Short: "Send each line of standard input, and end when all are acknowledged", Args: cobra.ExactArgs(1)}
 	count, v := cmd.Flags().Uint("subscribers", 1, "wait for this many subscribers before sending"), &visitor{}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
+		if strings.HasPrefix(args[0], "$") {
+			return usagef(reservedTopics)
+		}
 		return v.Publish(cmd.Context(), args[0], cmd.InOrStdin(), int(*count), v.patience)
 	})
 }
@@ -165,7 +170,7 @@ func (a *app) subCommand() *cobra.Command {
 	v := &visitor{}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
 		if strings.HasPrefix(args[0], "$") {
-			return usagef("topics that start with $ are the relays' own")
+			return usagef(reservedTopics)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Subscribed to %q as %s.\n", args[0], v.ID())
 		return v.Subscribe(cmd.Context(), args[0], func(lines []byte) error { return printText(cmd.OutOrStdout(), string(lines)) })

@@ -36,7 +36,7 @@ func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count i
 	}
 	// A read cannot be interrupted, so the sender is left behind if ctx ends. The process is ending then.
 	sent := make(chan error, 1)
-	go func() { sent <- sendLines(ctx, producer, in) }()
+	go func() { sent <- sendLines(ctx, producer, in, count) }()
 	select {
 	case err := <-sent:
 		return errors.Join(err, producer.Flush(ctx))
@@ -45,11 +45,15 @@ func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count i
 	}
 }
 
-func sendLines(ctx context.Context, producer *overlay.Producer, in io.Reader) error {
+// sendLines stops if fewer than count subscribers are left, since Send would drop the rest unseen.
+func sendLines(ctx context.Context, producer *overlay.Producer, in io.Reader, count int) error {
 	scanner := bufio.NewScanner(in)
 	scanner.Buffer(make([]byte, chunkSize), maxLine)
 	scanner.Split(wholeLines)
 	for scanner.Scan() {
+		if left := len(producer.Consumers()); left < count {
+			return fmt.Errorf("the rest of the input was not sent: %d of %d subscribers are left", left, count)
+		}
 		if err := producer.Send(ctx, scanner.Bytes()); err != nil {
 			return err
 		}
