@@ -75,7 +75,11 @@ func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {
 		<-ctx.Done()
 		return nil
 	}
-	if i.ledger, err = openLedger(ctx, i.env, i.client, i.source); err != nil {
+	held, err := takeLease(ctx, i.client, i.source, claim{node: i.node.ID(), started: i.started.UnixNano()}, leasePoll)
+	if err != nil {
+		return err
+	}
+	if i.ledger, err = openLedger(ctx, i.env, i.client, held); err != nil {
 		return err
 	}
 	// All records of a round are buffered before any is sent. If one fails, so do
@@ -101,12 +105,20 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 	// An earlier failure is over once a write succeeds, or none is called for.
 	defer time.AfterFunc(checkpointInterval, func() { i.troubles.clear(i.subject) }).Stop()
 	for saved := time.Now(); ; {
-		events, err := stream.Receive(ctx)
+		events, err := receive(ctx, stream)
 		if err != nil {
 			// Nothing is in flight, so the next start need not read the topic. If this
 			// fails, it will, and that is all.
-			_ = i.ledger.save(writing, closed)
+			if i.ledger.save(writing, closed) == nil {
+				_ = i.ledger.lease.release(writing) // or else it lapses
+			}
 			return err
+		}
+		if err := i.ledger.lease.hold(writing); err != nil {
+			return err
+		}
+		if len(events) == 0 {
+			continue
 		}
 		if err := i.write(writing, events); err != nil {
 			return err
@@ -120,6 +132,17 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 			saved = time.Now()
 		}
 	}
+}
+
+// receive returns no events if none come before the lease is due for renewal.
+func receive(ctx context.Context, stream *overlay.Stream) ([][]byte, error) {
+	wait, cancel := context.WithTimeout(ctx, renewInterval)
+	defer cancel()
+	events, err := stream.Receive(wait)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, ctx.Err()
+	}
+	return events, err
 }
 
 // write returns once Kafka has the events' records.

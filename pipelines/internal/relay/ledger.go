@@ -36,10 +36,12 @@ type ledger struct {
 	env       *stage.Env
 	client    *kgo.Client
 	source    source
+	lease     *lease
 	positions []position
 }
 
-func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, s source) (*ledger, error) {
+func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *lease) (*ledger, error) {
+	s := held.source
 	checkpoints, err := kadm.NewClient(client).FetchOffsets(ctx, s.group())
 	if err = errors.Join(err, checkpoints.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("reading the checkpoints of group %s: %w", s.group(), err)
@@ -48,7 +50,7 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, s sourc
 	if err != nil || len(spans) == 0 {
 		return nil, cmp.Or(err, error(kerr.UnknownTopicOrPartition))
 	}
-	l := &ledger{env, client, s, make([]position, s.partitions)}
+	l := &ledger{env, client, s, held, make([]position, s.partitions)}
 	for p := range l.positions {
 		l.positions[p] = position{fromStart, int32(p % len(spans))}
 	}
@@ -67,7 +69,7 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, s sourc
 			if p, offset, ours := positionOf(record, origin); ours {
 				l.advance(p, position{offset + 1, home})
 			}
-			return nil
+			return held.hold(ctx)
 		})
 		if err != nil {
 			return nil, err
@@ -111,6 +113,10 @@ func (l *ledger) offsets() []int64 {
 func (l *ledger) save(ctx context.Context, state string) error {
 	spans, err := kafka.Spans(ctx, l.client, l.source.topic)
 	if err != nil {
+		return err
+	}
+	// Had another relay written before these ends, the checkpoint would hide its records.
+	if err := l.lease.confirm(ctx); err != nil {
 		return err
 	}
 	metadata := map[int32]string{}

@@ -30,6 +30,7 @@ const EventsTopic = "$events"
 // relay is the running stage.
 type relay struct {
 	env      *stage.Env
+	started  time.Time
 	node     *overlay.Node
 	client   *kgo.Client // for all but fetching and importing; nil if the relay only forwards
 	masters  map[string]*overlay.Store
@@ -59,7 +60,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &relay{env: env, metrics: newMetrics(env), events: make(chan overlay.Event, 1024)}
+	r := &relay{env: env, started: time.Now(), metrics: newMetrics(env), events: make(chan overlay.Event, 1024)}
 	settings.Log, settings.OnEvent, settings.OnBatch = env.Log, r.event, r.metrics.observeBatch
 	if r.node, err = overlay.Start(settings); err != nil {
 		if listening, failed := errors.AsType[*net.OpError](err); failed {
