@@ -217,3 +217,14 @@ func TestRouterWithTwoCollectorsLosesOne(t *testing.T) {
 		}
 	}
 }
+
+func TestDumpOlderThanTheRetentionIsKnown(t *testing.T) {
+	t.Parallel()
+	a := newArchive(t)
+	a.produce(dump(now().Add(-10*365*24*time.Hour), 10, 1))
+	a.startWriter()
+	a.await("SELECT count() FROM routes", "1")
+	if got := a.origins(routeview.Query{Addr: netip.MustParseAddr("10.0.0.1")}); got != "*1" {
+		t.Errorf("the routes are %q", got)
+	}
+}

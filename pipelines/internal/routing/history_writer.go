@@ -100,6 +100,11 @@ func (w *historyWriter) take(raw *kgo.Record) {
 	if !w.tracker.parse(raw, &record) {
 		return
 	}
+	// The routes of an old MRT file serve today's flows, so their rows must
+	// last until they are carried.
+	if keep := w.env.Config.ClickHouse.Retention.Routes; keep > 0 && record.Router == imported {
+		record.Time = max(record.Time, schemas.At(raw.Timestamp.Add(min(carryInterval-keep, 0))))
+	}
 	w.tracker.with(record.Router, func(r *router) {
 		if w.router = nil; wanted {
 			w.router = r
