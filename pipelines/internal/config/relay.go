@@ -11,7 +11,7 @@ import (
 type Relay struct {
 	Export []string `koanf:"export" doc:"Kafka topics that this site offers. Only its own records leave, never those that it imported."`
 	Import []string `koanf:"import" doc:"Kafka topics that this site takes from every site that offers them."`
-	Stores []string `koanf:"stores" doc:"Stores that this relay is the master of, such as networks. Each needs one master in the mesh."`
+	Stores []string `koanf:"stores" doc:"Stores that this relay is the master of, such as networks. Each needs one master in the mesh. If no relay names networks, the core takes it."`
 }
 
 func defaultRelay() Relay { return Relay{} }

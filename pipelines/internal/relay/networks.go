@@ -3,25 +3,84 @@ package relay
 import (
 	"bytes"
 	"context"
+	"sync"
+	"time"
 
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/knowledge"
+	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
 // NetworksStore is the store whose entries name networks for enrichment.
 const NetworksStore = "networks"
 
-// mirrorNetworks keeps a copy of that store in this site's Kafka. Workers read
+const standInSubject = "the networks store"
+
+// mirrorNetworks keeps a copy of the networks store in this site's Kafka. Workers read
 // the copy, not the mesh, so they have the networks while the master is
 // unreachable, even after a restart.
-func (r *relay) mirrorNetworks(ctx context.Context) (err error) {
-	store := r.masters[NetworksStore]
-	if store == nil {
-		if store, err = r.node.Clone(NetworksStore); err != nil {
-			return err
-		}
-		defer store.Close()
+func (r *relay) mirrorNetworks(ctx context.Context) error {
+	if master := r.masters[NetworksStore]; master != nil {
+		return r.mirror(ctx, master)
 	}
+	for r.isHub() && ctx.Err() == nil {
+		err := r.standIn(ctx)
+		if err == nil || ctx.Err() != nil {
+			r.troubles.clear(standInSubject)
+			break
+		}
+		r.trouble(standInSubject, err)
+		stage.Sleep(ctx, retryPause)
+	}
+	clone, err := r.node.Clone(NetworksStore)
+	if err != nil {
+		return err
+	}
+	defer clone.Close()
+	return r.mirror(ctx, clone)
+}
+
+// isHub reports whether the settings are those of a core: others dial it, and it does not only export.
+func (r *relay) isHub() bool {
+	c := r.env.Config
+	return c.Overlay.Listen != "" && len(c.Overlay.Peers) == 0 && (len(c.Relay.Export) == 0 || len(c.Relay.Import) > 0)
+}
+
+// standIn makes a hub the master of the networks store, so that the store works
+// with no setting. It returns nil once another node turns out to be the master:
+// an empty stand-in must never displace real entries.
+func (r *relay) standIn(ctx context.Context) error {
+	copied, err := openKeyLog(ctx, r.env, r.client, knowledge.TopicNetworks)
+	if err != nil {
+		return err
+	}
+	own, err := openKeyLog(ctx, r.env, r.client, storeTopicPrefix+NetworksStore)
+	if err != nil || len(own.values) == 0 && len(copied.values)+len(r.node.Masters(NetworksStore)) > 0 {
+		return err
+	}
+	master, err := r.node.Master(ctx, NetworksStore, backend{own})
+	if err != nil {
+		return err
+	}
+	defer master.Close()
+	r.troubles.clear(standInSubject)
+	ctx, stepDown := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() {
+		defer stepDown()
+		for stage.Sleep(ctx, 100*time.Millisecond) {
+			if len(r.node.Masters(NetworksStore)) > 1 {
+				if keys, _ := master.Keys(ctx); len(keys) == 0 { // it fails only at shutdown
+					return
+				}
+			}
+		}
+	})
+	return r.mirror(ctx, master)
+}
+
+func (r *relay) mirror(ctx context.Context, store *overlay.Store) error {
 	return r.persist(ctx, "this site's copy of the networks store", func(working func()) error {
 		var log *keyLog
 		return store.Watch(ctx, func(changes []overlay.Change) (err error) {

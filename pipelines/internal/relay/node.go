@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net"
 	"net/netip"
 	"os"
@@ -59,9 +60,9 @@ func defaultID(c *config.Config) string {
 	if c.Site != config.Default().Site {
 		return c.Site
 	}
-	host, _ := os.Hostname() // without one, the port must do
-	_, port, _ := net.SplitHostPort(c.Overlay.Listen)
-	return strings.TrimSuffix(c.Site+"-"+notInID.ReplaceAllString(host, "")+"-"+port, "-")
+	host, _ := os.Hostname() // without one, the settings must do
+	settings := crc32.ChecksumIEEE(fmt.Append(nil, c.Overlay.Listen, c.Overlay.Peers, c.Kafka.Seeds()))
+	return fmt.Sprintf("%s-%s-%08x", c.Site, notInID.ReplaceAllString(host, ""), settings)
 }
 
 // Visit is a command's stay in the mesh, as a node that forwards nothing.

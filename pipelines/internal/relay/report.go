@@ -153,9 +153,9 @@ func (r *relay) report(report *status.Report) {
 			problem("import of "+topic, "no reachable site exports it", "Check `weir overlay peers`, and relay.export at the other sites.")
 		}
 	}
-	for _, name := range r.env.Config.Relay.Stores {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append([]string{NetworksStore}, r.env.Config.Relay.Stores...)))) {
 		if masters := r.node.Masters(name); len(masters) > 1 {
-			problem("store "+name, "it has several masters: "+strings.Join(masters, ", "), "Name it in relay.stores at one relay only.")
+			problem("store "+name, "it has several masters: "+strings.Join(masters, ", "), "Name it in relay.stores at one relay only, and delete the topic "+storeTopicPrefix+name+" at the other sites.")
 		}
 	}
 	report.Problems = append(report.Problems, r.troubles.problems()...)

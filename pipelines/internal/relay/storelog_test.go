@@ -64,3 +64,21 @@ func TestNetworksReachEverySite(t *testing.T) {
 	edge.start()
 	expect("map[10.0.0.0/8:a 12.0.0.0/8:c]")
 }
+
+func TestCoreIsTheDefaultMaster(t *testing.T) {
+	t.Parallel()
+	core := newSite(t, "core", 0, imports)
+	edge := newSite(t, "edge", 0, exports, core)
+	awaitMasters := func(want string) {
+		t.Helper()
+		weirtest.Eventually(t, func() error {
+			if got := fmt.Sprint(edge.node.Masters(NetworksStore)); got != want {
+				return fmt.Errorf("the masters are %s, want %s", got, want)
+			}
+			return nil
+		})
+	}
+	awaitMasters("[core]")
+	newSite(t, "named", 0, config.Relay{Stores: []string{NetworksStore}}, core)
+	awaitMasters("[named]")
+}
