@@ -142,8 +142,8 @@ func TestDrainBanAndPush(t *testing.T) {
 	f.holds(2, 2)
 
 	for _, bad := range []string{"worker.batch_rows=0", "site=elsewhere", `enrich.classifiers.exporters=[{when: "((", role: edge}]`} {
-		if r := f.Try("config", "push", bad); r.Status == 0 {
-			t.Errorf("%s was pushed", bad)
+		if r := f.Try("config", "push", bad); r.Status == 0 || strings.Contains(r.Stderr, "--set") {
+			t.Errorf("%s: %+v", bad, r)
 		}
 	}
 	f.Run("config", "push", "enrich.sampling=[{subnet: 127.0.0.0/8, force: 777}]")
@@ -172,6 +172,8 @@ func TestUpServesAgainRightAfterAKill(t *testing.T) {
 		}
 		tr.stop()
 		site.Await("SELECT countIf(bytes = 1000) FROM flows", fmt.Sprint(run+1))
-		up.Kill()
+		if run == 0 { // the last run stops cleanly, or its ClickHouse would still be writing during the cleanup
+			up.Kill()
+		}
 	}
 }

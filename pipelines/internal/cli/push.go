@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,8 +65,8 @@ func pushDocument(args []string) ([]byte, error) {
 		}
 	}
 	settings, err := config.Pushable(source)
-	if err != nil {
-		return nil, err
+	if err != nil { // the loader names its flags, but these came as arguments
+		return nil, errors.New(strings.NewReplacer("--config: ", "", "--set: ", "").Replace(err.Error()))
 	}
 	if len(args) > 0 && len(settings) == 0 {
 		return nil, fmt.Errorf("%s sets nothing; use --clear to withdraw what was pushed", args[0])

@@ -62,7 +62,7 @@ func Explain(err error) error {
 	case errors.Is(err, registry.ErrUnauthenticated):
 		return fmt.Errorf("%w; check registry.token", err)
 	case errors.Is(err, registry.ErrUnavailable):
-		return fmt.Errorf("%w; start `weir up` or `weir registry`, or check registry.addresses and registry.tls", err)
+		return fmt.Errorf("%w; check that `weir up` or `weir registry` runs and reaches Kafka, and check registry.addresses and registry.tls", err)
 	case errors.Is(err, registry.ErrNoFreeID):
 		return fmt.Errorf("%w; raise registry.max_nodes", err)
 	}
