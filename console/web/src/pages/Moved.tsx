@@ -93,6 +93,7 @@ export function MovedPage({ params: given }: { params: Params }) {
             ) : (
               <Empty title="Nothing moved between these periods">
                 Choose a time after the event, and compare it with one before. Both need flows that have a route.
+                Traffic that a more specific prefix took over, or gave back, shows only under ASes.
               </Empty>
             )
           }

@@ -54,10 +54,12 @@ function Current({ id, title, series }: { id: string; title: string; series: Ser
   );
 }
 
-function TopCard({ by, title, params }: { by: string; title: string; params: Params }) {
+/** `said` holds the notes that the page shows already. */
+function TopCard({ by, title, params, said }: { by: string; title: string; params: Params; said?: string[] }) {
   const top = useQuery<Top>("top", { ...params, by, limit: "5" });
   return (
     <Card id={by} title={title} aside={<Link to={href("explore", { ...params, by })}>Explore</Link>}>
+      <Notes notes={top.data?.notes.filter((note) => !said?.includes(note))} />
       <Loaded query={top}>
         {(data) => (data.total > 0 ? <Ranking top={data} params={{ ...params, by }} /> : <Empty title="No flows" />)}
       </Loaded>
@@ -128,7 +130,7 @@ export function Overview({ params: given }: { params: Params }) {
       </Card>
       <div class="columns">
         {rankings.map(([by, title]) => (
-          <TopCard key={by} by={by} title={title} params={params} />
+          <TopCard key={by} by={by} title={title} params={params} said={bits.data?.notes} />
         ))}
       </div>
     </>

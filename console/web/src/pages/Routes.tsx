@@ -157,6 +157,7 @@ export function RoutesPage({ params: given }: { params: Params }) {
               )
             }
           </Loaded>
+          {changes.data && <Source answer={changes.data} endpoint="route-changes" params={{ address }} />}
         </Card>
       )}
     </>
