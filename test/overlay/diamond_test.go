@@ -4,6 +4,7 @@ package overlay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -60,7 +61,7 @@ func (s *site) awaitPaths(want ...string) {
 			}
 		}
 		if err != nil || !slices.Equal(got, want) {
-			return fmt.Errorf("want paths by %v: %v\n%s", want, err, out)
+			return errors.Join(err, fmt.Errorf("want paths by %v:\n%s", want, out))
 		}
 		return nil
 	})

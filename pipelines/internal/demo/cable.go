@@ -42,6 +42,7 @@ func (c *cable) carry(ctx context.Context, near net.Conn) {
 		return // the relay dials again
 	}
 	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
 	var directions sync.WaitGroup
 	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
 		directions.Go(func() {
