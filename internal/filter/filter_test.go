@@ -25,19 +25,19 @@ func TestSQL(t *testing.T) {
 		"proto=tcp or proto==17 and not DstPort<>080":              "(proto = 6 OR (proto = 17 AND NOT (NOT (dst_port = 80))))",
 		"(tos = 0x10 or reverse = TRUE) and interval >= 5":         "((tos = 16 OR reverse = true) AND interval >= 5)",
 
-		"src_addr in 10.1.2.3/8":       "(src_addr BETWEEN toIPv6('::ffff:10.0.0.0') AND toIPv6('::ffff:10.255.255.255'))",
-		"exporter != 2001:DB8::1":      "NOT (exporter = toIPv6('2001:db8::1'))",
-		"dst_prefix = 2001:db8::/127":  "((dst_addr BETWEEN toIPv6('2001:db8::') AND toIPv6('2001:db8::1')) AND dst_prefix_len = 127)",
-		`dst_prefix = ""`:              "dst_prefix_len < 0",
-		"dst_as_path has 174":          "has(dst_as_path, 174)",
-		"dst_as_path not has (1, 1.0)": "NOT ((has(dst_as_path, 1) OR has(dst_as_path, 65536)))",
-		"dst_as_path = '174 AS2'":      "dst_as_path = [174, 2]",
-		"dst_communities has 65000:01": "has(dst_communities, '65000:1')",
-		"src_country in (de, in)":      "src_country IN ('DE', 'IN')",
-		"src_mac = 0000.5E00.5301":     "src_mac = '00:00:5e:00:53:01'",
-		"in_if_name like et_0/*":       `in_if_name ILIKE 'et\\_0/%'`,
-		`site = “it's”`:                `site = 'it\'s'`,
-		`flow_end < "2026-01-02 3:04"`: "flow_end < '2026-01-02 03:04:00.000'",
+		"src_addr in 10.1.2.3/8":         "(src_addr BETWEEN toIPv6('::ffff:10.0.0.0') AND toIPv6('::ffff:10.255.255.255'))",
+		"exporter != 2001:DB8::1":        "NOT (exporter = toIPv6('2001:db8::1'))",
+		"dst_prefix = 2001:db8::/127":    "((dst_addr BETWEEN toIPv6('2001:db8::') AND toIPv6('2001:db8::1')) AND dst_prefix_len = 127)",
+		`dst_prefix = ""`:                "dst_prefix_len < 0",
+		"dst_as_path has 174":            "has(dst_as_path, 174)",
+		"dst_as_path not has (1, 65536)": "NOT ((has(dst_as_path, 1) OR has(dst_as_path, 65536)))",
+		"dst_as_path = '174 AS2'":        "dst_as_path = [174, 2]",
+		"dst_communities has 65000:01":   "has(dst_communities, '65000:1')",
+		"src_country in (de, in)":        "src_country IN ('DE', 'IN')",
+		"src_mac = 0000.5E00.5301":       "src_mac = '00:00:5e:00:53:01'",
+		"in_if_name like et_0/*":         `in_if_name ILIKE 'et\\_0/%'`,
+		`site = “it's”`:                  `site = 'it\'s'`,
+		`flow_end < "2026-01-02 3:04"`:   "flow_end < '2026-01-02 03:04:00.000'",
 	} {
 		f, err := Parse(text, columns)
 		if err != nil {
@@ -95,7 +95,7 @@ func TestReverseAndColumns(t *testing.T) {
 func TestComplete(t *testing.T) {
 	for _, tc := range []struct{ text, want, replaces, lookup string }{
 		{"DST_AS|", "dst_as dst_as_path", "DST_AS", ""},
-		{"proto = 6 and (bound|ry", "in_if_boundary out_if_boundary", "boundry", ""},
+		{"proto = 6 and (bound|xy", "in_if_boundary out_if_boundary", "boundxy", ""},
 		{"dst_as_path |", "not has = !=", "", ""},
 		{"dst_as_path not |", "has", "", ""},
 		{"in_if_boundary=e|", "external", "e", ""},
