@@ -28,15 +28,13 @@ func TestUp(t *testing.T) {
 		weirtest.Send(t, conn, encode(kind, 10)...)
 	}
 
-	t.Run("every protocol's flows get their route", func(t *testing.T) {
-		site.Await(`SELECT count(), uniqExact(flow_type), sum(bytes * sampling_rate) FROM flows
-			WHERE dst_prefix = '203.0.113.0/24' AND dst_as = 64511 AND dst_as_path = [64500, 64511]
-				AND has(dst_communities, '64500:1') AND route_source = 'router'`, "40\t4\t400000")
-		site.Await("SELECT sum(bytes), sum(flows) FROM flows_1h", "400000\t40")
-	})
-	t.Run("a malformed datagram is counted by exporter", func(t *testing.T) {
-		up.AwaitMetric(1, "weir_decode_problems_total", `exporter="127.0.0.1"`, `reason="malformed"`)
-	})
+	// Every protocol's flows get their route, and the malformed datagram is counted by exporter.
+	site.Await(`SELECT count(), uniqExact(flow_type), sum(bytes * sampling_rate) FROM flows
+		WHERE dst_prefix = '203.0.113.0/24' AND dst_as = 64511 AND dst_as_path = [64500, 64511]
+			AND has(dst_communities, '64500:1') AND route_source = 'router'`, "40\t4\t400000")
+	site.Await("SELECT sum(bytes), sum(flows) FROM flows_1h", "400000\t40")
+	up.AwaitMetric(1, "weir_decode_problems_total", `exporter="127.0.0.1"`, `reason="malformed"`)
+
 	t.Run("status", func(t *testing.T) { checkStatus(t, site) })
 	t.Run("the output topic has each flow as JSON", func(t *testing.T) { checkOutput(t, site, 40) })
 	t.Run("a second weir names the port in use", func(t *testing.T) {
