@@ -3,6 +3,7 @@ package relay
 import (
 	"bytes"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -16,6 +17,10 @@ const NetworksStore = "networks"
 
 const standInSubject = "the networks store"
 
+// errLookAgain ends the turn of the stand-in with the first id. The other master
+// may be a stand-in that has stepped down too.
+var errLookAgain = errors.New("stepped down for now")
+
 // mirrorNetworks keeps a copy of the networks store in this site's Kafka. Workers read
 // the copy, not the mesh, so they have the networks while the master is
 // unreachable, even after a restart.
@@ -25,6 +30,10 @@ func (r *relay) mirrorNetworks(ctx context.Context) error {
 	}
 	for r.isHub() && ctx.Err() == nil {
 		err := r.standIn(ctx)
+		if errors.Is(err, errLookAgain) {
+			stage.Sleep(ctx, time.Second)
+			continue
+		}
 		if err == nil || ctx.Err() != nil {
 			r.troubles.clear(standInSubject)
 			break
@@ -64,20 +73,28 @@ func (r *relay) standIn(ctx context.Context) error {
 	}
 	defer master.Close()
 	r.troubles.clear(standInSubject)
-	ctx, stepDown := context.WithCancel(ctx)
+	ctx, stepDown := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	watcher.Go(func() {
-		defer stepDown()
+		defer stepDown(nil)
 		for stage.Sleep(ctx, 100*time.Millisecond) {
-			if len(r.node.Masters(NetworksStore)) > 1 {
-				if keys, _ := master.Keys(ctx); len(keys) == 0 { // it fails only at shutdown
-					return
+			masters := r.node.Masters(NetworksStore)
+			if len(masters) < 2 {
+				continue
+			}
+			if keys, _ := master.Keys(ctx); len(keys) == 0 { // it fails only at shutdown
+				if masters[0] == r.node.ID() {
+					stepDown(errLookAgain)
 				}
+				return
 			}
 		}
 	})
-	return r.mirror(ctx, master)
+	if err := r.mirror(ctx, master); !errors.Is(context.Cause(ctx), errLookAgain) {
+		return err
+	}
+	return errLookAgain
 }
 
 func (r *relay) mirror(ctx context.Context, store *overlay.Store) error {
