@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/process"
@@ -25,6 +26,7 @@ type Log struct {
 	env    *stage.Env
 	client *kgo.Client
 	state  kafka.TopicInfo
+	seldom *rate.Sometimes
 }
 
 // Open connects to Kafka. The topics must exist.
@@ -34,7 +36,7 @@ func Open(ctx context.Context, env *stage.Env) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{env: env, client: client}
+	l := &Log{env: env, client: client, seldom: stage.Occasionally()}
 	if l.Flows, err = kafka.Describe(ctx, client, schemas.TopicFlows); err == nil {
 		l.state, err = kafka.Describe(ctx, client, schemas.TopicState)
 	}
@@ -71,16 +73,9 @@ func (l *Log) Save(ctx context.Context, p *process.Processor, partition int32, o
 // The state is exact unless retention has removed records that lie between the
 // two. It then lacks only what those records taught.
 func (l *Log) Restore(ctx context.Context, p *process.Processor, partition int32, offset int64) (exact bool, err error) {
-	found, err := l.find(ctx, partition, offset)
+	from, err := l.load(ctx, p, partition, offset)
 	if err != nil {
 		return false, err
-	}
-	var from int64
-	if found != nil {
-		if err := p.UnmarshalBinary(found.snapshot); err != nil {
-			return false, fmt.Errorf("the checkpoint of partition %d at offset %d: %w", partition, found.Offset, err)
-		}
-		from = found.Offset
 	}
 	held, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicFlows, partition)
 	if err != nil {
@@ -92,6 +87,23 @@ func (l *Log) Restore(ctx context.Context, p *process.Processor, partition int32
 		return nil
 	})
 	return from >= held.Start || from == offset, err
+}
+
+// load gives p the newest readable checkpoint that is not past offset, and returns
+// its offset, or 0. An older one leads to the same state, only more slowly. After
+// each failure it steps back twice as far, since a run of them may be unreadable.
+func (l *Log) load(ctx context.Context, p *process.Processor, partition int32, offset int64) (int64, error) {
+	for latest := offset; ; {
+		found, err := l.find(ctx, partition, latest)
+		if err != nil || found == nil {
+			return 0, err
+		}
+		if err = p.UnmarshalBinary(found.snapshot); err == nil {
+			return found.Offset, nil
+		}
+		l.env.Log.Warn("passing over a checkpoint of decoder state", "partition", partition, "offset", found.Offset, "error", err)
+		latest = found.Offset - 1 - (offset - latest)
+	}
 }
 
 func (l *Log) home(partition int32) int32 { return partition % l.state.Partitions }
@@ -107,11 +119,13 @@ func (l *Log) find(ctx context.Context, partition int32, offset int64) (*checkpo
 		tail := kafka.Span{Start: max(all.Start, all.End-length), End: all.End}
 		f := finder{want: header{TopicID: l.Flows.ID, Partition: partition, Offset: offset}}
 		err := kafka.Scan(ctx, l.env, schemas.TopicState, l.home(partition), tail, func(r *kgo.Record) error {
-			h, piece, err := parse(r.Value)
-			if err != nil {
-				return fmt.Errorf("%s at offset %d: %w", schemas.TopicState, r.Offset, err)
+			if h, piece, err := parse(r.Value); err == nil {
+				f.add(h, piece)
+			} else {
+				l.seldom.Do(func() {
+					l.env.Log.Warn("passing over a record", "topic", schemas.TopicState, "offset", r.Offset, "error", err)
+				})
 			}
-			f.add(h, piece)
 			return nil
 		})
 		if err != nil || f.best != nil || tail == all {
