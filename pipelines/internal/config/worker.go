@@ -2,6 +2,8 @@ package config
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -25,6 +27,11 @@ func defaultWorker() Worker {
 	}
 }
 
+func isOwnTopic(name string) bool {
+	return slices.Contains(homeTopics, name) || strings.HasPrefix(name, "weir.store.") ||
+		slices.Contains([]string{"weir.flows", "weir.bmp", "weir.metadata"}, name)
+}
+
 func (w *Worker) validate() error {
 	return errors.Join(
 		require(w.Group != "", "worker.group", "must not be empty"),
@@ -32,5 +39,8 @@ func (w *Worker) validate() error {
 		positive("worker.batch_interval", w.BatchInterval),
 		require(w.SessionTimeout >= time.Second, "worker.session_timeout", "%v must be at least 1s", w.SessionTimeout),
 		require(w.RouteWait >= 0, "worker.route_wait", "must not be negative"),
+		require(w.OutputTopic == "" || relayedNamePattern.MatchString(w.OutputTopic), "worker.output_topic",
+			"%q must be a topic's name, of letters, digits, dots, dashes or underscores", w.OutputTopic),
+		require(!isOwnTopic(w.OutputTopic), "worker.output_topic", "Weir uses %s itself; choose another name", w.OutputTopic),
 	)
 }
