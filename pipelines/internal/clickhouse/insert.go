@@ -155,12 +155,13 @@ func (c encoded) WriteColumn(w *proto.Writer) {
 }
 
 // HighestOffset returns the highest offset of a partition that has a stored flow
-// or route, or -1 if none has.
+// or route, or -1 if none has. A rollup counts too, as it can outlive its flows.
 func (s *Store) HighestOffset(ctx context.Context, topicID [16]byte, partition int32) (int64, error) {
-	of := ofPartition(topicID, partition)
-	highest, err := column[int64](ctx, s.entry, fmt.Sprintf(
-		"SELECT if(count() = 0, -1, toInt64(max(kafka_offset))) FROM (SELECT kafka_offset FROM %s WHERE %s UNION ALL SELECT kafka_offset FROM %s WHERE %s)",
-		s.qualified("flows"), of, s.qualified("routes"), of))
+	var offsets []string
+	for _, name := range []string{"flows", "flows_1h", "routes"} {
+		offsets = append(offsets, fmt.Sprintf("SELECT toInt64(kafka_offset) AS o FROM %s WHERE %s", s.qualified(name), ofPartition(topicID, partition)))
+	}
+	highest, err := column[int64](ctx, s.entry, "SELECT if(count() = 0, -1, max(o)) FROM ("+strings.Join(offsets, " UNION ALL ")+")")
 	if err != nil {
 		return 0, err
 	}

@@ -100,19 +100,43 @@ func (s *Store) migrate(ctx context.Context, h *shard, v *server) error {
 	return s.createNames(ctx, v)
 }
 
-// follow makes an existing table match the settings.
-func (s *Store) follow(ctx context.Context, v *server, t *table) error {
+// CheckRetention fails if Migrate would change how long a table keeps its rows.
+func (s *Store) CheckRetention(ctx context.Context) error {
+	for _, t := range s.tables() {
+		differs, err := s.retentionDiffers(ctx, s.shards[0].replicas[0], t)
+		if err != nil {
+			return err
+		}
+		if differs {
+			return fmt.Errorf("table %s.%s has another retention than clickhouse.retention gives it here (%v); "+
+				"use the workers' settings, or change the table with `weir migrate` first", s.config.Database, t.name, t.retention)
+		}
+	}
+	return nil
+}
+
+// retentionDiffers is false for a table that does not exist.
+func (s *Store) retentionDiffers(ctx context.Context, v *server, t *table) (bool, error) {
 	engine, err := column[string](ctx, v, fmt.Sprintf("SELECT engine_full FROM system.tables WHERE database = '%s' AND name = '%s'",
 		s.config.Database, s.localName(t.name)))
 	if err != nil || len(engine) == 0 {
-		return err
+		return false, err
 	}
+	if t.retention == 0 {
+		return strings.Contains(engine[0], " TTL "), nil
+	}
+	return !strings.Contains(engine[0], t.ttl()), nil
+}
+
+// follow makes an existing table match the settings.
+func (s *Store) follow(ctx context.Context, v *server, t *table) error {
+	differs, err := s.retentionDiffers(ctx, v, t)
 	switch {
-	case t.retention == 0 && strings.Contains(engine[0], " TTL "):
+	case differs && t.retention == 0:
 		if err = define(ctx, v, "ALTER TABLE "+s.local(t.name)+" REMOVE TTL"); errorCode(err) == proto.ErrBadArguments {
 			err = nil // another process has just removed it
 		}
-	case !strings.Contains(engine[0], t.ttl()):
+	case differs:
 		s.log.Info("changing a table's retention", "table", t.name, "retention", t.retention)
 		err = define(ctx, v, "ALTER TABLE "+s.local(t.name)+" MODIFY "+t.ttl())
 	}

@@ -44,6 +44,7 @@ type Replay struct {
 	client      *kgo.Client
 	checkpoints *resume.Log
 	live        *clickhouse.Store
+	target      *clickhouse.Store // live, or the database of Options.Into
 }
 
 // Open plans a replay and changes nothing. It fails if Kafka no longer holds
@@ -67,6 +68,16 @@ func Open(ctx context.Context, env *stage.Env, o Options) (_ *Replay, err error)
 	if r.live, err = clickhouse.Open(ctx, env); err != nil {
 		return nil, err
 	}
+	r.target = r.live
+	if o.Into != "" {
+		if r.target, err = clickhouse.OpenDatabase(ctx, env, o.Into); err != nil {
+			return nil, err
+		}
+	}
+	// A replay migrates, and a shorter retention would delete hours that it was not asked about.
+	if err = r.target.CheckRetention(ctx); err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
 	r.Hours, err = r.plan(ctx)
 	return r, err
 }
@@ -82,27 +93,22 @@ func (r *Replay) Close() {
 	if r.live != nil {
 		r.live.Close()
 	}
+	if r.target != nil && r.target != r.live {
+		r.target.Close()
+	}
 }
 
 // Run replaces the hours one at a time, and calls done with the number of flows
 // that each yielded. Running it again after a failure is safe.
 func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error {
-	target := r.live
-	if r.options.Into != "" {
-		var err error
-		if target, err = clickhouse.OpenDatabase(ctx, r.env, r.options.Into); err != nil {
-			return err
-		}
-		defer target.Close()
-	}
-	if err := target.Migrate(ctx); err != nil { // today's settings may have new columns
+	if err := r.target.Migrate(ctx); err != nil { // today's settings may have new columns
 		return err
 	}
 	base, err := knowledge.ReadOnly(ctx, r.env)
 	if err != nil {
 		return err
 	}
-	return target.Rewrite(ctx, r.checkpoints.Flows.ID, func(ctx context.Context, w *clickhouse.Rewriter) error {
+	return r.target.Rewrite(ctx, r.checkpoints.Flows.ID, func(ctx context.Context, w *clickhouse.Rewriter) error {
 		past, err := routing.OpenPast(ctx, r.env, schemas.At(r.Hours[0].Start))
 		if err != nil {
 			return err
