@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 const markVersion = 1
@@ -22,11 +24,24 @@ type Mark struct {
 	Version int    `json:"weir"` // 0 if no worker wrote it: it expired, or someone reset it
 	Topic   []byte `json:"topic"`
 	Until   int64  `json:"until"`
+	// Held is the receive time of the oldest data before Offset that still waits
+	// for its template, and so for the routes of that time. It is 0 if none does.
+	Held schemas.Timestamp `json:"held,omitempty"`
+}
+
+func parseMark(offset kadm.Offset) Mark {
+	var m Mark
+	if json.Unmarshal([]byte(offset.Metadata), &m) != nil {
+		m = Mark{}
+	}
+	m.Offset = offset.At
+	return m
 }
 
 // Marks reads and writes one partition's mark.
 type Marks struct {
 	Client    *kgo.Client // the group's
+	Tenure    *Tenure     // the same member's
 	Group     string
 	Topic     string
 	Partition int32
@@ -42,14 +57,10 @@ func (m Marks) Read(ctx context.Context) (Mark, error) {
 	if !found || offset.At < 0 {
 		return Mark{}, nil
 	}
-	var read Mark
-	if json.Unmarshal([]byte(offset.Metadata), &read) != nil {
-		read = Mark{}
-	}
+	read := parseMark(offset.Offset)
 	if read.Version > markVersion {
 		return Mark{}, fmt.Errorf("a newer Weir committed this partition's offset (format %d): upgrade this worker", read.Version)
 	}
-	read.Offset = offset.At
 	return read, nil
 }
 
@@ -65,6 +76,9 @@ func (m Marks) Write(ctx context.Context, next Mark) error {
 		// A commit from outside any generation is an administrator's, which nothing fences.
 		if request.Generation < 0 || len(request.Topics) != 1 {
 			return kerr.UnknownMemberID
+		}
+		if m.Tenure != nil && !m.Tenure.covers(request.Generation) {
+			return errMissedRebalance
 		}
 		request.Topics[0].Partitions[0].Metadata = new(string(metadata))
 		return nil

@@ -59,9 +59,9 @@ func Scan(ctx context.Context, env *stage.Env, topic string, partition int32, sp
 	}
 }
 
-// OldestUnread returns the earliest receive time among the first datagram of
-// each flow partition that the workers have not acknowledged. It returns 0 if
-// they have acknowledged all.
+// OldestUnread returns the earliest receive time of the flows that are still to
+// be stored: those of each partition's first unacknowledged datagram, and those
+// held for their template. It returns 0 if there are none.
 func OldestUnread(ctx context.Context, env *stage.Env, client *kgo.Client) (schemas.Timestamp, error) {
 	committed, err := kadm.NewClient(client).FetchOffsets(ctx, env.Config.Worker.Group)
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
@@ -72,22 +72,30 @@ func OldestUnread(ctx context.Context, env *stage.Env, client *kgo.Client) (sche
 		return 0, err
 	}
 	var oldest schemas.Timestamp
-	for p, span := range spans {
-		if c, ok := committed.Lookup(schemas.TopicFlows, int32(p)); ok {
-			span.Start = max(span.Start, c.At)
+	note := func(t schemas.Timestamp) {
+		if t != 0 && (oldest == 0 || t < oldest) {
+			oldest = t
 		}
+	}
+	for p, span := range spans {
+		c, _ := committed.Lookup(schemas.TopicFlows, int32(p))
+		mark := parseMark(c.Offset)
+		span.Start = max(span.Start, mark.Offset)
+		next := schemas.At(time.Now())
 		err := Scan(ctx, env, schemas.TopicFlows, int32(p), span, func(record *kgo.Record) error {
 			var d schemas.Datagram
 			if d.ParseRecord(record.Value) != nil {
 				return nil // the worker counts it
 			}
-			if oldest == 0 || d.Time < oldest {
-				oldest = d.Time
-			}
+			next = d.Time
+			note(next)
 			return ErrStop
 		})
 		if err != nil {
 			return 0, err
+		}
+		if mark.Held != 0 { // the next datagram expires what has waited longer
+			note(max(mark.Held, next.Add(-env.Config.Decode.HoldTime)))
 		}
 	}
 	return oldest, nil

@@ -31,6 +31,7 @@ func (c *consumer) commit(ctx context.Context) error {
 			return err
 		}
 	}
+	c.held = c.processor.OldestHeld()
 	if err := c.retry(func() error { return c.marks.Write(ctx, c.mark(c.next, c.next)) }); err != nil {
 		return err
 	}
@@ -41,7 +42,7 @@ func (c *consumer) commit(ctx context.Context) error {
 }
 
 func (c *consumer) mark(offset, until int64) kafka.Mark {
-	return kafka.Mark{Topic: c.checkpoints.Flows.ID[:], Offset: offset, Until: until}
+	return kafka.Mark{Topic: c.checkpoints.Flows.ID[:], Offset: offset, Until: until, Held: c.held}
 }
 
 func (c *consumer) insert(ctx context.Context) error {

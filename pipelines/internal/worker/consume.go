@@ -35,6 +35,8 @@ type consumer struct {
 	due        time.Time // when it is stored, if it does not fill first
 	inherited  int64     // the end of the range that the last owner declared
 
+	held schemas.Timestamp // of the oldest data that waited for its template at from
+
 	saved   int64 // the offset of the last checkpoint
 	savedAt time.Time
 }
@@ -58,8 +60,9 @@ func (p *partition) consume(ctx context.Context) error {
 	if _, err := checkpoints.Restore(p.finishing, c.processor, p.number, start.Offset); err != nil {
 		return err
 	}
+	c.held = c.processor.OldestHeld()
 	c.reader, err = kafka.NewLazyClient(p.env, kafka.From(schemas.TopicFlows, p.number, start.Offset),
-		kgo.FetchMaxPartitionBytes(2<<20), kgo.AllowIdempotentProduceCancellation())
+		kgo.FetchMaxPartitionBytes(2<<20), kgo.AllowIdempotentProduceCancellation(), kgo.RecordDeliveryTimeout(outputTimeout))
 	if err != nil {
 		return err
 	}
@@ -67,7 +70,7 @@ func (p *partition) consume(ctx context.Context) error {
 	if topic := p.env.Config.Worker.OutputTopic; topic != "" {
 		c.output = newOutput(c.reader, topic, p.store.Columns())
 	}
-	p.moved(start.Offset)
+	p.acknowledged.Store(start.Offset)
 	return c.run(ctx)
 }
 
@@ -82,6 +85,7 @@ func (c *consumer) run(ctx context.Context) error {
 			}
 		}
 		if c.next == c.from {
+			c.moved(c.next)
 			c.publishExporters()
 			c.checkpoint(ctx, checkpointInterval)
 		}

@@ -44,10 +44,17 @@ func (w *worker) takePart(ctx context.Context) error {
 func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan struct{}) error {
 	conf := &w.env.Config.Worker
 	watcher := &groupWatcher{env: w.env, fenced: make(chan struct{}, 1), logLimit: stage.Occasionally()}
+	var tenure kafka.Tenure
 	opts := append(kafka.InGroup(conf.Group, max(conf.SessionTimeout, m.Patience)),
 		kgo.WithHooks(watcher),
 		kgo.OnPartitionsAssigned(func(_ context.Context, group *kgo.Client, assigned map[string][]int32) {
-			w.take(context.WithoutCancel(ctx), group, assigned[schemas.TopicFlows])
+			numbers := assigned[schemas.TopicFlows]
+			tenure.Renew(group, func() {
+				kept := w.ownedNumbers()
+				w.release(kept, 0)
+				numbers = append(kept, numbers...)
+			})
+			w.take(context.WithoutCancel(ctx), group, &tenure, numbers)
 		}),
 		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
 			w.release(revoked[schemas.TopicFlows], kafka.Handover)
@@ -90,13 +97,13 @@ func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan
 }
 
 // take starts a goroutine for each partition. Only release stops it.
-func (w *worker) take(ctx context.Context, group *kgo.Client, numbers []int32) {
+func (w *worker) take(ctx context.Context, group *kgo.Client, tenure *kafka.Tenure, numbers []int32) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, n := range numbers {
 		if w.owned[n] == nil {
 			w.owned[n] = startPartition(ctx, w, kafka.Marks{
-				Client: group, Group: w.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: n,
+				Client: group, Tenure: tenure, Group: w.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: n,
 			})
 		}
 	}

@@ -4,11 +4,15 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/schemas"
 )
+
+// outputTimeout turns a topic that takes nothing into a failure, which `weir status` shows.
+const outputTimeout = 30 * time.Second
 
 // output copies enriched flows to a topic, as one JSON object a record. Each
 // flow gets there at least once.

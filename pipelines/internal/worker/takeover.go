@@ -34,7 +34,7 @@ func (p *partition) locate(ctx context.Context, topic [16]byte) (kafka.Mark, err
 	if err != nil {
 		return m, err
 	}
-	start := kafka.Mark{Topic: topic[:], Offset: min(max(m.Offset, held.Start), held.End)}
+	start := kafka.Mark{Topic: topic[:], Offset: min(max(m.Offset, held.Start), held.End), Held: m.Held}
 	start.Until = min(max(m.Until, start.Offset), held.End)
 	if err := p.marks.Write(ctx, start); err != nil {
 		return m, err

@@ -1,0 +1,48 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func TestAMemberThatMissedARebalanceCannotCommit(t *testing.T) {
+	cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t")))
+	defer cluster.Close()
+	var tenure Tenure
+	var asleep atomic.Bool
+	stopped := make(chan bool, 8) // one value a generation
+	client := must(kgo.NewClient(append(InGroup("g", time.Minute), kgo.SeedBrokers(cluster.ListenAddrs()...),
+		kgo.InstanceID("slot"), kgo.ConsumeTopics("t"),
+		kgo.OnPartitionsAssigned(func(_ context.Context, group *kgo.Client, _ map[string][]int32) {
+			var stop bool
+			if !asleep.Load() {
+				tenure.Renew(group, func() { stop = true })
+			}
+			stopped <- stop
+		}))...))
+	defer client.Close()
+	<-stopped
+	marks := Marks{Client: client, Tenure: &tenure, Group: "g", Topic: "t"}
+	for i, step := range []struct {
+		asleep, stop bool
+		want         error
+	}{
+		{},
+		{asleep: true}, // as while it hands a partition over
+		{asleep: true, want: errMissedRebalance},
+		{stop: true},
+	} {
+		asleep.Store(step.asleep)
+		client.ForceRebalance()
+		stop := <-stopped
+		if err := marks.Write(t.Context(), Mark{Offset: int64(i)}); stop != step.stop || !errors.Is(err, step.want) {
+			t.Errorf("step %d: work stopped: %v, and a commit gives %v", i, stop, err)
+		}
+	}
+}
