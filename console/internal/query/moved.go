@@ -113,6 +113,9 @@ func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Mo
 		m.Old, m.New = readWay(oldWay, oldPath), readWay(newWay, newPath)
 		moves, cells = append(moves, m), append(cells, m.cells(destination)...)
 	}, &value, &m.Moved, &m.Before, &m.After, &oldWay, &oldPath, &newWay, &newPath, &seen)
+	if len(moves) == 0 && !q.ByAS {
+		j.note("Traffic that went to a more or less specific prefix shows only when destinations are ASes.")
+	}
 	if err == nil && len(moves) > 0 {
 		j.name(ctx, cells)
 		err = j.explain(ctx, moves, Period{q.Before.From, q.After.To})

@@ -195,8 +195,14 @@ func (j *job) countOnce(t Traffic) string {
 	side, direction, other := t.Count.edge()
 	where := " AND " + side + "_boundary != 'internal'"
 	if j.seen.bothDirections {
+		// Hour by hour, because an interface's sampling can be set up anew within a range.
+		const thatHour = "intDiv(toUnixTimestamp(time), 3600)"
+		read := j.seen.period
+		if t.Spread {
+			read.To += longestFlow
+		}
 		where += fmt.Sprintf("\n  AND NOT (direction = '%s' AND (%s) IN (SELECT %[2]s FROM flows_1h WHERE %s AND direction = '%s'))",
-			other, "site, exporter, "+side, j.during(j.seen.period), direction)
+			other, thatHour+", site, exporter, "+side, j.during(read), direction)
 	}
 	return where
 }

@@ -106,12 +106,18 @@ func TestTrafficIsCountedOnce(t *testing.T) {
 		// Sampled only going, and only coming.
 		flow(0, 100, func(f *schemas.Flow) { f.InIf, f.OutIf, f.Direction = 5, 4, schemas.Egress }),
 		flow(0, 1000, func(f *schemas.Flow) { f.InIf, f.OutIf, f.Direction = 3, 6, schemas.Ingress }),
+		// In the next hour, interface 5 is sampled coming instead.
+		flow(time.Hour, 10_000, func(f *schemas.Flow) { f.InIf, f.OutIf, f.Direction = 5, 4, schemas.Ingress }),
 		flow(2*time.Hour, 1, nil),
 		flow(2*time.Hour, 1, func(f *schemas.Flow) { f.Exporter, f.InInterface = second, nil }),
 	})
 	for _, raw := range []string{"false", "true"} {
 		f.equal("entering, leaving, all", []float64{f.bytesIn("raw", raw), f.bytesIn("raw", raw, "count", "leaving"), f.bytesIn("raw", raw, "count", "all")},
 			[]float64{1111, 1111, 1122})
+		for _, count := range []string{"entering", "leaving"} {
+			both := ask[top](f, "top", "from", at(0), "to", at(2*time.Hour), "raw", raw, "count", count)
+			f.equal(count+", across a change of sampling", both.Total*7200/8, 11111.0)
+		}
 	}
 	f.equal("notes", ask[top](f, "top", "from", at(0), "to", at(time.Hour)).Notes, []string{})
 	if notes := ask[top](f, "top", "from", at(0)).Notes; len(notes) != 1 || !strings.Contains(notes[0], "counted twice") {
