@@ -38,6 +38,7 @@ type Move struct {
 	Cause  *Change `json:"cause,omitempty" doc:"The route change that explains it, if there is one."`
 
 	seen time.Time // the later period's first flow on the new way
+	sure bool      // it rests on too many flows to be chance
 }
 
 // Moved is the largest moves.
@@ -49,38 +50,50 @@ type Moved struct {
 }
 
 // leastShare is the least share of a destination's traffic that counts as a
-// move. Sampling makes shared load wander by less.
+// move.
 const leastShare = 0.05
+
+// sureErrors is how many standard errors a way's share must change by to be
+// more than chance. Where load is shared, a few flows fall differently each time.
+const sureErrors = 4
 
 // movedSQL compares each way's share of a destination, not its rate, so that
 // traffic which only grew or shrank has not moved. Key1 to Key8 are movedColumns.
+// Scatter is 1/n for each period, added, where n is the number of equal flows
+// that would vary as much as the real ones.
 const movedSQL = `WITH PrefixWays AS (
   SELECT Key1 AS Prefix, %[1]s AS Destination, Key3 AS Exporter, Key4 AS Exit, Key5 AS Path,
     max(Key6) AS ExporterName, max(Key7) AS ExitName, max(Key8) AS Provider, Time >= %[2]s AS Later,
-    sum(Amount) / if(Later, %[3]s, %[4]s) AS Rate, min(Time) AS Seen
+    sum(Amount) / if(Later, %[3]s, %[4]s) AS Rate, min(Time) AS Seen,
+    sum(pow(Amount, 2)) / pow(if(Later, %[3]s, %[4]s), 2) AS Squares
   FROM %[5]s
   GROUP BY Prefix, Destination, Exporter, Exit, Path, Later
 ), Ways AS (
   SELECT Destination, Path, sum(Old) AS Was, sum(New) AS Now, minIf(First, New > 0) AS Seen,
+    sum(OldSquares) AS WasSquares, sum(NewSquares) AS NowSquares,
     [toString(Exporter), max(Names).1, toString(Exit), max(Names).2, max(Names).3] AS Way,
     argMin(Prefix, New - Old) AS Loser, argMax(Prefix, New - Old) AS Gainer
   FROM (
     SELECT Destination, Prefix, Exporter, Exit, Path, max((ExporterName, ExitName, Provider)) AS Names,
-      sumIf(Rate, NOT Later) AS Old, sumIf(Rate, Later) AS New, minIf(Seen, Later) AS First
+      sumIf(Rate, NOT Later) AS Old, sumIf(Rate, Later) AS New, minIf(Seen, Later) AS First,
+      sumIf(Squares, NOT Later) AS OldSquares, sumIf(Squares, Later) AS NewSquares
     FROM PrefixWays GROUP BY Destination, Prefix, Exporter, Exit, Path
   )
   GROUP BY Destination, Exporter, Exit, Path
 )
 SELECT toString(Destination), least(Before, After) * sum(greatest(Gain, 0)) AS Moved, Before, After,
   argMin(arrayPushBack(Way, Loser), Gain), argMin(Path, Gain),
-  argMax(arrayPushBack(Way, Gainer), Gain), argMax(Path, Gain), argMax(Seen, Gain)
+  argMax(arrayPushBack(Way, Gainer), Gain), argMax(Path, Gain), argMax(Seen, Gain),
+  toBool(max(pow(Gain / %[8]v, 2) > Share * (1 - Share) * Scatter)) AS Sure
 FROM (
-  SELECT *, sum(Was) OVER Whole AS Before, sum(Now) OVER Whole AS After, Now / After - Was / Before AS Gain
+  SELECT *, sum(Was) OVER Whole AS Before, sum(Now) OVER Whole AS After, Now / After - Was / Before AS Gain,
+    (Now / After + Was / Before) / 2 AS Share,
+    sum(WasSquares) OVER Whole / pow(Before, 2) + sum(NowSquares) OVER Whole / pow(After, 2) AS Scatter
   FROM Ways WINDOW Whole AS (PARTITION BY Destination)
 )
 WHERE Before > 0 AND After > 0 AND toString(Destination) NOT IN ('', '0')
 GROUP BY Destination, Before, After HAVING sum(greatest(Gain, 0)) >= %[6]v
-ORDER BY Moved DESC, Destination LIMIT %[7]s`
+ORDER BY Moved DESC, Destination LIMIT %[7]s BY Sure`
 
 var movedColumns = []string{"dst_prefix", "dst_as", "exporter", "out_if", "dst_as_path", "exporter_name", "out_if_name", "out_if_provider"}
 
@@ -99,7 +112,7 @@ func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Mo
 		key, destination = "Key2", by[1:2]
 	}
 	sql := fmt.Sprintf(movedSQL, key, j.number(q.After.From), j.number(q.After.seconds()), j.number(q.Before.seconds()),
-		indent(nested(source(q.Before) + "\nUNION ALL\n" + source(q.After)))[2:], leastShare, j.number(q.Limit))
+		indent(nested(source(q.Before) + "\nUNION ALL\n" + source(q.After)))[2:], leastShare, j.number(q.Limit), sureErrors)
 
 	var moves []Move
 	var cells []namedCell
@@ -112,13 +125,15 @@ func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Mo
 		m.Group, m.seen = newGroup(destination, []string{value}), unix(int64(seen)+1) // Time is rounded down
 		m.Old, m.New = readWay(oldWay, oldPath), readWay(newWay, newPath)
 		moves, cells = append(moves, m), append(cells, m.cells(destination)...)
-	}, &value, &m.Moved, &m.Before, &m.After, &oldWay, &oldPath, &newWay, &newPath, &seen)
-	if len(moves) == 0 && !q.ByAS {
-		j.note("Traffic that went to a more or less specific prefix shows only when destinations are ASes.")
-	}
+	}, &value, &m.Moved, &m.Before, &m.After, &oldWay, &oldPath, &newWay, &newPath, &seen, &m.sure)
 	if err == nil && len(moves) > 0 {
 		j.name(ctx, cells)
 		err = j.explain(ctx, moves, Period{q.Before.From, q.After.To})
+	}
+	moves = slices.DeleteFunc(moves, func(m Move) bool { return !m.sure && m.Cause == nil })
+	moves = moves[:min(len(moves), int(q.Limit))]
+	if len(moves) == 0 && !q.ByAS {
+		j.note("Traffic that went to a more or less specific prefix shows only when destinations are ASes.")
 	}
 	return &Moved{j.Answer, unix(q.Before.From), unix(q.Before.To), moves}, err
 }

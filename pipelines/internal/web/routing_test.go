@@ -117,6 +117,28 @@ func TestMovedAndPeering(t *testing.T) {
 	}})
 }
 
+func TestChanceIsNoMove(t *testing.T) {
+	var flows []schemas.Flow
+	add := func(n int, offset time.Duration, prefix string, path ...uint32) {
+		for range n {
+			flows = append(flows, flow(offset, bitPerSecond, routed(prefix, path...)))
+		}
+	}
+	// Both go from 3:1 to 1:3 over two exits, and no route changes.
+	for prefix, n := range map[string]int{"10.1.0.0/16": 1, "10.2.0.0/16": 50} {
+		add(3*n, 0, prefix, 10, 1)
+		add(n, 0, prefix, 174, 1)
+		add(n, time.Hour, prefix, 10, 1)
+		add(3*n, time.Hour, prefix, 174, 1)
+	}
+	type move struct {
+		Filter string
+		Moved  float64
+	}
+	f := newFixture(t, flows)
+	f.equal("moves", ask[struct{ Moves []move }](f, "moved", secondHour...).Moves, []move{{"dst_prefix = 10.2.0.0/16", 100}})
+}
+
 // TestEveryDocumentedChoiceWorks also checks each answer against openapi.json, as ask does.
 func TestEveryDocumentedChoiceWorks(t *testing.T) {
 	f := movingFixture(t)
