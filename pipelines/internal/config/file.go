@@ -59,7 +59,8 @@ func (l *layer) readYAML(data []byte) error {
 }
 
 var (
-	yamlMessage = regexp.MustCompile(`^yaml: (?:line ([0-9]+): )?(.*)`)
+	yamlMessage  = regexp.MustCompile(`^yaml: (?:line ([0-9]+): )?(.*)`)
+	unknownAlias = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 
 	// The parser's own words for these slips do not name the cause.
 	slips = []struct {
@@ -85,6 +86,12 @@ func syntaxError(name string, text []byte, err error) error {
 		if at := slip.pattern.FindIndex(text); at != nil {
 			return fmt.Errorf("%s:%d: %s", name, 1+bytes.Count(text[:at[0]], []byte("\n")), slip.advice)
 		}
+	}
+	// The parser would quote the value, which may be a secret, and give no line.
+	if alias := unknownAlias.FindStringSubmatch(err.Error()); alias != nil {
+		before, _, _ := bytes.Cut(text, []byte("*"+alias[1]))
+		return fmt.Errorf("%s:%d: YAML reads a leading * as an alias, and no anchor above has that name; put the value in quotes",
+			name, 1+bytes.Count(before, []byte("\n")))
 	}
 	parts := yamlMessage.FindStringSubmatch(err.Error())
 	switch {

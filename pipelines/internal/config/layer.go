@@ -74,6 +74,9 @@ func (l *layer) section(into map[string]any, key string, t reflect.Type, n *yaml
 	for i := 0; i < len(n.Content); i += 2 {
 		name, value := n.Content[i], n.Content[i+1]
 		switch {
+		case n.Style&yaml.FlowStyle != 0 && isStray(t, name, value):
+			errs = append(errs, l.errorf(name, key,
+				"the text at column %d is no key; put a space after a colon, and quotes around a value that has a comma", name.Column))
 		case name.Tag != "!!merge":
 			errs = append(errs, l.set(into, key, t, name, name.Value, value))
 		case value.Kind == yaml.SequenceNode:
@@ -86,6 +89,14 @@ func (l *layer) section(into map[string]any, key string, t reflect.Type, n *yaml
 		errs = append(errs, l.merge(into, key, t, value))
 	}
 	return errors.Join(errs...)
+}
+
+// isStray reports whether YAML has made a key of a value's text, as it does in
+// {password: a,b} and {password:ab}. That text may be a secret, so no error quotes it.
+func isStray(section reflect.Type, name, value *yaml.Node) bool {
+	first, _, _ := strings.Cut(name.Value, ".")
+	_, _, known := findKey(section, first)
+	return !known && value.Tag == "!!null" && value.Value == ""
 }
 
 // merge reads the value of YAML's "<<" key, which gives what a section leaves unset.
@@ -157,6 +168,9 @@ func subtree(tree map[string]any, name string) map[string]any {
 
 // value reads n as a value of type t. It returns nil for one left empty.
 func (l *layer) value(key string, t reflect.Type, n *yaml.Node) (any, error) {
+	if n.Anchor != "" && n.Tag == "!!null" && n.Value == "" {
+		return nil, l.errorf(n, key, "YAML reads a leading & as an anchor; put the value in quotes")
+	}
 	n, err := l.follow(n)
 	switch {
 	case n == nil:

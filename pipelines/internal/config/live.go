@@ -1,6 +1,8 @@
 package config
 
 import (
+	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -76,6 +78,10 @@ func (l *Live) Reload() (needRestart []string, err error) {
 	next, err := l.source.Load()
 	if err != nil {
 		return nil, err
+	}
+	// A failed `render > weir.yaml` leaves this, and the defaults would undo even truncation.
+	if info, err := os.Stat(l.source.File); err == nil && info.Size() == 0 && !reflect.DeepEqual(next, l.local) {
+		return nil, fmt.Errorf("%s: it is empty; write {} in it to go back to the defaults", l.source.File)
 	}
 	for _, check := range l.guards {
 		if err := check(next); err != nil {

@@ -53,7 +53,7 @@ func TestABadReloadChangesNothing(t *testing.T) {
 		return nil
 	})
 	before, changed := live.Current(), live.Changed()
-	for _, text := range []string{"worker: {batch_rows: 0}", "worker: {", "worker: {batch_rows: 13}"} {
+	for _, text := range []string{"worker: {batch_rows: 0}", "worker: {", "", "worker: {batch_rows: 13}"} {
 		save(text)
 		if _, err := live.Reload(); err == nil || live.Current() != before || fired(changed) {
 			t.Errorf("%q was not refused: %v", text, err)

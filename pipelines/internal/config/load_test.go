@@ -166,6 +166,21 @@ func TestEachMistakeIsOneLineThatSaysWhere(t *testing.T) {
 	}
 }
 
+func TestASecretThatYAMLMisreadsIsRefusedAndNotQuoted(t *testing.T) {
+	for _, target := range []string{"community: a,hunter2", "community:hunter2", "community: *hunter2", "username: a, community: &hunter2 "} {
+		list := "[{" + target + "}]"
+		for place, source := range map[string]Source{
+			"weir.yaml:2: ": {File: saveFile(t, "site: a\nenrich.snmp.targets: "+list)},
+			"--set: ":       {Sets: []string{"enrich.snmp.targets=" + list}},
+		} {
+			_, err := source.Load()
+			if text := fmt.Sprint(err); !strings.Contains(text, place) || !strings.Contains(text, "quotes") || strings.Contains(text, "hunter2") {
+				t.Errorf("%s gives %v", list, err)
+			}
+		}
+	}
+}
+
 func TestPathsInAFileStartFromItsFolder(t *testing.T) {
 	path := saveFile(t, "data_dir: data\nenrich: {geoip: {files: [a.mmdb, /b.mmdb]}}")
 	c, err := Source{File: path, Sets: []string{"enrich.as_names_file=names.csv"}}.Load()
@@ -185,9 +200,10 @@ kafka: {brokers: [a:1], sasl: {mechanism: plain, username: "null", password: hun
 enrich:
   exporters: [{subnet: "2001:db8::/32", name: "0123", interfaces: [{index: 1, speed: 2.5G, description: "a: #b\nc"}]}]
   snmp: {interval: 1h30m, targets: [{community: hunter2}]}
-  networks: {sources: [{url: "https://netbox.example/", authorization: Token hunter2}]}`)
+  networks: {sources: [{url: "https://netbox.example/?private_token=hunter2&limit=5", authorization: Token hunter2}]}`)
 	first := shown(t, c)
-	if strings.Contains(first+fmt.Sprintf("%v %+v", c, c), "hunter2") {
+	printed := strings.ReplaceAll(fmt.Sprintf("%v %+v", c, c), c.Enrich.Networks.Sources[0].URL, "")
+	if strings.Contains(first+printed, "hunter2") || !strings.Contains(first, "&limit=5") {
 		t.Errorf("a secret shows:\n%s", first)
 	}
 	again := mustLoad(t, first)

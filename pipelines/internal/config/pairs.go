@@ -83,6 +83,9 @@ func (l *layer) expand(key string, t reflect.Type, n *yaml.Node) (*yaml.Node, er
 		}
 		return splitList(text, 0), nil
 	}
+	if err != nil && unknownAlias.MatchString(err.Error()) { // its text may be a secret
+		return nil, l.errorf(n, key, "YAML reads a leading * as an alias; put the value in quotes")
+	}
 	if err != nil {
 		return nil, l.errorf(n, key, "expected YAML, such as {key: value} or [{key: value}]: %v", err)
 	}

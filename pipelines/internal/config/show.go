@@ -4,6 +4,7 @@ import (
 	"io"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,9 @@ func (c *Config) WriteYAML(w io.Writer) error {
 	}
 	return encoder.Close()
 }
+
+// secretParameter matches a part of a URL's query that carries credentials.
+var secretParameter = regexp.MustCompile(`(?i)([?&][^=&]*(?:token|key|secret|pass|sig|auth|credential)[^=&]*=)[^&]+`)
 
 // toNode turns a value into YAML. Within a list, where every default is zero,
 // keys with zero values are left out.
@@ -59,6 +63,8 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 			child := toNode(v, inList)
 			if isPath(name) {
 				makeAbsolute(child)
+			} else if name == "url" {
+				child.Value = secretParameter.ReplaceAllString(child.Value, "${1}"+hidden)
 			}
 			n.Content = append(n.Content, textNode(name), child)
 		}

@@ -14,6 +14,8 @@ import (
 	"github.com/weirflow/weir/internal/spelling"
 )
 
+const hidden = "[hidden]"
+
 // Secret is a password or token. Every way of printing it hides it; convert it
 // to a string to use it.
 type Secret string
@@ -22,7 +24,7 @@ func (s Secret) String() string {
 	if s == "" {
 		return ""
 	}
-	return "[hidden]"
+	return hidden
 }
 
 // LogValue hides the secret from slog.
