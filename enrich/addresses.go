@@ -36,8 +36,10 @@ func (e *Enricher) After(flows []schemas.Flow) {
 	}
 	e.chooseASs(flows)
 	if (k.IPv4Bits > 0 && k.IPv4Bits < 32) || (k.IPv6Bits > 0 && k.IPv6Bits < 128) {
+		e.truncated = e.truncated[:0]
 		for i := range flows {
 			k.truncate(&flows[i])
+			e.truncateCustom(flows[i].Custom)
 		}
 	}
 }
@@ -110,10 +112,12 @@ func credit(f *schemas.Flow, source schemas.RouteSource) {
 }
 
 func (k *Knowledge) truncate(f *schemas.Flow) {
+	// A host on the router's own link is its own next hop.
+	if f.NextHop == f.DstAddr || f.NextHop == f.DstAddrNAT {
+		f.NextHop = k.cut(f.NextHop)
+	}
 	for _, addr := range [...]*netip.Addr{&f.SrcAddr, &f.DstAddr, &f.SrcAddrNAT, &f.DstAddrNAT} {
-		if addr.IsValid() {
-			*addr = netip.PrefixFrom(*addr, k.bitsKept(*addr)).Masked().Addr()
-		}
+		*addr = k.cut(*addr)
 	}
 	// A longer prefix would give away what was cut from its address.
 	for _, prefix := range [...]*netip.Prefix{&f.SrcPrefix, &f.DstPrefix} {
@@ -121,6 +125,27 @@ func (k *Knowledge) truncate(f *schemas.Flow) {
 			*prefix = netip.PrefixFrom(prefix.Addr(), bits).Masked()
 		}
 	}
+}
+
+// truncateCustom points addresses at truncated copies, since their bytes may be the datagram's own.
+func (e *Enricher) truncateCustom(values []schemas.CustomValue) {
+	for _, column := range e.knowledge.CustomAddresses {
+		if column >= len(values) {
+			continue
+		}
+		if addr, ok := netip.AddrFromSlice(values[column].Bytes); ok {
+			start := len(e.truncated)
+			e.truncated, _ = e.knowledge.cut(addr.Unmap()).AppendBinary(e.truncated) // it never fails
+			values[column].Bytes = e.truncated[start:]
+		}
+	}
+}
+
+func (k *Knowledge) cut(addr netip.Addr) netip.Addr {
+	if !addr.IsValid() {
+		return addr
+	}
+	return netip.PrefixFrom(addr, k.bitsKept(addr)).Masked().Addr()
 }
 
 func (k *Knowledge) bitsKept(addr netip.Addr) int {

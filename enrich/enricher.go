@@ -13,7 +13,8 @@ const maxRemembered = 1 << 19
 
 // Enricher applies Knowledge to flows, and allocates only when it meets a new
 // exporter or interface. It is for one goroutine. What it puts in a flow never
-// changes, and keeps its address for as long as the Knowledge behind it holds.
+// changes, and keeps its address for as long as the Knowledge behind it holds;
+// only a truncated custom address lasts no longer than until the next After.
 type Enricher struct {
 	source    Source
 	knowledge *Knowledge // as of the last Before
@@ -25,6 +26,8 @@ type Enricher struct {
 	flowAS                   []uint32
 	networks, places, geoASs []uint32
 	addresses                flat.Batch
+
+	truncated []byte // the custom addresses of the last After
 }
 
 // NewEnricher returns an Enricher that follows a source.

@@ -155,6 +155,20 @@ func TestTruncationComesAfterLookups(t *testing.T) {
 	}
 }
 
+func TestTruncationLeavesNoCopyOfAnAddress(t *testing.T) {
+	e := enricherOf(&Knowledge{IPv4Bits: 24, CustomAddresses: []int{1}})
+	datagram := []byte{10, 1, 2, 3}
+	f := run(e, schemas.Flow{
+		DstAddr: addr("10.1.2.3"), NextHop: addr("10.1.2.3"), Custom: []schemas.CustomValue{{Bytes: datagram}, {Bytes: datagram}},
+	})
+	if f.NextHop != addr("10.1.2.0") || string(f.Custom[1].Bytes) != "\x0a\x01\x02\x00" || f.Custom[0].Bytes[3] != 3 {
+		t.Errorf("next hop %v, custom values %v", f.NextHop, f.Custom)
+	}
+	if f := run(e, schemas.Flow{DstAddr: addr("10.1.2.3"), NextHop: addr("192.0.2.1")}); f.NextHop != addr("192.0.2.1") {
+		t.Errorf("a router's address became %v", f.NextHop)
+	}
+}
+
 func TestAFlowCostsNoAllocation(t *testing.T) {
 	e := enricherOf(&Knowledge{
 		Inventories: inventories(&Inventory{Interfaces: map[uint32]schemas.Interface{1: {Name: "a"}}}),

@@ -43,6 +43,9 @@ type Knowledge struct {
 
 	// IPv4Bits and IPv6Bits are how much of an address is kept. Zero keeps all.
 	IPv4Bits, IPv6Bits int
+
+	// CustomAddresses lists the indexes of Flow.Custom that hold addresses, to truncate them too.
+	CustomAddresses []int
 }
 
 // Source is an Enricher's link to the owner of the Knowledge. Its methods must not block.

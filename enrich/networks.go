@@ -23,7 +23,7 @@ type NetworkEntry struct {
 var (
 	asnColumn      = table.Column{"asn", "as", "asnumber", "autonomoussystemnumber"}
 	networkColumns = []table.Column{
-		{"prefix", "network", "subnet", "cidr", "ipprefix"},
+		{"prefix", "network", "subnet", "cidr", "ipprefix", "ipv4prefix", "ipv6prefix"},
 		{"name", "description"},
 		{"role"},
 		{"site", "scope"},

@@ -52,6 +52,7 @@ func TestNetworkFilesAsPeopleSaveThem(t *testing.T) {
 		"a JSON list":       "\ufeff" + `[{"prefix": "192.0.2.0/24", ` + office + `}, {"prefix": "2001:db8::/32", "name": "core"}]`,
 		"JSON lines":        `{"prefix": "192.0.2.0/24", ` + office + "}\r\n\n" + `{"prefix": "2001:db8::/32", "name": "core"}`,
 		"JSON by prefix":    `{"192.0.2.0/24": {` + office + `}, "2001:db8::/32": {"name": "core"}}`,
+		"two JSON lists":    `{"prefixes": [{"ip_prefix": "192.0.2.0/24", ` + office + `}], "ipv6_prefixes": [{"ipv6_prefix": "2001:db8::/32", "name": "core"}]}`,
 		"NetBox":            netboxPage,
 	} {
 		if got, _, err := ParseNetworks("f", []byte(file)); err != nil || !slices.Equal(got, want) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -67,6 +68,10 @@ func (r *reader) readList(d *json.Decoder) (at int64, err error) {
 	return at, err
 }
 
+// listName matches a member that holds rows. There may be several, such as
+// prefixes and ipv6_prefixes.
+var listName = regexp.MustCompile(`^(results|data|items)$|networks|prefixes`)
+
 // readObject reads an object that is a row, or one that holds rows.
 func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
 	start, own, holdsRows := d.InputOffset(), map[string]any{}, false
@@ -78,7 +83,7 @@ func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
 		}
 		name, _ := token.(string)
 		switch kind := r.peek(d); {
-		case kind == '[' && slices.Contains([]string{"results", "data", "items", "networks", "prefixes"}, fold(name)):
+		case kind == '[' && listName.MatchString(fold(name)):
 			holdsRows = true
 			at, err = r.readList(d)
 		case kind == '{' && strings.ContainsAny(name, "0123456789:"): // a prefix or an AS number

@@ -61,9 +61,15 @@ func (b *Base) applySettings(c, old *config.Enrich) (err error) {
 	for _, name := range c.ASOrder {
 		order = append(order, asSources[name])
 	}
+	var addresses []int
+	for i, column := range c.CustomColumns() {
+		if column.Kind == schemas.CustomAddress {
+			addresses = append(addresses, i)
+		}
+	}
 	b.update(func(k *enrich.Knowledge) {
 		k.Classifier, k.Inventories, k.ASOrder = classifier, inventories, order
-		k.IPv4Bits, k.IPv6Bits = c.Truncate.IPv4, c.Truncate.IPv6
+		k.IPv4Bits, k.IPv6Bits, k.CustomAddresses = c.Truncate.IPv4, c.Truncate.IPv6, addresses
 	})
 	return nil
 }
