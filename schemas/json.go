@@ -1,9 +1,13 @@
 package schemas
 
 import (
+	"fmt"
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/segmentio/encoding/json"
 )
@@ -116,7 +120,23 @@ func (o object) text(name, v string) object {
 	if v == "" {
 		return o
 	}
-	return json.AppendEscape(o.key(name), v, 0)
+	if !strings.ContainsFunc(v, steers) {
+		return json.AppendEscape(o.key(name), v, 0)
+	}
+	o = o.key(name)
+	for _, r := range string(json.AppendEscape(nil, v, 0)) {
+		if steers(r) {
+			o = fmt.Appendf(o, `\u%04x`, r)
+		} else {
+			o = utf8.AppendRune(o, r)
+		}
+	}
+	return o
+}
+
+// steers reports whether JSON's own escapes leave r as it is, though a terminal would act on it.
+func steers(r rune) bool {
+	return r >= unicode.MaxASCII && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
 }
 
 func (o object) time(name string, v Timestamp) object {
