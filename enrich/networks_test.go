@@ -86,6 +86,16 @@ func TestABadNetworkFileNamesItsLineAndCause(t *testing.T) {
 	}
 }
 
+func TestARowThatLooksLikeACommentIsNotDroppedSilently(t *testing.T) {
+	const top = "name,prefix\n#notes\n# old,10.0.0.0/8\n"
+	if _, _, err := ParseNetworks("f", []byte(top+"#1 Telecom,192.0.2.0/24\n")); err == nil || !strings.HasPrefix(err.Error(), "f:4: this may be a row") {
+		t.Errorf("got %v", err)
+	}
+	if got, _, err := ParseNetworks("f", []byte(top+`"#1 Telecom",192.0.2.0/24`)); err != nil || len(got) != 1 || got[0].Name != "#1 Telecom" {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
 func TestALongerPrefixInheritsAndALaterListOverrides(t *testing.T) {
 	e := enricherOf(&Knowledge{ASOrder: []schemas.RouteSource{schemas.RouteNetworks}, Networks: NewNetworks([]NetworkEntry{
 		{prefix("10.1.1.0/24"), schemas.Network{Name: "rack"}, 0},

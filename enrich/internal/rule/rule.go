@@ -166,6 +166,9 @@ func (r *Rule) Apply(subject Subject, targets ...*string) error {
 	}
 	if r.condition != nil {
 		result, err := expr.Run(r.condition, subject.variables(capture))
+		if e, ok := errors.AsType[*file.Error](err); ok {
+			return errors.New(e.Message) // on one line, for the status
+		}
 		if holds, _ := result.(bool); !holds {
 			return err
 		}

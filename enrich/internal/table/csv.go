@@ -80,6 +80,9 @@ func (r *reader) readCSV() error {
 	if err != nil {
 		return err
 	}
+	if err := r.checkComments(h); err != nil {
+		return err
+	}
 	rows := newCSV(h.rest, h.separator)
 	rows.Comment = '#'
 	for {
@@ -98,6 +101,24 @@ func (r *reader) readCSV() error {
 			return r.errorAt(h.line+line, err)
 		}
 	}
+}
+
+// checkComments refuses a comment that may be a row, whose first value is a
+// name such as #1 or a spreadsheet's #N/A.
+func (r *reader) checkComments(h *header) error {
+	if h.positions[0] == 0 { // no prefix or number starts with #
+		return nil
+	}
+	number := h.line
+	for line := range bytes.Lines(h.rest) {
+		if number++; line[0] != '#' || bytes.HasPrefix(line, []byte("# ")) {
+			continue
+		}
+		if cells, _ := newCSV(line, h.separator).Read(); len(cells) > h.positions[0] && !slices.Equal(cells, h.cells) {
+			return r.errorAt(number, errors.New("this may be a row or a comment; put its first value in quotes, or a space after the #"))
+		}
+	}
+	return nil
 }
 
 func (r *reader) readRow(h *header, cells []string) error {
