@@ -38,6 +38,7 @@ const settings = `enrich:
   as_names_file: names.csv
   custom_columns:
     - {name: raw_ingress, field: 10}
+    - {name: client, field: 8, type: address}
   disabled_columns: [src_port]
   truncate: {ipv4: 24}
 `
@@ -90,9 +91,9 @@ func TestContextReachesClickHouseAndFollowsTheConfig(t *testing.T) {
 
 	send(t, site)
 	site.Await(`SELECT exporter_name, exporter_region, out_if_provider, out_if_boundary, out_if_speed, sampling_rate, sampling_source,
-		dst_addr, dst_net_name, dst_as, route_source, raw_ingress, src_port,
+		dst_addr, dst_net_name, dst_as, route_source, raw_ingress, client, src_port,
 		joinGet('as_names', 'name', dst_as), joinGet('protocol_names', 'name', proto), joinGet('port_names', 'name', dst_port) FROM flows`,
-		"edge1.ams\tams\tAcme\texternal\t100000\t500\toverride\t10.0.0.0\tshop\t64500\tnetworks\t1\t0\tShop Ltd\tTCP\thttps")
+		"edge1.ams\tams\tAcme\texternal\t100000\t500\toverride\t10.0.0.0\tshop\t64500\tnetworks\t1\t10.1.0.0\t0\tShop Ltd\tTCP\thttps")
 	awaitText(t, status, "no matching BMP router")
 
 	t.Run("a description stays text", func(t *testing.T) {
