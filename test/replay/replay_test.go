@@ -138,6 +138,7 @@ func TestWrongUse(t *testing.T) {
 		"year first":       {"replay", "--from", "03/04/2026"},
 		"must be before":   {"replay", "--from", "-1h", "--to", "-2h"},
 		"--into":           {"replay", "--from", "-1h", "--into", "a`b"},
+		"own database":     {"replay", "--from", "-1h", "--into", "system"},
 		"dst_as":           {"top", "dst_ass"},
 		"bytes is a":       {"top", "bytes"},
 		"give SQL":         {"query"},

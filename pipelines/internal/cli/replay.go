@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,6 +40,9 @@ func (a *app) replayCommands() []*cobra.Command {
 		if cmd.Flags().Changed("into") {
 			if err := config.CheckDatabase("--into", options.Into); err != nil {
 				return usageError{err}
+			}
+			if options.Into == "system" || strings.EqualFold(options.Into, "information_schema") {
+				return usagef("--into: %s is ClickHouse's own database", options.Into)
 			}
 		}
 		return runReplay(cmd, env, options, *dryRun, *format)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"reflect"
+	"strings"
 
 	"github.com/ClickHouse/ch-go/proto"
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
@@ -59,22 +60,33 @@ func (r *Result) Each(f func(row []any) error) error {
 	for r.rows.Next() {
 		row := make([]any, len(types))
 		for i, t := range types {
-			row[i] = new(any)
-			if t.ScanType() != nil {
-				row[i] = reflect.New(t.ScanType()).Interface()
+			switch typ := t.ScanType(); {
+			case typ == nil:
+				row[i] = new(any)
+			case nullableTuple(t): // the driver cannot fill the pointer that it asks for
+				row[i] = reflect.New(typ.Elem()).Interface()
+			default:
+				row[i] = reflect.New(typ).Interface()
 			}
 		}
 		if err := r.rows.Scan(row...); err != nil {
 			return err
 		}
 		for i := range row {
-			row[i] = reflect.ValueOf(row[i]).Elem().Interface()
+			value := reflect.ValueOf(row[i]).Elem()
+			if row[i] = value.Interface(); nullableTuple(types[i]) && value.IsZero() {
+				row[i] = nil
+			}
 		}
 		if err := f(row); err != nil {
 			return err
 		}
 	}
 	return Explain(r.rows.Err())
+}
+
+func nullableTuple(t driver.ColumnType) bool {
+	return strings.HasPrefix(t.DatabaseTypeName(), "Nullable(Tuple(")
 }
 
 // Select runs a query that the server lets change nothing, and calls f with each

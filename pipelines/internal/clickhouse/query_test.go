@@ -20,6 +20,8 @@ func TestEachTypePrints(t *testing.T) {
 		"[toDate('2026-01-02')]":                          `["2026-01-02"]`,
 		"toDateTime64('2026-01-02 03:04:05.6', 3, 'CET')": `"2026-01-02T02:04:05.6Z"`,
 		"toNullable(toDecimal64(1.5, 3))":                 `1.5`,
+		"(SELECT (1, 2))":                                 `[1,2]`,
+		"(SELECT (1, 2) WHERE 0)":                         `null`,
 		"toInt128(-5)":                                    `-5`,
 		"(NULL, nan, 1e300)":                              `[null,"nan",1e+300]`,
 		"map('a', [toIPv6('192.0.2.1'), toIPv6('::1')])":  `{"a":["192.0.2.1","::1"]}`,
