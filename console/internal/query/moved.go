@@ -132,9 +132,6 @@ func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Mo
 	}
 	moves = slices.DeleteFunc(moves, func(m Move) bool { return !m.sure && m.Cause == nil })
 	moves = moves[:min(len(moves), int(q.Limit))]
-	if len(moves) == 0 && !q.ByAS {
-		j.note("Traffic that went to a more or less specific prefix shows only when destinations are ASes.")
-	}
 	return &Moved{j.Answer, unix(q.Before.From), unix(q.Before.To), moves}, err
 }
 
