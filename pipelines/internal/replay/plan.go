@@ -51,7 +51,7 @@ func (h Hour) ends() []int64 {
 // partition is what Kafka holds of one flow partition.
 type partition struct {
 	held   kafka.Span
-	oldest time.Time // when its first record was received; zero if it has none
+	oldest time.Time // about when its first record was received; zero if it has none
 	limit  int64     // records from here on are left to the workers
 }
 
@@ -106,7 +106,8 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 			if d.ParseRecord(record.Value) != nil {
 				return nil
 			}
-			p.oldest = d.Time.Time()
+			// An import can be years older than the records around it.
+			p.oldest = slices.MaxFunc([]time.Time{d.Time.Time(), record.Timestamp.Add(-lateMargin).UTC()}, time.Time.Compare)
 			return kafka.ErrStop
 		})
 		if err != nil {
