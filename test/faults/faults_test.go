@@ -57,9 +57,10 @@ func TestExactlyOnce(t *testing.T) {
 	t.Run("without the token the audit finds duplicates", func(t *testing.T) {
 		r.proxy.spoilTokens.Store(true)
 		r.during(func() { pauseWorker(t, r) })
+		r.site.Run("query", "INSERT INTO flows_5m (time, bytes, packets, flows) SELECT now(), 1, 1, 1")
 		found := r.settle(t)
-		if found.Duplicates == 0 {
-			t.Errorf("the audit found no duplicates: %+v", found)
+		if found.Duplicates == 0 || found.RollupsOff != 1 {
+			t.Errorf("the audit missed the duplicates, or the row added to one rollup: %+v", found)
 		}
 		t.Logf("%+v", found)
 	})

@@ -15,7 +15,7 @@ import (
 
 const router = "127.0.0.1"
 
-// announce opens a BMP session with one route, and returns once the collector has read it.
+// announce opens a BMP session with one route, and returns once Kafka has it.
 func announce(t *testing.T, site *weirtest.Site, collector *weirtest.Process) {
 	peer := schemas.Peer{Addr: netip.MustParseAddr("192.0.2.1"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.1")}
 	local := netip.MustParseAddr(router)
@@ -30,6 +30,7 @@ func announce(t *testing.T, site *weirtest.Site, collector *weirtest.Process) {
 			Attributes: &schemas.Attributes{ASPath: []uint32{64500, 64511}, Communities: []schemas.Community{64500<<16 | 1}},
 		}))
 	collector.AwaitMetric(3, "weir_collect_bmp_messages_total")
+	collector.AwaitMetric(0, "weir_collect_buffer_used_ratio")
 }
 
 // flows returns n flows of 1000 bytes to the announced prefix, sampled 1 in 10.
