@@ -55,7 +55,7 @@ func NewServer(b *broker.Broker, o ServerOptions) (*grpc.Server, *health.Server)
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingAfter, PermitWithoutStream: true}),
 		grpc.WaitForHandlers(true),
 		grpc.NumStreamWorkers(workers),
-		grpc.UnaryInterceptor(o.unary),
+		grpc.ChainUnaryInterceptor(o.unary, budget(largeRequestsRoom)),
 		grpc.StreamInterceptor(o.stream),
 	}
 	if o.TLS != nil {
