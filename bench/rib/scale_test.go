@@ -86,9 +86,10 @@ func BenchmarkTenRounds(b *testing.B) {
 			for i, updates := range [][]*schemas.RouteUpdate{firstPeer(), gone} {
 				write(updates...)
 				release()
-				if round == 0 {
+				switch round {
+				case 0:
 					first[i] = (heap() - before) / 1e6
-				} else if round == 9 {
+				case 9:
 					last[i] = (heap() - before) / 1e6
 				}
 			}

@@ -75,10 +75,10 @@ func flowRecords(prefixes []netip.Prefix, at time.Time) []*kgo.Record {
 	flows := make([]schemas.Flow, 100)
 	for turn := range flowCount / len(flows) {
 		n := turn % routers
-		family, hop := prefixes[:first6], netip.Addr{}
-		if hop, _ = nextHops(n); rng.IntN(len(prefixes)) >= first6 {
-			family = prefixes[first6:]
-			_, hop = nextHops(n)
+		family := prefixes[:first6]
+		hop, hop6 := nextHops(n)
+		if rng.IntN(len(prefixes)) >= first6 {
+			family, hop = prefixes[first6:], hop6
 		}
 		for i := range flows {
 			src, dst := family[rng.IntN(len(family))], family[rng.IntN(len(family))]

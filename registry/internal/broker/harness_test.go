@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -31,7 +32,7 @@ type rig struct {
 	t       *testing.T
 	log     *memlog.Conn
 	stop    func()
-	expired []string
+	expired atomic.Int32
 }
 
 // scenario runs a test with one started broker.
@@ -54,7 +55,7 @@ func start(t *testing.T, log *memlog.Conn, name string, options ...func(*Options
 		Log: log, Name: name, Address: name + ":7070", Failover: failover,
 		Limits:      state.Limits{Groups: []string{"one", "two"}, FirstID: 1, LastID: 1000, EpochMillis: epoch.Milliseconds()},
 		MaxInFlight: 1000, MaxPending: 2000, SnapshotBytes: 1 << 20, Logger: slog.New(slog.DiscardHandler),
-		OnExpire: func(n *pb.Node) { r.expired = append(r.expired, n.GetRegistration().GetName()) },
+		OnExpire: func(*pb.Node) { r.expired.Add(1) },
 	}
 	for _, option := range options {
 		option(&o)

@@ -35,7 +35,7 @@ func TestUnrenewedNodeExpiresAndIsRemoved(t *testing.T) {
 		pass(epoch)
 		r.lists("1:a:slot-0")
 		r.resolving(1).ok(r.t)
-		equal(r.t, len(r.expired), 0)
+		equal(r.t, r.expired.Load(), 0)
 		pass(epoch)
 		r.lists("1:a:slot-0:expired")
 		r.extending(a).refused(r.t, notFound)
@@ -45,7 +45,7 @@ func TestUnrenewedNodeExpiresAndIsRemoved(t *testing.T) {
 		r.lists("")
 		r.extending(a).refused(r.t, notFound)
 		equal(r.t, r.list(0).GetEpoch().GetId(), 4)
-		equal(r.t, len(r.expired), 1)
+		equal(r.t, r.expired.Load(), 1)
 	})
 }
 
