@@ -78,6 +78,11 @@ func BenchmarkFleet(b *testing.B) {
 	for _, s := range []*system{weir, serial, etcd} {
 		s.finish(b)
 	}
+	var slowest []string // one slow round is enough to set the p99 of all thirty
+	for _, round := range weir.broker {
+		slowest = append(slowest, fmt.Sprintf("%.0f", percentile(99, round)))
+	}
+	b.Log("Weir's broker-side p99 by round, in ms:", slowest)
 	result.AtLeast(b, "registry: broker-side p99, times better than one transaction in flight",
 		percentile(99, serial.broker...)/percentile(99, weir.broker...), 15,
 		"Weir %s; one in flight %s", summary(weir.broker), summary(serial.broker))

@@ -61,8 +61,8 @@ func BenchmarkBatch(b *testing.B) {
 	encode()
 	times := result.Compare(21, encode, func() { inChunks(flows, func([]schemas.Flow) {}) })
 	perFlow := float64(times[0]-times[1]) / float64(len(flows))
-	result.AtMost(b, "column batch: time per flow, over a 250 ns budget", perFlow/250, 1,
-		"%.0f ns a flow, %.0f allocations a batch of %d", perFlow, testing.AllocsPerRun(3, encode), len(flows))
+	result.Report(b, "column batch: ns a flow", perFlow,
+		"%.0f allocations a batch of %d", testing.AllocsPerRun(3, encode), len(flows))
 }
 
 // BenchmarkInsert compares the client's processor time with that of

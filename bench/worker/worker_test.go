@@ -120,10 +120,14 @@ func BenchmarkWorker(b *testing.B) {
 		b.Fatalf("%d distinct addresses, and %d flows to a named network", addresses, named)
 	}
 
-	times := result.Compare(3, func() { plain.run(b, records) }, func() { full.run(b, records) }, goflow2(b, records))
-	routesOnly, all, peer := times[0].Seconds()*1e9/flowCount, times[1].Seconds()*1e9/flowCount, times[2].Seconds()*1e9/flowCount
+	perFlow := func(rounds int, first, second func()) (float64, float64) {
+		times := result.Compare(rounds, first, second)
+		return times[0].Seconds() * 1e9 / flowCount, times[1].Seconds() * 1e9 / flowCount
+	}
+	routesOnly, all := perFlow(11, func() { plain.run(b, records) }, func() { full.run(b, records) })
 	result.AtMost(b, "worker: time with all enrichment / with routes only", all/routesOnly, 1.5,
 		"%.0f and %.0f ns a flow, over %d distinct addresses", all, routesOnly, addresses)
+	all, peer := perFlow(3, func() { full.run(b, records) }, goflow2(b, records))
 	result.AtMost(b, "worker: CPU with all enrichment / goflow2's to decode", all/peer, 1.0/3, "%.0f and %.0f ns a flow", all, peer)
 
 	var before, after runtime.MemStats
