@@ -9,17 +9,16 @@ import (
 
 // Report is one process's state at one moment. Counts start with the process.
 type Report struct {
-	Version    int         `json:"version"`
-	Node       string      `json:"node"`
-	Role       string      `json:"role"`
-	Site       string      `json:"site"`
-	Time       time.Time   `json:"time"`
-	Exporters  []Exporter  `json:"exporters,omitempty"`
-	Routers    []Router    `json:"routers,omitempty"`
-	Partitions []Partition `json:"partitions,omitempty"`
-	Drops      []Drop      `json:"drops,omitempty"`
-	Links      []Link      `json:"links,omitempty"`
-	Problems   []Problem   `json:"problems,omitempty"`
+	Version   int        `json:"version"`
+	Node      string     `json:"node"`
+	Role      string     `json:"role"`
+	Site      string     `json:"site"`
+	Time      time.Time  `json:"time"`
+	Exporters []Exporter `json:"exporters,omitempty"`
+	Routers   []Router   `json:"routers,omitempty"`
+	Drops     []Drop     `json:"drops,omitempty"`
+	Links     []Link     `json:"links,omitempty"`
+	Problems  []Problem  `json:"problems,omitempty"`
 }
 
 // Exporter is a source of flows, as its worker sees it.

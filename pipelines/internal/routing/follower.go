@@ -21,7 +21,7 @@ type Follower struct {
 	log     *bmpLog
 	tracker *Tracker
 	parts   []*followed
-	moved   signal // a partition has applied more records
+	moved   stage.Signal // a partition has applied more records
 
 	ready   chan struct{}
 	isReady func()
@@ -133,7 +133,7 @@ func (f *Follower) catchUp(ctx context.Context) error {
 		return err
 	}
 	for _, p := range f.parts[:min(len(f.parts), len(ends))] {
-		for moved := f.moved.next(); p.applied.Load() < ends[p.partition]; moved = f.moved.next() {
+		for moved := f.moved.Next(); p.applied.Load() < ends[p.partition]; moved = f.moved.Next() {
 			select {
 			case <-moved:
 			case <-ctx.Done():
@@ -162,7 +162,7 @@ func (f *Follower) follow(ctx context.Context, p *followed, oldest schemas.Times
 	for {
 		p.reached.Store(max(in.next, start.To))
 		p.applied.Store(in.next)
-		f.moved.fire()
+		f.moved.Fire()
 		var records []*kgo.Record
 		if !retry(ctx, f.env, "read weir.bmp", func() (err error) {
 			records, err = in.poll(ctx)
@@ -204,29 +204,3 @@ func (f *feed) note(partition int32, t schemas.Timestamp) {
 
 // quiet returns how long ago the latest record was applied.
 func (f *feed) quiet() time.Duration { return time.Since(time.Unix(0, f.heard.Load())) }
-
-// signal wakes all who wait for something to change.
-type signal struct {
-	mu sync.Mutex
-	ch chan struct{}
-}
-
-// next returns a channel that closes at the next fire. Take it before looking
-// at the state that it guards.
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
-}
-
-func (s *signal) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
-}

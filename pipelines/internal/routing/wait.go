@@ -88,7 +88,7 @@ func (f *Follower) cover(ctx context.Context, last *schemas.Flow) error {
 
 func (f *Follower) awaitMarks(ctx context.Context, flows []schemas.Flow) error {
 	for {
-		moved := f.moved.next()
+		moved := f.moved.Next()
 		r := f.awaited(flows)
 		if r == nil || f.gate.waived.past(&flows[len(flows)-1]) {
 			return nil

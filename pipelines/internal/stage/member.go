@@ -16,7 +16,7 @@ type Membership struct {
 type Member struct {
 	mu      sync.Mutex
 	state   Membership
-	changed chan struct{}
+	changed Signal
 }
 
 // SetSlot gives the process its slot. Patience should outlast the lease, so
@@ -35,10 +35,7 @@ func (m *Member) Resume() { m.Pause("") }
 func (m *Member) State() (Membership, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.changed == nil {
-		m.changed = make(chan struct{})
-	}
-	return m.state, m.changed
+	return m.state, m.changed.Next()
 }
 
 func (m *Member) update(change func(*Membership)) {
@@ -46,8 +43,7 @@ func (m *Member) update(change func(*Membership)) {
 	defer m.mu.Unlock()
 	before := m.state
 	change(&m.state)
-	if m.state != before && m.changed != nil {
-		close(m.changed)
-		m.changed = nil
+	if m.state != before {
+		m.changed.Fire()
 	}
 }

@@ -1,0 +1,30 @@
+package stage
+
+import "sync"
+
+// Signal wakes all who wait for something to change.
+type Signal struct {
+	mu sync.Mutex
+	ch chan struct{}
+}
+
+// Next returns a channel that closes at the next Fire. Take it before looking
+// at the state that it guards.
+func (s *Signal) Next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ch == nil {
+		s.ch = make(chan struct{})
+	}
+	return s.ch
+}
+
+// Fire wakes all who hold a channel from Next.
+func (s *Signal) Fire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ch != nil {
+		close(s.ch)
+		s.ch = nil
+	}
+}
