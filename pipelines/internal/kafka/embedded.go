@@ -44,7 +44,7 @@ func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	}
 	cluster, err := kfake.NewCluster(
 		kfake.NumBrokers(1),
-		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return listener, nil }),
+		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return lingeringListener{listener}, nil }),
 		kfake.DataDir(dir),
 		kfake.SyncWrites(),
 		kfake.GroupMinSessionTimeout(time.Second),

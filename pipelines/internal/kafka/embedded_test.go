@@ -22,6 +22,12 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func embeddedEnv(t *testing.T) *stage.Env {
+	conf := config.Default()
+	conf.DataDir, conf.Kafka.EmbeddedListen = t.TempDir(), weirtest.FreeAddress(t)
+	return stage.NewEnv("test", config.NewLive(config.Source{}, conf), io.Discard)
+}
+
 // withBroker runs the embedded broker on env's folder for the time of f.
 func withBroker(t *testing.T, env *stage.Env, f func(*kgo.Client)) {
 	broker := must(StartEmbedded(t.Context(), env))
@@ -38,9 +44,7 @@ func withBroker(t *testing.T, env *stage.Env, f func(*kgo.Client)) {
 }
 
 func TestRetentionNeverEmptiesAPartition(t *testing.T) {
-	conf := config.Default()
-	conf.DataDir, conf.Kafka.EmbeddedListen = t.TempDir(), weirtest.FreeAddress(t)
-	env, ctx := stage.NewEnv("test", config.NewLive(config.Source{}, conf), io.Discard), t.Context()
+	env, ctx := embeddedEnv(t), t.Context()
 	wantSpan := func(client *kgo.Client, topic string, want Span) {
 		t.Helper()
 		if got := must(PartitionSpan(ctx, client, topic, 0)); got != want {

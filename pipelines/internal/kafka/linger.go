@@ -1,0 +1,62 @@
+package kafka
+
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"time"
+)
+
+// maxLinger is longer than a group keeps a member waiting for an answer.
+const maxLinger = time.Minute
+
+// lingeringListener hides a client's death from the embedded broker until the
+// broker has tried to answer its last request.
+//
+// The broker starts a group member's session timer when it answers the join, but
+// not if it knows by then that the connection is gone. A worker that dies while
+// it waits to join would be given partitions, and keep them for ever.
+type lingeringListener struct{ net.Listener }
+
+func (l lingeringListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	closed, markClosed := context.WithCancel(context.Background())
+	return &lingeringConn{Conn: conn, closed: closed.Done(), markClosed: markClosed}, nil
+}
+
+type lingeringConn struct {
+	net.Conn
+	unanswered atomic.Bool
+	closed     <-chan struct{}
+	markClosed func()
+}
+
+func (c *lingeringConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.unanswered.Store(true)
+	}
+	if err != nil {
+		_ = c.Conn.Close() // so that the answer fails, upon which the broker calls Close
+		if c.unanswered.Load() {
+			select {
+			case <-c.closed:
+			case <-time.After(maxLinger):
+			}
+		}
+	}
+	return n, err
+}
+
+func (c *lingeringConn) Write(p []byte) (int, error) {
+	c.unanswered.Store(false)
+	return c.Conn.Write(p)
+}
+
+func (c *lingeringConn) Close() error {
+	c.markClosed()
+	return c.Conn.Close()
+}
