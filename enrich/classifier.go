@@ -70,14 +70,14 @@ func boundary(text string) string {
 	return ""
 }
 
-func exporterSubject(id ExporterID, info *schemas.ExporterInfo) rule.Subject {
+func exporterSubject(id schemas.ExporterID, info *schemas.ExporterInfo) rule.Subject {
 	return rule.Subject{Exporter: rule.Exporter{
 		Address: id.Addr.String(), Site: id.Site,
 		Name: info.Name, Group: info.Group, Role: info.Role, Region: info.Region, Tenant: info.Tenant,
 	}}
 }
 
-func (c *Classifier) classifyExporter(id ExporterID, info *schemas.ExporterInfo) {
+func (c *Classifier) classifyExporter(id schemas.ExporterID, info *schemas.ExporterInfo) {
 	if c == nil {
 		return
 	}
@@ -88,7 +88,7 @@ func (c *Classifier) classifyExporter(id ExporterID, info *schemas.ExporterInfo)
 	}
 }
 
-func (c *Classifier) classifyInterface(id ExporterID, info *schemas.ExporterInfo, index uint32, in *schemas.Interface) {
+func (c *Classifier) classifyInterface(id schemas.ExporterID, info *schemas.ExporterInfo, index uint32, in *schemas.Interface) {
 	if c == nil {
 		return
 	}

@@ -19,7 +19,7 @@ type Enricher struct {
 	source    Source
 	knowledge *Knowledge // as of the last Before
 
-	exporters  map[ExporterID]*exporter
+	exporters  map[schemas.ExporterID]*exporter
 	remembered int
 
 	// Each has two slots for a flow: its source, then its destination.
@@ -32,7 +32,7 @@ type Enricher struct {
 
 // NewEnricher returns an Enricher that follows a source.
 func NewEnricher(source Source) *Enricher {
-	return &Enricher{source: source, exporters: map[ExporterID]*exporter{}}
+	return &Enricher{source: source, exporters: map[schemas.ExporterID]*exporter{}}
 }
 
 // Before describes the flows' exporters and interfaces. It also takes the AS
@@ -41,7 +41,7 @@ func NewEnricher(source Source) *Enricher {
 func (e *Enricher) Before(flows []schemas.Flow) {
 	e.knowledge = e.source.Knowledge()
 	if e.remembered > maxRemembered {
-		e.exporters, e.remembered = map[ExporterID]*exporter{}, 0
+		e.exporters, e.remembered = map[schemas.ExporterID]*exporter{}, 0
 	}
 	e.flowAS = e.flowAS[:0]
 	var x *exporter
@@ -62,7 +62,7 @@ func (e *Enricher) Before(flows []schemas.Flow) {
 }
 
 func (e *Enricher) exporter(f *schemas.Flow) *exporter {
-	id := ExporterID{f.Site, f.Exporter}
+	id := schemas.ExporterID{Site: f.Site, Addr: f.Exporter}
 	x, known := e.exporters[id]
 	if !known {
 		x = &exporter{id: id}

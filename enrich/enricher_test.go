@@ -10,7 +10,7 @@ import (
 var (
 	addr   = netip.MustParseAddr
 	prefix = netip.MustParsePrefix
-	router = ExporterID{"ams", addr("192.0.2.1")}
+	router = schemas.ExporterID{Site: "ams", Addr: addr("192.0.2.1")}
 )
 
 type fixedSource struct {
@@ -20,14 +20,14 @@ type fixedSource struct {
 
 func (s *fixedSource) Knowledge() *Knowledge { return s.knowledge }
 
-func (s *fixedSource) Seen(_ ExporterID, unlistedInterface bool) {
+func (s *fixedSource) Seen(_ schemas.ExporterID, unlistedInterface bool) {
 	if unlistedInterface {
 		s.unlisted++
 	}
 }
 
-func inventories(list ...*Inventory) func(ExporterID) []*Inventory {
-	return func(id ExporterID) []*Inventory {
+func inventories(list ...*Inventory) func(schemas.ExporterID) []*Inventory {
+	return func(id schemas.ExporterID) []*Inventory {
 		if id != router {
 			return nil
 		}

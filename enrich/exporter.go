@@ -9,7 +9,7 @@ import (
 
 // exporter is an Enricher's memory of one exporter.
 type exporter struct {
-	id   ExporterID
+	id   schemas.ExporterID
 	seen schemas.Timestamp // when the Source was last told
 
 	// What the results were made from.

@@ -6,17 +6,7 @@
 // whole. An Enricher reads it without locks, and never waits for a poll.
 package enrich
 
-import (
-	"net/netip"
-
-	"github.com/weirflow/weir/schemas"
-)
-
-// ExporterID names an exporter. Two sites may use the same address.
-type ExporterID struct {
-	Site string
-	Addr netip.Addr
-}
+import "github.com/weirflow/weir/schemas"
 
 // Inventory is what one source says of an exporter. It never changes once shared.
 type Inventory struct {
@@ -32,7 +22,7 @@ type Inventory struct {
 type Knowledge struct {
 	// Inventories returns an exporter's, the most trusted first. While it returns
 	// the same pointers, the exporter's interfaces are not classified again.
-	Inventories func(ExporterID) []*Inventory
+	Inventories func(schemas.ExporterID) []*Inventory
 	Classifier  *Classifier
 	Networks    *Networks
 	Geo         *Geo
@@ -55,11 +45,11 @@ type Source interface {
 
 	// Seen says that an exporter sends flows. It is called for the first, then
 	// about once a second, and when one has an interface that no Inventory lists.
-	Seen(id ExporterID, unlistedInterface bool)
+	Seen(id schemas.ExporterID, unlistedInterface bool)
 }
 
 // Describe returns an exporter's name and classes, given what its flows report.
-func (k *Knowledge) Describe(id ExporterID, reported schemas.ExporterInfo) schemas.ExporterInfo {
+func (k *Knowledge) Describe(id schemas.ExporterID, reported schemas.ExporterInfo) schemas.ExporterInfo {
 	x := exporter{id: id}
 	x.learn(k, &reported)
 	return *x.info

@@ -1,15 +1,11 @@
 package enrich
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/weirflow/weir/enrich/internal/flat"
-	"github.com/weirflow/weir/enrich/internal/table"
-	"github.com/weirflow/weir/internal/spelling"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -18,52 +14,6 @@ type NetworkEntry struct {
 	Prefix netip.Prefix
 	schemas.Network
 	ASN uint32
-}
-
-var (
-	asnColumn      = table.Column{"asn", "as", "asnumber", "autonomoussystemnumber"}
-	networkColumns = []table.Column{
-		{"prefix", "network", "subnet", "cidr", "ipprefix", "ipv4prefix", "ipv6prefix"},
-		{"name", "description"},
-		{"role"},
-		{"site", "scope"},
-		{"tenant"},
-		asnColumn,
-	}
-)
-
-// ParseNetworks reads a list of networks in CSV or JSON. It also returns the
-// link to the list's next page, if it has one. An error starts with name and the line.
-func ParseNetworks(name string, data []byte) (entries []NetworkEntry, next string, err error) {
-	entries = make([]NetworkEntry, 0, min(bytes.Count(data, []byte("/")), bytes.Count(data, []byte("\n")))) // exact for CSV
-	next, err = table.Read(name, data, networkColumns, func(row []string) error {
-		prefix, err := spelling.Prefix(row[0])
-		if err != nil {
-			return err
-		}
-		asn, err := spelling.ASN(row[5])
-		entries = append(entries, NetworkEntry{prefix, schemas.Network{Name: row[1], Role: row[2], Site: row[3], Tenant: row[4]}, asn})
-		return err
-	})
-	if err != nil {
-		return nil, "", err
-	}
-	return entries, next, nil
-}
-
-// ParseASNames reads a list of AS numbers and names in CSV or JSON.
-func ParseASNames(name string, data []byte) (map[uint32]string, error) {
-	names := map[uint32]string{}
-	columns := []table.Column{asnColumn, {"name", "asname", "autonomoussystemorganization", "organization", "description"}}
-	_, err := table.Read(name, data, columns, func(row []string) error {
-		asn, err := spelling.ASN(row[0])
-		if err == nil && row[1] == "" {
-			return fmt.Errorf("AS%d has no name", asn)
-		}
-		names[asn] = row[1]
-		return err
-	})
-	return names, err
 }
 
 // Networks maps addresses to the operator's descriptions. It never changes.

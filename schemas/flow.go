@@ -78,6 +78,12 @@ type Flow struct {
 	KafkaOffset    int64
 }
 
+// ExporterID names an exporter. Two sites may use the same address.
+type ExporterID struct {
+	Site string
+	Addr netip.Addr
+}
+
 // ExporterInfo is what is known about an exporter.
 type ExporterInfo struct {
 	Name, Group, Role, Region, Tenant string

@@ -145,7 +145,7 @@ func BenchmarkLoadNetworks(b *testing.B) {
 		rand.New(rand.NewPCG(3, 3)).Shuffle(count, func(i, j int) { prefixes[i], prefixes[j] = prefixes[j], prefixes[i] })
 		file := networksCSV(prefixes, 1, count)
 		return func() {
-			entries, _, err := enrich.ParseNetworks("networks.csv", file)
+			entries, _, err := lists.Networks("networks.csv", file)
 			if must(b, err); len(entries) != count {
 				b.Fatalf("read %d of %d networks", len(entries), count)
 			}

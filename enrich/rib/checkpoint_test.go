@@ -42,7 +42,7 @@ func TestCheckpointKeepsTheSession(t *testing.T) {
 	if want.Bytes, want.History = got.Bytes, second(2); !reflect.DeepEqual(got, want) {
 		t.Errorf("restored %+v, want %+v", got, want)
 	}
-	if _, kind := r.Match(rib.Exporter{Site: site, Addr: ip("192.0.2.9")}, ""); kind != rib.MatchPeerUp {
+	if _, kind := r.Match(schemas.ExporterID{Site: site, Addr: ip("192.0.2.9")}, ""); kind != rib.MatchPeerUp {
 		t.Errorf("matched by %q", kind)
 	}
 	wantAS(t, r, second(62), "2001:db8::1", 1)

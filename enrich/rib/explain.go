@@ -13,9 +13,9 @@ import (
 // Query asks how a flow's destination would be looked up.
 type Query struct {
 	Addr     netip.Addr
-	Time     schemas.Timestamp // zero means now
-	Exporter Exporter          // optional, as are the rest
-	Name     string            // the exporter's
+	Time     schemas.Timestamp  // zero means now
+	Exporter schemas.ExporterID // optional, as are the rest
+	Name     string             // the exporter's
 	RD       schemas.RD
 	NextHop  netip.Addr
 	Label    uint32

@@ -9,12 +9,6 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Exporter names a flow exporter. In an alias, an empty Site stands for any.
-type Exporter struct {
-	Site string
-	Addr netip.Addr
-}
-
 // MatchKind says what tied an exporter to a router.
 type MatchKind string
 
@@ -29,7 +23,7 @@ const (
 
 // Match returns the router whose routes are an exporter's own, and how it was
 // found. The name is the exporter's, or empty.
-func (r *RIB) Match(e Exporter, name string) (schemas.RouterID, MatchKind) {
+func (r *RIB) Match(e schemas.ExporterID, name string) (schemas.RouterID, MatchKind) {
 	st := r.state.Load()
 	if i, kind := r.match(st, e, name); kind != NoMatch {
 		return st.Views[i].ID, kind
@@ -39,11 +33,11 @@ func (r *RIB) Match(e Exporter, name string) (schemas.RouterID, MatchKind) {
 
 // match returns the router's place in st.Views, or -1. Only an alias reaches
 // across sites, because sites may use the same private addresses.
-func (r *RIB) match(st *state, e Exporter, name string) (int, MatchKind) {
+func (r *RIB) match(st *state, e schemas.ExporterID, name string) (int, MatchKind) {
 	e.Addr = e.Addr.Unmap()
 	alias, ok := r.config.Aliases[e]
 	if !ok {
-		alias, ok = r.config.Aliases[Exporter{Addr: e.Addr}]
+		alias, ok = r.config.Aliases[schemas.ExporterID{Addr: e.Addr}]
 	}
 	if alias.Site == "" {
 		alias.Site = e.Site

@@ -145,7 +145,7 @@ func (w *world) compare(reader *rib.Reader, n int) (routed int) {
 		want[i] = w.model.enrich(flows[i])
 	}
 	f := flows[0]
-	e := w.rib.Explain(rib.Query{Addr: f.DstAddr, Time: f.Time, Exporter: rib.Exporter{Site: site, Addr: f.Exporter}, RD: f.InRD, NextHop: f.NextHop})
+	e := w.rib.Explain(rib.Query{Addr: f.DstAddr, Time: f.Time, Exporter: schemas.ExporterID{Site: site, Addr: f.Exporter}, RD: f.InRD, NextHop: f.NextHop})
 	var explained *schemas.Attributes
 	if len(e.Candidates) > 0 && e.Candidates[0].Chosen {
 		explained = &e.Candidates[0].Attributes

@@ -22,7 +22,7 @@ type Reader struct {
 }
 
 type sender struct {
-	Exporter
+	schemas.ExporterID
 	name string
 }
 
@@ -96,7 +96,7 @@ func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
 }
 
 func (rd *Reader) own(st *state, f *schemas.Flow) *shard.View {
-	s := sender{Exporter: Exporter{f.Site, f.Exporter}}
+	s := sender{ExporterID: schemas.ExporterID{Site: f.Site, Addr: f.Exporter}}
 	if f.ExporterInfo != nil {
 		s.name = f.ExporterInfo.Name
 	}
@@ -105,7 +105,7 @@ func (rd *Reader) own(st *state, f *schemas.Flow) *shard.View {
 		if len(rd.matches) >= maxMatches {
 			clear(rd.matches)
 		}
-		i, _ = rd.rib.match(st, s.Exporter, s.name)
+		i, _ = rd.rib.match(st, s.ExporterID, s.name)
 		rd.matches[s] = i
 	}
 	if i < 0 {

@@ -29,8 +29,9 @@ var (
 
 // Config sets a RIB's limits. A zero field takes its default.
 type Config struct {
-	// Aliases ties exporters to routers. A router's empty Site is the exporter's.
-	Aliases map[Exporter]schemas.RouterID
+	// Aliases ties exporters to routers. An exporter's empty Site stands for any,
+	// and a router's for the exporter's.
+	Aliases map[schemas.ExporterID]schemas.RouterID
 	// Settle is how long the routes of a router's earlier session outlast the
 	// start of the next, where no End-of-RIB ends them. The default is 5 minutes.
 	Settle time.Duration

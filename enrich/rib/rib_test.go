@@ -12,7 +12,7 @@ import (
 )
 
 func TestMatch(t *testing.T) {
-	r := rib.New(rib.Config{Aliases: map[rib.Exporter]schemas.RouterID{
+	r := rib.New(rib.Config{Aliases: map[schemas.ExporterID]schemas.RouterID{
 		{Addr: routerID(3).Addr}:             {Addr: routerID(1).Addr},
 		{Site: "fra", Addr: ip("192.0.2.5")}: routerID(2),
 	}})
@@ -38,7 +38,7 @@ func TestMatch(t *testing.T) {
 		{site, "192.0.2.4", "", 0, rib.NoMatch},
 		{"fra", "198.51.100.1", "edge2", 0, rib.NoMatch},
 	} {
-		id, kind := r.Match(rib.Exporter{Site: tc.site, Addr: ip(tc.addr)}, tc.name)
+		id, kind := r.Match(schemas.ExporterID{Site: tc.site, Addr: ip(tc.addr)}, tc.name)
 		if kind != tc.kind || kind != rib.NoMatch && id != routerID(tc.router) {
 			t.Errorf("%v: got %v by %q", tc, id, kind)
 		}

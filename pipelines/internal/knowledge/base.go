@@ -19,6 +19,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/knowledge/shelf"
 	"github.com/weirflow/weir/pipelines/internal/knowledge/tail"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 const trimInterval = time.Hour
@@ -141,7 +142,7 @@ type source struct{ *Base }
 
 func (s source) Knowledge() *enrich.Knowledge { return s.snapshot.Load() }
 
-func (s source) Seen(id enrich.ExporterID, unlistedInterface bool) {
+func (s source) Seen(id schemas.ExporterID, unlistedInterface bool) {
 	if s.poller != nil {
 		s.poller.seen(id, unlistedInterface)
 	}

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/schemas"
 )
@@ -49,7 +48,7 @@ func (p *problems) appendTo(all []status.Problem) []status.Problem {
 	return all
 }
 
-func exporterSubject(id enrich.ExporterID) string {
+func exporterSubject(id schemas.ExporterID) string {
 	if id.Site == "default" {
 		return "exporter " + id.Addr.String()
 	}
@@ -59,7 +58,7 @@ func exporterSubject(id enrich.ExporterID) string {
 func (b *Base) nameExporters(r *status.Report) {
 	k := b.snapshot.Load()
 	for i, e := range r.Exporters {
-		r.Exporters[i].Name = k.Describe(enrich.ExporterID{Site: e.Site, Addr: e.Addr}, schemas.ExporterInfo{Name: e.Name}).Name
+		r.Exporters[i].Name = k.Describe(schemas.ExporterID{Site: e.Site, Addr: e.Addr}, schemas.ExporterInfo{Name: e.Name}).Name
 	}
 }
 
@@ -67,7 +66,7 @@ func (b *Base) nameExporters(r *status.Report) {
 func (b *Base) diagnose(r *status.Report) {
 	for i := range r.Exporters {
 		e := &r.Exporters[i]
-		id := enrich.ExporterID{Site: e.Site, Addr: e.Addr}
+		id := schemas.ExporterID{Site: e.Site, Addr: e.Addr}
 		for _, problem := range exporterProblems(e, r) {
 			problem.Subject = exporterSubject(id)
 			r.Problems = append(r.Problems, problem)

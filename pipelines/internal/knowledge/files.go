@@ -9,6 +9,7 @@ import (
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/filewatch"
+	"github.com/weirflow/weir/pipelines/internal/knowledge/lists"
 )
 
 // files is what was read from the files that the config names.
@@ -70,7 +71,7 @@ func readNetworks(paths ...string) ([]enrich.NetworkEntry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("enrich.networks.files: %w", err)
 	}
-	entries, next, err := enrich.ParseNetworks(paths[0], data)
+	entries, next, err := lists.Networks(paths[0], data)
 	if next != "" {
 		return nil, fmt.Errorf("%s: it is one page of a longer list; export the whole, or use enrich.networks.sources", paths[0])
 	}
@@ -96,7 +97,7 @@ func readASNames(paths ...string) (map[uint32]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("enrich.as_names_file: %w", err)
 	}
-	return enrich.ParseASNames(paths[0], data)
+	return lists.ASNames(paths[0], data)
 }
 
 // Check reads the files that the settings name, and says what each holds.

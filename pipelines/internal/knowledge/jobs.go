@@ -6,10 +6,10 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/knowledge/fetch"
+	"github.com/weirflow/weir/schemas"
 )
 
 func (p *poller) deviceJobs(c *config.Enrich) []*job {
@@ -25,7 +25,7 @@ func (p *poller) deviceJobs(c *config.Enrich) []*job {
 	return jobs
 }
 
-func snmpJob(c *config.Enrich, id enrich.ExporterID) *job {
+func snmpJob(c *config.Enrich, id schemas.ExporterID) *job {
 	targets := config.Covering(c.SNMP.Targets, id.Site, id.Addr)
 	if len(targets) == 0 || !slices.Contains(c.MetadataOrder, kindSNMP) {
 		return nil
@@ -41,7 +41,7 @@ func snmpJob(c *config.Enrich, id enrich.ExporterID) *job {
 	}
 }
 
-func gnmiJob(c *config.Enrich, id enrich.ExporterID) *job {
+func gnmiJob(c *config.Enrich, id schemas.ExporterID) *job {
 	targets := config.Covering(c.GNMI.Targets, id.Site, id.Addr)
 	if len(targets) == 0 || !slices.Contains(c.MetadataOrder, kindGNMI) {
 		return nil

@@ -20,7 +20,7 @@ const (
 	kindList = "http" // a list of listRow
 )
 
-func deviceKey(kind string, id enrich.ExporterID) string {
+func deviceKey(kind string, id schemas.ExporterID) string {
 	return kind + "/" + string(schemas.AppendKey(nil, id.Site, id.Addr))
 }
 
@@ -59,7 +59,7 @@ type learned struct {
 	listsChanged atomic.Bool // since the networks were last indexed
 }
 
-func (l *learned) device(kind string, id enrich.ExporterID) *enrich.Inventory {
+func (l *learned) device(kind string, id schemas.ExporterID) *enrich.Inventory {
 	value, _ := l.devices.Load(deviceKey(kind, id))
 	inventory, _ := value.(*enrich.Inventory)
 	return inventory

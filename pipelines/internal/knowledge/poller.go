@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/schemas"
 )
 
 const (
@@ -73,7 +73,7 @@ type poller struct {
 	wake  chan struct{}
 
 	mu        sync.Mutex // never held during I/O
-	exporters map[enrich.ExporterID]activity
+	exporters map[schemas.ExporterID]activity
 	attempts  map[string]*attempt
 	running   int
 }
@@ -86,12 +86,12 @@ func newPoller(b *Base) *poller {
 			Help: "Polls of exporters and fetches of networks, by source (snmp, gnmi or http) and result (ok or failed).",
 		}, []string{"source", "result"}),
 		wake:      make(chan struct{}, 1),
-		exporters: map[enrich.ExporterID]activity{},
+		exporters: map[schemas.ExporterID]activity{},
 		attempts:  map[string]*attempt{},
 	}
 }
 
-func (p *poller) seen(id enrich.ExporterID, unlistedInterface bool) {
+func (p *poller) seen(id schemas.ExporterID, unlistedInterface bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	a, known := p.exporters[id]
@@ -207,9 +207,9 @@ func (p *poller) forgetOthers(jobs []*job) {
 }
 
 // active returns the exporters that have sent flows lately.
-func (p *poller) active(within time.Duration) map[enrich.ExporterID]activity {
+func (p *poller) active(within time.Duration) map[schemas.ExporterID]activity {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.exporters, func(_ enrich.ExporterID, a activity) bool { return time.Since(a.lastFlow) > within })
+	maps.DeleteFunc(p.exporters, func(_ schemas.ExporterID, a activity) bool { return time.Since(a.lastFlow) > within })
 	return maps.Clone(p.exporters)
 }

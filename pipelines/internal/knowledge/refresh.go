@@ -81,13 +81,13 @@ type staticInventory struct {
 
 var fromFlows = &enrich.Inventory{FromFlows: true}
 
-func (b *Base) inventories(c *config.Enrich) func(enrich.ExporterID) []*enrich.Inventory {
+func (b *Base) inventories(c *config.Enrich) func(schemas.ExporterID) []*enrich.Inventory {
 	var static []staticInventory
 	for _, e := range c.Exporters {
 		static = append(static, staticInventory{e.Scope, inventoryOf(e)})
 	}
 	order := c.MetadataOrder
-	return func(id enrich.ExporterID) (found []*enrich.Inventory) {
+	return func(id schemas.ExporterID) (found []*enrich.Inventory) {
 		for _, kind := range order {
 			switch kind {
 			case "static":

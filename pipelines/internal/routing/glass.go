@@ -67,7 +67,7 @@ func checkQuery(c *config.Config, q *routeview.Query) (query rib.Query, err erro
 	}
 	query = rib.Query{Addr: q.Addr, Time: schemas.At(q.At), NextHop: q.NextHop.Unmap()}
 	if q.Exporter.IsValid() {
-		query.Exporter = rib.Exporter{Site: cmp.Or(q.Site, c.Site), Addr: q.Exporter.Unmap()}
+		query.Exporter = schemas.ExporterID{Site: cmp.Or(q.Site, c.Site), Addr: q.Exporter.Unmap()}
 	}
 	if q.RD != "" {
 		query.RD, err = routeview.ParseRD(q.RD)

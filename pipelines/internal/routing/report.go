@@ -94,7 +94,7 @@ func (v *routerView) problem(grace time.Duration) (what, advice string) {
 func (f *Follower) matchExporters(report *status.Report) {
 	for i := range report.Exporters {
 		e := &report.Exporters[i]
-		if id, match := f.RIB().Match(rib.Exporter{Site: e.Site, Addr: e.Addr}, e.Name); match != rib.NoMatch {
+		if id, match := f.RIB().Match(schemas.ExporterID{Site: e.Site, Addr: e.Addr}, e.Name); match != rib.NoMatch {
 			e.Router = id.Addr
 		}
 	}

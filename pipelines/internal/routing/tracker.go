@@ -52,9 +52,9 @@ func newTracker(c *config.RIB, table *rib.RIB, faults *faults, hooks Hooks) *Tra
 }
 
 func newRIB(c *config.RIB) *rib.RIB {
-	aliases := map[rib.Exporter]schemas.RouterID{}
+	aliases := map[schemas.ExporterID]schemas.RouterID{}
 	for _, a := range c.Aliases {
-		aliases[rib.Exporter{Site: a.Site, Addr: a.Exporter}] = schemas.RouterID{Site: a.RouterSite, Addr: a.Router}
+		aliases[schemas.ExporterID{Site: a.Site, Addr: a.Exporter}] = schemas.RouterID{Site: a.RouterSite, Addr: a.Router}
 	}
 	return rib.New(rib.Config{Aliases: aliases, Settle: c.Settle, MaxRouters: maxRouters, MaxRoutes: c.MaxRoutes})
 }

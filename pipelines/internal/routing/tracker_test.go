@@ -149,7 +149,7 @@ func TestEveryWayToMatchAnExporter(t *testing.T) {
 		"203.0.113.1": rib.MatchAlias, "192.0.2.1": rib.MatchSource, "198.51.100.2": rib.MatchPeerUp,
 		"203.0.113.77": rib.MatchPeerUp, "203.0.113.9": rib.MatchName,
 	} {
-		if id, got := tracker.RIB().Match(rib.Exporter{Site: edge.Site, Addr: netip.MustParseAddr(addr)}, "edge-1"); id != edge || got != want {
+		if id, got := tracker.RIB().Match(schemas.ExporterID{Site: edge.Site, Addr: netip.MustParseAddr(addr)}, "edge-1"); id != edge || got != want {
 			t.Errorf("%s matches %v by %q, want %q", addr, id, got, want)
 		}
 	}

@@ -115,7 +115,7 @@ func (f *Follower) awaited(flows []schemas.Flow) *router {
 		if flow.ExporterInfo != nil {
 			name = flow.ExporterInfo.Name
 		}
-		id, match := f.RIB().Match(rib.Exporter{Site: flow.Site, Addr: flow.Exporter}, name)
+		id, match := f.RIB().Match(schemas.ExporterID{Site: flow.Site, Addr: flow.Exporter}, name)
 		if match == rib.NoMatch || id == imported {
 			continue
 		}

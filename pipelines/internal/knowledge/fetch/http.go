@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/knowledge/lists"
 )
 
 const (
@@ -90,7 +91,7 @@ func (p *pager) read(ctx context.Context, page *url.URL, name string) (_ []enric
 	if p.budget -= int64(len(body)); p.budget < 0 {
 		return nil, "", fmt.Errorf("the list is larger than %v", maxListSize)
 	}
-	entries, next, err := enrich.ParseNetworks(name, body)
+	entries, next, err := lists.Networks(name, body)
 	if link := nextLink.FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); link != nil {
 		next = link[1]
 	}

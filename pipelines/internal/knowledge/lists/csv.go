@@ -1,4 +1,4 @@
-package table
+package lists
 
 import (
 	"bytes"
@@ -53,7 +53,7 @@ func (r *reader) findHeader() (*header, error) {
 		names[0], strings.Join(names[1:], ", ")))
 }
 
-func (h *header) match(columns []Column) (bool, error) {
+func (h *header) match(columns []column) (bool, error) {
 	var names []string
 	for _, cell := range h.cells {
 		names = append(names, fold(cell))

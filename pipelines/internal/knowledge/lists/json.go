@@ -1,4 +1,4 @@
-package table
+package lists
 
 import (
 	"bytes"
@@ -150,7 +150,7 @@ func (r *reader) readRowObject(members map[string]any, key string) error {
 }
 
 // cellText reads a value. NetBox gives a role, site or tenant as an object with a name.
-func cellText(value any, column Column) (string, bool) {
+func cellText(value any, column column) (string, bool) {
 	switch v := value.(type) {
 	case nil:
 		return "", true

@@ -1,6 +1,4 @@
-// Package table reads rows with named columns from CSV or JSON, as spreadsheets,
-// scripts and NetBox write them.
-package table
+package lists
 
 import (
 	"bytes"
@@ -12,14 +10,14 @@ import (
 	"github.com/weirflow/weir/internal/spelling"
 )
 
-// Column lists the names that a column goes by, the best first. They are
+// column lists the names that a column goes by, the best first. They are
 // matched without regard to case, spaces or punctuation.
-type Column []string
+type column []string
 
-// Read calls visit with each row's values, in the order of columns. The first
-// column is one that every row has. The slice is reused. Read returns the link
+// read calls visit with each row's values, in the order of columns. The first
+// column is one that every row has. The slice is reused. read returns the link
 // to the next page, if the JSON has one. An error starts with name and the line.
-func Read(name string, data []byte, columns []Column, visit func(row []string) error) (next string, err error) {
+func read(name string, data []byte, columns []column, visit func(row []string) error) (next string, err error) {
 	text, err := spelling.Text(name, data)
 	if err != nil {
 		return "", err
@@ -38,7 +36,7 @@ func Read(name string, data []byte, columns []Column, visit func(row []string) e
 type reader struct {
 	name    string
 	text    []byte
-	columns []Column
+	columns []column
 	visit   func([]string) error
 	row     []string
 	next    string
@@ -60,7 +58,7 @@ func (r *reader) emit() error {
 }
 
 // find returns the first of the column's names that names has, as an index into names, or -1.
-func (c Column) find(names []string) int {
+func (c column) find(names []string) int {
 	for _, name := range c {
 		if i := slices.Index(names, name); i >= 0 {
 			return i
