@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"testing"
 
@@ -13,10 +12,19 @@ import (
 )
 
 // Root returns the repository's top folder.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
-}
+func Root() string { return root }
+
+// root is found from the folder that go test starts in, before a test can leave
+// it. A binary built with -trimpath does not know where its source is.
+var root = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "weir", "main.go")); err == nil {
+			return dir
+		}
+	}
+	panic("weirtest: run the test from within the repository")
+}()
 
 // Binary returns the path of a weir built from this checkout. Test packages
 // share it, so that it is linked once.
