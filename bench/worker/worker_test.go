@@ -19,6 +19,7 @@ import (
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/knowledge"
+	"github.com/weirflow/weir/pipelines/internal/knowledge/lists"
 	"github.com/weirflow/weir/pipelines/internal/process"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,7 +16,7 @@ func TestAMemberThatMissedARebalanceCannotCommit(t *testing.T) {
 	var tenure Tenure
 	var asleep atomic.Bool
 	stopped := make(chan bool, 8) // one value a generation
-	client := must(kgo.NewClient(append(InGroup("g", time.Minute), kgo.SeedBrokers(cluster.ListenAddrs()...),
+	client := must(kgo.NewClient(kgo.ConsumerGroup("g"), kgo.DisableAutoCommit(), kgo.SeedBrokers(cluster.ListenAddrs()...),
 		kgo.InstanceID("slot"), kgo.ConsumeTopics("t"),
 		kgo.OnPartitionsAssigned(func(_ context.Context, group *kgo.Client, _ map[string][]int32) {
 			var stop bool
@@ -25,7 +24,7 @@ func TestAMemberThatMissedARebalanceCannotCommit(t *testing.T) {
 				tenure.Renew(group, func() { stop = true })
 			}
 			stopped <- stop
-		}))...))
+		})))
 	defer client.Close()
 	<-stopped
 	marks := Marks{Client: client, Tenure: &tenure, Group: "g", Topic: "t"}

@@ -1,22 +1,18 @@
 package routing
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/share"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	"github.com/weirflow/weir/schemas"
 )
 
 const (
@@ -34,12 +30,7 @@ type history struct {
 	store   *clickhouse.Store
 	stored  prometheus.Counter
 	expired *stage.Counter
-	trouble atomic.Pointer[trouble]
-}
-
-type trouble struct {
-	since time.Time
-	err   error
+	jobs    sync.Map // a set of *stage.Retrier
 }
 
 // StartHistory is the stage that writes each route change to ClickHouse, once.
@@ -68,69 +59,66 @@ func StartHistory(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 func (h *history) Run(ctx context.Context) error {
 	defer h.log.client.Close()
 	defer h.store.Close()
-	return share(ctx, h.env, historyGroup, func(ctx context.Context, group *kgo.Client, partition int32) {
+	return sharePartitions(ctx, h.env, historyGroup, func(turn share.Turn) {
 		var carrier sync.WaitGroup
 		defer carrier.Wait()
-		if partition == 0 { // one process is enough
-			carrier.Go(func() { h.carry(ctx) })
+		if turn.Partition == 0 { // one process is enough
+			carrier.Go(func() { h.carry(turn.Finishing) })
 		}
-		marks := kafka.Marks{Client: group, Group: groupName(h.env, historyGroup), Topic: schemas.TopicBMP, Partition: partition}
-		h.retry(ctx, func() error { return h.write(ctx, marks) })
+		job := h.newJob()
+		defer h.jobs.Delete(job)
+		_ = job.Do(turn.Finishing, func() error { return h.write(turn, job) }) // it ends only with the turn
 	})
 }
 
-// retry is like the function of that name, and shows a stall in `weir status`.
-func (h *history) retry(ctx context.Context, try func() error) bool {
-	since := time.Time{}
-	defer func() {
-		if !since.IsZero() {
-			h.trouble.Store(nil)
-		}
-	}()
-	return retry(ctx, h.env, "write the route history", func() error {
-		began := time.Now()
-		err := try()
-		if err != nil {
-			if since.IsZero() || time.Since(began) > troubleAfter {
-				since = time.Now()
-			}
-			h.trouble.Store(&trouble{since, err})
-		}
-		return err
-	})
+// newJob returns a Retrier whose stalls show in `weir status` until it is deleted from h.jobs.
+func (h *history) newJob() *stage.Retrier {
+	job := newRetrier(h.env, "write the route history")
+	h.jobs.Store(job, true)
+	return job
 }
 
 func (h *history) report(r *status.Report) {
-	if t := h.trouble.Load(); t != nil && time.Since(t.since) > troubleAfter {
-		r.Problems = append(r.Problems, status.Problem{
-			Subject: "route history",
-			What:    fmt.Sprintf("it cannot be written: %v", t.err),
-			Advice:  "Flows still get their routes. The changes wait in Kafka, and `weir route` is out of date until they are stored.",
-		})
+	for job := range h.jobs.Range {
+		if s := job.(*stage.Retrier).Stall(); s != nil && time.Since(s.Since) > troubleAfter {
+			r.Problems = append(r.Problems, status.Problem{
+				Subject: "route history",
+				What:    fmt.Sprintf("it cannot be written: %v", s.Err),
+				Advice:  "Flows still get their routes. The changes wait in Kafka, and `weir route` is out of date until they are stored.",
+			})
+			return
+		}
 	}
 }
 
 func (h *history) carry(ctx context.Context) {
+	job := h.newJob()
+	defer h.jobs.Delete(job)
 	var since time.Time
 	for {
 		now := time.Now()
-		if !h.retry(ctx, func() error { return h.store.CarryRoutes(ctx, since, now) }) || !stage.Sleep(ctx, carryInterval) {
+		if job.Do(ctx, func() error { return h.store.CarryRoutes(ctx, since, now) }) != nil {
 			return
 		}
-		since = now
+		job.Moved()
+		if since = now; !stage.Sleep(ctx, carryInterval) {
+			return
+		}
 	}
 }
 
 // write stores a partition's changes from its committed offset on, until it fails.
-func (h *history) write(ctx context.Context, marks kafka.Marks) error {
-	start, err := h.locate(ctx, marks)
+func (h *history) write(turn share.Turn, job *stage.Retrier) error {
+	ctx := turn.Finishing
+	start, err := turn.Locate(h.log.client, h.log.topic.ID, h.store.HighestOffset)
 	if err != nil {
 		return err
 	}
-	w := newHistoryWriter(h, marks, start)
+	h.expired.Add(start.Expired)
+	w := newHistoryWriter(h, job, turn.Marks, start.Mark)
 	from := start.Offset
 	if from > 0 {
-		checkpoint, routers, err := h.log.resume(ctx, w.tracker, marks.Partition, func(m manifest) bool { return m.To <= start.Offset })
+		checkpoint, routers, err := h.log.resume(ctx, w.tracker, turn.Partition, func(m manifest) bool { return m.To <= start.Offset })
 		if err != nil {
 			return err
 		}
@@ -141,33 +129,8 @@ func (h *history) write(ctx context.Context, marks kafka.Marks) error {
 		}
 		from = min(from, checkpoint.From)
 	}
-	in := h.log.reader(marks.Partition, from)
+	in := h.log.reader(turn.Partition, from)
 	defer in.close()
+	job.Moved()
 	return w.run(ctx, in)
-}
-
-// locate finds where to start, and any range that the last owner declared.
-func (h *history) locate(ctx context.Context, marks kafka.Marks) (kafka.Mark, error) {
-	m, err := marks.Read(ctx)
-	if err != nil {
-		return m, err
-	}
-	if m.Version == 0 || !bytes.Equal(m.Topic, h.log.topic.ID[:]) { // only ClickHouse knows what is stored
-		highest, err := h.store.HighestOffset(ctx, h.log.topic.ID, marks.Partition)
-		if err != nil {
-			return m, err
-		}
-		m = kafka.Mark{Offset: highest + 1}
-	}
-	held, err := kafka.PartitionSpan(ctx, h.log.client, schemas.TopicBMP, marks.Partition)
-	if err != nil {
-		return m, err
-	}
-	start := kafka.Mark{Topic: h.log.topic.ID[:], Offset: min(max(m.Offset, held.Start), held.End)}
-	start.Until = min(max(m.Until, start.Offset), held.End)
-	if err := marks.Write(ctx, start); err != nil {
-		return m, err
-	}
-	h.expired.Add(uint64(max(0, held.Start-m.Offset)))
-	return start, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -28,6 +29,7 @@ const (
 // declare a range of offsets in the group, insert it under a token, acknowledge.
 type historyWriter struct {
 	*history
+	job     *stage.Retrier
 	marks   kafka.Marks
 	tracker *Tracker
 	rows    *batch.Routes
@@ -39,9 +41,9 @@ type historyWriter struct {
 	router     *router   // whose record is being applied
 }
 
-func newHistoryWriter(h *history, marks kafka.Marks, start kafka.Mark) *historyWriter {
+func newHistoryWriter(h *history, job *stage.Retrier, marks kafka.Marks, start kafka.Mark) *historyWriter {
 	w := &historyWriter{
-		history: h, marks: marks, rows: h.store.NewRouteBatch(), events: map[clickhouse.SessionEvent]schemas.Timestamp{},
+		history: h, job: job, marks: marks, rows: h.store.NewRouteBatch(), events: map[clickhouse.SessionEvent]schemas.Timestamp{},
 		from: start.Offset, next: start.Offset, declared: start.Until,
 	}
 	w.tracker = newTracker(&h.env.Config.RIB, nil, nil, Hooks{Update: w.update})
@@ -160,14 +162,18 @@ func (w *historyWriter) commit(ctx context.Context) error {
 		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Name, b.Name))
 	})
 	uncertain := w.from < w.declared
-	stored := w.retry(ctx, func() error {
+	err := w.job.Do(ctx, func() error {
 		err := errors.Join(w.store.SaveSessions(ctx, w.marks.Partition, events), w.insert(ctx, uncertain))
 		uncertain = true
 		return err
 	})
-	if !stored || !w.retry(ctx, func() error { return w.mark(ctx, w.next) }) {
-		return ctx.Err()
+	if err != nil {
+		return err
 	}
+	if err := w.job.Do(ctx, func() error { return w.mark(ctx, w.next) }); err != nil {
+		return err
+	}
+	w.job.Moved()
 	w.stored.Add(float64(w.rows.Len()))
 	w.rows.Reset()
 	clear(w.events)

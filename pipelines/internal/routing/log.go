@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -12,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/share"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -144,15 +146,19 @@ func (t *Tracker) parse(record *kgo.Record, into *schemas.BMPRecord) bool {
 
 // retry calls try until it succeeds, and returns false if ctx ends first.
 func retry(ctx context.Context, env *stage.Env, what string, try func() error) bool {
-	limit := stage.Occasionally()
-	for failures := 1; ; failures++ {
-		err := try()
-		if err == nil || ctx.Err() != nil {
-			return err == nil
-		}
-		limit.Do(func() { env.Log.Warn("cannot "+what+"; trying again", "error", err) })
-		if !stage.Sleep(ctx, stage.Backoff(failures)) {
-			return false
-		}
-	}
+	return newRetrier(env, what).Do(ctx, try) == nil
 }
+
+func newRetrier(env *stage.Env, what string) *stage.Retrier {
+	return &stage.Retrier{Warn: func(err error) { env.Log.Warn("cannot "+what+"; trying again", "error", err) }}
+}
+
+// sharePartitions runs work for each partition of weir.bmp that falls to this process, until ctx ends.
+func sharePartitions(ctx context.Context, env *stage.Env, job string, work func(share.Turn)) error {
+	return share.Run(ctx, env, share.Group{
+		Name: groupName(env, job), Topic: schemas.TopicBMP, Session: env.Config.Worker.SessionTimeout, Level: slog.LevelDebug,
+		Work: func(_ context.Context, turn share.Turn) { work(turn) },
+	})
+}
+
+func groupName(env *stage.Env, job string) string { return env.Config.Worker.Group + "." + job }

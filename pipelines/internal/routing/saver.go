@@ -5,8 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
+	"github.com/weirflow/weir/pipelines/internal/share"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -23,9 +22,9 @@ const (
 // both save a partition for a moment do no harm.
 func (f *Follower) saveCheckpoints(ctx context.Context) {
 	retry(ctx, f.env, "join the group that writes checkpoints", func() error {
-		return share(ctx, f.env, "checkpoints", func(ctx context.Context, _ *kgo.Client, partition int32) {
-			if int(partition) < len(f.parts) {
-				f.keepSaving(ctx, f.parts[partition])
+		return sharePartitions(ctx, f.env, "checkpoints", func(turn share.Turn) {
+			if int(turn.Partition) < len(f.parts) {
+				f.keepSaving(turn.Finishing, f.parts[turn.Partition])
 			}
 		})
 	})

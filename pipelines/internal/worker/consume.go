@@ -48,7 +48,7 @@ func (p *partition) consume(ctx context.Context) error {
 		return err
 	}
 	defer checkpoints.Close()
-	start, err := p.locate(p.finishing, checkpoints.Flows.ID)
+	start, err := p.locate(checkpoints.Flows.ID)
 	if err != nil {
 		return err
 	}

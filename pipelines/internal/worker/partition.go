@@ -5,11 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/share"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -21,69 +19,55 @@ const refusedPause = 10 * time.Second
 type partition struct {
 	*worker
 	number    int32
-	marks     kafka.Marks
-	finish    context.CancelFunc // take no more records, and store those taken
-	abort     context.CancelFunc // stop at once
-	finishing context.Context
-	done      chan struct{}
-	logLimit  *rate.Sometimes
+	marks     share.Turn
+	finishing context.Context // once it ends, take no more records, and store those taken
 
 	// What other goroutines read, for metrics and status.
+	retrier      stage.Retrier
 	acknowledged atomic.Int64 // -1 until it is known
-	trouble      atomic.Pointer[trouble]
 	exporters    atomic.Pointer[[]status.Exporter]
 }
 
-// trouble is why a partition is not moving.
-type trouble struct {
-	since time.Time
-	err   error
+// own stores a partition's flows for as long as the group leaves it to this worker.
+func (w *worker) own(ctx context.Context, turn share.Turn) {
+	p := &partition{worker: w, number: turn.Partition, marks: turn, finishing: turn.Finishing}
+	p.acknowledged.Store(-1)
+	p.retrier.Warn = func(err error) {
+		w.env.Log.Warn("the partition waits and will try again", "partition", p.number, "error", err)
+	}
+	p.retrier.Pause = func(err error) time.Duration {
+		if clickhouse.Permanent(err) {
+			return refusedPause
+		}
+		return 0
+	}
+	w.add(p)
+	defer w.remove(p)
+	// After a failure to read, all starts again from the committed mark.
+	_ = p.retry(func() error { return p.consume(ctx) })
 }
 
-func startPartition(ctx context.Context, w *worker, m kafka.Marks) *partition {
-	p := &partition{worker: w, number: m.Partition, marks: m, done: make(chan struct{}), logLimit: stage.Occasionally()}
-	p.acknowledged.Store(-1)
-	ctx, p.abort = context.WithCancel(ctx)
-	p.finishing, p.finish = context.WithCancel(ctx)
-	go func() {
-		defer close(p.done)
-		defer p.abort()
-		// After a failure to read, all starts again from the committed mark.
-		_ = p.retry(func() error { return p.consume(ctx) })
-	}()
-	return p
+func (w *worker) add(p *partition) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.owned[p.number] = p
+	w.metrics.partitions.Set(float64(len(w.owned)))
+}
+
+func (w *worker) remove(p *partition) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.owned, p.number)
+	w.metrics.partitions.Set(float64(len(w.owned)))
+	w.metrics.forget(p.number)
 }
 
 // retry calls try until it succeeds, or fails while the partition is finishing.
-func (p *partition) retry(try func() error) error {
-	for failures := 1; ; failures++ {
-		err := try()
-		if err == nil || p.finishing.Err() != nil {
-			return err
-		}
-		p.stall(err)
-		pause := stage.Backoff(failures)
-		if clickhouse.Permanent(err) {
-			pause = refusedPause
-		}
-		if !stage.Sleep(p.finishing, pause) {
-			return err
-		}
-	}
-}
-
-func (p *partition) stall(err error) {
-	since := time.Now()
-	if earlier := p.trouble.Load(); earlier != nil {
-		since = earlier.since
-	}
-	p.trouble.Store(&trouble{since, err})
-	p.logLimit.Do(func() { p.env.Log.Warn("the partition waits and will try again", "partition", p.number, "error", err) })
-}
+func (p *partition) retry(try func() error) error { return p.retrier.Do(p.finishing, try) }
 
 func (p *partition) moved(acknowledged int64) {
 	p.acknowledged.Store(acknowledged)
-	if earlier := p.trouble.Swap(nil); earlier != nil && time.Since(earlier.since) > troubleAfter {
-		p.env.Log.Info("the partition moves again", "partition", p.number, "after", time.Since(earlier.since).Round(time.Second))
+	if stalled := p.retrier.Moved(); stalled > troubleAfter {
+		p.env.Log.Info("the partition moves again", "partition", p.number, "after", stalled.Round(time.Second))
 	}
 }

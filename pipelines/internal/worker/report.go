@@ -76,7 +76,7 @@ func (w *worker) watchLag(ctx context.Context) error {
 				w.metrics.lag.WithLabelValues(label).Set(float64(max(0, spans[n].End-acknowledged)))
 			}
 			var stalled float64
-			if p.lastingTrouble() != nil {
+			if p.lastingStall() != nil {
 				stalled = 1
 			}
 			w.metrics.stalled.WithLabelValues(label).Set(stalled)
@@ -86,8 +86,8 @@ func (w *worker) watchLag(ctx context.Context) error {
 	return nil
 }
 
-func (p *partition) lastingTrouble() *trouble {
-	if t := p.trouble.Load(); t != nil && (time.Since(t.since) > troubleAfter || clickhouse.Permanent(t.err)) {
+func (p *partition) lastingStall() *stage.Stall {
+	if t := p.retrier.Stall(); t != nil && (time.Since(t.Since) > troubleAfter || clickhouse.Permanent(t.Err)) {
 		return t
 	}
 	return nil
@@ -101,25 +101,25 @@ func (w *worker) report(r *status.Report) {
 		if exporters := p.exporters.Load(); exporters != nil {
 			r.Exporters = append(r.Exporters, *exporters...)
 		}
-		if t := p.lastingTrouble(); t != nil {
-			r.Problems = append(r.Problems, t.problem(n))
+		if t := p.lastingStall(); t != nil {
+			r.Problems = append(r.Problems, problem(n, t))
 		}
 	}
 }
 
-func (t *trouble) problem(partition int32) status.Problem {
+func problem(partition int32, t *stage.Stall) status.Problem {
 	p := status.Problem{Subject: fmt.Sprintf("partition %d", partition)}
-	since := t.since.UTC().Format(time.RFC3339)
-	_, inserting := errors.AsType[insertError](t.err)
+	since := t.Since.UTC().Format(time.RFC3339)
+	_, inserting := errors.AsType[insertError](t.Err)
 	switch {
-	case clickhouse.Permanent(t.err):
-		p.What = fmt.Sprintf("Stopped since %s: ClickHouse refuses its batch: %v", since, t.err)
+	case clickhouse.Permanent(t.Err):
+		p.What = fmt.Sprintf("Stopped since %s: ClickHouse refuses its batch: %v", since, t.Err)
 		p.Advice = "Remove the cause in ClickHouse, or run `weir migrate`. Kafka keeps the flows, and the worker then goes on by itself."
 	case inserting:
-		p.What = fmt.Sprintf("Waiting for ClickHouse since %s: %v", since, t.err)
+		p.What = fmt.Sprintf("Waiting for ClickHouse since %s: %v", since, t.Err)
 		p.Advice = "Bring ClickHouse back within kafka.retention, and nothing is lost."
 	default:
-		p.What = fmt.Sprintf("Waiting since %s: %v", since, t.err)
+		p.What = fmt.Sprintf("Waiting since %s: %v", since, t.Err)
 		p.Advice = "Check Kafka and ClickHouse. The worker keeps trying."
 	}
 	return p

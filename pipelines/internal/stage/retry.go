@@ -1,0 +1,69 @@
+package stage
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Retrier repeats what fails, and remembers since when, for the status. One
+// goroutine retries; any may call Stall.
+type Retrier struct {
+	// Warn is told of failures, at a limited rate.
+	Warn func(err error)
+	// Pause may lengthen the wait after a failure. It may be nil.
+	Pause func(err error) time.Duration
+
+	logLimit *rate.Sometimes
+	stall    atomic.Pointer[Stall]
+}
+
+// Stall is a run of failures.
+type Stall struct {
+	Since time.Time
+	Err   error // the latest
+}
+
+// Do calls try until it succeeds, or fails after ctx has ended. The stall lasts
+// until Moved, since a step that succeeds need not be progress.
+func (r *Retrier) Do(ctx context.Context, try func() error) error {
+	for failures := 1; ; failures++ {
+		err := try()
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		r.note(err)
+		pause := Backoff(failures)
+		if r.Pause != nil {
+			pause = max(pause, r.Pause(err))
+		}
+		if !Sleep(ctx, pause) {
+			return err
+		}
+	}
+}
+
+func (r *Retrier) note(err error) {
+	since := time.Now()
+	if earlier := r.stall.Load(); earlier != nil {
+		since = earlier.Since
+	}
+	r.stall.Store(&Stall{since, err})
+	if r.logLimit == nil {
+		r.logLimit = Occasionally()
+	}
+	r.logLimit.Do(func() { r.Warn(err) })
+}
+
+// Stall returns the present stall, or nil.
+func (r *Retrier) Stall() *Stall { return r.stall.Load() }
+
+// Moved ends the stall, and returns how long it lasted.
+func (r *Retrier) Moved() time.Duration {
+	if s := r.stall.Swap(nil); s != nil {
+		return time.Since(s.Since)
+	}
+	return 0
+}
