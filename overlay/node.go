@@ -22,9 +22,6 @@ const (
 )
 
 // Node is one member of a mesh. Its methods are safe for concurrent use.
-//
-// Locks are taken in this order: a producer's, stream's or store's own, then
-// Node.mu, then sender.mu.
 type Node struct {
 	config   Config
 	hello    wire.Hello
@@ -39,6 +36,8 @@ type Node struct {
 	handlers atomic.Pointer[[]*subscription]
 	changed  signal // the view
 
+	// Locks are taken in this order: a producer's, stream's or store's own, then
+	// this one, then sender.mu.
 	mu        sync.Mutex
 	table     *routing.Table
 	links     map[string]*link

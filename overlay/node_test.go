@@ -306,3 +306,34 @@ func TestCloneOutlivesItsMaster(t *testing.T) {
 		t.Errorf("with the master gone: %v, %v", keys, err)
 	}
 }
+
+func TestEachOperationOfAStore(t *testing.T) {
+	core, ctx := start(t, Config{ID: "core"}), patient(t)
+	_, err := core.Master(ctx, "s", nil)
+	ok(t, err)
+	s, err := start(t, Config{ID: "edge"}, core).Clone("s")
+	ok(t, err)
+	holds := func(key string, want Value, exists bool) {
+		t.Helper()
+		got, _, err := s.Get(ctx, key)
+		ok(t, err)
+		if found, err := s.Exists(ctx, key); err != nil || found != exists || !got.Equal(want) {
+			t.Errorf("%s holds %v; it exists: %v, %v", key, got.Any(), found, err)
+		}
+	}
+	ok(t, s.Put(ctx, "empty", Text(""), 0))
+	holds("empty", Value{}, true)
+	holds("missing", Value{}, false)
+	ok(t, s.Add(ctx, "list", List("a", "b", "c"), 0))
+	ok(t, s.Subtract(ctx, "list", List("a"), 0))
+	holds("list", List("b", "c"), true)
+	ok(t, s.Erase(ctx, "list"))
+	holds("list", Value{}, false)
+	ok(t, s.Clear(ctx))
+	holds("empty", Value{}, false)
+
+	item, _ := Set("b", "a").Index(0)
+	if field, _ := Map(map[string]string{"k": "v"}).Field("k"); item != "a" || field != "v" {
+		t.Errorf("the first item is %q, and the field %q", item, field)
+	}
+}

@@ -21,11 +21,21 @@ const (
 // ErrNoMaster says that a clone has not reached its master.
 var ErrNoMaster = errors.New("overlay: no master of the store has answered")
 
+// The ways in which a write fails.
+var (
+	ErrExists    = store.ErrExists    // from PutUnique
+	ErrKind      = store.ErrKind      // Add or Subtract met another type of value
+	ErrTooLarge  = store.ErrTooLarge  // 1 KiB a key, 512 KiB a value, 256 MiB a store
+	ErrBackend   = store.ErrBackend   // the master could not save it
+	ErrBusy      = store.ErrBusy      // too many writes wait at this node
+	ErrUncertain = store.ErrUncertain // it reached the master's channel, and no verdict came
+)
+
 // replica is a master's or a clone's state machine.
 type replica interface {
-	Get(key string) (Value, bool)
+	Get(key string) (store.Value, bool)
 	Keys() []string
-	Snapshot() []Change
+	Snapshot() []store.Change
 	Write(store.Write)
 	Withdraw(id uint64) bool
 	Receive(from string, m channel.Message)
@@ -53,7 +63,7 @@ type Store struct {
 	machine  replica
 	writes   uint64
 	verdicts map[uint64]chan error
-	watchers map[*[]Change]bool // false once one has fallen behind
+	watchers map[*[]store.Change]bool // false once one has fallen behind
 }
 
 func (n *Node) newStore(name, here, there string, machine replica) (*Store, error) {
@@ -62,7 +72,7 @@ func (n *Node) newStore(name, here, there string, machine replica) (*Store, erro
 	}
 	s := &Store{
 		node: n, name: name, here: address{topic: here + name}, there: there + name, withdraw: func() {},
-		machine: machine, verdicts: map[uint64]chan error{}, watchers: map[*[]Change]bool{},
+		machine: machine, verdicts: map[uint64]chan error{}, watchers: map[*[]store.Change]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancel(n.ctx)
 	if !n.attach(s.here, s) {
@@ -81,7 +91,7 @@ func (n *Node) Master(ctx context.Context, name string, backend Backend) (s *Sto
 			return nil, fmt.Errorf("loading the store %s: %w", name, err)
 		}
 	}
-	master := store.NewMaster(n.ID(), saved, newRand())
+	master := store.NewMaster(n.ID(), convert(saved, Change.inner), newRand())
 	if s, err = n.newStore(name, toMaster, toClone, master); err != nil {
 		return nil, err
 	}
@@ -104,7 +114,7 @@ func (s *Store) decide(master *store.Master, backend Backend) {
 		}
 		var err error
 		if backend != nil && len(plan.Changes) > 0 {
-			err = backend.Save(s.ctx, plan.Changes)
+			err = backend.Save(s.ctx, convert(plan.Changes, changeOf))
 		}
 		if s.ctx.Err() != nil {
 			return // a save that was cut short has no verdict
@@ -212,7 +222,7 @@ func (s *Store) read(ctx context.Context, look func()) error {
 // Get returns a key's value. Until a clone has its first snapshot, reads wait
 // up to 5 s and then return [ErrNoMaster].
 func (s *Store) Get(ctx context.Context, key string) (v Value, found bool, err error) {
-	err = s.read(ctx, func() { v, found = s.machine.Get(key) })
+	err = s.read(ctx, func() { v.v, found = s.machine.Get(key) })
 	return v, found, err
 }
 
@@ -234,22 +244,22 @@ func (s *Store) Keys(ctx context.Context) (keys []string, err error) {
 // A clone's writes wait for the master. If ctx ends first, the error is
 // [ErrNoMaster] for a write that never left, and [ErrUncertain] for one that did.
 func (s *Store) Put(ctx context.Context, key string, v Value, ttl time.Duration) error {
-	return s.write(ctx, store.Write{Op: store.Put, Key: key, Value: v, TTL: ttl})
+	return s.write(ctx, store.Write{Op: store.Put, Key: key, Value: v.v, TTL: ttl})
 }
 
 // PutUnique is like Put, and returns [ErrExists] if the key is there. Of several nodes, one wins.
 func (s *Store) PutUnique(ctx context.Context, key string, v Value, ttl time.Duration) error {
-	return s.write(ctx, store.Write{Op: store.PutUnique, Key: key, Value: v, TTL: ttl})
+	return s.write(ctx, store.Write{Op: store.PutUnique, Key: key, Value: v.v, TTL: ttl})
 }
 
 // Add adds to a key's value, and creates a missing key.
 func (s *Store) Add(ctx context.Context, key string, v Value, ttl time.Duration) error {
-	return s.write(ctx, store.Write{Op: store.Add, Key: key, Value: v, TTL: ttl})
+	return s.write(ctx, store.Write{Op: store.Add, Key: key, Value: v.v, TTL: ttl})
 }
 
 // Subtract takes from a key's value, and does nothing to a missing key.
 func (s *Store) Subtract(ctx context.Context, key string, v Value, ttl time.Duration) error {
-	return s.write(ctx, store.Write{Op: store.Subtract, Key: key, Value: v, TTL: ttl})
+	return s.write(ctx, store.Write{Op: store.Subtract, Key: key, Value: v.v, TTL: ttl})
 }
 
 // Erase removes a key, if it is there.
@@ -295,7 +305,7 @@ func (s *Store) write(ctx context.Context, w store.Write) (err error) {
 // snapshot. Then it calls it with the changes since the call before. It returns
 // when ctx ends, see fails, or see has fallen a million changes behind.
 func (s *Store) Watch(ctx context.Context, see func([]Change) error) error {
-	var changes, unseen []Change
+	var changes, unseen []store.Change
 	defer s.update(func() { delete(s.watchers, &unseen) })
 	err := s.await(ctx, func() bool {
 		if s.machine.Ready() {
@@ -307,7 +317,7 @@ func (s *Store) Watch(ctx context.Context, see func([]Change) error) error {
 		if !keepsUp {
 			return fmt.Errorf("overlay: a watcher of the store %s fell too far behind", s.name)
 		}
-		if err := see(changes); err != nil {
+		if err := see(convert(changes, changeOf)); err != nil {
 			return err
 		}
 		err = s.await(ctx, func() bool {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirflow/weir/registry/internal/heldlog"
 	"github.com/weirflow/weir/registry/internal/memlog"
 )
 
@@ -51,9 +52,9 @@ func join(t *testing.T, client *Client, name string) *process {
 func TestMemberRenewsAndFollowsTheLeader(t *testing.T) {
 	t.Parallel()
 	log := memlog.New()
-	leader, stop := serve(t, ServerOptions{Log: log.Conn(), Epoch: time.Second, Failover: time.Hour})
+	leader, stop := serve(t, ServerOptions{Log: heldlog.To(log), Epoch: time.Second, Failover: time.Hour})
 	eventually(t, "the leader", func() bool { return leader.Status().Leading })
-	standby, _ := serve(t, ServerOptions{Log: log.Conn(), Epoch: time.Second, Failover: time.Hour})
+	standby, _ := serve(t, ServerOptions{Log: heldlog.To(log), Epoch: time.Second, Failover: time.Hour})
 	client := dial(t, ClientOptions{}, standby) // it learns of the leader from the standby
 	p := join(t, client, "a")
 

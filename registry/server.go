@@ -17,15 +17,16 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/weirflow/weir/registry/internal/broker"
+	"github.com/weirflow/weir/registry/internal/memlog"
 	"github.com/weirflow/weir/registry/internal/pb"
 	"github.com/weirflow/weir/registry/internal/rpc"
 	"github.com/weirflow/weir/registry/internal/state"
 )
 
-// ServerOptions configure a Server. Log, Listen and Groups are required.
+// ServerOptions configure a Server. Listen and Groups are required.
 // Servers that share a log should agree on all but their names and addresses.
 type ServerOptions struct {
-	Log       Log
+	Log       Log    // nil keeps the state in memory, for one server and until it stops
 	Listen    string // host:port
 	Advertise string // where standbys send callers; by default from Listen
 	// Name tells this server from the others, and stays the same across restarts,
@@ -38,16 +39,10 @@ type ServerOptions struct {
 
 	Groups          []string
 	FirstID, LastID uint32        // 1 and 100,000 by default
-	StaticIDs       uint32        // ids up to this are never granted, and are removed at load
 	Epoch           time.Duration // 15 s by default
-	// StrictLeases lets leases run out while no server leads. By default a new
-	// leader extends them all, since nobody could renew.
-	StrictLeases bool
 
-	Failover      time.Duration // the silence after which a standby takes over; 4 s by default
-	MaxInFlight   int           // transactions executed and not yet complete; 8,192 by default
-	MaxPending    int           // requests held before more are refused; 32,768 by default
-	SnapshotBytes int           // the least that is logged between snapshots; 1 MiB by default
+	Failover    time.Duration // the silence after which a standby takes over; 4 s by default
+	MaxInFlight int           // transactions executed and not yet complete; 8,192 by default
 
 	Logger *slog.Logger
 	// OnExpire is called on the leader for each node whose lease has ended, once
@@ -55,6 +50,8 @@ type ServerOptions struct {
 	OnExpire func(Node)
 	// Observe is told of each unary call, with its gRPC status code.
 	Observe func(method, code string, took time.Duration)
+
+	maxPending int // requests held before more are refused
 }
 
 // Server is a registry: the leader, or a standby.
@@ -67,15 +64,15 @@ type Server struct {
 // Listen checks the options and binds the address. Call Run next.
 func Listen(o ServerOptions) (*Server, error) {
 	limits := state.Limits{
-		Groups: o.Groups, StaticIDs: o.StaticIDs, FirstID: cmp.Or(o.FirstID, 1), LastID: cmp.Or(o.LastID, 100_000),
-		EpochMillis: cmp.Or(o.Epoch, 15*time.Second).Milliseconds(), StrictLeases: o.StrictLeases,
+		Groups: o.Groups, FirstID: cmp.Or(o.FirstID, 1), LastID: cmp.Or(o.LastID, 100_000),
+		EpochMillis: cmp.Or(o.Epoch, 15*time.Second).Milliseconds(),
 	}
 	switch {
-	case o.Log == nil || o.Listen == "" || len(o.Groups) == 0:
-		return nil, errors.New("a registry needs a log, an address and a group")
-	case limits.FirstID > limits.LastID || limits.StaticIDs >= limits.LastID:
+	case o.Listen == "" || len(o.Groups) == 0:
+		return nil, errors.New("a registry needs an address and a group")
+	case limits.FirstID > limits.LastID:
 		return nil, errors.New("the range of node ids is empty")
-	case min(int64(o.Failover), int64(o.MaxInFlight), int64(o.MaxPending), int64(o.SnapshotBytes)) < 0:
+	case o.Failover < 0 || o.MaxInFlight < 0:
 		return nil, errors.New("a registry's limits must not be negative")
 	}
 	if err := state.CheckConfig(&pb.Config{EpochMillis: limits.EpochMillis}); err != nil {
@@ -94,12 +91,15 @@ func Listen(o ServerOptions) (*Server, error) {
 	if bound.IP.IsUnspecified() {
 		address = net.JoinHostPort(host, strconv.Itoa(bound.Port))
 	}
+	if o.Log == nil {
+		o.Log = memlog.New()
+	}
 	b := broker.New(broker.Options{
 		Log: o.Log, Name: cmp.Or(o.Name, host+"/"+bound.String()), Address: cmp.Or(o.Advertise, address), Limits: limits,
 		Failover:      cmp.Or(o.Failover, 4*time.Second),
 		MaxInFlight:   cmp.Or(o.MaxInFlight, 8192),
-		MaxPending:    cmp.Or(o.MaxPending, 32768),
-		SnapshotBytes: cmp.Or(o.SnapshotBytes, 1<<20),
+		MaxPending:    cmp.Or(o.maxPending, 32768),
+		SnapshotBytes: 1 << 20,
 		Logger:        cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		OnExpire: func(n *pb.Node) {
 			if o.OnExpire != nil {

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/weirflow/weir/registry/internal/heldlog"
 	"github.com/weirflow/weir/registry/internal/memlog"
 	"github.com/weirflow/weir/registry/internal/pb"
 )
@@ -37,9 +38,6 @@ func must[T any](value T, err error) T {
 
 // serve runs a server on loopback, and returns it and the way to stop it.
 func serve(t *testing.T, o ServerOptions) (*Server, func()) {
-	if o.Log == nil {
-		o.Log = memlog.New().Conn()
-	}
 	o.Listen, o.Groups = "127.0.0.1:0", []string{"g"}
 	s := must(Listen(o))
 	ctx, cancel := context.WithCancel(context.Background())
@@ -122,8 +120,8 @@ func TestBadRequestsGetACodeAndChangeNothing(t *testing.T) {
 }
 
 func TestClientRetriesThroughOverload(t *testing.T) {
-	log, refused := memlog.New().Conn(), make(chan struct{}, 1)
-	s, _ := serve(t, ServerOptions{Log: log, MaxPending: 2, Failover: time.Hour, Observe: func(_, code string, _ time.Duration) {
+	log, refused := heldlog.To(memlog.New()), make(chan struct{}, 1)
+	s, _ := serve(t, ServerOptions{Log: log, maxPending: 2, Failover: time.Hour, Observe: func(_, code string, _ time.Duration) {
 		if code == "Unavailable" && len(refused) == 0 {
 			select {
 			case refused <- struct{}{}:
@@ -148,7 +146,7 @@ func TestClientRetriesThroughOverload(t *testing.T) {
 
 func TestWideAddressNeedsAuthentication(t *testing.T) {
 	for _, o := range []ServerOptions{{Listen: ":0"}, {Listen: "0.0.0.0:0"}, {Listen: "[::]:0", TLS: &tls.Config{}}} {
-		o.Log, o.Groups = memlog.New().Conn(), []string{"g"}
+		o.Groups = []string{"g"}
 		if _, err := Listen(o); !errors.Is(err, ErrExposed) {
 			t.Errorf("%s: got %v, want ErrExposed", o.Listen, err)
 		}
@@ -205,9 +203,9 @@ func TestHealthAndReflection(t *testing.T) {
 			return res.GetStatus() == grpc_health_v1.HealthCheckResponse_SERVING
 		}
 	}
-	leader, stop := serve(t, ServerOptions{Log: log.Conn(), Failover: time.Hour})
+	leader, stop := serve(t, ServerOptions{Log: heldlog.To(log), Failover: time.Hour})
 	eventually(t, "the leader", serving(leader))
-	standby, _ := serve(t, ServerOptions{Log: log.Conn(), Failover: time.Hour})
+	standby, _ := serve(t, ServerOptions{Log: heldlog.To(log), Failover: time.Hour})
 	if serving(standby)() {
 		t.Error("a standby says that it serves")
 	}

@@ -76,7 +76,7 @@ func (m *Master) publish(changes []Change, to ...*channel.Member) {
 	for len(changes) > 0 && len(to) > 0 {
 		event := []byte{eventChanges}
 		for ; len(changes) > 0 && len(event) < chunkSize; changes = changes[1:] {
-			event = changes[0].append(event)
+			event = changes[0].Append(event)
 		}
 		m.updates.Send(event, to...)
 	}

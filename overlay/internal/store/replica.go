@@ -67,17 +67,15 @@ type Change struct {
 // Removes reports whether the key is gone after the change.
 func (c Change) Removes() bool { return c.Kind >= Erased }
 
-// AppendBinary encodes the change.
-func (c Change) AppendBinary(b []byte) ([]byte, error) { return c.append(b), nil }
-
-// UnmarshalBinary decodes what AppendBinary wrote.
-func (c *Change) UnmarshalBinary(b []byte) error {
+// ParseChange decodes what Append wrote.
+func ParseChange(b []byte) (Change, error) {
 	r := codec.NewReader(b)
-	*c = readChange(&r)
-	return r.Close()
+	c := readChange(&r)
+	return c, r.Close()
 }
 
-func (c Change) append(b []byte) []byte {
+// Append encodes the change.
+func (c Change) Append(b []byte) []byte {
 	b = c.Value.append(codec.AppendText(codec.AppendUint(b, c.Kind), c.Key))
 	if c.Expires.IsZero() {
 		return append(b, 0)

@@ -239,7 +239,7 @@ func TestOperations(t *testing.T) {
 }
 
 func FuzzEvents(f *testing.F) {
-	f.Add(Change{Key: "k", Value: NewMap(map[string]string{"a": "b"}), Expires: time.UnixMilli(5)}.append([]byte{eventChanges}))
+	f.Add(Change{Key: "k", Value: NewMap(map[string]string{"a": "b"}), Expires: time.UnixMilli(5)}.Append([]byte{eventChanges}))
 	f.Add(Write{1, Add, "k", NewSet("a"), time.Second}.append(nil))
 	f.Add([]byte{eventVerdict, 1, 2})
 	f.Fuzz(func(t *testing.T, b []byte) {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/weirflow/weir/registry/internal/heldlog"
 	"github.com/weirflow/weir/registry/internal/pb"
 )
 
@@ -103,7 +104,7 @@ func TestBlockedLoadHoldsRequests(t *testing.T) {
 		a := r.register("a")
 		r.stop()
 		pass(epoch)
-		log := r.log.Conn()
+		log := heldlog.To(r.log.Log)
 		log.Hold()
 		r = start(r.t, log, "first")
 		extend := r.extending(a).waits(r.t)

@@ -15,6 +15,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/weirflow/weir/registry/internal/heldlog"
 	"github.com/weirflow/weir/registry/internal/journal"
 	"github.com/weirflow/weir/registry/internal/memlog"
 	"github.com/weirflow/weir/registry/internal/pb"
@@ -30,7 +31,7 @@ const (
 type rig struct {
 	*Broker
 	t       *testing.T
-	log     *memlog.Conn
+	log     *heldlog.Conn
 	stop    func()
 	expired atomic.Int32
 }
@@ -39,7 +40,7 @@ type rig struct {
 func scenario(t *testing.T, test func(r *rig), options ...func(*Options)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := start(t, memlog.New().Conn(), "first", options...)
+		r := start(t, heldlog.To(memlog.New()), "first", options...)
 		r.config(func(c *pb.Config) { c.SlotPrefix = "slot-" })
 		test(r)
 	})
@@ -49,7 +50,7 @@ func lastID(id uint32) func(*Options) { return func(o *Options) { o.Limits.LastI
 
 func strictLeases(o *Options) { o.Limits.StrictLeases = true }
 
-func start(t *testing.T, log *memlog.Conn, name string, options ...func(*Options)) *rig {
+func start(t *testing.T, log *heldlog.Conn, name string, options ...func(*Options)) *rig {
 	r := &rig{t: t, log: log}
 	o := Options{
 		Log: log, Name: name, Address: name + ":7070", Failover: failover,
@@ -79,7 +80,7 @@ func (r *rig) crash() {
 // restart starts a broker with the same name and options on the same log.
 func (r *rig) restart(options ...func(*Options)) *rig {
 	same := func(o *Options) { o.Limits, o.SnapshotBytes = r.opts.Limits, r.opts.SnapshotBytes }
-	return start(r.t, r.log.Conn(), r.opts.Name, append([]func(*Options){same}, options...)...)
+	return start(r.t, heldlog.To(r.log.Log), r.opts.Name, append([]func(*Options){same}, options...)...)
 }
 
 func pass(d time.Duration) {

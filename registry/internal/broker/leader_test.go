@@ -8,13 +8,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weirflow/weir/registry/internal/heldlog"
 	"github.com/weirflow/weir/registry/internal/pb"
 	"github.com/weirflow/weir/registry/internal/state"
 )
 
 func TestStandbyNamesTheLeaderAndTakesOverAfterSilence(t *testing.T) {
 	scenario(t, func(r *rig) {
-		second := start(r.t, r.log.Conn(), "second")
+		second := start(r.t, heldlog.To(r.log.Log), "second")
 		pass(3 * failover)
 		refusal, _ := errors.AsType[*state.Refusal](second.registering("a").err)
 		equal(r.t, refusal.Leader, "first:7070")
@@ -29,7 +30,7 @@ func TestStandbyNamesTheLeaderAndTakesOverAfterSilence(t *testing.T) {
 
 func TestStoppedLeaderHandsOverAtOnce(t *testing.T) {
 	scenario(t, func(r *rig) {
-		second, third := start(r.t, r.log.Conn(), "second"), start(r.t, r.log.Conn(), "third")
+		second, third := start(r.t, heldlog.To(r.log.Log), "second"), start(r.t, heldlog.To(r.log.Log), "third")
 		r.stop()
 		synctest.Wait()
 		if second.Status().Leading == third.Status().Leading {
@@ -40,7 +41,7 @@ func TestStoppedLeaderHandsOverAtOnce(t *testing.T) {
 
 func TestOldLeaderIsFenced(t *testing.T) {
 	scenario(t, func(r *rig) {
-		second := start(r.t, r.log.Conn(), "second")
+		second := start(r.t, heldlog.To(r.log.Log), "second")
 		r.log.Hold()
 		late := r.registering("late")
 		pass(failover * 95 / 100)
@@ -57,7 +58,7 @@ func TestOldLeaderIsFenced(t *testing.T) {
 
 func TestLateClaimCannotDeposeALiveLeader(t *testing.T) {
 	scenario(t, func(r *rig) {
-		second := start(r.t, r.log.Conn(), "second")
+		second := start(r.t, heldlog.To(r.log.Log), "second")
 		second.log.Hold()
 		r.log.Hold()
 		pass(failover)

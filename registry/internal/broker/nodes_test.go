@@ -222,8 +222,8 @@ func TestLoadAppliesNewLimits(t *testing.T) {
 			r.register(name)
 		}
 		r.stop()
-		r = r.restart(func(o *Options) { o.Limits.StaticIDs, o.Limits.FirstID, o.Limits.LastID = 1, 4, 4 })
-		r.lists("2:b:slot-1 3:c:slot-2 4:d:slot-3")
+		r = r.restart(func(o *Options) { o.Limits.FirstID, o.Limits.LastID = 4, 4 })
+		r.lists("1:a:slot-0 2:b:slot-1 3:c:slot-2 4:d:slot-3")
 		r.is("2:b:slot-1", r.register("b"))
 		pass(3 * epoch)
 		r.is("4:f:slot-0", r.register("f"))

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/weirflow/weir/registry/internal/heldlog"
 	"github.com/weirflow/weir/registry/internal/memlog"
 	"github.com/weirflow/weir/registry/internal/pb"
 )
@@ -54,7 +55,7 @@ func TestWhichRecordsCount(t *testing.T) {
 }
 
 func TestLargeSnapshotIsChunked(t *testing.T) {
-	log, document := memlog.New().Conn(), bytes.Repeat([]byte("weir"), chunkBytes/2)
+	log, document := heldlog.To(memlog.New()), bytes.Repeat([]byte("weir"), chunkBytes/2)
 	if err := Write(t.Context(), log, claim(1, 1, 0)); err != nil {
 		t.Fatal(err)
 	}

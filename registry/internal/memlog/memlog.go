@@ -1,4 +1,4 @@
-// Package memlog is a log in memory for tests. Its writes can be held or failed.
+// Package memlog is a registry's log in memory.
 package memlog
 
 import (
@@ -19,7 +19,9 @@ type Log struct {
 // New returns an empty log.
 func New() *Log { return &Log{grown: make(chan struct{})} }
 
-func (l *Log) add(record []byte) {
+// Append implements registry.Log.
+func (l *Log) Append(_ context.Context, record []byte, done func(error)) {
+	defer done(nil)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.records = append(l.records, record)
@@ -75,66 +77,4 @@ func (l *Log) Follow(ctx context.Context, each func(int64, []byte) error) error 
 			return ctx.Err()
 		}
 	}
-}
-
-// Conn is one server's way to the log.
-type Conn struct {
-	*Log
-	mu      sync.Mutex
-	holding bool
-	held    []write
-}
-
-type write struct {
-	record []byte
-	done   func(error)
-}
-
-// Conn returns a new way to the log.
-func (l *Log) Conn() *Conn { return &Conn{Log: l} }
-
-// Append implements registry.Log.
-func (c *Conn) Append(_ context.Context, record []byte, done func(error)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.holding {
-		c.held = append(c.held, write{record, done})
-		return
-	}
-	c.add(record)
-	done(nil)
-}
-
-// Hold keeps appended records from the log.
-func (c *Conn) Hold() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.holding = true
-}
-
-// Release lets the held records and all later ones through.
-func (c *Conn) Release() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, w := range c.held {
-		c.add(w.record)
-		w.done(nil)
-	}
-	c.held, c.holding = nil, false
-}
-
-// Step settles the oldest held record, if there is one: it arrives or not, and
-// its writer is told err either way.
-func (c *Conn) Step(arrives bool, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.held) == 0 {
-		return
-	}
-	w := c.held[0]
-	c.held = c.held[1:]
-	if arrives {
-		c.add(w.record)
-	}
-	w.done(err)
 }

@@ -24,7 +24,7 @@ func (s *State) Load(now int64, l *Limits) []*pb.Change {
 	}
 	apply(s.Resume(now, l))
 	for _, n := range s.Nodes() {
-		if n.GetId() > l.LastID || n.GetId() <= l.StaticIDs {
+		if n.GetId() > l.LastID {
 			apply(nodeChange(tombstone(n.GetId(), s.version+1)))
 		}
 	}

@@ -11,16 +11,15 @@ import (
 // between calls on one State.
 type Limits struct {
 	Groups          []string
-	StaticIDs       uint32 // ids from 1 to this belong to nodes that never register
 	FirstID, LastID uint32
 	EpochMillis     int64 // replaces the config's at load
-	StrictLeases    bool  // leases are not extended at load
+	StrictLeases    bool  // leases are not extended at load, so that tests can follow them through an outage
 }
 
 // freeID returns the lowest id that may be granted. The scan resumes where the
 // last one stopped, so a run of registrations takes constant time for each.
 func (s *State) freeID(l *Limits) (uint32, bool) {
-	id := uint64(max(s.lowID, l.FirstID, l.StaticIDs+1))
+	id := uint64(max(s.lowID, l.FirstID))
 	for id <= uint64(l.LastID) {
 		s.lowID = uint32(id)
 		if ban := s.banOf(s.lowID); ban != nil {
