@@ -12,7 +12,12 @@ import (
 )
 
 // Root returns the repository's top folder.
-func Root() string { return root }
+func Root() string {
+	if root == "" {
+		panic("weirtest: run the test from within the repository")
+	}
+	return root
+}
 
 // root is found from the folder that go test starts in, before a test can leave
 // it. A binary built with -trimpath does not know where its source is.
@@ -23,7 +28,7 @@ var root = func() string {
 			return dir
 		}
 	}
-	panic("weirtest: run the test from within the repository")
+	return "" // a test binary that runs as the engine starts elsewhere, and never asks
 }()
 
 // Binary returns the path of a weir built from this checkout. Test packages
