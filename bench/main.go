@@ -1,6 +1,6 @@
 // Bench runs the side-by-side benchmarks, prints their ratios as one table, and
 // writes them to results.json. Its arguments name the folders to run; with none
-// it runs all.
+// it runs all but the soak.
 package main
 
 import (
@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -27,12 +29,12 @@ func main() {
 
 // run returns the results that there are, also after a failure.
 func run(folders []string) ([]result.Result, error) {
-	args := []string{"test", "-run=^$", "-bench=.", "-benchtime=1x", "-p=1", "-timeout=2h"}
+	args := []string{"test", "-run=^$", "-bench=.", "-benchtime=1x", "-p=1", "-timeout=0"}
+	if len(folders) == 0 {
+		folders = everyday()
+	}
 	for _, folder := range folders {
 		args = append(args, "./"+folder)
-	}
-	if len(folders) == 0 {
-		args = append(args, "./...")
 	}
 	cmd := exec.CommandContext(context.Background(), "go", args...)
 	cmd.Stderr = os.Stderr
@@ -55,6 +57,17 @@ func run(folders []string) ([]result.Result, error) {
 		}
 	}
 	return results, errors.Join(lines.Err(), cmd.Wait())
+}
+
+// everyday lists the folders of benchmarks, less the soak, which takes as long as all others.
+func everyday() (folders []string) {
+	files, _ := filepath.Glob("*/*_test.go") // only a bad pattern is an error
+	for _, file := range files {
+		if folder := filepath.Dir(file); folder != "soak" {
+			folders = append(folders, folder)
+		}
+	}
+	return slices.Compact(folders)
 }
 
 func printTable(results []result.Result) error {
