@@ -63,7 +63,7 @@ func TestStartSaysWhatIsWrong(t *testing.T) {
 	for _, name := range []string{"PATH", "HOME", "XDG_CACHE_HOME"} {
 		t.Setenv(name, t.TempDir())
 	}
-	expectError(t, start(t, Options{}), "It takes npm")
+	expectError(t, start(t, Options{}), "npm, which is not installed. To do without it")
 }
 
 func TestAServerEndsWhenItsInputCloses(t *testing.T) {
@@ -116,4 +116,23 @@ func TestManyFetchOnceAndCheckTheDigest(t *testing.T) {
 	if runs, _ := os.ReadFile(filepath.Join(dir, "runs")); string(runs) != "run\nrun\n" {
 		t.Errorf("npm ran %d times, want once for the bad digest and once for the good", bytes.Count(runs, []byte("\n")))
 	}
+}
+
+func TestWhatOtherPlatformsAreTold(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CACHE_HOME", "")
+	t.Setenv("PATH", filepath.Dir(script(t, "npm", "echo npm error code E404 >&2; exit 1")))
+	for platform, b := range builds {
+		var told bytes.Buffer
+		_, err := fetchLibrary(t.Context(), platform, &told)
+		expectError(t, err, b.name+"@"+chdbVersion+": exit status 1 npm error code E404")
+		if warned := bytes.Contains(told.Bytes(), []byte("only npm checks")); warned != (b.sha512 == "") {
+			t.Errorf("on %s, the user is told %q", platform, &told)
+		}
+	}
+	_, err := fetchLibrary(t.Context(), "linux/riscv64", io.Discard)
+	expectError(t, err, "no build for linux/riscv64")
+	t.Setenv("PATH", t.TempDir())
+	_, err = fetchLibrary(t.Context(), "linux/amd64", io.Discard)
+	expectError(t, err, "npm, which is not installed")
 }

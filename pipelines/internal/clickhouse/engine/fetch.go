@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -38,9 +37,10 @@ var builds = map[string]build{
 	"darwin/arm64": {"lib-darwin-arm64", ""},
 }
 
+func (b build) spec() string { return "@chdb/" + b.name + "@" + chdbVersion }
+
 // fetchLibrary returns chDB's place in the user's cache, after fetching it if need be.
-func fetchLibrary(ctx context.Context, progress io.Writer) (string, error) {
-	platform := runtime.GOOS + "/" + runtime.GOARCH
+func fetchLibrary(ctx context.Context, platform string, progress io.Writer) (string, error) {
 	b, ok := builds[platform]
 	if !ok {
 		return "", fmt.Errorf("chDB has no build for %s", platform)
@@ -60,6 +60,9 @@ func (b build) install(ctx context.Context, library string, progress io.Writer) 
 	}
 	dir := filepath.Dir(library)
 	fmt.Fprintf(progress, "Fetching the embedded ClickHouse (chDB %s, about 180 MB) into %s. This happens once.\n", chdbVersion, dir)
+	if b.sha512 == "" {
+		fmt.Fprintf(progress, "Weir is not tested with this platform's build, %s, and has no digest for it: only npm checks the download.\n", b.spec())
+	}
 	held, err := lock(ctx, filepath.Join(dir, "fetch.lock"), fetchPatience)
 	if err != nil {
 		return err
@@ -87,7 +90,7 @@ func (b build) install(ctx context.Context, library string, progress io.Writer) 
 // progress, so it is given a cache of its own, whose growth is watched.
 func (b build) download(ctx context.Context, dir string, progress io.Writer) error {
 	cache := filepath.Join(dir, "cache")
-	npm := exec.CommandContext(ctx, "npm", "pack", "--loglevel=error", "--cache", cache, "@chdb/"+b.name+"@"+chdbVersion)
+	npm := exec.CommandContext(ctx, "npm", "pack", "--loglevel=error", "--cache", cache, b.spec())
 	npm.Dir, npm.WaitDelay = dir, time.Second
 	var complaint strings.Builder
 	npm.Stderr = &complaint
@@ -98,9 +101,11 @@ func (b build) download(ctx context.Context, dir string, progress io.Writer) err
 	for {
 		select {
 		case err := <-done:
-			if err != nil {
+			if errors.Is(err, exec.ErrNotFound) {
+				return errors.New("it comes through npm, which is not installed")
+			} else if err != nil {
 				first, _, _ := strings.Cut(complaint.String(), "\n")
-				return fmt.Errorf("npm pack: %s", strings.TrimSpace(err.Error()+" "+first))
+				return fmt.Errorf("npm pack %s: %s", b.spec(), strings.TrimSpace(err.Error()+" "+first))
 			}
 			return nil
 		case <-time.After(200 * time.Millisecond):
@@ -142,7 +147,7 @@ func (b build) unpack(tarball, target string, progress io.Writer) error {
 		if err != nil {
 			return fmt.Errorf("looking for %s in the download: %w", libraryName, err)
 		}
-		if !strings.HasPrefix(header.Name, "package/libchdb.") {
+		if header.Name != "package/"+libraryName { // also on macOS
 			continue
 		}
 		out, err := os.Create(target)

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 )
@@ -27,10 +28,10 @@ func findCommand(ctx context.Context, o Options, address *net.TCPAddr) ([]string
 	case o.Binary != "":
 		return nil, fmt.Errorf("clickhouse.embedded_binary: %w", err)
 	}
-	library, err := fetchLibrary(ctx, o.Progress)
+	library, err := fetchLibrary(ctx, runtime.GOOS+"/"+runtime.GOARCH, o.Progress)
 	if err != nil {
-		return nil, fmt.Errorf("the embedded ClickHouse could not be fetched: %w. It takes npm and a way to its registry; "+
-			"or install ClickHouse %d.%d or later, or name a server in clickhouse.addresses", err, oldestProgram[0], oldestProgram[1])
+		return nil, fmt.Errorf("the embedded ClickHouse could not be fetched: %w. "+
+			"To do without it, put `clickhouse` %d.%d or later on PATH, or name a server in clickhouse.addresses", err, oldestProgram[0], oldestProgram[1])
 	}
 	self, err := os.Executable()
 	return []string{
