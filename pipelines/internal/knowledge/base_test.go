@@ -195,10 +195,10 @@ func TestNetworksFollowTheOverlaysStore(t *testing.T) {
 	put := func(key string, value []byte) {
 		must(t, b.client.ProduceSync(t.Context(), &kgo.Record{Topic: TopicNetworks, Key: []byte(key), Value: value}).FirstErr())
 	}
-	put("10.0.0.0/8", []byte(`{"Name": "wide", "asn": 4200000000}`))
-	put("10.1.0.0/16", []byte("role=lab, site=ams"))
-	put("10.1.2.0/24", []byte("rack"))
-	put("10.9.0.0/16", []byte("colour=red"))
+	put("10.0.0.0/8", NetworkRecord(`{"Name": "wide", "asn": 4200000000}`))
+	put("10.1.0.0/16", NetworkRecord("role=lab, site=ams"))
+	put("10.1.2.0/24", NetworkRecord("rack"))
+	put("10.9.0.0/16", NetworkRecord("colour=red"))
 	await(t, b, describe, "{Name:rack Role:lab Site:ams Tenant:} <nil> AS4200000000")
 	await(t, b, problemsOf, `"colour" is not name`)
 	put("10.1.2.0/24", nil)

@@ -17,9 +17,21 @@ import (
 )
 
 // TopicNetworks is where a relay copies the overlay's networks store. It has one
-// partition. A record is an entry as CheckStoredNetwork takes it, and a null
-// value erases its key.
+// partition. A record's value comes from NetworkRecord, and a null value erases
+// its key.
 const TopicNetworks = "weir.networks"
+
+const networkVersion = 1
+
+// NetworkRecord returns the version, and then an entry's value as CheckStoredNetwork takes it.
+func NetworkRecord(value string) []byte { return append([]byte{networkVersion}, value...) }
+
+func parseNetworkRecord(key, record string) (enrich.NetworkEntry, error) {
+	if record[0] != networkVersion {
+		return enrich.NetworkEntry{}, fmt.Errorf("it has format version %d, and this release reads %d", record[0], networkVersion)
+	}
+	return parseStored(key, record[1:])
+}
 
 // storeKey is the overlay's networks store among the learned lists.
 const storeKey = "store"
@@ -29,7 +41,7 @@ func (b *Base) newStoreReader() *tail.Reader {
 	return &tail.Reader{
 		Env: b.env, Client: b.client, Topic: TopicNetworks,
 		Take: func(r *kgo.Record) {
-			if values[string(r.Key)] = string(r.Value); r.Value == nil {
+			if values[string(r.Key)] = string(r.Value); len(r.Value) == 0 {
 				delete(values, string(r.Key))
 			}
 		},
@@ -43,7 +55,7 @@ func (b *Base) takeStore(values map[string]string) {
 	var entries []enrich.NetworkEntry
 	var bad []status.Problem
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		entry, err := parseStored(key, values[key])
+		entry, err := parseNetworkRecord(key, values[key])
 		if err == nil {
 			entries = append(entries, entry)
 		} else if len(bad) < 10 {

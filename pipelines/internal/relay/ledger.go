@@ -69,7 +69,7 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *l
 			if p, offset, ours := positionOf(record, origin); ours {
 				l.advance(p, position{offset + 1, home})
 			}
-			return held.hold(ctx)
+			return cmp.Or(checkOrigin(record), held.hold(ctx))
 		})
 		if err != nil {
 			return nil, err

@@ -113,7 +113,7 @@ func (r *relay) mirror(ctx context.Context, store *overlay.Store) error {
 			for _, c := range changes {
 				values[c.Key] = nil
 				if text, isText := c.Value.Any().(string); isText && !c.Removes() {
-					values[c.Key] = []byte(text)
+					values[c.Key] = knowledge.NetworkRecord(text)
 				}
 			}
 			for key, value := range values {

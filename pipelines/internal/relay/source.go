@@ -23,6 +23,7 @@ import (
 const OriginHeader = "weir.origin"
 
 const (
+	originVersion = "1"
 	channelPrefix = "$relay/"
 	maxPartitions = 10_000
 )
@@ -57,7 +58,18 @@ func parseSource(channel string) (s source, ok bool) {
 func (s source) group() string { return "weir.relay." + s.topic + "." + s.site + "." + s.id }
 
 // origin is how the header of each of the source's records starts.
-func (s source) origin() []byte { return []byte("1/" + s.site + "/" + s.id + "/") }
+func (s source) origin() []byte { return []byte(originVersion + "/" + s.site + "/" + s.id + "/") }
+
+// checkOrigin refuses a header of another version. Passing over it would import
+// its record a second time.
+func checkOrigin(record *kgo.Record) error {
+	value, relayed := originHeader(record)
+	if version, _, _ := bytes.Cut(value, []byte("/")); relayed && string(version) != originVersion {
+		return fmt.Errorf("the header %s at offset %d of partition %d has format version %.8q, and this release reads %s",
+			OriginHeader, record.Offset, record.Partition, version, originVersion)
+	}
+	return nil
+}
 
 func appendOrigin(b, origin []byte, partition int32, offset int64) []byte {
 	b = strconv.AppendInt(append(b, origin...), int64(partition), 10)

@@ -118,8 +118,13 @@ func (b backend) Load(context.Context) ([]overlay.Change, error) {
 	var changes []overlay.Change
 	for key, value := range b.values {
 		var change overlay.Change
-		err := errors.New("this release does not know its format")
-		if len(value) > 0 && value[0] == storeVersion {
+		var err error
+		switch {
+		case len(value) == 0:
+			err = errors.New("its record is empty")
+		case value[0] != storeVersion:
+			err = fmt.Errorf("format version %d, and this release reads %d", value[0], storeVersion)
+		default:
 			err = change.UnmarshalBinary(value[1:])
 		}
 		if err != nil {

@@ -52,7 +52,7 @@ func TestNetworksReachEverySite(t *testing.T) {
 	}
 	ok(t, core.masters[NetworksStore].Put(ctx, "10.0.0.0/8", overlay.Text("a"), 0))
 	ok(t, core.masters[NetworksStore].Put(ctx, "11.0.0.0/8", overlay.Text("b"), 0))
-	expect("map[10.0.0.0/8:a 11.0.0.0/8:b]")
+	expect("map[10.0.0.0/8:\x01a 11.0.0.0/8:\x01b]")
 
 	// What changes while the edge is away, and a deadline, outlast the master's restart.
 	edge.stop()
@@ -62,7 +62,7 @@ func TestNetworksReachEverySite(t *testing.T) {
 	core.stop()
 	core.start()
 	edge.start()
-	expect("map[10.0.0.0/8:a 12.0.0.0/8:c]")
+	expect("map[10.0.0.0/8:\x01a 12.0.0.0/8:\x01c]")
 }
 
 func TestCoreIsTheDefaultMaster(t *testing.T) {

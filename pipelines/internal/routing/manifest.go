@@ -1,9 +1,11 @@
 package routing
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -65,15 +67,19 @@ func (l *bmpLog) readCatalog(ctx context.Context) (catalog, error) {
 		return nil, err
 	}
 	var found catalog
+	var foreign error
 	err = kafka.Scan(ctx, l.env, schemas.TopicRIB, manifestPartition, spans[manifestPartition], func(record *kgo.Record) error {
 		m := manifest{offset: record.Offset}
 		if err := json.Unmarshal(record.Value, &m); err != nil || m.Version != checkpointVersion {
-			l.env.Log.Debug("ignored a checkpoint in another format", "offset", record.Offset, "version", m.Version)
+			foreign = cmp.Or(err, fmt.Errorf("format version %d, and this release reads %d", m.Version, checkpointVersion))
 		} else if m.Log == l.id && m.First >= spans[chunkPartition].Start {
 			found = append(found, m)
 		}
 		return nil
 	})
+	if foreign != nil {
+		l.env.Log.Warn("passed over a checkpoint of routes", "error", foreign)
+	}
 	return found, err
 }
 
