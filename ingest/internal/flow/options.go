@@ -9,8 +9,11 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// maxText is the longest name or description kept, in bytes.
-const maxText = 512
+const (
+	maxText       = 512 // the longest name or description kept, in bytes
+	maxSelectors  = 16  // in a selection sequence
+	propertyMatch = 5   // the selectorAlgorithm of a filter
+)
 
 // NetFlow v9's scope fields have numbers of their own. These are the ones that
 // stand for an element.
@@ -56,15 +59,7 @@ func (d *Decoder) optionsRecord(m *message, t *template, w window) {
 	if boot := v.uint(160); boot != 0 && d.admit(m.sender, m.sender.bootTimes[domain] != nil) {
 		put(&m.sender.bootTimes, domain, m.sender.bootTimes[domain].with(m.port, boot))
 	}
-	rate := rateFields{
-		rate: cmp.Or(v.uint(34), v.uint(50)), interval: v.uint(305), space: v.uint(306), hasSpace: v.has(306),
-		size: v.uint(309), population: v.uint(310), probability: v.bytes(311),
-	}.oneIn()
-	if rate != 0 {
-		if key := v.samplerKey(domain); d.admit(e, e.samplers.rates[key] != nil) {
-			e.samplers.set(key, m.port, rate)
-		}
-	}
+	d.learnSampling(m, v, domain)
 	if v.has(90) && v.has(234, 235) {
 		id := uint32(v.uint(234, 235))
 		if _, known := e.vrfs[id]; d.admit(e, known) {
@@ -78,6 +73,36 @@ func (d *Decoder) optionsRecord(m *message, t *template, w window) {
 	e.learnName(v.bytes(300))
 }
 
+func (d *Decoder) learnSampling(m *message, v optionValues, domain uint32) {
+	e, key := m.owner, v.samplerKey(domain)
+	rate := rateFields{
+		rate: cmp.Or(v.uint(34), v.uint(50)), interval: v.uint(305), space: v.uint(306), hasSpace: v.has(306),
+		size: v.uint(309), population: v.uint(310), probability: v.bytes(311),
+	}.oneIn()
+	if rate == 0 && key.scope == scopeSampler && v.uint(304) == propertyMatch {
+		key.scope, rate = scopeFilter, 1
+	}
+	if rate != 0 && d.admit(e, e.samplers.rates[key] != nil) {
+		e.samplers.set(key, m.port, rate)
+	}
+	// A sequence's statistics have the same scope, and no selector.
+	if !v.has(301) || !v.has(302) {
+		return
+	}
+	var selectors []uint64
+	for i, s := range v.t.specs {
+		if s.id == 302 && s.enterprise == 0 {
+			selectors = append(selectors, v.w.uint(v.positions[i]))
+		}
+	}
+	key = samplerKey{scopeSequence, domain, v.uint(301)}
+	if len(selectors) > maxSelectors {
+		d.problem(e, ReasonOptionsLimit, fmt.Errorf("a selection sequence has %d selectors; the limit is %d", len(selectors), maxSelectors))
+	} else if known := e.samplers.sequences[key]; d.admit(e, known != nil) {
+		put(&e.samplers.sequences, key, known.with(m.port, selectors))
+	}
+}
+
 func (v optionValues) samplerKey(domain uint32) samplerKey {
 	switch {
 	case v.has(302, 48):
@@ -86,13 +111,15 @@ func (v optionValues) samplerKey(domain uint32) samplerKey {
 		return samplerKey{scopeInterface, domain, v.uint(10, 14)}
 	case v.has(145):
 		return samplerKey{scopeTemplate, domain, v.uint(145)}
+	case v.has(301):
+		return samplerKey{scopeSequence, domain, v.uint(301)}
 	}
 	return samplerKey{scopeDomain, domain, 0}
 }
 
 // admit reports whether an entry of an options table may be set.
 func (d *Decoder) admit(e *exporter, known bool) bool {
-	n := len(e.samplers.rates) + len(e.vrfs) + len(e.interfaces) + len(e.identities) + len(e.bootTimes)
+	n := len(e.samplers.rates) + len(e.samplers.sequences) + len(e.vrfs) + len(e.interfaces) + len(e.identities) + len(e.bootTimes)
 	if known || n < d.limits.Options {
 		return true
 	}

@@ -93,6 +93,7 @@ const (
 	sDuration
 	sBootTime
 	sSampler
+	sSequence
 	sRate
 	sInterval
 	sSpace
@@ -147,7 +148,7 @@ var elements = [numSlots][]uint16{
 	sPostSrcMAC: {81}, sPostDstMAC: {57}, sDot1qVLAN: {243}, sPostDot1qVLAN: {254},
 	sSrcNAT6: {281, 40057}, sDstNAT6: {282, 40058},
 	sStart: startElements, sEnd: endElements, sDuration: {ieDurationMicros, ieDurationMillis}, sBootTime: {160},
-	sSampler: {302, 48}, sRate: {34, 50}, sInterval: {305}, sSpace: {306},
+	sSampler: {302, 48}, sSequence: {301}, sRate: {34, 50}, sInterval: {305}, sSpace: {306},
 	sSampleSize: {309}, sPopulation: {310}, sProbability: {311},
 	sExporter4: {130}, sExporter6: {131},
 	sSection: {315, 104, ieIPSection, ieMPLSSection}, sFrameSize: {312}, sFlowID: {148}, sEvent: {233, 40005},

@@ -273,6 +273,9 @@ func (r *recordReader) readRate(f *schemas.Flow, w window) {
 	}
 	m := r.m
 	q := rateQuery{owner: m.owner, template: r.id, hasSampler: s[sSampler].size != 0, sampler: w.uint(s[sSampler])}
+	if s[sSequence].size != 0 {
+		q.hasSequence, q.sequence = true, w.uint(s[sSequence])
+	}
 	if m.owner.samplers.byInterface {
 		if q.iface = f.InIf; f.Direction == schemas.Egress {
 			q.iface = f.OutIf

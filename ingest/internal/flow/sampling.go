@@ -1,6 +1,9 @@
 package flow
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // rateFields are the ways in which a record can give a sampling rate.
 type rateFields struct {
@@ -43,6 +46,8 @@ const (
 	scopeSampler
 	scopeTemplate
 	scopeInterface
+	scopeSequence
+	scopeFilter // a selector that picks packets by their content, and so has the rate 1
 )
 
 type samplerKey struct {
@@ -54,6 +59,8 @@ type samplerKey struct {
 // samplers holds the rates from an exporter's options records.
 type samplers struct {
 	rates map[samplerKey]byPort[uint32]
+	// sequences lists the selectors that a packet passes in turn (RFC 5476).
+	sequences map[samplerKey]byPort[[]uint64]
 
 	// Derived from each key's newest rate.
 	all         tally
@@ -62,11 +69,13 @@ type samplers struct {
 }
 
 type rateQuery struct {
-	owner      *exporter
-	sampler    uint64
-	iface      uint32
-	template   uint16
-	hasSampler bool
+	owner       *exporter
+	sampler     uint64
+	sequence    uint64
+	iface       uint32
+	template    uint16
+	hasSampler  bool
+	hasSequence bool
 }
 
 func (s *samplers) set(key samplerKey, port uint16, rate uint32) {
@@ -79,6 +88,9 @@ func (s *samplers) set(key samplerKey, port uint16, rate uint32) {
 }
 
 func (s *samplers) count(key samplerKey, rate uint32, n int) {
+	if key.scope == scopeFilter {
+		return // it is no rival to the rates of samplers
+	}
 	s.all = s.all.add(rate, n)
 	if key.scope == scopeSampler {
 		put(&s.bySampler, key.id, s.bySampler[key.id].add(rate, n))
@@ -93,7 +105,10 @@ func (s *samplers) find(from stream, q rateQuery) uint32 {
 	}
 	in := func(scope scope, id uint64) uint32 { return s.rates[samplerKey{scope, from.domain, id}].get(from.port) }
 	var rate uint32
-	if q.hasSampler {
+	if q.hasSequence {
+		rate = cmp.Or(s.ofSequence(from, q.sequence), in(scopeSequence, q.sequence))
+	}
+	if rate == 0 && q.hasSampler {
 		rate = in(scopeSampler, q.sampler)
 	}
 	if rate == 0 && s.byInterface {
@@ -114,6 +129,22 @@ func (s *samplers) find(from stream, q rateQuery) uint32 {
 		rate = s.all.only()
 	}
 	return rate
+}
+
+// ofSequence multiplies the rates of a sequence's selectors. It returns 0 until all are known.
+func (s *samplers) ofSequence(from stream, id uint64) uint32 {
+	selectors := s.sequences[samplerKey{scopeSequence, from.domain, id}].get(from.port)
+	if len(selectors) == 0 {
+		return 0
+	}
+	product := uint64(1)
+	for _, selector := range selectors {
+		in := func(scope scope) uint32 { return s.rates[samplerKey{scope, from.domain, selector}].get(from.port) }
+		if product *= uint64(cmp.Or(in(scopeSampler), in(scopeFilter))); product > math.MaxUint32 {
+			return 0
+		}
+	}
+	return uint32(product)
 }
 
 // tally counts how many samplers have each rate.

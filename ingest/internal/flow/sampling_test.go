@@ -40,6 +40,30 @@ func TestTheOnlyRateServesOtherDomainsAndRecordsWithoutSampler(t *testing.T) {
 	})
 }
 
+func TestASelectionSequenceMultipliesItsSelectors(t *testing.T) {
+	b := plain(t)
+	sequence := func(id, first, second uint64) record {
+		return record{n(301, 4, id), n(10, 4, 7), n(302, 4, first), n(302, 4, second)}
+	}
+	oneIn := func(id, rate uint64) record {
+		return record{n(302, 4, id), n(304, 1, 1), n(305, 4, 1), n(306, 4, rate-1)}
+	}
+	in := func(id uint64) record { return record{n(301, 4, id), n(1, 4, 100)} }
+	flows := ipfix.message(1, ipfix.flows(256, in(1), in(2), in(3), in(4)))
+	b.send(ipfix.message(1,
+		ipfix.options(300, sequence(1, 10, 20), sequence(2, 30, 20), sequence(3, 10, 40)),
+		ipfix.options(301, oneIn(10, 10), oneIn(20, 100)),
+		ipfix.options(302, record{n(302, 4, 30), n(304, 1, 5), n(4, 1, 6)}), // TCP only
+		ipfix.options(303, record{n(301, 4, 4), n(34, 4, 64)}),
+		ipfix.options(304, record{n(301, 4, 1), n(318, 8, 5000), n(319, 8, 5)}))) // statistics
+	expect(t, b.send(flows), rate(1000, schemas.SamplingOptions), rate(100, schemas.SamplingOptions),
+		rate(1, schemas.SamplingUnknown), rate(64, schemas.SamplingOptions))
+
+	b.send(ipfix.message(1, ipfix.options(301, oneIn(40, 3), oneIn(20, 200))))
+	expect(t, b.send(flows), rate(2000, schemas.SamplingOptions), rate(200, schemas.SamplingOptions),
+		rate(30, schemas.SamplingOptions), rate(64, schemas.SamplingOptions))
+}
+
 func TestOrderOfSamplingRates(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b := plain(t)

@@ -114,12 +114,20 @@ func (d *Decoder) codeTemplate(c *codec, t **template) {
 	}
 }
 
+func (k *samplerKey) code(c *codec) {
+	number(c, &k.scope)
+	number(c, &k.domain)
+	number(c, &k.id)
+}
+
 func (e *exporter) codeIdentity(c *codec) {
 	table(c, &e.samplers.rates, func(key *samplerKey, rates *byPort[uint32]) {
-		number(c, &key.scope)
-		number(c, &key.domain)
-		number(c, &key.id)
+		key.code(c)
 		ports(c, rates, func(rate *uint32) { number(c, rate) })
+	})
+	table(c, &e.samplers.sequences, func(key *samplerKey, sequences *byPort[[]uint64]) {
+		key.code(c)
+		ports(c, sequences, func(selectors *[]uint64) { list(c, selectors, func(id *uint64) { number(c, id) }) })
 	})
 	table(c, &e.vrfs, func(id *uint32, rd *schemas.RD) {
 		number(c, id)
