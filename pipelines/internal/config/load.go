@@ -68,7 +68,7 @@ func apply(c *Config, layers []*layer) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	errs := flatten(c.Validate())
+	errs := append(placeholders("", reflect.ValueOf(c).Elem()), flatten(c.Validate())...)
 	for i, err := range errs {
 		errs[i] = locate(err, layers)
 	}

@@ -206,7 +206,15 @@ enrich:
 	if strings.Contains(first+printed, "hunter2") || !strings.Contains(first, "&limit=5") {
 		t.Errorf("a secret shows:\n%s", first)
 	}
-	again := mustLoad(t, first)
+	_, err := Source{File: saveFile(t, first), Sets: []string{"kafka.sasl.password=hunter2"}}.Load()
+	for key, refused := range map[string]bool{
+		"kafka.sasl.password": false, "snmp.targets[0].community": true, "sources[0].url": true, "sources[0].authorization": true,
+	} {
+		if strings.Contains(fmt.Sprint(err), key+": [hidden] is how") != refused {
+			t.Errorf("%s, with the secrets still hidden: %v", key, err)
+		}
+	}
+	again := mustLoad(t, strings.ReplaceAll(first, hidden, "hunter2"))
 	if second := shown(t, again); second != first {
 		t.Errorf("shown first:\n%s\nand then:\n%s", first, second)
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"io"
 	"path/filepath"
 	"reflect"
@@ -70,6 +71,25 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 		}
 	}
 	return n
+}
+
+// placeholders finds the secrets that still read as WriteYAML hid them.
+func placeholders(key string, value reflect.Value) (errs []error) {
+	switch t := value.Type(); {
+	case t == reflect.TypeFor[Secret]() && value.String() == hidden,
+		strings.HasSuffix(key, ".url") && strings.Contains(value.String(), "="+hidden):
+		return []error{fmt.Errorf("%s: %s is how `weir config show` hides a secret; put the secret in its place", key, hidden)}
+	case isScalar(t):
+	case t.Kind() == reflect.Slice:
+		for i := range value.Len() {
+			errs = append(errs, placeholders(fmt.Sprintf("%s[%d]", key, i), value.Index(i))...)
+		}
+	case t.Kind() == reflect.Struct:
+		for name, field := range keysOf(t) {
+			errs = append(errs, placeholders(join(key, name), value.FieldByIndex(field.Index))...)
+		}
+	}
+	return errs
 }
 
 // makeAbsolute keeps paths right wherever the YAML is saved.
