@@ -43,6 +43,9 @@ func Networks(ctx context.Context, source config.NetworkSource) ([]enrich.Networ
 		if all = append(all, entries...); err != nil {
 			return nil, err
 		}
+		if next == "" && len(all) == 0 { // more likely a lost permission or a wrong filter than the truth
+			return nil, errors.New("the list is empty")
+		}
 		if next == "" {
 			return all, nil
 		}

@@ -26,6 +26,10 @@ func TestNetworksFollowsPages(t *testing.T) {
 			fmt.Fprint(w, `{"next": null, "results": [{"prefix": "10.3.0.0/16"}]}`)
 		case "loop":
 			fmt.Fprint(w, `{"next": "?loop", "results": []}`)
+		case "empty":
+			fmt.Fprint(w, `{"count": 0, "next": null, "results": []}`)
+		case "header":
+			fmt.Fprint(w, "prefix,name\n")
 		case "broken":
 			fmt.Fprint(w, `{"next": "?login", "results": [{"prefix": "10.1.0.0/16"}]}`)
 		default:
@@ -40,6 +44,8 @@ func TestNetworksFollowsPages(t *testing.T) {
 	}
 	for want, source := range map[string]config.NetworkSource{
 		"403 Forbidden":           {URL: server.URL},
+		"the list is empty":       {URL: server.URL + "/api?empty", Authorization: "Token abc"},
+		"list is empty":           {URL: server.URL + "/api?header", Authorization: "Token abc"},
 		"its pages repeat":        {URL: server.URL + "/api?loop", Authorization: "Token abc"},
 		"page 2:1: no header row": {URL: server.URL + "/api?broken", Authorization: "Token abc"},
 	} {
