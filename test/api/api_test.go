@@ -57,12 +57,12 @@ func must(t *testing.T, err error) {
 func isInternal(path string) bool { return slices.Contains(strings.Split(path, "/"), "internal") }
 
 type listed struct {
-	ImportPath, Dir, Export string
-	GoFiles                 []string
+	ImportPath, Name, Dir, Export string
+	GoFiles                       []string
 }
 
 func list(t *testing.T, args ...string) (packages []listed) {
-	cmd := exec.Command("go", append([]string{"list", "-json=ImportPath,Dir,Export,GoFiles"}, args...)...)
+	cmd := exec.Command("go", append([]string{"list", "-json=ImportPath,Name,Dir,Export,GoFiles"}, args...)...)
 	cmd.Stderr = t.Output()
 	out, err := cmd.Output()
 	must(t, err)
@@ -78,7 +78,7 @@ func list(t *testing.T, args ...string) (packages []listed) {
 func publicPackages(t *testing.T) (packages []*types.Package) {
 	var paths []string
 	for _, p := range list(t, "../../...") {
-		if !isInternal(p.ImportPath) && len(p.GoFiles) > 0 && p.ImportPath != module+"console" {
+		if !isInternal(p.ImportPath) && p.Name != "main" && len(p.GoFiles) > 0 && p.ImportPath != module+"console" {
 			paths = append(paths, p.ImportPath)
 		}
 		for _, file := range p.GoFiles { // go test reruns a cached test only if a file that it looked at has changed
