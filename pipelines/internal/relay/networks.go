@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -15,7 +16,10 @@ import (
 // NetworksStore is the store whose entries name networks for enrichment.
 const NetworksStore = "networks"
 
-const standInSubject = "the networks store"
+const (
+	standInSubject = "the networks store"
+	copySubject    = "this site's copy of the networks store"
+)
 
 // errLookAgain ends the turn of the stand-in with the first id. The other master
 // may be a stand-in that has stepped down too.
@@ -41,12 +45,15 @@ func (r *relay) mirrorNetworks(ctx context.Context) error {
 		r.trouble(standInSubject, err)
 		stage.Sleep(ctx, retryPause)
 	}
-	clone, err := r.node.Clone(NetworksStore)
-	if err != nil {
-		return err
-	}
-	defer clone.Close()
-	return r.mirror(ctx, clone)
+	return r.persist(ctx, copySubject, func(working func()) error {
+		// Each try has a new clone, since the last one may hold a blank master's nothing.
+		clone, err := r.node.Clone(NetworksStore)
+		if err != nil {
+			return err
+		}
+		defer clone.Close()
+		return r.copyNetworks(ctx, clone, working)
+	})
 }
 
 // isHub reports whether the settings are those of a core: others dial it, and it does not only export.
@@ -67,7 +74,12 @@ func (r *relay) standIn(ctx context.Context) error {
 	if err != nil || len(own.values) == 0 && len(copied.values)+len(r.node.Masters(NetworksStore)) > 0 {
 		return err
 	}
-	master, err := r.node.Master(ctx, NetworksStore, backend{own})
+	written, err := r.flagBlank(NetworksStore, own)
+	if err != nil {
+		return err
+	}
+	defer written()
+	master, err := r.node.Master(ctx, NetworksStore, backend{own, written})
 	if err != nil {
 		return err
 	}
@@ -97,34 +109,41 @@ func (r *relay) standIn(ctx context.Context) error {
 	return errLookAgain
 }
 
-func (r *relay) mirror(ctx context.Context, store *overlay.Store) error {
-	return r.persist(ctx, "this site's copy of the networks store", func(working func()) error {
-		var log *keyLog
-		return store.Watch(ctx, func(changes []overlay.Change) (err error) {
-			values := map[string][]byte{}
-			if log == nil { // the changes are the whole store, so all else has gone
-				if log, err = openKeyLog(ctx, r.env, r.client, knowledge.TopicNetworks); err != nil {
-					return err
-				}
-				for key := range log.values {
-					values[key] = nil
-				}
+func (r *relay) mirror(ctx context.Context, master *overlay.Store) error {
+	return r.persist(ctx, copySubject, func(working func()) error { return r.copyNetworks(ctx, master, working) })
+}
+
+func (r *relay) copyNetworks(ctx context.Context, store *overlay.Store, working func()) error {
+	var log *keyLog
+	return store.Watch(ctx, func(changes []overlay.Change) (err error) {
+		values := map[string][]byte{}
+		if log == nil { // the changes are the whole store, so all else has gone
+			if log, err = openKeyLog(ctx, r.env, r.client, knowledge.TopicNetworks); err != nil {
+				return err
 			}
-			for _, c := range changes {
-				values[c.Key] = nil
-				if text, isText := c.Value.Any().(string); isText && !c.Removes() {
-					values[c.Key] = knowledge.NetworkRecord(text)
-				}
+			for key := range log.values {
+				values[key] = nil
 			}
-			for key, value := range values {
-				if held, found := log.values[key]; found == (value != nil) && bytes.Equal(held, value) {
-					delete(values, key)
-				}
+		}
+		for _, c := range changes {
+			values[c.Key] = nil
+			if text, isText := c.Value.Any().(string); isText && !c.Removes() {
+				values[c.Key] = knowledge.NetworkRecord(text)
 			}
-			if err = log.save(ctx, values); err == nil {
-				working()
+		}
+		for key, value := range values {
+			if held, found := log.values[key]; found == (value != nil) && bytes.Equal(held, value) {
+				delete(values, key)
 			}
-			return err
-		})
+		}
+		if log.emptiedBy(values) {
+			if err := r.vouchForEmpty(NetworksStore); err != nil {
+				return fmt.Errorf("its %d networks stay in use: %w", len(log.values), err)
+			}
+		}
+		if err = log.save(ctx, values); err == nil {
+			working()
+		}
+		return err
 	})
 }

@@ -95,7 +95,11 @@ func (r *relay) open(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		if r.masters[name], err = r.node.Master(ctx, name, backend{log}); err != nil {
+		written, err := r.flagBlank(name, log)
+		if err != nil {
+			return err
+		}
+		if r.masters[name], err = r.node.Master(ctx, name, backend{log, written}); err != nil {
 			return err
 		}
 	}

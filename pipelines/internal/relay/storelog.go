@@ -53,6 +53,20 @@ func (l *keyLog) apply(key string, value []byte) {
 	}
 }
 
+// emptiedBy reports whether changes would erase all that the log holds, and add nothing.
+func (l *keyLog) emptiedBy(changes map[string][]byte) bool {
+	erased := 0
+	for key, value := range changes {
+		if value != nil {
+			return false
+		}
+		if l.values[key] != nil {
+			erased++
+		}
+	}
+	return erased > 0 && erased == len(l.values)
+}
+
 // save returns once Kafka has the changes.
 func (l *keyLog) save(ctx context.Context, changes map[string][]byte) error {
 	all := map[string][]byte{}
@@ -111,7 +125,10 @@ const (
 )
 
 // backend makes a store's master durable. A value in its log is a version byte and the key's latest change.
-type backend struct{ *keyLog }
+type backend struct {
+	*keyLog
+	written func() // called after each save
+}
 
 // Load implements overlay.Backend.
 func (b backend) Load(context.Context) ([]overlay.Change, error) {
@@ -145,5 +162,8 @@ func (b backend) Save(ctx context.Context, changes []overlay.Change) (err error)
 			return err
 		}
 	}
-	return b.save(ctx, values)
+	if err = b.save(ctx, values); err == nil {
+		b.written()
+	}
+	return err
 }

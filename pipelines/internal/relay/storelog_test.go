@@ -9,7 +9,6 @@ import (
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/knowledge"
 )
 
 func TestKeyLogStaysShort(t *testing.T) {
@@ -41,13 +40,7 @@ func TestNetworksReachEverySite(t *testing.T) {
 	expect := func(want string) {
 		t.Helper()
 		for _, s := range []*site{core, edge} {
-			weirtest.Eventually(t, func() error {
-				log, err := openKeyLog(ctx, s.env, s.kafka, knowledge.TopicNetworks)
-				if err == nil && fmt.Sprintf("%s", log.values) != want {
-					err = fmt.Errorf("%s has %s, want %s", s.config.Site, log.values, want)
-				}
-				return err
-			})
+			s.awaitNetworks(want)
 		}
 	}
 	ok(t, core.masters[NetworksStore].Put(ctx, "10.0.0.0/8", overlay.Text("a"), 0))
