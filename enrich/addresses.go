@@ -8,7 +8,7 @@ import (
 )
 
 // After gives networks, places and AS numbers to the flows that Before was last
-// given, and then truncates their addresses. It is fastest on hundreds of flows.
+// given, and then truncates their addresses. It is fastest on about a hundred flows.
 func (e *Enricher) After(flows []schemas.Flow) {
 	k, slots := e.knowledge, 2*len(flows)
 	e.networks = slices.Grow(e.networks[:0], slots)[:slots]

@@ -82,52 +82,44 @@ func (c *coded) macKey(mac schemas.MAC) uint32 {
 	return key
 }
 
-// addCommunities adds a row for each list, as do the two like it.
-func (c *coded) addCommunities(lists ...[]schemas.Community) {
-	if c.large() {
-		for _, list := range lists {
-			for _, v := range list {
-				c.warm(id{lo: uint64(v)})
-			}
-		}
-	}
-	keys, n := extendLists(&c.ends, &c.keys, lists), 0
-	for _, list := range lists {
-		for _, v := range list {
-			s := c.find(id{lo: uint64(v)})
-			if s.key == 0 {
-				s = c.add(id{lo: uint64(v)})
-				c.addJoined(uint32(v>>16), uint32(v&0xffff))
-			}
-			keys[n] = s.key - 1
-			n++
-		}
-	}
+// communityLists is a column of communities.
+type communityLists struct {
+	coded
+	waiting []uint32
 }
 
-func (c *coded) addLargeCommunities(lists ...[]schemas.LargeCommunity) {
-	if c.large() {
-		for _, list := range lists {
-			for _, v := range list {
-				c.warm(largeID(v))
-			}
+// add adds a row for each list, as do the two like it.
+func (c *communityLists) add(lists ...[]schemas.Community) {
+	count := len(extendLists(&c.ends, &c.keys, lists))
+	flatten(extend(&c.waiting, count), lists)
+	ask(&c.dictionary, c.waiting)
+}
+
+func (c *communityLists) settle([]schemas.Flow) {
+	keys := c.keys[len(c.keys)-len(c.waiting):]
+	for _, i := range known(&c.dictionary, c.waiting, keys) {
+		v, isNew := c.waiting[i], false
+		if keys[i], isNew = c.key(id{lo: uint64(v)}); isNew {
+			c.addJoined(v>>16, v&0xffff)
 		}
 	}
+	c.waiting = c.waiting[:0]
+}
+
+// largeLists is a column of large communities, which few routes have.
+type largeLists struct{ coded }
+
+func (c *largeLists) add(lists ...[]schemas.LargeCommunity) {
 	keys, n := extendLists(&c.ends, &c.keys, lists), 0
 	for _, list := range lists {
 		for _, v := range list {
-			key, isNew := c.key(largeID(v))
-			if isNew {
+			var isNew bool
+			if keys[n], isNew = c.key(id{uint64(v.Local1)<<32 | uint64(v.Local2), v.Global}); isNew {
 				c.addJoined(v.Global, v.Local1, v.Local2)
 			}
-			keys[n] = key
 			n++
 		}
 	}
-}
-
-func largeID(v schemas.LargeCommunity) id {
-	return id{uint64(v.Local1)<<32 | uint64(v.Local2), v.Global}
 }
 
 // extendLists records where each list ends, and returns room for their items.
@@ -138,6 +130,17 @@ func extendLists[T any](ends *[]uint64, items *[]uint32, lists [][]T) []uint32 {
 		out[i] = uint64(end)
 	}
 	return extend(items, end-len(*items))
+}
+
+// flatten copies the lists' items to out, which has just the room for them.
+// They are too short for copy to pay.
+func flatten[T ~uint32](out []uint32, lists [][]T) {
+	for _, list := range lists {
+		for i, v := range list {
+			out[i] = uint32(v)
+		}
+		out = out[len(list):]
+	}
 }
 
 // addJoined adds a value that is numbers with colons between them.
@@ -156,12 +159,7 @@ type numberLists struct {
 }
 
 func (l *numberLists) add(lists ...[]uint32) {
-	values := extendLists(&l.ends, &l.values, lists)
-	for _, list := range lists {
-		if len(list) > 0 {
-			values = values[copy(values, list):]
-		}
-	}
+	flatten(extendLists(&l.ends, &l.values, lists), lists)
 }
 
 func (l *numberLists) reset() { l.ends, l.values = l.ends[:0], l.values[:0] }

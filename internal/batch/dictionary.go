@@ -3,6 +3,8 @@ package batch
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"github.com/weirflow/weir/internal/prefetch"
 )
 
 // id is a value of up to 96 bits that a dictionary tells apart.
@@ -19,19 +21,19 @@ type slot struct {
 
 // cachedSlots is the size of a table that stays in the processor's cache. Up to
 // it a table is kept sparse, because a second probe is a mispredicted branch.
-// Past it, misses cost more, so the table is fuller and lookups are warmed.
+// Past it, misses cost more, so the table is fuller and its slots are prefetched.
 const cachedSlots = 2048
 
 // dictionary numbers distinct values in the order they come, and remembers each
 // row's number. It is an open-addressed table, because a flow costs a dozen
 // lookups and Go's map takes several times as long for each.
 type dictionary struct {
-	slots  []slot
-	shift  uint8
-	size   uint32
-	keys   []uint32
-	short  []byte
-	warmed uint32 // keeps the compiler from dropping warm's reads
+	slots []slot
+	shift uint8
+	size  uint32
+	keys  []uint32
+	short []byte
+	homes []uint32 // of the values last asked for
 }
 
 // key returns v's number, and whether v is new.
@@ -61,9 +63,41 @@ func (d *dictionary) find(v id) *slot {
 
 func (d *dictionary) large() bool { return len(d.slots) > cachedSlots }
 
-// warm reads v's slot. Nothing depends on what it reads, so in a loop the cache
-// misses overlap, which those of find cannot.
-func (d *dictionary) warm(v id) { d.warmed += d.slots[d.home(v)].key }
+// ask starts loading the slots of values, for a later call of known.
+func ask[T uint32 | uintptr](d *dictionary, values []T) {
+	if len(d.slots) == 0 {
+		d.grow()
+	}
+	d.homes = d.homes[:0]
+	homes := extend(&d.homes, len(values))[:len(values)]
+	for i, v := range values {
+		homes[i] = uint32(d.home(id{lo: uint64(v)}))
+	}
+	if d.large() {
+		prefetch.Each(d.slots, homes, 0)
+	}
+}
+
+// known sets the key of each value that was asked for and is in its home slot,
+// as nearly all are, and returns the positions of the others. It has no branch
+// that waits for a slot.
+func known[T uint32 | uintptr](d *dictionary, values []T, keys []uint32) (others []uint32) {
+	slots, homes, keys := d.slots, d.homes[:len(values)], keys[:len(values)]
+	for i, v := range values {
+		s := &slots[homes[i]]
+		key := s.key
+		if s.lo != uint64(v) {
+			key = 0
+		}
+		keys[i] = key - 1
+	}
+	n := 0
+	for i, key := range keys {
+		homes[n] = uint32(i)
+		n += int(key >> 31)
+	}
+	return homes[:n]
+}
 
 // add numbers a new value.
 func (d *dictionary) add(v id) *slot {

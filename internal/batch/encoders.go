@@ -7,6 +7,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/weirflow/weir/internal/prefetch"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -151,6 +152,7 @@ type shared struct {
 	dictionary
 	offset  uintptr
 	targets []*byte // by key; holding them keeps their addresses from being reused
+	waiting []uintptr
 	members []member
 }
 
@@ -163,21 +165,22 @@ type member struct {
 }
 
 func (c *shared) add(flows []schemas.Flow) {
-	out, offset := extend(&c.keys, len(flows))[:len(flows)], c.offset
-	if c.large() {
-		for i := range flows {
-			c.warm(id{lo: uint64(*at[uintptr](&flows[i], offset))})
-		}
-	}
+	waiting, offset := extend(&c.waiting, len(flows))[:len(flows)], c.offset
 	for i := range flows {
-		target := *at[*byte](&flows[i], offset)
-		v := id{lo: uint64(uintptr(unsafe.Pointer(target)))}
-		s := c.find(v)
-		if s.key == 0 {
-			s, c.targets = c.dictionary.add(v), append(c.targets, target)
-		}
-		out[i] = s.key - 1
+		waiting[i] = *at[uintptr](&flows[i], offset)
 	}
+	ask(&c.dictionary, waiting)
+}
+
+func (c *shared) settle(flows []schemas.Flow) {
+	keys := extend(&c.keys, len(flows))
+	for _, i := range known(&c.dictionary, c.waiting, keys) {
+		var isNew bool
+		if keys[i], isNew = c.key(id{lo: uint64(c.waiting[i])}); isNew {
+			c.targets = append(c.targets, *at[*byte](&flows[i], c.offset))
+		}
+	}
+	c.waiting = c.waiting[:0]
 }
 
 func (c *shared) appendTo(b []Column) []Column {
@@ -202,14 +205,16 @@ func (c *shared) appendTo(b []Column) []Column {
 }
 
 // gatherTexts fills the text members' dictionaries. The targets, and their texts,
-// lie all over the heap. So it takes a few targets at a time, and first only
-// loads them and then their texts, in loops whose cache misses overlap.
+// lie all over the heap. So it takes a few targets at a time, and prefetches
+// them and then their texts.
 func (c *shared) gatherTexts() {
 	for i := range c.members {
 		c.members[i].values = c.members[i].values[:0]
 	}
 	var texts [64]string
+	var starts [len(texts)]*byte
 	for targets := range slices.Chunk(c.targets, len(texts)) {
+		prefetch.Targets(targets)
 		for i := range c.members {
 			m := &c.members[i]
 			if !m.text {
@@ -217,12 +222,9 @@ func (c *shared) gatherTexts() {
 			}
 			for j, target := range targets {
 				texts[j] = valueOr0[string](target, m.inner)
+				starts[j] = unsafe.StringData(texts[j])
 			}
-			for _, text := range texts[:len(targets)] {
-				if text != "" {
-					c.warmed += uint32(text[0])
-				}
-			}
+			prefetch.Targets(starts[:len(targets)])
 			for _, text := range texts[:len(targets)] {
 				m.values = appendString(m.values, text)
 			}

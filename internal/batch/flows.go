@@ -13,11 +13,12 @@ import (
 
 // chunkFlows is how many flows each column reads before the next has its turn.
 // That many stay in the processor's first cache.
-const chunkFlows = 48
+const chunkFlows = 32
 
 // Flows is a batch for the flows table.
 type Flows struct {
 	encoders []encoder
+	settlers []settler
 	received *times
 }
 
@@ -27,6 +28,11 @@ type encoder interface {
 	appendTo(block []Column) []Column
 	reset()
 }
+
+// settler is a column with a dictionary too large for the cache. Its add only
+// starts loading the slots that it needs. Settle uses them, after the other
+// columns have had their turn.
+type settler interface{ settle(flows []schemas.Flow) }
 
 // NewFlows returns an empty batch of these columns, which come from schemas.FlowColumns.
 func NewFlows(columns schemas.Columns) *Flows {
@@ -40,7 +46,7 @@ func NewFlows(columns schemas.Columns) *Flows {
 			if f.indirect {
 				if groups[f.offset] == nil {
 					groups[f.offset] = &shared{offset: f.offset}
-					b.encoders = append(b.encoders, groups[f.offset])
+					b.encoders, b.settlers = append(b.encoders, groups[f.offset]), append(b.settlers, groups[f.offset])
 				}
 				groups[f.offset].members = append(groups[f.offset].members, member{field: f, text: c.Kind == schemas.KindText})
 				continue
@@ -51,7 +57,7 @@ func NewFlows(columns schemas.Columns) *Flows {
 				b.encoders = append(b.encoders, &prefixAddresses{addresses{field: field{name: addr, typ: "IPv6", offset: f.offset}}})
 			}
 		}
-		e := newEncoder(c, f, value)
+		e := b.newEncoder(c, f, value)
 		if b.encoders = append(b.encoders, e); c.Name == "time" {
 			b.received, _ = e.(*times)
 		}
@@ -59,7 +65,7 @@ func NewFlows(columns schemas.Columns) *Flows {
 	return b
 }
 
-func newEncoder(c schemas.Column, f field, value any) encoder {
+func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 	switch value.(type) {
 	case *schemas.Timestamp:
 		return &times{field: f}
@@ -79,11 +85,12 @@ func newEncoder(c schemas.Column, f field, value any) encoder {
 		column := &numberLists{}
 		return &lists[uint32]{field: f, column: column, addAll: column.add}
 	case *[]schemas.Community:
-		column := &coded{}
-		return &lists[schemas.Community]{field: f, column: column, addAll: column.addCommunities}
+		column := &communityLists{}
+		b.settlers = append(b.settlers, column)
+		return &lists[schemas.Community]{field: f, column: column, addAll: column.add}
 	case *[]schemas.LargeCommunity:
-		column := &coded{}
-		return &lists[schemas.LargeCommunity]{field: f, column: column, addAll: column.addLargeCommunities}
+		column := &largeLists{}
+		return &lists[schemas.LargeCommunity]{field: f, column: column, addAll: column.add}
 	case *schemas.CustomValue:
 		return &custom{column: c}
 	}
@@ -106,6 +113,9 @@ func (b *Flows) Append(flows []schemas.Flow) {
 	for chunk := range slices.Chunk(flows, chunkFlows) {
 		for _, e := range b.encoders {
 			e.add(chunk)
+		}
+		for _, s := range b.settlers {
+			s.settle(chunk)
 		}
 	}
 }

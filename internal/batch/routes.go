@@ -12,7 +12,8 @@ type Routes struct {
 	site, action, rib, family           coded
 	router, peerAddr, nextHop           coded
 	peerRD, rd                          coded
-	communities, largeCommunities       coded
+	communities                         communityLists
+	largeCommunities                    largeLists
 	peerAS, pathID, partition, position []uint32
 	peerID, localAddr, localID          coded
 	localAS, localPref, med, label      []uint32
@@ -69,8 +70,9 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 		b.localAS = append(b.localAS, u.LocalAS)
 		b.pathID = append(b.pathID, r.PathID)
 		b.asPath.add(attributes.ASPath)
-		b.communities.addCommunities(attributes.Communities)
-		b.largeCommunities.addLargeCommunities(attributes.LargeCommunities)
+		b.communities.add(attributes.Communities)
+		b.communities.settle(nil)
+		b.largeCommunities.add(attributes.LargeCommunities)
 		b.origin = append(b.origin, attributes.Origin)
 		b.localPref = append(b.localPref, attributes.LocalPref)
 		b.med = append(b.med, attributes.MED)
@@ -102,7 +104,7 @@ func (b *Routes) Len() int { return len(b.times) }
 func (b *Routes) Reset() {
 	for _, c := range []*coded{
 		&b.site, &b.action, &b.rib, &b.family, &b.router, &b.peerAddr, &b.nextHop,
-		&b.peerRD, &b.rd, &b.communities, &b.largeCommunities, &b.peerID, &b.localAddr, &b.localID,
+		&b.peerRD, &b.rd, &b.communities.coded, &b.largeCommunities.coded, &b.peerID, &b.localAddr, &b.localID,
 	} {
 		c.reset()
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weirflow/weir/internal/huge"
+	"github.com/weirflow/weir/internal/prefetch"
 )
 
 // mixed marks a bucket whose addresses differ in value. Its other bits are the
@@ -16,8 +17,7 @@ const mixed = 1 << 31
 // Index is Steps laid out for lookups. It never changes.
 //
 // In a large Index a lookup waits on memory. So a whole Batch takes each step
-// together, in loops whose loads don't depend on each other, and the cache
-// misses overlap.
+// together, after prefetching what that step reads.
 type Index struct {
 	buckets []uint32 // by an IPv4 address's leading bits: its value, or mixed
 	shift   uint
@@ -58,14 +58,14 @@ type Batch struct {
 	v4      []query4
 	v6      []query6
 	pending []query4
-	touched uint32 // keeps the compiler from dropping loads that only warm the cache
+	at      []uint32 // for each query, where its next step reads
 }
 
 type query4 struct{ addr, slot uint32 }
 
 type query6 struct {
-	addr     point
-	slot, at uint32
+	addr point
+	slot uint32
 }
 
 // Reset empties the batch.
@@ -87,34 +87,45 @@ func (x *Index) Lookup(b *Batch, values []uint32) {
 	clear(values)
 	if x != nil {
 		x.lookup4(b, values)
-		x.v6.lookup(b.v6, values)
+		x.v6.lookup(b.v6, b.places(len(b.v6)), values)
 	}
+}
+
+func (b *Batch) places(n int) []uint32 {
+	b.at = slices.Grow(b.at[:0], n)
+	return b.at[:n]
 }
 
 func (x *Index) lookup4(b *Batch, values []uint32) {
-	buckets, shift := x.buckets, x.shift&31
-	for _, q := range b.v4 {
-		values[q.slot] = buckets[q.addr>>shift]
+	at, shift := b.places(len(b.v4)), x.shift&31
+	for i, q := range b.v4 {
+		at[i] = q.addr >> shift
 	}
+	prefetch.Each(x.buckets, at, 0)
 	b.pending = slices.Grow(b.pending[:0], len(b.v4))
 	pending, n := b.pending[:len(b.v4)], uint32(0)
-	for _, q := range b.v4 {
-		pending[n] = q
-		n += values[q.slot] / mixed
+	buckets := x.buckets
+	for i, place := range at { // a loop of its own, since the next one's stores would hold these loads up
+		at[i] = buckets[place]
 	}
-	var touched uint32
-	for _, q := range pending[:n] {
-		touched += x.v4[values[q.slot]&^mixed+1].start
+	for i, q := range b.v4 {
+		bucket := at[i]
+		values[q.slot], pending[n], at[n] = bucket, q, bucket&^mixed
+		n += bucket / mixed
 	}
-	b.touched = touched
-	for _, q := range pending[:n] {
-		values[q.slot] = search4(x.v4[values[q.slot]&^mixed:], q.addr)
+	prefetch.Each(x.v4, at[:n], 0)
+	prefetch.Each(x.v4, at[:n], nearSteps)
+	for i, q := range pending[:n] {
+		values[q.slot] = search4(x.v4[at[i]:], q.addr)
 	}
 }
 
+// nearSteps is how far into a bucket's steps a search looks first.
+const nearSteps = 4
+
 // search4 finds an address that is likely to be in one of the first few steps.
 func search4(steps []step4, addr uint32) uint32 {
-	size := 4
+	size := nearSteps
 	for size < len(steps) && steps[size].start <= addr {
 		size *= 4
 	}

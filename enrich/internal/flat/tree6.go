@@ -6,11 +6,12 @@ import (
 	"sort"
 
 	"github.com/weirflow/weir/internal/huge"
+	"github.com/weirflow/weir/internal/prefetch"
 )
 
 const (
-	fanout      = 8   // the keys that fill a cache line
-	cachedNodes = 256 // a level with no more than these stays in the cache
+	fanout      = 8  // the keys that fill a cache line
+	cachedNodes = 64 // a level with no more than these stays in the cache
 )
 
 type node [fanout]uint64
@@ -54,30 +55,24 @@ func (n *node) rank(hi uint64) uint32 {
 	return uint32(at + 1 - above)
 }
 
-// lookup takes all the queries down one level at a time.
-func (t *tree6) lookup(queries []query6, values []uint32) {
-	for i := range queries {
-		queries[i].at = 0
-	}
+// lookup takes all the queries down one level at a time. At is its scratch.
+func (t *tree6) lookup(queries []query6, at, values []uint32) {
+	clear(at)
 	for depth, level := range t.levels {
-		last := t.counts[depth] - 1
 		if len(level) > cachedNodes {
-			for _, q := range queries {
-				values[q.slot] = uint32(level[q.at][0]) // only to start the load
-			}
+			prefetch.Each(level, at, 0)
 		}
+		last := t.counts[depth] - 1
 		for i := range queries {
-			q := &queries[i]
-			q.at = min(q.at*fanout+level[q.at].rank(q.addr.hi), last)
+			at[i] = min(at[i]*fanout+level[at[i]].rank(queries[i].addr.hi), last)
 		}
 	}
-	for _, q := range queries { // starts all the loads, before a branch waits on one
-		values[q.slot] = t.steps[q.at].value
-	}
-	for _, q := range queries {
-		if q.addr.below(t.steps[q.at].start) == 1 { // prefixes longer than /64 share an upper half
-			after := sort.Search(int(q.at), func(i int) bool { return q.addr.below(t.steps[i].start) == 1 })
-			values[q.slot] = t.steps[after-1].value
+	prefetch.Each(t.steps, at, 0)
+	for i, q := range queries {
+		found := int(at[i])
+		if q.addr.below(t.steps[found].start) == 1 { // prefixes longer than /64 share an upper half
+			found = sort.Search(found, func(i int) bool { return q.addr.below(t.steps[i].start) == 1 }) - 1
 		}
+		values[q.slot] = t.steps[found].value
 	}
 }

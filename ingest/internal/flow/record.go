@@ -263,6 +263,10 @@ func (r *recordReader) readRate(f *schemas.Flow, w window) {
 	s := &r.l.slots
 	if r.t.hasRate {
 		f.SamplingSource = schemas.SamplingRecord
+		if rate := w.uint(s[sRate]); rate != 0 && rate <= math.MaxUint32 { // as oneIn has it, but sooner
+			f.SamplingRate = uint32(rate)
+			return
+		}
 		f.SamplingRate = rateFields{
 			rate: w.uint(s[sRate]), interval: w.uint(s[sInterval]), space: w.uint(s[sSpace]), hasSpace: s[sSpace].size != 0,
 			size: w.uint(s[sSampleSize]), population: w.uint(s[sPopulation]), probability: w.bytes(s[sProbability]),

@@ -19,7 +19,7 @@ import (
 
 // chunk is how many flows are enriched together: enough for the lookups' cache
 // misses to overlap, and few enough to stay in the cache themselves.
-const chunk = 256
+const chunk = 96
 
 // Sources is where flows get their context.
 type Sources struct {
@@ -58,7 +58,7 @@ type Processor struct {
 	skipping bool
 }
 
-// New returns a Processor that hands flows to sink, a few hundred at a time.
+// New returns a Processor that hands flows to sink, about a hundred at a time.
 // They are valid only during that call.
 func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
 	p := &Processor{
@@ -138,7 +138,7 @@ func (p *Processor) Flush(ctx context.Context) {
 	p.counters.enriched(len(flows), tooOld)
 	p.sink(flows)
 	p.pending = flows[:0]
-	if cap(flows) > 16*chunk { // a template released much held data
+	if cap(flows) > 64*chunk { // a template released much held data
 		p.pending = nil
 	}
 }

@@ -14,7 +14,7 @@ package index
 import (
 	"sync/atomic"
 
-	"github.com/weirflow/weir/enrich/rib/internal/prefetch"
+	"github.com/weirflow/weir/internal/prefetch"
 )
 
 const (
@@ -121,7 +121,6 @@ const BatchSize = 256
 type Walk struct {
 	Key   Key
 	Ref   Ref // the result
-	touch uint8
 	depth uint8
 }
 
@@ -137,6 +136,9 @@ func (t *Trie) LongestEach(walks []Walk) {
 	slots, doubts := t.slots, 0
 	for n, depth := len(walks), rootBits; n > 0; depth += stride {
 		level := at[:n]
+		if depth > rootBits {
+			prefetch.Each(slots, level, 0)
+		}
 		for j, slot := range level {
 			level[j] = atomic.LoadUint32(&slots[slot])
 		}
@@ -150,12 +152,10 @@ func (t *Trie) LongestEach(walks []Walk) {
 		}
 	}
 	for i := range walks {
-		unsure[uint8(doubts)] = uint8(i)
+		unsure[uint8(doubts)], at[uint8(doubts)] = uint8(i), walks[i].Ref.ID()
 		doubts += oneIf(walks[i].Ref.Bits() > int(walks[i].depth))
 	}
-	for _, i := range unsure[:doubts] {
-		walks[i].touch = t.records[walks[i].Ref.ID()].bits
-	}
+	prefetch.Each(t.records, at[:doubts], 0)
 	for _, i := range unsure[:doubts] {
 		w := &walks[i]
 		w.Ref = t.holder(w.Ref, w.Key, int(w.depth))

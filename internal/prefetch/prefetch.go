@@ -1,0 +1,17 @@
+// Package prefetch starts loading memory that will be read soon.
+//
+// Unlike a load, a prefetch lets the instructions after it finish while the line
+// is on its way, and a wrong address does no harm. A loop of them takes a third
+// as long as a loop of loads that miss the cache.
+package prefetch
+
+import "unsafe"
+
+// Each asks for the cache lines that hold the start of values[i+skip], for each i in at.
+func Each[T any](values []T, at []uint32, skip int) {
+	size := unsafe.Sizeof(values[0])
+	each(uintptr(unsafe.Pointer(unsafe.SliceData(values)))+uintptr(skip)*size, size, at)
+}
+
+// Targets asks for the cache lines that the pointers point into.
+func Targets(pointers []*byte) { targets(pointers) }
