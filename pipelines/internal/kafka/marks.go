@@ -31,7 +31,8 @@ type Mark struct {
 
 func parseMark(offset kadm.Offset) Mark {
 	var m Mark
-	if json.Unmarshal([]byte(offset.Metadata), &m) != nil {
+	// A later version must be refused, not taken for no mark, even if its fields have other types.
+	if json.Unmarshal([]byte(offset.Metadata), &m) != nil && m.Version <= markVersion {
 		m = Mark{}
 	}
 	m.Offset = offset.At

@@ -29,8 +29,11 @@ func (p *Processor) MarshalBinary() ([]byte, error) {
 
 // UnmarshalBinary restores a snapshot. After an error the Processor is unchanged.
 func (p *Processor) UnmarshalBinary(b []byte) error {
-	if len(b) < snapshotHeader || b[0] != snapshotVersion {
-		return fmt.Errorf("%w: it does not start with format version %d", errSnapshot, snapshotVersion)
+	if len(b) < snapshotHeader {
+		return fmt.Errorf("%w: it has only %d bytes", errSnapshot, len(b))
+	}
+	if b[0] != snapshotVersion {
+		return fmt.Errorf("%w: format version %d, and this release reads %d", errSnapshot, b[0], snapshotVersion)
 	}
 	count := binary.BigEndian.Uint32(b[1:])
 	if count > maxPositions {
