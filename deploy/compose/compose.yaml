@@ -6,7 +6,6 @@
 name: weir
 
 x-stage: &stage
-  image: weir
   build: {context: ../.., dockerfile: deploy/Dockerfile}
   restart: unless-stopped
   read_only: true
@@ -55,22 +54,22 @@ services:
 
   registry:
     <<: *stage
-    command: registry --config /etc/weir/weir.yaml
+    command: [registry, --config, /etc/weir/weir.yaml]
 
   # Weir tells exporters apart by their source address. Docker keeps it for
   # traffic from other hosts, but not for traffic through its userland proxy.
   collect:
     <<: *stage
-    command: collect --config /etc/weir/weir.yaml
-    ports: ["2055:2055/udp", "4739:4739/udp", "6343:6343/udp", "10179:10179"]
+    command: [collect, --config, /etc/weir/weir.yaml]
+    ports: ["2055:2055/udp", "4739:4739/udp", "6343:6343/udp", "10179:10179/tcp"]
 
   enrich:
     <<: *stage
-    command: enrich --config /etc/weir/weir.yaml
+    command: [enrich, --config, /etc/weir/weir.yaml]
 
   console:
     <<: *stage
-    command: console --config /etc/weir/weir.yaml
+    command: [console, --config, /etc/weir/weir.yaml]
     ports: ["127.0.0.1:8080:8080"]
 
 volumes:

@@ -38,7 +38,10 @@ spec:
   triggers:
     - type: kafka
       metadata:
-        bootstrapServers: kafka:9092
+        # KEDA dials from its own namespace, so this name, and those that the
+        # brokers advertise, must be whole.
+        bootstrapServers: kafka.default.svc:9092
+        offsetResetPolicy: earliest # as a worker reads a partition that has no offset
         consumerGroup: weir.enrich
         topic: weir.flows
         lagThreshold: "200000" # datagrams for each worker

@@ -12,7 +12,7 @@ spec:
     spec:
       containers:
         - name: weir
-          args: [registry, --config, /etc/weir/weir.yaml, --set, "registry.advertise=$(POD_IP):7070"]
+          args: [registry, --config, /etc/weir/weir.yaml, --set, "registry.advertise=[$(POD_IP)]:7070"] # IPv4 or IPv6
           resources:
             requests: {cpu: 100m, memory: 128Mi}
           env:

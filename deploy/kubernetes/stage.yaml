@@ -18,6 +18,8 @@ spec:
       containers:
         - name: weir
           image: weir
+          ports:
+            - {name: http, containerPort: 8080}
           envFrom:
             - secretRef: {name: weir}
           volumeMounts:

@@ -1,6 +1,6 @@
 # Passwords and the token come from the secret; see kustomization.yaml.
 kafka:
-  brokers: ["kafka:9092"]
+  brokers: ["kafka.default.svc:9092"]
   partitions: 16
   replicas: 3
 clickhouse:
