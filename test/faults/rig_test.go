@@ -128,9 +128,9 @@ func audit(t *testing.T, site *weirtest.Site, sent uint64) (f findings) {
 	row := site.Query(fmt.Sprintf(`
 		WITH (SELECT (sum(bytes * sampling_rate), sum(packets * sampling_rate), count()) FROM flows) AS raw
 		SELECT %[1]d - uniqExactIf(bytes, bytes BETWEEN 1 AND %[1]d), count() - uniqExact(bytes), countIf(bytes NOT BETWEEN 1 AND %[1]d),
-			countIf(dst_as != src_port OR dst_as_path != [%d, src_port]), countIf(sampling_rate != %d),
+			countIf(dst_as != src_port OR dst_as_path != [64500, src_port]), countIf(sampling_rate != %d),
 			(%s) + (%s) + (%s)
-		FROM flows`, sent, peer.AS, samplingRate,
+		FROM flows`, sent, samplingRate,
 		fmt.Sprintf(sums, "flows_1m"), fmt.Sprintf(sums, "flows_5m"), fmt.Sprintf(sums, "flows_1h")))
 	if _, err := fmt.Sscan(row, &f.Missing, &f.Duplicates, &f.Strangers, &f.WrongRoute, &f.WrongRate, &f.RollupsOff); err != nil {
 		t.Fatalf("the audit returned %q: %v", row, err)

@@ -11,17 +11,11 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
-	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
 
 const samplingRate = 100
-
-var (
-	prefix = netip.MustParsePrefix("203.0.113.0/24")
-	peer   = schemas.Peer{Addr: netip.MustParseAddr("192.0.2.1"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.1")}
-)
 
 // router exports flows and speaks BMP from one address. It sends its templates
 // and its sampling rate once, so only Weir's own state can carry them over a fault.
@@ -50,12 +44,10 @@ func newTraffic(t *testing.T, site *weirtest.Site) *traffic {
 		from := fmt.Sprintf("127.0.0.%d", 2+i)
 		r := &router{
 			flows:   weirtest.Dial(t, "udp", from, site.Flows),
-			bmp:     weirtest.Dial(t, "tcp", from, site.BMP),
+			bmp:     weirtest.OpenBMP(t, from, site.BMP),
 			encoder: flowgen.NewEncoder([]schemas.FlowType{schemas.IPFIX, schemas.NetFlow9}[i%2]),
 		}
 		r.encoder.SamplingRate = samplingRate
-		up := &schemas.RouteUpdate{Action: schemas.PeerUp, Peer: peer, RIB: schemas.AdjInPost, LocalAddr: netip.MustParseAddr(from), LocalAS: 64496, LocalBGPID: netip.MustParseAddr(from)}
-		weirtest.Send(t, r.bmp, routegen.AppendInitiation(nil, from), routegen.AppendBMP(nil, up))
 		tr.write(r, r.encoder.Templates(time.Now()))
 		tr.routers = append(tr.routers, r)
 	}
@@ -69,11 +61,7 @@ func (tr *traffic) reroute(collector *weirtest.Process) {
 	collector.AwaitMetric(float64(tr.datagrams), "weir_collect_datagrams_total")
 	tr.origin++
 	for _, r := range tr.routers {
-		weirtest.Send(tr.t, r.bmp, routegen.AppendBMP(nil, &schemas.RouteUpdate{
-			Action: schemas.Announce, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast,
-			Routes: []schemas.NLRI{{Prefix: prefix}}, NextHop: peer.Addr,
-			Attributes: &schemas.Attributes{ASPath: []uint32{peer.AS, uint32(tr.origin)}},
-		}))
+		weirtest.Send(tr.t, r.bmp, weirtest.Announcement(uint32(tr.origin)))
 	}
 	messages := len(tr.routers) * (2 + int(tr.origin) - 100)
 	collector.AwaitMetric(float64(messages), "weir_collect_bmp_messages_total")
@@ -87,7 +75,7 @@ func (tr *traffic) flows(n int) []schemas.Flow {
 		tr.sent++
 		flows[i] = schemas.Flow{
 			Bytes: tr.sent, Packets: 1, Proto: 6, SrcPort: tr.origin, DstPort: 443, InIf: uint32(tr.sent%3 + 1),
-			SrcAddr: netip.MustParseAddr("198.51.100.7"), DstAddr: prefix.Addr().Next(),
+			SrcAddr: netip.MustParseAddr("198.51.100.7"), DstAddr: weirtest.Prefix.Addr().Next(),
 		}
 	}
 	return flows

@@ -10,24 +10,11 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
-	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
 
 const router = "127.0.0.1"
-
-func announce(t *testing.T, site *weirtest.Site) {
-	peer, local := schemas.Peer{Addr: netip.MustParseAddr("192.0.2.1"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.1")}, netip.MustParseAddr(router)
-	weirtest.Send(t, weirtest.Dial(t, "tcp", router, site.BMP),
-		routegen.AppendInitiation(nil, "edge1"),
-		routegen.AppendBMP(nil, &schemas.RouteUpdate{Action: schemas.PeerUp, Peer: peer, RIB: schemas.AdjInPost, LocalAddr: local, LocalAS: 64496, LocalBGPID: local}),
-		routegen.AppendBMP(nil, &schemas.RouteUpdate{
-			Action: schemas.Announce, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast, NextHop: peer.Addr,
-			Routes:     []schemas.NLRI{{Prefix: netip.MustParsePrefix("203.0.113.0/24")}},
-			Attributes: &schemas.Attributes{ASPath: []uint32{64500, 64511}},
-		}))
-}
 
 // sendFlow sends one flow, which its port tells apart.
 func sendFlow(t *testing.T, site *weirtest.Site, port uint16) {
@@ -54,7 +41,7 @@ func TestEdgeRelaysToCore(t *testing.T) {
 
 	// The edge collects before the core exists.
 	collector := edge.Start("up", "--stages", "collect,relay")
-	announce(t, edge)
+	weirtest.Send(t, weirtest.OpenBMP(t, router, edge.BMP), weirtest.Announcement(64511))
 	collector.AwaitMetric(3, "weir_collect_bmp_messages_total")
 	sendFlow(t, edge, 1)
 	up := core.Start("up")

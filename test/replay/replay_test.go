@@ -12,14 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
-	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
-)
-
-var (
-	prefix = netip.MustParsePrefix("203.0.113.0/24")
-	peer   = schemas.Peer{Addr: netip.MustParseAddr("192.0.2.2"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.2")}
 )
 
 // router speaks BMP and IPFIX. It sends its template only once.
@@ -32,43 +26,23 @@ type router struct {
 }
 
 func connect(t *testing.T, site *weirtest.Site) *router {
-	dial := func(network, address string) net.Conn {
-		conn, err := net.Dial(network, address)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { conn.Close() })
-		return conn
-	}
-	r := &router{t: t, site: site, bmp: dial("tcp", site.BMP), flows: dial("udp", site.Flows), encoder: flowgen.NewEncoder(schemas.IPFIX)}
-	local := netip.MustParseAddr("192.0.2.1")
-	r.write(r.bmp, routegen.AppendBMP(routegen.AppendInitiation(nil, "edge"), &schemas.RouteUpdate{
-		Action: schemas.PeerUp, Peer: peer, RIB: schemas.AdjInPost, LocalAddr: local, LocalAS: 64496, LocalBGPID: local,
-	}))
-	return r
-}
-
-func (r *router) write(conn net.Conn, b []byte) {
-	if _, err := conn.Write(b); err != nil {
-		r.t.Fatal(err)
+	const from = "127.0.0.1"
+	return &router{
+		t: t, site: site, encoder: flowgen.NewEncoder(schemas.IPFIX),
+		bmp: weirtest.OpenBMP(t, from, site.BMP), flows: weirtest.Dial(t, "udp", from, site.Flows),
 	}
 }
 
 // send gives the prefix an origin, then sends n flows to it, and waits until they are stored.
 func (r *router) send(origin uint32, n int) {
-	r.write(r.bmp, routegen.AppendBMP(nil, &schemas.RouteUpdate{
-		Action: schemas.Announce, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast, NextHop: peer.Addr,
-		Routes: []schemas.NLRI{{Prefix: prefix}}, Attributes: &schemas.Attributes{ASPath: []uint32{peer.AS, origin}},
-	}))
+	weirtest.Send(r.t, r.bmp, weirtest.Announcement(origin))
 	r.site.Await(fmt.Sprintf("SELECT count() FROM routes WHERE has(as_path, %d)", origin), "1")
 	flows := make([]schemas.Flow, n)
 	for i := range flows {
 		r.sent++
-		flows[i] = schemas.Flow{SrcAddr: peer.Addr, DstAddr: prefix.Addr().Next(), Proto: 6, Bytes: uint64(r.sent), Packets: 1}
+		flows[i] = schemas.Flow{SrcAddr: netip.MustParseAddr("192.0.2.2"), DstAddr: weirtest.Prefix.Addr().Next(), Proto: 6, Bytes: uint64(r.sent), Packets: 1}
 	}
-	for _, datagram := range r.encoder.Encode(time.Now(), flows) {
-		r.write(r.flows, datagram)
-	}
+	weirtest.Send(r.t, r.flows, r.encoder.Encode(time.Now(), flows)...)
 	r.site.Await("SELECT sum(flows) FROM flows_1h", fmt.Sprint(r.sent))
 }
 

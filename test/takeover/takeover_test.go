@@ -14,16 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
-	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
 
-var (
-	router = schemas.RouterID{Site: "default", Addr: netip.MustParseAddr("192.0.2.1")}
-	prefix = netip.MustParsePrefix("203.0.113.0/24")
-	peer   = schemas.Peer{Addr: netip.MustParseAddr("192.0.2.2"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.2")}
-)
+var router = schemas.RouterID{Site: "default", Addr: netip.MustParseAddr("192.0.2.1")}
 
 // collector writes to Kafka as a collector would have at any time.
 type collector struct {
@@ -46,10 +41,7 @@ func (c *collector) bmp(at time.Time, kind schemas.BMPKind, payload []byte) {
 }
 
 func (c *collector) announce(at time.Time, origin uint32) {
-	c.bmp(at, schemas.BMPMessages, routegen.AppendBMP(nil, &schemas.RouteUpdate{
-		Action: schemas.Announce, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast, NextHop: peer.Addr,
-		Routes: []schemas.NLRI{{Prefix: prefix}}, Attributes: &schemas.Attributes{ASPath: []uint32{peer.AS, origin}},
-	}))
+	c.bmp(at, schemas.BMPMessages, weirtest.Announcement(origin))
 }
 
 func (c *collector) datagram(at time.Time, payload []byte) {
@@ -89,12 +81,10 @@ func TestHeldDataKeepsTheRouteOfItsTime(t *testing.T) {
 	c, encoder, then := &collector{t: t, client: client}, flowgen.NewEncoder(schemas.IPFIX), time.Now().Add(-2*time.Hour)
 	template := encoder.Templates(then)[0]
 	flow := func(at time.Time, id uint64) {
-		c.datagram(at, encoder.Encode(at, []schemas.Flow{{SrcAddr: peer.Addr, DstAddr: prefix.Addr().Next(), Bytes: id}})[0])
+		c.datagram(at, encoder.Encode(at, []schemas.Flow{{SrcAddr: router.Addr, DstAddr: weirtest.Prefix.Addr().Next(), Bytes: id}})[0])
 	}
 	c.bmp(then, schemas.BMPOpened, nil)
-	c.bmp(then, schemas.BMPMessages, routegen.AppendBMP(nil, &schemas.RouteUpdate{
-		Action: schemas.PeerUp, Peer: peer, RIB: schemas.AdjInPost, LocalAddr: router.Addr, LocalAS: 64496, LocalBGPID: router.Addr,
-	}))
+	c.bmp(then, schemas.BMPMessages, weirtest.PeerUp(router.Addr))
 	c.announce(then, 65001)
 	flow(then.Add(time.Second), 1)
 	c.awaitAcknowledged(1)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
-	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
@@ -17,18 +16,7 @@ const router = "127.0.0.1"
 
 // announce opens a BMP session with one route, and returns once Kafka has it.
 func announce(t *testing.T, site *weirtest.Site, collector *weirtest.Process) {
-	peer := schemas.Peer{Addr: netip.MustParseAddr("192.0.2.1"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.1")}
-	local := netip.MustParseAddr(router)
-	weirtest.Send(t, weirtest.Dial(t, "tcp", router, site.BMP),
-		routegen.AppendInitiation(nil, "edge1"),
-		routegen.AppendBMP(nil, &schemas.RouteUpdate{
-			Action: schemas.PeerUp, Peer: peer, RIB: schemas.AdjInPost, LocalAddr: local, LocalAS: 64496, LocalBGPID: local,
-		}),
-		routegen.AppendBMP(nil, &schemas.RouteUpdate{
-			Action: schemas.Announce, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast, NextHop: peer.Addr,
-			Routes:     []schemas.NLRI{{Prefix: netip.MustParsePrefix("203.0.113.0/24")}},
-			Attributes: &schemas.Attributes{ASPath: []uint32{64500, 64511}, Communities: []schemas.Community{64500<<16 | 1}},
-		}))
+	weirtest.Send(t, weirtest.OpenBMP(t, router, site.BMP), weirtest.Announcement(64511))
 	collector.AwaitMetric(3, "weir_collect_bmp_messages_total")
 	collector.AwaitMetric(0, "weir_collect_buffer_used_ratio")
 }
