@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
@@ -15,5 +16,12 @@ func (a *app) engineCommands() []*cobra.Command {
 		a.serveCommand("clickhouse", "Run the embedded ClickHouse", clickhouse.StartEmbedded),
 	)
 	cmd.Hidden = true
-	return []*cobra.Command{cmd}
+	return []*cobra.Command{cmd, {
+		Use:                engine.ChildCommand + " LIBRARY ARGUMENT...",
+		Short:              "Be the embedded ClickHouse's process",
+		Hidden:             true,
+		DisableFlagParsing: true,
+		Args:               cobra.MinimumNArgs(2),
+		RunE:               func(_ *cobra.Command, args []string) error { return engine.RunChild(args) },
+	}}
 }

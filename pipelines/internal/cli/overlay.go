@@ -5,22 +5,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/overlay"
-	"github.com/weirflow/weir/pipelines/internal/health"
-	"github.com/weirflow/weir/pipelines/internal/membership"
 	"github.com/weirflow/weir/pipelines/internal/relay"
-	"github.com/weirflow/weir/pipelines/internal/reload"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -28,24 +22,6 @@ func (a *app) overlayCommands() []*cobra.Command {
 	mesh := group("overlay", "Look at the mesh of relays, and send lines over it",
 		a.peersCommand(), a.pathsCommand(), a.eventsCommand(), a.pubCommand(), a.subCommand(), certsCommand())
 	return []*cobra.Command{a.relayCommand(), mesh, a.storeCommand()}
-}
-
-func (a *app) relayCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "relay",
-		Short: "Join the mesh, and copy Kafka topics to and from other sites",
-		Args:  cobra.NoArgs,
-		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
-			if !relay.Configured(env.Config) {
-				return usageError{relay.ErrNoMesh}
-			}
-			stages := []stage.Starter{reload.Start, membership.Join, relay.Start}
-			if env.Config.Relay.UsesKafka() { // status reports travel through Kafka
-				stages = append(stages, health.Start)
-			}
-			return env.Serve(cmd.Context(), stages...)
-		}),
-	}
 }
 
 // visitor is a command that joins the mesh as a leaf while it runs.
@@ -150,42 +126,4 @@ func (a *app) eventsCommand() *cobra.Command {
 		}
 		return err
 	})
-}
-
-const reservedTopics = "topics that start with $ are the relays' own"
-
-func (a *app) pubCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "pub TOPIC", Short: "Send each line of standard input, and end when all are acknowledged", Args: cobra.ExactArgs(1)}
-	count, v := cmd.Flags().Uint("subscribers", 1, "wait for this many subscribers before sending"), &visitor{}
-	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
-		if strings.HasPrefix(args[0], "$") {
-			return usagef(reservedTopics)
-		}
-		return v.Publish(cmd.Context(), args[0], cmd.InOrStdin(), int(*count), v.patience)
-	})
-}
-
-func (a *app) subCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "sub PREFIX", Short: "Print each line that is published under a topic prefix", Args: cobra.ExactArgs(1)}
-	v := &visitor{}
-	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
-		if strings.HasPrefix(args[0], "$") {
-			return usagef(reservedTopics)
-		}
-		fmt.Fprintf(cmd.ErrOrStderr(), "Subscribed to %q as %s.\n", args[0], v.ID())
-		return v.Subscribe(cmd.Context(), args[0], func(lines []byte) error { return printText(cmd.OutOrStdout(), string(lines)) })
-	})
-}
-
-// printText writes lines unchanged, except that they cannot steer a terminal.
-func printText(out io.Writer, text string) error {
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		lines := strings.Split(text, "\n")
-		for i, line := range lines {
-			lines[i] = output.Escape(line)
-		}
-		text = strings.Join(lines, "\n")
-	}
-	_, err := io.WriteString(out, text)
-	return err
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -20,14 +19,7 @@ import (
 const maxSQL = 256 << 10
 
 func (a *app) queryCommands() []*cobra.Command {
-	return []*cobra.Command{a.queryCommand(), a.topCommand(), {
-		Use:                engine.ChildCommand + " LIBRARY ARGUMENT...",
-		Short:              "Be the embedded ClickHouse's process",
-		Hidden:             true,
-		DisableFlagParsing: true,
-		Args:               cobra.MinimumNArgs(2),
-		RunE:               func(_ *cobra.Command, args []string) error { return engine.RunChild(args) },
-	}}
+	return []*cobra.Command{a.queryCommand(), a.topCommand()}
 }
 
 func (a *app) queryCommand() *cobra.Command {

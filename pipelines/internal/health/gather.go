@@ -13,7 +13,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -101,9 +100,9 @@ func (h slotHolders) add(r *published) {
 	}
 }
 
-func (h slotHolders) node(member kadm.DescribedGroupMember) string {
-	if slot := member.InstanceID; slot != nil && h[*slot] != nil {
-		return h[*slot].Node
+func (h slotHolders) node(member kafka.Holder) string {
+	if r := h[member.Slot]; r != nil && member.Slot != "" {
+		return r.Node
 	}
 	return member.ClientID
 }
@@ -149,10 +148,9 @@ func askLocal(ctx context.Context, address string) *published {
 
 // lag asks Kafka, not the workers, so that it is right when none runs.
 func lag(ctx context.Context, client *kgo.Client, group string, holders slotHolders) ([]status.Partition, error) {
-	admin := kadm.NewClient(client)
-	committed, err := admin.FetchOffsets(ctx, group)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("reading the workers' offsets: %w", err)
+	committed, err := kafka.Committed(ctx, client, group)
+	if err != nil {
+		return nil, err
 	}
 	spans, err := kafka.Spans(ctx, client, schemas.TopicFlows)
 	if err != nil {
@@ -163,20 +161,14 @@ func lag(ctx context.Context, client *kgo.Client, group string, holders slotHold
 		offset, _ := committed.Lookup(schemas.TopicFlows, int32(p))
 		partitions[p] = status.Partition{Partition: int32(p), Lag: max(0, span.End-max(span.Start, offset.At))}
 	}
-	described, err := admin.DescribeGroups(ctx, group)
+	members, err := kafka.Holders(ctx, client, group, schemas.TopicFlows)
 	if err != nil {
-		return nil, fmt.Errorf("describing the workers' group: %w", err)
+		return nil, err
 	}
-	for _, member := range described[group].Members {
-		assignment, ok := member.Assigned.AsConsumer()
-		if !ok {
-			continue
-		}
-		for _, topic := range assignment.Topics {
-			for _, p := range topic.Partitions {
-				if topic.Topic == schemas.TopicFlows && int(p) < len(partitions) {
-					partitions[p].Node = holders.node(member)
-				}
+	for _, member := range members {
+		for _, p := range member.Partitions {
+			if int(p) < len(partitions) {
+				partitions[p].Node = holders.node(member)
 			}
 		}
 	}

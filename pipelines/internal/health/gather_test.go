@@ -4,9 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
 func TestARestartedWorkerIsNamedByItsSlot(t *testing.T) {
@@ -22,9 +21,9 @@ func TestARestartedWorkerIsNamedByItsSlot(t *testing.T) {
 		}
 		holders.add(r)
 	}
-	for want, member := range map[string]kadm.DescribedGroupMember{
-		"restarted":  {ClientID: "killed", InstanceID: new("enrich-0")},
-		"unreported": {ClientID: "unreported", InstanceID: new("enrich-1")},
+	for want, member := range map[string]kafka.Holder{
+		"restarted":  {ClientID: "killed", Slot: "enrich-0"},
+		"unreported": {ClientID: "unreported", Slot: "enrich-1"},
 		"dynamic":    {ClientID: "dynamic"},
 	} {
 		if got := holders.node(member); got != want {

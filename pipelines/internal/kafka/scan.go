@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -63,9 +61,9 @@ func Scan(ctx context.Context, env *stage.Env, topic string, partition int32, sp
 // be stored: those of each partition's first unacknowledged datagram, and those
 // held for their template. It returns 0 if there are none.
 func OldestUnread(ctx context.Context, env *stage.Env, client *kgo.Client) (schemas.Timestamp, error) {
-	committed, err := kadm.NewClient(client).FetchOffsets(ctx, env.Config.Worker.Group)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return 0, fmt.Errorf("reading the workers' offsets: %w", err)
+	committed, err := Committed(ctx, client, env.Config.Worker.Group)
+	if err != nil {
+		return 0, err
 	}
 	spans, err := Spans(ctx, client, schemas.TopicFlows)
 	if err != nil {

@@ -115,7 +115,7 @@ func (b *Base) Run(ctx context.Context) error {
 	helpers.Go(func() {
 		for stage.Sleep(ctx, trimInterval) {
 			if err := b.shelf.Trim(ctx, time.Now()); err != nil && ctx.Err() == nil {
-				b.env.Log.Warn("cannot trim "+shelf.Topic, "err", err)
+				b.env.Log.Warn("cannot trim "+shelf.Topic, "error", err)
 			}
 		}
 	})

@@ -20,7 +20,7 @@ func (b *Base) ExportASNames(ctx context.Context, store func(context.Context, ma
 		if err := store(ctx, *names); err == nil {
 			stored = names
 		} else if wait = retryAfter; ctx.Err() == nil {
-			warn.Do(func() { b.env.Log.Warn("cannot store the names of AS numbers; trying again", "err", err) })
+			warn.Do(func() { b.env.Log.Warn("cannot store the names of AS numbers; trying again", "error", err) })
 		}
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -98,10 +97,8 @@ func (l *Log) Follow(ctx context.Context, each func(position int64, record []byt
 
 // Trim implements registry.Log.
 func (l *Log) Trim(ctx context.Context, before int64) error {
-	cut := kadm.Offsets{}
-	cut.AddOffset(Topic, 0, before, -1)
-	deleted, err := kadm.NewClient(l.client).DeleteRecords(ctx, cut)
-	if err = errors.Join(err, deleted.Error()); errors.Is(err, kerr.OffsetOutOfRange) {
+	err := kafka.DeleteBefore(ctx, l.client, Topic, 0, before)
+	if errors.Is(err, kerr.OffsetOutOfRange) {
 		return nil // another server has trimmed further
 	}
 	return err

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -35,7 +35,7 @@ type claim struct {
 // is the metadata of a committed offset. Kafka does not enforce it, so a relay
 // that stalls in the middle of a round can still finish that round.
 type lease struct {
-	admin   *kadm.Client
+	client  *kgo.Client
 	source  source
 	own     claim
 	renewed time.Time
@@ -43,7 +43,7 @@ type lease struct {
 
 // takeLease waits until no other live relay imports the source.
 func takeLease(ctx context.Context, client *kgo.Client, s source, own claim, poll time.Duration) (*lease, error) {
-	l := &lease{admin: kadm.NewClient(client), source: s, own: own}
+	l := &lease{client: client, source: s, own: own}
 	var last claim
 	for unchanged := 0; ; unchanged++ {
 		held, err := l.read(ctx)
@@ -96,9 +96,9 @@ func (l *lease) release(ctx context.Context) error { return l.write(ctx, "") }
 func (l *lease) group() string { return l.source.group() + ".lease" }
 
 func (l *lease) read(ctx context.Context) (held claim, err error) {
-	offsets, err := l.admin.FetchOffsets(ctx, l.group())
-	if err = errors.Join(err, offsets.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return held, fmt.Errorf("reading group %s: %w", l.group(), err)
+	offsets, err := kafka.Committed(ctx, l.client, l.group())
+	if err != nil {
+		return held, err
 	}
 	offset, _ := offsets.Lookup(l.source.topic, 0)
 	if offset.Metadata == "" {
@@ -113,7 +113,7 @@ func (l *lease) read(ctx context.Context) (held claim, err error) {
 func (l *lease) write(ctx context.Context, metadata string) error {
 	offsets := kadm.Offsets{}
 	offsets.Add(kadm.Offset{Topic: l.source.topic, LeaderEpoch: -1, Metadata: metadata})
-	if err := l.admin.CommitAllOffsets(ctx, l.group(), offsets); err != nil {
+	if err := kadm.NewClient(l.client).CommitAllOffsets(ctx, l.group(), offsets); err != nil {
 		return fmt.Errorf("writing to group %s: %w", l.group(), err)
 	}
 	return nil

@@ -3,7 +3,6 @@ package relay
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -42,9 +41,9 @@ type ledger struct {
 
 func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *lease) (*ledger, error) {
 	s := held.source
-	checkpoints, err := kadm.NewClient(client).FetchOffsets(ctx, s.group())
-	if err = errors.Join(err, checkpoints.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("reading the checkpoints of group %s: %w", s.group(), err)
+	checkpoints, err := kafka.Committed(ctx, client, s.group())
+	if err != nil {
+		return nil, err
 	}
 	spans, err := kafka.Spans(ctx, client, s.topic)
 	if err != nil || len(spans) == 0 {

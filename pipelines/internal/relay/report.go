@@ -6,84 +6,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/overlay"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 )
-
-type metrics struct {
-	factory  promauto.Factory
-	batches  prometheus.Histogram
-	events   *prometheus.CounterVec
-	exported *prometheus.CounterVec
-	imported *prometheus.CounterVec
-	lag      *prometheus.GaugeVec
-
-	trimmed, oversized, malformed *stage.Counter
-	counted                       uint64 // of Stats.Malformed
-}
-
-func newMetrics(env *stage.Env) *metrics {
-	f := promauto.With(env.Metrics)
-	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
-	return &metrics{
-		factory: f,
-		batches: f.NewHistogram(prometheus.HistogramOpts{
-			Name: "weir_overlay_processing_seconds", Help: "Time to check, deliver and forward one batch.",
-			Buckets: prometheus.ExponentialBuckets(1e-6, 4, 10),
-		}),
-		events:   counters("weir_overlay_events_total", "Overlay events, by kind.", "event"),
-		exported: counters("weir_relay_exported_records_total", "Records sent, by topic and receiving node.", "topic", "node"),
-		imported: counters("weir_relay_imported_records_total", "Records written to this site's Kafka, by topic and source site.", "topic", "site"),
-		lag: f.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "weir_relay_lag_records", Help: "Records that wait in Kafka for a joined node, by topic and node.",
-		}, []string{"topic", "node"}),
-		trimmed:   env.Dropped("relay", "trimmed", "Kafka deleted records before a site had taken them. Raise the topic's retention, or mend outages sooner."),
-		oversized: env.Dropped("relay", "too_large", "A record above 15 MiB cannot be relayed. Make the producer split it."),
-		malformed: env.Dropped("overlay", "malformed", "A node sent channel messages that this one cannot read. Check that all run the same release."),
-	}
-}
-
-func (m *metrics) observeBatch(d time.Duration) { m.batches.Observe(d.Seconds()) }
-
-func (m *metrics) countDrops(s overlay.Stats) {
-	m.malformed.Add(s.Malformed - m.counted)
-	m.counted = s.Malformed
-}
-
-// watch exports a node's own counters. Messages that a hop discards are sent
-// again, so they are not among the drops that `weir status` reports as loss.
-func (m *metrics) watch(node *overlay.Node) {
-	const messages, bytes, discarded = "Messages, by what this node did with them.", "Bytes on links, by direction.", "Messages discarded on the way, by reason. Channels send theirs again."
-	for _, c := range []struct {
-		name, help string
-		labels     prometheus.Labels
-		read       func(overlay.Stats) uint64
-	}{
-		{"messages", messages, prometheus.Labels{"action": "delivered"}, func(s overlay.Stats) uint64 { return s.Delivered }},
-		{"messages", messages, prometheus.Labels{"action": "forwarded"}, func(s overlay.Stats) uint64 { return s.Forwarded }},
-		{"messages", messages, prometheus.Labels{"action": "resent"}, func(s overlay.Stats) uint64 { return s.Resent }},
-		{"bytes", bytes, prometheus.Labels{"direction": "sent"}, func(s overlay.Stats) uint64 { return s.BytesSent }},
-		{"bytes", bytes, prometheus.Labels{"direction": "received"}, func(s overlay.Stats) uint64 { return s.BytesReceived }},
-		{"discarded", discarded, prometheus.Labels{"reason": "no_path"}, func(s overlay.Stats) uint64 { return s.NoPath }},
-		{"discarded", discarded, prometheus.Labels{"reason": "queue_full"}, func(s overlay.Stats) uint64 { return s.QueueFull }},
-		{"refused", "Connections closed for breaking a rule.", nil, func(s overlay.Stats) uint64 { return s.Refused }},
-	} {
-		m.factory.NewCounterFunc(prometheus.CounterOpts{Name: "weir_overlay_" + c.name + "_total", Help: c.help, ConstLabels: c.labels},
-			func() float64 { return float64(c.read(node.Stats())) })
-	}
-	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_overlay_links", Help: "This node's links that are up."},
-		func() float64 { return float64(len(node.Nodes()[0].Peers)) })
-	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_overlay_nodes", Help: "Other nodes that this one can reach."},
-		func() float64 { return float64(len(node.Nodes()) - 1) })
-}
 
 // troubles holds the latest failure of each job that is being retried.
 type troubles struct {
@@ -120,7 +46,7 @@ func (t *troubles) problems() (problems []status.Problem) {
 
 func (r *relay) trouble(subject string, err error) {
 	if r.troubles.set(subject, err.Error()) {
-		r.env.Log.Warn(subject+" is held up; will keep trying", "reason", err)
+		r.env.Log.Warn(subject+" is held up; will keep trying", "error", err)
 	}
 }
 

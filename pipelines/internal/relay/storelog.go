@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/overlay"
@@ -86,7 +85,7 @@ func (l *keyLog) save(ctx context.Context, changes map[string][]byte) error {
 	}
 	if l.records > 2*int64(len(l.values))+logSlack {
 		if err := l.shorten(ctx); err != nil {
-			l.env.Log.Warn("could not shorten a store's topic", "topic", l.topic, "reason", err)
+			l.env.Log.Warn("could not shorten a store's topic", "topic", l.topic, "error", err)
 		}
 	}
 	return nil
@@ -100,10 +99,7 @@ func (l *keyLog) shorten(ctx context.Context) error {
 		return err
 	}
 	l.records = int64(len(snapshot))
-	cut := kadm.Offsets{}
-	cut.AddOffset(l.topic, 0, first, -1)
-	deleted, err := kadm.NewClient(l.client).DeleteRecords(ctx, cut)
-	return errors.Join(err, deleted.Error())
+	return kafka.DeleteBefore(ctx, l.client, l.topic, 0, first)
 }
 
 // append writes records, and returns the offset of the first.

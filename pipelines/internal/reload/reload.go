@@ -78,7 +78,7 @@ func (r *reloader) reload() {
 	case err != nil:
 		cause := strings.ReplaceAll(err.Error(), "\n", "; ")
 		r.refused.Set(1)
-		r.env.Log.Error("the new config was refused, and the old one stays", "err", cause)
+		r.env.Log.Error("the new config was refused, and the old one stays", "error", cause)
 		r.problem.Store(&status.Problem{
 			What:   "The new config was refused, and the old one stays: " + cause,
 			Advice: "Correct it, then save the file or send SIGHUP. `weir config check` tests it.",

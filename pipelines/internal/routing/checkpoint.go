@@ -12,7 +12,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/enrich/rib"
@@ -204,11 +203,10 @@ func (l *bmpLog) trim(ctx context.Context) error {
 	for _, m := range keep {
 		manifests, chunks = min(manifests, m.offset), min(chunks, m.First)
 	}
-	var before kadm.Offsets
-	before.AddOffset(schemas.TopicRIB, manifestPartition, manifests, -1)
-	before.AddOffset(schemas.TopicRIB, chunkPartition, chunks, -1)
-	responses, err := kadm.NewClient(l.client).DeleteRecords(ctx, before)
-	return errors.Join(err, responses.Error())
+	if err := kafka.DeleteBefore(ctx, l.client, schemas.TopicRIB, manifestPartition, manifests); err != nil {
+		return err
+	}
+	return kafka.DeleteBefore(ctx, l.client, schemas.TopicRIB, chunkPartition, chunks)
 }
 
 // resume loads the best checkpoint of a partition into t. The log goes on at

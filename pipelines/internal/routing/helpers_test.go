@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -176,11 +176,7 @@ func (b *broker) flow(addr string, t schemas.Timestamp) []schemas.Flow {
 
 // expire does what retention would to the log before an offset.
 func (b *broker) expire(before int64) {
-	var offsets kadm.Offsets
-	offsets.AddOffset(schemas.TopicBMP, 0, before, -1)
-	responses, err := kadm.NewClient(b.client).DeleteRecords(b.t.Context(), offsets)
-	must(b.t, err)
-	must(b.t, responses.Error())
+	must(b.t, kafka.DeleteBefore(b.t.Context(), b.client, schemas.TopicBMP, 0, before))
 }
 
 // run runs a stage until the test ends, or stop is called.

@@ -18,7 +18,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
@@ -67,7 +66,7 @@ func (s *Shelf) take(r *kgo.Record) {
 	}
 	if err != nil {
 		s.unreadable.Add(1)
-		s.Env.Log.Warn("skipped a record of "+Topic, "offset", r.Offset, "err", err)
+		s.Env.Log.Warn("skipped a record of "+Topic, "offset", r.Offset, "error", err)
 	}
 }
 
@@ -118,8 +117,5 @@ func (s *Shelf) Trim(ctx context.Context, now time.Time) error {
 	if err != nil || needed <= span.Start || needed >= span.End {
 		return err
 	}
-	var before kadm.Offsets
-	before.Add(kadm.Offset{Topic: Topic, At: needed})
-	responses, err := kadm.NewClient(s.Client).DeleteRecords(ctx, before)
-	return errors.Join(err, responses.Error())
+	return kafka.DeleteBefore(ctx, s.Client, Topic, 0, needed)
 }

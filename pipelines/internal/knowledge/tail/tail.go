@@ -68,14 +68,8 @@ func (r *Reader) scan(ctx context.Context) error {
 
 // Follow reads the topic until ctx ends.
 func (r *Reader) Follow(ctx context.Context) {
-	warn := stage.Occasionally()
-	for failures := 1; ; failures++ {
-		err := r.follow(ctx)
-		if !stage.Sleep(ctx, stage.Backoff(failures)) {
-			return
-		}
-		warn.Do(func() { r.Env.Log.Warn("cannot read "+r.Topic+"; trying again", "err", err) })
-	}
+	retrier := stage.Retrier{Warn: func(err error) { r.Env.Log.Warn("cannot read "+r.Topic+"; trying again", "error", err) }}
+	_ = retrier.Do(ctx, func() error { return r.follow(ctx) }) // it ends only with ctx
 }
 
 func (r *Reader) follow(ctx context.Context) error {

@@ -1,0 +1,60 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// DeleteBefore deletes the records of a partition that lie before an offset.
+func DeleteBefore(ctx context.Context, client *kgo.Client, topic string, partition int32, offset int64) error {
+	var cut kadm.Offsets
+	cut.AddOffset(topic, partition, offset, -1)
+	deleted, err := kadm.NewClient(client).DeleteRecords(ctx, cut)
+	return errors.Join(err, deleted.Error())
+}
+
+// Committed returns a group's offsets. A group that does not exist has none.
+func Committed(ctx context.Context, client *kgo.Client, group string) (kadm.OffsetResponses, error) {
+	offsets, err := kadm.NewClient(client).FetchOffsets(ctx, group)
+	if err = errors.Join(err, offsets.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("reading the offsets of group %s: %w", group, err)
+	}
+	return offsets, nil
+}
+
+// Holder is a member of a consumer group.
+type Holder struct {
+	Slot       string // its static identity, or empty
+	ClientID   string // Apache Kafka goes on showing the old one after a static member restarts
+	Partitions []int32
+}
+
+// Holders lists a group's members, each with its sorted partitions of a topic.
+func Holders(ctx context.Context, client *kgo.Client, group, topic string) (holders []Holder, err error) {
+	groups, err := kadm.NewClient(client).DescribeGroups(ctx, group)
+	if err = errors.Join(err, groups[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("describing group %s: %w", group, err)
+	}
+	for _, member := range groups[group].Members {
+		h := Holder{ClientID: member.ClientID}
+		if member.InstanceID != nil {
+			h.Slot = *member.InstanceID
+		}
+		if assignment, ok := member.Assigned.AsConsumer(); ok {
+			for _, assigned := range assignment.Topics {
+				if assigned.Topic == topic {
+					h.Partitions = append(h.Partitions, assigned.Partitions...)
+				}
+			}
+		}
+		slices.Sort(h.Partitions)
+		holders = append(holders, h)
+	}
+	return holders, nil
+}

@@ -1,0 +1,60 @@
+package relay
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/config"
+)
+
+// visitorMark separates a short-lived node's id from the relay id that it borrows.
+const visitorMark = "~"
+
+// IsVisitor reports whether a node is a command, such as `weir overlay sub`, and not a relay.
+func IsVisitor(id string) bool { return strings.Contains(id, visitorMark) }
+
+// Visit is a command's stay in the mesh, as a node that forwards nothing.
+type Visit struct {
+	*overlay.Node
+	// Home is the relay that the settings describe if it is in the mesh, and
+	// otherwise the first node that answered.
+	Home string
+}
+
+// Join enters the mesh through the site's own relay and through overlay.peers.
+// It waits up to patience for one of them. OnEvent may be nil.
+func Join(ctx context.Context, c *config.Config, patience time.Duration, onEvent func(overlay.Event)) (*Visit, error) {
+	settings, err := nodeConfig(c)
+	if err != nil {
+		return nil, err
+	}
+	if c.Overlay.Listen != "" {
+		settings.Peers = append([]string{hostPort(c.Overlay.Listen, "127.0.0.1")}, settings.Peers...)
+	}
+	if len(settings.Peers) == 0 {
+		return nil, ErrNoMesh
+	}
+	home := settings.ID
+	settings.ID += visitorMark + strings.ToLower(rand.Text()[:8])
+	settings.Listen, settings.Leaf, settings.OnEvent = "", true, onEvent
+	node, err := overlay.Start(settings)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	first, err := node.AwaitPeer(ctx)
+	if err != nil {
+		node.Close()
+		return nil, fmt.Errorf("no relay answered at %s; is `weir relay` or `weir up` running there?\n%w", strings.Join(settings.Peers, ", "), err)
+	}
+	if !slices.ContainsFunc(node.Nodes(), func(n overlay.NodeInfo) bool { return n.ID == home }) {
+		home = first
+	}
+	return &Visit{node, home}, nil
+}
