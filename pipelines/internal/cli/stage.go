@@ -28,7 +28,7 @@ func (a *app) stageCommands() []*cobra.Command {
 		a.upCommand(),
 		a.stageCommand("collect", "Receive flows and BMP from routers, and put them in Kafka", collect.Start),
 		a.stageCommand("enrich", "Give flows their routes and context, and store them in ClickHouse",
-			worker.Start, routing.StartHistory),
+			worker.Start, storing(routing.StartHistory)),
 		a.migrateCommand(),
 	}
 }
@@ -79,16 +79,26 @@ func upStages(names ...string) []stage.Starter {
 		}
 	}
 	has := func(name string) bool { return slices.Contains(names, name) }
-	add(has("console"), web.Check)
+	add(has("console"), storing(web.Check))
 	add(true, reload.Start, kafka.StartEmbedded, migrateTopics, health.Start)
 	add(has("collect"), collect.Start)
 	add(has("registry"), membership.Serve)
-	add(has("enrich") || has("console"), clickhouse.StartEmbedded)
+	add(has("enrich") || has("console"), storing(clickhouse.StartEmbedded))
 	add(true, membership.Join)
-	add(has("enrich"), worker.Start, routing.StartHistory)
+	add(has("enrich"), worker.Start, storing(routing.StartHistory))
 	add(has("relay"), relay.Start)
-	add(has("console"), web.Start)
+	add(has("console"), storing(web.Start))
 	return stages
+}
+
+// storing marks a stage that needs ClickHouse, which worker.output_only leaves out.
+func storing(start stage.Starter) stage.Starter {
+	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+		if env.Config.Worker.OutputOnly {
+			return nil, nil
+		}
+		return start(ctx, env)
+	}
 }
 
 func migrateTopics(ctx context.Context, env *stage.Env) (stage.Runner, error) {
@@ -109,10 +119,14 @@ func (a *app) migrateCommand() *cobra.Command {
 			if err := kafka.Migrate(cmd.Context(), env); err != nil {
 				return err
 			}
-			if err := clickhouse.Migrate(cmd.Context(), env); err != nil {
-				return err
+			done := "Topics"
+			if !env.Config.Worker.OutputOnly {
+				if err := clickhouse.Migrate(cmd.Context(), env); err != nil {
+					return err
+				}
+				done = "Topics and tables"
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Topics and tables are up to date.")
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), done, "are up to date.")
 			return err
 		}),
 	}

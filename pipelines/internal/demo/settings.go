@@ -30,7 +30,7 @@ func Isolate(c *config.Config, dir string) []string {
 	return append(Redirect(c),
 		"data_dir="+dir,
 		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]", "relay.stores=[]",
-		"collect.allow=[]",
+		"collect.allow=[]", "worker.output_only=false",
 		setting("collect.flow_listen", []string{loopback(flows)}),
 		"collect.bmp_listen="+loopback(cmp.Or(c.Collect.BMPListen, ":10179")),
 	)

@@ -26,7 +26,7 @@ func (c *consumer) commit(ctx context.Context) error {
 		}
 	}
 	c.publishExporters()
-	if c.batch.Len() > 0 {
+	if c.batch != nil && c.rows > 0 {
 		if err := c.insert(ctx); err != nil {
 			return err
 		}
@@ -35,7 +35,7 @@ func (c *consumer) commit(ctx context.Context) error {
 	if err := c.retry(func() error { return c.marks.Write(ctx, c.mark(c.next, c.next)) }); err != nil {
 		return err
 	}
-	c.batch.Reset()
+	c.emptyBatch()
 	c.from = c.next
 	c.moved(c.next)
 	return nil

@@ -19,6 +19,8 @@ const (
 	// checkpointInterval bounds how much a new owner has to decode forward.
 	checkpointInterval = 30 * time.Second
 	idleTick           = time.Second
+	// fetchBytes is small because each partition holds two fetches, unpacked.
+	fetchBytes = 1 << 20
 )
 
 // consumer reads a partition from its committed mark on.
@@ -30,7 +32,9 @@ type consumer struct {
 	output      *output // nil if there is no output topic
 
 	// The batch holds the flows of the records [from, next).
-	batch      *batch.Flows
+	batch      *batch.Flows // nil with worker.output_only
+	rows       int          // how many those are
+	peak       int          // the most that the batch has held, and keeps memory for
 	from, next int64
 	due        time.Time // when it is stored, if it does not fill first
 	inherited  int64     // the end of the range that the last owner declared
@@ -53,7 +57,7 @@ func (p *partition) consume(ctx context.Context) error {
 		return err
 	}
 	c := &consumer{
-		partition: p, checkpoints: checkpoints, batch: p.store.NewBatch(),
+		partition: p, checkpoints: checkpoints, batch: p.newBatch(),
 		from: start.Offset, next: start.Offset, inherited: start.Until, saved: -1,
 	}
 	c.processor = p.processors.New(func(flows []schemas.Flow) { c.append(ctx, flows) })
@@ -62,13 +66,13 @@ func (p *partition) consume(ctx context.Context) error {
 	}
 	c.held = c.processor.OldestHeld()
 	c.reader, err = kafka.NewLazyClient(p.env, kafka.From(schemas.TopicFlows, p.number, start.Offset),
-		kgo.FetchMaxPartitionBytes(2<<20), kgo.AllowIdempotentProduceCancellation(), kgo.RecordDeliveryTimeout(outputTimeout))
+		kgo.FetchMaxPartitionBytes(fetchBytes), kgo.AllowIdempotentProduceCancellation(), kgo.RecordDeliveryTimeout(outputTimeout))
 	if err != nil {
 		return err
 	}
 	defer c.reader.Close()
 	if topic := p.env.Config.Worker.OutputTopic; topic != "" {
-		c.output = newOutput(c.reader, topic, p.store.Columns())
+		c.output = newOutput(c.reader, topic, p.columns, p.metrics.output)
 	}
 	p.acknowledged.Store(start.Offset)
 	return c.run(ctx)
@@ -87,6 +91,7 @@ func (c *consumer) run(ctx context.Context) error {
 		if c.next == c.from {
 			c.moved(c.next)
 			c.publishExporters()
+			c.shrinkBatch()
 			c.checkpoint(ctx, checkpointInterval)
 		}
 	}
@@ -116,14 +121,14 @@ func (c *consumer) poll(ctx context.Context) error {
 	if err := fetches.Err(); err != nil && !errors.Is(err, wait.Err()) {
 		return fmt.Errorf("fetching at offset %d: %w", c.next, err)
 	}
-	rows := c.env.Live.Current().Worker.BatchRows
+	limit := c.batchRows()
 	for record := range fetches.RecordsAll() {
 		if c.next == c.from {
 			c.due = time.Now().Add(c.batchInterval())
 		}
 		c.processor.Record(ctx, record)
 		c.next = record.Offset + 1
-		full := c.batch.Len()+c.processor.Pending() >= rows
+		full := c.rows+c.processor.Pending() >= limit
 		if c.repeating() {
 			full = c.next >= c.inherited
 		}
@@ -139,17 +144,12 @@ func (c *consumer) poll(ctx context.Context) error {
 	return nil
 }
 
-// batchInterval keeps a worker near four inserts an interval, however many
-// partitions it owns, since each insert makes a part in every table.
-func (w *worker) batchInterval() time.Duration {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.env.Live.Current().Worker.BatchInterval * time.Duration(min(max(len(w.owned), 4), 40)) / 4
-}
-
 func (c *consumer) append(ctx context.Context, flows []schemas.Flow) {
-	c.batch.Append(flows)
-	if c.output != nil && !c.repeating() { // a range is declared only after its output
+	if c.rows += len(flows); c.batch != nil {
+		c.batch.Append(flows)
+	}
+	// A range is declared only after its output, so a repeat needs none, unless that is all there is.
+	if c.output != nil && (!c.repeating() || c.batch == nil) {
 		c.output.send(ctx, flows)
 	}
 }

@@ -26,11 +26,11 @@ const (
 )
 
 type metrics struct {
-	stored, failures, settled prometheus.Counter
-	insertTime                prometheus.Histogram
-	partitions                prometheus.Gauge
-	lag, stalled              *prometheus.GaugeVec
-	expired, truncated        *stage.Counter
+	stored, failures, settled, output prometheus.Counter
+	insertTime                        prometheus.Histogram
+	partitions                        prometheus.Gauge
+	lag, stalled                      *prometheus.GaugeVec
+	expired, truncated                *stage.Counter
 }
 
 func newMetrics(env *stage.Env) *metrics {
@@ -43,13 +43,14 @@ func newMetrics(env *stage.Env) *metrics {
 	}
 	return &metrics{
 		stored:   counter("weir_worker_stored_flows_total", "Flows that this worker stored, or found stored, in ClickHouse."),
+		output:   counter("weir_worker_output_flows_total", "Flows that Kafka has acknowledged in worker.output_topic, repeats included."),
 		failures: counter("weir_worker_insert_failures_total", "Inserts that failed. Each is tried again."),
 		settled:  counter("weir_worker_uncertain_inserts_total", "Batches checked against ClickHouse after a failure or a takeover."),
 		insertTime: m.NewHistogram(prometheus.HistogramOpts{
 			Name: "weir_worker_insert_seconds", Help: "The time that a successful insert takes.",
 		}),
 		partitions: m.NewGauge(prometheus.GaugeOpts{Name: "weir_worker_partitions", Help: "Flow partitions that this worker owns."}),
-		lag:        byPartition("weir_worker_lag_records", "Datagrams in Kafka whose flows are not yet in ClickHouse."),
+		lag:        byPartition("weir_worker_lag_records", "Datagrams in Kafka whose flows are not yet stored."),
 		stalled:    byPartition("weir_worker_partition_stalled", "1 while a partition cannot go on; `weir status` says why."),
 		expired: env.Dropped("enrich", "retention",
 			"Kafka deleted datagrams before a worker read them. Raise kafka.retention, or add workers."),

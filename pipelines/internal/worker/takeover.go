@@ -1,10 +1,18 @@
 package worker
 
-import "github.com/weirflow/weir/pipelines/internal/share"
+import (
+	"context"
+
+	"github.com/weirflow/weir/pipelines/internal/share"
+)
 
 // locate finds where to start, and tells of any flows that Kafka no longer has.
 func (p *partition) locate(topic [16]byte) (share.Start, error) {
-	start, err := p.marks.Locate(p.admin, topic, p.store.HighestOffset)
+	highest := func(context.Context, [16]byte, int32) (int64, error) { return -1, nil }
+	if p.store != nil {
+		highest = p.store.HighestOffset
+	}
+	start, err := p.marks.Locate(p.admin, topic, highest)
 	if err != nil {
 		return start, err
 	}

@@ -21,13 +21,15 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/process"
 	"github.com/weirflow/weir/pipelines/internal/routing"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 // worker is what the partitions of one process share.
 type worker struct {
 	env        *stage.Env
 	admin      *kgo.Client
-	store      *clickhouse.Store
+	columns    schemas.Columns
+	store      *clickhouse.Store // nil with worker.output_only
 	knowledge  *knowledge.Base
 	routes     *routing.Follower
 	processors *process.Factory
@@ -37,7 +39,8 @@ type worker struct {
 	owned map[int32]*partition
 }
 
-// Start connects to Kafka and ClickHouse, and creates what is missing there.
+// Start connects to Kafka and, unless worker.output_only is set, ClickHouse. It
+// creates what is missing there.
 func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	w := &worker{env: env, owned: map[int32]*partition{}, metrics: newMetrics(env)}
 	if err := w.open(ctx); err != nil {
@@ -59,10 +62,7 @@ func (w *worker) open(ctx context.Context) (err error) {
 	if err := kafka.EnsureCoreTopics(ctx, w.env, w.admin); err != nil {
 		return err
 	}
-	if w.store, err = clickhouse.Open(ctx, w.env); err != nil {
-		return err
-	}
-	if err := w.store.Migrate(ctx); err != nil {
+	if err := w.openStore(ctx); err != nil {
 		return err
 	}
 	if w.knowledge, err = knowledge.Open(ctx, w.env); err != nil {
@@ -70,6 +70,17 @@ func (w *worker) open(ctx context.Context) (err error) {
 	}
 	w.routes, err = routing.NewFollower(ctx, w.env)
 	return err
+}
+
+func (w *worker) openStore(ctx context.Context) (err error) {
+	conf := w.env.Config
+	if w.columns, err = schemas.FlowColumns(conf.Enrich.CustomColumns(), conf.Enrich.DisabledColumns); err != nil || conf.Worker.OutputOnly {
+		return err
+	}
+	if w.store, err = clickhouse.Open(ctx, w.env); err != nil {
+		return err
+	}
+	return w.store.Migrate(ctx)
 }
 
 func (w *worker) close() {
@@ -89,7 +100,9 @@ func (w *worker) Run(ctx context.Context) error {
 	helpers, helpersCtx := errgroup.WithContext(helpersCtx)
 	helpers.Go(func() error { return w.routes.Run(helpersCtx) })
 	helpers.Go(func() error { return w.knowledge.Run(helpersCtx) })
-	helpers.Go(func() error { return w.knowledge.ExportASNames(helpersCtx, w.store.AddASNames) })
+	if w.store != nil {
+		helpers.Go(func() error { return w.knowledge.ExportASNames(helpersCtx, w.store.AddASNames) })
+	}
 	helpers.Go(func() error { return w.watchLag(helpersCtx) })
 
 	ctx, stop := context.WithCancel(ctx)
