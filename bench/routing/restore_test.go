@@ -1,3 +1,4 @@
+// Package routing measures the way of routes through Kafka into the RIB.
 package routing
 
 import (
@@ -13,6 +14,7 @@ import (
 
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
@@ -30,33 +32,33 @@ type broker struct {
 func (k broker) env(sets ...string) *stage.Env {
 	source := config.Source{Sets: append(sets, "kafka.brokers="+k.address)}
 	loaded, err := source.Load()
-	must(k.b, err)
+	isp.Must(k.b, err)
 	return stage.NewEnv("bench", config.NewLive(source, loaded), io.Discard)
 }
 
 // newBroker returns a broker that holds the streams, in records of 64 KiB.
 func newBroker(b *testing.B, streams [][]byte) (k broker, stop func()) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
-	must(b, err)
+	isp.Must(b, err)
 	k = broker{b, cluster.ListenAddrs()[0]}
 	client, err := kafka.NewClient(b.Context(), k.env(), kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	must(b, err)
+	isp.Must(b, err)
 	defer client.Close()
-	must(b, kafka.EnsureCoreTopics(b.Context(), k.env(), client))
+	isp.Must(b, kafka.EnsureCoreTopics(b.Context(), k.env(), client))
 	for i, stream := range streams {
-		record := schemas.BMPRecord{Time: schemas.At(time.Now()), Router: schemas.RouterID{Site: "default", Addr: routerAddr(i)}, Kind: schemas.BMPMessages}
+		record := schemas.BMPRecord{Time: schemas.At(time.Now()), Router: schemas.RouterID{Site: "default", Addr: isp.Router(i).Addr()}, Kind: schemas.BMPMessages}
 		var records []*kgo.Record
 		for ; len(stream) > 0; record.Sequence++ {
 			size := 0
 			for size < min(len(stream), 64<<10) {
 				n, err := ingest.SplitBMP(stream[size:])
-				must(b, err)
+				isp.Must(b, err)
 				size += n
 			}
 			record.Payload, stream = stream[:size], stream[size:]
 			records = append(records, &kgo.Record{Topic: schemas.TopicBMP, Partition: int32(i), Value: record.AppendRecord(nil)})
 		}
-		must(b, client.ProduceSync(b.Context(), records...).FirstErr())
+		isp.Must(b, client.ProduceSync(b.Context(), records...).FirstErr())
 	}
 	return k, cluster.Close
 }
@@ -67,7 +69,7 @@ func (k broker) follow(env *stage.Env, routes int, then func()) {
 	ctx, cancel := context.WithCancel(k.b.Context())
 	defer cancel()
 	f, err := routing.NewFollower(ctx, env)
-	must(k.b, err)
+	isp.Must(k.b, err)
 	done := make(chan error)
 	go func() { done <- f.Run(ctx) }()
 	<-f.Ready()
@@ -79,17 +81,17 @@ func (k broker) follow(env *stage.Env, routes int, then func()) {
 	}
 	then()
 	cancel()
-	must(k.b, <-done)
+	isp.Must(k.b, <-done)
 }
 
 // awaitCheckpoints returns when n partitions have one.
 func (k broker) awaitCheckpoints(n int) {
 	client, err := kafka.NewClient(k.b.Context(), k.env())
-	must(k.b, err)
+	isp.Must(k.b, err)
 	defer client.Close()
 	weirtest.Eventually(k.b, func() error {
 		span, err := kafka.PartitionSpan(k.b.Context(), client, schemas.TopicRIB, 0)
-		must(k.b, err)
+		isp.Must(k.b, err)
 		saved := map[int32]bool{}
 		err = kafka.Scan(k.b.Context(), k.env(), schemas.TopicRIB, 0, span, func(r *kgo.Record) error {
 			var manifest struct{ Partition int32 }
@@ -107,9 +109,9 @@ func (k broker) awaitCheckpoints(n int) {
 // BenchmarkRestore compares a worker's start, up to being ready, from the log
 // alone and from checkpoints.
 func BenchmarkRestore(b *testing.B) {
-	table := fullTable(b)
-	all := streams(table)
-	for _, n := range []int{1, routers} {
+	table := isp.Table(b)
+	all := isp.Streams(table)
+	for _, n := range []int{1, isp.Routers} {
 		routes := n * len(table.Prefixes)
 		plain, stopPlain := newBroker(b, all[:n])
 		saved, stopSaved := newBroker(b, all[:n])

@@ -59,7 +59,7 @@ func BenchmarkSoak(b *testing.B) {
 
 	routes := newChurn(b, site.BMP, table)
 	up.AwaitMetric(float64(isp.Routers*len(table.Prefixes)), "weir_rib_routes")
-	sender := isp.NewSender(b, site.Flows, isp.Datagrams(table.Prefixes, 1_000_000))
+	sender := isp.NewSender(b, site.Flows, isp.Routers, isp.Datagrams(table.Prefixes, 1_000_000))
 	var sending sync.WaitGroup
 	sending.Go(func() {
 		if _, err := sender.Pace(flowRate, length); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/weirflow/weir/enrich/rib"
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/internal/sim/routegen"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/knowledge"
@@ -35,12 +36,12 @@ type worker struct {
 
 func newWorker(b *testing.B, source config.Source, routes *rib.RIB) *worker {
 	settings, err := source.Load()
-	must(b, err)
+	isp.Must(b, err)
 	env := stage.NewEnv("bench", config.NewLive(source, settings), io.Discard)
 	base, err := knowledge.Offline(env)
-	must(b, err)
+	isp.Must(b, err)
 	columns, err := schemas.FlowColumns(nil, nil)
-	must(b, err)
+	isp.Must(b, err)
 	w := &worker{batch: batch.NewFlows(columns), batchRows: settings.Worker.BatchRows}
 	w.processor = process.NewFactory(env, process.Sources{RIB: routes, Knowledge: base}).New(func(flows []schemas.Flow) {
 		if w.batch.Append(flows); w.inspect != nil {
@@ -83,14 +84,14 @@ func (w *worker) verify(b *testing.B, records []*kgo.Record, enriched func(*sche
 // goflow2 returns a run of its decoder and producer, with no formatting or transport.
 func goflow2(b *testing.B, records []*kgo.Record) func() {
 	settings, err := (*protoproducer.ProducerConfig)(nil).Compile()
-	must(b, err)
+	isp.Must(b, err)
 	producer, err := protoproducer.CreateProtoProducer(settings, protoproducer.CreateSamplingSystem)
-	must(b, err)
+	isp.Must(b, err)
 	pipe := utils.NewNetFlowPipe(&utils.PipeConfig{Producer: producer})
 	messages := make([]utils.Message, len(records))
 	for i, record := range records {
 		var d schemas.Datagram
-		must(b, d.ParseRecord(record.Value))
+		isp.Must(b, d.ParseRecord(record.Value))
 		messages[i] = utils.Message{Src: d.Source, Payload: d.Payload, Received: d.Time.Time()}
 	}
 	return func() {
@@ -104,8 +105,8 @@ func goflow2(b *testing.B, records []*kgo.Record) func() {
 
 func BenchmarkWorker(b *testing.B) {
 	now := time.Now()
-	table := routegen.New(routegen.Config{Seed: 1, Prefixes: routegen.Prefixes(1, tableSize)})
-	source := config.Source{File: saveContext(b, table)}
+	table := routegen.New(routegen.Config{Seed: 1, Prefixes: routegen.Prefixes(1, isp.TableSize)})
+	source := config.Source{File: isp.SaveContext(b, b.TempDir(), table)}
 	routes, records := fullTables(b, table, now.Add(-time.Minute)), flowRecords(table.Prefixes, now)
 	plain, full := newWorker(b, config.Source{}, routes), newWorker(b, source, routes)
 
@@ -144,10 +145,10 @@ func BenchmarkLoadNetworks(b *testing.B) {
 	load := func(count int) func() {
 		prefixes := routegen.Prefixes(1, count)
 		rand.New(rand.NewPCG(3, 3)).Shuffle(count, func(i, j int) { prefixes[i], prefixes[j] = prefixes[j], prefixes[i] })
-		file := networksCSV(prefixes, 1, count)
+		file := isp.NetworksCSV(prefixes, 1, count)
 		return func() {
 			entries, _, err := lists.Networks("networks.csv", file)
-			if must(b, err); len(entries) != count {
+			if isp.Must(b, err); len(entries) != count {
 				b.Fatalf("read %d of %d networks", len(entries), count)
 			}
 			enrich.NewNetworks(entries)

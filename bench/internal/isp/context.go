@@ -43,7 +43,7 @@ func SaveContext(tb testing.TB, dir string, table *routegen.Table) (path string)
   exporters:
 `)
 	for n := range Router(Routers) {
-		fmt.Fprintf(&settings, "  - subnet: %v\n    name: edge%d.ams\n    interfaces:\n", n.Addr(), n)
+		fmt.Fprintf(&settings, "  - subnet: %v\n    name: edge%d.ams\n    interfaces:\n", netip.PrefixFrom(n.Addr(), 24).Masked(), n)
 		for i := 1; i <= Interfaces; i++ {
 			fmt.Fprintf(&settings, "    - {index: %d, name: et-0/0/%[1]d, description: 'transit: provider %[1]d', speed: 100G}\n", i)
 		}

@@ -61,24 +61,24 @@ type Totals struct {
 	Bytes            uint64
 }
 
-// Sender sends datagrams over and over, from the routers in turn.
+// Sender sends datagrams over and over, from its exporters in turn.
 type Sender struct {
 	Sent Totals
 
-	conns     [Routers]net.Conn
-	sequences [Routers]uint32
+	conns     []net.Conn
+	sequences []uint32
 	datagrams []Datagram
 	next      int
 	buf       []byte
 }
 
-// NewSender sends each router's templates, once.
-func NewSender(tb testing.TB, address string, datagrams []Datagram) *Sender {
+// NewSender sends each exporter's templates, once. The exporters are a multiple of Routers.
+func NewSender(tb testing.TB, address string, exporters int, datagrams []Datagram) *Sender {
 	tb.Helper()
-	s := &Sender{datagrams: datagrams, Sent: Totals{Datagrams: Routers}}
-	for r := range Router(Routers) {
-		s.conns[r] = weirtest.Dial(tb, "udp", r.Addr().String(), address)
-		weirtest.Send(tb, s.conns[r], Templates())
+	s := &Sender{datagrams: datagrams, sequences: make([]uint32, exporters), Sent: Totals{Datagrams: exporters}}
+	for i := range exporters {
+		s.conns = append(s.conns, weirtest.Dial(tb, "udp", Router(i%Routers).Exporter(i/Routers).String(), address))
+		weirtest.Send(tb, s.conns[i], Templates())
 	}
 	return s
 }
@@ -86,8 +86,8 @@ func NewSender(tb testing.TB, address string, datagrams []Datagram) *Sender {
 // Send sends at least so many flows, at once.
 func (s *Sender) Send(flows int) error {
 	now := uint32(time.Now().Unix())
-	for end := s.Sent.Flows + flows; s.Sent.Flows < end; s.next = (s.next + 1) % len(s.datagrams) {
-		d, r := &s.datagrams[s.next], s.next%Routers
+	for end := s.Sent.Flows + flows; s.Sent.Flows < end; s.next++ {
+		d, r := &s.datagrams[s.next%len(s.datagrams)], s.next%len(s.conns)
 		s.buf = append(s.buf[:0], d.Payload...)
 		binary.BigEndian.PutUint32(s.buf[4:], now)
 		binary.BigEndian.PutUint32(s.buf[8:], s.sequences[r])
@@ -98,6 +98,24 @@ func (s *Sender) Send(flows int) error {
 		s.Sent = Totals{s.Sent.Datagrams + 1, s.Sent.Flows + d.Flows, s.Sent.Bytes + d.Bytes}
 	}
 	return nil
+}
+
+// Fill sends flows as fast as a collector puts them in Kafka, and waits for the
+// last. UDP would not tell it to slow down, so it watches the collector's count.
+func (s *Sender) Fill(tb testing.TB, collector *weirtest.Process, flows int) {
+	tb.Helper()
+	const window = 1500 // datagrams, which a socket's buffer holds
+	const metric, topic = "weir_collect_stored_records_total", `topic="weir.flows"`
+	inKafka := 0
+	for end := s.Sent.Flows + flows; s.Sent.Flows < end; {
+		for began := time.Now(); s.Sent.Datagrams > inKafka+window; time.Sleep(time.Millisecond) {
+			if inKafka = int(collector.Metric(metric, topic)); time.Since(began) > weirtest.Patience {
+				tb.Fatalf("%d of %d datagrams reached Kafka", inKafka, s.Sent.Datagrams)
+			}
+		}
+		Must(tb, s.Send(min(1000, end-s.Sent.Flows)))
+	}
+	collector.AwaitMetric(float64(s.Sent.Datagrams), metric, topic)
 }
 
 // Pace sends flows at an even rate for a time. It returns how long that took,

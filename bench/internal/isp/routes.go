@@ -51,7 +51,13 @@ func Table(tb testing.TB) *routegen.Table {
 type Router int
 
 // Addr is a loopback address, since a router is known by its source.
-func (r Router) Addr() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, byte(r + 1)}) }
+func (r Router) Addr() netip.Addr { return r.Exporter(0) }
+
+// Exporter returns one of the 250 addresses that the router can send flows from.
+// All share its name, which ties them to its table.
+func (r Router) Exporter(n int) netip.Addr {
+	return netip.AddrFrom4([4]byte{127, 0, byte(r + 1), byte(n + 1)})
+}
 
 // NextHops returns the addresses of the router's one BGP peer.
 func (r Router) NextHops() (v4, v6 netip.Addr) {
