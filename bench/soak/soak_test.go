@@ -23,8 +23,8 @@ const (
 	// The run is this many rounds that are alike. The first warms up, and the
 	// last is compared with the second.
 	rounds = 4
-	// The live heap is known only after a garbage collection, and Go's are at most two minutes apart.
-	shortest = rounds * 2 * time.Minute
+	// Route history lasts a minute, so a shorter round would not be warm.
+	shortest = rounds * time.Minute
 
 	// What the last round may add.
 	heapShare, heapSlack = 0.05, 2 << 20
@@ -39,9 +39,7 @@ type watched struct {
 }
 
 func (w *watched) sample(round int) {
-	// The collector's goal follows from the live heap, and has no sawtooth.
-	live := w.Metric("go_memstats_next_gc_bytes") / (1 + w.Metric("go_gc_gogc_percent")/100)
-	w.heap[round] = append(w.heap[round], live)
+	w.heap[round] = append(w.heap[round], result.LiveHeap(w.Process))
 	w.goroutines[round] = append(w.goroutines[round], w.Metric("go_goroutines"))
 }
 
@@ -51,6 +49,7 @@ func BenchmarkSoak(b *testing.B) {
 		b.Fatalf("WEIR_SOAK is %q; it takes a length of at least %v, such as 20m", os.Getenv("WEIR_SOAK"), shortest)
 	}
 	table := isp.Table(b)
+	b.Setenv("GOGC", result.EagerGC)
 	// Checkpoints and Kafka's retention come often enough to be part of each round.
 	site := weirtest.NewSite(b, "worker.batch_interval=10s", "kafka.retention=4m", "rib.checkpoint_interval="+(length/rounds/2).String())
 	up := site.Start("up", "--stages", "enrich,registry,console", "--config", isp.SaveContext(b, b.TempDir(), table))

@@ -59,13 +59,18 @@ type envelope struct {
 	done   func(*kgo.Record, error)
 }
 
-func newOutbox(ctx context.Context, env *stage.Env, topic string) (*outbox, error) {
-	client, err := kafka.NewClient(ctx, env,
+// NewProducer returns a client with the collector's settings for a topic.
+func NewProducer(ctx context.Context, env *stage.Env, topic string) (*kgo.Client, error) {
+	return kafka.NewClient(ctx, env,
 		kgo.DefaultProduceTopic(topic),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the outbox has its own limit
 		kgo.UnknownTopicRetries(-1),
 		kgo.ProducerLinger(20*time.Millisecond),
 	)
+}
+
+func newOutbox(ctx context.Context, env *stage.Env, topic string) (*outbox, error) {
+	client, err := NewProducer(ctx, env, topic)
 	if err != nil {
 		return nil, err
 	}
