@@ -20,14 +20,12 @@ tasks:
 
   race:
     desc: Run the concurrent packages' tests under the race detector
-    cmd: go test -race ./enrich/rib/... ./overlay/... ./registry/... ./pipelines/internal/collect ./pipelines/internal/stage
+    cmd: CGO_ENABLED=1 go test -race ./enrich/rib/... ./overlay/... ./registry/... ./pipelines/internal/collect ./pipelines/internal/stage
 
   lint:
-    desc: Run go vet, golangci-lint, tsc and the web linter
+    desc: Run golangci-lint, which includes go vet, and tsc and the web linter
     deps: [web:install]
     cmds:
-      - go vet -tags suite ./...
-      - go -C bench vet ./...
       - "{{.TOOL}} golangci-lint run ./..."
       - cd bench && "$(cd .. && {{.TOOL}} -n golangci-lint)" run --config ../.golangci.yml ./...
       - npm --prefix console/web run typecheck
