@@ -7,18 +7,33 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
+// prefetchFlows is how many flows' addresses are prefetched together.
+const prefetchFlows = 4
+
+// ask notes the addresses of the i-th flow for After.
+func (e *Enricher) ask(f *schemas.Flow, i int) {
+	k := e.knowledge
+	if k.Networks == nil && k.Geo == nil {
+		return
+	}
+	e.addresses.Add(f.SrcAddr, 2*i)
+	e.addresses.Add(f.DstAddr, 2*i+1)
+	if (i+1)%prefetchFlows != 0 {
+		return
+	}
+	if k.Networks != nil {
+		k.Networks.index.Prefetch(&e.addresses, 2*prefetchFlows)
+	}
+	if k.Geo != nil {
+		k.Geo.placeIndex.Prefetch(&e.addresses, 2*prefetchFlows)
+	}
+}
+
 // After gives networks, places and AS numbers to the flows that Before was last
 // given, and then truncates their addresses. It is fastest on about a hundred flows.
 func (e *Enricher) After(flows []schemas.Flow) {
 	k, slots := e.knowledge, 2*len(flows)
 	e.networks = slices.Grow(e.networks[:0], slots)[:slots]
-	if k.Networks != nil || k.Geo != nil {
-		e.addresses.Reset()
-		for i := range flows {
-			e.addresses.Add(flows[i].SrcAddr, 2*i)
-			e.addresses.Add(flows[i].DstAddr, 2*i+1)
-		}
-	}
 	if k.Networks != nil {
 		k.Networks.index.Lookup(&e.addresses, e.networks)
 		for i := range flows {

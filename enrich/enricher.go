@@ -44,6 +44,7 @@ func (e *Enricher) Before(flows []schemas.Flow) {
 		e.exporters, e.remembered = map[schemas.ExporterID]*exporter{}, 0
 	}
 	e.flowAS = e.flowAS[:0]
+	e.addresses.Reset()
 	var x *exporter
 	for i := range flows {
 		f := &flows[i]
@@ -58,6 +59,7 @@ func (e *Enricher) Before(flows []schemas.Flow) {
 		f.OutInterface = e.lookup(x, f.OutIf, f.OutInterface)
 		e.flowAS = append(e.flowAS, f.SrcAS, f.DstAS)
 		f.SrcAS, f.DstAS = 0, 0
+		e.ask(f, i)
 	}
 }
 

@@ -129,7 +129,7 @@ func BenchmarkWorker(b *testing.B) {
 	routesOnly, all := perFlow(11, func() { plain.run(b, records) }, func() { full.run(b, records) })
 	result.AtMost(b, "worker: time with all enrichment / with routes only", all/routesOnly, 1.5,
 		"%.0f and %.0f ns a flow, over %d distinct addresses", all, routesOnly, addresses)
-	all, peer := perFlow(3, func() { full.run(b, records) }, goflow2(b, records))
+	all, peer := perFlow(7, func() { full.run(b, records) }, goflow2(b, records))
 	result.AtMost(b, "worker: CPU with all enrichment / goflow2's to decode", all/peer, 1.0/3, "%.0f and %.0f ns a flow", all, peer)
 
 	var before, after runtime.MemStats

@@ -11,21 +11,45 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// numbers is a column that a flow holds as ClickHouse does.
-type numbers[T uint8 | uint16 | uint32 | uint64] struct {
+// sparse is a column that takes no memory while all its values are zero, as many
+// are for any one exporter.
+type sparse[T any] struct {
 	field
 	values []T
+	zeros  int // the rows so far, while values is empty
 }
 
+func (c *sparse[T]) extend(n int) []T {
+	if c.zeros > 0 {
+		clear(extend(&c.values, c.zeros))
+		c.zeros = 0
+	}
+	return extend(&c.values, n)
+}
+
+func (c *sparse[T]) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
+func (c *sparse[T]) reset()                       { c.values, c.zeros = c.values[:0], 0 }
+
+// numbers is a column that a flow holds as ClickHouse does.
+type numbers[T uint8 | uint16 | uint32 | uint64] struct{ sparse[T] }
+
 func (c *numbers[T]) add(flows []schemas.Flow) {
-	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
+	offset := c.offset
+	if len(c.values) == 0 {
+		var seen T
+		for i := range flows {
+			seen |= *at[T](&flows[i], offset)
+		}
+		if seen == 0 {
+			c.zeros += len(flows)
+			return
+		}
+	}
+	out := c.extend(len(flows))[:len(flows)]
 	for i := range flows {
 		out[i] = *at[T](&flows[i], offset)
 	}
 }
-
-func (c *numbers[T]) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
-func (c *numbers[T]) reset()                       { c.values = c.values[:0] }
 
 // times is a column of milliseconds.
 type times struct {
@@ -43,31 +67,32 @@ func (c *times) add(flows []schemas.Flow) {
 func (c *times) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
 func (c *times) reset()                       { c.values = c.values[:0] }
 
-type addresses struct {
-	field
-	values [][16]byte
-}
+type addresses struct{ sparse[[16]byte] }
 
 func (c *addresses) add(flows []schemas.Flow) {
-	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
-	clear(out)
+	offset, unset := c.offset, 0
+	for len(c.values) == 0 && !at[netip.Addr](&flows[unset], offset).IsValid() {
+		if unset++; unset == len(flows) {
+			c.zeros += unset
+			return
+		}
+	}
+	out := c.extend(len(flows))[:len(flows)]
 	for i := range flows {
 		switch addr := at[netip.Addr](&flows[i], offset); {
 		case addr.Is4(): // As16 is slower: it returns through two half-width stores, which stall the copy
 			four := addr.As4()
+			binary.LittleEndian.PutUint64(out[i][:8], 0)
 			binary.LittleEndian.PutUint64(out[i][8:], 0xffff0000|uint64(binary.LittleEndian.Uint32(four[:]))<<32)
-		case addr.IsValid():
+		default:
 			out[i] = addr.As16()
 		}
 	}
 }
 
-func (c *addresses) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
-func (c *addresses) reset()                       { c.values = c.values[:0] }
-
 // prefixAddresses stands in for an address column that is turned off while its
 // prefix is not. It holds the prefix's first address.
-type prefixAddresses struct{ addresses }
+type prefixAddresses struct{ sparse[[16]byte] }
 
 func (c *prefixAddresses) add(flows []schemas.Flow) {
 	for i := range flows {

@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/weirflow/weir/internal/prefetch"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -54,7 +55,7 @@ func NewFlows(columns schemas.Columns) *Flows {
 		case *netip.Prefix:
 			// The table derives a prefix from its length and the flow's address.
 			if addr := c.Name[:len("src_")] + "addr"; columns.Find(addr) == nil {
-				b.encoders = append(b.encoders, &prefixAddresses{addresses{field: field{name: addr, typ: "IPv6", offset: f.offset}}})
+				b.encoders = append(b.encoders, &prefixAddresses{sparse[[16]byte]{field: field{name: addr, typ: "IPv6", offset: f.offset}}})
 			}
 		}
 		e := b.newEncoder(c, f, value)
@@ -71,7 +72,7 @@ func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 		return &times{field: f}
 	case *netip.Addr:
 		if c.Type == "IPv6" {
-			return &addresses{field: f}
+			return &addresses{sparse[[16]byte]{field: f}}
 		}
 		return &repeated[netip.Addr]{field: f, key: (*coded).addrKey}
 	case *string:
@@ -96,13 +97,13 @@ func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 	}
 	switch reflect.TypeOf(value).Elem().Kind() {
 	case reflect.Bool, reflect.Uint8:
-		return &numbers[uint8]{field: f}
+		return &numbers[uint8]{sparse[uint8]{field: f}}
 	case reflect.Uint16:
-		return &numbers[uint16]{field: f}
+		return &numbers[uint16]{sparse[uint16]{field: f}}
 	case reflect.Uint32, reflect.Int32:
-		return &numbers[uint32]{field: f}
+		return &numbers[uint32]{sparse[uint32]{field: f}}
 	case reflect.Uint64, reflect.Int64:
-		return &numbers[uint64]{field: f}
+		return &numbers[uint64]{sparse[uint64]{field: f}}
 	}
 	panic(fmt.Sprintf("column %s: no encoder for %T", c.Name, value))
 }
@@ -111,6 +112,7 @@ func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 // exporters, places and networks, which never change.
 func (b *Flows) Append(flows []schemas.Flow) {
 	for chunk := range slices.Chunk(flows, chunkFlows) {
+		prefetchLists(chunk)
 		for _, e := range b.encoders {
 			e.add(chunk)
 		}
@@ -118,6 +120,18 @@ func (b *Flows) Append(flows []schemas.Flow) {
 			s.settle(chunk)
 		}
 	}
+}
+
+// prefetchLists starts loading the end of each route's communities. The RIB has
+// read only the header that lies before them and the path.
+func prefetchLists(flows []schemas.Flow) {
+	ends := make([]*byte, 0, chunkFlows)
+	for i := range flows {
+		if a := flows[i].DstAttributes; a != nil && len(a.Communities) > 0 {
+			ends = append(ends, at[byte](&a.Communities[len(a.Communities)-1], 0))
+		}
+	}
+	prefetch.Targets(ends)
 }
 
 // Len returns the number of rows.

@@ -46,6 +46,28 @@ func TestAppendAllocatesNothingOnceGrown(t *testing.T) {
 	}
 }
 
+func TestAColumnThatStartsWithZerosKeepsItsRows(t *testing.T) {
+	b, flows := newBatch(t), sample(3*chunkFlows)
+	for i := range flows {
+		flows[i].SrcPortNAT, flows[i].SrcAddrNAT = 9, netip.MustParseAddr("2001:db8::9")
+	}
+	b.Append(flows) // leaves other values in the memory that is reused
+	b.Reset()
+	flows = sample(3 * chunkFlows)
+	const row = chunkFlows + 5
+	flows[row].SrcPortNAT, flows[row].SrcAddrNAT = 0x0102, netip.MustParseAddr("1.2.3.4")
+	b.Append(flows)
+	block := b.Block()
+	for name, value := range map[string][]byte{"src_port_nat": {2, 1}, "src_addr_nat": {10: 255, 255, 1, 2, 3, 4}} {
+		want := make([]byte, len(flows)*len(value))
+		copy(want[row*len(value):], value)
+		i := slices.IndexFunc(block, func(c Column) bool { return c.Name == name })
+		if i < 0 || !bytes.Equal(block[i].Data[0], want) {
+			t.Errorf("%s is missing, or is not zero around its one value", name)
+		}
+	}
+}
+
 func TestAppendCopiesWhatTheCallerReuses(t *testing.T) {
 	b, flows := newBatch(t), sample(100)
 	b.Append(flows)

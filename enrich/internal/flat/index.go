@@ -81,6 +81,20 @@ func (b *Batch) Add(addr netip.Addr, slot int) {
 	}
 }
 
+// Prefetch starts loading what a Lookup reads first, for the last few addresses
+// of the batch. Called as the batch grows, it hides that wait behind other work.
+func (x *Index) Prefetch(b *Batch, last int) {
+	if x == nil {
+		return
+	}
+	queries := b.v4[max(len(b.v4)-last, 0):]
+	at, shift := b.places(len(queries)), x.shift&31
+	for i, q := range queries {
+		at[i] = q.addr >> shift
+	}
+	prefetch.Each(x.buckets, at, 0)
+}
+
 // Lookup fills the batch's slots in values, and zeroes the others. A nil Index
 // has no values.
 func (x *Index) Lookup(b *Batch, values []uint32) {
@@ -97,17 +111,12 @@ func (b *Batch) places(n int) []uint32 {
 }
 
 func (x *Index) lookup4(b *Batch, values []uint32) {
-	at, shift := b.places(len(b.v4)), x.shift&31
-	for i, q := range b.v4 {
-		at[i] = q.addr >> shift
+	at, buckets, shift := b.places(len(b.v4)), x.buckets, x.shift&31
+	for i, q := range b.v4 { // a loop of its own, since the next one's stores would hold these loads up
+		at[i] = buckets[q.addr>>shift]
 	}
-	prefetch.Each(x.buckets, at, 0)
 	b.pending = slices.Grow(b.pending[:0], len(b.v4))
 	pending, n := b.pending[:len(b.v4)], uint32(0)
-	buckets := x.buckets
-	for i, place := range at { // a loop of its own, since the next one's stores would hold these loads up
-		at[i] = buckets[place]
-	}
 	for i, q := range b.v4 {
 		bucket := at[i]
 		values[q.slot], pending[n], at[n] = bucket, q, bucket&^mixed

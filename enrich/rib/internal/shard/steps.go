@@ -51,13 +51,13 @@ func (v *View) Soles(heads []uint32, m Moment, routes []Route) {
 	}
 }
 
-// PrefetchAttributes starts loading each route's attributes, as far as most
-// sets reach. It overwrites scratch.
+// PrefetchAttributes starts loading the header of each route's attributes. It
+// overwrites scratch.
 func (v *View) PrefetchAttributes(routes []Route, scratch []uint32) {
 	scratch = scratch[:len(routes)]
 	for i := range routes {
 		scratch[i] = routes[i].attrs
 	}
 	prefetch.Each(v.attrs, scratch, 0)
-	prefetch.Each(v.attrs, scratch, lineWords-1)
+	prefetch.Each(v.attrs, scratch, attrHeader-1)
 }
