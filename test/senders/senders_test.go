@@ -53,14 +53,20 @@ func pmacct(plugin string) func(*testing.T, string, string) {
 	}
 }
 
-func TestRealSenders(t *testing.T) {
+func TestWithGoBGP(t *testing.T) { sendThrough(t, goBGP, "64500 64510 4200000001") }
+
+// FRR 8.4 puts its own AS before the path that it reports.
+func TestWithFRR(t *testing.T) { sendThrough(t, frr, "64496 64500 64510 4200000001") }
+
+func sendThrough(t *testing.T, monitored router, path string) {
+	t.Parallel()
 	site := weirtest.NewSite(t)
 	site.Start("up")
-	upstream := startRouters(t, site.BMP)
+	upstream := startRouters(t, monitored, site.BMP)
 
 	upstream("add", prefix, "aspath", "64510,4200000001", "community", "64500:7", "nexthop", "198.51.100.1")
 	site.Await("SELECT DISTINCT action FROM routes WHERE prefix = '"+prefix+"'", "announce")
-	send(t, site, 1, "64500 64510 4200000001\t4200000001\t64500:7\trouter")
+	send(t, site, 1, path+"\t4200000001\t64500:7\trouter")
 
 	upstream("del", prefix)
 	site.Await("SELECT count() > 0 FROM routes WHERE action = 'withdraw' AND prefix = '"+prefix+"'", "1")
@@ -102,72 +108,18 @@ func traffic(t *testing.T, source netip.Addr) (path string, bytes int) {
 	return write(t, pcapgen.Framed(false, layers.LinkTypeEthernet, []byte{0: 2, 6: 2, 11: 1, 12: 8, 13: 0}, packets...)), bytes
 }
 
-const upstreamConfig = `
-[global.config]
-  as = 64500
-  router-id = "192.0.2.2"
-  port = %s
-  local-address-list = ["127.0.0.1"]
-[[neighbors]]
-  [neighbors.config]
-    neighbor-address = "127.0.0.1"
-    peer-as = 64496
-  [neighbors.transport.config]
-    passive-mode = true
-`
-
-const monitoredConfig = `
-[global.config]
-  as = 64496
-  router-id = "192.0.2.1"
-  port = -1
-[[neighbors]]
-  [neighbors.config]
-    neighbor-address = "127.0.0.1"
-    peer-as = 64500
-  [neighbors.transport.config]
-    remote-port = %s
-  [neighbors.timers.config]
-    connect-retry = 1
-[[bmp-servers]]
-  [bmp-servers.config]
-    address = "127.0.0.1"
-    port = %s
-    route-monitoring-policy = "pre-policy"
-`
-
-// startRouters runs two BGP speakers, of which one reports to Weir. It returns a
-// function that changes the routes of the other.
-func startRouters(t *testing.T, station string) func(args ...string) {
-	bgp, api := port(t, weirtest.FreeAddress(t)), weirtest.FreeAddress(t)
-	gobgpd := func(api, config string) {
-		launch(t, "gobgpd", "--pprof-disable", "--api-hosts", api, "-t", "toml", "-f", write(t, []byte(config)))
-	}
-	gobgpd(api, fmt.Sprintf(upstreamConfig, bgp))
-	gobgpd(weirtest.FreeAddress(t), fmt.Sprintf(monitoredConfig, bgp, port(t, station)))
-	return func(args ...string) {
-		args = append([]string{"-u", "127.0.0.1", "-p", port(t, api), "global", "rib"}, args...)
-		weirtest.Eventually(t, func() error {
-			if out, err := exec.CommandContext(t.Context(), tool(t, "gobgp"), args...).CombinedOutput(); err != nil {
-				return fmt.Errorf("gobgp: %w: %s", err, out)
-			}
-			return nil
-		})
-	}
-}
-
 func launch(t *testing.T, name string, args ...string) {
 	weirtest.Launch(t, exec.Command(tool(t, name), args...))
 }
 
-// tool also looks in /usr/sbin, which is on no ordinary user's PATH in Debian.
+// tool also looks where Debian keeps daemons, which is on no ordinary user's PATH.
 func tool(t *testing.T, name string) string {
-	for _, candidate := range []string{name, "/usr/sbin/" + name} {
+	for _, candidate := range []string{name, "/usr/sbin/" + name, "/usr/lib/frr/" + name} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}
 	}
-	t.Fatalf("%s is missing: install Debian's gobgpd, softflowd and pmacct", name)
+	t.Fatalf("%s is missing: install Debian's frr, gobgpd, softflowd and pmacct", name)
 	return ""
 }
 
