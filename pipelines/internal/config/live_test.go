@@ -98,7 +98,7 @@ func TestOnlyGoodLiveSettingsCanBePushed(t *testing.T) {
 		"worker.batch_row=1":  "did you mean",
 	} {
 		key, value, _ := strings.Cut(pair, "=")
-		if err := CheckPushed(map[string]string{key: value}); err == nil || !strings.Contains(err.Error(), want) {
+		if err := NewLive(Source{}, Default()).SetPushed(map[string]string{key: value}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", pair, err, want)
 		}
 	}

@@ -41,11 +41,6 @@ func Pushable(s Source) (map[string]string, error) {
 	return settings, nil
 }
 
-// CheckPushed reports whether Live.SetPushed would take the settings.
-func CheckPushed(settings map[string]string) error {
-	return NewLive(Source{}, Default()).SetPushed(settings)
-}
-
 func pushedLayers(settings map[string]string) ([]*layer, error) {
 	var layers []*layer
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
