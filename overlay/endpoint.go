@@ -1,0 +1,71 @@
+package overlay
+
+import (
+	"github.com/weirflow/weir/overlay/internal/channel"
+)
+
+// The first two bytes of the topics that carry channels and stores. The name follows.
+const (
+	toProducer = "\x00p"
+	toConsumer = "\x00c"
+	toMaster   = "\x00m"
+	toClone    = "\x00k"
+)
+
+// address says which messages an endpoint gets.
+type address struct {
+	topic string
+	from  string // empty for any node
+}
+
+// endpoint is one end of a channel or store.
+type endpoint interface {
+	receive(from string, m channel.Message)
+	tick()
+}
+
+// attach gives an address to an endpoint, unless it is taken.
+func (n *Node) attach(a address, e endpoint) (ok bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if ok = n.endpoints[a] == nil; ok {
+		n.endpoints[a] = e
+	}
+	return ok
+}
+
+func (n *Node) detach(a address, e endpoint) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.endpoints[a] == e {
+		delete(n.endpoints, a)
+	}
+}
+
+// dispatch hands a message to its endpoint. A bad one closes no link, because
+// the neighbour that brought it has not looked inside.
+func (n *Node) dispatch(m Message) {
+	parsed, err := channel.Parse(m.Payload)
+	if err != nil {
+		n.counts.malformed.Add(1)
+		return
+	}
+	n.mu.Lock()
+	e := n.endpoints[address{m.Topic, m.Source}]
+	if e == nil {
+		e = n.endpoints[address{topic: m.Topic}]
+	}
+	n.mu.Unlock()
+	if e != nil {
+		e.receive(m.Source, parsed)
+	}
+}
+
+// transmit sends a state machine's messages.
+func (n *Node) transmit(topic string, lane int, sends []channel.Send) {
+	var head []byte
+	for _, s := range sends {
+		head = s.AppendHead(head[:0])
+		n.out.direct(s.To, topic, lane, head, s.Payload)
+	}
+}
