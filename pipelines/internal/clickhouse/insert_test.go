@@ -178,5 +178,16 @@ func expectRollupsMatch(t *testing.T, s *clickhouse.Store, by string) {
 		UNION ALL
 		SELECT transform(_table, ['flows_1m', 'flows_5m'], [60, 300], 3600) AS seconds, intDiv(toUInt32(time), seconds), %[1]s,
 			toInt64(bytes), toInt64(packets), toInt64(flows) FROM merge('^flows_..$')
-	) GROUP BY ALL HAVING sum(b) != 0 OR sum(p) != 0 OR sum(n) != 0`, by), "")
+	) GROUP BY ALL HAVING sum(b) != 0 OR sum(p) != 0 OR sum(n) != 0 SETTINGS optimize_use_projections = 0`, by), "")
+}
+
+// expectProjectionsMatch compares each projection of the rollups with the raw rows.
+func expectProjectionsMatch(t *testing.T, s *clickhouse.Store) {
+	t.Helper()
+	for _, rollup := range []string{"flows_5m", "flows_1h"} {
+		for _, by := range []string{"src_as", "dst_as", "exporter"} {
+			expect(t, s, fmt.Sprintf("SELECT %s, sum(bytes), sum(packets), sum(flows) FROM %s GROUP BY ALL ORDER BY ALL SETTINGS force_optimize_projection_name = 'by_%[1]s'", by, rollup),
+				clickhousetest.Query(t, s, "SELECT "+by+", sum(bytes * sampling_rate), sum(packets * sampling_rate), count() FROM flows GROUP BY ALL ORDER BY ALL"))
+		}
+	}
 }

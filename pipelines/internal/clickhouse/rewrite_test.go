@@ -73,6 +73,7 @@ func TestRewriteBesideAWorkerAndAReader(t *testing.T) {
 	expect(t, s, "SELECT dst_as, count() FROM flows GROUP BY ALL ORDER BY ALL", want)
 	expect(t, s, "SELECT dst_as, sum(flows) FROM flows_1m GROUP BY ALL ORDER BY ALL", want)
 	expectRollupsMatch(t, s, "dst_as")
+	expectProjectionsMatch(t, s)
 	expect(t, s, "SHOW TABLES LIKE 'replay%'", "")
 }
 

@@ -22,8 +22,9 @@ type table struct {
 	retention time.Duration
 	engine    string
 	columns   []tableColumn
-	indexes   []string
+	indexes   []string // projections too
 	keys      string
+	settings  []string // besides those of every table
 }
 
 type tableColumn struct {
@@ -51,11 +52,19 @@ func floorTime(d time.Duration) string {
 	return fmt.Sprintf("toUInt32(toStartOfInterval(toDateTime(time, 'UTC'), toIntervalSecond(%d)))", d/time.Second)
 }
 
+// runRecords is how many neighbouring Kafka records' flows are sorted together.
+// Sorting by address is what makes flows compress. But where the rows of two
+// parts interleave, a merge copies them one by one, which takes four times as
+// long as copying runs. A full batch holds several runs, and shares only its
+// first and last with other batches.
+const runRecords = 1024
+
 func (s *Store) flowsTable() *table {
 	t := &table{
 		name: "flows", period: time.Hour, retention: s.config.Retention.Flows, engine: "MergeTree",
-		keys: "ORDER BY (toStartOfFiveMinutes(time), exporter, dst_addr, src_addr)",
+		keys: fmt.Sprintf("ORDER BY (toStartOfFiveMinutes(time), kafka_partition, intDiv(kafka_offset, %d), exporter, dst_addr, src_addr)", runRecords),
 		indexes: []string{
+			"INDEX by_time time TYPE minmax GRANULARITY 1",
 			"INDEX by_src_addr src_addr TYPE bloom_filter(0.01) GRANULARITY 1",
 			"INDEX by_dst_addr dst_addr TYPE bloom_filter(0.01) GRANULARITY 1",
 		},
@@ -101,44 +110,6 @@ func (s *Store) routesTable() *table {
 	return t
 }
 
-// rollups sum flows by bucket and dimensions. Each row also has the highest
-// Kafka offset among its flows. A partition's ranges are stored in order, so
-// that tells whether a range has reached the rollup.
-func (s *Store) rollups() []*table {
-	keep := s.config.Retention
-	tables := []*table{
-		{name: "flows_1m", bucket: time.Minute, period: day, retention: keep.Flows1m},
-		{name: "flows_5m", bucket: 5 * time.Minute, period: day, retention: keep.Flows5m},
-		{name: "flows_1h", bucket: time.Hour, period: 7 * day, retention: keep.Flows1h},
-	}
-	for _, t := range tables {
-		t.engine = "AggregatingMergeTree" // SummingMergeTree takes three times as long to merge rows this wide
-		t.keys = "PRIMARY KEY time ORDER BY (time, " + s.dimensionList() + ")"
-		t.columns = s.rollupColumns()
-	}
-	return tables
-}
-
-func (s *Store) rollupColumns() []tableColumn {
-	const sum, packed = "SimpleAggregateFunction(sum, UInt64)", "CODEC(T64, ZSTD(1))"
-	return slices.Concat([]tableColumn{{"time", "DateTime('UTC')", "CODEC(ZSTD(1))"}}, s.dimensions(), []tableColumn{
-		{"bytes", sum, packed}, {"packets", sum, packed}, {"flows", sum, packed},
-		{"kafka_offset", "SimpleAggregateFunction(max, UInt64)", packed},
-	})
-}
-
-func (s *Store) dimensions() []tableColumn {
-	var columns []tableColumn
-	for _, c := range s.all {
-		if c.Rollup || c.Name == "kafka_partition" {
-			columns = append(columns, tableColumn{c.Name, c.Type, "CODEC(ZSTD(1))"})
-		}
-	}
-	return append(columns, topicColumn)
-}
-
-func (s *Store) dimensionList() string { return nameList(s.dimensions()) }
-
 func nameList(columns []tableColumn) string {
 	names := make([]string, len(columns))
 	for i, c := range columns {
@@ -151,47 +122,13 @@ func (s *Store) tables() []*table {
 	return append([]*table{s.flowsTable(), s.routesTable(), s.carriedRoutesTable(), s.sessionsTable()}, s.rollups()...)
 }
 
-// rollUp returns the query that sums flows into a rollup's rows.
-func (s *Store) rollUp(bucket time.Duration, source string) string {
-	return fmt.Sprintf("SELECT %s AS time, %s, sum(f.bytes * sampling_rate) AS bytes, sum(f.packets * sampling_rate) AS packets, "+
-		"count() AS flows, max(f.kafka_offset) AS kafka_offset FROM %s AS f GROUP BY ALL", bucketOf(bucket), s.dimensionList(), source)
+// commonSettings apply to every table. A batch stays a compact part, which is one
+// file to sync and not two hundred. Column statistics would cost each merge more
+// than they save any query.
+var commonSettings = []string{
+	"ttl_only_drop_parts = 1", "materialize_ttl_recalculate_only = 1",
+	"min_bytes_for_wide_part = 67108864", "auto_statistics_types = ''",
 }
-
-// rollUpStored is rollUp for the stored flows that meet a condition.
-func (s *Store) rollUpStored(rollup *table, where string) string {
-	return s.rollUp(rollup.bucket, fmt.Sprintf("(SELECT * FROM %s AS f WHERE %s)", s.local("flows"), where))
-}
-
-func bucketOf(d time.Duration) string {
-	return fmt.Sprintf("toStartOfInterval(toDateTime(f.time, 'UTC'), toIntervalSecond(%d))", d/time.Second)
-}
-
-// createViews make each insert of flows feed the rollups that it does not skip.
-// Grouping is the dearest step, so it is done once, by minute, into a table that
-// stores nothing and passes the sums on. The view of flows comes last, so that no
-// insert can feed only some rollups.
-func (s *Store) createViews() []string {
-	const create = "CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS %s"
-	var columns []string
-	for _, c := range s.rollupColumns() {
-		columns = append(columns, tableColumn{name: c.name, typ: c.typ}.String())
-	}
-	feed := s.qualified("rollup_feed")
-	statements := []string{fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = Null", feed, strings.Join(columns, ", "))}
-	for _, rollup := range s.rollups() {
-		statements = append(statements, fmt.Sprintf(create, s.qualified(rollup.name+"_view"), s.local(rollup.name), fmt.Sprintf(
-			"SELECT %s AS time, %s FROM %s AS f WHERE %s", bucketOf(rollup.bucket), nameList(rollup.columns[1:]), feed, unlessSkipped(rollup.name))))
-	}
-	return append(statements, fmt.Sprintf(create, s.qualified("rollup_feed_view"), feed, s.rollUp(time.Minute, s.local("flows"))))
-}
-
-// An insert names the views that must ignore it in its log_comment, the one
-// setting that takes any text on any server.
-func unlessSkipped(view string) string {
-	return fmt.Sprintf("position(getSetting('log_comment'), '%s') = 0", skip(view))
-}
-
-func skip(view string) string { return "weir skips " + view + ";" }
 
 func (s *Store) createTable(t *table, h *shard) string {
 	var parts []string
@@ -204,8 +141,9 @@ func (s *Store) createTable(t *table, h *shard) string {
 		engine = fmt.Sprintf("Replicated%s('/clickhouse/weir/%s/%s/%d/%s', '{replica}')", engine, s.config.Cluster, s.config.Database, h.number, t.name)
 		settings = fmt.Sprintf("replicated_deduplication_window = %d, replicated_deduplication_window_seconds = %d", deduplicationWindow, 7*day/time.Second)
 	}
-	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s PARTITION BY %s %s %s SETTINGS %s, ttl_only_drop_parts = 1, materialize_ttl_recalculate_only = 1",
-		s.local(t.name), strings.Join(append(parts, t.indexes...), ", "), engine, t.partitionOf(), t.keys, t.ttl(), settings)
+	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s PARTITION BY %s %s %s SETTINGS %s",
+		s.local(t.name), strings.Join(append(parts, t.indexes...), ", "), engine, t.partitionOf(), t.keys, t.ttl(),
+		strings.Join(slices.Concat([]string{settings}, commonSettings, t.settings), ", "))
 }
 
 // ttl is spelled as ClickHouse prints it, so that a change can be seen.
