@@ -25,8 +25,8 @@ var flows = flag.Int("flows", 50_000_000, "how many flows the day has")
 func TestMain(m *testing.M) { clickhousetest.Main(m) }
 
 const (
-	dimensions = "exporter, proto, src_as, dst_as, dst_as_path, src_country, dst_country, in_if, out_if, in_if_boundary, out_if_boundary"
-	filled     = "time, src_addr, dst_addr, bytes, packets, sampling_rate, " + dimensions
+	dimensions = "exporter, proto, src_as, dst_as, dst_as_path, src_country, dst_country, in_if, out_if, in_if_boundary, out_if_boundary, kafka_partition"
+	filled     = "kafka_offset, time, src_addr, dst_addr, bytes, packets, sampling_rate, " + dimensions
 )
 
 // dayOfFlows is the traffic of four routers, half of it inbound. Remote ASes follow a
@@ -38,11 +38,11 @@ WITH intHash64(number) AS h, h %% 2 AS inbound, 64496 AS own,
   toUInt32(1 + (pow((intHash32(number) + 1) / 4294967296, -2) - 1) %% 60000) AS remote,
   toIPv6(toIPv4(remote * 65536 + bitShiftRight(h, 48))) AS far, toIPv6(toIPv4(167772160 + bitShiftRight(h, 32) %% 65536)) AS near,
   char(65 + remote %% 13, 65 + remote %% 7) AS country, 2 + remote %% 8 AS link
-SELECT fromUnixTimestamp64Milli(toInt64(%d + number * 86400000 / %d)),
+SELECT intDiv(number, 80), fromUnixTimestamp64Milli(toInt64(%d + number * 86400000 / %d)),
   if(inbound, far, near), if(inbound, near, far), 40 + intDiv(h, 64) %% 1460, 1, 1000,
   toIPv6(toIPv4(3221225985 + intDiv(h, 2) %% 4)), if(intDiv(h, 8) %% 5 = 0, 17, 6),
   if(inbound, remote, own), if(inbound, own, remote), if(inbound, [], [link, remote]), if(inbound, country, 'NL'), if(inbound, 'NL', country),
-  if(inbound, link, 1), if(inbound, 1, link), 'external', 'external'
+  if(inbound, link, 1), if(inbound, 1, link), 'external', 'external', intDiv(h, 2) %% 4
 FROM numbers_mt(%d, %d)`
 
 // load fills the tables many times faster than the pipeline could, in ways that

@@ -139,7 +139,7 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 		code = http.StatusGatewayTimeout
 	default:
 		a.Log.Warn("a console query failed", "endpoint", e.name, "error", err)
-		f.Message += "; if a limit was reached, choose a shorter range, and otherwise look at the System page"
+		f.Message += "; if a limit such as console.max_rows was reached, choose a shorter range, and otherwise look at the System page"
 	}
 	writeJSON(w, code, f)
 }

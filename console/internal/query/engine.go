@@ -82,7 +82,7 @@ func (j *job) note(format string, args ...any) {
 	j.Notes = appendNew(j.Notes, fmt.Sprintf(format, args...))
 }
 
-func appendNew(list []string, s string) []string {
+func appendNew[T comparable](list []T, s T) []T {
 	if slices.Contains(list, s) {
 		return list
 	}

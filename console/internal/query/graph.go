@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -57,61 +58,79 @@ func keyAliases(n int) []string {
 	return aliases
 }
 
-// ranking returns a statement that selects the keys of t's largest groups. It
-// needs no buckets, so it reads coarser tables than the graph does.
-func (j *job) ranking(t Traffic, limit int64) string {
+// rank finds t's largest groups, and returns a statement that selects their keys
+// without reading a table. It needs no buckets, so it reads coarser tables than
+// the graph does.
+func (j *job) rank(ctx context.Context, t Traffic, limit int64) (string, error) {
 	if len(t.By) == 0 {
-		return ""
+		return "", nil
 	}
-	keys, size := strings.Join(keyAliases(len(t.By)), ", "), "sum(Amount)"
+	keys := strings.Join(keyAliases(len(t.By)), ", ")
+	kept, size, sources := keys, "sum(Amount)", j.sources(t, 0)
 	if t.Unit.interfaceColumn() != "" {
-		size += " / arraySum(maxMap([Interface], [Speed]).2)"
+		kept, size = keys+", Interface, Speed", size+" / arraySum(maxMap([Interface], [Speed]).2)"
 	}
-	return fmt.Sprintf("SELECT %s FROM %s\nGROUP BY %[1]s ORDER BY %[3]s DESC, %[1]s LIMIT %[4]s",
-		keys, nested(j.source(t, 0)), size, j.number(limit))
+	if len(sources) > 1 {
+		for i, source := range sources {
+			sources[i] = fmt.Sprintf("SELECT %s, sum(Amount) AS Amount FROM %s\nGROUP BY %[1]s", kept, nested(source))
+		}
+	}
+	largest := fmt.Sprintf("SELECT %s FROM %s\nGROUP BY %[1]s ORDER BY %[3]s DESC, %[1]s LIMIT %[4]s", keys, nested(union(sources)), size, j.number(limit))
+	var list string
+	err := j.run(ctx, fmt.Sprintf("SELECT toString(groupArray(tuple(%s))) FROM %s", keys, nested(largest)), func() {}, &list)
+	var types []string
+	for _, c := range t.By {
+		types = append(types, lowCardinality.ReplaceAllString(c.Type, "$1"))
+	}
+	return fmt.Sprintf("SELECT untuple(arrayJoin(CAST(%s AS Array(Tuple(%s)))))", j.params.Add("String", list), strings.Join(types, ", ")), err
 }
 
-// grouped returns a statement that gives, for each slot and each group in the
+var lowCardinality = regexp.MustCompile(`LowCardinality\((\w+)\)`)
+
+// grouped returns a statement that gives, for each source, slot and group in the
 // ranking, the slot, the key as texts, and a figure. All other groups come as
 // one, with an empty key. They are merged before grouping, so that memory does
 // not grow with their number.
-func grouped(t Traffic, ranking, source, slot, figure string) string {
-	if ranking == "" {
-		return fmt.Sprintf("SELECT toInt64(%s) AS Slot, emptyArrayString() AS Key, toFloat64(%s) AS Figure FROM %s\nGROUP BY Slot",
-			slot, figure, nested(source))
-	}
+func grouped(t Traffic, ranking string, sources []string, slot, figure string) string {
 	aliases := keyAliases(len(t.By))
-	var kept, texts []string
-	for i, alias := range aliases {
-		kept = append(kept, fmt.Sprintf("if(Ranked, %s, defaultValueOfArgumentType(%[1]s)) AS Kept%d", alias, i+1))
-		texts = append(texts, asText(t.By[i], fmt.Sprintf("Kept%d", i+1)))
+	groups, key := []string{slot + " AS Slot"}, "emptyArrayString()"
+	if ranking != "" {
+		groups = append(groups, fmt.Sprintf("(%s) IN (%s) AS Ranked", strings.Join(aliases, ", "), ranking))
+		var texts []string
+		for i, alias := range aliases {
+			groups = append(groups, fmt.Sprintf("if(Ranked, %s, defaultValueOfArgumentType(%[1]s)) AS Kept%d", alias, i+1))
+			texts = append(texts, asText(t.By[i], fmt.Sprintf("Kept%d", i+1)))
+		}
+		key = "if(Ranked, [" + strings.Join(texts, ", ") + "], [])"
 	}
-	inner := fmt.Sprintf("SELECT %s AS Slot, (%s) IN (SELECT * FROM Top) AS Ranked,\n  %s,\n  %s AS Figure FROM %s\nGROUP BY ALL",
-		slot, strings.Join(aliases, ", "), strings.Join(kept, ",\n  "), figure, nested(source))
-	return fmt.Sprintf("WITH Top AS %s\nSELECT toInt64(Slot), if(Ranked, [%s], []) AS Key, toFloat64(Figure) FROM %s",
-		nested(ranking), strings.Join(texts, ", "), nested(inner))
+	var parts []string
+	for _, source := range sources {
+		parts = append(parts, fmt.Sprintf("SELECT %s,\n  %s AS Figure FROM %s\nGROUP BY ALL", strings.Join(groups, ",\n  "), figure, nested(source)))
+	}
+	return fmt.Sprintf("SELECT toInt64(Slot), %s AS Key, toFloat64(Figure) FROM %s", key, nested(union(parts)))
 }
 
 // count adds up t's flows by bucket, for the groups in the ranking.
 func (j *job) count(ctx context.Context, t Traffic, ranking string, step int64) (tallies, error) {
 	starts, seconds := buckets(t.Period, step)
 	ts := tallies{groups: map[string]*tally{}, seconds: seconds, step: step}
-	source, bucket := j.source(t, step), "materialize(0)"
+	sources, bucket := j.sources(t, step), "materialize(0)"
 	if step > 0 {
 		bucket = fmt.Sprintf("intDiv(Time, %s) * %[1]s", j.number(step))
 	}
 	var slot int64
 	var key []string
 	var figure float64
-	err := j.run(ctx, grouped(t, ranking, source, bucket, "sum(Amount)"), func() {
+	err := j.run(ctx, grouped(t, ranking, sources, bucket, "sum(Amount)"), func() {
 		i, _ := slices.BinarySearch(starts, slot)
-		ts.of(key).amounts[i] += figure
+		ts.of(key).amounts[i] += figure * t.Unit.perAmount()
 	}, &slot, &key, &figure)
 	if err != nil || t.Unit.interfaceColumn() == "" {
 		return ts, err
 	}
-	return ts, j.run(ctx, grouped(t, ranking, source, "Interface", "max(Speed)"), func() {
-		ts.of(key).speeds[slot] = figure * 1e6
+	return ts, j.run(ctx, grouped(t, ranking, sources, "Interface", "max(Speed)"), func() {
+		speeds := ts.of(key).speeds
+		speeds[slot] = max(speeds[slot], figure*1e6)
 	}, &slot, &key, &figure)
 }
 

@@ -64,8 +64,8 @@ const sureErrors = 4
 const movedSQL = `WITH PrefixWays AS (
   SELECT Key1 AS Prefix, %[1]s AS Destination, Key3 AS Exporter, Key4 AS Exit, Key5 AS Path,
     max(Key6) AS ExporterName, max(Key7) AS ExitName, max(Key8) AS Provider, Time >= %[2]s AS Later,
-    sum(Amount) / if(Later, %[3]s, %[4]s) AS Rate, min(Time) AS Seen,
-    sum(pow(Amount, 2)) / pow(if(Later, %[3]s, %[4]s), 2) AS Squares
+    sum(Amount) * 8 / if(Later, %[3]s, %[4]s) AS Rate, min(Time) AS Seen,
+    sum(pow(Amount * 8, 2)) / pow(if(Later, %[3]s, %[4]s), 2) AS Squares
   FROM %[5]s
   GROUP BY Prefix, Destination, Exporter, Exit, Path, Later
 ), Ways AS (

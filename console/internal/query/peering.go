@@ -41,14 +41,14 @@ FROM (
   SELECT toInt64(arrayJoin(arrayPushFront(arrayDistinct(Path), -1))) AS ASN, Bits * Counted AS Outward, Outward * (ASN = Path[-1]) AS Ends,
     toUInt64(0) AS Inward, (ASN = Key1[1]) * (1 + Transit) AS Hop
   FROM (
-    SELECT Key1, if(empty(Key1), [Key2], Key1) AS Path, Key3 = 'transit' AS Transit, %[2]s AS Counted, sum(Amount) AS Bits
+    SELECT Key1, if(empty(Key1), [Key2], Key1) AS Path, Key3 = 'transit' AS Transit, %[2]s AS Counted, sum(Amount) * 8 AS Bits
     FROM %[3]s
     GROUP BY ALL
   )
   UNION ALL
   SELECT toInt64(arrayJoin([-1, Key1])) AS ASN, 0 AS Outward, 0 AS Ends, Bits AS Inward, 0 AS Hop
   FROM (
-    SELECT Key1, Key2 = 'transit' AS Transit, sum(Amount) AS Bits
+    SELECT Key1, Key2 = 'transit' AS Transit, sum(Amount) * 8 AS Bits
     FROM %[4]s
     WHERE %[2]s GROUP BY ALL
   )

@@ -95,7 +95,10 @@ func chooseStep(step int64, p Period, ts tables, shift int64) (int64, error) {
 
 // graphs makes a graph of each view. All have the groups that lead in the first.
 func (j *job) graphs(ctx context.Context, views []Traffic, limit, step int64) ([]*Graph, error) {
-	ranking := j.ranking(views[0], limit)
+	ranking, err := j.rank(ctx, views[0], limit)
+	if err != nil {
+		return nil, err
+	}
 	var keys [][]string
 	var graphs []*Graph
 	var cells []namedCell

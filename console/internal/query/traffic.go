@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +35,14 @@ const (
 // interfaceColumn names the interface whose speed the unit is a share of, if any.
 func (u Unit) interfaceColumn() string {
 	return map[Unit]string{InPercent: "in_if", OutPercent: "out_if"}[u]
+}
+
+// perAmount is how many of the unit one Amount is.
+func (u Unit) perAmount() float64 {
+	if u == Packets || u == Flows {
+		return 1
+	}
+	return 8
 }
 
 // Traffic selects flows, and says how to group and measure them.
@@ -78,10 +85,19 @@ func (j *job) tablesFor(t Traffic) tables {
 	return all
 }
 
-// source returns a statement with a row for each flow or rollup row of t. Its
-// columns are Time in Unix seconds, Key1 and on for t.By, and Amount. For a
-// percentage it also has Interface and Speed.
-func (j *job) source(t Traffic, step int64) string {
+// source is sources as one statement.
+func (j *job) source(t Traffic, step int64) string { return union(j.sources(t, step)) }
+
+func union(statements []string) string { return strings.Join(statements, "\nUNION ALL\n") }
+
+// sources returns a statement for each table, with a row for each flow or rollup
+// row of t. Its columns are Time in Unix seconds, Key1 and on for t.By, and
+// Amount, in bytes, packets or flows. For a percentage it also has Interface and
+// Speed.
+//
+// ClickHouse answers from a rollup's projection only if that table's rows are
+// grouped before any union, and Amount is summed as it is.
+func (j *job) sources(t Traffic, step int64) []string {
 	var keys string
 	for i, c := range t.By {
 		keys += fmt.Sprintf("%s AS Key%d, ", filter.Identifier(c.Name), i+1)
@@ -91,16 +107,22 @@ func (j *job) source(t Traffic, step int64) string {
 		keys += fmt.Sprintf("cityHash64(site, exporter, %s) AS Interface, %[1]s_speed AS Speed, ", name)
 		where += " AND " + name + "_speed > 0"
 	}
-	var parts []string
+	// Both ends of the range share a statement, since planning one takes longer than reading an end.
+	var read []table
+	periods := map[table][]string{}
 	for _, p := range j.tablesFor(t).cover(t.Period, step) {
 		j.Tables = appendNew(j.Tables, p.name)
 		if t.Spread {
-			return j.spread(t, step, keys, where)
+			return []string{j.spread(t, step, keys, where)}
 		}
-		parts = append(parts, fmt.Sprintf("SELECT toUnixTimestamp(time) AS Time, %s%s AS Amount FROM %s\nWHERE %s%s",
-			keys, amount(t.Unit, p.grain == 1), p.name, j.during(p.Period), where))
+		read, periods[p.table] = appendNew(read, p.table), append(periods[p.table], j.during(p.Period))
 	}
-	return strings.Join(parts, "\nUNION ALL\n")
+	var statements []string
+	for _, from := range read {
+		statements = append(statements, fmt.Sprintf("SELECT toUnixTimestamp(time) AS Time, %s%s AS Amount FROM %s\nWHERE (%s)%s",
+			keys, amount(t.Unit, from.grain == 1), from.name, strings.Join(periods[from], " OR "), where))
+	}
+	return statements
 }
 
 func amount(unit Unit, raw bool) string {
@@ -110,7 +132,7 @@ func amount(unit Unit, raw bool) string {
 	case unit == Flows:
 		return "flows"
 	}
-	counter := "bytes * 8"
+	counter := "bytes"
 	if unit == Packets {
 		counter = "packets"
 	}
@@ -145,64 +167,6 @@ func (j *job) conditions(t Traffic) string {
 	where := j.countOnce(t)
 	if len(t.Filter.Columns()) > 0 {
 		where += " AND " + t.Filter.SQL(&j.params)
-	}
-	return where
-}
-
-// sightings says in which ways a period's traffic may have been seen twice.
-type sightings struct {
-	bothDirections bool // there are records of ingress and of egress sampling
-	period         Period
-}
-
-// edge names the interface and the sampling direction at which a way of counting looks.
-func (c Count) edge() (column, direction, other string) {
-	if c == Leaving {
-		return "out_if", "egress", "ingress"
-	}
-	return "in_if", "ingress", "egress"
-}
-
-// survey prepares countOnce for a period, and notes where that cannot be exact.
-func (j *job) survey(ctx context.Context, p Period, count Count) error {
-	if count == All {
-		return nil
-	}
-	side, _, _ := count.edge()
-	j.seen.period = Period{floor(p.From, hour), p.To}
-	rows := " FROM flows_1h WHERE " + j.during(j.seen.period)
-	var unsure bool
-	err := j.lookUp(ctx, "SELECT toBool(max("+side+"_boundary = '')), toBool(max(direction = 'ingress') AND max(direction = 'egress'))"+rows,
-		func() {}, &unsure, &j.seen.bothDirections)
-	if err == nil && unsure { // addresses cost several times as much to read, so only now
-		err = j.lookUp(ctx, "SELECT toBool(min(exporter) != max(exporter))"+rows, func() {}, &unsure)
-	}
-	if unsure {
-		j.note("Some interfaces have no boundary, so traffic that crosses two routers may be counted twice. " +
-			"Mark the links between your routers as internal, with an interface classifier.")
-	}
-	return err
-}
-
-// countOnce leaves out the further sightings of traffic: those on links between
-// our own routers, and a router's second record of a packet that it sampled
-// both coming and going. An interface with no boundary counts as an edge, so
-// that no traffic is hidden.
-func (j *job) countOnce(t Traffic) string {
-	if t.Count == All {
-		return ""
-	}
-	side, direction, other := t.Count.edge()
-	where := " AND " + side + "_boundary != 'internal'"
-	if j.seen.bothDirections {
-		// Hour by hour, because an interface's sampling can be set up anew within a range.
-		const thatHour = "intDiv(toUnixTimestamp(time), 3600)"
-		read := j.seen.period
-		if t.Spread {
-			read.To += longestFlow
-		}
-		where += fmt.Sprintf("\n  AND NOT (direction = '%s' AND (%s) IN (SELECT %[2]s FROM flows_1h WHERE %s AND direction = '%s'))",
-			other, thatHour+", site, exporter, "+side, j.during(read), direction)
 	}
 	return where
 }

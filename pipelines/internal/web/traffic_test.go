@@ -195,7 +195,7 @@ func TestRouterTextStaysTextInCSV(t *testing.T) {
 
 func TestTooManyRowsAreRefused(t *testing.T) {
 	w := newFixture(t, richFlows(), "console.max_rows=1").request("top", "from", at(0), "by", "src_addr")
-	if w.Code != 502 || !strings.Contains(w.Body.String(), "max_rows") {
+	if w.Code != 502 || !strings.Contains(w.Body.String(), "Limit for rows") {
 		t.Errorf("%d %s", w.Code, w.Body)
 	}
 }
