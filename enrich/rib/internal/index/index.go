@@ -65,12 +65,19 @@ type Entry struct {
 }
 
 // AddEach is Add for many prefixes. It takes the lock once, if at all.
+//
+// Routers' checkpoints list much the same prefixes in the same order. So after
+// the first of them, a prefix's id is nearly always the one after the last.
 func (x *Index) AddEach(entries []Entry) {
-	for t := x.Load(); len(entries) > 0; entries = entries[1:] {
+	whole := x.Len() - 1 // the newest may still be half inserted
+	for t, next := x.Load(), uint32(1); len(entries) > 0; entries = entries[1:] {
 		e := &entries[0]
-		if e.Ref = t.Find(e.Key, e.Bits); e.Ref == 0 {
+		if int(next) <= whole && t.records[next].is(e.Key, e.Bits) {
+			e.Ref = refOf(next, e.Bits)
+		} else if e.Ref = t.Find(e.Key, e.Bits); e.Ref == 0 {
 			break
 		}
+		next = e.Ref.ID() + 1
 	}
 	if len(entries) == 0 {
 		return
@@ -92,7 +99,7 @@ func (x *Index) add(k Key, bits int) Ref {
 	}
 	t := x.reserve(1)
 	k = k.Masked(bits)
-	r := Ref(x.size.Add(1)<<8) | Ref(bits+1)
+	r := refOf(uint32(x.size.Add(1)), bits)
 	t.records[r.ID()] = record{k.Hi, k.Lo, uint32(parent), uint8(bits), k.V6}
 	x.place(t, k, r, parent)
 	return r

@@ -50,3 +50,27 @@ func TestChainsAgreeWithBart(t *testing.T) {
 		t.Errorf("%d prefixes, want %d", x.Len(), len(refs))
 	}
 }
+
+func TestAddEachTellsNeighboursApart(t *testing.T) {
+	// The same bits in both families and at two lengths, so that a guess at the next id is nearly right.
+	var all []Entry
+	for n := range uint64(50) {
+		for _, bits := range []int{8, 9} {
+			all = append(all, Entry{Key: Key{Hi: n << 56}, Bits: bits}, Entry{Key: Key{Hi: n << 56, V6: true}, Bits: bits})
+		}
+	}
+	rng, x := rand.New(rand.NewPCG(2, 2)), New(MaxPrefixes)
+	x.AddEach(slices.Clone(all))
+	for range 20 {
+		some := slices.DeleteFunc(slices.Clone(all), func(Entry) bool { return rng.IntN(3) == 0 })
+		x.AddEach(some)
+		for _, e := range some {
+			if want := x.Load().Find(e.Key, e.Bits); e.Ref != want || want == 0 {
+				t.Fatalf("%v is %x, want %x", e.Key.Prefix(e.Bits), e.Ref, want)
+			}
+		}
+	}
+	if x.Len() != len(all) {
+		t.Errorf("%d prefixes, want %d", x.Len(), len(all))
+	}
+}

@@ -29,6 +29,8 @@ const (
 // record. Zero is no prefix. Within the trie, nodeTag marks a node instead.
 type Ref uint32
 
+func refOf(id uint32, bits int) Ref { return Ref(id<<8) | Ref(bits+1) }
+
 // ID returns the prefix's dense number, which starts at 1.
 func (r Ref) ID() uint32 { return uint32(r >> 8) }
 
@@ -43,6 +45,10 @@ type record struct {
 	parent uint32 // a Ref, accessed atomically
 	bits   uint8
 	v6     bool
+}
+
+func (r *record) is(k Key, bits int) bool {
+	return r.hi == k.Hi && r.lo == k.Lo && int(r.bits) == bits && r.v6 == k.V6
 }
 
 // Trie reads an Index. It has at least the prefixes added before it was loaded.

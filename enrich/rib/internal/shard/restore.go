@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
+	"github.com/weirflow/weir/internal/prefetch"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -27,7 +28,7 @@ func Restore(r io.Reader, id schemas.RouterID, x *index.Index, limits Limits) (*
 	vias, sets, attrWords, prefixes := d.count("vias"), d.count("attribute sets"), d.count("attributes"), d.count("prefixes")
 	words := int(min(d.number(), uint64(4*len(d.rest)))) // only a hint
 	s.readVias(d, vias)
-	offsets := s.readAttrs(d, sets, attrWords)
+	links := &attrLinks{offsets: s.readAttrs(d, sets, attrWords)}
 	if d.err != nil {
 		return nil, d.err
 	}
@@ -35,7 +36,7 @@ func Restore(r io.Reader, id schemas.RouterID, x *index.Index, limits Limits) (*
 	s.v.store = newStore(prefixes, words+words/8)
 	var entries [256]index.Entry
 	for ; prefixes > 0 && d.err == nil; prefixes -= len(entries) {
-		s.readPrefixes(d, entries[:min(prefixes, len(entries))], offsets)
+		s.readPrefixes(d, entries[:min(prefixes, len(entries))], links)
 	}
 	if len(d.rest) > 0 {
 		d.fail("length")
@@ -146,12 +147,27 @@ func (s *Shard) readAttrs(d *decoder, sets, words int) []uint32 {
 	return offsets
 }
 
+// attrLinks turns the checkpoint's numbers for attribute sets into offsets. It
+// does many at a time, since each misses the cache.
+type attrLinks struct {
+	offsets        []uint32 // by number
+	numbers, words []uint32 // that wait, and where in the versions each belongs
+}
+
+func (l *attrLinks) fill(versions []uint32) {
+	prefetch.Each(l.offsets, l.numbers, 0)
+	for i, word := range l.words {
+		versions[word] = l.offsets[l.numbers[i]]
+	}
+	l.numbers, l.words = l.numbers[:0], l.words[:0]
+}
+
 // readPrefixes reads as many prefixes as there are entries. No reader has the
 // store yet, so it is written directly.
-func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, offsets []uint32) {
+func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, links *attrLinks) {
 	at := uint32(len(s.v.versions))
 	for i := range entries {
-		s.readVersion(d, d.prefix(&entries[i]), offsets)
+		s.readVersion(d, d.prefix(&entries[i]), links)
 	}
 	if s.v.Routes > s.limits.Routes {
 		d.refuse(fmt.Errorf("%w: the checkpoint has more than %d routes for one router", ErrLimit, s.limits.Routes))
@@ -159,6 +175,7 @@ func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, offsets []uint32
 	if d.err != nil {
 		return
 	}
+	links.fill(s.v.versions)
 	s.v.Index.AddEach(entries)
 	for i := range entries {
 		head := s.v.headOf(entries[i].Ref.ID())
@@ -174,7 +191,7 @@ func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, offsets []uint32
 	s.v.Known, s.liveWords = s.v.Prefixes, len(s.v.versions)-firstVersion
 }
 
-func (s *Shard) readVersion(d *decoder, flags uint32, offsets []uint32) {
+func (s *Shard) readVersion(d *decoder, flags uint32, links *attrLinks) {
 	n := int(d.below(MaxRoutesPerPrefix+1, "route count"))
 	if n == 0 {
 		d.fail("route count")
@@ -185,12 +202,13 @@ func (s *Shard) readVersion(d *decoder, flags uint32, offsets []uint32) {
 	}
 	words := append(s.v.versions, 0, uint32(n)<<shapeBits|flags&(shapeWide|shapeMED))
 	for range n {
-		via, attrs := d.below(len(s.v.vias), "via"), d.below(len(offsets), "attribute set")
+		via, attrs := d.below(len(s.v.vias), "via"), d.below(len(links.offsets), "attribute set")
 		if d.err != nil {
 			return
 		}
 		s.count(Route{via: via}, 1)
-		if words = append(words, via, offsets[attrs]); width == 4 {
+		links.numbers, links.words = append(links.numbers, attrs), append(links.words, uint32(len(words)+1))
+		if words = append(words, via, 0); width == 4 {
 			words = append(words, d.word(), d.word())
 		}
 	}
