@@ -15,11 +15,11 @@ import (
 // AppendJSON appends f as one JSON object, with no newline. Numbers are always
 // there; any other value is left out if it is unknown.
 func (cs Columns) AppendJSON(b []byte, f *Flow) []byte {
-	o := object(append(b, '{'))
+	o := object(b)
 	for i := range cs {
 		o = o.column(&cs[i], f)
 	}
-	return o.end()
+	return o.end(len(b))
 }
 
 // AppendJSONLines appends a line of JSON for each route of the update, or a
@@ -27,7 +27,7 @@ func (cs Columns) AppendJSON(b []byte, f *Flow) []byte {
 func (u *RouteUpdate) AppendJSONLines(b []byte, router RouterID) []byte {
 	switch u.Action {
 	case PeerUp, PeerDown:
-		b = append(u.openJSON(b, router).end(), '\n')
+		b = append(u.openJSON(b, router).end(len(b)), '\n')
 	case Announce, Withdraw:
 		for _, r := range u.Routes {
 			o := u.openJSON(b, router).text("family", u.Family.String()).rd("rd", r.RD).
@@ -37,19 +37,19 @@ func (u *RouteUpdate) AppendJSONLines(b []byte, router RouterID) []byte {
 				o = list(o, "communities", a.Communities, appendCommunity)
 				o = list(o, "large_communities", a.LargeCommunities, appendLargeCommunity)
 			}
-			b = append(o.end(), '\n')
+			b = append(o.end(len(b)), '\n')
 		}
 	}
 	return b
 }
 
 func (u *RouteUpdate) openJSON(b []byte, router RouterID) object {
-	return object(append(b, '{')).time("time", u.Time).text("site", router.Site).addr("router", router.Addr).
+	return object(b).time("time", u.Time).text("site", router.Site).addr("router", router.Addr).
 		text("action", u.Action.String()).addr("peer_addr", u.Peer.Addr).number("peer_as", uint64(u.Peer.AS)).
 		rd("peer_rd", u.Peer.RD).text("rib", u.RIB.String())
 }
 
-// object is a buffer that ends in an open JSON object.
+// object is a buffer that ends in the members of a JSON object, each after a comma.
 type object []byte
 
 func (o object) column(c *Column, f *Flow) object {
@@ -106,24 +106,49 @@ func (o object) custom(c *Column, v *CustomValue) object {
 }
 
 func (o object) key(name string) object {
-	if o[len(o)-1] != '{' {
-		o = append(o, ',')
-	}
-	return append(append(append(o, '"'), name...), '"', ':')
+	return append(append(append(o, ',', '"'), name...), '"', ':')
 }
 
-func (o object) end() []byte { return append(o, '}') }
+// end closes the object whose members begin at start.
+func (o object) end(start int) []byte {
+	if len(o) == start {
+		return append(o, '{', '}')
+	}
+	o[start] = '{'
+	return append(o, '}')
+}
 
-func (o object) number(name string, v uint64) object { return strconv.AppendUint(o.key(name), v, 10) }
+func (o object) number(name string, v uint64) object { return appendUint(o.key(name), v) }
+
+// appendUint is strconv's, with a short way for the small numbers that most are.
+func appendUint(b []byte, v uint64) []byte {
+	digit := func(v uint64) byte { return '0' + byte(v%10) }
+	switch {
+	case v < 10:
+		return append(b, digit(v))
+	case v < 100:
+		return append(b, digit(v/10), digit(v))
+	case v < 1000:
+		return append(b, digit(v/100), digit(v/10), digit(v))
+	case v < 10_000:
+		return append(b, digit(v/1000), digit(v/100), digit(v/10), digit(v))
+	case v < 100_000:
+		return append(b, digit(v/10_000), digit(v/1000), digit(v/100), digit(v/10), digit(v))
+	}
+	return strconv.AppendUint(b, v, 10)
+}
 
 func (o object) text(name, v string) object {
 	if v == "" {
 		return o
 	}
-	if !strings.ContainsFunc(v, steers) {
-		return json.AppendEscape(o.key(name), v, 0)
-	}
 	o = o.key(name)
+	if plain(v) {
+		return append(append(append(o, '"'), v...), '"')
+	}
+	if !strings.ContainsFunc(v, steers) {
+		return json.AppendEscape(o, v, 0)
+	}
 	for _, r := range string(json.AppendEscape(nil, v, 0)) {
 		if steers(r) {
 			o = fmt.Appendf(o, `\u%04x`, r)
@@ -132,6 +157,16 @@ func (o object) text(name, v string) object {
 		}
 	}
 	return o
+}
+
+// plain reports whether s is printable ASCII that needs no escape.
+func plain(s string) bool {
+	for _, c := range []byte(s) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return false
+		}
+	}
+	return true
 }
 
 // steers reports whether JSON's own escapes leave r as it is, though a terminal would act on it.
@@ -179,7 +214,7 @@ func list[T any](o object, name string, values []T, appendOne func([]byte, T) []
 	return o
 }
 
-func appendNumber(b []byte, v uint32) []byte { return strconv.AppendUint(b, uint64(v), 10) }
+func appendNumber(b []byte, v uint32) []byte { return appendUint(b, uint64(v)) }
 
 func appendCommunity(b []byte, c Community) []byte {
 	b = appendNumber(append(b, '"'), uint32(c>>16))

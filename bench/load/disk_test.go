@@ -22,7 +22,7 @@ import (
 // BenchmarkKafkaDisk has the demo's routers send to a collector for each codec,
 // at the demo's rate, and measures the broker's files.
 func BenchmarkKafkaDisk(b *testing.B) {
-	codecs := []string{"lz4", "zstd"}
+	codecs := []string{"snappy", "lz4", "zstd"}
 	var sites []*weirtest.Site
 	var routers sync.WaitGroup
 	for _, codec := range codecs {

@@ -56,7 +56,10 @@ kafka_refresh_time: 1
 kafka_cache_entries: 65537
 `
 
-// librdkafkaConfig asks for what Weir does: lz4, large batches, and every replica's answer.
+// unfilled is the columns that the input leaves empty. Neither side writes those.
+const unfilled = "reverse,in_vrf,out_vrf,ttl,icmp_type,icmp_code,src_vlan,dst_vlan,src_port_nat,dst_port_nat"
+
+// librdkafkaConfig asks for what Weir does: a fast codec, large batches, and every replica's answer.
 const librdkafkaConfig = `global, queue.buffering.max.messages, 8000000
 global, queue.buffering.max.ms, 50
 global, batch.num.messages, 100000
@@ -96,7 +99,8 @@ func startPmacct(b *testing.B, n *network) *subject {
 
 func startWeir(b *testing.B, n *network) *subject {
 	k := newBroker(b)
-	site := weirtest.NewSite(b, "kafka.brokers="+k.Address, "worker.output_topic="+outputTopic, "worker.output_only=true", "worker.batch_interval=1s")
+	site := weirtest.NewSite(b, "kafka.brokers="+k.Address, "worker.output_topic="+outputTopic, "worker.output_only=true", "worker.batch_interval=1s",
+		"enrich.disabled_columns="+unfilled)
 	up := site.Start("up", "--stages", "collect,enrich", "--config", n.config)
 	n.sendTables(b, site.BMP)
 	up.AwaitMetric(n.routes(), "weir_rib_routes")

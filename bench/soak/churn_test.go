@@ -57,8 +57,7 @@ func (c *churn) step(n int) {
 		for range n {
 			// No two routers withdraw the same prefix, so every flow has a route.
 			old := c.prefixes[c.rng.IntN(len(c.prefixes)/isp.Routers)*isp.Routers+int(r)]
-			s := c.serial
-			added := netip.PrefixFrom(netip.AddrFrom16([16]byte{0x3f, 0xff, 0, byte(s >> 24), byte(s >> 16), byte(s >> 8), byte(s)}), 56)
+			added := c.newPrefix()
 			b = c.append(c.append(b, r, schemas.Withdraw, old), r, schemas.Announce, added)
 			c.withdrawn[r], c.added[r] = append(c.withdrawn[r], old), append(c.added[r], added)
 		}
@@ -66,15 +65,38 @@ func (c *churn) step(n int) {
 	}
 }
 
-func (c *churn) append(b []byte, r isp.Router, action schemas.Action, prefix netip.Prefix) []byte {
-	u := schemas.RouteUpdate{
-		Action: action, Peer: r.Peer(), RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast, Routes: []schemas.NLRI{{Prefix: prefix}},
+// leak has a router announce more new prefixes than a table has, and withdraw
+// them. The RIB's index forgets unused prefixes only once they are half of it,
+// which the steps alone would take hours to bring about.
+func (c *churn) leak(r isp.Router) {
+	var announced, withdrawn []byte
+	prefixes := make([]netip.Prefix, 200)
+	for range len(c.prefixes) * 5 / 4 / len(prefixes) {
+		for i := range prefixes {
+			prefixes[i] = c.newPrefix()
+		}
+		announced, withdrawn = c.append(announced, r, schemas.Announce, prefixes...), c.append(withdrawn, r, schemas.Withdraw, prefixes...)
+	}
+	weirtest.Send(c.b, c.sessions[r], announced, withdrawn)
+}
+
+func (c *churn) newPrefix() netip.Prefix {
+	c.serial++
+	s := c.serial
+	return netip.PrefixFrom(netip.AddrFrom16([16]byte{0x3f, 0xff, 0, byte(s >> 24), byte(s >> 16), byte(s >> 8), byte(s)}), 56)
+}
+
+// append adds one update, of prefixes of one family.
+func (c *churn) append(b []byte, r isp.Router, action schemas.Action, prefixes ...netip.Prefix) []byte {
+	u := schemas.RouteUpdate{Action: action, Peer: r.Peer(), RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast}
+	for _, prefix := range prefixes {
+		u.Routes = append(u.Routes, schemas.NLRI{Prefix: prefix})
 	}
 	hop, hop6 := r.NextHops()
-	if prefix.Addr().Is6() {
+	if prefixes[0].Addr().Is6() {
 		u.Family, hop = schemas.IPv6Unicast, hop6
 	}
-	if c.changes++; action == schemas.Announce {
+	if c.changes += len(prefixes); action == schemas.Announce {
 		c.serial++
 		u.NextHop = hop
 		u.Attributes = &schemas.Attributes{

@@ -23,8 +23,8 @@ const (
 	// The run is this many rounds that are alike. The first warms up, and the
 	// last is compared with the second.
 	rounds = 4
-	// Route history lasts a minute, so a shorter round would not be warm.
-	shortest = rounds * time.Minute
+	// Route history lasts over a minute, so a shorter round would not get over its leak.
+	shortest = rounds * 3 * time.Minute
 
 	// What the last round may add.
 	heapShare, heapSlack = 0.05, 2 << 20
@@ -76,7 +76,7 @@ func BenchmarkSoak(b *testing.B) {
 		sender.Sent.Flows, routes.changes, rounds*isp.Routers, up.Metric("weir_rib_compactions_total"))
 }
 
-// soak churns each second, and has each router reconnect once a round.
+// soak churns each second, and once a round has a route leak and each router reconnect.
 func soak(length time.Duration, routes *churn, processes []*watched) {
 	began, reconnects := time.Now(), 0
 	tick := time.NewTicker(time.Second)
@@ -89,10 +89,12 @@ func soak(length time.Duration, routes *churn, processes []*watched) {
 		}
 		for ; reconnects <= turn; reconnects++ {
 			routes.reconnect(isp.Router(reconnects % isp.Routers))
+			if reconnects%isp.Routers == 0 {
+				routes.leak(isp.Routers - 1)
+			}
 			for _, p := range processes {
-				p.sample(turn / isp.Routers)
 				fmt.Printf("%v: %s: %.1f MB live, %.0f MB resident, %.0f goroutines\n", time.Since(began).Round(time.Second), p.name,
-					p.heap[turn/isp.Routers][len(p.heap[turn/isp.Routers])-1]/1e6, p.Metric("process_resident_memory_bytes")/1e6, p.Metric("go_goroutines"))
+					result.LiveHeap(p.Process)/1e6, p.Metric("process_resident_memory_bytes")/1e6, p.Metric("go_goroutines"))
 			}
 		}
 		if routes.step(churnRate); second%5 == 0 {

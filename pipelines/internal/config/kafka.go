@@ -14,7 +14,7 @@ type Kafka struct {
 	Partitions     int32         `koanf:"partitions" doc:"Partitions of weir.flows when Weir creates it. It is the most workers that can share the load."`
 	Replicas       int16         `koanf:"replicas" doc:"Replicas of each topic that Weir creates. 0 takes the broker's default."`
 	Retention      time.Duration `koanf:"retention" doc:"How long weir.flows keeps datagrams, and so how far back a replay can reach."`
-	Compression    string        `koanf:"compression" doc:"none, lz4, snappy or zstd."`
+	Compression    string        `koanf:"compression" doc:"none, lz4, snappy or zstd. snappy takes the least CPU, and zstd the least disk."`
 }
 
 // SASL holds Kafka credentials.
@@ -25,7 +25,7 @@ type SASL struct {
 }
 
 func defaultKafka() Kafka {
-	return Kafka{EmbeddedListen: "127.0.0.1:9092", Partitions: 4, Retention: 24 * time.Hour, Compression: "lz4"}
+	return Kafka{EmbeddedListen: "127.0.0.1:9092", Partitions: 4, Retention: 24 * time.Hour, Compression: "snappy"}
 }
 
 // Embedded reports whether `weir up` runs the broker itself.

@@ -26,7 +26,8 @@ const (
 type output struct {
 	client  *kgo.Client
 	topic   string
-	columns schemas.Columns
+	encoder jsonEncoder
+	warmed  byte // keeps the compiler from dropping the reads of warm
 	written prometheus.Counter
 	made    int
 	free    chan *parcel
@@ -42,7 +43,7 @@ type parcel struct {
 }
 
 func newOutput(client *kgo.Client, topic string, columns schemas.Columns, written prometheus.Counter) *output {
-	return &output{client: client, topic: topic, columns: columns, written: written, free: make(chan *parcel, parcels)}
+	return &output{client: client, topic: topic, encoder: newJSONEncoder(columns), written: written, free: make(chan *parcel, parcels)}
 }
 
 func (o *output) fail(err error) { o.failure.CompareAndSwap(nil, &err) }
@@ -88,6 +89,7 @@ func (o *output) send(ctx context.Context, flows []schemas.Flow) {
 
 func (o *output) fill(p *parcel, flows []schemas.Flow) {
 	text, now := p.text[:0], time.Now()
+	o.warmed = warm(flows)
 	var key []byte
 	for i := range flows {
 		f := &flows[i]
@@ -96,7 +98,7 @@ func (o *output) fill(p *parcel, flows []schemas.Flow) {
 			key = text[start:]
 		}
 		start := len(text)
-		text = o.columns.AppendJSON(text, f)
+		text = o.encoder.append(text, f)
 		p.records[i] = kgo.Record{Topic: o.topic, Key: key, Value: text[start:], Timestamp: now}
 	}
 	p.text = text
