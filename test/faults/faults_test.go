@@ -59,7 +59,7 @@ func TestExactlyOnce(t *testing.T) {
 		r.during(func() { pauseWorker(t, r) })
 		r.site.Run("query", "INSERT INTO flows_5m (time, bytes, packets, flows) SELECT now(), 1, 1, 1")
 		found := r.settle(t)
-		if found.Duplicates == 0 || found.RollupsOff != 1 {
+		if found.Duplicates == 0 || found.RollupsOff != 4 { // flows_5m and its three projections
 			t.Errorf("the audit missed the duplicates, or the row added to one rollup: %+v", found)
 		}
 		t.Logf("%+v", found)

@@ -124,14 +124,18 @@ type findings struct {
 // audit compares ClickHouse with the flows numbered 1 to sent.
 func audit(t *testing.T, site *weirtest.Site, sent uint64) (f findings) {
 	t.Helper()
-	const sums = "(SELECT (sum(bytes), sum(packets), sum(flows)) FROM %s) != raw"
+	// Each rollup is summed from its own rows, and from each of its projections.
+	const sums = "((SELECT (sum(b), sum(p), sum(n)) FROM (SELECT sum(bytes) AS b, sum(packets) AS p, sum(flows) AS n FROM %s GROUP BY %s)) != raw)"
+	rollups := []string{fmt.Sprintf(sums, "flows_1m", "kafka_partition")}
+	for _, by := range []string{"kafka_partition", "src_as", "dst_as", "exporter"} {
+		rollups = append(rollups, fmt.Sprintf(sums, "flows_5m", by), fmt.Sprintf(sums, "flows_1h", by))
+	}
 	row := site.Query(fmt.Sprintf(`
 		WITH (SELECT (sum(bytes * sampling_rate), sum(packets * sampling_rate), count()) FROM flows) AS raw
 		SELECT %[1]d - uniqExactIf(bytes, bytes BETWEEN 1 AND %[1]d), count() - uniqExact(bytes), countIf(bytes NOT BETWEEN 1 AND %[1]d),
 			countIf(dst_as != src_port OR dst_as_path != [64500, src_port]), countIf(sampling_rate != %d),
-			(%s) + (%s) + (%s)
-		FROM flows`, sent, samplingRate,
-		fmt.Sprintf(sums, "flows_1m"), fmt.Sprintf(sums, "flows_5m"), fmt.Sprintf(sums, "flows_1h")))
+			%s
+		FROM flows`, sent, samplingRate, strings.Join(rollups, " + ")))
 	if _, err := fmt.Sscan(row, &f.Missing, &f.Duplicates, &f.Strangers, &f.WrongRoute, &f.WrongRate, &f.RollupsOff); err != nil {
 		t.Fatalf("the audit returned %q: %v", row, err)
 	}
