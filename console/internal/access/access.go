@@ -3,14 +3,13 @@
 package access
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Policy says who may use the console. With neither a password nor a proxy,
@@ -30,6 +29,7 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 
 // Guard passes to next the requests that the policy allows.
 func Guard(p Policy, next http.Handler) http.Handler {
+	lock := newLock(p.Password)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", contentSecurityPolicy)
@@ -41,11 +41,10 @@ func Guard(p Policy, next http.Handler) http.Handler {
 			http.Error(w, fmt.Sprintf("The console is not set up for the name %q. Add it to console.hosts.", host), http.StatusMisdirectedRequest)
 		case fromAnotherSite(r):
 			http.Error(w, "Other sites may link to the console, but not load from it.", http.StatusForbidden)
-		case p.admits(r):
+		case p.Password == "" && p.ProxyHeader == "", p.vouchedFor(r):
 			next.ServeHTTP(w, r)
 		case p.Password != "":
-			h.Set("WWW-Authenticate", `Basic realm="Weir", charset="UTF-8"`)
-			http.Error(w, "Give any user name, and the password in console.password.", http.StatusUnauthorized)
+			lock.guard(w, r, next)
 		default:
 			http.Error(w, "Reach the console through its proxy.", http.StatusForbidden)
 		}
@@ -69,15 +68,30 @@ func fromAnotherSite(r *http.Request) bool {
 	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
-func (p Policy) admits(r *http.Request) bool {
-	if p.Password == "" && p.ProxyHeader == "" {
-		return true
+func peer(r *http.Request) netip.Addr {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr) // if it is no address, no proxy's prefix holds it
+	return from.Addr().Unmap()
+}
+
+// vouchedFor reports whether a trusted proxy has checked the user.
+func (p Policy) vouchedFor(r *http.Request) bool {
+	return r.Header.Get(p.ProxyHeader) != "" && slices.ContainsFunc(p.Proxies, func(proxy netip.Prefix) bool { return proxy.Contains(peer(r)) })
+}
+
+// guard passes a request on if it has the password.
+func (l *lock) guard(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	var right, wait bool
+	if _, password, given := r.BasicAuth(); given {
+		right, wait = l.try(peer(r), password, time.Now())
 	}
-	if peer, err := netip.ParseAddrPort(r.RemoteAddr); err == nil && r.Header.Get(p.ProxyHeader) != "" &&
-		slices.ContainsFunc(p.Proxies, func(proxy netip.Prefix) bool { return proxy.Contains(peer.Addr().Unmap()) }) {
-		return true
+	switch {
+	case right:
+		next.ServeHTTP(w, r)
+	case wait:
+		w.Header().Set("Retry-After", fmt.Sprint(guessInterval.Seconds()))
+		http.Error(w, fmt.Sprintf("Too many wrong passwords came from your address. Try again in %v.", guessInterval), http.StatusTooManyRequests)
+	default:
+		w.Header().Set("WWW-Authenticate", `Basic realm="Weir", charset="UTF-8"`)
+		http.Error(w, "Give any user name, and the password in console.password.", http.StatusUnauthorized)
 	}
-	_, password, _ := r.BasicAuth()
-	given, wanted := sha256.Sum256([]byte(password)), sha256.Sum256([]byte(p.Password)) // equal lengths, for constant time
-	return p.Password != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) == 1
 }
