@@ -21,7 +21,7 @@ func inlined(f Filter) string {
 func TestSQL(t *testing.T) {
 	for text, want := range map[string]string{
 		" ": "true",
-		"in_if_boundary = External AND Dst_AS in (AS15169, 13335)": "(in_if_boundary = 'external' AND dst_as IN (15169, 13335))",
+		"in_if_boundary = External AND Dst_AS in (AS15169, 13335)": "(in_if_boundary = 'external' AND dst_as IN [15169, 13335])",
 		"proto=tcp or proto==17 and not DstPort<>080":              "(proto = 6 OR (proto = 17 AND NOT (NOT (dst_port = 80))))",
 		"(tos = 0x10 or reverse = TRUE) and interval >= 5":         "((tos = 16 OR reverse = true) AND interval >= 5)",
 
@@ -30,10 +30,10 @@ func TestSQL(t *testing.T) {
 		"dst_prefix = 2001:db8::/127":    "((dst_addr BETWEEN toIPv6('2001:db8::') AND toIPv6('2001:db8::1')) AND dst_prefix_len = 127)",
 		`dst_prefix = ""`:                "dst_prefix_len < 0",
 		"dst_as_path has 174":            "has(dst_as_path, 174)",
-		"dst_as_path not has (1, 65536)": "NOT ((has(dst_as_path, 1) OR has(dst_as_path, 65536)))",
+		"dst_as_path not has (1, 65536)": "NOT (hasAny(dst_as_path, [1, 65536]))",
 		"dst_as_path = '174 AS2'":        "dst_as_path = [174, 2]",
 		"dst_communities has 65000:01":   "has(dst_communities, '65000:1')",
-		"src_country in (de, in)":        "src_country IN ('DE', 'IN')",
+		"src_country in (de, in)":        "src_country IN ['DE', 'IN']",
 		"src_mac = 0000.5E00.5301":       "src_mac = '00:00:5e:00:53:01'",
 		"in_if_name like et_0/*":         `in_if_name ILIKE 'et\\_0/%'`,
 		`site = “it's”`:                  `site = 'it\'s'`,
@@ -126,7 +126,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("in_if_boundary = external and dst_as in (AS15169, 13335) and src_addr in ::/0 and dst_as_path has 174", 20)
 	f.Add(`not (site like "a\"'; --*" or dst_prefix != 10.0.0.0/8) and time > 1h`, 18)
 	words := regexp.MustCompile(`[^ (),\[\]` + "`]+")
-	keywords := strings.Fields("true AND OR NOT IN BETWEEN ILIKE has = < <= > >= 0 src_prefix_len dst_prefix_len")
+	keywords := strings.Fields("true AND OR NOT IN BETWEEN ILIKE has hasAny match tupleElement IPv6CIDRToRange 1 = < <= > >= 0 src_prefix_len dst_prefix_len")
 	f.Fuzz(func(t *testing.T, text string, cursor int) {
 		if c := Complete(text, cursor, columns); c.Start > c.End || c.End > len([]rune(text)) {
 			t.Fatalf("completion replaces %d to %d", c.Start, c.End)

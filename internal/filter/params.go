@@ -14,12 +14,33 @@ var parameterEscapes = strings.NewReplacer(`\`, `\\`, "'", `\'`, "\t", `\t`, "\n
 
 // Add keeps a value and returns its placeholder, such as {p0:String}.
 func (p *Params) Add(clickHouseType, value string) string {
+	return p.add(clickHouseType, parameterEscapes.Replace(value))
+}
+
+// List keeps values as one array, and returns its placeholder. The time that
+// ClickHouse takes to plan a query grows steeply with its parameters.
+func (p *Params) List(itemType string, values []string) string {
+	items := make([]string, len(values))
+	for i, v := range values {
+		items[i] = literal(itemType, parameterEscapes.Replace(v))
+	}
+	return p.add("Array("+itemType+")", "["+strings.Join(items, ", ")+"]")
+}
+
+func (p *Params) add(clickHouseType, escaped string) string {
 	if *p == nil {
 		*p = Params{}
 	}
 	name := fmt.Sprintf("p%d", len(*p))
-	(*p)[name] = parameterEscapes.Replace(value)
+	(*p)[name] = escaped
 	return "{" + name + ":" + clickHouseType + "}"
+}
+
+func literal(clickHouseType, escaped string) string {
+	if strings.HasPrefix(clickHouseType, "UInt") || strings.HasPrefix(clickHouseType, "Array") || clickHouseType == "Bool" {
+		return escaped
+	}
+	return "'" + escaped + "'"
 }
 
 var placeholder = regexp.MustCompile(`\{(p\d+):([^}]+)\}`)
@@ -30,12 +51,9 @@ func (p Params) Inline(sql string) string {
 	return placeholder.ReplaceAllStringFunc(sql, func(found string) string {
 		parts := placeholder.FindStringSubmatch(found)
 		value, kind := p[parts[1]], parts[2]
-		switch {
-		case strings.HasPrefix(kind, "UInt") || kind == "Bool":
-			return value
-		case kind == "IPv6":
+		if kind == "IPv6" {
 			return "toIPv6('" + value + "')"
 		}
-		return "'" + value + "'"
+		return literal(kind, value)
 	})
 }

@@ -2,7 +2,7 @@ package filter
 
 import (
 	"fmt"
-	"net/netip"
+	"regexp"
 	"strings"
 
 	"github.com/weirflow/weir/schemas"
@@ -62,18 +62,42 @@ func (c comparison) reads() []string {
 	return []string{c.column.Name}
 }
 
+// fewValues is the most values that are compared one by one, where a set or a
+// pattern could stand for them all.
+const fewValues = 4
+
 func (c comparison) sql(p *Params) string {
-	parts := make([]string, len(c.values))
-	if kind := c.column.Kind; c.operator == "in" && kind != schemas.KindAddress && kind != schemas.KindPrefix {
-		for i, v := range c.values {
-			parts[i] = p.Add(c.parameterType(), v.text)
+	name, texts := Identifier(c.column.Name), make([]string, len(c.values))
+	for i, v := range c.values {
+		if texts[i] = v.text; c.operator == "has" {
+			texts[i] = v.items[0]
 		}
-		return Identifier(c.column.Name) + " IN (" + strings.Join(parts, ", ") + ")"
 	}
+	switch kind := c.column.Kind; {
+	case kind == schemas.KindAddress || kind == schemas.KindPrefix:
+		return c.anyPrefix(p)
+	case c.operator == "in":
+		return name + " IN " + p.List(c.parameterType(), texts)
+	case c.operator == "has" && len(texts) > 1:
+		return "hasAny(" + name + ", " + p.List(c.parameterType(), texts) + ")"
+	case c.operator == "like" && len(texts) > fewValues:
+		return "match(" + name + ", " + p.Add("String", anyPattern(texts)) + ")"
+	}
+	parts := make([]string, len(c.values))
 	for i, v := range c.values {
 		parts[i] = c.match(p, v)
 	}
 	return join(parts, "OR")
+}
+
+// anyPattern turns patterns for ILIKE into one regular expression.
+func anyPattern(likes []string) string {
+	unescape := strings.NewReplacer(`\\`, `\`, `\_`, `_`)
+	patterns := make([]string, len(likes))
+	for i, like := range likes {
+		patterns[i] = strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(unescape.Replace(like), "\ufffd")), "%", ".*")
+	}
+	return "(?is)^(?:" + strings.Join(patterns, "|") + ")$"
 }
 
 func (c comparison) parameterType() string {
@@ -99,38 +123,12 @@ func (c comparison) match(p *Params, v value) string {
 		sign := map[string]string{"=": " = ", "in": " >= "}[c.operator]
 		return join([]string{within(p, address, v.prefix), length + sign + p.Add("UInt8", fmt.Sprint(v.prefix.Bits()))}, "AND")
 	case schemas.KindNumberList, schemas.KindTextList:
-		items := make([]string, len(v.items))
-		for i, item := range v.items {
-			items[i] = p.Add(c.parameterType(), item)
-		}
 		if c.operator == "has" {
-			return "has(" + name + ", " + items[0] + ")"
+			return "has(" + name + ", " + p.Add(c.parameterType(), v.items[0]) + ")"
 		}
-		return name + " = [" + strings.Join(items, ", ") + "]"
+		return name + " = " + p.List(c.parameterType(), v.items)
 	}
 	return name + " " + strings.Replace(c.operator, "like", "ILIKE", 1) + " " + p.Add(c.parameterType(), v.text)
-}
-
-var mappedIPv4 = netip.MustParsePrefix("::ffff:0:0/96")
-
-// within compares with a range, which the table's indexes can use.
-func within(p *Params, name string, prefix netip.Prefix) string {
-	if !prefix.IsValid() {
-		return name + " = " + p.Add("IPv6", "::")
-	}
-	first := netip.AddrFrom16(prefix.Addr().As16())
-	if prefix.IsSingleIP() {
-		return name + " = " + p.Add("IPv6", first.String())
-	}
-	last := first.As16()
-	for bit := range prefix.Addr().BitLen() - prefix.Bits() {
-		last[15-bit/8] |= 1 << (bit % 8)
-	}
-	between := fmt.Sprintf("(%s BETWEEN %s AND %s)", name, p.Add("IPv6", first.String()), p.Add("IPv6", netip.AddrFrom16(last).String()))
-	if prefix.Overlaps(mappedIPv4) && prefix != mappedIPv4 { // ::/0 does not mean IPv4 too
-		return "(" + between + " AND NOT " + within(p, name, mappedIPv4) + ")"
-	}
-	return between
 }
 
 func join(parts []string, keyword string) string {
