@@ -50,7 +50,8 @@ tasks:
     desc: Regenerate the registry's gRPC code and the reference pages
     cmds:
       - go generate ./registry
-      - go test ./pipelines/internal/config ./schemas -update
+      - go test ./pipelines/internal/config -update
+      - go test ./pipelines/internal/clickhouse -run ColumnsPage -update
 
   corpus:
     desc: Compare `weir decode` with the expected values of the corpus in WEIR_CORPUS

@@ -4,9 +4,11 @@ package console
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"time"
 
@@ -15,35 +17,58 @@ import (
 	"github.com/weirflow/weir/console/internal/query"
 	"github.com/weirflow/weir/console/internal/site"
 	"github.com/weirflow/weir/internal/output"
-	"github.com/weirflow/weir/internal/routeview"
-	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/schemas"
 )
 
-type (
-	// Database runs read-only queries on Weir's tables.
-	Database = query.Database
-	// Retention says how long each table keeps its rows.
-	Retention = query.Retention
-	// Access says who may use the console.
-	Access = access.Policy
-	// InputError is a mistake in one of a question's parameters.
-	InputError = query.InputError
-	// RouteLookup says which routes covered an address at a time.
-	RouteLookup = routeview.Lookup
-	// Overview is the state of the whole deployment.
-	Overview = status.Overview
-)
+// Database runs read-only queries in the database that holds Weir's tables. It
+// calls row for each row, and cancels the query on the server when ctx ends.
+type Database interface {
+	Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error
+}
+
+// Retention says how long each table keeps its rows. Zero is for ever.
+type Retention struct {
+	Flows, Flows1m, Flows5m, Flows1h time.Duration
+}
+
+// Access says who may use the console. With neither a password nor a proxy,
+// anyone who reaches it may.
+type Access struct {
+	Hosts       []string // the names by which it may be reached, besides localhost and addresses
+	Password    string   // for HTTP basic authentication, under any user name
+	ProxyHeader string   // names the user in requests from Proxies, which have checked who that is
+	Proxies     []netip.Prefix
+}
+
+// RouteQuery asks which routes covered an address at a time.
+type RouteQuery struct {
+	Addr     netip.Addr
+	At       time.Time
+	Exporter netip.Addr // optional: choose as for a flow from this exporter
+	RD       string     // optional: choose within this VRF
+}
+
+// InputError is a mistake in one of a question's parameters.
+type InputError struct {
+	Parameter string // as the API names it
+	Err       error
+}
+
+func (e *InputError) Error() string { return e.Parameter + ": " + e.Err.Error() }
+func (e *InputError) Unwrap() error { return e.Err }
 
 // Config is what a console needs. Only Retention, Access and MaxRows may be zero.
 type Config struct {
 	Database  Database
 	Columns   schemas.Columns // of the flows table
 	Retention Retention
-	Routes    RouteLookup
-	Status    func(context.Context) (Overview, error)
 	Access    Access
 	Log       *slog.Logger
+
+	// These answer the endpoints routes and system. What they return is sent as
+	// JSON, and must fit /api/v1/openapi.json.
+	Routes func(context.Context, RouteQuery) (any, error)
+	Status func(context.Context) (any, error)
 
 	Timeout    time.Duration // for one request, with its wait for a turn
 	MaxQueries int           // that run at once
@@ -59,8 +84,8 @@ type Console struct {
 // New makes a console.
 func New(c Config) *Console {
 	a := &api.API{
-		Engine: &query.Engine{Database: c.Database, Columns: c.Columns, Retention: c.Retention, Timeout: c.Timeout, MaxRows: c.MaxRows},
-		Routes: c.Routes,
+		Engine: &query.Engine{Database: c.Database, Columns: c.Columns, Retention: query.Retention(c.Retention), Timeout: c.Timeout, MaxRows: c.MaxRows},
+		Routes: func(ctx context.Context, q api.RouteQuery) (any, error) { return c.Routes(ctx, RouteQuery(q)) },
 		Status: c.Status,
 		Gate:   api.NewGate(c.MaxQueries),
 		Log:    c.Log,
@@ -68,7 +93,7 @@ func New(c Config) *Console {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+api.Prefix, a)
 	mux.HandleFunc("GET /", site.Serve)
-	return &Console{a, access.Guard(c.Access, mux)}
+	return &Console{a, access.Guard(access.Policy(c.Access), mux)}
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.handler.ServeHTTP(w, r) }
@@ -79,10 +104,12 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.handler.
 func (c *Console) Print(ctx context.Context, out io.Writer, format, endpoint string, parameters url.Values) (rows int, notes []string, err error) {
 	var f output.Format
 	if err := f.Set(format); err != nil {
-		return 0, nil, query.Invalid("format", "%w", err)
+		return 0, nil, &InputError{"format", err}
 	}
 	table, err := c.api.Table(ctx, endpoint, parameters)
-	if err != nil {
+	if mistake, ok := errors.AsType[*query.InputError](err); ok {
+		return 0, nil, (*InputError)(mistake)
+	} else if err != nil {
 		return 0, nil, err
 	}
 	return len(table.Rows), table.Notes, table.Write(out, f)

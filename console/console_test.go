@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -30,7 +31,7 @@ func newConsole(db Database, access Access) *Console {
 	columns, _ := schemas.FlowColumns(nil, nil)
 	return New(Config{
 		Database: db, Columns: columns, Access: access, Timeout: time.Minute, MaxQueries: 2, Log: slog.New(slog.DiscardHandler),
-		Status: func(context.Context) (Overview, error) { return Overview{}, errors.New("no status") },
+		Status: func(context.Context) (any, error) { return nil, errors.New("no status") },
 	})
 }
 
@@ -78,6 +79,28 @@ func TestAccess(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestGuessesAreLimited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newConsole(nil, Access{Password: "sesame"})
+		expect := func(from, password string, want int) {
+			t.Helper()
+			w := get(t.Context(), c, "/", func(r *http.Request) { r.RemoteAddr = from; r.SetBasicAuth("", password) })
+			if w.Code != want {
+				t.Errorf("%q from %s: status %d, want %d", password, from, w.Code, want)
+			}
+		}
+		for i := range 30 { // a repeat is no new guess
+			expect(fmt.Sprintf("[2001:db8::%d]:1", i), fmt.Sprint(min(i, 8)), 401)
+		}
+		expect("[2001:db8::1]:1", "sesame", 200)
+		expect("[2001:db8::1]:1", "the tenth", 401)
+		expect("[2001:db8::2]:1", "sesame", 429)
+		expect("[2001:db8:1::1]:1", "sesame", 200)
+		time.Sleep(7 * time.Second)
+		expect("[2001:db8::2]:1", "sesame", 200)
+	})
 }
 
 func TestMistakesAreRefusedWithoutTheDatabase(t *testing.T) {

@@ -3,6 +3,7 @@ package batch
 import (
 	"time"
 
+	"github.com/weirflow/weir/internal/routetable"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -121,7 +122,7 @@ func (*Routes) Table() string { return "routes" }
 // Block returns the columns. One that holds only its default may be left out.
 func (b *Routes) Block() []Column {
 	var block []Column
-	for _, c := range schemas.RouteColumns() {
+	for _, c := range routetable.Columns() {
 		switch data := b.column(c.Name).(type) {
 		case listColumn:
 			block = data.appendTo(block, c.Name, c.Type)

@@ -78,7 +78,7 @@ func list(t *testing.T, args ...string) (packages []listed) {
 func publicPackages(t *testing.T) (packages []*types.Package) {
 	var paths []string
 	for _, p := range list(t, "../../...") {
-		if !isInternal(p.ImportPath) && p.Name != "main" && len(p.GoFiles) > 0 && p.ImportPath != module+"console" {
+		if !isInternal(p.ImportPath) && p.Name != "main" && len(p.GoFiles) > 0 {
 			paths = append(paths, p.ImportPath)
 		}
 		for _, file := range p.GoFiles { // go test reruns a cached test only if a file that it looked at has changed

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"reflect"
 	"slices"
@@ -18,8 +19,6 @@ import (
 	"github.com/weirflow/weir/console/internal/query"
 	"github.com/weirflow/weir/internal/filter"
 	"github.com/weirflow/weir/internal/output"
-	"github.com/weirflow/weir/internal/routeview"
-	"github.com/weirflow/weir/internal/status"
 )
 
 // Prefix starts the path of every endpoint.
@@ -28,10 +27,18 @@ const Prefix = "/api/v1/"
 // API answers requests below Prefix.
 type API struct {
 	Engine *query.Engine
-	Routes routeview.Lookup
-	Status func(context.Context) (status.Overview, error)
+	Routes func(context.Context, RouteQuery) (any, error) // a *routeview.Answer
+	Status func(context.Context) (any, error)             // a *status.Overview
 	Gate   *Gate
 	Log    *slog.Logger
+}
+
+// RouteQuery is the parameters of the endpoint routes.
+type RouteQuery struct {
+	Addr     netip.Addr
+	At       time.Time
+	Exporter netip.Addr
+	RD       string
 }
 
 // failure is the body of every answer but a successful one.
@@ -172,7 +179,7 @@ func emptyNilLists(v reflect.Value) {
 			}
 		}
 	case reflect.Slice:
-		if v.IsNil() {
+		if v.IsNil() && v.CanSet() {
 			v.Set(reflect.MakeSlice(v.Type(), 0, 0))
 		}
 		for i := range v.Len() {

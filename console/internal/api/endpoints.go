@@ -40,6 +40,11 @@ func declare[T any](name, summary string, parameters []parameter, prepare func(*
 	return e
 }
 
+// relay declares an endpoint that passes on an answer of type T from outside the console.
+func relay[T any](name, summary string, parameters []parameter, prepare func(*API, *request) work[any]) *endpoint {
+	return &endpoint{name: name, summary: summary, parameters: parameters, answer: reflect.TypeFor[T](), prepare: prepare}
+}
+
 func (e *endpoint) allParameters() []parameter {
 	if e.table == nil {
 		return e.parameters
@@ -78,12 +83,12 @@ var endpoints = []*endpoint{
 	}), (*API).series, seriesTable),
 	declare("top", "The top groups' average rates, and the rest as one.", slices.Concat(selecting, measuring), (*API).top, topTable),
 	declare("flows", "The newest single flows, with the usual columns and those in by.", slices.Concat(selecting, []parameter{limit(100, 10_000)}), (*API).flows, flowsTable),
-	declare("routes", "Every route that covered an address at a time, and why one wins.", []parameter{
+	relay[routeview.Answer]("routes", "Every route that covered an address at a time, and why one wins.", []parameter{
 		addressed,
 		{name: "at", doc: "The time.", fallback: "now"},
 		{name: "exporter", doc: "Choose the route as for a flow from the exporter with this address."},
 		{name: "rd", doc: "Choose within the VRF with this route distinguisher."},
-	}, (*API).routes, nil),
+	}, (*API).routes),
 	declare("route-changes", "The changes to the prefixes that cover an address, and to their sessions.", []parameter{addressed, from, to}, (*API).changes, changesTable),
 	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", []parameter{
 		from, to, filtered, limit(20, 200),
@@ -95,7 +100,7 @@ var endpoints = []*endpoint{
 		from, to, filtered, limit(20, 1000),
 		{name: "links", doc: "The interfaces whose connectivity is transit, or all at the edge.", fallback: "transit", choices: []string{"transit", "all"}},
 	}, (*API).peering, peeringTable),
-	declare("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system, nil),
+	relay[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
 	declare("columns", "The columns of a flow.", nil, (*API).columns, nil),
 	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []parameter{
 		filtered,
@@ -118,14 +123,14 @@ func (a *API) flows(r *request) work[*query.FlowList] {
 	return func(ctx context.Context) (*query.FlowList, error) { return a.Engine.Flows(ctx, t, limit, r.now) }
 }
 
-func (a *API) routes(r *request) work[*routeview.Answer] {
-	q := routeview.Query{Addr: r.address("address"), At: r.moment("at"), Exporter: r.address("exporter"), RD: r.text("rd")}
-	return func(ctx context.Context) (*routeview.Answer, error) {
+func (a *API) routes(r *request) work[any] {
+	q := RouteQuery{Addr: r.address("address"), At: r.moment("at"), Exporter: r.address("exporter"), RD: r.text("rd")}
+	return func(ctx context.Context) (any, error) {
 		answer, err := a.Routes(ctx, q)
 		if errors.Is(err, routeview.ErrQuery) {
 			err = query.Invalid("address", "%w", err)
 		}
-		return &answer, err
+		return answer, err
 	}
 }
 
@@ -160,12 +165,7 @@ func (a *API) peering(r *request) work[*query.Peering] {
 	return func(ctx context.Context) (*query.Peering, error) { return a.Engine.Peering(ctx, q, r.now) }
 }
 
-func (a *API) system(*request) work[*status.Overview] {
-	return func(ctx context.Context) (*status.Overview, error) {
-		overview, err := a.Status(ctx)
-		return &overview, err
-	}
-}
+func (a *API) system(*request) work[any] { return a.Status }
 
 type column struct {
 	Name   string `json:"name"`

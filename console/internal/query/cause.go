@@ -11,9 +11,9 @@ import (
 // A change is a suspect if it took the old way's path away or brought the new
 // way's. Failing that, a repeated announcement of either path is: it changed an
 // attribute that the table does not hold, such as the local preference. The
-// table that a router sends again over a new BMP session is no such repeat. Of the
-// suspects, the last before traffic was seen on the new way wins, or else the
-// first after.
+// table that a router sends again over a new BMP session is no such repeat, and
+// its very first table brings nothing. Of the suspects, the last before traffic
+// was seen on the new way wins, or else the first after.
 func cause(m Move, history []Change, since time.Time) *Change {
 	held, sent := routeHistory{}, map[string]map[string]bool{} // sent: the routes since a session came up
 	var direct, indirect []*Change
@@ -29,7 +29,7 @@ func cause(m Move, history []Change, since time.Time) *Change {
 		repeat := sent[c.session][c.route]
 		sent[c.session][c.route] = true
 		switch {
-		case c.Time.Before(since):
+		case c.Time.Before(since), c.early && c.Action == "announce" && !repeat && len(lost) == 0:
 		case slices.ContainsFunc(lost, m.Old.uses) || slices.ContainsFunc(gained, m.New.uses):
 			direct = append(direct, c)
 		case c.Action == "withdraw" && len(lost) == 0 && len(m.Old.ASPath) > 0 && c.PeerAS == m.Old.ASPath[0]:

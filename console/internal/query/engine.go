@@ -100,15 +100,6 @@ func (j *job) during(p Period) string {
 	return "time >= " + moment(p.From) + " AND time < " + moment(p.To)
 }
 
-// list passes values as parameters, for IN.
-func (j *job) list(clickHouseType string, values []string) string {
-	placeholders := make([]string, len(values))
-	for i, v := range values {
-		placeholders[i] = j.params.Add(clickHouseType, v)
-	}
-	return "(" + strings.Join(placeholders, ", ") + ")"
-}
-
 // run is like lookUp, for a statement whose figures are in the answer.
 func (j *job) run(ctx context.Context, sql string, each func(), into ...any) error {
 	if j.SQL != "" {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/filter"
+	"github.com/weirflow/weir/schemas"
 )
 
 // MovedQuestion asks whose traffic left another way in one period than in an earlier one.
@@ -58,7 +59,7 @@ const leastShare = 0.05
 const sureErrors = 4
 
 // movedSQL compares each way's share of a destination, not its rate, so that
-// traffic which only grew or shrank has not moved. Key1 to Key8 are movedColumns.
+// traffic which only grew or shrank has not moved. Key1 to Key9 are movedColumns.
 // Scatter is 1/n for each period, added, where n is the number of equal flows
 // that would vary as much as the real ones.
 const movedSQL = `WITH PrefixWays AS (
@@ -95,24 +96,31 @@ WHERE Before > 0 AND After > 0 AND toString(Destination) NOT IN ('', '0')
 GROUP BY Destination, Before, After HAVING sum(greatest(Gain, 0)) >= %[6]v
 ORDER BY Moved DESC, Destination LIMIT %[7]s BY Sure`
 
-var movedColumns = []string{"dst_prefix", "dst_as", "exporter", "out_if", "dst_as_path", "exporter_name", "out_if_name", "out_if_provider"}
+var movedColumns = []string{"dst_prefix", "dst_as", "exporter", "out_if", "dst_as_path", "exporter_name", "out_if_name", "out_if_provider", "dst_addr"}
 
 // Moved answers with the destinations whose traffic changed exit or AS path the most.
 func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Moved, error) {
-	by := columns(movedColumns...)
+	by := append(columns(movedColumns...), prefixLength)
 	j := e.begin(q.After, now)
 	if err := j.survey(ctx, Period{q.Before.From, q.After.To}, Leaving); err != nil {
 		return nil, err
 	}
-	source := func(p Period) string {
-		return j.source(Traffic{Period: p, Filter: q.Filter, Count: Leaving, By: by, Unit: Bits}, 0)
+	source := func(by ...*schemas.Column) string {
+		during := func(p Period) string {
+			return j.source(Traffic{Period: p, Filter: q.Filter, Count: Leaving, By: by, Unit: Bits}, 0)
+		}
+		return indent(nested(union([]string{during(q.Before), during(q.After)})))[2:]
 	}
-	key, destination := "Key1", by[:1]
-	if q.ByAS {
-		key, destination = "Key2", by[1:2]
+	key, destination := "Key2", by[1:2]
+	if !q.ByAS {
+		specifics, err := j.specifics(ctx, source(by[0], by[8], prefixLength))
+		if err != nil {
+			return nil, err
+		}
+		key, destination = j.mostSpecific(specifics, "Key9", "Key10", "Key1"), by[:1]
 	}
 	sql := fmt.Sprintf(movedSQL, key, j.number(q.After.From), j.number(q.After.seconds()), j.number(q.Before.seconds()),
-		indent(nested(source(q.Before) + "\nUNION ALL\n" + source(q.After)))[2:], leastShare, j.number(q.Limit), sureErrors)
+		source(by...), leastShare, j.number(q.Limit), sureErrors)
 
 	var moves []Move
 	var cells []namedCell
@@ -147,6 +155,9 @@ func (j *job) explain(ctx context.Context, moves []Move, p Period) error {
 	}
 	// Changes before the period say what a later one changed.
 	history, err := j.changes(ctx, prefixes, Period{0, p.To})
+	if err == nil {
+		err = j.markEarly(ctx, history)
+	}
 	slices.Reverse(history)
 	for i := range moves {
 		moves[i].Cause = cause(moves[i], history, unix(p.From))

@@ -61,8 +61,7 @@ func (a *app) movedCommand() *cobra.Command {
 			return usagef("--%s: %v", strings.ReplaceAll(mistake.Parameter, "_", "-"), mistake.Err)
 		}
 		if err == nil && rows == 0 {
-			notes = append(notes, "Nothing moved between the two periods. Both need flows that have a route. "+
-				"A move to a more or less specific prefix shows only with --by as.")
+			notes = append(notes, "Nothing moved between the two periods. Both need flows that have a route.")
 		}
 		for _, note := range notes {
 			fmt.Fprintln(cmd.ErrOrStderr(), note)

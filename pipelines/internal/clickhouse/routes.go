@@ -107,8 +107,12 @@ func (s *Store) SaveSessions(ctx context.Context, partition int32, events []Sess
 		}
 		defer rows.Close()
 		for _, e := range events {
+			var rd string // empty for the global table, as in routes
+			if e.Peer.RD != 0 {
+				rd = e.Peer.RD.String()
+			}
 			if err := rows.Append(e.Time.Time(), e.Opened.Time(), e.Router.Site, ipv6(e.Router.Addr), e.Name, e.Event,
-				uint8(e.Peer.Type), e.Peer.RD.String(), ipv6(e.Peer.Addr), e.RIB.String(), e.Family.String()); err != nil {
+				uint8(e.Peer.Type), rd, ipv6(e.Peer.Addr), e.RIB.String(), e.Family.String()); err != nil {
 				return err
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/routetable"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -103,7 +104,7 @@ func (s *Store) routesTable() *table {
 		name: "routes", period: day, retention: s.routesRetention(), engine: "MergeTree",
 		keys: "ORDER BY (prefix, time)",
 	}
-	for _, c := range schemas.RouteColumns() {
+	for _, c := range routetable.Columns() {
 		t.columns = append(t.columns, tableColumn{c.Name, c.Type, codec(c)})
 	}
 	t.columns = append(t.columns, topicColumn)

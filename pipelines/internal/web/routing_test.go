@@ -1,6 +1,7 @@
 package web
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 	"time"
@@ -17,6 +18,14 @@ func routed(prefix string, path ...uint32) func(*schemas.Flow) {
 		if path[0] != 174 {
 			f.OutIf, f.OutInterface = 3, &schemas.Interface{Name: "et-3", Boundary: "external", Connectivity: "pni"}
 		}
+	}
+}
+
+// to gives a routed flow another address than its prefix's first.
+func to(addr string, route func(*schemas.Flow)) func(*schemas.Flow) {
+	return func(f *schemas.Flow) {
+		route(f)
+		f.DstAddr = netip.MustParseAddr(addr)
 	}
 }
 
@@ -62,7 +71,7 @@ func movingFixture(t *testing.T) *fixture {
 		flow(before, 10*bitPerSecond, routed("10.3.0.0/16", 174, 3)),
 		flow(after, 900*bitPerSecond, routed("10.3.0.0/16", 174, 3)),
 		// A more specific prefix takes this one's traffic.
-		flow(before, 20*bitPerSecond, routed("10.4.0.0/16", 174, 4)),
+		flow(before, 20*bitPerSecond, to("10.4.4.9", routed("10.4.0.0/16", 174, 4))),
 		flow(after, 20*bitPerSecond, routed("10.4.4.0/24", 10, 4)),
 		// And this arrives over transit.
 		flow(after, 7*bitPerSecond, func(f *schemas.Flow) { f.SrcAS, f.InInterface, f.OutInterface = 2, f.OutInterface, f.InInterface }),
@@ -88,13 +97,15 @@ func TestMovedAndPeering(t *testing.T) {
 		Cause                change
 	}
 	withdrawn, down := change{"AS10 (198.51.100.10) withdrew 10.1.0.0/16 on 192.0.2.1"}, change{"AS20 (198.51.100.20) went down on 192.0.2.1"}
+	specific := change{"AS10 (198.51.100.10) announced 10.4.4.0/24 with path 10 4 on 192.0.2.1"}
 	f.equal("prefixes", ask[struct{ Moves []move }](f, "moved", secondHour...).Moves, []move{
 		{"dst_prefix = 10.1.0.0/16", 50, 100, 100, way{"et-3"}, way{"et-2"}, withdrawn},
 		{"dst_prefix = 10.2.0.0/16", 30, 30, 40, way{"et-3"}, way{"et-2"}, down},
+		{"dst_prefix = 10.4.4.0/24", 20, 20, 20, way{"et-2"}, way{"et-3"}, specific},
 	})
 	f.equal("ASes", ask[struct{ Moves []move }](f, "moved", append(secondHour, "by", "as", "filter", "dst_as > 1")...).Moves, []move{
 		{"dst_as = 2", 30, 30, 40, way{"et-3"}, way{"et-2"}, down},
-		{"dst_as = 4", 20, 20, 20, way{"et-2"}, way{"et-3"}, change{"AS10 (198.51.100.10) announced 10.4.4.0/24 with path 10 4 on 192.0.2.1"}},
+		{"dst_as = 4", 20, 20, 20, way{"et-2"}, way{"et-3"}, specific},
 	})
 	f.equal("changes", ask[struct{ Changes []change }](f, "route-changes", append(secondHour, "address", "10.2.3.4")...).Changes, []change{down})
 
@@ -115,6 +126,66 @@ func TestMovedAndPeering(t *testing.T) {
 	f.equal("peering", got, peering{997, []candidate{
 		{cell{Value: "174"}, 990, 0, 0, "provider"}, {cell{Value: "3"}, 900, 0, 900, ""}, {cell{Value: "1"}, 90, 0, 50, ""}, {cell{Value: "2"}, 40, 7, 40, ""},
 	}})
+}
+
+func TestAWithdrawnSpecificMovesOnlyItsOwnAddresses(t *testing.T) {
+	f := newFixture(t, []schemas.Flow{
+		flow(0, 20*bitPerSecond, to("2001:db8:41::1", routed("2001:db8:40::/44", 10, 5))),
+		flow(0, 90*bitPerSecond, routed("2001:db8::/32", 174, 4)),
+		flow(90*time.Minute, 20*bitPerSecond, to("2001:db8:41::2", routed("2001:db8::/32", 174, 4))),
+		flow(90*time.Minute, 90*bitPerSecond, routed("2001:db8::/32", 174, 4)),
+	})
+	f.addRoutes(update(-time.Hour, 10, "2001:db8:40::/44", 10, 5), update(70*time.Minute, 10, "2001:db8:40::/44"))
+	type move struct {
+		Filter string
+		Moved  float64
+		Cause  struct{ Action string }
+	}
+	f.equal("moves", ask[struct{ Moves []move }](f, "moved", secondHour...).Moves,
+		[]move{{"dst_prefix = 2001:db8:40::/44", 20, struct{ Action string }{"withdraw"}}})
+}
+
+func TestAFirstTableIsNoCause(t *testing.T) {
+	f := movingFixture(t) // where 10.4.4.0/24 is announced in minute 85, and its move is too small to stand without a cause
+	listed := func(event string, at time.Duration) int {
+		err := f.store.SaveSessions(f.Context(), 0, []clickhouse.SessionEvent{{
+			Time: schemas.At(start.Add(at)), Opened: schemas.At(start.Add(83 * time.Minute)), Event: event,
+			Router: schemas.RouterID{Site: "ams", Addr: netip.MustParseAddr("192.0.2.1")}, Peer: update(0, 10, "").Peer,
+		}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return len(ask[struct{ Moves []any }](f, "moved", append(secondHour, "filter", "dst_as = 4")...).Moves)
+	}
+	f.equal("moves, while the table comes", listed(clickhouse.SessionAlive, 90*time.Minute), 0)
+	f.equal("moves, after its end", listed(clickhouse.SessionEndOfRIB, 84*time.Minute), 1)
+}
+
+func TestLongListsSelectWhatShortOnesDo(t *testing.T) {
+	f := movingFixture(t)
+	total := func(filter string) float64 {
+		return ask[struct{ Total float64 }](f, "top", append(secondHour, "filter", filter)...).Total
+	}
+	for _, tc := range []struct{ comparison, hit, miss string }{
+		{"dst_addr in", "10.4.4.0/24", "11.%d.%d.0/24"},
+		{"dst_addr in", "10.4.4.0", "11.%d.%d.0"},
+		{"dst_prefix in", "10.2.0.0/16", "2%d.%d.0.0/16"},
+		{"dst_prefix in", "10.4.4.0/24, 10.1.0.0/24", "11.%d.%d.0/24"},
+		{"exporter in", "192.0.2.0/24", "11.%d.%d.0/24"},
+		{"dst_as in", "2", "9%d%d"},
+		{"dst_as_path has", "10", "9%d%d"},
+		{"out_if_name in", "et-3", `"%d'\\%d"`},
+		{"out_if_name like", "E*3", `"e._[%d*%d"`},
+	} {
+		list := tc.hit
+		for i := range 1000 {
+			list += "," + fmt.Sprintf(tc.miss, i/100, i%100)
+		}
+		want := total(tc.comparison + " (" + tc.hit + ")")
+		if got := total(tc.comparison + " (" + list + ")"); got != want || want == 0 {
+			t.Errorf("%s %s: %v among a thousand others, %v alone", tc.comparison, tc.hit, got, want)
+		}
+	}
 }
 
 func TestChanceIsNoMove(t *testing.T) {

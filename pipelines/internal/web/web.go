@@ -8,6 +8,7 @@ import (
 	"net"
 
 	"github.com/weirflow/weir/console"
+	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/health"
 	"github.com/weirflow/weir/pipelines/internal/routing"
@@ -65,12 +66,19 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 	for _, subnet := range c.ProxyAddresses {
 		access.Proxies = append(access.Proxies, subnet.Prefix)
 	}
+	lookUp := routing.LookingGlass(env, store)
 	return console.New(console.Config{
-		Database:   store,
-		Columns:    store.Columns(),
-		Retention:  console.Retention{Flows: kept.Flows, Flows1m: kept.Flows1m, Flows5m: kept.Flows5m, Flows1h: kept.Flows1h},
-		Routes:     routing.LookingGlass(env, store),
-		Status:     func(ctx context.Context) (console.Overview, error) { return health.Overview(ctx, env) },
+		Database:  store,
+		Columns:   store.Columns(),
+		Retention: console.Retention{Flows: kept.Flows, Flows1m: kept.Flows1m, Flows5m: kept.Flows5m, Flows1h: kept.Flows1h},
+		Routes: func(ctx context.Context, q console.RouteQuery) (any, error) {
+			answer, err := lookUp(ctx, routeview.Query{Addr: q.Addr, At: q.At, Exporter: q.Exporter, RD: q.RD})
+			return &answer, err
+		},
+		Status: func(ctx context.Context) (any, error) {
+			overview, err := health.Overview(ctx, env)
+			return &overview, err
+		},
 		Access:     access,
 		Log:        env.Log,
 		Timeout:    c.QueryTimeout,

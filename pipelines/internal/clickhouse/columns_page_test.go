@@ -1,0 +1,52 @@
+package clickhouse_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/weirflow/weir/internal/routetable"
+	"github.com/weirflow/weir/schemas"
+)
+
+var update = flag.Bool("update", false, "rewrite the tables in docs/columns.md")
+
+func documentRow(b *strings.Builder, c schemas.Column, more ...string) {
+	typ, doc := c.Type, c.Doc
+	if c.Kind == schemas.KindEnum {
+		typ, doc = "Enum8", doc+" One of `"+strings.TrimPrefix(strings.Join(c.Values, "`, `"), "`, `")+"`."
+	}
+	fmt.Fprintf(b, "| %s |\n", strings.Join(append([]string{"`" + c.Name + "`", typ, doc}, more...), " | "))
+}
+
+func TestColumnsPageIsCurrent(t *testing.T) {
+	const path, marker = "../../../docs/columns.md", "<!-- The rest is made by: go test ./pipelines/internal/clickhouse -run ColumnsPage -update -->\n"
+	page, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	intro, _, _ := strings.Cut(string(page), marker)
+	var want strings.Builder
+	want.WriteString(intro + marker + "\n## flows\n")
+	builtIn, _ := schemas.FlowColumns(nil, nil)
+	for i, c := range builtIn {
+		if i == 0 || c.Group != builtIn[i-1].Group {
+			fmt.Fprintf(&want, "\n### %s\n\n| column | type | meaning | in rollups |\n|---|---|---|---|\n", c.Group)
+		}
+		documentRow(&want, c, map[bool]string{true: "yes"}[c.Rollup])
+	}
+	want.WriteString("\n## routes\n\n| column | type | meaning |\n|---|---|---|\n")
+	for _, c := range routetable.Columns() {
+		documentRow(&want, c)
+	}
+	if *update {
+		err = os.WriteFile(path, []byte(want.String()), 0o644)
+	} else if string(page) != want.String() {
+		t.Error("docs/columns.md is out of date; run: go test ./pipelines/internal/clickhouse -run ColumnsPage -update")
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
