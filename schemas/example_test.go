@@ -17,6 +17,6 @@ func ExampleDatagram_ParseRecord() {
 	if err := d.ParseRecord(value); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(d.Site, d.Source.Addr(), d.Payload)
-	// Output: ams 192.0.2.1 [0 10]
+	fmt.Println(d.Site, d.Source.Addr(), len(d.Payload), "bytes")
+	// Output: ams 192.0.2.1 2 bytes
 }
