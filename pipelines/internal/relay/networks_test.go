@@ -12,6 +12,16 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/knowledge"
 )
 
+func awaitMasters(t *testing.T, n *overlay.Node, want string) {
+	t.Helper()
+	weirtest.Eventually(t, func() error {
+		if got := fmt.Sprint(n.Masters(NetworksStore)); got != want {
+			return fmt.Errorf("the masters are %s, want %s", got, want)
+		}
+		return nil
+	})
+}
+
 // The other master stands for a second hub, which steps down at the same moment.
 func TestTwoEmptyHubsLeaveOneMaster(t *testing.T) {
 	t.Parallel()
@@ -19,21 +29,12 @@ func TestTwoEmptyHubsLeaveOneMaster(t *testing.T) {
 	other, err := overlay.Start(overlay.Config{ID: "other", Peers: []string{core.config.Overlay.Listen}, LinkTimeout: time.Minute})
 	ok(t, err)
 	defer other.Close()
-	awaitMasters := func(want string) {
-		t.Helper()
-		weirtest.Eventually(t, func() error {
-			if got := fmt.Sprint(other.Masters(NetworksStore)); got != want {
-				return fmt.Errorf("the masters are %s, want %s", got, want)
-			}
-			return nil
-		})
-	}
-	awaitMasters("[core]")
+	awaitMasters(t, other, "[core]")
 	store, err := other.Master(t.Context(), NetworksStore, nil)
 	ok(t, err)
-	awaitMasters("[other]")
+	awaitMasters(t, other, "[other]")
 	store.Close()
-	awaitMasters("[core]")
+	awaitMasters(t, other, "[core]")
 }
 
 func (s *site) awaitNetworks(want string) {
@@ -57,6 +58,7 @@ func TestANewCoreDoesNotEmptyAnEdgesNetworks(t *testing.T) {
 	const kept = "map[10.0.0.0/8:\x01a]"
 	edge.awaitNetworks(kept)
 	core.stop()
+	awaitMasters(t, edge.node, "[]")
 	second.start()
 	for range 2 { // while it runs, and after a restart
 		weirtest.Eventually(t, func() error {

@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
@@ -62,16 +61,7 @@ func TestCoreIsTheDefaultMaster(t *testing.T) {
 	t.Parallel()
 	core := newSite(t, "core", 0, imports)
 	edge := newSite(t, "edge", 0, exports, core)
-	awaitMasters := func(want string) {
-		t.Helper()
-		weirtest.Eventually(t, func() error {
-			if got := fmt.Sprint(edge.node.Masters(NetworksStore)); got != want {
-				return fmt.Errorf("the masters are %s, want %s", got, want)
-			}
-			return nil
-		})
-	}
-	awaitMasters("[core]")
+	awaitMasters(t, edge.node, "[core]")
 	newSite(t, "named", 0, config.Relay{Stores: []string{NetworksStore}}, core)
-	awaitMasters("[named]")
+	awaitMasters(t, edge.node, "[named]")
 }
