@@ -178,6 +178,7 @@ func checkRoutes(b *testing.B, n *network, s *subject, parse func([]byte) (route
 
 func BenchmarkBesidePmacct(b *testing.B) {
 	n := wholeNetwork(b)
+	var others float64 // the most cores that other programs took in a deciding trial
 	measure := func(name string, start func(*testing.B, *network) *subject, parse func([]byte) (routed, error)) (best trial) {
 		// As a benchmark of its own, each subject ends with its broker before the next starts.
 		b.Run(name, func(b *testing.B) {
@@ -188,7 +189,7 @@ func BenchmarkBesidePmacct(b *testing.B) {
 			result.Report(b, "UDP to enriched records in Kafka: flows a second with no loss, "+s.name, best.rate,
 				"fails at %.0f; records of %d bytes; µs a flow: %.1f, broker %.1f, sender %.1f", failed.rate, size,
 				best.perFlow(best.subject), best.perFlow(best.broker), best.perFlow(best.sender))
-			best.others = max(best.otherCores(), failed.otherCores()) * best.took.Seconds()
+			others = max(others, best.otherCores(), failed.otherCores())
 		})
 		return best
 	}
@@ -197,7 +198,7 @@ func BenchmarkBesidePmacct(b *testing.B) {
 		return // one has failed, or was not chosen
 	}
 	detail := fmt.Sprintf("%.0f and %.0f flows a second", weir.rate, pmacct.rate)
-	if others := max(weir.otherCores(), pmacct.otherCores()); others > 0.2 {
+	if others > 0.2 {
 		detail += fmt.Sprintf("; NOT TO BE TRUSTED, since other programs took %.1f cores", others)
 	}
 	result.AtLeast(b, "UDP to enriched records in Kafka: highest rate with no loss / pmacct's", weir.rate/pmacct.rate, 3, "%s", detail)

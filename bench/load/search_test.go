@@ -135,8 +135,8 @@ func (s *subject) search(b *testing.B) (best, failed trial) {
 		}
 	}
 	// One stall of the machine must not set the limit, so the failure has to repeat.
-	for again := s.try(b, failed.rate, trialLength); s.passed(again); again = s.try(b, failed.rate, trialLength) {
-		best, failed.rate = again, again.rate*precision
+	for failed = s.try(b, failed.rate, trialLength); s.passed(failed); failed = s.try(b, best.rate*precision, trialLength) {
+		best = failed
 	}
 	return best, failed
 }
