@@ -16,7 +16,7 @@ const (
 	// maxRows is the default. The large backlog is three times that.
 	maxRows = 1_000_000
 	// What docs/sizing.md allows a worker for its flows.
-	bytesPerRow, bytesPerPartition = 600, 8 << 20
+	bytesPerRow, bytesPerPartition = 400, 8 << 20
 )
 
 // drained is what it took a worker to store a backlog.
