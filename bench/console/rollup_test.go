@@ -62,7 +62,7 @@ func load(b *testing.B, store *clickhouse.Store, start time.Time) {
 		run(dayOfFlows, start.UnixMilli(), *flows, from, to-from)
 	}
 	const rollUp = `INSERT INTO %s (time, %s, bytes, packets, flows)
-		SELECT toStartOfInterval(toDateTime(time), INTERVAL %d SECOND) AS bucket, %[2]s, %[4]s FROM %[5]s GROUP BY ALL`
+		SELECT toStartOfInterval(toDateTime(time), INTERVAL %d SECOND) AS bucket, %[2]s, %[4]s FROM %[5]s GROUP BY ALL SETTINGS optimize_on_insert = 0`
 	const scaled = "sum(bytes * sampling_rate), sum(packets * sampling_rate), count()"
 	for hour := range int64(24) {
 		source := fmt.Sprintf("flows WHERE time >= toDateTime64(%d, 3) AND time < toDateTime64(%[1]d + 3600, 3)", start.Unix()+hour*3600)
