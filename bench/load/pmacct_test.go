@@ -157,7 +157,7 @@ func parsePmacct(text []byte) (routed, error) {
 
 // checkRoutes compares the last records with the table, and returns their mean
 // size. The flows name no AS, and only BMP has paths.
-func checkRoutes(b *testing.B, n *network, s *subject, parse func([]byte) (routed, error)) (size int) {
+func checkRoutes(n *network, s *subject, parse func([]byte) (routed, error)) (size int) {
 	origins := new(bart.Table[uint32])
 	for i, prefix := range n.table.Prefixes {
 		origins.Insert(prefix, n.table.OriginAS(i))
@@ -185,7 +185,7 @@ func BenchmarkBesidePmacct(b *testing.B) {
 			s := start(b, n)
 			var failed trial
 			best, failed = s.search(b)
-			size := checkRoutes(b, n, s, parse)
+			size := checkRoutes(n, s, parse)
 			result.Report(b, "UDP to enriched records in Kafka: flows a second with no loss, "+s.name, best.rate,
 				"fails at %.0f; records of %d bytes; µs a flow: %.1f, broker %.1f, sender %.1f", failed.rate, size,
 				best.perFlow(best.subject), best.perFlow(best.broker), best.perFlow(best.sender))
