@@ -93,6 +93,7 @@ func startPmacct(b *testing.B, n *network) *subject {
 	return &subject{
 		name: "pmacct", broker: k, topic: outputTopic, pids: []int{p.PID()}, sender: isp.NewSender(b, flowAddress, isp.Routers, n.datagrams),
 		withheld: 300,             // in a plugin buffer that is not yet full
+		forks:    true,            // a writer for each purge
 		delay:    2 * time.Second, // a second until the cache is purged, and another to write it
 	}
 }

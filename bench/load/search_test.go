@@ -37,6 +37,9 @@ type subject struct {
 	withheld int
 	// delay is the longest that it holds a flow by design, when it keeps up.
 	delay time.Duration
+	// forks says that it does not wait for its children. Their time then stays in
+	// no process's account, and shows only in the machine's.
+	forks bool
 
 	missing int // flows that earlier trials lost
 }
@@ -72,8 +75,11 @@ func (s *subject) spent(b *testing.B) (t trial) {
 	own, err := self.Stat()
 	isp.Must(b, err)
 	t.subject, t.broker, t.sender = cpuSeconds(b, s.pids...), cpuSeconds(b, s.broker.PID()), own.CPUTime()
-	all := machine.CPUTotal
-	t.others = all.User + all.Nice + all.System + all.Steal - cpuSeconds(b, os.Getpid())
+	all, processes := machine.CPUTotal, cpuSeconds(b, 0)
+	t.others = processes + all.Steal - cpuSeconds(b, os.Getpid())
+	if s.forks {
+		t.subject += all.User + all.Nice + all.System + all.SoftIRQ - processes
+	}
 	return t
 }
 
