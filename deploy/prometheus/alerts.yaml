@@ -1,4 +1,8 @@
 # docs/operations.md says what to do about each alert. Name the scrape job "weir".
+#
+# increase() does not see what a counter held at its first scrape, and a worker
+# finds what retention has taken as it starts. So the alerts on losses also fire
+# for a counter that is new and above zero.
 groups:
   - name: weir
     rules:
@@ -8,15 +12,21 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} does not answer."}
       - alert: WeirCollectorLosesFlows
-        expr: increase(weir_dropped_total{stage="collect", reason=~"socket_overflow|buffer_full|kafka_refused"}[5m]) > 0
+        expr: |
+          increase(weir_dropped_total{stage="collect", reason=~"socket_overflow|buffer_full|kafka_refused"}[5m]) > 0
+          or (weir_dropped_total{stage="collect", reason=~"socket_overflow|buffer_full|kafka_refused"} > 0 unless weir_dropped_total offset 5m)
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} loses datagrams: {{ $labels.reason }}."}
       - alert: WeirKafkaLostData
-        expr: increase(weir_dropped_total{reason=~"retention|log_truncated|trimmed|history_expired"}[30m]) > 0
+        expr: |
+          increase(weir_dropped_total{reason=~"retention|log_truncated|trimmed|history_expired"}[30m]) > 0
+          or (weir_dropped_total{reason=~"retention|log_truncated|trimmed|history_expired"} > 0 unless weir_dropped_total offset 30m)
         labels: {severity: critical}
         annotations: {summary: "Kafka lost records before {{ $labels.stage }} read them: {{ $labels.reason }}."}
       - alert: WeirDropsInput
-        expr: increase(weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired"}[15m]) > 0
+        expr: |
+          increase(weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired"}[15m]) > 0
+          or (weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired"} > 0 unless weir_dropped_total offset 15m)
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.stage }} on {{ $labels.instance }} drops input: {{ $labels.reason }}."}
       - alert: WeirExporterGaps
@@ -59,7 +69,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Some routes of {{ $labels.router }} are missing."}
       - alert: WeirWrongRoutes
-        expr: increase(weir_enrich_flows_before_history_total[15m]) > 0 or increase(weir_rib_wait_timeouts_total[15m]) > 0
+        expr: |
+          increase(weir_enrich_flows_before_history_total[15m]) > 0
+          or (weir_enrich_flows_before_history_total > 0 unless weir_enrich_flows_before_history_total offset 15m)
+          or increase(weir_rib_wait_timeouts_total[15m]) > 0
+          or (weir_rib_wait_timeouts_total > 0 unless weir_rib_wait_timeouts_total offset 15m)
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} may have given flows the routes of another time."}
       - alert: WeirRelayLag

@@ -62,3 +62,20 @@ tests:
           - {labels: '{alertname="WeirWrongRoutes"}', value: 1}
           - {labels: '{alertname="WeirRelayLag"}', value: 1}
           - {labels: '{alertname="WeirConfigRefused"}', value: 1}
+  - name: a loss before a process's first scrape raises its alert
+    interval: 1m
+    input_series:
+      - {series: 'weir_dropped_total{stage="collect",reason="socket_overflow"}', values: _x33 7x6}
+      - {series: 'weir_dropped_total{stage="enrich",reason="retention"}', values: _x33 7x6}
+      - {series: 'weir_dropped_total{stage="enrich",reason="log_truncated"}', values: _x33 0x6}
+      - {series: 'weir_dropped_total{stage="store",reason="past_retention"}', values: _x33 7x6}
+      - {series: 'weir_enrich_flows_before_history_total', values: _x33 7x6}
+      - {series: 'weir_rib_wait_timeouts_total', values: _x33 7x6}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="WeirCollectorLosesFlows"}', value: 1}
+          - {labels: '{alertname="WeirKafkaLostData"}', value: 1}
+          - {labels: '{alertname="WeirDropsInput"}', value: 1}
+          - {labels: '{alertname="WeirWrongRoutes"}', value: 1}
