@@ -3,6 +3,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -57,21 +58,21 @@ type InputError struct {
 func (e *InputError) Error() string { return e.Parameter + ": " + e.Err.Error() }
 func (e *InputError) Unwrap() error { return e.Err }
 
-// Config is what a console needs. Only Retention, Access and MaxRows may be zero.
+// Config is what a console needs. Only Database and Columns must be set.
 type Config struct {
 	Database  Database
 	Columns   schemas.Columns // of the flows table
 	Retention Retention
 	Access    Access
-	Log       *slog.Logger
+	Log       *slog.Logger // slog's default if nil
 
 	// These answer the endpoints routes and system. What they return is sent as
-	// JSON, and must fit /api/v1/openapi.json.
+	// JSON, and must fit /api/v1/openapi.json. If one is nil, its endpoint fails.
 	Routes func(context.Context, RouteQuery) (any, error)
 	Status func(context.Context) (any, error)
 
-	Timeout    time.Duration // for one request, with its wait for a turn
-	MaxQueries int           // that run at once
+	Timeout    time.Duration // for one request, with its wait for a turn; 30 s if 0
+	MaxQueries int           // that run at once; 4 if 0
 	MaxRows    uint64        // that one statement may read; 0 is no limit
 }
 
@@ -81,8 +82,21 @@ type Console struct {
 	handler http.Handler
 }
 
+var errNotOffered = errors.New("this console does not offer that")
+
+func (c *Config) fillDefaults() {
+	c.Log, c.Timeout, c.MaxQueries = cmp.Or(c.Log, slog.Default()), cmp.Or(c.Timeout, 30*time.Second), cmp.Or(c.MaxQueries, 4)
+	if c.Routes == nil {
+		c.Routes = func(context.Context, RouteQuery) (any, error) { return nil, errNotOffered }
+	}
+	if c.Status == nil {
+		c.Status = func(context.Context) (any, error) { return nil, errNotOffered }
+	}
+}
+
 // New makes a console.
 func New(c Config) *Console {
+	c.fillDefaults()
 	a := &api.API{
 		Engine: &query.Engine{Database: c.Database, Columns: c.Columns, Retention: query.Retention(c.Retention), Timeout: c.Timeout, MaxRows: c.MaxRows},
 		Routes: func(ctx context.Context, q api.RouteQuery) (any, error) { return c.Routes(ctx, RouteQuery(q)) },

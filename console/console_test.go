@@ -81,6 +81,16 @@ func TestAccess(t *testing.T) {
 	}
 }
 
+func TestOnlyTheDatabaseAndColumnsAreNeeded(t *testing.T) {
+	columns, _ := schemas.FlowColumns(nil, nil)
+	c := New(Config{Columns: columns}) // neither endpoint asks the database
+	for _, path := range []string{"routes?address=192.0.2.1", "system"} {
+		if w := get(t.Context(), c, "/api/v1/"+path); !strings.Contains(w.Body.String(), errNotOffered.Error()) {
+			t.Errorf("%s: status %d, %s", path, w.Code, w.Body)
+		}
+	}
+}
+
 func TestGuessesAreLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newConsole(nil, Access{Password: "sesame"})

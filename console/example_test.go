@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"time"
 
 	"github.com/weirflow/weir/console"
 	"github.com/weirflow/weir/schemas"
@@ -26,10 +24,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	handler := console.New(console.Config{
-		Database: noRows{}, Columns: columns, Access: console.Access{Password: "sesame"},
-		Log: slog.Default(), Timeout: time.Minute, MaxQueries: 4,
-	})
+	handler := console.New(console.Config{Database: noRows{}, Columns: columns, Access: console.Access{Password: "sesame"}})
 	for _, password := range []string{"guess", "sesame"} {
 		request, response := httptest.NewRequest(http.MethodGet, "http://localhost/api/v1/openapi.json", nil), httptest.NewRecorder()
 		request.SetBasicAuth("ann", password)
