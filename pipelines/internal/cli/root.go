@@ -67,6 +67,7 @@ func (a *app) root() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&a.source.File, "config", "", "read settings from this YAML `file`")
 	root.PersistentFlags().StringArrayVar(&a.source.Sets, "set", nil, "override one setting, as `key=value`")
+	addVersionFlag(root)
 	root.AddCommand(slices.Concat(
 		a.stageCommands(),
 		a.engineCommands(),
