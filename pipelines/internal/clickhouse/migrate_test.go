@@ -64,6 +64,10 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	_, err := clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.addresses="+weirtest.FreeAddress(t)))
 	expectError(t, err, "cannot reach ClickHouse at 127.0.0.1:")
+	env := clickhousetest.Env(t, "worker.output_topic=enriched", "worker.output_only=true", "clickhouse.embedded_listen="+weirtest.FreeAddress(t))
+	env.Config.ClickHouse.Addresses = nil
+	_, err = clickhouse.Open(t.Context(), env)
+	expectError(t, err, "with worker.output_only")
 	_, err = clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.username=nobody", "clickhouse.password=hunter2"))
 	if expectError(t, err, `refused user "nobody"`); strings.Contains(err.Error(), "hunter2") {
 		t.Error("the password is in the message")

@@ -73,6 +73,8 @@ func (s *Store) unreachable(err error) error {
 	switch {
 	case errorCode(err) != 0:
 		return fmt.Errorf("ClickHouse at %s refused user %q; check clickhouse.username and clickhouse.password: %w", where, s.config.Username, Explain(err))
+	case s.config.Embedded() && s.env.Config.Worker.OutputOnly:
+		return fmt.Errorf("with worker.output_only, flows go only to worker.output_topic and no ClickHouse runs at %s: %w", where, err)
 	case s.config.Embedded():
 		return fmt.Errorf("cannot reach ClickHouse at %s; start `weir up` with the same settings, or set clickhouse.addresses: %w", where, err)
 	}
