@@ -66,4 +66,3 @@ func flowRecords(prefixes []netip.Prefix, at time.Time) []*kgo.Record {
 	}
 	return records
 }
-
