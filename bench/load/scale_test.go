@@ -12,11 +12,13 @@ import (
 )
 
 const (
-	baseExporters, basePartitions, baseBacklog = 40, 4, 300_000
-	// maxRows is the default. The large backlog is three times that.
+	// The small backlog fills two batches in each partition. With less, it is over
+	// before ClickHouse merges anything, and its cost swings by half.
+	baseExporters, basePartitions, baseBacklog = 40, 4, 800_000
+	// maxRows is the default. The large backlog is eight times that.
 	maxRows = 1_000_000
 	// What docs/sizing.md allows a worker for its flows.
-	bytesPerRow, bytesPerPartition = 400, 8 << 20
+	bytesPerRow, bytesPerPartition = 400, 10 << 20
 )
 
 // drained is what it took a worker to store a backlog.
@@ -48,7 +50,7 @@ func drain(b *testing.B, n *network, scale int) drained {
 	sender := isp.NewSender(b, site.Flows, scale*baseExporters, n.datagrams)
 	backlog := scale * baseBacklog
 	if testing.Short() {
-		backlog /= 3
+		backlog /= 8
 	}
 	sender.Fill(b, collector, backlog)
 	d.flows = sender.Sent.Flows
