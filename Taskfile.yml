@@ -20,7 +20,7 @@ tasks:
 
   race:
     desc: Run the concurrent packages' tests under the race detector
-    cmd: CGO_ENABLED=1 go test -race ./enrich/rib/... ./overlay/... ./registry/... ./pipelines/internal/collect ./pipelines/internal/stage
+    cmd: CGO_ENABLED=1 go test -race ./enrich/rib/... ./overlay/... ./registry/... ./pipelines/internal/stages/collect ./pipelines/internal/stage
 
   lint:
     desc: Run golangci-lint, which includes go vet, and tsc and the web linter

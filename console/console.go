@@ -15,9 +15,9 @@ import (
 
 	"github.com/weirflow/weir/console/internal/access"
 	"github.com/weirflow/weir/console/internal/api"
-	"github.com/weirflow/weir/console/internal/query"
 	"github.com/weirflow/weir/console/internal/site"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/schemas"
 )
 

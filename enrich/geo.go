@@ -12,7 +12,7 @@ import (
 	"github.com/oschwald/maxminddb-golang/v2"
 
 	"github.com/weirflow/weir/enrich/internal/flat"
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -149,7 +149,7 @@ func decodeGeo(network maxminddb.Result) (geoRecord, error) {
 	if network.Decode(&ipinfo) != nil {
 		return geoRecord{}, maxmindErr
 	}
-	asn, err := spelling.ASN(ipinfo.ASN)
+	asn, err := textparse.ASN(ipinfo.ASN)
 	place := schemas.Place{Country: cmp.Or(ipinfo.CountryCode, ipinfo.Country), City: ipinfo.City}
 	return geoRecord{place, asn, cmp.Or(ipinfo.ASName, ipinfo.Name)}, err
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
-	"github.com/weirflow/weir/pipelines/internal/web"
+	"github.com/weirflow/weir/pipelines/internal/stages/console"
 )
 
 var flows = flag.Int("flows", 50_000_000, "how many flows the day has")
@@ -86,7 +86,7 @@ func BenchmarkTopTen(b *testing.B) {
 	start := time.Now().Truncate(time.Hour).Add(-25 * time.Hour)
 	load(b, store, start)
 	b.Log("loaded in", b.Elapsed())
-	console := web.New(env, store)
+	console := console.New(env, store)
 
 	// The range is ragged, as "the last 24 hours" is, so its ends need finer tables.
 	url := fmt.Sprintf("http://localhost/api/v1/series?by=dst_as&limit=10&from=%d&to=%d", start.Unix()+97, start.Unix()+86400-23)

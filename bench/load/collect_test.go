@@ -19,7 +19,7 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
-	"github.com/weirflow/weir/pipelines/internal/collect"
+	"github.com/weirflow/weir/pipelines/internal/stages/collect"
 	"github.com/weirflow/weir/schemas"
 )
 

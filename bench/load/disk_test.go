@@ -15,7 +15,7 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
-	"github.com/weirflow/weir/pipelines/internal/demo"
+	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
 	"github.com/weirflow/weir/schemas"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/relay"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 )
 
 const (

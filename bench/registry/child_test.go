@@ -16,8 +16,8 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/membership"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -86,7 +86,7 @@ func runRegistry(_ context.Context, env *stage.Env, args []string) (stage.Runner
 	if err != nil {
 		return nil, err
 	}
-	log, err := membership.NewLog(env)
+	log, err := registrystage.NewLog(env)
 	if err != nil {
 		return nil, err
 	}

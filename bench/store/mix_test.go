@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
-	"github.com/weirflow/weir/pipelines/internal/demo"
+	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
 	"github.com/weirflow/weir/schemas"
 )
 

@@ -19,16 +19,16 @@ import (
 	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/knowledge"
-	"github.com/weirflow/weir/pipelines/internal/knowledge/lists"
-	"github.com/weirflow/weir/pipelines/internal/process"
+	"github.com/weirflow/weir/pipelines/internal/flow/processor"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
 // worker does what a partition's goroutine does, short of talking to Kafka and ClickHouse.
 type worker struct {
-	processor *process.Processor
+	processor *processor.Processor
 	batch     *batch.Flows
 	batchRows int
 	inspect   func([]schemas.Flow) // nil while timed
@@ -38,12 +38,12 @@ func newWorker(b *testing.B, source config.Source, routes *rib.RIB) *worker {
 	settings, err := source.Load()
 	isp.Must(b, err)
 	env := stage.NewEnv("bench", config.NewLive(source, settings), io.Discard)
-	base, err := knowledge.Offline(env)
+	base, err := metadata.Offline(env)
 	isp.Must(b, err)
 	columns, err := schemas.FlowColumns(nil, nil)
 	isp.Must(b, err)
 	w := &worker{batch: batch.NewFlows(columns), batchRows: settings.Worker.BatchRows}
-	w.processor = process.NewFactory(env, process.Sources{RIB: routes, Knowledge: base}).New(func(flows []schemas.Flow) {
+	w.processor = processor.NewFactory(env, processor.Sources{RIB: routes, Knowledge: base}).New(func(flows []schemas.Flow) {
 		if w.batch.Append(flows); w.inspect != nil {
 			w.inspect(flows)
 		}
@@ -147,7 +147,7 @@ func BenchmarkLoadNetworks(b *testing.B) {
 		rand.New(rand.NewPCG(3, 3)).Shuffle(count, func(i, j int) { prefixes[i], prefixes[j] = prefixes[j], prefixes[i] })
 		file := isp.NetworksCSV(prefixes, 1, count)
 		return func() {
-			entries, _, err := lists.Networks("networks.csv", file)
+			entries, _, err := netlist.Networks("networks.csv", file)
 			if isp.Must(b, err); len(entries) != count {
 				b.Fatalf("read %d of %d networks", len(entries), count)
 			}

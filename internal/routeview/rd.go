@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -22,7 +22,7 @@ func ParseRD(text string) (schemas.RD, error) {
 	owner, assigned, _ := strings.Cut(text, ":")
 	number, numberErr := strconv.ParseUint(assigned, 10, 32)
 	addr, addrErr := netip.ParseAddr(owner)
-	as, asErr := spelling.ASN(owner)
+	as, asErr := textparse.ASN(owner)
 	switch {
 	case numberErr != nil || owner == "":
 	case addrErr == nil && number <= math.MaxUint16:

@@ -16,9 +16,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/console/internal/query"
-	"github.com/weirflow/weir/internal/filter"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/filter"
 )
 
 // Prefix starts the path of every endpoint.

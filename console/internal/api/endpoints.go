@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirflow/weir/console/internal/query"
-	"github.com/weirflow/weir/internal/filter"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/timeparse"

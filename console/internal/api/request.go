@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/console/internal/query"
-	"github.com/weirflow/weir/internal/filter"
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/schemas"
 )
@@ -162,7 +162,7 @@ func (r *request) address(name string) netip.Addr {
 	if r.text(name) == "" {
 		return netip.Addr{}
 	}
-	prefix, err := spelling.Prefix(r.text(name))
+	prefix, err := textparse.Prefix(r.text(name))
 	r.check(name, err)
 	return prefix.Addr()
 }

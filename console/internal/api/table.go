@@ -9,8 +9,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/weirflow/weir/console/internal/query"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query"
 )
 
 // Table is an answer as rows.

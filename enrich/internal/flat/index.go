@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/weirflow/weir/internal/huge"
+	"github.com/weirflow/weir/internal/hugepage"
 	"github.com/weirflow/weir/internal/prefetch"
 )
 
@@ -31,9 +31,9 @@ type step4 struct{ start, value uint32 }
 func NewIndex(s Steps) *Index {
 	width := min(max(bits.Len(uint(len(s.v4)))+3, 16), 24)
 	x := &Index{
-		buckets: huge.Make[uint32](1<<width, 1<<width),
+		buckets: hugepage.Make[uint32](1<<width, 1<<width),
 		shift:   uint(32 - width),
-		v4:      huge.Make[step4](len(s.v4), len(s.v4)),
+		v4:      hugepage.Make[step4](len(s.v4), len(s.v4)),
 		v6:      newTree6(s.v6),
 	}
 	for i, step := range s.v4 {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/weirflow/weir/internal/huge"
+	"github.com/weirflow/weir/internal/hugepage"
 	"github.com/weirflow/weir/internal/prefetch"
 )
 
@@ -27,12 +27,12 @@ type tree6 struct {
 }
 
 func newTree6(steps stairs) tree6 {
-	t := tree6{steps: huge.Make[step](len(steps), len(steps))}
+	t := tree6{steps: hugepage.Make[step](len(steps), len(steps))}
 	copy(t.steps, steps)
 	for stride := 1; stride < len(steps); stride *= fanout {
 		count := (len(steps) + stride - 1) / stride
 		nodes := (count + fanout - 1) / fanout
-		level := huge.Make[node](nodes, nodes)
+		level := hugepage.Make[node](nodes, nodes)
 		for i := range len(level) * fanout {
 			if level[i/fanout][i%fanout] = ^uint64(0); i < count {
 				level[i/fanout][i%fanout] = steps[i*stride].start.hi

@@ -15,7 +15,7 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/vm"
 
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/textparse"
 )
 
 // Exporter is what a condition sees as exporter.
@@ -55,7 +55,7 @@ func (s Subject) variables(capture func(text string, pattern int) bool) map[stri
 }
 
 func inSubnet(address, subnet string) (bool, error) {
-	prefix, err := spelling.Prefix(subnet)
+	prefix, err := textparse.Prefix(subnet)
 	addr, _ := netip.ParseAddr(address)
 	return prefix.Contains(addr), err
 }
@@ -138,7 +138,7 @@ func (p *patcher) Visit(node *ast.Node) {
 	case *ast.CallNode:
 		if callee, ok := n.Callee.(*ast.IdentifierNode); ok && callee.Value == "inSubnet" && len(n.Arguments) == 2 {
 			if subnet, constant := n.Arguments[1].(*ast.StringNode); constant {
-				_, err := spelling.Prefix(subnet.Value)
+				_, err := textparse.Prefix(subnet.Value)
 				p.fail(subnet, err)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/internal/output"
-	"github.com/weirflow/weir/pipelines/internal/capture"
+	"github.com/weirflow/weir/pipelines/internal/jobs/capture"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 

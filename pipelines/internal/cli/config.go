@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/knowledge"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
 )
 
 func (a *app) configCommands() []*cobra.Command {
@@ -49,7 +49,7 @@ func (a *app) configCheckCommand() *cobra.Command {
 			if err := loaded.CheckCertificates(); err != nil {
 				return err
 			}
-			found, err := knowledge.Check(loaded)
+			found, err := metadata.Check(loaded)
 			if err != nil {
 				return err
 			}

@@ -13,12 +13,12 @@ import (
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	"github.com/weirflow/weir/pipelines/internal/web"
+	consolestage "github.com/weirflow/weir/pipelines/internal/stages/console"
 )
 
 func (a *app) consoleCommands() []*cobra.Command {
 	return []*cobra.Command{
-		a.stageCommand("console", "Serve the web console and its API", web.Start),
+		a.stageCommand("console", "Serve the web console and its API", consolestage.Start),
 		a.movedCommand(),
 	}
 }
@@ -56,7 +56,7 @@ func (a *app) movedCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		rows, notes, err := web.New(env, store).Print(cmd.Context(), cmd.OutOrStdout(), format.String(), "moved", values)
+		rows, notes, err := consolestage.New(env, store).Print(cmd.Context(), cmd.OutOrStdout(), format.String(), "moved", values)
 		if mistake, ok := errors.AsType[*console.InputError](err); ok && parameters[mistake.Parameter] != nil {
 			return usagef("--%s: %v", strings.ReplaceAll(mistake.Parameter, "_", "-"), mistake.Err)
 		}

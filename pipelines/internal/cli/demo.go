@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/demo"
+	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
 )
 
 func (a *app) demoCommands() []*cobra.Command {

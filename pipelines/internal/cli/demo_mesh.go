@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/demo"
+	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/membership"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -67,7 +67,7 @@ func (m mark) apply(cmd *cobra.Command, env *stage.Env, client *registry.Client,
 		if nodes[i], err = roster.Find(word); err != nil {
 			return nil, err
 		}
-		if n := nodes[i]; m.verb == "drain" && n.Group != "" && !membership.IsWorker(n.Group) {
+		if n := nodes[i]; m.verb == "drain" && n.Group != "" && !registrystage.IsWorker(n.Group) {
 			return nil, fmt.Errorf("%s has the role %s, and only a worker has partitions to hand over", n.Name, n.Group)
 		}
 	}
@@ -88,7 +88,7 @@ func (m mark) apply(cmd *cobra.Command, env *stage.Env, client *registry.Client,
 // awaitHandover waits until the nodes have left the workers' group.
 func awaitHandover(ctx context.Context, env *stage.Env, nodes []registry.Node, wait time.Duration) error {
 	for deadline := time.Now().Add(wait); ; {
-		workers, err := membership.ReadGroup(ctx, env)
+		workers, err := registrystage.ReadGroup(ctx, env)
 		if i := slices.IndexFunc(nodes, workers.Has); i >= 0 {
 			err = fmt.Errorf("%s is still in the workers' group", nodes[i].Name)
 		}

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
+	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
@@ -17,11 +17,11 @@ func (a *app) engineCommands() []*cobra.Command {
 	)
 	cmd.Hidden = true
 	return []*cobra.Command{cmd, {
-		Use:                engine.ChildCommand + " LIBRARY ARGUMENT...",
+		Use:                chdb.ChildCommand + " LIBRARY ARGUMENT...",
 		Short:              "Be the embedded ClickHouse's process",
 		Hidden:             true,
 		DisableFlagParsing: true,
 		Args:               cobra.MinimumNArgs(2),
-		RunE:               func(_ *cobra.Command, args []string) error { return engine.RunChild(args) },
+		RunE:               func(_ *cobra.Command, args []string) error { return chdb.RunChild(args) },
 	}}
 }

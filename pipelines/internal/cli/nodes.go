@@ -9,9 +9,9 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/status"
-	"github.com/weirflow/weir/pipelines/internal/health"
-	"github.com/weirflow/weir/pipelines/internal/membership"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
+	statusstage "github.com/weirflow/weir/pipelines/internal/stages/status"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -31,9 +31,9 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 			return err
 		}
 		var overview status.Overview
-		workers, err := membership.ReadGroup(cmd.Context(), env)
+		workers, err := registrystage.ReadGroup(cmd.Context(), env)
 		if err == nil && len(workers) > 0 {
-			overview, err = health.Overview(cmd.Context(), env)
+			overview, err = statusstage.Overview(cmd.Context(), env)
 		}
 		if err != nil {
 			env.Log.Warn("partitions or lag are missing", "error", err)
@@ -53,10 +53,10 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 	return cmd
 }
 
-func readRoster(cmd *cobra.Command, env *stage.Env, client *registry.Client) (*membership.Roster, error) {
+func readRoster(cmd *cobra.Command, env *stage.Env, client *registry.Client) (*registrystage.Roster, error) {
 	ctx, cancel := registryContext(cmd, env)
 	defer cancel()
-	return membership.ReadRoster(ctx, client)
+	return registrystage.ReadRoster(ctx, client)
 }
 
 // leaseOf gives the end of a node's lease, which a table shows as the time left.
@@ -80,7 +80,7 @@ func (a *app) nodesWatchCommand() *cobra.Command {
 			return err
 		}
 		w := output.New(cmd.OutOrStdout(), *format, "time", "event", "id", "name", "role", "slot", "config")
-		tracker := membership.Tracker{}
+		tracker := registrystage.Tracker{}
 		err := client.Watch(cmd.Context(), 0, func(d registry.Delta) error {
 			for _, e := range tracker.Events(d) {
 				// A table cannot widen the lines that it has printed, so leave room for the longest event.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/overlay"
-	"github.com/weirflow/weir/pipelines/internal/relay"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 )
 
 func (a *app) overlayCommands() []*cobra.Command {

@@ -6,17 +6,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/health"
-	"github.com/weirflow/weir/pipelines/internal/membership"
 	"github.com/weirflow/weir/pipelines/internal/reload"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
+	"github.com/weirflow/weir/pipelines/internal/stages/status"
 	"github.com/weirflow/weir/registry"
 )
 
 func (a *app) registryCommands() []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand("registry", "Give the stages ids, leases, slots and pushed settings",
-			reload.Start, membership.Serve, membership.Join, health.Start),
+			reload.Start, registrystage.Serve, registrystage.Join, status.Start),
 		a.nodesCommand(),
 	}
 }
@@ -24,12 +24,12 @@ func (a *app) registryCommands() []*cobra.Command {
 // withRegistry adapts the body of a command that calls the registry.
 func (a *app) withRegistry(run func(cmd *cobra.Command, env *stage.Env, client *registry.Client, args []string) error) func(*cobra.Command, []string) error {
 	return a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		client, err := membership.Dial(&env.Config.Registry)
+		client, err := registrystage.Dial(&env.Config.Registry)
 		if err != nil {
 			return usageError{err}
 		}
 		defer client.Close()
-		return membership.Explain(run(cmd, env, client, args))
+		return registrystage.Explain(run(cmd, env, client, args))
 	})
 }
 

@@ -3,11 +3,11 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/health"
-	"github.com/weirflow/weir/pipelines/internal/membership"
-	"github.com/weirflow/weir/pipelines/internal/relay"
 	"github.com/weirflow/weir/pipelines/internal/reload"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/stages/registry"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
+	"github.com/weirflow/weir/pipelines/internal/stages/status"
 )
 
 func (a *app) relayCommand() *cobra.Command {
@@ -19,9 +19,9 @@ func (a *app) relayCommand() *cobra.Command {
 			if !relay.Configured(env.Config) {
 				return usageError{relay.ErrNoMesh}
 			}
-			stages := []stage.Starter{reload.Start, membership.Join, relay.Start}
+			stages := []stage.Starter{reload.Start, registry.Join, relay.Start}
 			if env.Config.Relay.UsesKafka() { // status reports travel through Kafka
-				stages = append(stages, health.Start)
+				stages = append(stages, status.Start)
 			}
 			return env.Serve(cmd.Context(), stages...)
 		}),

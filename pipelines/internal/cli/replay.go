@@ -11,7 +11,7 @@ import (
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/replay"
+	"github.com/weirflow/weir/pipelines/internal/jobs/replay"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 

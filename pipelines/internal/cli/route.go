@@ -12,10 +12,10 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/routeview"
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/routing"
+	"github.com/weirflow/weir/pipelines/internal/routes"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -47,7 +47,7 @@ func (a *app) routeCommands() []*cobra.Command {
 			return err
 		}
 		defer store.Close()
-		answer, err := routing.LookingGlass(env, store)(cmd.Context(), query)
+		answer, err := routes.LookingGlass(env, store)(cmd.Context(), query)
 		if errors.Is(err, routeview.ErrQuery) {
 			return usageError{err}
 		} else if err != nil {
@@ -61,7 +61,7 @@ func (a *app) routeCommands() []*cobra.Command {
 
 func (f routeFlags) query(address string) (routeview.Query, error) {
 	q := routeview.Query{Site: f.site, RD: f.rd}
-	prefix, err := spelling.Prefix(address) // a prefix stands for its first address
+	prefix, err := textparse.Prefix(address) // a prefix stands for its first address
 	if q.Addr = prefix.Addr(); err != nil {
 		return q, fmt.Errorf("%q is not an address, such as 203.0.113.9 or 2001:db8::9", address)
 	}

@@ -9,16 +9,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/collect"
-	"github.com/weirflow/weir/pipelines/internal/health"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/membership"
-	"github.com/weirflow/weir/pipelines/internal/relay"
 	"github.com/weirflow/weir/pipelines/internal/reload"
-	"github.com/weirflow/weir/pipelines/internal/routing"
+	"github.com/weirflow/weir/pipelines/internal/routes"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	"github.com/weirflow/weir/pipelines/internal/web"
-	"github.com/weirflow/weir/pipelines/internal/worker"
+	"github.com/weirflow/weir/pipelines/internal/stages/collect"
+	"github.com/weirflow/weir/pipelines/internal/stages/console"
+	"github.com/weirflow/weir/pipelines/internal/stages/registry"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
+	"github.com/weirflow/weir/pipelines/internal/stages/status"
+	"github.com/weirflow/weir/pipelines/internal/stages/worker"
 )
 
 var allStages = []string{"collect", "enrich", "registry", "relay", "console"}
@@ -28,14 +28,14 @@ func (a *app) stageCommands() []*cobra.Command {
 		a.upCommand(),
 		a.stageCommand("collect", "Receive flows and BMP from routers, and put them in Kafka", collect.Start),
 		a.stageCommand("enrich", "Give flows their routes and context, and store them in ClickHouse",
-			worker.Start, storing(routing.StartHistory)),
+			worker.Start, storing(routes.StartHistory)),
 		a.migrateCommand(),
 	}
 }
 
 // stageCommand makes a command that runs one stage as a process of its own.
 func (a *app) stageCommand(use, short string, stages ...stage.Starter) *cobra.Command {
-	return a.serveCommand(use, short, slices.Concat([]stage.Starter{reload.Start, membership.Join}, stages, []stage.Starter{health.Start})...)
+	return a.serveCommand(use, short, slices.Concat([]stage.Starter{reload.Start, registry.Join}, stages, []stage.Starter{status.Start})...)
 }
 
 // serveCommand makes a command that runs just these stages until it is interrupted.
@@ -79,15 +79,15 @@ func upStages(names ...string) []stage.Starter {
 		}
 	}
 	has := func(name string) bool { return slices.Contains(names, name) }
-	add(has("console"), storing(web.Check))
-	add(true, reload.Start, kafka.StartEmbedded, migrateTopics, health.Start)
+	add(has("console"), storing(console.Check))
+	add(true, reload.Start, kafka.StartEmbedded, migrateTopics, status.Start)
 	add(has("collect"), collect.Start)
-	add(has("registry"), membership.Serve)
+	add(has("registry"), registry.Serve)
 	add(has("enrich") || has("console"), storing(clickhouse.StartEmbedded))
-	add(true, membership.Join)
-	add(has("enrich"), worker.Start, storing(routing.StartHistory))
+	add(true, registry.Join)
+	add(has("enrich"), worker.Start, storing(routes.StartHistory))
 	add(has("relay"), relay.Start)
-	add(has("console"), storing(web.Start))
+	add(has("console"), storing(console.Start))
 	return stages
 }
 

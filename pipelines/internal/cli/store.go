@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/internal/output"
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/overlay"
-	"github.com/weirflow/weir/pipelines/internal/knowledge"
-	"github.com/weirflow/weir/pipelines/internal/relay"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 )
 
 func (a *app) storeCommand() *cobra.Command {
@@ -40,7 +40,7 @@ func (a *app) withStore(cmd *cobra.Command, run func(ctx context.Context, s *ove
 		name := args[0]
 		if name == relay.NetworksStore && len(args) > 1 {
 			// One spelling of each prefix, so that a put replaces and an erase finds it.
-			if prefix, err := spelling.Prefix(args[1]); err == nil {
+			if prefix, err := textparse.Prefix(args[1]); err == nil {
 				args[1] = prefix.String()
 			}
 		}
@@ -145,7 +145,7 @@ func (a *app) storeWrite(verb, short string, write storeWriter) *cobra.Command {
 		if _, isText := value.Any().(string); !isText || !isPut {
 			return usagef("the networks store takes only texts, with put")
 		}
-		if err := knowledge.CheckStoredNetwork(args[1], args[2]); err != nil {
+		if err := metadata.CheckStoredNetwork(args[1], args[2]); err != nil {
 			return usageError{err}
 		}
 		return nil

@@ -9,8 +9,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/internal/filter"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/stage"

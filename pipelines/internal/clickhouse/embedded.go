@@ -3,7 +3,7 @@ package clickhouse
 import (
 	"context"
 
-	"github.com/weirflow/weir/pipelines/internal/clickhouse/engine"
+	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -18,7 +18,7 @@ func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Start(ctx, engine.Options{
+	e, err := chdb.Start(ctx, chdb.Options{
 		Dir:      dir,
 		Listen:   c.EmbeddedListen,
 		Binary:   c.EmbeddedBinary,

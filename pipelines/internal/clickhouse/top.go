@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/internal/filter"
+	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
 

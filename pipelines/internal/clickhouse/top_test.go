@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirflow/weir/internal/filter"
+	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/schemas"

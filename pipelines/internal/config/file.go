@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/textparse"
 )
 
 const maxFileSize = 16 << 20
@@ -41,7 +41,7 @@ func fileLayer(path string) (*layer, error) {
 
 func (l *layer) readYAML(data []byte) error {
 	l.file = true
-	text, err := spelling.Text(l.name, data)
+	text, err := textparse.Text(l.name, data)
 	if err != nil {
 		return err
 	}

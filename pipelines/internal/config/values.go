@@ -11,7 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/weirflow/weir/internal/spelling"
+	"github.com/weirflow/weir/internal/textparse"
 )
 
 const hidden = "[hidden]"
@@ -65,7 +65,7 @@ type Subnet struct{ netip.Prefix }
 // UnmarshalText reads a prefix or an address. Empty text is the zero Subnet.
 func (s *Subnet) UnmarshalText(text []byte) (err error) {
 	if *s = (Subnet{}); len(text) > 0 {
-		s.Prefix, err = spelling.Prefix(string(text))
+		s.Prefix, err = textparse.Prefix(string(text))
 	}
 	return err
 }
@@ -75,7 +75,7 @@ type ASN uint32
 
 // UnmarshalText reads an AS number.
 func (a *ASN) UnmarshalText(text []byte) error {
-	n, err := spelling.ASN(string(text))
+	n, err := textparse.ASN(string(text))
 	*a = ASN(n)
 	return err
 }

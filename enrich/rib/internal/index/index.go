@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/weirflow/weir/internal/huge"
+	"github.com/weirflow/weir/internal/hugepage"
 )
 
 // MaxPrefixes is the most prefixes that a Ref can number.
@@ -125,8 +125,8 @@ func (x *Index) reserve(n int) *Trie {
 	}
 	records, slots = max(len(t.records), records+x.Len()), max(len(t.slots), slots+x.slots-rootSlots)
 	grown := &Trie{
-		huge.Make[uint32](slots, slots),
-		huge.Make[record](records, records),
+		hugepage.Make[uint32](slots, slots),
+		hugepage.Make[record](records, records),
 	}
 	copy(grown.slots, t.slots[:x.slots])
 	copy(grown.records, t.records[:x.Len()+1])

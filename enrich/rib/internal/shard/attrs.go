@@ -5,7 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/weirflow/weir/internal/huge"
+	"github.com/weirflow/weir/internal/hugepage"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -93,7 +93,7 @@ type attrPool struct {
 
 var attrSeed = maphash.MakeSeed()
 
-func newAttrPool(words int) attrPool { return attrPool{words: huge.Make[uint32](1, 1+words)} }
+func newAttrPool(words int) attrPool { return attrPool{words: hugepage.Make[uint32](1, 1+words)} }
 
 func crowded(sets, slots int) bool { return 8*sets > 5*slots }
 

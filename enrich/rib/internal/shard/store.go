@@ -15,7 +15,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/weirflow/weir/internal/huge"
+	"github.com/weirflow/weir/internal/hugepage"
 )
 
 // A version is one prefix's list of routes from some moment on: this header,
@@ -74,8 +74,8 @@ type store struct {
 
 func newStore(prefixes, words int) store {
 	return store{
-		heads:    huge.Make[uint32](pageSize, 2*pageSize+prefixes),
-		versions: huge.Make[uint32](firstVersion, firstVersion+words),
+		heads:    hugepage.Make[uint32](pageSize, 2*pageSize+prefixes),
+		versions: hugepage.Make[uint32](firstVersion, firstVersion+words),
 	}
 }
 
@@ -171,5 +171,5 @@ func grown(words []uint32, n int) []uint32 {
 }
 
 func moved(words []uint32, capacity int) []uint32 {
-	return append(huge.Make[uint32](0, capacity), words...)
+	return append(hugepage.Make[uint32](0, capacity), words...)
 }

@@ -1,0 +1,151 @@
+// Package query answers the console's questions from ClickHouse.
+//
+// Values reach SQL only as parameters, and names only from the declared
+// columns. Aliases are capitalised, so that no custom column can shadow one.
+package query
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Database runs read-only queries in the database that holds Weir's tables. It
+// calls row for each row, and cancels the query on the server when ctx ends.
+type Database interface {
+	Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error
+}
+
+// Retention says how long each table keeps its rows. Zero is for ever.
+type Retention struct {
+	Flows, Flows1m, Flows5m, Flows1h time.Duration
+}
+
+// Engine holds what every question needs.
+type Engine struct {
+	Database  Database
+	Columns   schemas.Columns
+	Retention Retention
+	Timeout   time.Duration // for one statement
+	MaxRows   uint64        // that one statement may read; 0 is no limit
+}
+
+// maxResultRows bounds what a statement can make this process hold.
+const maxResultRows = 1_000_000
+
+// InputError is a question that cannot be answered as it was put.
+type InputError struct {
+	Parameter string // the API's name for the part at fault
+	Err       error
+}
+
+func (e *InputError) Error() string { return e.Parameter + ": " + e.Err.Error() }
+func (e *InputError) Unwrap() error { return e.Err }
+
+// Invalid makes an InputError.
+func Invalid(parameter, format string, args ...any) error {
+	return &InputError{parameter, fmt.Errorf(format, args...)}
+}
+
+// Answer says what an answer covers, and where it came from.
+type Answer struct {
+	From   time.Time `json:"from" doc:"The start of the range that was read. It is rounded where only rollups are left."`
+	To     time.Time `json:"to" doc:"Its end, which is excluded, and never in the future."`
+	Tables []string  `json:"tables" doc:"The tables that the figures came from."`
+	Notes  []string  `json:"notes" doc:"What a reader must know to trust the figures."`
+	SQL    string    `json:"sql" doc:"The statements, with their values written in."`
+}
+
+// job is the work on one question.
+type job struct {
+	*Engine
+	Answer
+	now    int64 // Unix seconds
+	params filter.Params
+	seen   sightings
+}
+
+// begin starts the work on a question about a period.
+func (e *Engine) begin(p Period, now time.Time) *job {
+	return &job{Engine: e, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)}}
+}
+
+func unix(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
+
+func (j *job) note(format string, args ...any) {
+	j.Notes = appendNew(j.Notes, fmt.Sprintf(format, args...))
+}
+
+func appendNew[T comparable](list []T, s T) []T {
+	if slices.Contains(list, s) {
+		return list
+	}
+	return append(list, s)
+}
+
+// number passes a number as a parameter.
+func (j *job) number(n int64) string { return j.params.Add("UInt32", fmt.Sprint(n)) }
+
+// during is the condition that a row's time lies in the period. The bounds are
+// text, which ClickHouse reads as the column's own type: against a DateTime,
+// version 26.7 skips DateTime64 parts that lie in the last second.
+func (j *job) during(p Period) string {
+	moment := func(t int64) string { return j.params.Add("String", unix(t).Format(time.DateTime)) }
+	return "time >= " + moment(p.From) + " AND time < " + moment(p.To)
+}
+
+// run is like lookUp, for a statement whose figures are in the answer.
+func (j *job) run(ctx context.Context, sql string, each func(), into ...any) error {
+	if j.SQL != "" {
+		j.SQL += "\n\n"
+	}
+	j.SQL += j.params.Inline(sql) + ";"
+	return j.lookUp(ctx, sql, each, into...)
+}
+
+// lookUp runs a statement. It stores each row's values through the pointers, then calls each.
+func (j *job) lookUp(ctx context.Context, sql string, each func(), into ...any) error {
+	settings := map[string]any{
+		"max_execution_time": int(j.Timeout.Seconds()) + 1, // for when this process dies before it can cancel
+		"max_rows_to_read":   j.MaxRows,
+		"max_result_rows":    maxResultRows,
+		// The longest filter, repeated for each table read, is past the defaults.
+		"max_query_size":   8 << 20,
+		"max_ast_elements": 1 << 20,
+		// In a cluster, a subquery must see every shard.
+		"distributed_product_mode": "global",
+	}
+	return j.Database.Select(ctx, sql, j.params, settings, func(row []any) error {
+		for i, pointer := range into {
+			target, value := reflect.ValueOf(pointer).Elem(), reflect.ValueOf(row[i])
+			if !value.IsValid() || value.Type() != target.Type() {
+				return fmt.Errorf("column %d of the result is %T, not %s", i+1, row[i], target.Type())
+			}
+			target.Set(value)
+		}
+		each()
+		return nil
+	})
+}
+
+var builtIn, _ = schemas.FlowColumns(nil, nil) // it cannot fail without arguments
+
+// columns returns built-in columns. One that is turned off is still in the tables, empty.
+func columns(names ...string) []*schemas.Column {
+	found := make([]*schemas.Column, len(names))
+	for i, name := range names {
+		found[i] = builtIn.Find(name)
+	}
+	return found
+}
+
+func indent(sql string) string { return "  " + strings.ReplaceAll(sql, "\n", "\n  ") }
+
+// nested writes a statement as a subquery.
+func nested(sql string) string { return "(\n" + indent(sql) + "\n)" }

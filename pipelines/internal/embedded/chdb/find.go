@@ -1,0 +1,81 @@
+package chdb
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+)
+
+// oldestProgram is the version of the chDB build, so that either can open the
+// other's data.
+var oldestProgram = []int{26, 7}
+
+var versionPattern = regexp.MustCompile(`version (\d+)\.(\d+)`)
+
+// findCommand returns the child's program and arguments.
+func findCommand(ctx context.Context, o Options, address *net.TCPAddr) ([]string, error) {
+	switch path, err := program(ctx, cmp.Or(o.Binary, "clickhouse")); {
+	case err == nil:
+		return serverCommand(path, o.Dir, address)
+	case o.Binary != "":
+		return nil, fmt.Errorf("clickhouse.embedded_binary: %w", err)
+	}
+	library, err := fetchLibrary(ctx, runtime.GOOS+"/"+runtime.GOARCH, o.Progress)
+	if err != nil {
+		return nil, fmt.Errorf("the embedded ClickHouse could not be fetched: %w. "+
+			"To do without it, put `clickhouse` %d.%d or later on PATH, or name a server in clickhouse.addresses", err, oldestProgram[0], oldestProgram[1])
+	}
+	self, err := os.Executable()
+	return []string{
+		self, ChildCommand, library, "--path=" + o.Dir, "--listen_host=" + address.IP.String(), fmt.Sprint("--tcp_port=", address.Port),
+		"--query=SYSTEM START LISTEN TCP; SELECT count() FROM file('/dev/stdin', LineAsString) FORMAT Null",
+	}, err
+}
+
+const serverConfig = `<clickhouse>
+  <logger><console>1</console><level>error</level></logger>
+  <path>./</path>
+  <listen_host>%s</listen_host>
+  <tcp_port>%d</tcp_port>
+  <users><default><password/><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota></default></users>
+  <profiles><default/></profiles>
+  <quotas><default/></quotas>
+</clickhouse>
+`
+
+// untilInputCloses becomes the program in its arguments, and leaves a process
+// behind that asks it to stop when standard input closes.
+const untilInputCloses = `exec 4<&0; (cat <&4 >/dev/null; kill $$) 3>&- & exec "$@" </dev/null`
+
+func serverCommand(path, dir string, address *net.TCPAddr) ([]string, error) {
+	config := filepath.Join(dir, "server.xml")
+	err := os.WriteFile(config, fmt.Appendf(nil, serverConfig, address.IP, address.Port), 0o600)
+	return []string{"/bin/sh", "-c", untilInputCloses, "sh", path, "server", "--config-file=" + config}, err
+}
+
+// program returns the path of a ClickHouse that is recent enough.
+func program(ctx context.Context, name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", err
+	}
+	out, err := exec.CommandContext(ctx, path, "local", "--version").Output()
+	m := versionPattern.FindStringSubmatch(string(out))
+	if err != nil || m == nil {
+		return "", fmt.Errorf("`%s local --version` gives no ClickHouse version", path)
+	}
+	major, _ := strconv.Atoi(m[1])
+	minor, _ := strconv.Atoi(m[2])
+	if slices.Compare([]int{major, minor}, oldestProgram) < 0 {
+		return "", fmt.Errorf("%s is version %d.%d, and Weir needs %d.%d or later", path, major, minor, oldestProgram[0], oldestProgram[1])
+	}
+	return filepath.Abs(path)
+}

@@ -1,0 +1,127 @@
+package processor
+
+import (
+	"fmt"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
+
+	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+const (
+	stageName = "decode"
+	// maxLabelled bounds the exporters with series of their own, since anyone
+	// can forge a sender. The rest count as "other".
+	maxLabelled = 4096
+)
+
+var advice = map[string]string{
+	ingest.ReasonMalformed:     "An exporter sent bad datagrams. The log names it and the field; the datagrams stay in Kafka.",
+	ingest.ReasonUnknown:       "Something other than NetFlow v5 or v9, IPFIX or sFlow v5 reached a flow port. The log names the sender.",
+	ingest.ReasonExporterLimit: "There are more exporters than the decode section of the config allows. Raise it, or set collect.allow.",
+	ingest.ReasonTemplateLimit: "An exporter has more templates than the decode section of the config allows. Raise it.",
+	ingest.ReasonOptionsLimit:  "An exporter has more options records than the decode section of the config allows. Raise it.",
+	ingest.ReasonHeldExpired:   "Data waited for a template that never came. Make the exporter send its templates every minute.",
+	ingest.ReasonHeldEvicted:   "Too much data waited for templates. Make the exporters send their templates every minute.",
+}
+
+type counters struct {
+	env             *stage.Env
+	flows, repeated prometheus.Counter
+	problems        *prometheus.CounterVec
+	byReason        map[string]*stage.Counter
+	badRecords      *stage.Counter
+	tooOld          atomic.Uint64
+	logLimit        *rate.Sometimes
+
+	mu       sync.Mutex
+	labelled map[netip.Addr]string
+}
+
+func newCounters(env *stage.Env) *counters {
+	metrics := promauto.With(env.Metrics)
+	c := &counters{
+		env: env,
+		flows: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "weir_enrich_flows_total", Help: "Flows decoded and enriched.",
+		}),
+		repeated: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "weir_decode_repeated_records_total", Help: "Records that were in Kafka twice, and were read once.",
+		}),
+		problems: metrics.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_decode_problems_total", Help: "Datagrams or data sets that could not be decoded.",
+		}, []string{"exporter", "reason"}),
+		byReason: map[string]*stage.Counter{},
+		badRecords: env.Dropped(stageName, "unreadable_record",
+			"Another program, or a newer Weir, wrote to weir.flows. Upgrade the workers, then run `weir replay`."),
+		logLimit: stage.Occasionally(),
+		labelled: map[netip.Addr]string{},
+	}
+	for reason, text := range advice {
+		c.byReason[reason] = env.Dropped(stageName, reason, text)
+	}
+	metrics.NewCounterFunc(prometheus.CounterOpts{
+		Name: "weir_enrich_flows_before_history_total",
+		Help: "Flows older than the route history in memory, which got the oldest routes known.",
+	}, func() float64 { return float64(c.tooOld.Load()) })
+	env.Status.Add(c.report)
+	return c
+}
+
+func (c *counters) enriched(flows, tooOld int) {
+	c.flows.Add(float64(flows))
+	if tooOld > 0 {
+		c.tooOld.Add(uint64(tooOld))
+	}
+}
+
+func (c *counters) problem(p ingest.Problem) {
+	total, ok := c.byReason[p.Reason]
+	if !ok {
+		total = c.env.Dropped(stageName, p.Reason, "The log has the details.")
+	}
+	total.Add(1)
+	c.problems.WithLabelValues(c.label(p.Exporter), p.Reason).Inc()
+	c.logLimit.Do(func() {
+		c.env.Log.Warn("could not decode", "site", p.Site, "exporter", p.Exporter, "reason", p.Reason, "error", p.Err)
+	})
+}
+
+func (c *counters) label(exporter netip.Addr) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	label, ok := c.labelled[exporter]
+	if !ok {
+		if len(c.labelled) >= maxLabelled {
+			return "other"
+		}
+		label = exporter.String()
+		c.labelled[exporter] = label
+	}
+	return label
+}
+
+func (c *counters) unreadable(r *kgo.Record, err error) {
+	c.badRecords.Add(1)
+	c.logLimit.Do(func() {
+		c.env.Log.Error("skipping a record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
+	})
+}
+
+func (c *counters) report(r *status.Report) {
+	if n := c.tooOld.Load(); n > 0 {
+		r.Problems = append(r.Problems, status.Problem{
+			Subject: "worker " + r.Node,
+			What:    fmt.Sprintf("%d flows were older than the route history in memory, and may have a later route.", n),
+			Advice:  "Run `weir replay` for the hours of the backlog.",
+		})
+	}
+}

@@ -1,0 +1,162 @@
+// Package processor turns flow records into enriched flows. It does no I/O, so
+// the worker, a replay, `weir decode` and the benchmarks all run this one path.
+package processor
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// chunk is how many flows are enriched together: enough for the lookups' cache
+// misses to overlap, and few enough to stay in the cache themselves.
+const chunk = 96
+
+// Sources is where flows get their context.
+type Sources struct {
+	RIB       *rib.RIB
+	Knowledge *metadata.Base
+	// AwaitRoutes, if set, is called before each lookup. It returns when the
+	// RIB has reached the flows' time.
+	AwaitRoutes func(context.Context, []schemas.Flow)
+}
+
+// Factory makes the Processors of one process, which share its counters.
+type Factory struct {
+	env      *stage.Env
+	sources  Sources
+	counters *counters
+}
+
+// NewFactory registers the counters, so call it once for each Env.
+func NewFactory(env *stage.Env, sources Sources) *Factory {
+	return &Factory{env: env, sources: sources, counters: newCounters(env)}
+}
+
+// Processor handles one partition's records, in order, on one goroutine. Which
+// rows it yields, and their order, depend only on those records.
+type Processor struct {
+	*Factory
+	sink     func([]schemas.Flow)
+	settings *config.Config
+	decoder  *ingest.Decoder
+	seen     positions
+	routes   *rib.Reader
+	enricher *enrich.Enricher
+
+	datagram schemas.Datagram
+	pending  []schemas.Flow
+	skipping bool
+}
+
+// New returns a Processor that hands flows to sink, about a hundred at a time.
+// They are valid only during that call.
+func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
+	p := &Processor{
+		Factory:  f,
+		sink:     sink,
+		settings: f.env.Live.Current(),
+		seen:     positions{},
+		routes:   f.sources.RIB.NewReader(),
+		enricher: f.sources.Knowledge.NewEnricher(),
+	}
+	conf := metadata.DecoderConfig(p.settings)
+	conf.OnProblem = func(problem ingest.Problem) {
+		if !p.skipping {
+			f.counters.problem(problem)
+		}
+	}
+	p.decoder = ingest.NewDecoder(conf)
+	return p
+}
+
+// Record takes a record of the flow topic. Its value must not change until the
+// next Flush.
+func (p *Processor) Record(ctx context.Context, r *kgo.Record) {
+	switch err := p.datagram.ParseRecord(r.Value); {
+	case err != nil:
+		p.counters.unreadable(r, err)
+	case !p.seen.advance(&p.datagram):
+		p.counters.repeated.Inc()
+	default:
+		p.decode(ctx, &p.datagram, r.Partition, r.Offset)
+	}
+}
+
+// Datagram is like Record, for a datagram that did not come from Kafka.
+func (p *Processor) Datagram(ctx context.Context, d *schemas.Datagram) { p.decode(ctx, d, 0, 0) }
+
+// Skip learns from a record whose flows are stored already. It yields and
+// counts nothing. No flow may be pending.
+func (p *Processor) Skip(r *kgo.Record) {
+	if p.datagram.ParseRecord(r.Value) == nil && p.seen.advance(&p.datagram) {
+		p.skipping = true
+		p.pending = p.decoder.Decode(p.pending, &p.datagram)[:0]
+		p.skipping = false
+	}
+}
+
+func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition int32, offset int64) {
+	if now := p.env.Live.Current(); now != p.settings {
+		p.settings = now
+		p.decoder.SetExporters(metadata.DecoderConfig(now).Exporters)
+	}
+	first := len(p.pending)
+	p.pending = p.decoder.Decode(p.pending, d)
+	for i := first; i < len(p.pending); i++ {
+		p.pending[i].KafkaPartition, p.pending[i].KafkaOffset = partition, offset
+	}
+	if len(p.pending) >= chunk {
+		p.Flush(ctx)
+	}
+}
+
+// Pending returns how many flows are decoded but not yet handed to the sink.
+func (p *Processor) Pending() int { return len(p.pending) }
+
+// Flush enriches the pending flows and hands them to the sink.
+func (p *Processor) Flush(ctx context.Context) {
+	flows := p.pending
+	if len(flows) == 0 {
+		return
+	}
+	p.enricher.Before(flows)
+	if p.sources.AwaitRoutes != nil {
+		p.sources.AwaitRoutes(ctx, flows)
+	}
+	tooOld := p.routes.Enrich(flows)
+	p.enricher.After(flows)
+	p.counters.enriched(len(flows), tooOld)
+	p.sink(flows)
+	p.pending = flows[:0]
+	if cap(flows) > 64*chunk { // a template released much held data
+		p.pending = nil
+	}
+}
+
+// OldestHeld returns the receive time of the oldest data that waits for its
+// template, or zero if none does.
+func (p *Processor) OldestHeld() schemas.Timestamp { return p.decoder.OldestHeld() }
+
+// Exporters describes the exporters seen so far.
+func (p *Processor) Exporters() []status.Exporter {
+	var exporters []status.Exporter
+	for _, e := range p.decoder.Exporters() {
+		exporters = append(exporters, status.Exporter{
+			Site: e.Site, Addr: e.Addr, Name: e.Name, Protocol: e.Type.String(), LastSeen: e.LastSeen.Time(),
+			Datagrams: e.Datagrams, Flows: e.Flows, Malformed: e.Malformed, Held: e.Held, Templates: e.Templates,
+			SamplingRate: e.SamplingRate, SamplingSource: e.SamplingSource.String(),
+			Missed: e.Missed, ClockSkew: e.ClockSkew,
+		})
+	}
+	return exporters
+}

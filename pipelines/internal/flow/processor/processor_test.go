@@ -1,0 +1,124 @@
+package processor
+
+import (
+	"io"
+	"net/netip"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/internal/sim/flowgen"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+func factory(tb testing.TB) *Factory {
+	env := stage.NewEnv("test", config.NewLive(config.Source{}, config.Default()), io.Discard)
+	base, err := metadata.Offline(env)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return NewFactory(env, Sources{RIB: rib.New(rib.Config{}), Knowledge: base})
+}
+
+type row struct {
+	id     uint64
+	offset int64
+}
+
+// A log with data before its template, a record written twice, and one that is not Weir's.
+func awkwardLog() (log []*kgo.Record, want []row) {
+	encoder, now := flowgen.NewEncoder(schemas.IPFIX), time.Unix(1_700_000_000, 0)
+	template := encoder.Templates(now)[0]
+	data := func(id uint64) []byte {
+		addr := netip.MustParseAddr("203.0.113.1")
+		return encoder.Encode(now, []schemas.Flow{{Bytes: id, SrcAddr: addr, DstAddr: addr}})[0]
+	}
+	add := func(stream, sequence uint64, payload []byte) {
+		d := schemas.Datagram{Time: schemas.At(now), Source: netip.MustParseAddrPort("192.0.2.1:9"), Stream: stream, Sequence: sequence, Payload: payload}
+		log = append(log, &kgo.Record{Offset: int64(len(log)), Value: d.AppendRecord(nil)})
+	}
+	add(1, 1, data(100))
+	add(1, 2, template)
+	add(1, 3, data(101))
+	add(1, 3, data(101))
+	log = append(log, &kgo.Record{Offset: 4, Value: []byte("?")})
+	add(2, 1, data(102)) // the collector has restarted
+	add(1, 3, data(101))
+	return log, []row{{100, 1}, {101, 2}, {102, 5}}
+}
+
+func TestRowsAreTheSameFromAnyTakeover(t *testing.T) {
+	f := factory(t)
+	log, all := awkwardLog()
+	for checkpoint := range log {
+		for takeover := checkpoint; takeover < len(log); takeover++ {
+			old := f.New(func([]schemas.Flow) {})
+			for _, r := range log[:checkpoint] {
+				old.Record(t.Context(), r)
+			}
+			snapshot, err := old.MarshalBinary()
+			if err != nil {
+				t.Fatal(err)
+			}
+			var got []row
+			p := f.New(func(flows []schemas.Flow) {
+				for _, flow := range flows {
+					got = append(got, row{flow.Bytes, flow.KafkaOffset})
+				}
+			})
+			if err := p.UnmarshalBinary(snapshot); err != nil {
+				t.Fatal(err)
+			}
+			for _, r := range log[checkpoint:takeover] {
+				p.Skip(r)
+			}
+			for _, r := range log[takeover:] {
+				p.Record(t.Context(), r)
+			}
+			p.Flush(t.Context())
+			want := slices.DeleteFunc(slices.Clone(all), func(r row) bool { return r.offset < int64(takeover) })
+			if !slices.Equal(got, want) {
+				t.Errorf("checkpoint at %d, takeover at %d: rows %v, want %v", checkpoint, takeover, got, want)
+			}
+		}
+	}
+}
+
+func TestPositionsAreBounded(t *testing.T) {
+	seen := positions{}
+	var d schemas.Datagram
+	for d.Stream = 1; d.Stream <= maxPositions+10; d.Stream++ {
+		d.Time++
+		seen.advance(&d)
+	}
+	d.Stream--
+	if len(seen) > maxPositions || seen.advance(&d) {
+		t.Errorf("%d positions are kept, or the latest is not among them", len(seen))
+	}
+}
+
+func FuzzSnapshot(f *testing.F) {
+	processors := factory(f)
+	p := processors.New(nil)
+	log, _ := awkwardLog()
+	for _, r := range log {
+		p.Skip(r)
+	}
+	snapshot, _ := p.MarshalBinary()
+	f.Add(snapshot)
+	f.Fuzz(func(t *testing.T, b []byte) {
+		p := processors.New(nil)
+		if p.UnmarshalBinary(b) != nil {
+			return
+		}
+		if again, err := p.MarshalBinary(); err != nil || p.UnmarshalBinary(again) != nil {
+			t.Error("an accepted snapshot cannot be written and read again")
+		}
+	})
+}

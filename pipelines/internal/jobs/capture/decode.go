@@ -1,0 +1,179 @@
+package capture
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/flow/processor"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// releaseEvery is how many BMP records go by before route history is freed.
+const releaseEvery = 1 << 16
+
+// DecodeOptions say what Decode reads and prints.
+type DecodeOptions struct {
+	Files  []string
+	RIBs   []string // MRT dumps, loaded first
+	Routes bool     // print route changes in place of flows
+	Stdin  io.Reader
+	Stdout io.Writer
+}
+
+type decoder struct {
+	DecodeOptions
+	env      *stage.Env
+	out      *bufio.Writer
+	failed   error // of out
+	tracker  *routes.Tracker
+	flows    *processor.Processor
+	sessions *sessions
+
+	loading    bool // a dump whose routes are not to be printed
+	records    int  // of BMP
+	changed    bool // routes have, since they were last published
+	lastChange schemas.Timestamp
+}
+
+// Decode prints the files' flows, or their route changes, as JSON lines. It
+// reads all that it can, and then returns what was wrong with any file.
+func Decode(ctx context.Context, env *stage.Env, o DecodeOptions) error {
+	d, err := newDecoder(env, o)
+	if err != nil {
+		return err
+	}
+	d.loading = true
+	for _, path := range o.RIBs {
+		if err := d.readDump(ctx, path); err != nil {
+			return err
+		}
+	}
+	d.loading = false
+	var faults []error
+	for _, path := range o.Files {
+		read := d.readCapture
+		if path != Stdin && isMRT(path) {
+			read = d.readDump
+		}
+		err := read(ctx, path)
+		if faults = append(faults, err); err != nil && !isFileError(err) {
+			break
+		}
+	}
+	d.flows.Flush(ctx)
+	if err := d.out.Flush(); err != nil {
+		return err
+	}
+	d.summarize()
+	return errors.Join(faults...)
+}
+
+func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
+	columns, err := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns)
+	if err != nil {
+		return nil, err
+	}
+	base, err := metadata.Offline(env)
+	if err != nil {
+		return nil, err
+	}
+	d := &decoder{DecodeOptions: o, env: env, out: bufio.NewWriterSize(o.Stdout, 1<<16)}
+	var hooks routes.Hooks
+	if o.Routes {
+		hooks.Update = func(router schemas.RouterID, u *schemas.RouteUpdate) {
+			if !d.loading {
+				_, d.failed = d.out.Write(u.AppendJSONLines(d.out.AvailableBuffer(), router))
+			}
+		}
+	}
+	d.tracker = routes.NewTracker(env, hooks)
+	d.flows = processor.NewFactory(env, processor.Sources{RIB: d.tracker.RIB(), Knowledge: base}).New(func(flows []schemas.Flow) {
+		for i := range flows {
+			_, d.failed = d.out.Write(append(columns.AppendJSON(d.out.AvailableBuffer(), &flows[i]), '\n'))
+		}
+	})
+	return d, nil
+}
+
+func (d *decoder) readDump(ctx context.Context, path string) error {
+	// For flows a dump holds from the dawn of time, whenever it was made.
+	at := schemas.Timestamp(1)
+	if d.Routes {
+		at = 0
+	}
+	return readMRT(ctx, path, at, func(r *schemas.BMPRecord) error { return d.route(ctx, r) })
+}
+
+func (d *decoder) readCapture(ctx context.Context, path string) error {
+	if d.sessions == nil {
+		d.sessions = newSessions(d.env.Config.Site, func(r *schemas.BMPRecord) error { return d.route(ctx, r) })
+	}
+	var datagrams, runs int
+	counts, err := readCapture(ctx, path, d.Stdin, func(item ingest.CaptureItem) error {
+		if item.BMP {
+			runs++
+			return d.sessions.add(item)
+		}
+		if datagrams++; !d.Routes {
+			d.datagram(ctx, item)
+		}
+		return d.failed
+	})
+	switch log := d.env.Log.With("file", path); {
+	case err != nil:
+	case datagrams+runs == 0:
+		log.Warn("found no NetFlow, IPFIX, sFlow or BMP", "packets", counts.Packets)
+	case d.Routes && runs == 0:
+		log.Warn("found flows and no BMP; leave out --routes to print them")
+	case !d.Routes && datagrams == 0 && len(d.Files) == 1:
+		log.Warn("found BMP and no flows; add --routes to print the routes")
+	case counts.Ignored > 0:
+		log.Info("ignored other traffic", "packets", counts.Ignored)
+	}
+	return err
+}
+
+func (d *decoder) route(ctx context.Context, r *schemas.BMPRecord) error {
+	d.flows.Flush(ctx) // earlier flows must not see it, even if their time is the same
+	d.tracker.Apply(r)
+	d.changed, d.lastChange = true, max(d.lastChange, r.Time)
+	if d.records++; d.records%releaseEvery == 0 {
+		d.tracker.Release(min(r.Time, cmp.Or(d.flows.OldestHeld(), r.Time)))
+	}
+	return d.failed
+}
+
+func (d *decoder) datagram(ctx context.Context, item ingest.CaptureItem) {
+	if d.changed {
+		d.tracker.Publish()
+		// Files need not be in order of time. Without history, a flow that is
+		// older than the routes before it gets them as they are now.
+		if item.Time < d.lastChange {
+			d.tracker.Release(d.lastChange)
+		}
+		d.changed = false
+	}
+	d.flows.Datagram(ctx, &schemas.Datagram{Time: item.Time, Site: d.env.Config.Site, Source: item.Source, Payload: item.Payload})
+}
+
+// summarize says what gave no rows, since the log of single problems is limited.
+func (d *decoder) summarize() {
+	var report status.Report
+	d.env.Status.Fill(&report)
+	for _, drop := range report.Drops {
+		d.env.Log.Warn("skipped", "stage", drop.Stage, "reason", drop.Reason, "count", drop.Count)
+	}
+	for _, e := range d.flows.Exporters() {
+		if e.Held > 0 {
+			d.env.Log.Warn("data sets were not decoded, because their template is not in the capture", "exporter", e.Addr, "sets", e.Held)
+		}
+	}
+}

@@ -1,0 +1,145 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
+)
+
+const (
+	relayed  = "weir.flows,weir.bmp"
+	upTime   = 15 * time.Second
+	downTime = 10 * time.Second
+)
+
+// Mesh spreads the routers over sites that are all linked to each other. The
+// first site stores the flows. The others only collect and relay.
+type Mesh struct {
+	network   *Network
+	addresses []string // of each site's relay
+	cable     *cable   // the link from the second site to the first
+}
+
+// NewMesh plans from 2 sites to one for each router.
+func (n *Network) NewMesh(count int) (*Mesh, error) {
+	addresses, err := freeAddresses(count + 1)
+	if err != nil {
+		return nil, err
+	}
+	return &Mesh{n, addresses[:count], &cable{from: addresses[count], to: addresses[0]}}, nil
+}
+
+func freeAddresses(n int) (addresses []string, err error) {
+	for range n {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		addresses = append(addresses, l.Addr().String())
+	}
+	return addresses, nil
+}
+
+// Settings returns those of the first site.
+func (m *Mesh) Settings() []string {
+	return []string{
+		"site=" + sites[0].code, "overlay.listen=" + m.addresses[0], "relay.import=" + relayed, "relay.stores=" + relay.NetworksStore,
+		"overlay.id=", "overlay.forward=true", "overlay.tls.ca_file=", "overlay.tls.cert_file=", "overlay.tls.key_file=",
+	}
+}
+
+// Stages returns the first site's routers, the link that fails, and each other
+// site, which runs the given stages on a Kafka of its own under dir.
+func (m *Mesh) Stages(dir string, edge []stage.Starter) []stage.Starter {
+	routers := m.network.Routers
+	stages := []stage.Starter{m.network.StartRouters(slices.Concat(routers[:1], routers[len(m.addresses):])...), m.cable.start}
+	for i := 1; i < len(m.addresses); i++ {
+		stages = append(stages, func(_ context.Context, env *stage.Env) (stage.Runner, error) {
+			site, err := m.site(i, dir, env.Stderr)
+			return stage.RunFunc(func(ctx context.Context) error {
+				return site.Serve(ctx, append(slices.Clip(edge), m.network.StartRouters(routers[i]))...)
+			}), err
+		})
+	}
+	return stages
+}
+
+func (m *Mesh) site(i int, dir string, stderr io.Writer) (*stage.Env, error) {
+	free, err := freeAddresses(3)
+	if err != nil {
+		return nil, err
+	}
+	c := config.Default()
+	c.Site, c.DataDir, c.HTTP.Listen, c.Log.Level = sites[i].code, filepath.Join(dir, sites[i].code), "", "error"
+	c.Kafka.EmbeddedListen, c.Collect.FlowListen, c.Collect.BMPListen = free[0], free[1:2], free[2]
+	c.Registry.Listen, c.Relay.Export = "", strings.Split(relayed, ",")
+	c.Overlay.Listen, c.Overlay.Peers = m.addresses[i], m.addresses[:i]
+	if i == 1 {
+		c.Overlay.Peers = []string{m.cable.from}
+	}
+	return stage.NewEnv("up", config.NewLive(config.Source{}, c), stderr), c.Validate()
+}
+
+// StartStory returns the stage that cuts and mends the link in turn, and prints what follows.
+func (m *Mesh) StartStory(out io.Writer, command func(args ...string) string) stage.Starter {
+	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+		store, err := clickhouse.Open(ctx, env)
+		if err != nil {
+			return nil, err
+		}
+		return stage.RunFunc(func(ctx context.Context) error {
+			defer store.Close()
+			if !stage.Sleep(ctx, upTime) {
+				return nil
+			}
+			peers := "overlay.peers=" + m.addresses[0]
+			fmt.Fprintf(out, "\nThe routers are at %d sites, which relay to %s. One link now fails and heals in turn. Watch it with:\n\n  %s\n  %s\n\n",
+				len(m.addresses), sites[0].code, command("overlay", "paths", "--set", peers), command("overlay", "events", "--set", peers))
+			if err := m.tell(ctx, env, store, out); ctx.Err() == nil {
+				return err
+			}
+			return nil
+		}), nil
+	}
+}
+
+func (m *Mesh) tell(ctx context.Context, env *stage.Env, store *clickhouse.Store, out io.Writer) error {
+	visit, err := relay.Join(ctx, env.Config, time.Minute, nil)
+	if err != nil {
+		return err
+	}
+	defer visit.Close()
+	core, edge := sites[0].code, sites[1].code
+	for cut := true; ; cut = !cut {
+		what, period := "heals", upTime
+		if m.cable.cut.Store(cut); cut {
+			what, period = "fails", downTime
+		}
+		began := time.Now()
+		fmt.Fprintf(out, "%s  The link %s-%s %s.\n", began.Format(time.TimeOnly), edge, core, what)
+		if !stage.Sleep(ctx, period) {
+			return nil
+		}
+		way := "has no path, and its Kafka keeps the flows"
+		if paths := visit.Paths(edge)[core]; len(paths) > 0 {
+			way = "sends over " + edge + " > " + strings.Join(paths[0].Hops, " > ")
+		}
+		var flows uint64
+		query := fmt.Sprintf("SELECT count() FROM flows WHERE site = '%s' AND time >= toDateTime(%d)", edge, began.Unix())
+		if err := store.Conn().QueryRow(ctx, query).Scan(&flows); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s  %s %s; %s has stored %d of its flows since.\n", time.Now().Format(time.TimeOnly), edge, way, core, flows)
+	}
+}

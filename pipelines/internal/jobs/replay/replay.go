@@ -1,0 +1,225 @@
+// Package replay enriches past hours again from Kafka, with today's settings and
+// the routes and templates of their time, and replaces them in ClickHouse.
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
+	"github.com/weirflow/weir/pipelines/internal/flow/processor"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// stageRows is how many flows go to ClickHouse at a time.
+const stageRows = 200_000
+
+// Options say what to replay. The range grows to whole hours.
+type Options struct {
+	From, To time.Time
+	Into     string // a database to write to in place of the configured one
+	Force    bool   // replace an hour even if the result may be poorer
+}
+
+// Replay is a checked plan, and the connections to carry it out.
+type Replay struct {
+	Hours []Hour // those with anything in Kafka, oldest first
+
+	env         *stage.Env
+	options     Options
+	client      *kgo.Client
+	checkpoints *checkpoint.Log
+	live        *clickhouse.Store
+	target      *clickhouse.Store // live, or the database of Options.Into
+}
+
+// Open plans a replay and changes nothing. It fails if Kafka no longer holds
+// one of the hours whole.
+func Open(ctx context.Context, env *stage.Env, o Options) (_ *Replay, err error) {
+	if o.Into == env.Config.ClickHouse.Database {
+		o.Into = ""
+	}
+	r := &Replay{env: env, options: o}
+	defer func() {
+		if err != nil {
+			r.Close()
+		}
+	}()
+	if r.client, err = kafka.NewClient(ctx, env); err != nil {
+		return nil, err
+	}
+	if r.checkpoints, err = checkpoint.Open(ctx, env); err != nil {
+		return nil, err
+	}
+	if r.live, err = clickhouse.Open(ctx, env); err != nil {
+		return nil, err
+	}
+	r.target = r.live
+	if o.Into != "" {
+		if r.target, err = clickhouse.OpenDatabase(ctx, env, o.Into); err != nil {
+			return nil, err
+		}
+	}
+	// A replay migrates, and a shorter retention would delete hours that it was not asked about.
+	if err = r.target.CheckRetention(ctx); err != nil {
+		return nil, fmt.Errorf("nothing was changed: %w", err)
+	}
+	r.Hours, err = r.plan(ctx)
+	return r, err
+}
+
+// Close disconnects.
+func (r *Replay) Close() {
+	if r.client != nil {
+		r.client.Close()
+	}
+	if r.checkpoints != nil {
+		r.checkpoints.Close()
+	}
+	if r.live != nil {
+		r.live.Close()
+	}
+	if r.target != nil && r.target != r.live {
+		r.target.Close()
+	}
+}
+
+// Run replaces the hours one at a time, and calls done with the number of flows
+// that each yielded. Running it again after a failure is safe.
+func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error {
+	if err := r.target.Migrate(ctx); err != nil { // today's settings may have new columns
+		return err
+	}
+	base, err := metadata.ReadOnly(ctx, r.env)
+	if err != nil {
+		return err
+	}
+	return r.target.Rewrite(ctx, r.checkpoints.Flows.ID, func(ctx context.Context, w *clickhouse.Rewriter) error {
+		past, err := routes.OpenPast(ctx, r.env, schemas.At(r.Hours[0].Start))
+		if err != nil {
+			return err
+		}
+		defer past.Close()
+		j := &job{r, w, past, processor.NewFactory(r.env, processor.Sources{RIB: past.RIB(), Knowledge: base})}
+		for _, h := range r.Hours {
+			flows, err := j.replace(ctx, h)
+			if err != nil {
+				return fmt.Errorf("the hour of %s: %w", spell(h.Start), err)
+			}
+			done(h, flows)
+		}
+		return w.Tidy(ctx, r.Hours[0].Start, r.Hours[len(r.Hours)-1].end())
+	})
+}
+
+type job struct {
+	*Replay
+	rewriter   *clickhouse.Rewriter
+	past       *routes.Past
+	processors *processor.Factory
+}
+
+func (j *job) replace(ctx context.Context, h Hour) (uint64, error) {
+	if err := j.past.Advance(ctx, schemas.At(h.end())); err != nil {
+		return 0, err
+	}
+	defer j.past.Release(schemas.At(h.end()))
+	if !j.past.Exact() {
+		j.env.Log.Warn("Kafka lacks part of some router's routes for this hour", "hour", spell(h.Start))
+	}
+	flows, err := j.stage(ctx, h)
+	if err != nil {
+		return 0, err
+	}
+	stored, err := j.live.CountBelow(ctx, j.checkpoints.Flows.ID, h.Start, h.ends())
+	switch {
+	case err != nil:
+		return 0, err
+	case flows < stored && j.options.Into == "" && !j.options.Force:
+		return 0, errors.Join(fmt.Errorf("it yields %d flows where %d are stored, so it is left as it was. "+
+			"Compare them with --into, or replace it all the same with --force", flows, stored), j.rewriter.Abandon(ctx))
+	case flows == 0:
+		return 0, j.rewriter.Abandon(ctx)
+	}
+	return flows, j.rewriter.Commit(ctx, h.Start, h.ends())
+}
+
+// stage enriches an hour's partitions side by side, and returns how many flows they gave.
+func (j *job) stage(ctx context.Context, h Hour) (uint64, error) {
+	if err := j.rewriter.Begin(ctx); err != nil {
+		return 0, err
+	}
+	bar := output.NewProgress(j.env.Stderr, h.Datagrams(), spell(h.Start), progressbar.OptionSetItsString("datagrams"), progressbar.OptionShowIts())
+	var flows atomic.Uint64
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	for partition := range h.spans {
+		g.Go(func() error {
+			n, err := j.stagePartition(ctx, h, int32(partition), bar)
+			flows.Add(n)
+			return err
+		})
+	}
+	err := g.Wait()
+	if err != nil {
+		_ = bar.Exit()
+	}
+	return flows.Load(), err
+}
+
+func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar *progressbar.ProgressBar) (flows uint64, err error) {
+	span := h.spans[partition]
+	if span.Start >= span.End {
+		return 0, nil
+	}
+	rows, from, to := j.live.NewBatch(), schemas.At(h.Start), schemas.At(h.end())
+	processor := j.processors.New(func(enriched []schemas.Flow) {
+		for len(enriched) > 0 { // append each run of the hour's flows
+			n := 0
+			for n < len(enriched) && enriched[n].Time >= from && enriched[n].Time < to {
+				n++
+			}
+			rows.Append(enriched[:n])
+			enriched = enriched[min(n+1, len(enriched)):]
+		}
+	})
+	if _, err := j.checkpoints.Restore(ctx, processor, partition, span.Start); err != nil {
+		return 0, err
+	}
+	shown := span.Start
+	send := func(next int64) error {
+		processor.Flush(ctx)
+		err := j.rewriter.Stage(ctx, partition, rows)
+		flows += uint64(rows.Len())
+		rows.Reset()
+		_ = bar.Add64(next - shown)
+		shown = next
+		return err
+	}
+	err = kafka.Scan(ctx, j.env, schemas.TopicFlows, partition, span, func(record *kgo.Record) error {
+		if processor.Record(ctx, record); rows.Len() >= stageRows {
+			return send(record.Offset + 1)
+		}
+		return nil
+	})
+	if err == nil {
+		err = send(span.End)
+	}
+	return flows, err
+}
+
+func spell(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") }

@@ -1,0 +1,192 @@
+// Package group deals the partitions of a topic out among processes, and runs a
+// goroutine for each.
+//
+// The consumer group's client only holds the membership and commits. Each
+// goroutine fetches through a client of its own, so one that waits holds up no other.
+package group
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+const (
+	// handover is how long a member may take to give a partition up.
+	handover = 4 * time.Second
+	// RebalanceTimeout is short because it is also how long a group can hang when
+	// its leader dies in mid-rebalance, and how long that delays a clean stop.
+	RebalanceTimeout = 2 * handover
+)
+
+// Group says what to join, and what to do with each partition.
+type Group struct {
+	Name, Topic string
+	Session     time.Duration // the silence after which Kafka drops a member
+	Slot        string        // a static identity, or empty
+	Level       slog.Level    // of the log lines about partitions taken and given up
+
+	// Work owns a partition. Once turn.Finishing ends, it should store what it
+	// holds and return. Once ctx ends, it must return at once.
+	Work func(ctx context.Context, turn Turn)
+}
+
+// Member is one stay in a group, under one identity.
+type Member struct {
+	env      *stage.Env
+	group    Group
+	client   *kgo.Client
+	tenure   kafka.Tenure
+	fenced   chan struct{}
+	logLimit *rate.Sometimes
+
+	mu   sync.Mutex
+	jobs map[int32]*job
+}
+
+type job struct {
+	finish, abort context.CancelFunc
+	done          chan struct{}
+}
+
+// Join starts to take partitions, until Close.
+func Join(env *stage.Env, g Group) (m *Member, err error) {
+	m = &Member{env: env, group: g, fenced: make(chan struct{}, 1), logLimit: stage.Occasionally(), jobs: map[int32]*job{}}
+	opts := []kgo.Opt{
+		kgo.ConsumerGroup(g.Name),
+		kgo.DisableAutoCommit(),
+		kgo.SessionTimeout(g.Session),
+		kgo.HeartbeatInterval(min(time.Second, g.Session/4)),
+		kgo.RebalanceTimeout(RebalanceTimeout),
+		kgo.WithHooks(m),
+		kgo.OnPartitionsAssigned(func(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
+			var kept []int32
+			m.tenure.Renew(client, func() {
+				kept = m.owned()
+				m.release(kept, 0)
+			})
+			m.take(client, append(kept, assigned[g.Topic]...))
+		}),
+		kgo.OnPartitionsRevoked(func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
+			m.release(revoked[g.Topic], handover)
+		}),
+		kgo.OnPartitionsLost(func(_ context.Context, _ *kgo.Client, lost map[string][]int32) {
+			m.release(lost[g.Topic], 0)
+		}),
+	}
+	if g.Slot != "" {
+		opts = append(opts, kgo.InstanceID(g.Slot))
+	}
+	if m.client, err = kafka.NewLazyClient(env, opts...); err != nil {
+		return nil, err
+	}
+	m.client.PauseFetchTopics(g.Topic)
+	m.client.AddConsumeTopics(g.Topic)
+	return m, nil
+}
+
+// Run is a member with no slot, until ctx ends.
+func Run(ctx context.Context, env *stage.Env, g Group) error {
+	m, err := Join(env, g)
+	if err != nil {
+		return err
+	}
+	<-ctx.Done()
+	m.Close()
+	return nil
+}
+
+// Fenced delivers once another process has taken the member's slot.
+func (m *Member) Fenced() <-chan struct{} { return m.fenced }
+
+// Close hands the partitions over and waits for their goroutines. A member with
+// a slot stays in the group, so that its partitions wait for a restart.
+func (m *Member) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), RebalanceTimeout)
+	defer cancel()
+	_ = m.client.LeaveGroupContext(ctx) // it revokes first; if Kafka misses the leave, the session times out
+	m.client.Close()
+	m.release(m.owned(), 0)
+}
+
+// take starts a goroutine for each partition. Only release stops it.
+func (m *Member) take(client *kgo.Client, partitions []int32) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, n := range partitions {
+		if m.jobs[n] != nil {
+			continue
+		}
+		ctx, abort := context.WithCancel(context.Background())
+		finishing, finish := context.WithCancel(ctx)
+		j := &job{finish, abort, make(chan struct{})}
+		m.jobs[n] = j
+		marks := kafka.Marks{Client: client, Tenure: &m.tenure, Group: m.group.Name, Topic: m.group.Topic, Partition: n}
+		go func() {
+			defer close(j.done)
+			defer abort()
+			m.group.Work(ctx, Turn{marks, finishing})
+		}()
+	}
+	m.note("took partitions", partitions)
+}
+
+// release stops partitions and waits for them. Each has the grace time to store
+// and acknowledge what it holds.
+func (m *Member) release(partitions []int32, grace time.Duration) {
+	stopping := map[int32]*job{}
+	m.mu.Lock()
+	for _, n := range partitions {
+		if j := m.jobs[n]; j != nil {
+			stopping[n] = j
+			delete(m.jobs, n)
+		}
+	}
+	m.mu.Unlock()
+
+	for _, j := range stopping {
+		j.finish()
+		defer time.AfterFunc(grace, j.abort).Stop()
+	}
+	for _, j := range stopping {
+		<-j.done
+	}
+	m.note("gave up partitions", slices.Sorted(maps.Keys(stopping)))
+}
+
+func (m *Member) note(what string, partitions []int32) {
+	if len(partitions) > 0 {
+		m.env.Log.Log(context.Background(), m.group.Level, what, "group", m.group.Name, "partitions", partitions)
+	}
+}
+
+func (m *Member) owned() []int32 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Sorted(maps.Keys(m.jobs))
+}
+
+// OnGroupManageError implements kgo.HookGroupManageError. The client rejoins by
+// itself, which is wrong only if another process now holds its slot.
+func (m *Member) OnGroupManageError(err error) {
+	switch {
+	case errors.Is(err, kerr.FencedInstanceID):
+		select {
+		case m.fenced <- struct{}{}:
+		default:
+		}
+	case !errors.Is(err, context.Canceled):
+		m.logLimit.Do(func() { m.env.Log.Warn("out of the group; joining again", "group", m.group.Name, "error", err) })
+	}
+}

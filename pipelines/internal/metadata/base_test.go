@@ -1,0 +1,273 @@
+package metadata
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/maxmind/mmdbwriter"
+	"github.com/maxmind/mmdbwriter/mmdbtype"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// site is a broker, and a folder with a config file.
+type site struct {
+	t      *testing.T
+	dir    string
+	source config.Source
+}
+
+func newSite(t *testing.T, settings string) *site {
+	t.Parallel()
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
+	must(t, err)
+	t.Cleanup(cluster.Close)
+	s := &site{t: t, dir: t.TempDir()}
+	s.source = config.Source{File: filepath.Join(s.dir, "weir.yaml"), Sets: []string{"kafka.brokers=" + cluster.ListenAddrs()[0]}}
+	s.save("weir.yaml", settings)
+	return s
+}
+
+func (s *site) save(name, text string) {
+	must(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(text), 0o600))
+}
+
+func (s *site) saveGeo(name, country, asName string) {
+	tree, err := mmdbwriter.New(mmdbwriter.Options{IncludeReservedNetworks: true})
+	must(s.t, err)
+	_, network, _ := net.ParseCIDR("10.0.0.0/8")
+	must(s.t, tree.Insert(network, mmdbtype.Map{
+		"country": mmdbtype.String(country), "asn": mmdbtype.String("AS64500"), "as_name": mmdbtype.String(asName),
+	}))
+	var b strings.Builder
+	_, err = tree.WriteTo(&b)
+	must(s.t, err)
+	s.save(name, b.String())
+}
+
+func (s *site) env() *stage.Env {
+	loaded, err := s.source.Load()
+	must(s.t, err)
+	return stage.NewEnv("test", config.NewLive(s.source, loaded), io.Discard)
+}
+
+// background runs f until the test ends.
+func (s *site) background(f func(context.Context) error) {
+	var running sync.WaitGroup
+	running.Go(func() { _ = f(s.t.Context()) })
+	s.t.Cleanup(running.Wait)
+}
+
+func (s *site) start() *Base {
+	b, err := Open(s.t.Context(), s.env())
+	must(s.t, err)
+	s.background(b.Run)
+	return b
+}
+
+// describe enriches a flow to 10.1.2.3, and prints what it gained.
+func describe(b *Base) string {
+	flows := []schemas.Flow{{Site: "default", Exporter: netip.MustParseAddr("127.0.0.1"), InIf: 7, DstAddr: netip.MustParseAddr("10.1.2.3")}}
+	e := b.NewEnricher()
+	e.Before(flows)
+	e.After(flows)
+	f := flows[0]
+	return fmt.Sprintf("%+v %+v %+v %+v AS%d", f.ExporterInfo, f.InInterface, f.DstNetwork, f.DstPlace, f.DstAS)
+}
+
+func problemsOf(b *Base) string {
+	var r status.Report
+	b.env.Status.Fill(&r)
+	return fmt.Sprintf("%+v", r.Problems)
+}
+
+func await(t *testing.T, b *Base, view func(*Base) string, want string) {
+	t.Helper()
+	weirtest.Eventually(t, func() error {
+		if got := view(b); !strings.Contains(got, want) {
+			return fmt.Errorf("got %s, want %s", got, want)
+		}
+		return nil
+	})
+}
+
+func TestFilesAreReadAgainAndKeepTheirLastGoodData(t *testing.T) {
+	s := newSite(t, "enrich: {networks: {files: nets.csv}, geoip: {files: geo.mmdb}, as_names_file: names.csv}")
+	s.save("nets.csv", "prefix,name\n10.0.0.0/8,first\n")
+	s.save("names.csv", "asn,name\n1,Own\n")
+	s.saveGeo("geo.mmdb", "NL", "Old")
+	b := s.start()
+	var exported atomic.Value
+	s.background(func(ctx context.Context) error {
+		return b.ExportASNames(ctx, func(_ context.Context, names map[uint32]string) error { exported.Store(names); return nil })
+	})
+	await(t, b, describe, "{Name:first Role: Site: Tenant:} &{Country:NL City:} AS64500")
+
+	s.save("nets.csv", "prefix,name\n10.0.0.0/8,second\n10.0.0/8,x\n")
+	s.save("geo.mmdb", "half a download")
+	await(t, b, problemsOf, `nets.csv:3: "10.0.0/8" is not`)
+	await(t, b, problemsOf, "geo.mmdb: not an mmdb file")
+	await(t, b, describe, "{Name:first Role: Site: Tenant:} &{Country:NL")
+
+	s.save("nets.csv", "prefix,name\n10.0.0.0/8,third\n")
+	s.saveGeo("geo.mmdb", "BE", "New")
+	await(t, b, describe, "{Name:third Role: Site: Tenant:} &{Country:BE")
+	await(t, b, problemsOf, "[]")
+	await(t, b, func(*Base) string { return fmt.Sprint(exported.Load()) }, "map[1:Own 64500:New]")
+}
+
+func TestAReloadTakesEffectUnlessItNamesABadFile(t *testing.T) {
+	const settings = `enrich:
+  exporters: [{subnet: 127.0.0.0/8, name: wide, region: eu, interfaces: [{index: 7, description: "ix: AMS-IX", speed: 10G}]}, {subnet: 127.0.0.1, name: edge1}]
+`
+	s := newSite(t, settings)
+	b := s.start()
+	await(t, b, describe, "{Name:edge1 Group: Role: Region:eu Tenant:} &{Name: Description:ix: AMS-IX Speed:10000 Boundary: ")
+
+	s.save("weir.yaml", settings+"  networks: {files: missing.csv}")
+	if _, err := b.env.Live.Reload(); err == nil || !strings.Contains(err.Error(), "missing.csv") {
+		t.Errorf("a config that names a missing file: %v", err)
+	}
+	s.save("weir.yaml", settings+`  classifiers: {interfaces: [{when: 'interface.description matches ": (.*)"', provider: $1}]}`)
+	_, err := b.env.Live.Reload()
+	must(t, err)
+	await(t, b, describe, "Provider:AMS-IX")
+}
+
+func TestOneFetchServesRestartsAndReplays(t *testing.T) {
+	var failing atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if failing.Load() {
+			http.Error(w, "down", http.StatusBadGateway)
+			return
+		}
+		fmt.Fprint(w, "prefix,name,role\n10.0.0.0/8,remote,remote\n")
+	}))
+	t.Cleanup(server.Close)
+	s := newSite(t, fmt.Sprintf("enrich: {networks: {sources: [{url: %q, interval: 1s}], prefixes: [{prefix: 10.0.0.0/8, role: own}]}}", server.URL))
+	const want = "{Name:remote Role:own "
+	b := s.start()
+	if got := describe(b); !strings.Contains(got, want) {
+		t.Errorf("the first flow got %s", got)
+	}
+	failing.Store(true)
+	await(t, b, problemsOf, "502 Bad Gateway")
+	replay, err := ReadOnly(t.Context(), s.env())
+	must(t, err)
+	for name, base := range map[string]*Base{"the running worker": b, "a new worker": s.start(), "a replay": replay} {
+		if got := describe(base); !strings.Contains(got, want) {
+			t.Errorf("%s has %s", name, got)
+		}
+	}
+	failing.Store(false)
+	await(t, b, problemsOf, "[]")
+}
+
+func TestNetworksFollowTheOverlaysStore(t *testing.T) {
+	s := newSite(t, "")
+	b := s.start()
+	must(t, b.store.Create(t.Context()))
+	put := func(key string, value []byte) {
+		must(t, b.client.ProduceSync(t.Context(), &kgo.Record{Topic: TopicNetworks, Key: []byte(key), Value: value}).FirstErr())
+	}
+	put("10.0.0.0/8", NetworkRecord(`{"Name": "wide", "asn": 4200000000}`))
+	put("10.1.0.0/16", NetworkRecord("role=lab, site=ams"))
+	put("10.1.2.0/24", NetworkRecord("rack"))
+	put("10.9.0.0/16", NetworkRecord("colour=red"))
+	await(t, b, describe, "{Name:rack Role:lab Site:ams Tenant:} <nil> AS4200000000")
+	await(t, b, problemsOf, `"colour" is not name`)
+	put("10.1.2.0/24", nil)
+	await(t, b, describe, "{Name:wide Role:lab")
+}
+
+func TestASilentAgentHoldsNoFlowUp(t *testing.T) {
+	silent, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = silent.Close() })
+	port := netip.MustParseAddrPort(silent.LocalAddr().String()).Port()
+	settings := fmt.Sprintf("enrich: {exporters: [{name: edge1}], snmp: {timeout: 1h, targets: [{subnet: 127.0.0.1, community: c, port: %d}]}}", port)
+	s := newSite(t, settings)
+	b := s.start()
+	describe(b)
+	_, _, err = silent.ReadFrom(make([]byte, 1500)) // the poll has begun, and will wait
+	must(t, err)
+	await(t, b, describe, "Name:edge1")
+
+	s.save("weir.yaml", strings.Replace(settings, "1h", "10ms", 1))
+	impatient := s.start()
+	describe(impatient)
+	await(t, impatient, problemsOf, "Subject:exporter 127.0.0.1 What:SNMP is failing: request timeout")
+}
+
+func TestWhenAJobIsDue(t *testing.T) {
+	now := time.Now()
+	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * time.Second) }
+	for name, tc := range map[string]struct {
+		attempt         attempt
+		fetched, wanted time.Time
+		due             bool
+	}{
+		"never fetched":                {due: true},
+		"fetched by another lately":    {fetched: ago(100)},
+		"fetched long ago":             {fetched: ago(700), due: true},
+		"under way":                    {attempt: attempt{started: ago(700), running: true}},
+		"an unlisted interface":        {fetched: ago(100), wanted: ago(1), due: true},
+		"one right after a poll":       {fetched: ago(10), wanted: ago(1)},
+		"one that a poll has followed": {fetched: ago(100), wanted: ago(200)},
+		"failed once":                  {attempt: attempt{started: ago(40), failures: 1}, due: true},
+		"failed often":                 {attempt: attempt{started: ago(40), failures: 3}},
+		"new credentials":              {attempt: attempt{started: ago(1), failures: 3, settings: "old"}, due: true},
+	} {
+		if got := tc.attempt.due(&job{interval: 10 * time.Minute, wanted: tc.wanted}, tc.fetched, now); got != tc.due {
+			t.Errorf("%s: due is %v", name, got)
+		}
+	}
+}
+
+func TestDiagnoses(t *testing.T) {
+	now := time.Now()
+	healthy := status.Exporter{Flows: 1, SamplingSource: "options", Router: netip.MustParseAddr("192.0.2.1"), LastSeen: now, ClockSkew: time.Second}
+	if found := exporterProblems(&healthy, &status.Report{Time: now}); found != nil {
+		t.Errorf("a healthy exporter has %+v", found)
+	}
+	for want, spoil := range map[string]func(*status.Exporter){
+		"no template yet":        func(e *status.Exporter) { *e = status.Exporter{Held: 2, SamplingSource: "unknown"} },
+		"no sampling rate":       func(e *status.Exporter) { e.SamplingSource = "unknown" },
+		"lost before Weir: 9":    func(e *status.Exporter) { e.Missed = 9 },
+		"malformed":              func(e *status.Exporter) { e.Malformed = 1 },
+		"2h0m0s behind":          func(e *status.Exporter) { e.ClockSkew = -2 * time.Hour },
+		"no matching BMP router": func(e *status.Exporter) { e.Router = netip.Addr{} },
+		"Nothing from it":        func(e *status.Exporter) { e.LastSeen = now.Add(-time.Hour) },
+	} {
+		e := healthy
+		spoil(&e)
+		if found := exporterProblems(&e, &status.Report{Time: now}); len(found) != 1 || !strings.Contains(found[0].What, want) || found[0].Advice == "" {
+			t.Errorf("got %+v, want %s", found, want)
+		}
+	}
+}

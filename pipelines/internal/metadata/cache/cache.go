@@ -1,0 +1,121 @@
+// Package cache shares fetched documents through Kafka, so that one fetch serves
+// every worker, restart and replay.
+//
+// The topic is not compacted. Any process may write old documents again and
+// delete the records before the oldest one in use. That is safe for many at
+// once: a copy keeps its document's time, and readers keep the latest time.
+package cache
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Topic holds the documents. It has one partition.
+const Topic = "weir.metadata"
+
+// Receiver is given each document that has new content, with a function that
+// decodes its JSON. Calls never overlap.
+type Receiver func(key string, decode func(into any) error) error
+
+// Shelf is one process's view of the topic. Its Reader fills it.
+type Shelf struct {
+	statelog.Reader
+	receive    Receiver
+	unreadable *stage.Counter
+
+	mu    sync.Mutex
+	state state
+}
+
+// New returns an empty Shelf that writes through client.
+func New(env *stage.Env, client *kgo.Client, receive Receiver) *Shelf {
+	s := &Shelf{receive: receive, state: newState(), unreadable: env.Dropped(
+		"enrich", "unreadable_metadata", "A record of "+Topic+" is damaged, or from a newer release. The log has the cause.")}
+	s.Reader = statelog.Reader{Env: env, Client: client, Topic: Topic, Take: s.take}
+	return s
+}
+
+func (s *Shelf) take(r *kgo.Record) {
+	s.mu.Lock()
+	changed, err := s.state.apply(r)
+	s.mu.Unlock()
+	if changed != nil {
+		err = s.receive(string(r.Key), func(into any) error {
+			unpacked, err := gzip.NewReader(bytes.NewReader(changed.packed))
+			if err != nil {
+				return err
+			}
+			return json.NewDecoder(unpacked).Decode(into)
+		})
+	}
+	if err != nil {
+		s.unreadable.Add(1)
+		s.Env.Log.Warn("skipped a record of "+Topic, "offset", r.Offset, "error", err)
+	}
+}
+
+// Fetched returns when a key's document last held, or the zero time if there is none.
+func (s *Shelf) Fetched(key string) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if d := s.state.documents[key]; d != nil {
+		return d.time.Time()
+	}
+	return time.Time{}
+}
+
+// Put writes a document, as JSON. It reaches this Shelf's Receiver as it does all others.
+func (s *Shelf) Put(ctx context.Context, key string, at time.Time, value any) error {
+	var packed bytes.Buffer
+	packer := gzip.NewWriter(&packed)
+	if err := errors.Join(json.NewEncoder(packer).Encode(value), packer.Close()); err != nil {
+		return err
+	}
+	if packed.Len() > maxParts*partSize {
+		return fmt.Errorf("it takes more than %d MiB in Kafka", maxParts*partSize>>20)
+	}
+	sum := sha256.Sum256(packed.Bytes())
+	d := &document{time: schemas.At(at), digest: binary.BigEndian.Uint64(sum[:]), packed: packed.Bytes()}
+	records := split(key, d)
+	s.mu.Lock()
+	if held := s.state.documents[key]; held != nil && held.digest == d.digest {
+		records = []*kgo.Record{record{time: d.time, digest: d.digest}.marshal(key)}
+	}
+	s.mu.Unlock()
+	if err := s.Client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		return fmt.Errorf("writing to %s: %w", Topic, err)
+	}
+	return nil
+}
+
+// Trim deletes the records that no reader needs, and writes old documents again
+// so that the next Trim can delete more.
+func (s *Shelf) Trim(ctx context.Context, now time.Time) error {
+	s.mu.Lock()
+	rewrites, needed := s.state.tidy(now)
+	s.mu.Unlock()
+	if err := s.Client.ProduceSync(ctx, rewrites...).FirstErr(); err != nil {
+		return err
+	}
+	span, err := kafka.PartitionSpan(ctx, s.Client, Topic, 0)
+	if err != nil || needed <= span.Start || needed >= span.End {
+		return err
+	}
+	return kafka.DeleteBefore(ctx, s.Client, Topic, 0, needed)
+}

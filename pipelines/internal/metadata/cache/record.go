@@ -1,0 +1,70 @@
+package cache
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/schemas"
+)
+
+// A record's key is the document's. Its value, with big-endian numbers, is
+//
+//	version(1) time(8) digest(8) part(2) parts(2) payload
+//
+// The payloads of all parts together are the document, as gzipped JSON. A record
+// of zero parts says that the document with that digest still held at that time.
+const (
+	recordVersion = 1
+	headerLen     = 21
+	partSize      = 512 << 10
+	maxParts      = 1024
+)
+
+type record struct {
+	time        schemas.Timestamp
+	digest      uint64
+	part, parts uint16
+	payload     []byte
+}
+
+func (r record) marshal(key string) *kgo.Record {
+	b := append(make([]byte, 0, headerLen+len(r.payload)), recordVersion)
+	b = binary.BigEndian.AppendUint64(b, uint64(r.time))
+	b = binary.BigEndian.AppendUint64(b, r.digest)
+	b = binary.BigEndian.AppendUint16(b, r.part)
+	b = binary.BigEndian.AppendUint16(b, r.parts)
+	return &kgo.Record{Topic: Topic, Key: []byte(key), Value: append(b, r.payload...)}
+}
+
+func parseRecord(b []byte) (record, error) {
+	if len(b) > 0 && b[0] != recordVersion {
+		return record{}, fmt.Errorf("%w: format version %d, and this release reads %d", schemas.ErrRecord, b[0], recordVersion)
+	}
+	if len(b) < headerLen {
+		return record{}, fmt.Errorf("%w: the header is cut off at %d bytes", schemas.ErrRecord, len(b))
+	}
+	r := record{
+		time:    schemas.Timestamp(binary.BigEndian.Uint64(b[1:])),
+		digest:  binary.BigEndian.Uint64(b[9:]),
+		part:    binary.BigEndian.Uint16(b[17:]),
+		parts:   binary.BigEndian.Uint16(b[19:]),
+		payload: b[headerLen:],
+	}
+	if r.parts > maxParts || r.part >= max(r.parts, 1) {
+		return record{}, fmt.Errorf("%w: part %d of %d", schemas.ErrRecord, r.part, r.parts)
+	}
+	return r, nil
+}
+
+// split cuts a document into records.
+func split(key string, d *document) []*kgo.Record {
+	var records []*kgo.Record
+	parts := (len(d.packed) + partSize - 1) / partSize
+	for part := range parts {
+		payload := d.packed[part*partSize : min((part+1)*partSize, len(d.packed))]
+		records = append(records, record{d.time, d.digest, uint16(part), uint16(parts), payload}.marshal(key))
+	}
+	return records
+}

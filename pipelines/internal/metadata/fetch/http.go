@@ -1,0 +1,102 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
+)
+
+const (
+	maxPages    = 50_000
+	maxListSize = config.Size(2 << 30) // all pages together; NetBox writes about 1 kB a prefix
+)
+
+// Networks reads every page of a list of networks. It gives all or nothing.
+func Networks(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEntry, error) {
+	page, err := url.Parse(source.URL)
+	if err != nil {
+		return nil, err
+	}
+	tls, err := source.TLS.Client()
+	if err != nil {
+		return nil, fmt.Errorf("tls.%w", err)
+	}
+	p := &pager{
+		client:        &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tls}},
+		authorization: string(source.Authorization),
+		budget:        int64(maxListSize),
+	}
+	defer p.client.CloseIdleConnections()
+	var all []enrich.NetworkEntry
+	for seen := map[string]bool{}; !seen[page.String()] && len(seen) < maxPages; {
+		seen[page.String()] = true
+		entries, next, err := p.read(ctx, page, fmt.Sprintf("page %d", len(seen)))
+		if all = append(all, entries...); err != nil {
+			return nil, err
+		}
+		if next == "" && len(all) == 0 { // more likely a lost permission or a wrong filter than the truth
+			return nil, errors.New("the list is empty")
+		}
+		if next == "" {
+			return all, nil
+		}
+		link, err := page.Parse(next)
+		if err != nil {
+			return nil, fmt.Errorf("page %d: its link to the next is not a URL", len(seen))
+		}
+		// Behind a proxy, a server often names itself wrongly. Staying on the
+		// configured host also keeps the credentials from going anywhere else.
+		link.Scheme, link.Host = page.Scheme, page.Host
+		page = link
+	}
+	return nil, fmt.Errorf("its pages repeat, or are more than %d", maxPages)
+}
+
+type pager struct {
+	client        *http.Client
+	authorization string
+	budget        int64 // bytes
+}
+
+var nextLink = regexp.MustCompile(`<([^>]*)>[^,<]*;\s*rel="?next\b`)
+
+func (p *pager) read(ctx context.Context, page *url.URL, name string) (_ []enrich.NetworkEntry, next string, _ error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, page.String(), nil)
+	if err != nil {
+		return nil, "", err
+	}
+	request.Header.Set("Accept", "application/json, text/csv;q=0.9, */*;q=0.1")
+	if p.authorization != "" {
+		request.Header.Set("Authorization", p.authorization)
+	}
+	response, err := p.client.Do(request)
+	if err != nil {
+		// Unwrapping drops the URL, whose query may hold a token.
+		return nil, "", fmt.Errorf("%s: %w", name, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, "", fmt.Errorf("%s: the server answers %s", name, response.Status)
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, p.budget+1))
+	if err != nil {
+		return nil, "", fmt.Errorf("%s: %w", name, err)
+	}
+	if p.budget -= int64(len(body)); p.budget < 0 {
+		return nil, "", fmt.Errorf("the list is larger than %v", maxListSize)
+	}
+	entries, next, err := netlist.Networks(name, body)
+	if link := nextLink.FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); link != nil {
+		next = link[1]
+	}
+	return entries, next, err
+}

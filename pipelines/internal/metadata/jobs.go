@@ -1,0 +1,85 @@
+package metadata
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"slices"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/fetch"
+	"github.com/weirflow/weir/schemas"
+)
+
+func (p *poller) deviceJobs(c *config.Enrich) []*job {
+	var jobs []*job
+	for id, activity := range p.active(max(c.SNMP.Interval, c.GNMI.Interval)) {
+		for _, j := range []*job{snmpJob(c, id), gnmiJob(c, id)} {
+			if j != nil {
+				j.wanted, j.failure.Subject = activity.lastUnlisted, exporterSubject(id)
+				jobs = append(jobs, j)
+			}
+		}
+	}
+	return jobs
+}
+
+func snmpJob(c *config.Enrich, id schemas.ExporterID) *job {
+	targets := config.Covering(c.SNMP.Targets, id.Site, id.Addr)
+	if len(targets) == 0 || !slices.Contains(c.MetadataOrder, kindSNMP) {
+		return nil
+	}
+	return &job{
+		key: deviceKey(kindSNMP, id), settings: targets[0], interval: c.SNMP.Interval,
+		fetch: func(ctx context.Context) (any, error) { return fetch.SNMP(ctx, id.Addr, targets[0], c.SNMP.Timeout) },
+		failure: status.Problem{
+			What: "SNMP is failing: ",
+			Advice: "Check enrich.snmp.targets and the router's access list; a wrong community also gets no answer. " +
+				"Flows are stored meanwhile, with the names last learned.",
+		},
+	}
+}
+
+func gnmiJob(c *config.Enrich, id schemas.ExporterID) *job {
+	targets := config.Covering(c.GNMI.Targets, id.Site, id.Addr)
+	if len(targets) == 0 || !slices.Contains(c.MetadataOrder, kindGNMI) {
+		return nil
+	}
+	return &job{
+		key: deviceKey(kindGNMI, id), settings: targets[0], interval: c.GNMI.Interval,
+		fetch: func(ctx context.Context) (any, error) {
+			ctx, cancel := context.WithTimeout(ctx, c.GNMI.Timeout)
+			defer cancel()
+			return fetch.GNMI(ctx, id.Addr, targets[0])
+		},
+		failure: status.Problem{
+			What: "gNMI is failing: ",
+			Advice: "Check the port, credentials and certificate in enrich.gnmi.targets. " +
+				"Flows are stored meanwhile, with the names last learned.",
+		},
+	}
+}
+
+func listJobs(c *config.Enrich) []*job {
+	var jobs []*job
+	for _, source := range c.Networks.Sources {
+		subject := "networks"
+		if u, err := url.Parse(source.URL); err == nil {
+			subject += " at " + u.Host + u.Path
+		}
+		jobs = append(jobs, &job{
+			key: listKey(source.URL), settings: source, interval: cmp.Or(source.Interval, listInterval),
+			fetch: func(ctx context.Context) (any, error) {
+				entries, err := fetch.Networks(ctx, source)
+				return toRows(entries), err
+			},
+			failure: status.Problem{
+				Subject: subject,
+				What:    "The source is failing, so its last good data stays: ",
+				Advice:  "Check the server, and its entry in enrich.networks.sources.",
+			},
+		})
+	}
+	return jobs
+}

@@ -1,0 +1,169 @@
+package netlist
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// readJSON takes a list of rows, rows one after another, an object that holds
+// lists of rows, or an object with a member for each row.
+func (r *reader) readJSON() error {
+	d := json.NewDecoder(bytes.NewReader(r.text))
+	d.UseNumber()
+	for r.peek(d) != 0 {
+		start := d.InputOffset()
+		var err error
+		switch r.peek(d) {
+		case '[':
+			start, err = r.readList(d)
+		case '{':
+			start, err = r.readObject(d)
+		default:
+			err = errors.New("expected a list or an object")
+		}
+		if err != nil {
+			return r.jsonError(start, err)
+		}
+	}
+	return nil
+}
+
+const betweenValues = " \t\r\n,:"
+
+// peek returns the first byte of the next value, or 0 at the end.
+func (r *reader) peek(d *json.Decoder) byte {
+	if rest := bytes.TrimLeft(r.text[d.InputOffset():], betweenValues); len(rest) > 0 {
+		return rest[0]
+	}
+	return 0
+}
+
+// jsonError places an error at the value that follows an offset.
+func (r *reader) jsonError(offset int64, err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("the JSON is cut off")
+	}
+	before := r.text[:len(r.text)-len(bytes.TrimLeft(r.text[offset:], betweenValues))]
+	return r.errorAt(1+bytes.Count(before, []byte("\n")), err)
+}
+
+// readList reads a list of rows. With an error, it returns the offset at fault.
+func (r *reader) readList(d *json.Decoder) (at int64, err error) {
+	for _, err = d.Token(); err == nil && d.More(); {
+		at = d.InputOffset()
+		err = r.readMembers(d, "")
+	}
+	if err != nil {
+		return at, err
+	}
+	at = d.InputOffset()
+	_, err = d.Token()
+	return at, err
+}
+
+// listName matches a member that holds rows. There may be several, such as
+// prefixes and ipv6_prefixes.
+var listName = regexp.MustCompile(`^(results|data|items)$|networks|prefixes`)
+
+// readObject reads an object that is a row, or one that holds rows.
+func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
+	start, own, holdsRows := d.InputOffset(), map[string]any{}, false
+	for _, err = d.Token(); err == nil && d.More(); {
+		at = d.InputOffset()
+		var token json.Token
+		if token, err = d.Token(); err != nil {
+			break
+		}
+		name, _ := token.(string)
+		switch kind := r.peek(d); {
+		case kind == '[' && listName.MatchString(fold(name)):
+			holdsRows = true
+			at, err = r.readList(d)
+		case kind == '{' && strings.ContainsAny(name, "0123456789:"): // a prefix or an AS number
+			holdsRows = true
+			err = r.readMembers(d, name)
+		default:
+			var value any
+			err = d.Decode(&value)
+			own[name] = value
+		}
+	}
+	if err != nil {
+		return at, err
+	}
+	at = d.InputOffset()
+	if _, err = d.Token(); err != nil {
+		return at, err
+	}
+	if holdsRows {
+		r.next, _ = own["next"].(string)
+		return 0, nil
+	}
+	return start, r.readRowObject(own, "")
+}
+
+func (r *reader) readMembers(d *json.Decoder, key string) error {
+	switch r.peek(d) {
+	case '{':
+	case ']':
+		return errors.New("JSON allows no comma after the last item")
+	default:
+		return fmt.Errorf("expected an object with %q", r.columns[0][0])
+	}
+	var members map[string]any
+	if err := d.Decode(&members); err != nil {
+		return err
+	}
+	return r.readRowObject(members, key)
+}
+
+// readRowObject reads one row. A key stands for its first column.
+func (r *reader) readRowObject(members map[string]any, key string) error {
+	names := slices.Sorted(maps.Keys(members))
+	folded := make([]string, len(names))
+	for i, name := range names {
+		folded[i] = fold(name)
+	}
+	for i, column := range r.columns {
+		r.row[i] = ""
+		if at := column.find(folded); at >= 0 {
+			var ok bool
+			if r.row[i], ok = cellText(members[names[at]], column); !ok {
+				return fmt.Errorf("%q must be text or a number", names[at])
+			}
+		}
+	}
+	if key != "" {
+		r.row[0] = key
+	}
+	if r.row[0] == "" && len(members) > 0 {
+		return fmt.Errorf("the %s is missing", r.columns[0][0])
+	}
+	return r.emit()
+}
+
+// cellText reads a value. NetBox gives a role, site or tenant as an object with a name.
+func cellText(value any, column column) (string, bool) {
+	switch v := value.(type) {
+	case nil:
+		return "", true
+	case string:
+		return strings.TrimSpace(v), true
+	case json.Number:
+		return v.String(), true
+	case map[string]any:
+		for _, member := range []string{column[0], "name"} {
+			if inner, ok := v[member]; ok {
+				return cellText(inner, column)
+			}
+		}
+	}
+	return "", false
+}

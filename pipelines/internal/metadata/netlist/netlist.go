@@ -1,0 +1,60 @@
+// Package netlist reads lists of networks and of AS names from CSV or JSON, as
+// spreadsheets, scripts and NetBox write them.
+package netlist
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/textparse"
+	"github.com/weirflow/weir/schemas"
+)
+
+var (
+	asnColumn      = column{"asn", "as", "asnumber", "autonomoussystemnumber"}
+	networkColumns = []column{
+		{"prefix", "network", "subnet", "cidr", "ipprefix", "ipv4prefix", "ipv6prefix"},
+		{"name", "description"},
+		{"role"},
+		{"site", "scope"},
+		{"tenant"},
+		asnColumn,
+	}
+)
+
+// Networks reads a list of networks in CSV or JSON. It also returns the
+// link to the list's next page, if it has one. An error starts with name and the line.
+func Networks(name string, data []byte) (entries []enrich.NetworkEntry, next string, err error) {
+	entries = make([]enrich.NetworkEntry, 0, min(bytes.Count(data, []byte("/")), bytes.Count(data, []byte("\n")))) // exact for CSV
+	next, err = read(name, data, networkColumns, func(row []string) error {
+		prefix, err := textparse.Prefix(row[0])
+		if err != nil {
+			return err
+		}
+		asn, err := textparse.ASN(row[5])
+		entries = append(entries, enrich.NetworkEntry{
+			Prefix: prefix, ASN: asn, Network: schemas.Network{Name: row[1], Role: row[2], Site: row[3], Tenant: row[4]},
+		})
+		return err
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return entries, next, nil
+}
+
+// ASNames reads a list of AS numbers and names in CSV or JSON.
+func ASNames(name string, data []byte) (map[uint32]string, error) {
+	names := map[uint32]string{}
+	columns := []column{asnColumn, {"name", "asname", "autonomoussystemorganization", "organization", "description"}}
+	_, err := read(name, data, columns, func(row []string) error {
+		asn, err := textparse.ASN(row[0])
+		if err == nil && row[1] == "" {
+			return fmt.Errorf("AS%d has no name", asn)
+		}
+		names[asn] = row[1]
+		return err
+	})
+	return names, err
+}

@@ -1,0 +1,77 @@
+package netlist
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/weirflow/weir/internal/textparse"
+)
+
+// column lists the names that a column goes by, the best first. They are
+// matched without regard to case, spaces or punctuation.
+type column []string
+
+// read calls visit with each row's values, in the order of columns. The first
+// column is one that every row has. The slice is reused. read returns the link
+// to the next page, if the JSON has one. An error starts with name and the line.
+func read(name string, data []byte, columns []column, visit func(row []string) error) (next string, err error) {
+	text, err := textparse.Text(name, data)
+	if err != nil {
+		return "", err
+	}
+	r := &reader{name: name, text: text, columns: columns, visit: visit, row: make([]string, len(columns))}
+	switch start := bytes.TrimSpace(text); {
+	case len(start) == 0:
+		return "", fmt.Errorf("%s: it is empty", name)
+	case start[0] == '[' || start[0] == '{':
+		err = r.readJSON()
+		return r.next, err
+	}
+	return "", r.readCSV()
+}
+
+type reader struct {
+	name    string
+	text    []byte
+	columns []column
+	visit   func([]string) error
+	row     []string
+	next    string
+}
+
+func (r *reader) errorAt(line int, err error) error {
+	return fmt.Errorf("%s:%d: %w", r.name, line, err)
+}
+
+// emit passes the row on, unless it is blank.
+func (r *reader) emit() error {
+	if r.row[0] != "" {
+		return r.visit(r.row)
+	}
+	if slices.ContainsFunc(r.row, func(value string) bool { return value != "" }) {
+		return fmt.Errorf("the %s is missing", r.columns[0][0])
+	}
+	return nil
+}
+
+// find returns the first of the column's names that names has, as an index into names, or -1.
+func (c column) find(names []string) int {
+	for _, name := range c {
+		if i := slices.Index(names, name); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+func fold(name string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsLetter(c) || unicode.IsDigit(c) {
+			return unicode.ToLower(c)
+		}
+		return -1
+	}, name)
+}

@@ -1,0 +1,215 @@
+package metadata
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	maxPolling   = 32      // at once
+	maxExporters = 1 << 16 // that are followed at once
+	// retryAfter is the wait after a first failure, and before an early poll for an unlisted interface.
+	retryAfter      = 30 * time.Second
+	jobTimeout      = 10 * time.Minute
+	startupPatience = 20 * time.Second
+	listInterval    = 10 * time.Minute
+)
+
+// job is one thing to fetch and put on the shelf.
+type job struct {
+	key      string
+	settings any // a change ends the wait after a failure
+	interval time.Duration
+	wanted   time.Time // when something was last missed in its document
+	fetch    func(context.Context) (any, error)
+	failure  status.Problem // What is followed by the error
+}
+
+// attempt is the history of a job in this process.
+type attempt struct {
+	settings any
+	started  time.Time
+	running  bool
+	failures int
+}
+
+// due says whether to start a job, given when any process last did it.
+func (a *attempt) due(j *job, fetched, now time.Time) bool {
+	if a.running {
+		return false
+	}
+	if !a.started.IsZero() && !reflect.DeepEqual(a.settings, j.settings) {
+		return true
+	}
+	wait, last := j.interval, fetched
+	if a.started.After(last) {
+		last = a.started
+	}
+	if a.failures > 0 && !fetched.After(a.started) {
+		wait = min(wait, retryAfter<<min(a.failures-1, 8))
+	} else if j.wanted.After(last) {
+		wait = min(wait, retryAfter)
+	}
+	return now.Sub(last) >= wait
+}
+
+type activity struct{ lastFlow, lastUnlisted time.Time }
+
+// poller fetches the lists of networks, and polls the exporters whose flows this
+// process handles. An exporter's flows go to one worker, so it has one poller.
+type poller struct {
+	base  *Base
+	polls *prometheus.CounterVec
+	wake  chan struct{}
+
+	mu        sync.Mutex // never held during I/O
+	exporters map[schemas.ExporterID]activity
+	attempts  map[string]*attempt
+	running   int
+}
+
+func newPoller(b *Base) *poller {
+	return &poller{
+		base: b,
+		polls: promauto.With(b.env.Metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_enrich_polls_total",
+			Help: "Polls of exporters and fetches of networks, by source (snmp, gnmi or http) and result (ok or failed).",
+		}, []string{"source", "result"}),
+		wake:      make(chan struct{}, 1),
+		exporters: map[schemas.ExporterID]activity{},
+		attempts:  map[string]*attempt{},
+	}
+}
+
+func (p *poller) seen(id schemas.ExporterID, unlistedInterface bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a, known := p.exporters[id]
+	if !known && len(p.exporters) >= maxExporters {
+		return
+	}
+	if a.lastFlow = time.Now(); unlistedInterface {
+		a.lastUnlisted = a.lastFlow
+	}
+	if p.exporters[id] = a; !known {
+		select {
+		case p.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (p *poller) run(ctx context.Context) {
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-p.wake:
+		}
+		c := &p.base.env.Live.Current().Enrich
+		all := append(listJobs(c), p.deviceJobs(c)...)
+		p.forgetOthers(all)
+		for _, j := range all {
+			if p.claim(j) {
+				jobs.Go(func() { p.do(ctx, j, jobTimeout) })
+			}
+		}
+	}
+}
+
+// fetchMissingLists gives the first flows their networks, if the sources answer soon.
+func (p *poller) fetchMissingLists(ctx context.Context) {
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	for _, j := range listJobs(&p.base.env.Live.Current().Enrich) {
+		if p.base.shelf.Fetched(j.key).IsZero() && p.claim(j) {
+			jobs.Go(func() { p.do(ctx, j, startupPatience) })
+		}
+	}
+}
+
+func (p *poller) claim(j *job) bool {
+	fetched, now := p.base.shelf.Fetched(j.key), time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.attempts[j.key] == nil {
+		p.attempts[j.key] = &attempt{}
+	}
+	a := p.attempts[j.key]
+	if p.running >= maxPolling || !a.due(j, fetched, now) {
+		return false
+	}
+	a.settings, a.started, a.running = j.settings, now, true
+	p.running++
+	return true
+}
+
+func (p *poller) do(ctx context.Context, j *job, timeout time.Duration) {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	started := time.Now()
+	document, err := j.fetch(limited)
+	if err == nil {
+		err = p.base.shelf.Put(limited, j.key, started, document)
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	kind, _, _ := strings.Cut(j.key, "/")
+	if err == nil {
+		p.polls.WithLabelValues(kind, "ok").Inc()
+		p.base.problems.set(p.base.env.Log, j.key)
+	} else {
+		p.polls.WithLabelValues(kind, "failed").Inc()
+		problem := j.failure
+		problem.What += err.Error()
+		p.base.problems.set(p.base.env.Log, j.key, problem)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a := p.attempts[j.key]
+	if a.failures++; err == nil {
+		a.failures = 0
+	}
+	a.running = false
+	p.running--
+}
+
+// forgetOthers drops the history and problems of jobs that there no longer are.
+func (p *poller) forgetOthers(jobs []*job) {
+	current := map[string]bool{}
+	for _, j := range jobs {
+		current[j.key] = true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for key, a := range p.attempts {
+		if !current[key] && !a.running {
+			delete(p.attempts, key)
+			p.base.problems.set(p.base.env.Log, key)
+		}
+	}
+}
+
+// active returns the exporters that have sent flows lately.
+func (p *poller) active(within time.Duration) map[schemas.ExporterID]activity {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.exporters, func(_ schemas.ExporterID, a activity) bool { return time.Since(a.lastFlow) > within })
+	return maps.Clone(p.exporters)
+}

@@ -1,0 +1,162 @@
+package metadata
+
+import (
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/schemas"
+)
+
+var asSources = map[string]schemas.RouteSource{
+	"route": schemas.RouteRouter, "flow": schemas.RouteFlow, "networks": schemas.RouteNetworks, "geoip": schemas.RouteGeoIP,
+}
+
+// refresh rebuilds the parts of the snapshot whose settings, files or lists
+// have changed. It returns the errors of the files that cannot be read.
+func (b *Base) refresh() error {
+	c, old := &b.env.Live.Current().Enrich, b.settings
+	b.settings = c
+	if c != old {
+		if err := b.applySettings(c, old); err != nil {
+			return err
+		}
+	}
+	networks, geo, asNames := b.files.refresh(c)
+	if geo {
+		b.update(func(k *enrich.Knowledge) { k.Geo = b.files.geo.value })
+	}
+	if geo || asNames {
+		b.mergeASNames()
+	}
+	if b.learned.listsChanged.Swap(false) || networks || old == nil || (c != old && !reflect.DeepEqual(c.Networks, old.Networks)) {
+		index := b.indexNetworks(&c.Networks)
+		b.update(func(k *enrich.Knowledge) { k.Networks = index })
+	}
+	errs := b.files.errs(c)
+	if old != nil {
+		b.reportFiles(errs)
+	}
+	return errors.Join(errs...)
+}
+
+// applySettings keeps the classifier and the static inventories while their
+// settings stay the same, so that enrichers keep what they have worked out.
+func (b *Base) applySettings(c, old *config.Enrich) (err error) {
+	current := b.snapshot.Load()
+	classifier, inventories := current.Classifier, current.Inventories
+	if old == nil || !reflect.DeepEqual(c.Classifiers, old.Classifiers) {
+		if classifier, err = c.Classifiers.Compile(); err != nil {
+			return err
+		}
+	}
+	if old == nil || !reflect.DeepEqual(c.Exporters, old.Exporters) || !slices.Equal(c.MetadataOrder, old.MetadataOrder) {
+		inventories = b.inventories(c)
+	}
+	var order []schemas.RouteSource
+	for _, name := range c.ASOrder {
+		order = append(order, asSources[name])
+	}
+	var addresses []int
+	for i, column := range c.CustomColumns() {
+		if column.Kind == schemas.CustomAddress {
+			addresses = append(addresses, i)
+		}
+	}
+	b.update(func(k *enrich.Knowledge) {
+		k.Classifier, k.Inventories, k.ASOrder = classifier, inventories, order
+		k.IPv4Bits, k.IPv6Bits, k.CustomAddresses = c.Truncate.IPv4, c.Truncate.IPv6, addresses
+	})
+	return nil
+}
+
+type staticInventory struct {
+	config.Scope
+	inventory *enrich.Inventory
+}
+
+var fromFlows = &enrich.Inventory{FromFlows: true}
+
+func (b *Base) inventories(c *config.Enrich) func(schemas.ExporterID) []*enrich.Inventory {
+	var static []staticInventory
+	for _, e := range c.Exporters {
+		static = append(static, staticInventory{e.Scope, inventoryOf(e)})
+	}
+	order := c.MetadataOrder
+	return func(id schemas.ExporterID) (found []*enrich.Inventory) {
+		for _, kind := range order {
+			switch kind {
+			case "static":
+				for _, s := range config.Covering(static, id.Site, id.Addr) {
+					found = append(found, s.inventory)
+				}
+			case "options":
+				found = append(found, fromFlows)
+			default:
+				if polled := b.learned.device(kind, id); polled != nil {
+					found = append(found, polled)
+				}
+			}
+		}
+		return found
+	}
+}
+
+func inventoryOf(e config.Exporter) *enrich.Inventory {
+	inventory := &enrich.Inventory{
+		Exporter:   schemas.ExporterInfo{Name: e.Name, Group: e.Group, Role: e.Role, Region: e.Region, Tenant: e.Tenant},
+		Interfaces: map[uint32]schemas.Interface{},
+	}
+	for _, i := range e.Interfaces {
+		inventory.Interfaces[i.Index] = schemas.Interface{
+			Name: i.Name, Description: i.Description, Speed: uint32(i.Speed),
+			Boundary: i.Boundary, Connectivity: i.Connectivity, Provider: i.Provider,
+		}
+	}
+	return inventory
+}
+
+// indexNetworks returns nil if there are none, which spares workers the lookups.
+func (b *Base) indexNetworks(c *config.Networks) *enrich.Networks {
+	var lists [][]enrich.NetworkEntry
+	for _, source := range c.Sources {
+		lists = append(lists, b.learned.list(listKey(source.URL)))
+	}
+	for _, path := range c.Files {
+		lists = append(lists, b.files.networks[path].value)
+	}
+	var own []enrich.NetworkEntry
+	for _, n := range c.Prefixes {
+		own = append(own, listRow{n.Prefix.Prefix, n.Name, n.Role, n.Site, n.Tenant, uint32(n.ASN)}.entry())
+	}
+	lists = append(lists, b.learned.list(storeKey), own)
+	if !slices.ContainsFunc(lists, func(list []enrich.NetworkEntry) bool { return len(list) > 0 }) {
+		return nil
+	}
+	return enrich.NewNetworks(lists...)
+}
+
+func (b *Base) mergeASNames() {
+	names := map[uint32]string{}
+	if geo := b.files.geo.value; geo != nil {
+		maps.Insert(names, geo.ASNames())
+	}
+	maps.Copy(names, b.files.asNames.value)
+	b.asNames.Store(&names)
+}
+
+func (b *Base) reportFiles(errs []error) {
+	var found []status.Problem
+	for _, err := range errs {
+		found = append(found, status.Problem{
+			Subject: "files of " + b.env.Node,
+			What:    "A file cannot be read, so its last good data stays: " + err.Error(),
+			Advice:  "Correct the file. It is read again when it changes.",
+		})
+	}
+	b.problems.set(b.env.Log, "files", found...)
+}

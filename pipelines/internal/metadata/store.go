@@ -1,0 +1,126 @@
+package metadata
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/internal/textparse"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
+)
+
+// TopicNetworks is where a relay copies the overlay's networks store. It has one
+// partition. A record's value comes from NetworkRecord, and a null value erases
+// its key.
+const TopicNetworks = "weir.networks"
+
+const networkVersion = 1
+
+// NetworkRecord returns the version, and then an entry's value as CheckStoredNetwork takes it.
+func NetworkRecord(value string) []byte { return append([]byte{networkVersion}, value...) }
+
+func parseNetworkRecord(key, record string) (enrich.NetworkEntry, error) {
+	if record[0] != networkVersion {
+		return enrich.NetworkEntry{}, fmt.Errorf("it has format version %d, and this release reads %d", record[0], networkVersion)
+	}
+	return parseStored(key, record[1:])
+}
+
+// storeKey is the overlay's networks store among the learned lists.
+const storeKey = "store"
+
+func (b *Base) newStoreReader() *statelog.Reader {
+	values := map[string]string{}
+	return &statelog.Reader{
+		Env: b.env, Client: b.client, Topic: TopicNetworks,
+		Take: func(r *kgo.Record) {
+			if values[string(r.Key)] = string(r.Value); len(r.Value) == 0 {
+				delete(values, string(r.Key))
+			}
+		},
+		Restart:  func() { clear(values) },
+		CaughtUp: func() { b.takeStore(values) },
+	}
+}
+
+// takeStore replaces the networks from the store. A bad entry is left out, and reported.
+func (b *Base) takeStore(values map[string]string) {
+	var entries []enrich.NetworkEntry
+	var bad []status.Problem
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		entry, err := parseNetworkRecord(key, values[key])
+		if err == nil {
+			entries = append(entries, entry)
+		} else if len(bad) < 10 {
+			bad = append(bad, status.Problem{
+				Subject: "store networks",
+				What:    fmt.Sprintf("The entry %q is left out: %v", key, err),
+				Advice:  "Correct it with `weir store put`, or erase it.",
+			})
+		}
+	}
+	if !slices.Equal(entries, b.learned.list(storeKey)) {
+		b.learned.setList(storeKey, entries)
+	}
+	b.problems.set(b.env.Log, storeKey, bad...)
+}
+
+// CheckStoredNetwork checks an entry of the overlay's networks store. The key
+// is a prefix. The value is a JSON object, pairs such as name=a,role=b, or a name.
+func CheckStoredNetwork(key, value string) error {
+	_, err := parseStored(key, value)
+	return err
+}
+
+func parseStored(key, value string) (enrich.NetworkEntry, error) {
+	var row listRow
+	fields, err := storedFields(strings.TrimSpace(value))
+	if err == nil {
+		row.Prefix, err = textparse.Prefix(key)
+	}
+	var asn string
+	targets := map[string]*string{"name": &row.Name, "role": &row.Role, "site": &row.Site, "tenant": &row.Tenant, "asn": &asn}
+	for name, field := range fields {
+		target := targets[strings.ToLower(strings.TrimSpace(name))]
+		if target == nil {
+			return enrich.NetworkEntry{}, fmt.Errorf("%q is not name, role, site, tenant or asn", name)
+		}
+		if field != nil {
+			*target = strings.TrimSpace(fmt.Sprint(field))
+		}
+	}
+	if err == nil {
+		row.ASN, err = textparse.ASN(asn)
+	}
+	return row.entry(), err
+}
+
+func storedFields(value string) (map[string]any, error) {
+	fields := map[string]any{}
+	switch {
+	case strings.HasPrefix(value, "{"):
+		decoder := json.NewDecoder(strings.NewReader(value))
+		decoder.UseNumber()
+		if err := decoder.Decode(&fields); err != nil {
+			return nil, fmt.Errorf("the value is not valid JSON: %w", err)
+		}
+	case strings.Contains(value, "="):
+		for pair := range strings.SplitSeq(value, ",") {
+			name, field, ok := strings.Cut(pair, "=")
+			if !ok {
+				return nil, errors.New("write the value as name=a,role=b, or as JSON if a name has a comma")
+			}
+			fields[name] = field
+		}
+	default:
+		fields["name"] = value
+	}
+	return fields, nil
+}

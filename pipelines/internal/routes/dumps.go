@@ -1,0 +1,55 @@
+package routes
+
+import (
+	"net/netip"
+
+	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/schemas"
+)
+
+// beginning is the time of the first imported table. It is all that is known
+// of the routes before it, so it serves earlier flows too.
+const beginning schemas.Timestamp = 1
+
+// maxDumpedPeers is the most that one MRT peer index can name.
+const maxDumpedPeers = 1 << 16
+
+// dumps says which import last dumped each family of each MRT peer.
+type dumps map[netip.Addr]map[schemas.Family]uint64
+
+// replaces notes an entry of a table dump. It reports whether an earlier dump
+// held the same table, whose routes must then go. Another family of the same
+// peer is no such case: collectors dump IPv4 and IPv6 to separate files.
+func (d dumps) replaces(u *schemas.RouteUpdate, session uint64) bool {
+	families := d[u.Peer.Addr]
+	earlier, known := families[u.Family]
+	if known && earlier == session || families == nil && len(d) == maxDumpedPeers {
+		return false
+	}
+	if known || families == nil {
+		families = map[schemas.Family]uint64{}
+		d[u.Peer.Addr] = families
+	}
+	families[u.Family] = session
+	return known
+}
+
+// applyTable takes in MRT records. Imports add to one table that never closes.
+func (r *router) applyTable(record *schemas.BMPRecord) {
+	if r.Phase == "" {
+		r.Phase, r.Opened = phaseUp, record.Time
+	}
+	if r.dumps == nil {
+		r.dumps = dumps{}
+	}
+	r.Mark = max(r.Mark, record.Time)
+	skipped := ingest.ParseMRT(record.Time, record.Payload, func(u *schemas.RouteUpdate, dump bool) {
+		if dump && r.dumps.replaces(u, record.Session) {
+			r.update(&schemas.RouteUpdate{Time: u.Time, Action: schemas.PeerDown, Peer: u.Peer, RIB: u.RIB})
+		}
+		r.update(u)
+	})
+	for _, err := range skipped {
+		r.skip(err)
+	}
+}

@@ -1,0 +1,82 @@
+package routes
+
+import (
+	"log/slog"
+
+	"golang.org/x/time/rate"
+
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// fault is a reason to give up on a record or a message.
+type fault int
+
+const (
+	unreadableRecord fault = iota
+	malformedMessage
+	repeatedRecord
+	supersededSession
+	tooManyRouters
+	tooManyRoutes
+	faultKinds
+)
+
+var faultTexts = [faultKinds]struct{ reason, log, advice string }{
+	unreadableRecord: {"unreadable_record", "skipped a record of weir.bmp",
+		"Upgrade the workers before the collectors, and let only Weir write to weir.bmp."},
+	malformedMessage: {"malformed_message", "skipped a message that cannot be parsed",
+		"The log names the router and the cause. If it is path identifiers, set rib.add_path."},
+	repeatedRecord: {"repeated_record", "skipped a BMP record that was applied before",
+		"No route is lost. A relay that changes hands, or a second import of one capture, repeats records."},
+	supersededSession: {"superseded_session", "skipped a record of an earlier BMP session",
+		"Give each router one BMP session, and keep the collectors' clocks in step."},
+	tooManyRouters: {"too_many_routers", "skipped a router past the limit of 1,024",
+		"Limit who may send BMP with collect.allow."},
+	tooManyRoutes: {"rib_limit", "refused routes past a limit of the RIB",
+		"Raise rib.max_routes, or keep less with rib.kinds and rib.rds."},
+}
+
+// faults counts and logs. A nil *faults does neither, for a second reading of
+// records that the Follower has accounted for.
+type faults struct {
+	log      *slog.Logger
+	counters [faultKinds]*stage.Counter
+	limits   [faultKinds]*rate.Sometimes
+}
+
+func newFaults(env *stage.Env) *faults {
+	f := &faults{log: env.Log}
+	for kind, text := range faultTexts {
+		f.counters[kind] = env.Dropped("routes", text.reason, text.advice)
+		f.limits[kind] = stage.Occasionally()
+	}
+	return f
+}
+
+func (f *faults) note(kind fault, id schemas.RouterID, cause error) {
+	if f == nil {
+		return
+	}
+	f.counters[kind].Add(1)
+	f.limits[kind].Do(func() {
+		var details []any
+		if kind != unreadableRecord {
+			details = append(details, "router", routerLabel(id))
+		}
+		if cause != nil {
+			details = append(details, "error", cause)
+		}
+		f.log.Warn(faultTexts[kind].log, details...)
+	})
+}
+
+// imported is the router that stands for MRT files.
+var imported schemas.RouterID
+
+func routerLabel(id schemas.RouterID) string {
+	if id == imported {
+		return "mrt"
+	}
+	return id.Addr.String()
+}

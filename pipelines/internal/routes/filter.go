@@ -1,0 +1,73 @@
+package routes
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/schemas"
+)
+
+// filter chooses the routes to keep, and how much of each.
+type filter struct {
+	kinds              [schemas.LocRIB + 1]bool
+	rds                map[schemas.RD]bool // empty keeps all
+	paths, communities bool
+}
+
+func newFilter(c *config.RIB) filter {
+	f := filter{rds: map[schemas.RD]bool{}, paths: c.KeepASPaths, communities: c.KeepCommunities}
+	for kind := range schemas.LocRIB + 1 {
+		f.kinds[kind] = len(c.Kinds) == 0 || slices.Contains(c.Kinds, kind.String())
+	}
+	for _, rd := range c.RDs {
+		f.rds[routeview.Alike(rd.RD)] = true
+	}
+	return f
+}
+
+// keep removes the unwanted routes from u, and reports whether any of it is
+// left. An MRT file has only one view, so the choice of views spares it.
+func (f *filter) keep(id schemas.RouterID, u *schemas.RouteUpdate) bool {
+	if u.Action == schemas.PeerUp || u.Action == schemas.PeerDown {
+		return true // they concern every view, and tie exporters to the router
+	}
+	if !f.kinds[u.RIB] && id != imported {
+		return false
+	}
+	if len(f.rds) == 0 || u.Action == schemas.EndOfRIB {
+		return true
+	}
+	u.Routes = slices.DeleteFunc(u.Routes, func(route schemas.NLRI) bool {
+		return !f.rds[routeview.Alike(cmp.Or(route.RD, u.Peer.RD))]
+	})
+	return len(u.Routes) > 0
+}
+
+// slim leaves out of u what is not worth memory. The origin and the length of
+// the AS path stay, so the choice of route and its AS number are unchanged.
+func (f *filter) slim(u *schemas.RouteUpdate) {
+	if u.Attributes == nil || f.paths && f.communities {
+		return
+	}
+	a := *u.Attributes
+	if !f.paths && len(a.ASPath) > 1 {
+		a.ASPath = a.ASPath[len(a.ASPath)-1:]
+	}
+	if !f.communities {
+		a.Communities, a.LargeCommunities = nil, nil
+	}
+	u.Attributes = &a
+}
+
+func addPathOf(c *config.RIB, id schemas.RouterID) ingest.AddPath {
+	modes := map[string]ingest.AddPath{"always": ingest.AddPathAlways, "never": ingest.AddPathNever}
+	for _, entry := range c.AddPath {
+		if !entry.Subnet.IsValid() || entry.Subnet.Contains(id.Addr) {
+			return modes[entry.Mode]
+		}
+	}
+	return ingest.AddPathAuto
+}

@@ -1,0 +1,206 @@
+package routes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// LookingGlass answers from the route history. It replays the last change of
+// each covering route into a small RIB and asks that, so the rules of choice
+// are the very ones that flows get.
+func LookingGlass(env *stage.Env, store *clickhouse.Store) routeview.Lookup {
+	return func(ctx context.Context, q routeview.Query) (routeview.Answer, error) {
+		query, err := checkQuery(env.Config, &q)
+		if err != nil {
+			return routeview.Answer{}, fmt.Errorf("%w: %w", routeview.ErrQuery, err)
+		}
+		sessions, err := readSessions(ctx, store, q.At)
+		if err != nil {
+			return routeview.Answer{}, err
+		}
+		changes, err := readChanges(ctx, store, q.Addr, q.At)
+		if err != nil {
+			return routeview.Answer{}, err
+		}
+		s := &scene{
+			config: &env.Config.RIB, rib: newRIB(&env.Config.RIB), at: query.Time,
+			names: map[schemas.RouterID]string{}, since: map[routeID]time.Time{},
+		}
+		if err := s.play(sessions, changes); err != nil {
+			return routeview.Answer{}, err
+		}
+		if q.Exporter.IsValid() {
+			if query.Name, err = readExporterName(ctx, store, query.Exporter, q.At); err != nil {
+				return routeview.Answer{}, err
+			}
+		}
+		return s.answer(q, s.rib.Explain(query)), nil
+	}
+}
+
+// checkQuery fills in q's defaults, and returns it as the RIB takes it.
+func checkQuery(c *config.Config, q *routeview.Query) (query rib.Query, err error) {
+	now := time.Now()
+	if q.At.IsZero() {
+		q.At = now
+	}
+	q.Addr, q.At = q.Addr.Unmap().WithZone(""), q.At.UTC()
+	switch keep := c.ClickHouse.Retention.Routes; {
+	case !q.Addr.IsValid():
+		return query, errors.New("give an address")
+	case q.At.After(now.Add(time.Minute)):
+		return query, fmt.Errorf("%s is in the future", q.At.Format(time.RFC3339))
+	case keep > 0 && q.At.Before(now.Add(-keep)) || q.At.Unix() <= 0:
+		return query, fmt.Errorf("the route history starts at %s; see clickhouse.retention.routes", now.Add(-keep).UTC().Format(time.RFC3339))
+	}
+	query = rib.Query{Addr: q.Addr, Time: schemas.At(q.At), NextHop: q.NextHop.Unmap()}
+	if q.Exporter.IsValid() {
+		query.Exporter = schemas.ExporterID{Site: cmp.Or(q.Site, c.Site), Addr: q.Exporter.Unmap()}
+	}
+	if q.RD != "" {
+		query.RD, err = routeview.ParseRD(q.RD)
+	}
+	return query, err
+}
+
+// change is a row of the routes table.
+type change struct {
+	router schemas.RouterID
+	schemas.RouteUpdate
+}
+
+type routeID struct {
+	router   schemas.RouterID
+	peerAddr netip.Addr
+	peerRD   schemas.RD
+	rib      schemas.RIBKind
+	family   schemas.Family
+	route    schemas.NLRI
+}
+
+// scene is the routes to one address, as they were at one time.
+type scene struct {
+	config *config.RIB
+	rib    *rib.RIB
+	at     schemas.Timestamp
+	names  map[schemas.RouterID]string
+	since  map[routeID]time.Time
+}
+
+// step is something that happened to a router. Of those at one time, a
+// session's opening comes first and its end last.
+type step struct {
+	time   schemas.Timestamp
+	order  int
+	router schemas.RouterID
+	do     func(*rib.Router) error
+}
+
+func (s *scene) play(sessions []pastSession, changes []change) error {
+	var steps []step
+	for i, session := range sessions {
+		replaced := i+1 < len(sessions) && sessions[i+1].router == session.router
+		steps = append(steps, s.sessionSteps(session, func(t schemas.Timestamp) bool { return !replaced || t < sessions[i+1].opened })...)
+	}
+	filter := newFilter(s.config)
+	for _, c := range changes {
+		if _, known := s.names[c.router]; !known && c.router != imported {
+			continue // its last session ended before the history starts
+		}
+		for _, route := range c.Routes {
+			s.since[routeID{c.router, c.Peer.Addr, c.Peer.RD, c.RIB, c.Family, route}] = c.Time.Time()
+		}
+		if c.Action == schemas.PeerUp {
+			// Only a peer's last Peer Up is read. Routes from before it need the
+			// router's own AS too, which tells eBGP from iBGP.
+			first := c.RouteUpdate
+			first.Time = beginning
+			steps = append(steps, step{first.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&first) }})
+		}
+		if filter.keep(c.router, &c.RouteUpdate) {
+			steps = append(steps, step{c.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&c.RouteUpdate) }})
+		}
+	}
+	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Or(cmp.Compare(a.time, b.time), a.order-b.order) })
+	for _, step := range steps {
+		r, err := s.rib.Router(step.router)
+		if err == nil {
+			err = step.do(r)
+		}
+		if err != nil {
+			return err
+		}
+		r.Publish()
+	}
+	return nil
+}
+
+// sessionSteps lists what a session did. Current says whether it was still the
+// router's latest at a time.
+func (s *scene) sessionSteps(session pastSession, current func(schemas.Timestamp) bool) []step {
+	s.names[session.router] = cmp.Or(session.name, s.names[session.router])
+	name := s.names[session.router]
+	steps := []step{{session.opened, 0, session.router, func(r *rib.Router) error {
+		if session.tookOver {
+			r.TookOver(session.opened)
+		} else {
+			r.Opened(session.opened)
+		}
+		r.SetName(name)
+		return nil
+	}}}
+	for _, u := range session.complete {
+		steps = append(steps, step{u.Time, 2, session.router, func(r *rib.Router) error { return r.Apply(&u) }})
+	}
+	end := session.lastSeen
+	if !session.closed {
+		end = end.Add(max(s.config.SessionTimeout, 2*heartbeat))
+	}
+	if current(end) && end <= s.at {
+		steps = append(steps, step{end, 3, session.router, func(r *rib.Router) error {
+			r.Closed(end, s.config.Grace)
+			return nil
+		}})
+	}
+	return steps
+}
+
+func (s *scene) answer(q routeview.Query, e rib.Explanation) routeview.Answer {
+	answer := routeview.Answer{Addr: q.Addr, At: q.At, Router: e.Router.Addr, Match: string(e.Match), Candidates: []routeview.Candidate{}}
+	for _, c := range e.Candidates {
+		var rd string
+		if value := cmp.Or(c.Route.RD, c.Peer.RD); value != 0 {
+			rd = value.String()
+		}
+		a := c.Attributes
+		answer.Candidates = append(answer.Candidates, routeview.Candidate{
+			Chosen: c.Chosen, Reason: c.Reason, Prefix: c.Route.Prefix, Stale: c.Stale,
+			Site: c.Router.Site, Router: c.Router.Addr, RouterName: s.names[c.Router],
+			Peer: c.Peer.Addr, PeerAS: c.Peer.AS, RIB: c.RIB.String(), Family: c.Family.String(), RD: rd, PathID: c.Route.PathID,
+			NextHop: c.NextHop, OriginAS: c.OriginAS, ASPath: append([]uint32{}, a.ASPath...), LocalPref: a.LocalPref, MED: a.MED,
+			Communities: texts(a.Communities), LargeCommunities: texts(a.LargeCommunities),
+			Since: s.since[routeID{c.Router, c.Peer.Addr, c.Peer.RD, c.RIB, c.Family, c.Route}],
+		})
+	}
+	return answer
+}
+
+func texts[T fmt.Stringer](values []T) []string {
+	all := make([]string, len(values))
+	for i, v := range values {
+		all[i] = v.String()
+	}
+	return all
+}

@@ -1,0 +1,200 @@
+package routes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	// replayedSessions of each router are enough: older ones have left no routes.
+	replayedSessions = 8
+	maxChanges       = 500_000
+)
+
+// pastSession is a BMP session that had opened by the time asked about.
+type pastSession struct {
+	router           schemas.RouterID
+	name             string
+	opened, lastSeen schemas.Timestamp
+	closed, tookOver bool
+	complete         []schemas.RouteUpdate // its End-of-RIB marks
+}
+
+// tableRow holds the columns that name a peer's table.
+type tableRow struct {
+	Time     time.Time  `ch:"time"`
+	Site     string     `ch:"site"`
+	Router   netip.Addr `ch:"router"`
+	PeerType uint8      `ch:"peer_type"`
+	PeerRD   string     `ch:"peer_rd"`
+	PeerAddr netip.Addr `ch:"peer_addr"`
+	RIB      string     `ch:"rib"`
+	Family   string     `ch:"family"`
+}
+
+const tableColumns = "time, site, router, peer_type, peer_rd, peer_addr, rib, family"
+
+func (r *tableRow) change() change {
+	return change{schemas.RouterID{Site: r.Site, Addr: known(r.Router)}, schemas.RouteUpdate{
+		Time:   schemas.At(r.Time),
+		Peer:   schemas.Peer{Type: schemas.PeerType(r.PeerType), RD: storedRD(r.PeerRD), Addr: known(r.PeerAddr)},
+		RIB:    named(schemas.LocRIB, r.RIB),
+		Family: named(schemas.EVPN, r.Family),
+	}}
+}
+
+// known undoes how an address is stored: mapped to IPv6, and :: if unknown.
+func known(a netip.Addr) netip.Addr {
+	if a == netip.IPv6Unspecified() {
+		return netip.Addr{}
+	}
+	return a.Unmap()
+}
+
+func storedRD(text string) schemas.RD {
+	rd, _ := routeview.ParseRD(text) // the global table's is empty
+	return rd
+}
+
+// named returns the value of an enumeration, up to last, that has a name.
+func named[T interface {
+	~uint8
+	fmt.Stringer
+}](last T, name string) T {
+	for last > 0 && last.String() != name {
+		last--
+	}
+	return last
+}
+
+func moment(t time.Time) string {
+	return fmt.Sprintf("fromUnixTimestamp64Micro(toInt64(%d))", t.UnixMicro())
+}
+
+// readSessions returns each router's last sessions, oldest first.
+func readSessions(ctx context.Context, store *clickhouse.Store, at time.Time) ([]pastSession, error) {
+	var rows []struct {
+		tableRow
+		Opened time.Time `ch:"opened"`
+		Name   string    `ch:"name"`
+		Event  string    `ch:"event"`
+	}
+	err := store.Conn().Select(ctx, &rows, fmt.Sprintf(`
+		SELECT %s, opened, name, event FROM bmp_sessions
+		WHERE (site, router, opened) GLOBAL IN (
+			SELECT DISTINCT site, router, opened FROM bmp_sessions WHERE opened <= %s ORDER BY opened DESC LIMIT %d BY site, router)
+		ORDER BY site, router, opened, time, name`, tableColumns, moment(at), replayedSessions))
+	var sessions []pastSession
+	for _, row := range rows {
+		c, opened := row.change(), schemas.At(row.Opened)
+		if n := len(sessions); n == 0 || sessions[n-1].router != c.router || sessions[n-1].opened != opened {
+			sessions = append(sessions, pastSession{router: c.router, opened: opened})
+		}
+		s := &sessions[len(sessions)-1]
+		s.name, s.lastSeen, s.closed = cmp.Or(row.Name, s.name), c.Time, s.closed || row.Event == clickhouse.SessionClosed
+		s.tookOver = s.tookOver || row.Event == clickhouse.SessionTookOver
+		if c.Action = schemas.EndOfRIB; row.Event == clickhouse.SessionEndOfRIB && !row.Time.After(at) {
+			s.complete = append(s.complete, c.RouteUpdate)
+		}
+	}
+	return sessions, clickhouse.Explain(err)
+}
+
+type routeRow struct {
+	tableRow
+	Action           string     `ch:"action"`
+	PeerAS           uint32     `ch:"peer_as"`
+	PeerID           netip.Addr `ch:"peer_bgp_id"`
+	LocalAddr        netip.Addr `ch:"local_addr"`
+	LocalAS          uint32     `ch:"local_as"`
+	LocalID          netip.Addr `ch:"local_bgp_id"`
+	Prefix           string     `ch:"prefix"`
+	RD               string     `ch:"rd"`
+	PathID           uint32     `ch:"path_id"`
+	Label            uint32     `ch:"label"`
+	NextHop          netip.Addr `ch:"next_hop"`
+	ASPath           []uint32   `ch:"as_path"`
+	Communities      []string   `ch:"communities"`
+	LargeCommunities []string   `ch:"large_communities"`
+	Origin           uint8      `ch:"origin"`
+	LocalPref        uint32     `ch:"local_pref"`
+	MED              uint32     `ch:"med"`
+	PathLength       uint16     `ch:"path_length"`
+}
+
+const routeColumns = tableColumns + ", action, peer_as, peer_bgp_id, local_addr, local_as, local_bgp_id, prefix, rd, path_id, label, " +
+	"next_hop, as_path, communities, large_communities, origin, local_pref, med, path_length"
+
+// readChanges returns, oldest first, the last change up to a time of each route
+// that covers an address, and each peer's last coming and going.
+func readChanges(ctx context.Context, store *clickhouse.Store, addr netip.Addr, at time.Time) ([]change, error) {
+	prefixes := "''"
+	for bits := range addr.BitLen() + 1 {
+		prefixes += ", '" + netip.PrefixFrom(addr, bits).Masked().String() + "'"
+	}
+	from := func(table string) string {
+		return fmt.Sprintf("SELECT %s, kafka_offset, position FROM %s WHERE prefix IN (%s) AND time <= %s", routeColumns, table, prefixes, moment(at))
+	}
+	var rows []routeRow
+	err := store.Conn().Select(ctx, &rows, fmt.Sprintf("SELECT %s FROM (%s UNION ALL %s) ORDER BY %s LIMIT 1 BY %s LIMIT %d",
+		routeColumns, from("routes"), from("routes_carried"), clickhouse.LatestFirst, clickhouse.RouteKey, maxChanges))
+	if err != nil {
+		return nil, clickhouse.Explain(err)
+	}
+	if len(rows) == maxChanges {
+		return nil, fmt.Errorf("%w: more than %d routes and peers bear on %v", routeview.ErrQuery, maxChanges, addr)
+	}
+	var changes []change
+	for _, row := range slices.Backward(rows) {
+		c, err := row.change()
+		if err != nil {
+			return nil, fmt.Errorf("a row of the routes table: %w", err)
+		}
+		changes = append(changes, c)
+	}
+	return changes, nil
+}
+
+func (r *routeRow) change() (change, error) {
+	c := r.tableRow.change()
+	c.Action, c.NextHop, c.LocalAS = named(schemas.EndOfRIB, r.Action), known(r.NextHop), r.LocalAS
+	c.Peer.AS, c.Peer.BGPID, c.LocalAddr, c.LocalBGPID = r.PeerAS, known(r.PeerID), known(r.LocalAddr), known(r.LocalID)
+	if r.Prefix == "" {
+		return c, nil
+	}
+	prefix, err := netip.ParsePrefix(r.Prefix)
+	c.Routes = []schemas.NLRI{{Prefix: prefix, RD: storedRD(r.RD), PathID: r.PathID, Label: r.Label}}
+	a := &schemas.Attributes{ASPath: r.ASPath, PathLength: r.PathLength, Origin: r.Origin, LocalPref: r.LocalPref, MED: r.MED}
+	for _, text := range r.Communities {
+		var high, low schemas.Community
+		_, scanErr := fmt.Sscanf(text, "%d:%d", &high, &low)
+		a.Communities, err = append(a.Communities, high<<16|low), errors.Join(err, scanErr)
+	}
+	for _, text := range r.LargeCommunities {
+		var l schemas.LargeCommunity
+		_, scanErr := fmt.Sscanf(text, "%d:%d:%d", &l.Global, &l.Local1, &l.Local2)
+		a.LargeCommunities, err = append(a.LargeCommunities, l), errors.Join(err, scanErr)
+	}
+	if c.Action == schemas.Announce {
+		c.Attributes = a
+	}
+	return c, err
+}
+
+// readExporterName returns the name that an exporter's flows had at about a
+// time, which may be what ties it to a router.
+func readExporterName(ctx context.Context, store *clickhouse.Store, e schemas.ExporterID, at time.Time) (name string, err error) {
+	err = store.Conn().QueryRow(ctx, fmt.Sprintf(
+		"SELECT toString(argMax(exporter_name, time)) FROM flows_1h WHERE site = ? AND exporter = toIPv6(?) AND time BETWEEN %s AND %s",
+		moment(at.Add(-24*time.Hour)), moment(at)), e.Site, e.Addr.String()).Scan(&name)
+	return name, clickhouse.Explain(err)
+}

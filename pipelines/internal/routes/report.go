@@ -1,0 +1,101 @@
+package routes
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/schemas"
+)
+
+// routerView joins what the RIB and the session know of a router.
+type routerView struct {
+	rib.RouterStats
+	session *session
+	heard   schemas.Timestamp
+}
+
+// view takes no router's lock, so it never waits for a writer.
+func (f *Follower) view() (rib.Stats, []routerView) {
+	stats := f.RIB().Stats()
+	var views []routerView
+	for _, s := range stats.Routers {
+		if r := f.tracker.find(s.ID); r != nil && r.shown.Load().Phase != "" {
+			views = append(views, routerView{s, r.shown.Load(), schemas.Timestamp(r.feed.heard.Load())})
+		}
+	}
+	return stats, views
+}
+
+func (v *routerView) state() string {
+	switch {
+	case v.session.Phase != phaseUp:
+		return "down"
+	case v.session.Incomplete || v.Refused > 0:
+		return "incomplete"
+	}
+	return "up"
+}
+
+func (f *Follower) reportRouters(report *status.Report) {
+	_, views := f.view()
+	for _, v := range views {
+		s := v.session
+		row := status.Router{
+			Site: v.ID.Site, Addr: v.ID.Addr, Name: s.Name, State: v.state(),
+			Since: s.Opened.Time(), LastSeen: s.Mark.Time(), Routes: v.Routes, Skipped: s.Skipped,
+		}
+		if s.Phase != phaseUp {
+			row.Since = row.LastSeen
+		}
+		if v.ID == imported {
+			row.Name = "MRT import"
+		}
+		for _, peer := range v.Peers {
+			if peer.Up {
+				row.Peers++
+			}
+		}
+		report.Routers = append(report.Routers, row)
+		if what, advice := v.problem(f.env.Config.RIB.Grace); what != "" {
+			report.Problems = append(report.Problems, status.Problem{Subject: "router " + routerLabel(v.ID), What: what, Advice: advice})
+		}
+	}
+	if f.cramped.Load() {
+		report.Problems = append(report.Problems, status.Problem{
+			Subject: "routes",
+			What:    fmt.Sprintf("the RIB is larger than rib.memory_limit (%v), so flows in a backlog get newer routes", f.env.Config.RIB.MemoryLimit),
+			Advice:  "Raise the limit, or keep less with rib.kinds, rib.rds, rib.keep_as_paths and rib.keep_communities.",
+		})
+	}
+}
+
+func (v *routerView) problem(grace time.Duration) (what, advice string) {
+	switch s := v.session; {
+	case s.Phase == phaseClosed:
+		return fmt.Sprintf("its BMP session ended; its routes serve flows until %s", s.Mark.Add(grace).Time().Format(time.RFC3339)),
+			"Check the router's BMP settings. The collector's log says why the session ended."
+	case s.Phase == phaseSilent:
+		return fmt.Sprintf("nothing has come from its collector since %s", s.Mark.Time().Format(time.RFC3339)),
+			"Check that the collector runs and reaches Kafka, and any relay on the way."
+	case s.Incomplete:
+		return "part of its BMP session is missing from Kafka, so some routes may be absent or out of date",
+			"Reset the BMP session on the router, so that it sends its tables again."
+	case v.Refused > 0:
+		return fmt.Sprintf("%d of its routes were refused", v.Refused), faultTexts[tooManyRoutes].advice
+	case s.Retried > 0:
+		return "its use of ADD-PATH differs from what its Peer Up messages say",
+			"Such messages are read the other way, which can go wrong. Set rib.add_path for this router."
+	}
+	return "", ""
+}
+
+func (f *Follower) matchExporters(report *status.Report) {
+	for i := range report.Exporters {
+		e := &report.Exporters[i]
+		if id, match := f.RIB().Match(schemas.ExporterID{Site: e.Site, Addr: e.Addr}, e.Name); match != rib.NoMatch {
+			e.Router = id.Addr
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package routes
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/schemas"
+)
+
+// markPatience is how long a session may be quiet and still be waited for. A
+// collector marks each session at least every 5 s.
+const markPatience = 6 * time.Second
+
+// gate remembers which flows need no more waiting.
+type gate struct {
+	turn chan struct{} // held while asking Kafka, so that one answer serves all partitions
+	// The flows before these offsets were produced before BMP records that are
+	// all applied.
+	covered offsets
+	// The flows before these offsets were there when a wait ran out. One wait
+	// is enough for all of them, or a stuck router would throttle a backlog.
+	waived offsets
+	latest offsets // the newest answer from Kafka
+}
+
+// offsets holds one offset for each flow partition.
+type offsets struct{ atomic.Pointer[[]int64] }
+
+// past reports whether a flow lies before its partition's offset.
+func (o *offsets) past(flow *schemas.Flow) bool {
+	ends := o.Load()
+	return ends != nil && uint(flow.KafkaPartition) < uint(len(*ends)) && flow.KafkaOffset < (*ends)[flow.KafkaPartition]
+}
+
+// Wait returns when the RIB holds the routes of the flows' time, or after
+// worker.route_wait. The flows come from one partition, in order. It reads
+// their time, exporter and place in Kafka.
+//
+// Two things must hold. All that was in weir.bmp when the flows were produced
+// is applied, which covers an import, whose router may be unknown until then.
+// And the marks of each exporter's live router have passed the flows' time.
+func (f *Follower) Wait(ctx context.Context, flows []schemas.Flow) {
+	limit := f.env.Config.Worker.RouteWait
+	if len(flows) == 0 || limit == 0 {
+		return
+	}
+	last := &flows[len(flows)-1]
+	if f.gate.waived.past(last) || f.gate.covered.past(last) && f.awaited(flows) == nil {
+		return
+	}
+	began := time.Now()
+	bounded, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := f.cover(bounded, last)
+	if err == nil {
+		err = f.awaitMarks(bounded, flows)
+	}
+	f.metrics.waited.Add(time.Since(began).Seconds())
+	if err != nil && ctx.Err() == nil {
+		f.metrics.timeouts.Inc()
+		f.gate.waived.Store(f.gate.latest.Load())
+	}
+}
+
+func (f *Follower) cover(ctx context.Context, last *schemas.Flow) error {
+	select {
+	case f.gate.turn <- struct{}{}:
+		defer func() { <-f.gate.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if f.gate.covered.past(last) || f.gate.waived.past(last) {
+		return nil
+	}
+	ends, err := f.log.ends(ctx, schemas.TopicFlows)
+	if err != nil {
+		return err
+	}
+	f.gate.latest.Store(&ends)
+	if err := f.catchUp(ctx); err != nil {
+		return err
+	}
+	f.gate.covered.Store(&ends)
+	return nil
+}
+
+func (f *Follower) awaitMarks(ctx context.Context, flows []schemas.Flow) error {
+	for {
+		moved := f.moved.Next()
+		r := f.awaited(flows)
+		if r == nil || f.gate.waived.past(&flows[len(flows)-1]) {
+			return nil
+		}
+		select {
+		case <-moved:
+		case <-time.After(markPatience - r.feed.quiet()):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// awaited returns a live router that has yet to reach the time of its flows.
+func (f *Follower) awaited(flows []schemas.Flow) *router {
+	for i := range flows {
+		flow := &flows[i]
+		if i+1 < len(flows) {
+			if next := &flows[i+1]; next.Time >= flow.Time && next.Exporter == flow.Exporter && next.Site == flow.Site {
+				continue
+			}
+		}
+		var name string
+		if flow.ExporterInfo != nil {
+			name = flow.ExporterInfo.Name
+		}
+		id, match := f.RIB().Match(schemas.ExporterID{Site: flow.Site, Addr: flow.Exporter}, name)
+		if match == rib.NoMatch || id == imported {
+			continue
+		}
+		if r := f.tracker.find(id); r != nil {
+			if s := r.shown.Load(); s.Phase == phaseUp && s.Mark < flow.Time && r.feed.quiet() < markPatience {
+				return r
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+// Package console connects the console to ClickHouse, the looking glass and the
+// deployment's status.
+package console
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/weirflow/weir/console"
+	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/stages/status"
+)
+
+// Check is a stage that only refuses settings under which Start would fail.
+// Put first, it does so before the engines start.
+func Check(_ context.Context, env *stage.Env) (stage.Runner, error) {
+	if !wanted(env) {
+		return nil, nil
+	}
+	return nil, env.Config.Console.CheckListener(env.Config.HTTP.Listen)
+}
+
+func wanted(env *stage.Env) bool { return env.Config.Console.Enabled && env.Config.HTTP.Listen != "" }
+
+// Start serves the console on the process's HTTP listener. Metrics and probes
+// have more specific paths, so the console's access rules do not touch them.
+func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	if !wanted(env) {
+		if env.Role == "console" {
+			return nil, errors.New("the console is off: it needs console.enabled and http.listen")
+		}
+		return nil, nil
+	}
+	if _, err := Check(ctx, env); err != nil {
+		return nil, err
+	}
+	store, err := clickhouse.Open(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	// A real server's tables are the workers' to make, so that the console can have a read-only user.
+	if env.Config.ClickHouse.Embedded() {
+		if err := store.Migrate(ctx); err != nil {
+			return nil, errors.Join(err, store.Close())
+		}
+	}
+	env.Mux.Handle("/", New(env, store))
+	env.Log.Info("the console is up", "url", "http://"+env.Config.HTTP.Listen+"/")
+	return stage.RunFunc(func(ctx context.Context) error {
+		<-ctx.Done()
+		return store.Close()
+	}), nil
+}
+
+// New makes a console on a store.
+func New(env *stage.Env, store *clickhouse.Store) *console.Console {
+	c, kept := env.Config.Console, env.Config.ClickHouse.Retention
+	access := console.Access{Hosts: c.Hosts, Password: string(c.Password), ProxyHeader: c.ProxyHeader}
+	if host, _, _ := net.SplitHostPort(env.Config.HTTP.Listen); host != "" {
+		access.Hosts = append([]string{host}, c.Hosts...)
+	}
+	for _, subnet := range c.ProxyAddresses {
+		access.Proxies = append(access.Proxies, subnet.Prefix)
+	}
+	lookUp := routes.LookingGlass(env, store)
+	return console.New(console.Config{
+		Database:  store,
+		Columns:   store.Columns(),
+		Retention: console.Retention{Flows: kept.Flows, Flows1m: kept.Flows1m, Flows5m: kept.Flows5m, Flows1h: kept.Flows1h},
+		Routes: func(ctx context.Context, q console.RouteQuery) (any, error) {
+			answer, err := lookUp(ctx, routeview.Query{Addr: q.Addr, At: q.At, Exporter: q.Exporter, RD: q.RD})
+			return &answer, err
+		},
+		Status: func(ctx context.Context) (any, error) {
+			overview, err := status.Overview(ctx, env)
+			return &overview, err
+		},
+		Access:     access,
+		Log:        env.Log,
+		Timeout:    c.QueryTimeout,
+		MaxQueries: c.MaxQueries,
+		MaxRows:    uint64(c.MaxRows),
+	})
+}

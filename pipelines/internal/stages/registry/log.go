@@ -1,0 +1,105 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+// Topic holds the registry's log, in partition 0.
+const Topic = "weir.registry"
+
+// Log is a registry.Log in Kafka. It only stores: the registry's readers fence
+// old leaders, by the terms in the records.
+type Log struct {
+	env    *stage.Env
+	client *kgo.Client
+
+	mu      sync.Mutex
+	topicID [16]byte
+}
+
+// NewLog returns a log that connects at its first use.
+func NewLog(env *stage.Env) (*Log, error) {
+	client, err := kafka.NewLazyClient(env,
+		kgo.DefaultProduceTopic(Topic),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0), // the registry groups its own commits
+		kgo.RecordDeliveryTimeout(10*time.Second),
+		kgo.MaxBufferedRecords(1024),
+	)
+	return &Log{env: env, client: client}, err
+}
+
+// Close ends the connections.
+func (l *Log) Close() { l.client.Close() }
+
+// Append implements registry.Log. A record is durable once every in-sync replica has it.
+func (l *Log) Append(ctx context.Context, record []byte, done func(error)) {
+	l.client.TryProduce(ctx, &kgo.Record{Value: record}, func(_ *kgo.Record, err error) { done(err) })
+}
+
+// End implements registry.Log. It creates the topic if there is none.
+func (l *Log) End(ctx context.Context) (int64, error) {
+	info, err := kafka.EnsureTopic(ctx, l.env, l.client, kafka.Topic{Name: Topic, Partitions: 1})
+	if err != nil {
+		return 0, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if info.ID != l.topicID { // the client would keep writing to a deleted topic's id
+		l.client.PurgeTopicsFromProducing(Topic)
+		l.topicID = info.ID
+	}
+	span, err := kafka.PartitionSpan(ctx, l.client, Topic, 0)
+	if err == nil && span.Start > 0 && span.Start == span.End {
+		err = fmt.Errorf("every record of %s has been deleted; delete the topic to start afresh", Topic)
+	}
+	return span.End, err
+}
+
+// Follow implements registry.Log.
+func (l *Log) Follow(ctx context.Context, each func(position int64, record []byte) error) error {
+	client, err := kafka.NewLazyClient(l.env,
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{Topic: {0: kgo.NoResetOffset().AtStart()}}),
+		kgo.FetchMaxWait(time.Second),
+		kgo.DisableFetchSessions(),
+	)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	next := int64(-1)
+	for {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return fmt.Errorf("reading %s: %w", Topic, err)
+		}
+		for record := range fetches.RecordsAll() {
+			if next >= 0 && record.Offset != next {
+				return fmt.Errorf("reading %s: offset %d came in place of %d", Topic, record.Offset, next)
+			}
+			next = record.Offset + 1
+			if err := each(record.Offset, record.Value); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// Trim implements registry.Log.
+func (l *Log) Trim(ctx context.Context, before int64) error {
+	err := kafka.DeleteBefore(ctx, l.client, Topic, 0, before)
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return nil // another server has trimmed further
+	}
+	return err
+}

@@ -1,0 +1,208 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/registry"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newEnv(role string, sets ...string) *stage.Env {
+	source := config.Source{Sets: append([]string{"http.listen="}, sets...)}
+	return stage.NewEnv(role, config.NewLive(source, must(source.Load())), io.Discard)
+}
+
+// site returns the settings of a new Kafka and a registry's address.
+func site(t *testing.T) []string {
+	cluster := must(kfake.NewCluster(kfake.NumBrokers(1)))
+	t.Cleanup(cluster.Close)
+	return []string{"kafka.brokers=" + cluster.ListenAddrs()[0], "registry.listen=" + weirtest.FreeAddress(t)}
+}
+
+// run starts stages, and returns the way to stop them.
+func run(t *testing.T, env *stage.Env, stages ...stage.Starter) func() {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error)
+	go func() { done <- env.Serve(ctx, stages...) }()
+	stop := sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+func dial(t *testing.T, env *stage.Env) *registry.Client {
+	client := must(Dial(&env.Config.Registry))
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+func TestDecisionsReachTheProcess(t *testing.T) {
+	env := newEnv("up", append(site(t), "registry.name=a")...)
+	run(t, env, Serve, Join)
+	client := dial(t, env)
+	await := func(want string) {
+		t.Helper()
+		weirtest.Eventually(t, func() error {
+			m, _ := env.Member.State()
+			why, _, _ := strings.Cut(m.Paused, ";")
+			if got := fmt.Sprintf("%s %v %q %d", m.Slot, m.Patience, why, env.Live.Current().Worker.BatchRows); got != want {
+				return fmt.Errorf("got %s, want %s", got, want)
+			}
+			return nil
+		})
+	}
+	await(`up-0 40s "" 100000`)
+	must(client.Push(t.Context(), must(EncodeSettings(map[string]string{"worker.batch_rows": "7"}))))
+	must(0, client.UpdateConfig(t.Context(), func(c *registry.Config) error { c.DrainedNames = []string{"a"}; return nil }))
+	await(`up-0 40s "drained" 7`)
+	must(client.Push(t.Context(), []byte(`{"format":2}`)))
+	must(0, client.UpdateConfig(t.Context(), func(c *registry.Config) error { c.DrainedNames = nil; return nil }))
+	await(`up-0 40s "" 7`)
+	must(client.Push(t.Context(), nil))
+	await(`up-0 40s "" 100000`)
+}
+
+func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
+	sets := append(site(t), "registry.epoch=10m", "registry.name=a")
+	server := newEnv("registry", sets...)
+	run(t, server, Serve)
+	client := dial(t, server)
+	n := must(client.Register(t.Context(), registry.Registration{Name: "a", Group: "enrich"}))
+	await := func(want bool) {
+		t.Helper()
+		weirtest.Eventually(t, func() error {
+			if group, err := ReadGroup(t.Context(), server); err != nil || group.Has(n) != want {
+				return errors.Join(err, fmt.Errorf("want the slot in the group: %v", want))
+			}
+			return nil
+		})
+	}
+	last := must(kafka.NewLazyClient(server, kgo.ConsumerGroup(server.Config.Worker.Group), kgo.ConsumeTopics(Topic),
+		kgo.InstanceID(n.Slot), kgo.SessionTimeout(5*time.Minute)))
+	await(true)
+	last.Close() // a static member does not leave
+	await(true)
+
+	must(0, client.UpdateConfig(t.Context(), func(c *registry.Config) error { c.DrainedNames = []string{"a"}; return nil }))
+	run(t, newEnv("enrich", append(sets, "registry.addresses="+server.Config.Registry.Listen)...), Join)
+	await(false)
+}
+
+func TestSecondRegistryWithOneNodeNameStandsBy(t *testing.T) {
+	sets := append(site(t), "registry.failover=10m", "registry.name=same")
+	first := newEnv("registry", sets...)
+	run(t, first, Serve)
+	must(dial(t, first).List(t.Context(), 0))
+	second := newEnv("registry", append(sets, "registry.listen="+weirtest.FreeAddress(t))...)
+	run(t, second, Serve)
+	must(dial(t, second).List(t.Context(), 0))
+	for _, family := range must(second.Metrics.Gather()) {
+		if family.GetName() == "weir_registry_term" && family.GetMetric()[0].GetGauge().GetValue() == 1 {
+			return
+		}
+	}
+	t.Error("the second registry is not in the first one's term")
+}
+
+func TestOnlyAnUpThatStandsAloneIsNamedUp(t *testing.T) {
+	alone, shared := registration(newEnv("up")), registration(newEnv("up", "registry.addresses=127.0.0.1:1"))
+	if alone.Name != "up" || shared.Name != shared.Host+"-up" {
+		t.Errorf("got %q alone, and %q in a shared registry", alone.Name, shared.Name)
+	}
+}
+
+func TestRegistryOutlivesItsTopic(t *testing.T) {
+	env := newEnv("registry", append(site(t), "registry.failover=1s")...)
+	run(t, env, Serve)
+	client, log := dial(t, env), must(NewLog(env))
+	defer log.Close()
+	must(client.Register(t.Context(), registry.Registration{Name: "a", Group: "enrich"}))
+	must(kadm.NewClient(log.client).DeleteTopic(t.Context(), Topic))
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
+	defer cancel()
+	if n := must(client.Register(ctx, registry.Registration{Name: "b", Group: "enrich"})); n.ID != 1 {
+		t.Errorf("got id %d from a new log", n.ID)
+	}
+}
+
+func TestStagesRunWithoutARegistry(t *testing.T) {
+	for _, env := range []*stage.Env{newEnv("enrich"), newEnv("up", "registry.listen=")} {
+		for _, start := range []stage.Starter{Serve, Join} {
+			if runner, err := start(t.Context(), env); runner != nil || err != nil {
+				t.Errorf("%s: got %v, %v", env.Role, runner, err)
+			}
+		}
+	}
+}
+
+func TestWideAddressNamesTheWayOut(t *testing.T) {
+	_, err := Serve(t.Context(), newEnv("registry", append(site(t), "registry.listen=:0")...))
+	if !errors.Is(err, registry.ErrExposed) || !strings.Contains(err.Error(), "registry.insecure") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestEvents(t *testing.T) {
+	node := func(id uint32, name string, state registry.State, slot string, generation uint64) registry.Node {
+		return registry.Node{Registration: registry.Registration{Name: name}, ID: id, State: state, Slot: slot, Generation: generation}
+	}
+	tracker := Tracker{}
+	for _, step := range []struct {
+		full bool
+		node registry.Node
+		want string
+	}{
+		{true, node(1, "a", registry.Active, "s", 1), "a joined;"},
+		{false, node(1, "a", registry.Active, "s", 1), ""},
+		{false, node(1, "a", registry.Active, "s", 2), "a restarted;"},
+		{false, node(1, "a", registry.Active, "", 2), "a stopped;"},
+		{false, node(1, "a", registry.Expired, "", 2), "a expired;"},
+		{false, node(1, "b", registry.Active, "s", 3), "a removed;b joined;"},
+		{true, node(2, "c", registry.Active, "s", 4), "c joined;b removed;"},
+		{false, node(2, "", registry.Removed, "", 0), "c removed;"},
+	} {
+		got := ""
+		for _, e := range tracker.Events(registry.Delta{Full: step.full, Nodes: []registry.Node{step.node}}) {
+			got += e.Node.Name + " " + e.What + ";"
+		}
+		if got != step.want {
+			t.Errorf("%+v: got %q, want %q", step.node, got, step.want)
+		}
+	}
+}
+
+func FuzzSettings(f *testing.F) {
+	f.Add([]byte(`{"format":1,"settings":{"a":"b"}}`))
+	f.Fuzz(func(t *testing.T, document []byte) {
+		settings, err := DecodeSettings(document)
+		if err == nil && !maps.Equal(settings, must(DecodeSettings(must(EncodeSettings(settings))))) {
+			t.Errorf("%v does not read back", settings)
+		}
+	})
+}

@@ -1,0 +1,129 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/registry"
+)
+
+// serving holds each *stage.Env in which Serve has started a registry, for Join
+// to find. The config cannot tell, since `weir up --stages` may leave it out.
+var serving sync.Map
+
+// Serve runs a registry in `weir registry`, and in `weir up` unless the config
+// names another. A failure of its log never stops the process.
+func Serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
+	if !serves(env) {
+		return nil, nil
+	}
+	c := &env.Config.Registry
+	if c.Listen == "" {
+		return nil, errors.New("registry.listen: must not be empty")
+	}
+	conf, err := serverTLS(c)
+	if err != nil {
+		return nil, err
+	}
+	log, err := NewLog(env)
+	if err != nil {
+		return nil, err
+	}
+	evictor := newEvictor(env, log.client)
+	options := registry.ServerOptions{
+		Log: log, Listen: c.Listen, Advertise: c.Advertise,
+		TLS: conf, Token: string(c.Token), Insecure: c.Insecure,
+		Groups: roles, LastID: uint32(c.MaxNodes), Epoch: c.Epoch, Failover: c.Failover,
+		Logger: env.Log, OnExpire: evictor.expired, Observe: observer(env),
+	}
+	// Not registry.name: two live servers can be given the same, and the second
+	// would depose the first while that still answers reads.
+	if standsAlone(env) {
+		options.Name = "embedded"
+	}
+	server, err := registry.Listen(options)
+	if err != nil {
+		log.Close()
+		if errors.Is(err, registry.ErrExposed) {
+			return nil, fmt.Errorf("registry.listen: %w; set registry.token, registry.tls or registry.insecure", err)
+		}
+		return nil, stage.ListenError("registry.listen", c.Listen, err)
+	}
+	report(env, server)
+	serving.Store(env, true)
+	return stage.RunFunc(func(ctx context.Context) error {
+		defer serving.Delete(env)
+		defer log.Close()
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		wg.Go(func() { evictor.run(ctx) })
+		return server.Run(ctx)
+	}), nil
+}
+
+// serverTLS asks callers for a certificate from the CA, unless a token identifies them.
+func serverTLS(c *config.Registry) (*tls.Config, error) {
+	conf, err := c.TLS.Client()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("registry.tls.%w", err)
+	case conf == nil:
+		return nil, nil
+	case len(conf.Certificates) == 0:
+		return nil, errors.New("registry.tls: a registry needs cert_file and key_file to serve TLS")
+	case conf.RootCAs != nil && c.Token == "":
+		conf.ClientAuth, conf.ClientCAs = tls.RequireAndVerifyClientCert, conf.RootCAs
+	}
+	return conf, nil
+}
+
+func observer(env *stage.Env) func(method, code string, took time.Duration) {
+	seconds := promauto.With(env.Metrics).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "weir_registry_request_seconds",
+		Help:    "How long the registry took to answer, by method and gRPC status code.",
+		Buckets: prometheus.ExponentialBuckets(0.001, 4, 7),
+	}, []string{"method", "code"})
+	return func(method, code string, took time.Duration) {
+		seconds.WithLabelValues(method, code).Observe(took.Seconds())
+	}
+}
+
+func report(env *stage.Env, server *registry.Server) {
+	gauge(env, "weir_registry_leader", "1 if this registry leads.", func() float64 { return one(server.Status().Leading) })
+	gauge(env, "weir_registry_term", "The registry's term. It steps with each change of leader.",
+		func() float64 { return float64(server.Status().Term) })
+	gauge(env, "weir_registry_nodes", "Active nodes.", func() float64 { return float64(server.Status().Nodes) })
+	gauge(env, "weir_registry_pending", "Requests and watches that the registry holds.",
+		func() float64 { return float64(server.Status().Pending) })
+	env.Status.Add(func(r *status.Report) {
+		if err := server.Status().Fault; err != nil {
+			r.Problems = append(r.Problems, status.Problem{
+				Subject: "registry " + server.Addr(), What: "Its log is failing: " + err.Error(),
+				Advice: "Check Kafka and the topic " + Topic + ". Running workers carry on meanwhile.",
+			})
+		}
+	})
+}
+
+func gauge(env *stage.Env, name, help string, value func() float64) {
+	promauto.With(env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+}
+
+func one(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}

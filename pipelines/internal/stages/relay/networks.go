@@ -1,0 +1,149 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+// NetworksStore is the store whose entries name networks for enrichment.
+const NetworksStore = "networks"
+
+const (
+	standInSubject = "the networks store"
+	copySubject    = "this site's copy of the networks store"
+)
+
+// errLookAgain ends the turn of the stand-in with the first id. The other master
+// may be a stand-in that has stepped down too.
+var errLookAgain = errors.New("stepped down for now")
+
+// mirrorNetworks keeps a copy of the networks store in this site's Kafka. Workers read
+// the copy, not the mesh, so they have the networks while the master is
+// unreachable, even after a restart.
+func (r *relay) mirrorNetworks(ctx context.Context) error {
+	if master := r.masters[NetworksStore]; master != nil {
+		return r.mirror(ctx, master)
+	}
+	for r.isHub() && ctx.Err() == nil {
+		err := r.standIn(ctx)
+		if errors.Is(err, errLookAgain) {
+			stage.Sleep(ctx, time.Second)
+			continue
+		}
+		if err == nil || ctx.Err() != nil {
+			r.troubles.clear(standInSubject)
+			break
+		}
+		r.trouble(standInSubject, err)
+		stage.Sleep(ctx, retryPause)
+	}
+	return r.persist(ctx, copySubject, func(working func()) error {
+		// Each try has a new clone, since the last one may hold a blank master's nothing.
+		clone, err := r.node.Clone(NetworksStore)
+		if err != nil {
+			return err
+		}
+		defer clone.Close()
+		return r.copyNetworks(ctx, clone, working)
+	})
+}
+
+// isHub reports whether the settings are those of a core: others dial it, and it does not only export.
+func (r *relay) isHub() bool {
+	c := r.env.Config
+	return c.Overlay.Listen != "" && len(c.Overlay.Peers) == 0 && (len(c.Relay.Export) == 0 || len(c.Relay.Import) > 0)
+}
+
+// standIn makes a hub the master of the networks store, so that the store works
+// with no setting. It returns nil once another node turns out to be the master:
+// an empty stand-in must never displace real entries.
+func (r *relay) standIn(ctx context.Context) error {
+	copied, err := openKeyLog(ctx, r.env, r.client, metadata.TopicNetworks)
+	if err != nil {
+		return err
+	}
+	own, err := openKeyLog(ctx, r.env, r.client, storeTopicPrefix+NetworksStore)
+	if err != nil || len(own.values) == 0 && len(copied.values)+len(r.node.Masters(NetworksStore)) > 0 {
+		return err
+	}
+	written, err := r.flagBlank(NetworksStore, own)
+	if err != nil {
+		return err
+	}
+	defer written()
+	master, err := r.node.Master(ctx, NetworksStore, backend{own, written})
+	if err != nil {
+		return err
+	}
+	defer master.Close()
+	r.troubles.clear(standInSubject)
+	ctx, stepDown := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() {
+		defer stepDown(nil)
+		for stage.Sleep(ctx, 100*time.Millisecond) {
+			masters := r.node.Masters(NetworksStore)
+			if len(masters) < 2 {
+				continue
+			}
+			if keys, _ := master.Keys(ctx); len(keys) == 0 { // it fails only at shutdown
+				if masters[0] == r.node.ID() {
+					stepDown(errLookAgain)
+				}
+				return
+			}
+		}
+	})
+	if err := r.mirror(ctx, master); !errors.Is(context.Cause(ctx), errLookAgain) {
+		return err
+	}
+	return errLookAgain
+}
+
+func (r *relay) mirror(ctx context.Context, master *overlay.Store) error {
+	return r.persist(ctx, copySubject, func(working func()) error { return r.copyNetworks(ctx, master, working) })
+}
+
+func (r *relay) copyNetworks(ctx context.Context, store *overlay.Store, working func()) error {
+	var log *keyLog
+	return store.Watch(ctx, func(changes []overlay.Change) (err error) {
+		values := map[string][]byte{}
+		if log == nil { // the changes are the whole store, so all else has gone
+			if log, err = openKeyLog(ctx, r.env, r.client, metadata.TopicNetworks); err != nil {
+				return err
+			}
+			for key := range log.values {
+				values[key] = nil
+			}
+		}
+		for _, c := range changes {
+			values[c.Key] = nil
+			if text, isText := c.Value.Any().(string); isText && !c.Removes() {
+				values[c.Key] = metadata.NetworkRecord(text)
+			}
+		}
+		for key, value := range values {
+			if held, found := log.values[key]; found == (value != nil) && bytes.Equal(held, value) {
+				delete(values, key)
+			}
+		}
+		if log.emptiedBy(values) {
+			if err := r.vouchForEmpty(NetworksStore); err != nil {
+				return fmt.Errorf("its %d networks stay in use: %w", len(log.values), err)
+			}
+		}
+		if err = log.save(ctx, values); err == nil {
+			working()
+		}
+		return err
+	})
+}

@@ -1,0 +1,79 @@
+package relay
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+)
+
+func awaitMasters(t *testing.T, n *overlay.Node, want string) {
+	t.Helper()
+	weirtest.Eventually(t, func() error {
+		if got := fmt.Sprint(n.Masters(NetworksStore)); got != want {
+			return fmt.Errorf("the masters are %s, want %s", got, want)
+		}
+		return nil
+	})
+}
+
+// The other master stands for a second hub, which steps down at the same moment.
+func TestTwoEmptyHubsLeaveOneMaster(t *testing.T) {
+	t.Parallel()
+	core := newSite(t, "core", 0, imports)
+	other, err := overlay.Start(overlay.Config{ID: "other", Peers: []string{core.config.Overlay.Listen}, LinkTimeout: time.Minute})
+	ok(t, err)
+	defer other.Close()
+	awaitMasters(t, other, "[core]")
+	store, err := other.Master(t.Context(), NetworksStore, nil)
+	ok(t, err)
+	awaitMasters(t, other, "[other]")
+	store.Close()
+	awaitMasters(t, other, "[core]")
+}
+
+func (s *site) awaitNetworks(want string) {
+	s.t.Helper()
+	weirtest.Eventually(s.t, func() error {
+		log, err := openKeyLog(s.t.Context(), s.env, s.kafka, metadata.TopicNetworks)
+		if err == nil && fmt.Sprintf("%s", log.values) != want {
+			err = fmt.Errorf("%s has %s, want %s", s.config.Site, log.values, want)
+		}
+		return err
+	})
+}
+
+func TestANewCoreDoesNotEmptyAnEdgesNetworks(t *testing.T) {
+	t.Parallel()
+	core, ctx := newSite(t, "core", 0, config.Relay{Stores: []string{NetworksStore}}), t.Context()
+	second := newSite(t, "a-second-core", 0, imports)
+	second.stop()
+	edge := newSite(t, "edge", 0, config.Relay{Stores: []string{"other"}}, core, second)
+	ok(t, core.masters[NetworksStore].Put(ctx, "10.0.0.0/8", overlay.Text("a"), 0))
+	const kept = "map[10.0.0.0/8:\x01a]"
+	edge.awaitNetworks(kept)
+	core.stop()
+	awaitMasters(t, edge.node, "[]")
+	second.start()
+	for range 2 { // while it runs, and after a restart
+		weirtest.Eventually(t, func() error {
+			if got := fmt.Sprint(edge.troubles.problems()); !strings.Contains(got, "a-second-core is a master of the store, and has never") {
+				return fmt.Errorf("the edge reports %s", got)
+			}
+			return nil
+		})
+		edge.awaitNetworks(kept)
+		edge.stop()
+		edge.start()
+	}
+
+	// The real master may still empty it.
+	core.start()
+	ok(t, core.masters[NetworksStore].Clear(ctx))
+	edge.awaitNetworks("map[]")
+}

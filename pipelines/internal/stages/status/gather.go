@@ -1,0 +1,176 @@
+package status
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	gatherTimeout = 15 * time.Second
+	maxReportSize = 64 << 20
+)
+
+// Overview merges the reports of every running process. The process at
+// http.listen is asked directly, so its part is current even without Kafka.
+func Overview(ctx context.Context, env *stage.Env) (status.Overview, error) {
+	ctx, cancel := context.WithTimeout(ctx, gatherTimeout)
+	defer cancel()
+	reports := map[string]*status.Report{}
+	partitions, err := fromKafka(ctx, env, reports)
+	if local := askLocal(context.WithoutCancel(ctx), env.Config.HTTP.Listen); local != nil {
+		reports[local.Node] = &local.Report
+	}
+	if err != nil && len(reports) == 0 {
+		return status.Overview{}, err
+	}
+	o := merge(slices.Collect(maps.Values(reports)))
+	o.Partitions = append(o.Partitions, partitions...)
+	if err != nil {
+		o.Problems = append(o.Problems, status.Problem{
+			Subject: "Kafka", What: err.Error(), Advice: "Bring Kafka back. Until then, other processes may be missing here.",
+		})
+	}
+	o.Problems = append(o.Problems, unowned(partitions)...)
+	return o, nil
+}
+
+func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.Report) ([]status.Partition, error) {
+	client, err := kafka.NewClient(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	spans, err := kafka.SpansSince(ctx, client, kafka.TopicStatus, time.Now().Add(-reportLife))
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		return nil, errors.New("this Kafka has no topics of Weir's: start a stage, or run `weir migrate`")
+	} else if err != nil {
+		return nil, err
+	}
+	newest := map[string][]byte{}
+	for p, span := range spans {
+		err := kafka.Scan(ctx, env, kafka.TopicStatus, int32(p), span, func(r *kgo.Record) error {
+			newest[string(r.Key)] = r.Value
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	holders := slotHolders{}
+	for node, value := range newest {
+		if len(value) == 0 {
+			continue
+		}
+		if r, err := unpack(value); err == nil {
+			reports[node] = &r.Report
+			holders.add(r)
+		} else {
+			reports[node] = &status.Report{Node: node, Problems: []status.Problem{{
+				Subject: "node " + node, What: "Its report cannot be read: " + err.Error(), Advice: "Use a weir as new as that node's.",
+			}}}
+		}
+	}
+	return lag(ctx, client, env.Config.Worker.Group, holders)
+}
+
+// slotHolders is the latest process to report from each slot. Kafka goes on
+// giving a restarted static member its predecessor's client id.
+type slotHolders map[string]*published
+
+func (h slotHolders) add(r *published) {
+	if other := h[r.Slot]; other == nil || r.Time.After(other.Time) {
+		h[r.Slot] = r
+	}
+}
+
+func (h slotHolders) node(member kafka.Holder) string {
+	if r := h[member.Slot]; r != nil && member.Slot != "" {
+		return r.Node
+	}
+	return member.ClientID
+}
+
+func unpack(value []byte) (*published, error) {
+	z, err := gzip.NewReader(bytes.NewReader(value))
+	if err != nil {
+		return nil, err
+	}
+	return readReport(z)
+}
+
+func readReport(from io.Reader) (*published, error) {
+	var r published
+	if err := json.NewDecoder(io.LimitReader(from, maxReportSize)).Decode(&r); err != nil {
+		return nil, err
+	}
+	if r.Version != reportVersion {
+		return nil, fmt.Errorf("format version %d, and this release reads %d", r.Version, reportVersion)
+	}
+	return &r, nil
+}
+
+// askLocal returns nil if no Weir process answers at the address.
+func askLocal(ctx context.Context, address string) *published {
+	if address == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+reportPath, nil)
+	if err != nil {
+		return nil
+	}
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request) // no proxy, no redirect
+	if err != nil {
+		return nil
+	}
+	defer response.Body.Close()
+	r, _ := readReport(response.Body)
+	return r
+}
+
+// lag asks Kafka, not the workers, so that it is right when none runs.
+func lag(ctx context.Context, client *kgo.Client, group string, holders slotHolders) ([]status.Partition, error) {
+	committed, err := kafka.Committed(ctx, client, group)
+	if err != nil {
+		return nil, err
+	}
+	spans, err := kafka.Spans(ctx, client, schemas.TopicFlows)
+	if err != nil {
+		return nil, err
+	}
+	partitions := make([]status.Partition, len(spans))
+	for p, span := range spans {
+		offset, _ := committed.Lookup(schemas.TopicFlows, int32(p))
+		partitions[p] = status.Partition{Partition: int32(p), Lag: max(0, span.End-max(span.Start, offset.At))}
+	}
+	members, err := kafka.Holders(ctx, client, group, schemas.TopicFlows)
+	if err != nil {
+		return nil, err
+	}
+	for _, member := range members {
+		for _, p := range member.Partitions {
+			if int(p) < len(partitions) {
+				partitions[p].Node = holders.node(member)
+			}
+		}
+	}
+	return partitions, nil
+}

@@ -1,0 +1,138 @@
+package status
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/status"
+)
+
+// section is one list of an overview.
+type section struct {
+	name, title string
+	empty       string // what a table says in place of no rows
+	columns     []string
+	rows        func(*status.Overview) [][]any
+}
+
+var sections = []section{
+	{
+		"exporters", "Exporters", "None yet. Point NetFlow, IPFIX or sFlow at an address in collect.flow_listen.",
+		[]string{"site", "address", "name", "protocol", "flows", "sampling_rate", "sampling_source", "missed", "malformed", "router", "last_seen"},
+		func(o *status.Overview) [][]any {
+			return rows(o.Exporters, func(e status.Exporter) []any {
+				return []any{e.Site, e.Addr, e.Name, e.Protocol, e.Flows, e.SamplingRate, e.SamplingSource, e.Missed, e.Malformed, e.Router, ago(e.LastSeen)}
+			})
+		},
+	},
+	{
+		"routers", "BMP sessions", "None yet. Point BMP at collect.bmp_listen, or load a table with `weir import`.",
+		[]string{"site", "address", "name", "state", "since", "peers", "routes", "skipped"},
+		func(o *status.Overview) [][]any {
+			return rows(o.Routers, func(r status.Router) []any {
+				return []any{r.Site, r.Addr, r.Name, r.State, ago(r.Since), r.Peers, r.Routes, r.Skipped}
+			})
+		},
+	},
+	{
+		"partitions", "Lag, in datagrams", "Unknown.",
+		[]string{"partition", "node", "lag"},
+		func(o *status.Overview) [][]any {
+			return rows(o.Partitions, func(p status.Partition) []any { return []any{p.Partition, p.Node, p.Lag} })
+		},
+	},
+	{
+		"nodes", "Processes", "None is running.",
+		[]string{"name", "role", "site", "last_seen"},
+		func(o *status.Overview) [][]any {
+			return rows(o.Nodes, func(n status.Node) []any { return []any{n.Name, n.Role, n.Site, ago(n.LastSeen)} })
+		},
+	},
+	{
+		"drops", "Drops, since each process started", "None.",
+		[]string{"stage", "reason", "count", "advice"},
+		func(o *status.Overview) [][]any {
+			return rows(o.Drops, func(d status.Drop) []any { return []any{d.Stage, d.Reason, d.Count, d.Advice} })
+		},
+	},
+	{
+		"problems", "Problems", "None.",
+		[]string{"subject", "what", "advice"},
+		func(o *status.Overview) [][]any {
+			return rows(o.Problems, func(p status.Problem) []any { return []any{p.Subject, p.What, p.Advice} })
+		},
+	},
+}
+
+func rows[T any](items []T, row func(T) []any) [][]any {
+	all := make([][]any, len(items))
+	for i, item := range items {
+		all[i] = row(item)
+	}
+	return all
+}
+
+func ago(t time.Time) output.Shown { return output.Shown{Value: t, Text: humanize.Time(t)} }
+
+// Sections names the lists of an overview.
+func Sections() []string {
+	var names []string
+	for _, s := range sections {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+// Print writes a whole overview: as one object in JSON, and otherwise list by
+// list, with an empty line between them.
+func Print(out io.Writer, format output.Format, o *status.Overview) error {
+	if format == output.JSON {
+		return json.NewEncoder(out).Encode(o)
+	}
+	for i, s := range sections {
+		if i > 0 {
+			fmt.Fprintln(out)
+		}
+		if format == output.Table {
+			fmt.Fprintf(out, "%s:\n", s.title)
+		}
+		if err := s.print(out, format, o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PrintSection writes one of the lists that Sections names.
+func PrintSection(out io.Writer, format output.Format, o *status.Overview, name string) error {
+	for _, s := range sections {
+		if s.name == name {
+			return s.print(out, format, o)
+		}
+	}
+	return fmt.Errorf("the status has no list named %q", name)
+}
+
+func (s *section) print(out io.Writer, format output.Format, o *status.Overview) error {
+	all := s.rows(o)
+	switch {
+	case format == output.Table && len(all) == 0:
+		_, err := fmt.Fprintln(out, s.empty)
+		return err
+	case format == output.Table && s.name == "problems": // sentences are too long for columns
+		for _, p := range o.Problems {
+			fmt.Fprintf(out, "- %s: %s\n  %s\n", output.Escape(p.Subject), output.Escape(p.What), output.Escape(p.Advice))
+		}
+		return nil
+	}
+	w := output.New(out, format, s.columns...)
+	for _, row := range all {
+		_ = w.Row(row...) // Close reports it
+	}
+	return w.Close()
+}

@@ -1,0 +1,61 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// takePart keeps the worker in its group, as the registry directs, until ctx ends.
+func (w *worker) takePart(ctx context.Context) error {
+	for ctx.Err() == nil {
+		membership, changed := w.env.Member.State()
+		if membership.Paused == "" {
+			if err := w.session(ctx, membership, changed); err != nil {
+				return err
+			}
+			continue
+		}
+		w.env.Log.Info("taking no partitions", "reason", membership.Paused)
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// session is one stay in the group, under one identity.
+func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan struct{}) error {
+	conf := &w.env.Config.Worker
+	member, err := group.Join(w.env, group.Group{
+		Name: conf.Group, Topic: schemas.TopicFlows, Session: max(conf.SessionTimeout, m.Patience), Slot: m.Slot, Work: w.own,
+	})
+	if err != nil {
+		return err
+	}
+	// A static member keeps its partitions across a restart, unless its broker stops with it.
+	leave := w.env.Role == "up" && w.env.Config.Kafka.Embedded()
+	select {
+	case <-ctx.Done():
+	case <-changed:
+		leave = true
+	case <-member.Fenced():
+		leave = false
+		err = fmt.Errorf("another worker has taken slot %s in group %s", m.Slot, conf.Group)
+	}
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), group.RebalanceTimeout)
+	defer cancel()
+	member.Close()
+	if leave && m.Slot != "" {
+		if _, err := kadm.NewClient(w.admin).LeaveGroup(closing, kadm.LeaveGroup(conf.Group).InstanceIDs(m.Slot)); err != nil {
+			w.env.Log.Warn("could not leave the group; the partitions move when the session times out", "error", err)
+		}
+	}
+	return err
+}

@@ -1,0 +1,122 @@
+// Package worker moves flows from Kafka to ClickHouse, each exactly once.
+//
+// One goroutine owns each assigned partition. Before it inserts the records
+// [a, b) it declares them, by committing offset a with b as the metadata. The
+// group fences that commit, and a declared range never changes. So whoever
+// retries the range, this worker or the partition's next owner, builds the same
+// rows under the same deduplication token. docs/guarantees.md has the argument.
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/flow/processor"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// worker is what the partitions of one process share.
+type worker struct {
+	env        *stage.Env
+	admin      *kgo.Client
+	columns    schemas.Columns
+	store      *clickhouse.Store // nil with worker.output_only
+	knowledge  *metadata.Base
+	routes     *routes.Follower
+	processors *processor.Factory
+	metrics    *metrics
+
+	mu    sync.Mutex
+	owned map[int32]*partition
+}
+
+// Start connects to Kafka and, unless worker.output_only is set, ClickHouse. It
+// creates what is missing there.
+func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	w := &worker{env: env, owned: map[int32]*partition{}, metrics: newMetrics(env)}
+	if err := w.open(ctx); err != nil {
+		w.close()
+		return nil, err
+	}
+	w.processors = processor.NewFactory(env, processor.Sources{
+		RIB: w.routes.RIB(), Knowledge: w.knowledge, AwaitRoutes: w.routes.Wait,
+	})
+	env.Status.Add(w.report)
+	env.Metrics.MustRegister(exporterMetrics{w})
+	return w, nil
+}
+
+func (w *worker) open(ctx context.Context) (err error) {
+	if w.admin, err = kafka.NewClient(ctx, w.env); err != nil {
+		return err
+	}
+	if err := kafka.EnsureCoreTopics(ctx, w.env, w.admin); err != nil {
+		return err
+	}
+	if err := w.openStore(ctx); err != nil {
+		return err
+	}
+	if w.knowledge, err = metadata.Open(ctx, w.env); err != nil {
+		return err
+	}
+	w.routes, err = routes.NewFollower(ctx, w.env)
+	return err
+}
+
+func (w *worker) openStore(ctx context.Context) (err error) {
+	conf := w.env.Config
+	if w.columns, err = schemas.FlowColumns(conf.Enrich.CustomColumns(), conf.Enrich.DisabledColumns); err != nil || conf.Worker.OutputOnly {
+		return err
+	}
+	if w.store, err = clickhouse.Open(ctx, w.env); err != nil {
+		return err
+	}
+	return w.store.Migrate(ctx)
+}
+
+func (w *worker) close() {
+	if w.admin != nil {
+		w.admin.Close()
+	}
+	if w.store != nil {
+		_ = w.store.Close()
+	}
+}
+
+// Run takes flows once the routes are loaded, until ctx ends.
+func (w *worker) Run(ctx context.Context) error {
+	defer w.close()
+	// The last batches still need routes, so the helpers outlive the partitions.
+	helpersCtx, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
+	helpers, helpersCtx := errgroup.WithContext(helpersCtx)
+	helpers.Go(func() error { return w.routes.Run(helpersCtx) })
+	helpers.Go(func() error { return w.knowledge.Run(helpersCtx) })
+	if w.store != nil {
+		helpers.Go(func() error { return w.knowledge.ExportASNames(helpersCtx, w.store.AddASNames) })
+	}
+	helpers.Go(func() error { return w.watchLag(helpersCtx) })
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	context.AfterFunc(helpersCtx, stop)
+	var err error
+	select {
+	case <-w.routes.Ready():
+		err = w.takePart(ctx)
+	case <-ctx.Done():
+	}
+	stopHelpers()
+	if failure := helpers.Wait(); !errors.Is(failure, context.Canceled) {
+		err = errors.Join(err, failure)
+	}
+	return err
+}
