@@ -8,14 +8,6 @@ import (
 	"time"
 )
 
-// The Kafka topics that hold what routers said, and what is derived from it.
-const (
-	TopicFlows = "weir.flows"
-	TopicBMP   = "weir.bmp"
-	TopicRIB   = "weir.rib"
-	TopicState = "weir.state"
-)
-
 // ErrRecord marks a Kafka record that this release cannot read.
 var ErrRecord = errors.New("unreadable record")
 

@@ -74,7 +74,7 @@ func port(address string) string {
 
 func startPmacct(b *testing.B, n *network) *subject {
 	k, flowAddress, bmpAddress := newBroker(b), weirtest.FreeAddress(b), weirtest.FreeAddress(b)
-	_, err := kafka.EnsureTopic(b.Context(), k.env, k.client, kafka.Topic{Name: outputTopic, Partitions: k.env.Config.Kafka.Partitions})
+	_, err := k.env.Kafka.EnsureTopic(b.Context(), k.client, kafka.Topic{Name: outputTopic, Partitions: k.env.Config.Kafka.Partitions})
 	isp.Must(b, err)
 	file := filepath.Join(n.dir, "nfacctd.conf")
 	isp.Must(b, os.WriteFile(file, fmt.Appendf(nil, nfacctdConfig, port(flowAddress), port(bmpAddress), port(k.Address), n.dir), 0o600))

@@ -89,7 +89,7 @@ type broker struct {
 func connect(b *testing.B, address string) *broker {
 	env, err := newEnv("kafka.brokers=" + address)
 	isp.Must(b, err)
-	client, err := kafka.NewClient(b.Context(), env)
+	client, err := env.Kafka.NewClient(b.Context())
 	isp.Must(b, err)
 	b.Cleanup(client.Close)
 	return &broker{b: b, env: env, client: client}
@@ -120,7 +120,7 @@ func (k *broker) records(topic string) (n int) {
 func (k *broker) scan(topic string, last int64, each func(*kgo.Record) error) {
 	for p, span := range k.spans(topic) {
 		span.Start = max(span.Start, span.End-last)
-		isp.Must(k.b, kafka.Scan(k.b.Context(), k.env, topic, int32(p), span, each))
+		isp.Must(k.b, k.env.Kafka.Scan(k.b.Context(), topic, int32(p), span, each))
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/embedded"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/registry"
@@ -78,7 +78,7 @@ func serveChild(start func(context.Context, *stage.Env, []string) (stage.Runner,
 }
 
 func runKafka(ctx context.Context, env *stage.Env, _ []string) (stage.Runner, error) {
-	return kafka.StartEmbedded(ctx, env)
+	return embedded.StartKafka(ctx, env)
 }
 
 func runRegistry(_ context.Context, env *stage.Env, args []string) (stage.Runner, error) {

@@ -41,10 +41,10 @@ func newBroker(b *testing.B, streams [][]byte) (k broker, stop func()) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1))
 	isp.Must(b, err)
 	k = broker{b, cluster.ListenAddrs()[0]}
-	client, err := kafka.NewClient(b.Context(), k.env(), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client, err := k.env().Kafka.NewClient(b.Context(), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	isp.Must(b, err)
 	defer client.Close()
-	isp.Must(b, kafka.EnsureCoreTopics(b.Context(), k.env(), client))
+	isp.Must(b, k.env().Kafka.EnsureCoreTopics(b.Context(), client, k.env().Config))
 	for i, stream := range streams {
 		record := schemas.BMPRecord{Time: schemas.At(time.Now()), Router: schemas.RouterID{Site: "default", Addr: isp.Router(i).Addr()}, Kind: schemas.BMPMessages}
 		var records []*kgo.Record
@@ -86,14 +86,14 @@ func (k broker) follow(env *stage.Env, routes int, then func()) {
 
 // awaitCheckpoints returns when n partitions have one.
 func (k broker) awaitCheckpoints(n int) {
-	client, err := kafka.NewClient(k.b.Context(), k.env())
+	client, err := k.env().Kafka.NewClient(k.b.Context())
 	isp.Must(k.b, err)
 	defer client.Close()
 	weirtest.Eventually(k.b, func() error {
 		span, err := kafka.PartitionSpan(k.b.Context(), client, schemas.TopicRIB, 0)
 		isp.Must(k.b, err)
 		saved := map[int32]bool{}
-		err = kafka.Scan(k.b.Context(), k.env(), schemas.TopicRIB, 0, span, func(r *kgo.Record) error {
+		err = k.env().Kafka.Scan(k.b.Context(), schemas.TopicRIB, 0, span, func(r *kgo.Record) error {
 			var manifest struct{ Partition int32 }
 			err := json.Unmarshal(r.Value, &manifest)
 			saved[manifest.Partition] = true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/registry"
@@ -95,7 +96,7 @@ func awaitHandover(ctx context.Context, env *stage.Env, nodes []registry.Node, w
 		if err == nil {
 			return nil
 		}
-		if time.Now().After(deadline) || !stage.Sleep(ctx, 250*time.Millisecond) {
+		if time.Now().After(deadline) || !retry.Sleep(ctx, 250*time.Millisecond) {
 			return fmt.Errorf("the drain stands, but has not finished: %w", err)
 		}
 	}

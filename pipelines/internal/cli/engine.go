@@ -3,17 +3,16 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/embedded"
 	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
 // engineCommands run one embedded engine alone, so that the stages can be tried,
 // and tested, as separate processes.
 func (a *app) engineCommands() []*cobra.Command {
 	cmd := group("engine", "Run an embedded engine alone",
-		a.serveCommand("kafka", "Run the embedded Kafka broker", kafka.StartEmbedded),
-		a.serveCommand("clickhouse", "Run the embedded ClickHouse", clickhouse.StartEmbedded),
+		a.serveCommand("kafka", "Run the embedded Kafka broker", embedded.StartKafka),
+		a.serveCommand("clickhouse", "Run the embedded ClickHouse", embedded.StartClickHouse),
 	)
 	cmd.Hidden = true
 	return []*cobra.Command{cmd, {

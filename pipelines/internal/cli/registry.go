@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/reload"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/pipelines/internal/stages/status"
@@ -16,7 +15,7 @@ import (
 func (a *app) registryCommands() []*cobra.Command {
 	return []*cobra.Command{
 		a.serveCommand("registry", "Give the stages ids, leases, slots and pushed settings",
-			reload.Start, registrystage.Serve, registrystage.Join, status.Start),
+			stage.StartReload, registrystage.Serve, registrystage.Join, status.Start),
 		a.nodesCommand(),
 	}
 }

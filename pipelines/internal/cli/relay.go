@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/reload"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/pipelines/internal/stages/relay"
@@ -19,7 +18,7 @@ func (a *app) relayCommand() *cobra.Command {
 			if !relay.Configured(env.Config) {
 				return usageError{relay.ErrNoMesh}
 			}
-			stages := []stage.Starter{reload.Start, registry.Join, relay.Start}
+			stages := []stage.Starter{stage.StartReload, registry.Join, relay.Start}
 			if env.Config.Relay.UsesKafka() { // status reports travel through Kafka
 				stages = append(stages, status.Start)
 			}

@@ -9,8 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/reload"
+	"github.com/weirflow/weir/pipelines/internal/embedded"
 	"github.com/weirflow/weir/pipelines/internal/routes"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/collect"
@@ -35,7 +34,7 @@ func (a *app) stageCommands() []*cobra.Command {
 
 // stageCommand makes a command that runs one stage as a process of its own.
 func (a *app) stageCommand(use, short string, stages ...stage.Starter) *cobra.Command {
-	return a.serveCommand(use, short, slices.Concat([]stage.Starter{reload.Start, registry.Join}, stages, []stage.Starter{status.Start})...)
+	return a.serveCommand(use, short, slices.Concat([]stage.Starter{stage.StartReload, registry.Join}, stages, []stage.Starter{status.Start})...)
 }
 
 // serveCommand makes a command that runs just these stages until it is interrupted.
@@ -80,10 +79,10 @@ func upStages(names ...string) []stage.Starter {
 	}
 	has := func(name string) bool { return slices.Contains(names, name) }
 	add(has("console"), storing(console.Check))
-	add(true, reload.Start, kafka.StartEmbedded, migrateTopics, status.Start)
+	add(true, stage.StartReload, embedded.StartKafka, migrateTopics, status.Start)
 	add(has("collect"), collect.Start)
 	add(has("registry"), registry.Serve)
-	add(has("enrich") || has("console"), storing(clickhouse.StartEmbedded))
+	add(has("enrich") || has("console"), storing(embedded.StartClickHouse))
 	add(true, registry.Join)
 	add(has("enrich"), worker.Start, storing(routes.StartHistory))
 	add(has("relay"), relay.Start)
@@ -102,7 +101,7 @@ func storing(start stage.Starter) stage.Starter {
 }
 
 func migrateTopics(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	return nil, kafka.Migrate(ctx, env)
+	return nil, env.Kafka.Migrate(ctx, env.Config)
 }
 
 func announce(_ context.Context, env *stage.Env) (stage.Runner, error) {
@@ -116,7 +115,7 @@ func (a *app) migrateCommand() *cobra.Command {
 		Short: "Create or upgrade Kafka topics and ClickHouse tables, and apply the configured retention",
 		Args:  cobra.NoArgs,
 		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
-			if err := kafka.Migrate(cmd.Context(), env); err != nil {
+			if err := env.Kafka.Migrate(cmd.Context(), env.Config); err != nil {
 				return err
 			}
 			done := "Topics"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ClickHouse/ch-go/proto"
 
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -181,7 +182,7 @@ func define(ctx context.Context, v *server, statements ...string) error {
 	settings := map[string]any{"allow_suspicious_low_cardinality_types": 1} // for addresses with few values
 	for _, statement := range statements {
 		err := v.exec(ctx, settings, statement)
-		for n := 1; errorCode(err) == errCannotAssignAlter && n < attempts && stage.Sleep(ctx, stage.Backoff(n)); n++ {
+		for n := 1; errorCode(err) == errCannotAssignAlter && n < attempts && retry.Sleep(ctx, retry.Backoff(n)); n++ {
 			err = v.exec(ctx, settings, statement)
 		}
 		if err != nil {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 // correct makes one hour of a rollup agree with the raw rows.
@@ -94,7 +94,7 @@ func (s *Store) awaitInserts(ctx context.Context, h *shard) error {
 			if time.Since(start) > 10*time.Second {
 				s.seldom.Do(func() { s.log.Info("waiting for an insert to end", "query_id", ids[0]) })
 			}
-			if !stage.Sleep(ctx, 50*time.Millisecond) {
+			if !retry.Sleep(ctx, 50*time.Millisecond) {
 				return ctx.Err()
 			}
 			var now []string

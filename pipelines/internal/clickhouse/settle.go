@@ -10,7 +10,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 const (
@@ -159,7 +159,7 @@ func (t *settlement) awaitTwin(ctx context.Context) {
 	asTwin := clickhousego.Context(ctx, clickhousego.WithQueryID(t.queryID(t.batch, t.r)))
 	for deadline := time.Now().Add(twinPatience); time.Now().Before(deadline); {
 		err := t.server.sql.Exec(asTwin, "SELECT 1")
-		if errorCode(err) != proto.ErrQueryWithSameIDIsAlreadyRunning || !stage.Sleep(ctx, 100*time.Millisecond) {
+		if errorCode(err) != proto.ErrQueryWithSameIDIsAlreadyRunning || !retry.Sleep(ctx, 100*time.Millisecond) {
 			return
 		}
 	}

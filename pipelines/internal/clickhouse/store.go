@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -41,7 +42,7 @@ func Open(ctx context.Context, env *stage.Env) (*Store, error) {
 
 // OpenDatabase is Open for another database than the configured one.
 func OpenDatabase(ctx context.Context, env *stage.Env, database string) (_ *Store, err error) {
-	s := &Store{env: env, config: env.Config.ClickHouse, log: env.Log, seldom: stage.Occasionally()}
+	s := &Store{env: env, config: env.Config.ClickHouse, log: env.Log, seldom: retry.Occasionally()}
 	s.config.Database = database
 	enrich := &env.Config.Enrich
 	if s.written, err = schemas.FlowColumns(enrich.CustomColumns(), enrich.DisabledColumns); err != nil {

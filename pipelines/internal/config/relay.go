@@ -4,7 +4,8 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"strings"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 // Relay sets which topics cross the mesh.
@@ -19,11 +20,7 @@ func defaultRelay() Relay { return Relay{} }
 // UsesKafka reports whether the relay does more than forward.
 func (r *Relay) UsesKafka() bool { return len(r.Export)+len(r.Import)+len(r.Stores) > 0 }
 
-var (
-	relayedNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-	// These hold offsets or state that mean something only in the Kafka that has them.
-	homeTopics = []string{"weir.state", "weir.rib", "weir.registry", "weir.status", "weir.networks"}
-)
+var relayedNamePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 
 func (r *Relay) validate() error {
 	return errors.Join(
@@ -40,7 +37,7 @@ func relayedNames(key string, names *[]string) (err error) {
 	for _, name := range *names {
 		err = errors.Join(err,
 			require(relayedNamePattern.MatchString(name), key, "%q must be a whole name, of letters, digits, dots, dashes or underscores", name),
-			require(!slices.Contains(homeTopics, name) && !strings.HasPrefix(name, "weir.store."), key,
+			require(!schemas.IsSiteTopic(name), key,
 				"%s is one site's own state and cannot be relayed; relay weir.flows and weir.bmp", name))
 	}
 	return err

@@ -2,9 +2,9 @@ package config
 
 import (
 	"errors"
-	"slices"
-	"strings"
 	"time"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 // Worker sets how flows go from Kafka to ClickHouse.
@@ -30,11 +30,6 @@ func defaultWorker() Worker {
 	}
 }
 
-func isOwnTopic(name string) bool {
-	return slices.Contains(homeTopics, name) || strings.HasPrefix(name, "weir.store.") ||
-		slices.Contains([]string{"weir.flows", "weir.bmp", "weir.metadata"}, name)
-}
-
 func (w *Worker) validate() error {
 	return errors.Join(
 		require(w.Group != "", "worker.group", "must not be empty"),
@@ -46,6 +41,6 @@ func (w *Worker) validate() error {
 		require(w.OutputTopic == "" || relayedNamePattern.MatchString(w.OutputTopic), "worker.output_topic",
 			"%q must be a topic's name, of letters, digits, dots, dashes or underscores", w.OutputTopic),
 		require(!w.OutputOnly || w.OutputTopic != "", "worker.output_only", "needs worker.output_topic, or flows would go nowhere"),
-		require(!isOwnTopic(w.OutputTopic), "worker.output_topic", "Weir uses %s itself; choose another name", w.OutputTopic),
+		require(!schemas.IsWeirTopic(w.OutputTopic), "worker.output_topic", "Weir uses %s itself; choose another name", w.OutputTopic),
 	)
 }

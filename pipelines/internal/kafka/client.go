@@ -1,5 +1,4 @@
-// Package kafka connects Weir to Kafka: clients, topics, range reads and the
-// embedded broker.
+// Package kafka connects Weir to Kafka: clients, topics and range reads.
 package kafka
 
 import (
@@ -15,16 +14,21 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
 const connectTimeout = 10 * time.Second
 
+// Cluster is how one process reaches Kafka.
+type Cluster struct {
+	Config   *config.Kafka
+	ClientID string
+}
+
 // NewClient connects to the configured brokers, and fails with one clear line
 // if none answers. The client reads only committed records, and a consumer
 // whose offset is gone gets kerr.OffsetOutOfRange, never a silent reset.
-func NewClient(ctx context.Context, env *stage.Env, opts ...kgo.Opt) (*kgo.Client, error) {
-	client, err := NewLazyClient(env, opts...)
+func (k Cluster) NewClient(ctx context.Context, opts ...kgo.Opt) (*kgo.Client, error) {
+	client, err := k.NewLazyClient(opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -32,21 +36,21 @@ func NewClient(ctx context.Context, env *stage.Env, opts ...kgo.Opt) (*kgo.Clien
 	defer cancel()
 	if err := client.Ping(ctx); err != nil {
 		client.Close()
-		return nil, unreachable(&env.Config.Kafka, err)
+		return nil, unreachable(k.Config, err)
 	}
 	return client, nil
 }
 
 // NewLazyClient is like NewClient, but connects at its first use.
-func NewLazyClient(env *stage.Env, opts ...kgo.Opt) (*kgo.Client, error) {
-	c := &env.Config.Kafka
+func (k Cluster) NewLazyClient(opts ...kgo.Opt) (*kgo.Client, error) {
+	c := k.Config
 	tls, err := c.TLS.Client()
 	if err != nil {
 		return nil, fmt.Errorf("kafka.tls.%w", err)
 	}
 	all := []kgo.Opt{
 		kgo.SeedBrokers(c.Seeds()...),
-		kgo.ClientID(env.Node),
+		kgo.ClientID(k.ClientID),
 		kgo.DialTLSConfig(tls),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(250 * time.Millisecond),

@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -25,11 +24,11 @@ func From(topic string, partition int32, offset int64) kgo.Opt {
 
 // Scan calls visit with each record in a span of one partition, in order. If
 // the span's start has been trimmed, the error is kerr.OffsetOutOfRange.
-func Scan(ctx context.Context, env *stage.Env, topic string, partition int32, span Span, visit func(*kgo.Record) error) error {
+func (k Cluster) Scan(ctx context.Context, topic string, partition int32, span Span, visit func(*kgo.Record) error) error {
 	if span.Start >= span.End {
 		return nil
 	}
-	client, err := NewLazyClient(env, From(topic, partition, span.Start),
+	client, err := k.NewLazyClient(From(topic, partition, span.Start),
 		kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(4<<20), kgo.DisableFetchSessions())
 	if err != nil {
 		return err
@@ -60,8 +59,8 @@ func Scan(ctx context.Context, env *stage.Env, topic string, partition int32, sp
 // OldestUnread returns the earliest receive time of the flows that are still to
 // be stored: those of each partition's first unacknowledged datagram, and those
 // held for their template. It returns 0 if there are none.
-func OldestUnread(ctx context.Context, env *stage.Env, client *kgo.Client) (schemas.Timestamp, error) {
-	committed, err := Committed(ctx, client, env.Config.Worker.Group)
+func (k Cluster) OldestUnread(ctx context.Context, client *kgo.Client, group string, holdTime time.Duration) (schemas.Timestamp, error) {
+	committed, err := Committed(ctx, client, group)
 	if err != nil {
 		return 0, err
 	}
@@ -80,7 +79,7 @@ func OldestUnread(ctx context.Context, env *stage.Env, client *kgo.Client) (sche
 		mark := parseMark(c.Offset)
 		span.Start = max(span.Start, mark.Offset)
 		next := schemas.At(time.Now())
-		err := Scan(ctx, env, schemas.TopicFlows, int32(p), span, func(record *kgo.Record) error {
+		err := k.Scan(ctx, schemas.TopicFlows, int32(p), span, func(record *kgo.Record) error {
 			var d schemas.Datagram
 			if d.ParseRecord(record.Value) != nil {
 				return nil // the worker counts it
@@ -93,7 +92,7 @@ func OldestUnread(ctx context.Context, env *stage.Env, client *kgo.Client) (sche
 			return 0, err
 		}
 		if mark.Held != 0 { // the next datagram expires what has waited longer
-			note(max(mark.Held, next.Add(-env.Config.Decode.HoldTime)))
+			note(max(mark.Held, next.Add(-holdTime)))
 		}
 	}
 	return oldest, nil

@@ -10,6 +10,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 func TestAMemberThatMissedARebalanceCannotCommit(t *testing.T) {
 	cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t")))
 	defer cluster.Close()

@@ -12,17 +12,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
-// TopicStatus holds the status reports of running processes.
-const TopicStatus = "weir.status"
+const bmpPartitions = 4
 
-const (
-	bmpPartitions = 4
-	retentionKey  = "retention.ms"
-)
+// RetentionKey is the topic setting that holds Topic.Retention.
+const RetentionKey = "retention.ms"
 
 // Topic says how to create a topic.
 type Topic struct {
@@ -52,7 +49,7 @@ func coreTopics(c *config.Config) []Topic {
 		{schemas.TopicFlows, k.Partitions, k.Retention},
 		{schemas.TopicBMP, bmpPartitions, k.Retention + 2*c.RIB.CheckpointInterval},
 		{schemas.TopicState, k.Partitions, k.Retention + 24*time.Hour},
-		{TopicStatus, 1, time.Hour},
+		{schemas.TopicStatus, 1, time.Hour},
 	}
 	if name := c.Worker.OutputTopic; name != "" {
 		topics = append(topics, Topic{name, k.Partitions, k.Retention})
@@ -61,9 +58,9 @@ func coreTopics(c *config.Config) []Topic {
 }
 
 // EnsureCoreTopics creates those of the main pipeline's topics that are missing.
-func EnsureCoreTopics(ctx context.Context, env *stage.Env, client *kgo.Client) error {
-	for _, topic := range coreTopics(env.Config) {
-		if _, err := EnsureTopic(ctx, env, client, topic); err != nil {
+func (k Cluster) EnsureCoreTopics(ctx context.Context, client *kgo.Client, c *config.Config) error {
+	for _, topic := range coreTopics(c) {
+		if _, err := k.EnsureTopic(ctx, client, topic); err != nil {
 			return err
 		}
 	}
@@ -73,17 +70,17 @@ func EnsureCoreTopics(ctx context.Context, env *stage.Env, client *kgo.Client) e
 // Migrate creates the main pipeline's topics, and brings their retention in
 // line with the config. A lone stage only creates, so that stages with different
 // configs don't undo each other.
-func Migrate(ctx context.Context, env *stage.Env) error {
-	client, err := NewClient(ctx, env)
+func (k Cluster) Migrate(ctx context.Context, c *config.Config) error {
+	client, err := k.NewClient(ctx)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if err := EnsureCoreTopics(ctx, env, client); err != nil {
+	if err := k.EnsureCoreTopics(ctx, client, c); err != nil {
 		return err
 	}
-	for _, topic := range coreTopics(env.Config) {
-		change := []kadm.AlterConfig{{Op: kadm.SetConfig, Name: retentionKey, Value: topic.retention()}}
+	for _, topic := range coreTopics(c) {
+		change := []kadm.AlterConfig{{Op: kadm.SetConfig, Name: RetentionKey, Value: topic.retention()}}
 		responses, err := kadm.NewClient(client).AlterTopicConfigs(ctx, change, topic.Name)
 		for _, response := range responses {
 			err = errors.Join(err, response.Err)
@@ -97,14 +94,14 @@ func Migrate(ctx context.Context, env *stage.Env) error {
 
 // EnsureTopic creates a topic unless it exists, and waits until each partition
 // has a leader. Many processes may do so at once.
-func EnsureTopic(ctx context.Context, env *stage.Env, client *kgo.Client, t Topic) (TopicInfo, error) {
+func (k Cluster) EnsureTopic(ctx context.Context, client *kgo.Client, t Topic) (TopicInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	replicas := env.Config.Kafka.Replicas
+	replicas := k.Config.Replicas
 	if replicas == 0 {
 		replicas = -1
 	}
-	settings := map[string]*string{retentionKey: t.retention(), "cleanup.policy": new("delete")}
+	settings := map[string]*string{RetentionKey: t.retention(), "cleanup.policy": new("delete")}
 	for attempt := 0; ; attempt++ {
 		info, err := Describe(ctx, client, t.Name)
 		if errors.Is(err, kerr.UnknownTopicOrPartition) {
@@ -116,7 +113,7 @@ func EnsureTopic(ctx context.Context, env *stage.Env, client *kgo.Client, t Topi
 				continue
 			}
 		}
-		if !kerr.IsRetriable(err) || !stage.Sleep(ctx, stage.Backoff(attempt)) {
+		if !kerr.IsRetriable(err) || !retry.Sleep(ctx, retry.Backoff(attempt)) {
 			return info, err
 		}
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/filewatch"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/metadata/cache"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -88,7 +88,7 @@ func newBase(env *stage.Env) *Base {
 }
 
 func (b *Base) connect(ctx context.Context) (err error) {
-	if b.client, err = kafka.NewClient(ctx, b.env); err != nil {
+	if b.client, err = b.env.Kafka.NewClient(ctx); err != nil {
 		return err
 	}
 	b.shelf, b.store = cache.New(b.env, b.client, b.receive), b.newStoreReader()
@@ -113,13 +113,13 @@ func (b *Base) Run(ctx context.Context) error {
 	helpers.Go(func() { b.store.Follow(ctx) })
 	helpers.Go(func() { b.poller.run(ctx) })
 	helpers.Go(func() {
-		for stage.Sleep(ctx, trimInterval) {
+		for retry.Sleep(ctx, trimInterval) {
 			if err := b.shelf.Trim(ctx, time.Now()); err != nil && ctx.Err() == nil {
-				b.env.Log.Warn("cannot trim "+cache.Topic, "error", err)
+				b.env.Log.Warn("cannot trim "+schemas.TopicMetadata, "error", err)
 			}
 		}
 	})
-	for stage.Sleep(ctx, filewatch.Interval) {
+	for retry.Sleep(ctx, filewatch.Interval) {
 		_ = b.refresh() // what fails keeps its last good data, and shows in the status
 	}
 	return nil

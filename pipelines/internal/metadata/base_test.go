@@ -193,7 +193,7 @@ func TestNetworksFollowTheOverlaysStore(t *testing.T) {
 	b := s.start()
 	must(t, b.store.Create(t.Context()))
 	put := func(key string, value []byte) {
-		must(t, b.client.ProduceSync(t.Context(), &kgo.Record{Topic: TopicNetworks, Key: []byte(key), Value: value}).FirstErr())
+		must(t, b.client.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicNetworks, Key: []byte(key), Value: value}).FirstErr())
 	}
 	put("10.0.0.0/8", NetworkRecord(`{"Name": "wide", "asn": 4200000000}`))
 	put("10.1.0.0/16", NetworkRecord("role=lab, site=ams"))

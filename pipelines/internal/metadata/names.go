@@ -4,15 +4,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 // ExportASNames gives store the names of AS numbers, at once and whenever they
 // change, until ctx ends. It retries after a failure, and returns nil.
 func (b *Base) ExportASNames(ctx context.Context, store func(context.Context, map[uint32]string) error) error {
 	var stored *map[uint32]string
-	warn := stage.Occasionally()
-	for wait := time.Duration(0); stage.Sleep(ctx, wait); {
+	warn := retry.Occasionally()
+	for wait := time.Duration(0); retry.Sleep(ctx, wait); {
 		names := b.asNames.Load()
 		if wait = time.Second; names == stored || len(*names) == 0 {
 			continue

@@ -14,12 +14,8 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
+	"github.com/weirflow/weir/schemas"
 )
-
-// TopicNetworks is where a relay copies the overlay's networks store. It has one
-// partition. A record's value comes from NetworkRecord, and a null value erases
-// its key.
-const TopicNetworks = "weir.networks"
 
 const networkVersion = 1
 
@@ -39,7 +35,7 @@ const storeKey = "store"
 func (b *Base) newStoreReader() *statelog.Reader {
 	values := map[string]string{}
 	return &statelog.Reader{
-		Env: b.env, Client: b.client, Topic: TopicNetworks,
+		Env: b.env, Client: b.client, Topic: schemas.TopicNetworks,
 		Take: func(r *kgo.Record) {
 			if values[string(r.Key)] = string(r.Value); len(r.Value) == 0 {
 				delete(values, string(r.Key))

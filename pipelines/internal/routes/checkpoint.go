@@ -136,7 +136,7 @@ func (l *bmpLog) readCheckpoint(ctx context.Context, m manifest, visit func(stat
 	state := make([]byte, 0, min(max(m.Largest, 0), maxSizeHint))
 	var next uint32
 	span := kafka.Span{Start: m.First, End: m.Last + 1}
-	err := kafka.Scan(ctx, l.env, schemas.TopicRIB, chunkPartition, span, func(record *kgo.Record) error {
+	err := l.env.Kafka.Scan(ctx, schemas.TopicRIB, chunkPartition, span, func(record *kgo.Record) error {
 		b := record.Value
 		if len(b) < chunkHeaderLen || b[0] != checkpointVersion || binary.BigEndian.Uint64(b[1:]) != m.ID {
 			return nil // another worker's, written at the same time

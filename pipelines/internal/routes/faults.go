@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -49,7 +50,7 @@ func newFaults(env *stage.Env) *faults {
 	f := &faults{log: env.Log}
 	for kind, text := range faultTexts {
 		f.counters[kind] = env.Dropped("routes", text.reason, text.advice)
-		f.limits[kind] = stage.Occasionally()
+		f.limits[kind] = retry.Occasionally()
 	}
 	return f
 }

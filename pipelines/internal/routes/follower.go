@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/enrich/rib"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -88,8 +87,8 @@ func (f *Follower) Ready() <-chan struct{} { return f.ready }
 func (f *Follower) Run(ctx context.Context) error {
 	defer f.log.client.Close()
 	var oldest schemas.Timestamp
-	if !retry(ctx, f.env, "find the oldest waiting flow", func() (err error) {
-		oldest, err = kafka.OldestUnread(ctx, f.env, f.log.client)
+	if !keepTrying(ctx, f.env, "find the oldest waiting flow", func() (err error) {
+		oldest, err = f.env.Kafka.OldestUnread(ctx, f.log.client, f.env.Config.Worker.Group, f.env.Config.Decode.HoldTime)
 		return err
 	}) {
 		return nil
@@ -111,7 +110,7 @@ func (f *Follower) Run(ctx context.Context) error {
 
 func (f *Follower) becomeReady(ctx context.Context) bool {
 	began := time.Now()
-	if !retry(ctx, f.env, "catch up with weir.bmp", func() error { return f.catchUp(ctx) }) {
+	if !keepTrying(ctx, f.env, "catch up with weir.bmp", func() error { return f.catchUp(ctx) }) {
 		return false
 	}
 	stats, routes := f.RIB().Stats(), 0
@@ -147,7 +146,7 @@ func (f *Follower) catchUp(ctx context.Context) error {
 func (f *Follower) follow(ctx context.Context, p *followed, oldest schemas.Timestamp) {
 	var start manifest
 	var routers []*router
-	if !retry(ctx, f.env, "load a checkpoint of routes", func() (err error) {
+	if !keepTrying(ctx, f.env, "load a checkpoint of routes", func() (err error) {
 		start, routers, err = f.log.resume(ctx, f.tracker, p.partition, func(m manifest) bool { return oldest == 0 || m.Time <= oldest })
 		return err
 	}) {
@@ -164,7 +163,7 @@ func (f *Follower) follow(ctx context.Context, p *followed, oldest schemas.Times
 		p.applied.Store(in.next)
 		f.moved.Fire()
 		var records []*kgo.Record
-		if !retry(ctx, f.env, "read weir.bmp", func() (err error) {
+		if !keepTrying(ctx, f.env, "read weir.bmp", func() (err error) {
 			records, err = in.poll(ctx)
 			return err
 		}) {

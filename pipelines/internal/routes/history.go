@@ -12,6 +12,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -30,7 +31,7 @@ type history struct {
 	store   *clickhouse.Store
 	stored  prometheus.Counter
 	expired *stage.Counter
-	jobs    sync.Map // a set of *stage.Retrier
+	jobs    sync.Map // a set of *retry.Retrier
 }
 
 // StartHistory is the stage that writes each route change to ClickHouse, once.
@@ -72,7 +73,7 @@ func (h *history) Run(ctx context.Context) error {
 }
 
 // newJob returns a Retrier whose stalls show in `weir status` until it is deleted from h.jobs.
-func (h *history) newJob() *stage.Retrier {
+func (h *history) newJob() *retry.Retrier {
 	job := newRetrier(h.env, "write the route history")
 	h.jobs.Store(job, true)
 	return job
@@ -80,7 +81,7 @@ func (h *history) newJob() *stage.Retrier {
 
 func (h *history) report(r *status.Report) {
 	for job := range h.jobs.Range {
-		if s := job.(*stage.Retrier).Stall(); s != nil && time.Since(s.Since) > troubleAfter {
+		if s := job.(*retry.Retrier).Stall(); s != nil && time.Since(s.Since) > troubleAfter {
 			r.Problems = append(r.Problems, status.Problem{
 				Subject: "route history",
 				What:    fmt.Sprintf("it cannot be written: %v", s.Err),
@@ -101,14 +102,14 @@ func (h *history) carry(ctx context.Context) {
 			return
 		}
 		job.Moved()
-		if since = now; !stage.Sleep(ctx, carryInterval) {
+		if since = now; !retry.Sleep(ctx, carryInterval) {
 			return
 		}
 	}
 }
 
 // write stores a partition's changes from its committed offset on, until it fails.
-func (h *history) write(turn group.Turn, job *stage.Retrier) error {
+func (h *history) write(turn group.Turn, job *retry.Retrier) error {
 	ctx := turn.Finishing
 	start, err := turn.Locate(h.log.client, h.log.topic.ID, h.store.HighestOffset)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -29,7 +29,7 @@ const (
 // declare a range of offsets in the group, insert it under a token, acknowledge.
 type historyWriter struct {
 	*history
-	job     *stage.Retrier
+	job     *retry.Retrier
 	marks   kafka.Marks
 	tracker *Tracker
 	rows    *batch.Routes
@@ -41,7 +41,7 @@ type historyWriter struct {
 	router     *router   // whose record is being applied
 }
 
-func newHistoryWriter(h *history, job *stage.Retrier, marks kafka.Marks, start kafka.Mark) *historyWriter {
+func newHistoryWriter(h *history, job *retry.Retrier, marks kafka.Marks, start kafka.Mark) *historyWriter {
 	w := &historyWriter{
 		history: h, job: job, marks: marks, rows: h.store.NewRouteBatch(), events: map[clickhouse.SessionEvent]schemas.Timestamp{},
 		from: start.Offset, next: start.Offset, declared: start.Until,

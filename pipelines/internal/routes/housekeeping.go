@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -51,8 +51,8 @@ func earlier(a, b schemas.Timestamp) schemas.Timestamp {
 var errReshaped = errors.New("was created anew or given more partitions; start this process again")
 
 func (f *Follower) keepHouse(ctx context.Context) error {
-	limit := stage.Occasionally()
-	for stage.Sleep(ctx, houseInterval) {
+	limit := retry.Occasionally()
+	for retry.Sleep(ctx, houseInterval) {
 		if err := f.tidy(ctx); errors.Is(err, errReshaped) {
 			return err
 		} else if err != nil && ctx.Err() == nil {
@@ -72,7 +72,7 @@ func (f *Follower) tidy(ctx context.Context) error {
 	} else if topic != f.log.topic {
 		return fmt.Errorf("topic %s %w", schemas.TopicBMP, errReshaped)
 	}
-	oldest, err := kafka.OldestUnread(ctx, f.env, f.log.client)
+	oldest, err := f.env.Kafka.OldestUnread(ctx, f.log.client, f.env.Config.Worker.Group, f.env.Config.Decode.HoldTime)
 	if err != nil {
 		return err
 	}

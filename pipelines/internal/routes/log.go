@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -27,7 +28,7 @@ type bmpLog struct {
 }
 
 func openLog(ctx context.Context, env *stage.Env) (*bmpLog, error) {
-	client, err := kafka.NewClient(ctx, env, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client, err := env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {
 		return nil, err
 	}
@@ -40,10 +41,10 @@ func openLog(ctx context.Context, env *stage.Env) (*bmpLog, error) {
 }
 
 func (l *bmpLog) ensureTopics(ctx context.Context) error {
-	if err := kafka.EnsureCoreTopics(ctx, l.env, l.client); err != nil {
+	if err := l.env.Kafka.EnsureCoreTopics(ctx, l.client, l.env.Config); err != nil {
 		return err
 	}
-	checkpoints, err := kafka.EnsureTopic(ctx, l.env, l.client, kafka.Topic{Name: schemas.TopicRIB, Partitions: 2})
+	checkpoints, err := l.env.Kafka.EnsureTopic(ctx, l.client, kafka.Topic{Name: schemas.TopicRIB, Partitions: 2})
 	if err != nil {
 		return err
 	}
@@ -95,7 +96,7 @@ func (l *bmpLog) reader(partition int32, offset int64) *reader {
 func (r *reader) poll(ctx context.Context) ([]*kgo.Record, error) {
 	if r.client == nil {
 		var err error
-		r.client, err = kafka.NewLazyClient(r.log.env, fetchOptions(kafka.From(schemas.TopicBMP, r.partition, r.next))...)
+		r.client, err = r.log.env.Kafka.NewLazyClient(fetchOptions(kafka.From(schemas.TopicBMP, r.partition, r.next))...)
 		if err != nil {
 			return nil, err
 		}
@@ -144,13 +145,13 @@ func (t *Tracker) parse(record *kgo.Record, into *schemas.BMPRecord) bool {
 	return err == nil
 }
 
-// retry calls try until it succeeds, and returns false if ctx ends first.
-func retry(ctx context.Context, env *stage.Env, what string, try func() error) bool {
+// keepTrying calls try until it succeeds, and returns false if ctx ends first.
+func keepTrying(ctx context.Context, env *stage.Env, what string, try func() error) bool {
 	return newRetrier(env, what).Do(ctx, try) == nil
 }
 
-func newRetrier(env *stage.Env, what string) *stage.Retrier {
-	return &stage.Retrier{Warn: func(err error) { env.Log.Warn("cannot "+what+"; trying again", "error", err) }}
+func newRetrier(env *stage.Env, what string) *retry.Retrier {
+	return &retry.Retrier{Warn: func(err error) { env.Log.Warn("cannot "+what+"; trying again", "error", err) }}
 }
 
 // sharePartitions runs work for each partition of weir.bmp that falls to this process, until ctx ends.

@@ -68,7 +68,7 @@ func (l *bmpLog) readCatalog(ctx context.Context) (catalog, error) {
 	}
 	var found catalog
 	var foreign error
-	err = kafka.Scan(ctx, l.env, schemas.TopicRIB, manifestPartition, spans[manifestPartition], func(record *kgo.Record) error {
+	err = l.env.Kafka.Scan(ctx, schemas.TopicRIB, manifestPartition, spans[manifestPartition], func(record *kgo.Record) error {
 		m := manifest{offset: record.Offset}
 		if err := json.Unmarshal(record.Value, &m); err != nil || m.Version != checkpointVersion {
 			foreign = cmp.Or(err, fmt.Errorf("format version %d, and this release reads %d", m.Version, checkpointVersion))

@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/enrich/rib"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -71,7 +70,7 @@ func (p *Past) open(ctx context.Context, from schemas.Timestamp) error {
 		p.parts = append(p.parts, part)
 		var record schemas.BMPRecord
 		span.Start = start.From
-		err = kafka.Scan(ctx, p.log.env, schemas.TopicBMP, int32(partition), span, func(raw *kgo.Record) error {
+		err = p.log.env.Kafka.Scan(ctx, schemas.TopicBMP, int32(partition), span, func(raw *kgo.Record) error {
 			if p.tracker.parse(raw, &record) {
 				part.ends[minuteOf(record.Time)] = raw.Offset + 1
 				p.last[sessionID{record.Router, record.Session}] = record.Time

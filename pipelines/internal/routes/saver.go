@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -21,7 +21,7 @@ const (
 // the RIB that serves the flows, so there is no second copy. Two processes that
 // both save a partition for a moment do no harm.
 func (f *Follower) saveCheckpoints(ctx context.Context) {
-	retry(ctx, f.env, "join the group that writes checkpoints", func() error {
+	keepTrying(ctx, f.env, "join the group that writes checkpoints", func() error {
 		return sharePartitions(ctx, f.env, "checkpoints", func(turn group.Turn) {
 			if int(turn.Partition) < len(f.parts) {
 				f.keepSaving(turn.Finishing, f.parts[turn.Partition])
@@ -33,7 +33,7 @@ func (f *Follower) saveCheckpoints(ctx context.Context) {
 func (f *Follower) keepSaving(ctx context.Context, p *followed) {
 	interval := f.env.Config.RIB.CheckpointInterval
 	last := manifest{Written: time.Now().Add(min(burstPause-interval, 0))}
-	retry(ctx, f.env, "list the checkpoints of routes", func() error {
+	keepTrying(ctx, f.env, "list the checkpoints of routes", func() error {
 		all, err := f.log.catalog(ctx)
 		if own := all.of(p.partition); len(own) > 0 {
 			last = own[0]
@@ -41,13 +41,13 @@ func (f *Follower) keepSaving(ctx context.Context, p *followed) {
 		return err
 	})
 	var bytesBefore int64
-	for stage.Sleep(ctx, min(interval/4, houseInterval)) {
+	for retry.Sleep(ctx, min(interval/4, houseInterval)) {
 		age, read := time.Since(last.Written), p.bytes.Load()
 		burst := age >= burstPause && read-bytesBefore > max(burstBytes, 2*last.Bytes)
 		if p.applied.Load() <= 0 || age < interval && !burst {
 			continue
 		}
-		retry(ctx, f.env, "write a checkpoint of routes", func() (err error) {
+		keepTrying(ctx, f.env, "write a checkpoint of routes", func() (err error) {
 			last, err = f.save(ctx, p)
 			return err
 		})

@@ -9,14 +9,13 @@ import (
 	"net/http"
 	"os"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
 // Env is one process's surroundings.
@@ -25,6 +24,7 @@ type Env struct {
 	Node    string         // this process's name in status reports and in Kafka
 	Config  *config.Config // the settings at start
 	Live    *config.Live   // the settings now, for those that can change
+	Kafka   kafka.Cluster
 	Log     *slog.Logger
 	Stderr  io.Writer // for progress bars
 	Metrics *prometheus.Registry
@@ -52,6 +52,7 @@ func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
 		Ready:   &Readiness{},
 		Status:  &status.Board{},
 	}
+	e.Kafka = kafka.Cluster{Config: &e.Config.Kafka, ClientID: e.Node}
 	e.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	e.Status.Add(e.reportDrops)
 	return e
@@ -64,10 +65,4 @@ func newLogger(c config.Log, w io.Writer) *slog.Logger {
 		return slog.New(slog.NewJSONHandler(w, opts))
 	}
 	return slog.New(slog.NewTextHandler(w, opts))
-}
-
-// Occasionally returns a limiter for a log line that bad input or an outage
-// could repeat without end.
-func Occasionally() *rate.Sometimes {
-	return &rate.Sometimes{First: 3, Interval: 10 * time.Second}
 }

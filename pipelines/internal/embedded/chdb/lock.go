@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 const (
@@ -52,7 +52,7 @@ func lock(ctx context.Context, path string, patience time.Duration) (*os.File, e
 		case !errors.Is(err, syscall.EWOULDBLOCK):
 		case time.Now().After(deadline):
 			err = errLocked
-		case stage.Sleep(ctx, pollInterval):
+		case retry.Sleep(ctx, pollInterval):
 			continue
 		default:
 			err = ctx.Err()

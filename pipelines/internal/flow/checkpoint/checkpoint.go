@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -31,12 +32,12 @@ type Log struct {
 
 // Open connects to Kafka. The topics must exist.
 func Open(ctx context.Context, env *stage.Env) (*Log, error) {
-	client, err := kafka.NewClient(ctx, env, kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	client, err := env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{env: env, client: client, seldom: stage.Occasionally()}
+	l := &Log{env: env, client: client, seldom: retry.Occasionally()}
 	if l.Flows, err = kafka.Describe(ctx, client, schemas.TopicFlows); err == nil {
 		l.state, err = kafka.Describe(ctx, client, schemas.TopicState)
 	}
@@ -82,7 +83,7 @@ func (l *Log) Restore(ctx context.Context, p *processor.Processor, partition int
 		return false, err
 	}
 	forward := kafka.Span{Start: max(from, held.Start), End: min(offset, held.End)}
-	err = kafka.Scan(ctx, l.env, schemas.TopicFlows, partition, forward, func(r *kgo.Record) error {
+	err = l.env.Kafka.Scan(ctx, schemas.TopicFlows, partition, forward, func(r *kgo.Record) error {
 		p.Skip(r)
 		return nil
 	})
@@ -118,7 +119,7 @@ func (l *Log) find(ctx context.Context, partition int32, offset int64) (*checkpo
 	for length := int64(8); ; length *= 8 {
 		tail := kafka.Span{Start: max(all.Start, all.End-length), End: all.End}
 		f := finder{want: header{TopicID: l.Flows.ID, Partition: partition, Offset: offset}}
-		err := kafka.Scan(ctx, l.env, schemas.TopicState, l.home(partition), tail, func(r *kgo.Record) error {
+		err := l.env.Kafka.Scan(ctx, schemas.TopicState, l.home(partition), tail, func(r *kgo.Record) error {
 			if h, piece, err := parse(r.Value); err == nil {
 				f.add(h, piece)
 			} else {

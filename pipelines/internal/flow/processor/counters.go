@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -62,7 +63,7 @@ func newCounters(env *stage.Env) *counters {
 		byReason: map[string]*stage.Counter{},
 		badRecords: env.Dropped(stageName, "unreadable_record",
 			"Another program, or a newer Weir, wrote to weir.flows. Upgrade the workers, then run `weir replay`."),
-		logLimit: stage.Occasionally(),
+		logLimit: retry.Occasionally(),
 		labelled: map[netip.Addr]string{},
 	}
 	for reason, text := range advice {

@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/ingest"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -50,12 +49,12 @@ func Import(ctx context.Context, env *stage.Env, paths []string, keepTime bool) 
 			return nil, err
 		}
 	}
-	client, err := kafka.NewClient(ctx, env, kgo.RecordDeliveryTimeout(deliveryTimeout), kgo.MaxBufferedBytes(maxBuffered))
+	client, err := env.Kafka.NewClient(ctx, kgo.RecordDeliveryTimeout(deliveryTimeout), kgo.MaxBufferedBytes(maxBuffered))
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	if err := kafka.EnsureCoreTopics(ctx, env, client); err != nil {
+	if err := env.Kafka.EnsureCoreTopics(ctx, client, env.Config); err != nil {
 		return nil, err
 	}
 	im := &importer{site: env.Config.Site, client: client, failed: make(chan error, 1)}

@@ -12,12 +12,14 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/relay"
+	"github.com/weirflow/weir/schemas"
 )
 
 const (
-	relayed  = "weir.flows,weir.bmp"
+	relayed  = schemas.TopicFlows + "," + schemas.TopicBMP
 	upTime   = 15 * time.Second
 	downTime = 10 * time.Second
 )
@@ -100,7 +102,7 @@ func (m *Mesh) StartStory(out io.Writer, command func(args ...string) string) st
 		}
 		return stage.RunFunc(func(ctx context.Context) error {
 			defer store.Close()
-			if !stage.Sleep(ctx, upTime) {
+			if !retry.Sleep(ctx, upTime) {
 				return nil
 			}
 			peers := "overlay.peers=" + m.addresses[0]
@@ -128,7 +130,7 @@ func (m *Mesh) tell(ctx context.Context, env *stage.Env, store *clickhouse.Store
 		}
 		began := time.Now()
 		fmt.Fprintf(out, "%s  The link %s-%s %s.\n", began.Format(time.TimeOnly), edge, core, what)
-		if !stage.Sleep(ctx, period) {
+		if !retry.Sleep(ctx, period) {
 			return nil
 		}
 		way := "has no path, and its Kafka keeps the flows"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -65,7 +66,7 @@ func (n *Network) report(ctx context.Context, store *clickhouse.Store, out io.Wr
 		return err
 	}
 	for enough := uint8(0); enough == 0; {
-		stage.Sleep(ctx, pollInterval)
+		retry.Sleep(ctx, pollInterval)
 		if err := store.Conn().QueryRow(ctx, fmt.Sprintf(enoughSQL, len(n.Routers), since)).Scan(&enough); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/internal/sim/routegen"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -97,7 +98,7 @@ func (s *simulation) close() {
 func (s *simulation) Run(ctx context.Context) error {
 	defer s.close()
 	// A flow gets the routes received before it, so let the tables arrive first.
-	stage.Sleep(ctx, time.Second)
+	retry.Sleep(ctx, time.Second)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for elapsed := time.Duration(0); ; elapsed += tick {

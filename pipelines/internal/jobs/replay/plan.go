@@ -101,7 +101,7 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 			}
 			p.limit = min(mark.Offset, span.End)
 		}
-		err := kafka.Scan(ctx, r.env, schemas.TopicFlows, int32(number), span, func(record *kgo.Record) error {
+		err := r.env.Kafka.Scan(ctx, schemas.TopicFlows, int32(number), span, func(record *kgo.Record) error {
 			var d schemas.Datagram
 			if d.ParseRecord(record.Value) != nil {
 				return nil

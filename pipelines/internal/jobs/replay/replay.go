@@ -18,7 +18,6 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -59,7 +58,7 @@ func Open(ctx context.Context, env *stage.Env, o Options) (_ *Replay, err error)
 			r.Close()
 		}
 	}()
-	if r.client, err = kafka.NewClient(ctx, env); err != nil {
+	if r.client, err = env.Kafka.NewClient(ctx); err != nil {
 		return nil, err
 	}
 	if r.checkpoints, err = checkpoint.Open(ctx, env); err != nil {
@@ -210,7 +209,7 @@ func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar *
 		shown = next
 		return err
 	}
-	err = kafka.Scan(ctx, j.env, schemas.TopicFlows, partition, span, func(record *kgo.Record) error {
+	err = j.env.Kafka.Scan(ctx, schemas.TopicFlows, partition, span, func(record *kgo.Record) error {
 		if processor.Record(ctx, record); rows.Len() >= stageRows {
 			return send(record.Offset + 1)
 		}

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -62,7 +63,7 @@ type job struct {
 
 // Join starts to take partitions, until Close.
 func Join(env *stage.Env, g Group) (m *Member, err error) {
-	m = &Member{env: env, group: g, fenced: make(chan struct{}, 1), logLimit: stage.Occasionally(), jobs: map[int32]*job{}}
+	m = &Member{env: env, group: g, fenced: make(chan struct{}, 1), logLimit: retry.Occasionally(), jobs: map[int32]*job{}}
 	opts := []kgo.Opt{
 		kgo.ConsumerGroup(g.Name),
 		kgo.DisableAutoCommit(),
@@ -88,7 +89,7 @@ func Join(env *stage.Env, g Group) (m *Member, err error) {
 	if g.Slot != "" {
 		opts = append(opts, kgo.InstanceID(g.Slot))
 	}
-	if m.client, err = kafka.NewLazyClient(env, opts...); err != nil {
+	if m.client, err = env.Kafka.NewLazyClient(opts...); err != nil {
 		return nil, err
 	}
 	m.client.PauseFetchTopics(g.Topic)

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -28,7 +29,7 @@ type Reader struct {
 
 // Create makes the topic, unless it exists.
 func (r *Reader) Create(ctx context.Context) error {
-	_, err := kafka.EnsureTopic(ctx, r.Env, r.Client, kafka.Topic{Name: r.Topic, Partitions: 1})
+	_, err := r.Env.Kafka.EnsureTopic(ctx, r.Client, kafka.Topic{Name: r.Topic, Partitions: 1})
 	return err
 }
 
@@ -43,7 +44,7 @@ func (r *Reader) CatchUp(ctx context.Context) error {
 			r.caughtUp()
 		}
 		// A writer may trim the topic meanwhile.
-		if !errors.Is(err, kerr.OffsetOutOfRange) || !stage.Sleep(ctx, stage.Backoff(0)) {
+		if !errors.Is(err, kerr.OffsetOutOfRange) || !retry.Sleep(ctx, retry.Backoff(0)) {
 			return err
 		}
 	}
@@ -60,7 +61,7 @@ func (r *Reader) scan(ctx context.Context) error {
 		}
 	}
 	span.Start = r.next
-	return kafka.Scan(ctx, r.Env, r.Topic, 0, span, func(record *kgo.Record) error {
+	return r.Env.Kafka.Scan(ctx, r.Topic, 0, span, func(record *kgo.Record) error {
 		r.take(record)
 		return nil
 	})
@@ -68,7 +69,7 @@ func (r *Reader) scan(ctx context.Context) error {
 
 // Follow reads the topic until ctx ends.
 func (r *Reader) Follow(ctx context.Context) {
-	retrier := stage.Retrier{Warn: func(err error) { r.Env.Log.Warn("cannot read "+r.Topic+"; trying again", "error", err) }}
+	retrier := retry.Retrier{Warn: func(err error) { r.Env.Log.Warn("cannot read "+r.Topic+"; trying again", "error", err) }}
 	_ = retrier.Do(ctx, func() error { return r.follow(ctx) }) // it ends only with ctx
 }
 
@@ -79,7 +80,7 @@ func (r *Reader) follow(ctx context.Context) error {
 	if err := r.CatchUp(ctx); err != nil {
 		return err
 	}
-	client, err := kafka.NewLazyClient(r.Env, kafka.From(r.Topic, 0, r.next))
+	client, err := r.Env.Kafka.NewLazyClient(kafka.From(r.Topic, 0, r.next))
 	if err != nil {
 		return err
 	}

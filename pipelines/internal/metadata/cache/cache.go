@@ -26,9 +26,6 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Topic holds the documents. It has one partition.
-const Topic = "weir.metadata"
-
 // Receiver is given each document that has new content, with a function that
 // decodes its JSON. Calls never overlap.
 type Receiver func(key string, decode func(into any) error) error
@@ -46,8 +43,8 @@ type Shelf struct {
 // New returns an empty Shelf that writes through client.
 func New(env *stage.Env, client *kgo.Client, receive Receiver) *Shelf {
 	s := &Shelf{receive: receive, state: newState(), unreadable: env.Dropped(
-		"enrich", "unreadable_metadata", "A record of "+Topic+" is damaged, or from a newer release. The log has the cause.")}
-	s.Reader = statelog.Reader{Env: env, Client: client, Topic: Topic, Take: s.take}
+		"enrich", "unreadable_metadata", "A record of "+schemas.TopicMetadata+" is damaged, or from a newer release. The log has the cause.")}
+	s.Reader = statelog.Reader{Env: env, Client: client, Topic: schemas.TopicMetadata, Take: s.take}
 	return s
 }
 
@@ -66,7 +63,7 @@ func (s *Shelf) take(r *kgo.Record) {
 	}
 	if err != nil {
 		s.unreadable.Add(1)
-		s.Env.Log.Warn("skipped a record of "+Topic, "offset", r.Offset, "error", err)
+		s.Env.Log.Warn("skipped a record of "+schemas.TopicMetadata, "offset", r.Offset, "error", err)
 	}
 }
 
@@ -99,7 +96,7 @@ func (s *Shelf) Put(ctx context.Context, key string, at time.Time, value any) er
 	}
 	s.mu.Unlock()
 	if err := s.Client.ProduceSync(ctx, records...).FirstErr(); err != nil {
-		return fmt.Errorf("writing to %s: %w", Topic, err)
+		return fmt.Errorf("writing to %s: %w", schemas.TopicMetadata, err)
 	}
 	return nil
 }
@@ -113,9 +110,9 @@ func (s *Shelf) Trim(ctx context.Context, now time.Time) error {
 	if err := s.Client.ProduceSync(ctx, rewrites...).FirstErr(); err != nil {
 		return err
 	}
-	span, err := kafka.PartitionSpan(ctx, s.Client, Topic, 0)
+	span, err := kafka.PartitionSpan(ctx, s.Client, schemas.TopicMetadata, 0)
 	if err != nil || needed <= span.Start || needed >= span.End {
 		return err
 	}
-	return kafka.DeleteBefore(ctx, s.Client, Topic, 0, needed)
+	return kafka.DeleteBefore(ctx, s.Client, schemas.TopicMetadata, 0, needed)
 }

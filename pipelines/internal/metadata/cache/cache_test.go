@@ -13,6 +13,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 func must(t *testing.T, err error) {
@@ -27,7 +28,7 @@ func open(t *testing.T, cluster *kfake.Cluster) (*Shelf, map[string][]byte) {
 	c := config.Default()
 	c.Kafka.Brokers = cluster.ListenAddrs()
 	env := stage.NewEnv("test", config.NewLive(config.Source{}, c), io.Discard)
-	client, err := kafka.NewClient(t.Context(), env)
+	client, err := env.Kafka.NewClient(t.Context())
 	must(t, err)
 	t.Cleanup(client.Close)
 	received := map[string][]byte{}
@@ -59,8 +60,8 @@ func TestDocumentsOutliveTrimming(t *testing.T) {
 	put("small", now, []byte("new"))
 	put("small", now.Add(-time.Minute), []byte("a slower poller's"))
 	put("large", now.Add(time.Hour), large)
-	must(t, s.Client.ProduceSync(ctx, &kgo.Record{Topic: Topic, Value: []byte{recordVersion + 1}}).FirstErr())
-	before, err := kafka.PartitionSpan(ctx, s.Client, Topic, 0)
+	must(t, s.Client.ProduceSync(ctx, &kgo.Record{Topic: schemas.TopicMetadata, Value: []byte{recordVersion + 1}}).FirstErr())
+	before, err := kafka.PartitionSpan(ctx, s.Client, schemas.TopicMetadata, 0)
 	must(t, err)
 	if before.End != 9 {
 		t.Errorf("the topic has %d records, want 9: an unchanged document takes one", before.End)
@@ -70,7 +71,7 @@ func TestDocumentsOutliveTrimming(t *testing.T) {
 		must(t, s.Trim(ctx, at))
 		must(t, s.CatchUp(ctx))
 	}
-	after, err := kafka.PartitionSpan(ctx, s.Client, Topic, 0)
+	after, err := kafka.PartitionSpan(ctx, s.Client, schemas.TopicMetadata, 0)
 	must(t, err)
 	if after.Start != before.End {
 		t.Errorf("trimming left %+v of %+v", after, before)

@@ -35,7 +35,7 @@ func (r record) marshal(key string) *kgo.Record {
 	b = binary.BigEndian.AppendUint64(b, r.digest)
 	b = binary.BigEndian.AppendUint16(b, r.part)
 	b = binary.BigEndian.AppendUint16(b, r.parts)
-	return &kgo.Record{Topic: Topic, Key: []byte(key), Value: append(b, r.payload...)}
+	return &kgo.Record{Topic: schemas.TopicMetadata, Key: []byte(key), Value: append(b, r.payload...)}
 }
 
 func parseRecord(b []byte) (record, error) {

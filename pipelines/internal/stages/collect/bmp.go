@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/weirflow/weir/ingest"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -42,12 +42,12 @@ func (c *collector) acceptSessions(ctx context.Context) error {
 	defer sessions.Wait()
 	context.AfterFunc(ctx, func() { _ = c.station.Close() })
 	places := semaphore.NewWeighted(int64(c.env.Config.Collect.MaxSessions))
-	logLimit := stage.Occasionally()
+	logLimit := retry.Occasionally()
 	warn := func(message string, args ...any) { logLimit.Do(func() { c.env.Log.Warn(message, args...) }) }
 	for ctx.Err() == nil {
 		conn, err := c.station.Accept()
 		if err != nil { // such as no file descriptor left; the open sessions go on
-			if stage.Sleep(ctx, 100*time.Millisecond) {
+			if retry.Sleep(ctx, 100*time.Millisecond) {
 				warn("cannot accept a BMP connection", "error", err)
 			}
 			continue

@@ -15,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -108,7 +107,7 @@ func (c *collector) open(ctx context.Context) (err error) {
 	if c.routes, err = newOutbox(ctx, c.env, schemas.TopicBMP); err != nil {
 		return err
 	}
-	return kafka.EnsureCoreTopics(ctx, c.env, c.flows.client)
+	return c.env.Kafka.EnsureCoreTopics(ctx, c.flows.client, c.env.Config)
 }
 
 // Run collects until ctx ends. It then reads what the sockets still hold, and

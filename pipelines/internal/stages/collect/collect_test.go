@@ -66,14 +66,14 @@ func (f *fixture) dialBMP() net.Conn {
 }
 
 func (f *fixture) values(topic string) (values [][]byte) {
-	client, err := kafka.NewClient(f.Context(), f.env)
+	client, err := f.env.Kafka.NewClient(f.Context())
 	if err != nil {
 		f.Fatal(err)
 	}
 	defer client.Close()
 	spans, err := kafka.Spans(f.Context(), client, topic)
 	for p, span := range spans {
-		err = errors.Join(err, kafka.Scan(f.Context(), f.env, topic, int32(p), span, func(r *kgo.Record) error {
+		err = errors.Join(err, f.env.Kafka.Scan(f.Context(), topic, int32(p), span, func(r *kgo.Record) error {
 			values = append(values, r.Value)
 			return nil
 		}))

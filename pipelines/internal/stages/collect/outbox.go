@@ -15,7 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/internal/status"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -61,7 +61,7 @@ type envelope struct {
 
 // NewProducer returns a client with the collector's settings for a topic.
 func NewProducer(ctx context.Context, env *stage.Env, topic string) (*kgo.Client, error) {
-	return kafka.NewClient(ctx, env,
+	return env.Kafka.NewClient(ctx,
 		kgo.DefaultProduceTopic(topic),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the outbox has its own limit
 		kgo.UnknownTopicRetries(-1),
@@ -77,7 +77,7 @@ func newOutbox(ctx context.Context, env *stage.Env, topic string) (*outbox, erro
 	o := &outbox{
 		env: env, client: client, topic: topic, limit: int64(env.Config.Collect.Buffer),
 		refused:  env.Dropped(stageName, "kafka_refused", "Kafka refused records for good. The log has its reason."),
-		logLimit: stage.Occasionally(), seenMoving: time.Now(),
+		logLimit: retry.Occasionally(), seenMoving: time.Now(),
 	}
 	metrics, labels := promauto.With(env.Metrics), prometheus.Labels{"topic": topic}
 	metrics.NewGaugeFunc(prometheus.GaugeOpts{

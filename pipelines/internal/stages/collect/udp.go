@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/time/rate"
 
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -77,7 +77,7 @@ func (c *collector) readFlows(ctx context.Context, socket *net.UDPConn) error {
 		conn:      ipv4.NewPacketConn(socket),
 		messages:  make([]ipv4.Message, readBatch),
 		datagram:  schemas.Datagram{Site: c.env.Config.Site, Stream: rand.Uint64() | 1},
-		logLimit:  stage.Occasionally(),
+		logLimit:  retry.Occasionally(),
 	}
 	for i := range r.messages {
 		r.messages[i].Buffers = [][]byte{make([]byte, math.MaxUint16)}
@@ -134,7 +134,7 @@ func (r *flowReader) accept(m *ipv4.Message) {
 // watchKernelDrops counts what the kernel dropped because a socket was full.
 func (c *collector) watchKernelDrops(ctx context.Context) error {
 	seen := make([]uint32, len(c.sockets))
-	for stage.Sleep(ctx, time.Second) {
+	for retry.Sleep(ctx, time.Second) {
 		for i, socket := range c.sockets {
 			total, err := kernelDrops(socket)
 			if err != nil {

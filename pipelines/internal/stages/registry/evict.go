@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 )
@@ -85,7 +84,7 @@ func (e *evictor) evict(ctx context.Context, slots map[string]string, why string
 
 // vacate takes a drained node's slot out of the group.
 func vacate(ctx context.Context, env *stage.Env, n registry.Node) {
-	client, err := kafka.NewLazyClient(env)
+	client, err := env.Kafka.NewLazyClient()
 	if err == nil {
 		defer client.Close()
 		err = newEvictor(env, client).evict(ctx, map[string]string{n.Slot: n.Name}, "it is drained")

@@ -16,7 +16,7 @@ type Group []kafka.Holder
 
 // ReadGroup asks Kafka.
 func ReadGroup(ctx context.Context, env *stage.Env) (Group, error) {
-	client, err := kafka.NewClient(ctx, env)
+	client, err := env.Kafka.NewClient(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 )
@@ -48,7 +49,7 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{env: env, client: client, answered: make(chan struct{}), logLimit: stage.Occasionally()}
+	m := &member{env: env, client: client, answered: make(chan struct{}), logLimit: retry.Occasionally()}
 	env.Status.Add(m.report)
 	gauge(env, "weir_registry_joined", "1 if this process is in contact with the registry.", func() float64 { return one(m.joined() != nil) })
 

@@ -12,10 +12,8 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
-
-// Topic holds the registry's log, in partition 0.
-const Topic = "weir.registry"
 
 // Log is a registry.Log in Kafka. It only stores: the registry's readers fence
 // old leaders, by the terms in the records.
@@ -29,8 +27,8 @@ type Log struct {
 
 // NewLog returns a log that connects at its first use.
 func NewLog(env *stage.Env) (*Log, error) {
-	client, err := kafka.NewLazyClient(env,
-		kgo.DefaultProduceTopic(Topic),
+	client, err := env.Kafka.NewLazyClient(
+		kgo.DefaultProduceTopic(schemas.TopicRegistry),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0), // the registry groups its own commits
 		kgo.RecordDeliveryTimeout(10*time.Second),
@@ -49,27 +47,27 @@ func (l *Log) Append(ctx context.Context, record []byte, done func(error)) {
 
 // End implements registry.Log. It creates the topic if there is none.
 func (l *Log) End(ctx context.Context) (int64, error) {
-	info, err := kafka.EnsureTopic(ctx, l.env, l.client, kafka.Topic{Name: Topic, Partitions: 1})
+	info, err := l.env.Kafka.EnsureTopic(ctx, l.client, kafka.Topic{Name: schemas.TopicRegistry, Partitions: 1})
 	if err != nil {
 		return 0, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if info.ID != l.topicID { // the client would keep writing to a deleted topic's id
-		l.client.PurgeTopicsFromProducing(Topic)
+		l.client.PurgeTopicsFromProducing(schemas.TopicRegistry)
 		l.topicID = info.ID
 	}
-	span, err := kafka.PartitionSpan(ctx, l.client, Topic, 0)
+	span, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicRegistry, 0)
 	if err == nil && span.Start > 0 && span.Start == span.End {
-		err = fmt.Errorf("every record of %s has been deleted; delete the topic to start afresh", Topic)
+		err = fmt.Errorf("every record of %s has been deleted; delete the topic to start afresh", schemas.TopicRegistry)
 	}
 	return span.End, err
 }
 
 // Follow implements registry.Log.
 func (l *Log) Follow(ctx context.Context, each func(position int64, record []byte) error) error {
-	client, err := kafka.NewLazyClient(l.env,
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{Topic: {0: kgo.NoResetOffset().AtStart()}}),
+	client, err := l.env.Kafka.NewLazyClient(
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{schemas.TopicRegistry: {0: kgo.NoResetOffset().AtStart()}}),
 		kgo.FetchMaxWait(time.Second),
 		kgo.DisableFetchSessions(),
 	)
@@ -81,11 +79,11 @@ func (l *Log) Follow(ctx context.Context, each func(position int64, record []byt
 	for {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return fmt.Errorf("reading %s: %w", Topic, err)
+			return fmt.Errorf("reading %s: %w", schemas.TopicRegistry, err)
 		}
 		for record := range fetches.RecordsAll() {
 			if next >= 0 && record.Offset != next {
-				return fmt.Errorf("reading %s: offset %d came in place of %d", Topic, record.Offset, next)
+				return fmt.Errorf("reading %s: offset %d came in place of %d", schemas.TopicRegistry, record.Offset, next)
 			}
 			next = record.Offset + 1
 			if err := each(record.Offset, record.Value); err != nil {
@@ -97,7 +95,7 @@ func (l *Log) Follow(ctx context.Context, each func(position int64, record []byt
 
 // Trim implements registry.Log.
 func (l *Log) Trim(ctx context.Context, before int64) error {
-	err := kafka.DeleteBefore(ctx, l.client, Topic, 0, before)
+	err := kafka.DeleteBefore(ctx, l.client, schemas.TopicRegistry, 0, before)
 	if errors.Is(err, kerr.OffsetOutOfRange) {
 		return nil // another server has trimmed further
 	}

@@ -17,9 +17,9 @@ import (
 
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
+	"github.com/weirflow/weir/schemas"
 )
 
 func must[T any](value T, err error) T {
@@ -103,7 +103,7 @@ func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
 			return nil
 		})
 	}
-	last := must(kafka.NewLazyClient(server, kgo.ConsumerGroup(server.Config.Worker.Group), kgo.ConsumeTopics(Topic),
+	last := must(server.Kafka.NewLazyClient(kgo.ConsumerGroup(server.Config.Worker.Group), kgo.ConsumeTopics(schemas.TopicRegistry),
 		kgo.InstanceID(n.Slot), kgo.SessionTimeout(5*time.Minute)))
 	await(true)
 	last.Close() // a static member does not leave
@@ -143,7 +143,7 @@ func TestRegistryOutlivesItsTopic(t *testing.T) {
 	client, log := dial(t, env), must(NewLog(env))
 	defer log.Close()
 	must(client.Register(t.Context(), registry.Registration{Name: "a", Group: "enrich"}))
-	must(kadm.NewClient(log.client).DeleteTopic(t.Context(), Topic))
+	must(kadm.NewClient(log.client).DeleteTopic(t.Context(), schemas.TopicRegistry))
 	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
 	defer cancel()
 	if n := must(client.Register(ctx, registry.Registration{Name: "b", Group: "enrich"})); n.ID != 1 {

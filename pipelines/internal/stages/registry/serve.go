@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
+	"github.com/weirflow/weir/schemas"
 )
 
 // serving holds each *stage.Env in which Serve has started a registry, for Join
@@ -111,7 +112,7 @@ func report(env *stage.Env, server *registry.Server) {
 		if err := server.Status().Fault; err != nil {
 			r.Problems = append(r.Problems, status.Problem{
 				Subject: "registry " + server.Addr(), What: "Its log is failing: " + err.Error(),
-				Advice: "Check Kafka and the topic " + Topic + ". Running workers carry on meanwhile.",
+				Advice: "Check Kafka and the topic " + schemas.TopicRegistry + ". Running workers carry on meanwhile.",
 			})
 		}
 	})

@@ -16,7 +16,7 @@ import (
 
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -105,12 +105,12 @@ func (r *relay) ensureOwnTopic(ctx context.Context, topic string) error {
 	if topic != schemas.TopicFlows && topic != schemas.TopicBMP {
 		return nil
 	}
-	return kafka.EnsureCoreTopics(ctx, r.env, r.client)
+	return r.env.Kafka.EnsureCoreTopics(ctx, r.client, r.env.Config)
 }
 
 // watchTopic returns when a topic is no longer what it was. It outwaits an outage.
 func (r *relay) watchTopic(ctx context.Context, topic string, was kafka.TopicInfo) error {
-	for stage.Sleep(ctx, describeInterval) {
+	for retry.Sleep(ctx, describeInterval) {
 		info, err := kafka.Describe(ctx, r.client, topic)
 		if err == nil && info != was || errors.Is(err, kerr.UnknownTopicOrPartition) {
 			return errTopicChanged
@@ -206,7 +206,7 @@ func (e *exporter) review(consumers []overlay.Consumer) {
 
 // reader makes a client that reads each partition from its offset.
 func (e *exporter) reader(offsets map[int32]kgo.Offset) (*kgo.Client, error) {
-	return kafka.NewLazyClient(e.env, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{e.topic: offsets}),
+	return e.env.Kafka.NewLazyClient(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{e.topic: offsets}),
 		kgo.FetchMaxPartitionBytes(4<<20), kgo.FetchMaxBytes(16<<20))
 }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 const (
@@ -44,7 +44,7 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 	s, ok := parseSource(stream.Channel)
 	if !ok {
 		r.trouble("import from "+stream.Producer, fmt.Errorf("its channel %q is unreadable; do both sites run the same release?", stream.Channel))
-		stage.Sleep(ctx, time.Minute)
+		retry.Sleep(ctx, time.Minute)
 		return
 	}
 	// If two relays of a site offer the same topic, the second stands by.
@@ -58,7 +58,7 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 	i := &importer{relay: r, source: s, subject: "import of " + s.topic + " from " + s.site, origin: s.origin()}
 	if err := i.run(ctx, stream); ctx.Err() == nil && !errors.Is(err, overlay.ErrBroken) {
 		r.trouble(i.subject, err)
-		stage.Sleep(ctx, retryPause)
+		retry.Sleep(ctx, retryPause)
 	}
 }
 
@@ -67,7 +67,7 @@ func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {
 	if err := i.ensureOwnTopic(ctx, topic); err != nil {
 		return err
 	}
-	info, err := kafka.EnsureTopic(ctx, i.env, i.client, kafka.Topic{Name: topic, Partitions: i.source.partitions, Retention: i.env.Config.Kafka.Retention})
+	info, err := i.env.Kafka.EnsureTopic(ctx, i.client, kafka.Topic{Name: topic, Partitions: i.source.partitions, Retention: i.env.Config.Kafka.Retention})
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {
 	// All records of a round are buffered before any is sent. If one fails, so do
 	// all after it in its partition, and the topic never has a gap.
 	i.limit = batchLimit(ctx, i.client, topic)
-	i.writer, err = kafka.NewLazyClient(i.env, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(),
+	i.writer, err = i.env.Kafka.NewLazyClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(math.MaxInt32), kgo.ProducerBatchMaxBytes(int32(i.limit)), kgo.StopProducerOnDataLossDetected())
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 const (
@@ -58,7 +58,7 @@ func takeLease(ctx context.Context, client *kgo.Client, s source, own claim, pol
 			l.own.renewals = held.renewals
 			return l, l.renew(ctx)
 		}
-		if !stage.Sleep(ctx, poll) {
+		if !retry.Sleep(ctx, poll) {
 			return nil, ctx.Err()
 		}
 	}

@@ -64,7 +64,7 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *l
 				continue
 			}
 		}
-		err := kafka.Scan(ctx, env, s.topic, home, span, func(record *kgo.Record) error {
+		err := env.Kafka.Scan(ctx, s.topic, home, span, func(record *kgo.Record) error {
 			if p, offset, ours := positionOf(record, origin); ours {
 				l.advance(p, position{offset + 1, home})
 			}

@@ -10,7 +10,8 @@ import (
 
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/schemas"
 )
 
 // NetworksStore is the store whose entries name networks for enrichment.
@@ -35,7 +36,7 @@ func (r *relay) mirrorNetworks(ctx context.Context) error {
 	for r.isHub() && ctx.Err() == nil {
 		err := r.standIn(ctx)
 		if errors.Is(err, errLookAgain) {
-			stage.Sleep(ctx, time.Second)
+			retry.Sleep(ctx, time.Second)
 			continue
 		}
 		if err == nil || ctx.Err() != nil {
@@ -43,7 +44,7 @@ func (r *relay) mirrorNetworks(ctx context.Context) error {
 			break
 		}
 		r.trouble(standInSubject, err)
-		stage.Sleep(ctx, retryPause)
+		retry.Sleep(ctx, retryPause)
 	}
 	return r.persist(ctx, copySubject, func(working func()) error {
 		// Each try has a new clone, since the last one may hold a blank master's nothing.
@@ -66,11 +67,11 @@ func (r *relay) isHub() bool {
 // with no setting. It returns nil once another node turns out to be the master:
 // an empty stand-in must never displace real entries.
 func (r *relay) standIn(ctx context.Context) error {
-	copied, err := openKeyLog(ctx, r.env, r.client, metadata.TopicNetworks)
+	copied, err := openKeyLog(ctx, r.env, r.client, schemas.TopicNetworks)
 	if err != nil {
 		return err
 	}
-	own, err := openKeyLog(ctx, r.env, r.client, storeTopicPrefix+NetworksStore)
+	own, err := openKeyLog(ctx, r.env, r.client, schemas.TopicStorePrefix+NetworksStore)
 	if err != nil || len(own.values) == 0 && len(copied.values)+len(r.node.Masters(NetworksStore)) > 0 {
 		return err
 	}
@@ -90,7 +91,7 @@ func (r *relay) standIn(ctx context.Context) error {
 	defer watcher.Wait()
 	watcher.Go(func() {
 		defer stepDown(nil)
-		for stage.Sleep(ctx, 100*time.Millisecond) {
+		for retry.Sleep(ctx, 100*time.Millisecond) {
 			masters := r.node.Masters(NetworksStore)
 			if len(masters) < 2 {
 				continue
@@ -118,7 +119,7 @@ func (r *relay) copyNetworks(ctx context.Context, store *overlay.Store, working 
 	return store.Watch(ctx, func(changes []overlay.Change) (err error) {
 		values := map[string][]byte{}
 		if log == nil { // the changes are the whole store, so all else has gone
-			if log, err = openKeyLog(ctx, r.env, r.client, metadata.TopicNetworks); err != nil {
+			if log, err = openKeyLog(ctx, r.env, r.client, schemas.TopicNetworks); err != nil {
 				return err
 			}
 			for key := range log.values {

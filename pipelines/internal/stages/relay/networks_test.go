@@ -9,7 +9,7 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/schemas"
 )
 
 func awaitMasters(t *testing.T, n *overlay.Node, want string) {
@@ -40,7 +40,7 @@ func TestTwoEmptyHubsLeaveOneMaster(t *testing.T) {
 func (s *site) awaitNetworks(want string) {
 	s.t.Helper()
 	weirtest.Eventually(s.t, func() error {
-		log, err := openKeyLog(s.t.Context(), s.env, s.kafka, metadata.TopicNetworks)
+		log, err := openKeyLog(s.t.Context(), s.env, s.kafka, schemas.TopicNetworks)
 		if err == nil && fmt.Sprintf("%s", log.values) != want {
 			err = fmt.Errorf("%s has %s, want %s", s.config.Site, log.values, want)
 		}

@@ -20,8 +20,9 @@ import (
 
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 // EventsTopic is where each relay publishes its own overlay events, as JSON.
@@ -84,14 +85,14 @@ func (r *relay) open(ctx context.Context) (err error) {
 	if !c.UsesKafka() && r.env.Role == "relay" {
 		return nil
 	}
-	r.client, err = kafka.NewClient(ctx, r.env, kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	r.client, err = r.env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0), kgo.RecordDeliveryTimeout(10*time.Second))
 	if err != nil {
 		return err
 	}
 	r.masters = map[string]*overlay.Store{}
 	for _, name := range c.Stores {
-		log, err := openKeyLog(ctx, r.env, r.client, storeTopicPrefix+name)
+		log, err := openKeyLog(ctx, r.env, r.client, schemas.TopicStorePrefix+name)
 		if err != nil {
 			return err
 		}
@@ -152,7 +153,7 @@ func (r *relay) persist(ctx context.Context, subject string, job func(working fu
 		if err != nil {
 			r.trouble(subject, err)
 		}
-		stage.Sleep(ctx, stage.Backoff(attempt))
+		retry.Sleep(ctx, retry.Backoff(attempt))
 	}
 }
 

@@ -62,7 +62,7 @@ func newSite(t *testing.T, name string, partitions int32, r config.Relay, peers 
 		ok(t, err)
 		t.Cleanup(s.cluster.Close)
 		c.Kafka.Brokers = s.cluster.ListenAddrs()
-		s.kafka, err = kafka.NewClient(t.Context(), s.newEnv(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(8<<20))
+		s.kafka, err = s.newEnv().Kafka.NewClient(t.Context(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(8<<20))
 		ok(t, err)
 		t.Cleanup(s.kafka.Close)
 	}
@@ -117,7 +117,7 @@ func (s *site) holds(from *site) (map[int32][]string, error) {
 	spans, err := kafka.Spans(s.t.Context(), s.kafka, topic)
 	held, homes := map[int32][]string{}, map[int32]int32{}
 	for home, span := range spans {
-		ok(s.t, kafka.Scan(s.t.Context(), s.env, topic, int32(home), span, func(r *kgo.Record) error {
+		ok(s.t, s.env.Kafka.Scan(s.t.Context(), topic, int32(home), span, func(r *kgo.Record) error {
 			p, offset, headers := r.Partition, r.Offset, r.Headers
 			_, skip := originHeader(r)
 			if s != from {
@@ -357,7 +357,7 @@ func TestRoutesArriveBeforeFlows(t *testing.T) {
 	t.Parallel()
 	topics := []string{schemas.TopicBMP, schemas.TopicFlows}
 	edge := newSite(t, "edge", 0, config.Relay{Export: topics})
-	ok(t, kafka.EnsureCoreTopics(t.Context(), edge.env, edge.kafka))
+	ok(t, edge.env.Kafka.EnsureCoreTopics(t.Context(), edge.kafka, edge.env.Config))
 	edge.stop()
 	ok(t, edge.kafka.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicFlows}).FirstErr())
 	for range 20 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/schemas"
 )
 
 // troubles holds the latest failure of each job that is being retried.
@@ -81,7 +82,7 @@ func (r *relay) report(report *status.Report) {
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append([]string{NetworksStore}, r.env.Config.Relay.Stores...)))) {
 		if masters := r.node.Masters(name); len(masters) > 1 {
-			problem("store "+name, "it has several masters: "+strings.Join(masters, ", "), "Name it in relay.stores at one relay only, and delete the topic "+storeTopicPrefix+name+" at the other sites.")
+			problem("store "+name, "it has several masters: "+strings.Join(masters, ", "), "Name it in relay.stores at one relay only, and delete the topic "+schemas.TopicStorePrefix+name+" at the other sites.")
 		}
 	}
 	report.Problems = append(report.Problems, r.troubles.problems()...)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/overlay"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -31,7 +31,7 @@ func (e *exporter) holdForRoutes(ctx context.Context, m *member) {
 	})
 	ctx, cancel := context.WithTimeout(ctx, maxHold)
 	defer cancel()
-	for behindAt := time.Now(); wanted && stage.Sleep(ctx, holdPoll); {
+	for behindAt := time.Now(); wanted && retry.Sleep(ctx, holdPoll); {
 		sent, acknowledged := e.routes.Load().progress(m.ID())
 		if !sent {
 			behindAt = time.Now()

@@ -32,7 +32,7 @@ type keyLog struct {
 }
 
 func openKeyLog(ctx context.Context, env *stage.Env, client *kgo.Client, topic string) (*keyLog, error) {
-	if _, err := kafka.EnsureTopic(ctx, env, client, kafka.Topic{Name: topic, Partitions: 1}); err != nil {
+	if _, err := env.Kafka.EnsureTopic(ctx, client, kafka.Topic{Name: topic, Partitions: 1}); err != nil {
 		return nil, err
 	}
 	span, err := kafka.PartitionSpan(ctx, client, topic, 0)
@@ -40,7 +40,7 @@ func openKeyLog(ctx context.Context, env *stage.Env, client *kgo.Client, topic s
 		return nil, err
 	}
 	l := &keyLog{env, client, topic, map[string][]byte{}, span.End - span.Start, map[string]bool{}}
-	return l, kafka.Scan(ctx, env, topic, 0, span, func(record *kgo.Record) error {
+	return l, env.Kafka.Scan(ctx, topic, 0, span, func(record *kgo.Record) error {
 		l.apply(string(record.Key), bytes.Clone(record.Value))
 		return nil
 	})
@@ -116,8 +116,7 @@ func (l *keyLog) append(ctx context.Context, values map[string][]byte) (first in
 }
 
 const (
-	storeTopicPrefix = "weir.store."
-	storeVersion     = 1
+	storeVersion = 1
 )
 
 // backend makes a store's master durable. A value in its log is a version byte and the key's latest change.

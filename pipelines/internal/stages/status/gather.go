@@ -52,12 +52,12 @@ func Overview(ctx context.Context, env *stage.Env) (status.Overview, error) {
 }
 
 func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.Report) ([]status.Partition, error) {
-	client, err := kafka.NewClient(ctx, env)
+	client, err := env.Kafka.NewClient(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	spans, err := kafka.SpansSince(ctx, client, kafka.TopicStatus, time.Now().Add(-reportLife))
+	spans, err := kafka.SpansSince(ctx, client, schemas.TopicStatus, time.Now().Add(-reportLife))
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil, errors.New("this Kafka has no topics of Weir's: start a stage, or run `weir migrate`")
 	} else if err != nil {
@@ -65,7 +65,7 @@ func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.R
 	}
 	newest := map[string][]byte{}
 	for p, span := range spans {
-		err := kafka.Scan(ctx, env, kafka.TopicStatus, int32(p), span, func(r *kgo.Record) error {
+		err := env.Kafka.Scan(ctx, schemas.TopicStatus, int32(p), span, func(r *kgo.Record) error {
 			newest[string(r.Key)] = r.Value
 			return nil
 		})

@@ -14,8 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/status"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 // A record's key is the node and its value is the report as gzipped JSON. A
 // process that stops cleanly writes a last record with no value.
 func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
-	client, err := kafka.NewLazyClient(env, kgo.DefaultProduceTopic(kafka.TopicStatus), kgo.AllowIdempotentProduceCancellation())
+	client, err := env.Kafka.NewLazyClient(kgo.DefaultProduceTopic(schemas.TopicStatus), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
 	}
 	return stage.RunFunc(func(ctx context.Context) error {
 		defer client.Close()
-		for pause := reportInterval / 10; stage.Sleep(ctx, pause); pause = reportInterval {
+		for pause := reportInterval / 10; retry.Sleep(ctx, pause); pause = reportInterval {
 			value, err := pack(report(env))
 			if err == nil {
 				err = publish(ctx, value)

@@ -65,7 +65,7 @@ func (p *partition) consume(ctx context.Context) error {
 		return err
 	}
 	c.held = c.processor.OldestHeld()
-	c.reader, err = kafka.NewLazyClient(p.env, kafka.From(schemas.TopicFlows, p.number, start.Offset),
+	c.reader, err = p.env.Kafka.NewLazyClient(kafka.From(schemas.TopicFlows, p.number, start.Offset),
 		kgo.FetchMaxPartitionBytes(fetchBytes), kgo.AllowIdempotentProduceCancellation(), kgo.RecordDeliveryTimeout(outputTimeout))
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 // refusedPause is the wait between tries of a batch that ClickHouse refuses for
@@ -23,7 +23,7 @@ type partition struct {
 	finishing context.Context // once it ends, take no more records, and store those taken
 
 	// What other goroutines read, for metrics and status.
-	retrier      stage.Retrier
+	retrier      retry.Retrier
 	acknowledged atomic.Int64 // -1 until it is known
 	exporters    atomic.Pointer[[]status.Exporter]
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -66,7 +67,7 @@ func (m *metrics) forget(partition int32) {
 
 // watchLag keeps the gauges current, also while a partition waits and fetches nothing.
 func (w *worker) watchLag(ctx context.Context) error {
-	for stage.Sleep(ctx, lagInterval) {
+	for retry.Sleep(ctx, lagInterval) {
 		ask, cancel := context.WithTimeout(ctx, 2*lagInterval)
 		spans, _ := kafka.Spans(ask, w.admin, schemas.TopicFlows) // without Kafka, the last lag stands
 		cancel()
@@ -87,7 +88,7 @@ func (w *worker) watchLag(ctx context.Context) error {
 	return nil
 }
 
-func (p *partition) lastingStall() *stage.Stall {
+func (p *partition) lastingStall() *retry.Stall {
 	if t := p.retrier.Stall(); t != nil && (time.Since(t.Since) > troubleAfter || clickhouse.Permanent(t.Err)) {
 		return t
 	}
@@ -108,7 +109,7 @@ func (w *worker) report(r *status.Report) {
 	}
 }
 
-func problem(partition int32, t *stage.Stall) status.Problem {
+func problem(partition int32, t *retry.Stall) status.Problem {
 	p := status.Problem{Subject: fmt.Sprintf("partition %d", partition)}
 	since := t.Since.UTC().Format(time.RFC3339)
 	_, inserting := errors.AsType[insertError](t.Err)

@@ -17,7 +17,6 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -56,10 +55,10 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 }
 
 func (w *worker) open(ctx context.Context) (err error) {
-	if w.admin, err = kafka.NewClient(ctx, w.env); err != nil {
+	if w.admin, err = w.env.Kafka.NewClient(ctx); err != nil {
 		return err
 	}
-	if err := kafka.EnsureCoreTopics(ctx, w.env, w.admin); err != nil {
+	if err := w.env.Kafka.EnsureCoreTopics(ctx, w.admin, w.env.Config); err != nil {
 		return err
 	}
 	if err := w.openStore(ctx); err != nil {

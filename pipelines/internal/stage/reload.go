@@ -1,5 +1,4 @@
-// Package reload reads the config again at SIGHUP, or when its file changes.
-package reload
+package stage
 
 import (
 	"context"
@@ -15,20 +14,19 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/filewatch"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
 type reloader struct {
-	env     *stage.Env
+	env     *Env
 	hangups chan os.Signal
 	file    *filewatch.Watch
 	problem atomic.Pointer[status.Problem]
 	refused prometheus.Gauge
 }
 
-// Start is the stage that keeps env.Live up to date. List it first, so that an
-// early SIGHUP does not end the process.
-func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
+// StartReload is the stage that reads the config again at SIGHUP, or when its
+// file changes. List it first, so that an early SIGHUP does not end the process.
+func StartReload(_ context.Context, env *Env) (Runner, error) {
 	r := &reloader{
 		env:     env,
 		hangups: make(chan os.Signal, 1),

@@ -40,7 +40,7 @@ func TestMembersThatDieWhileJoiningExpire(t *testing.T) {
 		alive, kill := context.WithCancel(ctx)
 		dead := make(chan error)
 		for i := range dying {
-			client := must(NewClient(ctx, env))
+			client := must(env.Kafka.NewClient(ctx))
 			go func() {
 				_, err := join(alive, client, fmt.Sprint(i), "", time.Second)
 				client.Close()

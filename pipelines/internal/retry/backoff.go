@@ -1,8 +1,10 @@
-package stage
+package retry
 
 import (
 	"context"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Sleep waits for d. It returns false if ctx ends first.
@@ -21,4 +23,10 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 // 100 ms to about 3 s.
 func Backoff(failures int) time.Duration {
 	return 100 * time.Millisecond << min(max(failures-1, 0), 5)
+}
+
+// Occasionally returns a limiter for a log line that bad input or an outage
+// could repeat without end.
+func Occasionally() *rate.Sometimes {
+	return &rate.Sometimes{First: 3, Interval: 10 * time.Second}
 }

@@ -1,3 +1,4 @@
+// Package kafka is the embedded broker: franz-go's kfake on the data folder.
 package kafka
 
 import (
@@ -15,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -23,12 +26,9 @@ const (
 	century      = 100 * 365 * 24 * time.Hour
 )
 
-// StartEmbedded runs a one-node broker on the data folder, unless the config
-// names real ones. A produce is on disk before it is acknowledged.
-func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	if !env.Config.Kafka.Embedded() {
-		return nil, nil
-	}
+// Start runs a one-node broker on the data folder. A
+// produce is on disk before it is acknowledged.
+func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	dir, err := env.DataFolder("kafka")
 	if err != nil {
 		return nil, err
@@ -64,12 +64,12 @@ func StartEmbedded(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 }
 
 func keepTrimming(ctx context.Context, env *stage.Env) error {
-	client, err := NewLazyClient(env)
+	client, err := env.Kafka.NewLazyClient()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	for stage.Sleep(ctx, trimInterval) {
+	for retry.Sleep(ctx, trimInterval) {
 		if err := trim(ctx, client, time.Now()); err != nil && ctx.Err() == nil {
 			env.Log.Warn("could not apply retention in the embedded Kafka", "error", err)
 		}
@@ -95,7 +95,7 @@ func trim(ctx context.Context, client *kgo.Client, now time.Time) error {
 		if retention <= 0 {
 			continue
 		}
-		spans, err := SpansSince(ctx, client, topic.Name, now.Add(-retention))
+		spans, err := kafka.SpansSince(ctx, client, topic.Name, now.Add(-retention))
 		if err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func trim(ctx context.Context, client *kgo.Client, now time.Time) error {
 
 func retentionOf(configs []kadm.Config) time.Duration {
 	for _, c := range configs {
-		if c.Key == retentionKey && c.Source == kmsg.ConfigSourceDynamicTopicConfig {
+		if c.Key == kafka.RetentionKey && c.Source == kmsg.ConfigSourceDynamicTopicConfig {
 			ms, _ := strconv.ParseInt(c.MaybeValue(), 10, 64) // the broker has checked it
 			return time.Duration(min(ms, century.Milliseconds())) * time.Millisecond
 		}

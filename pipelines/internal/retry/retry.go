@@ -1,4 +1,5 @@
-package stage
+// Package retry repeats what fails, with back-off.
+package retry
 
 import (
 	"context"

@@ -1,0 +1,44 @@
+// Package embedded runs the Kafka broker and the ClickHouse engine that Weir
+// uses when the config names no servers.
+package embedded
+
+import (
+	"context"
+
+	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
+	"github.com/weirflow/weir/pipelines/internal/embedded/kafka"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+// StartClickHouse is the stage that runs the embedded engine, unless the settings
+// name servers.
+func StartClickHouse(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	c := &env.Config.ClickHouse
+	if !c.Embedded() {
+		return nil, nil
+	}
+	dir, err := env.DataFolder("clickhouse")
+	if err != nil {
+		return nil, err
+	}
+	e, err := chdb.Start(ctx, chdb.Options{
+		Dir:      dir,
+		Listen:   c.EmbeddedListen,
+		Binary:   c.EmbeddedBinary,
+		Progress: env.Stderr,
+	})
+	if err != nil {
+		return nil, err
+	}
+	env.Log.Info("embedded ClickHouse is listening", "address", c.EmbeddedListen, "pid", e.PID())
+	return e, nil
+}
+
+// StartKafka is the stage that runs the embedded broker, unless the settings
+// name real ones.
+func StartKafka(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+	if !env.Config.Kafka.Embedded() {
+		return nil, nil
+	}
+	return kafka.Start(ctx, env)
+}

@@ -1,0 +1,33 @@
+package schemas
+
+import "strings"
+
+// Weir's own Kafka topics.
+const (
+	TopicFlows    = "weir.flows"    // flow datagrams
+	TopicBMP      = "weir.bmp"      // routes, as routers sent them
+	TopicRIB      = "weir.rib"      // RIB checkpoints
+	TopicState    = "weir.state"    // decoder checkpoints
+	TopicMetadata = "weir.metadata" // what polls and downloads returned
+	TopicNetworks = "weir.networks" // a site's copy of the networks store; a null value erases its key
+	TopicRegistry = "weir.registry" // the registry's log
+	TopicStatus   = "weir.status"   // the status reports of running processes
+
+	// TopicStorePrefix, followed by a store's name, is the topic of that store.
+	TopicStorePrefix = "weir.store."
+)
+
+// IsSiteTopic reports whether a topic holds state that is true only of the site
+// that wrote it, so that no relay may copy it.
+func IsSiteTopic(name string) bool {
+	switch name {
+	case TopicRIB, TopicState, TopicNetworks, TopicRegistry, TopicStatus:
+		return true
+	}
+	return strings.HasPrefix(name, TopicStorePrefix)
+}
+
+// IsWeirTopic reports whether Weir keeps a topic's name for itself.
+func IsWeirTopic(name string) bool {
+	return name == TopicFlows || name == TopicBMP || name == TopicMetadata || IsSiteTopic(name)
+}
