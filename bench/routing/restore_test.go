@@ -65,7 +65,7 @@ func newBroker(b *testing.B, streams [][]byte) (k broker, stop func()) {
 
 // follow starts a follower, checks that it is ready with all routes, and stops
 // it once then has returned.
-func (k broker) follow(env *stage.Env, routes int, then func()) {
+func (k broker) follow(env *stage.Env, want int, then func()) {
 	ctx, cancel := context.WithCancel(k.b.Context())
 	defer cancel()
 	f, err := routes.NewFollower(ctx, env)
@@ -74,10 +74,10 @@ func (k broker) follow(env *stage.Env, routes int, then func()) {
 	go func() { done <- f.Run(ctx) }()
 	<-f.Ready()
 	for _, r := range f.RIB().Stats().Routers {
-		routes -= r.Routes
+		want -= r.Routes
 	}
-	if routes != 0 {
-		k.b.Errorf("%d routes are missing", routes)
+	if want != 0 {
+		k.b.Errorf("%d routes are missing", want)
 	}
 	then()
 	cancel()
