@@ -3,11 +3,33 @@ package retry
 
 import (
 	"context"
+	"log/slog"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 )
+
+// While calls try again for as long as its error is transient and ctx lasts. It
+// returns the last error.
+func While(ctx context.Context, transient func(error) bool, try func() error) error {
+	return UpTo(ctx, math.MaxInt, transient, try)
+}
+
+// UpTo is While with a limit to the number of calls.
+func UpTo(ctx context.Context, calls int, transient func(error) bool, try func() error) error {
+	for n := 1; ; n++ {
+		if err := try(); err == nil || n >= calls || !transient(err) || !Sleep(ctx, Backoff(n)) {
+			return err
+		}
+	}
+}
+
+// Logging returns a Retrier that warns "cannot WHAT; trying again".
+func Logging(log *slog.Logger, what string) *Retrier {
+	return &Retrier{Warn: func(err error) { log.Warn("cannot "+what+"; trying again", "error", err) }}
+}
 
 // Retrier repeats what fails, and remembers since when, for the status. One
 // goroutine retries; any may call Stall.
@@ -28,12 +50,16 @@ type Stall struct {
 }
 
 // Do calls try until it succeeds, or fails after ctx has ended. The stall lasts
-// until Moved, since a step that succeeds need not be progress.
+// until Moved, since a step that succeeds need not be progress. A try that
+// runs for long calls Moved when it works, and the back-off starts afresh.
 func (r *Retrier) Do(ctx context.Context, try func() error) error {
 	for failures := 1; ; failures++ {
 		err := try()
 		if err == nil || ctx.Err() != nil {
 			return err
+		}
+		if r.Stall() == nil {
+			failures = 1
 		}
 		r.note(err)
 		pause := Backoff(failures)
