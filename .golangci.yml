@@ -32,8 +32,8 @@ linters:
         overlay:
           files: ["${base-path}/overlay/**"]
           list-mode: lax
-          deny: [{pkg: github.com/weirflow/weir, desc: overlay imports nothing of ours}]
-          allow: [github.com/weirflow/weir/overlay]
+          deny: [{pkg: github.com/weirflow/weir, desc: overlay imports nothing of ours but notify}]
+          allow: [github.com/weirflow/weir/overlay, github.com/weirflow/weir/internal/notify]
         registry:
           files: ["${base-path}/registry/**"]
           list-mode: lax

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/overlay/internal/routing"
 	"github.com/weirflow/weir/overlay/internal/wire"
 )
@@ -34,7 +35,7 @@ type Node struct {
 	started  time.Time
 	view     atomic.Pointer[routing.View]
 	handlers atomic.Pointer[[]*subscription]
-	changed  signal // the view
+	changed  notify.Signal // the view
 
 	// Locks are taken in this order: a producer's, stream's or store's own, then
 	// this one, then sender.mu.
@@ -112,7 +113,7 @@ func (n *Node) keepTime() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
-		changed := n.changed.wait()
+		changed := n.changed.Next()
 		n.notify()
 		select {
 		case <-n.ctx.Done():
@@ -168,7 +169,7 @@ func (n *Node) settle() {
 	if view := n.table.View(); view != n.view.Load() {
 		n.out.reroute(view, maps.Clone(n.links))
 		n.view.Store(view)
-		n.changed.fire()
+		n.changed.Fire()
 	}
 }
 

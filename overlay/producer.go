@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/overlay/internal/channel"
 	"github.com/weirflow/weir/overlay/internal/routing"
 )
@@ -24,7 +25,7 @@ type Producer struct {
 	node     *Node
 	name     string
 	withdraw func()
-	changed  signal
+	changed  notify.Signal
 
 	mu      sync.Mutex
 	machine *channel.Producer
@@ -86,12 +87,12 @@ func (p *Producer) update(step func()) {
 
 func (p *Producer) receive(from string, m channel.Message) {
 	p.update(func() { p.machine.Receive(from, m) })
-	p.changed.fire()
+	p.changed.Fire()
 }
 
 func (p *Producer) tick() {
 	p.update(p.machine.Tick)
-	p.changed.fire()
+	p.changed.Fire()
 }
 
 // await waits until done, which runs under the lock, is true.
@@ -121,7 +122,7 @@ func (p *Producer) Consumers() []Consumer {
 
 // Changed returns a channel that is closed once the consumers, or their room,
 // may have changed. Call it before looking at them.
-func (p *Producer) Changed() <-chan struct{} { return p.changed.wait() }
+func (p *Producer) Changed() <-chan struct{} { return p.changed.Next() }
 
 // AwaitConsumers waits until at least count nodes have joined, and so has every
 // reachable node that consumes this channel.
@@ -199,7 +200,7 @@ func (p *Producer) SendTo(event []byte, to ...Consumer) error {
 func (p *Producer) Drop(c Consumer) {
 	if c.producer == p {
 		p.update(func() { p.machine.Drop(c.member) })
-		p.changed.fire()
+		p.changed.Fire()
 	}
 }
 
@@ -230,5 +231,5 @@ func (p *Producer) Close() {
 		p.closed = true
 	})
 	p.node.detach(p.address(), p)
-	p.changed.fire()
+	p.changed.Fire()
 }

@@ -85,7 +85,7 @@ func (s *sender) pop(l *link) (frame *wire.Buffer) {
 			return lane.open.Seal(laneTypes[which])
 		}
 		if lane.bytes >= s.limit {
-			s.room.fire()
+			s.room.Fire()
 		}
 		frame, lane.frames[0] = lane.frames[0], nil
 		lane.frames, lane.bytes = lane.frames[1:], lane.bytes-cap(frame.B)

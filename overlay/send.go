@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/overlay/internal/routing"
 	"github.com/weirflow/weir/overlay/internal/wire"
 )
@@ -30,7 +31,7 @@ type pathKey struct {
 type sender struct {
 	limit  int
 	counts *counters
-	room   signal // a full queue has shrunk, or the routes have changed
+	room   notify.Signal // a full queue has shrunk, or the routes have changed
 
 	mu      sync.Mutex
 	closed  bool
@@ -88,7 +89,7 @@ func (s *sender) publish(topic string, payload []byte) (room <-chan struct{}, er
 	if s.put(r, laneBulk, nil, payload) {
 		return nil, nil
 	}
-	return s.room.wait(), nil
+	return s.room.Next(), nil
 }
 
 func (s *sender) routeTopic(topic string) (*route, error) {
@@ -195,7 +196,7 @@ func (s *sender) reroute(view *routing.View, links map[string]*link) {
 	defer s.mu.Unlock()
 	s.view, s.links = view, links
 	s.forget()
-	s.room.fire()
+	s.room.Fire()
 }
 
 func (s *sender) forget() {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/overlay/internal/channel"
 	"github.com/weirflow/weir/overlay/internal/store"
 )
@@ -57,7 +58,7 @@ type Store struct {
 	cancel   context.CancelFunc
 	withdraw func()
 	decider  sync.WaitGroup
-	changed  signal
+	changed  notify.Signal
 
 	mu       sync.Mutex
 	machine  replica
@@ -167,7 +168,7 @@ func (s *Store) update(step func()) {
 			delete(s.verdicts, v.ID)
 		}
 	}
-	s.changed.fire()
+	s.changed.Fire()
 }
 
 func (s *Store) receive(from string, m channel.Message) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/overlay/internal/channel"
 )
 
@@ -21,7 +22,7 @@ type Stream struct {
 	Channel  string
 
 	node    *Node
-	changed signal
+	changed notify.Signal
 	mu      sync.Mutex
 	machine *channel.Consumer // nil until Join
 }
@@ -69,7 +70,7 @@ func (s *Stream) serve(ctx context.Context, handle func(context.Context, *Stream
 	s.update((*channel.Consumer).Leave)
 	rest(ctx, rejoinPause)
 	s.node.detach(s.address(), s)
-	s.node.changed.fire()
+	s.node.changed.Fire()
 }
 
 // update runs a step of the state machine, and sends what comes of it.
@@ -84,7 +85,7 @@ func (s *Stream) update(step func(*channel.Consumer)) {
 
 func (s *Stream) receive(_ string, m channel.Message) {
 	s.update(func(c *channel.Consumer) { c.Receive(m) })
-	s.changed.fire()
+	s.changed.Fire()
 }
 
 func (s *Stream) tick() {
@@ -95,7 +96,7 @@ func (s *Stream) tick() {
 			c.Leave()
 		}
 		if c.Broken() {
-			s.changed.fire()
+			s.changed.Fire()
 		}
 	})
 }

@@ -2,7 +2,8 @@ package overlay
 
 import (
 	"context"
-	"sync"
+
+	"github.com/weirflow/weir/internal/notify"
 )
 
 // sleep waits for wake, which may be nil, and says if something else ended the wait.
@@ -18,38 +19,14 @@ func (n *Node) sleep(ctx context.Context, wake <-chan struct{}) error {
 }
 
 // await returns once done, which it calls after each firing of s, is true.
-func (n *Node) await(ctx context.Context, s *signal, done func() bool) error {
+func (n *Node) await(ctx context.Context, s *notify.Signal, done func() bool) error {
 	for {
-		wake := s.wait()
+		wake := s.Next()
 		if done() {
 			return nil
 		}
 		if err := n.sleep(ctx, wake); err != nil {
 			return err
 		}
-	}
-}
-
-// signal wakes all who wait for a change. Call wait before checking the state.
-type signal struct {
-	mu sync.Mutex
-	c  chan struct{}
-}
-
-func (s *signal) wait() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.c == nil {
-		s.c = make(chan struct{})
-	}
-	return s.c
-}
-
-func (s *signal) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.c != nil {
-		close(s.c)
-		s.c = nil
 	}
 }

@@ -8,53 +8,50 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"sync"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
 // Env is one process's surroundings.
 type Env struct {
-	Role    string         // the command, such as "collect" or "up"
-	Node    string         // this process's name in status reports and in Kafka
-	Config  *config.Config // the settings at start
-	Live    *config.Live   // the settings now, for those that can change
-	Kafka   kafka.Cluster
-	Log     *slog.Logger
-	Stderr  io.Writer // for progress bars
-	Metrics *prometheus.Registry
-	Mux     *http.ServeMux
-	Ready   *Readiness
-	Status  *status.Board
-	Member  *Member
+	*telemetry.Telemetry
 
-	drops sync.Map // status.Drop without a count, to *Counter
+	Role   string         // the command, such as "collect" or "up"
+	Node   string         // this process's name in status reports and in Kafka
+	Config *config.Config // the settings at start
+	Live   *config.Live   // the settings now, for those that can change
+	Kafka  kafka.Cluster
+	Stderr io.Writer // for progress bars
+	Mux    *http.ServeMux
+	Member *Member
 }
+
+// Counter is telemetry.Counter.
+type Counter = telemetry.Counter
+
+// Signal is notify.Signal.
+type Signal = notify.Signal
 
 // NewEnv makes the surroundings of a process that logs to stderr.
 func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
 	host, _ := os.Hostname() // without one, the name is only less telling
 	e := &Env{
-		Role:    role,
-		Node:    fmt.Sprintf("%s-%s-%d", host, role, os.Getpid()),
-		Member:  &Member{},
-		Config:  live.Current(),
-		Live:    live,
-		Log:     newLogger(live.Current().Log, stderr),
-		Stderr:  stderr,
-		Metrics: prometheus.NewRegistry(),
-		Mux:     http.NewServeMux(),
-		Ready:   &Readiness{},
-		Status:  &status.Board{},
+		Role:      role,
+		Node:      fmt.Sprintf("%s-%s-%d", host, role, os.Getpid()),
+		Member:    &Member{},
+		Config:    live.Current(),
+		Live:      live,
+		Telemetry: telemetry.New(newLogger(live.Current().Log, stderr)),
+		Stderr:    stderr,
+		Mux:       http.NewServeMux(),
 	}
 	e.Kafka = kafka.Cluster{Config: &e.Config.Kafka, ClientID: e.Node}
 	e.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	e.Status.Add(e.reportDrops)
 	return e
 }
 

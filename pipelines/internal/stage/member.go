@@ -3,6 +3,8 @@ package stage
 import (
 	"sync"
 	"time"
+
+	"github.com/weirflow/weir/internal/notify"
 )
 
 // Membership is what the registry has decided about this process.
@@ -16,7 +18,7 @@ type Membership struct {
 type Member struct {
 	mu      sync.Mutex
 	state   Membership
-	changed Signal
+	changed notify.Signal
 }
 
 // SetSlot gives the process its slot. Patience should outlast the lease, so

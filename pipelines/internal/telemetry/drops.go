@@ -1,4 +1,4 @@
-package stage
+package telemetry
 
 import (
 	"sync/atomic"
@@ -20,11 +20,11 @@ func (c *Counter) Add(n uint64) { c.n.Add(n) }
 // Dropped returns the counter of what a stage gives up on for one reason. It
 // shows as weir_dropped_total, and in `weir status` with the advice once it is
 // above zero. Look it up once, not for each drop.
-func (e *Env) Dropped(stage, reason, advice string) *Counter {
-	stored, loaded := e.drops.LoadOrStore(status.Drop{Stage: stage, Reason: reason}, &Counter{advice: advice})
+func (t *Telemetry) Dropped(stage, reason, advice string) *Counter {
+	stored, loaded := t.drops.LoadOrStore(status.Drop{Stage: stage, Reason: reason}, &Counter{advice: advice})
 	c, _ := stored.(*Counter)
 	if !loaded {
-		e.Metrics.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+		t.Metrics.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
 			Name:        "weir_dropped_total",
 			Help:        "Datagrams, messages or records given up on, by stage and reason.",
 			ConstLabels: prometheus.Labels{"stage": stage, "reason": reason},
@@ -33,8 +33,8 @@ func (e *Env) Dropped(stage, reason, advice string) *Counter {
 	return c
 }
 
-func (e *Env) reportDrops(r *status.Report) {
-	for key, value := range e.drops.Range {
+func (t *Telemetry) reportDrops(r *status.Report) {
+	for key, value := range t.drops.Range {
 		drop, _ := key.(status.Drop)
 		c, _ := value.(*Counter)
 		if drop.Count = c.n.Load(); drop.Count > 0 {

@@ -1,8 +1,9 @@
-package stage
+// Package notify wakes goroutines that wait for some state to change.
+package notify
 
 import "sync"
 
-// Signal wakes all who wait for something to change.
+// Signal wakes all who wait for something to change. The zero Signal is ready to use.
 type Signal struct {
 	mu sync.Mutex
 	ch chan struct{}
