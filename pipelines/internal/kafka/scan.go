@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/weirflow/weir/schemas"
 )
 
 // ErrStop ends a Scan early, without an error.
@@ -54,46 +52,4 @@ func (k Cluster) Scan(ctx context.Context, topic string, partition int32, span S
 			}
 		}
 	}
-}
-
-// OldestUnread returns the earliest receive time of the flows that are still to
-// be stored: those of each partition's first unacknowledged datagram, and those
-// held for their template. It returns 0 if there are none.
-func (k Cluster) OldestUnread(ctx context.Context, client *kgo.Client, group string, holdTime time.Duration) (schemas.Timestamp, error) {
-	committed, err := Committed(ctx, client, group)
-	if err != nil {
-		return 0, err
-	}
-	spans, err := Spans(ctx, client, schemas.TopicFlows)
-	if err != nil {
-		return 0, err
-	}
-	var oldest schemas.Timestamp
-	note := func(t schemas.Timestamp) {
-		if t != 0 && (oldest == 0 || t < oldest) {
-			oldest = t
-		}
-	}
-	for p, span := range spans {
-		c, _ := committed.Lookup(schemas.TopicFlows, int32(p))
-		mark := parseMark(c.Offset)
-		span.Start = max(span.Start, mark.Offset)
-		next := schemas.At(time.Now())
-		err := k.Scan(ctx, schemas.TopicFlows, int32(p), span, func(record *kgo.Record) error {
-			var d schemas.Datagram
-			if d.ParseRecord(record.Value) != nil {
-				return nil // the worker counts it
-			}
-			next = d.Time
-			note(next)
-			return ErrStop
-		})
-		if err != nil {
-			return 0, err
-		}
-		if mark.Held != 0 { // the next datagram expires what has waited longer
-			note(max(mark.Held, next.Add(-holdTime)))
-		}
-	}
-	return oldest, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -88,7 +89,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	defer f.log.client.Close()
 	var oldest schemas.Timestamp
 	if !keepTrying(ctx, f.env, "find the oldest waiting flow", func() (err error) {
-		oldest, err = f.env.Kafka.OldestUnread(ctx, f.log.client, f.env.Config.Worker.Group, f.env.Config.Decode.HoldTime)
+		oldest, err = group.OldestUnread(ctx, f.env.Kafka, f.log.client, f.env.Config.Worker.Group, f.env.Config.Decode.HoldTime)
 		return err
 	}) {
 		return nil

@@ -60,7 +60,7 @@ func StartHistory(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 func (h *history) Run(ctx context.Context) error {
 	defer h.log.client.Close()
 	defer h.store.Close()
-	return sharePartitions(ctx, h.env, historyGroup, func(turn group.Turn) {
+	return sharePartitions(ctx, h.env, historyGroup, func(turn group.Assignment) {
 		var carrier sync.WaitGroup
 		defer carrier.Wait()
 		if turn.Partition == 0 { // one process is enough
@@ -109,14 +109,14 @@ func (h *history) carry(ctx context.Context) {
 }
 
 // write stores a partition's changes from its committed offset on, until it fails.
-func (h *history) write(turn group.Turn, job *retry.Retrier) error {
+func (h *history) write(turn group.Assignment, job *retry.Retrier) error {
 	ctx := turn.Finishing
 	start, err := turn.Locate(h.log.client, h.log.topic.ID, h.store.HighestOffset)
 	if err != nil {
 		return err
 	}
 	h.expired.Add(start.Expired)
-	w := newHistoryWriter(h, job, turn.Marks, start.Mark)
+	w := newHistoryWriter(h, job, turn.Offsets, start.Commit)
 	from := start.Offset
 	if from > 0 {
 		checkpoint, routers, err := h.log.resume(ctx, w.tracker, turn.Partition, func(m manifest) bool { return m.To <= start.Offset })

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -30,7 +30,7 @@ const (
 type historyWriter struct {
 	*history
 	job     *retry.Retrier
-	marks   kafka.Marks
+	marks   group.Offsets
 	tracker *Tracker
 	rows    *batch.Routes
 	events  map[clickhouse.SessionEvent]schemas.Timestamp // by the event without its time
@@ -41,7 +41,7 @@ type historyWriter struct {
 	router     *router   // whose record is being applied
 }
 
-func newHistoryWriter(h *history, job *retry.Retrier, marks kafka.Marks, start kafka.Mark) *historyWriter {
+func newHistoryWriter(h *history, job *retry.Retrier, marks group.Offsets, start group.Commit) *historyWriter {
 	w := &historyWriter{
 		history: h, job: job, marks: marks, rows: h.store.NewRouteBatch(), events: map[clickhouse.SessionEvent]schemas.Timestamp{},
 		from: start.Offset, next: start.Offset, declared: start.Until,
@@ -183,7 +183,7 @@ func (w *historyWriter) commit(ctx context.Context) error {
 
 // mark says that all before an offset is stored, and the rest in hand may be.
 func (w *historyWriter) mark(ctx context.Context, offset int64) error {
-	return w.marks.Write(ctx, kafka.Mark{Topic: w.log.topic.ID[:], Offset: offset, Until: w.next})
+	return w.marks.Write(ctx, group.Commit{Topic: w.log.topic.ID[:], Offset: offset, Until: w.next})
 }
 
 func (w *historyWriter) insert(ctx context.Context, uncertain bool) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -72,7 +73,7 @@ func (f *Follower) tidy(ctx context.Context) error {
 	} else if topic != f.log.topic {
 		return fmt.Errorf("topic %s %w", schemas.TopicBMP, errReshaped)
 	}
-	oldest, err := f.env.Kafka.OldestUnread(ctx, f.log.client, f.env.Config.Worker.Group, f.env.Config.Decode.HoldTime)
+	oldest, err := group.OldestUnread(ctx, f.env.Kafka, f.log.client, f.env.Config.Worker.Group, f.env.Config.Decode.HoldTime)
 	if err != nil {
 		return err
 	}

@@ -155,10 +155,10 @@ func newRetrier(env *stage.Env, what string) *retry.Retrier {
 }
 
 // sharePartitions runs work for each partition of weir.bmp that falls to this process, until ctx ends.
-func sharePartitions(ctx context.Context, env *stage.Env, job string, work func(group.Turn)) error {
-	return group.Run(ctx, env, group.Group{
+func sharePartitions(ctx context.Context, env *stage.Env, job string, work func(group.Assignment)) error {
+	return group.Run(ctx, env.Kafka, env.Log, group.Group{
 		Name: groupName(env, job), Topic: schemas.TopicBMP, Session: env.Config.Worker.SessionTimeout, Level: slog.LevelDebug,
-		Work: func(_ context.Context, turn group.Turn) { work(turn) },
+		Work: func(_ context.Context, turn group.Assignment) { work(turn) },
 	})
 }
 

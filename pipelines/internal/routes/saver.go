@@ -22,7 +22,7 @@ const (
 // both save a partition for a moment do no harm.
 func (f *Follower) saveCheckpoints(ctx context.Context) {
 	keepTrying(ctx, f.env, "join the group that writes checkpoints", func() error {
-		return sharePartitions(ctx, f.env, "checkpoints", func(turn group.Turn) {
+		return sharePartitions(ctx, f.env, "checkpoints", func(turn group.Assignment) {
 			if int(turn.Partition) < len(f.parts) {
 				f.keepSaving(turn.Finishing, f.parts[turn.Partition])
 			}

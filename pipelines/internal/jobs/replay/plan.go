@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -95,7 +96,7 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 	for number, span := range spans {
 		p := partition{held: span, limit: span.End}
 		if r.options.Into == "" {
-			mark, err := kafka.Marks{Client: r.client, Group: r.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: int32(number)}.Read(ctx)
+			mark, err := group.Offsets{Client: r.client, Group: r.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: int32(number)}.Read(ctx)
 			if err != nil {
 				return nil, err
 			}

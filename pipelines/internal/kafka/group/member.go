@@ -20,7 +20,6 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
 const (
@@ -38,17 +37,17 @@ type Group struct {
 	Slot        string        // a static identity, or empty
 	Level       slog.Level    // of the log lines about partitions taken and given up
 
-	// Work owns a partition. Once turn.Finishing ends, it should store what it
+	// Work owns a partition. Once a.Finishing ends, it should store what it
 	// holds and return. Once ctx ends, it must return at once.
-	Work func(ctx context.Context, turn Turn)
+	Work func(ctx context.Context, a Assignment)
 }
 
 // Member is one stay in a group, under one identity.
 type Member struct {
-	env      *stage.Env
+	log      *slog.Logger
 	group    Group
 	client   *kgo.Client
-	tenure   kafka.Tenure
+	fence    GenerationFence
 	fenced   chan struct{}
 	logLimit *rate.Sometimes
 
@@ -62,8 +61,8 @@ type job struct {
 }
 
 // Join starts to take partitions, until Close.
-func Join(env *stage.Env, g Group) (m *Member, err error) {
-	m = &Member{env: env, group: g, fenced: make(chan struct{}, 1), logLimit: retry.Occasionally(), jobs: map[int32]*job{}}
+func Join(cluster kafka.Cluster, log *slog.Logger, g Group) (m *Member, err error) {
+	m = &Member{log: log, group: g, fenced: make(chan struct{}, 1), logLimit: retry.Occasionally(), jobs: map[int32]*job{}}
 	opts := []kgo.Opt{
 		kgo.ConsumerGroup(g.Name),
 		kgo.DisableAutoCommit(),
@@ -73,7 +72,7 @@ func Join(env *stage.Env, g Group) (m *Member, err error) {
 		kgo.WithHooks(m),
 		kgo.OnPartitionsAssigned(func(_ context.Context, client *kgo.Client, assigned map[string][]int32) {
 			var kept []int32
-			m.tenure.Renew(client, func() {
+			m.fence.Renew(client, func() {
 				kept = m.owned()
 				m.release(kept, 0)
 			})
@@ -89,7 +88,7 @@ func Join(env *stage.Env, g Group) (m *Member, err error) {
 	if g.Slot != "" {
 		opts = append(opts, kgo.InstanceID(g.Slot))
 	}
-	if m.client, err = env.Kafka.NewLazyClient(opts...); err != nil {
+	if m.client, err = cluster.NewLazyClient(opts...); err != nil {
 		return nil, err
 	}
 	m.client.PauseFetchTopics(g.Topic)
@@ -98,8 +97,8 @@ func Join(env *stage.Env, g Group) (m *Member, err error) {
 }
 
 // Run is a member with no slot, until ctx ends.
-func Run(ctx context.Context, env *stage.Env, g Group) error {
-	m, err := Join(env, g)
+func Run(ctx context.Context, cluster kafka.Cluster, log *slog.Logger, g Group) error {
+	m, err := Join(cluster, log, g)
 	if err != nil {
 		return err
 	}
@@ -133,11 +132,11 @@ func (m *Member) take(client *kgo.Client, partitions []int32) {
 		finishing, finish := context.WithCancel(ctx)
 		j := &job{finish, abort, make(chan struct{})}
 		m.jobs[n] = j
-		marks := kafka.Marks{Client: client, Tenure: &m.tenure, Group: m.group.Name, Topic: m.group.Topic, Partition: n}
+		offsets := Offsets{Client: client, Fence: &m.fence, Group: m.group.Name, Topic: m.group.Topic, Partition: n}
 		go func() {
 			defer close(j.done)
 			defer abort()
-			m.group.Work(ctx, Turn{marks, finishing})
+			m.group.Work(ctx, Assignment{offsets, finishing})
 		}()
 	}
 	m.note("took partitions", partitions)
@@ -168,7 +167,7 @@ func (m *Member) release(partitions []int32, grace time.Duration) {
 
 func (m *Member) note(what string, partitions []int32) {
 	if len(partitions) > 0 {
-		m.env.Log.Log(context.Background(), m.group.Level, what, "group", m.group.Name, "partitions", partitions)
+		m.log.Log(context.Background(), m.group.Level, what, "group", m.group.Name, "partitions", partitions)
 	}
 }
 
@@ -188,6 +187,6 @@ func (m *Member) OnGroupManageError(err error) {
 		default:
 		}
 	case !errors.Is(err, context.Canceled):
-		m.logLimit.Do(func() { m.env.Log.Warn("out of the group; joining again", "group", m.group.Name, "error", err) })
+		m.logLimit.Do(func() { m.log.Warn("out of the group; joining again", "group", m.group.Name, "error", err) })
 	}
 }

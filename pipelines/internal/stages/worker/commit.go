@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 )
 
 // insertTimeout covers a declaration and its insert together. So a worker that
@@ -41,8 +41,8 @@ func (c *consumer) commit(ctx context.Context) error {
 	return nil
 }
 
-func (c *consumer) mark(offset, until int64) kafka.Mark {
-	return kafka.Mark{Topic: c.checkpoints.Flows.ID[:], Offset: offset, Until: until, Held: c.held}
+func (c *consumer) mark(offset, until int64) group.Commit {
+	return group.Commit{Topic: c.checkpoints.Flows.ID[:], Offset: offset, Until: until, Held: c.held}
 }
 
 func (c *consumer) insert(ctx context.Context) error {

@@ -33,7 +33,7 @@ func (w *worker) takePart(ctx context.Context) error {
 // session is one stay in the group, under one identity.
 func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan struct{}) error {
 	conf := &w.env.Config.Worker
-	member, err := group.Join(w.env, group.Group{
+	member, err := group.Join(w.env.Kafka, w.env.Log, group.Group{
 		Name: conf.Group, Topic: schemas.TopicFlows, Session: max(conf.SessionTimeout, m.Patience), Slot: m.Slot, Work: w.own,
 	})
 	if err != nil {

@@ -19,7 +19,7 @@ const refusedPause = 10 * time.Second
 type partition struct {
 	*worker
 	number    int32
-	marks     group.Turn
+	marks     group.Assignment
 	finishing context.Context // once it ends, take no more records, and store those taken
 
 	// What other goroutines read, for metrics and status.
@@ -29,7 +29,7 @@ type partition struct {
 }
 
 // own stores a partition's flows for as long as the group leaves it to this worker.
-func (w *worker) own(ctx context.Context, turn group.Turn) {
+func (w *worker) own(ctx context.Context, turn group.Assignment) {
 	p := &partition{worker: w, number: turn.Partition, marks: turn, finishing: turn.Finishing}
 	p.acknowledged.Store(-1)
 	p.retrier.Warn = func(err error) {

@@ -1,4 +1,4 @@
-package kafka
+package group
 
 import (
 	"context"
@@ -14,12 +14,12 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-const markVersion = 1
+const commitVersion = 1
 
-// Mark is a partition's committed offset and its metadata. Every record before
+// Commit is a partition's committed offset and its metadata. Every record before
 // Offset is stored. If Until is greater, [Offset, Until) is declared, and may or
 // may not be stored.
-type Mark struct {
+type Commit struct {
 	Offset  int64  `json:"-"`
 	Version int    `json:"weir"` // 0 if no worker wrote it: it expired, or someone reset it
 	Topic   []byte `json:"topic"`
@@ -29,46 +29,46 @@ type Mark struct {
 	Held schemas.Timestamp `json:"held,omitempty"`
 }
 
-func parseMark(offset kadm.Offset) Mark {
-	var m Mark
-	// A later version must be refused, not taken for no mark, even if its fields have other types.
-	if json.Unmarshal([]byte(offset.Metadata), &m) != nil && m.Version <= markVersion {
-		m = Mark{}
+func parseCommit(offset kadm.Offset) Commit {
+	var m Commit
+	// A later version must be refused, not taken for no commit, even if its fields have other types.
+	if json.Unmarshal([]byte(offset.Metadata), &m) != nil && m.Version <= commitVersion {
+		m = Commit{}
 	}
 	m.Offset = offset.At
 	return m
 }
 
-// Marks reads and writes one partition's mark.
-type Marks struct {
-	Client    *kgo.Client // the group's
-	Tenure    *Tenure     // the same member's
+// Offsets reads and writes one partition's commit.
+type Offsets struct {
+	Client    *kgo.Client      // the group's
+	Fence     *GenerationFence // the same member's
 	Group     string
 	Topic     string
 	Partition int32
 }
 
-// Read returns the committed mark, or the zero Mark.
-func (m Marks) Read(ctx context.Context) (Mark, error) {
-	committed, err := kadm.NewClient(m.Client).FetchOffsets(ctx, m.Group)
-	offset, found := committed.Lookup(m.Topic, m.Partition)
+// Read returns the last commit, or the zero Commit.
+func (o Offsets) Read(ctx context.Context) (Commit, error) {
+	committed, err := kadm.NewClient(o.Client).FetchOffsets(ctx, o.Group)
+	offset, found := committed.Lookup(o.Topic, o.Partition)
 	if err = errors.Join(err, offset.Err); err != nil {
-		return Mark{}, fmt.Errorf("reading the committed offset: %w", err)
+		return Commit{}, fmt.Errorf("reading the committed offset: %w", err)
 	}
 	if !found || offset.At < 0 {
-		return Mark{}, nil
+		return Commit{}, nil
 	}
-	read := parseMark(offset.Offset)
-	if read.Version > markVersion {
-		return Mark{}, fmt.Errorf("a newer Weir committed this partition's offset (format %d): upgrade this worker", read.Version)
+	read := parseCommit(offset.Offset)
+	if read.Version > commitVersion {
+		return Commit{}, fmt.Errorf("a newer Weir committed this partition's offset (format %d): upgrade this worker", read.Version)
 	}
 	return read, nil
 }
 
-// Write commits a mark. The group refuses it unless this worker is a member of
+// Write commits an offset. The group refuses it unless this worker is a member of
 // its current generation.
-func (m Marks) Write(ctx context.Context, next Mark) error {
-	next.Version = markVersion
+func (o Offsets) Write(ctx context.Context, next Commit) error {
+	next.Version = commitVersion
 	metadata, err := json.Marshal(next)
 	if err != nil {
 		return err
@@ -78,14 +78,14 @@ func (m Marks) Write(ctx context.Context, next Mark) error {
 		if request.Generation < 0 || len(request.Topics) != 1 {
 			return kerr.UnknownMemberID
 		}
-		if m.Tenure != nil && !m.Tenure.covers(request.Generation) {
+		if o.Fence != nil && !o.Fence.covers(request.Generation) {
 			return errMissedRebalance
 		}
 		request.Topics[0].Partitions[0].Metadata = new(string(metadata))
 		return nil
 	})
-	offsets := map[string]map[int32]kgo.EpochOffset{m.Topic: {m.Partition: {Epoch: -1, Offset: next.Offset}}}
-	m.Client.CommitOffsetsSync(ctx, offsets,
+	offsets := map[string]map[int32]kgo.EpochOffset{o.Topic: {o.Partition: {Epoch: -1, Offset: next.Offset}}}
+	o.Client.CommitOffsetsSync(ctx, offsets,
 		func(_ *kgo.Client, _ *kmsg.OffsetCommitRequest, response *kmsg.OffsetCommitResponse, failure error) {
 			switch {
 			case failure != nil:

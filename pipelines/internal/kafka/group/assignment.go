@@ -9,17 +9,17 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
-// Turn is one owner's time with a partition.
-type Turn struct {
-	kafka.Marks
+// Assignment is one owner's time with a partition.
+type Assignment struct {
+	Offsets
 	// Finishing ends when the partition is to be handed over.
 	Finishing context.Context
 }
 
 // Start is where a partition's new owner begins, and what lay in the way.
 type Start struct {
-	kafka.Mark
-	Recovered bool   // the group had no mark, so the stored rows gave the offset
+	Commit
+	Recovered bool   // the group had no commit, so the stored rows gave the offset
 	Expired   uint64 // records that retention removed before anyone read them
 	Truncated uint64 // acknowledged records that Kafka has lost from the end
 }
@@ -29,29 +29,29 @@ type HighestStored func(ctx context.Context, topic [16]byte, partition int32) (i
 
 // Locate finds where to start, and whether the last owner left a declared range.
 // It commits the answer, which proves that the partition is still ours.
-func (t Turn) Locate(admin *kgo.Client, topic [16]byte, stored HighestStored) (Start, error) {
-	ctx := t.Finishing
-	m, err := t.Read(ctx)
+func (a Assignment) Locate(admin *kgo.Client, topic [16]byte, stored HighestStored) (Start, error) {
+	ctx := a.Finishing
+	m, err := a.Read(ctx)
 	if err != nil {
 		return Start{}, err
 	}
 	if m.Version != 0 && !bytes.Equal(m.Topic, topic[:]) {
-		m = kafka.Mark{} // it belongs to an earlier topic of this name
+		m = Commit{} // it belongs to an earlier topic of this name
 	}
 	var start Start
 	if m.Version == 0 {
-		highest, err := stored(ctx, topic, t.Partition)
+		highest, err := stored(ctx, topic, a.Partition)
 		if err != nil {
 			return Start{}, err
 		}
 		m.Offset, start.Recovered = max(m.Offset, highest+1), highest >= 0
 	}
-	held, err := kafka.PartitionSpan(ctx, admin, t.Topic, t.Partition)
+	held, err := kafka.PartitionSpan(ctx, admin, a.Topic, a.Partition)
 	if err != nil {
 		return Start{}, err
 	}
-	start.Mark = kafka.Mark{Topic: topic[:], Offset: min(max(m.Offset, held.Start), held.End), Held: m.Held}
+	start.Commit = Commit{Topic: topic[:], Offset: min(max(m.Offset, held.Start), held.End), Held: m.Held}
 	start.Until = min(max(m.Until, start.Offset), held.End)
 	start.Expired, start.Truncated = uint64(max(0, held.Start-m.Offset)), uint64(max(0, m.Offset-held.End))
-	return start, t.Write(ctx, start.Mark)
+	return start, a.Write(ctx, start.Commit)
 }

@@ -1,4 +1,4 @@
-package kafka
+package group
 
 import (
 	"context"
@@ -17,10 +17,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func TestAMemberThatMissedARebalanceCannotCommit(t *testing.T) {
+func TestFenceRefusesCommitAfterMissedRebalance(t *testing.T) {
 	cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t")))
 	defer cluster.Close()
-	var tenure Tenure
+	var fence GenerationFence
 	var asleep atomic.Bool
 	stopped := make(chan bool, 8) // one value a generation
 	client := must(kgo.NewClient(kgo.ConsumerGroup("g"), kgo.DisableAutoCommit(), kgo.SeedBrokers(cluster.ListenAddrs()...),
@@ -28,13 +28,13 @@ func TestAMemberThatMissedARebalanceCannotCommit(t *testing.T) {
 		kgo.OnPartitionsAssigned(func(_ context.Context, group *kgo.Client, _ map[string][]int32) {
 			var stop bool
 			if !asleep.Load() {
-				tenure.Renew(group, func() { stop = true })
+				fence.Renew(group, func() { stop = true })
 			}
 			stopped <- stop
 		})))
 	defer client.Close()
 	<-stopped
-	marks := Marks{Client: client, Tenure: &tenure, Group: "g", Topic: "t"}
+	offsets := Offsets{Client: client, Fence: &fence, Group: "g", Topic: "t"}
 	for i, step := range []struct {
 		asleep, stop bool
 		want         error
@@ -47,7 +47,7 @@ func TestAMemberThatMissedARebalanceCannotCommit(t *testing.T) {
 		asleep.Store(step.asleep)
 		client.ForceRebalance()
 		stop := <-stopped
-		if err := marks.Write(t.Context(), Mark{Offset: int64(i)}); stop != step.stop || !errors.Is(err, step.want) {
+		if err := offsets.Write(t.Context(), Commit{Offset: int64(i)}); stop != step.stop || !errors.Is(err, step.want) {
 			t.Errorf("step %d: work stopped: %v, and a commit gives %v", i, stop, err)
 		}
 	}
