@@ -64,3 +64,7 @@ linters:
           list-mode: lax
           deny: [{pkg: github.com/weirflow/weir, desc: the command imports only pipelines}]
           allow: [github.com/weirflow/weir/pipelines]
+        embedded:
+          files: ["$all", "!${base-path}/pipelines/internal/embedded/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/weirflow/weir/pipelines/internal/embedded/, desc: only package embedded knows which engines it runs}]

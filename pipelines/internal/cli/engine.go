@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/pipelines/internal/embedded"
-	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
 )
 
 // engineCommands run one embedded engine alone, so that the stages can be tried,
@@ -16,11 +15,11 @@ func (a *app) engineCommands() []*cobra.Command {
 	)
 	cmd.Hidden = true
 	return []*cobra.Command{cmd, {
-		Use:                chdb.ChildCommand + " LIBRARY ARGUMENT...",
+		Use:                embedded.ChildCommand + " LIBRARY ARGUMENT...",
 		Short:              "Be the embedded ClickHouse's process",
 		Hidden:             true,
 		DisableFlagParsing: true,
 		Args:               cobra.MinimumNArgs(2),
-		RunE:               func(_ *cobra.Command, args []string) error { return chdb.RunChild(args) },
+		RunE:               func(_ *cobra.Command, args []string) error { return embedded.RunChild(args) },
 	}}
 }

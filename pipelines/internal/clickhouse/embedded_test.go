@@ -18,12 +18,12 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
-	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
+	"github.com/weirflow/weir/pipelines/internal/embedded"
 )
 
 // runEngine starts an engine of the test's own. Wait returns its result once it has died.
 func runEngine(t *testing.T, dir, address string) (pid int, wait func() error) {
-	e, err := chdb.Start(t.Context(), chdb.Options{Dir: dir, Listen: address, Progress: t.Output()})
+	e, err := embedded.NewClickHouse(t.Context(), embedded.ClickHouseOptions{Dir: dir, Listen: address, Progress: t.Output()})
 	must(t, err)
 	result := make(chan error, 1)
 	go func() { result <- e.Run(t.Context()) }()

@@ -10,6 +10,21 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
+// ChildCommand is the hidden command by which a program runs itself as the
+// embedded ClickHouse. It must pass the other arguments to RunChild.
+const ChildCommand = chdb.ChildCommand
+
+// RunChild is the body of ChildCommand.
+func RunChild(args []string) error { return chdb.RunChild(args) }
+
+// ClickHouseOptions say where an engine keeps its data and listens.
+type ClickHouseOptions = chdb.Options
+
+// NewClickHouse starts an engine that is no stage of the process. The caller must then call its Run.
+func NewClickHouse(ctx context.Context, o ClickHouseOptions) (*chdb.Engine, error) {
+	return chdb.Start(ctx, o)
+}
+
 // StartClickHouse is the stage that runs the embedded engine, unless the settings
 // name servers.
 func StartClickHouse(ctx context.Context, env *stage.Env) (stage.Runner, error) {

@@ -15,7 +15,7 @@ import (
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
+	"github.com/weirflow/weir/pipelines/internal/embedded"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -27,8 +27,8 @@ var (
 // Main must be the package's TestMain. The engine's process is the test binary,
 // run again, and Main gives it that part in place of the tests.
 func Main(m *testing.M) {
-	if len(os.Args) > 2 && os.Args[1] == chdb.ChildCommand {
-		if err := chdb.RunChild(os.Args[2:]); err != nil {
+	if len(os.Args) > 2 && os.Args[1] == embedded.ChildCommand {
+		if err := embedded.RunChild(os.Args[2:]); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}
@@ -52,7 +52,7 @@ func start(ctx context.Context, running *sync.WaitGroup) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	e, err := chdb.Start(ctx, chdb.Options{Dir: dir, Listen: l.Addr().String(), Progress: os.Stderr})
+	e, err := embedded.NewClickHouse(ctx, embedded.ClickHouseOptions{Dir: dir, Listen: l.Addr().String(), Progress: os.Stderr})
 	running.Go(func() {
 		defer os.RemoveAll(dir)
 		if err == nil {

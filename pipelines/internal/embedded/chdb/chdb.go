@@ -22,12 +22,14 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 
+	"github.com/weirflow/weir/pipelines/internal/embedded/folderlock"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
 const (
 	startTimeout = 5 * time.Minute // loading many parts from a slow disk takes a while
 	stopTimeout  = 20 * time.Second
+	exitTimeout  = 2 * time.Minute // for an engine whose parent has died
 	pollInterval = 50 * time.Millisecond
 	listenKey    = "clickhouse.embedded_listen"
 )
@@ -86,6 +88,20 @@ func Start(ctx context.Context, o Options) (_ *Engine, err error) {
 		return nil, err
 	}
 	return e, nil
+}
+
+// lockData takes the folder's two locks. The first stays with this process, so
+// a second Weir is refused at once. The second is for the child to inherit, so
+// the next Weir waits for an engine that is still exiting after its parent died.
+func lockData(ctx context.Context, dir string) (owner, inherited *os.File, err error) {
+	if owner, err = folderlock.Own(ctx, dir, "owner.lock"); err != nil {
+		return nil, nil, err
+	}
+	if inherited, err = folderlock.Take(ctx, dir, "engine.lock", exitTimeout); err != nil {
+		owner.Close()
+		return nil, nil, fmt.Errorf("data_dir: waiting for an earlier embedded ClickHouse to leave %s: %w", dir, err)
+	}
+	return owner, inherited, nil
 }
 
 func (e *Engine) spawn(command []string, dir string, lock *os.File) error {

@@ -52,7 +52,7 @@ func start(t *testing.T, o Options) error {
 	return err
 }
 
-func TestStartSaysWhatIsWrong(t *testing.T) {
+func TestStartNamesTheFault(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer taken.Close()
@@ -66,7 +66,7 @@ func TestStartSaysWhatIsWrong(t *testing.T) {
 	expectError(t, start(t, Options{}), "npm, which is not installed. To do without it")
 }
 
-func TestAServerEndsWhenItsInputCloses(t *testing.T) {
+func TestServerEndsWhenItsInputCloses(t *testing.T) {
 	dir := t.TempDir()
 	owner, inherited, err := lockData(t.Context(), dir)
 	must(t, err)
@@ -89,7 +89,7 @@ func TestAServerEndsWhenItsInputCloses(t *testing.T) {
 	must(t, errors.Join(owner.Close(), inherited.Close()))
 }
 
-func TestManyFetchOnceAndCheckTheDigest(t *testing.T) {
+func TestInstallFetchesOnceAndChecksTheDigest(t *testing.T) {
 	var tarball bytes.Buffer
 	zipped := gzip.NewWriter(&tarball)
 	archive := tar.NewWriter(zipped)
@@ -118,7 +118,7 @@ func TestManyFetchOnceAndCheckTheDigest(t *testing.T) {
 	}
 }
 
-func TestWhatOtherPlatformsAreTold(t *testing.T) {
+func TestFetchErrorsOnEachPlatform(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_CACHE_HOME", "")
 	t.Setenv("PATH", filepath.Dir(script(t, "npm", "echo npm error code E404 >&2; exit 1")))

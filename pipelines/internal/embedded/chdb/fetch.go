@@ -18,12 +18,13 @@ import (
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/pipelines/internal/embedded/folderlock"
 )
 
 const (
-	chdbVersion   = "26.7.3-stable.1"
-	libraryName   = "libchdb.so"
-	fetchPatience = time.Hour
+	chdbVersion  = "26.7.3-stable.1"
+	libraryName  = "libchdb.so"
+	fetchTimeout = time.Hour
 )
 
 // build is chDB's npm package for one platform. One with no digest pinned here
@@ -63,7 +64,7 @@ func (b build) install(ctx context.Context, library string, progress io.Writer) 
 	if b.sha512 == "" {
 		fmt.Fprintf(progress, "Weir is not tested with this platform's build, %s, and has no digest for it: only npm checks the download.\n", b.spec())
 	}
-	held, err := lock(ctx, filepath.Join(dir, "fetch.lock"), fetchPatience)
+	held, err := folderlock.Take(ctx, dir, "fetch.lock", fetchTimeout)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (b build) download(ctx context.Context, dir string, progress io.Writer) err
 		select {
 		case err := <-done:
 			if errors.Is(err, exec.ErrNotFound) {
-				return errors.New("it comes through npm, which is not installed")
+				return errors.New("downloading it needs npm, which is not installed")
 			} else if err != nil {
 				first, _, _ := strings.Cut(complaint.String(), "\n")
 				return fmt.Errorf("npm pack %s: %s", b.spec(), strings.TrimSpace(err.Error()+" "+first))

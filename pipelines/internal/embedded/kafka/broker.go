@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -16,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirflow/weir/pipelines/internal/embedded/folderlock"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -38,7 +37,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if err != nil {
 		return nil, stage.ListenError("kafka.embedded_listen", address, err)
 	}
-	lock, err := lockFolder(dir)
+	lock, err := folderlock.Own(ctx, dir, "")
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -117,19 +116,4 @@ func retentionOf(configs []kadm.Config) time.Duration {
 		}
 	}
 	return 0
-}
-
-// lockFolder creates dir and keeps other processes out until the file is closed.
-func lockFolder(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return nil, fmt.Errorf("data_dir: %w", err)
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return nil, fmt.Errorf("data_dir: %w", err)
-	}
-	if err := syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		return nil, errors.Join(fmt.Errorf("data_dir: another weir is using %s; stop it, or set another folder", dir), folder.Close())
-	}
-	return folder, nil
 }
