@@ -171,7 +171,7 @@ func TestAddPathNeedsBothSides(t *testing.T) {
 	}
 }
 
-func TestPathIDsThatWereNeverAnnounced(t *testing.T) {
+func TestAddPathUsedButNeverAnnounced(t *testing.T) {
 	var peer bmpPeer
 	p := ingest.NewBMPParser(ingest.AddPathAuto)
 	// Read without identifiers, each of these is default routes and nonsense.
@@ -183,7 +183,7 @@ func TestPathIDsThatWereNeverAnnounced(t *testing.T) {
 	}
 }
 
-func TestPathIDsThatWereAgreedAndNotSent(t *testing.T) {
+func TestAddPathAgreedButNotUsed(t *testing.T) {
 	var peer bmpPeer
 	p := ingest.NewBMPParser(ingest.AddPathAuto)
 	if got := parseBMP(p, peer.up(canBoth, canBoth), peer.monitor(announcing("18 0a0101"))); got != "announce 10.1.1.0/24" {
@@ -296,7 +296,7 @@ func FuzzBMP(f *testing.F) {
 	})
 }
 
-func TestABadSecondUpdateEmitsNothing(t *testing.T) {
+func TestBMPWithBadSecondUpdateEmitsNothing(t *testing.T) {
 	message := bmpPeer{}.monitor(append(announcing("08 0a"), announcing("18 0b")...))
 	if got := parseBMP(ingest.NewBMPParser(ingest.AddPathAuto), message); !strings.HasPrefix(got, "error: ") {
 		t.Errorf("got %q", got)

@@ -91,7 +91,7 @@ func indexedTLV(kind, index int, value []byte) []byte {
 	return slices.Concat(be16(kind), be16(len(value)), be16(index), value)
 }
 
-// describeUpdate spells an update in one line, leaving out what is zero.
+// describeUpdate writes an update in one line, leaving out what is zero.
 func describeUpdate(u *schemas.RouteUpdate) string {
 	words := []string{u.Action.String()}
 	add := func(when bool, format string, args ...any) {

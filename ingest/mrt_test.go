@@ -99,7 +99,7 @@ func TestMRTInBzip2(t *testing.T) {
 	}
 }
 
-func TestOtherFilesAreNotMRT(t *testing.T) {
+func TestIsMRTRefusesOtherFiles(t *testing.T) {
 	for _, file := range []string{"", "d4c3b2a1 0200 0400 00000000 00000000", "a1b2c3d4 0002 0004 00000000 00000000",
 		"0a0d0d0a 0000001c 1a2b3c4d 00010000", "0a0d0d0a 0010000c 1a2b3c4d 00010000", "1f8b 00"} {
 		if ingest.IsMRT(bytes.NewReader(hexBytes(file))) {
@@ -108,7 +108,7 @@ func TestOtherFilesAreNotMRT(t *testing.T) {
 	}
 }
 
-func TestEachMRTRecordOfKafkaStandsAlone(t *testing.T) {
+func TestReadMRTRecordsParseAlone(t *testing.T) {
 	const routes = 20_000
 	file := slices.Concat(mrtIndex, bytes.Repeat(mrtEntry(2, "08 0a", "", viaPath, viaHop), routes))
 	var records, parsed uint64

@@ -113,7 +113,7 @@ func TestBMPVersion4Corpus(t *testing.T) {
 	}
 }
 
-// bgpdumpRoute rewrites a line of `bgpdump -m` as mrtRoute spells it, or as "".
+// bgpdumpRoute rewrites a line of `bgpdump -m` as mrtRoute writes it, or as "".
 func bgpdumpRoute(line string) string {
 	f := strings.Split(line, "|")
 	if f[2] == "STATE" {
@@ -132,10 +132,10 @@ func bgpdumpRoute(line string) string {
 	if f[8] == "255.255.255.255" { // its word for none
 		hop = netip.Addr{}
 	}
-	return strings.Join([]string{route, bgpdumpSpelling.Replace(f[6]), f[7], hop.String(), f[10], bgpdumpSpelling.Replace(f[11])}, "|")
+	return strings.Join([]string{route, fromBGPDump.Replace(f[6]), f[7], hop.String(), f[10], fromBGPDump.Replace(f[11])}, "|")
 }
 
-var bgpdumpSpelling = strings.NewReplacer("{", "", "}", "", ",", " ", "no-export", "65535:65281", "no-advertise", "65535:65282", "local-AS", "65535:65283")
+var fromBGPDump = strings.NewReplacer("{", "", "}", "", ",", " ", "no-export", "65535:65281", "no-advertise", "65535:65282", "local-AS", "65535:65283")
 
 func mrtRoute(u *schemas.RouteUpdate, r schemas.NLRI) string {
 	route := fmt.Sprint(u.Peer.Addr, " ", u.Peer.AS, " ", r.Prefix, " ", r.PathID)

@@ -34,7 +34,7 @@ type Peer struct {
 // Attributes are the BGP path attributes that Weir keeps. They are shared, so
 // they never change once made.
 type Attributes struct {
-	ASPath           []uint32 // nearest first, with the members of a set in wire order
+	ASPath           []uint32 // nearest first, with the ASes of a set in wire order
 	Communities      []Community
 	LargeCommunities []LargeCommunity
 	PathLength       uint16 // as route selection counts it: a set is 1, a confederation 0

@@ -51,7 +51,7 @@ func TestCheckpointKeepsTheSession(t *testing.T) {
 	wantAS(t, r, second(999), "2001:db8::1", 1)
 }
 
-func TestDamagedCheckpointChangesNothing(t *testing.T) {
+func TestRestoreOfDamagedCheckpointChangesNothing(t *testing.T) {
 	_, saved := sampleCheckpoint(t)
 	r := rib.New(rib.Config{})
 	w := routerOf(t, r, routerID(1))

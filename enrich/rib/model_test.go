@@ -54,9 +54,9 @@ func (m *model) apply(router schemas.RouterID, u schemas.RouteUpdate) {
 	}
 }
 
-func (m *model) opened(router schemas.RouterID, t schemas.Timestamp, settle time.Duration) {
+func (m *model) opened(router schemas.RouterID, t schemas.Timestamp, staleTime time.Duration) {
 	delete(m.ends, router)
-	m.edit(router, t, func(r *modelRoute) { r.stale, r.until = true, t.Add(settle) })
+	m.edit(router, t, func(r *modelRoute) { r.stale, r.until = true, t.Add(staleTime) })
 }
 
 func (m *model) closed(router schemas.RouterID, t schemas.Timestamp, grace time.Duration) {

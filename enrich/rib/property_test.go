@@ -14,7 +14,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-const worldSettle = 40 * time.Second
+const staleTime = 40 * time.Second
 
 // Few of everything, so that updates collide.
 var (
@@ -27,7 +27,7 @@ var (
 		{Type: schemas.LocRIBPeer, RD: 2, BGPID: peer(6).BGPID},
 	}
 	// Only the first four go into VRFs. Global flows to them would get guesses,
-	// which the model leaves to TestVPNFlows.
+	// which the model leaves to TestEnrichVPNFlows.
 	worldPrefixes = prefixes("10.0.0.0/8", "10.1.0.0/24", "10.1.0.128/25", "fd00::/64",
 		"0.0.0.0/0", "20.0.0.0/8", "20.1.0.0/22", "20.1.1.0/24", "20.1.1.7/32", "2001:db8::/32", "2001:db8:1::/48", "2001:db8:1::1/128")
 )
@@ -94,7 +94,7 @@ func (w *world) step() {
 	switch n := w.IntN(100); {
 	case n < 3:
 		router.Opened(w.now)
-		w.model.opened(id, w.now, worldSettle)
+		w.model.opened(id, w.now, staleTime)
 	case n < 4:
 		grace := pick(w, 0, 10*time.Second, time.Minute)
 		router.Closed(w.now, grace)
@@ -183,10 +183,10 @@ func (w *world) compareCounts() {
 	}
 }
 
-func TestAgreesWithModel(t *testing.T) {
+func TestRIBAgreesWithModel(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, rib: rib.New(rib.Config{Settle: worldSettle}), now: second(100), horizon: second(50)}
+			w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, rib: rib.New(rib.Config{Settle: staleTime}), now: second(100), horizon: second(50)}
 			w.model.ends = map[schemas.RouterID]schemas.Timestamp{}
 			reader, routed := w.rib.NewReader(), 0
 			for range 800 {

@@ -17,17 +17,17 @@ type Reader struct {
 	batch search.Batch
 	attrs []schemas.Attributes // one for each flow of the last call
 
-	matches map[sender]int // places in state.Views, or -1
-	epoch   uint64         // of the state that matches holds for
+	matches map[exporterKey]int // places in state.Views, or -1
+	epoch   uint64              // of the state that matches holds for
 }
 
-type sender struct {
+type exporterKey struct {
 	schemas.ExporterID
 	name string
 }
 
 // NewReader returns a reader of the RIB.
-func (r *RIB) NewReader() *Reader { return &Reader{rib: r, matches: map[sender]int{}} }
+func (r *RIB) NewReader() *Reader { return &Reader{rib: r, matches: map[exporterKey]int{}} }
 
 // Enrich gives each flow the routes that held at its Time (zero means now). It
 // reads Site, Exporter, ExporterInfo.Name, InRD, OutRD, NextHop, MPLSLabels and
@@ -51,17 +51,17 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 	}
 	rd.attrs = slices.Grow(rd.attrs[:0], len(flows))[:len(flows)]
 	for done := 0; done < len(flows); {
-		n := rd.ask(st, flows[done:])
+		n := rd.addLookups(st, flows[done:])
 		rd.batch.Run()
-		tooOld += rd.answer(st, flows[done:done+n], rd.attrs[done:])
+		tooOld += rd.copyResults(st, flows[done:done+n], rd.attrs[done:])
 		done += n
 	}
 	rd.batch.Clear()
 	return tooOld
 }
 
-// ask fills the batch, and returns how many flows it took.
-func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
+// addLookups fills the batch, and returns how many flows it took.
+func (rd *Reader) addLookups(st *state, flows []schemas.Flow) int {
 	b := &rd.batch
 	b.Start(&st.Routers)
 	var last *schemas.Flow
@@ -96,7 +96,7 @@ func (rd *Reader) ask(st *state, flows []schemas.Flow) int {
 }
 
 func (rd *Reader) own(st *state, f *schemas.Flow) *shard.View {
-	s := sender{ExporterID: schemas.ExporterID{Site: f.Site, Addr: f.Exporter}}
+	s := exporterKey{ExporterID: schemas.ExporterID{Site: f.Site, Addr: f.Exporter}}
 	if f.ExporterInfo != nil {
 		s.name = f.ExporterInfo.Name
 	}
@@ -114,8 +114,8 @@ func (rd *Reader) own(st *state, f *schemas.Flow) *shard.View {
 	return st.Views[i]
 }
 
-// answer copies the batch's results to its flows.
-func (rd *Reader) answer(st *state, flows []schemas.Flow, attrs []schemas.Attributes) (tooOld int) {
+// copyResults copies the batch's results to its flows.
+func (rd *Reader) copyResults(st *state, flows []schemas.Flow, attrs []schemas.Attributes) (tooOld int) {
 	b, next := &rd.batch, 0
 	for i := range flows {
 		f, old := &flows[i], false

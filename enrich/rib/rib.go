@@ -69,7 +69,7 @@ func New(c Config) *RIB {
 	c.MaxRouters = cmp.Or(c.MaxRouters, 1024)
 	c.MaxPrefixes = min(cmp.Or(c.MaxPrefixes, 16_000_000), index.MaxPrefixes)
 	r := &RIB{config: c, routers: map[schemas.RouterID]*Router{}, limits: shard.Limits{
-		Settle:       cmp.Or(c.Settle, 5*time.Minute),
+		StaleTime:    cmp.Or(c.Settle, 5*time.Minute),
 		Peers:        cmp.Or(c.MaxPeers, 16384),
 		Routes:       cmp.Or(c.MaxRoutes, 50_000_000),
 		HistoryBytes: min(cmp.Or(c.MaxHistoryBytes, 256<<20), 4<<30),
@@ -127,7 +127,7 @@ func (r *RIB) publish(w *Router, v *shard.View) {
 func (r *RIB) replace(views []*shard.View, x *index.Index, epoch uint64) {
 	st := &state{Routers: search.Routers{Views: views, Index: x}, epoch: epoch}
 	for _, v := range views {
-		st.Moving = st.Moving || v.Index != x
+		st.Migrating = st.Migrating || v.Index != x
 		st.HasVRFs = st.HasVRFs || v.HasVRFs
 		st.history = max(st.history, v.History)
 	}

@@ -70,7 +70,7 @@ func TestReaderFollowsNamesAndRemovals(t *testing.T) {
 	want(schemas.RouteNone)
 }
 
-func TestVPNFlows(t *testing.T) {
+func TestEnrichVPNFlows(t *testing.T) {
 	r := rib.New(rib.Config{})
 	pe1, pe2 := ip("192.0.2.1"), ip("192.0.2.2")
 	route := func(as uint32, prefix string, rd schemas.RD, hop netip.Addr, label uint32) {
@@ -114,7 +114,7 @@ func TestVPNFlows(t *testing.T) {
 	}
 }
 
-func TestEmptyPathIsTheRoutersOwnAS(t *testing.T) {
+func TestOriginASOfEmptyPathIsTheRoutersOwn(t *testing.T) {
 	r := rib.New(rib.Config{})
 	u := announce(1, 0, host(1))
 	u.Attributes = &schemas.Attributes{}
@@ -148,7 +148,7 @@ func TestExplainGivesEachLosersReason(t *testing.T) {
 	}
 }
 
-func TestOldFlowsGetTheOldestRouteAndAreCounted(t *testing.T) {
+func TestEnrichGivesOldFlowsTheOldestRouteAndCountsThem(t *testing.T) {
 	r := rib.New(rib.Config{})
 	w := routerOf(t, r, routerID(1))
 	apply(t, w, announce(second(10), 1, host(1)), announce(second(20), 2, host(1)), announce(second(30), 3, host(1)))
@@ -160,7 +160,7 @@ func TestOldFlowsGetTheOldestRouteAndAreCounted(t *testing.T) {
 	}
 }
 
-func TestOneWrongTimeHidesNothing(t *testing.T) {
+func TestApplyWithOneWrongTimeHidesNothing(t *testing.T) {
 	r := rib.New(rib.Config{})
 	apply(t, routerOf(t, r, routerID(1)), announce(second(10), 1, host(1)), announce(second(1e9), 2, host(2)), announce(second(20), 3, host(1)))
 	wantAS(t, r, second(15), "10.0.0.1", 1)
@@ -186,7 +186,7 @@ func TestHistoryStaysWithinItsLimit(t *testing.T) {
 	}
 }
 
-func TestCompactsOnlyWhatIsReleased(t *testing.T) {
+func TestCompactFreesOnlyReleasedHistory(t *testing.T) {
 	r := rib.New(rib.Config{MaxPrefixes: 5000})
 	w := routerOf(t, r, routerID(1))
 	for round := range 3 { // each round fills the index with new prefixes

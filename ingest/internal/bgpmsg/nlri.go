@@ -39,7 +39,7 @@ func FamilyOf(afi uint16, safi uint8) schemas.Family { return families[bgp.NewFa
 // NextRoute splits the first route, which has no path identifier, off b. The
 // prefix is not valid for an EVPN route of a type other than 5.
 func NextRoute(family schemas.Family, b []byte) (route schemas.NLRI, rest []byte, err error) {
-	defer contain(&err)
+	defer recoverAsError(&err)
 	return nlriFormat{family: family}.next(b)
 }
 

@@ -75,7 +75,7 @@ func (u *Update) Decode(body []byte, enc Encoding) (err error) {
 			u.n, u.Retried = 0, 0
 		}
 	}()
-	defer contain(&err)
+	defer recoverAsError(&err)
 	withdrawn, body, ok := cut16(body)
 	if !ok {
 		return errors.New("the withdrawn routes overrun the UPDATE")
@@ -178,7 +178,7 @@ func (u *Update) addRoutes(action schemas.Action, family schemas.Family, nextHop
 // DecodeEntry reads one route of an MRT table dump, from its attributes.
 func (u *Update) DecodeEntry(family schemas.Family, route schemas.NLRI, attrs []byte, twoByteAS bool) (err error) {
 	u.n = 0
-	defer contain(&err)
+	defer recoverAsError(&err)
 	if err := u.attrs.decode(attrs, twoByteAS); err != nil {
 		return err
 	}
@@ -245,9 +245,9 @@ func cut16(b []byte) (field, rest []byte, ok bool) {
 	return b[2:end], b[end:], true
 }
 
-// contain turns a panic into an error. The message is in Kafka, so a crash in
+// recoverAsError turns a panic into an error. The message is in Kafka, so a crash in
 // gobgp would otherwise stop every worker, again at each start.
-func contain(err *error) {
+func recoverAsError(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("the BGP decoder panicked: %v", cause)
 	}

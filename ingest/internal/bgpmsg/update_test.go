@@ -9,7 +9,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestPanicInTheLibraryIsAnError(t *testing.T) {
+func TestDecodeTurnsLibraryPanicIntoError(t *testing.T) {
 	defer func(original func(bgp.Family, []byte, ...*bgp.MarshallingOption) (bgp.NLRI, error)) {
 		nlriFromSlice = original
 	}(nlriFromSlice)

@@ -68,7 +68,7 @@ func read(t *testing.T, u *schemas.RouteUpdate) (routes []string, origin uint32)
 	return routes, origin
 }
 
-func TestAnotherParserReadsTheTable(t *testing.T) {
+func TestTableParsesWithGoBGP(t *testing.T) {
 	table := New(Config{Seed: 3, Prefixes: Prefixes(3, 3000), AttributeSets: 400})
 	origins, sets := map[string]uint32{}, map[*schemas.Attributes]bool{}
 	for u := range table.Updates(peer, hop4, hop6) {
@@ -88,7 +88,7 @@ func TestAnotherParserReadsTheTable(t *testing.T) {
 	}
 }
 
-func TestAnotherParserReadsTheSession(t *testing.T) {
+func TestSessionParsesWithGoBGP(t *testing.T) {
 	parse(t, AppendInitiation(nil, "edge1"))
 	parse(t, AppendBMP(nil, &schemas.RouteUpdate{Action: schemas.PeerDown, Peer: peer}))
 	up := &schemas.RouteUpdate{Action: schemas.PeerUp, Peer: peer, LocalAddr: hop4.Next(), LocalAS: 64500, LocalBGPID: hop4.Next()}

@@ -11,7 +11,7 @@ import (
 	"github.com/weirflow/weir/internal/sim/routegen"
 )
 
-func TestChainsAgreeWithBart(t *testing.T) {
+func TestIndexChainsAgreeWithBart(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	x, oracle, refs := New(MaxPrefixes), new(bart.Lite), map[netip.Prefix]Ref{}
 	known := []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}

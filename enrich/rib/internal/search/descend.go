@@ -55,7 +55,7 @@ func (b *Batch) probe(lookups []uint8, other *shard.View) {
 	p.used = max(p.used, len(runs))
 	for len(runs) > 0 {
 		b.pick(runs)
-		runs = b.climb(b.settle(runs))
+		runs = b.climb(b.recordHits(runs))
 	}
 }
 
@@ -87,7 +87,7 @@ func (b *Batch) pick(runs []run) {
 func (b *Batch) choose(r *run) {
 	p := &b.probes
 	heads, routes := p.heads[r.from:r.to], p.routes[r.from:r.to]
-	r.view.Soles(heads, r.moment, routes)
+	r.view.SingleRoutes(heads, r.moment, routes)
 	for j := range routes {
 		if l := &b.Lookups[p.lookups[r.from+j]%Size]; !routes[j].IsValid() || l.VRF != 0 {
 			routes[j] = r.view.Pick(heads[j], r.moment, l.VRF, l.Hop)
@@ -96,9 +96,9 @@ func (b *Batch) choose(r *run) {
 	r.view.PrefetchAttributes(routes, heads)
 }
 
-// settle gives the lookups what their probes found, and keeps the probes that
+// recordHits gives the lookups what their probes found, and keeps the probes that
 // found nothing.
-func (b *Batch) settle(runs []run) []run {
+func (b *Batch) recordHits(runs []run) []run {
 	p := &b.probes
 	left, n := runs[:0], 0
 	for i := range runs {

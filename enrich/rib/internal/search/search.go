@@ -18,10 +18,10 @@ const Size = 128
 
 // Routers is every router at one moment. It never changes.
 type Routers struct {
-	Views   []*shard.View // in the order that breaks ties
-	Index   *index.Index  // the one that most views are on
-	Moving  bool          // some view is on another
-	HasVRFs bool
+	Views     []*shard.View // in the order that breaks ties
+	Index     *index.Index  // the one that most views are on
+	Migrating bool          // some view is on another
+	HasVRFs   bool
 }
 
 // Basis says how a route's table was chosen.
@@ -142,7 +142,7 @@ func (b *Batch) byTable() {
 // mayBeElsewhere spares an address that no router knows, such as a private
 // one, a visit to each of them.
 func (b *Batch) mayBeElsewhere(i int) bool {
-	return b.routers.Moving || b.walks[i].Ref.Bits() >= b.Lookups[i].floor()
+	return b.routers.Migrating || b.walks[i].Ref.Bits() >= b.Lookups[i].floor()
 }
 
 // start returns a view's trie and the longest prefix in it for a lookup.

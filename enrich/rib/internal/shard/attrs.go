@@ -33,8 +33,8 @@ func (a attrSet) size() int          { return attrHeader + a.pathLen() + a.commu
 func (a attrSet) pathLength() uint16 { return uint16(a[attrRank] >> 16) }
 func (a attrSet) origin() uint8      { return uint8(a[attrRank] >> 14 & 3) }
 
-// neighbour returns the AS that the route was learned from, or 0 for our own.
-func (a attrSet) neighbour() uint32 {
+// neighbourAS returns the AS that the route was learned from, or 0 for our own.
+func (a attrSet) neighbourAS() uint32 {
 	if a.pathLen() == 0 {
 		return 0
 	}
@@ -95,7 +95,7 @@ var attrSeed = maphash.MakeSeed()
 
 func newAttrPool(words int) attrPool { return attrPool{words: hugepage.Make[uint32](1, 1+words)} }
 
-func crowded(sets, slots int) bool { return 8*sets > 5*slots }
+func overLoadFactor(sets, slots int) bool { return 8*sets > 5*slots }
 
 func (p *attrPool) at(offset uint32) attrSet {
 	a := attrSet(p.words[offset:])
@@ -108,7 +108,7 @@ func (p *attrPool) home(a attrSet) int {
 
 // intern returns the offset of a set, which it adds if it is new.
 func (p *attrPool) intern(a attrSet) uint32 {
-	if crowded(p.count+1, len(p.slots)) {
+	if overLoadFactor(p.count+1, len(p.slots)) {
 		p.rehash()
 	}
 	for i := p.home(a); p.slots[i] != 0; i = (i + 1) & (len(p.slots) - 1) {
@@ -132,7 +132,7 @@ func (p *attrPool) add(a attrSet) uint32 {
 
 func (p *attrPool) rehash() {
 	slots := 16
-	for crowded(p.count+1, slots) {
+	for overLoadFactor(p.count+1, slots) {
 		slots *= 2
 	}
 	p.slots = make([]uint32, slots)

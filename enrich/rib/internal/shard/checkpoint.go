@@ -63,8 +63,8 @@ type checkpointer struct {
 
 func (c *checkpointer) session() encoder {
 	history := c.v.History
-	if n := len(c.v.marks); n > 0 {
-		history = max(history, c.v.marks[n-1].time)
+	if n := len(c.v.timeline); n > 0 {
+		history = max(history, c.v.timeline[n-1].time)
 	}
 	for i := range c.v.tables {
 		if t := &c.v.tables[i]; t.ended {
@@ -74,7 +74,7 @@ func (c *checkpointer) session() encoder {
 	var e encoder
 	e.text(c.v.Name)
 	e.flag(c.v.Closed)
-	e.number(uint64(c.now), uint64(c.end), uint64(c.settled), uint64(history), uint64(c.localAS), c.v.Updates, c.v.Refused)
+	e.number(uint64(c.now), uint64(c.end), uint64(c.staleUntil), uint64(history), uint64(c.localAS), c.v.Updates, c.v.Refused)
 	e.number(uint64(len(c.v.Peers)))
 	tables := 0
 	for _, p := range c.v.Peers {

@@ -87,7 +87,7 @@ func (v *View) tied(a, b Route) bool {
 // lowerMED reports whether a rules out b, given that they are tied.
 func (v *View) lowerMED(a, b Route) bool {
 	x, y := v.attrsOf(a), v.attrsOf(b)
-	return x[attrMED] < y[attrMED] && x.neighbour() == y.neighbour()
+	return x[attrMED] < y[attrMED] && x.neighbourAS() == y.neighbourAS()
 }
 
 // Deciding names the step at which a route lost to the winner of its list.

@@ -13,10 +13,10 @@ func (s *Shard) Release(before schemas.Timestamp) {
 	s.expire(before)
 	// History moves only as far as the last change given up: a flow between
 	// that and the time asked for still gets its exact routes.
-	if n := firstAfter(s.v.marks, before); n > 0 {
-		s.v.History = max(s.v.History, s.v.marks[n-1].time)
-		if s.v.marks = s.v.marks[n:]; len(s.v.marks) < n {
-			s.v.marks = append([]mark(nil), s.v.marks...)
+	if n := firstAfter(s.v.timeline, before); n > 0 {
+		s.v.History = max(s.v.History, s.v.timeline[n-1].time)
+		if s.v.timeline = s.v.timeline[n:]; len(s.v.timeline) < n {
+			s.v.timeline = append([]timePoint(nil), s.v.timeline...)
 		}
 	}
 	for i := range s.v.tables {
@@ -34,14 +34,14 @@ func (s *Shard) Wasteful() bool {
 		worthwhile = 1 << 10 // words
 		tableWords = 64      // a table, with a via or two
 	)
-	oldest := s.mark(s.now)
-	if i := firstAfter(s.v.marks, s.v.History); i < len(s.v.marks) {
-		oldest = s.v.marks[i]
+	oldest := s.pointAt(s.now)
+	if i := firstAfter(s.v.timeline, s.v.History); i < len(s.v.timeline) {
+		oldest = s.v.timeline[i]
 	}
 	waste := int(oldest.offset - oldest.live)
 	for i := range s.v.tables {
 		if s.released(&s.v.tables[i]) {
-			waste += tableWords + 2*s.held[i]
+			waste += tableWords + 2*s.tableRoutes[i]
 		}
 	}
 	return waste > max(len(s.v.versions)/4, worthwhile) || s.attrsOutgrown()
@@ -62,8 +62,8 @@ func (s *Shard) capHistory() {
 	case s.attrsOutgrown():
 	case past() > words:
 		keep := len(s.v.versions) - words/4
-		if i := slices.IndexFunc(s.v.marks, func(m mark) bool { return int(m.offset) >= keep }); i > 0 {
-			s.Release(s.v.marks[i-1].time)
+		if i := slices.IndexFunc(s.v.timeline, func(m timePoint) bool { return int(m.offset) >= keep }); i > 0 {
+			s.Release(s.v.timeline[i-1].time)
 		}
 		if s.Compact(s.v.Index); past() <= words*3/4 {
 			return
@@ -91,11 +91,11 @@ func (s *Shard) Compact(x *index.Index) bool {
 		}
 	}
 	slices.Sort(later)
-	next, marks := c.to, s.v.marks[firstAfter(s.v.marks, s.v.History):]
+	next, timeline := c.to, s.v.timeline[firstAfter(s.v.timeline, s.v.History):]
 	for _, entry := range later {
 		offset := uint32(entry >> 32)
-		for ; len(marks) > 0 && marks[0].offset <= offset; marks = marks[1:] {
-			next.v.marks = append(next.v.marks, next.mark(marks[0].time))
+		for ; len(timeline) > 0 && timeline[0].offset <= offset; timeline = timeline[1:] {
+			next.v.timeline = append(next.v.timeline, next.pointAt(timeline[0].time))
 		}
 		if !c.copy(uint32(entry), s.v.version(offset)) {
 			return false
@@ -124,13 +124,13 @@ func newCopier(s *Shard, x *index.Index, history int) *copier {
 		attrs:  make([]uint32, len(s.pool.words)/attrHeader+1),
 	}
 	next.v.Index, next.v.store = x, newStore(s.v.Prefixes, s.liveWords+s.liveWords/8+history)
-	next.v.vias, next.v.tables, next.v.marks, next.v.HasVRFs = nil, nil, nil, false
-	next.pool, next.viaIDs, next.held = newAttrPool(0), map[via]uint32{}, nil
+	next.v.vias, next.v.tables, next.v.timeline, next.v.HasVRFs = nil, nil, nil, false
+	next.pool, next.viaIDs, next.tableRoutes = newAttrPool(0), map[via]uint32{}, nil
 	next.v.Prefixes, next.v.Known, next.liveWords, next.tablesShared = 0, 0, 0, false
 	next.v.Compactions++
 	for i, t := range s.v.tables {
 		if !s.released(&t) {
-			next.v.tables, next.held = append(next.v.tables, t), append(next.held, s.held[i])
+			next.v.tables, next.tableRoutes = append(next.v.tables, t), append(next.tableRoutes, s.tableRoutes[i])
 			c.tables[i] = uint32(len(next.v.tables))
 		}
 	}

@@ -40,7 +40,7 @@ type PeerInfo struct {
 	localAS            uint32
 }
 
-// peer returns a peer and marks it up. Routes may come with no Peer Up before
+// peer returns a peer and sets it up. Routes may come with no Peer Up before
 // them, as in an MRT file.
 func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
 	p := s.peers[keyOf(id)]
@@ -53,11 +53,11 @@ func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
 		}
 		p = s.addPeer(PeerInfo{ID: id, Up: true})
 	}
-	s.markUp(p, id)
+	s.setUp(p, id)
 	return p, nil
 }
 
-func (s *Shard) markUp(p *Peer, id schemas.Peer) {
+func (s *Shard) setUp(p *Peer, id schemas.Peer) {
 	if info := p.Info.Load(); !info.Up {
 		up := *info
 		up.ID, up.Up = id, true
@@ -108,12 +108,12 @@ func (s *Shard) peerUp(u *schemas.RouteUpdate) error {
 
 func (s *Shard) peerDown(u *schemas.RouteUpdate) {
 	if p := s.peers[keyOf(u.Peer)]; p != nil {
-		s.markDown(p)
+		s.setDown(p)
 		s.endTables(p, s.now, func(*table) bool { return true })
 	}
 }
 
-func (s *Shard) markDown(p *Peer) {
+func (s *Shard) setDown(p *Peer) {
 	if info := *p.Info.Load(); info.Up {
 		info.Up, p.downAt = false, s.now
 		p.Info.Store(&info)
@@ -126,13 +126,13 @@ func (s *Shard) endOfRIB(u *schemas.RouteUpdate) {
 	}
 }
 
-// Opened starts a session and gives the routes still alive the settle time.
+// Opened starts a session and gives the routes still alive the stale time.
 func (s *Shard) Opened(t schemas.Timestamp) {
 	s.advance(t)
 	s.v.Closed, s.end, s.dead = false, Forever, false
-	s.settled = s.now.Add(s.limits.Settle)
+	s.staleUntil = s.now.Add(s.limits.StaleTime)
 	for _, p := range s.v.Peers {
-		s.markDown(p)
+		s.setDown(p)
 		for _, i := range p.tables {
 			s.editTable(i).stale = true
 		}
@@ -146,7 +146,7 @@ func (s *Shard) TookOver(t schemas.Timestamp) {
 	for _, p := range s.v.Peers {
 		for _, i := range p.tables {
 			s.editTable(i).stale = false
-			s.markUp(p, s.v.tables[i].id)
+			s.setUp(p, s.v.tables[i].id)
 		}
 	}
 	s.Resumed()
@@ -171,7 +171,7 @@ func (s *Shard) setEnds() {
 		for _, i := range p.tables {
 			t := s.editTable(i)
 			if t.until = s.end; t.stale {
-				t.until = min(s.end, s.settled)
+				t.until = min(s.end, s.staleUntil)
 			}
 			s.expiry = min(s.expiry, t.until)
 		}
@@ -202,7 +202,7 @@ func (s *Shard) openTable(p *Peer, u *schemas.RouteUpdate) uint32 {
 
 func (s *Shard) addTable(t table) uint32 {
 	i := uint32(len(s.v.tables))
-	s.v.tables, s.held = append(s.v.tables, t), append(s.held, 0)
+	s.v.tables, s.tableRoutes = append(s.v.tables, t), append(s.tableRoutes, 0)
 	if !t.ended {
 		t.peer.tables = append(t.peer.tables, i)
 		s.expiry = min(s.expiry, t.until)
@@ -225,13 +225,13 @@ func (s *Shard) endTables(p *Peer, at schemas.Timestamp, ends func(*table) bool)
 		}
 		t := s.editTable(i)
 		t.until, t.ended = min(t.until, at), true
-		s.v.Routes -= s.held[i]
+		s.v.Routes -= s.tableRoutes[i]
 		return true
 	})
 	s.recount(p, 0)
 }
 
-// expire ends the tables whose grace or settle time has passed. Readers do not
+// expire ends the tables whose grace or stale time has passed. Readers do not
 // wait for it: they compare each flow's time themselves.
 func (s *Shard) expire(now schemas.Timestamp) {
 	if now < s.expiry {
@@ -249,7 +249,7 @@ func (s *Shard) expire(now schemas.Timestamp) {
 func (s *Shard) recount(p *Peer, updates int) {
 	routes := 0
 	for _, i := range p.tables {
-		routes += s.held[i]
+		routes += s.tableRoutes[i]
 	}
 	p.Routes.Store(int64(routes))
 	p.Updates.Add(uint64(updates))

@@ -83,7 +83,7 @@ func readBody(r io.Reader) ([]byte, error) {
 
 func (s *Shard) readSession(d *decoder) {
 	s.v.Name, s.v.Closed = d.text(), d.flag()
-	s.now, s.end, s.settled, s.v.History = d.time(), d.time(), d.time(), d.time()
+	s.now, s.end, s.staleUntil, s.v.History = d.time(), d.time(), d.time(), d.time()
 	s.localAS, s.v.Updates, s.v.Refused = d.word(), d.number(), d.number()
 	peers := d.count("peers")
 	if peers > s.limits.Peers {

@@ -26,7 +26,7 @@ const (
 
 // Limits bound one router.
 type Limits struct {
-	Settle       time.Duration
+	StaleTime    time.Duration
 	Peers        int
 	Routes       int
 	HistoryBytes int64
@@ -37,19 +37,19 @@ type Shard struct {
 	v      View // the working copy
 	limits Limits
 
-	pool      attrPool
-	viaIDs    map[via]uint32
-	peers     map[peerKey]*Peer
-	held      []int // by table: its routes in the newest versions
-	localAS   uint32
-	liveWords int // in the newest versions
-	keptAttrs int // words in the pool after the last compaction
+	pool        attrPool
+	viaIDs      map[via]uint32
+	peers       map[peerKey]*Peer
+	tableRoutes []int // by table: its routes in the newest versions
+	localAS     uint32
+	liveWords   int // in the newest versions
+	keptAttrs   int // words in the pool after the last compaction
 
-	now     schemas.Timestamp // of the latest change
-	end     schemas.Timestamp // when a closed session's grace time ends
-	settled schemas.Timestamp // when stale routes end
-	expiry  schemas.Timestamp // no table ends before this
-	dead    bool
+	now        schemas.Timestamp // of the latest change
+	end        schemas.Timestamp // when a closed session's grace time ends
+	staleUntil schemas.Timestamp // when stale routes end
+	expiry     schemas.Timestamp // no table ends before this
+	dead       bool
 
 	tablesShared bool // with a View
 	peersChanged bool // since the last View
@@ -84,7 +84,7 @@ func (s *Shard) View() *View {
 	v.Attributes = s.pool.count
 	words := cap(v.pages) + cap(v.heads) + cap(v.versions) + cap(s.pool.words) + cap(s.pool.slots)
 	const viaCopies = 3 // the array, and the map with its slack
-	v.Bytes = int64(4*words) + sizeOf(v.marks) + viaCopies*sizeOf(v.vias) + sizeOf(v.tables)
+	v.Bytes = int64(4*words) + sizeOf(v.timeline) + viaCopies*sizeOf(v.vias) + sizeOf(v.tables)
 	return &v
 }
 
@@ -129,8 +129,8 @@ func (s *Shard) advance(t schemas.Timestamp) {
 // rewind redates all later changes to t. Holding new changes back instead
 // would let one record from a wrong clock hide them from every flow.
 func (s *Shard) rewind(t schemas.Timestamp) {
-	if i := firstAfter(s.v.marks, t); i < len(s.v.marks) {
-		s.v.marks = append(s.v.marks[:i:i], mark{t, s.v.marks[i].offset, s.v.marks[i].live})
+	if i := firstAfter(s.v.timeline, t); i < len(s.v.timeline) {
+		s.v.timeline = append(s.v.timeline[:i:i], timePoint{t, s.v.timeline[i].offset, s.v.timeline[i].live})
 	}
 	for i := range s.v.tables {
 		if table := &s.v.tables[i]; table.ended && table.until > t {
@@ -211,7 +211,7 @@ func (s *Shard) viaID(way via) uint32 {
 }
 
 // routeKey is what makes an announcement replace a route of the same prefix.
-// It leaves the session out, so that a new route replaces its stale twin.
+// It leaves the session out, so that a new route replaces its stale duplicate.
 type routeKey struct {
 	peer   *Peer
 	rd     schemas.RD
@@ -308,20 +308,20 @@ func (s *Shard) without(old version, key routeKey) (gone Route, found bool) {
 }
 
 func (s *Shard) count(r Route, n int) {
-	s.held[s.v.vias[r.via].table] += n
+	s.tableRoutes[s.v.vias[r.via].table] += n
 	s.v.Routes += n
 }
 
 // replace makes s.list a prefix's routes from now on.
 func (s *Shard) replace(id uint32, old version, med bool) {
-	if n := len(s.v.marks); n == 0 || s.v.marks[n-1].time != s.now {
-		s.v.marks = append(s.v.marks, s.mark(s.now))
+	if n := len(s.v.timeline); n == 0 || s.v.timeline[n-1].time != s.now {
+		s.v.timeline = append(s.v.timeline, s.pointAt(s.now))
 	}
 	s.push(id, old, med)
 }
 
-func (s *Shard) mark(t schemas.Timestamp) mark {
-	return mark{t, uint32(len(s.v.versions)), uint32(s.liveWords)}
+func (s *Shard) pointAt(t schemas.Timestamp) timePoint {
+	return timePoint{t, uint32(len(s.v.versions)), uint32(s.liveWords)}
 }
 
 func (s *Shard) push(id uint32, old version, med bool) {

@@ -33,9 +33,9 @@ func (v *View) Heads(at []uint32) {
 	}
 }
 
-// Soles is Pick in the global table for the prefixes that have one plain route
+// SingleRoutes is Pick in the global table for the prefixes that have one plain route
 // and leave nothing to choose. The others get the zero Route.
-func (v *View) Soles(heads []uint32, m Moment, routes []Route) {
+func (v *View) SingleRoutes(heads []uint32, m Moment, routes []Route) {
 	words, routes := v.versions[:m.limit], routes[:len(heads)]
 	for i, head := range heads {
 		routes[i] = Route{}

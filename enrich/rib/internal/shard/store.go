@@ -3,7 +3,7 @@
 // One writer changes a Shard and takes Views of it, which any number of
 // readers share without a lock. Invariants:
 //
-//   - Versions, attribute sets, vias and marks are only appended. Nothing that
+//   - Versions, attribute sets, vias and time points are only appended. Nothing that
 //     a View can reach is reused; the garbage collector frees it.
 //   - Only heads change in place, atomically. A head may so lead to versions
 //     newer than a View, which steps back over them: a View is a snapshot.

@@ -35,8 +35,8 @@ type table struct {
 	ended    bool // the writer's time has passed until
 }
 
-// mark says that the versions from an offset on were made at a time or later.
-type mark struct {
+// timePoint says that the versions from an offset on were made at a time or later.
+type timePoint struct {
 	time   schemas.Timestamp
 	offset uint32
 	live   uint32 // the words before offset that were newest versions then
@@ -45,10 +45,10 @@ type mark struct {
 // View is a router at one moment, with its history. It never changes.
 type View struct {
 	store
-	attrs  []uint32
-	vias   []via
-	tables []table
-	marks  []mark
+	attrs    []uint32
+	vias     []via
+	tables   []table
+	timeline []timePoint
 
 	Index   *index.Index      // numbers this view's prefixes
 	History schemas.Timestamp // lookups are exact from this time on
@@ -79,14 +79,14 @@ type Moment struct {
 // At returns the moment for a time, or the oldest one kept.
 func (v *View) At(t schemas.Timestamp) Moment {
 	m := Moment{min(max(t, v.History), Forever-1), uint32(len(v.versions))}
-	if n := len(v.marks); n > 0 && v.marks[n-1].time > m.time {
-		m.limit = v.marks[firstAfter(v.marks, m.time)].offset
+	if n := len(v.timeline); n > 0 && v.timeline[n-1].time > m.time {
+		m.limit = v.timeline[firstAfter(v.timeline, m.time)].offset
 	}
 	return m
 }
 
-func firstAfter(marks []mark, t schemas.Timestamp) int {
-	return sort.Search(len(marks), func(i int) bool { return marks[i].time > t })
+func firstAfter(timeline []timePoint, t schemas.Timestamp) int {
+	return sort.Search(len(timeline), func(i int) bool { return timeline[i].time > t })
 }
 
 // NextHop returns a route's next hop, if it has one.
