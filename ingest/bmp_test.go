@@ -131,7 +131,7 @@ var updateCases = []struct {
 	{"a bad prefix spoils its whole message", bmpPeer{}, bgpUpdate("08 0b", "21 0a010101ff", viaPath, viaHop),
 		"error: peer 192.0.2.9: ipv4-unicast routes: a prefix of length 33: network bit length is too long"},
 	{"an attribute that overruns", bmpPeer{}, bgpUpdate("", "08 0a", hexBytes("40 02 09 00")),
-		"error: peer 192.0.2.9: attribute 2 claims 9 of 1 bytes"},
+		"error: peer 192.0.2.9: an attribute overruns the path attributes"},
 	{"a keepalive", bmpPeer{}, bgpMessage(4), "error: peer 192.0.2.9: route monitoring holds a BGP message of type 4, not an UPDATE"},
 }
 

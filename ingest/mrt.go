@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"cmp"
-	"errors"
 	"io"
 
 	"github.com/weirflow/weir/ingest/internal/mrt"
@@ -41,19 +40,5 @@ func ReadMRT(r io.Reader, session uint64, at schemas.Timestamp, emit func(*schem
 // only during the call. It returns an error for each MRT record that it skipped
 // in whole or in part.
 func ParseMRT(t schemas.Timestamp, payload []byte, emit func(u *schemas.RouteUpdate, dump bool)) (skipped []error) {
-	var parser mrt.Parser
-	var dump bool
-	tagged := func(u *schemas.RouteUpdate) { emit(u, dump) }
-	for len(payload) > 0 {
-		n, err := mrt.Split(payload)
-		if n == 0 {
-			return append(skipped, cmp.Or(err, errors.New("an MRT record is cut off")))
-		}
-		dump = mrt.IsDump(payload[:n])
-		if err := parser.Parse(t, payload[:n], tagged); err != nil {
-			skipped = append(skipped, err)
-		}
-		payload = payload[n:]
-	}
-	return skipped
+	return mrt.Parse(t, payload, emit)
 }

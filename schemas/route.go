@@ -31,6 +31,16 @@ type Peer struct {
 	BGPID netip.Addr
 }
 
+// PeerKey is the part of a Peer that identifies it.
+type PeerKey struct {
+	Type PeerType   `json:"type"`
+	RD   RD         `json:"rd"`
+	Addr netip.Addr `json:"addr"`
+}
+
+// Key returns what identifies the peer.
+func (p Peer) Key() PeerKey { return PeerKey{p.Type, p.RD, p.Addr} }
+
 // Attributes are the BGP path attributes that Weir keeps. They are shared, so
 // they never change once made.
 type Attributes struct {

@@ -58,19 +58,15 @@ func (a *attributes) decode(b []byte, twoByteAS bool) error {
 }
 
 func nextAttribute(b []byte) (whole, value []byte, err error) {
-	header, n := 3, 0
-	switch extended := bgp.BGPAttrFlag(b[0])&bgp.BGP_ATTR_FLAG_EXTENDED_LENGTH != 0; {
-	case extended && len(b) >= 4:
-		header, n = 4, int(binary.BigEndian.Uint16(b[2:]))
-	case !extended && len(b) >= 3:
-		n = int(b[2])
-	default:
-		return nil, nil, errors.New("an attribute's header is cut off")
+	width := 1
+	if bgp.BGPAttrFlag(b[0])&bgp.BGP_ATTR_FLAG_EXTENDED_LENGTH != 0 {
+		width = 2
 	}
-	if header+n > len(b) {
-		return nil, nil, fmt.Errorf("attribute %d claims %d of %d bytes", b[1], n, len(b)-header)
+	value, rest, ok := cut(b[min(2, len(b)):], width)
+	if !ok {
+		return nil, nil, errors.New("an attribute overruns the path attributes")
 	}
-	return b[:header+n], b[header : header+n], nil
+	return b[:len(b)-len(rest)], value, nil
 }
 
 func (a *attributes) take(kind bgp.BGPAttrType, whole, value []byte) (err error) {

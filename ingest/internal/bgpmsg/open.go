@@ -21,12 +21,12 @@ func DecodeOpen(b []byte) (Open, error) {
 		return Open{}, errors.New("the OPEN is cut off")
 	}
 	o := Open{AS: uint32(binary.BigEndian.Uint16(b[1:])), ID: netip.AddrFrom4([4]byte(b[5:]))}
-	params, cut := b[10:], cut8
+	params, width := b[10:], 1
 	if len(params) >= 3 && params[0] == 255 {
-		params, cut = params[3:], cut16
+		params, width = params[3:], 2
 	}
 	for len(params) > 0 {
-		value, rest, ok := cut(params[1:])
+		value, rest, ok := cut(params[1:], width)
 		if !ok {
 			return o, errors.New("a parameter overruns the OPEN")
 		}
@@ -41,7 +41,7 @@ func DecodeOpen(b []byte) (Open, error) {
 // AddCapabilities reads a list of capabilities, and reports whether b is one.
 func (o *Open) AddCapabilities(b []byte) bool {
 	for len(b) > 0 {
-		value, rest, ok := cut8(b[1:])
+		value, rest, ok := cut(b[1:], 1)
 		if !ok {
 			return false
 		}
@@ -66,12 +66,4 @@ func (o *Open) addPath(b []byte) {
 			o.Receives = o.Receives.With(family)
 		}
 	}
-}
-
-// cut8 splits off a field that a one-byte length precedes.
-func cut8(b []byte) (field, rest []byte, ok bool) {
-	if len(b) == 0 || len(b) <= int(b[0]) {
-		return nil, nil, false
-	}
-	return b[1 : 1+int(b[0])], b[1+int(b[0]):], true
 }

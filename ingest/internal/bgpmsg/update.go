@@ -76,11 +76,11 @@ func (u *Update) Decode(body []byte, enc Encoding) (err error) {
 		}
 	}()
 	defer recoverAsError(&err)
-	withdrawn, body, ok := cut16(body)
+	withdrawn, body, ok := cut(body, 2)
 	if !ok {
 		return errors.New("the withdrawn routes overrun the UPDATE")
 	}
-	attrs, announced, ok := cut16(body)
+	attrs, announced, ok := cut(body, 2)
 	if !ok {
 		return errors.New("the path attributes overrun the UPDATE")
 	}
@@ -233,16 +233,16 @@ func parseNextHop(b []byte) (netip.Addr, error) {
 	return netip.Addr{}, fmt.Errorf("a next hop of %d bytes", len(b))
 }
 
-// cut16 splits off a field that a two-byte length precedes.
-func cut16(b []byte) (field, rest []byte, ok bool) {
-	if len(b) < 2 {
+// cut splits off a field that its length precedes, in one or two bytes.
+func cut(b []byte, width int) (field, rest []byte, ok bool) {
+	if len(b) < width {
 		return nil, nil, false
 	}
-	end := 2 + int(binary.BigEndian.Uint16(b))
+	end := width + int(b[width-1]) + (width-1)*int(b[0])<<8
 	if end > len(b) {
 		return nil, nil, false
 	}
-	return b[2:end], b[end:], true
+	return b[width:end], b[end:], true
 }
 
 // recoverAsError turns a panic into an error. The message is in Kafka, so a crash in

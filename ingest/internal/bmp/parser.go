@@ -50,7 +50,7 @@ type Parser struct {
 	Name   string
 	Counts Counts
 
-	peers  map[peerKey]*peerState
+	peers  map[schemas.PeerKey]*peerState
 	update bgpmsg.Update
 	out    schemas.RouteUpdate
 }
@@ -83,7 +83,7 @@ func (p *Parser) Parse(t schemas.Timestamp, msg []byte, emit func(*schemas.Route
 	case typePeerUp:
 		err = p.peerUp(flags, body, emit)
 	case typePeerDown:
-		delete(p.peers, keyOf(peer))
+		delete(p.peers, peer.Key())
 		p.out.Action = schemas.PeerDown
 		emit(&p.out)
 	}
@@ -144,7 +144,7 @@ func (p *Parser) monitor(version, flags byte, b []byte, emit func(*schemas.Route
 		}
 	}
 	enc := bgpmsg.Encoding{TwoByteAS: flags&flagTwoByteAS != 0, PathIDs: p.PathIDs, Fixed: p.Forced}
-	switch peer := p.peers[keyOf(p.out.Peer)]; {
+	switch peer := p.peers[p.out.Peer.Key()]; {
 	case p.Forced:
 	case stated != nil:
 		enc.PathIDs = pathIDs(p.out.RIB, *stated, bgpmsg.Open{Sends: bgpmsg.AllFamilies, Receives: bgpmsg.AllFamilies})

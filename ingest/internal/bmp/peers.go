@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
 
 	"github.com/weirflow/weir/ingest/internal/bgpmsg"
 	"github.com/weirflow/weir/schemas"
@@ -20,16 +19,8 @@ const (
 	learnAfter = 3
 )
 
-type peerKey struct {
-	Type schemas.PeerType `json:"type"`
-	RD   schemas.RD       `json:"rd"`
-	Addr netip.Addr       `json:"addr"`
-}
-
-func keyOf(p schemas.Peer) peerKey { return peerKey{p.Type, p.RD, p.Addr} }
-
 type peerState struct {
-	Key   peerKey                  `json:"peer"`
+	Key   schemas.PeerKey          `json:"peer"`
 	Views [schemas.LocRIB + 1]view `json:"views"`
 }
 
@@ -53,10 +44,10 @@ func (v *view) learn(retried bgpmsg.Families) {
 
 // peer returns a peer's state, which it adds if there is room.
 func (p *Parser) peer(peer schemas.Peer) *peerState {
-	key := keyOf(peer)
+	key := peer.Key()
 	if p.peers[key] == nil && len(p.peers) < maxPeers {
 		if p.peers == nil {
-			p.peers = map[peerKey]*peerState{}
+			p.peers = map[schemas.PeerKey]*peerState{}
 		}
 		p.peers[key] = &peerState{Key: key}
 	}
@@ -146,7 +137,7 @@ func (p *Parser) UnmarshalBinary(b []byte) error {
 	if s.Version != snapshotVersion {
 		return fmt.Errorf("BMP session snapshot: format version %d, and this release reads %d", s.Version, snapshotVersion)
 	}
-	p.Name, p.peers = s.Name, map[peerKey]*peerState{}
+	p.Name, p.peers = s.Name, map[schemas.PeerKey]*peerState{}
 	for _, peer := range s.Peers {
 		if peer != nil {
 			p.peers[peer.Key] = peer

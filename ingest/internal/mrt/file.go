@@ -50,18 +50,6 @@ func parseHeader(b []byte) (header, error) {
 
 func (h header) isDump() bool { return h.kind == typeTableDump || h.kind == typeTableDumpV2 }
 
-// Split returns the length of the first record in b, or 0 if it is not whole.
-func Split(b []byte) (int, error) {
-	if len(b) < headerLen {
-		return 0, nil
-	}
-	h, err := parseHeader(b)
-	if err != nil || h.length > len(b) {
-		return 0, err
-	}
-	return h.length, nil
-}
-
 // ErrNotMRT marks a file that does not start like an MRT file.
 var ErrNotMRT = errors.New("not an MRT file of routes")
 
@@ -167,10 +155,4 @@ func (b *batcher) flush() error {
 		return nil
 	}
 	return b.emit(schemas.At(time.Unix(int64(b.seconds), 0)), batch)
-}
-
-// IsDump reports whether a whole record is part of a table dump.
-func IsDump(record []byte) bool {
-	h, _ := parseHeader(record)
-	return h.isDump()
 }

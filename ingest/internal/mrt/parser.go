@@ -2,6 +2,7 @@ package mrt
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/weirflow/weir/ingest/internal/bgpmsg"
@@ -35,39 +36,52 @@ const (
 	established = 6
 )
 
-// Parser turns records into route updates. The zero Parser is ready to use.
-type Parser struct {
+type parser struct {
 	index  []schemas.Peer
 	update bgpmsg.Update
 	out    schemas.RouteUpdate
+	emit   func(*schemas.RouteUpdate)
 }
 
-// Parse reads one whole record. A bad entry of a dump does not keep the others
-// from being emitted.
-func (p *Parser) Parse(t schemas.Timestamp, record []byte, emit func(*schemas.RouteUpdate)) error {
-	if n, err := Split(record); n == 0 || n != len(record) {
-		return cmp.Or(err, fmt.Errorf("%d bytes are not one whole MRT record", len(record)))
+// Parse emits the updates of a batch, and returns an error for each record that
+// it skipped. A bad entry of a dump does not keep the others from being emitted.
+func Parse(t schemas.Timestamp, batch []byte, emit func(u *schemas.RouteUpdate, dump bool)) (skipped []error) {
+	var h header
+	p := parser{emit: func(u *schemas.RouteUpdate) { emit(u, h.isDump()) }}
+	for ; len(batch) > 0; batch = batch[h.length:] {
+		var err error
+		if len(batch) >= headerLen {
+			h, err = parseHeader(batch)
+		}
+		if err != nil || len(batch) < max(h.length, headerLen) {
+			return append(skipped, cmp.Or(err, errors.New("an MRT record is cut off")))
+		}
+		p.out = schemas.RouteUpdate{Time: t, RIB: schemas.AdjInPre}
+		if err := p.record(h, &fields{rest: batch[headerLen:h.length]}); err != nil {
+			skipped = append(skipped, err)
+		}
 	}
-	h, _ := parseHeader(record)
-	f := &fields{rest: record[headerLen:]}
-	p.out = schemas.RouteUpdate{Time: t, RIB: schemas.AdjInPre}
+	return skipped
+}
+
+func (p *parser) record(h header, f *fields) error {
 	switch {
 	case h.kind == typeTableDump:
-		return p.dumpV1(h.subtype == afiIPv6, f, emit)
+		return p.dumpV1(h.subtype == afiIPv6, f)
 	case h.kind == typeTableDumpV2 && h.subtype == peerIndexTable:
 		return p.peerIndex(f)
 	case h.kind == typeTableDumpV2:
-		return p.dumpV2(h.subtype, f, emit)
+		return p.dumpV2(h.subtype, f)
 	case h.kind == typeBGP4MPET:
 		f.u32() // microseconds
-		return p.bgp4mp(h.subtype, f, emit)
+		return p.bgp4mp(h.subtype, f)
 	case h.kind == typeBGP4MP:
-		return p.bgp4mp(h.subtype, f, emit)
+		return p.bgp4mp(h.subtype, f)
 	}
 	return nil
 }
 
-func (p *Parser) dumpV1(ipv6 bool, f *fields, emit func(*schemas.RouteUpdate)) error {
+func (p *parser) dumpV1(ipv6 bool, f *fields) error {
 	f.take(4) // view and sequence numbers
 	addr := f.addr(ipv6)
 	prefix, err := addr.Prefix(int(f.u8()))
@@ -82,10 +96,10 @@ func (p *Parser) dumpV1(ipv6 bool, f *fields, emit func(*schemas.RouteUpdate)) e
 	if ipv6 {
 		family = schemas.IPv6Unicast
 	}
-	return p.entry(family, schemas.NLRI{Prefix: prefix}, attrs, true, emit)
+	return p.entry(family, schemas.NLRI{Prefix: prefix}, attrs, true)
 }
 
-func (p *Parser) peerIndex(f *fields) error {
+func (p *parser) peerIndex(f *fields) error {
 	f.u32()   // the collector's id
 	f.sized() // the view's name
 	p.index = p.index[:0]
@@ -100,7 +114,7 @@ func (p *Parser) peerIndex(f *fields) error {
 	return f.err()
 }
 
-func (p *Parser) dumpV2(subtype uint16, f *fields, emit func(*schemas.RouteUpdate)) error {
+func (p *parser) dumpV2(subtype uint16, f *fields) error {
 	f.u32() // sequence number
 	var family schemas.Family
 	switch subtype {
@@ -138,20 +152,20 @@ func (p *Parser) dumpV2(subtype uint16, f *fields, emit func(*schemas.RouteUpdat
 			continue
 		}
 		p.out.Peer = p.index[peer]
-		failed = cmp.Or(p.entry(family, route, attrs, false, emit), failed)
+		failed = cmp.Or(p.entry(family, route, attrs, false), failed)
 	}
 	return cmp.Or(f.err(), failed)
 }
 
-func (p *Parser) entry(family schemas.Family, route schemas.NLRI, attrs []byte, twoByteAS bool, emit func(*schemas.RouteUpdate)) error {
+func (p *parser) entry(family schemas.Family, route schemas.NLRI, attrs []byte, twoByteAS bool) error {
 	if err := p.update.DecodeEntry(family, route, attrs, twoByteAS); err != nil {
 		return fmt.Errorf("%v from %v: %w", route.Prefix, p.out.Peer.Addr, err)
 	}
-	p.update.Emit(&p.out, emit)
+	p.update.Emit(&p.out, p.emit)
 	return nil
 }
 
-func (p *Parser) bgp4mp(subtype uint16, f *fields, emit func(*schemas.RouteUpdate)) error {
+func (p *parser) bgp4mp(subtype uint16, f *fields) error {
 	var enc bgpmsg.Encoding
 	switch subtype {
 	case stateChange, message, messageAddPath:
@@ -170,27 +184,27 @@ func (p *Parser) bgp4mp(subtype uint16, f *fields, emit func(*schemas.RouteUpdat
 	p.out.Peer.Addr = f.addr(ipv6).Unmap()
 	f.addr(ipv6) // the collector's
 	if subtype == stateChange || subtype == stateChangeAS4 {
-		return p.stateChange(f, emit)
+		return p.stateChange(f)
 	}
 	kind, body, _, err := bgpmsg.Next(f.rest)
 	if err == nil && kind == bgpmsg.TypeUpdate {
 		if err = p.update.Decode(body, enc); err == nil {
-			p.update.Emit(&p.out, emit)
+			p.update.Emit(&p.out, p.emit)
 		}
 	}
 	return cmp.Or(f.err(), err)
 }
 
-func (p *Parser) stateChange(f *fields, emit func(*schemas.RouteUpdate)) error {
+func (p *parser) stateChange(f *fields) error {
 	switch before, after := f.u16(), f.u16(); {
 	case f.short:
 		return errCutOff
 	case after == established:
 		p.out.Action = schemas.PeerUp
-		emit(&p.out)
+		p.emit(&p.out)
 	case before == established:
 		p.out.Action = schemas.PeerDown
-		emit(&p.out)
+		p.emit(&p.out)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
@@ -44,7 +43,7 @@ func (s *Shard) Checkpoint(w io.Writer) error {
 	parts[0] = binary.LittleEndian.AppendUint64(append([]byte(checkpointMagic), checkpointVersion), uint64(size))
 	parts[0] = binary.LittleEndian.AppendUint32(parts[0], sum)
 	for _, part := range parts {
-		if _, err := bytes.NewReader(part).WriteTo(w); err != nil {
+		if _, err := w.Write(part); err != nil {
 			return err
 		}
 	}

@@ -11,14 +11,6 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-type peerKey struct {
-	kind schemas.PeerType
-	rd   schemas.RD
-	addr netip.Addr
-}
-
-func keyOf(p schemas.Peer) peerKey { return peerKey{p.Type, p.RD, p.Addr} }
-
 // Peer is a BGP neighbour or Loc-RIB instance. Its exported fields may be read
 // while the writer runs.
 type Peer struct {
@@ -43,7 +35,7 @@ type PeerInfo struct {
 // peer returns a peer and sets it up. Routes may come with no Peer Up before
 // them, as in an MRT file.
 func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
-	p := s.peers[keyOf(id)]
+	p := s.peers[id.Key()]
 	if p == nil {
 		if len(s.peers) >= s.limits.Peers {
 			s.forgetPeers(Forever)
@@ -69,7 +61,7 @@ func (s *Shard) setUp(p *Peer, id schemas.Peer) {
 func (s *Shard) addPeer(info PeerInfo) *Peer {
 	p := &Peer{}
 	p.Info.Store(&info)
-	s.peers[keyOf(info.ID)] = p
+	s.peers[info.ID.Key()] = p
 	s.v.Peers = append(s.v.Peers, p)
 	s.peersChanged = true
 	return p
@@ -83,7 +75,7 @@ func (s *Shard) forgetPeers(before schemas.Timestamp) {
 	}
 	for _, p := range s.v.Peers {
 		if gone(p) {
-			delete(s.peers, keyOf(p.Info.Load().ID))
+			delete(s.peers, p.Info.Load().ID.Key())
 		}
 	}
 	s.v.Peers = slices.DeleteFunc(slices.Clone(s.v.Peers), gone)
@@ -107,7 +99,7 @@ func (s *Shard) peerUp(u *schemas.RouteUpdate) error {
 }
 
 func (s *Shard) peerDown(u *schemas.RouteUpdate) {
-	if p := s.peers[keyOf(u.Peer)]; p != nil {
+	if p := s.peers[u.Peer.Key()]; p != nil {
 		s.setDown(p)
 		s.endTables(p, s.now, func(*table) bool { return true })
 	}
@@ -121,7 +113,7 @@ func (s *Shard) setDown(p *Peer) {
 }
 
 func (s *Shard) endOfRIB(u *schemas.RouteUpdate) {
-	if p := s.peers[keyOf(u.Peer)]; p != nil {
+	if p := s.peers[u.Peer.Key()]; p != nil {
 		s.endTables(p, s.now, func(t *table) bool { return t.stale && t.rib == u.RIB && t.family == u.Family })
 	}
 }

@@ -91,7 +91,7 @@ func (s *Shard) readSession(d *decoder) {
 	}
 	for ; peers > 0 && d.err == nil; peers-- {
 		info := PeerInfo{d.peer(), d.text(), d.flag(), d.addr(), d.addr(), d.word()}
-		if s.peers[keyOf(info.ID)] != nil {
+		if s.peers[info.ID.Key()] != nil {
 			d.fail("peer")
 		}
 		p := s.addPeer(info)

@@ -39,7 +39,7 @@ type Shard struct {
 
 	pool        attrPool
 	viaIDs      map[via]uint32
-	peers       map[peerKey]*Peer
+	peers       map[schemas.PeerKey]*Peer
 	tableRoutes []int // by table: its routes in the newest versions
 	localAS     uint32
 	liveWords   int // in the newest versions
@@ -65,7 +65,7 @@ func New(id schemas.RouterID, x *index.Index, limits Limits) *Shard {
 		limits: limits,
 		pool:   newAttrPool(0),
 		viaIDs: map[via]uint32{},
-		peers:  map[peerKey]*Peer{},
+		peers:  map[schemas.PeerKey]*Peer{},
 		end:    Forever,
 		expiry: Forever,
 	}
@@ -271,7 +271,7 @@ func (s *Shard) medMatters(r Route, at int) bool {
 }
 
 func (s *Shard) withdraw(u *schemas.RouteUpdate) {
-	p := s.peers[keyOf(u.Peer)]
+	p := s.peers[u.Peer.Key()]
 	if p == nil {
 		return
 	}
