@@ -91,7 +91,9 @@ func (b *Base) connect(ctx context.Context) (err error) {
 	if b.client, err = b.env.Kafka.NewClient(ctx); err != nil {
 		return err
 	}
-	b.shelf, b.store = cache.New(b.env, b.client, b.receive), b.newStoreReader()
+	unreadable := b.env.Dropped("enrich", "unreadable_metadata",
+		"A record of "+schemas.TopicMetadata+" is damaged, or from a newer release. The log has the cause.")
+	b.shelf, b.store = cache.New(b.topic(schemas.TopicMetadata), b.receive, unreadable.Add), b.newStoreReader()
 	if err = b.shelf.CatchUp(ctx); err == nil {
 		err = b.store.CatchUp(ctx)
 	}
@@ -99,6 +101,10 @@ func (b *Base) connect(ctx context.Context) (err error) {
 		b.client.Close()
 	}
 	return err
+}
+
+func (b *Base) topic(name string) statelog.Topic {
+	return statelog.Topic{Kafka: b.env.Kafka, Client: b.client, Log: b.env.Log, Name: name}
 }
 
 // Run follows Kafka, the files and the config, and polls, until ctx ends. It is

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/textparse"
@@ -33,25 +31,24 @@ func parseNetworkRecord(key, record string) (enrich.NetworkEntry, error) {
 const storeKey = "store"
 
 func (b *Base) newStoreReader() *statelog.Reader {
-	values := map[string]string{}
+	values := statelog.Values{}
 	return &statelog.Reader{
-		Env: b.env, Client: b.client, Topic: schemas.TopicNetworks,
-		Take: func(r *kgo.Record) {
-			if values[string(r.Key)] = string(r.Value); len(r.Value) == 0 {
-				delete(values, string(r.Key))
-			}
-		},
+		Topic:    b.topic(schemas.TopicNetworks),
+		Take:     values.Take,
 		Restart:  func() { clear(values) },
 		CaughtUp: func() { b.takeStore(values) },
 	}
 }
 
 // takeStore replaces the networks from the store. A bad entry is left out, and reported.
-func (b *Base) takeStore(values map[string]string) {
+func (b *Base) takeStore(values statelog.Values) {
 	var entries []enrich.NetworkEntry
 	var bad []status.Problem
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		entry, err := parseNetworkRecord(key, values[key])
+		if len(values[key]) == 0 {
+			continue
+		}
+		entry, err := parseNetworkRecord(key, string(values[key]))
 		if err == nil {
 			entries = append(entries, entry)
 		} else if len(bad) < 10 {

@@ -22,7 +22,6 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -34,17 +33,16 @@ type Receiver func(key string, decode func(into any) error) error
 type Shelf struct {
 	statelog.Reader
 	receive    Receiver
-	unreadable *stage.Counter
+	unreadable func(n uint64)
 
 	mu    sync.Mutex
 	state state
 }
 
-// New returns an empty Shelf that writes through client.
-func New(env *stage.Env, client *kgo.Client, receive Receiver) *Shelf {
-	s := &Shelf{receive: receive, state: newState(), unreadable: env.Dropped(
-		"enrich", "unreadable_metadata", "A record of "+schemas.TopicMetadata+" is damaged, or from a newer release. The log has the cause.")}
-	s.Reader = statelog.Reader{Env: env, Client: client, Topic: schemas.TopicMetadata, Take: s.take}
+// New returns an empty Shelf. It counts the records that it cannot read with unreadable.
+func New(topic statelog.Topic, receive Receiver, unreadable func(n uint64)) *Shelf {
+	s := &Shelf{receive: receive, state: newState(), unreadable: unreadable}
+	s.Reader = statelog.Reader{Topic: topic, Take: s.take}
 	return s
 }
 
@@ -62,8 +60,8 @@ func (s *Shelf) take(r *kgo.Record) {
 		})
 	}
 	if err != nil {
-		s.unreadable.Add(1)
-		s.Env.Log.Warn("skipped a record of "+schemas.TopicMetadata, "offset", r.Offset, "error", err)
+		s.unreadable(1)
+		s.Log.Warn("skipped a record of "+schemas.TopicMetadata, "offset", r.Offset, "error", err)
 	}
 }
 
@@ -84,15 +82,15 @@ func (s *Shelf) Put(ctx context.Context, key string, at time.Time, value any) er
 	if err := errors.Join(json.NewEncoder(packer).Encode(value), packer.Close()); err != nil {
 		return err
 	}
-	if packed.Len() > maxParts*partSize {
-		return fmt.Errorf("it takes more than %d MiB in Kafka", maxParts*partSize>>20)
+	if packed.Len() > maxParts*statelog.ChunkSize {
+		return fmt.Errorf("it takes more than %d MiB in Kafka", maxParts*statelog.ChunkSize>>20)
 	}
 	sum := sha256.Sum256(packed.Bytes())
 	d := &document{time: schemas.At(at), digest: binary.BigEndian.Uint64(sum[:]), packed: packed.Bytes()}
 	records := split(key, d)
 	s.mu.Lock()
 	if held := s.state.documents[key]; held != nil && held.digest == d.digest {
-		records = []*kgo.Record{record{time: d.time, digest: d.digest}.marshal(key)}
+		records = []*kgo.Record{{Topic: s.Name, Key: []byte(key), Value: record{time: d.time, digest: d.digest}.header()}}
 	}
 	s.mu.Unlock()
 	if err := s.Client.ProduceSync(ctx, records...).FirstErr(); err != nil {
@@ -110,7 +108,7 @@ func (s *Shelf) Trim(ctx context.Context, now time.Time) error {
 	if err := s.Client.ProduceSync(ctx, rewrites...).FirstErr(); err != nil {
 		return err
 	}
-	span, err := kafka.PartitionSpan(ctx, s.Client, schemas.TopicMetadata, 0)
+	span, err := s.Span(ctx)
 	if err != nil || needed <= span.Start || needed >= span.End {
 		return err
 	}

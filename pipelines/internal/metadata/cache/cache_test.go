@@ -2,7 +2,7 @@ package cache
 
 import (
 	"bytes"
-	"io"
+	"log/slog"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -12,7 +12,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -27,17 +27,17 @@ func must(t *testing.T, err error) {
 func open(t *testing.T, cluster *kfake.Cluster) (*Shelf, map[string][]byte) {
 	c := config.Default()
 	c.Kafka.Brokers = cluster.ListenAddrs()
-	env := stage.NewEnv("test", config.NewLive(config.Source{}, c), io.Discard)
-	client, err := env.Kafka.NewClient(t.Context())
+	k := kafka.Cluster{Config: &c.Kafka, ClientID: "test"}
+	client, err := k.NewClient(t.Context())
 	must(t, err)
 	t.Cleanup(client.Close)
 	received := map[string][]byte{}
-	s := New(env, client, func(key string, decode func(any) error) error {
+	s := New(statelog.Topic{Kafka: k, Client: client, Log: slog.New(slog.DiscardHandler), Name: schemas.TopicMetadata}, func(key string, decode func(any) error) error {
 		var value []byte
 		err := decode(&value)
 		received[key] = value
 		return err
-	})
+	}, func(uint64) {})
 	must(t, s.Create(t.Context()))
 	must(t, s.CatchUp(t.Context()))
 	return s, received
@@ -53,7 +53,7 @@ func TestDocumentsOutliveTrimming(t *testing.T) {
 		must(t, s.Put(ctx, key, at, value))
 		must(t, s.CatchUp(ctx))
 	}
-	large := make([]byte, 3*partSize)
+	large := make([]byte, 3*statelog.ChunkSize)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
 	put("ancient", now.Add(-forgetAfter), []byte("gone"))
 	put("large", now, large)
@@ -86,7 +86,7 @@ func TestDocumentsOutliveTrimming(t *testing.T) {
 }
 
 func FuzzApply(f *testing.F) {
-	f.Add(record{parts: 2}.marshal("k").Value, record{part: 1, parts: 2}.marshal("k").Value)
+	f.Add(record{parts: 2}.header(), record{part: 1, parts: 2}.header())
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		s := newState()
 		for offset, value := range [][]byte{first, second} {

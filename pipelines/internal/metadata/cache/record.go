@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -18,7 +19,6 @@ import (
 const (
 	recordVersion = 1
 	headerLen     = 21
-	partSize      = 512 << 10
 	maxParts      = 1024
 )
 
@@ -29,13 +29,11 @@ type record struct {
 	payload     []byte
 }
 
-func (r record) marshal(key string) *kgo.Record {
-	b := append(make([]byte, 0, headerLen+len(r.payload)), recordVersion)
-	b = binary.BigEndian.AppendUint64(b, uint64(r.time))
+func (r record) header() []byte {
+	b := binary.BigEndian.AppendUint64([]byte{recordVersion}, uint64(r.time))
 	b = binary.BigEndian.AppendUint64(b, r.digest)
 	b = binary.BigEndian.AppendUint16(b, r.part)
-	b = binary.BigEndian.AppendUint16(b, r.parts)
-	return &kgo.Record{Topic: schemas.TopicMetadata, Key: []byte(key), Value: append(b, r.payload...)}
+	return binary.BigEndian.AppendUint16(b, r.parts)
 }
 
 func parseRecord(b []byte) (record, error) {
@@ -61,10 +59,10 @@ func parseRecord(b []byte) (record, error) {
 // split cuts a document into records.
 func split(key string, d *document) []*kgo.Record {
 	var records []*kgo.Record
-	parts := (len(d.packed) + partSize - 1) / partSize
-	for part := range parts {
-		payload := d.packed[part*partSize : min((part+1)*partSize, len(d.packed))]
-		records = append(records, record{d.time, d.digest, uint16(part), uint16(parts), payload}.marshal(key))
+	for _, value := range statelog.Split(d.packed, func(part, parts int) []byte {
+		return record{time: d.time, digest: d.digest, part: uint16(part), parts: uint16(parts)}.header()
+	}) {
+		records = append(records, &kgo.Record{Topic: schemas.TopicMetadata, Key: []byte(key), Value: value})
 	}
 	return records
 }

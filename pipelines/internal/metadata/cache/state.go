@@ -1,12 +1,12 @@
 package cache
 
 import (
-	"bytes"
 	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -37,7 +37,7 @@ type edition struct {
 
 type partial struct {
 	document
-	parts [][]byte
+	statelog.Joiner
 }
 
 // state is what the log amounts to: for each key, the document with the latest time.
@@ -86,15 +86,12 @@ func (s *state) assemble(e edition, r record, kr *kgo.Record) *document {
 		s.partials[e] = &partial{document: document{time: r.time, digest: r.digest, offset: kr.Offset, written: kr.Timestamp}}
 	}
 	p := s.partials[e]
-	if p == nil || int(r.part) != len(p.parts) { // its start was trimmed, or a twin is being written
-		return nil
-	}
-	if p.parts = append(p.parts, r.payload); len(p.parts) < int(r.parts) {
+	if p == nil || !p.Add(int(r.part), r.payload) || p.Chunks < int(r.parts) {
 		return nil
 	}
 	delete(s.partials, e)
 	whole := p.document
-	whole.packed = bytes.Join(p.parts, nil)
+	whole.packed = p.Data
 	return &whole
 }
 

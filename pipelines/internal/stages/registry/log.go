@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -66,22 +67,17 @@ func (l *Log) End(ctx context.Context) (int64, error) {
 
 // Follow implements registry.Log.
 func (l *Log) Follow(ctx context.Context, each func(position int64, record []byte) error) error {
-	client, err := l.env.Kafka.NewLazyClient(
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{schemas.TopicRegistry: {0: kgo.NoResetOffset().AtStart()}}),
-		kgo.FetchMaxWait(time.Second),
-		kgo.DisableFetchSessions(),
-	)
-	if err != nil {
-		return err
+	tail := statelog.Tail{
+		Kafka: l.env.Kafka, Topic: schemas.TopicRegistry, Next: statelog.Oldest,
+		Options: []kgo.Opt{kgo.FetchMaxWait(time.Second), kgo.DisableFetchSessions()},
 	}
-	defer client.Close()
-	next := int64(-1)
-	for {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
+	defer tail.Close()
+	for next := tail.Next; ; {
+		records, err := tail.Poll(ctx)
+		if err != nil {
 			return fmt.Errorf("reading %s: %w", schemas.TopicRegistry, err)
 		}
-		for record := range fetches.RecordsAll() {
+		for _, record := range records {
 			if next >= 0 && record.Offset != next {
 				return fmt.Errorf("reading %s: offset %d came in place of %d", schemas.TopicRegistry, record.Offset, next)
 			}

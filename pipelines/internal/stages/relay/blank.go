@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 )
 
 // A master is blank until its store's first write: it is new, or has lost its
@@ -14,8 +16,8 @@ const blankPrefix = "$blank/"
 
 // flagBlank must be called before the node becomes the store's master. Calling
 // written takes the flag down.
-func (r *relay) flagBlank(store string, log *keyLog) (written func(), err error) {
-	if log.records > 0 {
+func (r *relay) flagBlank(store string, log *statelog.Table) (written func(), err error) {
+	if log.Records > 0 {
 		return func() {}, nil
 	}
 	flag, err := r.node.Produce(blankPrefix + store)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
@@ -67,12 +68,12 @@ func (r *relay) isHub() bool {
 // with no setting. It returns nil once another node turns out to be the master:
 // an empty stand-in must never displace real entries.
 func (r *relay) standIn(ctx context.Context) error {
-	copied, err := openKeyLog(ctx, r.env, r.client, schemas.TopicNetworks)
+	copied, err := r.openTable(ctx, schemas.TopicNetworks)
 	if err != nil {
 		return err
 	}
-	own, err := openKeyLog(ctx, r.env, r.client, schemas.TopicStorePrefix+NetworksStore)
-	if err != nil || len(own.values) == 0 && len(copied.values)+len(r.node.Masters(NetworksStore)) > 0 {
+	own, err := r.openTable(ctx, schemas.TopicStorePrefix+NetworksStore)
+	if err != nil || len(own.Values) == 0 && len(copied.Values)+len(r.node.Masters(NetworksStore)) > 0 {
 		return err
 	}
 	written, err := r.flagBlank(NetworksStore, own)
@@ -115,14 +116,14 @@ func (r *relay) mirror(ctx context.Context, master *overlay.Store) error {
 }
 
 func (r *relay) copyNetworks(ctx context.Context, store *overlay.Store, working func()) error {
-	var log *keyLog
+	var log *statelog.Table
 	return store.Watch(ctx, func(changes []overlay.Change) (err error) {
 		values := map[string][]byte{}
 		if log == nil { // the changes are the whole store, so all else has gone
-			if log, err = openKeyLog(ctx, r.env, r.client, schemas.TopicNetworks); err != nil {
+			if log, err = r.openTable(ctx, schemas.TopicNetworks); err != nil {
 				return err
 			}
-			for key := range log.values {
+			for key := range log.Values {
 				values[key] = nil
 			}
 		}
@@ -133,16 +134,16 @@ func (r *relay) copyNetworks(ctx context.Context, store *overlay.Store, working 
 			}
 		}
 		for key, value := range values {
-			if held, found := log.values[key]; found == (value != nil) && bytes.Equal(held, value) {
+			if held, found := log.Values[key]; found == (value != nil) && bytes.Equal(held, value) {
 				delete(values, key)
 			}
 		}
-		if log.emptiedBy(values) {
+		if log.EmptiedBy(values) {
 			if err := r.vouchForEmpty(NetworksStore); err != nil {
-				return fmt.Errorf("its %d networks stay in use: %w", len(log.values), err)
+				return fmt.Errorf("its %d networks stay in use: %w", len(log.Values), err)
 			}
 		}
-		if err = log.save(ctx, values); err == nil {
+		if err = log.Save(ctx, values); err == nil {
 			working()
 		}
 		return err

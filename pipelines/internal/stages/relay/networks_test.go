@@ -9,6 +9,7 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -40,9 +41,9 @@ func TestTwoEmptyHubsLeaveOneMaster(t *testing.T) {
 func (s *site) awaitNetworks(want string) {
 	s.t.Helper()
 	weirtest.Eventually(s.t, func() error {
-		log, err := openKeyLog(s.t.Context(), s.env, s.kafka, schemas.TopicNetworks)
-		if err == nil && fmt.Sprintf("%s", log.values) != want {
-			err = fmt.Errorf("%s has %s, want %s", s.config.Site, log.values, want)
+		log, err := statelog.OpenTable(s.t.Context(), statelog.Topic{Kafka: s.env.Kafka, Client: s.kafka, Name: schemas.TopicNetworks})
+		if err == nil && fmt.Sprintf("%s", log.Values) != want {
+			err = fmt.Errorf("%s has %s, want %s", s.config.Site, log.Values, want)
 		}
 		return err
 	})

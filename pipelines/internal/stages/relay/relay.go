@@ -92,7 +92,7 @@ func (r *relay) open(ctx context.Context) (err error) {
 	}
 	r.masters = map[string]*overlay.Store{}
 	for _, name := range c.Stores {
-		log, err := openKeyLog(ctx, r.env, r.client, schemas.TopicStorePrefix+name)
+		log, err := r.openTable(ctx, schemas.TopicStorePrefix+name)
 		if err != nil {
 			return err
 		}
