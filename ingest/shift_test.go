@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestAnImportsShiftMovesEveryTime(t *testing.T) {
+func TestImportShiftMovesEveryTime(t *testing.T) {
 	const shift = 25000 * time.Hour
 	then, addr := time.Unix(1_700_000_000, 0), netip.MustParseAddr("192.0.2.1")
 	sent := schemas.Flow{

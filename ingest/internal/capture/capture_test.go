@@ -103,7 +103,7 @@ func TestFileFormatsAndLinkTypes(t *testing.T) {
 	}
 }
 
-func TestContentTellsFlowsFromOtherTraffic(t *testing.T) {
+func TestFlowsAreRecognisedByContent(t *testing.T) {
 	resolver := netip.MustParseAddrPort("192.0.2.9:5353")
 	query := slices.Concat([]byte{0, 9, 1, 0, 0, 1, 11: 0}, []byte("\x07example\x03org\x00\x00\x01\x00\x01"))
 	items, counts, err := readAll(pcapgen.File(packets(
@@ -140,7 +140,7 @@ func TestMirroredPackets(t *testing.T) {
 	}
 }
 
-func TestAPacketWithoutATimeTakesThePreviousOne(t *testing.T) {
+func TestPacketWithoutTimeTakesPreviousTime(t *testing.T) {
 	packet := pcapgen.UDP(router, datagram(schemas.NetFlow5)) // its length needs no padding
 	word := func(n int) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(n)) }
 	simple := slices.Concat(word(3), word(16+len(packet)), word(len(packet)), packet, word(16+len(packet)))
@@ -208,7 +208,7 @@ func TestBMPStreams(t *testing.T) {
 	}
 }
 
-func TestACutOffCaptureGivesWhatItHolds(t *testing.T) {
+func TestTruncatedCaptureGivesWhatItHolds(t *testing.T) {
 	packet := pcapgen.UDP(router, datagram(schemas.NetFlow5))
 	for _, ng := range []bool{false, true} {
 		one := pcapgen.Framed(ng, layers.LinkTypeRaw, nil, packets(packet)...)

@@ -24,10 +24,10 @@ type firewallUpdate struct {
 	last, total [2]uint64
 }
 
-// repeats reports whether a record is a teardown whose bytes were counted
+// isDuplicateTeardown reports whether a record is a teardown whose bytes were counted
 // before. Cisco's ASA sends a connection's last counters twice, in an update
 // and in the teardown, unless it is set to send teardowns alone.
-func (e *exporter) repeats(event, id uint64, counts [2]uint64) bool {
+func (e *exporter) isDuplicateTeardown(event, id uint64, counts [2]uint64) bool {
 	slot := uint32(id * 0x9e3779b97f4a7c15 >> 32 % updateSlots)
 	u, found := e.updates[slot]
 	found = found && u.id == id
@@ -50,7 +50,7 @@ func (r *recordReader) appendReverse(dst []schemas.Flow, w window) []schemas.Flo
 	s, forward := &r.l.slots, &dst[len(dst)-1]
 	bytes, packets := w.uint(s[sRevBytes]), w.uint(s[sRevPackets])
 	if r.t.element[sBytes] == ieInitiatorOctets && r.t.element[sFlowID] != 0 &&
-		r.m.owner.repeats(w.uint(s[sEvent]), w.uint(s[sFlowID]), [2]uint64{forward.Bytes, bytes}) {
+		r.m.owner.isDuplicateTeardown(w.uint(s[sEvent]), w.uint(s[sFlowID]), [2]uint64{forward.Bytes, bytes}) {
 		forward.Bytes, forward.Packets = 0, 0
 		return dst
 	}
@@ -59,7 +59,7 @@ func (r *recordReader) appendReverse(dst []schemas.Flow, w window) []schemas.Flo
 	}
 	dst = append(dst, *forward)
 	f := &dst[len(dst)-1]
-	turn(f)
+	reverse(f)
 	f.Bytes, f.Packets = bytes, packets
 	f.TCPFlags, f.TOS = uint16(w.uint(s[sRevTCPFlags]))&0xfff, uint8(w.uint(s[sRevTOS]))
 	if typeCode := w.uint(s[sRevICMP]); isICMP(f) {
@@ -78,8 +78,8 @@ func (r *recordReader) appendReverse(dst []schemas.Flow, w window) []schemas.Flo
 	return dst
 }
 
-// turn swaps a flow's ends, and clears what holds for one direction only.
-func turn(f *schemas.Flow) {
+// reverse swaps a flow's ends, and clears what holds for one direction only.
+func reverse(f *schemas.Flow) {
 	f.Reverse = true
 	f.SrcAddr, f.DstAddr = f.DstAddr, f.SrcAddr
 	f.SrcPort, f.DstPort = f.DstPort, f.SrcPort

@@ -82,7 +82,7 @@ const (
 	sDstNAT
 	sSrcPortNAT
 	sDstPortNAT
-	sPostSrcMAC // these six stand in where a record leaves the better element zero
+	sPostSrcMAC // these six are fallbacks where a record leaves the better element zero
 	sPostDstMAC
 	sDot1qVLAN
 	sPostDot1qVLAN
@@ -187,7 +187,7 @@ type plan struct {
 	element  [numSlots]uint16 // the element in each slot, or 0
 
 	// Groups of slots that most templates lack.
-	hasNAT, hasRate, hasReverse, hasExtras, hasStandIns bool
+	hasNAT, hasRate, hasReverse, hasExtras, hasFallbacks bool
 }
 
 func compile(specs []spec, custom []schemas.CustomColumn) plan {
@@ -238,7 +238,7 @@ func compile(specs []spec, custom []schemas.CustomColumn) plan {
 	p.hasRate = p.has(sRate, sInterval, sPopulation, sProbability)
 	p.hasReverse = p.has(sRevBytes, sRevPackets)
 	p.hasExtras = p.has(sSrcUDPPort, sDstUDPPort, sDSCP, sSrcNet, sDstNet, sRD, sEvent, sExporter4, sExporter6)
-	p.hasStandIns = p.has(sPostSrcMAC, sPostDstMAC, sDot1qVLAN, sPostDot1qVLAN, sSrcNAT6, sDstNAT6)
+	p.hasFallbacks = p.has(sPostSrcMAC, sPostDstMAC, sDot1qVLAN, sPostDot1qVLAN, sSrcNAT6, sDstNAT6)
 	return p
 }
 

@@ -49,7 +49,7 @@ func randomMessage(rng *rand.Rand) []byte {
 	return p.message(rng.Uint32N(2), sets...)
 }
 
-func TestRestoringEqualsNeverStopping(t *testing.T) {
+func TestRestoreEqualsNeverStopping(t *testing.T) {
 	var flows int
 	reasons := map[string]bool{}
 	for seed := range uint64(20) {
@@ -88,7 +88,7 @@ func TestRestoringEqualsNeverStopping(t *testing.T) {
 	}
 }
 
-func TestADamagedSnapshotChangesNothing(t *testing.T) {
+func TestRestoreOfDamagedSnapshotChangesNothing(t *testing.T) {
 	b := plain(t)
 	b.send(ipfix.message(0, ipfix.template(256, asBytes), data(257, asBytes)))
 	snapshot, _ := b.MarshalBinary()
@@ -105,7 +105,7 @@ func TestADamagedSnapshotChangesNothing(t *testing.T) {
 
 var everyType = []schemas.FlowType{schemas.NetFlow5, schemas.NetFlow9, schemas.IPFIX, schemas.SFlow5}
 
-func TestEncodedFlowsDecodeWithoutAllocating(t *testing.T) {
+func TestDecodeDoesNotAllocate(t *testing.T) {
 	for _, kind := range everyType {
 		t.Run(kind.String(), func(t *testing.T) {
 			prefixes := []netip.Prefix{subnet("198.51.100.0/24"), subnet("2001:db8::/32")}
@@ -196,7 +196,7 @@ func FuzzRestore(f *testing.F) {
 	})
 }
 
-func TestDamagedDatagramsGivePossibleFlows(t *testing.T) {
+func TestDecodeOfDamagedDatagramsGivesPossibleFlows(t *testing.T) {
 	rng, b := rand.New(rand.NewPCG(1, 0)), newBench(t, tight)
 	tunnel := ethernet(0x8847, words(1<<12|0x100), ipv6(43, "fc00::1", "fc00::2", []byte{47, 0, 7: 0}, shorts(0, 0x800), webIPv4))
 	samples := sflow(

@@ -58,8 +58,8 @@ func (r *recordReader) flows(dst []schemas.Flow, w window) []schemas.Flow {
 		f.SrcAddrNAT, f.DstAddrNAT = specified(w.bytes(s[sSrcNAT])), specified(w.bytes(s[sDstNAT]))
 		f.SrcPortNAT, f.DstPortNAT = uint16(w.uint(s[sSrcPortNAT])), uint16(w.uint(s[sDstPortNAT]))
 	}
-	if t.hasStandIns {
-		r.readStandIns(f, w)
+	if t.hasFallbacks {
+		r.readFallbacks(f, w)
 	}
 	if len(r.l.custom) > 0 {
 		r.readCustom(f, w)
@@ -194,9 +194,9 @@ func (r *recordReader) readExtras(f *schemas.Flow, w window) {
 	}
 }
 
-// readStandIns serves templates that have two elements for one column, of which
+// readFallbacks serves templates that have two elements for one column, of which
 // each record fills the one that applies.
-func (r *recordReader) readStandIns(f *schemas.Flow, w window) {
+func (r *recordReader) readFallbacks(f *schemas.Flow, w window) {
 	s := &r.l.slots
 	f.SrcMAC = cmp.Or(f.SrcMAC, schemas.MAC(w.uint(s[sPostSrcMAC])))
 	f.DstMAC = cmp.Or(f.DstMAC, schemas.MAC(w.uint(s[sPostDstMAC])))

@@ -8,7 +8,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestEveryFieldOfARecord(t *testing.T) {
+func TestRecordFields(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		flows := plain(t).send(p.message(0, p.flows(256, record{
 			n(1, 8, 1<<40), n(2, 4, 3), addr(8, "198.51.100.77"), addr(12, "203.0.113.9"), n(4, 1, 6), n(7, 2, 443), n(11, 2, 50000),
@@ -29,7 +29,7 @@ func TestEveryFieldOfARecord(t *testing.T) {
 	})
 }
 
-func TestOneTemplateForBothFamilies(t *testing.T) {
+func TestTemplateForBothFamilies(t *testing.T) {
 	flow := func(src4, dst4, src6, dst6 string) record {
 		return record{addr(8, src4), addr(12, dst4), addr(27, src6), addr(28, dst6), n(13, 1, 0), n(30, 1, 32)}
 	}
@@ -93,7 +93,7 @@ func TestSampledFramesInIPFIX(t *testing.T) {
 		has{"Bytes": 1522, "Packets": 1, "InIf": 5, "SrcVLAN": 30, "MPLSLabels": []uint32{16000}, "DstAddr": ip("203.0.113.9")}, web)
 }
 
-func TestARepeatedHeaderIsATunnelsInnerOne(t *testing.T) {
+func TestTunnelInnerHeaderFromRepeatedFields(t *testing.T) {
 	message := ipfix.message(0, ipfix.flows(256, record{
 		addr(27, "fc00::1"), addr(28, "fc00::2"), n(4, 1, 4), n(7, 2, 0), n(11, 2, 0), n(30, 1, 48), n(17, 4, 64500),
 		addr(8, "10.0.0.1"), addr(12, "10.0.0.2"), n(4, 1, 17), n(7, 2, 53), n(11, 2, 999),
@@ -136,7 +136,7 @@ func TestVRFsGetTheirDistinguishers(t *testing.T) {
 		has{"InRD": rd, "OutRD": 0}, has{"InRD": 0, "OutRD": rd}, has{"InRD": rd + 1})
 }
 
-func TestNamesFromOptionsKeepTheirPointers(t *testing.T) {
+func TestInterfaceNamesKeepTheirPointers(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b := plain(t)
 		with := func(description string) schemas.Flow {
@@ -187,7 +187,7 @@ func TestUptimesWrapAndAreBounded(t *testing.T) {
 		lasted(60, 1), lasted(1005, 0), lasted(0, -0.5), lasted(2, 2), lasted(0, 0), lasted(3, 0))
 }
 
-func TestEveryEncodingOfTimeInAnyOrder(t *testing.T) {
+func TestTimeEncodingsInAnyOrder(t *testing.T) {
 	seconds := uint64(noon / 1e9)
 	millis, ntp := seconds*1000, (seconds+2_208_988_800)<<32
 	boot := n(160, 8, millis-50*86_400_000) // its uptime has wrapped
@@ -216,7 +216,7 @@ func TestEveryEncodingOfTimeInAnyOrder(t *testing.T) {
 		ipfix.options(300, record{ipfix.system(), boot}), ipfix.flows(256, record{n(22, 4, up-9000), n(21, 4, up-4000)}))), lasted(9, 4))
 }
 
-func TestAWrongClockMovesNoTraffic(t *testing.T) {
+func TestClockSkewMovesNoTraffic(t *testing.T) {
 	b := plain(t)
 	b.now = noon.Add(3 * time.Hour)
 	b.send(v9.message(0, five))
@@ -227,7 +227,7 @@ func TestAWrongClockMovesNoTraffic(t *testing.T) {
 	}
 }
 
-func TestALongFlowKeepsItsDuration(t *testing.T) {
+func TestDurationOfLongFlow(t *testing.T) {
 	millis := uint64(noon / 1e6)
 	expect(t, plain(t).send(ipfix.message(0, ipfix.flows(256, record{n(152, 8, millis-1_800_000), n(153, 8, millis)}))), lasted(1800, 0))
 }
@@ -243,7 +243,7 @@ func TestNetFlow5(t *testing.T) {
 		})
 }
 
-func TestAnElementStandsInForABetterOneThatIsZero(t *testing.T) {
+func TestFallbackElementsReplaceZeros(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		fields := func(better uint64) record {
 			return record{
@@ -257,12 +257,12 @@ func TestAnElementStandsInForABetterOneThatIsZero(t *testing.T) {
 	})
 }
 
-func TestANextHopInNetworkZeroIsNone(t *testing.T) {
+func TestNextHopInNetworkZeroIsNone(t *testing.T) {
 	r := record{addr(18, "0.0.69.94"), addr(63, "2001:db8::53")}
 	expect(t, plain(t).send(ipfix.message(1, ipfix.flows(256, r))), has{"NextHop": ip("2001:db8::53")})
 }
 
-func TestAPartOfARecordIsReported(t *testing.T) {
+func TestTruncatedRecordIsReported(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b, whole := plain(t), cat(num(8, 100), num(8, 1))
 		b.send(p.message(1, p.template(256, record{n(1, 8, 0), n(2, 8, 0)})))
@@ -275,7 +275,7 @@ func TestAPartOfARecordIsReported(t *testing.T) {
 	})
 }
 
-func TestASNAPFrameInALayer2Section(t *testing.T) {
+func TestSNAPFrameInLayer2Section(t *testing.T) {
 	frame := ethernet(1408, []byte{0xaa, 0xaa, 3, 0, 0, 0, 8, 0}, webIPv4)
 	expect(t, plain(t).send(v9.message(1, v9.flows(256, record{raw(104, frame)}))),
 		has{"EType": 0x0800, "DstAddr": ip("203.0.113.9"), "SrcPort": 443, "Bytes": 1400})

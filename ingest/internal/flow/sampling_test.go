@@ -16,7 +16,7 @@ func (p protocol) sampler(id, rate uint64) record {
 	return record{p.system(), n(48, 2, id), n(50, 4, rate)}
 }
 
-func TestTwoSamplersInOneDomainKeepTheirRates(t *testing.T) {
+func TestSamplersInOneDomainKeepTheirRates(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b := plain(t)
 		b.send(p.message(1, p.options(300, p.sampler(1, 2000), p.sampler(2, 4000))))
@@ -27,7 +27,7 @@ func TestTwoSamplersInOneDomainKeepTheirRates(t *testing.T) {
 	})
 }
 
-func TestTheOnlyRateServesOtherDomainsAndRecordsWithoutSampler(t *testing.T) {
+func TestSamplingFallsBackToOnlyRate(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b := plain(t)
 		flows := p.message(2049, p.flows(256, sampled(1)), p.flows(257, hundredBytes))
@@ -40,7 +40,7 @@ func TestTheOnlyRateServesOtherDomainsAndRecordsWithoutSampler(t *testing.T) {
 	})
 }
 
-func TestASelectionSequenceMultipliesItsSelectors(t *testing.T) {
+func TestSelectionSequenceMultipliesItsSelectors(t *testing.T) {
 	b := plain(t)
 	sequence := func(id, first, second uint64) record {
 		return record{n(301, 4, id), n(10, 4, 7), n(302, 4, first), n(302, 4, second)}
@@ -64,7 +64,7 @@ func TestASelectionSequenceMultipliesItsSelectors(t *testing.T) {
 		rate(30, schemas.SamplingOptions), rate(64, schemas.SamplingOptions))
 }
 
-func TestOrderOfSamplingRates(t *testing.T) {
+func TestSamplingSourcePrecedence(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b := plain(t)
 		flows := p.message(0, p.flows(256, record{n(34, 4, 100)}, record{n(34, 4, 0)}))
@@ -85,7 +85,7 @@ func TestOrderOfSamplingRates(t *testing.T) {
 	})
 }
 
-func TestAFlowWithoutRateIsKeptAndItsExporterNamed(t *testing.T) {
+func TestSamplingUnknownKeepsFlowAndNamesExporter(t *testing.T) {
 	b := plain(t)
 	expect(t, b.send(ipfix.message(0, ipfix.flows(256, hundredBytes))), rate(1, schemas.SamplingUnknown))
 	if e := b.Exporters()[0]; e.Addr != ip("192.0.2.1") || e.Flows != 1 || e.SamplingSource != schemas.SamplingUnknown {
@@ -93,7 +93,7 @@ func TestAFlowWithoutRateIsKeptAndItsExporterNamed(t *testing.T) {
 	}
 }
 
-func TestEachWayOfGivingARateLeavesCountersRaw(t *testing.T) {
+func TestSamplingElementsLeaveCountersRaw(t *testing.T) {
 	for name, fields := range map[string]record{
 		"interval":           {n(34, 4, 1000)},
 		"random interval":    {n(50, 2, 1000)},
@@ -114,7 +114,7 @@ func TestEachWayOfGivingARateLeavesCountersRaw(t *testing.T) {
 	}
 }
 
-func TestRatesByInterfaceAndTemplate(t *testing.T) {
+func TestSamplingByInterfaceAndTemplate(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		iface, template := 10, 145
 		if p == v9 {

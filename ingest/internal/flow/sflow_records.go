@@ -222,12 +222,12 @@ func (c *attributeCache) get(b []byte) gatewayRoute {
 	}
 	x, a, length := xdr{b: b}, &schemas.Attributes{}, 0
 	for segments := x.uint32(); segments > 0 && !x.short; segments-- {
-		kind, members := x.uint32(), x.words()
-		a.ASPath = appendWords(a.ASPath, members)
+		kind, numbers := x.uint32(), x.words()
+		a.ASPath = appendWords(a.ASPath, numbers)
 		if kind == asSet {
 			length++
 		} else {
-			length += len(members) / 4
+			length += len(numbers) / 4
 		}
 	}
 	a.PathLength = uint16(min(length, math.MaxUint16))

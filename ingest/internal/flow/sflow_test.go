@@ -7,7 +7,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestBothFormsOfSampleSplitFormatFromInterface(t *testing.T) {
+func TestSFlowSplitsFormatFromInterface(t *testing.T) {
 	expanded := func(outFormat, out uint32) []byte {
 		return tagged(3, words(1, 0, 1<<30+5, 512, 0, 0, 0, 1<<30+5, outFormat, out, 1), header(webFrame))
 	}
@@ -20,18 +20,18 @@ func TestBothFormsOfSampleSplitFormatFromInterface(t *testing.T) {
 		has{"OutIf": 0, "ForwardingStatus": 128})
 }
 
-func TestSamplesAndRecordsAdvanceByTheirLengths(t *testing.T) {
+func TestSFlowAdvancesByDeclaredLengths(t *testing.T) {
 	padded := tagged(1, words(1, 7, 512, 0, 0, 1, 2, 2), tagged(4413<<12|1, words(9, 9)), header(webFrame[:37]), make([]byte, 12))
 	expect(t, plain(t).send(sflow(padded, tagged(4413<<12|1, words(1)), tagged(5, words(1)), sample(5, 6, header(webFrame)))),
 		has{"InIf": 1, "DstAddr": ip("203.0.113.9")}, has{"InIf": 5})
 }
 
-func TestTheLocalInterfaceDropsNoFlow(t *testing.T) {
+func TestSFlowLocalInterfaceDropsNoFlow(t *testing.T) {
 	expect(t, plain(t).send(sflow(sample(0x3fffffff, 7, header(webFrame)), sample(7, 0x3fffffff, header(webFrame)))),
 		has{"InIf": 0, "OutIf": 7}, has{"InIf": 7, "OutIf": 0})
 }
 
-func TestExtendedRecords(t *testing.T) {
+func TestSFlowExtendedRecords(t *testing.T) {
 	v4 := func(s string) []byte { return cat(words(1), ip(s).AsSlice()) }
 	expect(t, plain(t).send(sflow(sample(1, 2,
 		tagged(1003, v4("10.0.0.2"), words(64496, 64497, 64498, 2, 2, 2, 64500, 64501, 1, 2, 64502, 64503, 1, 64500<<16|1, 200)),
@@ -48,14 +48,14 @@ func TestExtendedRecords(t *testing.T) {
 		})
 }
 
-func TestSamplesWithoutARawHeader(t *testing.T) {
+func TestSFlowWithoutRawHeader(t *testing.T) {
 	expect(t, plain(t).send(sflow(sample(1, 2,
 		tagged(4, words(1280, 17), ip("2001:db8::1").AsSlice(), ip("2001:db8::2").AsSlice(), words(53, 999, 0, 40)),
 		tagged(2, words(1298), num(8, 0xa1<<16), num(8, 0xb2<<16), words(0x86dd))))),
 		has{"Bytes": 1298, "SrcMAC": 0xa1, "DstMAC": 0xb2, "EType": 0x86dd, "DstAddr": ip("2001:db8::2"), "SrcPort": 53, "TOS": 40})
 }
 
-func TestNamesFromCounterSamples(t *testing.T) {
+func TestSFlowNamesFromCounterSamples(t *testing.T) {
 	expect(t, plain(t).send(sflow(
 		tagged(2, words(1, 7, 2), tagged(1, words(7, 6), num(8, 100e9), make([]byte, 72)), tagged(1005, opaque([]byte("swp7")))),
 		tagged(2, words(1, 2<<24|1, 1), tagged(2000, opaque([]byte("leaf1")))),

@@ -31,7 +31,7 @@ func TestTemplatesAreScopedByExporterVersionAndDomain(t *testing.T) {
 	expect(t, b.send(v9.message(3, five)))
 }
 
-func TestTheSamePortsTemplateComesFirst(t *testing.T) {
+func TestTemplateOfSamePortComesFirst(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b := plain(t)
 		b.from("192.0.2.1:1", p.message(0, p.template(256, asBytes)))
@@ -42,7 +42,7 @@ func TestTheSamePortsTemplateComesFirst(t *testing.T) {
 	})
 }
 
-func TestRedefinitionAndWithdrawal(t *testing.T) {
+func TestTemplateRedefinitionAndWithdrawal(t *testing.T) {
 	b := plain(t)
 	expect(t, b.send(ipfix.message(0, ipfix.flows(256, asBytes), ipfix.flows(256, asPackets))), fiveBytes, fivePackets)
 	for _, id := range []int{256, 2} { // one template, then all
@@ -52,7 +52,7 @@ func TestRedefinitionAndWithdrawal(t *testing.T) {
 	expect(t, b.send(ipfix.message(0, set(3, shorts(3, 0)), five)), fiveBytes) // all options templates
 }
 
-func TestEarlyDataWaitsForItsTemplateAcrossARestart(t *testing.T) {
+func TestHeldDataSurvivesRestart(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b, options := plain(t), record{p.system(), n(34, 4, 64)}
 		expect(t, b.send(p.message(0, five, data(300, options))))
@@ -94,7 +94,7 @@ func TestHeldDataIsBounded(t *testing.T) {
 	b.reported("held_expired")
 }
 
-func TestMuchHeldDataIsReleasedInParts(t *testing.T) {
+func TestHeldDataIsReleasedInParts(t *testing.T) {
 	b := plain(t)
 	for range 8 {
 		b.send(ipfix.message(0, data(256, slices.Repeat([]record{asBytes}, 10_000)...)))
@@ -106,7 +106,7 @@ func TestMuchHeldDataIsReleasedInParts(t *testing.T) {
 	}
 }
 
-func TestPaddingIsNoFault(t *testing.T) {
+func TestPaddingIsAccepted(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b := plain(t)
 		expect(t, b.send(cat(p.message(0, p.flows(256, asBytes)), make([]byte, 1001))), fiveBytes)
@@ -146,7 +146,7 @@ func TestUnknownRepeatedAndReducedFields(t *testing.T) {
 	expect(t, plain(t).send(v9.message(0, v9.flows(256, record{n(57590, 2, 1), n(1, 4, 5)}))), fiveBytes)
 }
 
-func TestAFaultSparesTheRecordsAroundIt(t *testing.T) {
+func TestMalformedSetSparesOtherRecords(t *testing.T) {
 	good := ipfix.flows(256, asBytes)
 	text := ipfix.template(257, record{varying(82, nil)})
 	for _, tc := range []struct {
@@ -179,7 +179,7 @@ func TestAFaultSparesTheRecordsAroundIt(t *testing.T) {
 	}
 }
 
-func TestAStrayPacketIsNoExporter(t *testing.T) {
+func TestUnknownProtocolAddsNoExporter(t *testing.T) {
 	b := plain(t)
 	b.send([]byte("GET / HTTP/1.1"))
 	if b.reported("unknown_protocol: 14 bytes that start with [47 45 54 20]"); len(b.Exporters()) != 0 {

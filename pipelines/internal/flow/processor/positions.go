@@ -8,7 +8,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// maxPositions bounds a partition's table. A twin follows its original closely,
+// maxPositions bounds a partition's table. A duplicate follows its original closely,
 // so forgetting the senders that have been silent longest loses nothing.
 const maxPositions = 1 << 16
 

@@ -32,7 +32,7 @@ type row struct {
 }
 
 // A log with data before its template, a record written twice, and one that is not Weir's.
-func awkwardLog() (log []*kgo.Record, want []row) {
+func logWithDuplicates() (log []*kgo.Record, want []row) {
 	encoder, now := flowgen.NewEncoder(schemas.IPFIX), time.Unix(1_700_000_000, 0)
 	template := encoder.Templates(now)[0]
 	data := func(id uint64) []byte {
@@ -53,9 +53,9 @@ func awkwardLog() (log []*kgo.Record, want []row) {
 	return log, []row{{100, 1}, {101, 2}, {102, 5}}
 }
 
-func TestRowsAreTheSameFromAnyTakeover(t *testing.T) {
+func TestTakeoverAtAnyOffsetGivesSameRows(t *testing.T) {
 	f := factory(t)
-	log, all := awkwardLog()
+	log, all := logWithDuplicates()
 	for checkpoint := range log {
 		for takeover := checkpoint; takeover < len(log); takeover++ {
 			old := f.New(func([]schemas.Flow) {})
@@ -106,7 +106,7 @@ func TestPositionsAreBounded(t *testing.T) {
 func FuzzSnapshot(f *testing.F) {
 	processors := factory(f)
 	p := processors.New(nil)
-	log, _ := awkwardLog()
+	log, _ := logWithDuplicates()
 	for _, r := range log {
 		p.Skip(r)
 	}
