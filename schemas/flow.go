@@ -1,6 +1,9 @@
 package schemas
 
-import "net/netip"
+import (
+	"net/netip"
+	"strings"
+)
 
 // Flow is one row of the flows table. A decoder fills in what the exporter
 // said, and enrichment adds the rest. A zero field is unknown.
@@ -22,6 +25,9 @@ type Flow struct {
 	OutVRF    uint32
 	InRD      RD // the ingress VRF's distinguisher, where the exporter names it
 	OutRD     RD
+
+	InVRFName  string // as the exporter spells it; see IsGlobalVRF
+	OutVRFName string
 
 	Bytes          uint64 // as exported, not scaled
 	Packets        uint64
@@ -76,6 +82,20 @@ type Flow struct {
 	// template, that is the record with the template.
 	KafkaPartition int32
 	KafkaOffset    int64
+}
+
+// IsGlobalVRF reports whether a VRF's name is empty, or is what a vendor calls
+// the global routing table.
+func IsGlobalVRF(name string) bool {
+	if name == "" {
+		return true
+	}
+	for _, global := range [...]string{"default", "global", "Base", "master", "_public_", "inet.0", "inet6.0"} {
+		if len(name) == len(global) && strings.EqualFold(name, global) {
+			return true
+		}
+	}
+	return false
 }
 
 // ExporterID names an exporter. Two sites may use the same address.
