@@ -43,7 +43,7 @@ func TestClassifiers(t *testing.T) {
 	}
 }
 
-func TestABadRulePointsAtItsMistake(t *testing.T) {
+func TestRuleErrorPointsAtItsMistake(t *testing.T) {
 	for want, rule := range map[string]InterfaceRule{
 		"interfaces[0].when: interface has no field descr (1:11)\n | interface.descr == \"\"\n | ..........^": {When: `interface.descr == ""`},
 

@@ -51,7 +51,7 @@ func run(e *Enricher, f schemas.Flow, route ...func(*schemas.Flow)) schemas.Flow
 
 func enricherOf(k *Knowledge) *Enricher { return NewEnricher(&fixedSource{knowledge: k}) }
 
-func TestEachValueComesFromTheFirstSourceThatHasIt(t *testing.T) {
+func TestInventoryOrderDecidesEachValue(t *testing.T) {
 	static := &Inventory{Exporter: schemas.ExporterInfo{Role: "edge"}, Interfaces: map[uint32]schemas.Interface{7: {Description: "static"}}}
 	polled := &Inventory{Exporter: schemas.ExporterInfo{Name: "polled"}, Interfaces: map[uint32]schemas.Interface{7: {Name: "polled", Description: "polled", Speed: 100}}}
 	e := enricherOf(&Knowledge{Inventories: inventories(static, &Inventory{FromFlows: true}, polled)})
@@ -72,7 +72,7 @@ func TestEachValueComesFromTheFirstSourceThatHasIt(t *testing.T) {
 	}
 }
 
-func TestAnUnlistedInterfaceKeepsItsFlowAndIsReportedOnce(t *testing.T) {
+func TestUnlistedInterfaceKeepsItsFlowAndIsReportedOnce(t *testing.T) {
 	source := &fixedSource{knowledge: &Knowledge{Inventories: inventories(&Inventory{})}}
 	e := NewEnricher(source)
 	for range 3 {
@@ -85,7 +85,7 @@ func TestAnUnlistedInterfaceKeepsItsFlowAndIsReportedOnce(t *testing.T) {
 	}
 }
 
-func TestAnInterfaceIsClassifiedOnceUntilItsInventoryChanges(t *testing.T) {
+func TestInterfaceIsClassifiedOnceUntilItsInventoryChanges(t *testing.T) {
 	classifier, err := NewClassifier(nil, []InterfaceRule{{When: "interface.name matches `.*`", Provider: "$0"}})
 	if err != nil {
 		t.Fatal(err)
@@ -169,7 +169,7 @@ func TestTruncationLeavesNoCopyOfAnAddress(t *testing.T) {
 	}
 }
 
-func TestAFlowCostsNoAllocation(t *testing.T) {
+func TestEnricherDoesNotAllocate(t *testing.T) {
 	e := enricherOf(&Knowledge{
 		Inventories: inventories(&Inventory{Interfaces: map[uint32]schemas.Interface{1: {Name: "a"}}}),
 		Networks:    NewNetworks([]NetworkEntry{{Prefix: prefix("10.0.0.0/25"), ASN: 3}}),

@@ -73,7 +73,7 @@ func locate(geo *Geo, a netip.Addr) located {
 	return located{*f.SrcPlace, f.SrcAS}
 }
 
-func TestBothVendorsLayoutsMerge(t *testing.T) {
+func TestGeoMergesBothVendorsLayouts(t *testing.T) {
 	geo := loadGeo(t,
 		buildMMDB(t, map[string]record{ // IPinfo Lite
 			"10.0.0.0/8": {"country": text("Netherlands"), "country_code": text("NL"), "asn": text("AS64500"), "as_name": text("First")},
@@ -104,7 +104,7 @@ func TestBothVendorsLayoutsMerge(t *testing.T) {
 }
 
 // The oracle is the library's own tree walk, at both edges of every network.
-func TestMaxMindsTestDatabases(t *testing.T) {
+func TestGeoReadsMaxMindTestDatabases(t *testing.T) {
 	paths, err := filepath.Glob(weirtest.Corpus(t, "geoip", "*", "*.mmdb"))
 	if err != nil || len(paths) < 3 {
 		t.Fatalf("found %q, %v", paths, err)
@@ -137,7 +137,7 @@ func TestMaxMindsTestDatabases(t *testing.T) {
 	}
 }
 
-func TestAFileThatIsNoGeoIPDatabase(t *testing.T) {
+func TestGeoRefusesOtherFiles(t *testing.T) {
 	for want, path := range map[string]string{
 		"not an mmdb file":    saveFile(t, []byte("\x1f\x8b")),
 		"it holds no country": buildMMDB(t, map[string]record{"10.0.0.0/8": {"domain": text("example.net")}}),

@@ -6,7 +6,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestALongerPrefixInheritsAndALaterListOverrides(t *testing.T) {
+func TestNetworksInheritAndLaterListsOverride(t *testing.T) {
 	e := enricherOf(&Knowledge{ASOrder: []schemas.RouteSource{schemas.RouteNetworks}, Networks: NewNetworks([]NetworkEntry{
 		{prefix("10.1.1.0/24"), schemas.Network{Name: "rack"}, 0},
 		{prefix("10.0.0.0/8"), schemas.Network{Name: "all", Role: "own", Tenant: "us"}, 65000},

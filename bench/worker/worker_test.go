@@ -38,7 +38,7 @@ func newWorker(b *testing.B, source config.Source, routes *rib.RIB) *worker {
 	settings, err := source.Load()
 	isp.Must(b, err)
 	env := stage.NewEnv("bench", config.NewLive(source, settings), io.Discard)
-	base, err := metadata.Offline(env)
+	base, err := metadata.Offline(env.Live)
 	isp.Must(b, err)
 	columns, err := schemas.FlowColumns(nil, nil)
 	isp.Must(b, err)

@@ -62,8 +62,8 @@ var (
 	yamlMessage  = regexp.MustCompile(`^yaml: (?:line ([0-9]+): )?(.*)`)
 	unknownAlias = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 
-	// The parser's own words for these slips do not name the cause.
-	slips = []struct {
+	// The parser's own words for these typos do not name the cause.
+	typos = []struct {
 		pattern *regexp.Regexp
 		advice  string
 	}{
@@ -82,9 +82,9 @@ var (
 )
 
 func syntaxError(name string, text []byte, err error) error {
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(text); at != nil {
-			return fmt.Errorf("%s:%d: %s", name, 1+bytes.Count(text[:at[0]], []byte("\n")), slip.advice)
+	for _, typo := range typos {
+		if at := typo.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("%s:%d: %s", name, 1+bytes.Count(text[:at[0]], []byte("\n")), typo.advice)
 		}
 	}
 	// The parser would quote the value, which may be a secret, and give no line.

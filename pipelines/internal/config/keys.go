@@ -110,7 +110,7 @@ func distance(typed, candidate string) int {
 	typed, candidate = fold(typed[:min(len(typed), 200)]), fold(candidate)
 	d := levenshtein.ComputeDistance(typed, candidate)
 	if lastName(typed) == lastName(candidate) || strings.HasPrefix(candidate, typed) {
-		// Misplaced or cut short: nearer than all but a slip of two letters.
+		// Misplaced or cut short: nearer than all but a typo of two letters.
 		return min(100*d, 200+d)
 	}
 	return 100 * d

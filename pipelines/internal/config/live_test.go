@@ -44,7 +44,7 @@ func TestReloadKeepsWhatNeedsARestart(t *testing.T) {
 	}
 }
 
-func TestABadReloadChangesNothing(t *testing.T) {
+func TestReloadErrorChangesNothing(t *testing.T) {
 	live, save := startLive(t, "worker: {batch_rows: 7}")
 	live.Guard(func(c *Config) error {
 		if c.Worker.BatchRows == 13 {
@@ -90,7 +90,7 @@ enrich:
 	}
 }
 
-func TestOnlyGoodLiveSettingsCanBePushed(t *testing.T) {
+func TestPushTakesOnlyValidLiveSettings(t *testing.T) {
 	for pair, want := range map[string]string{
 		"site=ams":            "cannot be pushed",
 		"worker={group: g}":   "worker.group: cannot be pushed",

@@ -123,7 +123,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestEachMistakeIsOneLineThatSaysWhere(t *testing.T) {
+func TestLoadErrorsAreOneLineEachAndSayWhere(t *testing.T) {
 	for _, tc := range []struct{ file, set, variable, want string }{
 		{file: "kafka:\n  brokrs: [a:1]", want: `weir.yaml:2: unknown key "kafka.brokrs"; did you mean "kafka.brokers"?`},
 		{file: "brokers: [a:1]", want: `did you mean "kafka.brokers"?`},
@@ -166,7 +166,7 @@ func TestEachMistakeIsOneLineThatSaysWhere(t *testing.T) {
 	}
 }
 
-func TestASecretThatYAMLMisreadsIsRefusedAndNotQuoted(t *testing.T) {
+func TestSecretThatYAMLMisreadsIsRefusedAndNotQuoted(t *testing.T) {
 	for _, target := range []string{"community: a,hunter2", "community:hunter2", "community: *hunter2", "username: a, community: &hunter2 "} {
 		list := "[{" + target + "}]"
 		for place, source := range map[string]Source{

@@ -53,12 +53,12 @@ func (s *SNMP) validate() error {
 	)
 }
 
-// protocolSpellings turns what routers and net-snmp call a protocol into our name for it.
-var protocolSpellings = strings.NewReplacer("-", "", "sha-1", "sha", "sha1", "sha", "aes-128", "aes", "aes128", "aes")
+// protocolAliases turns what routers and net-snmp call a protocol into our name for it.
+var protocolAliases = strings.NewReplacer("-", "", "sha-1", "sha", "sha1", "sha", "aes-128", "aes", "aes128", "aes")
 
 func (t *SNMPTarget) validate(key string) error {
-	t.AuthProtocol = protocolSpellings.Replace(strings.ToLower(t.AuthProtocol))
-	t.PrivacyProtocol = protocolSpellings.Replace(strings.ToLower(t.PrivacyProtocol))
+	t.AuthProtocol = protocolAliases.Replace(strings.ToLower(t.AuthProtocol))
+	t.PrivacyProtocol = protocolAliases.Replace(strings.ToLower(t.PrivacyProtocol))
 	return errors.Join(
 		require((t.Community == "") != (t.Username == ""), key, "give either community, for SNMP v2c, or username, for v3"),
 		oneOf(key+".auth_protocol", &t.AuthProtocol, "", "md5", "sha", "sha224", "sha256", "sha384", "sha512"),

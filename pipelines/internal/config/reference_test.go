@@ -16,7 +16,7 @@ const (
 	referenceMark = "<!-- Generated from here on, by: go test ./pipelines/internal/config -update -->\n"
 )
 
-func TestTheManualListsEveryKey(t *testing.T) {
+func TestManualListsEveryKey(t *testing.T) {
 	page, err := os.ReadFile(referencePath)
 	if err != nil {
 		t.Fatal(err)
@@ -83,7 +83,7 @@ func writeRows(t *testing.T, b *strings.Builder, s setting, value, change string
 	}
 }
 
-func TestTheEnrichmentPagesExamplesLoad(t *testing.T) {
+func TestEnrichmentDocExamplesLoad(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/enrichment.md")
 	if err != nil {
 		t.Fatal(err)

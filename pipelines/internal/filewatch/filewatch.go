@@ -31,9 +31,9 @@ func New(paths ...string) *Watch {
 // two calls, so that one is not read while it is being written.
 func (w *Watch) Changed() bool {
 	now := w.stat()
-	settled := slices.EqualFunc(now, w.seen, same)
+	stable := slices.EqualFunc(now, w.seen, same)
 	w.seen = now
-	if !settled || slices.EqualFunc(now, w.reported, same) {
+	if !stable || slices.EqualFunc(now, w.reported, same) {
 		return false
 	}
 	w.reported = now

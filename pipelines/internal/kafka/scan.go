@@ -12,8 +12,8 @@ import (
 // ErrStop ends a Scan early, without an error.
 var ErrStop = errors.New("stop scanning")
 
-// scanPatience is how long a Scan waits for records that it knows are there.
-const scanPatience = 30 * time.Second
+// scanTimeout is how long a Scan waits for records that it knows are there.
+const scanTimeout = 30 * time.Second
 
 // From makes a client consume one partition, from an offset.
 func From(topic string, partition int32, offset int64) kgo.Opt {
@@ -33,7 +33,7 @@ func (k Cluster) Scan(ctx context.Context, topic string, partition int32, span S
 	}
 	defer client.Close()
 	for {
-		wait, cancel := context.WithTimeout(ctx, scanPatience)
+		wait, cancel := context.WithTimeout(ctx, scanTimeout)
 		fetches := client.PollFetches(wait)
 		cancel()
 		if err := fetches.Err(); err != nil {

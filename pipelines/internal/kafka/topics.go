@@ -94,7 +94,7 @@ func (k Cluster) Migrate(ctx context.Context, c *config.Config) error {
 
 // EnsureTopic creates a topic unless it exists, and waits until each partition
 // has a leader. Many processes may do so at once.
-func (k Cluster) EnsureTopic(ctx context.Context, client *kgo.Client, t Topic) (TopicInfo, error) {
+func (k Cluster) EnsureTopic(ctx context.Context, client *kgo.Client, t Topic) (info TopicInfo, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	replicas := k.Config.Replicas
@@ -102,19 +102,16 @@ func (k Cluster) EnsureTopic(ctx context.Context, client *kgo.Client, t Topic) (
 		replicas = -1
 	}
 	settings := map[string]*string{RetentionKey: t.retention(), "cleanup.policy": new("delete")}
-	for attempt := 0; ; attempt++ {
-		info, err := Describe(ctx, client, t.Name)
-		if errors.Is(err, kerr.UnknownTopicOrPartition) {
-			_, err := kadm.NewClient(client).CreateTopic(ctx, t.Partitions, replicas, settings, t.Name)
-			if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-				return TopicInfo{}, fmt.Errorf("creating topic %s: %w", t.Name, err)
-			}
-			if attempt == 0 {
-				continue
-			}
+	err = retry.While(ctx, kerr.IsRetriable, func() error {
+		if info, err = Describe(ctx, client, t.Name); !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return err
 		}
-		if !kerr.IsRetriable(err) || !retry.Sleep(ctx, retry.Backoff(attempt)) {
-			return info, err
+		_, err = kadm.NewClient(client).CreateTopic(ctx, t.Partitions, replicas, settings, t.Name)
+		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+			return fmt.Errorf("creating topic %s: %w", t.Name, err)
 		}
-	}
+		info, err = Describe(ctx, client, t.Name)
+		return err
+	})
+	return info, err
 }

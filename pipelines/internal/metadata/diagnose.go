@@ -55,15 +55,15 @@ func exporterSubject(id schemas.ExporterID) string {
 	return fmt.Sprintf("exporter %v at %s", id.Addr, id.Site)
 }
 
-func (b *Base) nameExporters(r *status.Report) {
-	k := b.snapshot.Load()
+func (m *Service) nameExporters(r *status.Report) {
+	k := m.snapshot.Load()
 	for i, e := range r.Exporters {
 		r.Exporters[i].Name = k.Describe(schemas.ExporterID{Site: e.Site, Addr: e.Addr}, schemas.ExporterInfo{Name: e.Name}).Name
 	}
 }
 
 // diagnose says in words what is wrong with the report's exporters, and with the sources.
-func (b *Base) diagnose(r *status.Report) {
+func (m *Service) diagnose(r *status.Report) {
 	for i := range r.Exporters {
 		e := &r.Exporters[i]
 		id := schemas.ExporterID{Site: e.Site, Addr: e.Addr}
@@ -72,14 +72,14 @@ func (b *Base) diagnose(r *status.Report) {
 			r.Problems = append(r.Problems, problem)
 		}
 	}
-	if err := b.snapshot.Load().Classifier.Err(); err != nil {
+	if err := m.snapshot.Load().Classifier.Err(); err != nil {
 		r.Problems = append(r.Problems, status.Problem{
 			Subject: "classifiers",
 			What:    "A rule failed as it ran, and was skipped: " + err.Error(),
 			Advice:  "Correct it in enrich.classifiers.",
 		})
 	}
-	r.Problems = b.problems.appendTo(r.Problems)
+	r.Problems = m.problems.appendTo(r.Problems)
 }
 
 func exporterProblems(e *status.Exporter, r *status.Report) (found []status.Problem) {

@@ -8,7 +8,9 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/metadata/fetch"
+	"github.com/weirflow/weir/pipelines/internal/metadata/gnmi"
+	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
+	"github.com/weirflow/weir/pipelines/internal/metadata/snmp"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -32,7 +34,7 @@ func snmpJob(c *config.Enrich, id schemas.ExporterID) *job {
 	}
 	return &job{
 		key: deviceKey(kindSNMP, id), settings: targets[0], interval: c.SNMP.Interval,
-		fetch: func(ctx context.Context) (any, error) { return fetch.SNMP(ctx, id.Addr, targets[0], c.SNMP.Timeout) },
+		fetch: func(ctx context.Context) (any, error) { return snmp.Poll(ctx, id.Addr, targets[0], c.SNMP.Timeout) },
 		failure: status.Problem{
 			What: "SNMP is failing: ",
 			Advice: "Check enrich.snmp.targets and the router's access list; a wrong community also gets no answer. " +
@@ -51,7 +53,7 @@ func gnmiJob(c *config.Enrich, id schemas.ExporterID) *job {
 		fetch: func(ctx context.Context) (any, error) {
 			ctx, cancel := context.WithTimeout(ctx, c.GNMI.Timeout)
 			defer cancel()
-			return fetch.GNMI(ctx, id.Addr, targets[0])
+			return gnmi.Poll(ctx, id.Addr, targets[0])
 		},
 		failure: status.Problem{
 			What: "gNMI is failing: ",
@@ -71,7 +73,7 @@ func listJobs(c *config.Enrich) []*job {
 		jobs = append(jobs, &job{
 			key: listKey(source.URL), settings: source, interval: cmp.Or(source.Interval, listInterval),
 			fetch: func(ctx context.Context) (any, error) {
-				entries, err := fetch.Networks(ctx, source)
+				entries, err := netlist.Fetch(ctx, source)
 				return toRows(entries), err
 			},
 			failure: status.Problem{

@@ -19,13 +19,13 @@ const (
 	maxPolling   = 32      // at once
 	maxExporters = 1 << 16 // that are followed at once
 	// retryAfter is the wait after a first failure, and before an early poll for an unlisted interface.
-	retryAfter      = 30 * time.Second
-	jobTimeout      = 10 * time.Minute
-	startupPatience = 20 * time.Second
-	listInterval    = 10 * time.Minute
+	retryAfter     = 30 * time.Second
+	jobTimeout     = 10 * time.Minute
+	startupTimeout = 20 * time.Second
+	listInterval   = 10 * time.Minute
 )
 
-// job is one thing to fetch and put on the shelf.
+// job is one thing to fetch and put in the cache.
 type job struct {
 	key      string
 	settings any // a change ends the wait after a failure
@@ -68,9 +68,9 @@ type activity struct{ lastFlow, lastUnlisted time.Time }
 // poller fetches the lists of networks, and polls the exporters whose flows this
 // process handles. An exporter's flows go to one worker, so it has one poller.
 type poller struct {
-	base  *Base
-	polls *prometheus.CounterVec
-	wake  chan struct{}
+	service *Service
+	polls   *prometheus.CounterVec
+	wake    chan struct{}
 
 	mu        sync.Mutex // never held during I/O
 	exporters map[schemas.ExporterID]activity
@@ -78,10 +78,10 @@ type poller struct {
 	running   int
 }
 
-func newPoller(b *Base) *poller {
+func newPoller(m *Service) *poller {
 	return &poller{
-		base: b,
-		polls: promauto.With(b.env.Metrics).NewCounterVec(prometheus.CounterOpts{
+		service: m,
+		polls: promauto.With(m.telemetry.Metrics).NewCounterVec(prometheus.CounterOpts{
 			Name: "weir_enrich_polls_total",
 			Help: "Polls of exporters and fetches of networks, by source (snmp, gnmi or http) and result (ok or failed).",
 		}, []string{"source", "result"}),
@@ -121,7 +121,7 @@ func (p *poller) run(ctx context.Context) {
 		case <-ticker.C:
 		case <-p.wake:
 		}
-		c := &p.base.env.Live.Current().Enrich
+		c := &p.service.live.Current().Enrich
 		all := append(listJobs(c), p.deviceJobs(c)...)
 		p.forgetOthers(all)
 		for _, j := range all {
@@ -136,15 +136,15 @@ func (p *poller) run(ctx context.Context) {
 func (p *poller) fetchMissingLists(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
-	for _, j := range listJobs(&p.base.env.Live.Current().Enrich) {
-		if p.base.shelf.Fetched(j.key).IsZero() && p.claim(j) {
-			jobs.Go(func() { p.do(ctx, j, startupPatience) })
+	for _, j := range listJobs(&p.service.live.Current().Enrich) {
+		if p.service.cache.Fetched(j.key).IsZero() && p.claim(j) {
+			jobs.Go(func() { p.do(ctx, j, startupTimeout) })
 		}
 	}
 }
 
 func (p *poller) claim(j *job) bool {
-	fetched, now := p.base.shelf.Fetched(j.key), time.Now()
+	fetched, now := p.service.cache.Fetched(j.key), time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.attempts[j.key] == nil {
@@ -165,7 +165,7 @@ func (p *poller) do(ctx context.Context, j *job, timeout time.Duration) {
 	started := time.Now()
 	document, err := j.fetch(limited)
 	if err == nil {
-		err = p.base.shelf.Put(limited, j.key, started, document)
+		err = p.service.cache.Put(limited, j.key, started, document)
 	}
 	if ctx.Err() != nil {
 		return
@@ -173,12 +173,12 @@ func (p *poller) do(ctx context.Context, j *job, timeout time.Duration) {
 	kind, _, _ := strings.Cut(j.key, "/")
 	if err == nil {
 		p.polls.WithLabelValues(kind, "ok").Inc()
-		p.base.problems.set(p.base.env.Log, j.key)
+		p.service.problems.set(p.service.telemetry.Log, j.key)
 	} else {
 		p.polls.WithLabelValues(kind, "failed").Inc()
 		problem := j.failure
 		problem.What += err.Error()
-		p.base.problems.set(p.base.env.Log, j.key, problem)
+		p.service.problems.set(p.service.telemetry.Log, j.key, problem)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -201,7 +201,7 @@ func (p *poller) forgetOthers(jobs []*job) {
 	for key, a := range p.attempts {
 		if !current[key] && !a.running {
 			delete(p.attempts, key)
-			p.base.problems.set(p.base.env.Log, key)
+			p.service.problems.set(p.service.telemetry.Log, key)
 		}
 	}
 }

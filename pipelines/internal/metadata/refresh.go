@@ -18,36 +18,36 @@ var asSources = map[string]schemas.RouteSource{
 
 // refresh rebuilds the parts of the snapshot whose settings, files or lists
 // have changed. It returns the errors of the files that cannot be read.
-func (b *Base) refresh() error {
-	c, old := &b.env.Live.Current().Enrich, b.settings
-	b.settings = c
+func (m *Service) refresh() error {
+	c, old := &m.live.Current().Enrich, m.settings
+	m.settings = c
 	if c != old {
-		if err := b.applySettings(c, old); err != nil {
+		if err := m.applySettings(c, old); err != nil {
 			return err
 		}
 	}
-	networks, geo, asNames := b.files.refresh(c)
+	networks, geo, asNames := m.files.refresh(c)
 	if geo {
-		b.update(func(k *enrich.Knowledge) { k.Geo = b.files.geo.value })
+		m.update(func(k *enrich.Knowledge) { k.Geo = m.files.geo.value })
 	}
 	if geo || asNames {
-		b.mergeASNames()
+		m.mergeASNames()
 	}
-	if b.learned.listsChanged.Swap(false) || networks || old == nil || (c != old && !reflect.DeepEqual(c.Networks, old.Networks)) {
-		index := b.indexNetworks(&c.Networks)
-		b.update(func(k *enrich.Knowledge) { k.Networks = index })
+	if m.fetched.listsChanged.Swap(false) || networks || old == nil || (c != old && !reflect.DeepEqual(c.Networks, old.Networks)) {
+		index := m.indexNetworks(&c.Networks)
+		m.update(func(k *enrich.Knowledge) { k.Networks = index })
 	}
-	errs := b.files.errs(c)
+	errs := m.files.errs(c)
 	if old != nil {
-		b.reportFiles(errs)
+		m.reportFiles(errs)
 	}
 	return errors.Join(errs...)
 }
 
 // applySettings keeps the classifier and the static inventories while their
 // settings stay the same, so that enrichers keep what they have worked out.
-func (b *Base) applySettings(c, old *config.Enrich) (err error) {
-	current := b.snapshot.Load()
+func (m *Service) applySettings(c, old *config.Enrich) (err error) {
+	current := m.snapshot.Load()
 	classifier, inventories := current.Classifier, current.Inventories
 	if old == nil || !reflect.DeepEqual(c.Classifiers, old.Classifiers) {
 		if classifier, err = c.Classifiers.Compile(); err != nil {
@@ -55,7 +55,7 @@ func (b *Base) applySettings(c, old *config.Enrich) (err error) {
 		}
 	}
 	if old == nil || !reflect.DeepEqual(c.Exporters, old.Exporters) || !slices.Equal(c.MetadataOrder, old.MetadataOrder) {
-		inventories = b.inventories(c)
+		inventories = m.inventories(c)
 	}
 	var order []schemas.RouteSource
 	for _, name := range c.ASOrder {
@@ -67,7 +67,7 @@ func (b *Base) applySettings(c, old *config.Enrich) (err error) {
 			addresses = append(addresses, i)
 		}
 	}
-	b.update(func(k *enrich.Knowledge) {
+	m.update(func(k *enrich.Knowledge) {
 		k.Classifier, k.Inventories, k.ASOrder = classifier, inventories, order
 		k.IPv4Bits, k.IPv6Bits, k.CustomAddresses = c.Truncate.IPv4, c.Truncate.IPv6, addresses
 	})
@@ -81,7 +81,7 @@ type staticInventory struct {
 
 var fromFlows = &enrich.Inventory{FromFlows: true}
 
-func (b *Base) inventories(c *config.Enrich) func(schemas.ExporterID) []*enrich.Inventory {
+func (m *Service) inventories(c *config.Enrich) func(schemas.ExporterID) []*enrich.Inventory {
 	var static []staticInventory
 	for _, e := range c.Exporters {
 		static = append(static, staticInventory{e.Scope, inventoryOf(e)})
@@ -97,7 +97,7 @@ func (b *Base) inventories(c *config.Enrich) func(schemas.ExporterID) []*enrich.
 			case "options":
 				found = append(found, fromFlows)
 			default:
-				if polled := b.learned.device(kind, id); polled != nil {
+				if polled := m.fetched.device(kind, id); polled != nil {
 					found = append(found, polled)
 				}
 			}
@@ -121,42 +121,42 @@ func inventoryOf(e config.Exporter) *enrich.Inventory {
 }
 
 // indexNetworks returns nil if there are none, which spares workers the lookups.
-func (b *Base) indexNetworks(c *config.Networks) *enrich.Networks {
+func (m *Service) indexNetworks(c *config.Networks) *enrich.Networks {
 	var lists [][]enrich.NetworkEntry
 	for _, source := range c.Sources {
-		lists = append(lists, b.learned.list(listKey(source.URL)))
+		lists = append(lists, m.fetched.list(listKey(source.URL)))
 	}
 	for _, path := range c.Files {
-		lists = append(lists, b.files.networks[path].value)
+		lists = append(lists, m.files.networks[path].value)
 	}
 	var own []enrich.NetworkEntry
 	for _, n := range c.Prefixes {
 		own = append(own, listRow{n.Prefix.Prefix, n.Name, n.Role, n.Site, n.Tenant, uint32(n.ASN)}.entry())
 	}
-	lists = append(lists, b.learned.list(storeKey), own)
+	lists = append(lists, m.fetched.list(storeKey), own)
 	if !slices.ContainsFunc(lists, func(list []enrich.NetworkEntry) bool { return len(list) > 0 }) {
 		return nil
 	}
 	return enrich.NewNetworks(lists...)
 }
 
-func (b *Base) mergeASNames() {
+func (m *Service) mergeASNames() {
 	names := map[uint32]string{}
-	if geo := b.files.geo.value; geo != nil {
+	if geo := m.files.geo.value; geo != nil {
 		maps.Insert(names, geo.ASNames())
 	}
-	maps.Copy(names, b.files.asNames.value)
-	b.asNames.Store(&names)
+	maps.Copy(names, m.files.asNames.value)
+	m.asNames.Store(&names)
 }
 
-func (b *Base) reportFiles(errs []error) {
+func (m *Service) reportFiles(errs []error) {
 	var found []status.Problem
 	for _, err := range errs {
 		found = append(found, status.Problem{
-			Subject: "files of " + b.env.Node,
+			Subject: "files of " + m.kafka.ClientID,
 			What:    "A file cannot be read, so its last good data stays: " + err.Error(),
 			Advice:  "Correct the file. It is read again when it changes.",
 		})
 	}
-	b.problems.set(b.env.Log, "files", found...)
+	m.problems.set(m.telemetry.Log, "files", found...)
 }

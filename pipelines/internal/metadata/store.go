@@ -27,21 +27,21 @@ func parseNetworkRecord(key, record string) (enrich.NetworkEntry, error) {
 	return parseStored(key, record[1:])
 }
 
-// storeKey is the overlay's networks store among the learned lists.
+// storeKey is the overlay's networks store among the fetched lists.
 const storeKey = "store"
 
-func (b *Base) newStoreReader() *statelog.Reader {
+func (m *Service) newStoreReader() *statelog.Reader {
 	values := statelog.Values{}
 	return &statelog.Reader{
-		Topic:    b.topic(schemas.TopicNetworks),
+		Topic:    m.topic(schemas.TopicNetworks),
 		Take:     values.Take,
 		Restart:  func() { clear(values) },
-		CaughtUp: func() { b.takeStore(values) },
+		CaughtUp: func() { m.takeStore(values) },
 	}
 }
 
 // takeStore replaces the networks from the store. A bad entry is left out, and reported.
-func (b *Base) takeStore(values statelog.Values) {
+func (m *Service) takeStore(values statelog.Values) {
 	var entries []enrich.NetworkEntry
 	var bad []status.Problem
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -59,10 +59,10 @@ func (b *Base) takeStore(values statelog.Values) {
 			})
 		}
 	}
-	if !slices.Equal(entries, b.learned.list(storeKey)) {
-		b.learned.setList(storeKey, entries)
+	if !slices.Equal(entries, m.fetched.list(storeKey)) {
+		m.fetched.setList(storeKey, entries)
 	}
-	b.problems.set(b.env.Log, storeKey, bad...)
+	m.problems.set(m.telemetry.Log, storeKey, bad...)
 }
 
 // CheckStoredNetwork checks an entry of the overlay's networks store. The key

@@ -28,7 +28,7 @@ func TestUnreadableCheckpointsArePassedOver(t *testing.T) {
 	conf := config.Default()
 	conf.Kafka.Brokers = cluster.ListenAddrs()
 	env := stage.NewEnv("test", config.NewLive(config.Source{}, conf), io.Discard)
-	base, err := metadata.Offline(env)
+	base, err := metadata.Offline(env.Live)
 	must(err)
 	p := processor.NewFactory(env, processor.Sources{RIB: rib.New(rib.Config{}), Knowledge: base}).New(nil)
 	l, err := Open(t.Context(), env)

@@ -24,7 +24,7 @@ const chunk = 96
 // Sources is where flows get their context.
 type Sources struct {
 	RIB       *rib.RIB
-	Knowledge *metadata.Base
+	Knowledge *metadata.Service
 	// AwaitRoutes, if set, is called before each lookup. It returns when the
 	// RIB has reached the flows' time.
 	AwaitRoutes func(context.Context, []schemas.Flow)

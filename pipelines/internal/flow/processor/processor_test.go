@@ -19,7 +19,7 @@ import (
 
 func factory(tb testing.TB) *Factory {
 	env := stage.NewEnv("test", config.NewLive(config.Source{}, config.Default()), io.Discard)
-	base, err := metadata.Offline(env)
+	base, err := metadata.Offline(env.Live)
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -81,7 +81,7 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	base, err := metadata.Offline(env)
+	base, err := metadata.Offline(env.Live)
 	if err != nil {
 		return nil, err
 	}

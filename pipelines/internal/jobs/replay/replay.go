@@ -103,7 +103,7 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 	if err := r.target.Migrate(ctx); err != nil { // today's settings may have new columns
 		return err
 	}
-	base, err := metadata.ReadOnly(ctx, r.env)
+	base, err := metadata.ReadOnly(ctx, r.env.Live, r.env.Kafka, r.env.Telemetry)
 	if err != nil {
 		return err
 	}

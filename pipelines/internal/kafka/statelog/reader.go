@@ -49,16 +49,12 @@ func (r *Reader) CatchUp(ctx context.Context) error {
 	if _, err := kafka.Describe(ctx, r.Client, r.Name); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil
 	}
-	for {
-		err := r.scan(ctx)
-		if err == nil {
-			call(r.CaughtUp)
-		}
-		// A writer may trim the topic meanwhile.
-		if !errors.Is(err, kerr.OffsetOutOfRange) || !retry.Sleep(ctx, retry.Backoff(0)) {
-			return err
-		}
+	trimmed := func(err error) bool { return errors.Is(err, kerr.OffsetOutOfRange) } // by a writer, meanwhile
+	err := retry.While(ctx, trimmed, func() error { return r.scan(ctx) })
+	if err == nil {
+		call(r.CaughtUp)
 	}
+	return err
 }
 
 func (r *Reader) scan(ctx context.Context) error {
@@ -79,8 +75,7 @@ func (r *Reader) scan(ctx context.Context) error {
 // Follow reads the topic until ctx ends.
 func (r *Reader) Follow(ctx context.Context) {
 	r.tail.Kafka, r.tail.Topic = r.Kafka, r.Name
-	retrier := retry.Retrier{Warn: func(err error) { r.Log.Warn("cannot read "+r.Name+"; trying again", "error", err) }}
-	_ = retrier.Do(ctx, func() error { return r.follow(ctx) }) // it ends only with ctx
+	_ = retry.Logging(r.Log, "read "+r.Name).Do(ctx, func() error { return r.follow(ctx) }) // it ends only with ctx
 }
 
 func (r *Reader) follow(ctx context.Context) error {

@@ -29,8 +29,8 @@ import (
 // decodes its JSON. Calls never overlap.
 type Receiver func(key string, decode func(into any) error) error
 
-// Shelf is one process's view of the topic. Its Reader fills it.
-type Shelf struct {
+// Cache is one process's view of the topic. Its Reader fills it.
+type Cache struct {
 	statelog.Reader
 	receive    Receiver
 	unreadable func(n uint64)
@@ -39,14 +39,14 @@ type Shelf struct {
 	state state
 }
 
-// New returns an empty Shelf. It counts the records that it cannot read with unreadable.
-func New(topic statelog.Topic, receive Receiver, unreadable func(n uint64)) *Shelf {
-	s := &Shelf{receive: receive, state: newState(), unreadable: unreadable}
+// New returns an empty Cache. It counts the records that it cannot read with unreadable.
+func New(topic statelog.Topic, receive Receiver, unreadable func(n uint64)) *Cache {
+	s := &Cache{receive: receive, state: newState(), unreadable: unreadable}
 	s.Reader = statelog.Reader{Topic: topic, Take: s.take}
 	return s
 }
 
-func (s *Shelf) take(r *kgo.Record) {
+func (s *Cache) take(r *kgo.Record) {
 	s.mu.Lock()
 	changed, err := s.state.apply(r)
 	s.mu.Unlock()
@@ -66,7 +66,7 @@ func (s *Shelf) take(r *kgo.Record) {
 }
 
 // Fetched returns when a key's document last held, or the zero time if there is none.
-func (s *Shelf) Fetched(key string) time.Time {
+func (s *Cache) Fetched(key string) time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if d := s.state.documents[key]; d != nil {
@@ -75,8 +75,8 @@ func (s *Shelf) Fetched(key string) time.Time {
 	return time.Time{}
 }
 
-// Put writes a document, as JSON. It reaches this Shelf's Receiver as it does all others.
-func (s *Shelf) Put(ctx context.Context, key string, at time.Time, value any) error {
+// Put writes a document, as JSON. It reaches this Cache's Receiver as it does all others.
+func (s *Cache) Put(ctx context.Context, key string, at time.Time, value any) error {
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	if err := errors.Join(json.NewEncoder(packer).Encode(value), packer.Close()); err != nil {
@@ -101,7 +101,7 @@ func (s *Shelf) Put(ctx context.Context, key string, at time.Time, value any) er
 
 // Trim deletes the records that no reader needs, and writes old documents again
 // so that the next Trim can delete more.
-func (s *Shelf) Trim(ctx context.Context, now time.Time) error {
+func (s *Cache) Trim(ctx context.Context, now time.Time) error {
 	s.mu.Lock()
 	rewrites, needed := s.state.tidy(now)
 	s.mu.Unlock()

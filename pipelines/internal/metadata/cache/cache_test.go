@@ -23,8 +23,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// open returns a caught-up Shelf, and the documents that it receives.
-func open(t *testing.T, cluster *kfake.Cluster) (*Shelf, map[string][]byte) {
+// open returns a caught-up Cache, and the documents that it receives.
+func open(t *testing.T, cluster *kfake.Cluster) (*Cache, map[string][]byte) {
 	c := config.Default()
 	c.Kafka.Brokers = cluster.ListenAddrs()
 	k := kafka.Cluster{Config: &c.Kafka, ClientID: "test"}

@@ -13,7 +13,7 @@ import (
 )
 
 // readJSON takes a list of rows, rows one after another, an object that holds
-// lists of rows, or an object with a member for each row.
+// lists of rows, or an object with a field for each row.
 func (r *reader) readJSON() error {
 	d := json.NewDecoder(bytes.NewReader(r.text))
 	d.UseNumber()
@@ -58,7 +58,7 @@ func (r *reader) jsonError(offset int64, err error) error {
 func (r *reader) readList(d *json.Decoder) (at int64, err error) {
 	for _, err = d.Token(); err == nil && d.More(); {
 		at = d.InputOffset()
-		err = r.readMembers(d, "")
+		err = r.readItem(d, "")
 	}
 	if err != nil {
 		return at, err
@@ -68,7 +68,7 @@ func (r *reader) readList(d *json.Decoder) (at int64, err error) {
 	return at, err
 }
 
-// listName matches a member that holds rows. There may be several, such as
+// listName matches a field that holds rows. There may be several, such as
 // prefixes and ipv6_prefixes.
 var listName = regexp.MustCompile(`^(results|data|items)$|networks|prefixes`)
 
@@ -88,7 +88,7 @@ func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
 			at, err = r.readList(d)
 		case kind == '{' && strings.ContainsAny(name, "0123456789:"): // a prefix or an AS number
 			holdsRows = true
-			err = r.readMembers(d, name)
+			err = r.readItem(d, name)
 		default:
 			var value any
 			err = d.Decode(&value)
@@ -109,7 +109,7 @@ func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
 	return start, r.readRowObject(own, "")
 }
 
-func (r *reader) readMembers(d *json.Decoder, key string) error {
+func (r *reader) readItem(d *json.Decoder, key string) error {
 	switch r.peek(d) {
 	case '{':
 	case ']':
@@ -117,16 +117,16 @@ func (r *reader) readMembers(d *json.Decoder, key string) error {
 	default:
 		return fmt.Errorf("expected an object with %q", r.columns[0][0])
 	}
-	var members map[string]any
-	if err := d.Decode(&members); err != nil {
+	var fields map[string]any
+	if err := d.Decode(&fields); err != nil {
 		return err
 	}
-	return r.readRowObject(members, key)
+	return r.readRowObject(fields, key)
 }
 
 // readRowObject reads one row. A key stands for its first column.
-func (r *reader) readRowObject(members map[string]any, key string) error {
-	names := slices.Sorted(maps.Keys(members))
+func (r *reader) readRowObject(fields map[string]any, key string) error {
+	names := slices.Sorted(maps.Keys(fields))
 	folded := make([]string, len(names))
 	for i, name := range names {
 		folded[i] = fold(name)
@@ -135,7 +135,7 @@ func (r *reader) readRowObject(members map[string]any, key string) error {
 		r.row[i] = ""
 		if at := column.find(folded); at >= 0 {
 			var ok bool
-			if r.row[i], ok = cellText(members[names[at]], column); !ok {
+			if r.row[i], ok = cellText(fields[names[at]], column); !ok {
 				return fmt.Errorf("%q must be text or a number", names[at])
 			}
 		}
@@ -143,7 +143,7 @@ func (r *reader) readRowObject(members map[string]any, key string) error {
 	if key != "" {
 		r.row[0] = key
 	}
-	if r.row[0] == "" && len(members) > 0 {
+	if r.row[0] == "" && len(fields) > 0 {
 		return fmt.Errorf("the %s is missing", r.columns[0][0])
 	}
 	return r.emit()
@@ -159,8 +159,8 @@ func cellText(value any, column column) (string, bool) {
 	case json.Number:
 		return v.String(), true
 	case map[string]any:
-		for _, member := range []string{column[0], "name"} {
-			if inner, ok := v[member]; ok {
+		for _, field := range []string{column[0], "name"} {
+			if inner, ok := v[field]; ok {
 				return cellText(inner, column)
 			}
 		}

@@ -63,7 +63,7 @@ func TestNetworkFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
-func TestABadNetworkFileNamesItsLineAndCause(t *testing.T) {
+func TestNetworkFileErrorsNameLineAndCause(t *testing.T) {
 	for file, want := range map[string]string{
 		"":                                       "f: it is empty",
 		"192.0.2.0/24,office\n":                  "f:1: no header row",
@@ -88,7 +88,7 @@ func TestABadNetworkFileNamesItsLineAndCause(t *testing.T) {
 	}
 }
 
-func TestARowThatLooksLikeACommentIsNotDroppedSilently(t *testing.T) {
+func TestCommentThatMayBeARowIsRefused(t *testing.T) {
 	const top = "name,prefix\n#notes\n# old,10.0.0.0/8\n"
 	if _, _, err := Networks("f", []byte(top+"#1 Telecom,192.0.2.0/24\n")); err == nil || !strings.HasPrefix(err.Error(), "f:4: this may be a row") {
 		t.Errorf("got %v", err)

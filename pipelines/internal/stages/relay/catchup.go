@@ -15,9 +15,9 @@ import (
 // meanwhile is soon added.
 const catchUpPoll = 250 * time.Millisecond
 
-// catchUp feeds a member the partitions in which it is behind the live reader.
+// catchUp feeds a subscriber the partitions in which it is behind the live reader.
 // It holds a Kafka client only while there are any.
-func (e *exporter) catchUp(ctx context.Context, m *member) error {
+func (e *exporter) catchUp(ctx context.Context, m *subscriber) error {
 	for {
 		reading := map[int32]bool{}
 		var offsets map[int32]kgo.Offset
@@ -43,7 +43,7 @@ func (e *exporter) catchUp(ctx context.Context, m *member) error {
 }
 
 // behind adds to reading the partitions that have fallen behind, and returns their cursors.
-func (e *exporter) behind(m *member, reading map[int32]bool) map[int32]kgo.Offset {
+func (e *exporter) behind(m *subscriber, reading map[int32]bool) map[int32]kgo.Offset {
 	offsets := map[int32]kgo.Offset{}
 	for i, live := range e.live {
 		if p := int32(i); m.cursor[p] < live && !reading[p] {
@@ -53,7 +53,7 @@ func (e *exporter) behind(m *member, reading map[int32]bool) map[int32]kgo.Offse
 	return offsets
 }
 
-func (e *exporter) catchUpOnce(ctx context.Context, m *member, client *kgo.Client, reading map[int32]bool) error {
+func (e *exporter) catchUpOnce(ctx context.Context, m *subscriber, client *kgo.Client, reading map[int32]bool) error {
 	wait, cancel := context.WithTimeout(ctx, catchUpPoll)
 	fetches := client.PollFetches(wait)
 	cancel()
@@ -76,9 +76,9 @@ func (e *exporter) catchUpOnce(ctx context.Context, m *member, client *kgo.Clien
 	return ctx.Err()
 }
 
-// feed sends a fetched partition. It is done if the member has met the live
+// feed sends a fetched partition. It is done if the subscriber has met the live
 // reader, or if its cursor has moved and the fetching must start again.
-func (e *exporter) feed(ctx context.Context, m *member, fetched kgo.FetchPartition) (done bool, err error) {
+func (e *exporter) feed(ctx context.Context, m *subscriber, fetched kgo.FetchPartition) (done bool, err error) {
 	p := fetched.Partition
 	switch err := fetched.Err; {
 	case errors.Is(err, kerr.OffsetOutOfRange):
@@ -100,7 +100,7 @@ func (e *exporter) feed(ctx context.Context, m *member, fetched kgo.FetchPartiti
 }
 
 // skipTrimmed moves a cursor past records that Kafka no longer has, and counts them.
-func (e *exporter) skipTrimmed(ctx context.Context, m *member, p int32) error {
+func (e *exporter) skipTrimmed(ctx context.Context, m *subscriber, p int32) error {
 	span, err := kafka.PartitionSpan(ctx, e.client, e.topic, p)
 	if err != nil {
 		return err

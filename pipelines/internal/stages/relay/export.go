@@ -40,12 +40,12 @@ type exporter struct {
 	topic    string
 	producer *overlay.Producer
 
-	mu      sync.Mutex
-	live    []int64 // by partition: the next offset of the live reader
-	members map[overlay.Consumer]*member
+	mu          sync.Mutex
+	live        []int64 // by partition: the next offset of the live reader
+	subscribers map[overlay.Consumer]*subscriber
 }
 
-type member struct {
+type subscriber struct {
 	overlay.Consumer
 	cursor []int64 // by partition: the next offset to send
 	sent   prometheus.Counter
@@ -53,8 +53,8 @@ type member struct {
 	held   bool // its flows wait for the routes
 }
 
-// room is the share of the member's window that may be filled now.
-func (m *member) room() float64 {
+// room is the share of the subscriber's window that may be filled now.
+func (m *subscriber) room() float64 {
 	if m.held {
 		return 0
 	}
@@ -76,7 +76,7 @@ func (r *relay) export(ctx context.Context, topic string, working func()) error 
 	if err != nil || len(spans) != int(info.Partitions) {
 		return err
 	}
-	e := &exporter{relay: r, topic: topic, members: map[overlay.Consumer]*member{}}
+	e := &exporter{relay: r, topic: topic, subscribers: map[overlay.Consumer]*subscriber{}}
 	for _, span := range spans {
 		e.live = append(e.live, span.End)
 	}
@@ -137,14 +137,14 @@ func (e *exporter) await(ctx context.Context, ready func() bool) error {
 	}
 }
 
-// admit keeps the members in step with the channel's consumers.
+// admit keeps the subscribers in step with the channel's consumers.
 func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 	for {
 		var newcomer overlay.Consumer
 		err := e.await(ctx, func() bool {
 			consumers := e.producer.Consumers()
 			e.review(consumers)
-			i := slices.IndexFunc(consumers, func(c overlay.Consumer) bool { return e.members[c] == nil })
+			i := slices.IndexFunc(consumers, func(c overlay.Consumer) bool { return e.subscribers[c] == nil })
 			if i >= 0 {
 				newcomer = consumers[i]
 			}
@@ -173,9 +173,9 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 			}
 		}
 		ctx, stop := context.WithCancel(ctx)
-		m := &member{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop, e.followsRoutes()}
+		m := &subscriber{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop, e.followsRoutes()}
 		e.mu.Lock()
-		e.members[newcomer] = m
+		e.subscribers[newcomer] = m
 		e.mu.Unlock()
 		g.Go(func() error {
 			e.holdForRoutes(ctx, m)
@@ -187,12 +187,12 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 	}
 }
 
-// review forgets the members that have gone, and measures the lag of the rest.
+// review forgets the subscribers that have gone, and measures the lag of the rest.
 func (e *exporter) review(consumers []overlay.Consumer) {
-	for consumer, m := range e.members {
+	for consumer, m := range e.subscribers {
 		if !slices.Contains(consumers, consumer) {
 			m.stop()
-			delete(e.members, consumer)
+			delete(e.subscribers, consumer)
 			e.metrics.lag.DeleteLabelValues(e.topic, m.ID())
 			continue
 		}
@@ -246,12 +246,12 @@ func partitionsOf(fetches kgo.Fetches) (all []kgo.FetchPartition) {
 }
 
 func (e *exporter) anyRoom() bool {
-	for _, m := range e.members {
+	for _, m := range e.subscribers {
 		if m.room() >= pace {
 			return true
 		}
 	}
-	return len(e.members) == 0
+	return len(e.subscribers) == 0
 }
 
 func (e *exporter) sendLive(records []*kgo.Record) (rest []*kgo.Record, err error) {
@@ -259,8 +259,8 @@ func (e *exporter) sendLive(records []*kgo.Record) (rest []*kgo.Record, err erro
 	c, rest := cut(records, math.MaxInt64)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	var to []*member
-	for _, m := range e.members {
+	var to []*subscriber
+	for _, m := range e.subscribers {
 		if m.cursor[p] == e.live[p] && m.room() > 0 {
 			to = append(to, m)
 		}
@@ -269,8 +269,8 @@ func (e *exporter) sendLive(records []*kgo.Record) (rest []*kgo.Record, err erro
 	return rest, e.send(p, c, to...)
 }
 
-// send moves the members' cursors past a chunk. The caller holds the lock.
-func (e *exporter) send(p int32, c chunk, to ...*member) error {
+// send moves the subscribers' cursors past a chunk. The caller holds the lock.
+func (e *exporter) send(p int32, c chunk, to ...*subscriber) error {
 	consumers := make([]overlay.Consumer, len(to))
 	for i, m := range to {
 		consumers[i], m.cursor[p] = m.Consumer, c.next

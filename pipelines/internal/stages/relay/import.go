@@ -48,10 +48,10 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 		return
 	}
 	// If two relays of a site offer the same topic, the second stands by.
-	turn, _ := r.sources.LoadOrStore(s.group(), make(chan struct{}, 1))
+	token, _ := r.sources.LoadOrStore(s.group(), make(chan struct{}, 1))
 	select {
-	case turn.(chan struct{}) <- struct{}{}:
-		defer func() { <-turn.(chan struct{}) }()
+	case token.(chan struct{}) <- struct{}{}:
+		defer func() { <-token.(chan struct{}) }()
 	case <-ctx.Done():
 		return
 	}

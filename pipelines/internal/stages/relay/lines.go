@@ -20,17 +20,17 @@ const maxLine = overlay.MaxPayload - chunkSize
 // all have acknowledged every line. It first waits for count of them.
 //
 // An event of the channel is one or more whole lines.
-func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count int, patience time.Duration) error {
+func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count int, timeout time.Duration) error {
 	producer, err := v.Produce(topic)
 	if err != nil {
 		return err
 	}
 	defer producer.Close()
-	wait, cancel := context.WithTimeout(ctx, patience)
+	wait, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := producer.AwaitConsumers(wait, count); errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("nothing was sent: only %d subscribers of %q joined within %v; start `weir overlay sub` first",
-			len(producer.Consumers()), topic, patience)
+			len(producer.Consumers()), topic, timeout)
 	} else if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ const (
 	copySubject    = "this site's copy of the networks store"
 )
 
-// errLookAgain ends the turn of the stand-in with the first id. The other master
+// errLookAgain ends the mastership of the stand-in with the first id. The other master
 // may be a stand-in that has stepped down too.
 var errLookAgain = errors.New("stepped down for now")
 

@@ -24,7 +24,7 @@ func awaitMasters(t *testing.T, n *overlay.Node, want string) {
 }
 
 // The other master stands for a second hub, which steps down at the same moment.
-func TestTwoEmptyHubsLeaveOneMaster(t *testing.T) {
+func TestStandInsOfTwoEmptyHubsLeaveOneMaster(t *testing.T) {
 	t.Parallel()
 	core := newSite(t, "core", 0, imports)
 	other, err := overlay.Start(overlay.Config{ID: "other", Peers: []string{core.config.Overlay.Listen}, LinkTimeout: time.Minute})
@@ -49,7 +49,7 @@ func (s *site) awaitNetworks(want string) {
 	})
 }
 
-func TestANewCoreDoesNotEmptyAnEdgesNetworks(t *testing.T) {
+func TestNetworksSurviveABlankCore(t *testing.T) {
 	t.Parallel()
 	core, ctx := newSite(t, "core", 0, config.Relay{Stores: []string{NetworksStore}}), t.Context()
 	second := newSite(t, "a-second-core", 0, imports)

@@ -7,6 +7,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -139,22 +140,23 @@ func (r *relay) Run(ctx context.Context) error {
 	return g.Wait()
 }
 
+var errEnded = errors.New("the job has ended, and starts again")
+
 // persist runs a job again after each failure, until ctx ends. The failure
 // shows in `weir status` until the job calls working.
 func (r *relay) persist(ctx context.Context, subject string, job func(working func()) error) error {
-	for attempt := 0; ; attempt++ {
+	retrier := retry.Retrier{Warn: func(error) {}} // trouble logs each new failure
+	_ = retrier.Do(ctx, func() error {             // it ends only with ctx
 		err := job(func() {
-			attempt = 0
+			retrier.Moved()
 			r.troubles.clear(subject)
 		})
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err != nil {
+		if err != nil && ctx.Err() == nil {
 			r.trouble(subject, err)
 		}
-		retry.Sleep(ctx, retry.Backoff(attempt))
-	}
+		return cmp.Or(err, errEnded)
+	})
+	return nil
 }
 
 func (r *relay) event(e overlay.Event) {

@@ -251,7 +251,7 @@ func TestStalledLeafAndACutPath(t *testing.T) {
 	leaf.awaitCopy(edge, 5010)
 }
 
-func TestResumeFromWhatTheTopicHolds(t *testing.T) {
+func TestImportContinuesFromWhatTheTopicHolds(t *testing.T) {
 	t.Parallel()
 	edge := newSite(t, "edge", 3, exports)
 	core := newSite(t, "core", 0, imports, edge)

@@ -40,7 +40,7 @@ func (t *troubles) problems() (problems []status.Problem) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, subject := range slices.Sorted(maps.Keys(t.what)) {
-		problems = append(problems, status.Problem{Subject: subject, What: t.what[subject], Advice: "Mend the cause. The relay keeps trying, and resumes where it stopped."})
+		problems = append(problems, status.Problem{Subject: subject, What: t.what[subject], Advice: "Remove the cause. The relay keeps trying, and resumes where it stopped."})
 	}
 	return problems
 }

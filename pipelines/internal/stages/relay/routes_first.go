@@ -22,7 +22,7 @@ func (e *exporter) followsRoutes() bool {
 
 // holdForRoutes keeps flows from a site that has just joined, until it has the
 // backlog of BMP. Its workers cannot wait for a router that they have not heard of.
-func (e *exporter) holdForRoutes(ctx context.Context, m *member) {
+func (e *exporter) holdForRoutes(ctx context.Context, m *subscriber) {
 	if !e.followsRoutes() {
 		return
 	}
@@ -52,7 +52,7 @@ func (e *exporter) progress(id string) (sent, acknowledged bool) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, m := range e.members {
+	for _, m := range e.subscribers {
 		if m.ID() == id {
 			return len(e.behind(m, map[int32]bool{})) == 0, m.Room() == 1
 		}

@@ -28,7 +28,7 @@ const (
 	maxPartitions = 10_000
 )
 
-// source is one site's copy of a topic. A channel's name spells it out, so a
+// source is one site's copy of a topic. A channel's name holds all of it, so a
 // topic that is made anew, or grows, is a new channel.
 type source struct {
 	topic, site, id string

@@ -12,11 +12,11 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
 
-// visitorMark separates a short-lived node's id from the relay id that it borrows.
-const visitorMark = "~"
+// visitorSeparator separates a short-lived node's id from the relay id that it borrows.
+const visitorSeparator = "~"
 
 // IsVisitor reports whether a node is a command, such as `weir overlay sub`, and not a relay.
-func IsVisitor(id string) bool { return strings.Contains(id, visitorMark) }
+func IsVisitor(id string) bool { return strings.Contains(id, visitorSeparator) }
 
 // Visit is a command's stay in the mesh, as a node that forwards nothing.
 type Visit struct {
@@ -27,8 +27,8 @@ type Visit struct {
 }
 
 // Join enters the mesh through the site's own relay and through overlay.peers.
-// It waits up to patience for one of them. OnEvent may be nil.
-func Join(ctx context.Context, c *config.Config, patience time.Duration, onEvent func(overlay.Event)) (*Visit, error) {
+// It waits up to timeout for one of them. OnEvent may be nil.
+func Join(ctx context.Context, c *config.Config, timeout time.Duration, onEvent func(overlay.Event)) (*Visit, error) {
 	settings, err := nodeConfig(c)
 	if err != nil {
 		return nil, err
@@ -40,13 +40,13 @@ func Join(ctx context.Context, c *config.Config, patience time.Duration, onEvent
 		return nil, ErrNoMesh
 	}
 	home := settings.ID
-	settings.ID += visitorMark + strings.ToLower(rand.Text()[:8])
+	settings.ID += visitorSeparator + strings.ToLower(rand.Text()[:8])
 	settings.Listen, settings.Leaf, settings.OnEvent = "", true, onEvent
 	node, err := overlay.Start(settings)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	first, err := node.AwaitPeer(ctx)
 	if err != nil {

@@ -29,7 +29,7 @@ type worker struct {
 	admin      *kgo.Client
 	columns    schemas.Columns
 	store      *clickhouse.Store // nil with worker.output_only
-	knowledge  *metadata.Base
+	knowledge  *metadata.Service
 	routes     *routes.Follower
 	processors *processor.Factory
 	metrics    *metrics
@@ -64,7 +64,7 @@ func (w *worker) open(ctx context.Context) (err error) {
 	if err := w.openStore(ctx); err != nil {
 		return err
 	}
-	if w.knowledge, err = metadata.Open(ctx, w.env); err != nil {
+	if w.knowledge, err = metadata.Open(ctx, w.env.Live, w.env.Kafka, w.env.Telemetry); err != nil {
 		return err
 	}
 	w.routes, err = routes.NewFollower(ctx, w.env)

@@ -1,6 +1,5 @@
-// Package fetch asks other systems what they know: routers over SNMP and gNMI,
-// and lists of networks over HTTP.
-package fetch
+// Package device holds what a router says of itself, over SNMP or gNMI.
+package device
 
 import (
 	"fmt"
@@ -8,7 +7,8 @@ import (
 )
 
 const (
-	maxInterfaces = 200_000
+	// MaxInterfaces bounds what is taken from one router.
+	MaxInterfaces = 200_000
 	maxText       = 1024 // bytes; SNMP allows 255
 )
 
@@ -25,9 +25,10 @@ type Interface struct {
 	Speed       uint32 `json:"speed,omitempty"` // in Mbit/s
 }
 
-var errTooManyInterfaces = fmt.Errorf("it lists more than %d interfaces", maxInterfaces)
+// ErrTooManyInterfaces refuses a router that is past MaxInterfaces.
+var ErrTooManyInterfaces = fmt.Errorf("it lists more than %d interfaces", MaxInterfaces)
 
-// clean bounds a router's text, and drops the zero bytes that some pad it with.
-func clean(text string) string {
+// Clean bounds a router's text, and drops the zero bytes that some pad it with.
+func Clean(text string) string {
 	return strings.ToValidUTF8(strings.TrimRight(text[:min(len(text), maxText)], "\x00"), "\uFFFD")
 }

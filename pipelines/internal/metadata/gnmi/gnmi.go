@@ -1,4 +1,5 @@
-package fetch
+// Package gnmi asks routers for their names and interfaces over gNMI.
+package gnmi
 
 import (
 	"cmp"
@@ -13,7 +14,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/openconfig/gnmi/proto/gnmi"
+	pb "github.com/openconfig/gnmi/proto/gnmi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -22,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 )
 
 // The OpenConfig leaves that are read.
@@ -35,9 +37,9 @@ const (
 	subDescriptionPath = "interfaces/interface/subinterfaces/subinterface/state/description"
 )
 
-// GNMI reads an exporter's name and interfaces from the OpenConfig models.
-func GNMI(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*Device, error) {
-	conn, err := dialGNMI(exporter, target)
+// Poll reads an exporter's name and interfaces from the OpenConfig models.
+func Poll(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*device.Device, error) {
+	conn, err := dial(exporter, target)
 	if err != nil {
 		return nil, err
 	}
@@ -45,8 +47,8 @@ func GNMI(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*
 	if target.Username != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "username", target.Username, "password", string(target.Password))
 	}
-	reader := &gnmiReader{client: gnmi.NewGNMIClient(conn), encodings: []gnmi.Encoding{
-		gnmi.Encoding_PROTO, gnmi.Encoding_JSON_IETF, gnmi.Encoding_JSON,
+	reader := &subscriber{client: pb.NewGNMIClient(conn), encodings: []pb.Encoding{
+		pb.Encoding_PROTO, pb.Encoding_JSON_IETF, pb.Encoding_JSON,
 	}}
 	// One path at a time, since a router refuses a whole request for one path that it lacks.
 	for _, path := range []string{
@@ -68,7 +70,7 @@ func unsupported(err error) bool {
 	return slices.Contains([]codes.Code{codes.Unimplemented, codes.InvalidArgument, codes.NotFound}, status.Code(err))
 }
 
-func dialGNMI(exporter netip.Addr, t config.GNMITarget) (*grpc.ClientConn, error) {
+func dial(exporter netip.Addr, t config.GNMITarget) (*grpc.ClientConn, error) {
 	security := insecure.NewCredentials()
 	if !t.Insecure {
 		conf, err := t.TLS.Client()
@@ -82,29 +84,29 @@ func dialGNMI(exporter netip.Addr, t config.GNMITarget) (*grpc.ClientConn, error
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
 }
 
-type gnmiReader struct {
-	client    gnmi.GNMIClient
-	encodings []gnmi.Encoding // those not yet refused
+type subscriber struct {
+	client    pb.GNMIClient
+	encodings []pb.Encoding // those not yet refused
 	tree      openconfig
 }
 
 // read makes a subscription of mode ONCE.
-func (r *gnmiReader) read(ctx context.Context, path string) error {
+func (r *subscriber) read(ctx context.Context, path string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := r.client.Subscribe(ctx)
 	if err != nil {
 		return err
 	}
-	wanted := &gnmi.Path{}
+	wanted := &pb.Path{}
 	for name := range strings.SplitSeq(path, "/") {
-		wanted.Elem = append(wanted.Elem, &gnmi.PathElem{Name: name})
+		wanted.Elem = append(wanted.Elem, &pb.PathElem{Name: name})
 	}
-	err = stream.Send(&gnmi.SubscribeRequest{Request: &gnmi.SubscribeRequest_Subscribe{Subscribe: &gnmi.SubscriptionList{
-		Prefix:       &gnmi.Path{Origin: "openconfig"},
-		Mode:         gnmi.SubscriptionList_ONCE,
+	err = stream.Send(&pb.SubscribeRequest{Request: &pb.SubscribeRequest_Subscribe{Subscribe: &pb.SubscriptionList{
+		Prefix:       &pb.Path{Origin: "openconfig"},
+		Mode:         pb.SubscriptionList_ONCE,
 		Encoding:     r.encodings[0],
-		Subscription: []*gnmi.Subscription{{Path: wanted}},
+		Subscription: []*pb.Subscription{{Path: wanted}},
 	}}})
 	if err != nil && !errors.Is(err, io.EOF) { // at EOF, Recv has the cause
 		return err

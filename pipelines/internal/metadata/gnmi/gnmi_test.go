@@ -1,4 +1,4 @@
-package fetch
+package gnmi
 
 import (
 	"encoding/pem"
@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/openconfig/gnmi/proto/gnmi"
+	pb "github.com/openconfig/gnmi/proto/gnmi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -20,16 +20,17 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 )
 
 // gnmiRouter answers subscriptions in one encoding, and refuses paths that it has nothing for.
 type gnmiRouter struct {
-	gnmi.UnimplementedGNMIServer
-	encoding gnmi.Encoding
-	answers  map[string][]*gnmi.Notification
+	pb.UnimplementedGNMIServer
+	encoding pb.Encoding
+	answers  map[string][]*pb.Notification
 }
 
-func (r *gnmiRouter) Subscribe(stream gnmi.GNMI_SubscribeServer) error {
+func (r *gnmiRouter) Subscribe(stream pb.GNMI_SubscribeServer) error {
 	if md, _ := metadata.FromIncomingContext(stream.Context()); !slices.Equal(md["password"], []string{"secret"}) {
 		return status.Error(codes.Unauthenticated, "wrong password")
 	}
@@ -38,7 +39,7 @@ func (r *gnmiRouter) Subscribe(stream gnmi.GNMI_SubscribeServer) error {
 		return err
 	}
 	list := request.GetSubscribe()
-	if list.GetEncoding() != r.encoding || list.GetMode() != gnmi.SubscriptionList_ONCE {
+	if list.GetEncoding() != r.encoding || list.GetMode() != pb.SubscriptionList_ONCE {
 		return status.Error(codes.Unimplemented, "unsupported encoding or mode")
 	}
 	var names []string
@@ -50,11 +51,11 @@ func (r *gnmiRouter) Subscribe(stream gnmi.GNMI_SubscribeServer) error {
 		return status.Error(codes.InvalidArgument, "unknown path")
 	}
 	for _, n := range answers {
-		if err := stream.Send(&gnmi.SubscribeResponse{Response: &gnmi.SubscribeResponse_Update{Update: n}}); err != nil {
+		if err := stream.Send(&pb.SubscribeResponse{Response: &pb.SubscribeResponse_Update{Update: n}}); err != nil {
 			return err
 		}
 	}
-	return stream.Send(&gnmi.SubscribeResponse{Response: &gnmi.SubscribeResponse_SyncResponse{SyncResponse: true}})
+	return stream.Send(&pb.SubscribeResponse{Response: &pb.SubscribeResponse_SyncResponse{SyncResponse: true}})
 }
 
 // serve runs the router on loopback, with TLS.
@@ -71,7 +72,7 @@ func (r *gnmiRouter) serve(t *testing.T) config.GNMITarget {
 		t.Fatal(err)
 	}
 	server := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(&lender.TLS.Certificates[0])))
-	gnmi.RegisterGNMIServer(server, r)
+	pb.RegisterGNMIServer(server, r)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	port := netip.MustParseAddrPort(listener.Addr().String()).Port()
@@ -79,39 +80,39 @@ func (r *gnmiRouter) serve(t *testing.T) config.GNMITarget {
 }
 
 // update makes a notification. A path's elements are parted by spaces, and are written as name,key=value.
-func update(prefix, path string, value any) *gnmi.Notification {
-	parse := func(text string) *gnmi.Path {
-		p := &gnmi.Path{}
+func update(prefix, path string, value any) *pb.Notification {
+	parse := func(text string) *pb.Path {
+		p := &pb.Path{}
 		for elem := range strings.FieldsSeq(text) {
 			name, key, _ := strings.Cut(elem, ",")
 			k, v, _ := strings.Cut(key, "=")
-			p.Elem = append(p.Elem, &gnmi.PathElem{Name: name, Key: map[string]string{k: v}})
+			p.Elem = append(p.Elem, &pb.PathElem{Name: name, Key: map[string]string{k: v}})
 		}
 		return p
 	}
-	typed := &gnmi.TypedValue{}
+	typed := &pb.TypedValue{}
 	switch v := value.(type) {
 	case int:
-		typed.Value = &gnmi.TypedValue_UintVal{UintVal: uint64(v)}
+		typed.Value = &pb.TypedValue_UintVal{UintVal: uint64(v)}
 	case string:
-		typed.Value = &gnmi.TypedValue_StringVal{StringVal: v}
+		typed.Value = &pb.TypedValue_StringVal{StringVal: v}
 	case []byte:
-		typed.Value = &gnmi.TypedValue_JsonIetfVal{JsonIetfVal: v}
+		typed.Value = &pb.TypedValue_JsonIetfVal{JsonIetfVal: v}
 	}
-	return &gnmi.Notification{Prefix: parse(prefix), Update: []*gnmi.Update{{Path: parse(path), Val: typed}}}
+	return &pb.Notification{Prefix: parse(prefix), Update: []*pb.Update{{Path: parse(path), Val: typed}}}
 }
 
 var loopback = netip.MustParseAddr("127.0.0.1")
 
-func TestGNMI(t *testing.T) {
+func TestPollReadsLeavesAndContainers(t *testing.T) {
 	const port, lag = "interfaces interface,name=et-0/0/1", "interfaces interface,name=ae0"
-	want := &Device{Name: "edge1", Interfaces: map[uint32]Interface{
+	want := &device.Device{Name: "edge1", Interfaces: map[uint32]device.Interface{
 		517: {"et-0/0/1", `Transit: "A" <b>`, 100_000},
 		518: {"et-0/0/1.100", "customer", 100_000},
 		600: {Name: "ae0", Speed: 20_000},
 	}}
 	for name, router := range map[string]*gnmiRouter{
-		"leaves": {encoding: gnmi.Encoding_PROTO, answers: map[string][]*gnmi.Notification{
+		"leaves": {encoding: pb.Encoding_PROTO, answers: map[string][]*pb.Notification{
 			hostnamePath:       {update("", "system state hostname", "edge1")},
 			indexPath:          {update(port, "state ifindex", 517), update("", lag+" state ifindex", 600)},
 			descriptionPath:    {update(port, "state description", `Transit: "A" <b>`)},
@@ -120,7 +121,7 @@ func TestGNMI(t *testing.T) {
 			subIndexPath:       {update(port, "subinterfaces subinterface,index=100 state ifindex", 518), update(port, "subinterfaces subinterface,index=0 state ifindex", 517)},
 			subDescriptionPath: {update(port, "subinterfaces subinterface,index=100 state description", "customer")},
 		}},
-		"containers": {encoding: gnmi.Encoding_JSON_IETF, answers: map[string][]*gnmi.Notification{
+		"containers": {encoding: pb.Encoding_JSON_IETF, answers: map[string][]*pb.Notification{
 			hostnamePath: {update("", "openconfig-system:system state", []byte(`{"hostname": "edge1"}`))},
 			indexPath: {update("", "openconfig-interfaces:interfaces", []byte(`{"interface": [
 				{"name": "ae0", "state": {"ifindex": 600}, "openconfig-if-aggregate:aggregation": {"state": {"lag-speed": 20000}}},
@@ -131,15 +132,15 @@ func TestGNMI(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			target := router.serve(t)
-			if got, err := GNMI(t.Context(), loopback, target); err != nil || !reflect.DeepEqual(got, want) {
+			if got, err := Poll(t.Context(), loopback, target); err != nil || !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v, %v", got, err)
 			}
 			target.Password = "wrong"
-			if _, err := GNMI(t.Context(), loopback, target); err == nil || !strings.Contains(err.Error(), "wrong password") {
+			if _, err := Poll(t.Context(), loopback, target); err == nil || !strings.Contains(err.Error(), "wrong password") {
 				t.Errorf("with a wrong password: %v", err)
 			}
 			target.TLS = config.TLS{}
-			if _, err := GNMI(t.Context(), loopback, target); err == nil || !strings.Contains(err.Error(), "certificate") {
+			if _, err := Poll(t.Context(), loopback, target); err == nil || !strings.Contains(err.Error(), "certificate") {
 				t.Errorf("with an unknown authority: %v", err)
 			}
 		})
@@ -153,7 +154,7 @@ func FuzzOpenConfig(f *testing.F) {
 		if tree.add(update("", "interfaces", data)) != nil {
 			return
 		}
-		if device, err := tree.device(); err == nil && device.Interfaces[0] != (Interface{}) {
+		if found, err := tree.device(); err == nil && found.Interfaces[0] != (device.Interface{}) {
 			t.Error("an interface has ifIndex 0")
 		}
 	})

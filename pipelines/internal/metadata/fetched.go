@@ -9,14 +9,14 @@ import (
 	"sync/atomic"
 
 	"github.com/weirflow/weir/enrich"
-	"github.com/weirflow/weir/pipelines/internal/metadata/fetch"
+	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 	"github.com/weirflow/weir/schemas"
 )
 
-// The kinds of document on the shelf. A key is the kind, a slash and the subject.
+// The kinds of document in the cache. A key is the kind, a slash and the subject.
 const (
-	kindSNMP = "snmp" // a fetch.Device
-	kindGNMI = "gnmi" // a fetch.Device
+	kindSNMP = "snmp" // a device.Device
+	kindGNMI = "gnmi" // a device.Device
 	kindList = "http" // a list of listRow
 )
 
@@ -52,44 +52,44 @@ func (r listRow) entry() enrich.NetworkEntry {
 	}
 }
 
-// learned is what has come from Kafka.
-type learned struct {
-	devices      sync.Map    // a shelf key to *enrich.Inventory
-	lists        sync.Map    // a shelf key, or storeKey, to []enrich.NetworkEntry
+// fetched is what has come from Kafka.
+type fetched struct {
+	devices      sync.Map    // a cache key to *enrich.Inventory
+	lists        sync.Map    // a cache key, or storeKey, to []enrich.NetworkEntry
 	listsChanged atomic.Bool // since the networks were last indexed
 }
 
-func (l *learned) device(kind string, id schemas.ExporterID) *enrich.Inventory {
+func (l *fetched) device(kind string, id schemas.ExporterID) *enrich.Inventory {
 	value, _ := l.devices.Load(deviceKey(kind, id))
 	inventory, _ := value.(*enrich.Inventory)
 	return inventory
 }
 
-func (l *learned) list(key string) []enrich.NetworkEntry {
+func (l *fetched) list(key string) []enrich.NetworkEntry {
 	value, _ := l.lists.Load(key)
 	entries, _ := value.([]enrich.NetworkEntry)
 	return entries
 }
 
-func (l *learned) setList(key string, entries []enrich.NetworkEntry) {
+func (l *fetched) setList(key string, entries []enrich.NetworkEntry) {
 	l.lists.Store(key, entries)
 	l.listsChanged.Store(true)
 }
 
-// receive takes a document from the shelf. It leaves alone kinds that a newer release may add.
-func (b *Base) receive(key string, decode func(any) error) error {
+// receive takes a document from the cache. It leaves alone kinds that a newer release may add.
+func (m *Service) receive(key string, decode func(any) error) error {
 	switch kind, _, _ := strings.Cut(key, "/"); kind {
 	case kindSNMP, kindGNMI:
-		var device fetch.Device
-		if err := decode(&device); err != nil {
+		var polled device.Device
+		if err := decode(&polled); err != nil {
 			return err
 		}
-		inventory := &enrich.Inventory{Exporter: schemas.ExporterInfo{Name: device.Name}, Interfaces: map[uint32]schemas.Interface{}}
-		for index, i := range device.Interfaces {
+		inventory := &enrich.Inventory{Exporter: schemas.ExporterInfo{Name: polled.Name}, Interfaces: map[uint32]schemas.Interface{}}
+		for index, i := range polled.Interfaces {
 			inventory.Interfaces[index] = schemas.Interface{Name: i.Name, Description: i.Description, Speed: i.Speed}
 		}
-		b.learned.devices.Store(key, inventory)
-		b.update(func(*enrich.Knowledge) {}) // a new snapshot makes enrichers ask again
+		m.fetched.devices.Store(key, inventory)
+		m.update(func(*enrich.Knowledge) {}) // a new snapshot makes enrichers ask again
 	case kindList:
 		var rows []listRow
 		if err := decode(&rows); err != nil {
@@ -99,7 +99,7 @@ func (b *Base) receive(key string, decode func(any) error) error {
 		for i, row := range rows {
 			entries[i] = row.entry()
 		}
-		b.learned.setList(key, entries)
+		m.fetched.setList(key, entries)
 	}
 	return nil
 }

@@ -1,4 +1,5 @@
-package fetch
+// Package snmp asks routers for their names and interfaces over SNMP.
+package snmp
 
 import (
 	"cmp"
@@ -13,6 +14,7 @@ import (
 	"github.com/gosnmp/gosnmp"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 )
 
 // Objects of SNMPv2-MIB (RFC 3418) and IF-MIB (RFC 2863).
@@ -36,9 +38,9 @@ var (
 	}
 )
 
-// SNMP reads an exporter's name and all its interfaces. The timeout is for one request.
-func SNMP(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, timeout time.Duration) (*Device, error) {
-	client := snmpClient(ctx, exporter, target, timeout)
+// Poll reads an exporter's name and all its interfaces. The timeout is for one request.
+func Poll(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, timeout time.Duration) (*device.Device, error) {
+	client := newClient(ctx, exporter, target, timeout)
 	if err := client.Connect(); err != nil {
 		return nil, err
 	}
@@ -46,41 +48,41 @@ func SNMP(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, ti
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // unblocks a read
 
-	device := &Device{Interfaces: map[uint32]Interface{}}
-	if err := walk(client, sysName, func(_ uint32, v gosnmp.SnmpPDU) { device.Name = pduText(v) }); err != nil {
+	found := &device.Device{Interfaces: map[uint32]device.Interface{}}
+	if err := walk(client, sysName, func(_ uint32, v gosnmp.SnmpPDU) { found.Name = pduText(v) }); err != nil {
 		return nil, err
 	}
 	// The older table's columns come first, so that the newer's replace them.
 	for _, column := range []struct {
 		oid string
-		set func(*Interface, gosnmp.SnmpPDU)
+		set func(*device.Interface, gosnmp.SnmpPDU)
 	}{
-		{ifDescr, func(i *Interface, v gosnmp.SnmpPDU) { i.Name = pduText(v) }},
-		{ifSpeed, func(i *Interface, v gosnmp.SnmpPDU) {
+		{ifDescr, func(i *device.Interface, v gosnmp.SnmpPDU) { i.Name = pduText(v) }},
+		{ifSpeed, func(i *device.Interface, v gosnmp.SnmpPDU) {
 			if bits := pduNumber(v); bits != ^uint32(0) { // the gauge's limit means "faster"
 				i.Speed = bits / 1e6
 			}
 		}},
-		{ifName, func(i *Interface, v gosnmp.SnmpPDU) { i.Name = cmp.Or(pduText(v), i.Name) }},
-		{ifHighSpeed, func(i *Interface, v gosnmp.SnmpPDU) { i.Speed = cmp.Or(pduNumber(v), i.Speed) }},
-		{ifAlias, func(i *Interface, v gosnmp.SnmpPDU) { i.Description = pduText(v) }},
+		{ifName, func(i *device.Interface, v gosnmp.SnmpPDU) { i.Name = cmp.Or(pduText(v), i.Name) }},
+		{ifHighSpeed, func(i *device.Interface, v gosnmp.SnmpPDU) { i.Speed = cmp.Or(pduNumber(v), i.Speed) }},
+		{ifAlias, func(i *device.Interface, v gosnmp.SnmpPDU) { i.Description = pduText(v) }},
 	} {
 		err := walk(client, column.oid, func(index uint32, v gosnmp.SnmpPDU) {
-			i := device.Interfaces[index]
+			i := found.Interfaces[index]
 			column.set(&i, v)
-			device.Interfaces[index] = i
+			found.Interfaces[index] = i
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	if len(device.Interfaces) == 0 {
+	if len(found.Interfaces) == 0 {
 		return nil, errors.New("it answers, but lists no interface; its view must include IF-MIB")
 	}
-	return device, nil
+	return found, nil
 }
 
-func snmpClient(ctx context.Context, exporter netip.Addr, t config.SNMPTarget, timeout time.Duration) *gosnmp.GoSNMP {
+func newClient(ctx context.Context, exporter netip.Addr, t config.SNMPTarget, timeout time.Duration) *gosnmp.GoSNMP {
 	client := &gosnmp.GoSNMP{
 		Context:   ctx,
 		Target:    cmp.Or(t.Host, exporter.String()),
@@ -134,8 +136,8 @@ func walk(client *gosnmp.GoSNMP, column string, visit func(index uint32, v gosnm
 			if err != nil || seen[index] {
 				return fmt.Errorf("its table has a bad or repeated row at %s", v.Name)
 			}
-			if seen[index] = true; len(seen) > maxInterfaces {
-				return errTooManyInterfaces
+			if seen[index] = true; len(seen) > device.MaxInterfaces {
+				return device.ErrTooManyInterfaces
 			}
 			visit(uint32(index), v)
 			oid = v.Name
@@ -145,7 +147,7 @@ func walk(client *gosnmp.GoSNMP, column string, visit func(index uint32, v gosnm
 
 func pduText(v gosnmp.SnmpPDU) string {
 	text, _ := v.Value.([]byte)
-	return clean(string(text))
+	return device.Clean(string(text))
 }
 
 func pduNumber(v gosnmp.SnmpPDU) uint32 { return uint32(gosnmp.ToBigInt(v.Value).Uint64()) }

@@ -1,4 +1,4 @@
-package fetch
+package netlist
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
 
-func TestNetworksFollowsPages(t *testing.T) {
+func TestFetchFollowsPages(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Token abc" {
 			http.Error(w, "no", http.StatusForbidden)
@@ -38,7 +38,7 @@ func TestNetworksFollowsPages(t *testing.T) {
 	}))
 	defer server.Close()
 
-	entries, err := Networks(t.Context(), config.NetworkSource{URL: server.URL + "/api", Authorization: "Token abc"})
+	entries, err := Fetch(t.Context(), config.NetworkSource{URL: server.URL + "/api", Authorization: "Token abc"})
 	if err != nil || len(entries) != 3 || entries[2].Prefix.String() != "10.3.0.0/16" {
 		t.Errorf("got %v, %v", entries, err)
 	}
@@ -49,7 +49,7 @@ func TestNetworksFollowsPages(t *testing.T) {
 		"its pages repeat":        {URL: server.URL + "/api?loop", Authorization: "Token abc"},
 		"page 2:1: no header row": {URL: server.URL + "/api?broken", Authorization: "Token abc"},
 	} {
-		if entries, err := Networks(t.Context(), source); entries != nil || err == nil || !strings.Contains(err.Error(), want) {
+		if entries, err := Fetch(t.Context(), source); entries != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, %v; want %s", entries, err, want)
 		}
 	}

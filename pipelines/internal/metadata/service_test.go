@@ -3,7 +3,6 @@ package metadata
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -24,7 +23,8 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -70,10 +70,10 @@ func (s *site) saveGeo(name, country, asName string) {
 	s.save(name, b.String())
 }
 
-func (s *site) env() *stage.Env {
+func (s *site) open(how func(context.Context, *config.Live, kafka.Cluster, *telemetry.Telemetry) (*Service, error)) (*Service, error) {
 	loaded, err := s.source.Load()
 	must(s.t, err)
-	return stage.NewEnv("test", config.NewLive(s.source, loaded), io.Discard)
+	return how(s.t.Context(), config.NewLive(s.source, loaded), kafka.Cluster{Config: &loaded.Kafka, ClientID: "test"}, telemetry.Discard())
 }
 
 // background runs f until the test ends.
@@ -83,83 +83,83 @@ func (s *site) background(f func(context.Context) error) {
 	s.t.Cleanup(running.Wait)
 }
 
-func (s *site) start() *Base {
-	b, err := Open(s.t.Context(), s.env())
+func (s *site) start() *Service {
+	m, err := s.open(Open)
 	must(s.t, err)
-	s.background(b.Run)
-	return b
+	s.background(m.Run)
+	return m
 }
 
 // describe enriches a flow to 10.1.2.3, and prints what it gained.
-func describe(b *Base) string {
+func describe(m *Service) string {
 	flows := []schemas.Flow{{Site: "default", Exporter: netip.MustParseAddr("127.0.0.1"), InIf: 7, DstAddr: netip.MustParseAddr("10.1.2.3")}}
-	e := b.NewEnricher()
+	e := m.NewEnricher()
 	e.Before(flows)
 	e.After(flows)
 	f := flows[0]
 	return fmt.Sprintf("%+v %+v %+v %+v AS%d", f.ExporterInfo, f.InInterface, f.DstNetwork, f.DstPlace, f.DstAS)
 }
 
-func problemsOf(b *Base) string {
+func problemsOf(m *Service) string {
 	var r status.Report
-	b.env.Status.Fill(&r)
+	m.telemetry.Status.Fill(&r)
 	return fmt.Sprintf("%+v", r.Problems)
 }
 
-func await(t *testing.T, b *Base, view func(*Base) string, want string) {
+func await(t *testing.T, m *Service, view func(*Service) string, want string) {
 	t.Helper()
 	weirtest.Eventually(t, func() error {
-		if got := view(b); !strings.Contains(got, want) {
+		if got := view(m); !strings.Contains(got, want) {
 			return fmt.Errorf("got %s, want %s", got, want)
 		}
 		return nil
 	})
 }
 
-func TestFilesAreReadAgainAndKeepTheirLastGoodData(t *testing.T) {
+func TestFilesReloadAndKeepLastGoodData(t *testing.T) {
 	s := newSite(t, "enrich: {networks: {files: nets.csv}, geoip: {files: geo.mmdb}, as_names_file: names.csv}")
 	s.save("nets.csv", "prefix,name\n10.0.0.0/8,first\n")
 	s.save("names.csv", "asn,name\n1,Own\n")
 	s.saveGeo("geo.mmdb", "NL", "Old")
-	b := s.start()
+	m := s.start()
 	var exported atomic.Value
 	s.background(func(ctx context.Context) error {
-		return b.ExportASNames(ctx, func(_ context.Context, names map[uint32]string) error { exported.Store(names); return nil })
+		return m.ExportASNames(ctx, func(_ context.Context, names map[uint32]string) error { exported.Store(names); return nil })
 	})
-	await(t, b, describe, "{Name:first Role: Site: Tenant:} &{Country:NL City:} AS64500")
+	await(t, m, describe, "{Name:first Role: Site: Tenant:} &{Country:NL City:} AS64500")
 
 	s.save("nets.csv", "prefix,name\n10.0.0.0/8,second\n10.0.0/8,x\n")
 	s.save("geo.mmdb", "half a download")
-	await(t, b, problemsOf, `nets.csv:3: "10.0.0/8" is not`)
-	await(t, b, problemsOf, "geo.mmdb: not an mmdb file")
-	await(t, b, describe, "{Name:first Role: Site: Tenant:} &{Country:NL")
+	await(t, m, problemsOf, `nets.csv:3: "10.0.0/8" is not`)
+	await(t, m, problemsOf, "geo.mmdb: not an mmdb file")
+	await(t, m, describe, "{Name:first Role: Site: Tenant:} &{Country:NL")
 
 	s.save("nets.csv", "prefix,name\n10.0.0.0/8,third\n")
 	s.saveGeo("geo.mmdb", "BE", "New")
-	await(t, b, describe, "{Name:third Role: Site: Tenant:} &{Country:BE")
-	await(t, b, problemsOf, "[]")
-	await(t, b, func(*Base) string { return fmt.Sprint(exported.Load()) }, "map[1:Own 64500:New]")
+	await(t, m, describe, "{Name:third Role: Site: Tenant:} &{Country:BE")
+	await(t, m, problemsOf, "[]")
+	await(t, m, func(*Service) string { return fmt.Sprint(exported.Load()) }, "map[1:Own 64500:New]")
 }
 
-func TestAReloadTakesEffectUnlessItNamesABadFile(t *testing.T) {
+func TestReloadTakesEffectUnlessItNamesABadFile(t *testing.T) {
 	const settings = `enrich:
   exporters: [{subnet: 127.0.0.0/8, name: wide, region: eu, interfaces: [{index: 7, description: "ix: AMS-IX", speed: 10G}]}, {subnet: 127.0.0.1, name: edge1}]
 `
 	s := newSite(t, settings)
-	b := s.start()
-	await(t, b, describe, "{Name:edge1 Group: Role: Region:eu Tenant:} &{Name: Description:ix: AMS-IX Speed:10000 Boundary: ")
+	m := s.start()
+	await(t, m, describe, "{Name:edge1 Group: Role: Region:eu Tenant:} &{Name: Description:ix: AMS-IX Speed:10000 Boundary: ")
 
 	s.save("weir.yaml", settings+"  networks: {files: missing.csv}")
-	if _, err := b.env.Live.Reload(); err == nil || !strings.Contains(err.Error(), "missing.csv") {
+	if _, err := m.live.Reload(); err == nil || !strings.Contains(err.Error(), "missing.csv") {
 		t.Errorf("a config that names a missing file: %v", err)
 	}
 	s.save("weir.yaml", settings+`  classifiers: {interfaces: [{when: 'interface.description matches ": (.*)"', provider: $1}]}`)
-	_, err := b.env.Live.Reload()
+	_, err := m.live.Reload()
 	must(t, err)
-	await(t, b, describe, "Provider:AMS-IX")
+	await(t, m, describe, "Provider:AMS-IX")
 }
 
-func TestOneFetchServesRestartsAndReplays(t *testing.T) {
+func TestCacheServesRestartsAndReplays(t *testing.T) {
 	var failing atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if failing.Load() {
@@ -171,60 +171,60 @@ func TestOneFetchServesRestartsAndReplays(t *testing.T) {
 	t.Cleanup(server.Close)
 	s := newSite(t, fmt.Sprintf("enrich: {networks: {sources: [{url: %q, interval: 1s}], prefixes: [{prefix: 10.0.0.0/8, role: own}]}}", server.URL))
 	const want = "{Name:remote Role:own "
-	b := s.start()
-	if got := describe(b); !strings.Contains(got, want) {
+	m := s.start()
+	if got := describe(m); !strings.Contains(got, want) {
 		t.Errorf("the first flow got %s", got)
 	}
 	failing.Store(true)
-	await(t, b, problemsOf, "502 Bad Gateway")
-	replay, err := ReadOnly(t.Context(), s.env())
+	await(t, m, problemsOf, "502 Bad Gateway")
+	replay, err := s.open(ReadOnly)
 	must(t, err)
-	for name, base := range map[string]*Base{"the running worker": b, "a new worker": s.start(), "a replay": replay} {
-		if got := describe(base); !strings.Contains(got, want) {
+	for name, service := range map[string]*Service{"the running worker": m, "a new worker": s.start(), "a replay": replay} {
+		if got := describe(service); !strings.Contains(got, want) {
 			t.Errorf("%s has %s", name, got)
 		}
 	}
 	failing.Store(false)
-	await(t, b, problemsOf, "[]")
+	await(t, m, problemsOf, "[]")
 }
 
 func TestNetworksFollowTheOverlaysStore(t *testing.T) {
 	s := newSite(t, "")
-	b := s.start()
-	must(t, b.store.Create(t.Context()))
+	m := s.start()
+	must(t, m.store.Create(t.Context()))
 	put := func(key string, value []byte) {
-		must(t, b.client.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicNetworks, Key: []byte(key), Value: value}).FirstErr())
+		must(t, m.client.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicNetworks, Key: []byte(key), Value: value}).FirstErr())
 	}
 	put("10.0.0.0/8", NetworkRecord(`{"Name": "wide", "asn": 4200000000}`))
 	put("10.1.0.0/16", NetworkRecord("role=lab, site=ams"))
 	put("10.1.2.0/24", NetworkRecord("rack"))
 	put("10.9.0.0/16", NetworkRecord("colour=red"))
-	await(t, b, describe, "{Name:rack Role:lab Site:ams Tenant:} <nil> AS4200000000")
-	await(t, b, problemsOf, `"colour" is not name`)
+	await(t, m, describe, "{Name:rack Role:lab Site:ams Tenant:} <nil> AS4200000000")
+	await(t, m, problemsOf, `"colour" is not name`)
 	put("10.1.2.0/24", nil)
-	await(t, b, describe, "{Name:wide Role:lab")
+	await(t, m, describe, "{Name:wide Role:lab")
 }
 
-func TestASilentAgentHoldsNoFlowUp(t *testing.T) {
+func TestPollOfSilentAgentDoesNotBlockEnrichment(t *testing.T) {
 	silent, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = silent.Close() })
 	port := netip.MustParseAddrPort(silent.LocalAddr().String()).Port()
 	settings := fmt.Sprintf("enrich: {exporters: [{name: edge1}], snmp: {timeout: 1h, targets: [{subnet: 127.0.0.1, community: c, port: %d}]}}", port)
 	s := newSite(t, settings)
-	b := s.start()
-	describe(b)
+	m := s.start()
+	describe(m)
 	_, _, err = silent.ReadFrom(make([]byte, 1500)) // the poll has begun, and will wait
 	must(t, err)
-	await(t, b, describe, "Name:edge1")
+	await(t, m, describe, "Name:edge1")
 
 	s.save("weir.yaml", strings.Replace(settings, "1h", "10ms", 1))
-	impatient := s.start()
-	describe(impatient)
-	await(t, impatient, problemsOf, "Subject:exporter 127.0.0.1 What:SNMP is failing: request timeout")
+	hasty := s.start()
+	describe(hasty)
+	await(t, hasty, problemsOf, "Subject:exporter 127.0.0.1 What:SNMP is failing: request timeout")
 }
 
-func TestWhenAJobIsDue(t *testing.T) {
+func TestPollSchedule(t *testing.T) {
 	now := time.Now()
 	ago := func(seconds time.Duration) time.Time { return now.Add(-seconds * time.Second) }
 	for name, tc := range map[string]struct {

@@ -1,4 +1,4 @@
-package fetch
+package netlist
 
 import (
 	"context"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
 )
 
 const (
@@ -20,8 +19,8 @@ const (
 	maxListSize = config.Size(2 << 30) // all pages together; NetBox writes about 1 kB a prefix
 )
 
-// Networks reads every page of a list of networks. It gives all or nothing.
-func Networks(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEntry, error) {
+// Fetch reads every page of a list of networks. It gives all or nothing.
+func Fetch(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEntry, error) {
 	page, err := url.Parse(source.URL)
 	if err != nil {
 		return nil, err
@@ -94,7 +93,7 @@ func (p *pager) read(ctx context.Context, page *url.URL, name string) (_ []enric
 	if p.budget -= int64(len(body)); p.budget < 0 {
 		return nil, "", fmt.Errorf("the list is larger than %v", maxListSize)
 	}
-	entries, next, err := netlist.Networks(name, body)
+	entries, next, err := Networks(name, body)
 	if link := nextLink.FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); link != nil {
 		next = link[1]
 	}

@@ -1,4 +1,4 @@
-package fetch
+package gnmi
 
 import (
 	"bytes"
@@ -11,9 +11,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/openconfig/gnmi/proto/gnmi"
+	pb "github.com/openconfig/gnmi/proto/gnmi"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 )
 
 // openconfig gathers a device from gNMI updates. Routers send single leaves, or
@@ -54,7 +55,7 @@ func (p position) keyed(name, index string) position {
 	return p
 }
 
-func (o *openconfig) add(n *gnmi.Notification) error {
+func (o *openconfig) add(n *pb.Notification) error {
 	for _, update := range n.GetUpdate() {
 		var at position
 		for _, elem := range slices.Concat(n.GetPrefix().GetElem(), update.GetPath().GetElem()) {
@@ -62,22 +63,22 @@ func (o *openconfig) add(n *gnmi.Notification) error {
 		}
 		var err error
 		switch v := update.GetVal().GetValue().(type) {
-		case *gnmi.TypedValue_StringVal:
+		case *pb.TypedValue_StringVal:
 			o.leaf(at, v.StringVal)
-		case *gnmi.TypedValue_UintVal:
+		case *pb.TypedValue_UintVal:
 			o.leaf(at, strconv.FormatUint(v.UintVal, 10))
-		case *gnmi.TypedValue_IntVal:
+		case *pb.TypedValue_IntVal:
 			o.leaf(at, strconv.FormatInt(v.IntVal, 10))
-		case *gnmi.TypedValue_JsonVal:
+		case *pb.TypedValue_JsonVal:
 			err = o.addJSON(at, v.JsonVal)
-		case *gnmi.TypedValue_JsonIetfVal:
+		case *pb.TypedValue_JsonIetfVal:
 			err = o.addJSON(at, v.JsonIetfVal)
 		}
 		if err != nil {
 			return fmt.Errorf("the JSON at /%s: %w", at.path, err)
 		}
-		if len(o.ports) > maxInterfaces {
-			return errTooManyInterfaces
+		if len(o.ports) > device.MaxInterfaces {
+			return device.ErrTooManyInterfaces
 		}
 	}
 	return nil
@@ -96,8 +97,8 @@ func (o *openconfig) descend(at position, value any) {
 	switch v := value.(type) {
 	case map[string]any:
 		at = at.keyed(jsonText(v["name"]), jsonText(v["index"]))
-		for name, member := range v {
-			o.descend(at.child(name), member)
+		for name, child := range v {
+			o.descend(at.child(name), child)
 		}
 	case []any:
 		for _, item := range v {
@@ -119,12 +120,12 @@ func jsonText(value any) string {
 func (o *openconfig) leaf(at position, value string) {
 	switch at.path {
 	case hostnamePath:
-		o.hostname = clean(value)
+		o.hostname = device.Clean(value)
 	case indexPath, subIndexPath:
 		index, _ := strconv.ParseUint(value, 10, 32)
 		o.port(at.portKey).index = uint32(index)
 	case descriptionPath, subDescriptionPath:
-		o.port(at.portKey).description = clean(value)
+		o.port(at.portKey).description = device.Clean(value)
 	case portSpeedPath, lagSpeedPath: // an identity such as SPEED_100GB, or Mbit/s
 		var speed config.Speed
 		if speed.UnmarshalText([]byte(strings.TrimPrefix(withoutModule(value), "SPEED_"))) == nil {
@@ -143,24 +144,24 @@ func (o *openconfig) port(key portKey) *port {
 	return o.ports[key]
 }
 
-func (o *openconfig) device() (*Device, error) {
-	device := &Device{Name: o.hostname, Interfaces: map[uint32]Interface{}}
+func (o *openconfig) device() (*device.Device, error) {
+	found := &device.Device{Name: o.hostname, Interfaces: map[uint32]device.Interface{}}
 	// An interface sorts before its subinterfaces, and keeps an ifIndex that they share.
 	keys := slices.SortedFunc(maps.Keys(o.ports), func(a, b portKey) int {
 		return cmp.Or(strings.Compare(a.name, b.name), strings.Compare(a.sub, b.sub))
 	})
 	for _, key := range keys {
 		p, name := o.ports[key], key.name
-		if _, taken := device.Interfaces[p.index]; taken || p.index == 0 {
+		if _, taken := found.Interfaces[p.index]; taken || p.index == 0 {
 			continue
 		}
 		if key.sub != "" {
 			name += "." + key.sub
 		}
-		device.Interfaces[p.index] = Interface{clean(name), p.description, o.port(portKey{name: key.name}).speed}
+		found.Interfaces[p.index] = device.Interface{device.Clean(name), p.description, o.port(portKey{name: key.name}).speed}
 	}
-	if len(device.Interfaces) == 0 {
+	if len(found.Interfaces) == 0 {
 		return nil, errors.New("it answers, but gives no interface's ifindex in OpenConfig")
 	}
-	return device, nil
+	return found, nil
 }
