@@ -16,13 +16,6 @@ import (
 	consolestage "github.com/weirflow/weir/pipelines/internal/stages/console"
 )
 
-func (a *app) consoleCommands() []*cobra.Command {
-	return []*cobra.Command{
-		a.stageCommand("console", "Serve the web console and its API", consolestage.Start),
-		a.movedCommand(),
-	}
-}
-
 func (a *app) movedCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "moved",

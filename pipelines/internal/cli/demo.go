@@ -50,9 +50,9 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 	if err != nil {
 		return err
 	}
-	return env.Serve(cmd.Context(), append(upStages(allStages...),
+	return serveAllInOne(cmd.Context(), env, stageNames(),
 		network.StartHistory,
 		network.StartRouters(network.Routers...),
 		network.StartReport(cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }),
-	)...)
+	)
 }

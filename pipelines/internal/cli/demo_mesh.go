@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"slices"
+	"context"
 
 	"github.com/spf13/cobra"
 
@@ -25,9 +25,9 @@ func (a *app) meshDemo(cmd *cobra.Command, network *demo.Network, sites int, dir
 		return err
 	}
 	out, command := cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }
-	return env.Serve(cmd.Context(), slices.Concat(
-		upStages(allStages...),
-		mesh.Stages(dir, upStages("collect", "relay")),
-		[]stage.Starter{network.StartReport(out, command), mesh.StartStory(out, command)},
-	)...)
+	edge := func(ctx context.Context, site *stage.Env, routers stage.Starter) error {
+		return serveAllInOne(ctx, site, []string{"collect", "relay"}, routers)
+	}
+	return serveAllInOne(cmd.Context(), env, stageNames(),
+		append(mesh.Stages(dir, edge), network.StartReport(out, command), mesh.StartStory(out, command))...)
 }

@@ -68,7 +68,7 @@ func (m mark) apply(cmd *cobra.Command, env *stage.Env, client *registry.Client,
 		if nodes[i], err = roster.Find(word); err != nil {
 			return nil, err
 		}
-		if n := nodes[i]; m.verb == "drain" && n.Group != "" && !registrystage.IsWorker(n.Group) {
+		if n := nodes[i]; m.verb == "drain" && n.Group != "" && !roles()[n.Group] {
 			return nil, fmt.Errorf("%s has the role %s, and only a worker has partitions to hand over", n.Name, n.Group)
 		}
 	}

@@ -21,7 +21,7 @@ import (
 func (a *app) overlayCommands() []*cobra.Command {
 	mesh := group("overlay", "Look at the mesh of relays, and send lines over it",
 		a.peersCommand(), a.pathsCommand(), a.eventsCommand(), a.pubCommand(), a.subCommand(), certsCommand())
-	return []*cobra.Command{a.relayCommand(), mesh, a.storeCommand()}
+	return []*cobra.Command{mesh, a.storeCommand()}
 }
 
 // visitor is a command that joins the mesh as a leaf while it runs.

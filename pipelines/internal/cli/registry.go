@@ -8,17 +8,8 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
-	"github.com/weirflow/weir/pipelines/internal/stages/status"
 	"github.com/weirflow/weir/registry"
 )
-
-func (a *app) registryCommands() []*cobra.Command {
-	return []*cobra.Command{
-		a.serveCommand("registry", "Give the stages ids, leases, slots and pushed settings",
-			stage.StartReload, registrystage.Serve, registrystage.Join, status.Start),
-		a.nodesCommand(),
-	}
-}
 
 // withRegistry adapts the body of a command that calls the registry.
 func (a *app) withRegistry(run func(cmd *cobra.Command, env *stage.Env, client *registry.Client, args []string) error) func(*cobra.Command, []string) error {

@@ -78,11 +78,9 @@ func (a *app) root() *cobra.Command {
 		a.replayCommands(),
 		a.statusCommands(),
 		a.configCommands(),
-		a.registryCommands(),
 		a.overlayCommands(),
-		a.consoleCommands(),
 	)...)
-	root.AddCommand(versionCommand())
+	root.AddCommand(a.migrateCommand(), a.nodesCommand(), a.movedCommand(), versionCommand())
 	return root
 }
 

@@ -21,7 +21,8 @@ import (
 type Env struct {
 	*telemetry.Telemetry
 
-	Role   string         // the command, such as "collect" or "up"
+	Role   string // the command, such as "collect" or "up"; only a label, since Runs says what it does
+	Runs   Runs
 	Node   string         // this process's name in status reports and in Kafka
 	Config *config.Config // the settings at start
 	Live   *config.Live   // the settings now, for those that can change
@@ -29,6 +30,14 @@ type Env struct {
 	Stderr io.Writer // for progress bars
 	Mux    *http.ServeMux
 	Member *Member
+}
+
+// Runs says what runs in a process, for a stage that depends on its neighbours.
+type Runs struct {
+	Worker   bool // it takes partitions
+	Registry bool // it serves a registry
+	Kafka    bool // it is a client of Kafka, unlike a relay that only forwards
+	Broker   bool // it runs the embedded Kafka, which stops with it
 }
 
 // Counter is telemetry.Counter.

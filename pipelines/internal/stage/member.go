@@ -9,9 +9,9 @@ import (
 
 // Membership is what the registry has decided about this process.
 type Membership struct {
-	Slot     string        // the worker's static Kafka group identity; empty without a registry
-	Patience time.Duration // how long Kafka keeps the slot's partitions for a silent worker
-	Paused   string        // why the process must take no partitions; empty if it may
+	Slot           string        // the worker's static Kafka group identity; empty without a registry
+	SessionTimeout time.Duration // how long Kafka keeps the slot's partitions for a silent worker
+	Paused         string        // why the process must take no partitions; empty if it may
 }
 
 // Member passes the registry's decisions to the worker.
@@ -21,10 +21,10 @@ type Member struct {
 	changed notify.Signal
 }
 
-// SetSlot gives the process its slot. Patience should outlast the lease, so
+// SetSlot gives the process its slot. The timeout should outlast the lease, so
 // that the registry, not Kafka, decides when a worker is gone.
-func (m *Member) SetSlot(slot string, patience time.Duration) {
-	m.update(func(s *Membership) { s.Slot, s.Patience = slot, patience })
+func (m *Member) SetSlot(slot string, timeout time.Duration) {
+	m.update(func(s *Membership) { s.Slot, s.SessionTimeout = slot, timeout })
 }
 
 // Pause makes the worker hand its partitions over and leave the group.

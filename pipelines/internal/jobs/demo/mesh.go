@@ -57,20 +57,20 @@ func freeAddresses(n int) (addresses []string, err error) {
 func (m *Mesh) Settings() []string {
 	return []string{
 		"site=" + sites[0].code, "overlay.listen=" + m.addresses[0], "relay.import=" + relayed, "relay.stores=" + relay.NetworksStore,
-		"overlay.id=", "overlay.forward=true", "overlay.tls.ca_file=", "overlay.tls.cert_file=", "overlay.tls.key_file=",
+		"overlay.id=", "overlay.discover=false", "overlay.forward=true", "overlay.tls.ca_file=", "overlay.tls.cert_file=", "overlay.tls.key_file=",
 	}
 }
 
 // Stages returns the first site's routers, the link that fails, and each other
-// site, which runs the given stages on a Kafka of its own under dir.
-func (m *Mesh) Stages(dir string, edge []stage.Starter) []stage.Starter {
+// site, which serve runs on a Kafka of its own under dir.
+func (m *Mesh) Stages(dir string, serve func(ctx context.Context, site *stage.Env, routers stage.Starter) error) []stage.Starter {
 	routers := m.network.Routers
 	stages := []stage.Starter{m.network.StartRouters(slices.Concat(routers[:1], routers[len(m.addresses):])...), m.cable.start}
 	for i := 1; i < len(m.addresses); i++ {
 		stages = append(stages, func(_ context.Context, env *stage.Env) (stage.Runner, error) {
 			site, err := m.site(i, dir, env.Stderr)
 			return stage.RunFunc(func(ctx context.Context) error {
-				return site.Serve(ctx, append(slices.Clip(edge), m.network.StartRouters(routers[i]))...)
+				return serve(ctx, site, m.network.StartRouters(routers[i]))
 			}), err
 		})
 	}

@@ -10,34 +10,18 @@ import (
 	"github.com/weirflow/weir/console"
 	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/routes"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/status"
 )
 
-// Check is a stage that only refuses settings under which Start would fail.
-// Put first, it does so before the engines start.
-func Check(_ context.Context, env *stage.Env) (stage.Runner, error) {
-	if !wanted(env) {
-		return nil, nil
-	}
-	return nil, env.Config.Console.CheckListener(env.Config.HTTP.Listen)
-}
-
-func wanted(env *stage.Env) bool { return env.Config.Console.Enabled && env.Config.HTTP.Listen != "" }
+// Enabled reports whether the settings allow a console.
+func Enabled(c *config.Config) bool { return c.Console.Enabled && c.HTTP.Listen != "" }
 
 // Start serves the console on the process's HTTP listener. Metrics and probes
 // have more specific paths, so the console's access rules do not touch them.
 func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	if !wanted(env) {
-		if env.Role == "console" {
-			return nil, errors.New("the console is off: it needs console.enabled and http.listen")
-		}
-		return nil, nil
-	}
-	if _, err := Check(ctx, env); err != nil {
-		return nil, err
-	}
 	store, err := clickhouse.Open(ctx, env)
 	if err != nil {
 		return nil, err

@@ -31,9 +31,6 @@ func newEvictor(env *stage.Env, client *kgo.Client) *evictor {
 
 // expired notes a node for removal. It does not block.
 func (e *evictor) expired(n registry.Node) {
-	if !IsWorker(n.Group) || n.Slot == "" {
-		return
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.slots[n.Slot] = n.Name

@@ -22,8 +22,8 @@ const (
 	// joins its group without one, and again with one when the registry answers.
 	slotWait = 5 * time.Second
 	// Kafka waits this much longer than a lease, so that the registry acts first.
-	patienceMargin = 10 * time.Second
-	maxPatience    = 30 * time.Minute // the default of group.max.session.timeout.ms
+	sessionTimeoutMargin = 10 * time.Second
+	maxSessionTimeout    = 30 * time.Minute // the default of group.max.session.timeout.ms
 )
 
 // member passes the registry's decisions to one process.
@@ -42,7 +42,7 @@ type member struct {
 // Join registers the process, if there is a registry, and keeps it registered.
 // List it before the worker. Only a name that is in use stops the process.
 func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	if _, own := serving.Load(env); !own && len(env.Config.Registry.Addresses) == 0 {
+	if !env.Runs.Registry && len(env.Config.Registry.Addresses) == 0 {
 		return nil, nil
 	}
 	client, err := Dial(&env.Config.Registry)
@@ -61,13 +61,13 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 			OnStanding: func(s registry.Standing) {
 				// A worker that starts drained never joins its group, so it never leaves
 				// it, and the last process's partitions would stay with the slot.
-				if first := m.onStanding(s); first && s.Drained && IsWorker(env.Role) {
+				if first := m.onStanding(s); first && s.Drained && env.Runs.Worker {
 					vacate(joining, env, s.Node)
 				}
 			},
 		}))
 	}()
-	if IsWorker(env.Role) {
+	if env.Runs.Worker {
 		select {
 		case err := <-ended:
 			stop()
@@ -120,7 +120,7 @@ func (m *member) onStanding(s registry.Standing) (first bool) {
 	} else if s.Drained {
 		m.env.Member.Pause("drained; undo it with `weir nodes undrain`")
 	}
-	m.env.Member.SetSlot(s.Node.Slot, min(s.Lease+patienceMargin, maxPatience))
+	m.env.Member.SetSlot(s.Node.Slot, min(s.Lease+sessionTimeoutMargin, maxSessionTimeout))
 	if !s.Banned && !s.Drained {
 		m.env.Member.Resume()
 	}
@@ -176,7 +176,7 @@ func (m *member) leave(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if IsWorker(m.env.Role) && !s.Drained {
+	if m.env.Runs.Worker && !s.Drained {
 		_, _ = m.client.Extend(ctx, s.Node)
 	} else {
 		_ = m.client.Shutdown(ctx, s.Node)

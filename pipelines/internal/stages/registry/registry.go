@@ -6,35 +6,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 )
 
-// A process's group in the registry is its role. A relay also lists its
-// overlay address, in the group "overlay".
-var (
-	allInOneRoles = []string{"up", "demo"}
-	workerRoles   = append([]string{"enrich"}, allInOneRoles...)
-	roles         = append([]string{"collect", "relay", "registry", "console", "overlay"}, workerRoles...)
-)
-
-// IsWorker reports whether processes of a role take partitions.
-func IsWorker(role string) bool { return slices.Contains(workerRoles, role) }
-
-// serves reports whether this process runs a registry.
-func serves(env *stage.Env) bool {
-	c := &env.Config.Registry
-	return env.Role == "registry" || slices.Contains(allInOneRoles, env.Role) && len(c.Addresses) == 0 && c.Listen != ""
-}
-
 // standsAlone reports whether this process runs both its broker and its registry.
 // No other can have its role then, so it needs no host name, which a container
 // changes at each start.
 func standsAlone(env *stage.Env) bool {
-	return slices.Contains(allInOneRoles, env.Role) && env.Config.Kafka.Embedded() && len(env.Config.Registry.Addresses) == 0
+	return env.Runs.Broker && len(env.Config.Registry.Addresses) == 0
 }
 
 // Dial returns a client of the configured registry, or else of the one that

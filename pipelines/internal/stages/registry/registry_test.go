@@ -31,7 +31,17 @@ func must[T any](value T, err error) T {
 
 func newEnv(role string, sets ...string) *stage.Env {
 	source := config.Source{Sets: append([]string{"http.listen="}, sets...)}
-	return stage.NewEnv(role, config.NewLive(source, must(source.Load())), io.Discard)
+	env := stage.NewEnv(role, config.NewLive(source, must(source.Load())), io.Discard)
+	env.Runs = map[string]stage.Runs{
+		"enrich":   {Worker: true},
+		"registry": {Registry: true},
+		"up":       {Worker: true, Registry: true, Broker: env.Config.Kafka.Embedded()},
+	}[role]
+	return env
+}
+
+func serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
+	return Serve(env, map[string]bool{"enrich": true, "up": true, "registry": false})
 }
 
 // site returns the settings of a new Kafka and a registry's address.
@@ -64,14 +74,14 @@ func dial(t *testing.T, env *stage.Env) *registry.Client {
 
 func TestDecisionsReachTheProcess(t *testing.T) {
 	env := newEnv("up", append(site(t), "registry.name=a")...)
-	run(t, env, Serve, Join)
+	run(t, env, serve, Join)
 	client := dial(t, env)
 	await := func(want string) {
 		t.Helper()
 		weirtest.Eventually(t, func() error {
 			m, _ := env.Member.State()
 			why, _, _ := strings.Cut(m.Paused, ";")
-			if got := fmt.Sprintf("%s %v %q %d", m.Slot, m.Patience, why, env.Live.Current().Worker.BatchRows); got != want {
+			if got := fmt.Sprintf("%s %v %q %d", m.Slot, m.SessionTimeout, why, env.Live.Current().Worker.BatchRows); got != want {
 				return fmt.Errorf("got %s, want %s", got, want)
 			}
 			return nil
@@ -91,7 +101,7 @@ func TestDecisionsReachTheProcess(t *testing.T) {
 func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
 	sets := append(site(t), "registry.epoch=10m", "registry.name=a")
 	server := newEnv("registry", sets...)
-	run(t, server, Serve)
+	run(t, server, serve)
 	client := dial(t, server)
 	n := must(client.Register(t.Context(), registry.Registration{Name: "a", Group: "enrich"}))
 	await := func(want bool) {
@@ -117,10 +127,10 @@ func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
 func TestSecondRegistryWithOneNodeNameStandsBy(t *testing.T) {
 	sets := append(site(t), "registry.failover=10m", "registry.name=same")
 	first := newEnv("registry", sets...)
-	run(t, first, Serve)
+	run(t, first, serve)
 	must(dial(t, first).List(t.Context(), 0))
 	second := newEnv("registry", append(sets, "registry.listen="+weirtest.FreeAddress(t))...)
-	run(t, second, Serve)
+	run(t, second, serve)
 	must(dial(t, second).List(t.Context(), 0))
 	for _, family := range must(second.Metrics.Gather()) {
 		if family.GetName() == "weir_registry_term" && family.GetMetric()[0].GetGauge().GetValue() == 1 {
@@ -139,7 +149,7 @@ func TestOnlyAnUpThatStandsAloneIsNamedUp(t *testing.T) {
 
 func TestRegistryOutlivesItsTopic(t *testing.T) {
 	env := newEnv("registry", append(site(t), "registry.failover=1s")...)
-	run(t, env, Serve)
+	run(t, env, serve)
 	client, log := dial(t, env), must(NewLog(env))
 	defer log.Close()
 	must(client.Register(t.Context(), registry.Registration{Name: "a", Group: "enrich"}))
@@ -151,18 +161,14 @@ func TestRegistryOutlivesItsTopic(t *testing.T) {
 	}
 }
 
-func TestStagesRunWithoutARegistry(t *testing.T) {
-	for _, env := range []*stage.Env{newEnv("enrich"), newEnv("up", "registry.listen=")} {
-		for _, start := range []stage.Starter{Serve, Join} {
-			if runner, err := start(t.Context(), env); runner != nil || err != nil {
-				t.Errorf("%s: got %v, %v", env.Role, runner, err)
-			}
-		}
+func TestJoinDoesNothingWithoutARegistry(t *testing.T) {
+	if runner, err := Join(t.Context(), newEnv("enrich")); runner != nil || err != nil {
+		t.Errorf("got %v, %v", runner, err)
 	}
 }
 
 func TestWideAddressNamesTheWayOut(t *testing.T) {
-	_, err := Serve(t.Context(), newEnv("registry", append(site(t), "registry.listen=:0")...))
+	_, err := serve(t.Context(), newEnv("registry", append(site(t), "registry.listen=:0")...))
 	if !errors.Is(err, registry.ErrExposed) || !strings.Contains(err.Error(), "registry.insecure") {
 		t.Errorf("got %v", err)
 	}

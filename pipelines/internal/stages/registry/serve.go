@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,16 +20,11 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// serving holds each *stage.Env in which Serve has started a registry, for Join
-// to find. The config cannot tell, since `weir up --stages` may leave it out.
-var serving sync.Map
-
-// Serve runs a registry in `weir registry`, and in `weir up` unless the config
-// names another. A failure of its log never stops the process.
-func Serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
-	if !serves(env) {
-		return nil, nil
-	}
+// Serve starts a registry. A failure of its log never stops the process.
+//
+// A process's group in the registry is its role, and isWorker has a key for
+// each. A relay also lists its overlay address, in the group "overlay".
+func Serve(env *stage.Env, isWorker map[string]bool) (stage.Runner, error) {
 	c := &env.Config.Registry
 	if c.Listen == "" {
 		return nil, errors.New("registry.listen: must not be empty")
@@ -44,8 +41,14 @@ func Serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
 	options := registry.ServerOptions{
 		Log: log, Listen: c.Listen, Advertise: c.Advertise,
 		TLS: conf, Token: string(c.Token), Insecure: c.Insecure,
-		Groups: roles, LastID: uint32(c.MaxNodes), Epoch: c.Epoch, Failover: c.Failover,
-		Logger: env.Log, OnExpire: evictor.expired, Observe: observer(env),
+		Groups: append(slices.Sorted(maps.Keys(isWorker)), "overlay"),
+		LastID: uint32(c.MaxNodes), Epoch: c.Epoch, Failover: c.Failover,
+		Logger: env.Log, Observe: observer(env),
+		OnExpire: func(n registry.Node) {
+			if isWorker[n.Group] && n.Slot != "" {
+				evictor.expired(n)
+			}
+		},
 	}
 	// Not registry.name: two live servers can be given the same, and the second
 	// would depose the first while that still answers reads.
@@ -61,9 +64,7 @@ func Serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
 		return nil, stage.ListenError("registry.listen", c.Listen, err)
 	}
 	report(env, server)
-	serving.Store(env, true)
 	return stage.RunFunc(func(ctx context.Context) error {
-		defer serving.Delete(env)
 		defer log.Close()
 		var wg sync.WaitGroup
 		defer wg.Wait()

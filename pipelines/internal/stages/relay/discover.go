@@ -20,7 +20,7 @@ const meshGroup = "overlay"
 // discovers reports whether there is a registry to find peers in.
 func (r *relay) discovers() bool {
 	c := r.env.Config
-	return c.Overlay.Discover && (len(c.Registry.Addresses) > 0 || r.env.Role == "up" && c.Registry.Listen != "")
+	return c.Overlay.Discover && (len(c.Registry.Addresses) > 0 || r.env.Runs.Registry)
 }
 
 // discover gives the registry this relay's address, and links to those of the others.

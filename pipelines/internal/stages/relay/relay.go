@@ -83,7 +83,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 // open reaches Kafka and becomes the master of the configured stores.
 func (r *relay) open(ctx context.Context) (err error) {
 	c := &r.env.Config.Relay
-	if !c.UsesKafka() && r.env.Role == "relay" {
+	if !c.UsesKafka() && !r.env.Runs.Kafka {
 		return nil
 	}
 	r.client, err = r.env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),

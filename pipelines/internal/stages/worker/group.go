@@ -34,13 +34,13 @@ func (w *worker) takePart(ctx context.Context) error {
 func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan struct{}) error {
 	conf := &w.env.Config.Worker
 	member, err := group.Join(w.env.Kafka, w.env.Log, group.Group{
-		Name: conf.Group, Topic: schemas.TopicFlows, Session: max(conf.SessionTimeout, m.Patience), Slot: m.Slot, Work: w.own,
+		Name: conf.Group, Topic: schemas.TopicFlows, Session: max(conf.SessionTimeout, m.SessionTimeout), Slot: m.Slot, Work: w.own,
 	})
 	if err != nil {
 		return err
 	}
 	// A static member keeps its partitions across a restart, unless its broker stops with it.
-	leave := w.env.Role == "up" && w.env.Config.Kafka.Embedded()
+	leave := w.env.Runs.Broker
 	select {
 	case <-ctx.Done():
 	case <-changed:
