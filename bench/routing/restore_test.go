@@ -18,7 +18,7 @@ import (
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/routes/follower"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -68,7 +68,7 @@ func newBroker(b *testing.B, streams [][]byte) (k broker, stop func()) {
 func (k broker) follow(env *stage.Env, want int, then func()) {
 	ctx, cancel := context.WithCancel(k.b.Context())
 	defer cancel()
-	f, err := routes.NewFollower(ctx, env)
+	f, err := follower.New(ctx, env.Kafka, env.Config, env.Telemetry)
 	isp.Must(k.b, err)
 	done := make(chan error)
 	go func() { done <- f.Run(ctx) }()

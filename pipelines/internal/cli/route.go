@@ -15,7 +15,7 @@ import (
 	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -47,7 +47,7 @@ func (a *app) routeCommands() []*cobra.Command {
 			return err
 		}
 		defer store.Close()
-		answer, err := routes.LookingGlass(env, store)(cmd.Context(), query)
+		answer, err := lookingglass.New(env.Config, store)(cmd.Context(), query)
 		if errors.Is(err, routeview.ErrQuery) {
 			return usageError{err}
 		} else if err != nil {

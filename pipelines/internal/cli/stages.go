@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/routes"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/collect"
 	"github.com/weirflow/weir/pipelines/internal/stages/console"
@@ -48,7 +47,7 @@ func stageTable() []stageSpec {
 		enabled: func(c *config.Config) bool { return len(c.Registry.Addresses) == 0 && c.Registry.Listen != "" },
 	}, {
 		name: "enrich", short: "Give flows their routes and context, and store them in ClickHouse",
-		start:      []stage.Starter{worker.Start, storing(routes.StartHistory)},
+		start:      []stage.Starter{worker.Start, storing(worker.StartHistory)},
 		clickHouse: true, runs: stage.Runs{Worker: true},
 	}, {
 		name: "relay", short: "Join the mesh, and copy Kafka topics to and from other sites",

@@ -11,7 +11,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
-	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -33,7 +33,7 @@ type decoder struct {
 	env      *stage.Env
 	out      *bufio.Writer
 	failed   error // of out
-	tracker  *routes.Tracker
+	tracker  *tracker.Tracker
 	flows    *processor.Processor
 	sessions *sessions
 
@@ -86,15 +86,15 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 		return nil, err
 	}
 	d := &decoder{DecodeOptions: o, env: env, out: bufio.NewWriterSize(o.Stdout, 1<<16)}
-	var hooks routes.Hooks
+	var watch tracker.Watcher
 	if o.Routes {
-		hooks.Update = func(router schemas.RouterID, u *schemas.RouteUpdate) {
+		watch = func(router schemas.RouterID, u *schemas.RouteUpdate) {
 			if !d.loading {
 				_, d.failed = d.out.Write(u.AppendJSONLines(d.out.AvailableBuffer(), router))
 			}
 		}
 	}
-	d.tracker = routes.NewTracker(env, hooks)
+	d.tracker = tracker.New(&env.Config.RIB, tracker.NewRIB(&env.Config.RIB), env.Telemetry, watch)
 	d.flows = processor.NewFactory(env, processor.Sources{RIB: d.tracker.RIB(), Knowledge: base}).New(func(flows []schemas.Flow) {
 		for i := range flows {
 			_, d.failed = d.out.Write(append(columns.AppendJSON(d.out.AvailableBuffer(), &flows[i]), '\n'))

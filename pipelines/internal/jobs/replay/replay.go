@@ -19,7 +19,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
-	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/routes/follower"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -108,7 +108,7 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 		return err
 	}
 	return r.target.Rewrite(ctx, r.checkpoints.Flows.ID, func(ctx context.Context, w *clickhouse.Rewriter) error {
-		past, err := routes.OpenPast(ctx, r.env, schemas.At(r.Hours[0].Start))
+		past, err := follower.OpenPast(ctx, r.env.Kafka, r.env.Config, r.env.Log, schemas.At(r.Hours[0].Start))
 		if err != nil {
 			return err
 		}
@@ -128,7 +128,7 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 type job struct {
 	*Replay
 	rewriter   *clickhouse.Rewriter
-	past       *routes.Past
+	past       *follower.Past
 	processors *processor.Factory
 }
 

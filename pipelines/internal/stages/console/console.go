@@ -11,7 +11,7 @@ import (
 	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/status"
 )
@@ -50,7 +50,7 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 	for _, subnet := range c.ProxyAddresses {
 		access.Proxies = append(access.Proxies, subnet.Prefix)
 	}
-	lookUp := routes.LookingGlass(env, store)
+	lookUp := lookingglass.New(env.Config, store)
 	return console.New(console.Config{
 		Database:  store,
 		Columns:   store.Columns(),

@@ -18,7 +18,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
-	"github.com/weirflow/weir/pipelines/internal/routes"
+	"github.com/weirflow/weir/pipelines/internal/routes/follower"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -30,7 +30,7 @@ type worker struct {
 	columns    schemas.Columns
 	store      *clickhouse.Store // nil with worker.output_only
 	knowledge  *metadata.Service
-	routes     *routes.Follower
+	routes     *follower.Follower
 	processors *processor.Factory
 	metrics    *metrics
 
@@ -67,7 +67,7 @@ func (w *worker) open(ctx context.Context) (err error) {
 	if w.knowledge, err = metadata.Open(ctx, w.env.Live, w.env.Kafka, w.env.Telemetry); err != nil {
 		return err
 	}
-	w.routes, err = routes.NewFollower(ctx, w.env)
+	w.routes, err = follower.New(ctx, w.env.Kafka, w.env.Config, w.env.Telemetry)
 	return err
 }
 

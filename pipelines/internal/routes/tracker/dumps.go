@@ -1,4 +1,4 @@
-package routes
+package tracker
 
 import (
 	"net/netip"
@@ -7,9 +7,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// beginning is the time of the first imported table. It is all that is known
+// Beginning is the time of the first imported table. It is all that is known
 // of the routes before it, so it serves earlier flows too.
-const beginning schemas.Timestamp = 1
+const Beginning schemas.Timestamp = 1
 
 // maxDumpedPeers is the most that one MRT peer index can name.
 const maxDumpedPeers = 1 << 16
@@ -35,14 +35,14 @@ func (d dumps) replaces(u *schemas.RouteUpdate, session uint64) bool {
 }
 
 // applyTable takes in MRT records. Imports add to one table that never closes.
-func (r *router) applyTable(record *schemas.BMPRecord) {
+func (r *Router) applyTable(record *schemas.BMPRecord) {
 	if r.Phase == "" {
-		r.Phase, r.Opened = phaseUp, record.Time
+		r.Phase, r.Opened = PhaseUp, record.Time
 	}
 	if r.dumps == nil {
 		r.dumps = dumps{}
 	}
-	r.Mark = max(r.Mark, record.Time)
+	r.Watermark = max(r.Watermark, record.Time)
 	skipped := ingest.ParseMRT(record.Time, record.Payload, func(u *schemas.RouteUpdate, dump bool) {
 		if dump && r.dumps.replaces(u, record.Session) {
 			r.update(&schemas.RouteUpdate{Time: u.Time, Action: schemas.PeerDown, Peer: u.Peer, RIB: u.RIB})

@@ -1,4 +1,4 @@
-package routes
+package follower
 
 import (
 	"context"
@@ -6,16 +6,17 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
 )
 
-// markPatience is how long a session may be quiet and still be waited for. A
-// collector marks each session at least every 5 s.
-const markPatience = 6 * time.Second
+// quietTimeout is how long a session may be quiet and still be waited for. A
+// collector writes an alive event at least every 5 s.
+const quietTimeout = 6 * time.Second
 
 // gate remembers which flows need no more waiting.
 type gate struct {
-	turn chan struct{} // held while asking Kafka, so that one answer serves all partitions
+	asking chan struct{} // held while asking Kafka, so that one answer serves all partitions
 	// The flows before these offsets were produced before BMP records that are
 	// all applied.
 	covered offsets
@@ -40,9 +41,9 @@ func (o *offsets) past(flow *schemas.Flow) bool {
 //
 // Two things must hold. All that was in weir.bmp when the flows were produced
 // is applied, which covers an import, whose router may be unknown until then.
-// And the marks of each exporter's live router have passed the flows' time.
+// And the watermark of each exporter's live router has passed the flows' time.
 func (f *Follower) Wait(ctx context.Context, flows []schemas.Flow) {
-	limit := f.env.Config.Worker.RouteWait
+	limit := f.config.Worker.RouteWait
 	if len(flows) == 0 || limit == 0 {
 		return
 	}
@@ -55,7 +56,7 @@ func (f *Follower) Wait(ctx context.Context, flows []schemas.Flow) {
 	defer cancel()
 	err := f.cover(bounded, last)
 	if err == nil {
-		err = f.awaitMarks(bounded, flows)
+		err = f.awaitWatermarks(bounded, flows)
 	}
 	f.metrics.waited.Add(time.Since(began).Seconds())
 	if err != nil && ctx.Err() == nil {
@@ -66,27 +67,27 @@ func (f *Follower) Wait(ctx context.Context, flows []schemas.Flow) {
 
 func (f *Follower) cover(ctx context.Context, last *schemas.Flow) error {
 	select {
-	case f.gate.turn <- struct{}{}:
-		defer func() { <-f.gate.turn }()
+	case f.gate.asking <- struct{}{}:
+		defer func() { <-f.gate.asking }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if f.gate.covered.past(last) || f.gate.waived.past(last) {
 		return nil
 	}
-	ends, err := f.log.ends(ctx, schemas.TopicFlows)
+	ends, err := f.log.Ends(ctx, schemas.TopicFlows)
 	if err != nil {
 		return err
 	}
 	f.gate.latest.Store(&ends)
-	if err := f.catchUp(ctx); err != nil {
+	if err := f.CatchUp(ctx); err != nil {
 		return err
 	}
 	f.gate.covered.Store(&ends)
 	return nil
 }
 
-func (f *Follower) awaitMarks(ctx context.Context, flows []schemas.Flow) error {
+func (f *Follower) awaitWatermarks(ctx context.Context, flows []schemas.Flow) error {
 	for {
 		moved := f.moved.Next()
 		r := f.awaited(flows)
@@ -95,7 +96,7 @@ func (f *Follower) awaitMarks(ctx context.Context, flows []schemas.Flow) error {
 		}
 		select {
 		case <-moved:
-		case <-time.After(markPatience - r.feed.quiet()):
+		case <-time.After(quietTimeout - f.feed(r).quiet()):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -103,7 +104,7 @@ func (f *Follower) awaitMarks(ctx context.Context, flows []schemas.Flow) error {
 }
 
 // awaited returns a live router that has yet to reach the time of its flows.
-func (f *Follower) awaited(flows []schemas.Flow) *router {
+func (f *Follower) awaited(flows []schemas.Flow) *tracker.Router {
 	for i := range flows {
 		flow := &flows[i]
 		if i+1 < len(flows) {
@@ -116,11 +117,11 @@ func (f *Follower) awaited(flows []schemas.Flow) *router {
 			name = flow.ExporterInfo.Name
 		}
 		id, match := f.RIB().Match(schemas.ExporterID{Site: flow.Site, Addr: flow.Exporter}, name)
-		if match == rib.NoMatch || id == imported {
+		if match == rib.NoMatch || id.Source() != schemas.SourceLive {
 			continue
 		}
-		if r := f.tracker.find(id); r != nil {
-			if s := r.shown.Load(); s.Phase == phaseUp && s.Mark < flow.Time && r.feed.quiet() < markPatience {
+		if r := f.tracker.Find(id); r != nil {
+			if s := r.Published(); s.Phase == tracker.PhaseUp && s.Watermark < flow.Time && f.feed(r).quiet() < quietTimeout {
 				return r
 			}
 		}

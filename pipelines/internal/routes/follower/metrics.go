@@ -1,4 +1,4 @@
-package routes
+package follower
 
 import (
 	"strconv"
@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -16,16 +17,16 @@ type metrics struct {
 
 func (f *Follower) register() {
 	counter := func(name, help string) prometheus.Counter {
-		return promauto.With(f.env.Metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+		return promauto.With(f.telemetry.Metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	f.metrics = &metrics{
 		waited:      counter("weir_rib_wait_seconds_total", "Time that flows have waited for routes."),
 		timeouts:    counter("weir_rib_wait_timeouts_total", "Waits for routes that ended at worker.route_wait."),
 		checkpoints: counter("weir_rib_checkpoints_total", "Checkpoints of routes that this process has written."),
 	}
-	f.env.Metrics.MustRegister(collector{f})
-	f.env.Status.Add(f.reportRouters)
-	f.env.Status.Annotate(f.matchExporters)
+	f.telemetry.Metrics.MustRegister(collector{f})
+	f.telemetry.Status.Add(f.reportRouters)
+	f.telemetry.Status.Annotate(f.matchExporters)
 }
 
 // collector reads the RIB's own counts at each scrape.
@@ -63,8 +64,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (v *routerView) collect(out chan<- prometheus.Metric) {
-	s := series{out, prometheus.Labels{"site": v.ID.Site, "router": routerLabel(v.ID)}}
-	s.gauge("weir_rib_router_up", "1 while the router's BMP session is up.", oneIf(v.session.Phase == phaseUp))
+	s := series{out, prometheus.Labels{"site": v.ID.Site, "router": v.ID.Label()}}
+	s.gauge("weir_rib_router_up", "1 while the router's BMP session is up.", oneIf(v.session.Phase == tracker.PhaseUp))
 	s.gauge("weir_rib_router_incomplete", "1 while some of the router's routes are known to be missing.", oneIf(v.state() == "incomplete"))
 	s.gauge("weir_rib_routes", "The router's present routes.", float64(v.Routes))
 	s.gauge("weir_rib_attribute_sets", "The router's distinct sets of path attributes.", float64(v.Attributes))
@@ -74,12 +75,12 @@ func (v *routerView) collect(out chan<- prometheus.Metric) {
 	s.counter("weir_rib_skipped_messages_total", "Messages that could not be parsed.", v.session.Skipped)
 	s.counter("weir_rib_add_path_retries_total", "Messages that parsed only with the opposite ADD-PATH encoding.", v.session.Retried)
 	s.counter("weir_rib_unsupported_messages_total", "Messages with routes of a family that Weir does not read.", v.session.Ignored)
-	if v.ID != imported && v.heard != 0 {
-		s.gauge("weir_rib_lag_seconds", "How old the router's latest record was when it was applied.", max(0, v.heard.Sub(v.session.Mark).Seconds()))
+	if v.ID.Source().HasSessions() && v.heard != 0 {
+		s.gauge("weir_rib_lag_seconds", "How old the router's latest record was when it was applied.", max(0, v.heard.Sub(v.session.Watermark).Seconds()))
 	}
 	for _, p := range v.Peers {
 		labels := prometheus.Labels{
-			"site": v.ID.Site, "router": routerLabel(v.ID),
+			"site": v.ID.Site, "router": v.ID.Label(),
 			"peer": "loc", "peer_type": strconv.Itoa(int(p.Peer.Type)), "peer_rd": p.Peer.RD.String(),
 		}
 		if p.Peer.Type != schemas.LocRIBPeer {

@@ -1,4 +1,4 @@
-package routes
+package history
 
 import (
 	"cmp"
@@ -13,44 +13,46 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
 )
 
 const (
-	historyRows = 200_000
-	// heartbeat is how often a session with no changes is noted as alive.
-	heartbeat = 15 * time.Second
+	maxRows = 200_000
+	// Heartbeat is how often a session with no changes is noted as alive.
+	Heartbeat = 15 * time.Second
 	// insertTimeout covers a declaration and its insert together, so a process
 	// that is paused between the two cannot insert much later.
 	insertTimeout = 2 * time.Minute
 )
 
-// historyWriter turns one partition into rows. It keeps the workers' protocol:
+// writer turns one partition into rows. It keeps the workers' protocol:
 // declare a range of offsets in the group, insert it under a token, acknowledge.
-type historyWriter struct {
-	*history
+type writer struct {
+	*History
 	job     *retry.Retrier
-	marks   group.Offsets
-	tracker *Tracker
+	offsets group.Offsets
+	tracker *tracker.Tracker
 	rows    *batch.Routes
 	events  map[clickhouse.SessionEvent]schemas.Timestamp // by the event without its time
 
-	from, next int64     // the records in hand
-	declared   int64     // the end of a range that an earlier owner may have stored
-	due        time.Time // when to store what is in hand; zero if nothing is
-	router     *router   // whose record is being applied
+	from, next int64           // the records in hand
+	declared   int64           // the end of a range that an earlier owner may have stored
+	due        time.Time       // when to store what is in hand; zero if nothing is
+	router     *tracker.Router // whose record is being applied
 }
 
-func newHistoryWriter(h *history, job *retry.Retrier, marks group.Offsets, start group.Commit) *historyWriter {
-	w := &historyWriter{
-		history: h, job: job, marks: marks, rows: h.store.NewRouteBatch(), events: map[clickhouse.SessionEvent]schemas.Timestamp{},
+func newWriter(h *History, job *retry.Retrier, offsets group.Offsets, start group.Commit) *writer {
+	w := &writer{
+		History: h, job: job, offsets: offsets, rows: h.store.NewRouteBatch(), events: map[clickhouse.SessionEvent]schemas.Timestamp{},
 		from: start.Offset, next: start.Offset, declared: start.Until,
 	}
-	w.tracker = newTracker(&h.env.Config.RIB, nil, nil, Hooks{Update: w.update})
+	w.tracker = tracker.New(&h.log.Config.RIB, nil, nil, w.update)
 	return w
 }
 
-func (w *historyWriter) run(ctx context.Context, in *reader) error {
+func (w *writer) run(ctx context.Context, in *bmplog.Reader) error {
 	for {
 		records, err := w.poll(ctx, in)
 		if err != nil {
@@ -58,31 +60,31 @@ func (w *historyWriter) run(ctx context.Context, in *reader) error {
 		}
 		for _, record := range records {
 			w.take(record)
-			if w.from < w.declared && w.next >= w.declared || w.from >= w.declared && w.rows.Len() >= historyRows {
-				if err := w.commit(ctx); err != nil {
+			if w.from < w.declared && w.next >= w.declared || w.from >= w.declared && w.rows.Len() >= maxRows {
+				if err := w.flush(ctx); err != nil {
 					return err
 				}
 			}
 		}
 		if w.from >= w.declared && !w.due.IsZero() && !time.Now().Before(w.due) {
-			if err := w.commit(ctx); err != nil {
+			if err := w.flush(ctx); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (w *historyWriter) poll(ctx context.Context, in *reader) ([]*kgo.Record, error) {
+func (w *writer) poll(ctx context.Context, in *bmplog.Reader) ([]*kgo.Record, error) {
 	wait := ctx
 	if !w.due.IsZero() && w.from >= w.declared {
 		var cancel context.CancelFunc
 		wait, cancel = context.WithDeadline(ctx, w.due)
 		defer cancel()
 	}
-	before := in.next
-	records, err := in.poll(wait)
-	if len(records) == 0 && in.next > before {
-		w.expired.Add(uint64(max(0, in.next-w.next)))
+	before := in.Next
+	records, err := in.Poll(wait)
+	if len(records) == 0 && in.Next > before {
+		w.expired.Add(uint64(max(0, in.Next-w.next)))
 	}
 	if errors.Is(err, context.DeadlineExceeded) && wait.Err() != nil {
 		err = ctx.Err()
@@ -92,67 +94,67 @@ func (w *historyWriter) poll(ctx context.Context, in *reader) ([]*kgo.Record, er
 
 // take applies a record. One before the committed offset only brings the
 // sessions up to date.
-func (w *historyWriter) take(raw *kgo.Record) {
+func (w *writer) take(raw *kgo.Record) {
 	wanted := raw.Offset >= w.from
 	if wanted {
 		w.next = raw.Offset + 1
-		w.storeWithin(heartbeat)
+		w.storeWithin(Heartbeat)
 	}
 	var record schemas.BMPRecord
-	if !w.tracker.parse(raw, &record) {
+	if ok, _ := bmplog.Parse(raw, &record); !ok { // the follower counts it
 		return
 	}
 	// The routes of an old MRT file serve today's flows, so their rows must
 	// last until they are carried.
-	if keep := w.env.Config.ClickHouse.Retention.Routes; keep > 0 && record.Router == imported {
+	if keep := w.log.Config.ClickHouse.Retention.Routes; keep > 0 && !record.Router.Source().HasSessions() {
 		record.Time = max(record.Time, schemas.At(raw.Timestamp.Add(min(carryInterval-keep, 0))))
 	}
-	w.tracker.with(record.Router, func(r *router) {
+	w.tracker.With(record.Router, func(r *tracker.Router) {
 		if w.router = nil; wanted {
 			w.router = r
 		}
-		r.apply(&record)
-		if !wanted || r.id == imported || r.Phase == "" {
+		r.Apply(&record)
+		if !wanted || !r.RouterID.Source().HasSessions() || r.Phase == "" {
 			return
 		}
 		event := clickhouse.SessionEvent{Event: clickhouse.SessionAlive}
-		if r.Phase == phaseClosed {
+		if r.Phase == tracker.PhaseClosed {
 			event.Event = clickhouse.SessionClosed
 		}
-		w.note(event, r.Mark)
+		w.note(event, r.Watermark)
 		if r.TookOver {
 			w.note(clickhouse.SessionEvent{Event: clickhouse.SessionTookOver}, r.Opened)
 		}
 	})
 	if wanted && record.Kind != schemas.BMPAlive {
-		w.storeWithin(w.env.Live.Current().Worker.BatchInterval)
+		w.storeWithin(w.live.Current().Worker.BatchInterval)
 	}
 }
 
-func (w *historyWriter) storeWithin(d time.Duration) {
+func (w *writer) storeWithin(d time.Duration) {
 	if due := time.Now().Add(d); w.due.IsZero() || due.Before(w.due) {
 		w.due = due
 	}
 }
 
-func (w *historyWriter) update(id schemas.RouterID, u *schemas.RouteUpdate) {
+func (w *writer) update(id schemas.RouterID, u *schemas.RouteUpdate) {
 	switch {
 	case w.router == nil:
 	case u.Action != schemas.EndOfRIB:
-		w.rows.Append(id, u, w.marks.Partition, w.next-1)
-	case id != imported:
+		w.rows.Append(id, u, w.offsets.Partition, w.next-1)
+	case id.Source().HasSessions():
 		w.note(clickhouse.SessionEvent{Event: clickhouse.SessionEndOfRIB, Peer: u.Peer, RIB: u.RIB, Family: u.Family}, u.Time)
 	}
 }
 
-func (w *historyWriter) note(e clickhouse.SessionEvent, t schemas.Timestamp) {
-	e.Router, e.Opened, e.Name = w.router.id, w.router.Opened, w.router.Name
+func (w *writer) note(e clickhouse.SessionEvent, t schemas.Timestamp) {
+	e.Router, e.Opened, e.Name = w.router.RouterID, w.router.Opened, w.router.Name
 	w.events[e] = t
 }
 
-// commit stores and acknowledges the records in hand. It waits for as long as
+// flush stores and acknowledges the records in hand. It waits for as long as
 // ClickHouse or Kafka is away.
-func (w *historyWriter) commit(ctx context.Context) error {
+func (w *writer) flush(ctx context.Context) error {
 	var events []clickhouse.SessionEvent
 	for e, t := range w.events {
 		e.Time = t
@@ -163,14 +165,14 @@ func (w *historyWriter) commit(ctx context.Context) error {
 	})
 	uncertain := w.from < w.declared
 	err := w.job.Do(ctx, func() error {
-		err := errors.Join(w.store.SaveSessions(ctx, w.marks.Partition, events), w.insert(ctx, uncertain))
+		err := errors.Join(w.store.SaveSessions(ctx, w.offsets.Partition, events), w.insert(ctx, uncertain))
 		uncertain = true
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if err := w.job.Do(ctx, func() error { return w.mark(ctx, w.next) }); err != nil {
+	if err := w.job.Do(ctx, func() error { return w.commit(ctx, w.next) }); err != nil {
 		return err
 	}
 	w.job.Moved()
@@ -181,22 +183,22 @@ func (w *historyWriter) commit(ctx context.Context) error {
 	return nil
 }
 
-// mark says that all before an offset is stored, and the rest in hand may be.
-func (w *historyWriter) mark(ctx context.Context, offset int64) error {
-	return w.marks.Write(ctx, group.Commit{Topic: w.log.topic.ID[:], Offset: offset, Until: w.next})
+// commit says that all before an offset is stored, and the rest in hand may be.
+func (w *writer) commit(ctx context.Context, offset int64) error {
+	return w.offsets.Write(ctx, group.Commit{Topic: w.log.Topic.ID[:], Offset: offset, Until: w.next})
 }
 
-func (w *historyWriter) insert(ctx context.Context, uncertain bool) error {
+func (w *writer) insert(ctx context.Context, uncertain bool) error {
 	if w.rows.Len() == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, insertTimeout)
 	defer cancel()
-	declare := func(ctx context.Context) error { return w.mark(ctx, w.from) }
+	declare := func(ctx context.Context) error { return w.commit(ctx, w.from) }
 	if err := declare(ctx); err != nil {
 		return err
 	}
-	span := clickhouse.Range{TopicID: w.log.topic.ID, Partition: w.marks.Partition, From: w.from, To: w.next}
+	span := clickhouse.Range{TopicID: w.log.Topic.ID, Partition: w.offsets.Partition, From: w.from, To: w.next}
 	if uncertain {
 		return w.store.Settle(ctx, w.rows, span, declare)
 	}

@@ -1,4 +1,4 @@
-package routes
+package follower
 
 import (
 	"fmt"
@@ -6,13 +6,14 @@ import (
 
 	"github.com/weirflow/weir/enrich/rib"
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
 )
 
 // routerView joins what the RIB and the session know of a router.
 type routerView struct {
 	rib.RouterStats
-	session *session
+	session *tracker.Session
 	heard   schemas.Timestamp
 }
 
@@ -21,8 +22,8 @@ func (f *Follower) view() (rib.Stats, []routerView) {
 	stats := f.RIB().Stats()
 	var views []routerView
 	for _, s := range stats.Routers {
-		if r := f.tracker.find(s.ID); r != nil && r.shown.Load().Phase != "" {
-			views = append(views, routerView{s, r.shown.Load(), schemas.Timestamp(r.feed.heard.Load())})
+		if r := f.tracker.Find(s.ID); r != nil && r.Published().Phase != "" {
+			views = append(views, routerView{s, r.Published(), schemas.Timestamp(f.feed(r).heard.Load())})
 		}
 	}
 	return stats, views
@@ -30,7 +31,7 @@ func (f *Follower) view() (rib.Stats, []routerView) {
 
 func (v *routerView) state() string {
 	switch {
-	case v.session.Phase != phaseUp:
+	case v.session.Phase != tracker.PhaseUp:
 		return "down"
 	case v.session.Incomplete || v.Refused > 0:
 		return "incomplete"
@@ -44,12 +45,12 @@ func (f *Follower) reportRouters(report *status.Report) {
 		s := v.session
 		row := status.Router{
 			Site: v.ID.Site, Addr: v.ID.Addr, Name: s.Name, State: v.state(),
-			Since: s.Opened.Time(), LastSeen: s.Mark.Time(), Routes: v.Routes, Skipped: s.Skipped,
+			Since: s.Opened.Time(), LastSeen: s.Watermark.Time(), Routes: v.Routes, Skipped: s.Skipped,
 		}
-		if s.Phase != phaseUp {
+		if s.Phase != tracker.PhaseUp {
 			row.Since = row.LastSeen
 		}
-		if v.ID == imported {
+		if v.ID.Source() == schemas.SourceMRT {
 			row.Name = "MRT import"
 		}
 		for _, peer := range v.Peers {
@@ -58,14 +59,14 @@ func (f *Follower) reportRouters(report *status.Report) {
 			}
 		}
 		report.Routers = append(report.Routers, row)
-		if what, advice := v.problem(f.env.Config.RIB.Grace); what != "" {
-			report.Problems = append(report.Problems, status.Problem{Subject: "router " + routerLabel(v.ID), What: what, Advice: advice})
+		if what, advice := v.problem(f.config.RIB.Grace); what != "" {
+			report.Problems = append(report.Problems, status.Problem{Subject: "router " + v.ID.Label(), What: what, Advice: advice})
 		}
 	}
-	if f.cramped.Load() {
+	if f.overMemoryLimit.Load() {
 		report.Problems = append(report.Problems, status.Problem{
 			Subject: "routes",
-			What:    fmt.Sprintf("the RIB is larger than rib.memory_limit (%v), so flows in a backlog get newer routes", f.env.Config.RIB.MemoryLimit),
+			What:    fmt.Sprintf("the RIB is larger than rib.memory_limit (%v), so flows in a backlog get newer routes", f.config.RIB.MemoryLimit),
 			Advice:  "Raise the limit, or keep less with rib.kinds, rib.rds, rib.keep_as_paths and rib.keep_communities.",
 		})
 	}
@@ -73,17 +74,17 @@ func (f *Follower) reportRouters(report *status.Report) {
 
 func (v *routerView) problem(grace time.Duration) (what, advice string) {
 	switch s := v.session; {
-	case s.Phase == phaseClosed:
-		return fmt.Sprintf("its BMP session ended; its routes serve flows until %s", s.Mark.Add(grace).Time().Format(time.RFC3339)),
+	case s.Phase == tracker.PhaseClosed:
+		return fmt.Sprintf("its BMP session ended; its routes serve flows until %s", s.Watermark.Add(grace).Time().Format(time.RFC3339)),
 			"Check the router's BMP settings. The collector's log says why the session ended."
-	case s.Phase == phaseSilent:
-		return fmt.Sprintf("nothing has come from its collector since %s", s.Mark.Time().Format(time.RFC3339)),
+	case s.Phase == tracker.PhaseSilent:
+		return fmt.Sprintf("nothing has come from its collector since %s", s.Watermark.Time().Format(time.RFC3339)),
 			"Check that the collector runs and reaches Kafka, and any relay on the way."
 	case s.Incomplete:
 		return "part of its BMP session is missing from Kafka, so some routes may be absent or out of date",
 			"Reset the BMP session on the router, so that it sends its tables again."
 	case v.Refused > 0:
-		return fmt.Sprintf("%d of its routes were refused", v.Refused), faultTexts[tooManyRoutes].advice
+		return fmt.Sprintf("%d of its routes were refused", v.Refused), tracker.LimitAdvice
 	case s.Retried > 0:
 		return "its use of ADD-PATH differs from what its Peer Up messages say",
 			"Such messages are read the other way, which can go wrong. Set rib.add_path for this router."

@@ -1,4 +1,4 @@
-package routes
+package tracker
 
 import (
 	"cmp"
@@ -10,15 +10,16 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// filter chooses the routes to keep, and how much of each.
-type filter struct {
+// Filter chooses the routes to keep, and how much of each.
+type Filter struct {
 	kinds              [schemas.LocRIB + 1]bool
 	rds                map[schemas.RD]bool // empty keeps all
 	paths, communities bool
 }
 
-func newFilter(c *config.RIB) filter {
-	f := filter{rds: map[schemas.RD]bool{}, paths: c.KeepASPaths, communities: c.KeepCommunities}
+// NewFilter returns the filter that the settings describe.
+func NewFilter(c *config.RIB) Filter {
+	f := Filter{rds: map[schemas.RD]bool{}, paths: c.KeepASPaths, communities: c.KeepCommunities}
 	for kind := range schemas.LocRIB + 1 {
 		f.kinds[kind] = len(c.Kinds) == 0 || slices.Contains(c.Kinds, kind.String())
 	}
@@ -28,13 +29,13 @@ func newFilter(c *config.RIB) filter {
 	return f
 }
 
-// keep removes the unwanted routes from u, and reports whether any of it is
+// Keep removes the unwanted routes from u, and reports whether any of it is
 // left. An MRT file has only one view, so the choice of views spares it.
-func (f *filter) keep(id schemas.RouterID, u *schemas.RouteUpdate) bool {
+func (f *Filter) Keep(id schemas.RouterID, u *schemas.RouteUpdate) bool {
 	if u.Action == schemas.PeerUp || u.Action == schemas.PeerDown {
 		return true // they concern every view, and tie exporters to the router
 	}
-	if !f.kinds[u.RIB] && id != imported {
+	if !f.kinds[u.RIB] && id.Source().HasSessions() {
 		return false
 	}
 	if len(f.rds) == 0 || u.Action == schemas.EndOfRIB {
@@ -48,7 +49,7 @@ func (f *filter) keep(id schemas.RouterID, u *schemas.RouteUpdate) bool {
 
 // slim leaves out of u what is not worth memory. The origin and the length of
 // the AS path stay, so the choice of route and its AS number are unchanged.
-func (f *filter) slim(u *schemas.RouteUpdate) {
+func (f *Filter) slim(u *schemas.RouteUpdate) {
 	if u.Attributes == nil || f.paths && f.communities {
 		return
 	}

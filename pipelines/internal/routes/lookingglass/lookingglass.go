@@ -1,4 +1,6 @@
-package routes
+// Package lookingglass answers which routes covered an address at a time, and why
+// one of them won.
+package lookingglass
 
 import (
 	"cmp"
@@ -13,16 +15,17 @@ import (
 	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/routes/history"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
 )
 
-// LookingGlass answers from the route history. It replays the last change of
-// each covering route into a small RIB and asks that, so the rules of choice
-// are the very ones that flows get.
-func LookingGlass(env *stage.Env, store *clickhouse.Store) routeview.Lookup {
+// New returns a Lookup that answers from the route history. It replays the last
+// change of each covering route into a small RIB and asks that, so the rules of
+// choice are the very ones that flows get.
+func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 	return func(ctx context.Context, q routeview.Query) (routeview.Answer, error) {
-		query, err := checkQuery(env.Config, &q)
+		query, err := checkQuery(c, &q)
 		if err != nil {
 			return routeview.Answer{}, fmt.Errorf("%w: %w", routeview.ErrQuery, err)
 		}
@@ -34,8 +37,8 @@ func LookingGlass(env *stage.Env, store *clickhouse.Store) routeview.Lookup {
 		if err != nil {
 			return routeview.Answer{}, err
 		}
-		s := &scene{
-			config: &env.Config.RIB, rib: newRIB(&env.Config.RIB), at: query.Time,
+		s := &snapshot{
+			config: &c.RIB, rib: tracker.NewRIB(&c.RIB), at: query.Time,
 			names: map[schemas.RouterID]string{}, since: map[routeID]time.Time{},
 		}
 		if err := s.play(sessions, changes); err != nil {
@@ -90,8 +93,8 @@ type routeID struct {
 	route    schemas.NLRI
 }
 
-// scene is the routes to one address, as they were at one time.
-type scene struct {
+// snapshot is the routes to one address, as they were at one time.
+type snapshot struct {
 	config *config.RIB
 	rib    *rib.RIB
 	at     schemas.Timestamp
@@ -108,15 +111,15 @@ type step struct {
 	do     func(*rib.Router) error
 }
 
-func (s *scene) play(sessions []pastSession, changes []change) error {
+func (s *snapshot) play(sessions []pastSession, changes []change) error {
 	var steps []step
 	for i, session := range sessions {
 		replaced := i+1 < len(sessions) && sessions[i+1].router == session.router
 		steps = append(steps, s.sessionSteps(session, func(t schemas.Timestamp) bool { return !replaced || t < sessions[i+1].opened })...)
 	}
-	filter := newFilter(s.config)
+	filter := tracker.NewFilter(s.config)
 	for _, c := range changes {
-		if _, known := s.names[c.router]; !known && c.router != imported {
+		if _, known := s.names[c.router]; !known && c.router.Source().HasSessions() {
 			continue // its last session ended before the history starts
 		}
 		for _, route := range c.Routes {
@@ -126,10 +129,10 @@ func (s *scene) play(sessions []pastSession, changes []change) error {
 			// Only a peer's last Peer Up is read. Routes from before it need the
 			// router's own AS too, which tells eBGP from iBGP.
 			first := c.RouteUpdate
-			first.Time = beginning
+			first.Time = tracker.Beginning
 			steps = append(steps, step{first.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&first) }})
 		}
-		if filter.keep(c.router, &c.RouteUpdate) {
+		if filter.Keep(c.router, &c.RouteUpdate) {
 			steps = append(steps, step{c.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&c.RouteUpdate) }})
 		}
 	}
@@ -149,7 +152,7 @@ func (s *scene) play(sessions []pastSession, changes []change) error {
 
 // sessionSteps lists what a session did. Current says whether it was still the
 // router's latest at a time.
-func (s *scene) sessionSteps(session pastSession, current func(schemas.Timestamp) bool) []step {
+func (s *snapshot) sessionSteps(session pastSession, current func(schemas.Timestamp) bool) []step {
 	s.names[session.router] = cmp.Or(session.name, s.names[session.router])
 	name := s.names[session.router]
 	steps := []step{{session.opened, 0, session.router, func(r *rib.Router) error {
@@ -166,7 +169,7 @@ func (s *scene) sessionSteps(session pastSession, current func(schemas.Timestamp
 	}
 	end := session.lastSeen
 	if !session.closed {
-		end = end.Add(max(s.config.SessionTimeout, 2*heartbeat))
+		end = end.Add(max(s.config.SessionTimeout, 2*history.Heartbeat))
 	}
 	if current(end) && end <= s.at {
 		steps = append(steps, step{end, 3, session.router, func(r *rib.Router) error {
@@ -177,7 +180,7 @@ func (s *scene) sessionSteps(session pastSession, current func(schemas.Timestamp
 	return steps
 }
 
-func (s *scene) answer(q routeview.Query, e rib.Explanation) routeview.Answer {
+func (s *snapshot) answer(q routeview.Query, e rib.Explanation) routeview.Answer {
 	answer := routeview.Answer{Addr: q.Addr, At: q.At, Router: e.Router.Addr, Match: string(e.Match), Candidates: []routeview.Candidate{}}
 	for _, c := range e.Candidates {
 		var rd string

@@ -1,8 +1,9 @@
-package routes
+package checkpoint
 
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -23,14 +25,14 @@ const (
 	chunkPartition    = 1
 )
 
-const checkpointVersion = 1
+const version = 1
 
-// manifest closes a checkpoint of the routers in one partition of weir.bmp.
+// Manifest closes a checkpoint of the routers in one partition of weir.bmp.
 //
 // Routers are saved one by one while the log goes on. Each has all records
 // before offset From, and none at or after To. It knows its own position, so
 // reading on from From applies every record once.
-type manifest struct {
+type Manifest struct {
 	Version   int               `json:"version"`
 	ID        uint64            `json:"id,string"`
 	Log       string            `json:"log"` // the id of weir.bmp, without which offsets mean nothing
@@ -49,43 +51,44 @@ type manifest struct {
 	offset int64 // its own
 }
 
-// catalog is the manifests whose chunks are still there, oldest first.
-type catalog []manifest
+// Catalog is the manifests whose chunks are still there, oldest first.
+type Catalog []Manifest
 
-func (l *bmpLog) catalog(ctx context.Context) (catalog, error) {
+// List returns the checkpoints of the log.
+func List(ctx context.Context, l *bmplog.Log) (Catalog, error) {
 	for {
-		found, err := l.readCatalog(ctx)
+		found, err := readCatalog(ctx, l)
 		if !errors.Is(err, kerr.OffsetOutOfRange) { // else another worker has just trimmed it
 			return found, err
 		}
 	}
 }
 
-func (l *bmpLog) readCatalog(ctx context.Context) (catalog, error) {
-	spans, err := kafka.Spans(ctx, l.client, schemas.TopicRIB)
+func readCatalog(ctx context.Context, l *bmplog.Log) (Catalog, error) {
+	spans, err := kafka.Spans(ctx, l.Client, schemas.TopicRIB)
 	if err != nil {
 		return nil, err
 	}
-	var found catalog
+	var found Catalog
 	var foreign error
-	err = l.env.Kafka.Scan(ctx, schemas.TopicRIB, manifestPartition, spans[manifestPartition], func(record *kgo.Record) error {
-		m := manifest{offset: record.Offset}
-		if err := json.Unmarshal(record.Value, &m); err != nil || m.Version != checkpointVersion {
-			foreign = cmp.Or(err, fmt.Errorf("format version %d, and this release reads %d", m.Version, checkpointVersion))
-		} else if m.Log == l.id && m.First >= spans[chunkPartition].Start {
+	err = l.Kafka.Scan(ctx, schemas.TopicRIB, manifestPartition, spans[manifestPartition], func(record *kgo.Record) error {
+		m := Manifest{offset: record.Offset}
+		if err := json.Unmarshal(record.Value, &m); err != nil || m.Version != version {
+			foreign = cmp.Or(err, fmt.Errorf("format version %d, and this release reads %d", m.Version, version))
+		} else if m.Log == logID(l) && m.First >= spans[chunkPartition].Start {
 			found = append(found, m)
 		}
 		return nil
 	})
 	if foreign != nil {
-		l.env.Log.Warn("passed over a checkpoint of routes", "error", foreign)
+		l.Logger.Warn("passed over a checkpoint of routes", "error", foreign)
 	}
 	return found, err
 }
 
-// of returns a partition's checkpoints, newest first.
-func (c catalog) of(partition int32) catalog {
-	var own catalog
+// Of returns a partition's checkpoints, newest first.
+func (c Catalog) Of(partition int32) Catalog {
+	var own Catalog
 	for _, m := range slices.Backward(c) {
 		if m.Partition == partition {
 			own = append(own, m)
@@ -98,9 +101,9 @@ func (c catalog) of(partition int32) catalog {
 // Those that fit come first, if the log after them is whole. If the log is
 // whole from its very start, that beats the rest. Otherwise a checkpoint that
 // is too late beats one with a gap after it, which beats none.
-func (c catalog) choices(partition int32, logStart int64, fits func(manifest) bool) catalog {
-	var good, late, gapped catalog
-	for _, m := range c.of(partition) {
+func (c Catalog) choices(partition int32, logStart int64, fits func(Manifest) bool) Catalog {
+	var good, late, gapped Catalog
+	for _, m := range c.Of(partition) {
 		switch {
 		case m.From < logStart:
 			gapped = append(gapped, m)
@@ -116,10 +119,10 @@ func (c catalog) choices(partition int32, logStart int64, fits func(manifest) bo
 
 // needed returns the checkpoints that are worth keeping: those from which the
 // log can be read on, and each partition's newest.
-func (c catalog) needed(log []kafka.Span) catalog {
-	var keep catalog
+func (c Catalog) needed(log []kafka.Span) Catalog {
+	var keep Catalog
 	for partition, span := range log {
-		for i, m := range c.of(int32(partition)) {
+		for i, m := range c.Of(int32(partition)) {
 			if i == 0 || m.From >= span.Start {
 				keep = append(keep, m)
 			}
@@ -127,3 +130,5 @@ func (c catalog) needed(log []kafka.Span) catalog {
 	}
 	return keep
 }
+
+func logID(l *bmplog.Log) string { return hex.EncodeToString(l.Topic.ID[:]) }

@@ -1,4 +1,4 @@
-package routes
+package follower
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -29,8 +30,8 @@ func (r *recentTimes) add(t schemas.Timestamp) {
 	r.earliest[r.round] = earlier(r.earliest[r.round], t)
 }
 
-// turn returns the earliest recent time, or 0, and starts a new round.
-func (r *recentTimes) turn() (earliest schemas.Timestamp) {
+// rotate returns the earliest recent time, or 0, and starts a new round.
+func (r *recentTimes) rotate() (earliest schemas.Timestamp) {
 	for _, t := range r.earliest {
 		earliest = earlier(earliest, t)
 	}
@@ -57,7 +58,7 @@ func (f *Follower) keepHouse(ctx context.Context) error {
 		if err := f.tidy(ctx); errors.Is(err, errReshaped) {
 			return err
 		} else if err != nil && ctx.Err() == nil {
-			limit.Do(func() { f.env.Log.Warn("cannot tell which route history is still needed", "error", err) })
+			limit.Do(func() { f.telemetry.Log.Warn("cannot tell which route history is still needed", "error", err) })
 		}
 	}
 	return nil
@@ -68,16 +69,16 @@ func (f *Follower) keepHouse(ctx context.Context) error {
 func (f *Follower) tidy(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if topic, err := kafka.Describe(ctx, f.log.client, schemas.TopicBMP); err != nil {
+	if topic, err := kafka.Describe(ctx, f.log.Client, schemas.TopicBMP); err != nil {
 		return err
-	} else if topic != f.log.topic {
+	} else if topic != f.log.Topic {
 		return fmt.Errorf("topic %s %w", schemas.TopicBMP, errReshaped)
 	}
-	oldest, err := group.OldestUnread(ctx, f.env.Kafka, f.log.client, f.env.Config.Worker.Group, f.env.Config.Decode.HoldTime)
+	oldest, err := group.OldestUnread(ctx, f.log.Kafka, f.log.Client, f.config.Worker.Group, f.config.Decode.HoldTime)
 	if err != nil {
 		return err
 	}
-	ends, err := f.log.ends(ctx, schemas.TopicBMP)
+	ends, err := f.log.Ends(ctx, schemas.TopicBMP)
 	if err != nil {
 		return err
 	}
@@ -86,31 +87,33 @@ func (f *Follower) tidy(ctx context.Context) error {
 	for _, r := range stats.Routers {
 		size += r.Bytes
 	}
-	cramped := size > int64(f.env.Config.RIB.MemoryLimit)
-	f.cramped.Store(cramped)
+	overMemoryLimit := size > int64(f.config.RIB.MemoryLimit)
+	f.overMemoryLimit.Store(overMemoryLimit)
 
 	now := schemas.At(time.Now())
-	f.tracker.each(func(r *router) {
-		p := f.parts[r.feed.partition]
-		if r.feed.heard.Load() == 0 {
+	f.tracker.Each(func(r *tracker.Router) {
+		p := f.parts[f.feed(r).partition]
+		if f.feed(r).heard.Load() == 0 {
 			return // still being restored
 		}
 		// A busy partition is seldom read to its very end, so the last round's end counts.
 		caughtUp := p.applied.Load() >= p.lastEnd && p.lastEnd > 0
-		if caughtUp && r.feed.quiet() > f.env.Config.RIB.SessionTimeout {
-			r.expire()
+		if caughtUp && f.feed(r).quiet() > f.config.RIB.SessionTimeout {
+			r.Expire()
 		}
-		before := earlier(earlier(oldest, r.feed.recent.turn()), now.Add(-recentRounds*houseInterval))
-		if cramped {
+		before := earlier(earlier(oldest, f.feed(r).recent.rotate()), now.Add(-recentRounds*houseInterval))
+		if overMemoryLimit {
 			before = max(before, now.Add(-houseInterval))
 		}
 		if !caughtUp {
-			before = min(before, r.Mark) // its next session may be in the unread log
+			before = min(before, r.Watermark) // its next session may be in the unread log
 		}
-		if r.Phase != phaseUp {
-			p.horizon.raise(min(before, r.silentEnd().Add(f.env.Config.RIB.Grace)))
+		if r.Phase != tracker.PhaseUp {
+			p.horizon.raise(min(before, r.SilentEnd().Add(f.config.RIB.Grace)))
 		}
-		r.release(before, now.Add(-f.env.Config.Kafka.Retention))
+		if r.Release(before, now.Add(-f.config.Kafka.Retention)) {
+			f.feeds.Delete(r)
+		}
 	})
 	for _, p := range f.parts {
 		p.lastEnd = ends[p.partition]

@@ -1,6 +1,6 @@
-// Package routes keeps a RIB in step with weir.bmp, saves it to weir.rib, and
-// writes and reads the route history. docs/routes.md gives the rules.
-package routes
+// Package tracker is the state machine that turns the records of weir.bmp into
+// changes to a RIB. docs/routes.md gives the rules.
+package tracker
 
 import (
 	"cmp"
@@ -11,18 +11,15 @@ import (
 
 	"github.com/weirflow/weir/enrich/rib"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
 const maxRouters = 1024
 
-// Hooks lets a caller watch a Tracker. Each is optional.
-type Hooks struct {
-	// Update sees each change that passes the filters, with all its attributes.
-	// The update is valid only during the call.
-	Update func(schemas.RouterID, *schemas.RouteUpdate)
-}
+// Watcher sees each change that passes the filters, with all its attributes.
+// The update is valid only during the call.
+type Watcher func(schemas.RouterID, *schemas.RouteUpdate)
 
 // Tracker applies BMP records to a RIB. It does no I/O and reads no clock.
 // Different routers' records may be applied at the same time.
@@ -30,28 +27,26 @@ type Hooks struct {
 // The lock order is a router's mutex, then the Tracker's.
 type Tracker struct {
 	config *config.RIB
-	filter filter
-	hooks  Hooks
+	filter Filter
+	watch  Watcher
 	faults *faults
-	rib    *rib.RIB // nil if only the hooks are fed
+	rib    *rib.RIB // nil if only the watcher is fed
 
 	mu      sync.RWMutex
-	routers map[schemas.RouterID]*router
+	routers map[schemas.RouterID]*Router
 }
 
-// NewTracker returns a Tracker with an empty RIB.
-func NewTracker(env *stage.Env, hooks Hooks) *Tracker {
-	return newTracker(&env.Config.RIB, newRIB(&env.Config.RIB), newFaults(env), hooks)
-}
-
-func newTracker(c *config.RIB, table *rib.RIB, faults *faults, hooks Hooks) *Tracker {
+// New returns a Tracker that fills a RIB, counts what it cannot use, and tells a
+// watcher of each change. Each of the three may be nil.
+func New(c *config.RIB, table *rib.RIB, counts *telemetry.Telemetry, watch Watcher) *Tracker {
 	return &Tracker{
-		config: c, filter: newFilter(c), hooks: hooks, faults: faults, rib: table,
-		routers: map[schemas.RouterID]*router{},
+		config: c, filter: NewFilter(c), watch: watch, faults: newFaults(counts), rib: table,
+		routers: map[schemas.RouterID]*Router{},
 	}
 }
 
-func newRIB(c *config.RIB) *rib.RIB {
+// NewRIB returns an empty RIB with the configured aliases and limits.
+func NewRIB(c *config.RIB) *rib.RIB {
 	aliases := map[schemas.ExporterID]schemas.RouterID{}
 	for _, a := range c.Aliases {
 		aliases[schemas.ExporterID{Site: a.Site, Addr: a.Exporter}] = schemas.RouterID{Site: a.RouterSite, Addr: a.Router}
@@ -65,55 +60,60 @@ func (t *Tracker) RIB() *rib.RIB { return t.rib }
 // Apply takes in one record, and keeps nothing that it points to. What cannot
 // be used is counted and logged. Call Publish before the next lookup.
 func (t *Tracker) Apply(record *schemas.BMPRecord) {
-	t.with(record.Router, func(r *router) { r.apply(record) })
+	t.With(record.Router, func(r *Router) { r.Apply(record) })
 }
 
+// Unreadable counts a record that could not be parsed.
+func (t *Tracker) Unreadable(cause error) { t.faults.note(unreadableRecord, schemas.RouterID{}, cause) }
+
 // Publish shows readers all that has been applied.
-func (t *Tracker) Publish() { t.each((*router).publish) }
+func (t *Tracker) Publish() { t.Each((*Router).Publish) }
 
 // Release frees the history before a time, and the routers that were gone by then.
 func (t *Tracker) Release(before schemas.Timestamp) {
-	t.each(func(r *router) { r.release(before, before) })
+	t.Each(func(r *Router) { r.Release(before, before) })
 }
 
-// with calls use with a router locked, which it adds if need be.
-func (t *Tracker) with(id schemas.RouterID, use func(*router)) {
+// With calls use with a router locked, which it adds if need be.
+func (t *Tracker) With(id schemas.RouterID, use func(*Router)) {
 	for {
-		r := t.find(id)
+		r := t.Find(id)
 		if r == nil {
 			if r = t.add(id); r == nil {
 				t.faults.note(tooManyRouters, id, nil)
 				return
 			}
 		}
-		if r.locked(use) {
+		if r.Locked(use) {
 			return
 		}
 	}
 }
 
-// each calls use with each router in turn, locked.
-func (t *Tracker) each(use func(*router)) {
-	for _, r := range t.all() {
-		r.locked(use)
+// Each calls use with each router in turn, locked.
+func (t *Tracker) Each(use func(*Router)) {
+	for _, r := range t.All() {
+		r.Locked(use)
 	}
 }
 
-func (t *Tracker) find(id schemas.RouterID) *router {
+// Find returns a router, or nil.
+func (t *Tracker) Find(id schemas.RouterID) *Router {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.routers[id]
 }
 
-func (t *Tracker) all() []*router {
+// All returns the routers, in order of site and address.
+func (t *Tracker) All() []*Router {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(t.routers), func(a, b *router) int {
-		return cmp.Or(cmp.Compare(a.id.Site, b.id.Site), a.id.Addr.Compare(b.id.Addr))
+	return slices.SortedFunc(maps.Values(t.routers), func(a, b *Router) int {
+		return cmp.Or(cmp.Compare(a.RouterID.Site, b.RouterID.Site), a.RouterID.Addr.Compare(b.RouterID.Addr))
 	})
 }
 
-func (t *Tracker) add(id schemas.RouterID) *router {
+func (t *Tracker) add(id schemas.RouterID) *Router {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r := t.routers[id]; r != nil || len(t.routers) >= maxRouters {
@@ -130,14 +130,15 @@ func (t *Tracker) add(id schemas.RouterID) *router {
 	return t.routers[id]
 }
 
-// remove forgets a router, whose lock the caller holds.
-func (t *Tracker) remove(r *router) {
+// Remove forgets the router and its routes.
+func (r *Router) Remove() {
+	t := r.tracker
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r.removed = true
-	delete(t.routers, r.id)
+	delete(t.routers, r.RouterID)
 	if t.rib != nil {
-		t.rib.Remove(r.id)
+		t.rib.Remove(r.RouterID)
 	}
 }
 

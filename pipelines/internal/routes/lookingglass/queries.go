@@ -1,4 +1,4 @@
-package routes
+package lookingglass
 
 import (
 	"cmp"
@@ -26,7 +26,7 @@ type pastSession struct {
 	name             string
 	opened, lastSeen schemas.Timestamp
 	closed, tookOver bool
-	complete         []schemas.RouteUpdate // its End-of-RIB marks
+	complete         []schemas.RouteUpdate // its End-of-RIB markers
 }
 
 // tableRow holds the columns that name a peer's table.

@@ -1,4 +1,4 @@
-package routes
+package tracker
 
 import (
 	"cmp"
@@ -17,12 +17,14 @@ import (
 // tell a repeated record from a new one.
 const rememberedSessions = 64
 
-type phase string
+// Phase is the state of a session.
+type Phase string
 
+// The phases of a session.
 const (
-	phaseUp     phase = "up"
-	phaseSilent phase = "silent" // its collector stopped writing; it may yet go on
-	phaseClosed phase = "closed"
+	PhaseUp     Phase = "up"
+	PhaseSilent Phase = "silent" // its collector stopped writing; it may yet go on
+	PhaseClosed Phase = "closed"
 )
 
 // position is the next sequence number due in a session.
@@ -31,13 +33,13 @@ type position struct {
 	Next    uint64 `json:"next"`
 }
 
-// session is what is known of a router's present session.
-type session struct {
+// Session is what is known of a router's present session.
+type Session struct {
 	ID         uint64            `json:"id,string"`
-	Phase      phase             `json:"phase"` // empty before the first record
+	Phase      Phase             `json:"phase"` // empty before the first record
 	Name       string            `json:"name"`
 	Opened     schemas.Timestamp `json:"opened"`
-	Mark       schemas.Timestamp `json:"mark"`       // all that the router sent before this time is applied
+	Watermark  schemas.Timestamp `json:"mark"`       // all that the router sent before this time is applied
 	Incomplete bool              `json:"incomplete"` // records are missing
 	TookOver   bool              `json:"took_over"`  // from a later session, which had hidden its start
 	Skipped    uint64            `json:"skipped"`
@@ -45,14 +47,15 @@ type session struct {
 	Ignored    uint64            `json:"-"` // messages of unsupported families
 }
 
-// router is the state machine of one router's sessions.
-type router struct {
-	tracker *Tracker
-	id      schemas.RouterID
-	shown   atomic.Pointer[session] // as of the last publish, for readers
+// Router is the state machine of one router's sessions. All but Published and
+// Locked need its lock, which Locked, Tracker.With and Tracker.Each hold.
+type Router struct {
+	tracker  *Tracker
+	RouterID schemas.RouterID
+	shown    atomic.Pointer[Session] // as of the last publish, for readers
 
 	mu sync.Mutex // guards all below
-	session
+	Session
 	positions []position // the latest in use comes last
 	parser    *ingest.BMPParser
 	dumps     dumps
@@ -61,21 +64,20 @@ type router struct {
 	kept      schemas.RouteUpdate // scratch
 	changed   bool
 	removed   bool
-	// catchingUp is set while the log overlaps the checkpoint that the router
+	// CatchingUp is set while the log overlaps the checkpoint that the router
 	// came from. Repeats are then expected, and not counted.
-	catchingUp bool
-	feed       feed
+	CatchingUp bool
 }
 
-func newRouter(t *Tracker, id schemas.RouterID, routes routeWriter) *router {
-	r := &router{tracker: t, id: id, routes: routes, parser: ingest.NewBMPParser(addPathOf(t.config, id))}
+func newRouter(t *Tracker, id schemas.RouterID, routes routeWriter) *Router {
+	r := &Router{tracker: t, RouterID: id, routes: routes, parser: ingest.NewBMPParser(addPathOf(t.config, id))}
 	r.emit = r.update
-	r.shown.Store(&session{})
+	r.shown.Store(&Session{})
 	return r
 }
 
-// locked calls use under the router's lock, unless it has been removed.
-func (r *router) locked(use func(*router)) bool {
+// Locked calls use under the router's lock, unless it has been removed.
+func (r *Router) Locked(use func(*Router)) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.removed {
@@ -85,16 +87,23 @@ func (r *router) locked(use func(*router)) bool {
 	return true
 }
 
-func (r *router) apply(record *schemas.BMPRecord) {
+// Published returns the session as of the last Publish.
+func (r *Router) Published() *Session { return r.shown.Load() }
+
+// Rewind forgets which records have been applied, and keeps what the peers negotiated.
+func (r *Router) Rewind() { r.positions, r.Phase = nil, PhaseSilent }
+
+// Apply takes in one of the router's records.
+func (r *Router) Apply(record *schemas.BMPRecord) {
 	if record.Kind < schemas.BMPMessages || record.Kind > schemas.BMPTable ||
-		(record.Kind == schemas.BMPTable) != (r.id == imported) {
-		r.tracker.faults.note(unreadableRecord, r.id, fmt.Errorf("a record of kind %d", record.Kind))
+		(record.Kind == schemas.BMPTable) == r.RouterID.Source().HasSessions() {
+		r.tracker.faults.note(unreadableRecord, r.RouterID, fmt.Errorf("a record of kind %d", record.Kind))
 		return
 	}
 	fresh, gap := r.advance(record)
 	if !fresh {
-		if !r.catchingUp {
-			r.tracker.faults.note(repeatedRecord, r.id, nil)
+		if !r.CatchingUp {
+			r.tracker.faults.note(repeatedRecord, r.RouterID, nil)
 		}
 		return
 	}
@@ -107,19 +116,19 @@ func (r *router) apply(record *schemas.BMPRecord) {
 		return
 	}
 	r.Incomplete = r.Incomplete || gap
-	r.Mark = max(r.Mark, record.Time)
+	r.Watermark = max(r.Watermark, record.Time)
 	switch record.Kind {
 	case schemas.BMPMessages:
 		r.parse(record)
 	case schemas.BMPClosed:
-		r.Phase = phaseClosed
+		r.Phase = PhaseClosed
 		r.routes.Closed(record.Time, r.tracker.config.Grace)
-	default: // a mark says no more than its time
+	default: // a session event says no more than its time
 	}
 }
 
 // advance moves to a record's position, unless that has been seen.
-func (r *router) advance(record *schemas.BMPRecord) (fresh, gap bool) {
+func (r *Router) advance(record *schemas.BMPRecord) (fresh, gap bool) {
 	var due uint64
 	if i := slices.IndexFunc(r.positions, func(p position) bool { return p.Session == record.Session }); i >= 0 {
 		if due = r.positions[i].Next; record.Sequence < due {
@@ -137,25 +146,25 @@ func (r *router) advance(record *schemas.BMPRecord) (fresh, gap bool) {
 // session always takes over. An earlier one does so only when the present one
 // has ended, as when a router moves to a collector whose clock is behind, or
 // sends to two collectors and one of them stops.
-func (r *router) enter(record *schemas.BMPRecord) bool {
+func (r *Router) enter(record *schemas.BMPRecord) bool {
 	switch {
 	case r.Phase != "" && record.Session == r.ID:
-		if r.Phase == phaseSilent {
-			r.Phase = phaseUp
+		if r.Phase == PhaseSilent {
+			r.Phase = PhaseUp
 			r.routes.Resumed()
 		}
 		return true
 	case record.Session < r.ID && record.Kind != schemas.BMPMessages && record.Kind != schemas.BMPOpened:
-		return false // the last marks of a connection that the router has left
-	case record.Session < r.ID && r.Phase == phaseUp:
-		r.tracker.faults.note(supersededSession, r.id, nil)
+		return false // the last events of a connection that the router has left
+	case record.Session < r.ID && r.Phase == PhaseUp:
+		r.tracker.faults.note(supersededSession, r.RouterID, nil)
 		return false
 	}
-	if record.Time > r.silentEnd() { // so that the gap is the same whether or not anyone watched it pass
-		r.expire()
+	if record.Time > r.SilentEnd() { // so that the gap is the same whether or not anyone watched it pass
+		r.Expire()
 	}
-	r.session = session{
-		ID: record.Session, Phase: phaseUp, Name: r.Name, Opened: record.Time, Incomplete: record.Sequence > 0,
+	r.Session = Session{
+		ID: record.Session, Phase: PhaseUp, Name: r.Name, Opened: record.Time, Incomplete: record.Sequence > 0,
 		TookOver: record.Session < r.ID && record.Sequence > 0,
 		Skipped:  r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
 	}
@@ -163,12 +172,12 @@ func (r *router) enter(record *schemas.BMPRecord) bool {
 		r.routes.TookOver(record.Time)
 		return true
 	}
-	r.parser = ingest.NewBMPParser(addPathOf(r.tracker.config, r.id))
+	r.parser = ingest.NewBMPParser(addPathOf(r.tracker.config, r.RouterID))
 	r.routes.Opened(record.Time)
 	return true
 }
 
-func (r *router) parse(record *schemas.BMPRecord) {
+func (r *Router) parse(record *schemas.BMPRecord) {
 	before := r.parser.Counts()
 	for b := record.Payload; len(b) > 0; {
 		n, err := ingest.SplitBMP(b)
@@ -190,62 +199,66 @@ func (r *router) parse(record *schemas.BMPRecord) {
 	}
 }
 
-func (r *router) skip(cause error) {
+func (r *Router) skip(cause error) {
 	r.Skipped++
-	r.tracker.faults.note(malformedMessage, r.id, cause)
+	r.tracker.faults.note(malformedMessage, r.RouterID, cause)
 }
 
-func (r *router) update(u *schemas.RouteUpdate) {
+func (r *Router) update(u *schemas.RouteUpdate) {
 	t := r.tracker
-	if !t.filter.keep(r.id, u) {
+	if !t.filter.Keep(r.RouterID, u) {
 		return
 	}
-	if t.hooks.Update != nil {
-		t.hooks.Update(r.id, u)
+	if t.watch != nil {
+		t.watch(r.RouterID, u)
 	}
 	r.kept = *u
 	t.filter.slim(&r.kept)
-	if r.id == imported && u.Time <= r.Opened {
-		r.kept.Time = beginning
+	if !r.RouterID.Source().HasSessions() && u.Time <= r.Opened {
+		r.kept.Time = Beginning
 	}
 	if err := r.routes.Apply(&r.kept); err != nil {
-		t.faults.note(tooManyRoutes, r.id, err)
+		t.faults.note(tooManyRoutes, r.RouterID, err)
 	}
 }
 
-func (r *router) publish() {
+// Publish shows readers all that has been applied.
+func (r *Router) Publish() {
 	if r.changed {
 		r.changed = false
-		r.routes.Publish() // first, since a reader that sees the mark expects the routes
-		r.shown.Store(new(r.session))
+		r.routes.Publish() // first, since a reader that sees the watermark expects the routes
+		r.shown.Store(new(r.Session))
 	}
 }
 
-// silentEnd is when a session that fell silent counts as having ended.
-func (r *router) silentEnd() schemas.Timestamp { return r.Mark.Add(r.tracker.config.SessionTimeout) }
+// SilentEnd is when a session that fell silent counts as having ended.
+func (r *Router) SilentEnd() schemas.Timestamp {
+	return r.Watermark.Add(r.tracker.config.SessionTimeout)
+}
 
-// expire ends a session whose collector has stopped writing.
-func (r *router) expire() {
-	if r.Phase == phaseUp && r.id != imported {
-		r.Phase, r.changed = phaseSilent, true
-		r.routes.Closed(r.silentEnd(), r.tracker.config.Grace)
-		r.publish()
+// Expire ends a session whose collector has stopped writing.
+func (r *Router) Expire() {
+	if r.Phase == PhaseUp && r.RouterID.Source().HasSessions() {
+		r.Phase, r.changed = PhaseSilent, true
+		r.routes.Closed(r.SilentEnd(), r.tracker.config.Grace)
+		r.Publish()
 	}
 }
 
-// release frees the history before a time. The routes of a silent session are
+// Release frees the history before a time. The routes of a silent session are
 // kept, unused, unless it fell silent before abandon: if it goes on after all,
 // as after a relay's outage, the router will not send them again.
-func (r *router) release(before, abandon schemas.Timestamp) {
+func (r *Router) Release(before, abandon schemas.Timestamp) (removed bool) {
 	routes, ok := r.routes.(*rib.Router)
 	if !ok {
-		return
+		return false
 	}
-	if r.id != imported && (r.Phase == phaseUp || r.Phase == phaseSilent && r.silentEnd() >= abandon) {
-		before = min(before, r.Mark)
+	if r.RouterID.Source().HasSessions() && (r.Phase == PhaseUp || r.Phase == PhaseSilent && r.SilentEnd() >= abandon) {
+		before = min(before, r.Watermark)
 	}
 	routes.Release(before)
 	if routes.Dead() {
-		r.tracker.remove(r)
+		r.Remove()
 	}
+	return r.removed
 }

@@ -1,4 +1,4 @@
-package routes
+package tracker
 
 import (
 	"log/slog"
@@ -6,7 +6,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -23,6 +23,9 @@ const (
 	faultKinds
 )
 
+// LimitAdvice says what to do about routes that the RIB refused.
+const LimitAdvice = "Raise rib.max_routes, or keep less with rib.kinds and rib.rds."
+
 var faultTexts = [faultKinds]struct{ reason, log, advice string }{
 	unreadableRecord: {"unreadable_record", "skipped a record of weir.bmp",
 		"Upgrade the workers before the collectors, and let only Weir write to weir.bmp."},
@@ -35,21 +38,24 @@ var faultTexts = [faultKinds]struct{ reason, log, advice string }{
 	tooManyRouters: {"too_many_routers", "skipped a router past the limit of 1,024",
 		"Limit who may send BMP with collect.allow."},
 	tooManyRoutes: {"rib_limit", "refused routes past a limit of the RIB",
-		"Raise rib.max_routes, or keep less with rib.kinds and rib.rds."},
+		LimitAdvice},
 }
 
 // faults counts and logs. A nil *faults does neither, for a second reading of
 // records that the Follower has accounted for.
 type faults struct {
 	log      *slog.Logger
-	counters [faultKinds]*stage.Counter
+	counters [faultKinds]*telemetry.Counter
 	limits   [faultKinds]*rate.Sometimes
 }
 
-func newFaults(env *stage.Env) *faults {
-	f := &faults{log: env.Log}
+func newFaults(t *telemetry.Telemetry) *faults {
+	if t == nil {
+		return nil
+	}
+	f := &faults{log: t.Log}
 	for kind, text := range faultTexts {
-		f.counters[kind] = env.Dropped("routes", text.reason, text.advice)
+		f.counters[kind] = t.Dropped("routes", text.reason, text.advice)
 		f.limits[kind] = retry.Occasionally()
 	}
 	return f
@@ -63,21 +69,11 @@ func (f *faults) note(kind fault, id schemas.RouterID, cause error) {
 	f.limits[kind].Do(func() {
 		var details []any
 		if kind != unreadableRecord {
-			details = append(details, "router", routerLabel(id))
+			details = append(details, "router", id.Label())
 		}
 		if cause != nil {
 			details = append(details, "error", cause)
 		}
 		f.log.Warn(faultTexts[kind].log, details...)
 	})
-}
-
-// imported is the router that stands for MRT files.
-var imported schemas.RouterID
-
-func routerLabel(id schemas.RouterID) string {
-	if id == imported {
-		return "mrt"
-	}
-	return id.Addr.String()
 }

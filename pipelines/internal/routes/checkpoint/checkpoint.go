@@ -1,0 +1,183 @@
+// Package checkpoint saves routers' routes to weir.rib and restores them, so that
+// no router has to resend. docs/routes.md gives the format.
+package checkpoint
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
+	"github.com/weirflow/weir/schemas"
+)
+
+// A chunk is a header and a piece of one router's state.
+//
+//	version(1) checkpoint id(8) index(4) last of its router(1)
+const (
+	chunkHeaderLen = 14
+	chunkSize      = 512 << 10
+	maxSizeHint    = 1 << 30
+)
+
+// errDamaged marks a checkpoint that reading again will not repair.
+var errDamaged = errors.New("damaged checkpoint")
+
+// Writer writes one checkpoint, router by router.
+type Writer struct {
+	log *bmplog.Log
+	Manifest
+}
+
+// NewWriter begins a checkpoint of routers that have all records before an offset.
+func NewWriter(l *bmplog.Log, partition int32, from int64) *Writer {
+	return &Writer{l, Manifest{
+		Version: version, ID: rand.Uint64(), Log: logID(l), Partition: partition, From: from,
+	}}
+}
+
+// Add writes a router's state. With none it writes an empty chunk, so that a
+// checkpoint of no routers has its place among the chunks too.
+func (w *Writer) Add(ctx context.Context, id schemas.RouterID, state []byte) error {
+	w.Largest = max(w.Largest, len(state))
+	var records []*kgo.Record
+	for last := false; !last; w.Chunks++ {
+		piece := state[:min(len(state), chunkSize)]
+		state = state[len(piece):]
+		value := binary.BigEndian.AppendUint64([]byte{version}, w.ID)
+		value = append(binary.BigEndian.AppendUint32(value, w.Chunks), 0)
+		if last = len(state) == 0; last {
+			value[chunkHeaderLen-1] = 1
+		}
+		value = append(value, piece...)
+		w.Bytes += int64(len(value))
+		records = append(records, &kgo.Record{
+			Topic: schemas.TopicRIB, Partition: chunkPartition, Key: schemas.AppendKey(nil, id.Site, id.Addr), Value: value,
+		})
+	}
+	if err := w.log.Client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		return err
+	}
+	if int(w.Chunks) == len(records) {
+		w.First = records[0].Offset
+	}
+	w.Last = records[len(records)-1].Offset
+	return nil
+}
+
+// Close writes the manifest, which makes the checkpoint count.
+func (w *Writer) Close(ctx context.Context, to int64) error {
+	if w.Chunks == 0 {
+		if err := w.Add(ctx, schemas.RouterID{}, nil); err != nil {
+			return err
+		}
+	}
+	w.To, w.Written = to, time.Now().UTC()
+	value, err := json.Marshal(w.Manifest)
+	if err != nil {
+		return err
+	}
+	return w.log.Client.ProduceSync(ctx, &kgo.Record{Topic: schemas.TopicRIB, Partition: manifestPartition, Value: value}).FirstErr()
+}
+
+// readCheckpoint calls visit with each router's state, which is valid only
+// during the call.
+func readCheckpoint(ctx context.Context, l *bmplog.Log, m Manifest, visit func(state []byte) error) error {
+	state := make([]byte, 0, min(max(m.Largest, 0), maxSizeHint))
+	var next uint32
+	span := kafka.Span{Start: m.First, End: m.Last + 1}
+	err := l.Kafka.Scan(ctx, schemas.TopicRIB, chunkPartition, span, func(record *kgo.Record) error {
+		b := record.Value
+		if len(b) < chunkHeaderLen || b[0] != version || binary.BigEndian.Uint64(b[1:]) != m.ID {
+			return nil // another worker's, written at the same time
+		}
+		if binary.BigEndian.Uint32(b[9:]) != next {
+			return fmt.Errorf("%w: chunk %d is missing", errDamaged, next)
+		}
+		state, next = append(state, b[chunkHeaderLen:]...), next+1
+		if b[chunkHeaderLen-1] == 0 || len(state) == 0 {
+			return nil
+		}
+		whole := state
+		state = state[:0]
+		if err := visit(whole); err != nil {
+			return fmt.Errorf("%w: %w", errDamaged, err)
+		}
+		return nil
+	})
+	if err == nil && next != m.Chunks {
+		err = fmt.Errorf("%w: it has %d of %d chunks", errDamaged, next, m.Chunks)
+	}
+	return err
+}
+
+// restoreFirst loads the first whole checkpoint among the choices. If there is
+// none, the manifest that it returns says only to read from the log's start.
+func restoreFirst(ctx context.Context, l *bmplog.Log, t *tracker.Tracker, choices Catalog, logStart int64) (Manifest, []*tracker.Router, error) {
+	for _, m := range choices {
+		var routers []*tracker.Router
+		err := readCheckpoint(ctx, l, m, func(state []byte) error {
+			r, err := t.Load(state)
+			if r != nil {
+				routers = append(routers, r)
+			}
+			return err
+		})
+		if err == nil {
+			m.From = max(m.From, logStart)
+			return m, routers, nil
+		}
+		for _, r := range routers {
+			r.Locked((*tracker.Router).Remove)
+		}
+		if !errors.Is(err, errDamaged) {
+			return Manifest{}, nil, err
+		}
+		l.Logger.Warn("passed over a checkpoint of routes", "partition", m.Partition, "written", m.Written, "error", err)
+	}
+	return Manifest{From: logStart}, nil, nil
+}
+
+// Trim deletes what comes before the oldest checkpoint that is still needed.
+func Trim(ctx context.Context, l *bmplog.Log) error {
+	all, err := List(ctx, l)
+	if err != nil {
+		return err
+	}
+	spans, err := kafka.Spans(ctx, l.Client, schemas.TopicBMP)
+	keep := all.needed(spans)
+	if err != nil || len(keep) == 0 {
+		return err
+	}
+	manifests, chunks := int64(math.MaxInt64), int64(math.MaxInt64)
+	for _, m := range keep {
+		manifests, chunks = min(manifests, m.offset), min(chunks, m.First)
+	}
+	if err := kafka.DeleteBefore(ctx, l.Client, schemas.TopicRIB, manifestPartition, manifests); err != nil {
+		return err
+	}
+	return kafka.DeleteBefore(ctx, l.Client, schemas.TopicRIB, chunkPartition, chunks)
+}
+
+// Restore loads the best checkpoint of a partition into t. The log goes on at
+// the manifest's From.
+func Restore(ctx context.Context, l *bmplog.Log, t *tracker.Tracker, partition int32, fits func(Manifest) bool) (Manifest, []*tracker.Router, error) {
+	all, err := List(ctx, l)
+	if err != nil {
+		return Manifest{}, nil, err
+	}
+	span, err := kafka.PartitionSpan(ctx, l.Client, schemas.TopicBMP, partition)
+	if err != nil {
+		return Manifest{}, nil, err
+	}
+	return restoreFirst(ctx, l, t, all.choices(partition, span.Start, fits), span.Start)
+}

@@ -1,0 +1,137 @@
+// Package history writes each route change to ClickHouse, exactly once.
+package history
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
+	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
+	"github.com/weirflow/weir/pipelines/internal/routes/checkpoint"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
+)
+
+const (
+	groupName     = "routes"
+	carryInterval = time.Hour
+	// troubleAfter is how long the history may stall before `weir status` says so.
+	troubleAfter = 30 * time.Second
+)
+
+// History writes weir.routes. It parses the log for itself and holds no routes,
+// so it may fall behind, as when ClickHouse is away, and stall nothing else.
+type History struct {
+	live    *config.Live
+	log     *bmplog.Log
+	store   *clickhouse.Store
+	stored  prometheus.Counter
+	expired *telemetry.Counter
+	jobs    sync.Map // a set of *retry.Retrier
+}
+
+// Open connects to Kafka. Run closes the store.
+func Open(ctx context.Context, cluster kafka.Cluster, live *config.Live, t *telemetry.Telemetry, store *clickhouse.Store) (*History, error) {
+	log, err := bmplog.Open(ctx, cluster, live.Current(), t.Log)
+	if err != nil {
+		return nil, err
+	}
+	h := &History{live: live, log: log, store: store}
+	h.stored = promauto.With(t.Metrics).NewCounter(prometheus.CounterOpts{
+		Name: "weir_route_changes_stored_total", Help: "Rows written to the routes table.",
+	})
+	h.expired = t.Dropped("routes", "history_expired",
+		"Retention removed BMP records before they reached the routes table. Keep ClickHouse outages shorter than kafka.retention.")
+	t.Status.Add(h.report)
+	return h, nil
+}
+
+// Run writes the partitions that are assigned to this process, until ctx ends.
+func (h *History) Run(ctx context.Context) error {
+	defer h.log.Client.Close()
+	defer h.store.Close()
+	return h.log.Consume(ctx, groupName, func(a group.Assignment) {
+		var carrier sync.WaitGroup
+		defer carrier.Wait()
+		if a.Partition == 0 { // one process is enough
+			carrier.Go(func() { h.carry(a.Finishing) })
+		}
+		job := h.newJob()
+		defer h.jobs.Delete(job)
+		_ = job.Do(a.Finishing, func() error { return h.write(a, job) }) // it ends only with the assignment
+	})
+}
+
+// newJob returns a Retrier whose stalls show in `weir status` until it is deleted from h.jobs.
+func (h *History) newJob() *retry.Retrier {
+	job := retry.Logging(h.log.Logger, "write the route history")
+	h.jobs.Store(job, true)
+	return job
+}
+
+func (h *History) report(r *status.Report) {
+	for job := range h.jobs.Range {
+		if s := job.(*retry.Retrier).Stall(); s != nil && time.Since(s.Since) > troubleAfter {
+			r.Problems = append(r.Problems, status.Problem{
+				Subject: "route history",
+				What:    fmt.Sprintf("it cannot be written: %v", s.Err),
+				Advice:  "Flows still get their routes. The changes wait in Kafka, and `weir route` is out of date until they are stored.",
+			})
+			return
+		}
+	}
+}
+
+func (h *History) carry(ctx context.Context) {
+	job := h.newJob()
+	defer h.jobs.Delete(job)
+	var since time.Time
+	for {
+		now := time.Now()
+		if job.Do(ctx, func() error { return h.store.CarryRoutes(ctx, since, now) }) != nil {
+			return
+		}
+		job.Moved()
+		if since = now; !retry.Sleep(ctx, carryInterval) {
+			return
+		}
+	}
+}
+
+// write stores a partition's changes from its committed offset on, until it fails.
+func (h *History) write(a group.Assignment, job *retry.Retrier) error {
+	ctx := a.Finishing
+	start, err := a.Locate(h.log.Client, h.log.Topic.ID, h.store.HighestOffset)
+	if err != nil {
+		return err
+	}
+	h.expired.Add(start.Expired)
+	w := newWriter(h, job, a.Offsets, start.Commit)
+	from := start.Offset
+	if from > 0 {
+		saved, routers, err := checkpoint.Restore(ctx, h.log, w.tracker, a.Partition, func(m checkpoint.Manifest) bool { return m.To <= start.Offset })
+		if err != nil {
+			return err
+		}
+		if saved.To > start.Offset { // only later ones are left: take their capabilities, and skip no record
+			for _, r := range routers {
+				r.Locked((*tracker.Router).Rewind)
+			}
+		}
+		from = min(from, saved.From)
+	}
+	in := h.log.Reader(a.Partition, from)
+	defer in.Close()
+	job.Moved()
+	return w.run(ctx, in)
+}

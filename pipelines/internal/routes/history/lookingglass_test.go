@@ -1,0 +1,142 @@
+package history_test
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/sim/routegen"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+	"github.com/weirflow/weir/pipelines/internal/routes/follower"
+	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
+	rt "github.com/weirflow/weir/pipelines/internal/routes/routestest"
+	"github.com/weirflow/weir/schemas"
+)
+
+// origins lists the candidates' origins, with a star on the winner.
+func (a *archive) origins(q routeview.Query) string {
+	a.T.Helper()
+	answer, err := lookingglass.New(a.env.Config, a.store)(a.T.Context(), q)
+	rt.Must(a.T, err)
+	var words []string
+	for _, c := range answer.Candidates {
+		words = append(words, fmt.Sprint(map[bool]string{true: "*"}[c.Chosen], c.OriginAS))
+	}
+	return strings.Join(words, " ")
+}
+
+func TestLookingGlassAgreesWithTheFlows(t *testing.T) {
+	t.Parallel()
+	a, c, other := newArchive(t), rt.Session{Router: rt.Edge}, rt.Session{Router: rt.Core}
+	preferred := rt.Announce("10.1.0.0/16", 3)
+	preferred.Peer.Addr, preferred.Attributes.LocalPref = netip.MustParseAddr("198.51.100.7"), 200
+	preferred.Attributes.LargeCommunities = []schemas.LargeCommunity{{Global: 4200000000, Local1: 1, Local2: 2}}
+	a.Produce(
+		c.Open(rt.At(0)), c.Record(rt.At(0), schemas.BMPMessages, routegen.AppendInitiation(nil, "edge-1")),
+		c.Send(rt.At(10), rt.About(schemas.PeerUp), rt.Announce("10.0.0.0/8", 1), rt.Announce("10.2.0.0/16", 666)),
+		c.Send(rt.At(20), rt.Announce("10.1.0.0/16", 666), rt.Withdraw("10.1.0.0/16"), rt.Announce("10.1.0.0/16", 2)),
+		c.Send(rt.At(30), preferred),
+		c.Send(rt.At(40), rt.About(schemas.PeerDown), rt.About(schemas.PeerUp), rt.Announce("10.0.0.0/8", 4)),
+		c.Close(rt.At(50)), c.Open(rt.At(60)),
+		c.Send(rt.At(70), rt.About(schemas.PeerUp), rt.About(schemas.EndOfRIB)),
+		c.Send(rt.At(500), rt.Announce("10.0.0.0/8", 5)), c.Close(rt.At(600)),
+		other.Open(rt.At(1000)), other.Send(rt.At(1010), rt.Announce("10.0.0.0/8", 6))) // its collector is then killed
+	f, err := follower.OpenPast(t.Context(), a.Kafka, a.Config, a.Logger, rt.At(0))
+	rt.Must(t, err)
+	defer f.Close()
+	rt.Must(t, f.Advance(t.Context(), rt.Now()))
+	a.startWriter()
+	a.await("SELECT count() FROM routes WHERE as_path[-1] = 6", "1")
+
+	addr := netip.MustParseAddr("10.1.2.3")
+	for second, want := range map[int]string{
+		5: "", 15: "*1", 25: "*2 1", 35: "*3 2 1", 45: "*3 4", 55: "*3 4", 65: "*3 4", 75: "*3", 400: "",
+		550: "*5", 850: "*5", 950: "", 1300: "*6", 1400: "",
+	} {
+		if got := a.origins(routeview.Query{Addr: addr, At: rt.At(second).Time(), Exporter: rt.Edge.Addr}); got != want {
+			t.Errorf("at second %d the routes are %q, want %q", second, got, want)
+		}
+		var winner uint32
+		_, _ = fmt.Sscanf(want, "*%d", &winner) // with no route it stays 0
+		rt.WantAS(t, f.RIB(), addr.String(), rt.At(second), winner)
+	}
+
+	answer, err := lookingglass.New(a.env.Config, a.store)(t.Context(), routeview.Query{Addr: addr, At: rt.At(35).Time(), Exporter: netip.MustParseAddr("203.0.113.77")})
+	rt.Must(t, err)
+	best := answer.Candidates[0]
+	got := fmt.Sprintln(answer.Match, best.RouterName, best.Peer, best.ASPath, best.Communities, best.LargeCommunities, best.LocalPref, best.Since.Sub(rt.Epoch.Time()))
+	if want := "peer_up edge-1 198.51.100.7 [64500 3] [65000:1] [4200000000:1:2] 200 30s\n"; got != want || answer.Candidates[1].Reason == "" {
+		t.Errorf("got  %swant %s", got, want)
+	}
+}
+
+func TestLookingGlassKnowsRouteOlderThanRetention(t *testing.T) {
+	t.Parallel()
+	a, c := newArchive(t, "clickhouse.retention.routes=2h"), rt.Session{Router: rt.Edge}
+	recently := rt.Now().Add(-time.Minute)
+	a.Produce(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 666)), c.Send(rt.At(2), rt.Announce("10.0.0.0/8", 1)), c.Send(recently, rt.Announce("10.0.0.0/8", 2)))
+	a.startWriter()
+	a.await("SELECT count() FROM routes", "3")
+	rt.Must(t, a.store.CarryRoutes(t.Context(), time.Time{}, time.Now()))
+	clickhousetest.Query(t, a.store, "DELETE FROM routes WHERE time < now() - INTERVAL 2 HOUR")
+
+	q := routeview.Query{Addr: netip.MustParseAddr("10.0.0.1"), At: recently.Add(-time.Hour).Time()}
+	if got := a.origins(q); got != "*1" {
+		t.Errorf("before the change the routes are %q", got)
+	}
+	q.At = rt.At(10).Time()
+	if _, err := lookingglass.New(a.env.Config, a.store)(t.Context(), q); !errors.Is(err, routeview.ErrQuery) {
+		t.Errorf("a time before the retention gives %v", err)
+	}
+}
+
+func TestLookingGlassTellsEBGPFromIBGP(t *testing.T) {
+	t.Parallel()
+	a, c := newArchive(t), rt.Session{Router: rt.Edge}
+	inside := schemas.Peer{Addr: netip.MustParseAddr("10.9.9.9"), AS: 64496, BGPID: netip.MustParseAddr("10.9.9.9")}
+	up, internal := rt.About(schemas.PeerUp), rt.Announce("10.0.0.0/8", 2)
+	up.Peer, internal.Peer = inside, inside
+	a.Produce(c.Open(rt.At(0)), c.Send(rt.At(10), up, internal, rt.About(schemas.PeerUp), rt.Announce("10.0.0.0/8", 1)),
+		c.Send(rt.At(20), rt.About(schemas.PeerUp)), c.Close(rt.At(30)))
+	f := a.follower()
+	a.startWriter()
+	a.await("SELECT count() FROM routes", "5")
+	for _, second := range []int{15, 25} { // before and after the repeated Peer Up
+		rt.WantAS(t, f.RIB(), "10.0.0.1", rt.At(second), 1)
+		if got := a.origins(routeview.Query{Addr: netip.MustParseAddr("10.0.0.1"), At: rt.At(second).Time()}); got != "*1 2" {
+			t.Errorf("at second %d the routes are %q", second, got)
+		}
+	}
+}
+
+func TestLookingGlassFollowsRouterThatLosesOneOfTwoCollectors(t *testing.T) {
+	t.Parallel()
+	a, first, second := newArchive(t), rt.Session{Router: rt.Edge}, rt.Session{Router: rt.Edge}
+	a.Produce(first.Open(rt.At(0)), first.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1), rt.Announce("11.0.0.0/8", 2)),
+		second.Open(rt.At(5)), second.Send(rt.At(6), rt.Announce("10.0.0.0/8", 1)), second.Close(rt.At(7)),
+		first.Send(rt.At(20), rt.Announce("12.0.0.0/8", 3)), first.Close(rt.At(5000)))
+	f := a.follower()
+	a.startWriter()
+	a.await("SELECT count() FROM bmp_sessions FINAL WHERE event = 'closed'", "2")
+	for addr, as := range map[string]uint32{"10.0.0.1": 1, "11.0.0.1": 2, "12.0.0.1": 3} {
+		rt.WantAS(t, f.RIB(), addr, rt.At(4000), as)
+		if got := a.origins(routeview.Query{Addr: netip.MustParseAddr(addr), At: rt.At(4000).Time()}); got != fmt.Sprint("*", as) {
+			t.Errorf("the routes to %s are %q", addr, got)
+		}
+	}
+}
+
+func TestLookingGlassKnowsDumpOlderThanRetention(t *testing.T) {
+	t.Parallel()
+	a := newArchive(t)
+	a.Produce(rt.Dump(rt.Now().Add(-10*365*24*time.Hour), 10, 1))
+	a.startWriter()
+	a.await("SELECT count() FROM routes", "1")
+	if got := a.origins(routeview.Query{Addr: netip.MustParseAddr("10.0.0.1")}); got != "*1" {
+		t.Errorf("the routes are %q", got)
+	}
+}

@@ -1,0 +1,207 @@
+package tracker
+
+import (
+	"net/netip"
+	"slices"
+	"testing"
+
+	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/internal/sim/routegen"
+	rt "github.com/weirflow/weir/pipelines/internal/routes/routestest"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+func newTracker(env *stage.Env, watch Watcher) *Tracker {
+	return New(&env.Config.RIB, NewRIB(&env.Config.RIB), env.Telemetry, watch)
+}
+
+func (t *Tracker) applyAll(records ...*schemas.BMPRecord) {
+	for _, r := range records {
+		t.Apply(r)
+	}
+	t.Publish()
+}
+
+// Expire ends the sessions that have been silent for too long at a time.
+func (t *Tracker) expire(now schemas.Timestamp) {
+	t.Each(func(r *Router) {
+		if now > r.SilentEnd() {
+			r.Expire()
+		}
+	})
+}
+
+func TestApplyDropsRepeatsAndNotesGaps(t *testing.T) {
+	env := rt.NewEnv(t)
+	tracker, c := newTracker(env, nil), rt.Session{Router: rt.Edge}
+	opened, first := c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1))
+	tracker.applyAll(opened, first, c.Send(rt.At(2), rt.Announce("10.0.0.0/8", 2)), opened, first)
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(1), 1)
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(1000), 2)
+	rt.WantDrops(t, env, "repeated_record:2")
+	if tracker.Find(rt.Edge).Incomplete {
+		t.Error("repeats made the router incomplete")
+	}
+
+	c.Alive(rt.At(3)) // lost
+	tracker.applyAll(c.Send(rt.At(4), rt.Announce("10.0.0.0/8", 3)))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(4), 3)
+	if !tracker.Find(rt.Edge).Incomplete {
+		t.Error("a gap left the router complete")
+	}
+	if tracker.applyAll(c.Open(rt.At(5))); tracker.Find(rt.Edge).Incomplete {
+		t.Error("a new session left the router incomplete")
+	}
+}
+
+func TestApplySkipsOnlyTheBadMessage(t *testing.T) {
+	env := rt.NewEnv(t)
+	tracker, c := newTracker(env, nil), rt.Session{Router: rt.Edge}
+	payload := slices.Concat(routegen.AppendBMP(nil, rt.Announce("10.0.0.0/8", 1)), []byte{3, 0, 0, 0, 7, 0, 0}, routegen.AppendBMP(nil, rt.Announce("11.0.0.0/8", 2)))
+	tracker.applyAll(c.Open(rt.At(0)), c.Record(rt.At(1), schemas.BMPMessages, payload))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(1), 1)
+	rt.WantAS(t, tracker.RIB(), "11.0.0.1", rt.At(1), 2)
+	rt.WantDrops(t, env, "malformed_message:1")
+}
+
+func TestReconnectSwapsRoutesWithNoGap(t *testing.T) {
+	env := rt.NewEnv(t)
+	tracker, old, next := newTracker(env, nil), rt.Session{Router: rt.Edge}, rt.Session{Router: rt.Edge}
+	tracker.applyAll(old.Open(rt.At(0)), old.Send(rt.At(1), rt.About(schemas.PeerUp), rt.Announce("10.0.0.0/8", 1), rt.Announce("11.0.0.0/8", 1)),
+		next.Open(rt.At(10)), next.Send(rt.At(11), rt.About(schemas.PeerUp)),
+		old.Send(rt.At(9), rt.Withdraw("10.0.0.0/8")), old.Close(rt.At(12)), // the first collector is slow to notice
+		next.Send(rt.At(13), rt.Announce("10.0.0.0/8", 2)), next.Send(rt.At(14), rt.About(schemas.EndOfRIB)))
+	for second, want := range map[int][2]uint32{9: {1, 1}, 10: {1, 1}, 12: {1, 1}, 13: {2, 1}, 15: {2, 0}, 5000: {2, 0}} {
+		rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(second), want[0])
+		rt.WantAS(t, tracker.RIB(), "11.0.0.1", rt.At(second), want[1])
+	}
+	rt.WantDrops(t, env, "superseded_session:1")
+}
+
+func TestMoveToCollectorWhoseClockIsBehind(t *testing.T) {
+	tracker, c := newTracker(rt.NewEnv(t), nil), rt.Session{Router: rt.Edge}
+	tracker.applyAll(c.Open(rt.At(100)), c.Close(rt.At(101)), c.Open(rt.At(50)), c.Send(rt.At(51), rt.Announce("10.0.0.0/8", 1)))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(5000), 1)
+}
+
+func TestRoutesOutlastTheirSessionByTheGraceTime(t *testing.T) {
+	tracker, c := newTracker(rt.NewEnv(t, "rib.grace=1m"), nil), rt.Session{Router: rt.Edge}
+	tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Close(rt.At(10)))
+	tracker.Release(rt.At(60))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(69), 1)
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(71), 0)
+	if tracker.Release(rt.At(71)); len(tracker.RIB().Stats().Routers) != 0 {
+		t.Error("the router is still held")
+	}
+}
+
+func TestSilentSession(t *testing.T) {
+	tracker, c := newTracker(rt.NewEnv(t, "rib.grace=1m", "rib.session_timeout=30s"), nil), rt.Session{Router: rt.Edge}
+	tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Alive(rt.At(10)))
+	tracker.expire(rt.At(39))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(5000), 1)
+	tracker.expire(rt.At(41))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(99), 1)
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(101), 0)
+
+	// It was only a relay that was away, and the router resends nothing.
+	tracker.Each(func(r *Router) { r.Release(rt.At(3600), rt.At(0)) })
+	tracker.applyAll(c.Alive(rt.At(15)))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(5000), 1)
+
+	tracker.expire(rt.At(3600))
+	if tracker.Each(func(r *Router) { r.Release(rt.At(7200), rt.At(3600)) }); len(tracker.RIB().Stats().Routers) != 0 {
+		t.Error("a killed collector's routes are still held")
+	}
+}
+
+func TestLongSilenceBeforeANewSessionEndsTheOld(t *testing.T) {
+	tracker, c := newTracker(rt.NewEnv(t), nil), rt.Session{Router: rt.Edge}
+	tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Open(rt.At(1000)))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(300), 1)
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(900), 0)
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(1001), 0)
+}
+
+func TestFilters(t *testing.T) {
+	var seen []int
+	env := rt.NewEnv(t, "rib.kinds=adj-in-post", "rib.rds=0:0,65000:1", "rib.keep_as_paths=false", "rib.keep_communities=false")
+	tracker := newTracker(env, func(_ schemas.RouterID, u *schemas.RouteUpdate) {
+		seen = append(seen, int(u.Routes[0].Prefix.Addr().As4()[0]), len(u.Attributes.ASPath))
+	})
+	pre, red, blue := rt.Announce("11.0.0.0/8", 2), rt.Announce("12.0.0.0/8", 3), rt.Announce("13.0.0.0/8", 4)
+	pre.RIB = schemas.AdjInPre
+	red.Peer.Type, red.Peer.RD = schemas.RDPeer, 2<<48|65000<<16|1 // type 2, and written alike
+	blue.Peer.Type, blue.Peer.RD = schemas.RDPeer, 65000<<32|2
+	c := rt.Session{Router: rt.Edge}
+	tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1), pre, red, blue))
+	if want := []int{10, 2, 12, 2}; !slices.Equal(seen, want) || tracker.RIB().Stats().Routers[0].Routes != 2 {
+		t.Errorf("the hook saw %v, want %v; the RIB has %+v", seen, want, tracker.RIB().Stats())
+	}
+	flows := rt.FlowTo("10.0.0.1", rt.At(1))
+	tracker.RIB().NewReader().Enrich(flows)
+	if a := flows[0].DstAttributes; flows[0].DstAS != 1 || len(a.ASPath) != 1 || a.PathLength != 2 || len(a.Communities) != 0 {
+		t.Errorf("the flow got AS %d and %+v", flows[0].DstAS, a)
+	}
+}
+
+func TestMatchExporterInEveryWay(t *testing.T) {
+	env := rt.NewEnv(t, "rib.aliases=[{exporter: 203.0.113.1, router: 192.0.2.1}]")
+	tracker, c := newTracker(env, nil), rt.Session{Router: rt.Edge}
+	tracker.applyAll(c.Open(rt.At(0)), c.Record(rt.At(1), schemas.BMPMessages, routegen.AppendInitiation(nil, "edge-1")), c.Send(rt.At(1), rt.About(schemas.PeerUp)))
+	for addr, want := range map[string]rib.MatchKind{
+		"203.0.113.1": rib.MatchAlias, "192.0.2.1": rib.MatchSource, "198.51.100.2": rib.MatchPeerUp,
+		"203.0.113.77": rib.MatchPeerUp, "203.0.113.9": rib.MatchName,
+	} {
+		if id, got := tracker.RIB().Match(schemas.ExporterID{Site: rt.Edge.Site, Addr: netip.MustParseAddr(addr)}, "edge-1"); id != rt.Edge || got != want {
+			t.Errorf("%s matches %v by %q, want %q", addr, id, got, want)
+		}
+	}
+}
+
+func TestAddPathOverrideReachesTheParser(t *testing.T) {
+	env := rt.NewEnv(t, "rib.add_path=[{subnet: 192.0.2.1, mode: always}]")
+	tracker := newTracker(env, nil)
+	for _, id := range []schemas.RouterID{rt.Edge, rt.Core} {
+		c := rt.Session{Router: id}
+		tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1))) // which has no path identifier
+	}
+	if got := [2]uint64{tracker.Find(rt.Edge).Skipped, tracker.Find(rt.Core).Skipped}; got != [2]uint64{1, 0} {
+		t.Errorf("skipped %v", got)
+	}
+}
+
+func TestDumpServesThePastUntilReplaced(t *testing.T) {
+	tracker := newTracker(rt.NewEnv(t, "rib.kinds=loc"), nil)
+	tracker.applyAll(rt.Dump(rt.At(100), 10, 1), rt.Dump(rt.At(200), 11, 2))
+	tracker.expire(rt.At(5000))
+	for second, want := range map[int][2]uint32{0: {1, 0}, 199: {1, 0}, 200: {0, 2}, 9000: {0, 2}} {
+		rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(second), want[0])
+		rt.WantAS(t, tracker.RIB(), "11.0.0.1", rt.At(second), want[1])
+	}
+}
+
+func TestDumpOfAnotherFamilyReplacesNothing(t *testing.T) {
+	d := dumps{}
+	for session, step := range []struct {
+		family schemas.Family
+		want   bool
+	}{{schemas.IPv4Unicast, false}, {schemas.IPv6Unicast, false}, {schemas.IPv4Unicast, true}, {schemas.IPv6Unicast, false}} {
+		u := &schemas.RouteUpdate{Peer: rt.Upstream, Family: step.family}
+		if d.replaces(u, uint64(session)) != step.want || d.replaces(u, uint64(session)) {
+			t.Errorf("dump %d", session)
+		}
+	}
+}
+
+func FuzzLoadRouter(f *testing.F) {
+	f.Add([]byte(`{"site":"a","address":"192.0.2.1","session":{"id":"1","phase":"up"},"parser":{"version":1},"dumps":{"::1":null}}` + "\n"))
+	f.Fuzz(func(t *testing.T, state []byte) {
+		tracker := New(&rt.NewEnv(t).Config.RIB, nil, nil, nil)
+		if r, err := tracker.Load(state); err == nil {
+			c := rt.Session{Router: r.RouterID}
+			tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), rt.Dump(rt.At(2), 10, 1))
+		}
+	})
+}
