@@ -26,6 +26,8 @@ type Config struct {
 	Overlay    Overlay    `koanf:"overlay"`
 	Relay      Relay      `koanf:"relay"`
 	Console    Console    `koanf:"console"`
+
+	given map[string]bool // the keys that the file, the environment or a flag set at start
 }
 
 // Log sets what is logged, and how.

@@ -79,6 +79,7 @@ func (l *Live) Reload() (needRestart []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	next.given = l.local.given
 	// A failed `render > weir.yaml` leaves this, and the defaults would undo even truncation.
 	if info, err := os.Stat(l.source.File); err == nil && info.Size() == 0 && !reflect.DeepEqual(next, l.local) {
 		return nil, fmt.Errorf("%s: it is empty; write {} in it to go back to the defaults", l.source.File)

@@ -29,7 +29,25 @@ func (s Source) Load() (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return apply(Default(), layers)
+	c := Default()
+	c.given = map[string]bool{}
+	for _, s := range c.settings() {
+		c.given[s.key] = setBy(layers, s.key)
+	}
+	return apply(c, layers)
+}
+
+func setBy(layers []*layer, key string) bool {
+	return slices.ContainsFunc(layers, func(l *layer) bool { return l.places[key] != "" })
+}
+
+// IsSet reports whether a key such as "kafka.retention" was given a value, even
+// its default. One that was not must never change what is already stored. It
+// panics if there is no such key.
+func (c *Config) IsSet(key string) bool {
+	defaults := Default().settings()
+	i := slices.IndexFunc(defaults, func(s setting) bool { return s.key == key })
+	return differ(c.settings()[i].value, defaults[i].value) || c.given[key]
 }
 
 // layers reads what s and the variables set, weakest first.

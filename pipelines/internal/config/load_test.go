@@ -249,3 +249,22 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestIsSetTellsAGivenDefaultFromAnUnsetKey(t *testing.T) {
+	for file, want := range map[string]bool{
+		"":                              false,
+		"kafka: {partitions: 2}":        false,
+		"kafka:\n  retention:":          false,
+		"kafka: {retention: 24h}":       true,
+		"Kafka.Retention: 7d":           true,
+		"kafka: {<<: {retention: 24h}}": true,
+	} {
+		if got := mustLoad(t, file).IsSet("kafka.retention"); got != want {
+			t.Errorf("%q: set is %v", file, got)
+		}
+	}
+	t.Setenv("WEIR_KAFKA__RETENTION", "24h")
+	if c := mustLoad(t, "", "site=default"); !c.IsSet("kafka.retention") || !c.IsSet("site") {
+		t.Error("a variable or a flag does not count as setting a key")
+	}
+}

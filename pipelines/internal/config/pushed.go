@@ -34,7 +34,7 @@ func Pushable(s Source) (map[string]string, error) {
 	}
 	settings := map[string]string{}
 	for _, s := range c.settings() {
-		if slices.ContainsFunc(layers, func(l *layer) bool { return l.places[s.key] != "" }) {
+		if setBy(layers, s.key) {
 			settings[s.key] = s.text()
 		}
 	}
