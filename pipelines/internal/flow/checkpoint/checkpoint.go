@@ -6,6 +6,7 @@ package checkpoint
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"strconv"
 
@@ -15,29 +16,36 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
+
+// Position is the place before a record of the flow topic.
+type Position struct {
+	TopicID   [16]byte
+	Partition int32
+	Offset    int64
+}
 
 // Log is the checkpoints of all flow partitions.
 type Log struct {
 	// Flows is the flow topic that the checkpoints belong to.
 	Flows kafka.TopicInfo
 
-	env    *stage.Env
-	client *kgo.Client
-	state  kafka.TopicInfo
-	seldom *rate.Sometimes
+	cluster kafka.Cluster
+	log     *slog.Logger
+	client  *kgo.Client
+	state   kafka.TopicInfo
+	seldom  *rate.Sometimes
 }
 
 // Open connects to Kafka. The topics must exist.
-func Open(ctx context.Context, env *stage.Env) (*Log, error) {
-	client, err := env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
+func Open(ctx context.Context, cluster kafka.Cluster, log *slog.Logger) (*Log, error) {
+	client, err := cluster.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{env: env, client: client, seldom: retry.Occasionally()}
+	l := &Log{cluster: cluster, log: log, client: client, seldom: retry.Occasionally()}
 	if l.Flows, err = kafka.Describe(ctx, client, schemas.TopicFlows); err == nil {
 		l.state, err = kafka.Describe(ctx, client, schemas.TopicState)
 	}
@@ -51,16 +59,16 @@ func Open(ctx context.Context, env *stage.Env) (*Log, error) {
 // Close disconnects.
 func (l *Log) Close() { l.client.Close() }
 
-// Save stores the state of a Processor that has taken every record before offset.
-func (l *Log) Save(ctx context.Context, p *processor.Processor, partition int32, offset int64) error {
+// Save stores the state of a Processor that has taken every record before a position.
+func (l *Log) Save(ctx context.Context, p *processor.Processor, at Position) error {
 	snapshot, err := p.MarshalBinary()
 	if err != nil {
 		return err
 	}
-	key := strconv.AppendInt(nil, int64(partition), 10)
+	key := strconv.AppendInt(nil, int64(at.Partition), 10)
 	var records []*kgo.Record
-	for _, value := range split(header{TopicID: l.Flows.ID, Partition: partition, Offset: offset, Nonce: rand.Uint64()}, snapshot) {
-		records = append(records, &kgo.Record{Topic: schemas.TopicState, Partition: l.home(partition), Key: key, Value: value})
+	for _, value := range split(header{Position: at, Nonce: rand.Uint64()}, snapshot) {
+		records = append(records, &kgo.Record{Topic: schemas.TopicState, Partition: l.home(at.Partition), Key: key, Value: value})
 	}
 	if err := l.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return fmt.Errorf("saving decoder state: %w", err)
@@ -68,42 +76,42 @@ func (l *Log) Save(ctx context.Context, p *processor.Processor, partition int32,
 	return nil
 }
 
-// Restore brings a new Processor to the state before the record at offset. It
+// Restore brings a new Processor to the state before a position. It
 // loads the newest checkpoint at or before it, and decodes forward from there.
 //
 // The state is exact unless retention has removed records that lie between the
 // two. It then lacks only what those records taught.
-func (l *Log) Restore(ctx context.Context, p *processor.Processor, partition int32, offset int64) (exact bool, err error) {
-	from, err := l.load(ctx, p, partition, offset)
+func (l *Log) Restore(ctx context.Context, p *processor.Processor, at Position) (exact bool, err error) {
+	from, err := l.load(ctx, p, at)
 	if err != nil {
 		return false, err
 	}
-	held, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicFlows, partition)
+	held, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicFlows, at.Partition)
 	if err != nil {
 		return false, err
 	}
-	forward := kafka.Span{Start: max(from, held.Start), End: min(offset, held.End)}
-	err = l.env.Kafka.Scan(ctx, schemas.TopicFlows, partition, forward, func(r *kgo.Record) error {
+	forward := kafka.Span{Start: max(from, held.Start), End: min(at.Offset, held.End)}
+	err = l.cluster.Scan(ctx, schemas.TopicFlows, at.Partition, forward, func(r *kgo.Record) error {
 		p.Skip(r)
 		return nil
 	})
-	return from >= held.Start || from == offset, err
+	return from >= held.Start || from == at.Offset, err
 }
 
-// load gives p the newest readable checkpoint that is not past offset, and returns
+// load gives p the newest readable checkpoint that is not past a position, and returns
 // its offset, or 0. An older one leads to the same state, only more slowly. After
 // each failure it steps back twice as far, since a run of them may be unreadable.
-func (l *Log) load(ctx context.Context, p *processor.Processor, partition int32, offset int64) (int64, error) {
-	for latest := offset; ; {
-		found, err := l.find(ctx, partition, latest)
+func (l *Log) load(ctx context.Context, p *processor.Processor, at Position) (int64, error) {
+	for latest := at; ; {
+		found, err := l.find(ctx, latest)
 		if err != nil || found == nil {
 			return 0, err
 		}
-		if err = p.UnmarshalBinary(found.snapshot); err == nil {
+		if err = p.UnmarshalBinary(found.Data); err == nil {
 			return found.Offset, nil
 		}
-		l.env.Log.Warn("passing over a checkpoint of decoder state", "partition", partition, "offset", found.Offset, "error", err)
-		latest = found.Offset - 1 - (offset - latest)
+		l.log.Warn("passing over a checkpoint of decoder state", "partition", at.Partition, "offset", found.Offset, "error", err)
+		latest.Offset = found.Offset - 1 - (at.Offset - latest.Offset)
 	}
 }
 
@@ -111,20 +119,20 @@ func (l *Log) home(partition int32) int32 { return partition % l.state.Partition
 
 // find reads ever longer tails of the log, since a worker wants one of the last
 // checkpoints. It returns nil if there is none.
-func (l *Log) find(ctx context.Context, partition int32, offset int64) (*checkpoint, error) {
-	all, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicState, l.home(partition))
+func (l *Log) find(ctx context.Context, at Position) (*checkpoint, error) {
+	all, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicState, l.home(at.Partition))
 	if err != nil {
 		return nil, err
 	}
 	for length := int64(8); ; length *= 8 {
 		tail := kafka.Span{Start: max(all.Start, all.End-length), End: all.End}
-		f := finder{want: header{TopicID: l.Flows.ID, Partition: partition, Offset: offset}}
-		err := l.env.Kafka.Scan(ctx, schemas.TopicState, l.home(partition), tail, func(r *kgo.Record) error {
-			if h, piece, err := parse(r.Value); err == nil {
-				f.add(h, piece)
+		f := finder{want: at}
+		err := l.cluster.Scan(ctx, schemas.TopicState, l.home(at.Partition), tail, func(r *kgo.Record) error {
+			if h, chunk, err := parse(r.Value); err == nil {
+				f.add(h, chunk)
 			} else {
 				l.seldom.Do(func() {
-					l.env.Log.Warn("passing over a record", "topic", schemas.TopicState, "offset", r.Offset, "error", err)
+					l.log.Warn("passing over a record", "topic", schemas.TopicState, "offset", r.Offset, "error", err)
 				})
 			}
 			return nil

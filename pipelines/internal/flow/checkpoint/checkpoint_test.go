@@ -15,7 +15,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestUnreadableCheckpointsArePassedOver(t *testing.T) {
+func TestLoadPassesOverUnreadableCheckpoints(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -31,17 +31,17 @@ func TestUnreadableCheckpointsArePassedOver(t *testing.T) {
 	base, err := metadata.Offline(env.Live)
 	must(err)
 	p := processor.NewFactory(env, processor.Sources{RIB: rib.New(rib.Config{}), Knowledge: base}).New(nil)
-	l, err := Open(t.Context(), env)
+	l, err := Open(t.Context(), env.Kafka, env.Log)
 	must(err)
 	defer l.Close()
 
-	must(l.Save(t.Context(), p, 0, 10))
+	must(l.Save(t.Context(), p, Position{Offset: 10}))
 	for offset := int64(100); offset < 110; offset++ { // as a later release might leave them
-		value := split(header{TopicID: l.Flows.ID, Offset: offset}, []byte("another format"))[0]
+		value := split(header{Position: Position{Offset: offset}}, []byte("another format"))[0]
 		must(l.client.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicState, Value: value}).FirstErr())
 	}
 	for offset, want := range map[int64]int64{109: 10, 9: 0} {
-		if got, err := l.load(t.Context(), p, 0, offset); got != want || err != nil {
+		if got, err := l.load(t.Context(), p, Position{Offset: offset}); got != want || err != nil {
 			t.Errorf("for offset %d it loads the checkpoint at %d (%v), want %d", offset, got, err, want)
 		}
 	}

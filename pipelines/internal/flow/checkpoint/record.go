@@ -3,41 +3,33 @@ package checkpoint
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/schemas"
 )
 
-const (
-	recordVersion = 1
-	pieceSize     = 512 << 10 // well below a broker's default limit on a record
-)
+const recordVersion = 1
 
-// header starts each record of schemas.TopicState, in big-endian. One piece of
+// header starts each record of schemas.TopicState, in big-endian. One chunk of
 // a snapshot follows.
 type header struct {
-	Version   uint8
-	TopicID   [16]byte // of the flow topic
-	Partition int32
-	Offset    int64  // the snapshot is the state before this record
-	Nonce     uint64 // tells two writers of one offset apart
-	Piece     uint32
-	Pieces    uint32
+	Version uint8
+	Position
+	Nonce  uint64 // tells two writers of one offset apart
+	Chunk  uint32
+	Chunks uint32
 }
 
 // split cuts a snapshot into record values.
 func split(h header, snapshot []byte) [][]byte {
-	pieces := slices.Collect(slices.Chunk(snapshot, pieceSize))
-	h.Version, h.Pieces = recordVersion, uint32(len(pieces))
-	for i, piece := range pieces {
-		h.Piece = uint32(i)
+	return statelog.Split(snapshot, func(index, count int) []byte {
+		h.Version, h.Chunk, h.Chunks = recordVersion, uint32(index), uint32(count)
 		value, _ := binary.Append(nil, binary.BigEndian, h) // it fails only for a type of no fixed size
-		pieces[i] = append(value, piece...)
-	}
-	return pieces
+		return value
+	})
 }
 
-func parse(value []byte) (h header, piece []byte, err error) {
+func parse(value []byte) (h header, chunk []byte, err error) {
 	if len(value) > 0 && value[0] != recordVersion {
 		return h, nil, fmt.Errorf("%w: format version %d, and this release reads %d", schemas.ErrRecord, value[0], recordVersion)
 	}
@@ -50,32 +42,27 @@ func parse(value []byte) (h header, piece []byte, err error) {
 
 // checkpoint is a snapshot, whole or in the making.
 type checkpoint struct {
-	header   // of its latest piece
-	snapshot []byte
+	header // of its first chunk
+	statelog.Joiner
 }
 
 // finder picks the newest whole checkpoint of one partition that is not past an offset.
 type finder struct {
-	want header // TopicID, Partition, and the highest Offset
+	want Position // with the highest Offset
 	open checkpoint
 	best *checkpoint
 }
 
-// add takes the topic's records in order. Pieces that a crash cut short, or that
+// add takes the topic's records in order. Chunks that a crash cut short, or that
 // a deposed writer mixed with another's, never make a whole.
-func (f *finder) add(h header, piece []byte) {
+func (f *finder) add(h header, chunk []byte) {
 	if h.TopicID != f.want.TopicID || h.Partition != f.want.Partition || h.Offset > f.want.Offset {
 		return
 	}
-	switch {
-	case h.Piece == 0:
-		f.open = checkpoint{h, slices.Clone(piece)}
-	case h.Nonce == f.open.Nonce && h.Piece == f.open.Piece+1 && f.open.snapshot != nil:
-		f.open = checkpoint{h, append(f.open.snapshot, piece...)}
-	default:
-		return
+	if h.Chunk == 0 {
+		f.open = checkpoint{header: h}
 	}
-	if h.Piece+1 == h.Pieces && (f.best == nil || h.Offset >= f.best.Offset) {
+	if h.Nonce == f.open.Nonce && f.open.Add(int(h.Chunk), chunk) && h.Chunk+1 == h.Chunks && (f.best == nil || h.Offset >= f.best.Offset) {
 		f.best = new(f.open)
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"slices"
 	"testing"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 )
 
 func TestFinder(t *testing.T) {
-	snapshot := func(offset int64) []byte { return bytes.Repeat([]byte{byte(offset)}, 2*pieceSize+1) }
+	snapshot := func(offset int64) []byte { return bytes.Repeat([]byte{byte(offset)}, 2*statelog.ChunkSize+1) }
 	at := func(offset int64) [][]byte {
-		return split(header{Offset: offset, Nonce: uint64(offset)}, snapshot(offset))
+		return split(header{Position: Position{Offset: offset}, Nonce: uint64(offset)}, snapshot(offset))
 	}
 	for _, tc := range []struct {
 		name string
@@ -21,23 +23,23 @@ func TestFinder(t *testing.T) {
 		{"one whose start was trimmed", at(10)[1:], 0},
 		{"a deposed writer's late one", slices.Concat(at(30), at(20)), 30},
 		{"two writers at once", slices.Concat(at(20)[:1], at(30)[:2], at(20)[1:], at(30)[2:]), 30},
-		{"another partition's", split(header{Partition: 1, Offset: 10}, snapshot(10)), 0},
-		{"an earlier topic's", split(header{TopicID: [16]byte{1}, Offset: 10}, snapshot(10)), 0},
+		{"another partition's", split(header{Position: Position{Partition: 1, Offset: 10}}, snapshot(10)), 0},
+		{"an earlier topic's", split(header{Position: Position{TopicID: [16]byte{1}, Offset: 10}}, snapshot(10)), 0},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			f := finder{want: header{Offset: 50}}
+			f := finder{want: Position{Offset: 50}}
 			for _, value := range tc.log {
-				h, piece, err := parse(value)
+				h, chunk, err := parse(value)
 				if err != nil {
 					t.Fatal(err)
 				}
-				f.add(h, piece)
+				f.add(h, chunk)
 			}
 			var got int64
 			if f.best != nil {
 				got = f.best.Offset
 			}
-			if got != tc.want || (got != 0 && !bytes.Equal(f.best.snapshot, snapshot(got))) {
+			if got != tc.want || (got != 0 && !bytes.Equal(f.best.Data, snapshot(got))) {
 				t.Errorf("found offset %d, want %d with its own bytes", got, tc.want)
 			}
 		})
@@ -47,14 +49,14 @@ func TestFinder(t *testing.T) {
 func FuzzRecord(f *testing.F) {
 	f.Add(split(header{}, []byte("state"))[0])
 	f.Fuzz(func(t *testing.T, value []byte) {
-		h, piece, err := parse(value)
+		h, chunk, err := parse(value)
 		if err != nil {
 			return
 		}
-		finder := finder{want: h}
-		finder.add(h, piece)
-		if whole := h.Piece == 0 && h.Pieces == 1; whole != (finder.best != nil) {
-			t.Errorf("piece %d of %d gives %v", h.Piece, h.Pieces, finder.best)
+		finder := finder{want: h.Position}
+		finder.add(h, chunk)
+		if whole := h.Chunk == 0 && h.Chunks == 1; whole != (finder.best != nil) {
+			t.Errorf("chunk %d of %d gives %v", h.Chunk, h.Chunks, finder.best)
 		}
 	})
 }

@@ -61,7 +61,7 @@ func Open(ctx context.Context, env *stage.Env, o Options) (_ *Replay, err error)
 	if r.client, err = env.Kafka.NewClient(ctx); err != nil {
 		return nil, err
 	}
-	if r.checkpoints, err = checkpoint.Open(ctx, env); err != nil {
+	if r.checkpoints, err = checkpoint.Open(ctx, env.Kafka, env.Log); err != nil {
 		return nil, err
 	}
 	if r.live, err = clickhouse.Open(ctx, env); err != nil {
@@ -196,7 +196,7 @@ func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar *
 			enriched = enriched[min(n+1, len(enriched)):]
 		}
 	})
-	if _, err := j.checkpoints.Restore(ctx, processor, partition, span.Start); err != nil {
+	if _, err := j.checkpoints.Restore(ctx, processor, checkpoint.Position{TopicID: j.checkpoints.Flows.ID, Partition: partition, Offset: span.Start}); err != nil {
 		return 0, err
 	}
 	shown := span.Start

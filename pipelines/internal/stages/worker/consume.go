@@ -47,7 +47,7 @@ type consumer struct {
 
 // consume stores the partition's flows until the partition is finishing.
 func (p *partition) consume(ctx context.Context) error {
-	checkpoints, err := checkpoint.Open(p.finishing, p.env)
+	checkpoints, err := checkpoint.Open(p.finishing, p.env.Kafka, p.env.Log)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (p *partition) consume(ctx context.Context) error {
 		from: start.Offset, next: start.Offset, inherited: start.Until, saved: -1,
 	}
 	c.processor = p.processors.New(func(flows []schemas.Flow) { c.append(ctx, flows) })
-	if _, err := checkpoints.Restore(p.finishing, c.processor, p.number, start.Offset); err != nil {
+	if _, err := checkpoints.Restore(p.finishing, c.processor, c.position()); err != nil {
 		return err
 	}
 	c.held = c.processor.OldestHeld()
@@ -154,6 +154,10 @@ func (c *consumer) append(ctx context.Context, flows []schemas.Flow) {
 	}
 }
 
+func (c *consumer) position() checkpoint.Position {
+	return checkpoint.Position{TopicID: c.checkpoints.Flows.ID, Partition: c.number, Offset: c.next}
+}
+
 func (c *consumer) publishExporters() { c.exporters.Store(new(c.processor.Exporters())) }
 
 // checkpoint saves the decoder's state if it has changed and the last one is
@@ -165,7 +169,7 @@ func (c *consumer) checkpoint(ctx context.Context, age time.Duration) {
 	c.savedAt = time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if err := c.checkpoints.Save(ctx, c.processor, c.number, c.next); err != nil {
+	if err := c.checkpoints.Save(ctx, c.processor, c.position()); err != nil {
 		c.env.Log.Warn("no checkpoint this time", "partition", c.number, "error", err)
 		return
 	}
