@@ -8,12 +8,14 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/sockets"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
@@ -21,15 +23,16 @@ import (
 type Env struct {
 	*telemetry.Telemetry
 
-	Role   string // the command, such as "collect" or "up"; only a label, since Runs says what it does
-	Runs   Runs
-	Node   string         // this process's name in status reports and in Kafka
-	Config *config.Config // the settings at start
-	Live   *config.Live   // the settings now, for those that can change
-	Kafka  kafka.Cluster
-	Stderr io.Writer // for progress bars
-	Mux    *http.ServeMux
-	Member *Member
+	Role    string // the command, such as "collect" or "up"; only a label, since Runs says what it does
+	Runs    Runs
+	Node    string         // this process's name in status reports and in Kafka
+	Config  *config.Config // the settings at start
+	Live    *config.Live   // the settings now, for those that can change
+	Kafka   kafka.Cluster
+	Stderr  io.Writer // for progress bars
+	Mux     *http.ServeMux
+	Sockets *sockets.Set // what the process listens on
+	Member  *Member
 }
 
 // Runs says what runs in a process, for a stage that depends on its neighbours.
@@ -60,8 +63,15 @@ func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
 		Mux:       http.NewServeMux(),
 	}
 	e.Kafka = kafka.Cluster{Config: &e.Config.Kafka, ClientID: e.Node}
+	e.Sockets = sockets.New(e.Log, identity(role, e.Config))
 	e.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return e
+}
+
+// identity is what a process must share with one that it replaces, so that an
+// unrelated Weir is told that the ports are in use.
+func identity(role string, c *config.Config) string {
+	return fmt.Sprintf("%q %q %q %q", role, c.Site, slices.Sorted(slices.Values(c.Kafka.Seeds())), c.Collect.FlowListen[:min(1, len(c.Collect.FlowListen))])
 }
 
 func newLogger(c config.Log, w io.Writer) *slog.Logger {

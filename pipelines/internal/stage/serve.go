@@ -3,7 +3,6 @@ package stage
 import (
 	"context"
 	"errors"
-	"net"
 	"slices"
 )
 
@@ -31,6 +30,7 @@ func (e *Env) Serve(ctx context.Context, stages ...Starter) error {
 		}
 	}
 	if ctx.Err() == nil {
+		e.Sockets.CloseUnused()
 		started()
 	}
 	<-ctx.Done()
@@ -64,7 +64,7 @@ func startHTTP(ctx context.Context, e *Env) (Runner, error) {
 	if address == "" {
 		return nil, nil
 	}
-	l, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	l, err := e.Sockets.ListenTCP(ctx, address)
 	if err != nil {
 		return nil, ListenError("http.listen", address, err)
 	}

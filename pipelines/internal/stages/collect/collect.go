@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -26,7 +27,9 @@ type collector struct {
 	env     *stage.Env
 	allowed *bart.Lite // nil allows all
 	sockets []*net.UDPConn
-	station net.Listener // nil if BMP is off
+	station *net.TCPListener // nil if BMP is off
+
+	kernelDropsSeen []uint32 // by socket
 
 	flows, routes *outbox
 	lastDatagram  atomic.Int64 // when one last arrived, as a schemas.Timestamp
@@ -37,8 +40,8 @@ type collector struct {
 }
 
 type drops struct {
-	notAllowed, bufferFull, kernel         *stage.Counter
-	sessionLimit, badFraming, sessionBlock *stage.Counter
+	notAllowed, bufferFull, kernel         *telemetry.Counter
+	sessionLimit, badFraming, sessionBlock *telemetry.Counter
 }
 
 // Start binds the listeners and connects to Kafka.
@@ -95,7 +98,7 @@ func (c *collector) open(ctx context.Context) (err error) {
 		}
 	}
 	if conf.BMPListen != "" {
-		if c.station, err = new(net.ListenConfig).Listen(ctx, "tcp", conf.BMPListen); err != nil {
+		if c.station, err = c.env.Sockets.ListenTCP(ctx, conf.BMPListen); err != nil {
 			return stage.ListenError("collect.bmp_listen", conf.BMPListen, err)
 		}
 	}

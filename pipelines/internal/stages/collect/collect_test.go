@@ -126,7 +126,7 @@ func message(size int) []byte {
 	return b
 }
 
-func TestAStopDrainsTheSocketInOrder(t *testing.T) {
+func TestStopDrainsTheSocketInOrder(t *testing.T) {
 	f := bind(t)
 	conn := weirtest.Dial(t, "udp", "127.0.0.1", f.env.Config.Collect.FlowListen[0])
 	sent := [][]byte{bytes.Repeat([]byte{1}, 9000)}

@@ -17,6 +17,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -44,7 +45,7 @@ type outbox struct {
 	used     atomic.Int64
 	waiting  atomic.Int64
 	stored   atomic.Uint64
-	refused  *stage.Counter
+	refused  *telemetry.Counter
 	logLimit *rate.Sometimes
 
 	mu         sync.Mutex // guards the two below, which only report uses

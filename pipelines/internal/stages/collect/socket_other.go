@@ -10,7 +10,7 @@ import (
 // largestBuffer is what macOS grants by default. It refuses more, where Linux caps it.
 const largestBuffer = 4 << 20
 
-func setReceiveBuffer(socket *net.UDPConn, size int) error {
+func growReceiveBuffer(socket *net.UDPConn, size int) error {
 	return socket.SetReadBuffer(min(size, largestBuffer))
 }
 

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"syscall"
 	"time"
 
 	"golang.org/x/net/ipv4"
@@ -25,40 +24,26 @@ const (
 	socketDrain = 2 * time.Second
 )
 
-// bindFlows opens the sockets of one address. With several, the kernel keeps
-// each sender on one of them, so that its datagrams stay in order.
+// bindFlows opens the sockets of one address.
 func (c *collector) bindFlows(ctx context.Context, address string) error {
 	conf := &c.env.Config.Collect
-	var lc net.ListenConfig
-	if conf.Sockets > 1 {
-		// SO_REUSEPORT would quietly share the port with another collector.
-		probe, err := lc.ListenPacket(ctx, "udp", address)
-		if err != nil {
-			return err
-		}
-		_ = probe.Close()
-		lc.Control = func(_, _ string, raw syscall.RawConn) error {
-			return withSocket(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
-		}
+	conns, err := c.env.Sockets.ListenUDP(ctx, address, conf.Sockets)
+	if err != nil {
+		return err
 	}
-	for range conf.Sockets {
-		conn, err := lc.ListenPacket(ctx, "udp", address)
-		if err != nil {
-			return err
-		}
-		socket, _ := conn.(*net.UDPConn)
+	if len(conns) != conf.Sockets {
+		c.env.Log.Warn("collect.sockets does not apply to inherited sockets", "address", address, "inherited", len(conns))
+	}
+	for _, socket := range conns {
 		c.sockets = append(c.sockets, socket)
-		if err := setReceiveBuffer(socket, int(conf.SocketBuffer)); err != nil {
+		if err := growReceiveBuffer(socket, int(conf.SocketBuffer)); err != nil {
 			c.env.Log.Warn("could not set collect.socket_buffer", "error", err)
 		}
+		// An inherited socket's count includes what earlier processes have reported.
+		earlier, _ := kernelDrops(socket) // watchKernelDrops reports a failure
+		c.kernelDropsSeen = append(c.kernelDropsSeen, earlier)
 	}
 	return nil
-}
-
-func withSocket(raw syscall.RawConn, f func(fd int) error) error {
-	var inner error
-	outer := raw.Control(func(fd uintptr) { inner = f(int(fd)) })
-	return errors.Join(outer, inner)
 }
 
 // flowReader moves one socket's datagrams to the outbox.
@@ -133,7 +118,7 @@ func (r *flowReader) accept(m *ipv4.Message) {
 
 // watchKernelDrops counts what the kernel dropped because a socket was full.
 func (c *collector) watchKernelDrops(ctx context.Context) error {
-	seen := make([]uint32, len(c.sockets))
+	seen := c.kernelDropsSeen
 	for retry.Sleep(ctx, time.Second) {
 		for i, socket := range c.sockets {
 			total, err := kernelDrops(socket)
