@@ -145,7 +145,7 @@ func (b *Flows) Reset() {
 }
 
 // Table returns the name of the table that the rows are for.
-func (*Flows) Table() string { return "flows" }
+func (*Flows) Table() string { return schemas.TableFlows }
 
 // Block returns the columns. One that holds only its default may be left out.
 func (b *Flows) Block() []Column {

@@ -3,7 +3,6 @@ package batch
 import (
 	"time"
 
-	"github.com/weirflow/weir/internal/routetable"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -117,12 +116,12 @@ func (b *Routes) Reset() {
 }
 
 // Table returns the name of the table that the rows are for.
-func (*Routes) Table() string { return "routes" }
+func (*Routes) Table() string { return schemas.TableRoutes }
 
 // Block returns the columns. One that holds only its default may be left out.
 func (b *Routes) Block() []Column {
 	var block []Column
-	for _, c := range routetable.Columns() {
+	for _, c := range schemas.RouteColumns() {
 		switch data := b.column(c.Name).(type) {
 		case listColumn:
 			block = data.appendTo(block, c.Name, c.Type)

@@ -44,7 +44,7 @@ func (a *app) movedCommand() *cobra.Command {
 		for name, value := range parameters {
 			values.Set(name, *value)
 		}
-		store, err := clickhouse.Open(cmd.Context(), env)
+		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -20,9 +20,11 @@ func (a *app) migrateCommand() *cobra.Command {
 			}
 			done := "Topics"
 			if !env.Config.Worker.OutputOnly {
-				if err := clickhouse.Migrate(cmd.Context(), env); err != nil {
+				store, err := migrate.Open(cmd.Context(), env.Config, env.Telemetry)
+				if err != nil {
 					return err
 				}
+				defer store.Close()
 				done = "Topics and tables"
 			}
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), done, "are up to date.")

@@ -37,7 +37,7 @@ func (a *app) queryCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		store, err := clickhouse.Open(cmd.Context(), env)
+		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
 		if err != nil {
 			return err
 		}

@@ -45,7 +45,7 @@ func (a *app) topCommand() *cobra.Command {
 		if err != nil {
 			return usageError{err}
 		}
-		store, err := clickhouse.Open(cmd.Context(), env)
+		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
 		if err != nil {
 			return err
 		}

@@ -8,82 +8,87 @@ import (
 	"sync/atomic"
 )
 
-// shard is the servers that hold one share of the rows. Without a cluster there
+// Shard is the servers that hold one part of the rows. Without a cluster there
 // is one, of one server.
-type shard struct {
-	number   uint32
-	replicas []*server
+type Shard struct {
+	Number   uint32
+	Replicas []*Server
 	current  atomic.Uint32 // counts the failures that moved work to the next replica
 }
 
-func (h *shard) replicated() bool { return len(h.replicas) > 1 }
+// Replicated reports whether the shard has several servers.
+func (h *Shard) Replicated() bool { return len(h.Replicas) > 1 }
 
 // try calls f with the replica in use. After a failure, the next call gets another.
-func (h *shard) try(f func(*server) error) error {
+func (h *Shard) try(f func(*Server) error) error {
 	n := h.current.Load()
-	err := f(h.replicas[int(n)%len(h.replicas)])
+	err := f(h.Replicas[int(n)%len(h.Replicas)])
 	if err != nil {
 		h.current.CompareAndSwap(n, n+1)
 	}
 	return err
 }
 
-// shardOf returns where a Kafka partition's rows go. Tokens are known only
+// ShardOf returns where a Kafka partition's rows go. Tokens are known only
 // within a shard, so this never depends on which servers are up.
-func (s *Store) shardOf(partition int32) *shard { return s.shards[int(partition)%len(s.shards)] }
+func (s *Store) ShardOf(partition int32) *Shard { return s.shards[int(partition)%len(s.shards)] }
+
+// Shards returns the shards, in order.
+func (s *Store) Shards() []*Shard { return s.shards }
 
 func (s *Store) findShards(ctx context.Context) error {
 	if s.config.Cluster == "" {
-		s.shards = []*shard{{number: 1, replicas: []*server{s.entry}}}
+		s.shards = []*Shard{{Number: 1, Replicas: []*Server{s.entry}}}
 		return nil
 	}
-	var members []struct {
+	var hosts []struct {
 		Shard uint32 `ch:"shard_num"`
 		Host  string `ch:"host_name"`
 		Port  uint16 `ch:"port"`
 	}
-	err := s.entry.sql.Select(ctx, &members,
+	err := s.entry.SQL.Select(ctx, &hosts,
 		"SELECT shard_num, host_name, port FROM system.clusters WHERE cluster = ? ORDER BY shard_num, replica_num", s.config.Cluster)
 	if err != nil {
 		return fmt.Errorf("clickhouse.cluster: %w", Explain(err))
 	}
-	if len(members) == 0 {
+	if len(hosts) == 0 {
 		return fmt.Errorf("clickhouse.cluster: the server knows no cluster %q; see its system.clusters", s.config.Cluster)
 	}
-	for i, m := range members {
+	for i, m := range hosts {
 		replica, err := s.newServer(net.JoinHostPort(m.Host, strconv.Itoa(int(m.Port))))
 		if err != nil {
 			return err
 		}
-		if i == 0 || m.Shard != members[i-1].Shard {
-			s.shards = append(s.shards, &shard{number: m.Shard})
+		if i == 0 || m.Shard != hosts[i-1].Shard {
+			s.shards = append(s.shards, &Shard{Number: m.Shard})
 		}
 		last := s.shards[len(s.shards)-1]
-		last.replicas = append(last.replicas, replica)
+		last.Replicas = append(last.Replicas, replica)
 	}
 	return nil
 }
 
-// localName returns the name of the table that holds a shard's rows. In a
+// LocalName returns the name of the table that holds a shard's rows. In a
 // cluster, the plain name belongs to the Distributed table over them.
-func (s *Store) localName(table string) string {
+func (s *Store) LocalName(table string) string {
 	if s.config.Cluster != "" {
 		return table + "_local"
 	}
 	return table
 }
 
-// local is localName, qualified and quoted.
-func (s *Store) local(table string) string { return s.qualified(s.localName(table)) }
+// Local is LocalName, qualified and quoted.
+func (s *Store) Local(table string) string { return s.Qualified(s.LocalName(table)) }
 
-func (s *Store) qualified(table string) string {
+// Qualified quotes a name in the store's database.
+func (s *Store) Qualified(table string) string {
 	return "`" + s.config.Database + "`.`" + table + "`"
 }
 
-// catchUp waits until a replica has every part that its shard has committed.
-func (s *Store) catchUp(ctx context.Context, h *shard, v *server, table string) error {
-	if !h.replicated() {
+// SyncReplica waits until a replica has every part that its shard has committed.
+func (s *Store) SyncReplica(ctx context.Context, h *Shard, v *Server, table string) error {
+	if !h.Replicated() {
 		return nil
 	}
-	return v.exec(ctx, nil, "SYSTEM SYNC REPLICA "+s.local(table)+" LIGHTWEIGHT")
+	return v.Exec(ctx, nil, "SYSTEM SYNC REPLICA "+s.Local(table)+" LIGHTWEIGHT")
 }

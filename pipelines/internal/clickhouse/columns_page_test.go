@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weirflow/weir/internal/routetable"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -38,7 +37,7 @@ func TestColumnsPageIsCurrent(t *testing.T) {
 		documentRow(&want, c, map[bool]string{true: "yes"}[c.Rollup])
 	}
 	want.WriteString("\n## routes\n\n| column | type | meaning |\n|---|---|---|\n")
-	for _, c := range routetable.Columns() {
+	for _, c := range schemas.RouteColumns() {
 		documentRow(&want, c)
 	}
 	if *update {

@@ -32,11 +32,11 @@ func runEngine(t *testing.T, dir, address string) (pid int, wait func() error) {
 	return e.PID(), wait
 }
 
-func TestRowsAndTokensSurviveAKill(t *testing.T) {
+func TestInsertDeduplicatesAfterTheServerIsKilled(t *testing.T) {
 	t.Parallel()
 	dir, address := t.TempDir(), weirtest.FreeAddress(t)
 	pid, wait := runEngine(t, dir, address)
-	c := newScene(t, clickhousetest.Open(t, "clickhouse.addresses="+address))
+	c := newFixture(t, clickhousetest.Open(t, "clickhouse.addresses="+address))
 	c.insert()
 	must(t, syscall.Kill(pid, syscall.SIGKILL))
 	expectError(t, wait(), "the embedded ClickHouse stopped (signal: killed)")
@@ -59,7 +59,7 @@ const shardConfig = `<clickhouse>
   <remote_servers><two>%s</two></remote_servers>
 </clickhouse>`
 
-func TestTwoShards(t *testing.T) {
+func TestClusterOfTwoShardsStoresOnce(t *testing.T) {
 	t.Parallel()
 	addresses := []string{weirtest.FreeAddress(t), weirtest.FreeAddress(t)}
 	var shards strings.Builder
@@ -81,7 +81,7 @@ func TestTwoShards(t *testing.T) {
 	for _, r := range ranges {
 		must(t, first.Insert(t.Context(), inFirstHour(first, r, 1), r))
 		must(t, second.Insert(t.Context(), inFirstHour(second, r, 1), r)) // a worker that knows another address
-		must(t, second.Settle(t.Context(), inFirstHour(second, r, 1), r, nil))
+		must(t, second.Reconcile(t.Context(), inFirstHour(second, r, 1), r, nil))
 	}
 	const byShard = "SELECT _shard_num, dst_as, %s FROM %s GROUP BY ALL ORDER BY ALL"
 	expect(t, first, fmt.Sprintf(byShard, "countIf(dst_prefix = '')", "flows"), "1\t1\t40\n2\t1\t20")
@@ -117,10 +117,10 @@ func behindTLS(t *testing.T, server string) (address, caFile string) {
 	return l.Addr().String(), caFile
 }
 
-func TestTLS(t *testing.T) {
+func TestOpenWithTLS(t *testing.T) {
 	t.Parallel()
 	address, caFile := behindTLS(t, clickhousetest.Env(t).Config.ClickHouse.Addresses[0])
-	_, err := clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.addresses="+address, "clickhouse.tls.enabled=true"))
+	_, err := open(t, clickhousetest.Env(t, "clickhouse.addresses="+address, "clickhouse.tls.enabled=true"))
 	expectError(t, err, "certificate")
 	s := clickhousetest.Open(t, "clickhouse.addresses="+weirtest.FreeAddress(t)+","+address, "clickhouse.tls.ca_file="+caFile)
 	must(t, s.Insert(t.Context(), inFirstHour(s, clickhouse.Range{To: 3}, 1), clickhouse.Range{To: 3}))

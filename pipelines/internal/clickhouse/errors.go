@@ -11,8 +11,8 @@ import (
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 )
 
-// errorCode returns the server's code for err, or 0 if err is not the server's.
-func errorCode(err error) proto.Error {
+// ErrorCode returns the server's code for err, or 0 if err is not the server's.
+func ErrorCode(err error) proto.Error {
 	if e, ok := errors.AsType[*clickhousego.Exception](err); ok {
 		return proto.Error(e.Code)
 	}
@@ -20,6 +20,11 @@ func errorCode(err error) proto.Error {
 		return e.Code
 	}
 	return 0
+}
+
+// HasCode returns a test for one of the server's errors.
+func HasCode(code proto.Error) func(error) bool {
+	return func(err error) bool { return ErrorCode(err) == code }
 }
 
 // Codes that ch-go has no name for.
@@ -40,7 +45,7 @@ var permanentCodes = []proto.Error{
 
 // Permanent reports whether ClickHouse will refuse the same batch again until
 // someone changes a table, a grant or a setting.
-func Permanent(err error) bool { return slices.Contains(permanentCodes, errorCode(err)) }
+func Permanent(err error) bool { return slices.Contains(permanentCodes, ErrorCode(err)) }
 
 // explained is a server's error, as one line.
 type explained struct {
@@ -63,5 +68,5 @@ func Explain(err error) error {
 	}
 	line, _, _ := strings.Cut(message, "\n")
 	line, _, _ = strings.Cut(line, " Expected one of:") // a syntax error lists hundreds of words
-	return explained{err, fmt.Sprintf("ClickHouse error %d: %.600s", errorCode(err), line)}
+	return explained{err, fmt.Sprintf("ClickHouse error %d: %.600s", ErrorCode(err), line)}
 }

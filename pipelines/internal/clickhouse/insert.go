@@ -11,13 +11,14 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/schemas"
 )
 
-// writeTimeout bounds one Insert or Settle, against a server that has gone silent.
+// writeTimeout bounds one Insert or Reconcile, against a server that has gone silent.
 const writeTimeout = 3 * time.Minute
 
-// oneBlock is more rows than any insert has.
-const oneBlock = 1 << 30
+// OneBlock is more rows than any insert has.
+const OneBlock = 1 << 30
 
 // Batch is rows for one table: a *batch.Flows or a *batch.Routes. Storing it
 // leaves it unchanged.
@@ -37,11 +38,11 @@ type Range struct {
 	From, To  int64
 }
 
-// topicText spells a topic's id as Kafka's own tools do.
-func topicText(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+// TopicText writes a topic's id as Kafka's own tools do.
+func TopicText(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
 
 func (r Range) token() string {
-	return fmt.Sprintf("%s:%d:%d:%d", topicText(r.TopicID), r.Partition, r.From, r.To)
+	return fmt.Sprintf("%s:%d:%d:%d", TopicText(r.TopicID), r.Partition, r.From, r.To)
 }
 
 // rows is the condition that selects the range's rows.
@@ -50,11 +51,11 @@ func (r Range) rows() string {
 }
 
 func ofPartition(topicID [16]byte, partition int32) string {
-	return fmt.Sprintf("kafka_topic_id = '%s' AND kafka_partition = %d", topicText(topicID), partition)
+	return fmt.Sprintf("kafka_topic_id = '%s' AND kafka_partition = %d", TopicText(topicID), partition)
 }
 
 // Insert stores a range for the first time, as one block. If it fails, anything
-// may have been stored, and the caller must call Settle until that succeeds.
+// may have been stored, and the caller must call Reconcile until that succeeds.
 func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 	if b.Len() == 0 {
 		return nil
@@ -62,42 +63,38 @@ func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	s.countExpired(b)
-	return s.shardOf(r.Partition).try(func(v *server) error {
-		query := insertQuery(s.local(b.Table()), b, r, s.insertSettings(r.Partition, r.token()))
+	return s.ShardOf(r.Partition).try(func(v *Server) error {
+		query := InsertQuery(s.Local(b.Table()), b, r, s.insertSettings(r.Partition, r.token()))
 		query.QueryID = s.queryID(b, r)
-		return Explain(v.send(ctx, query))
+		return Explain(v.Send(ctx, query))
 	})
 }
 
 // countExpired counts the flows that ClickHouse will drop as soon as it has them.
 func (s *Store) countExpired(b Batch) {
 	keep := s.config.Retention.Flows
-	if keep == 0 || b.Table() != "flows" {
+	if keep == 0 || b.Table() != schemas.TableFlows {
 		return
 	}
 	for start, n := range b.Count(time.Minute) {
 		if time.Since(start) > keep {
-			s.env.Dropped("store", "past_retention",
+			s.telemetry.Dropped("store", "past_retention",
 				"Flows arrived older than clickhouse.retention.flows, so only the rollups keep them. Raise it, or import without --keep-time.").Add(uint64(n))
 			s.seldom.Do(func() {
-				s.log.Warn("flows are older than clickhouse.retention.flows, and will not be kept", "time", start)
+				s.Log().Warn("flows are older than clickhouse.retention.flows, and will not be kept", "time", start)
 			})
 		}
 	}
 }
 
-// queryID lets Settle see that an Insert of the range is still running.
+// queryID lets Reconcile see that an Insert of the range is still running.
 func (s *Store) queryID(b Batch, r Range) string {
 	return s.config.Database + "." + b.Table() + ":" + r.token()
 }
 
 // insertSettings make an insert one block in every table that it reaches, and
 // make each of those drop it if it has seen the token.
-func (s *Store) insertSettings(partition int32, token string, skipped ...*table) map[string]any {
-	var comment strings.Builder
-	for _, t := range skipped {
-		comment.WriteString(skip(t.name))
-	}
+func (s *Store) insertSettings(partition int32, token string, skipped ...*Table) map[string]any {
 	settings := map[string]any{
 		"insert_deduplication_token":                         token,
 		"insert_deduplicate":                                 1,
@@ -105,25 +102,26 @@ func (s *Store) insertSettings(partition int32, token string, skipped ...*table)
 		"materialized_views_ignore_errors":                   0,
 		"async_insert":                                       0,
 		"max_insert_threads":                                 1,
-		"max_insert_block_size":                              oneBlock,
-		"min_insert_block_size_rows":                         oneBlock,
+		"max_insert_block_size":                              OneBlock,
+		"min_insert_block_size_rows":                         OneBlock,
 		"min_insert_block_size_bytes":                        0,
 		"max_block_size":                                     1 << 22, // the views' sums stay one block too
 		"group_by_two_level_threshold":                       0,
 		"group_by_two_level_threshold_bytes":                 0,
 		"optimize_on_insert":                                 0, // they are summed already
 		"max_partitions_per_insert_block":                    0,
-		"log_comment":                                        comment.String(),
+		"log_comment":                                        SkipViews(skipped...),
 	}
-	if len(s.shardOf(partition).replicas) > 2 { // a majority of two could not lose either
+	if len(s.ShardOf(partition).Replicas) > 2 { // a majority of two could not lose either
 		settings["insert_quorum"] = "auto"
 	}
 	return settings
 }
 
-func insertQuery(target string, b Batch, r Range, settings map[string]any) ch.Query {
+// InsertQuery returns the query that sends a batch to a table.
+func InsertQuery(target string, b Batch, r Range, settings map[string]any) ch.Query {
 	var query ch.Query
-	for _, c := range append(b.Block(), batch.Constant(topicColumn.name, topicText(r.TopicID), b.Len())) {
+	for _, c := range append(b.Block(), batch.Constant(topicColumn.Name, TopicText(r.TopicID), b.Len())) {
 		query.Input = append(query.Input, proto.InputColumn{Name: c.Name, Data: encoded{c, b.Len()}})
 	}
 	for key, value := range settings {
@@ -158,10 +156,11 @@ func (c encoded) WriteColumn(w *proto.Writer) {
 // or route, or -1 if none has. A rollup counts too, as it can outlive its flows.
 func (s *Store) HighestOffset(ctx context.Context, topicID [16]byte, partition int32) (int64, error) {
 	var offsets []string
-	for _, name := range []string{"flows", "flows_1h", "routes"} {
-		offsets = append(offsets, fmt.Sprintf("SELECT toInt64(kafka_offset) AS o FROM %s WHERE %s", s.qualified(name), ofPartition(topicID, partition)))
+	rollups := s.Rollups()
+	for _, name := range []string{schemas.TableFlows, rollups[len(rollups)-1].Name, schemas.TableRoutes} {
+		offsets = append(offsets, fmt.Sprintf("SELECT toInt64(kafka_offset) AS o FROM %s WHERE %s", s.Qualified(name), ofPartition(topicID, partition)))
 	}
-	highest, err := column[int64](ctx, s.entry, "SELECT if(count() = 0, -1, max(o)) FROM ("+strings.Join(offsets, " UNION ALL ")+")")
+	highest, err := Values[int64](ctx, s.entry, "SELECT if(count() = 0, -1, max(o)) FROM ("+strings.Join(offsets, " UNION ALL ")+")")
 	if err != nil {
 		return 0, err
 	}

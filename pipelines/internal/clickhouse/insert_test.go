@@ -80,7 +80,7 @@ func known(t *testing.T, line string) map[string]string {
 	return values
 }
 
-func TestEveryColumnReadsBackAsItsJSON(t *testing.T) {
+func TestInsertStoresEveryColumnAsItsJSON(t *testing.T) {
 	s := clickhousetest.Open(t, "enrich.custom_columns=[{name: n, field: 1}, {name: s, field: 2, type: text}, {name: a, field: 3, type: address}]")
 	var names []string
 	for _, c := range s.Columns() {
@@ -141,7 +141,7 @@ func TestColumnsReadAsUsersExpect(t *testing.T) {
 	}
 }
 
-func TestColumnsTurnedOffStayEmpty(t *testing.T) {
+func TestInsertLeavesDisabledColumnsEmpty(t *testing.T) {
 	s := clickhousetest.Open(t, "enrich.disabled_columns=dst_addr,src_port")
 	b := s.NewBatch()
 	b.Append([]schemas.Flow{{
@@ -152,7 +152,7 @@ func TestColumnsTurnedOffStayEmpty(t *testing.T) {
 	expect(t, s, "SELECT src_port, dst_port, dst_addr, dst_prefix FROM flows", "0\t80\t10.0.0.0\t10.0.0.0/8")
 }
 
-func TestRoutesAreStoredOnce(t *testing.T) {
+func TestInsertStoresRoutesOnce(t *testing.T) {
 	s := clickhousetest.Open(t)
 	b, router := s.NewRouteBatch(), schemas.RouterID{Site: "ams", Addr: netip.MustParseAddr("192.0.2.1")}
 	now := schemas.At(time.Now())
@@ -162,9 +162,9 @@ func TestRoutesAreStoredOnce(t *testing.T) {
 		Routes: []schemas.NLRI{{Prefix: netip.MustParsePrefix("10.0.0.0/8"), RD: 65000<<32 | 1}, {Prefix: netip.MustParsePrefix("2001:db8::/32")}},
 	}, 0, 1)
 	r := clickhouse.Range{To: 2}
-	must(t, s.Settle(t.Context(), b, r, nil))
+	must(t, s.Reconcile(t.Context(), b, r, nil))
 	must(t, s.Insert(t.Context(), b, r))
-	must(t, s.Settle(t.Context(), b, r, nil))
+	must(t, s.Reconcile(t.Context(), b, r, nil))
 	expect(t, s, "SELECT router, action, prefix, rd, as_path FROM routes ORDER BY kafka_offset, position",
 		"192.0.2.1\tpeer_up\t\t\t[]\n192.0.2.1\tannounce\t10.0.0.0/8\t65000:1\t[174,1]\n192.0.2.1\tannounce\t2001:db8::/32\t\t[174,1]")
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
+	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
 func expectError(t *testing.T, err error, want string) {
@@ -17,7 +19,23 @@ func expectError(t *testing.T, err error, want string) {
 	}
 }
 
-func TestManyProcessesMigrateAtOnce(t *testing.T) {
+func open(t *testing.T, env *stage.Env) (*clickhouse.Store, error) {
+	s, err := clickhouse.Open(t.Context(), env.Config, env.Telemetry)
+	if err == nil {
+		t.Cleanup(func() { s.Close() })
+	}
+	return s, err
+}
+
+func migrateWith(t *testing.T, env *stage.Env) error {
+	s, err := open(t, env)
+	if err != nil {
+		return err
+	}
+	return migrate.Run(t.Context(), s)
+}
+
+func TestMigrateInManyProcessesAtOnce(t *testing.T) {
 	t.Parallel()
 	database := "clickhouse.database=crowded"
 	for _, set := range []string{"site=a", "clickhouse.retention.flows=0", "enrich.custom_columns=[{name: app, field: 95}]"} {
@@ -25,7 +43,7 @@ func TestManyProcessesMigrateAtOnce(t *testing.T) {
 		for range 5 {
 			env := clickhousetest.Env(t, database, set)
 			processes.Go(func() {
-				if err := clickhouse.Migrate(t.Context(), env); err != nil {
+				if err := migrateWith(t, env); err != nil {
 					t.Error(err)
 				}
 			})
@@ -38,7 +56,7 @@ func TestManyProcessesMigrateAtOnce(t *testing.T) {
 func TestRetentionFollowsTheSettings(t *testing.T) {
 	t.Parallel()
 	first := clickhousetest.Open(t)
-	c := newScene(t, first)
+	c := newFixture(t, first)
 	c.insert()
 	const ttl = `SELECT extract(engine_full, 'TTL .*\\((\\d+)\\) SETTINGS') FROM system.tables WHERE database = currentDatabase() AND name = 'flows'`
 	for _, step := range [][2]string{{"2400h", "8640000"}, {"0", ""}, {"1h", "3600"}} {
@@ -54,24 +72,24 @@ func TestMigrateRefuses(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t, "enrich.custom_columns=[{name: app, field: 95}]")
 	same := "clickhouse.database=" + s.Database()
-	expectError(t, clickhouse.Migrate(t.Context(), clickhousetest.Env(t, same, "enrich.custom_columns=[{name: app, field: 96, type: text}]")),
+	expectError(t, migrateWith(t, clickhousetest.Env(t, same, "enrich.custom_columns=[{name: app, field: 96, type: text}]")),
 		"column app of table flows is UInt64")
 	clickhousetest.Query(t, s, "INSERT INTO migrations (version) SELECT 99")
-	expectError(t, clickhouse.Migrate(t.Context(), clickhousetest.Env(t, same)), "version 99")
+	expectError(t, migrateWith(t, clickhousetest.Env(t, same)), "version 99")
 }
 
 func TestOpenSaysWhatIsWrong(t *testing.T) {
 	t.Parallel()
-	_, err := clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.addresses="+weirtest.FreeAddress(t)))
+	_, err := open(t, clickhousetest.Env(t, "clickhouse.addresses="+weirtest.FreeAddress(t)))
 	expectError(t, err, "cannot reach ClickHouse at 127.0.0.1:")
 	env := clickhousetest.Env(t, "worker.output_topic=enriched", "worker.output_only=true", "clickhouse.embedded_listen="+weirtest.FreeAddress(t))
 	env.Config.ClickHouse.Addresses = nil
-	_, err = clickhouse.Open(t.Context(), env)
+	_, err = open(t, env)
 	expectError(t, err, "with worker.output_only")
-	_, err = clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.username=nobody", "clickhouse.password=hunter2"))
+	_, err = open(t, clickhousetest.Env(t, "clickhouse.username=nobody", "clickhouse.password=hunter2"))
 	if expectError(t, err, `refused user "nobody"`); strings.Contains(err.Error(), "hunter2") {
 		t.Error("the password is in the message")
 	}
-	_, err = clickhouse.Open(t.Context(), clickhousetest.Env(t, "clickhouse.cluster=nowhere"))
+	_, err = open(t, clickhousetest.Env(t, "clickhouse.cluster=nowhere"))
 	expectError(t, err, `no cluster "nowhere"`)
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 )
 
 func TestNamesAreUsableFromSQL(t *testing.T) {
@@ -13,7 +14,7 @@ func TestNamesAreUsableFromSQL(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := store.Migrate(t.Context()); err != nil {
+	if err := migrate.Run(t.Context(), store); err != nil {
 		t.Fatal(err)
 	}
 	got := clickhousetest.Query(t, store, `SELECT concatWithSeparator('|',

@@ -29,14 +29,14 @@ func (s *Store) Query(ctx context.Context, sql string, params map[string]string,
 	ctx, cancel := context.WithCancel(ctx)
 	ctx = clickhousego.Context(ctx, clickhousego.WithParameters(params), clickhousego.WithSettings(settings))
 	rows, err := s.conn.Query(ctx, sql)
-	if errorCode(err) == proto.ErrUnknownDatabase && s.conn.Ping(ctx) != nil { // ours is not there yet
-		if rows, err = s.entry.sql.Query(ctx, sql); errorCode(err) == proto.ErrUnknownTable {
+	if ErrorCode(err) == proto.ErrUnknownDatabase && s.conn.Ping(ctx) != nil { // ours is not there yet
+		if rows, err = s.entry.SQL.Query(ctx, sql); ErrorCode(err) == proto.ErrUnknownTable {
 			err = fmt.Errorf("database %s does not exist yet; run `weir migrate`, or check clickhouse.database", s.config.Database)
 		}
 	}
 	if err != nil {
 		cancel()
-		if errors.Is(err, io.EOF) && s.entry.sql.Ping(context.WithoutCancel(ctx)) == nil { // the driver's word for no result
+		if errors.Is(err, io.EOF) && s.entry.SQL.Ping(context.WithoutCancel(ctx)) == nil { // the driver's word for no result
 			return &Result{}, nil
 		}
 		return nil, Explain(err)

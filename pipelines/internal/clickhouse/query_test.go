@@ -8,12 +8,11 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/weirtest"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 )
 
-func TestEachTypePrints(t *testing.T) {
-	s, err := clickhouse.Open(t.Context(), clickhousetest.Env(t)) // its database does not exist
+func TestPrintShowsEachType(t *testing.T) {
+	s, err := open(t, clickhousetest.Env(t)) // its database does not exist
 	must(t, err)
 	defer s.Close()
 	for expression, want := range map[string]string{

@@ -12,6 +12,7 @@ import (
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -29,7 +30,7 @@ func inFirstHour(s *clickhouse.Store, r clickhouse.Range, dstAS uint32) *batch.F
 
 // rewriteFirstHour replaces the rows of ranges that start at offset 0, one for each partition.
 func rewriteFirstHour(ctx context.Context, s *clickhouse.Store, dstAS uint32, ranges ...clickhouse.Range) error {
-	return s.Rewrite(ctx, [16]byte{}, func(ctx context.Context, w *clickhouse.Rewriter) error {
+	return rewrite.Run(ctx, s, [16]byte{}, func(ctx context.Context, w *rewrite.Rewriter) error {
 		err := w.Begin(ctx)
 		var ends []int64
 		for _, r := range ranges {
@@ -39,7 +40,7 @@ func rewriteFirstHour(ctx context.Context, s *clickhouse.Store, dstAS uint32, ra
 		if err != nil {
 			return err
 		}
-		return errors.Join(w.Commit(ctx, midnight, ends), w.Tidy(ctx, midnight, midnight.Add(time.Hour)))
+		return errors.Join(w.Commit(ctx, midnight, ends), w.Compact(ctx, midnight, midnight.Add(time.Hour)))
 	})
 }
 
@@ -55,7 +56,7 @@ func TestRewriteBesideAWorkerAndAReader(t *testing.T) {
 	others.Go(func() {
 		for ; !stop.Load(); next++ {
 			r := clickhouse.Range{From: next, To: next + 1}
-			for err := s.Insert(t.Context(), inFirstHour(s, r, 9), r); err != nil; err = s.Settle(t.Context(), inFirstHour(s, r, 9), r, nil) {
+			for err := s.Insert(t.Context(), inFirstHour(s, r, 9), r); err != nil; err = s.Reconcile(t.Context(), inFirstHour(s, r, 9), r, nil) {
 				t.Log(err)
 			}
 		}
@@ -77,18 +78,18 @@ func TestRewriteBesideAWorkerAndAReader(t *testing.T) {
 	expect(t, s, "SHOW TABLES LIKE 'replay%'", "")
 }
 
-func TestNextRewriteCompletesOneThatFailedAfterItsSwap(t *testing.T) {
+func TestRewriteCompletesOneThatFailedAfterItsSwap(t *testing.T) {
 	t.Parallel()
 	s, old := clickhousetest.Open(t), clickhouse.Range{To: 100}
 	must(t, s.Insert(t.Context(), inFirstHour(s, old, 1), old))
 	clickhousetest.Query(t, s, "ALTER TABLE flows_5m ADD CONSTRAINT broken CHECK dst_as = 0")
-	expectError(t, s.Rewrite(t.Context(), old.TopicID, func(ctx context.Context, w *clickhouse.Rewriter) error {
+	expectError(t, rewrite.Run(t.Context(), s, old.TopicID, func(ctx context.Context, w *rewrite.Rewriter) error {
 		must(t, errors.Join(w.Begin(ctx), w.Stage(ctx, 0, inFirstHour(s, old, 2))))
 		return w.Commit(ctx, midnight, []int64{old.To})
 	}), "rebuilding flows_5m")
 	clickhousetest.Query(t, s, "ALTER TABLE flows_5m DROP CONSTRAINT broken")
-	must(t, s.Rewrite(t.Context(), old.TopicID, func(ctx context.Context, _ *clickhouse.Rewriter) error {
-		if err := rewriteFirstHour(ctx, s, 3, old); !errors.Is(err, clickhouse.ErrRewriteRunning) {
+	must(t, rewrite.Run(t.Context(), s, old.TopicID, func(ctx context.Context, _ *rewrite.Rewriter) error {
+		if err := rewriteFirstHour(ctx, s, 3, old); !errors.Is(err, rewrite.ErrRunning) {
 			t.Errorf("a second rewrite at once gives %v", err)
 		}
 		return nil
@@ -97,7 +98,7 @@ func TestNextRewriteCompletesOneThatFailedAfterItsSwap(t *testing.T) {
 	expectRollupsMatch(t, s, "dst_as")
 }
 
-func TestNextRewriteRestoresRowsThatASwapDiscarded(t *testing.T) {
+func TestRewriteRestoresRowsThatASwapDiscarded(t *testing.T) {
 	t.Parallel()
 	s, kept := clickhousetest.Open(t), clickhouse.Range{To: 5}
 	must(t, s.Insert(t.Context(), inFirstHour(s, kept, 1), kept))
@@ -109,6 +110,6 @@ func TestNextRewriteRestoresRowsThatASwapDiscarded(t *testing.T) {
 	} {
 		clickhousetest.Query(t, s, sql)
 	}
-	must(t, s.Rewrite(t.Context(), kept.TopicID, func(context.Context, *clickhouse.Rewriter) error { return nil }))
+	must(t, rewrite.Run(t.Context(), s, kept.TopicID, func(context.Context, *rewrite.Rewriter) error { return nil }))
 	expect(t, s, "SELECT arraySort(groupArray(kafka_offset)), (SELECT sum(flows) FROM flows_1m) FROM flows", "[0,1,2,3,4,5]\t5")
 }

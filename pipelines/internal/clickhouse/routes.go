@@ -18,21 +18,29 @@ const LatestFirst = "time DESC, kafka_offset DESC, position DESC"
 // carryMargin is how long a change outlives its retention, to be carried.
 const carryMargin = 2 * day
 
-func (s *Store) routesRetention() time.Duration {
-	if s.config.Retention.Routes == 0 {
-		return 0
+// layOutRoutes serves the three tables of the route history. Without
+// routes_carried, a route that is stable for longer than the retention would
+// seem never to have been.
+func (t *Table) layOutRoutes() {
+	if t.Retention > 0 {
+		t.Retention += carryMargin
 	}
-	return s.config.Retention.Routes + carryMargin
-}
-
-// carriedRoutesTable holds each route's last change from before the retention.
-// Without it, a route that is stable for longer would seem never to have been.
-func (s *Store) carriedRoutesTable() *table {
-	const onePartition = 36_500 * day
-	t := s.routesTable()
-	t.name, t.engine, t.keys = "routes_carried", "ReplacingMergeTree", "ORDER BY ("+RouteKey+")"
-	t.period, t.retention = onePartition, 0
-	return t
+	for _, c := range schemas.RouteColumns() {
+		t.Columns = append(t.Columns, Column{c.Name, c.Type, codec(c)})
+	}
+	t.Columns, t.Keys = append(t.Columns, topicColumn), "ORDER BY (prefix, time)"
+	switch t.Name {
+	case schemas.TableRoutesCarried:
+		t.Engine, t.Keys = "ReplacingMergeTree", "ORDER BY ("+RouteKey+")"
+	case schemas.TableBMPSessions:
+		const moment, text = "DateTime64(6, 'UTC')", "LowCardinality(String)"
+		t.Engine, t.Keys = "ReplacingMergeTree", "ORDER BY (site, router, opened, event, peer_type, peer_rd, peer_addr, rib, family)"
+		t.Columns = []Column{
+			{"time", moment, ""}, {"opened", moment, ""}, {"site", text, ""}, {"router", "IPv6", ""},
+			{"name", text, ""}, {"event", text, ""}, {"peer_type", "UInt8", ""}, {"peer_rd", text, ""},
+			{"peer_addr", "IPv6", ""}, {"rib", text, ""}, {"family", text, ""},
+		}
+	}
 }
 
 // CarryRoutes copies to routes_carried the last change of each route among
@@ -46,11 +54,12 @@ func (s *Store) CarryRoutes(ctx context.Context, since, now time.Time) error {
 	if earliest := now.Add(-carryMargin); since.Before(earliest) {
 		since = earliest
 	}
-	columns := nameList(s.routesTable().columns)
+	routes := s.Table(schemas.TableRoutes)
+	columns := NameList(routes.Columns)
 	statement := fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s AS f WHERE %s ORDER BY %s, %s LIMIT 1 BY %[5]s",
-		s.local("routes_carried"), columns, s.local("routes"), s.routesTable().during(since.Add(-keep), now.Add(-keep)), RouteKey, LatestFirst)
+		s.Local(schemas.TableRoutesCarried), columns, s.Local(routes.Name), routes.During(since.Add(-keep), now.Add(-keep)), RouteKey, LatestFirst)
 	for _, h := range s.shards {
-		if err := h.try(func(v *server) error { return v.exec(ctx, nil, statement) }); err != nil {
+		if err := h.try(func(v *Server) error { return v.Exec(ctx, nil, statement) }); err != nil {
 			return Explain(err)
 		}
 	}
@@ -78,19 +87,6 @@ type SessionEvent struct {
 	Family schemas.Family
 }
 
-func (s *Store) sessionsTable() *table {
-	const moment, text = "DateTime64(6, 'UTC')", "LowCardinality(String)"
-	return &table{
-		name: "bmp_sessions", period: 7 * day, retention: s.routesRetention(), engine: "ReplacingMergeTree",
-		keys: "ORDER BY (site, router, opened, event, peer_type, peer_rd, peer_addr, rib, family)",
-		columns: []tableColumn{
-			{name: "time", typ: moment}, {name: "opened", typ: moment}, {name: "site", typ: text}, {name: "router", typ: "IPv6"},
-			{name: "name", typ: text}, {name: "event", typ: text}, {name: "peer_type", typ: "UInt8"}, {name: "peer_rd", typ: text},
-			{name: "peer_addr", typ: "IPv6"}, {name: "rib", typ: text}, {name: "family", typ: text},
-		},
-	}
-}
-
 // SaveSessions stores the events of one partition of weir.bmp.
 func (s *Store) SaveSessions(ctx context.Context, partition int32, events []SessionEvent) error {
 	if len(events) == 0 {
@@ -98,10 +94,10 @@ func (s *Store) SaveSessions(ctx context.Context, partition int32, events []Sess
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	t := s.sessionsTable()
+	t := s.Table(schemas.TableBMPSessions)
 	ipv6 := func(a netip.Addr) netip.Addr { return netip.AddrFrom16(a.As16()) }
-	return Explain(s.shardOf(partition).try(func(v *server) error {
-		rows, err := v.sql.PrepareBatch(ctx, "INSERT INTO "+s.local(t.name)+" ("+nameList(t.columns)+")")
+	return Explain(s.ShardOf(partition).try(func(v *Server) error {
+		rows, err := v.SQL.PrepareBatch(ctx, "INSERT INTO "+s.Local(t.Name)+" ("+NameList(t.Columns)+")")
 		if err != nil {
 			return err
 		}

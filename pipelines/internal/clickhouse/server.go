@@ -8,6 +8,8 @@ import (
 	"github.com/ClickHouse/ch-go"
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 const (
@@ -16,19 +18,19 @@ const (
 	maxIdle        = 16
 )
 
-// server is a ClickHouse server, at the first of its addresses that answers.
+// Server is a ClickHouse server, at the first of its addresses that answers.
 // Statements go through clickhouse-go, and blocks through ch-go, which sends a
 // batch's memory without copying it.
-type server struct {
-	addresses []string
-	sql       driver.Conn // in no database, so it works before ours exists
+type Server struct {
+	Addresses []string
+	SQL       driver.Conn // in no database, so it works before ours exists
 	options   ch.Options
 
 	mu   sync.Mutex
 	idle []*ch.Client
 }
 
-func (s *Store) newServer(addresses ...string) (*server, error) {
+func (s *Store) newServer(addresses ...string) (*Server, error) {
 	sql, err := s.dial(addresses, "")
 	options := ch.Options{
 		Database: s.config.Database, User: s.config.Username, Password: string(s.config.Password),
@@ -37,7 +39,7 @@ func (s *Store) newServer(addresses ...string) (*server, error) {
 	if s.config.Compression == "lz4" {
 		options.Compression = ch.CompressionLZ4
 	}
-	return &server{addresses: addresses, sql: sql, options: options}, err
+	return &Server{Addresses: addresses, SQL: sql, options: options}, err
 }
 
 // dial returns a pool that connects when it is first used.
@@ -53,8 +55,8 @@ func (s *Store) dial(addresses []string, database string) (driver.Conn, error) {
 	})
 }
 
-// send runs a query that carries a block.
-func (v *server) send(ctx context.Context, query ch.Query) error {
+// Send runs a query that carries a block.
+func (v *Server) Send(ctx context.Context, query ch.Query) error {
 	client, err := v.acquire(ctx)
 	if err != nil {
 		return err
@@ -74,21 +76,21 @@ func (v *server) send(ctx context.Context, query ch.Query) error {
 	return nil
 }
 
-func (v *server) acquire(ctx context.Context) (client *ch.Client, err error) {
+func (v *Server) acquire(ctx context.Context) (client *ch.Client, err error) {
 	v.mu.Lock()
 	if n := len(v.idle); n > 0 {
 		client, v.idle = v.idle[n-1], v.idle[:n-1]
 	}
 	v.mu.Unlock()
 	options := v.options
-	for i := 0; client == nil && i < len(v.addresses); i++ {
-		options.Address = v.addresses[i]
+	for i := 0; client == nil && i < len(v.Addresses); i++ {
+		options.Address = v.Addresses[i]
 		client, err = ch.Dial(ctx, options)
 	}
 	return client, err
 }
 
-func (v *server) dropIdle() {
+func (v *Server) dropIdle() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, client := range v.idle {
@@ -97,22 +99,22 @@ func (v *server) dropIdle() {
 	v.idle = nil
 }
 
-func (v *server) close() error {
+func (v *Server) close() error {
 	if v == nil {
 		return nil
 	}
 	v.dropIdle()
-	return v.sql.Close()
+	return v.SQL.Close()
 }
 
-// exec runs a statement with settings of its own.
-func (v *server) exec(ctx context.Context, settings map[string]any, statement string) error {
-	return Explain(v.sql.Exec(clickhousego.Context(ctx, clickhousego.WithSettings(settings)), statement))
+// Exec runs a statement with settings of its own.
+func (v *Server) Exec(ctx context.Context, settings map[string]any, statement string) error {
+	return Explain(v.SQL.Exec(clickhousego.Context(ctx, clickhousego.WithSettings(settings)), statement))
 }
 
-// column runs a query and returns its one column.
-func column[T any](ctx context.Context, v *server, query string) ([]T, error) {
-	rows, err := v.sql.Query(ctx, query)
+// Values runs a query and returns its one column.
+func Values[T any](ctx context.Context, v *Server, query string) ([]T, error) {
+	rows, err := v.SQL.Query(ctx, query)
 	if err != nil {
 		return nil, Explain(err)
 	}
@@ -126,4 +128,15 @@ func column[T any](ctx context.Context, v *server, query string) ([]T, error) {
 		values = append(values, value)
 	}
 	return values, Explain(rows.Err())
+}
+
+// Define runs DDL statements in order. Replicas refuse an ALTER while another is under way.
+func (v *Server) Define(ctx context.Context, statements ...string) error {
+	settings := map[string]any{"allow_suspicious_low_cardinality_types": 1} // for addresses with few values
+	for _, statement := range statements {
+		if err := retry.UpTo(ctx, 8, HasCode(errCannotAssignAlter), func() error { return v.Exec(ctx, settings, statement) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }

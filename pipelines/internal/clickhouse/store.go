@@ -1,5 +1,7 @@
-// Package clickhouse keeps flows and routes in ClickHouse: it makes the tables,
-// stores each range of Kafka offsets exactly once, and runs queries.
+// Package clickhouse keeps flows and routes in ClickHouse: it connects, stores
+// each range of Kafka offsets exactly once, and runs queries. Package migrate makes
+// the tables, and package rewrite replaces past hours. This folder tests all three,
+// on one engine.
 package clickhouse
 
 import (
@@ -16,39 +18,41 @@ import (
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
 // Store is one database of Weir's tables. Any number of goroutines may use it.
 type Store struct {
-	env     *stage.Env
-	config  config.ClickHouse
-	tls     *tls.Config
-	log     *slog.Logger
-	seldom  *rate.Sometimes
-	all     schemas.Columns // every column that the flows table needs
-	written schemas.Columns // those not turned off
-	entry   *server         // the configured addresses
-	conn    driver.Conn     // the same, in the store's database
-	shards  []*shard
+	settings  *config.Config
+	telemetry *telemetry.Telemetry
+	config    config.ClickHouse
+	tls       *tls.Config
+	seldom    *rate.Sometimes
+	all       schemas.Columns // every column that the flows table needs
+	written   schemas.Columns // those not turned off
+	layout    []*Table
+	entry     *Server     // the configured addresses
+	conn      driver.Conn // the same, in the store's database
+	shards    []*Shard
 }
 
 // Open connects to the configured servers, or to the embedded engine. It changes
-// nothing; Migrate makes the tables.
-func Open(ctx context.Context, env *stage.Env) (*Store, error) {
-	return OpenDatabase(ctx, env, env.Config.ClickHouse.Database)
+// nothing; migrate.Run makes the tables.
+func Open(ctx context.Context, c *config.Config, t *telemetry.Telemetry) (*Store, error) {
+	return OpenDatabase(ctx, c, t, c.ClickHouse.Database)
 }
 
 // OpenDatabase is Open for another database than the configured one.
-func OpenDatabase(ctx context.Context, env *stage.Env, database string) (_ *Store, err error) {
-	s := &Store{env: env, config: env.Config.ClickHouse, log: env.Log, seldom: retry.Occasionally()}
+func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry, database string) (_ *Store, err error) {
+	s := &Store{settings: c, config: c.ClickHouse, telemetry: t, seldom: retry.Occasionally()}
 	s.config.Database = database
-	enrich := &env.Config.Enrich
+	enrich := &c.Enrich
 	if s.written, err = schemas.FlowColumns(enrich.CustomColumns(), enrich.DisabledColumns); err != nil {
 		return nil, err
 	}
 	s.all, _ = schemas.FlowColumns(enrich.CustomColumns(), nil) // checked by the call above
+	s.layout = layOut(s.all, s.config.Retention)
 	if s.tls, err = s.config.TLS.Client(); err != nil {
 		return nil, fmt.Errorf("clickhouse.tls.%w", err)
 	}
@@ -63,7 +67,7 @@ func OpenDatabase(ctx context.Context, env *stage.Env, database string) (_ *Stor
 	if s.entry, err = s.newServer(s.config.Servers()...); err != nil {
 		return nil, err
 	}
-	if err := s.entry.sql.Ping(ctx); err != nil {
+	if err := s.entry.SQL.Ping(ctx); err != nil {
 		return nil, s.unreachable(err)
 	}
 	return s, s.findShards(ctx)
@@ -72,9 +76,9 @@ func OpenDatabase(ctx context.Context, env *stage.Env, database string) (_ *Stor
 func (s *Store) unreachable(err error) error {
 	where := strings.Join(s.config.Servers(), ", ")
 	switch {
-	case errorCode(err) != 0:
+	case ErrorCode(err) != 0:
 		return fmt.Errorf("ClickHouse at %s refused user %q; check clickhouse.username and clickhouse.password: %w", where, s.config.Username, Explain(err))
-	case s.config.Embedded() && s.env.Config.Worker.OutputOnly:
+	case s.config.Embedded() && s.settings.Worker.OutputOnly:
 		return fmt.Errorf("with worker.output_only, flows go only to worker.output_topic and no ClickHouse runs at %s: %w", where, err)
 	case s.config.Embedded():
 		return fmt.Errorf("cannot reach ClickHouse at %s; start `weir up` with the same settings, or set clickhouse.addresses: %w", where, err)
@@ -86,7 +90,7 @@ func (s *Store) unreachable(err error) error {
 func (s *Store) Close() error {
 	err := errors.Join(s.conn.Close(), s.entry.close())
 	for _, shard := range s.shards {
-		for _, replica := range shard.replicas {
+		for _, replica := range shard.Replicas {
 			if replica != s.entry {
 				err = errors.Join(err, replica.close())
 			}
@@ -98,11 +102,20 @@ func (s *Store) Close() error {
 // Database returns the database's name.
 func (s *Store) Database() string { return s.config.Database }
 
+// Cluster returns the name of the cluster, or "" for one server.
+func (s *Store) Cluster() string { return s.config.Cluster }
+
+// Log returns where the store logs.
+func (s *Store) Log() *slog.Logger { return s.telemetry.Log }
+
 // Columns returns the flow columns that are filled, custom ones included.
 func (s *Store) Columns() schemas.Columns { return s.written }
 
+// Entry returns the server at the configured addresses.
+func (s *Store) Entry() *Server { return s.entry }
+
 // Conn returns connections whose default database is the store's. They work
-// once Migrate has run, here or in another process.
+// once migrate.Run has run, here or in another process.
 func (s *Store) Conn() driver.Conn { return s.conn }
 
 // NewBatch returns an empty batch of flows.

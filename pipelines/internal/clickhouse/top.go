@@ -39,11 +39,11 @@ func (s *Store) Top(ctx context.Context, q TopQuery) ([]Talker, error) {
 	var parts []string
 	for _, p := range s.plan(q) {
 		sums := "f.bytes AS top_bytes, f.packets AS top_packets, f.flows AS top_flows"
-		if p.table.bucket == 0 {
+		if p.table.Bucket == 0 {
 			sums = "f.bytes * sampling_rate AS top_bytes, f.packets * sampling_rate AS top_packets, toUInt64(1) AS top_flows"
 		}
 		parts = append(parts, fmt.Sprintf("SELECT %s, %s FROM %s AS f WHERE %s AND (%s)",
-			keys, sums, s.qualified(p.table.name), p.table.during(p.from, p.to), where))
+			keys, sums, s.Qualified(p.table.Name), p.table.During(p.from, p.to), where))
 	}
 	sql := fmt.Sprintf("SELECT %[1]s, sum(top_bytes), sum(top_packets), sum(top_flows), sum(top_%[2]s) / greatest(1, sum(sum(top_%[2]s)) OVER ()) "+
 		"FROM (%[3]s) GROUP BY %[1]s HAVING sum(top_flows) > 0 ORDER BY sum(top_%[2]s) DESC, %[1]s LIMIT %[4]d",
@@ -57,33 +57,33 @@ func (s *Store) Top(ctx context.Context, q TopQuery) ([]Talker, error) {
 	return talkers, err
 }
 
-// stretch is a part of a time range, and the table that answers for it.
-type stretch struct {
-	table    *table
+// segment is a part of a time range, and the table that answers for it.
+type segment struct {
+	table    *Table
 	from, to time.Time
 }
 
 // plan covers the range with the coarsest buckets that fit in it, and its ragged
 // ends with ever finer ones.
-func (s *Store) plan(q TopQuery) []stretch {
-	tables := []*table{s.flowsTable()}
+func (s *Store) plan(q TopQuery) []segment {
+	tables := []*Table{s.Table(schemas.TableFlows)}
 	if q.Filter.InRollups() && !slices.ContainsFunc(q.Columns, func(c *schemas.Column) bool { return !c.Rollup }) {
-		tables = append(tables, s.rollups()...)
+		tables = append(tables, s.Rollups()...)
 	}
 	return cover(tables, q.From, q.To)
 }
 
-func cover(tables []*table, from, to time.Time) []stretch {
+func cover(tables []*Table, from, to time.Time) []segment {
 	coarsest, finer := tables[len(tables)-1], tables[:len(tables)-1]
 	switch {
 	case !from.Before(to):
 		return nil
 	case len(finer) == 0:
-		return []stretch{{coarsest, from, to}}
+		return []segment{{coarsest, from, to}}
 	}
-	first, last := from.Add(coarsest.bucket-1).Truncate(coarsest.bucket), to.Truncate(coarsest.bucket)
+	first, last := from.Add(coarsest.Bucket-1).Truncate(coarsest.Bucket), to.Truncate(coarsest.Bucket)
 	if !first.Before(last) || coarsest.expired(first) && !finer[len(finer)-1].expired(first) {
 		return cover(finer, from, to)
 	}
-	return slices.Concat(cover(finer, from, first), []stretch{{coarsest, first, last}}, cover(finer, last, to))
+	return slices.Concat(cover(finer, from, first), []segment{{coarsest, first, last}}, cover(finer, last, to))
 }

@@ -1,9 +1,15 @@
 package config
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"reflect"
 	"regexp"
+	"slices"
 	"time"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 // ClickHouse says where ClickHouse is, and how long it keeps rows.
@@ -29,15 +35,37 @@ type Retention struct {
 	Routes  time.Duration `koanf:"routes" doc:"How long route changes are kept."`
 }
 
+// byKey returns the fields by their keys, which are the names of tables.
+func (r *Retention) byKey() map[string]*time.Duration {
+	keys := map[string]*time.Duration{}
+	for field, v := range reflect.ValueOf(r).Elem().Fields() {
+		keys[field.Tag.Get("koanf")] = v.Addr().Interface().(*time.Duration)
+	}
+	return keys
+}
+
+// Of returns the time for a table. One without a key has its declared time.
+func (r Retention) Of(t schemas.Table) time.Duration {
+	if t.Name == schemas.TableBMPSessions {
+		return r.Routes
+	}
+	return *cmp.Or(r.byKey()[t.Name], &t.Retention)
+}
+
 func defaultClickHouse() ClickHouse {
-	const day = 24 * time.Hour
-	return ClickHouse{
+	c := ClickHouse{
 		EmbeddedListen: "127.0.0.1:9000",
 		Database:       "weir",
 		Username:       "default",
 		Compression:    "none",
-		Retention:      Retention{Flows: 15 * day, Flows1m: 30 * day, Flows5m: 400 * day, Flows1h: 1825 * day, Routes: 90 * day},
 	}
+	keys := c.Retention.byKey()
+	for _, t := range schemas.Tables() {
+		if d := keys[t.Name]; d != nil {
+			*d = t.Retention
+		}
+	}
+	return c
 }
 
 // Embedded reports whether `weir up` runs the engine itself.
@@ -62,12 +90,8 @@ func CheckDatabase(key, name string) error {
 }
 
 func (c *ClickHouse) validate() error {
-	// The upper bound keeps a row's expiry within ClickHouse's DateTime, which ends in 2106.
-	retention := func(table string, d time.Duration) error {
-		return require(d == 0 || d >= time.Hour && d <= 20*365*24*time.Hour, "clickhouse.retention."+table,
-			"%v must be from 1h to 20 years, or 0 to keep rows for ever", d)
-	}
 	return errors.Join(
+		c.Retention.validate(),
 		addresses("clickhouse.addresses", c.Addresses...),
 		addresses("clickhouse.embedded_listen", c.EmbeddedListen),
 		CheckDatabase("clickhouse.database", c.Database),
@@ -75,10 +99,16 @@ func (c *ClickHouse) validate() error {
 		oneOf("clickhouse.compression", &c.Compression, "none", "lz4"),
 		require(clusterPattern.MatchString(c.Cluster), "clickhouse.cluster", "%q must be letters, digits, dots, dashes or underscores", c.Cluster),
 		require(c.Cluster == "" || !c.Embedded(), "clickhouse.cluster", "needs clickhouse.addresses, because the embedded engine is one server"),
-		retention("flows", c.Retention.Flows),
-		retention("flows_1m", c.Retention.Flows1m),
-		retention("flows_5m", c.Retention.Flows5m),
-		retention("flows_1h", c.Retention.Flows1h),
-		retention("routes", c.Retention.Routes),
 	)
+}
+
+func (r *Retention) validate() (err error) {
+	keys := r.byKey()
+	for _, table := range slices.Sorted(maps.Keys(keys)) {
+		// The upper bound keeps a row's expiry within ClickHouse's DateTime, which ends in 2106.
+		d := *keys[table]
+		err = errors.Join(err, require(d == 0 || d >= time.Hour && d <= 20*365*24*time.Hour, "clickhouse.retention."+table,
+			"%v must be from 1h to 20 years, or 0 to keep rows for ever", d))
+	}
+	return err
 }

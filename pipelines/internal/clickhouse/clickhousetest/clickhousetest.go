@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/embedded"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -89,12 +90,12 @@ func Open(tb testing.TB, sets ...string) *clickhouse.Store {
 // OpenEnv returns env's store, with its tables made.
 func OpenEnv(tb testing.TB, env *stage.Env) *clickhouse.Store {
 	tb.Helper()
-	store, err := clickhouse.Open(tb.Context(), env)
+	store, err := clickhouse.Open(tb.Context(), env.Config, env.Telemetry)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { store.Close() })
-	if err := store.Migrate(tb.Context()); err != nil {
+	if err := migrate.Run(tb.Context(), store); err != nil {
 		tb.Fatal(err)
 	}
 	return store

@@ -37,7 +37,7 @@ type absence struct{ from, to time.Time }
 // StartHistory is the stage that stores a day of past traffic and routes. List
 // it before the routers. It works in the background, the newest hours first.
 func (n *Network) StartHistory(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	store, err := clickhouse.Open(ctx, env)
+	store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
 	if err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func (m *Mesh) site(i int, dir string, stderr io.Writer) (*stage.Env, error) {
 // StartStory returns the stage that cuts and mends the link in turn, and prints what follows.
 func (m *Mesh) StartStory(out io.Writer, command func(args ...string) string) stage.Starter {
 	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-		store, err := clickhouse.Open(ctx, env)
+		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
 		if err != nil {
 			return nil, err
 		}

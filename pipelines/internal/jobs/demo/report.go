@@ -33,7 +33,7 @@ FROM flows WHERE time >= toDateTime(%d) GROUP BY dst_as ORDER BY sum(bytes * sam
 func (n *Network) StartReport(out io.Writer, command func(args ...string) string) stage.Starter {
 	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		since := time.Now().Unix()
-		store, err := clickhouse.Open(ctx, env)
+		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
 		if err != nil {
 			return nil, err
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/schemas"
@@ -63,7 +63,7 @@ func (r *Replay) plan(ctx context.Context) ([]Hour, error) {
 	if err != nil {
 		return nil, err
 	}
-	holdings, err := r.live.Holdings(ctx, r.checkpoints.Flows.ID, from, to)
+	holdings, err := rewrite.StoredRanges(ctx, r.live, r.checkpoints.Flows.ID, from, to)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 // refuse names the last hour of [from, to) of which Kafka has lost a part. It
 // has lost what lies before a trimmed partition's first record, and any stored
 // flow that is not in the topic as it is now.
-func refuse(from, to time.Time, partitions []partition, holdings []clickhouse.Holding) error {
+func refuse(from, to time.Time, partitions []partition, holdings []rewrite.StoredRange) error {
 	var last time.Time
 	var why string
 	note := func(hour time.Time, reason string) {
@@ -152,7 +152,7 @@ func refuse(from, to time.Time, partitions []partition, holdings []clickhouse.Ho
 
 // candidates lists the hours of [from, to) that have stored flows or that Kafka
 // reaches back to. The rest are empty, however wide the range.
-func candidates(from, to time.Time, partitions []partition, holdings []clickhouse.Holding) []time.Time {
+func candidates(from, to time.Time, partitions []partition, holdings []rewrite.StoredRange) []time.Time {
 	var starts []time.Time
 	for _, h := range holdings {
 		starts = append(starts, h.Hour.UTC())
@@ -171,7 +171,7 @@ func candidates(from, to time.Time, partitions []partition, holdings []clickhous
 }
 
 // locate finds the offsets that hold an hour.
-func (r *Replay) locate(ctx context.Context, start time.Time, partitions []partition, holdings []clickhouse.Holding) (Hour, error) {
+func (r *Replay) locate(ctx context.Context, start time.Time, partitions []partition, holdings []rewrite.StoredRange) (Hour, error) {
 	h := Hour{Start: start, spans: make([]kafka.Span, len(partitions))}
 	begins, err := kafka.SpansSince(ctx, r.client, schemas.TopicFlows, start.Add(-earlyMargin))
 	if err != nil {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
@@ -64,17 +66,17 @@ func Open(ctx context.Context, env *stage.Env, o Options) (_ *Replay, err error)
 	if r.checkpoints, err = checkpoint.Open(ctx, env.Kafka, env.Log); err != nil {
 		return nil, err
 	}
-	if r.live, err = clickhouse.Open(ctx, env); err != nil {
+	if r.live, err = clickhouse.Open(ctx, env.Config, env.Telemetry); err != nil {
 		return nil, err
 	}
 	r.target = r.live
 	if o.Into != "" {
-		if r.target, err = clickhouse.OpenDatabase(ctx, env, o.Into); err != nil {
+		if r.target, err = clickhouse.OpenDatabase(ctx, env.Config, env.Telemetry, o.Into); err != nil {
 			return nil, err
 		}
 	}
 	// A replay migrates, and a shorter retention would delete hours that it was not asked about.
-	if err = r.target.CheckRetention(ctx); err != nil {
+	if err = migrate.CheckRetention(ctx, r.target); err != nil {
 		return nil, fmt.Errorf("nothing was changed: %w", err)
 	}
 	r.Hours, err = r.plan(ctx)
@@ -100,14 +102,14 @@ func (r *Replay) Close() {
 // Run replaces the hours one at a time, and calls done with the number of flows
 // that each yielded. Running it again after a failure is safe.
 func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error {
-	if err := r.target.Migrate(ctx); err != nil { // today's settings may have new columns
+	if err := migrate.Run(ctx, r.target); err != nil { // today's settings may have new columns
 		return err
 	}
 	base, err := metadata.ReadOnly(ctx, r.env.Live, r.env.Kafka, r.env.Telemetry)
 	if err != nil {
 		return err
 	}
-	return r.target.Rewrite(ctx, r.checkpoints.Flows.ID, func(ctx context.Context, w *clickhouse.Rewriter) error {
+	return rewrite.Run(ctx, r.target, r.checkpoints.Flows.ID, func(ctx context.Context, w *rewrite.Rewriter) error {
 		past, err := follower.OpenPast(ctx, r.env.Kafka, r.env.Config, r.env.Log, schemas.At(r.Hours[0].Start))
 		if err != nil {
 			return err
@@ -121,13 +123,13 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 			}
 			done(h, flows)
 		}
-		return w.Tidy(ctx, r.Hours[0].Start, r.Hours[len(r.Hours)-1].end())
+		return w.Compact(ctx, r.Hours[0].Start, r.Hours[len(r.Hours)-1].end())
 	})
 }
 
 type job struct {
 	*Replay
-	rewriter   *clickhouse.Rewriter
+	rewriter   *rewrite.Rewriter
 	past       *follower.Past
 	processors *processor.Factory
 }
@@ -144,7 +146,7 @@ func (j *job) replace(ctx context.Context, h Hour) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	stored, err := j.live.CountBelow(ctx, j.checkpoints.Flows.ID, h.Start, h.ends())
+	stored, err := rewrite.CountBelow(ctx, j.live, j.checkpoints.Flows.ID, h.Start, h.ends())
 	switch {
 	case err != nil:
 		return 0, err

@@ -200,7 +200,7 @@ func (w *writer) insert(ctx context.Context, uncertain bool) error {
 	}
 	span := clickhouse.Range{TopicID: w.log.Topic.ID, Partition: w.offsets.Partition, From: w.from, To: w.next}
 	if uncertain {
-		return w.store.Settle(ctx, w.rows, span, declare)
+		return w.store.Reconcile(ctx, w.rows, span, declare)
 	}
 	return w.store.Insert(ctx, w.rows, span)
 }

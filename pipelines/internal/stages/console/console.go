@@ -10,6 +10,7 @@ import (
 	"github.com/weirflow/weir/console"
 	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -22,13 +23,13 @@ func Enabled(c *config.Config) bool { return c.Console.Enabled && c.HTTP.Listen 
 // Start serves the console on the process's HTTP listener. Metrics and probes
 // have more specific paths, so the console's access rules do not touch them.
 func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	store, err := clickhouse.Open(ctx, env)
+	store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
 	if err != nil {
 		return nil, err
 	}
 	// A real server's tables are the workers' to make, so that the console can have a read-only user.
 	if env.Config.ClickHouse.Embedded() {
-		if err := store.Migrate(ctx); err != nil {
+		if err := migrate.Run(ctx, store); err != nil {
 			return nil, errors.Join(err, store.Close())
 		}
 	}

@@ -59,7 +59,7 @@ func (c *consumer) insert(ctx context.Context) error {
 		var err error
 		if uncertain {
 			c.metrics.settled.Inc()
-			err = c.store.Settle(ctx, c.batch, span, declare)
+			err = c.store.Reconcile(ctx, c.batch, span, declare)
 		} else {
 			err = c.store.Insert(ctx, c.batch, span)
 		}

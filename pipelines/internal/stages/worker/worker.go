@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes/follower"
@@ -76,10 +77,10 @@ func (w *worker) openStore(ctx context.Context) (err error) {
 	if w.columns, err = schemas.FlowColumns(conf.Enrich.CustomColumns(), conf.Enrich.DisabledColumns); err != nil || conf.Worker.OutputOnly {
 		return err
 	}
-	if w.store, err = clickhouse.Open(ctx, w.env); err != nil {
+	if w.store, err = clickhouse.Open(ctx, w.env.Config, w.env.Telemetry); err != nil {
 		return err
 	}
-	return w.store.Migrate(ctx)
+	return migrate.Run(ctx, w.store)
 }
 
 func (w *worker) close() {

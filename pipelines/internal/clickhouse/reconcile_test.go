@@ -14,7 +14,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// midnight is where the tests' ranges cross, so that most tables store two pieces.
+// midnight is where the tests' ranges cross, so that most tables store two parts.
 var midnight = time.Now().UTC().Truncate(24 * time.Hour).Add(-24 * time.Hour)
 
 // enriched returns a range's batch as a worker would who thinks that the flows go to dstAS.
@@ -29,23 +29,23 @@ func enriched(s *clickhouse.Store, r clickhouse.Range, dstAS uint32) clickhouse.
 	return b
 }
 
-// scene is a store in which a range is about to be stored badly.
-type scene struct {
+// fixture is a store in which a range is about to be stored badly.
+type fixture struct {
 	*testing.T
 	s *clickhouse.Store
 	r clickhouse.Range
 }
 
-func (c scene) run(statements ...string) {
+func (c fixture) run(statements ...string) {
 	for _, sql := range statements {
 		clickhousetest.Query(c.T, c.s, sql)
 	}
 }
 
-func (c scene) insert() { must(c.T, c.s.Insert(c.Context(), enriched(c.s, c.r, 1), c.r)) }
+func (c fixture) insert() { must(c.T, c.s.Insert(c.Context(), enriched(c.s, c.r, 1), c.r)) }
 
 // insertSkipping stores the range as an insert does that dies before some views.
-func (c scene) insertSkipping(rollups ...string) {
+func (c fixture) insertSkipping(rollups ...string) {
 	for _, name := range rollups {
 		c.run("DETACH TABLE " + name + "_view")
 	}
@@ -56,7 +56,7 @@ func (c scene) insertSkipping(rollups ...string) {
 }
 
 // lose removes rows and leaves their token logged, as a crash can.
-func (c scene) lose(where string, tables ...string) {
+func (c fixture) lose(where string, tables ...string) {
 	for _, name := range tables {
 		c.run(fmt.Sprintf("ALTER TABLE %s DELETE WHERE kafka_partition = %d AND %s SETTINGS mutations_sync = 1", name, c.r.Partition, where))
 	}
@@ -67,36 +67,36 @@ var (
 	afterMidnight = fmt.Sprint("time >= ", midnight.Unix())
 )
 
-var accidents = map[string]func(scene){
-	"nothing was stored":     func(scene) {},
-	"only the reply is lost": func(c scene) { c.insert() },
-	"no view ran":            func(c scene) { c.insertSkipping(allRollups...) },
-	"one view did not run":   func(c scene) { c.insertSkipping("flows_5m") },
-	"the raw token is logged but the parts are lost": func(c scene) {
+var faults = map[string]func(fixture){
+	"nothing was stored":     func(fixture) {},
+	"only the reply is lost": func(c fixture) { c.insert() },
+	"no view ran":            func(c fixture) { c.insertSkipping(allRollups...) },
+	"one view did not run":   func(c fixture) { c.insertSkipping("flows_5m") },
+	"the raw token is logged but the parts are lost": func(c fixture) {
 		c.insertSkipping(allRollups...)
 		c.lose("1", "flows")
 	},
-	"the second hour's token is logged but its part is lost": func(c scene) {
+	"the second hour's token is logged but its part is lost": func(c fixture) {
 		c.insertSkipping(allRollups...)
 		c.lose(afterMidnight, "flows")
 	},
-	"the second hour never came": func(c scene) {
+	"the second hour never came": func(c fixture) {
 		c.insertSkipping(allRollups...)
 		c.run(fmt.Sprint("ALTER TABLE flows DROP PARTITION ", midnight.Unix()))
 	},
-	"a rollup's token is logged but one part is lost": func(c scene) {
+	"a rollup's token is logged but one part is lost": func(c fixture) {
 		c.insertSkipping("flows_1h")
 		c.lose(afterMidnight, "flows_5m")
 	},
-	"the raw table has forgotten the token": func(c scene) {
+	"the raw table has forgotten the token": func(c fixture) {
 		c.run("ALTER TABLE flows MODIFY SETTING non_replicated_deduplication_window = 0")
 		c.insertSkipping("flows_1m")
 		c.run("ALTER TABLE flows MODIFY SETTING non_replicated_deduplication_window = 100")
 	},
 }
 
-func newScene(t *testing.T, s *clickhouse.Store) scene {
-	c := scene{t, s, clickhouse.Range{TopicID: [16]byte{1}, Partition: 1, From: 100, To: 110}}
+func newFixture(t *testing.T, s *clickhouse.Store) fixture {
+	c := fixture{t, s, clickhouse.Range{TopicID: [16]byte{1}, Partition: 1, From: 100, To: 110}}
 	for _, name := range append(allRollups, "flows") {
 		// Removing a part that lose has emptied would also remove its token.
 		c.run("TRUNCATE TABLE "+name, "ALTER TABLE "+name+" MODIFY SETTING remove_empty_parts = 0")
@@ -104,7 +104,7 @@ func newScene(t *testing.T, s *clickhouse.Store) scene {
 	return c
 }
 
-func (c scene) expectOnce() {
+func (c fixture) expectOnce() {
 	c.Helper()
 	expect(c.T, c.s, "SELECT count(), uniqExact(kafka_offset), sum(bytes) FROM flows WHERE kafka_partition = 1", "10\t10\t1045")
 	by := "dst_as"
@@ -114,18 +114,18 @@ func (c scene) expectOnce() {
 	expectRollupsMatch(c.T, c.s, by)
 }
 
-func TestSettleSurvivesEachAccidentAndACrashAtEachWrite(t *testing.T) {
+func TestReconcileSurvivesEachFaultAndACrashAtEachWrite(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t)
 	crash := errors.New("crash")
-	for name, accident := range accidents {
+	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
-			c := newScene(t, s)
-			accident(c)
+			c := newFixture(t, s)
+			fault(c)
 			// Each attempt gets one write further than the last.
 			for allowed, err := 1, crash; errors.Is(err, crash); allowed++ {
 				writes := 0
-				err = s.Settle(t.Context(), enriched(s, c.r, 2), c.r, func(context.Context) error {
+				err = s.Reconcile(t.Context(), enriched(s, c.r, 2), c.r, func(context.Context) error {
 					if writes++; writes > allowed {
 						return crash
 					}
@@ -142,17 +142,17 @@ func TestSettleSurvivesEachAccidentAndACrashAtEachWrite(t *testing.T) {
 	}
 }
 
-func TestWorkersThatSettleAtOnceStoreOnce(t *testing.T) {
+func TestReconcileByManyWorkersAtOnceStoresOnce(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t)
 	for _, name := range []string{"nothing was stored", "no view ran", "the raw token is logged but the parts are lost", "a rollup's token is logged but one part is lost"} {
 		t.Run(name, func(t *testing.T) {
-			c := newScene(t, s)
-			accidents[name](c)
+			c := newFixture(t, s)
+			faults[name](c)
 			var workers sync.WaitGroup
 			for range 3 {
 				workers.Go(func() {
-					if err := s.Settle(t.Context(), enriched(s, c.r, 1), c.r, nil); err != nil {
+					if err := s.Reconcile(t.Context(), enriched(s, c.r, 1), c.r, nil); err != nil {
 						t.Error(err)
 					}
 				})
@@ -163,47 +163,47 @@ func TestWorkersThatSettleAtOnceStoreOnce(t *testing.T) {
 	}
 }
 
-func TestSettleBesideAnInsertThatStillRuns(t *testing.T) {
-	c := newScene(t, clickhousetest.Open(t))
+func TestReconcileBesideAnInsertThatStillRuns(t *testing.T) {
+	c := newFixture(t, clickhousetest.Open(t))
 	c.run("ALTER TABLE flows_1h ADD CONSTRAINT slow CHECK sleepEachRow(0.05) = 0")
 	done := make(chan error)
 	go func() { done <- c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r) }()
 	for clickhousetest.Query(t, c.s, "SELECT (SELECT count() FROM system.processes WHERE query_kind = 'Insert') + count() FROM flows") == "0" {
 		time.Sleep(10 * time.Millisecond)
 	}
-	must(t, c.s.Settle(t.Context(), enriched(c.s, c.r, 2), c.r, nil))
+	must(t, c.s.Reconcile(t.Context(), enriched(c.s, c.r, 2), c.r, nil))
 	must(t, <-done)
 	c.expectOnce()
 }
 
-func TestSettleIgnoresOtherRanges(t *testing.T) {
+func TestReconcileIgnoresOtherRanges(t *testing.T) {
 	t.Parallel()
-	c := newScene(t, clickhousetest.Open(t))
+	c := newFixture(t, clickhousetest.Open(t))
 	otherTopic, otherPartition, earlier := c.r, c.r, c.r
 	otherTopic.TopicID[0], otherPartition.Partition, earlier.From, earlier.To = 2, 2, 90, 100
 	for _, r := range []clickhouse.Range{otherTopic, otherPartition, earlier} {
 		must(t, c.s.Insert(t.Context(), enriched(c.s, r, 1), r))
 	}
-	must(t, c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
+	must(t, c.s.Reconcile(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
 	expect(t, c.s, "SELECT count() FROM flows", "40")
 	expectRollupsMatch(t, c.s, "dst_as")
 }
 
-func TestDeposedWorkerWritesNothing(t *testing.T) {
+func TestReconcileWritesNothingOnceFenced(t *testing.T) {
 	t.Parallel()
-	c := newScene(t, clickhousetest.Open(t))
+	c := newFixture(t, clickhousetest.Open(t))
 	deposed := errors.New("deposed")
-	if err := c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, func(context.Context) error { return deposed }); !errors.Is(err, deposed) {
-		t.Errorf("Settle = %v", err)
+	if err := c.s.Reconcile(t.Context(), enriched(c.s, c.r, 1), c.r, func(context.Context) error { return deposed }); !errors.Is(err, deposed) {
+		t.Errorf("Reconcile = %v", err)
 	}
 	expect(t, c.s, "SELECT count() FROM flows", "0")
 }
 
-func TestFlowsPastRetentionStillReachTheRollups(t *testing.T) {
+func TestReconcileRollsUpFlowsPastRetention(t *testing.T) {
 	t.Parallel()
-	c := newScene(t, clickhousetest.Open(t, "clickhouse.retention.flows=1h"))
+	c := newFixture(t, clickhousetest.Open(t, "clickhouse.retention.flows=1h"))
 	for range 2 {
-		must(t, c.s.Settle(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
+		must(t, c.s.Reconcile(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
 		c.run("OPTIMIZE TABLE flows FINAL")
 		expect(t, c.s, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_5m", "0\t10")
 	}
@@ -212,9 +212,9 @@ func TestFlowsPastRetentionStillReachTheRollups(t *testing.T) {
 	}
 }
 
-func TestRefusalForGoodIsPermanent(t *testing.T) {
+func TestPermanentTellsRefusalsFromOutages(t *testing.T) {
 	t.Parallel()
-	c := newScene(t, clickhousetest.Open(t))
+	c := newFixture(t, clickhousetest.Open(t))
 	c.run("ALTER TABLE flows ADD CONSTRAINT no_as CHECK dst_as = 0")
 	err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r)
 	if !clickhouse.Permanent(err) || strings.Contains(err.Error(), "\n") || !strings.Contains(err.Error(), "no_as") {
@@ -227,16 +227,16 @@ func TestRefusalForGoodIsPermanent(t *testing.T) {
 	}
 }
 
-func TestSettleSeesRowsInAMinutesLastSecond(t *testing.T) {
+func TestReconcileSeesRowsInAMinutesLastSecond(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t)
 	b := s.NewBatch()
 	b.Append([]schemas.Flow{{Time: schemas.At(midnight.Add(-time.Millisecond)), Bytes: 1, SamplingRate: 1}})
-	must(t, s.Settle(t.Context(), b, clickhouse.Range{To: 1}, nil))
+	must(t, s.Reconcile(t.Context(), b, clickhouse.Range{To: 1}, nil))
 	expect(t, s, "SELECT count() FROM flows", "1")
 }
 
-func TestATwinWithManyMoreKeysIsStillATwin(t *testing.T) {
+func TestInsertDeduplicatesDespiteMoreRollupKeys(t *testing.T) {
 	t.Parallel()
 	s, r := clickhousetest.Open(t), clickhouse.Range{To: 1}
 	flows := make([]schemas.Flow, 70_000) // more than ClickHouse's usual block

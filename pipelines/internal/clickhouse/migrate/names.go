@@ -1,9 +1,42 @@
-package clickhouse
+package migrate
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 )
+
+// The tables of names have the Join engine, so that joinGet reads them as it
+// would a dictionary, without the credentials that a dictionary's source needs.
+// The engine is not replicated: each server has its own copy. A later row
+// replaces an earlier one with the same key, so only differences are written.
+const namesEngine = "ENGINE = Join(ANY, LEFT, %s) SETTINGS join_any_take_last_row = 1"
+
+// createNames makes the tables of names on a server, and fills the fixed ones.
+func createNames(ctx context.Context, s *clickhouse.Store, v *clickhouse.Server) error {
+	create := func(table, columns, key string) string {
+		return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s, name String) "+namesEngine, s.Qualified(table), columns, key)
+	}
+	fill := func(table, columns, pairs string) error {
+		rows := namedRows(pairs)
+		stored, err := clickhouse.Values[uint64](ctx, v, "SELECT count() FROM "+s.Qualified(table))
+		if err != nil || stored[0] >= uint64(len(rows)) {
+			return err
+		}
+		return v.Define(ctx, fmt.Sprintf("INSERT INTO %s SELECT * FROM values('%s, name String', %s)",
+			s.Qualified(table), columns, strings.Join(rows, ", ")))
+	}
+	err := v.Define(ctx, create("as_names", "asn UInt32", "asn"),
+		create("protocol_names", "proto UInt8", "proto"),
+		create("port_names", "port UInt16", "port"))
+	if err != nil {
+		return err
+	}
+	return errors.Join(fill("protocol_names", "proto UInt8", protocols), fill("port_names", "port UInt16", ports))
+}
 
 // Numbers are from IANA's registries of protocols and service names, plus ports
 // that are common in traffic or in reflection attacks. Names are the usual ones.

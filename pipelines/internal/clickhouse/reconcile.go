@@ -1,0 +1,279 @@
+package clickhouse
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ClickHouse/ch-go/proto"
+	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	// duplicateTimeout is how long Reconcile waits for an Insert of the same range that
+	// is still running. One whose sender is paused runs for minutes.
+	duplicateTimeout = 5 * time.Second
+	maxAttempts      = 8 // for one part; each past the first takes a crash of the server
+)
+
+// Reconcile leaves a range exactly once in its table and in every rollup, whatever
+// became of earlier attempts. It replaces Insert after a takeover or a failure.
+// Fence, if not nil, is called before each write and must fail for a worker that
+// no longer owns the partition.
+//
+// It rests on two facts. An insert makes one part for each table and partition
+// that it reaches, and a part is stored whole or not at
+// all. And a table that has logged a token for a partition drops every later
+// part with that token, even if a crash lost the first. So Reconcile:
+//
+//  1. looks for the parts, and is done if all are there;
+//  2. sends the range under its own token, after which no late duplicate can add a part;
+//  3. writes each part still missing under numbered tokens, trying them in
+//     order, so that two workers who repair at once make the same writes.
+//
+// Rollups get their parts from stored rows where there are any, since the
+// worker who stored those may have enriched them differently.
+func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(context.Context) error) error {
+	if b.Len() == 0 {
+		return nil
+	}
+	if fence == nil {
+		fence = func(context.Context) error { return nil }
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	t := &reconciliation{Store: s, shard: s.ShardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.Table(b.Table()), attempts: map[part]int{}}
+	if b.Table() == schemas.TableFlows {
+		t.derived = s.Rollups()
+	}
+	t.want = b.Count(t.raw.Partition)
+	return t.shard.try(func(v *Server) error {
+		t.server = v
+		return Explain(t.run(ctx))
+	})
+}
+
+type reconciliation struct {
+	*Store
+	shard   *Shard
+	server  *Server
+	batch   Batch
+	r       Range
+	fence   func(context.Context) error
+	raw     *Table
+	derived []*Table
+	want    map[time.Time]int // the batch's rows, by partition of the raw table
+
+	stored   map[time.Time]int // the server's, at the last look
+	missing  []part            // the raw table's first
+	attempts map[part]int
+}
+
+// part is a range's rows in one partition of one table.
+type part struct {
+	table *Table
+	start time.Time
+}
+
+func (t *reconciliation) lacks(table *Table) bool {
+	return slices.ContainsFunc(t.missing, func(p part) bool { return p.table == table })
+}
+
+func (t *reconciliation) run(ctx context.Context) error {
+	t.awaitDuplicate(ctx)
+	if err := t.findMissing(ctx); err != nil {
+		return err
+	}
+	// Rollups that are whole are skipped, in case so many blocks have followed
+	// that they no longer know the token.
+	whole := slices.DeleteFunc(slices.Clone(t.derived), t.lacks)
+	if len(t.stored) == 0 {
+		if err := t.write(ctx, t.resend(whole)); err != nil {
+			return err
+		}
+		return t.repair(ctx, append([]*Table{t.raw}, t.derived...)...)
+	}
+	if t.lacks(t.raw) {
+		if err := t.write(ctx, t.resend(t.derived)); err != nil {
+			return err
+		}
+	}
+	if err := t.repair(ctx, t.raw); err != nil || len(whole) == len(t.derived) {
+		return err
+	}
+	feed := t.resendStored(whole)
+	if t.lacks(t.raw) { // retention has taken some
+		feed = t.resend(whole)
+	}
+	if err := t.write(ctx, feed); err != nil {
+		return err
+	}
+	return t.repair(ctx, append([]*Table{t.raw}, t.derived...)...)
+}
+
+// change is a statement that changes the tables.
+type change func(context.Context) error
+
+// write makes a change if this worker still may, and looks at the result.
+func (t *reconciliation) write(ctx context.Context, c change) error {
+	if err := t.fence(ctx); err != nil {
+		return err
+	}
+	if err := c(ctx); err != nil {
+		return err
+	}
+	return t.findMissing(ctx)
+}
+
+// repair is the third step, for some of the tables.
+func (t *reconciliation) repair(ctx context.Context, tables ...*Table) error {
+	for {
+		var next change
+		var p part
+		i := slices.IndexFunc(t.missing, func(p part) bool { return slices.Contains(tables, p.table) && t.repairable(p) })
+		if doubled := t.doubled(); doubled != nil {
+			p, next = *doubled, t.remove(*doubled)
+		} else if i >= 0 {
+			p = t.missing[i]
+			next = t.repairPart(p, t.attempts[p]+1)
+			t.attempts[p]++
+		} else {
+			return nil
+		}
+		if t.attempts[p] > maxAttempts {
+			return fmt.Errorf("table %s still lacks offsets %d to %d after %d repairs", p.table.Name, t.r.From, t.r.To, maxAttempts)
+		}
+		if err := t.write(ctx, next); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitDuplicate uses the server's refusal to run two queries under one id. Sums are
+// right without it; it keeps two enrichments from racing for different tables.
+func (t *reconciliation) awaitDuplicate(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(clickhousego.Context(ctx, clickhousego.WithQueryID(t.queryID(t.batch, t.r))), duplicateTimeout)
+	defer cancel()
+	_ = retry.While(ctx, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return t.server.SQL.Exec(ctx, "SELECT 1") })
+}
+
+func (t *reconciliation) findMissing(ctx context.Context) error {
+	t.missing = nil
+	for _, table := range append([]*Table{t.raw}, t.derived...) {
+		counts, err := t.count(ctx, table)
+		if err != nil {
+			return err
+		}
+		if table == t.raw {
+			t.stored = counts
+		}
+		for _, start := range t.periods(table) {
+			if counts[start] == 0 {
+				t.missing = append(t.missing, part{table, start})
+			}
+		}
+	}
+	return nil
+}
+
+// periods lists the partitions of a table that the batch reaches.
+func (t *reconciliation) periods(table *Table) []time.Time {
+	starts := slices.SortedFunc(maps.Keys(t.want), time.Time.Compare)
+	for i := range starts {
+		starts[i] = starts[i].Truncate(table.Partition)
+	}
+	return slices.Compact(starts)
+}
+
+// count returns the range's rows in each partition. A rollup's row that has
+// since been merged with a later range's counts too.
+func (t *reconciliation) count(ctx context.Context, table *Table) (map[time.Time]int, error) {
+	if err := t.SyncReplica(ctx, t.shard, t.server, table.Name); err != nil {
+		return nil, err
+	}
+	where := t.r.rows()
+	if table != t.raw {
+		where = fmt.Sprintf("%s AND kafka_offset >= %d", ofPartition(t.r.TopicID, t.r.Partition), t.r.From)
+	}
+	pairs, err := Values[[]uint64](ctx, t.server, fmt.Sprintf("SELECT [toUInt64(%s AS start), count()] FROM %s AS f WHERE %s AND %s GROUP BY start",
+		table.PartitionKey(), t.Local(table.Name), t.span(table), where))
+	counts := map[time.Time]int{}
+	for _, pair := range pairs {
+		counts[time.Unix(int64(pair[0]), 0).UTC()] = int(pair[1])
+	}
+	return counts, err
+}
+
+// span is the condition that selects a table's rows from the batch's first minute, or bucket, to its last.
+func (t *reconciliation) span(table *Table) string {
+	bucket := max(table.Bucket, time.Minute)
+	starts := slices.SortedFunc(maps.Keys(t.batch.Count(bucket)), time.Time.Compare)
+	return table.During(starts[0], starts[len(starts)-1].Add(bucket))
+}
+
+// resend sends the batch under the range's own token.
+func (t *reconciliation) resend(skipped []*Table) change {
+	return func(ctx context.Context) error {
+		return t.server.Send(ctx, InsertQuery(t.Local(t.raw.Name), t.batch, t.r, t.insertSettings(t.r.Partition, t.r.token(), skipped...)))
+	}
+}
+
+// resendStored does the same with the stored rows. The raw table drops them, and
+// the views see them all the same. ClickHouse deduplicates an INSERT SELECT for
+// certain only if it has ORDER BY ALL.
+func (t *reconciliation) resendStored(skipped []*Table) change {
+	return func(ctx context.Context) error {
+		return t.server.Exec(ctx, t.insertSettings(t.r.Partition, t.r.token(), skipped...), fmt.Sprintf(
+			"INSERT INTO %[1]s SELECT * FROM %[1]s AS f WHERE %[2]s AND %[3]s ORDER BY ALL", t.Local(t.raw.Name), t.span(t.raw), t.r.rows()))
+	}
+}
+
+// doubled returns a part of the raw table that holds its rows twice. That takes
+// a resend after the table has forgotten the token.
+func (t *reconciliation) doubled() *part {
+	for start, want := range t.want {
+		if stored := t.stored[start]; stored > want && stored%want == 0 {
+			return &part{t.raw, start}
+		}
+	}
+	return nil
+}
+
+func (t *reconciliation) remove(p part) change {
+	return func(ctx context.Context) error {
+		t.Log().Warn("replacing rows that were stored twice", "table", p.table.Name, "range", t.r.token())
+		return t.server.Exec(ctx, nil, fmt.Sprintf("DELETE FROM %s IN PARTITION %d WHERE %s", t.Local(p.table.Name), p.start.Unix(), t.r.rows()))
+	}
+}
+
+// repairable is false for a part that retention may have taken, or whose source it has.
+func (t *reconciliation) repairable(p part) bool {
+	for start := range t.want {
+		if start.Truncate(p.table.Partition).Equal(p.start) && !p.table.expired(start) && (p.table == t.raw || t.stored[start] > 0) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *reconciliation) repairPart(p part, attempt int) change {
+	return func(ctx context.Context) error {
+		t.Log().Warn("repairing an interrupted insert", "table", p.table.Name, "range", t.r.token())
+		settings := t.insertSettings(t.r.Partition, fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), t.derived...)
+		within := t.raw.During(p.start, p.start.Add(p.table.Partition))
+		if p.table != t.raw {
+			where := within + " AND " + t.span(t.raw) + " AND " + t.r.rows()
+			return t.server.Exec(ctx, settings, "INSERT INTO "+t.Local(p.table.Name)+" "+t.RollUpStored(p.table, where)+" ORDER BY ALL")
+		}
+		// The server picks the part out of the whole batch.
+		query := InsertQuery("", t.batch, t.r, settings)
+		query.Body = fmt.Sprintf("INSERT INTO %s %s SELECT * FROM sent AS f WHERE %s ORDER BY ALL", t.Local(t.raw.Name), query.Input.Columns(), within)
+		query.ExternalTable, query.ExternalData, query.Input = "sent", query.Input, nil
+		return t.server.Send(ctx, query)
+	}
+}

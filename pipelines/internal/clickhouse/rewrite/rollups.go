@@ -1,0 +1,112 @@
+package rewrite
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/schemas"
+)
+
+// correct makes one hour of a rollup agree with the raw rows.
+//
+// A rollup's partition spans days and workers keep adding to it, so it cannot be
+// swapped. Instead this inserts the difference as one block, with negative sums
+// where the rollup has too much. They wrap around in UInt64, and so does sum().
+//
+// The rollup's rows are copied first, and the raw rows are taken only up to the
+// highest offset in that copy, or in the staged hour, whichever is higher. Later
+// ranges are on neither side of the difference, so they come out once.
+func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *clickhouse.Table, hour time.Time) error {
+	s, v, next := w.s, h.Replicas[0], hour.Add(time.Hour)
+	ofTopic := fmt.Sprintf("kafka_topic_id = '%s'", clickhouse.TopicText(w.topicID))
+	// Each staged row's own insert has then reached the rollup.
+	if err := awaitInserts(ctx, s, h); err != nil {
+		return err
+	}
+	if err := s.SyncReplica(ctx, h, v, rollup.Name); err != nil {
+		return err
+	}
+	err := v.Define(ctx, w.drop(beforeTable), fmt.Sprintf("CREATE TABLE %s ENGINE = MergeTree ORDER BY tuple() AS SELECT * FROM %s AS f WHERE %s AND %s",
+		s.Qualified(beforeTable), s.Local(rollup.Name), rollup.During(hour, next), ofTopic))
+	if err != nil {
+		return err
+	}
+	if err := awaitInserts(ctx, s, h); err != nil { // and each copied row's the raw table
+		return err
+	}
+	if err := s.SyncReplica(ctx, h, v, schemas.TableFlows); err != nil {
+		return err
+	}
+	highest, err := clickhouse.Values[[]uint64](ctx, v, fmt.Sprintf("SELECT [toUInt64(kafka_partition), max(o)] FROM (SELECT kafka_partition, toUInt64(kafka_offset) AS o FROM %s "+
+		"UNION ALL SELECT kafka_partition, kafka_offset FROM %s WHERE %s) GROUP BY kafka_partition ORDER BY kafka_partition",
+		s.Qualified(beforeTable), s.Qualified(stagedTable), ofTopic))
+	if err != nil || len(highest) == 0 {
+		return err
+	}
+	ends := make([]int64, highest[len(highest)-1][0]+1)
+	for _, pair := range highest {
+		ends[pair[0]] = int64(pair[1]) + 1
+	}
+	raw := s.RollUpStored(rollup, s.Table(schemas.TableFlows).During(hour, next)+" AND "+below(w.topicID, ends))
+	return v.Exec(ctx, w.plainInsert(), fmt.Sprintf("INSERT INTO %[1]s SELECT time, %[2]s, toUInt64(sum(b)), toUInt64(sum(p)), toUInt64(sum(n)), max(o) FROM ("+
+		"SELECT time, %[2]s, toInt64(bytes) AS b, toInt64(packets) AS p, toInt64(flows) AS n, kafka_offset AS o FROM (%[3]s) UNION ALL "+
+		"SELECT time, %[2]s, -toInt64(bytes), -toInt64(packets), -toInt64(flows), toUInt64(kafka_offset) FROM %[4]s"+
+		") GROUP BY time, %[2]s HAVING sum(b) != 0 OR sum(p) != 0 OR sum(n) != 0",
+		s.Local(rollup.Name), s.DimensionList(), raw, s.Qualified(beforeTable)))
+}
+
+// Compact merges away the negative rows that Commit left in the rollups of
+// [from, to), with the rows that they cancel. Sums are right without it.
+func (w *Rewriter) Compact(ctx context.Context, from, to time.Time) error {
+	wait := map[string]any{"mutations_sync": 2, "alter_sync": 2}
+	return w.eachShard(ctx, func(ctx context.Context, h *clickhouse.Shard) error {
+		v := h.Replicas[0]
+		for _, rollup := range w.s.Rollups() {
+			name := w.s.Local(rollup.Name)
+			partitions, err := clickhouse.Values[uint32](ctx, v, fmt.Sprintf(
+				"SELECT DISTINCT %s FROM %s AS f WHERE %s AND (toInt64(flows) <= 0 OR toInt64(bytes) < 0 OR toInt64(packets) < 0)",
+				rollup.PartitionKey(), name, rollup.During(from, to)))
+			for _, partition := range partitions {
+				if err == nil {
+					err = v.Exec(ctx, wait, fmt.Sprintf("OPTIMIZE TABLE %s PARTITION %d FINAL", name, partition))
+				}
+				if err == nil {
+					err = v.Exec(ctx, wait, fmt.Sprintf("ALTER TABLE %s DELETE IN PARTITION %d WHERE flows = 0 AND bytes = 0 AND packets = 0", name, partition))
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// awaitInserts waits for the changes to this database that run on a shard now.
+func awaitInserts(ctx context.Context, s *clickhouse.Store, h *clickhouse.Shard) error {
+	running := fmt.Sprintf("SELECT query_id FROM system.processes WHERE query_kind IN ('Insert', 'Alter') AND "+
+		"(current_database = '%[1]s' OR position(query, '`%[1]s`.') > 0)", s.Database())
+	logLimit := retry.Occasionally()
+	for _, v := range h.Replicas {
+		ids, err := clickhouse.Values[string](ctx, v, running)
+		for start := time.Now(); err == nil && len(ids) > 0; {
+			if time.Since(start) > 10*time.Second {
+				logLimit.Do(func() { s.Log().Info("waiting for an insert to end", "query_id", ids[0]) })
+			}
+			if !retry.Sleep(ctx, 50*time.Millisecond) {
+				return ctx.Err()
+			}
+			var now []string
+			now, err = clickhouse.Values[string](ctx, v, running)
+			ids = slices.DeleteFunc(ids, func(id string) bool { return !slices.Contains(now, id) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
