@@ -95,7 +95,7 @@ func (c *communityLists) add(lists ...[]schemas.Community) {
 	ask(&c.dictionary, c.waiting)
 }
 
-func (c *communityLists) settle([]schemas.Flow) {
+func (c *communityLists) resolve() {
 	keys := c.keys[len(c.keys)-len(c.waiting):]
 	for _, i := range known(&c.dictionary, c.waiting, keys) {
 		v, isNew := c.waiting[i], false

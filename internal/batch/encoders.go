@@ -178,11 +178,12 @@ type shared struct {
 	offset  uintptr
 	targets []*byte // by key; holding them keeps their addresses from being reused
 	waiting []uintptr
-	members []member
+	chunk   []schemas.Flow // between add and resolve
+	columns []sharedColumn
 }
 
-// member is a text or a uint32 in the struct pointed to.
-type member struct {
+// sharedColumn is a text or a uint32 in the struct pointed to.
+type sharedColumn struct {
 	field
 	text    bool
 	values  []byte
@@ -194,18 +195,19 @@ func (c *shared) add(flows []schemas.Flow) {
 	for i := range flows {
 		waiting[i] = *at[uintptr](&flows[i], offset)
 	}
+	c.chunk = flows
 	ask(&c.dictionary, waiting)
 }
 
-func (c *shared) settle(flows []schemas.Flow) {
-	keys := extend(&c.keys, len(flows))
+func (c *shared) resolve() {
+	keys := extend(&c.keys, len(c.waiting))
 	for _, i := range known(&c.dictionary, c.waiting, keys) {
 		var isNew bool
 		if keys[i], isNew = c.key(id{lo: uint64(c.waiting[i])}); isNew {
-			c.targets = append(c.targets, *at[*byte](&flows[i], c.offset))
+			c.targets = append(c.targets, *at[*byte](&c.chunk[i], c.offset))
 		}
 	}
-	c.waiting = c.waiting[:0]
+	c.chunk, c.waiting = nil, c.waiting[:0]
 }
 
 func (c *shared) appendTo(b []Column) []Column {
@@ -214,8 +216,8 @@ func (c *shared) appendTo(b []Column) []Column {
 	}
 	keys := c.encode()
 	c.gatherTexts()
-	for i := range c.members {
-		if m := &c.members[i]; m.text {
+	for i := range c.columns {
+		if m := &c.columns[i]; m.text {
 			b = append(b, Column{m.name, m.typ, keys.with(m.values, nil)})
 		} else {
 			m.numbers = m.numbers[:0]
@@ -229,19 +231,19 @@ func (c *shared) appendTo(b []Column) []Column {
 	return b
 }
 
-// gatherTexts fills the text members' dictionaries. The targets, and their texts,
+// gatherTexts fills the text columns' dictionaries. The targets, and their texts,
 // lie all over the heap. So it takes a few targets at a time, and prefetches
 // them and then their texts.
 func (c *shared) gatherTexts() {
-	for i := range c.members {
-		c.members[i].values = c.members[i].values[:0]
+	for i := range c.columns {
+		c.columns[i].values = c.columns[i].values[:0]
 	}
 	var texts [64]string
 	var starts [len(texts)]*byte
 	for targets := range slices.Chunk(c.targets, len(texts)) {
 		prefetch.Targets(targets)
-		for i := range c.members {
-			m := &c.members[i]
+		for i := range c.columns {
+			m := &c.columns[i]
 			if !m.text {
 				continue
 			}

@@ -12,15 +12,15 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// chunkFlows is how many flows each column reads before the next has its turn.
+// chunkFlows is how many flows each column reads before the next column does.
 // That many stay in the processor's first cache.
 const chunkFlows = 32
 
 // Flows is a batch for the flows table.
 type Flows struct {
-	encoders []encoder
-	settlers []settler
-	received *times
+	encoders  []encoder
+	resolvers []resolver
+	received  *times
 }
 
 // encoder fills one column from flows, or several that vary together.
@@ -30,26 +30,31 @@ type encoder interface {
 	reset()
 }
 
-// settler is a column with a dictionary too large for the cache. Its add only
-// starts loading the slots that it needs. Settle uses them, after the other
-// columns have had their turn.
-type settler interface{ settle(flows []schemas.Flow) }
+// resolver is a column with a dictionary too large for the cache. Its add only
+// starts loading the slots that it needs. Resolve uses them, after the other
+// columns have read the chunk.
+type resolver interface{ resolve() }
 
 // NewFlows returns an empty batch of these columns, which come from schemas.FlowColumns.
+// It panics for a column that is declared in a way that it cannot read.
 func NewFlows(columns schemas.Columns) *Flows {
 	b, p := &Flows{}, newProbe()
 	groups := map[uintptr]*shared{}
 	for _, c := range columns {
 		value := c.Field(p.flow)
+		if _, ok := value.(*schemas.CustomValue); ok {
+			b.encoders = append(b.encoders, &custom{column: c})
+			continue
+		}
 		f := p.locate(c, value)
 		switch value.(type) {
 		case *string, *uint32:
 			if f.indirect {
 				if groups[f.offset] == nil {
 					groups[f.offset] = &shared{offset: f.offset}
-					b.encoders, b.settlers = append(b.encoders, groups[f.offset]), append(b.settlers, groups[f.offset])
+					b.encoders, b.resolvers = append(b.encoders, groups[f.offset]), append(b.resolvers, groups[f.offset])
 				}
-				groups[f.offset].members = append(groups[f.offset].members, member{field: f, text: c.Kind == schemas.KindText})
+				groups[f.offset].columns = append(groups[f.offset].columns, sharedColumn{field: f, text: c.Kind == schemas.KindText})
 				continue
 			}
 		case *netip.Prefix:
@@ -67,6 +72,9 @@ func NewFlows(columns schemas.Columns) *Flows {
 }
 
 func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
+	if f.indirect && reflect.TypeOf(value).Elem().Kind() != reflect.Slice {
+		panic(fmt.Sprintf("column %s: no encoder for %T behind a pointer; use a string, a uint32 or a list", c.Name, value))
+	}
 	switch value.(type) {
 	case *schemas.Timestamp:
 		return &times{field: f}
@@ -87,13 +95,11 @@ func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 		return &lists[uint32]{field: f, column: column, addAll: column.add}
 	case *[]schemas.Community:
 		column := &communityLists{}
-		b.settlers = append(b.settlers, column)
+		b.resolvers = append(b.resolvers, column)
 		return &lists[schemas.Community]{field: f, column: column, addAll: column.add}
 	case *[]schemas.LargeCommunity:
 		column := &largeLists{}
 		return &lists[schemas.LargeCommunity]{field: f, column: column, addAll: column.add}
-	case *schemas.CustomValue:
-		return &custom{column: c}
 	}
 	switch reflect.TypeOf(value).Elem().Kind() {
 	case reflect.Bool, reflect.Uint8:
@@ -116,8 +122,8 @@ func (b *Flows) Append(flows []schemas.Flow) {
 		for _, e := range b.encoders {
 			e.add(chunk)
 		}
-		for _, s := range b.settlers {
-			s.settle(chunk)
+		for _, r := range b.resolvers {
+			r.resolve()
 		}
 	}
 }
@@ -193,11 +199,13 @@ func (p probe) locate(c schemas.Column, value any) field {
 	f, flow := field{name: c.Name, typ: c.Type}, reflect.ValueOf(p.flow)
 	if within(flow) {
 		f.offset = address - flow.Pointer()
+		return f
 	}
-	for member, v := range flow.Elem().Fields() {
+	for pointer, v := range flow.Elem().Fields() {
 		if v.Kind() == reflect.Pointer && within(v) {
-			f.offset, f.indirect, f.inner = member.Offset, true, address-v.Pointer()
+			f.offset, f.indirect, f.inner = pointer.Offset, true, address-v.Pointer()
+			return f
 		}
 	}
-	return f
+	panic(fmt.Sprintf("column %s: its accessor computes a value; it must return the address of a field of the flow, or of a struct that the flow points to", c.Name))
 }

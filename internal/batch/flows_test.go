@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weirflow/weir/schemas"
@@ -46,7 +47,7 @@ func TestAppendAllocatesNothingOnceGrown(t *testing.T) {
 	}
 }
 
-func TestAColumnThatStartsWithZerosKeepsItsRows(t *testing.T) {
+func TestAppendKeepsTheRowsOfAColumnThatStartsWithZeros(t *testing.T) {
 	b, flows := newBatch(t), sample(3*chunkFlows)
 	for i := range flows {
 		flows[i].SrcPortNAT, flows[i].SrcAddrNAT = 9, netip.MustParseAddr("2001:db8::9")
@@ -79,5 +80,22 @@ func TestAppendCopiesWhatTheCallerReuses(t *testing.T) {
 	}
 	if !bytes.Equal(encode(b), want) {
 		t.Error("the block changed with the flows")
+	}
+}
+
+func TestNewFlowsRefusesAColumnThatItCannotReadByOffset(t *testing.T) {
+	p, c := newProbe(), schemas.Column{Name: "extra"}
+	for want, value := range map[string]any{
+		"computes a value": new(p.flow.Bytes * 8),
+		"behind a pointer": &p.flow.DstAttributes.Origin,
+	} {
+		t.Run(want, func(t *testing.T) {
+			defer func() {
+				if message, _ := recover().(string); !strings.Contains(message, "column extra") || !strings.Contains(message, want) {
+					t.Errorf("the panic is %q", message)
+				}
+			}()
+			new(Flows).newEncoder(c, p.locate(c, value), value)
+		})
 	}
 }

@@ -25,7 +25,7 @@ type Routes struct {
 }
 
 // Append adds a row for each route of the update, or one row if it is about a
-// peer. An end-of-RIB mark adds none. Partition and offset name its Kafka record.
+// peer. An End-of-RIB marker adds none. Partition and offset name its Kafka record.
 func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partition int32, offset int64) {
 	routes := u.Routes
 	switch u.Action {
@@ -71,7 +71,7 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 		b.pathID = append(b.pathID, r.PathID)
 		b.asPath.add(attributes.ASPath)
 		b.communities.add(attributes.Communities)
-		b.communities.settle(nil)
+		b.communities.resolve()
 		b.largeCommunities.add(attributes.LargeCommunities)
 		b.origin = append(b.origin, attributes.Origin)
 		b.localPref = append(b.localPref, attributes.LocalPref)

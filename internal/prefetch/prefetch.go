@@ -3,6 +3,9 @@
 // Unlike a load, a prefetch lets the instructions after it finish while the line
 // is on its way, and a wrong address does no harm. A loop of them takes a third
 // as long as a loop of loads that miss the cache.
+//
+// This is Weir's only assembly. The purego build tag leaves it out, and the
+// functions then do nothing.
 package prefetch
 
 import "unsafe"

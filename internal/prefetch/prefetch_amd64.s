@@ -1,3 +1,5 @@
+//go:build !purego
+
 #include "textflag.h"
 
 TEXT ·each(SB), NOSPLIT, $0-40

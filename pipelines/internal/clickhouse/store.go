@@ -52,6 +52,7 @@ func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry,
 		return nil, err
 	}
 	s.all, _ = schemas.FlowColumns(enrich.CustomColumns(), nil) // checked by the call above
+	batch.NewFlows(s.all)                                       // so that a badly declared column fails now, and not at the first flow
 	s.layout = layOut(s.all, s.config.Retention)
 	if s.tls, err = s.config.TLS.Client(); err != nil {
 		return nil, fmt.Errorf("clickhouse.tls.%w", err)
