@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
@@ -9,16 +10,16 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
-	statusstage "github.com/weirflow/weir/pipelines/internal/stages/status"
+	"github.com/weirflow/weir/pipelines/internal/statusreport"
 	"github.com/weirflow/weir/registry"
 )
 
 func (a *app) nodesCommand() *cobra.Command {
 	nodes := a.nodesListCommand("nodes", "List, drain, ban or watch the registered processes")
 	nodes.AddCommand(a.nodesListCommand("list", "List the nodes, with their partitions, lag and config version"), a.nodesWatchCommand())
-	nodes.AddCommand(a.nodesMarkCommands()...)
+	nodes.AddCommand(a.nodesEditCommands()...)
 	return nodes
 }
 
@@ -30,18 +31,14 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var overview status.Overview
-		workers, err := registrystage.ReadGroup(cmd.Context(), env)
-		if err == nil && len(workers) > 0 {
-			overview, err = statusstage.Overview(cmd.Context(), env)
-		}
+		workers, lags, err := readWorkers(cmd.Context(), env)
 		if err != nil {
 			env.Log.Warn("partitions or lag are missing", "error", err)
 		}
 		w := output.New(cmd.OutOrStdout(), *format,
 			"id", "name", "role", "slot", "state", "partitions", "lag", "config", "site", "host", "address", "version", "lease")
 		for _, n := range slices.Concat(roster.Nodes, roster.Absent()) {
-			partitions, lag := workers.Share(n, overview.Partitions)
+			partitions, lag := workers.Assignment(n, lags)
 			_ = w.Row(n.ID, n.Name, n.Group, n.Slot, roster.State(n), partitions, lag, n.SettingsVersion,
 				n.Site, n.Host, n.Address, n.Build, leaseOf(n))
 			if n.SettingsError != "" {
@@ -53,10 +50,20 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 	return cmd
 }
 
-func readRoster(cmd *cobra.Command, env *stage.Env, client *registry.Client) (*registrystage.Roster, error) {
+// readWorkers returns the workers' group and each partition's lag, as far as they are known.
+func readWorkers(ctx context.Context, env *stage.Env) (registryclient.Group, []status.Partition, error) {
+	workers, err := registryclient.ReadGroup(ctx, env.Kafka, env.Config.Worker.Group)
+	if err != nil || len(workers) == 0 {
+		return nil, nil, err
+	}
+	overview, err := statusreport.Overview(ctx, env.Kafka, env.Config)
+	return workers, overview.Partitions, err
+}
+
+func readRoster(cmd *cobra.Command, env *stage.Env, client *registry.Client) (*registryclient.Roster, error) {
 	ctx, cancel := registryContext(cmd, env)
 	defer cancel()
-	return registrystage.ReadRoster(ctx, client)
+	return registryclient.ReadRoster(ctx, client)
 }
 
 // leaseOf gives the end of a node's lease, which a table shows as the time left.
@@ -80,7 +87,7 @@ func (a *app) nodesWatchCommand() *cobra.Command {
 			return err
 		}
 		w := output.New(cmd.OutOrStdout(), *format, "time", "event", "id", "name", "role", "slot", "config")
-		tracker := registrystage.Tracker{}
+		tracker := registryclient.Tracker{}
 		err := client.Watch(cmd.Context(), 0, func(d registry.Delta) error {
 			for _, e := range tracker.Events(d) {
 				// A table cannot widen the lines that it has printed, so leave room for the longest event.

@@ -27,18 +27,18 @@ func (a *app) overlayCommands() []*cobra.Command {
 // visitor is a command that joins the mesh as a leaf while it runs.
 type visitor struct {
 	*relay.Visit
-	patience time.Duration
-	onEvent  func(overlay.Event)
+	timeout time.Duration
+	onEvent func(overlay.Event)
 }
 
 // visiting gives a command the --timeout flag, and runs its body inside the mesh.
 func (a *app) visiting(v *visitor, cmd *cobra.Command, run func(cmd *cobra.Command, args []string) error) *cobra.Command {
-	cmd.Flags().DurationVar(&v.patience, "timeout", 10*time.Second, "how long to wait for a relay, and then for the other side")
+	cmd.Flags().DurationVar(&v.timeout, "timeout", 10*time.Second, "how long to wait for a relay, and then for the other side")
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) (err error) {
-		if v.patience <= 0 {
+		if v.timeout <= 0 {
 			return usagef("--timeout must be more than 0")
 		}
-		v.Visit, err = relay.Join(cmd.Context(), env.Config, v.patience, v.onEvent)
+		v.Visit, err = relay.Join(cmd.Context(), env.Config, v.timeout, v.onEvent)
 		if errors.Is(err, relay.ErrNoMesh) {
 			return usageError{err}
 		} else if err != nil {
@@ -91,25 +91,25 @@ func (a *app) pathsCommand() *cobra.Command {
 	})
 }
 
-// sighting is an event and the node that had it.
-type sighting struct {
+// nodeEvent is an event and the node that had it.
+type nodeEvent struct {
 	at string
 	overlay.Event
 }
 
 func (a *app) eventsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "events", Short: "Print the reachable nodes, then each relay's events as they happen", Args: cobra.NoArgs}
-	sightings := make(chan sighting, 1<<16)
-	see := func(s sighting) {
+	events := make(chan nodeEvent, 1<<16)
+	see := func(s nodeEvent) {
 		select {
-		case sightings <- s:
+		case events <- s:
 		default: // nobody reads the output, and waiting would stall the link
 		}
 	}
-	format, v := output.Flag(cmd.Flags()), &visitor{onEvent: func(e overlay.Event) { see(sighting{"here", e}) }}
+	format, v := output.Flag(cmd.Flags()), &visitor{onEvent: func(e overlay.Event) { see(nodeEvent{"here", e}) }}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
 		_, err := v.Node.Subscribe(relay.EventsTopic, func(m overlay.Message) {
-			if s := (sighting{at: m.Source}); json.Unmarshal(m.Payload, &s.Event) == nil && s.Node != v.ID() {
+			if s := (nodeEvent{at: m.Source}); json.Unmarshal(m.Payload, &s.Event) == nil && s.Node != v.ID() {
 				see(s)
 			}
 		})
@@ -118,8 +118,8 @@ func (a *app) eventsCommand() *cobra.Command {
 			select {
 			case <-cmd.Context().Done():
 				return w.Close()
-			case s := <-sightings:
-				if err = w.Row(s.Time.Truncate(time.Millisecond), s.at, string(s.Kind), s.Node, s.Reason); len(sightings) == 0 {
+			case s := <-events:
+				if err = w.Row(s.Time.Truncate(time.Millisecond), s.at, string(s.Kind), s.Node, s.Reason); len(events) == 0 {
 					err = w.Close() // which only flushes
 				}
 			}

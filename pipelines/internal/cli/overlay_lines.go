@@ -21,7 +21,7 @@ func (a *app) pubCommand() *cobra.Command {
 		if strings.HasPrefix(args[0], "$") {
 			return usagef(reservedTopics)
 		}
-		return v.Publish(cmd.Context(), args[0], cmd.InOrStdin(), int(*count), v.patience)
+		return publishLines(cmd.Context(), v.Node, args[0], cmd.InOrStdin(), int(*count), v.timeout)
 	})
 }
 
@@ -33,7 +33,7 @@ func (a *app) subCommand() *cobra.Command {
 			return usagef(reservedTopics)
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "Subscribed to %q as %s.\n", args[0], v.ID())
-		return v.Subscribe(cmd.Context(), args[0], func(lines []byte) error { return printText(cmd.OutOrStdout(), string(lines)) })
+		return subscribeLines(cmd.Context(), v.Node, args[0], func(lines []byte) error { return printText(cmd.OutOrStdout(), string(lines)) })
 	})
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -71,7 +71,7 @@ func pushDocument(args []string) ([]byte, error) {
 	if len(args) > 0 && len(settings) == 0 {
 		return nil, fmt.Errorf("%s sets nothing; use --clear to withdraw what was pushed", args[0])
 	}
-	return registrystage.EncodeSettings(settings)
+	return registryclient.EncodeSettings(settings)
 }
 
 func showPushed(ctx context.Context, cmd *cobra.Command, client *registry.Client) error {
@@ -79,7 +79,7 @@ func showPushed(ctx context.Context, cmd *cobra.Command, client *registry.Client
 	if err != nil {
 		return err
 	}
-	settings, err := registrystage.DecodeSettings(stored.Document)
+	settings, err := registryclient.DecodeSettings(stored.Document)
 	if err != nil {
 		return err
 	}

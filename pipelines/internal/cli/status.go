@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	"github.com/weirflow/weir/pipelines/internal/stages/status"
+	"github.com/weirflow/weir/pipelines/internal/statusreport"
 )
 
 func (a *app) statusCommands() []*cobra.Command {
@@ -13,18 +15,18 @@ func (a *app) statusCommands() []*cobra.Command {
 		Use:       "status [exporters|routers|partitions|drops|nodes|problems]",
 		Short:     "Show exporters, BMP sessions, lag and drops, with what to do about each problem",
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
-		ValidArgs: status.Sections(),
+		ValidArgs: statusSectionNames(),
 	}
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		overview, err := status.Overview(cmd.Context(), env)
+		overview, err := statusreport.Overview(cmd.Context(), env.Kafka, env.Config)
 		if err != nil {
 			return err
 		}
 		if len(args) == 1 {
-			return status.PrintSection(cmd.OutOrStdout(), *format, &overview, args[0])
+			return statusSections[slices.Index(cmd.ValidArgs, args[0])].print(cmd.OutOrStdout(), *format, &overview)
 		}
-		return status.Print(cmd.OutOrStdout(), *format, &overview)
+		return printStatus(cmd.OutOrStdout(), *format, &overview)
 	})
 	return []*cobra.Command{cmd}
 }

@@ -49,10 +49,10 @@ func (a *app) withStore(cmd *cobra.Command, run func(ctx context.Context, s *ove
 			return usageError{err}
 		}
 		defer s.Close()
-		ctx, cancel := context.WithTimeout(cmd.Context(), v.patience)
+		ctx, cancel := context.WithTimeout(cmd.Context(), v.timeout)
 		defer cancel()
 		if err := s.AwaitIdle(ctx); errors.Is(err, context.DeadlineExceeded) {
-			return fmt.Errorf("no master of the store %q answered within %v; one reachable relay must name it in relay.stores", name, v.patience)
+			return fmt.Errorf("no master of the store %q answered within %v; one reachable relay must name it in relay.stores", name, v.timeout)
 		} else if err != nil {
 			return err
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	"github.com/weirflow/weir/pipelines/internal/stages/status"
+	"github.com/weirflow/weir/pipelines/internal/statusreport"
 )
 
 // Enabled reports whether the settings allow a console.
@@ -61,7 +61,7 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 			return &answer, err
 		},
 		Status: func(ctx context.Context) (any, error) {
-			overview, err := status.Overview(ctx, env)
+			overview, err := statusreport.Overview(ctx, env.Kafka, env.Config)
 			return &overview, err
 		},
 		Access:     access,

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
@@ -26,8 +27,8 @@ const (
 	maxSessionTimeout    = 30 * time.Minute // the default of group.max.session.timeout.ms
 )
 
-// member passes the registry's decisions to one process.
-type member struct {
+// node passes the registry's decisions to one process.
+type node struct {
 	env      *stage.Env
 	client   *registry.Client
 	answered chan struct{} // closed at the first standing
@@ -45,23 +46,23 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if !env.Runs.Registry && len(env.Config.Registry.Addresses) == 0 {
 		return nil, nil
 	}
-	client, err := Dial(&env.Config.Registry)
+	client, err := registryclient.Dial(&env.Config.Registry)
 	if err != nil {
 		return nil, err
 	}
-	m := &member{env: env, client: client, answered: make(chan struct{}), logLimit: retry.Occasionally()}
-	env.Status.Add(m.report)
-	gauge(env, "weir_registry_joined", "1 if this process is in contact with the registry.", func() float64 { return one(m.joined() != nil) })
+	n := &node{env: env, client: client, answered: make(chan struct{}), logLimit: retry.Occasionally()}
+	env.Status.Add(n.report)
+	gauge(env, "weir_registry_joined", "1 if this process is in contact with the registry.", func() float64 { return one(n.joined() != nil) })
 
 	joining, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
 	go func() {
-		ended <- Explain(client.Join(joining, registry.Member{
-			Registration: registration(env), OnSettings: m.onSettings, OnError: m.onError,
+		ended <- registryclient.Explain(client.Join(joining, registry.Member{
+			Registration: registration(env), OnSettings: n.onSettings, OnError: n.onError,
 			OnStanding: func(s registry.Standing) {
 				// A worker that starts drained never joins its group, so it never leaves
 				// it, and the last process's partitions would stay with the slot.
-				if first := m.onStanding(s); first && s.Drained && env.Runs.Worker {
+				if first := n.onStanding(s); first && s.Drained && env.Runs.Worker {
 					vacate(joining, env, s.Node)
 				}
 			},
@@ -73,7 +74,7 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 			stop()
 			_ = client.Close()
 			return nil, err
-		case <-m.answered:
+		case <-n.answered:
 		case <-ctx.Done():
 		case <-time.After(slotWait):
 			env.Log.Warn("starting without a slot, until the registry answers")
@@ -86,9 +87,16 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		if err := <-ended; err != nil {
 			return err
 		}
-		m.leave(context.WithoutCancel(ctx))
+		n.leave(context.WithoutCancel(ctx))
 		return nil
 	}), nil
+}
+
+// standsAlone reports whether this process runs both its broker and its registry.
+// No other can have its role then, so it needs no host name, which a container
+// changes at each start.
+func standsAlone(env *stage.Env) bool {
+	return env.Runs.Broker && len(env.Config.Registry.Addresses) == 0
 }
 
 func registration(env *stage.Env) registry.Registration {
@@ -108,94 +116,96 @@ func registration(env *stage.Env) registry.Registration {
 }
 
 // onStanding passes a standing on, and reports whether it is the first.
-func (m *member) onStanding(s registry.Standing) (first bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if s.Node.ID != 0 && !s.Banned && (m.standing == nil || m.lost != nil || m.standing.Node.Generation != s.Node.Generation) {
-		m.env.Log.Info("registered", "name", s.Node.Name, "id", s.Node.ID, "slot", s.Node.Slot)
+func (n *node) onStanding(s registry.Standing) (first bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if s.Node.ID != 0 && !s.Banned && (n.standing == nil || n.lost != nil || n.standing.Node.Generation != s.Node.Generation) {
+		n.env.Log.Info("registered", "name", s.Node.Name, "id", s.Node.ID, "slot", s.Node.Slot)
 	}
 	// The pause comes first, so that a worker never joins its group in between.
 	if s.Banned {
-		m.env.Member.Pause("banned; undo it with `weir nodes unban`")
+		n.env.Member.Pause("banned; undo it with `weir nodes unban`")
 	} else if s.Drained {
-		m.env.Member.Pause("drained; undo it with `weir nodes undrain`")
+		n.env.Member.Pause("drained; undo it with `weir nodes undrain`")
 	}
-	m.env.Member.SetSlot(s.Node.Slot, min(s.Lease+sessionTimeoutMargin, maxSessionTimeout))
+	n.env.Member.SetSlot(s.Node.Slot, min(s.Lease+sessionTimeoutMargin, maxSessionTimeout))
 	if !s.Banned && !s.Drained {
-		m.env.Member.Resume()
+		n.env.Member.Resume()
 	}
-	if first = m.standing == nil; first {
-		close(m.answered)
+	if first = n.standing == nil; first {
+		close(n.answered)
 	}
-	m.standing, m.lost = &s, nil
+	n.standing, n.lost = &s, nil
 	return first
 }
 
-func (m *member) onSettings(s registry.Settings) error {
-	settings, err := DecodeSettings(s.Document)
+func (n *node) onSettings(s registry.Settings) error {
+	settings, err := registryclient.DecodeSettings(s.Document)
 	if err == nil {
-		err = m.env.Live.SetPushed(settings)
+		err = n.env.Live.SetPushed(settings)
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.refused = err; err != nil {
-		m.env.Log.Warn("refused pushed settings", "version", s.Version, "error", err)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.refused = err; err != nil {
+		n.env.Log.Warn("refused pushed settings", "version", s.Version, "error", err)
 	} else {
-		m.env.Log.Info("took pushed settings", "version", s.Version)
+		n.env.Log.Info("took pushed settings", "version", s.Version)
 	}
 	return err
 }
 
-func (m *member) onError(err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (n *node) onError(err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	// One failure is routine: a standby sends callers on, and a leader hands over.
-	if m.lost != nil {
-		m.logLimit.Do(func() { m.env.Log.Warn("no contact with the registry; carrying on", "error", Explain(err)) })
+	if n.lost != nil {
+		n.logLimit.Do(func() {
+			n.env.Log.Warn("no contact with the registry; carrying on", "error", registryclient.Explain(err))
+		})
 	}
-	m.lost = err
+	n.lost = err
 }
 
 // joined returns the process's standing, or nil while it has no contact.
-func (m *member) joined() *registry.Standing {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.lost != nil {
+func (n *node) joined() *registry.Standing {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.lost != nil {
 		return nil
 	}
-	return m.standing
+	return n.standing
 }
 
 // leave runs after the worker has stopped. A worker that may be restarting keeps
 // its slot, and so its partitions, for as long a lease as it can get. If the
 // registry misses either call, the lease simply ends.
-func (m *member) leave(ctx context.Context) {
-	s := m.joined()
+func (n *node) leave(ctx context.Context) {
+	s := n.joined()
 	if s == nil || s.Banned {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if m.env.Runs.Worker && !s.Drained {
-		_, _ = m.client.Extend(ctx, s.Node)
+	if n.env.Runs.Worker && !s.Drained {
+		_, _ = n.client.Extend(ctx, s.Node)
 	} else {
-		_ = m.client.Shutdown(ctx, s.Node)
+		_ = n.client.Shutdown(ctx, s.Node)
 	}
 }
 
-func (m *member) report(r *status.Report) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	subject := "node " + m.env.Node
-	if m.lost != nil {
+func (n *node) report(r *status.Report) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	subject := "node " + n.env.Node
+	if n.lost != nil {
 		r.Problems = append(r.Problems, status.Problem{
-			Subject: subject, What: fmt.Sprintf("It has no contact with the registry: %v.", m.lost),
+			Subject: subject, What: fmt.Sprintf("It has no contact with the registry: %v.", n.lost),
 			Advice: "Start the registry, or check the settings under registry. The node carries on meanwhile.",
 		})
 	}
-	if m.refused != nil {
+	if n.refused != nil {
 		r.Problems = append(r.Problems, status.Problem{
-			Subject: subject, What: fmt.Sprintf("It refused the pushed settings: %v.", m.refused),
+			Subject: subject, What: fmt.Sprintf("It refused the pushed settings: %v.", n.refused),
 			Advice: "Correct them and push again. The node keeps the settings that it had.",
 		})
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 	"github.com/weirflow/weir/schemas"
@@ -67,12 +67,12 @@ func run(t *testing.T, env *stage.Env, stages ...stage.Starter) func() {
 }
 
 func dial(t *testing.T, env *stage.Env) *registry.Client {
-	client := must(Dial(&env.Config.Registry))
+	client := must(registryclient.Dial(&env.Config.Registry))
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
 
-func TestDecisionsReachTheProcess(t *testing.T) {
+func TestJoinAppliesSlotDrainAndPushedSettings(t *testing.T) {
 	env := newEnv("up", append(site(t), "registry.name=a")...)
 	run(t, env, serve, Join)
 	client := dial(t, env)
@@ -88,7 +88,7 @@ func TestDecisionsReachTheProcess(t *testing.T) {
 		})
 	}
 	await(`up-0 40s "" 100000`)
-	must(client.Push(t.Context(), must(EncodeSettings(map[string]string{"worker.batch_rows": "7"}))))
+	must(client.Push(t.Context(), must(registryclient.EncodeSettings(map[string]string{"worker.batch_rows": "7"}))))
 	must(0, client.UpdateConfig(t.Context(), func(c *registry.Config) error { c.DrainedNames = []string{"a"}; return nil }))
 	await(`up-0 40s "drained" 7`)
 	must(client.Push(t.Context(), []byte(`{"format":2}`)))
@@ -98,7 +98,7 @@ func TestDecisionsReachTheProcess(t *testing.T) {
 	await(`up-0 40s "" 100000`)
 }
 
-func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
+func TestJoinFreesTheSlotOfAWorkerThatStartsDrained(t *testing.T) {
 	sets := append(site(t), "registry.epoch=10m", "registry.name=a")
 	server := newEnv("registry", sets...)
 	run(t, server, serve)
@@ -107,7 +107,7 @@ func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
 	await := func(want bool) {
 		t.Helper()
 		weirtest.Eventually(t, func() error {
-			if group, err := ReadGroup(t.Context(), server); err != nil || group.Has(n) != want {
+			if group, err := registryclient.ReadGroup(t.Context(), server.Kafka, server.Config.Worker.Group); err != nil || group.Has(n) != want {
 				return errors.Join(err, fmt.Errorf("want the slot in the group: %v", want))
 			}
 			return nil
@@ -124,7 +124,7 @@ func TestWorkerThatStartsDrainedGivesUpItsSlotsPartitions(t *testing.T) {
 	await(false)
 }
 
-func TestSecondRegistryWithOneNodeNameStandsBy(t *testing.T) {
+func TestServeStandsByDespiteAnEqualName(t *testing.T) {
 	sets := append(site(t), "registry.failover=10m", "registry.name=same")
 	first := newEnv("registry", sets...)
 	run(t, first, serve)
@@ -140,14 +140,14 @@ func TestSecondRegistryWithOneNodeNameStandsBy(t *testing.T) {
 	t.Error("the second registry is not in the first one's term")
 }
 
-func TestOnlyAnUpThatStandsAloneIsNamedUp(t *testing.T) {
+func TestRegistrationOmitsTheHostOnlyWhenAlone(t *testing.T) {
 	alone, shared := registration(newEnv("up")), registration(newEnv("up", "registry.addresses=127.0.0.1:1"))
 	if alone.Name != "up" || shared.Name != shared.Host+"-up" {
 		t.Errorf("got %q alone, and %q in a shared registry", alone.Name, shared.Name)
 	}
 }
 
-func TestRegistryOutlivesItsTopic(t *testing.T) {
+func TestServeSurvivesTopicDeletion(t *testing.T) {
 	env := newEnv("registry", append(site(t), "registry.failover=1s")...)
 	run(t, env, serve)
 	client, log := dial(t, env), must(NewLog(env))
@@ -167,48 +167,9 @@ func TestJoinDoesNothingWithoutARegistry(t *testing.T) {
 	}
 }
 
-func TestWideAddressNamesTheWayOut(t *testing.T) {
+func TestServeRefusesAnUnprotectedAddress(t *testing.T) {
 	_, err := serve(t.Context(), newEnv("registry", append(site(t), "registry.listen=:0")...))
 	if !errors.Is(err, registry.ErrExposed) || !strings.Contains(err.Error(), "registry.insecure") {
 		t.Errorf("got %v", err)
 	}
-}
-
-func TestEvents(t *testing.T) {
-	node := func(id uint32, name string, state registry.State, slot string, generation uint64) registry.Node {
-		return registry.Node{Registration: registry.Registration{Name: name}, ID: id, State: state, Slot: slot, Generation: generation}
-	}
-	tracker := Tracker{}
-	for _, step := range []struct {
-		full bool
-		node registry.Node
-		want string
-	}{
-		{true, node(1, "a", registry.Active, "s", 1), "a joined;"},
-		{false, node(1, "a", registry.Active, "s", 1), ""},
-		{false, node(1, "a", registry.Active, "s", 2), "a restarted;"},
-		{false, node(1, "a", registry.Active, "", 2), "a stopped;"},
-		{false, node(1, "a", registry.Expired, "", 2), "a expired;"},
-		{false, node(1, "b", registry.Active, "s", 3), "a removed;b joined;"},
-		{true, node(2, "c", registry.Active, "s", 4), "c joined;b removed;"},
-		{false, node(2, "", registry.Removed, "", 0), "c removed;"},
-	} {
-		got := ""
-		for _, e := range tracker.Events(registry.Delta{Full: step.full, Nodes: []registry.Node{step.node}}) {
-			got += e.Node.Name + " " + e.What + ";"
-		}
-		if got != step.want {
-			t.Errorf("%+v: got %q, want %q", step.node, got, step.want)
-		}
-	}
-}
-
-func FuzzSettings(f *testing.F) {
-	f.Add([]byte(`{"format":1,"settings":{"a":"b"}}`))
-	f.Fuzz(func(t *testing.T, document []byte) {
-		settings, err := DecodeSettings(document)
-		if err == nil && !maps.Equal(settings, must(DecodeSettings(must(EncodeSettings(settings))))) {
-			t.Errorf("%v does not read back", settings)
-		}
-	})
 }

@@ -1,3 +1,5 @@
+// Package registry wires the registry to the stages: it keeps the registry's
+// log in Kafka, runs the server, and joins each process to it.
 package registry
 
 import (

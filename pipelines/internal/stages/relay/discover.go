@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	registrystage "github.com/weirflow/weir/pipelines/internal/stages/registry"
+	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -26,7 +26,7 @@ func (r *relay) discovers() bool {
 // discover gives the registry this relay's address, and links to those of the others.
 func (r *relay) discover(ctx context.Context, working func()) error {
 	c := r.env.Config
-	client, err := registrystage.Dial(&c.Registry)
+	client, err := registryclient.Dial(&c.Registry)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (r *relay) discover(ctx context.Context, working func()) error {
 			return nil
 		})
 	})
-	return registrystage.Explain(g.Wait())
+	return registryclient.Explain(g.Wait())
 }
 
 // register keeps an entry until ctx ends, and then gives it up.

@@ -1,4 +1,4 @@
-package status
+package cli
 
 import (
 	"encoding/json"
@@ -12,20 +12,20 @@ import (
 	"github.com/weirflow/weir/internal/status"
 )
 
-// section is one list of an overview.
-type section struct {
+// statusSection is one list of an overview.
+type statusSection struct {
 	name, title string
 	empty       string // what a table says in place of no rows
 	columns     []string
 	rows        func(*status.Overview) [][]any
 }
 
-var sections = []section{
+var statusSections = []statusSection{
 	{
 		"exporters", "Exporters", "None yet. Point NetFlow, IPFIX or sFlow at an address in collect.flow_listen.",
 		[]string{"site", "address", "name", "protocol", "flows", "sampling_rate", "sampling_source", "missed", "malformed", "router", "last_seen"},
 		func(o *status.Overview) [][]any {
-			return rows(o.Exporters, func(e status.Exporter) []any {
+			return rowsOf(o.Exporters, func(e status.Exporter) []any {
 				return []any{e.Site, e.Addr, e.Name, e.Protocol, e.Flows, e.SamplingRate, e.SamplingSource, e.Missed, e.Malformed, e.Router, ago(e.LastSeen)}
 			})
 		},
@@ -34,7 +34,7 @@ var sections = []section{
 		"routers", "BMP sessions", "None yet. Point BMP at collect.bmp_listen, or load a table with `weir import`.",
 		[]string{"site", "address", "name", "state", "since", "peers", "routes", "skipped"},
 		func(o *status.Overview) [][]any {
-			return rows(o.Routers, func(r status.Router) []any {
+			return rowsOf(o.Routers, func(r status.Router) []any {
 				return []any{r.Site, r.Addr, r.Name, r.State, ago(r.Since), r.Peers, r.Routes, r.Skipped}
 			})
 		},
@@ -43,33 +43,33 @@ var sections = []section{
 		"partitions", "Lag, in datagrams", "Unknown.",
 		[]string{"partition", "node", "lag"},
 		func(o *status.Overview) [][]any {
-			return rows(o.Partitions, func(p status.Partition) []any { return []any{p.Partition, p.Node, p.Lag} })
+			return rowsOf(o.Partitions, func(p status.Partition) []any { return []any{p.Partition, p.Node, p.Lag} })
 		},
 	},
 	{
 		"nodes", "Processes", "None is running.",
 		[]string{"name", "role", "site", "last_seen"},
 		func(o *status.Overview) [][]any {
-			return rows(o.Nodes, func(n status.Node) []any { return []any{n.Name, n.Role, n.Site, ago(n.LastSeen)} })
+			return rowsOf(o.Nodes, func(n status.Node) []any { return []any{n.Name, n.Role, n.Site, ago(n.LastSeen)} })
 		},
 	},
 	{
 		"drops", "Drops, since each process started", "None.",
 		[]string{"stage", "reason", "count", "advice"},
 		func(o *status.Overview) [][]any {
-			return rows(o.Drops, func(d status.Drop) []any { return []any{d.Stage, d.Reason, d.Count, d.Advice} })
+			return rowsOf(o.Drops, func(d status.Drop) []any { return []any{d.Stage, d.Reason, d.Count, d.Advice} })
 		},
 	},
 	{
 		"problems", "Problems", "None.",
 		[]string{"subject", "what", "advice"},
 		func(o *status.Overview) [][]any {
-			return rows(o.Problems, func(p status.Problem) []any { return []any{p.Subject, p.What, p.Advice} })
+			return rowsOf(o.Problems, func(p status.Problem) []any { return []any{p.Subject, p.What, p.Advice} })
 		},
 	},
 }
 
-func rows[T any](items []T, row func(T) []any) [][]any {
+func rowsOf[T any](items []T, row func(T) []any) [][]any {
 	all := make([][]any, len(items))
 	for i, item := range items {
 		all[i] = row(item)
@@ -79,22 +79,22 @@ func rows[T any](items []T, row func(T) []any) [][]any {
 
 func ago(t time.Time) output.Shown { return output.Shown{Value: t, Text: humanize.Time(t)} }
 
-// Sections names the lists of an overview.
-func Sections() []string {
+// statusSectionNames names the lists of an overview.
+func statusSectionNames() []string {
 	var names []string
-	for _, s := range sections {
+	for _, s := range statusSections {
 		names = append(names, s.name)
 	}
 	return names
 }
 
-// Print writes a whole overview: as one object in JSON, and otherwise list by
+// printStatus writes a whole overview: as one object in JSON, and otherwise list by
 // list, with an empty line between them.
-func Print(out io.Writer, format output.Format, o *status.Overview) error {
+func printStatus(out io.Writer, format output.Format, o *status.Overview) error {
 	if format == output.JSON {
 		return json.NewEncoder(out).Encode(o)
 	}
-	for i, s := range sections {
+	for i, s := range statusSections {
 		if i > 0 {
 			fmt.Fprintln(out)
 		}
@@ -108,17 +108,7 @@ func Print(out io.Writer, format output.Format, o *status.Overview) error {
 	return nil
 }
 
-// PrintSection writes one of the lists that Sections names.
-func PrintSection(out io.Writer, format output.Format, o *status.Overview, name string) error {
-	for _, s := range sections {
-		if s.name == name {
-			return s.print(out, format, o)
-		}
-	}
-	return fmt.Errorf("the status has no list named %q", name)
-}
-
-func (s *section) print(out io.Writer, format output.Format, o *status.Overview) error {
+func (s *statusSection) print(out io.Writer, format output.Format, o *status.Overview) error {
 	all := s.rows(o)
 	switch {
 	case format == output.Table && len(all) == 0:

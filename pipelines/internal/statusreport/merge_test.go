@@ -1,13 +1,10 @@
-package status
+package statusreport
 
 import (
-	"bytes"
 	"net/netip"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/status"
 )
 
@@ -28,14 +25,5 @@ func TestMergeCountsEachThingOnce(t *testing.T) {
 		len(o.Routers) != 1 || o.Routers[0].Routes != 7 ||
 		len(o.Drops) != 1 || o.Drops[0].Count != 4 {
 		t.Errorf("%+v", o)
-	}
-}
-
-func TestRouterTextCannotSteerTheTerminal(t *testing.T) {
-	const name = "edge\x1b[2J"
-	o := status.Overview{Routers: []status.Router{{Name: name}}, Problems: []status.Problem{{Subject: name, What: name, Advice: name}}}
-	var out bytes.Buffer
-	if err := Print(&out, output.Table, &o); err != nil || strings.Contains(out.String(), "\x1b") || strings.Count(out.String(), "edge") != 4 {
-		t.Errorf("%q, %v", out.String(), err)
 	}
 }

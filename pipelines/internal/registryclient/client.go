@@ -1,6 +1,6 @@
-// Package registry wires the registry to the stages: it keeps the registry's
-// log in Kafka, runs the server, and joins each process to it.
-package registry
+// Package registryclient is how stages and commands call the registry, and
+// what they make of its answers.
+package registryclient
 
 import (
 	"cmp"
@@ -8,16 +8,8 @@ import (
 	"fmt"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 )
-
-// standsAlone reports whether this process runs both its broker and its registry.
-// No other can have its role then, so it needs no host name, which a container
-// changes at each start.
-func standsAlone(env *stage.Env) bool {
-	return env.Runs.Broker && len(env.Config.Registry.Addresses) == 0
-}
 
 // Dial returns a client of the configured registry, or else of the one that
 // `weir up` runs with this config.

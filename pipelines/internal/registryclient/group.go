@@ -1,4 +1,4 @@
-package registry
+package registryclient
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/registry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -14,14 +13,14 @@ import (
 // Group is the members of the workers' Kafka group.
 type Group []kafka.Holder
 
-// ReadGroup asks Kafka.
-func ReadGroup(ctx context.Context, env *stage.Env) (Group, error) {
-	client, err := env.Kafka.NewClient(ctx)
+// ReadGroup asks Kafka for the members of the group with this name.
+func ReadGroup(ctx context.Context, cluster kafka.Cluster, name string) (Group, error) {
+	client, err := cluster.NewClient(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
-	return kafka.Holders(ctx, client, env.Config.Worker.Group, schemas.TopicFlows)
+	return kafka.Holders(ctx, client, name, schemas.TopicFlows)
 }
 
 func (g Group) member(n registry.Node) int {
@@ -32,8 +31,8 @@ func (g Group) member(n registry.Node) int {
 // acknowledged its batches.
 func (g Group) Has(n registry.Node) bool { return g.member(n) >= 0 }
 
-// Share returns the partitions that a node holds, and the sum of their lags.
-func (g Group) Share(n registry.Node, lags []status.Partition) (partitions []int32, lag int64) {
+// Assignment returns the partitions that a node holds, and the sum of their lags.
+func (g Group) Assignment(n registry.Node, lags []status.Partition) (partitions []int32, lag int64) {
 	partitions = []int32{}
 	if i := g.member(n); i >= 0 {
 		partitions = append(partitions, g[i].Partitions...)

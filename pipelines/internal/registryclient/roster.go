@@ -1,4 +1,4 @@
-package registry
+package registryclient
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/registry"
 )
 
-// Roster is the registry's nodes, with the config that marks some of them.
+// Roster is the registry's nodes, with the config that bans or drains some of them.
 type Roster struct {
 	Nodes  []registry.Node
 	Config registry.Config

@@ -1,4 +1,4 @@
-package status
+package statusreport
 
 import (
 	"testing"
@@ -8,14 +8,14 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
-func TestARestartedWorkerIsNamedByItsSlot(t *testing.T) {
+func TestSlotHoldersNameARestartedWorker(t *testing.T) {
 	holders := slotHolders{}
 	for node, second := range map[string]int64{"killed": 1, "restarted": 2} {
-		value, err := pack(&published{Report: status.Report{Version: reportVersion, Node: node, Time: time.Unix(second, 0)}, Slot: "enrich-0"})
+		value, err := (&Report{Report: status.Report{Version: Version, Node: node, Time: time.Unix(second, 0)}, Slot: "enrich-0"}).Marshal()
 		if err != nil {
 			t.Fatal(err)
 		}
-		r, err := unpack(value)
+		r, err := unmarshal(value)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -1,4 +1,4 @@
-package relay
+package cli
 
 import (
 	"bufio"
@@ -13,15 +13,17 @@ import (
 	"github.com/weirflow/weir/overlay"
 )
 
-// maxLine is the longest line that Publish takes.
-const maxLine = overlay.MaxPayload - chunkSize
+const (
+	readSize = 240 << 10 // fits one of the overlay's batches
+	maxLine  = overlay.MaxPayload - readSize
+)
 
-// Publish sends each line of in to the subscribers of a topic, and returns when
+// publishLines sends each line of in to the subscribers of a topic, and returns when
 // all have acknowledged every line. It first waits for count of them.
 //
 // An event of the channel is one or more whole lines.
-func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count int, timeout time.Duration) error {
-	producer, err := v.Produce(topic)
+func publishLines(ctx context.Context, node *overlay.Node, topic string, in io.Reader, count int, timeout time.Duration) error {
+	producer, err := node.Produce(topic)
 	if err != nil {
 		return err
 	}
@@ -48,7 +50,7 @@ func (v *Visit) Publish(ctx context.Context, topic string, in io.Reader, count i
 // sendLines stops if fewer than count subscribers are left, since Send would drop the rest unseen.
 func sendLines(ctx context.Context, producer *overlay.Producer, in io.Reader, count int) error {
 	scanner := bufio.NewScanner(in)
-	scanner.Buffer(make([]byte, chunkSize), maxLine)
+	scanner.Buffer(make([]byte, readSize), maxLine)
 	scanner.Split(wholeLines)
 	for scanner.Scan() {
 		if left := len(producer.Consumers()); left < count {
@@ -75,13 +77,13 @@ func wholeLines(data []byte, atEOF bool) (advance int, token []byte, err error) 
 	return advance, data[:advance], nil
 }
 
-// Subscribe calls show with the lines of every channel under a prefix, until
+// subscribeLines calls show with the lines of every channel under a prefix, until
 // ctx ends or show fails. It acknowledges a line after show has returned.
-func (v *Visit) Subscribe(ctx context.Context, prefix string, show func(lines []byte) error) error {
+func subscribeLines(ctx context.Context, node *overlay.Node, prefix string, show func(lines []byte) error) error {
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var showing sync.Mutex
-	err := v.Consume(running, prefix, func(ctx context.Context, stream *overlay.Stream) {
+	err := node.Consume(running, prefix, func(ctx context.Context, stream *overlay.Stream) {
 		for {
 			events, err := stream.Receive(ctx)
 			if err != nil {

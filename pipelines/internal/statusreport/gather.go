@@ -1,13 +1,8 @@
-package status
+package statusreport
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -17,24 +12,21 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
-const (
-	gatherTimeout = 15 * time.Second
-	maxReportSize = 64 << 20
-)
+const gatherTimeout = 15 * time.Second
 
 // Overview merges the reports of every running process. The process at
 // http.listen is asked directly, so its part is current even without Kafka.
-func Overview(ctx context.Context, env *stage.Env) (status.Overview, error) {
+func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (status.Overview, error) {
 	ctx, cancel := context.WithTimeout(ctx, gatherTimeout)
 	defer cancel()
 	reports := map[string]*status.Report{}
-	partitions, err := fromKafka(ctx, env, reports)
-	if local := askLocal(context.WithoutCancel(ctx), env.Config.HTTP.Listen); local != nil {
+	partitions, err := fromKafka(ctx, cluster, c.Worker.Group, reports)
+	if local := askLocal(context.WithoutCancel(ctx), c.HTTP.Listen); local != nil {
 		reports[local.Node] = &local.Report
 	}
 	if err != nil && len(reports) == 0 {
@@ -51,8 +43,8 @@ func Overview(ctx context.Context, env *stage.Env) (status.Overview, error) {
 	return o, nil
 }
 
-func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.Report) ([]status.Partition, error) {
-	client, err := env.Kafka.NewClient(ctx)
+func fromKafka(ctx context.Context, cluster kafka.Cluster, group string, reports map[string]*status.Report) ([]status.Partition, error) {
+	client, err := cluster.NewClient(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +57,7 @@ func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.R
 	}
 	newest := map[string][]byte{}
 	for p, span := range spans {
-		err := env.Kafka.Scan(ctx, schemas.TopicStatus, int32(p), span, func(r *kgo.Record) error {
+		err := cluster.Scan(ctx, schemas.TopicStatus, int32(p), span, func(r *kgo.Record) error {
 			newest[string(r.Key)] = r.Value
 			return nil
 		})
@@ -78,7 +70,7 @@ func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.R
 		if len(value) == 0 {
 			continue
 		}
-		if r, err := unpack(value); err == nil {
+		if r, err := unmarshal(value); err == nil {
 			reports[node] = &r.Report
 			holders.add(r)
 		} else {
@@ -87,14 +79,14 @@ func fromKafka(ctx context.Context, env *stage.Env, reports map[string]*status.R
 			}}}
 		}
 	}
-	return lag(ctx, client, env.Config.Worker.Group, holders)
+	return lag(ctx, client, group, holders)
 }
 
 // slotHolders is the latest process to report from each slot. Kafka goes on
 // giving a restarted static member its predecessor's client id.
-type slotHolders map[string]*published
+type slotHolders map[string]*Report
 
-func (h slotHolders) add(r *published) {
+func (h slotHolders) add(r *Report) {
 	if other := h[r.Slot]; other == nil || r.Time.After(other.Time) {
 		h[r.Slot] = r
 	}
@@ -107,33 +99,14 @@ func (h slotHolders) node(member kafka.Holder) string {
 	return member.ClientID
 }
 
-func unpack(value []byte) (*published, error) {
-	z, err := gzip.NewReader(bytes.NewReader(value))
-	if err != nil {
-		return nil, err
-	}
-	return readReport(z)
-}
-
-func readReport(from io.Reader) (*published, error) {
-	var r published
-	if err := json.NewDecoder(io.LimitReader(from, maxReportSize)).Decode(&r); err != nil {
-		return nil, err
-	}
-	if r.Version != reportVersion {
-		return nil, fmt.Errorf("format version %d, and this release reads %d", r.Version, reportVersion)
-	}
-	return &r, nil
-}
-
 // askLocal returns nil if no Weir process answers at the address.
-func askLocal(ctx context.Context, address string) *published {
+func askLocal(ctx context.Context, address string) *Report {
 	if address == "" {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+reportPath, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+Path, nil)
 	if err != nil {
 		return nil
 	}
