@@ -34,7 +34,7 @@ func bareLoop(listen, brokers string) error {
 		return err
 	}
 	ctx := context.Background()
-	client, err := collect.NewProducer(ctx, env, schemas.TopicFlows)
+	client, err := collect.NewProducer(env, schemas.TopicFlows)
 	if err != nil {
 		return err
 	}

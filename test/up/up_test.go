@@ -40,7 +40,7 @@ func TestUp(t *testing.T) {
 	t.Run("a second weir names the port in use", func(t *testing.T) {
 		wantFailure(t, site.Try("up"), "http.listen: "+site.HTTP+" is in use")
 		wantFailure(t, site.Try("collect", "--set", "http.listen="), "collect.flow_listen: "+site.Flows+" is in use")
-		wantFailure(t, site.Try("up", "--set", "http.listen=", "--set", "kafka.embedded_listen="+weirtest.FreeAddress(t)), "is in use by another weir")
+		wantFailure(t, site.Try("up", "--stages", "enrich", "--set", "http.listen=", "--set", "kafka.embedded_listen="+weirtest.FreeAddress(t)), "is in use by another weir")
 	})
 
 	// What arrives just before the stop is drained, and nothing is sent again after it.

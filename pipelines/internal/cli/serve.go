@@ -77,11 +77,18 @@ func serveAllInOne(ctx context.Context, env *stage.Env, names []string, more ...
 		return !slices.Contains(names, s.name) || s.enabled != nil && !s.enabled(env.Config)
 	})
 	env.Runs.Kafka, env.Runs.Broker = true, env.Config.Kafka.Embedded()
+	starters := []stage.Starter{stage.StartReload}
+	for i, s := range specs {
+		if s.aroundKafka != nil {
+			before, after := s.aroundKafka()
+			starters, specs[i].start = append(starters, before), []stage.Starter{after}
+		}
+	}
 	early, late, err := prepare(env, specs...)
 	if err != nil {
 		return err
 	}
-	starters := append([]stage.Starter{stage.StartReload, embedded.StartKafka, migrateTopics, status.Start}, early...)
+	starters = slices.Concat(starters, []stage.Starter{embedded.StartKafka, migrateTopics, status.Start}, early)
 	if slices.ContainsFunc(specs, func(s stageSpec) bool { return s.clickHouse }) {
 		starters = append(starters, storing(embedded.StartClickHouse))
 	}

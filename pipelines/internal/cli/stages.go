@@ -19,6 +19,9 @@ type stageSpec struct {
 	name, short string
 	start       []stage.Starter
 
+	// aroundKafka replaces start in `weir up`, with a part that starts before
+	// the embedded Kafka and one that starts after it.
+	aroundKafka func() (before, after stage.Starter)
 	// early starts it before ClickHouse and before the process registers.
 	early bool
 	// clickHouse makes `weir up` start the embedded ClickHouse for it.
@@ -38,7 +41,7 @@ type stageSpec struct {
 func stageTable() []stageSpec {
 	return []stageSpec{{
 		name: "collect", short: "Receive flows and BMP from routers, and put them in Kafka",
-		start: []stage.Starter{collect.Start},
+		start: []stage.Starter{collect.Start}, aroundKafka: collect.StartAroundKafka,
 		early: true, // so that routers are heard while the rest comes up
 	}, {
 		name: "registry", short: "Give the stages ids, leases, slots and pushed settings",

@@ -8,13 +8,16 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gaissmai/bart"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
@@ -32,6 +35,8 @@ type collector struct {
 	kernelDropsSeen []uint32 // by socket
 
 	flows, routes *outbox
+	gate          *gate
+	hasTopics     atomic.Bool
 	lastDatagram  atomic.Int64 // when one last arrived, as a schemas.Timestamp
 
 	datagrams, datagramBytes, bmpMessages prometheus.Counter
@@ -44,17 +49,6 @@ type drops struct {
 	sessionLimit, badFraming, sessionBlock *telemetry.Counter
 }
 
-// Start binds the listeners and connects to Kafka.
-func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	c := newCollector(env)
-	if err := c.open(ctx); err != nil {
-		c.close()
-		return nil, err
-	}
-	env.Log.Info("collecting", "flows", env.Config.Collect.FlowListen, "bmp", env.Config.Collect.BMPListen)
-	return c, nil
-}
-
 func newCollector(env *stage.Env) *collector {
 	metrics := promauto.With(env.Metrics)
 	counter := func(name, help string) prometheus.Counter {
@@ -62,6 +56,7 @@ func newCollector(env *stage.Env) *collector {
 	}
 	c := &collector{
 		env:           env,
+		gate:          newGate(),
 		datagrams:     counter("weir_collect_datagrams_total", "Flow datagrams read from the sockets."),
 		datagramBytes: counter("weir_collect_datagram_bytes_total", "Bytes of flow datagrams read from the sockets."),
 		bmpMessages:   counter("weir_collect_bmp_messages_total", "BMP messages received."),
@@ -90,6 +85,7 @@ func newCollector(env *stage.Env) *collector {
 	return c
 }
 
+// open binds the listeners. It does not need Kafka.
 func (c *collector) open(ctx context.Context) (err error) {
 	conf := &c.env.Config.Collect
 	for _, address := range conf.FlowListen {
@@ -104,34 +100,65 @@ func (c *collector) open(ctx context.Context) (err error) {
 	}
 	// Each topic has a client of its own, so that a router's full table does
 	// not queue ahead of flows.
-	if c.flows, err = newOutbox(ctx, c.env, schemas.TopicFlows); err != nil {
+	if c.flows, err = newOutbox(c.env, schemas.TopicFlows, c.gate); err != nil {
 		return err
 	}
-	if c.routes, err = newOutbox(ctx, c.env, schemas.TopicBMP); err != nil {
+	if c.routes, err = newOutbox(c.env, schemas.TopicBMP, c.gate); err != nil {
 		return err
 	}
-	return c.env.Kafka.EnsureCoreTopics(ctx, c.flows.client, c.env.Config)
+	c.env.Log.Info("collecting", "flows", conf.FlowListen, "bmp", conf.BMPListen)
+	return nil
 }
 
-// Run collects until ctx ends. It then reads what the sockets still hold, and
-// waits for Kafka to have everything.
-func (c *collector) Run(ctx context.Context) error {
+// run collects until ctx ends. It then reads what the flow sockets still hold,
+// calls released, and waits for Kafka to have everything.
+func (c *collector) run(ctx context.Context, released func()) error {
 	defer c.close()
 	g, ctx := errgroup.WithContext(ctx)
+	var readers sync.WaitGroup
 	for _, socket := range c.sockets {
-		g.Go(func() error { return c.readFlows(ctx, socket) })
+		readers.Add(1)
+		g.Go(func() error {
+			defer readers.Done()
+			return c.readFlows(ctx, socket)
+		})
 	}
+	g.Go(func() error { return c.watchBuffer(ctx) })
 	g.Go(func() error { return c.watchKernelDrops(ctx) })
 	if c.station != nil {
 		g.Go(func() error { return c.acceptSessions(ctx) })
 	}
+	<-ctx.Done()
+	readers.Wait()
+	released()
 	err := g.Wait()
+	if !c.hasTopics.Load() {
+		if lost := c.flows.waiting.Load(); lost > 0 {
+			c.env.Log.Error("losing the datagrams that arrived during the start, since Kafka never came up", "datagrams", lost)
+		}
+		return err
+	}
 	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
 	defer cancel()
 	return errors.Join(err, c.flows.drain(drain), c.routes.drain(drain))
 }
 
+// watchBuffer makes the process unready while it drops datagrams. It stays ready
+// while it only buffers, since a balancer that stopped sending would lose them.
+func (c *collector) watchBuffer(ctx context.Context) error {
+	release := func() {}
+	for retry.Sleep(ctx, time.Second) {
+		if c.flows.full() {
+			release = c.env.Ready.Hold("room in collect.buffer")
+		} else {
+			release()
+		}
+	}
+	return nil
+}
+
 func (c *collector) close() {
+	c.gate.abandon()
 	for _, socket := range c.sockets {
 		_ = socket.Close()
 	}

@@ -31,6 +31,9 @@ const (
 	headerRoom = 224
 	// stallAfter is how long records may wait without progress before it is a problem.
 	stallAfter = 10 * time.Second
+	// embeddedLinger makes few, large batches. The embedded broker keeps 72 bytes
+	// of memory for each batch that it holds, however small.
+	embeddedLinger = 500 * time.Millisecond
 )
 
 // outbox holds records until Kafka has them. It counts the memory that they
@@ -60,18 +63,23 @@ type envelope struct {
 	done   func(*kgo.Record, error)
 }
 
-// NewProducer returns a client with the collector's settings for a topic.
-func NewProducer(ctx context.Context, env *stage.Env, topic string) (*kgo.Client, error) {
-	return env.Kafka.NewClient(ctx,
+// NewProducer returns a client with the collector's settings for a topic. It
+// connects at its first use.
+func NewProducer(env *stage.Env, topic string, more ...kgo.Opt) (*kgo.Client, error) {
+	linger := 20 * time.Millisecond
+	if env.Config.Kafka.Embedded() {
+		linger = embeddedLinger
+	}
+	return env.Kafka.NewLazyClient(append(more,
 		kgo.DefaultProduceTopic(topic),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the outbox has its own limit
 		kgo.UnknownTopicRetries(-1),
-		kgo.ProducerLinger(20*time.Millisecond),
-	)
+		kgo.ProducerLinger(linger),
+	)...)
 }
 
-func newOutbox(ctx context.Context, env *stage.Env, topic string) (*outbox, error) {
-	client, err := NewProducer(ctx, env, topic)
+func newOutbox(env *stage.Env, topic string, gate *gate) (*outbox, error) {
+	client, err := NewProducer(env, topic, gate.options()...)
 	if err != nil {
 		return nil, err
 	}
