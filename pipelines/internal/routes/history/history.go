@@ -13,6 +13,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/retry"
@@ -116,7 +117,7 @@ func (h *History) write(a group.Assignment, job *retry.Retrier) error {
 		return err
 	}
 	h.expired.Add(start.Expired)
-	w := newWriter(h, job, a.Offsets, start.Commit)
+	w := newWriter(h, job, start.Offset)
 	from := start.Offset
 	if from > 0 {
 		saved, routers, err := checkpoint.Restore(ctx, h.log, w.tracker, a.Partition, func(m checkpoint.Manifest) bool { return m.To <= start.Offset })
@@ -130,8 +131,11 @@ func (h *History) write(a group.Assignment, job *retry.Retrier) error {
 		}
 		from = min(from, saved.From)
 	}
-	in := h.log.Reader(a.Partition, from)
-	defer in.Close()
-	job.Moved()
-	return w.run(ctx, in)
+	w.in = h.log.Reader(a.Partition, from)
+	defer w.in.Close()
+	loop := exactlyonce.Loop{
+		Partition: a.Partition, Offsets: a, Input: w, Sinks: []exactlyonce.Sink{w},
+		Retry: func(try func() error) error { return job.Do(ctx, try) },
+	}
+	return loop.Run(ctx, ctx, start.Commit)
 }

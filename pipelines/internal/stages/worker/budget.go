@@ -1,10 +1,6 @@
 package worker
 
-import (
-	"time"
-
-	"github.com/weirflow/weir/internal/batch"
-)
+import "time"
 
 // batchRows is how many flows fill a batch. The partitions share
 // worker.max_rows, so that taking over more of them takes no more memory.
@@ -24,27 +20,4 @@ func (w *worker) partitions() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return len(w.owned)
-}
-
-func (w *worker) newBatch() *batch.Flows {
-	if w.store == nil {
-		return nil
-	}
-	return w.store.NewBatch()
-}
-
-// emptyBatch starts the next batch in the memory of the last.
-func (c *consumer) emptyBatch() {
-	if c.batch != nil {
-		c.batch.Reset()
-	}
-	c.peak, c.rows = max(c.peak, c.rows), 0
-	c.shrinkBatch()
-}
-
-// shrinkBatch gives up the memory of an empty batch that grew under a larger share.
-func (c *consumer) shrinkBatch() {
-	if c.peak > c.batchRows()*3/2 {
-		c.batch, c.peak = c.newBatch(), 0
-	}
 }

@@ -2,13 +2,12 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
@@ -18,28 +17,21 @@ import (
 const (
 	// checkpointInterval bounds how much a new owner has to decode forward.
 	checkpointInterval = 30 * time.Second
-	idleTick           = time.Second
 	// fetchBytes is small because each partition holds two fetches, unpacked.
 	fetchBytes = 1 << 20
 )
 
-// consumer reads a partition from its committed mark on.
+// consumer is the loop's input: it reads a partition, and gives the sinks its flows.
 type consumer struct {
 	*partition
 	reader      *kgo.Client
 	checkpoints *checkpoint.Log
 	processor   *processor.Processor
-	output      *output // nil if there is no output topic
+	sinks       []sink
 
-	// The batch holds the flows of the records [from, next).
-	batch      *batch.Flows // nil with worker.output_only
-	rows       int          // how many those are
-	peak       int          // the most that the batch has held, and keeps memory for
-	from, next int64
-	due        time.Time // when it is stored, if it does not fill first
-	inherited  int64     // the end of the range that the last owner declared
-
-	held schemas.Timestamp // of the oldest data that waited for its template at from
+	position    checkpoint.Position // of the next record
+	rows, limit int                 // the batch's flows, and how many fill it
+	repeat      bool                // of the batch's records
 
 	saved   int64 // the offset of the last checkpoint
 	savedAt time.Time
@@ -56,106 +48,66 @@ func (p *partition) consume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c := &consumer{
-		partition: p, checkpoints: checkpoints, batch: p.newBatch(),
-		from: start.Offset, next: start.Offset, inherited: start.Until, saved: -1,
-	}
-	c.processor = p.processors.New(func(flows []schemas.Flow) { c.append(ctx, flows) })
-	if _, err := checkpoints.Restore(p.finishing, c.processor, c.position()); err != nil {
+	c := &consumer{partition: p, checkpoints: checkpoints, saved: -1}
+	c.position = checkpoint.Position{TopicID: checkpoints.Flows.ID, Partition: p.number, Offset: start.Offset}
+	c.processor = p.processors.New(func(flows []schemas.Flow) {
+		c.rows += len(flows)
+		for _, sink := range c.sinks {
+			sink.Append(ctx, flows, c.repeat)
+		}
+	})
+	if _, err := checkpoints.Restore(p.finishing, c.processor, c.position); err != nil {
 		return err
 	}
-	c.held = c.processor.OldestHeld()
+	start.Held = c.processor.OldestHeld()
 	c.reader, err = p.env.Kafka.NewLazyClient(kafka.From(schemas.TopicFlows, p.number, start.Offset),
 		kgo.FetchMaxPartitionBytes(fetchBytes), kgo.AllowIdempotentProduceCancellation(), kgo.RecordDeliveryTimeout(outputTimeout))
 	if err != nil {
 		return err
 	}
 	defer c.reader.Close()
-	if topic := p.env.Config.Worker.OutputTopic; topic != "" {
-		c.output = newOutput(c.reader, topic, p.columns, p.metrics.output)
+	loop := exactlyonce.Loop{Partition: p.number, Offsets: p.assignment, Input: c, Retry: p.retry}
+	c.sinks = p.newSinks(c.reader)
+	for _, sink := range c.sinks {
+		loop.Sinks = append(loop.Sinks, sink)
 	}
 	p.acknowledged.Store(start.Offset)
-	return c.run(ctx)
+	if err = loop.Run(ctx, p.finishing, start.Commit); err == nil && c.position.Offset == p.acknowledged.Load() {
+		c.checkpoint(ctx, 0)
+	}
+	return err
 }
 
-func (c *consumer) run(ctx context.Context) error {
-	for c.finishing.Err() == nil {
-		if err := c.poll(ctx); err != nil {
-			return err
-		}
-		if c.next > c.from && !c.repeating() && !time.Now().Before(c.due) {
-			if err := c.commit(ctx); err != nil {
-				return err
-			}
-		}
-		if c.next == c.from {
-			c.moved(c.next)
-			c.publishExporters()
-			c.shrinkBatch()
-			c.checkpoint(ctx, checkpointInterval)
-		}
-	}
-	if c.repeating() {
-		return nil // the range stays declared, for the next owner
-	}
-	if err := c.commit(ctx); err != nil {
-		return err
-	}
-	c.checkpoint(ctx, 0)
-	return nil
-}
-
-// repeating reports whether the batch is the range that the last owner declared.
-// It must end exactly there, whatever its size and age.
-func (c *consumer) repeating() bool { return c.from < c.inherited }
-
-// poll takes the records that come before the batch is due.
-func (c *consumer) poll(ctx context.Context) error {
-	deadline := time.Now().Add(idleTick)
-	if c.next > c.from && !c.repeating() {
-		deadline = c.due
-	}
-	wait, cancel := context.WithDeadline(c.finishing, deadline)
+func (c *consumer) Poll(ctx, wait context.Context) ([]*kgo.Record, error) {
+	c.processor.Flush(ctx) // so that the output topic need not wait for the batch
 	fetches := c.reader.PollFetches(wait)
-	cancel()
-	if err := fetches.Err(); err != nil && !errors.Is(err, wait.Err()) {
-		return fmt.Errorf("fetching at offset %d: %w", c.next, err)
+	c.limit = c.batchRows()
+	if err := fetches.Err(); err != nil {
+		return fetches.Records(), fmt.Errorf("fetching at offset %d: %w", c.position.Offset, err)
 	}
-	limit := c.batchRows()
-	for record := range fetches.RecordsAll() {
-		if c.next == c.from {
-			c.due = time.Now().Add(c.batchInterval())
-		}
-		c.processor.Record(ctx, record)
-		c.next = record.Offset + 1
-		full := c.rows+c.processor.Pending() >= limit
-		if c.repeating() {
-			full = c.next >= c.inherited
-		}
-		if !full {
-			continue
-		}
-		if err := c.commit(ctx); err != nil || c.finishing.Err() != nil {
-			return err
-		}
-		c.checkpoint(ctx, checkpointInterval)
-	}
+	return fetches.Records(), nil
+}
+
+func (c *consumer) Add(ctx context.Context, record *kgo.Record, repeat bool) (full bool) {
+	c.position.Offset, c.repeat = record.Offset+1, repeat
+	c.processor.Record(ctx, record)
+	return c.rows+c.processor.Pending() >= c.limit
+}
+
+func (c *consumer) Linger() time.Duration { return c.batchInterval() }
+
+func (c *consumer) Seal(ctx context.Context) schemas.Timestamp {
 	c.processor.Flush(ctx)
-	return nil
+	c.publishExporters()
+	return c.processor.OldestHeld()
 }
 
-func (c *consumer) append(ctx context.Context, flows []schemas.Flow) {
-	if c.rows += len(flows); c.batch != nil {
-		c.batch.Append(flows)
+func (c *consumer) Committed(ctx context.Context, offset int64) {
+	if c.rows = 0; offset == c.acknowledged.Load() { // nothing has come
+		c.publishExporters()
 	}
-	// A range is declared only after its output, so a repeat needs none, unless that is all there is.
-	if c.output != nil && (!c.repeating() || c.batch == nil) {
-		c.output.send(ctx, flows)
-	}
-}
-
-func (c *consumer) position() checkpoint.Position {
-	return checkpoint.Position{TopicID: c.checkpoints.Flows.ID, Partition: c.number, Offset: c.next}
+	c.moved(offset)
+	c.checkpoint(ctx, checkpointInterval)
 }
 
 func (c *consumer) publishExporters() { c.exporters.Store(new(c.processor.Exporters())) }
@@ -163,15 +115,15 @@ func (c *consumer) publishExporters() { c.exporters.Store(new(c.processor.Export
 // checkpoint saves the decoder's state if it has changed and the last one is
 // old enough. The batch must be empty. A failure only costs the next owner time.
 func (c *consumer) checkpoint(ctx context.Context, age time.Duration) {
-	if c.saved == c.next || time.Since(c.savedAt) < age {
+	if c.saved == c.position.Offset || time.Since(c.savedAt) < age {
 		return
 	}
 	c.savedAt = time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if err := c.checkpoints.Save(ctx, c.processor, c.position()); err != nil {
+	if err := c.checkpoints.Save(ctx, c.processor, c.position); err != nil {
 		c.env.Log.Warn("no checkpoint this time", "partition", c.number, "error", err)
 		return
 	}
-	c.saved = c.next
+	c.saved = c.position.Offset
 }

@@ -4,19 +4,21 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"unsafe"
 
+	"github.com/weirflow/weir/internal/prefetch"
 	"github.com/weirflow/weir/schemas"
 )
 
-// memoSize bounds how many interfaces, exporters or networks one run of columns remembers.
+// memoSize bounds how many interfaces, exporters or networks one run of columns refields.
 const memoSize = 4096
 
 // jsonEncoder writes what Columns.AppendJSON does, but renders only once the
 // runs of columns that many flows share, which are over half of the text.
-type jsonEncoder []members
+type jsonEncoder []fields
 
-// members appends some columns of a flow, each after a comma.
-type members func([]byte, *schemas.Flow) []byte
+// fields appends some columns of a flow, each after a comma.
+type fields func([]byte, *schemas.Flow) []byte
 
 // source is what the flows of one exporting process share.
 type source struct {
@@ -28,7 +30,7 @@ type source struct {
 // sharedRuns says what some columns depend on. What a flow points to never changes.
 var sharedRuns = []struct {
 	names  []string // or their beginning, if that ends in an underscore
-	render func(members) members
+	render func(fields) fields
 }{
 	{[]string{"time"}, repeated(func(f *schemas.Flow) schemas.Timestamp { return f.Time })},
 	{[]string{"site", "exporter", "sender", "flow_type"}, repeated(func(f *schemas.Flow) source { return source{f.Site, f.Exporter, f.Sender, f.Type} })},
@@ -58,7 +60,7 @@ func newJSONEncoder(columns schemas.Columns) (e jsonEncoder) {
 		for n < len(columns) && runOf(&columns[n]) == run {
 			n++
 		}
-		part := membersOf(columns[:n])
+		part := fieldsOf(columns[:n])
 		if run >= 0 {
 			part = sharedRuns[run].render(part)
 		}
@@ -77,7 +79,7 @@ func (e jsonEncoder) append(b []byte, f *schemas.Flow) []byte {
 	return append(b, '}')
 }
 
-func membersOf(columns schemas.Columns) members {
+func fieldsOf(columns schemas.Columns) fields {
 	return func(b []byte, f *schemas.Flow) []byte {
 		start := len(b)
 		if b = columns.AppendJSON(b, f); len(b) == start+len("{}") {
@@ -89,8 +91,8 @@ func membersOf(columns schemas.Columns) members {
 }
 
 // repeated renders anew only when the key differs from the last flow's.
-func repeated[K comparable](key func(*schemas.Flow) K) func(members) members {
-	return func(render members) members {
+func repeated[K comparable](key func(*schemas.Flow) K) func(fields) fields {
+	return func(render fields) fields {
 		var last K
 		var text []byte
 		var known bool
@@ -104,8 +106,8 @@ func repeated[K comparable](key func(*schemas.Flow) K) func(members) members {
 }
 
 // remembered renders once for each key.
-func remembered[T any](key func(*schemas.Flow) *T) func(members) members {
-	return func(render members) members {
+func remembered[T any](key func(*schemas.Flow) *T) func(fields) fields {
+	return func(render fields) fields {
 		texts := map[*T]string{}
 		return func(b []byte, f *schemas.Flow) []byte {
 			k := key(f)
@@ -123,19 +125,20 @@ func remembered[T any](key func(*schemas.Flow) *T) func(members) members {
 	}
 }
 
-// warm reads what the flows point to in one short loop, where the cache misses
-// overlap. Met one by one while rendering, they cost as much as the rendering.
-func warm(flows []schemas.Flow) (sum byte) {
+// warm starts loading the texts and paths that up to bufferFlows flows point to.
+// Met one by one while rendering, the cache misses cost as much as the rendering.
+func warm(flows []schemas.Flow) {
+	targets := make([]*byte, 0, 5*bufferFlows)
 	for i := range flows {
 		f := &flows[i]
 		for _, place := range [...]*schemas.Place{f.SrcPlace, f.DstPlace} {
-			if place != nil && place.City != "" && place.Country != "" {
-				sum += place.City[0] + place.Country[0]
+			if place != nil {
+				targets = append(targets, unsafe.StringData(place.City), unsafe.StringData(place.Country))
 			}
 		}
-		if a := f.DstAttributes; a != nil && len(a.ASPath) > 0 {
-			sum += byte(a.ASPath[0])
+		if a := f.DstAttributes; a != nil {
+			targets = append(targets, (*byte)(unsafe.Pointer(unsafe.SliceData(a.ASPath))))
 		}
 	}
-	return sum
+	prefetch.Targets(targets)
 }

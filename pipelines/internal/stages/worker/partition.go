@@ -18,9 +18,9 @@ const refusedPause = 10 * time.Second
 // partition is the goroutine that owns one partition of the flow topic.
 type partition struct {
 	*worker
-	number    int32
-	marks     group.Assignment
-	finishing context.Context // once it ends, take no more records, and store those taken
+	number     int32
+	assignment group.Assignment
+	finishing  context.Context // once it ends, take no more records, and store those taken
 
 	// What other goroutines read, for metrics and status.
 	retrier      retry.Retrier
@@ -29,8 +29,8 @@ type partition struct {
 }
 
 // own stores a partition's flows for as long as the group leaves it to this worker.
-func (w *worker) own(ctx context.Context, turn group.Assignment) {
-	p := &partition{worker: w, number: turn.Partition, marks: turn, finishing: turn.Finishing}
+func (w *worker) own(ctx context.Context, a group.Assignment) {
+	p := &partition{worker: w, number: a.Partition, assignment: a, finishing: a.Finishing}
 	p.acknowledged.Store(-1)
 	p.retrier.Warn = func(err error) {
 		w.env.Log.Warn("the partition waits and will try again", "partition", p.number, "error", err)
@@ -43,7 +43,7 @@ func (w *worker) own(ctx context.Context, turn group.Assignment) {
 	}
 	w.add(p)
 	defer w.remove(p)
-	// After a failure to read, all starts again from the committed mark.
+	// After a failure to read, all starts again from the last commit.
 	_ = p.retry(func() error { return p.consume(ctx) })
 }
 

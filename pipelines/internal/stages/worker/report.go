@@ -27,11 +27,11 @@ const (
 )
 
 type metrics struct {
-	stored, failures, settled, output prometheus.Counter
-	insertTime                        prometheus.Histogram
-	partitions                        prometheus.Gauge
-	lag, stalled                      *prometheus.GaugeVec
-	expired, truncated                *stage.Counter
+	stored, failures, reconciled, output prometheus.Counter
+	insertTime                           prometheus.Histogram
+	partitions                           prometheus.Gauge
+	lag, stalled                         *prometheus.GaugeVec
+	expired, truncated                   *stage.Counter
 }
 
 func newMetrics(env *stage.Env) *metrics {
@@ -43,10 +43,10 @@ func newMetrics(env *stage.Env) *metrics {
 		return m.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"partition"})
 	}
 	return &metrics{
-		stored:   counter("weir_worker_stored_flows_total", "Flows that this worker stored, or found stored, in ClickHouse."),
-		output:   counter("weir_worker_output_flows_total", "Flows that Kafka has acknowledged in worker.output_topic, repeats included."),
-		failures: counter("weir_worker_insert_failures_total", "Inserts that failed. Each is tried again."),
-		settled:  counter("weir_worker_uncertain_inserts_total", "Batches checked against ClickHouse after a failure or a takeover."),
+		stored:     counter("weir_worker_stored_flows_total", "Flows that this worker stored, or found stored, in ClickHouse."),
+		output:     counter("weir_worker_output_flows_total", "Flows that Kafka has acknowledged in worker.output_topic, repeats included."),
+		failures:   counter("weir_worker_insert_failures_total", "Inserts that failed. Each is tried again."),
+		reconciled: counter("weir_worker_uncertain_inserts_total", "Batches checked against ClickHouse after a failure or a takeover."),
 		insertTime: m.NewHistogram(prometheus.HistogramOpts{
 			Name: "weir_worker_insert_seconds", Help: "The time that a successful insert takes.",
 		}),

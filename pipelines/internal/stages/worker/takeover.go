@@ -12,7 +12,7 @@ func (p *partition) locate(topic [16]byte) (group.Start, error) {
 	if p.store != nil {
 		highest = p.store.HighestOffset
 	}
-	start, err := p.marks.Locate(p.admin, topic, highest)
+	start, err := p.assignment.Locate(p.admin, topic, highest)
 	if err != nil {
 		return start, err
 	}

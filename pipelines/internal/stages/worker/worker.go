@@ -1,10 +1,5 @@
-// Package worker moves flows from Kafka to ClickHouse, each exactly once.
-//
-// One goroutine owns each assigned partition. Before it inserts the records
-// [a, b) it declares them, by committing offset a with b as the metadata. The
-// group fences that commit, and a declared range never changes. So whoever
-// retries the range, this worker or the partition's next owner, builds the same
-// rows under the same deduplication token. docs/guarantees.md has the argument.
+// Package worker decodes and enriches flows from Kafka, and hands them to its
+// sinks. One goroutine runs an exactlyonce.Loop for each assigned partition.
 package worker
 
 import (
@@ -30,7 +25,7 @@ type worker struct {
 	admin      *kgo.Client
 	columns    schemas.Columns
 	store      *clickhouse.Store // nil with worker.output_only
-	knowledge  *metadata.Service
+	metadata   *metadata.Service
 	routes     *follower.Follower
 	processors *processor.Factory
 	metrics    *metrics
@@ -48,7 +43,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		return nil, err
 	}
 	w.processors = processor.NewFactory(env, processor.Sources{
-		RIB: w.routes.RIB(), Knowledge: w.knowledge, AwaitRoutes: w.routes.Wait,
+		RIB: w.routes.RIB(), Knowledge: w.metadata, AwaitRoutes: w.routes.Wait,
 	})
 	env.Status.Add(w.report)
 	env.Metrics.MustRegister(exporterMetrics{w})
@@ -65,7 +60,7 @@ func (w *worker) open(ctx context.Context) (err error) {
 	if err := w.openStore(ctx); err != nil {
 		return err
 	}
-	if w.knowledge, err = metadata.Open(ctx, w.env.Live, w.env.Kafka, w.env.Telemetry); err != nil {
+	if w.metadata, err = metadata.Open(ctx, w.env.Live, w.env.Kafka, w.env.Telemetry); err != nil {
 		return err
 	}
 	w.routes, err = follower.New(ctx, w.env.Kafka, w.env.Config, w.env.Telemetry)
@@ -99,9 +94,9 @@ func (w *worker) Run(ctx context.Context) error {
 	helpersCtx, stopHelpers := context.WithCancel(context.WithoutCancel(ctx))
 	helpers, helpersCtx := errgroup.WithContext(helpersCtx)
 	helpers.Go(func() error { return w.routes.Run(helpersCtx) })
-	helpers.Go(func() error { return w.knowledge.Run(helpersCtx) })
+	helpers.Go(func() error { return w.metadata.Run(helpersCtx) })
 	if w.store != nil {
-		helpers.Go(func() error { return w.knowledge.ExportASNames(helpersCtx, w.store.AddASNames) })
+		helpers.Go(func() error { return w.metadata.ExportASNames(helpersCtx, w.store.AddASNames) })
 	}
 	helpers.Go(func() error { return w.watchLag(helpersCtx) })
 

@@ -1,0 +1,15 @@
+package clickhouse
+
+import (
+	"context"
+
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
+)
+
+// Write makes one attempt at a declared range, for a sink of the exactly-once loop.
+func (s *Store) Write(ctx context.Context, b Batch, a exactlyonce.Attempt) error {
+	if a.Uncertain {
+		return s.Reconcile(ctx, b, Range(a.Range), a.Fence)
+	}
+	return s.Insert(ctx, b, Range(a.Range))
+}

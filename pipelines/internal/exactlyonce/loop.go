@@ -1,0 +1,199 @@
+// Package exactlyonce moves one Kafka partition into sinks, so that each record
+// is stored once whatever crashes. Flows and route changes both go this way.
+//
+// Before the loop stores the records [a, b) it declares them, by committing
+// offset a with b as the metadata. The group fences that commit, and a declared
+// range never changes. So whoever retries the range, this process or the
+// partition's next owner, builds the same rows under the same deduplication
+// token. docs/guarantees.md has the argument.
+package exactlyonce
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	// storeTimeout covers a declaration and its insert together. So a process that
+	// is paused between the two cannot insert later than this, while ClickHouse
+	// still remembers the token of the owner that replaced it.
+	storeTimeout = 2 * time.Minute
+	idleTick     = time.Second
+)
+
+// Offsets keeps a partition's commit. Write must fail once the partition has another owner.
+type Offsets interface {
+	Read(context.Context) (group.Commit, error)
+	Write(context.Context, group.Commit) error
+}
+
+// Input reads records, and appends their rows to the sinks. The rows must depend
+// on the records alone.
+type Input interface {
+	// Poll returns the next records, or wait's error once that ends.
+	Poll(ctx, wait context.Context) ([]*kgo.Record, error)
+	// Add takes a record into the batch. Repeat says that an earlier owner has
+	// flushed the sinks for it.
+	Add(ctx context.Context, record *kgo.Record, repeat bool) (full bool)
+	// Linger is how long after its first record the batch is stored, if it does not fill.
+	Linger() time.Duration
+	// Seal gives the sinks the batch's last rows, and returns the next commit's Held.
+	Seal(ctx context.Context) schemas.Timestamp
+	// Committed says that all before offset is stored and the batch is empty. It
+	// is repeated every second while no record comes.
+	Committed(ctx context.Context, offset int64)
+}
+
+// Sink holds the rows of one batch.
+type Sink interface {
+	// Flush writes what may be written twice, before the range is declared. It
+	// reports whether anything is left for Store. A failure ends the loop.
+	Flush(context.Context) (pending bool, err error)
+	// Store writes what must be written once. It is repeated until it succeeds.
+	Store(context.Context, Attempt) error
+	// Reset empties the batch, which may be empty already.
+	Reset()
+}
+
+// Range is the Kafka offsets [From, To) of one partition.
+type Range struct {
+	TopicID   [16]byte
+	Partition int32
+	From, To  int64
+}
+
+// Attempt is one try at storing a declared range.
+type Attempt struct {
+	Range
+	// Uncertain says that an earlier attempt may have stored any part of it.
+	Uncertain bool
+	// Fence fails once the partition has another owner. Call it before any write but the first.
+	Fence func(context.Context) error
+}
+
+// Loop is one owner's work on a partition, from a commit on.
+type Loop struct {
+	Partition int32
+	Offsets   Offsets
+	Input     Input
+	Sinks     []Sink
+	// Retry calls try until it succeeds, or it is time to give up.
+	Retry func(try func() error) error
+
+	committed group.Commit // the batch starts at its Offset
+	next      int64        // and ends here
+	began     time.Time    // when it took its first record
+}
+
+// Run stores records until finishing ends, and then stores those that it has
+// taken. After an error, a new Loop must start again from the last commit.
+func (l *Loop) Run(ctx, finishing context.Context, start group.Commit) error {
+	l.committed, l.next = start, start.Offset
+	for finishing.Err() == nil {
+		if err := l.poll(ctx, finishing); err != nil {
+			return err
+		}
+		if l.next == l.committed.Offset {
+			l.reset(ctx)
+		} else if !l.repeating() && time.Since(l.began) >= l.Input.Linger() {
+			if err := l.commit(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if l.repeating() || l.next == l.committed.Offset {
+		return nil // a declared range stays so, for the next owner
+	}
+	return l.commit(ctx)
+}
+
+// repeating reports whether the batch is a range that an earlier owner declared.
+// It must end exactly there, whatever its size and age.
+func (l *Loop) repeating() bool { return l.committed.Offset < l.committed.Until }
+
+// poll takes the records that come before the batch is due.
+func (l *Loop) poll(ctx, finishing context.Context) error {
+	timeout := idleTick
+	if l.next > l.committed.Offset && !l.repeating() {
+		timeout = l.Input.Linger() - time.Since(l.began)
+	}
+	wait, cancel := context.WithTimeout(finishing, timeout)
+	defer cancel()
+	records, err := l.Input.Poll(ctx, wait)
+	if err != nil && !errors.Is(err, wait.Err()) {
+		return err
+	}
+	for _, record := range records {
+		if l.next == l.committed.Offset {
+			l.began = time.Now()
+		}
+		full := l.Input.Add(ctx, record, l.repeating())
+		if l.next = record.Offset + 1; l.repeating() {
+			full = l.next >= l.committed.Until
+		}
+		if full {
+			if err := l.commit(ctx); err != nil || finishing.Err() != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// commit stores the batch and acknowledges its records. While a sink or Kafka is
+// away it waits, holding only this batch.
+func (l *Loop) commit(ctx context.Context) error {
+	done := group.Commit{Topic: l.committed.Topic, Offset: l.next, Until: l.next, Held: l.Input.Seal(ctx)}
+	var pending []Sink
+	for _, sink := range l.Sinks {
+		if more, err := sink.Flush(ctx); err != nil {
+			return err
+		} else if more {
+			pending = append(pending, sink)
+		}
+	}
+	for _, sink := range pending {
+		if err := l.store(ctx, sink); err != nil {
+			return err
+		}
+	}
+	if err := l.Retry(func() error { return l.Offsets.Write(ctx, done) }); err != nil {
+		return err
+	}
+	l.committed = done
+	l.reset(ctx)
+	return nil
+}
+
+func (l *Loop) reset(ctx context.Context) {
+	for _, sink := range l.Sinks {
+		sink.Reset()
+	}
+	l.Input.Committed(ctx, l.next)
+}
+
+func (l *Loop) store(ctx context.Context, sink Sink) error {
+	declared := l.committed
+	declared.Until = l.next
+	a := Attempt{
+		Range:     Range{[16]byte(declared.Topic), l.Partition, declared.Offset, declared.Until},
+		Uncertain: l.repeating(),
+		Fence:     func(ctx context.Context) error { return l.Offsets.Write(ctx, declared) },
+	}
+	return l.Retry(func() error {
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		if err := a.Fence(ctx); err != nil {
+			return err
+		}
+		err := sink.Store(ctx, a)
+		a.Uncertain = true
+		return err
+	})
+}
