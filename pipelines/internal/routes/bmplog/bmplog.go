@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -70,66 +71,34 @@ func (l *Log) Ends(ctx context.Context, topic string) ([]int64, error) {
 	return ends, nil
 }
 
-// fetchOptions suit a log that is mostly quiet, with bursts of whole tables.
-// Small polls keep the alive events of quiet routers moving during a burst.
-func fetchOptions(more ...kgo.Opt) []kgo.Opt {
-	return append(more, kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(1<<20), kgo.FetchMaxWait(time.Second))
-}
-
 // Reader consumes one partition of the log. If retention overtakes it, it goes
 // on from the new start, and the sessions' sequence numbers show what is lost.
 type Reader struct {
-	log       *Log
-	Partition int32
-	Next      int64 // the offset that the next Poll starts at
-	client    *kgo.Client
+	statelog.Tail
+	log *Log
 }
 
-// Reader returns a Reader that starts at an offset.
+// Reader returns a Reader that starts at an offset. Small polls keep the alive
+// events of quiet routers moving during another's whole table.
 func (l *Log) Reader(partition int32, offset int64) *Reader {
-	return &Reader{log: l, Partition: partition, Next: offset}
+	return &Reader{log: l, Tail: statelog.Tail{
+		Kafka: l.Kafka, Topic: schemas.TopicBMP, Partition: partition, Next: offset,
+		Options: []kgo.Opt{kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(1 << 20), kgo.FetchMaxWait(time.Second)},
+	}}
 }
 
 // Poll waits for the next records. Control records are among them.
 func (r *Reader) Poll(ctx context.Context) ([]*kgo.Record, error) {
-	if r.client == nil {
-		var err error
-		r.client, err = r.log.Kafka.NewLazyClient(fetchOptions(kafka.From(schemas.TopicBMP, r.Partition, r.Next))...)
-		if err != nil {
-			return nil, err
-		}
+	records, err := r.Tail.Poll(ctx)
+	if !errors.Is(err, kerr.OffsetOutOfRange) {
+		return records, err
 	}
-	fetches := r.client.PollFetches(ctx)
-	if records := fetches.Records(); len(records) > 0 {
-		r.Next = records[len(records)-1].Offset + 1
-		return records, nil
-	}
-	err := fetches.Err()
-	if err != nil && ctx.Err() == nil {
-		r.Close()
-	}
-	if errors.Is(err, kerr.OffsetOutOfRange) {
-		return nil, r.reset(ctx)
+	span, err := kafka.PartitionSpan(ctx, r.log.Client, schemas.TopicBMP, r.Partition)
+	if wanted := r.Next; err == nil && r.Rewind(span) {
+		r.log.Logger.Warn("weir.bmp no longer holds the next record; going on from its start",
+			"partition", r.Partition, "offset", wanted, "start", span.Start)
 	}
 	return nil, err
-}
-
-func (r *Reader) reset(ctx context.Context) error {
-	span, err := kafka.PartitionSpan(ctx, r.log.Client, schemas.TopicBMP, r.Partition)
-	if err == nil && (r.Next < span.Start || r.Next > span.End) {
-		r.log.Logger.Warn("weir.bmp no longer holds the next record; going on from its start",
-			"partition", r.Partition, "offset", r.Next, "start", span.Start)
-		r.Next = span.Start
-	}
-	return err
-}
-
-// Close ends the connection.
-func (r *Reader) Close() {
-	if r.client != nil {
-		r.client.Close()
-		r.client = nil
-	}
 }
 
 // Parse reads a record of the log, and reports whether there is one to apply.

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
 	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
@@ -25,7 +26,6 @@ import (
 //	version(1) checkpoint id(8) index(4) last of its router(1)
 const (
 	chunkHeaderLen = 14
-	chunkSize      = 512 << 10
 	maxSizeHint    = 1 << 30
 )
 
@@ -50,15 +50,7 @@ func NewWriter(l *bmplog.Log, partition int32, from int64) *Writer {
 func (w *Writer) Add(ctx context.Context, id schemas.RouterID, state []byte) error {
 	w.Largest = max(w.Largest, len(state))
 	var records []*kgo.Record
-	for last := false; !last; w.Chunks++ {
-		piece := state[:min(len(state), chunkSize)]
-		state = state[len(piece):]
-		value := binary.BigEndian.AppendUint64([]byte{version}, w.ID)
-		value = append(binary.BigEndian.AppendUint32(value, w.Chunks), 0)
-		if last = len(state) == 0; last {
-			value[chunkHeaderLen-1] = 1
-		}
-		value = append(value, piece...)
+	for _, value := range statelog.Split(state, w.header) {
 		w.Bytes += int64(len(value))
 		records = append(records, &kgo.Record{
 			Topic: schemas.TopicRIB, Partition: chunkPartition, Key: schemas.AppendKey(nil, id.Site, id.Addr), Value: value,
@@ -67,11 +59,20 @@ func (w *Writer) Add(ctx context.Context, id schemas.RouterID, state []byte) err
 	if err := w.log.Client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return err
 	}
-	if int(w.Chunks) == len(records) {
+	if w.Chunks == 0 {
 		w.First = records[0].Offset
 	}
+	w.Chunks += uint32(len(records))
 	w.Last = records[len(records)-1].Offset
 	return nil
+}
+
+func (w *Writer) header(index, count int) []byte {
+	b := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64([]byte{version}, w.ID), w.Chunks+uint32(index))
+	if index == count-1 {
+		return append(b, 1)
+	}
+	return append(b, 0)
 }
 
 // Close writes the manifest, which makes the checkpoint count.
@@ -92,30 +93,28 @@ func (w *Writer) Close(ctx context.Context, to int64) error {
 // readCheckpoint calls visit with each router's state, which is valid only
 // during the call.
 func readCheckpoint(ctx context.Context, l *bmplog.Log, m Manifest, visit func(state []byte) error) error {
-	state := make([]byte, 0, min(max(m.Largest, 0), maxSizeHint))
-	var next uint32
+	state := statelog.Joiner{Data: make([]byte, 0, min(max(m.Largest, 0), maxSizeHint))}
 	span := kafka.Span{Start: m.First, End: m.Last + 1}
 	err := l.Kafka.Scan(ctx, schemas.TopicRIB, chunkPartition, span, func(record *kgo.Record) error {
 		b := record.Value
 		if len(b) < chunkHeaderLen || b[0] != version || binary.BigEndian.Uint64(b[1:]) != m.ID {
 			return nil // another worker's, written at the same time
 		}
-		if binary.BigEndian.Uint32(b[9:]) != next {
-			return fmt.Errorf("%w: chunk %d is missing", errDamaged, next)
+		if !state.Add(int(binary.BigEndian.Uint32(b[9:])), b[chunkHeaderLen:]) {
+			return fmt.Errorf("%w: chunk %d is missing", errDamaged, state.Chunks)
 		}
-		state, next = append(state, b[chunkHeaderLen:]...), next+1
-		if b[chunkHeaderLen-1] == 0 || len(state) == 0 {
+		if b[chunkHeaderLen-1] == 0 || len(state.Data) == 0 {
 			return nil
 		}
-		whole := state
-		state = state[:0]
+		whole := state.Data
+		state.Data = whole[:0]
 		if err := visit(whole); err != nil {
 			return fmt.Errorf("%w: %w", errDamaged, err)
 		}
 		return nil
 	})
-	if err == nil && next != m.Chunks {
-		err = fmt.Errorf("%w: it has %d of %d chunks", errDamaged, next, m.Chunks)
+	if err == nil && state.Chunks != int(m.Chunks) {
+		err = fmt.Errorf("%w: it has %d of %d chunks", errDamaged, state.Chunks, m.Chunks)
 	}
 	return err
 }
