@@ -17,6 +17,7 @@ type Flow struct {
 	Site      string
 	Exporter  netip.Addr // the exporter's identity
 	Sender    netip.Addr // the UDP source, which differs behind NAT or a replicator
+	Imported  bool       // from a file, so the routes of imported captures serve it too
 
 	Type      FlowType
 	Direction Direction

@@ -33,12 +33,16 @@ type Datagram struct {
 	// Stream names the socket reader that received the datagram, and Sequence
 	// rises within it. With them a reader can drop a record that was written
 	// twice, by a retry or a relay. A Stream of 0 means no position.
+	// A collector's streams are odd, and an import's are even.
 	Stream   uint64
 	Sequence uint64
 
 	// Shift is how far an import moved Time. The times in the payload move with it.
 	Shift time.Duration
 }
+
+// Imported reports whether the datagram comes from a file, not from a collector.
+func (d *Datagram) Imported() bool { return d.Stream%2 == 0 }
 
 // AppendRecord appends the record's value to b.
 func (d *Datagram) AppendRecord(b []byte) []byte {
@@ -85,7 +89,7 @@ type BMPRecord struct {
 	Router   RouterID
 	Kind     BMPKind
 	Session  uint64 // when the session opened, in Unix nanoseconds, so a later session is greater
-	Sequence uint64 // counts every record of the session, marks included
+	Sequence uint64 // counts every record of the session, session events included
 	Payload  []byte
 }
 

@@ -19,6 +19,7 @@ type Query struct {
 	RD       schemas.RD
 	NextHop  netip.Addr
 	Label    uint32
+	Imported bool // as for a flow from a file
 }
 
 // Explanation lists every route that covers an address.
@@ -46,7 +47,7 @@ type Candidate struct {
 
 // Explain answers a query as Enrich would, and says why.
 func (r *RIB) Explain(q Query) Explanation {
-	st := r.state.Load()
+	st := r.state.Load().serving(q.Imported)
 	var e Explanation
 	var own *shard.View
 	if i, kind := r.match(st, q.Exporter, q.Name); kind != NoMatch {

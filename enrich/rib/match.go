@@ -22,18 +22,29 @@ const (
 )
 
 // Match returns the router whose routes are an exporter's own, and how it was
-// found. The name is the exporter's, or empty.
+// found. The name is the exporter's, or empty. Imported captures play no part.
 func (r *RIB) Match(e schemas.ExporterID, name string) (schemas.RouterID, MatchKind) {
-	st := r.state.Load()
+	st := r.state.Load().serving(false)
 	if i, kind := r.match(st, e, name); kind != NoMatch {
 		return st.Views[i].ID, kind
 	}
 	return schemas.RouterID{}, NoMatch
 }
 
-// match returns the router's place in st.Views, or -1. Only an alias reaches
-// across sites, because sites may use the same private addresses.
+// match returns the router's place in st.Views, or -1. Where st has routers of
+// imported captures, they come first.
 func (r *RIB) match(st *state, e schemas.ExporterID, name string) (int, MatchKind) {
+	if st.live != nil {
+		if i, kind := r.matchIn(st, e, name, schemas.ImportSuffix); kind != NoMatch {
+			return i, kind
+		}
+	}
+	return r.matchIn(st, e, name, "")
+}
+
+// matchIn looks in the exporter's site with a suffix. Only an alias reaches
+// across sites, because sites may use the same private addresses.
+func (r *RIB) matchIn(st *state, e schemas.ExporterID, name, suffix string) (int, MatchKind) {
 	e.Addr = e.Addr.Unmap()
 	alias, ok := r.config.Aliases[e]
 	if !ok {
@@ -42,6 +53,7 @@ func (r *RIB) match(st *state, e schemas.ExporterID, name string) (int, MatchKin
 	if alias.Site == "" {
 		alias.Site = e.Site
 	}
+	alias.Site, e.Site = alias.Site+suffix, e.Site+suffix
 	if i, found := st.find(alias); ok && found {
 		return i, MatchAlias
 	}

@@ -23,14 +23,15 @@ type Reader struct {
 
 type exporterKey struct {
 	schemas.ExporterID
-	name string
+	name     string
+	captures bool // the state has the routers of imported captures
 }
 
 // NewReader returns a reader of the RIB.
 func (r *RIB) NewReader() *Reader { return &Reader{rib: r, matches: map[exporterKey]int{}} }
 
 // Enrich gives each flow the routes that held at its Time (zero means now). It
-// reads Site, Exporter, ExporterInfo.Name, InRD, OutRD, NextHop, MPLSLabels and
+// reads Imported, Site, Exporter, ExporterInfo.Name, InRD, OutRD, NextHop, MPLSLabels and
 // the two addresses. Where it finds a route it sets SrcPrefix and SrcAS, or
 // DstPrefix, DstAS, DstAttributes, RouteSource and a missing NextHop; otherwise
 // it changes nothing. DstAttributes is valid until the next call.
@@ -51,7 +52,8 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 	}
 	rd.attrs = slices.Grow(rd.attrs[:0], len(flows))[:len(flows)]
 	for done := 0; done < len(flows); {
-		n := rd.addLookups(st, flows[done:])
+		st, run := st.nextRun(flows[done:])
+		n := rd.addLookups(st, run)
 		rd.batch.Run()
 		tooOld += rd.copyResults(st, flows[done:done+n], rd.attrs[done:])
 		done += n
@@ -96,7 +98,7 @@ func (rd *Reader) addLookups(st *state, flows []schemas.Flow) int {
 }
 
 func (rd *Reader) own(st *state, f *schemas.Flow) *shard.View {
-	s := exporterKey{ExporterID: schemas.ExporterID{Site: f.Site, Addr: f.Exporter}}
+	s := exporterKey{ExporterID: schemas.ExporterID{Site: f.Site, Addr: f.Exporter}, captures: st.live != nil}
 	if f.ExporterInfo != nil {
 		s.name = f.ExporterInfo.Name
 	}

@@ -61,6 +61,7 @@ type state struct {
 	search.Routers
 	history schemas.Timestamp // the latest of any router
 	epoch   uint64            // changes whenever an exporter may match anew
+	live    *state            // without the routers of imported captures; nil if there are none
 }
 
 // New returns an empty RIB.
@@ -125,13 +126,19 @@ func (r *RIB) publish(w *Router, v *shard.View) {
 }
 
 func (r *RIB) replace(views []*shard.View, x *index.Index, epoch uint64) {
+	st := newState(views, x, epoch)
+	st.live = st.withoutCaptures()
+	r.state.Store(st)
+}
+
+func newState(views []*shard.View, x *index.Index, epoch uint64) *state {
 	st := &state{Routers: search.Routers{Views: views, Index: x}, epoch: epoch}
 	for _, v := range views {
 		st.Migrating = st.Migrating || v.Index != x
 		st.HasVRFs = st.HasVRFs || v.HasVRFs
 		st.history = max(st.history, v.History)
 	}
-	r.state.Store(st)
+	return st
 }
 
 // freshIndex returns the index that routers should be on. An index forgets no

@@ -114,6 +114,7 @@ func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition i
 	p.pending = p.decoder.Decode(p.pending, d)
 	for i := first; i < len(p.pending); i++ {
 		p.pending[i].KafkaPartition, p.pending[i].KafkaOffset = partition, offset
+		p.pending[i].Imported = d.Imported()
 	}
 	if len(p.pending) >= chunk {
 		p.Flush(ctx)

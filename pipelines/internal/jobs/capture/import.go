@@ -154,7 +154,7 @@ func (im *importer) routes(ctx context.Context, files, captures []*Imported, dum
 			return f.fault
 		}
 	}
-	sessions := newSessions(im.site, produce)
+	sessions := newSessions(im.site+schemas.ImportSuffix, produce)
 	var end schemas.Timestamp
 	for _, f := range captures {
 		if end = max(end, f.To); f.BMPMessages == 0 {

@@ -74,6 +74,7 @@ func (f *Follower) reportRouters(report *status.Report) {
 
 func (v *routerView) problem(grace time.Duration) (what, advice string) {
 	switch s := v.session; {
+	case v.ID.Source() == schemas.SourceCapture && s.Phase != tracker.PhaseUp: // every capture ends
 	case s.Phase == tracker.PhaseClosed:
 		return fmt.Sprintf("its BMP session ended; its routes serve flows until %s", s.Watermark.Add(grace).Time().Format(time.RFC3339)),
 			"Check the router's BMP settings. The collector's log says why the session ended."

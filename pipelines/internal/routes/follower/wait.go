@@ -117,7 +117,7 @@ func (f *Follower) awaited(flows []schemas.Flow) *tracker.Router {
 			name = flow.ExporterInfo.Name
 		}
 		id, match := f.RIB().Match(schemas.ExporterID{Site: flow.Site, Addr: flow.Exporter}, name)
-		if match == rib.NoMatch || id.Source() != schemas.SourceLive {
+		if match == rib.NoMatch {
 			continue
 		}
 		if r := f.tracker.Find(id); r != nil {

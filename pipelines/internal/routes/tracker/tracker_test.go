@@ -205,3 +205,22 @@ func FuzzLoadRouter(f *testing.F) {
 		}
 	})
 }
+
+func TestImportedRoutesServeOnlyImportedFlows(t *testing.T) {
+	tracker, live := newTracker(rt.NewEnv(t), nil), rt.Session{Router: rt.Edge}
+	captured := rt.Session{Router: schemas.RouterID{Site: rt.Edge.Site + schemas.ImportSuffix, Addr: rt.Edge.Addr}}
+	tracker.applyAll(live.Open(rt.At(0)), live.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1), rt.Announce("12.0.0.0/8", 3)), rt.Dump(rt.At(2), 13, 4),
+		captured.Open(rt.At(5)), captured.Send(rt.At(6), rt.Announce("10.0.0.0/8", 666), rt.Announce("11.0.0.0/8", 667)))
+	var flows []schemas.Flow
+	for _, addr := range []string{"10.0.0.1", "11.0.0.1", "12.0.0.1", "13.0.0.1"} {
+		flow := rt.FlowTo(addr, rt.At(10))[0]
+		flows = append(flows, flow, flow)
+		flows[len(flows)-1].Imported = true
+	}
+	tracker.RIB().NewReader().Enrich(flows)
+	for i, want := range []uint32{1, 666, 0, 667, 3, 3, 4, 4} {
+		if f := flows[i]; f.DstAS != want {
+			t.Errorf("a flow to %v (imported: %v) is in AS %d, want %d", f.DstAddr, f.Imported, f.DstAS, want)
+		}
+	}
+}
