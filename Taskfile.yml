@@ -22,6 +22,11 @@ tasks:
     desc: Run the concurrent packages' tests under the race detector
     cmd: CGO_ENABLED=1 go test -race ./enrich/rib/... ./overlay/... ./registry/... ./pipelines/internal/stages/collect ./pipelines/internal/stage
 
+  purego:
+    desc: Test the packages that prefetch, built without assembly
+    # The standard library reads this tag too, so more packages would compile the world again.
+    cmd: go test -tags purego ./internal/batch ./enrich/internal/flat ./enrich/rib/internal/index
+
   lint:
     desc: Run golangci-lint, which includes go vet, and tsc and the web linter
     deps: [web:install]
