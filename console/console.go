@@ -32,6 +32,14 @@ type Retention struct {
 	Flows, Flows1m, Flows5m, Flows1h time.Duration
 }
 
+func (r Retention) oldest(table string, now time.Time) time.Time {
+	kept, known := map[string]time.Duration{"flows": r.Flows, "flows_1m": r.Flows1m, "flows_5m": r.Flows5m, "flows_1h": r.Flows1h}[table]
+	if known && kept <= 0 {
+		return time.Time{}
+	}
+	return now.Add(-kept) // so a rollup that has no field here is not relied on
+}
+
 // Access says who may use the console. With neither a password nor a proxy,
 // anyone who reaches it may.
 type Access struct {
@@ -66,6 +74,10 @@ type Config struct {
 	Access    Access
 	Log       *slog.Logger // slog's default if nil
 
+	// Oldest, if set, replaces Retention. It returns the time before which a table
+	// may lack rows, or zero if it has them all.
+	Oldest func(table string, now time.Time) time.Time
+
 	// These answer the endpoints routes and system. What they return is sent as
 	// JSON, and must fit /api/v1/openapi.json. If one is nil, its endpoint fails.
 	Routes func(context.Context, RouteQuery) (any, error)
@@ -86,6 +98,9 @@ var errNotOffered = errors.New("this console does not offer that")
 
 func (c *Config) fillDefaults() {
 	c.Log, c.Timeout, c.MaxQueries = cmp.Or(c.Log, slog.Default()), cmp.Or(c.Timeout, 30*time.Second), cmp.Or(c.MaxQueries, 4)
+	if c.Oldest == nil {
+		c.Oldest = c.Retention.oldest
+	}
 	if c.Routes == nil {
 		c.Routes = func(context.Context, RouteQuery) (any, error) { return nil, errNotOffered }
 	}
@@ -98,7 +113,7 @@ func (c *Config) fillDefaults() {
 func New(c Config) *Console {
 	c.fillDefaults()
 	a := &api.API{
-		Engine: &query.Engine{Database: c.Database, Columns: c.Columns, Retention: query.Retention(c.Retention), Timeout: c.Timeout, MaxRows: c.MaxRows},
+		Engine: &query.Engine{Database: c.Database, Columns: c.Columns, Oldest: c.Oldest, Timeout: c.Timeout, MaxRows: c.MaxRows},
 		Routes: func(ctx context.Context, q api.RouteQuery) (any, error) { return c.Routes(ctx, RouteQuery(q)) },
 		Status: c.Status,
 		Gate:   api.NewGate(c.MaxQueries),

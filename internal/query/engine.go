@@ -22,18 +22,13 @@ type Database interface {
 	Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error
 }
 
-// Retention says how long each table keeps its rows. Zero is for ever.
-type Retention struct {
-	Flows, Flows1m, Flows5m, Flows1h time.Duration
-}
-
 // Engine holds what every question needs.
 type Engine struct {
-	Database  Database
-	Columns   schemas.Columns
-	Retention Retention
-	Timeout   time.Duration // for one statement
-	MaxRows   uint64        // that one statement may read; 0 is no limit
+	Database Database
+	Columns  schemas.Columns
+	Oldest   func(table string, now time.Time) time.Time // rows before it may be missing; zero if none are
+	Timeout  time.Duration                               // for one statement
+	MaxRows  uint64                                      // that one statement may read; 0 is no limit
 }
 
 // maxResultRows bounds what a statement can make this process hold.

@@ -2,9 +2,10 @@ package query
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 // Period is the time from From up to To, in Unix seconds.
@@ -31,19 +32,12 @@ type table struct {
 // tables lists tables, the coarsest first and the raw one last.
 type tables []table
 
-func (r Retention) tables(now int64) tables {
-	oldest := func(kept time.Duration) int64 {
-		if kept <= 0 {
-			return math.MinInt64
-		}
-		return now - int64(kept.Seconds())
+func (e *Engine) tables(now int64) tables {
+	var all tables
+	for _, t := range slices.Backward(append([]schemas.Table{{Name: schemas.TableFlows, Bucket: time.Second}}, schemas.Rollups()...)) {
+		all = append(all, table{t.Name, int64(t.Bucket.Seconds()), e.Oldest(t.Name, unix(now)).Unix()})
 	}
-	return tables{
-		{"flows_1h", hour, oldest(r.Flows1h)},
-		{"flows_5m", 5 * minute, oldest(r.Flows5m)},
-		{"flows_1m", minute, oldest(r.Flows1m)},
-		{"flows", 1, oldest(r.Flows)},
-	}
+	return all
 }
 
 func (ts tables) rawOnly() tables { return ts[len(ts)-1:] }

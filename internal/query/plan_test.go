@@ -10,7 +10,9 @@ import (
 
 const testNow = 20_000 * day
 
-var testTables = Retention{24 * time.Hour, 7 * 24 * time.Hour, 30 * 24 * time.Hour, 365 * 24 * time.Hour}.tables(testNow)
+var testTables = (&Engine{Oldest: func(table string, now time.Time) time.Time {
+	return now.AddDate(0, 0, -map[string]int{"flows": 1, "flows_1m": 7, "flows_5m": 30, "flows_1h": 365}[table])
+}}).tables(testNow)
 
 func TestCoverPicksTheCoarsestTables(t *testing.T) {
 	for _, tc := range []struct {

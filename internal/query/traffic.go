@@ -74,7 +74,7 @@ func (t Traffic) reverse(columns schemas.Columns) Traffic {
 
 // tablesFor returns the tables that have every column that t needs.
 func (j *job) tablesFor(t Traffic) tables {
-	all := j.Retention.tables(j.now)
+	all := j.tables(j.now)
 	if t.Raw || t.Spread || !t.Filter.InRollups() || slices.ContainsFunc(t.By, func(c *schemas.Column) bool { return !c.Rollup }) {
 		if t.From < all.rawOnly().oldest() {
 			j.note("This needs single flows, which are kept only back to %s UTC. Earlier traffic is missing.",

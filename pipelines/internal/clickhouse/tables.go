@@ -147,3 +147,11 @@ func (s *Store) Table(name string) *Table {
 func (s *Store) Rollups() []*Table {
 	return slices.DeleteFunc(slices.Clone(s.layout), func(t *Table) bool { return t.Bucket == 0 })
 }
+
+// Oldest returns the time before which a table may lack rows, or zero if it has them all.
+func (s *Store) Oldest(table string, now time.Time) time.Time {
+	if kept := s.Table(table).Retention; kept > 0 {
+		return now.Add(-kept)
+	}
+	return time.Time{}
+}

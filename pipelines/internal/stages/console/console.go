@@ -43,7 +43,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 
 // New makes a console on a store.
 func New(env *stage.Env, store *clickhouse.Store) *console.Console {
-	c, kept := env.Config.Console, env.Config.ClickHouse.Retention
+	c := env.Config.Console
 	access := console.Access{Hosts: c.Hosts, Password: string(c.Password), ProxyHeader: c.ProxyHeader}
 	if host, _, _ := net.SplitHostPort(env.Config.HTTP.Listen); host != "" {
 		access.Hosts = append([]string{host}, c.Hosts...)
@@ -53,9 +53,9 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 	}
 	lookUp := lookingglass.New(env.Config, store)
 	return console.New(console.Config{
-		Database:  store,
-		Columns:   store.Columns(),
-		Retention: console.Retention{Flows: kept.Flows, Flows1m: kept.Flows1m, Flows5m: kept.Flows5m, Flows1h: kept.Flows1h},
+		Database: store,
+		Columns:  store.Columns(),
+		Oldest:   store.Oldest,
 		Routes: func(ctx context.Context, q console.RouteQuery) (any, error) {
 			answer, err := lookUp(ctx, routeview.Query{Addr: q.Addr, At: q.At, Exporter: q.Exporter, RD: q.RD})
 			return &answer, err
