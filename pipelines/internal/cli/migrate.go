@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,12 +11,14 @@ import (
 )
 
 func (a *app) migrateCommand() *cobra.Command {
-	return &cobra.Command{
+	var deleteOlder bool
+	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create or upgrade Kafka topics and ClickHouse tables, and apply the configured retention",
 		Args:  cobra.NoArgs,
 		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
-			if err := env.Kafka.Migrate(cmd.Context(), env.Config); err != nil {
+			kept, err := env.Kafka.Migrate(cmd.Context(), env.Config, env.Log, deleteOlder)
+			if err != nil {
 				return err
 			}
 			done := "Topics"
@@ -27,8 +30,14 @@ func (a *app) migrateCommand() *cobra.Command {
 				defer store.Close()
 				done = "Topics and tables"
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), done, "are up to date.")
+			report := done + " are up to date."
+			if len(kept) > 0 {
+				report = strings.Join(kept, "\n") + "\nNothing was deleted. To apply the shorter times, run `weir migrate --delete-older-data`."
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), report)
 			return err
 		}),
 	}
+	cmd.Flags().BoolVar(&deleteOlder, "delete-older-data", false, "also apply a retention that is shorter than the present one, which deletes the older data")
+	return cmd
 }

@@ -115,7 +115,11 @@ func prepare(env *stage.Env, specs ...stageSpec) (early, late []stage.Starter, e
 }
 
 func migrateTopics(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	return nil, env.Kafka.Migrate(ctx, env.Config)
+	kept, err := env.Kafka.Migrate(ctx, env.Config, env.Log, false)
+	for _, sentence := range kept {
+		env.Log.Warn(sentence + " To do so, run `weir migrate --delete-older-data`.")
+	}
+	return nil, err
 }
 
 func announce(_ context.Context, env *stage.Env) (stage.Runner, error) {

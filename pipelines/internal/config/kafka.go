@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"net/url"
 	"time"
 )
 
@@ -13,15 +14,46 @@ type Kafka struct {
 	SASL           SASL          `koanf:"sasl"`
 	Partitions     int32         `koanf:"partitions" doc:"Partitions of weir.flows when Weir creates it. It is the most workers that can share the load."`
 	Replicas       int16         `koanf:"replicas" doc:"Replicas of each topic that Weir creates. 0 takes the broker's default."`
-	Retention      time.Duration `koanf:"retention" doc:"How long weir.flows keeps datagrams, and so how far back a replay can reach."`
-	Compression    string        `koanf:"compression" doc:"none, lz4, snappy or zstd. snappy takes the least CPU, and zstd the least disk."`
+	Retention      time.Duration `koanf:"retention" doc:"How long weir.flows keeps datagrams, and so how far back a replay can reach. Unset, it leaves existing topics as they are. Only weir migrate --delete-older-data shortens it."`
+	Compression    string        `koanf:"compression" doc:"How Weir compresses what it writes, in every topic: none, gzip, lz4, snappy or zstd. snappy takes the least CPU, and zstd the least disk."`
 }
 
 // SASL holds Kafka credentials.
 type SASL struct {
-	Mechanism string `koanf:"mechanism" doc:"plain, scram-sha-256 or scram-sha-512. Empty turns SASL off."`
-	Username  string `koanf:"username" doc:"The SASL user."`
-	Password  Secret `koanf:"password" doc:"That user's password."`
+	Mechanism string `koanf:"mechanism" doc:"plain, scram-sha-256, scram-sha-512 or oauthbearer. Empty turns SASL off."`
+	Username  string `koanf:"username" doc:"The SASL user. With token_url, the OAuth client's id."`
+	Password  Secret `koanf:"password" doc:"That user's password, or the OAuth client's secret."`
+
+	TokenURL    string            `koanf:"token_url" doc:"For oauthbearer: the endpoint that gives tokens for client credentials."`
+	TokenCAFile string            `koanf:"token_ca_file" doc:"PEM certificates to trust for token_url, in place of the system's."`
+	Scopes      []string          `koanf:"scopes" doc:"The scopes to ask of token_url."`
+	TokenFile   string            `koanf:"token_file" doc:"For oauthbearer, in place of token_url: a file with a token, which is read for each new connection."`
+	Extensions  map[string]string `koanf:"extensions" doc:"For oauthbearer: SASL extensions, such as Confluent Cloud's logicalCluster and identityPoolId."`
+}
+
+func (s *SASL) validate() error {
+	if err := oneOf("kafka.sasl.mechanism", &s.Mechanism, "", "plain", "scram-sha-256", "scram-sha-512", "oauthbearer"); err != nil {
+		return err
+	}
+	if s.Mechanism != "oauthbearer" {
+		return errors.Join(
+			require((s.Mechanism == "") == (s.Username == ""), "kafka.sasl", "mechanism and username go together"),
+			require(s.TokenURL+s.TokenFile+s.TokenCAFile == "" && len(s.Scopes)+len(s.Extensions) == 0, "kafka.sasl",
+				"token_url, token_ca_file, token_file, scopes and extensions need the mechanism oauthbearer"),
+		)
+	}
+	if (s.TokenURL == "") == (s.TokenFile == "") {
+		return require(false, "kafka.sasl", "oauthbearer needs either token_url or token_file")
+	}
+	if s.TokenFile != "" {
+		return nil
+	}
+	u, err := url.Parse(s.TokenURL)
+	return errors.Join(
+		require(err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https"),
+			"kafka.sasl.token_url", "must be an http or https URL with no credentials in it"),
+		require(s.Username != "", "kafka.sasl", "token_url needs the client's id as username, and its secret as password"),
+	)
 }
 
 func defaultKafka() Kafka {
@@ -44,13 +76,12 @@ func (k *Kafka) validate() error {
 		addresses("kafka.brokers", k.Brokers...),
 		addresses("kafka.embedded_listen", k.EmbeddedListen),
 		k.TLS.validate("kafka.tls"),
-		oneOf("kafka.sasl.mechanism", &k.SASL.Mechanism, "", "plain", "scram-sha-256", "scram-sha-512"),
-		require((k.SASL.Mechanism == "") == (k.SASL.Username == ""), "kafka.sasl", "mechanism and username go together"),
-		require(!k.Embedded() || (k.TLS == TLS{} && k.SASL == SASL{}), "kafka.brokers",
+		k.SASL.validate(),
+		require(!k.Embedded() || (k.TLS == TLS{} && k.SASL.Mechanism == "" && k.SASL.Password == ""), "kafka.brokers",
 			"must be set to use kafka.tls or kafka.sasl; the embedded broker has neither"),
 		positive("kafka.partitions", k.Partitions),
 		require(k.Replicas >= 0, "kafka.replicas", "must not be negative"),
 		positive("kafka.retention", k.Retention),
-		oneOf("kafka.compression", &k.Compression, "none", "lz4", "snappy", "zstd"),
+		oneOf("kafka.compression", &k.Compression, "none", "gzip", "lz4", "snappy", "zstd"),
 	)
 }

@@ -96,10 +96,15 @@ func formatScalar(value reflect.Value) string {
 		text, _ := v.MarshalText()
 		return string(text)
 	case time.Duration:
-		if v > day && v%day == 0 {
-			return fmt.Sprintf("%dd", v/day)
-		}
-		return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(v.String())
+		return FormatDuration(v)
 	}
 	return fmt.Sprint(value.Interface())
+}
+
+// FormatDuration writes a duration as a user would in a config.
+func FormatDuration(d time.Duration) string {
+	if d > day && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }

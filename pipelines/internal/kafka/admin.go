@@ -16,14 +16,14 @@ func DeleteBefore(ctx context.Context, client *kgo.Client, topic string, partiti
 	var cut kadm.Offsets
 	cut.AddOffset(topic, partition, offset, -1)
 	deleted, err := kadm.NewClient(client).DeleteRecords(ctx, cut)
-	return errors.Join(err, deleted.Error())
+	return Denied(errors.Join(err, deleted.Error()), "Delete", topic)
 }
 
 // Committed returns a group's offsets. A group that does not exist has none.
 func Committed(ctx context.Context, client *kgo.Client, group string) (kadm.OffsetResponses, error) {
 	offsets, err := kadm.NewClient(client).FetchOffsets(ctx, group)
 	if err = errors.Join(err, offsets.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("reading the offsets of group %s: %w", group, err)
+		return nil, fmt.Errorf("reading the offsets of group %s: %w", group, Denied(err, "Read", group))
 	}
 	return offsets, nil
 }
@@ -39,7 +39,7 @@ type Holder struct {
 func Holders(ctx context.Context, client *kgo.Client, group, topic string) (holders []Holder, err error) {
 	groups, err := kadm.NewClient(client).DescribeGroups(ctx, group)
 	if err = errors.Join(err, groups[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return nil, fmt.Errorf("describing group %s: %w", group, err)
+		return nil, fmt.Errorf("describing group %s: %w", group, Denied(err, "Read", group))
 	}
 	for _, member := range groups[group].Members {
 		h := Holder{ClientID: member.ClientID}

@@ -9,9 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
@@ -60,7 +57,11 @@ func (k Cluster) NewLazyClient(opts ...kgo.Opt) (*kgo.Client, error) {
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 	}
 	if c.SASL.Mechanism != "" {
-		all = append(all, kgo.SASL(mechanism(c.SASL)))
+		m, err := mechanism(&c.SASL)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, kgo.SASL(m))
 	}
 	return kgo.NewClient(append(all, opts...)...)
 }
@@ -78,6 +79,8 @@ func unreachable(c *config.Kafka, err error) error {
 
 func codec(name string) kgo.CompressionCodec {
 	switch name {
+	case "gzip":
+		return kgo.GzipCompression()
 	case "lz4":
 		return kgo.Lz4Compression()
 	case "snappy":
@@ -86,15 +89,4 @@ func codec(name string) kgo.CompressionCodec {
 		return kgo.ZstdCompression()
 	}
 	return kgo.NoCompression()
-}
-
-func mechanism(c config.SASL) sasl.Mechanism {
-	auth := scram.Auth{User: c.Username, Pass: string(c.Password)}
-	switch c.Mechanism {
-	case "scram-sha-256":
-		return auth.AsSha256Mechanism()
-	case "scram-sha-512":
-		return auth.AsSha512Mechanism()
-	}
-	return plain.Auth{User: auth.User, Pass: auth.Pass}.AsMechanism()
 }

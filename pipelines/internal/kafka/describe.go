@@ -12,28 +12,35 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Describe looks a topic up, past the client's cache of metadata.
+// Describe looks a topic up, past the client's cache of metadata. Its partitions need not have leaders.
 func Describe(ctx context.Context, client *kgo.Client, topic string) (TopicInfo, error) {
+	found, err := lookUp(ctx, client, topic)
+	return infoOf(found), err
+}
+
+func infoOf(t kmsg.MetadataResponseTopic) TopicInfo {
+	return TopicInfo{ID: t.TopicID, Partitions: int32(len(t.Partitions))}
+}
+
+func lookUp(ctx context.Context, client *kgo.Client, topic string) (found kmsg.MetadataResponseTopic, err error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	response, err := request.RequestWith(ctx, client)
 	if err != nil {
-		return TopicInfo{}, fmt.Errorf("topic %s: %w", topic, err)
+		return found, fmt.Errorf("topic %s: %w", topic, err)
 	}
 	if len(response.Topics) != 1 {
-		return TopicInfo{}, fmt.Errorf("topic %s: the broker described %d topics", topic, len(response.Topics))
+		return found, fmt.Errorf("topic %s: the broker described %d topics", topic, len(response.Topics))
 	}
-	described := response.Topics[0]
-	err = kerr.ErrorForCode(described.ErrorCode)
-	for _, p := range described.Partitions {
-		if p.Leader < 0 {
-			err = kerr.LeaderNotAvailable
-		}
+	if err := kerr.ErrorForCode(response.Topics[0].ErrorCode); err != nil {
+		return found, fmt.Errorf("topic %s: %w", topic, Denied(err, "Describe", topic))
 	}
-	if err != nil {
-		return TopicInfo{}, fmt.Errorf("topic %s: %w", topic, err)
-	}
-	return TopicInfo{ID: described.TopicID, Partitions: int32(len(described.Partitions))}, nil
+	return response.Topics[0], nil
+}
+
+// listTopics describes all the topics that this user may see.
+func listTopics(ctx context.Context, client *kgo.Client) (*kmsg.MetadataResponse, error) {
+	return kmsg.NewPtrMetadataRequest().RequestWith(ctx, client)
 }
 
 // Span is the offsets [Start, End) of one partition.
@@ -57,7 +64,7 @@ func spansFrom(ctx context.Context, client *kgo.Client, topic string, starts kad
 		ends, err = kadm.NewClient(client).ListEndOffsets(ctx, topic)
 	}
 	if err = errors.Join(err, starts.Error(), ends.Error()); err != nil {
-		return nil, fmt.Errorf("listing the offsets of %s: %w", topic, err)
+		return nil, fmt.Errorf("listing the offsets of %s: %w", topic, Denied(err, "Describe", topic))
 	}
 	spans := make([]Span, len(starts[topic]))
 	for p := range spans {

@@ -36,7 +36,7 @@ func (k Cluster) Scan(ctx context.Context, topic string, partition int32, span S
 		wait, cancel := context.WithTimeout(ctx, scanTimeout)
 		fetches := client.PollFetches(wait)
 		cancel()
-		if err := fetches.Err(); err != nil {
+		if err := FetchErr(fetches); err != nil {
 			return fmt.Errorf("reading partition %d of %s: %w", partition, topic, err)
 		}
 		for record := range fetches.RecordsAll() {

@@ -1,25 +1,29 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
-const bmpPartitions = 4
-
-// RetentionKey is the topic setting that holds Topic.Retention.
-const RetentionKey = "retention.ms"
+const (
+	bmpPartitions = 4
+	createTimeout = 30 * time.Second
+)
 
 // Topic says how to create a topic.
 type Topic struct {
@@ -34,32 +38,35 @@ type TopicInfo struct {
 	Partitions int32
 }
 
-func (t Topic) retention() *string {
-	if t.Retention == 0 {
-		return new("-1")
-	}
-	return new(strconv.FormatInt(t.Retention.Milliseconds(), 10))
-}
-
-// coreTopics lists the topics of the main pipeline. Routes and decoder state
-// outlive the flows, so that any flow still in Kafka can be replayed.
-func coreTopics(c *config.Config) []Topic {
-	k := &c.Kafka
+// coreTopics lists the topics of the main pipeline, for a retention of flows.
+// Routes and decoder state outlive the flows, so that any flow still in Kafka
+// can be replayed.
+func coreTopics(c *config.Config, flows time.Duration) []Topic {
+	longer := func(by time.Duration) time.Duration { return min(flows, Forever-by) + by }
 	topics := []Topic{
-		{schemas.TopicFlows, k.Partitions, k.Retention},
-		{schemas.TopicBMP, bmpPartitions, k.Retention + 2*c.RIB.CheckpointInterval},
-		{schemas.TopicState, k.Partitions, k.Retention + 24*time.Hour},
+		{schemas.TopicFlows, c.Kafka.Partitions, flows},
+		{schemas.TopicBMP, bmpPartitions, longer(2 * c.RIB.CheckpointInterval)},
+		{schemas.TopicState, c.Kafka.Partitions, longer(24 * time.Hour)},
 		{schemas.TopicStatus, 1, time.Hour},
 	}
 	if name := c.Worker.OutputTopic; name != "" {
-		topics = append(topics, Topic{name, k.Partitions, k.Retention})
+		topics = append(topics, Topic{name, c.Kafka.Partitions, flows})
 	}
 	return topics
 }
 
 // EnsureCoreTopics creates those of the main pipeline's topics that are missing.
+// If weir.flows exists, they follow its retention, whatever this process's config says.
 func (k Cluster) EnsureCoreTopics(ctx context.Context, client *kgo.Client, c *config.Config) error {
-	for _, topic := range coreTopics(c) {
+	for i, topic := range coreTopics(c, c.Kafka.Retention) {
+		if _, err := Describe(ctx, client, topic.Name); err == nil {
+			continue
+		}
+		if topic.Name == schemas.TopicBMP || topic.Name == schemas.TopicState {
+			// A stage needs no right to read that, and `weir migrate` lengthens what is too short.
+			flows, _ := Retention(ctx, client, schemas.TopicFlows)
+			topic = coreTopics(c, max(flows, c.Kafka.Retention))[i]
+		}
 		if _, err := k.EnsureTopic(ctx, client, topic); err != nil {
 			return err
 		}
@@ -67,51 +74,63 @@ func (k Cluster) EnsureCoreTopics(ctx context.Context, client *kgo.Client, c *co
 	return nil
 }
 
-// Migrate creates the main pipeline's topics, and brings their retention in
-// line with the config. A lone stage only creates, so that stages with different
-// configs don't undo each other.
-func (k Cluster) Migrate(ctx context.Context, c *config.Config) error {
-	client, err := k.NewClient(ctx)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if err := k.EnsureCoreTopics(ctx, client, c); err != nil {
-		return err
-	}
-	for _, topic := range coreTopics(c) {
-		change := []kadm.AlterConfig{{Op: kadm.SetConfig, Name: RetentionKey, Value: topic.retention()}}
-		responses, err := kadm.NewClient(client).AlterTopicConfigs(ctx, change, topic.Name)
-		for _, response := range responses {
-			err = errors.Join(err, response.Err)
-		}
-		if err != nil {
-			return fmt.Errorf("setting the retention of topic %s: %w", topic.Name, err)
-		}
-	}
-	return nil
-}
-
-// EnsureTopic creates a topic unless it exists, and waits until each partition
-// has a leader. Many processes may do so at once.
-func (k Cluster) EnsureTopic(ctx context.Context, client *kgo.Client, t Topic) (info TopicInfo, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+// EnsureTopic creates a topic unless it exists. Many processes may do so at once.
+// It waits for the leaders of a new topic only: a partition that has lost its
+// leader must not keep a process from serving the others.
+func (k Cluster) EnsureTopic(ctx context.Context, client *kgo.Client, t Topic) (TopicInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, createTimeout)
 	defer cancel()
-	replicas := k.Config.Replicas
-	if replicas == 0 {
-		replicas = -1
-	}
-	settings := map[string]*string{RetentionKey: t.retention(), "cleanup.policy": new("delete")}
-	err = retry.While(ctx, kerr.IsRetriable, func() error {
-		if info, err = Describe(ctx, client, t.Name); !errors.Is(err, kerr.UnknownTopicOrPartition) {
-			return err
+	var found kmsg.MetadataResponseTopic
+	var created bool
+	err := retry.While(ctx, kerr.IsRetriable, func() (err error) {
+		if found, err = lookUp(ctx, client, t.Name); errors.Is(err, kerr.UnknownTopicOrPartition) {
+			if err := k.create(ctx, client, t); err != nil {
+				return err
+			}
+			created = true
+			found, err = lookUp(ctx, client, t.Name)
 		}
-		_, err = kadm.NewClient(client).CreateTopic(ctx, t.Partitions, replicas, settings, t.Name)
-		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-			return fmt.Errorf("creating topic %s: %w", t.Name, err)
+		if created && slices.ContainsFunc(found.Partitions, leaderless) {
+			return fmt.Errorf("topic %s: %w", t.Name, kerr.LeaderNotAvailable)
 		}
-		info, err = Describe(ctx, client, t.Name)
 		return err
 	})
-	return info, err
+	return infoOf(found), err
+}
+
+func leaderless(p kmsg.MetadataResponseTopicPartition) bool { return p.Leader < 0 }
+
+func (k Cluster) create(ctx context.Context, client *kgo.Client, t Topic) error {
+	admin, replicas := kadm.NewClient(client), cmp.Or(k.Config.Replicas, -1)
+	retention := cmp.Or(t.Retention, Forever)
+	needed := map[string]*string{RetentionKey: milliseconds(retention), "cleanup.policy": new("delete")}
+
+	// A dry run tells the broker's defaults. If it fails, so will the real one.
+	dry, _ := admin.ValidateCreateTopics(ctx, t.Partitions, replicas, needed, t.Name)
+	planned := topicState{name: t.Name, replicas: int(max(replicas, dry[t.Name].ReplicationFactor)), settings: dry[t.Name].Configs}
+	tuned := planned.tuning(retention)
+	maps.Copy(tuned, needed)
+	response, err := admin.CreateTopic(ctx, t.Partitions, replicas, tuned, t.Name)
+	if errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) { // hosted Kafka keeps some settings to itself
+		response, err = admin.CreateTopic(ctx, t.Partitions, replicas, needed, t.Name)
+	}
+	if err == nil || errors.Is(err, kerr.TopicAlreadyExists) {
+		return nil
+	}
+	return fmt.Errorf("creating topic %s: %w", t.Name, Denied(explained(err, response.ErrMessage), "Create", t.Name))
+}
+
+// explained adds the broker's own words to an error code.
+func explained(err error, message string) error {
+	if err == nil || message == "" {
+		return err
+	}
+	return fmt.Errorf("%w (%s)", err, message)
+}
+
+func milliseconds(d time.Duration) *string {
+	if d == Forever {
+		return new("-1")
+	}
+	return new(strconv.FormatInt(d.Milliseconds(), 10))
 }

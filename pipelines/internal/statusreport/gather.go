@@ -25,11 +25,18 @@ func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (sta
 	ctx, cancel := context.WithTimeout(ctx, gatherTimeout)
 	defer cancel()
 	reports := map[string]*status.Report{}
-	partitions, err := fromKafka(ctx, cluster, c.Worker.Group, reports)
+	var partitions []status.Partition
+	var topics []status.Problem
+	client, err := cluster.NewClient(ctx)
+	if err == nil {
+		defer client.Close()
+		topics = kafka.Problems(ctx, client, c)
+		partitions, err = fromKafka(ctx, cluster, client, c.Worker.Group, reports)
+	}
 	if local := askLocal(context.WithoutCancel(ctx), c.HTTP.Listen); local != nil {
 		reports[local.Node] = &local.Report
 	}
-	if err != nil && len(reports) == 0 {
+	if err != nil && len(reports)+len(topics) == 0 {
 		return status.Overview{}, err
 	}
 	o := merge(slices.Collect(maps.Values(reports)))
@@ -39,16 +46,11 @@ func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (sta
 			Subject: "Kafka", What: err.Error(), Advice: "Bring Kafka back. Until then, other processes may be missing here.",
 		})
 	}
-	o.Problems = append(o.Problems, unowned(partitions)...)
+	o.Problems = slices.Concat(o.Problems, unowned(partitions), topics)
 	return o, nil
 }
 
-func fromKafka(ctx context.Context, cluster kafka.Cluster, group string, reports map[string]*status.Report) ([]status.Partition, error) {
-	client, err := cluster.NewClient(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
+func fromKafka(ctx context.Context, cluster kafka.Cluster, client *kgo.Client, group string, reports map[string]*status.Report) ([]status.Partition, error) {
 	spans, err := kafka.SpansSince(ctx, client, schemas.TopicStatus, time.Now().Add(-reportLife))
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil, errors.New("this Kafka has no topics of Weir's: start a stage, or run `weir migrate`")

@@ -105,7 +105,7 @@ func (t *Table) append(ctx context.Context, values map[string][]byte) (first int
 	for key, value := range values {
 		records = append(records, &kgo.Record{Topic: t.Name, Key: []byte(key), Value: value})
 	}
-	if err := t.Client.ProduceSync(ctx, records...).FirstErr(); err != nil || len(records) == 0 {
+	if err := kafka.Produce(ctx, t.Client, records...); err != nil || len(records) == 0 {
 		return 0, err
 	}
 	t.Records += int64(len(records))

@@ -32,7 +32,7 @@ func (t *Tail) Poll(ctx context.Context) (records []*kgo.Record, err error) {
 		}
 	}
 	fetches := t.consumer.PollFetches(ctx)
-	if err = fetches.Err(); err != nil && ctx.Err() == nil {
+	if err = kafka.FetchErr(fetches); err != nil && ctx.Err() == nil {
 		t.Close()
 	}
 	if records = fetches.Records(); len(records) == 0 {

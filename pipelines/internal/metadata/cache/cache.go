@@ -93,7 +93,7 @@ func (s *Cache) Put(ctx context.Context, key string, at time.Time, value any) er
 		records = []*kgo.Record{{Topic: s.Name, Key: []byte(key), Value: record{time: d.time, digest: d.digest}.header()}}
 	}
 	s.mu.Unlock()
-	if err := s.Client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+	if err := kafka.Produce(ctx, s.Client, records...); err != nil {
 		return fmt.Errorf("writing to %s: %w", schemas.TopicMetadata, err)
 	}
 	return nil
@@ -105,7 +105,7 @@ func (s *Cache) Trim(ctx context.Context, now time.Time) error {
 	s.mu.Lock()
 	rewrites, needed := s.state.tidy(now)
 	s.mu.Unlock()
-	if err := s.Client.ProduceSync(ctx, rewrites...).FirstErr(); err != nil {
+	if err := kafka.Produce(ctx, s.Client, rewrites...); err != nil {
 		return err
 	}
 	span, err := s.Span(ctx)

@@ -84,7 +84,7 @@ func (e *exporter) feed(ctx context.Context, m *subscriber, fetched kgo.FetchPar
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return true, e.skipTrimmed(ctx, m, p)
 	case err != nil && !errors.Is(err, context.DeadlineExceeded):
-		return false, err
+		return false, kafka.Denied(err, "Read", e.topic)
 	}
 	for records := fetched.Records; len(records) > 0 && !done && err == nil; {
 		if err := e.await(ctx, func() bool { return m.room() >= pace }); err != nil {

@@ -224,7 +224,7 @@ func (e *exporter) followLive(ctx context.Context) error {
 	defer client.Close()
 	for {
 		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
+		if err := kafka.FetchErr(fetches); err != nil {
 			return err
 		}
 		for _, fetched := range partitionsOf(fetches) {

@@ -164,7 +164,7 @@ func (i *importer) write(ctx context.Context, events [][]byte) error {
 		return err
 	}
 	if err := result.Err(); err != nil {
-		return fmt.Errorf("writing to %s: %w", i.source.topic, err)
+		return fmt.Errorf("writing to %s: %w", i.source.topic, kafka.Denied(err, "Write", i.source.topic))
 	}
 	i.imported.Add(float64(count))
 	return halt
