@@ -19,6 +19,7 @@ import (
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/query/request"
 )
 
 // Prefix starts the path of every endpoint.
@@ -53,8 +54,6 @@ type span struct {
 	End   int `json:"end" doc:"The character after the last."`
 }
 
-var errTimeout = errors.New("the query ran past console.query_timeout")
-
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	name := strings.TrimPrefix(r.URL.Path, Prefix)
@@ -80,7 +79,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.EqualFold(strings.TrimSpace(values.Get("format")), "csv"):
 		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
 		w.Header().Set("Content-Disposition", `attachment; filename="weir-`+e.name+`.csv"`)
-		_ = e.table(answer).Write(w, output.CSV) // it fails only if the client has left
+		_ = answer.(tabular).Table().Write(w, output.CSV) // it fails only if the client has left
 	default:
 		emptyNilLists(reflect.ValueOf(answer))
 		writeJSON(w, http.StatusOK, answer)
@@ -95,26 +94,26 @@ func find(name string) *endpoint {
 }
 
 // Table answers as the endpoint does in CSV.
-func (a *API) Table(ctx context.Context, name string, values url.Values) (*Table, error) {
+func (a *API) Table(ctx context.Context, name string, values url.Values) (*query.Table, error) {
 	e := find(name)
-	if e == nil || e.table == nil {
+	if e == nil || !e.hasTable() {
 		return nil, fmt.Errorf("no endpoint %q answers with a table", name)
 	}
 	answer, err := a.answer(ctx, e, values)
 	if err != nil {
 		return nil, err
 	}
-	return e.table(answer), nil
+	return answer.(tabular).Table(), nil
 }
 
 func (a *API) answer(ctx context.Context, e *endpoint, values url.Values) (any, error) {
-	r := newRequest(e, values, a.Engine.Columns, time.Now().UTC())
+	r := request.New(e.name, e.allParameters(), values, a.Engine.Columns, time.Now().UTC())
 	work := e.prepare(a, r)
-	if e.table != nil {
-		r.text("format")
+	if e.hasTable() {
+		r.Text("format")
 	}
-	if r.err != nil {
-		return nil, r.err
+	if r.Err() != nil {
+		return nil, r.Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, a.Engine.Timeout)
 	defer cancel()
@@ -127,11 +126,7 @@ func (a *API) answer(ctx context.Context, e *endpoint, values url.Values) (any, 
 		defer leave()
 	}
 	answer, err := work(ctx)
-	// The driver's own deadline can fire a moment before the context's.
-	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
-		err = fmt.Errorf("%w (%v); choose a shorter range, or columns that the rollups have", errTimeout, a.Engine.Timeout)
-	}
-	return answer, err
+	return answer, a.Engine.ExplainTimeout(ctx, err)
 }
 
 func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
@@ -142,7 +137,7 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 	case errors.Is(err, errBusy):
 		code = http.StatusServiceUnavailable
 		w.Header().Set("Retry-After", "5")
-	case errors.Is(err, errTimeout):
+	case errors.Is(err, query.ErrTimeout):
 		code = http.StatusGatewayTimeout
 	default:
 		a.Log.Warn("a console query failed", "endpoint", e.name, "error", err)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weirflow/weir/internal/query/request"
 )
 
 type object = map[string]any
@@ -17,10 +19,10 @@ func openAPI() object {
 	for _, e := range endpoints {
 		parameters := []object{}
 		for _, p := range e.allParameters() {
-			parameters = append(parameters, object{"name": p.name, "in": "query", "description": p.doc, "required": p.required, "schema": p.schema()})
+			parameters = append(parameters, object{"name": p.Name, "in": "query", "description": p.Doc, "required": p.Required, "schema": parameterSchema(p)})
 		}
 		answer := content(e.answer)
-		if e.table != nil {
+		if e.hasTable() {
 			answer["text/csv"] = object{"schema": object{"type": "string"}}
 		}
 		paths["/"+e.name] = object{"get": object{
@@ -49,19 +51,19 @@ func openAPI() object {
 	}
 }
 
-func (p parameter) schema() object {
+func parameterSchema(p request.Parameter) object {
 	schema := object{"type": "string"}
 	switch {
-	case p.boolean:
+	case p.Boolean:
 		return object{"type": "boolean", "default": false}
-	case p.most > 0:
-		fallback, _ := strconv.Atoi(p.fallback)
-		return object{"type": "integer", "default": fallback, "maximum": p.most}
-	case p.choices != nil:
-		schema["enum"] = p.choices
+	case p.Max > 0:
+		fallback, _ := strconv.Atoi(p.Default)
+		return object{"type": "integer", "default": fallback, "maximum": p.Max}
+	case p.Choices != nil:
+		schema["enum"] = p.Choices
 	}
-	if p.fallback != "" {
-		schema["default"] = p.fallback
+	if p.Default != "" {
+		schema["default"] = p.Default
 	}
 	return schema
 }

@@ -53,6 +53,6 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 	return serveAllInOne(cmd.Context(), env, stageNames(),
 		network.StartHistory,
 		network.StartRouters(network.Routers...),
-		network.StartReport(cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }),
+		startDemoReport(network, cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }),
 	)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -42,9 +43,23 @@ func (a *app) queryCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		return store.Print(cmd.Context(), cmd.OutOrStdout(), *format, sql)
+		return printQuery(cmd.Context(), store, cmd.OutOrStdout(), *format, sql)
 	})
 	return cmd
+}
+
+// printQuery runs any statement and prints its rows as they come.
+func printQuery(ctx context.Context, store *clickhouse.Store, out io.Writer, format output.Format, sql string) error {
+	names, each, err := store.QueryAny(ctx, sql)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	w := output.New(out, format, names...)
+	err = each(func(row []any) error { return w.Row(row...) })
+	if err != nil && format == output.Table {
+		return err // the rows held back would pass for the whole answer
+	}
+	return errors.Join(err, w.Close())
 }
 
 func readSQL(stdin io.Reader, args []string) (string, error) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/internal/output"
@@ -68,6 +69,10 @@ func replayRange(fromText, toText string) (from, to time.Time, err error) {
 }
 
 func runReplay(cmd *cobra.Command, env *stage.Env, options replay.Options, dryRun bool, format output.Format) error {
+	options.Progress = func(h replay.Hour) replay.Progress {
+		return output.NewProgress(cmd.ErrOrStderr(), h.Datagrams(), h.Start.UTC().Format("2006-01-02 15:04"),
+			progressbar.OptionSetItsString("datagrams"), progressbar.OptionShowIts())
+	}
 	r, err := replay.Open(cmd.Context(), env, options)
 	if err != nil {
 		return err

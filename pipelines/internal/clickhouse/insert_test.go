@@ -12,7 +12,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/schemas"
@@ -104,7 +103,7 @@ func TestInsertStoresEveryColumnAsItsJSON(t *testing.T) {
 		b.Append(flows)
 		must(t, s.Insert(t.Context(), b, clickhouse.Range{Partition: 3, From: from, To: from + int64(n)}))
 		var out strings.Builder
-		must(t, s.Print(t.Context(), &out, output.JSON,
+		must(t, printJSON(t, s, &out,
 			fmt.Sprintf("SELECT %s FROM flows WHERE kafka_offset >= %d ORDER BY kafka_offset", strings.Join(names, ", "), from)))
 		lines := strings.Split(strings.TrimSpace(out.String()), "\n")
 		if len(lines) != n {

@@ -3,15 +3,26 @@ package clickhouse_test
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 )
 
-func TestPrintShowsEachType(t *testing.T) {
+func printJSON(t *testing.T, s *clickhouse.Store, out io.Writer, sql string) error {
+	names, each, err := s.QueryAny(t.Context(), sql)
+	if err != nil {
+		return err
+	}
+	w := output.New(out, output.JSON, names...)
+	return errors.Join(each(func(row []any) error { return w.Row(row...) }), w.Close())
+}
+
+func TestQueryAnyUnwrapsEachType(t *testing.T) {
 	s, err := open(t, clickhousetest.Env(t)) // its database does not exist
 	must(t, err)
 	defer s.Close()
@@ -31,14 +42,14 @@ func TestPrintShowsEachType(t *testing.T) {
 		"'{a:b} ? $1'":                                    `"{a:b} ? $1"`,
 	} {
 		var out strings.Builder
-		must(t, s.Print(t.Context(), &out, output.JSON, "SELECT "+expression+" AS v;"))
+		must(t, printJSON(t, s, &out, "SELECT "+expression+" AS v;"))
 		if out.String() != `{"v":`+want+"}\n" {
 			t.Errorf("%s prints %s, want %s", expression, out.String(), want)
 		}
 	}
-	expectError(t, s.Print(t.Context(), t.Output(), output.JSON, "SELECT sumState(1)"), "finalizeAggregation")
-	expectError(t, s.Print(t.Context(), t.Output(), output.JSON, "SELECT * FROM flows"), "weir migrate")
-	expectError(t, s.Print(t.Context(), t.Output(), output.JSON, "SELEC 1"), "Syntax error")
+	expectError(t, printJSON(t, s, t.Output(), "SELECT sumState(1)"), "finalizeAggregation")
+	expectError(t, printJSON(t, s, t.Output(), "SELECT * FROM flows"), "weir migrate")
+	expectError(t, printJSON(t, s, t.Output(), "SELEC 1"), "Syntax error")
 }
 
 func TestSelectChangesNothingAndStopsWithItsContext(t *testing.T) {

@@ -2,27 +2,19 @@ package demo
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 	"github.com/weirflow/weir/schemas"
 )
 
-const (
-	relayed  = schemas.TopicFlows + "," + schemas.TopicBMP
-	upTime   = 15 * time.Second
-	downTime = 10 * time.Second
-)
+const relayed = schemas.TopicFlows + "," + schemas.TopicBMP
 
 // Mesh spreads the routers over sites that are all linked to each other. The
 // first site stores the flows. The others only collect and relay.
@@ -93,55 +85,11 @@ func (m *Mesh) site(i int, dir string, stderr io.Writer) (*stage.Env, error) {
 	return stage.NewEnv("up", config.NewLive(config.Source{}, c), stderr), c.Validate()
 }
 
-// StartStory returns the stage that cuts and mends the link in turn, and prints what follows.
-func (m *Mesh) StartStory(out io.Writer, command func(args ...string) string) stage.Starter {
-	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
-		if err != nil {
-			return nil, err
-		}
-		return stage.RunFunc(func(ctx context.Context) error {
-			defer store.Close()
-			if !retry.Sleep(ctx, upTime) {
-				return nil
-			}
-			peers := "overlay.peers=" + m.addresses[0]
-			fmt.Fprintf(out, "\nThe routers are at %d sites, which relay to %s. One link now fails and heals in turn. Watch it with:\n\n  %s\n  %s\n\n",
-				len(m.addresses), sites[0].code, command("overlay", "paths", "--set", peers), command("overlay", "events", "--set", peers))
-			if err := m.tell(ctx, env, store, out); ctx.Err() == nil {
-				return err
-			}
-			return nil
-		}), nil
-	}
-}
+// Address returns the first site's relay's.
+func (m *Mesh) Address() string { return m.addresses[0] }
 
-func (m *Mesh) tell(ctx context.Context, env *stage.Env, store *clickhouse.Store, out io.Writer) error {
-	visit, err := relay.Join(ctx, env.Config, time.Minute, nil)
-	if err != nil {
-		return err
-	}
-	defer visit.Close()
-	core, edge := sites[0].code, sites[1].code
-	for cut := true; ; cut = !cut {
-		what, period := "heals", upTime
-		if m.cable.cut.Store(cut); cut {
-			what, period = "fails", downTime
-		}
-		began := time.Now()
-		fmt.Fprintf(out, "%s  The link %s-%s %s.\n", began.Format(time.TimeOnly), edge, core, what)
-		if !retry.Sleep(ctx, period) {
-			return nil
-		}
-		way := "has no path, and its Kafka keeps the flows"
-		if paths := visit.Paths(edge)[core]; len(paths) > 0 {
-			way = "sends over " + edge + " > " + strings.Join(paths[0].Hops, " > ")
-		}
-		var flows uint64
-		query := fmt.Sprintf("SELECT count() FROM flows WHERE site = '%s' AND time >= toDateTime(%d)", edge, began.Unix())
-		if err := store.Conn().QueryRow(ctx, query).Scan(&flows); err != nil {
-			return err
-		}
-		fmt.Fprintf(out, "%s  %s %s; %s has stored %d of its flows since.\n", time.Now().Format(time.TimeOnly), edge, way, core, flows)
-	}
-}
+// Link names the sites at the ends of the link that fails.
+func (*Mesh) Link() (edge, core string) { return sites[1].code, sites[0].code }
+
+// SetLinkDown makes the link fail, or work again.
+func (m *Mesh) SetLinkDown(down bool) { m.cable.cut.Store(down) }

@@ -10,11 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
@@ -32,8 +30,15 @@ const stageRows = 200_000
 // Options say what to replay. The range grows to whole hours.
 type Options struct {
 	From, To time.Time
-	Into     string // a database to write to in place of the configured one
-	Force    bool   // replace an hour even if the result may be poorer
+	Into     string              // a database to write to in place of the configured one
+	Force    bool                // replace an hour even if the result may be poorer
+	Progress func(Hour) Progress // called as Run starts on each hour
+}
+
+// Progress follows the work on one hour, such as in a progress bar.
+type Progress interface {
+	Add64(datagrams int64) error // called from several goroutines
+	Exit() error                 // called if the hour fails
 }
 
 // Replay is a checked plan, and the connections to carry it out.
@@ -164,7 +169,7 @@ func (j *job) stage(ctx context.Context, h Hour) (uint64, error) {
 	if err := j.rewriter.Begin(ctx); err != nil {
 		return 0, err
 	}
-	bar := output.NewProgress(j.env.Stderr, h.Datagrams(), spell(h.Start), progressbar.OptionSetItsString("datagrams"), progressbar.OptionShowIts())
+	bar := j.options.Progress(h)
 	var flows atomic.Uint64
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(runtime.GOMAXPROCS(0))
@@ -182,7 +187,7 @@ func (j *job) stage(ctx context.Context, h Hour) (uint64, error) {
 	return flows.Load(), err
 }
 
-func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar *progressbar.ProgressBar) (flows uint64, err error) {
+func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar Progress) (flows uint64, err error) {
 	span := h.spans[partition]
 	if span.Start >= span.End {
 		return 0, nil

@@ -1,4 +1,4 @@
-package api
+package query
 
 import (
 	"io"
@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weirflow/weir/internal/output"
-	"github.com/weirflow/weir/internal/query"
 )
 
 // Table is an answer as rows.
@@ -40,7 +39,7 @@ func anys(texts []string) []any {
 }
 
 // keyValues returns one value for each of the n columns grouped by.
-func keyValues(g query.Group, n int) []any {
+func keyValues(g Group, n int) []any {
 	values := slices.Repeat([]any{"(other)"}, n)
 	for i, cell := range g.Key {
 		values[i] = cell.Value
@@ -48,8 +47,8 @@ func keyValues(g query.Group, n int) []any {
 	return values
 }
 
-func rateColumn(unit query.Unit) string {
-	if unit == query.InPercent || unit == query.OutPercent {
+func rateColumn(unit Unit) string {
+	if unit == InPercent || unit == OutPercent {
 		return string(unit)
 	}
 	return string(unit) + "_per_second"
@@ -59,11 +58,11 @@ func bitRate(rate float64) output.Shown {
 	return output.Shown{Value: uint64(math.Round(rate)), Text: humanize.SIWithDigits(math.Round(rate), 1, "bit/s")}
 }
 
-// seriesTable has a row for each group and bucket, which suits a pivot table.
-func seriesTable(s *query.Series) *Table {
+// Table has a row for each group and bucket, which suits a pivot table.
+func (s *Series) Table() *Table {
 	t := &Table{Columns: slices.Concat([]string{"time", "seconds", "graph"}, s.By, []string{rateColumn(s.Unit)}), Notes: s.Notes}
 	names := []string{"forward", "reverse", "previous"}
-	for n, g := range []*query.Graph{s.Forward, s.Reverse, s.Previous} {
+	for n, g := range []*Graph{s.Forward, s.Reverse, s.Previous} {
 		if g == nil {
 			continue
 		}
@@ -77,7 +76,8 @@ func seriesTable(s *query.Series) *Table {
 	return t
 }
 
-func topTable(top *query.Top) *Table {
+// Table returns the answer as rows.
+func (top *Top) Table() *Table {
 	t := &Table{Columns: slices.Concat(top.By, []string{rateColumn(top.Unit)}), Notes: top.Notes}
 	for _, row := range top.Rows {
 		t.add(append(keyValues(row.Group, len(top.By)), row.Avg)...)
@@ -85,7 +85,8 @@ func topTable(top *query.Top) *Table {
 	return t
 }
 
-func flowsTable(list *query.FlowList) *Table {
+// Table returns the answer as rows.
+func (list *FlowList) Table() *Table {
 	t := &Table{Columns: list.Columns, Notes: list.Notes}
 	for _, row := range list.Rows {
 		t.add(anys(row)...)
@@ -93,29 +94,32 @@ func flowsTable(list *query.FlowList) *Table {
 	return t
 }
 
-func changesTable(changes *query.Changes) *Table {
+// Table returns the answer as rows.
+func (changes *Changes) Table() *Table {
 	t := &Table{Columns: strings.Fields("time router action peer peer_as rib prefix next_hop as_path"), Notes: changes.Notes}
 	for _, c := range changes.Changes {
-		t.add(c.Time, c.Router, c.Action, c.Peer, c.PeerAS, c.RIB, c.Prefix, c.NextHop, query.PathText(c.ASPath))
+		t.add(c.Time, c.Router, c.Action, c.Peer, c.PeerAS, c.RIB, c.Prefix, c.NextHop, PathText(c.ASPath))
 	}
 	return t
 }
 
-func movedTable(moved *query.Moved) *Table {
+// Table returns the answer as rows.
+func (moved *Moved) Table() *Table {
 	t := &Table{Columns: strings.Fields("destination moved_bps old_exit old_path new_exit new_path changed_at cause"), Notes: moved.Notes}
-	exit := func(w query.Way) string { return w.Exporter + " " + w.Interface }
+	exit := func(w Way) string { return w.Exporter + " " + w.Interface }
 	for _, m := range moved.Moves {
 		at, cause := "", "no route change found"
 		if m.Cause != nil {
 			at, cause = m.Cause.Time.Format(time.RFC3339), m.Cause.Summary
 		}
 		destination := output.Shown{Value: m.Key[0].Value, Text: strings.TrimSpace(m.Key[0].Value + " " + m.Key[0].Name)}
-		t.add(destination, bitRate(m.Moved), exit(m.Old), query.PathText(m.Old.ASPath), exit(m.New), query.PathText(m.New.ASPath), at, cause)
+		t.add(destination, bitRate(m.Moved), exit(m.Old), PathText(m.Old.ASPath), exit(m.New), PathText(m.New.ASPath), at, cause)
 	}
 	return t
 }
 
-func peeringTable(p *query.Peering) *Table {
+// Table returns the answer as rows.
+func (p *Peering) Table() *Table {
 	t := &Table{Columns: strings.Fields("as name relation total_bps sent_bps ends_there_bps received_bps"), Notes: p.Notes}
 	for _, c := range p.Candidates {
 		t.add(c.AS.Value, c.AS.Name, c.Relation, bitRate(c.Total), bitRate(c.Sent), bitRate(c.EndsThere), bitRate(c.Received))

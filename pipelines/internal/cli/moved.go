@@ -1,19 +1,20 @@
 package cli
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/console"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	consolestage "github.com/weirflow/weir/pipelines/internal/stages/console"
 )
 
 func (a *app) movedCommand() *cobra.Command {
@@ -26,7 +27,7 @@ func (a *app) movedCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	format := output.Flag(cmd.Flags())
-	// Each flag is the API's parameter of the same name, and the API checks it.
+	// Each flag is the API's parameter of the same name.
 	parameters := map[string]*string{}
 	for _, f := range []struct{ name, fallback, usage string }{
 		{"from", "-1h", "the later period's start `time`, " + timeparse.Help},
@@ -49,17 +50,40 @@ func (a *app) movedCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		rows, notes, err := consolestage.New(env, store).Print(cmd.Context(), cmd.OutOrStdout(), format.String(), "moved", values)
-		if mistake, ok := errors.AsType[*console.InputError](err); ok && parameters[mistake.Parameter] != nil {
-			return usagef("--%s: %v", strings.ReplaceAll(mistake.Parameter, "_", "-"), mistake.Err)
+		r := request.New("moved", request.Moved, values, store.Columns(), time.Now().UTC())
+		question := r.Moved()
+		if err := r.Err(); err != nil {
+			return flagError(err)
 		}
-		if err == nil && rows == 0 {
-			notes = append(notes, "Nothing moved between the two periods. Both need flows that have a route.")
+		ctx, cancel := context.WithTimeout(cmd.Context(), env.Config.Console.QueryTimeout)
+		defer cancel()
+		engine := queryEngine(env, store)
+		moved, err := engine.Moved(ctx, question, r.Now)
+		if err != nil {
+			return flagError(engine.ExplainTimeout(ctx, err))
 		}
-		for _, note := range notes {
-			fmt.Fprintln(cmd.ErrOrStderr(), note)
+		if len(moved.Moves) == 0 {
+			moved.Notes = append(moved.Notes, "Nothing moved between the two periods. Both need flows that have a route.")
+		}
+		err = moved.Table().Write(cmd.OutOrStdout(), *format)
+		for _, note := range moved.Notes {
+			cmd.PrintErrln(note)
 		}
 		return err
 	})
 	return cmd
+}
+
+// queryEngine returns an engine with the console's limits.
+func queryEngine(env *stage.Env, store *clickhouse.Store) *query.Engine {
+	c := &env.Config.Console
+	return &query.Engine{Database: store, Columns: store.Columns(), Oldest: store.Oldest, Timeout: c.QueryTimeout, MaxRows: uint64(c.MaxRows)}
+}
+
+// flagError words a mistake in a question's parameter as one in the flag of the same name.
+func flagError(err error) error {
+	if mistake, ok := errors.AsType[*query.InputError](err); ok {
+		return usagef("--%s: %v", strings.ReplaceAll(mistake.Parameter, "_", "-"), mistake.Err)
+	}
+	return err
 }

@@ -1,4 +1,4 @@
-package demo
+package cli
 
 import (
 	"bytes"
@@ -9,28 +9,29 @@ import (
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
 const (
-	pollInterval = 250 * time.Millisecond
+	demoPollInterval = 250 * time.Millisecond
 
-	// Enough flows, from every router, for the ranking to have settled.
-	enoughSQL = `SELECT count() >= 1500 AND uniqExact(exporter) >= %d FROM flows WHERE time >= toDateTime(%d)`
+	// Enough flows, from every router, for the ranking to be stable.
+	demoReadySQL = `SELECT count() >= 1500 AND uniqExact(exporter) >= %d FROM flows WHERE time >= toDateTime(%d)`
 
-	topSQL = `SELECT dst_as, joinGet('as_names', 'name', dst_as) AS name,
+	demoTopSQL = `SELECT dst_as, joinGet('as_names', 'name', dst_as) AS name,
 	formatReadableDecimalSize(sum(bytes * sampling_rate)) AS traffic, topK(1)(dst_as_path)[1] AS as_path, topK(1)(out_if_provider)[1] AS via
 FROM flows WHERE time >= toDateTime(%d) GROUP BY dst_as ORDER BY sum(bytes * sampling_rate) DESC LIMIT 10`
 
 	// It has nothing that a shell treats specially between double quotes.
-	nextSQL = `SELECT out_if_provider, dst_as_path, sum(bytes * sampling_rate) AS total FROM flows ` +
+	demoNextSQL = `SELECT out_if_provider, dst_as_path, sum(bytes * sampling_rate) AS total FROM flows ` +
 		`WHERE out_if_connectivity = 'transit' AND time > now() - 60 GROUP BY ALL ORDER BY total DESC LIMIT 10`
 )
 
-// StartReport returns the stage that prints the top destinations once flows are
-// stored, and what to try next. Command spells a weir command for the user's shell.
-func (n *Network) StartReport(out io.Writer, command func(args ...string) string) stage.Starter {
+// startDemoReport returns the stage that prints the top destinations once flows are
+// stored, and what to try next. Command writes a weir command for the user's shell.
+func startDemoReport(n *demo.Network, out io.Writer, command func(args ...string) string) stage.Starter {
 	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		since := time.Now().Unix()
 		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
@@ -40,13 +41,13 @@ func (n *Network) StartReport(out io.Writer, command func(args ...string) string
 		return stage.RunFunc(func(ctx context.Context) error {
 			defer store.Close()
 			var text bytes.Buffer
-			if err := n.report(ctx, store, &text, since); ctx.Err() != nil {
+			if err := printDemoTop(ctx, n, store, &text, since); ctx.Err() != nil {
 				return nil
 			} else if err != nil {
 				return err
 			}
 			fmt.Fprintf(&text, "\nLeave this running, and try next in another terminal:\n\n  %s\n\n  %s\n  %s\n  %s\n\n",
-				command("query", nextSQL), command("top", "in_if_provider", "src_as"),
+				command("query", demoNextSQL), command("top", "in_if_provider", "src_as"),
 				command("route", n.Remotes[0].Prefix.Addr().Next().String()), command("status"))
 			if listen := env.Config.HTTP.Listen; listen != "" {
 				fmt.Fprintf(&text, "The console is at http://%s/\n", listen)
@@ -61,16 +62,16 @@ func (n *Network) StartReport(out io.Writer, command func(args ...string) string
 	}
 }
 
-func (n *Network) report(ctx context.Context, store *clickhouse.Store, out io.Writer, since int64) error {
+func printDemoTop(ctx context.Context, n *demo.Network, store *clickhouse.Store, out io.Writer, since int64) error {
 	if err := store.AddASNames(ctx, n.ASNames); err != nil {
 		return err
 	}
 	for enough := uint8(0); enough == 0; {
-		retry.Sleep(ctx, pollInterval)
-		if err := store.Conn().QueryRow(ctx, fmt.Sprintf(enoughSQL, len(n.Routers), since)).Scan(&enough); err != nil {
+		retry.Sleep(ctx, demoPollInterval)
+		if err := store.Conn().QueryRow(ctx, fmt.Sprintf(demoReadySQL, len(n.Routers), since)).Scan(&enough); err != nil {
 			return err
 		}
 	}
 	fmt.Fprint(out, "\nSimulated routers are sending BMP, NetFlow v9, IPFIX and sFlow. Top destination ASes so far:\n\n")
-	return store.Print(ctx, out, output.Table, fmt.Sprintf(topSQL, since))
+	return printQuery(ctx, store, out, output.Table, fmt.Sprintf(demoTopSQL, since))
 }

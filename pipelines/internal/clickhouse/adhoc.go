@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"regexp"
 	"time"
@@ -16,31 +15,28 @@ import (
 	"github.com/weirflow/weir/internal/output"
 )
 
-// Print runs any statement and prints its rows as they come.
-func (s *Store) Print(ctx context.Context, out io.Writer, format output.Format, sql string) error {
+// QueryAny runs a user's statement, whose columns may have any type. Unlike
+// Query, it gives rows without the driver's own types.
+func (s *Store) QueryAny(ctx context.Context, sql string) (names []string, each func(func(row []any) error) error, err error) {
 	// The prefixes are aliases, which SELECT * would leave out.
 	result, err := s.Query(ctx, sql, nil, map[string]any{"asterisk_include_alias_columns": 1})
 	if _, unsupported := errors.AsType[*drivercolumn.UnsupportedColumnTypeError](err); unsupported {
-		return fmt.Errorf("select toString() or finalizeAggregation() of that column: %w", err)
-	}
-	if err != nil || len(result.Names) == 0 {
-		return err
+		return nil, nil, fmt.Errorf("select toString() or finalizeAggregation() of that column: %w", err)
+	} else if err != nil {
+		return nil, nil, err
 	}
 	dates := make([]bool, len(result.Types))
 	for i, typ := range result.Types {
 		dates[i] = datePattern.MatchString(typ) && !dateTimePattern.MatchString(typ)
 	}
-	w := output.New(out, format, result.Names...)
-	err = result.Each(func(row []any) error {
-		for i, v := range row {
-			row[i] = printable(v, dates[i])
-		}
-		return w.Row(row...)
-	})
-	if err != nil && format == output.Table {
-		return err // the rows held back would pass for the whole answer
-	}
-	return errors.Join(err, w.Close())
+	return result.Names, func(f func(row []any) error) error {
+		return result.Each(func(row []any) error {
+			for i, v := range row {
+				row[i] = unwrap(v, dates[i])
+			}
+			return f(row)
+		})
+	}, nil
 }
 
 var (
@@ -48,13 +44,13 @@ var (
 	dateTimePattern = regexp.MustCompile(`\bDateTime`)
 )
 
-// printable unwraps the driver's own types. Dates says that times are whole days.
-func printable(v any, dates bool) any {
+// unwrap removes the driver's own types. Dates says that times are whole days.
+func unwrap(v any, dates bool) any {
 	switch v := v.(type) {
 	case chcol.Variant:
-		return printable(v.Any(), dates)
+		return unwrap(v.Any(), dates)
 	case chcol.JSON:
-		return printable(v.NestedMap(), dates)
+		return unwrap(v.NestedMap(), dates)
 	case decimal.Decimal:
 		return output.Number(v.String())
 	case time.Time:
@@ -66,20 +62,20 @@ func printable(v any, dates bool) any {
 	switch r := reflect.ValueOf(v); r.Kind() {
 	case reflect.Pointer:
 		if !r.IsNil() {
-			return printable(r.Elem().Interface(), dates)
+			return unwrap(r.Elem().Interface(), dates)
 		}
 	case reflect.Slice:
-		if _, spellsItself := v.(fmt.Stringer); !spellsItself {
+		if _, isStringer := v.(fmt.Stringer); !isStringer {
 			list := make([]any, r.Len())
 			for i := range list {
-				list[i] = printable(r.Index(i).Interface(), dates)
+				list[i] = unwrap(r.Index(i).Interface(), dates)
 			}
 			return list
 		}
 	case reflect.Map:
 		object := make(map[any]any, r.Len())
 		for key, value := range r.Seq2() {
-			object[printable(key.Interface(), dates)] = printable(value.Interface(), dates)
+			object[unwrap(key.Interface(), dates)] = unwrap(value.Interface(), dates)
 		}
 		return object
 	}

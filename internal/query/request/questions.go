@@ -1,0 +1,101 @@
+package request
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/timeparse"
+)
+
+func limit(fallback, most int64) Parameter {
+	return Parameter{Name: "limit", Doc: "How many rows to list.", Default: fmt.Sprint(fallback), Max: most}
+}
+
+var (
+	from = Parameter{Name: "from", Doc: "The start of the range, " + timeparse.Help + ".", Default: "-1h"}
+	to   = Parameter{Name: "to", Doc: "The end of the range, which is excluded.", Default: "now"}
+	// Filter selects flows.
+	Filter = Parameter{Name: "filter", Doc: "Selects flows, in the filter language."}
+	// Address is the subject of a question about routes.
+	Address = Parameter{Name: "address", Doc: "An address. A prefix stands for its first.", Required: true}
+
+	selecting = []Parameter{
+		from, to, Filter,
+		{Name: "count", Doc: "Count traffic once, where it enters or leaves the network, or at every sighting.", Default: "entering", Choices: []string{"entering", "leaving", "all"}},
+		{Name: "by", Doc: fmt.Sprintf("Up to %d columns, separated by commas.", maxGroupColumns)},
+	}
+	measuring = []Parameter{
+		{Name: "unit", Doc: "What to measure, per second or as a share of interface speed.", Default: "bits", Choices: []string{"bits", "packets", "flows", "in_percent", "out_percent"}},
+		{Name: "spread", Doc: "Spread each flow over its duration.", Boolean: true},
+		{Name: "raw", Doc: "Read single flows even where a rollup would do.", Boolean: true},
+		limit(10, 50),
+	}
+)
+
+// The parameters of each question.
+var (
+	Series = slices.Concat(selecting, measuring, []Parameter{
+		{Name: "step", Doc: "The length of a bucket, such as 5m. By default it suits the range."},
+		{Name: "both", Doc: "Add the reverse direction.", Boolean: true},
+		{Name: "compare", Doc: "Add an earlier period.", Choices: []string{"previous", "day", "week"}},
+	})
+	Top     = slices.Concat(selecting, measuring)
+	Flows   = slices.Concat(selecting, []Parameter{limit(100, 10_000)})
+	Changes = []Parameter{Address, from, to}
+	Moved   = []Parameter{
+		from, to, Filter, limit(20, 200),
+		{Name: "before_from", Doc: "The start of the earlier period. By default that is as long as the range."},
+		{Name: "before_to", Doc: "The end of the earlier period. With neither given, it ends where the range starts."},
+		{Name: "by", Doc: "What a destination is.", Default: "prefix", Choices: []string{"prefix", "as"}},
+	}
+	Peering = []Parameter{
+		from, to, Filter, limit(20, 1000),
+		{Name: "links", Doc: "The interfaces whose connectivity is transit, or all at the edge.", Default: "transit", Choices: []string{"transit", "all"}},
+	}
+)
+
+// Selection reads the parameters in selecting.
+func (r *Request) Selection() query.Traffic {
+	return query.Traffic{Period: r.Period("from", "to"), Filter: r.filter(), Count: query.Count(r.Text("count")), By: r.groupColumns()}
+}
+
+// Traffic reads the parameters in selecting and measuring.
+func (r *Request) Traffic() query.Traffic {
+	t := r.Selection()
+	t.Unit, t.Spread, t.Raw = query.Unit(r.Text("unit")), r.boolean("spread"), r.boolean("raw")
+	return t
+}
+
+// Series reads the parameters in Series.
+func (r *Request) Series() query.SeriesQuestion {
+	return query.SeriesQuestion{Traffic: r.Traffic(), Limit: r.Integer("limit", 1), Step: r.step(), Both: r.boolean("both"), Compare: r.Text("compare")}
+}
+
+// Peering reads the parameters in Peering.
+func (r *Request) Peering() query.PeeringQuestion {
+	return query.PeeringQuestion{Period: r.Period("from", "to"), Filter: r.filter(), AllLinks: r.Text("links") == "all", Limit: r.Integer("limit", 1)}
+}
+
+// Moved reads the parameters in Moved.
+func (r *Request) Moved() query.MovedQuestion {
+	q := query.MovedQuestion{After: r.Period("from", "to"), Filter: r.filter(), ByAS: r.Text("by") == "as", Limit: r.Integer("limit", 1)}
+	length := q.After.To - q.After.From
+	ending := func(to int64) query.Period { return query.Period{From: max(0, to-length), To: to} }
+	switch start, end := r.Text("before_from") != "", r.Text("before_to") != ""; {
+	case start && end:
+		q.Before = r.Period("before_from", "before_to")
+	case start:
+		q.Before.From = max(0, r.Time("before_from").Unix())
+		q.Before.To = min(q.Before.From+length, q.After.From)
+	case end:
+		q.Before = ending(r.Time("before_to").Unix())
+	default:
+		q.Before = ending(q.After.From)
+	}
+	if q.Before.From >= q.Before.To || q.Before.To > q.After.From {
+		r.fail("before_from", "the earlier period must lie before the later one, which starts at %s UTC", time.Unix(q.After.From, 0).UTC().Format(time.DateTime))
+	}
+	return q
+}

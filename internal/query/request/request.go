@@ -1,0 +1,181 @@
+// Package request reads questions for the query engine from named parameters,
+// which are a URL's or a command's flags.
+package request
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/textparse"
+	"github.com/weirflow/weir/internal/timeparse"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Parameter declares a parameter, for both the parser and the OpenAPI document.
+type Parameter struct {
+	Name, Doc string
+	Default   string
+	Choices   []string
+	Max       int64 // an integer's upper bound
+	Boolean   bool
+	Required  bool
+}
+
+const maxGroupColumns = 8
+
+// Request reads a question's parameters. It remembers the first mistake, so
+// that a handler can read them all and then check Err once.
+type Request struct {
+	Now time.Time
+
+	declared []Parameter
+	values   url.Values
+	columns  schemas.Columns
+	err      error
+}
+
+// New starts to read values for the question with this name.
+func New(question string, declared []Parameter, values url.Values, columns schemas.Columns, now time.Time) *Request {
+	r := &Request{declared: declared, values: values, columns: columns, Now: now}
+	var names []string
+	for _, p := range r.declared {
+		names = append(names, p.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if !slices.Contains(names, name) {
+			r.fail(name, "there is no such parameter; %s takes %q", question, names)
+		} else if len(values[name]) > 1 {
+			r.fail(name, "it is given %d times", len(values[name]))
+		}
+	}
+	return r
+}
+
+// Err returns the first mistake, as a *query.InputError.
+func (r *Request) Err() error { return r.err }
+
+// Raw returns a parameter as it was given.
+func (r *Request) Raw(name string) string { return r.values.Get(name) }
+
+func (r *Request) fail(name, format string, args ...any) {
+	r.err = cmp.Or(r.err, query.Invalid(name, format, args...))
+}
+
+func (r *Request) check(name string, err error) {
+	if err != nil {
+		r.fail(name, "%w", err)
+	}
+}
+
+func (r *Request) parameter(name string) Parameter {
+	return r.declared[slices.IndexFunc(r.declared, func(p Parameter) bool { return p.Name == name })]
+}
+
+// Text reads a parameter, or its default. A choice is in lower case.
+func (r *Request) Text(name string) string {
+	p := r.parameter(name)
+	value := cmp.Or(strings.TrimSpace(r.values.Get(name)), p.Default)
+	switch {
+	case value == "" && p.Required:
+		r.fail(name, "it is required")
+	case value != "" && p.Choices != nil:
+		if value = strings.ToLower(value); !slices.Contains(p.Choices, value) {
+			r.fail(name, "%.40q is not one of %s", value, strings.Join(p.Choices, ", "))
+		}
+	}
+	return value
+}
+
+func (r *Request) boolean(name string) bool {
+	value, err := strconv.ParseBool(cmp.Or(r.Text(name), "false"))
+	if err != nil {
+		r.fail(name, "%.40q is not true or false", r.Text(name))
+	}
+	return value
+}
+
+// Integer reads a number from least to the declared maximum.
+func (r *Request) Integer(name string, least int64) int64 {
+	n, err := strconv.ParseInt(r.Text(name), 10, 64)
+	if most := r.parameter(name).Max; err != nil || n < least || n > most {
+		r.fail(name, "%.40q is not a number from %d to %d", r.Text(name), least, most)
+	}
+	return n
+}
+
+// Time reads a time, which is now if it is absent or in the future.
+func (r *Request) Time(name string) time.Time {
+	t, err := timeparse.Time(cmp.Or(r.Text(name), "now"), r.Now)
+	r.check(name, err)
+	if t.After(r.Now) {
+		return r.Now
+	}
+	return t
+}
+
+// Period reads a range from two parameters.
+func (r *Request) Period(from, to string) query.Period {
+	p := query.Period{From: max(0, r.Time(from).Unix()), To: r.Time(to).Unix()}
+	if p.From >= p.To {
+		r.fail(from, "the range must start before it ends, at %s UTC", r.Time(to).Format(time.DateTime))
+	}
+	return p
+}
+
+// step reads whole seconds, or 0 if absent.
+func (r *Request) step() int64 {
+	if r.Text("step") == "" {
+		return 0
+	}
+	d, err := timeparse.Duration(r.Text("step"))
+	r.check("step", err)
+	if d < time.Second || d%time.Second != 0 || d > 366*24*time.Hour {
+		r.fail("step", "it must be whole seconds, from 1s to a year")
+	}
+	return int64(d / time.Second)
+}
+
+func (r *Request) filter() filter.Filter {
+	f, err := filter.Parse(r.Raw("filter"), r.columns) // not trimmed, so that an error's place is right
+	r.check("filter", err)
+	return f
+}
+
+func (r *Request) groupColumns() []*schemas.Column {
+	names := strings.Fields(strings.ReplaceAll(r.Text("by"), ",", " "))
+	if len(names) > maxGroupColumns {
+		r.fail("by", "it takes at most %d columns", maxGroupColumns)
+		return nil
+	}
+	var by []*schemas.Column
+	for _, name := range names {
+		c, err := filter.FindColumn(name, r.columns)
+		switch {
+		case err != nil:
+			r.check("by", err)
+		case !query.CanGroup(c):
+			r.fail("by", "traffic cannot be grouped by %s, which is a time", c.Name)
+		case !slices.Contains(by, c):
+			by = append(by, c)
+		}
+	}
+	return by
+}
+
+// Address reads an address, or a prefix's first. It is not valid if absent.
+func (r *Request) Address(name string) netip.Addr {
+	if r.Text(name) == "" {
+		return netip.Addr{}
+	}
+	prefix, err := textparse.Prefix(r.Text(name))
+	r.check(name, err)
+	return prefix.Addr()
+}
