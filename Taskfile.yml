@@ -52,9 +52,10 @@ tasks:
     cmd: git diff --exit-code --stat -- console/internal/site/static
 
   generate:
-    desc: Regenerate the registry's gRPC code and the reference pages
+    desc: Regenerate the registry's gRPC code, the console's types and the reference pages
     cmds:
       - go generate ./registry
+      - go test ./console/internal/api -update
       - go test ./pipelines/internal/config -update
       - go test ./pipelines/internal/clickhouse -run ColumnsPage -update
 

@@ -23,7 +23,7 @@ type Candidate struct {
 	Sent      float64 `json:"sent" doc:"Sent with the AS anywhere in its path."`
 	EndsThere float64 `json:"ends_there" doc:"The part of that whose path ends at the AS."`
 	Received  float64 `json:"received" doc:"Received with the AS as its source."`
-	Relation  string  `json:"relation" doc:"provider if it is first in a path over a transit link, neighbour if over another link, or else empty."`
+	Relation  string  `json:"relation" enum:",provider,neighbour" doc:"provider if it is first in a path over a transit link, neighbour if over another link, or else empty."`
 }
 
 // Peering is the ASes with the most transit traffic.

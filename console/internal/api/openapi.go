@@ -2,11 +2,13 @@ package api
 
 import (
 	"encoding"
+	"path"
 	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/request"
 )
 
@@ -42,6 +44,8 @@ func openAPI() object {
 		"paths":    paths,
 		"security": []object{{}, {"password": []string{}}},
 		"components": object{
+			// The properties that several answers, and several rows, start with.
+			"schemas":         object{"Answer": schemaOf(reflect.TypeFor[query.Answer]()), "Group": schemaOf(reflect.TypeFor[query.Group]())},
 			"securitySchemes": object{"password": object{"type": "http", "scheme": "basic", "description": "Any user name, with console.password."}},
 			"responses": object{"failure": object{
 				"description": "400 for a mistake in the request, 502 if the database failed, 503 if too many queries run, 504 past the time limit.",
@@ -75,6 +79,8 @@ func schemaOf(t reflect.Type) object {
 		return schemaOf(t.Elem())
 	case t == reflect.TypeFor[time.Time]():
 		return object{"type": "string", "format": "date-time"}
+	case t == reflect.TypeFor[query.Unit]():
+		return object{"type": "string", "title": title(t), "enum": request.Units}
 	case kind == reflect.String || t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
 		return object{"type": "string"}
 	case kind == reflect.Bool:
@@ -100,9 +106,22 @@ func structSchema(t reflect.Type) object {
 		if doc := field.Tag.Get("doc"); doc != "" {
 			schema["description"] = doc
 		}
+		if choices, ok := field.Tag.Lookup("enum"); ok {
+			schema["enum"] = strings.Split(choices, ",")
+		}
 		if properties[name] = schema; options == "" {
 			required = append(required, name)
 		}
 	}
-	return object{"type": "object", "properties": properties, "required": required}
+	return object{"type": "object", "title": title(t), "properties": properties, "required": required}
+}
+
+// title names a type in the document, and so in generated clients. One from
+// outside the query engine and this package starts with its package's name.
+func title(t reflect.Type) string {
+	capital := func(s string) string { return strings.ToUpper(s[:1]) + s[1:] }
+	if pkg := path.Base(t.PkgPath()); pkg != "query" && pkg != "api" {
+		return capital(pkg) + t.Name()
+	}
+	return capital(t.Name())
 }

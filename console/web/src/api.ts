@@ -1,6 +1,6 @@
 import { createContext } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
-import type { Failure } from "./types";
+import type { Answers, Failure } from "./types";
 import { href, type Params } from "./view";
 
 export interface Query<T> {
@@ -17,7 +17,7 @@ export function refresh(): void {
   dispatchEvent(new Event("refresh"));
 }
 
-export function apiURL(endpoint: string, params: Params = {}): string {
+export function apiURL(endpoint: keyof Answers, params: Params = {}): string {
   return href(`api/v1/${endpoint}`, params);
 }
 
@@ -35,7 +35,8 @@ export async function ask<T>(url: string, signal: AbortSignal): Promise<Query<T>
 }
 
 /** Asks the API, and cancels the request once its answer is no longer wanted. Without params it asks nothing. */
-export function useQuery<T>(endpoint: string, params: Params | undefined): Query<T> {
+export function useQuery<E extends keyof Answers>(endpoint: E, params: Params | undefined): Query<Answers[E]> {
+  type T = Answers[E];
   const url = params && apiURL(endpoint, params);
   const question = `${useContext(Refreshes)} ${url}`;
   const [answer, setAnswer] = useState<Query<T> & { question?: string }>({ loading: true });

@@ -1,198 +1,396 @@
-// The answers of the API. Its reference is api/v1/openapi.json.
+// Generated from api/v1/openapi.json, by: go test ./console/internal/api -update
 
-export type Unit = "bits" | "packets" | "flows" | "in_percent" | "out_percent";
+export interface Answer {
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+}
 
-export interface Column {
-  name: string;
-  doc: string;
-  group: boolean;
+export interface Answers {
+  columns: ColumnList;
+  complete: Completion;
+  flows: FlowList;
+  moved: Moved;
+  peering: Peering;
+  "route-changes": Changes;
+  routes: RouteviewAnswer;
+  series: Series;
+  system: StatusOverview;
+  top: Top;
+}
+
+export interface Candidate {
+  as: Cell;
+  /** The part of that whose path ends at the AS. */
+  ends_there: number;
+  /** Received with the AS as its source. */
+  received: number;
+  /** provider if it is first in a path over a transit link, neighbour if over another link, or else empty. */
+  relation: "" | "provider" | "neighbour";
+  /** Sent with the AS anywhere in its path. */
+  sent: number;
+  /** Sent plus received, in bit/s. */
+  total: number;
 }
 
 export interface Cell {
-  value: string;
+  /** The name of an AS, protocol, port or exporter. */
   name?: string;
+  /** As a filter takes it. Empty if unknown. */
+  value: string;
 }
 
-export interface Answer {
+export interface Change {
+  /** announce, withdraw, peer_up or peer_down. */
+  action: string;
+  as_path: number[];
+  next_hop: string;
+  peer: string;
+  peer_as: number;
+  /** Empty for a change of a whole session. */
+  prefix: string;
+  rib: string;
+  router: string;
+  /** The change in a sentence. */
+  summary: string;
+  time: string;
+}
+
+export interface Changes {
+  changes: Change[];
+  /** The start of the range that was read. It is rounded where only rollups are left. */
   from: string;
-  to: string;
-  tables: string[];
+  /** What a reader must know to trust the figures. */
   notes: string[];
+  /** The statements, with their values written in. */
   sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
 }
 
-export interface Group {
-  key: Cell[];
-  other: boolean;
-  filter: string;
+export interface Column {
+  doc: string;
+  /** Whether traffic can be grouped by it. */
+  group: boolean;
+  name: string;
+  /** Whether the rollups have it. */
+  rollup: boolean;
+  /** Its type in ClickHouse. */
+  type: string;
 }
 
-export interface Line extends Group {
-  points: number[];
-  min: number;
-  avg: number;
-  max: number;
-  p95: number;
+export interface ColumnList {
+  columns: Column[];
+}
+
+export interface Completion {
+  /** The one after the last. */
+  end: number;
+  error?: Failure;
+  /** The first character that a suggestion replaces. */
+  start: number;
+  suggestions: FilterSuggestion[];
+}
+
+export interface Failure {
+  message: string;
+  /** The parameter at fault. */
+  parameter?: string;
+  /** The place of a mistake in a filter. */
+  span?: Span;
+}
+
+export interface FilterSuggestion {
+  detail: string;
+  text: string;
+}
+
+export interface FlowList {
+  columns: string[];
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** Each flow's values, as text. Bytes and packets are as exported, not scaled. */
+  rows: string[][];
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
 }
 
 export interface Graph {
+  /** The columns of the rows' keys. The reverse direction has their opposites. */
   by: string[];
   rows: Line[];
   total: Line;
 }
 
-export interface Series extends Answer {
-  unit: Unit;
-  by: string[];
-  step: number;
-  times: number[];
-  seconds: number[];
-  forward: Graph;
-  reverse?: Graph;
-  previous?: Graph;
+export interface Group {
+  /** A filter that selects this group. */
+  filter: string;
+  /** One value for each column grouped by. Empty for the rest, and for a total. */
+  key: Cell[];
+  /** True for the rest: all groups below the top ones, as one. */
+  other: boolean;
 }
 
-export interface Share extends Group {
+export interface Line {
+  /** The rate over the whole range. */
   avg: number;
+  /** A filter that selects this group. */
+  filter: string;
+  /** One value for each column grouped by. Empty for the rest, and for a total. */
+  key: Cell[];
+  /** The highest rate in a whole bucket. */
+  max: number;
+  /** The lowest rate in a whole bucket. */
+  min: number;
+  /** True for the rest: all groups below the top ones, as one. */
+  other: boolean;
+  /** The highest rate left when the top 5% of whole buckets are dropped. */
+  p95: number;
+  /** The rate in each bucket, over the seconds that the range covers of it. */
+  points: number[];
 }
 
-export interface Top extends Answer {
-  unit: Unit;
-  by: string[];
-  rows: Share[];
+export interface Move {
+  /** Its traffic in the later period, in bit/s. */
+  after: number;
+  /** Its traffic in the earlier period, in bit/s. */
+  before: number;
+  /** The route change that explains it, if there is one. */
+  cause?: Change;
+  /** A filter that selects this group. */
+  filter: string;
+  /** One value for each column grouped by. Empty for the rest, and for a total. */
+  key: Cell[];
+  /** The share of its traffic that changed way, times the lesser of before and after, in bit/s. */
+  moved: number;
+  /** The way that gained the largest share. */
+  new: Way;
+  /** The way that lost the largest share. */
+  old: Way;
+  /** True for the rest: all groups below the top ones, as one. */
+  other: boolean;
+}
+
+export interface Moved {
+  before_from: string;
+  before_to: string;
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  moves: Move[];
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+}
+
+export interface Peering {
+  candidates: Candidate[];
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** All traffic on the links, both ways, in bit/s. */
   total: number;
 }
 
-export interface Flows extends Answer {
-  columns: string[];
-  rows: string[][];
-}
-
-export interface Completion {
-  start: number;
-  end: number;
-  suggestions: { text: string; detail: string }[];
-  error?: Failure;
-}
-
-export interface Failure {
-  message: string;
-  parameter?: string;
-  span?: { start: number; end: number };
-}
-
-export interface Route {
+export interface RouteviewAnswer {
+  address: string;
+  at: string;
+  candidates: RouteviewCandidate[];
+  match?: string;
   router?: string;
-  router_name: string;
-  peer_addr?: string;
-  peer_as: number;
-  rib: string;
-  rd: string;
-  prefix: string;
-  next_hop?: string;
+}
+
+export interface RouteviewCandidate {
   as_path: number[];
+  chosen: boolean;
   communities: string[];
+  family: string;
   large_communities: string[];
   local_pref: number;
   med: number;
-  chosen: boolean;
-  reason: string;
-}
-
-export interface Routes {
-  at: string;
-  candidates: Route[];
-}
-
-export interface Change {
-  time: string;
-  router: string;
-  action: string;
-  peer: string;
+  next_hop?: string;
+  origin_as: number;
+  path_id: number;
+  peer_addr?: string;
   peer_as: number;
+  prefix: string;
+  rd: string;
+  reason: string;
   rib: string;
-  prefix: string;
-  next_hop: string;
-  as_path: number[];
-  summary: string;
-}
-
-export interface Changes extends Answer {
-  changes: Change[];
-}
-
-export interface Way {
-  exporter: string;
-  interface: string;
-  provider: string;
-  as_path: number[];
-  prefix: string;
-}
-
-export interface Move extends Group {
-  moved: number;
-  before: number;
-  after: number;
-  old: Way;
-  new: Way;
-  cause?: Change;
-}
-
-export interface Moved extends Answer {
-  before_from: string;
-  before_to: string;
-  moves: Move[];
-}
-
-export interface Candidate {
-  as: Cell;
-  total: number;
-  sent: number;
-  ends_there: number;
-  received: number;
-  relation: "" | "provider" | "neighbour";
-}
-
-export interface Peering extends Answer {
-  total: number;
-  candidates: Candidate[];
-}
-
-export interface Problem {
-  subject: string;
-  what: string;
-  advice: string;
-}
-
-export interface Exporter {
+  router?: string;
+  router_name: string;
+  since: string;
   site: string;
+  stale: boolean;
+}
+
+export interface Series {
+  by: string[];
+  forward: Graph;
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** With compare: the same rows and buckets, for the earlier period. */
+  previous?: Graph;
+  /** With both: the same rows, for traffic going the other way. */
+  reverse?: Graph;
+  /** How much of each bucket the range covers. */
+  seconds: number[];
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The seconds in a bucket. */
+  step: number;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** When each bucket starts, in Unix seconds. The first may start before the range. */
+  times: number[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  unit: Unit;
+}
+
+export interface Share {
+  avg: number;
+  /** A filter that selects this group. */
+  filter: string;
+  /** One value for each column grouped by. Empty for the rest, and for a total. */
+  key: Cell[];
+  /** True for the rest: all groups below the top ones, as one. */
+  other: boolean;
+}
+
+export interface Span {
+  /** The character after the last. */
+  end: number;
+  /** In characters from 0. */
+  start: number;
+}
+
+export interface StatusDrop {
+  advice: string;
+  count: number;
+  reason: string;
+  stage: string;
+}
+
+export interface StatusExporter {
   address: string;
-  name: string;
-  protocol: string;
-  last_seen: string;
+  clock_skew_ns: number;
+  datagrams: number;
   flows: number;
+  held: number;
+  last_seen: string;
   malformed: number;
   missed: number;
+  name: string;
+  protocol: string;
+  router?: string;
   sampling_rate: number;
   sampling_source: string;
-  clock_skew_ns: number;
-  router?: string;
+  site: string;
+  templates: number;
 }
 
-export interface System {
-  nodes: { name: string; role: string; site: string; last_seen: string }[];
-  exporters: Exporter[];
-  routers: {
-    site: string;
-    address: string;
-    name: string;
-    state: string;
-    since: string;
-    peers: number;
-    routes: number;
-  }[];
-  partitions: { partition: number; node: string; lag: number }[];
-  drops: { stage: string; reason: string; count: number; advice: string }[];
-  links: { from: string; to: string }[];
-  problems: Problem[];
+export interface StatusLink {
+  from: string;
+  to: string;
+}
+
+export interface StatusNode {
+  last_seen: string;
+  name: string;
+  role: string;
+  site: string;
+}
+
+export interface StatusOverview {
+  drops: StatusDrop[];
+  exporters: StatusExporter[];
+  links: StatusLink[];
+  nodes: StatusNode[];
+  partitions: StatusPartition[];
+  problems: StatusProblem[];
+  routers: StatusRouter[];
+}
+
+export interface StatusPartition {
+  lag: number;
+  node: string;
+  partition: number;
+}
+
+export interface StatusProblem {
+  advice: string;
+  subject: string;
+  what: string;
+}
+
+export interface StatusRouter {
+  address: string;
+  last_seen: string;
+  name: string;
+  peers: number;
+  routes: number;
+  since: string;
+  site: string;
+  skipped: number;
+  state: string;
+}
+
+export interface Top {
+  by: string[];
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  rows: Share[];
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** The rate of all the traffic selected. */
+  total: number;
+  unit: Unit;
+}
+
+export type Unit = "bits" | "packets" | "flows" | "in_percent" | "out_percent";
+
+export interface Way {
+  as_path: number[];
+  /** Its name, or its address if it has none. */
+  exporter: string;
+  /** Its name, or its index if it has none. */
+  interface: string;
+  /** The prefix that lost most on the old way, or gained most on the new. */
+  prefix: string;
+  provider: string;
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/weirflow/weir/internal/timeparse"
 )
 
+// Units lists the values of a query.Unit.
+var Units = []string{"bits", "packets", "flows", "in_percent", "out_percent"}
+
 func limit(fallback, most int64) Parameter {
 	return Parameter{Name: "limit", Doc: "How many rows to list.", Default: fmt.Sprint(fallback), Max: most}
 }
@@ -27,7 +30,7 @@ var (
 		{Name: "by", Doc: fmt.Sprintf("Up to %d columns, separated by commas.", maxGroupColumns)},
 	}
 	measuring = []Parameter{
-		{Name: "unit", Doc: "What to measure, per second or as a share of interface speed.", Default: "bits", Choices: []string{"bits", "packets", "flows", "in_percent", "out_percent"}},
+		{Name: "unit", Doc: "What to measure, per second or as a share of interface speed.", Default: "bits", Choices: Units},
 		{Name: "spread", Doc: "Spread each flow over its duration.", Boolean: true},
 		{Name: "raw", Doc: "Read single flows even where a rollup would do.", Boolean: true},
 		limit(10, 50),

@@ -1,10 +1,10 @@
 import { useCallback } from "preact/hooks";
 import { colour, type Ink } from "../theme";
-import type { System } from "../types";
+import type { StatusOverview } from "../types";
 import { Chart } from "./Chart";
 import type { Option } from "./echarts";
 
-function option(links: System["links"], ink: Ink): Option {
+function option(links: StatusOverview["links"], ink: Ink): Option {
   const names = [...new Set(links.flatMap((link) => [link.from, link.to]))].sort();
   return {
     series: {
@@ -23,7 +23,7 @@ function option(links: System["links"], ink: Ink): Option {
   };
 }
 
-export function Mesh({ links }: { links: System["links"] }) {
+export function Mesh({ links }: { links: StatusOverview["links"] }) {
   const draw = useCallback((ink: Ink) => option(links, ink), [links]);
   return <Chart label={`Links: ${links.map((link) => `${link.from} to ${link.to}`).join(", ")}`} draw={draw} />;
 }

@@ -11,7 +11,7 @@ import { Link } from "../parts/Link";
 import { Range } from "../parts/Range";
 import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
-import type { Flows, Line, Series, Top } from "../types";
+import type { FlowList, Line, Series, Top } from "../types";
 import { href, type Params } from "../view";
 
 const defaults = { from: "6h", by: "dst_as", unit: "bits", limit: "10", count: "entering", chart: "stacked" };
@@ -91,7 +91,7 @@ function SankeyView({ top, params }: { top: Top; params: Params }) {
   );
 }
 
-function FlowsView({ flows }: { flows: Flows }) {
+function FlowsView({ flows }: { flows: FlowList }) {
   if (flows.rows.length === 0) return <NoTraffic />;
   const fields = flows.columns.map(
     (title, i): Field<string[]> => ({
@@ -128,9 +128,9 @@ export function Explore({ params: given }: { params: Params }) {
     series: { ...scope, unit, limit, spread, step, compare, both },
   };
   const endpoint = params.chart === "flows" ? "flows" : params.chart === "sankey" ? "top" : "series";
-  const series = useQuery<Series>("series", endpoint === "series" ? asked.series : undefined);
-  const top = useQuery<Top>("top", endpoint === "top" ? asked.top : undefined);
-  const flows = useQuery<Flows>("flows", endpoint === "flows" ? asked.flows : undefined);
+  const series = useQuery("series", endpoint === "series" ? asked.series : undefined);
+  const top = useQuery("top", endpoint === "top" ? asked.top : undefined);
+  const flows = useQuery("flows", endpoint === "flows" ? asked.flows : undefined);
   const { data: answer, failure } = { series, top, flows }[endpoint];
   return (
     <>

@@ -68,7 +68,7 @@ function fields(moved: Moved, params: Params): Field<Move>[] {
 export function MovedPage({ params: given }: { params: Params }) {
   const { from = "1h", to, before_from, before_to, filter, by, limit = "20" } = given;
   const params = { from, to, before_from, before_to, filter, by: by ?? "prefix", limit };
-  const moved = useQuery<Moved>("moved", params);
+  const moved = useQuery("moved", params);
   const { data } = moved;
   return (
     <>

@@ -10,7 +10,7 @@ import { Problems } from "../parts/Problems";
 import { Range } from "../parts/Range";
 import { Rate, Swatch } from "../parts/values";
 import { colour } from "../theme";
-import type { Series, System, Top } from "../types";
+import type { Series } from "../types";
 import { href, type Params } from "../view";
 
 const rankings = [
@@ -56,7 +56,7 @@ function Current({ id, title, series }: { id: string; title: string; series: Ser
 
 /** `said` holds the notes that the page shows already. */
 function TopCard({ by, title, params, said }: { by: string; title: string; params: Params; said?: string[] }) {
-  const top = useQuery<Top>("top", { ...params, by, limit: "5" });
+  const top = useQuery("top", { ...params, by, limit: "5" });
   return (
     <Card id={by} title={title} aside={<Link to={href("explore", { ...params, by })}>Explore</Link>}>
       <Notes notes={top.data?.notes.filter((note) => !said?.includes(note))} />
@@ -94,9 +94,9 @@ function Traffic({ series }: { series: Series }) {
 
 export function Overview({ params: given }: { params: Params }) {
   const params = { from: given.from ?? "1h", to: given.to, count: given.count ?? "entering" };
-  const bits = useQuery<Series>("series", { ...params, by: "exporter", limit: "8" });
-  const packets = useQuery<Series>("series", { ...params, unit: "packets" });
-  const system = useQuery<System>("system", {});
+  const bits = useQuery("series", { ...params, by: "exporter", limit: "8" });
+  const packets = useQuery("series", { ...params, unit: "packets" });
+  const system = useQuery("system", {});
   const state = system.data;
   const systemLink = (text: string) => <Link to={href("system")}>{text}</Link>;
   return (

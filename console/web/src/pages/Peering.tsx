@@ -71,7 +71,7 @@ export function PeeringPage({ params: given }: { params: Params }) {
     links: given.links ?? "transit",
     limit: given.limit ?? "20",
   };
-  const peering = useQuery<Peering>("peering", params);
+  const peering = useQuery("peering", params);
   const { data } = peering;
   return (
     <>

@@ -9,7 +9,7 @@ import { Range } from "../parts/Range";
 import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
 import { Path } from "../parts/values";
-import type { Change, Changes, Route, Routes, Series, Top } from "../types";
+import type { Change, RouteviewCandidate } from "../types";
 import { href, type Params } from "../view";
 
 function Peer({ as, address }: { as: number; address: string | undefined }) {
@@ -20,7 +20,7 @@ function Peer({ as, address }: { as: number; address: string | undefined }) {
   );
 }
 
-const routeFields: Field<Route>[] = [
+const routeFields: Field<RouteviewCandidate>[] = [
   { title: "Prefix", cell: (r) => <span class="value">{[r.rd, r.prefix].filter(Boolean).join(" ")}</span> },
   {
     title: "Verdict",
@@ -67,7 +67,7 @@ function changeFields(params: Params): Field<Change>[] {
 }
 
 function Start({ params }: { params: Params }) {
-  const busiest = useQuery<Top>("top", { from: "15m", by: "dst_prefix", limit: "8" }).data?.rows ?? [];
+  const busiest = useQuery("top", { from: "15m", by: "dst_prefix", limit: "8" }).data?.rows ?? [];
   const prefixes = busiest.flatMap((row) => row.key[0]?.value || []);
   return (
     <Card id="routes" title="Looking glass">
@@ -89,8 +89,8 @@ function Start({ params }: { params: Params }) {
 export function RoutesPage({ params: given }: { params: Params }) {
   const params: Params = { from: "24h", ...given };
   const { address, at, exporter, from, to } = params;
-  const routes = useQuery<Routes>("routes", address ? { address, at, exporter } : undefined);
-  const changes = useQuery<Changes>("route-changes", address ? { address, from, to } : undefined);
+  const routes = useQuery("routes", address ? { address, at, exporter } : undefined);
+  const changes = useQuery("route-changes", address ? { address, from, to } : undefined);
   // With no route at that time, the prefix that changed last stands in.
   const prefix = routes.data?.candidates[0]?.prefix ?? changes.data?.changes[0]?.prefix ?? address;
   const ready = !!changes.data && !changes.loading && !routes.loading;
@@ -101,7 +101,7 @@ export function RoutesPage({ params: given }: { params: Params }) {
     by: "exporter,out_if_name,dst_as_path",
     count: "leaving",
   };
-  const series = useQuery<Series>("series", ready ? traffic : undefined);
+  const series = useQuery("series", ready ? traffic : undefined);
   return (
     <>
       <div class="controls">

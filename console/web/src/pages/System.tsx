@@ -6,12 +6,12 @@ import { Link } from "../parts/Link";
 import { Problems } from "../parts/Problems";
 import { type Field, Table } from "../parts/Table";
 import { Value } from "../parts/values";
-import type { Exporter, Problem, System } from "../types";
+import type { StatusExporter, StatusOverview, StatusProblem } from "../types";
 import { href } from "../view";
 
-type Row<K extends keyof System> = System[K][number];
+type Row<K extends keyof StatusOverview> = StatusOverview[K][number];
 
-function Diagnosis({ exporter, problems }: { exporter: Exporter; problems: Problem[] }) {
+function Diagnosis({ exporter, problems }: { exporter: StatusExporter; problems: StatusProblem[] }) {
   const subjects = [`exporter ${exporter.address}`, `exporter ${exporter.address} at ${exporter.site}`];
   const own = problems.filter((p) => subjects.includes(p.subject));
   if (own.length === 0) return <span class="badge good">fine</span>;
@@ -26,8 +26,8 @@ function Diagnosis({ exporter, problems }: { exporter: Exporter; problems: Probl
   );
 }
 
-function exporterFields(problems: Problem[]): Field<Exporter>[] {
-  const traffic = (e: Exporter) =>
+function exporterFields(problems: StatusProblem[]): Field<StatusExporter>[] {
+  const traffic = (e: StatusExporter) =>
     href("explore", { filter: `exporter = ${e.address}`, by: "in_if_name", count: "all" });
   return [
     {
@@ -97,7 +97,7 @@ function List<T>({ id, title, fields, rows, none }: ListProps<T>) {
   );
 }
 
-function Sections({ system }: { system: System }) {
+function Sections({ system }: { system: StatusOverview }) {
   return (
     <div class="stack">
       <Card id="problems" title="What is wrong">
@@ -152,5 +152,5 @@ function Sections({ system }: { system: System }) {
 }
 
 export function SystemPage() {
-  return <Loaded query={useQuery<System>("system", {})}>{(system) => <Sections system={system} />}</Loaded>;
+  return <Loaded query={useQuery("system", {})}>{(system) => <Sections system={system} />}</Loaded>;
 }

@@ -1,6 +1,5 @@
 import { useState } from "preact/hooks";
 import { useQuery } from "../api";
-import type { Column } from "../types";
 import { change } from "../view";
 import { useSuggestions } from "./Suggestions";
 
@@ -12,7 +11,7 @@ export function groupColumns(by: string | undefined): string[] {
 }
 
 export function GroupBy({ by }: { by: string[] }) {
-  const columns = useQuery<{ columns: Column[] }>("columns", {}).data?.columns ?? [];
+  const columns = useQuery("columns", {}).data?.columns ?? [];
   const [typed, setTyped] = useState("");
   const set = (names: string[]) => change({ by: names.join(",") || nothing });
   const offered = columns

@@ -1,6 +1,6 @@
-import type { Problem } from "../types";
+import type { StatusProblem } from "../types";
 
-export function Problems({ problems }: { problems: Problem[] }) {
+export function Problems({ problems }: { problems: StatusProblem[] }) {
   if (problems.length === 0) return <p class="fine">Nothing is wrong.</p>;
   return (
     <ul class="problems">

@@ -1,9 +1,9 @@
 import { apiURL } from "../api";
-import type { Answer } from "../types";
+import type { Answer, Answers } from "../types";
 import type { Params } from "../view";
 
 /** Where an answer came from, and the ways to take it elsewhere. */
-export function Source({ answer, endpoint, params }: { answer: Answer; endpoint: string; params: Params }) {
+export function Source({ answer, endpoint, params }: { answer: Answer; endpoint: keyof Answers; params: Params }) {
   const pinned = { ...params, from: answer.from, to: answer.to };
   return (
     <footer class="source">
