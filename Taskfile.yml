@@ -20,7 +20,11 @@ tasks:
 
   race:
     desc: Run the concurrent packages' tests under the race detector
-    cmd: CGO_ENABLED=1 go test -race ./enrich/rib/... ./overlay/... ./registry/... ./pipelines/internal/stages/collect ./pipelines/internal/stage
+    cmd: >-
+      CGO_ENABLED=1 go test -race -p=2 -timeout=15m ./enrich/rib/... ./overlay/... ./registry/...
+      ./pipelines/internal/stage/... ./pipelines/internal/stages/collect/... ./pipelines/internal/stages/worker/...
+      ./pipelines/internal/stages/relay/... ./pipelines/internal/kafka/group/... ./pipelines/internal/routes/...
+      ./pipelines/internal/metadata/... ./pipelines/internal/exactlyonce/...
 
   purego:
     desc: Test the packages that prefetch, built without assembly
@@ -77,6 +81,11 @@ tasks:
       SUITES:
         sh: grep -rl '^//go:build suite' test | xargs -n1 dirname | sort -u | sed 's|^|./|' | xargs
     cmd: go test -tags suite -count=1 -p=2 -timeout=15m {{.SUITES}}
+
+  suites:race:
+    desc: Run the restart suite, or the suites after `--`, on a binary that has the race detector
+    env: { WEIR_TEST_RACE: "1" }
+    cmd: go test -tags suite -count=1 -p=1 -timeout=15m {{.CLI_ARGS | default "./test/restart"}}
 
   suites:apache:
     desc: Run the fault and registry suites on Apache Kafka

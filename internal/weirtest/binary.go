@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -32,7 +33,8 @@ var root = func() string {
 }()
 
 // Binary returns the path of a weir built from this checkout. Test packages
-// share it, so that it is linked once.
+// share it, so that it is linked once. With WEIR_TEST_RACE set, it has the race
+// detector, and a report from a process that a test started fails that test.
 func Binary(tb testing.TB) string {
 	tb.Helper()
 	path, err := build()
@@ -53,8 +55,12 @@ var build = sync.OnceValues(func() (string, error) {
 	}
 	defer unlock()
 	path := filepath.Join(dir, "weir-under-test")
-	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "./cmd/weir")
-	cmd.Dir = Root()
+	flag, env := "-ldflags=-s -w", os.Environ()
+	if os.Getenv("WEIR_TEST_RACE") != "" {
+		path, flag, env = path+"-race", "-race", append(env, "CGO_ENABLED=1")
+	}
+	cmd := exec.Command("go", "build", flag, "-o", path, "./cmd/weir")
+	cmd.Dir, cmd.Env = Root(), env
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building weir: %w\n%s", err, out)
 	}
@@ -62,3 +68,13 @@ var build = sync.OnceValues(func() (string, error) {
 	_, err = os.Stat(path)
 	return path, err
 })
+
+// failOnRace fails the test if a process's output holds a race report. The exit
+// status would not tell, since tests kill processes.
+func failOnRace(tb testing.TB, output string) {
+	tb.Helper()
+	if _, report, found := strings.Cut(output, "WARNING: DATA RACE"); found {
+		report, _, _ = strings.Cut(report, "==================")
+		tb.Errorf("a child process has a data race:%s", report)
+	}
+}

@@ -45,6 +45,7 @@ func Launch(tb testing.TB, cmd *exec.Cmd) *Process {
 	tb.Cleanup(func() {
 		p.Signal(syscall.SIGCONT)
 		p.Stop()
+		failOnRace(tb, p.Log())
 		if text := p.Log(); tb.Failed() && text != "" {
 			tb.Logf("the end of the output of %s:\n%s", p.name(), text[max(0, len(text)-1500):])
 		}

@@ -111,6 +111,7 @@ func (s *Site) Try(args ...string) Result {
 			s.tb.Fatal(err)
 		}
 	}
+	failOnRace(s.tb, stderr.String())
 	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
 
