@@ -16,7 +16,12 @@ const maxLinger = time.Minute
 // The broker starts a group member's session timer when it answers the join, but
 // not if it knows by then that the connection is gone. A worker that dies while
 // it waits to join would be given partitions, and keep them for ever.
-type lingeringListener struct{ net.Listener }
+//
+// Once muted is done, its connections let no answer out.
+type lingeringListener struct {
+	net.Listener
+	muted context.Context
+}
 
 func (l lingeringListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
@@ -24,11 +29,12 @@ func (l lingeringListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	closed, markClosed := context.WithCancel(context.Background())
-	return &lingeringConn{Conn: conn, closed: closed.Done(), markClosed: markClosed}, nil
+	return &lingeringConn{Conn: conn, muted: l.muted, closed: closed.Done(), markClosed: markClosed}, nil
 }
 
 type lingeringConn struct {
 	net.Conn
+	muted      context.Context
 	unanswered atomic.Bool
 	closed     <-chan struct{}
 	markClosed func()
@@ -52,6 +58,9 @@ func (c *lingeringConn) Read(p []byte) (int, error) {
 }
 
 func (c *lingeringConn) Write(p []byte) (int, error) {
+	if c.muted.Err() != nil {
+		return 0, context.Cause(c.muted)
+	}
 	c.unanswered.Store(false)
 	return c.Conn.Write(p)
 }
