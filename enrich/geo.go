@@ -1,9 +1,11 @@
 package enrich
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"maps"
 	"net/netip"
@@ -12,12 +14,22 @@ import (
 	"github.com/oschwald/maxminddb-golang/v2"
 
 	"github.com/weirflow/weir/enrich/internal/flat"
+	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/schemas"
 )
 
-// maxGeoNetworks bounds one database. The largest sold have a tenth as many.
-const maxGeoNetworks = 200_000_000
+const (
+	// maxGeoNetworks bounds one database. The largest sold have a tenth as many.
+	maxGeoNetworks = 200_000_000
+	maxGeoSize     = 3 << 30
+
+	// By the MaxMind DB format, the metadata starts with a marker, and ends the file within this size.
+	mmdbMarker       = "\xab\xcd\xefMaxMind.com"
+	mmdbMetadataSize = 128 << 10
+)
+
+var errNotMMDB = errors.New("not an mmdb file; unpack it first if it is an archive")
 
 // Geo maps addresses to places and AS numbers. It never changes.
 type Geo struct {
@@ -33,7 +45,7 @@ func LoadGeo(paths ...string) (*Geo, error) {
 	l := &geoLoader{newInterner[schemas.Place](0), newInterner[uint32](0), map[uint32]string{}}
 	places, asns := new(flat.Builder).Steps(), new(flat.Builder).Steps()
 	for _, path := range paths {
-		data, err := os.ReadFile(path)
+		data, err := readMMDB(path)
 		if err != nil {
 			return nil, err
 		}
@@ -45,6 +57,21 @@ func LoadGeo(paths ...string) (*Geo, error) {
 		asns = flat.Combine(asns, moreASNs, func(a, b uint32) uint32 { return cmp.Or(a, b) })
 	}
 	return &Geo{flat.NewIndex(places), flat.NewIndex(asns), l.places.values, l.asns.values, l.asNames}, nil
+}
+
+// readMMDB first looks for the marker near the file's end, so that another kind of file is not read whole.
+func readMMDB(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	size, _ := f.Seek(0, io.SeekEnd) // what has no end has no marker
+	tail := make([]byte, min(max(size, 0), mmdbMetadataSize))
+	if n, _ := f.ReadAt(tail, size-int64(len(tail))); !bytes.Contains(tail[:n], []byte(mmdbMarker)) {
+		return nil, fmt.Errorf("%s: %w", path, errNotMMDB)
+	}
+	return bounded.ReadFile(path, maxGeoSize)
 }
 
 // Counts returns how many distinct places and AS numbers the files hold.
@@ -71,7 +98,7 @@ func (l *geoLoader) preferPlace(first, second uint32) uint32 {
 func (l *geoLoader) read(data []byte) (places, asns flat.Steps, err error) {
 	db, err := maxminddb.OpenBytes(data)
 	if err != nil {
-		return places, asns, fmt.Errorf("not an mmdb file; unpack it first if it is an archive (%w)", err)
+		return places, asns, fmt.Errorf("%w (%w)", errNotMMDB, err)
 	}
 	type ids struct{ place, asn uint32 }
 	var (

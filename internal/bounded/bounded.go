@@ -3,6 +3,7 @@ package bounded
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,7 +12,7 @@ import (
 )
 
 // Credential is the limit for a file of certificates, a key or a token. The
-// system's whole list of authorities takes a twentieth of it.
+// system's whole list of authorities takes about a twentieth of it.
 const Credential = 4 << 20
 
 // TooLargeError refuses input that is past its limit.
@@ -34,7 +35,7 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		size = info.Size()
 	}
 	data, err := Read(f, size, limit)
-	if err == (TooLargeError{limit}) { //nolint:errorlint // Read does not wrap it
+	if errors.Is(err, TooLargeError{limit}) {
 		err = fmt.Errorf("%s: %w", path, err)
 	}
 	return data, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/overlay"
 )
 
@@ -68,8 +69,8 @@ func certsCommand() *cobra.Command {
 
 func loadAuthority(dir string) (pair overlay.KeyPair, isNew bool, err error) {
 	base := filepath.Join(dir, authorityName)
-	certificate, errCert := os.ReadFile(base + ".pem")
-	key, errKey := os.ReadFile(base + ".key")
+	certificate, errCert := bounded.ReadFile(base+".pem", bounded.Credential)
+	key, errKey := bounded.ReadFile(base+".key", bounded.Credential)
 	if errors.Is(errCert, fs.ErrNotExist) && errors.Is(errKey, fs.ErrNotExist) {
 		pair, err = overlay.NewAuthority(authorityValidity)
 		return pair, true, err

@@ -3,8 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
+	"strings"
+
+	"github.com/weirflow/weir/internal/bounded"
 )
 
 // CheckCertificates reads every certificate and key that c names.
@@ -19,8 +21,8 @@ func checkCertificates(key string, value reflect.Value) error {
 		}
 		return nil
 	case string:
-		if name := lastName(key); v != "" && (name == "ca_file" || name == "cert_file" || name == "key_file") {
-			if _, err := os.ReadFile(v); err != nil {
+		if name := lastName(key); v != "" && (strings.HasSuffix(name, "ca_file") || name == "cert_file" || name == "key_file") {
+			if _, err := bounded.ReadFile(v, bounded.Credential); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
 			}
 		}

@@ -7,6 +7,11 @@ import (
 	"github.com/weirflow/weir/enrich"
 )
 
+const (
+	maxRules      = 10_000
+	maxConditions = 1 << 20 // bytes, in all rules together
+)
+
 // Classifiers derive groups and classes from names and descriptions.
 type Classifiers struct {
 	Exporters  []ExporterRule  `koanf:"exporters" doc:"Rules for exporters. Each value comes from the first rule that holds and sets it."`
@@ -49,6 +54,17 @@ func (c *Classifiers) Compile() (*enrich.Classifier, error) {
 }
 
 func (c *Classifiers) validate() error {
+	size := 0
+	for _, r := range c.Exporters {
+		size += len(r.When)
+	}
+	for _, r := range c.Interfaces {
+		size += len(r.When)
+	}
+	if len(c.Exporters)+len(c.Interfaces) > maxRules || size > maxConditions {
+		return require(false, "enrich.classifiers", "more than the limit of %d rules, or of %v in their conditions; one rule with captures can stand for many",
+			maxRules, Size(maxConditions))
+	}
 	_, err := c.Compile()
 	return err
 }

@@ -11,27 +11,28 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/internal/textparse"
 )
 
-const maxFileSize = 16 << 20
+const (
+	maxFileSize = 16 << 20
+	maxValue    = 64 << 10
+	maxItems    = 1_000_000 // lines and commas together, since the parser needs a hundred times a short item's size
+)
+
+const listsAdvice = "put long lists of networks in enrich.networks.files"
 
 // fileLayer reads a YAML file.
 func fileLayer(path string) (*layer, error) {
-	f, err := os.Open(path)
-	if err != nil {
+	data, err := bounded.ReadFile(path, maxFileSize)
+	if _, large := errors.AsType[bounded.TooLargeError](err); large {
+		return nil, fmt.Errorf("%w; %s", err, listsAdvice)
+	} else if err != nil {
 		return nil, fmt.Errorf("--config: %w", err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("--config: %w", err)
-	}
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s: larger than %v; put long lists of networks in enrich.networks.files", path, Size(maxFileSize))
 	}
 	l := newLayer(path)
-	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() { // a pipe has no folder
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // a pipe has no folder
 		if l.dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
 			return nil, err
 		}
@@ -45,12 +46,18 @@ func (l *layer) readYAML(data []byte) error {
 	if err != nil {
 		return err
 	}
+	if bytes.Count(text, []byte("\n"))+bytes.Count(text, []byte(",")) > maxItems {
+		return fmt.Errorf("%s: more than the limit of %d lines and commas; %s", l.name, maxItems, listsAdvice)
+	}
 	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
 		if err := documents.Decode(&doc); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return syntaxError(l.name, text, err)
+		}
+		if _, err := l.measure(&doc); err != nil {
+			return err
 		}
 		if err := l.section(l.tree, "", configType, doc.Content[0]); err != nil {
 			return err

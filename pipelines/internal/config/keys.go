@@ -2,10 +2,12 @@ package config
 
 import (
 	"encoding"
+	"errors"
 	"fmt"
 	"iter"
 	"reflect"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -26,13 +28,43 @@ func isSection(t reflect.Type) bool { return t.Kind() == reflect.Struct && !isSc
 // keysOf yields a section's keys and their fields, in the order declared.
 func keysOf(section reflect.Type) iter.Seq2[string, reflect.StructField] {
 	return func(yield func(string, reflect.StructField) bool) {
-		for _, field := range reflect.VisibleFields(section) {
-			name, _, _ := strings.Cut(field.Tag.Get("koanf"), ",")
-			if name != "" && name != "-" && !yield(name, field) {
+		for _, k := range declaredKeys(section) {
+			if !yield(k.name, k.field) {
 				return
 			}
 		}
 	}
+}
+
+type declaredKey struct {
+	name, folded string
+	field        reflect.StructField
+}
+
+// keyCache maps a section's type to its []declaredKey. Reflection would take most of a large file's time.
+var keyCache sync.Map
+
+func declaredKeys(section reflect.Type) []declaredKey {
+	cached, _ := keyCache.Load(section)
+	keys, found := cached.([]declaredKey)
+	if !found {
+		for _, field := range reflect.VisibleFields(section) {
+			if name, _, _ := strings.Cut(field.Tag.Get("koanf"), ","); name != "" && name != "-" {
+				keys = append(keys, declaredKey{name, fold(name), field})
+			}
+		}
+		keyCache.Store(section, keys)
+	}
+	return keys
+}
+
+// firstKey returns the first of a section's settings.
+func firstKey(section reflect.Type) string {
+	first := declaredKeys(section)[0]
+	if isSection(first.field.Type) {
+		return join(first.name, firstKey(first.field.Type))
+	}
+	return first.name
 }
 
 // setting is a key that holds a value, not a section.
@@ -72,13 +104,16 @@ func fold(name string) string { return strings.ToLower(separators.Replace(name))
 
 // findKey returns the proper name and the type of a section's key.
 func findKey(section reflect.Type, typed string) (string, reflect.Type, bool) {
-	for name, field := range keysOf(section) {
-		if name == typed || fold(name) == fold(typed) {
-			return name, field.Type, true
+	typed = fold(typed)
+	for _, k := range declaredKeys(section) {
+		if k.folded == typed {
+			return k.name, k.field.Type, true
 		}
 	}
 	return "", nil, false
 }
+
+var errUnknownKey = errors.New("unknown key")
 
 // unknownKey words the error for a key that the section at prefix lacks. The
 // typed key may have dots.
@@ -102,7 +137,7 @@ func unknownKey(prefix string, section reflect.Type, typed string) error {
 			nearest, least = candidate, d
 		}
 	}
-	return fmt.Errorf("unknown key %q; did you mean %q?", full, nearest)
+	return fmt.Errorf("%w %.200q; did you mean %q?", errUnknownKey, full, nearest)
 }
 
 // distance says how unlikely it is that someone who typed one key meant another.

@@ -11,9 +11,6 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxValues bounds what one layer holds once its YAML aliases are expanded.
-const maxValues = 1 << 21
-
 // layer is the settings of one file, variable or flag, checked against the
 // types of Config. Its tree holds only maps, lists and text, under proper key
 // names, so that a password such as 0123 is never taken for a number.
@@ -24,11 +21,13 @@ type layer struct {
 
 	tree   map[string]any
 	places map[string]string // where each key was set
-	values int
+
+	expansion   expansion
+	unknownKeys int
 }
 
 func newLayer(name string) *layer {
-	return &layer{name: name, tree: map[string]any{}, places: map[string]string{}}
+	return &layer{name: name, tree: map[string]any{}, places: map[string]string{}, expansion: expansion{anchors: map[*yaml.Node]extent{}}}
 }
 
 func (l *layer) place(n *yaml.Node) string {
@@ -46,28 +45,23 @@ func (l *layer) errorf(n *yaml.Node, key, format string, args ...any) error {
 }
 
 // follow resolves an alias. It returns nil for a value that was left empty.
-func (l *layer) follow(n *yaml.Node) (*yaml.Node, error) {
-	if l.values++; l.values > maxValues {
-		return nil, l.errorf(n, "", "more than %d values; put long lists of networks in enrich.networks.files", maxValues)
-	}
+func follow(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
 	if n.Kind == yaml.ScalarNode && n.Tag == "!!null" {
-		return nil, nil
+		return nil
 	}
-	return n, nil
+	return n
 }
 
 // section reads the keys of n into the tree of the section at key.
 func (l *layer) section(into map[string]any, key string, t reflect.Type, n *yaml.Node) error {
-	n, err := l.follow(n)
-	if n == nil {
-		return err
+	if n = follow(n); n == nil {
+		return nil
 	}
 	if n.Kind != yaml.MappingNode {
-		example := settingsOf("", reflect.Zero(t))[0].key
-		return l.errorf(n, key, "expected keys with values, such as %q", example+": …")
+		return l.errorf(n, key, "expected keys with values, such as %q", firstKey(t)+": …")
 	}
 	var errs []error
 	var merged []*yaml.Node
@@ -101,9 +95,6 @@ func isStray(section reflect.Type, name, value *yaml.Node) bool {
 
 // merge reads the value of YAML's "<<" key, which gives what a section leaves unset.
 func (l *layer) merge(into map[string]any, key string, t reflect.Type, n *yaml.Node) error {
-	if n.Kind == yaml.AliasNode && holds(n.Alias, n) {
-		return l.errorf(n, key, "the anchor %s refers to itself", n.Value)
-	}
 	inherited := map[string]any{}
 	err := l.section(inherited, key, t, n)
 	for name, value := range inherited {
@@ -114,15 +105,6 @@ func (l *layer) merge(into map[string]any, key string, t reflect.Type, n *yaml.N
 	return err
 }
 
-func holds(tree, n *yaml.Node) bool {
-	for _, child := range tree.Content {
-		if child == n || holds(child, n) {
-			return true
-		}
-	}
-	return false
-}
-
 // set reads one key of a section. The typed name may have dots.
 func (l *layer) set(into map[string]any, prefix string, section reflect.Type, at *yaml.Node, typed string, n *yaml.Node) error {
 	first, rest, dotted := strings.Cut(typed, ".")
@@ -131,6 +113,9 @@ func (l *layer) set(into map[string]any, prefix string, section reflect.Type, at
 	key := join(prefix, name)
 	switch {
 	case !ok || (isScalar(t) && (dotted || indexed)):
+		if l.unknownKeys++; l.unknownKeys > maxErrors { // it is only counted, and finding the nearest key is slow
+			return errUnknownKey
+		}
 		return fmt.Errorf("%s: %w", l.place(at), unknownKey(prefix, section, typed))
 	case indexed || (dotted && t.Kind() == reflect.Slice):
 		return l.errorf(at, key, "is a list, which is set as a whole")
@@ -171,10 +156,9 @@ func (l *layer) value(key string, t reflect.Type, n *yaml.Node) (any, error) {
 	if n.Anchor != "" && n.Tag == "!!null" && n.Value == "" {
 		return nil, l.errorf(n, key, "YAML reads a leading & as an anchor; put the value in quotes")
 	}
-	n, err := l.follow(n)
-	switch {
+	switch n = follow(n); {
 	case n == nil:
-		return nil, err
+		return nil, nil
 	case t.Kind() == reflect.Pointer:
 		return l.value(key, t.Elem(), n)
 	case isScalar(t):
@@ -194,6 +178,9 @@ func (l *layer) scalar(key string, t reflect.Type, n *yaml.Node) (any, error) {
 	}
 	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.Tag, "!!") {
 		return nil, l.errorf(n, key, "YAML reads a leading ! as a tag; put the value in quotes")
+	}
+	if len(n.Value) > maxValue {
+		return nil, l.errorf(n, key, "the value is longer than the limit of %v", Size(maxValue))
 	}
 	if _, err := parseScalar(t, n.Value); err != nil {
 		return nil, l.errorf(n, key, "%v", err)

@@ -87,7 +87,7 @@ func apply(c *Config, layers []*layer) (*Config, error) {
 		return nil, err
 	}
 	errs := append(placeholders("", reflect.ValueOf(c).Elem()), flatten(c.Validate())...)
-	for i, err := range errs {
+	for i, err := range errs[:min(len(errs), maxErrors)] {
 		errs[i] = locate(err, layers)
 	}
 	if len(errs) > 0 {

@@ -268,3 +268,31 @@ func TestIsSetTellsAGivenDefaultFromAnUnsetKey(t *testing.T) {
 		t.Error("a variable or a flag does not count as setting a key")
 	}
 }
+
+func TestLoadRefusesInputPastItsLimits(t *testing.T) {
+	many := func(item string, n int) string { return "[" + strings.Repeat(item+",", n) + "]" }
+	const repeats = "YAML aliases repeat more than the limit"
+	merges := "log: &m0 {level: info}\nhttp: {<<: ["
+	for level := range 60 {
+		merges += fmt.Sprintf("&m%d {<<: [*m%d, *m%[2]d]}, ", level+1, level)
+	}
+	for _, tc := range []struct{ file, want string }{
+		{"enrich: {exporters: [&e {interfaces: " + many("{index: 1}", 2000) + "}, " + many("*e", 9000)[1:] + "}", repeats},
+		{"enrich: {exporters: [&e {decapsulate: '" + strings.Repeat("gre,", 6000) + "'}, " + many("*e", 9000)[1:] + "}", repeats},
+		{"site: &s " + strings.Repeat("x", 20_000) + "\nkafka: {brokers: " + many("*s", 9000) + "}", repeats},
+		{merges + "]}", repeats},
+		{"enrich: {exporters: &e [{interfaces: *e}]}", "refers to itself"},
+		{"enrich: {classifiers: {exporters: [&r {when: 'true'}, " + many("*r", maxRules)[1:] + "}}", "limit of 10000 rules"},
+		{"kafka: {brokers: " + many("a", maxItems+1) + "}", "limit of 1000000 lines and commas"},
+		{"site: " + strings.Repeat("x", maxValue+1), "site: the value is longer than the limit of 64 KiB"},
+		{"site: " + strings.Repeat("x", maxFileSize), "larger than the limit of 16 MiB"},
+		{"enrich: {exporters: [&e {nmae: a}, " + many("*e", 20_000)[1:] + "}", "and 19991 more"},
+	} {
+		if _, err := (Source{File: saveFile(t, tc.file)}).Load(); err == nil || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%.60s… gives %.300v, want %s", tc.file, err, tc.want)
+		}
+	}
+	if _, err := (Source{Sets: []string{"enrich={exporters: &e [{interfaces: *e}]}"}}).Load(); err == nil || !strings.Contains(err.Error(), "refers to itself") {
+		t.Errorf("a flag gives %v", err)
+	}
+}

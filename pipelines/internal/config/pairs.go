@@ -71,6 +71,9 @@ func (l *layer) expand(key string, t reflect.Type, n *yaml.Node) (*yaml.Node, er
 	parsed := textNode("")
 	if err == nil && len(doc.Content) > 0 {
 		parsed = doc.Content[0]
+		if _, err := l.measure(parsed); err != nil {
+			return nil, err
+		}
 	}
 	if t.Kind() == reflect.Slice && isScalar(t.Elem()) {
 		nested := func(n *yaml.Node) bool { return n.Kind != yaml.ScalarNode }

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
+
+	"github.com/weirflow/weir/internal/bounded"
 )
 
 // TLS secures a connection to a server.
@@ -23,7 +25,7 @@ func (t TLS) Client() (*tls.Config, error) {
 	}
 	conf := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName}
 	if t.CAFile != "" {
-		pem, err := os.ReadFile(t.CAFile)
+		pem, err := bounded.ReadFile(t.CAFile, bounded.Credential)
 		if err != nil {
 			return nil, fmt.Errorf("ca_file: %w", err)
 		}
@@ -33,13 +35,22 @@ func (t TLS) Client() (*tls.Config, error) {
 		}
 	}
 	if t.CertFile != "" {
-		cert, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+		cert, err := t.keyPair()
 		if err != nil {
 			return nil, fmt.Errorf("cert_file and key_file: %w", err)
 		}
 		conf.Certificates = []tls.Certificate{cert}
 	}
 	return conf, nil
+}
+
+func (t TLS) keyPair() (tls.Certificate, error) {
+	certificate, errCert := bounded.ReadFile(t.CertFile, bounded.Credential)
+	key, errKey := bounded.ReadFile(t.KeyFile, bounded.Credential)
+	if err := cmp.Or(errCert, errKey); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
 }
 
 func (t TLS) validate(key string) error {

@@ -3,10 +3,10 @@ package metadata
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/filewatch"
 	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
@@ -67,7 +67,7 @@ func (f *files) errs(c *config.Enrich) []error {
 }
 
 func readNetworks(paths ...string) ([]enrich.NetworkEntry, error) {
-	data, err := os.ReadFile(paths[0])
+	data, err := bounded.ReadFile(paths[0], netlist.MaxSize)
 	if err != nil {
 		return nil, fmt.Errorf("enrich.networks.files: %w", err)
 	}
@@ -93,7 +93,7 @@ func readASNames(paths ...string) (map[uint32]string, error) {
 	if paths[0] == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(paths[0])
+	data, err := bounded.ReadFile(paths[0], netlist.MaxSize)
 	if err != nil {
 		return nil, fmt.Errorf("enrich.as_names_file: %w", err)
 	}

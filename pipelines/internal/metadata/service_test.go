@@ -271,3 +271,23 @@ func TestDiagnoses(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckRefusesOversizedFilesUnread(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "large")
+	must(t, os.WriteFile(path, nil, 0o600))
+	must(t, os.Truncate(path, 4<<30)) // sparse
+	for key, want := range map[string]string{
+		"enrich.networks.files": "larger than the limit of 256 MiB",
+		"enrich.as_names_file":  "larger than the limit of 256 MiB",
+		"enrich.geoip.files":    "not an mmdb file",
+	} {
+		c, err := config.Source{Sets: []string{key + "=" + path}}.Load()
+		must(t, err)
+		if _, err := Check(c); err == nil || !strings.Contains(err.Error(), path+": "+want) {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+	if _, err := (config.TLS{CAFile: path}).Client(); err == nil || !strings.Contains(err.Error(), "limit of 4.0 MiB") {
+		t.Errorf("as a certificate: %v", err)
+	}
+}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/weirflow/weir/internal/bounded"
 )
 
 const (
@@ -28,7 +30,7 @@ func (e *Env) DataFolder(engine string) (string, error) {
 
 func claimFormat(dir string) error {
 	path := filepath.Join(dir, formatFile)
-	text, err := os.ReadFile(path)
+	text, err := bounded.ReadFile(path, 1<<10)
 	if errors.Is(err, fs.ErrNotExist) {
 		return writeFormat(dir)
 	} else if err != nil {

@@ -135,6 +135,7 @@ func (o *openconfig) leaf(at position, value string) {
 }
 
 func (o *openconfig) port(key portKey) *port {
+	key = portKey{device.Clean(key.name), device.Clean(key.sub)}
 	if o.ports == nil {
 		o.ports = map[portKey]*port{}
 	}

@@ -76,6 +76,9 @@ func (r *reader) readCSV() error {
 	if bytes.Count(r.text, []byte("\n")) <= 1 { // Excel for Mac ends lines with CR alone
 		r.text = bytes.ReplaceAll(r.text, []byte("\r"), []byte("\n"))
 	}
+	if err := r.checkLines(); err != nil {
+		return err
+	}
 	h, err := r.findHeader()
 	if err != nil {
 		return err

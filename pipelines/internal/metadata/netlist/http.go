@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"regexp"
 	"strings"
 
 	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
 
@@ -41,6 +41,9 @@ func Fetch(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEn
 		entries, next, err := p.read(ctx, page, fmt.Sprintf("page %d", len(seen)))
 		if all = append(all, entries...); err != nil {
 			return nil, err
+		}
+		if len(all) > maxRows {
+			return nil, errTooManyRows
 		}
 		if next == "" && len(all) == 0 { // more likely a lost permission or a wrong filter than the truth
 			return nil, errors.New("the list is empty")
@@ -86,12 +89,12 @@ func (p *pager) read(ctx context.Context, page *url.URL, name string) (_ []enric
 	if response.StatusCode != http.StatusOK {
 		return nil, "", fmt.Errorf("%s: the server answers %s", name, response.Status)
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, p.budget+1))
+	body, err := bounded.Read(response.Body, response.ContentLength, MaxSize)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
 	if p.budget -= int64(len(body)); p.budget < 0 {
-		return nil, "", fmt.Errorf("the list is larger than %v", maxListSize)
+		return nil, "", fmt.Errorf("the list is larger than the limit of %v", maxListSize)
 	}
 	entries, next, err := Networks(name, body)
 	if link := nextLink.FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); link != nil {

@@ -15,7 +15,8 @@ import (
 // readJSON takes a list of rows, rows one after another, an object that holds
 // lists of rows, or an object with a field for each row.
 func (r *reader) readJSON() error {
-	d := json.NewDecoder(bytes.NewReader(r.text))
+	r.window.text = r.text
+	d := json.NewDecoder(&r.window)
 	d.UseNumber()
 	for r.peek(d) != 0 {
 		start := d.InputOffset()
@@ -37,9 +38,11 @@ func (r *reader) readJSON() error {
 
 const betweenValues = " \t\r\n,:"
 
-// peek returns the first byte of the next value, or 0 at the end.
+// peek returns the first byte of the next value, or 0 at the end. It lets the
+// decoder read as far as a row that starts there may reach.
 func (r *reader) peek(d *json.Decoder) byte {
 	if rest := bytes.TrimLeft(r.text[d.InputOffset():], betweenValues); len(rest) > 0 {
+		r.window.end = len(r.text) - len(rest) + maxRow
 		return rest[0]
 	}
 	return 0
@@ -74,6 +77,7 @@ var listName = regexp.MustCompile(`^(results|data|items)$|networks|prefixes`)
 
 // readObject reads an object that is a row, or one that holds rows.
 func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
+	var ownSize int64
 	start, own, holdsRows := d.InputOffset(), map[string]any{}, false
 	for _, err = d.Token(); err == nil && d.More(); {
 		at = d.InputOffset()
@@ -93,6 +97,9 @@ func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
 			var value any
 			err = d.Decode(&value)
 			own[name] = value
+			if ownSize += d.InputOffset() - at; ownSize > maxRow {
+				err = errRowTooLong
+			}
 		}
 	}
 	if err != nil {

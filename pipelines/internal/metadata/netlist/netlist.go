@@ -26,7 +26,7 @@ var (
 // Networks reads a list of networks in CSV or JSON. It also returns the
 // link to the list's next page, if it has one. An error starts with name and the line.
 func Networks(name string, data []byte) (entries []enrich.NetworkEntry, next string, err error) {
-	entries = make([]enrich.NetworkEntry, 0, min(bytes.Count(data, []byte("/")), bytes.Count(data, []byte("\n")))) // exact for CSV
+	entries = make([]enrich.NetworkEntry, 0, min(maxRows, bytes.Count(data, []byte("/")), bytes.Count(data, []byte("\n")))) // exact for CSV
 	next, err = read(name, data, networkColumns, func(row []string) error {
 		prefix, err := textparse.Prefix(row[0])
 		if err != nil {

@@ -120,3 +120,23 @@ func FuzzNetworks(f *testing.F) {
 		}
 	})
 }
+
+func TestNetworksRefusesInputPastItsLimits(t *testing.T) {
+	long, row := strings.Repeat("x", maxRow), `{"prefix": "10.0.0.0/8"}`
+	for file, want := range map[string]string{
+		long + "x":                                      "f:1: a row is longer than the limit of 1 MiB",
+		cleanCSV + "10.0.0.0/8," + long:                 "f:4: a row is longer",
+		cleanCSV + "10.0.0.0/8," + long[:maxValue+1]:    "f:4: the name is longer than the limit of 4096 bytes",
+		"[" + row + ",\n" + `{"tags": "` + long + `"}]`: "f:2: a row is longer",
+		"{" + strings.Repeat(`"tag": "abcdefgh", `, maxRow/10) + `"prefix": "::/0"}`: "f:1: a row is longer",
+		"prefix,name\n" + strings.Repeat("::\n", maxRows+1):                          "f:2000002: more than the limit of 2000000 rows",
+	} {
+		if _, _, err := Networks("f", []byte(file)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%.40q… gives %.200v, want %s", file, err, want)
+		}
+	}
+	const rows = 2 * maxRow / 25
+	if got, _, err := Networks("f", []byte(`{"results": [`+strings.Repeat(row+",", rows-1)+row+"]}")); err != nil || len(got) != rows {
+		t.Errorf("a long list on one line gives %d rows, %v", len(got), err)
+	}
+}

@@ -40,6 +40,8 @@ type reader struct {
 	visit   func([]string) error
 	row     []string
 	next    string
+	rows    int
+	window  window // for JSON
 }
 
 func (r *reader) errorAt(line int, err error) error {
@@ -48,7 +50,15 @@ func (r *reader) errorAt(line int, err error) error {
 
 // emit passes the row on, unless it is blank.
 func (r *reader) emit() error {
+	for i, value := range r.row {
+		if len(value) > maxValue {
+			return fmt.Errorf("the %s is longer than the limit of %d bytes", r.columns[i][0], maxValue)
+		}
+	}
 	if r.row[0] != "" {
+		if r.rows++; r.rows > maxRows {
+			return errTooManyRows
+		}
 		return r.visit(r.row)
 	}
 	if slices.ContainsFunc(r.row, func(value string) bool { return value != "" }) {

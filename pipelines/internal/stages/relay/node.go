@@ -10,6 +10,7 @@ import (
 	"os"
 	"regexp"
 
+	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
@@ -25,9 +26,9 @@ func nodeConfig(c *config.Config) (overlay.Config, error) {
 		LinkTimeout: o.LinkTimeout, LinkQueue: int(o.LinkQueue), Window: int(o.Window),
 	}
 	if o.TLS.Enabled() {
-		authority, errCA := os.ReadFile(o.TLS.CAFile)
-		certificate, errCert := os.ReadFile(o.TLS.CertFile)
-		key, errKey := os.ReadFile(o.TLS.KeyFile)
+		authority, errCA := bounded.ReadFile(o.TLS.CAFile, bounded.Credential)
+		certificate, errCert := bounded.ReadFile(o.TLS.CertFile, bounded.Credential)
+		key, errKey := bounded.ReadFile(o.TLS.KeyFile, bounded.Credential)
 		err := cmp.Or(errCA, errCert, errKey)
 		if err == nil {
 			node.Credentials, err = overlay.NewCredentials(authority, certificate, key)
