@@ -81,7 +81,7 @@ func TestAccess(t *testing.T) {
 	}
 }
 
-func TestOnlyTheDatabaseAndColumnsAreNeeded(t *testing.T) {
+func TestNewNeedsOnlyDatabaseAndColumns(t *testing.T) {
 	columns, _ := schemas.FlowColumns(nil, nil)
 	c := New(Config{Columns: columns}) // neither endpoint asks the database
 	for _, path := range []string{"routes?address=192.0.2.1", "system"} {
@@ -91,7 +91,7 @@ func TestOnlyTheDatabaseAndColumnsAreNeeded(t *testing.T) {
 	}
 }
 
-func TestGuessesAreLimited(t *testing.T) {
+func TestPasswordGuessesAreLimited(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newConsole(nil, Access{Password: "sesame"})
 		expect := func(from, password string, want int) {
@@ -113,7 +113,7 @@ func TestGuessesAreLimited(t *testing.T) {
 	})
 }
 
-func TestMistakesAreRefusedWithoutTheDatabase(t *testing.T) {
+func TestAPIRefusesBadParametersWithoutTheDatabase(t *testing.T) {
 	for path, want := range map[string]string{
 		"series?filter=proto+%3D+tpc":                  `"span":{"start":8,"end":11}`,
 		"series?filter=" + strings.Repeat("(", 100):    "nested more than",

@@ -11,15 +11,15 @@ import (
 
 const minCompressed = 512 // bytes; smaller frames gain too little
 
-// packer compresses or expands the frames of one direction of a link.
-type packer struct {
+// compressor compresses or expands the frames of one direction of a link.
+type compressor struct {
 	encoder *zstd.Encoder
 	decoder *zstd.Decoder
 	scratch []byte
 }
 
 // compress returns the shorter form of a frame, valid until the next call.
-func (p *packer) compress(frame []byte) []byte {
+func (p *compressor) compress(frame []byte) []byte {
 	if len(frame) < minCompressed {
 		return frame
 	}
@@ -34,7 +34,7 @@ func (p *packer) compress(frame []byte) []byte {
 }
 
 // expand replaces a compressed frame with the original.
-func (p *packer) expand(packed *wire.Buffer) (*wire.Buffer, error) {
+func (p *compressor) expand(packed *wire.Buffer) (*wire.Buffer, error) {
 	defer packed.Free()
 	if p.decoder == nil {
 		p.decoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(wire.MaxBody)))

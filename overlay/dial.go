@@ -129,7 +129,7 @@ func (n *Node) keepLinked(ctx context.Context, address string, d *dialer) {
 			logged = time.Now()
 			n.config.Log.Warn("cannot link to a peer; will keep trying", "address", address, "reason", err)
 		}
-		if !rest(ctx, pause/2+rand.N(pause/2)) {
+		if !sleepFor(ctx, pause/2+rand.N(pause/2)) {
 			return
 		}
 	}
@@ -164,7 +164,7 @@ func (n *Node) accept() {
 				return
 			}
 			n.config.Log.Warn("cannot accept a link", "reason", err)
-			rest(n.ctx, time.Second)
+			sleepFor(n.ctx, time.Second)
 			continue
 		}
 		n.tasks.Go(func() {
@@ -193,8 +193,8 @@ func isDuplicate(err error) bool {
 	return dropped && drop.Code == wire.DropDuplicate || errors.Is(err, wire.ErrDuplicate)
 }
 
-// rest waits, and reports whether ctx outlasted the wait.
-func rest(ctx context.Context, d time.Duration) bool {
+// sleepFor waits, and reports whether ctx outlasted the wait.
+func sleepFor(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true

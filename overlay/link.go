@@ -73,8 +73,8 @@ func (n *Node) newLink(conn net.Conn, d *dialer) *link {
 // handshake brings the link up, or closes it. After success the caller must call run.
 func (l *link) handshake(ctx context.Context) (err error) {
 	n := l.node
-	patience := 3 * n.config.LinkTimeout
-	timer := time.AfterFunc(patience, func() { l.abort(fmt.Errorf("no handshake within %v", patience)) })
+	timeout := 3 * n.config.LinkTimeout
+	timer := time.AfterFunc(timeout, func() { l.abort(fmt.Errorf("no handshake within %v", timeout)) })
 	defer timer.Stop()
 	defer context.AfterFunc(ctx, func() { l.abort(ctx.Err()) })()
 	defer func() {
@@ -164,7 +164,7 @@ func (l *link) step(shake *wire.Handshake, frame []byte) (answer []byte, up bool
 	}
 	n.links[l.peer.ID] = l
 	n.table.LinkUp(l.peer.ID)
-	n.settle()
+	n.applyRouting()
 	n.config.Log.Info("link up", "peer", l.peer.ID, "address", l.conn.RemoteAddr().String())
 	return nil, true, nil
 }
@@ -182,7 +182,7 @@ func (l *link) run(ctx context.Context) error {
 	err := (&receiver{link: l}).run()
 	if errors.Is(err, codec.ErrMalformed) || errors.Is(err, wire.ErrForged) {
 		n.counts.refused.Add(1)
-		l.blame(err)
+		l.setCause(err)
 		n.out.discard(l)
 		n.out.finish(l, wire.Drop{Code: wire.DropRefused, Reason: err.Error()})
 	} else {
@@ -210,18 +210,18 @@ func (n *Node) unlink(l *link) {
 	log("link "+string(how), "peer", l.peer.ID, "reason", l.cause)
 	delete(n.links, l.peer.ID)
 	n.table.LinkDown(l.peer.ID, how, l.cause.Error())
-	n.settle()
+	n.applyRouting()
 }
 
 // errLeaving is the cause of a link that this node closed on request.
 var errLeaving = errors.New("closed on request")
 
-// blame records why the link ends, unless that is known already.
-func (l *link) blame(err error) { l.ending.Do(func() { l.cause = err }) }
+// setCause records why the link ends, unless that is known already.
+func (l *link) setCause(err error) { l.ending.Do(func() { l.cause = err }) }
 
 // abort closes the connection at once.
 func (l *link) abort(err error) {
-	l.blame(err)
+	l.setCause(err)
 	l.socket.Close()
 }
 
@@ -251,11 +251,11 @@ func (l *link) readFrame(limit int) (*wire.Buffer, error) {
 // write sends frames until the queue is finished. It leaves closing to the
 // reader: a socket closed with input unread is reset, and loses its last output.
 func (l *link) write() {
-	var packer packer
+	var outgoing compressor
 	for frame := l.node.out.next(l); frame != nil; frame = l.node.out.next(l) {
 		bytes := frame.B
 		if l.node.config.Compress {
-			bytes = packer.compress(bytes)
+			bytes = outgoing.compress(bytes)
 		}
 		_, err := l.conn.Write(bytes)
 		frame.Free()

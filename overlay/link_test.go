@@ -39,15 +39,15 @@ func say(t *testing.T, n *tested, input []byte) {
 	}
 }
 
-func TestBadInputClosesOnlyItsLink(t *testing.T) {
+func TestLinkClosesAloneOnBadInput(t *testing.T) {
 	a := start(t, Config{ID: "a"})
 	b := start(t, Config{ID: "b"}, a)
-	received, ctx := count(t, b, "t"), patient(t)
+	received, ctx := count(t, b, "t"), timeoutContext(t)
 	ok(t, a.AwaitSubscribers(ctx, "t", 1))
 
 	badIndex := batchBy("x")
 	badIndex[wire.HeaderLen+4+6+1] = 9
-	bomb := new(packer).compress(wire.Finish(append(wire.Begin(nil, wire.TypeBatch), make([]byte, wire.MaxBody+1)...)))
+	bomb := new(compressor).compress(wire.Finish(append(wire.Begin(nil, wire.TypeBatch), make([]byte, wire.MaxBody+1)...)))
 	advert := wire.Finish((&routing.Advert{Origin: "b", Version: routing.Version{Incarnation: 1 << 63}}).Append(wire.Begin(nil, wire.TypeAdverts)))
 	linked := greeting("x", wire.Version)
 	for reason, input := range map[string][]byte{
@@ -72,7 +72,7 @@ func TestBadInputClosesOnlyItsLink(t *testing.T) {
 	}
 }
 
-func TestSilenceClosesALink(t *testing.T) {
+func TestLinkClosesAfterSilence(t *testing.T) {
 	a := start(t, Config{ID: "a", LinkTimeout: 5 * tick})
 	say(t, a, nil)
 	eventually(t, "the reason", func() bool { return a.logged("no handshake within") })
@@ -82,7 +82,7 @@ func TestSilenceClosesALink(t *testing.T) {
 	})
 }
 
-func TestIdleLinkCarriesHeartbeats(t *testing.T) {
+func TestLinkCarriesHeartbeatsWhenIdle(t *testing.T) {
 	a := start(t, Config{ID: "a"})
 	conn, err := net.Dial("tcp", a.Addr())
 	ok(t, err)
@@ -109,7 +109,7 @@ func TestMutualTLS(t *testing.T) {
 	}
 	a := start(t, Config{ID: "a", Credentials: credentials(ours, "a", time.Hour)})
 	start(t, Config{ID: "b~cli", Credentials: credentials(ours, "b", time.Hour)}, a)
-	ok(t, a.Await(patient(t), "b~cli"))
+	ok(t, a.Await(timeoutContext(t), "b~cli"))
 
 	for reason, c := range map[string]*Credentials{
 		"signed by unknown authority": credentials(theirs, "c", time.Hour),

@@ -22,7 +22,7 @@ const (
 	maxEvents   = 1 << 16 // that wait for OnEvent
 )
 
-// Node is one member of a mesh. Its methods are safe for concurrent use.
+// Node is one node of a mesh. Its methods are safe for concurrent use.
 type Node struct {
 	config   Config
 	hello    wire.Hello
@@ -74,7 +74,7 @@ func Start(config Config) (*Node, error) {
 	n.view.Store(n.table.View())
 	n.out.limit, n.out.counts = config.LinkQueue, &n.counts
 	n.out.reroute(n.table.View(), nil)
-	n.tasks.Go(n.keepTime)
+	n.tasks.Go(n.runTicker)
 	if n.listener != nil {
 		n.tasks.Go(n.accept)
 	}
@@ -108,8 +108,8 @@ func (n *Node) Close() {
 	n.tasks.Wait()
 }
 
-// keepTime drives every state machine, and hands out the events.
-func (n *Node) keepTime() {
+// runTicker drives every state machine, and hands out the events.
+func (n *Node) runTicker() {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
@@ -128,7 +128,7 @@ func (n *Node) keepTime() {
 func (n *Node) tick() {
 	n.mu.Lock()
 	n.table.Tick()
-	n.settle()
+	n.applyRouting()
 	for _, l := range n.links {
 		l.tick()
 	}
@@ -149,8 +149,8 @@ func (n *Node) notify() {
 	}
 }
 
-// settle does what the table asks for. The caller holds n.mu.
-func (n *Node) settle() {
+// applyRouting does what the routing table asks for. The caller holds n.mu.
+func (n *Node) applyRouting() {
 	out := n.table.Flush()
 	for peer, adverts := range out.Sends {
 		if l := n.links[peer]; l != nil {
@@ -194,7 +194,7 @@ func (n *Node) advertise() error {
 		return fmt.Errorf("overlay: a node may have at most %d subscriptions, and as many channels", routing.MaxNames)
 	}
 	n.table.SetInterests(interests)
-	n.settle()
+	n.applyRouting()
 	return nil
 }
 

@@ -67,7 +67,7 @@ func start(t *testing.T, c Config, peers ...*tested) *tested {
 	return n
 }
 
-func patient(t *testing.T) context.Context {
+func timeoutContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	return ctx
@@ -75,8 +75,8 @@ func patient(t *testing.T) context.Context {
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for ctx := patient(t); !done(); {
-		if !rest(ctx, 10*time.Millisecond) {
+	for ctx := timeoutContext(t); !done(); {
+		if !sleepFor(ctx, 10*time.Millisecond) {
 			t.Fatalf("still waiting for %s", what)
 		}
 	}
@@ -113,7 +113,7 @@ func TestHopSplitsBatchesByPath(t *testing.T) {
 			ok(t, err)
 		}
 	}
-	ctx := patient(t)
+	ctx := timeoutContext(t)
 	ok(t, source.AwaitSubscribers(ctx, "both", 2))
 	for i := range each {
 		for _, topic := range []string{"left", "right", "nobody", "both"} {
@@ -126,10 +126,10 @@ func TestHopSplitsBatchesByPath(t *testing.T) {
 	}
 }
 
-func TestLargestMessage(t *testing.T) {
+func TestPublishCarriesTheLargestMessage(t *testing.T) {
 	hub := start(t, Config{ID: "hub", Compress: true})
 	a, b := start(t, Config{ID: "a"}, hub), start(t, Config{ID: "b"}, hub)
-	received, ctx := count(t, b, ""), patient(t)
+	received, ctx := count(t, b, ""), timeoutContext(t)
 	ok(t, a.AwaitSubscribers(ctx, "t", 1))
 	for _, size := range []int{0, MaxPayload, 1} {
 		ok(t, a.Publish(ctx, "t", make([]byte, size)))
@@ -143,11 +143,11 @@ func TestLargestMessage(t *testing.T) {
 	}
 }
 
-func TestNoAllocationForEachMessage(t *testing.T) {
+func TestPublishDoesNotAllocatePerMessage(t *testing.T) {
 	const messages = 200_000
 	hub := start(t, Config{ID: "hub"})
 	a, b := start(t, Config{ID: "a"}, hub), start(t, Config{ID: "b"}, hub)
-	received, ctx, payload := count(t, b, ""), patient(t), make([]byte, 16)
+	received, ctx, payload := count(t, b, ""), timeoutContext(t), make([]byte, 16)
 	ok(t, a.AwaitSubscribers(ctx, "t", 1))
 	allocations := testing.AllocsPerRun(1, func() {
 		for i := range messages {
@@ -161,7 +161,7 @@ func TestNoAllocationForEachMessage(t *testing.T) {
 	}
 }
 
-func TestBothDialAndThenPart(t *testing.T) {
+func TestPeersDialEachOtherAndDisconnect(t *testing.T) {
 	a, b := start(t, Config{ID: "a"}), start(t, Config{ID: "b"})
 	a.SetPeers(a.Addr(), b.Addr())
 	b.SetPeers(a.Addr())
@@ -170,14 +170,14 @@ func TestBothDialAndThenPart(t *testing.T) {
 	eventually(t, "a's events", func() bool { return a.seen() == "discovered b, added b, removed b, unreachable b" })
 
 	c := start(t, Config{ID: "c"}, a)
-	ok(t, a.Await(patient(t), "c"))
+	ok(t, a.Await(timeoutContext(t), "c"))
 	c.SetPeers()
 	eventually(t, "c's events", func() bool { return c.seen() == "discovered a, added a, removed a, unreachable a" })
 }
 
 func TestUnsubscribeStopsTraffic(t *testing.T) {
 	a := start(t, Config{ID: "a"})
-	b, ctx := start(t, Config{ID: "b"}, a), patient(t)
+	b, ctx := start(t, Config{ID: "b"}, a), timeoutContext(t)
 	unsubscribe, err := b.Subscribe("gone", func(m Message) { t.Errorf("got %s", m.Topic) })
 	ok(t, err)
 	ok(t, a.AwaitSubscribers(ctx, "gone", 1))
@@ -192,10 +192,10 @@ func TestUnsubscribeStopsTraffic(t *testing.T) {
 	}
 }
 
-func TestStalledSubscriberDelaysNobodyElse(t *testing.T) {
+func TestPublishIsNotDelayedByAStalledSubscriber(t *testing.T) {
 	hub := start(t, Config{ID: "hub", LinkQueue: 1 << 20})
 	source, fast, slow := start(t, Config{ID: "source"}, hub), start(t, Config{ID: "fast"}, hub), start(t, Config{ID: "slow"}, hub)
-	ctx, arrived := patient(t), make(chan struct{}, 1)
+	ctx, arrived := timeoutContext(t), make(chan struct{}, 1)
 	_, err := slow.Subscribe("t", func(Message) { <-ctx.Done() })
 	ok(t, err)
 	_, err = fast.Subscribe("t", func(Message) { arrived <- struct{}{} })
@@ -211,7 +211,7 @@ func TestChannelOutlivesItsPath(t *testing.T) {
 	const events = 3000
 	source := start(t, Config{ID: "source", Window: 64 << 10})
 	first, second := start(t, Config{ID: "first"}, source), start(t, Config{ID: "second"}, source)
-	sink, ctx := start(t, Config{ID: "sink"}, first, second), patient(t)
+	sink, ctx := start(t, Config{ID: "sink"}, first, second), timeoutContext(t)
 	eventually(t, "both paths", func() bool { return len(source.Paths("source")["sink"]) == 2 })
 	var got []string
 	consuming, stop := context.WithCancel(ctx)
@@ -249,7 +249,7 @@ func TestChannelOutlivesItsPath(t *testing.T) {
 
 func TestFlushNamesAConsumerThatLeft(t *testing.T) {
 	a := start(t, Config{ID: "a"})
-	b, ctx := start(t, Config{ID: "b"}, a), patient(t)
+	b, ctx := start(t, Config{ID: "b"}, a), timeoutContext(t)
 	go func() { _ = b.Consume(ctx, "", func(ctx context.Context, s *Stream) { _, _ = s.Receive(ctx) }) }()
 	p, err := a.Produce("c")
 	ok(t, err)
@@ -270,7 +270,7 @@ func (m *memory) Save(_ context.Context, changes []Change) error {
 }
 
 func TestCloneOutlivesItsMaster(t *testing.T) {
-	edge, ctx, disk := start(t, Config{ID: "edge"}), patient(t), &memory{}
+	edge, ctx, disk := start(t, Config{ID: "edge"}), timeoutContext(t), &memory{}
 	clone, err := edge.Clone("s")
 	ok(t, err)
 	brief, cancel := context.WithTimeout(ctx, time.Millisecond)
@@ -307,8 +307,8 @@ func TestCloneOutlivesItsMaster(t *testing.T) {
 	}
 }
 
-func TestEachOperationOfAStore(t *testing.T) {
-	core, ctx := start(t, Config{ID: "core"}), patient(t)
+func TestStoreOperations(t *testing.T) {
+	core, ctx := start(t, Config{ID: "core"}), timeoutContext(t)
 	_, err := core.Master(ctx, "s", nil)
 	ok(t, err)
 	s, err := start(t, Config{ID: "edge"}, core).Clone("s")

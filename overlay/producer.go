@@ -36,20 +36,20 @@ type Producer struct {
 // comparable, and a node that joins again is a different Consumer.
 type Consumer struct {
 	producer *Producer
-	member   *channel.Member
+	session  *channel.Session
 }
 
 // ID returns the consumer's node id.
-func (c Consumer) ID() string { return c.member.ID }
+func (c Consumer) ID() string { return c.session.ID }
 
 // Request returns what the consumer passed to [Stream.Join].
-func (c Consumer) Request() []byte { return bytes.Clone(c.member.Request) }
+func (c Consumer) Request() []byte { return bytes.Clone(c.session.Request) }
 
 // Room is the share of the consumer's window that is free, from 0 to 1.
 func (c Consumer) Room() float64 {
 	c.producer.mu.Lock()
 	defer c.producer.mu.Unlock()
-	return float64(c.member.Room()) / float64(c.member.Window())
+	return float64(c.session.Room()) / float64(c.session.Window())
 }
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())) }
@@ -114,7 +114,7 @@ func (p *Producer) Consumers() []Consumer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var consumers []Consumer
-	for _, m := range p.machine.Members() {
+	for _, m := range p.machine.Sessions() {
 		consumers = append(consumers, Consumer{p, m})
 	}
 	return consumers
@@ -128,14 +128,14 @@ func (p *Producer) Changed() <-chan struct{} { return p.changed.Next() }
 // reachable node that consumes this channel.
 func (p *Producer) AwaitConsumers(ctx context.Context, count int) error {
 	return p.await(ctx, func() bool {
-		members, view := p.machine.Members(), p.node.view.Load()
+		sessions, view := p.machine.Sessions(), p.node.view.Load()
 		for _, id := range view.Order[1:] {
-			joined := slices.ContainsFunc(members, func(m *channel.Member) bool { return m.ID == id })
+			joined := slices.ContainsFunc(sessions, func(m *channel.Session) bool { return m.ID == id })
 			if !joined && consumes(view.Nodes[id], p.name) {
 				return false
 			}
 		}
-		return len(members) >= count
+		return len(sessions) >= count
 	})
 }
 
@@ -159,16 +159,16 @@ func (p *Producer) Send(ctx context.Context, event []byte) error {
 	}
 	event = bytes.Clone(event)
 	return p.await(ctx, func() bool {
-		members := p.machine.Members()
-		room := len(members) == 0
-		for _, m := range members {
+		sessions := p.machine.Sessions()
+		room := len(sessions) == 0
+		for _, m := range sessions {
 			if m.Backlog() > 2*p.node.config.Window {
 				return false
 			}
 			room = room || m.Room() > 0
 		}
 		if room {
-			p.machine.Send(event, members...)
+			p.machine.Send(event, sessions...)
 		}
 		return room
 	})
@@ -181,17 +181,17 @@ func (p *Producer) SendTo(event []byte, to ...Consumer) error {
 	if len(event) > MaxPayload {
 		return tooLarge(event, MaxPayload)
 	}
-	members := make([]*channel.Member, len(to))
+	sessions := make([]*channel.Session, len(to))
 	for i, c := range to {
 		if c.producer != p {
 			return errors.New("overlay: the consumer belongs to another producer")
 		}
-		members[i] = c.member
+		sessions[i] = c.session
 	}
 	err := ErrClosed
 	p.update(func() {
 		err = nil
-		p.machine.Send(event, members...)
+		p.machine.Send(event, sessions...)
 	})
 	return err
 }
@@ -199,7 +199,7 @@ func (p *Producer) SendTo(event []byte, to ...Consumer) error {
 // Drop breaks a consumer's stream. It may join again.
 func (p *Producer) Drop(c Consumer) {
 	if c.producer == p {
-		p.update(func() { p.machine.Drop(c.member) })
+		p.update(func() { p.machine.Drop(c.session) })
 		p.changed.Fire()
 	}
 }
@@ -225,7 +225,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 func (p *Producer) Close() {
 	p.withdraw()
 	p.update(func() {
-		for _, m := range p.machine.Members() {
+		for _, m := range p.machine.Sessions() {
 			p.machine.Drop(m)
 		}
 		p.closed = true

@@ -41,7 +41,7 @@ type queue struct {
 	stopped bool   // nothing more is coming
 }
 
-func (q *queue) rouse() {
+func (q *queue) wakeWriter() {
 	if q.idle {
 		q.idle = false
 		q.wake <- struct{}{}
@@ -57,7 +57,7 @@ func (s *sender) control(l *link, frame []byte) {
 		return
 	}
 	l.lanes[laneControl].push(&wire.Buffer{B: frame})
-	l.rouse()
+	l.wakeWriter()
 }
 
 // next waits for a link's next frame. It returns nil after the last.
@@ -99,12 +99,12 @@ func (s *sender) pop(l *link) (frame *wire.Buffer) {
 
 // finish has a link send what is queued and then a drop, within closeGrace.
 func (s *sender) finish(l *link, drop wire.Drop) {
-	l.blame(errLeaving)
+	l.setCause(errLeaving)
 	_ = l.socket.SetDeadline(time.Now().Add(closeGrace)) // fails only if it is closed already
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l.last, l.stopped = drop.Frame(), true
-	l.rouse()
+	l.wakeWriter()
 }
 
 // stop lets a link's writer end once its queue is empty.
@@ -112,7 +112,7 @@ func (s *sender) stop(l *link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l.stopped = true
-	l.rouse()
+	l.wakeWriter()
 }
 
 // discard empties the data lanes of a link that has ended, and counts the loss.

@@ -70,7 +70,7 @@ type binding struct {
 // through caches, so that a message costs no lookup and no allocation.
 type receiver struct {
 	*link
-	packer     packer
+	compressor compressor
 	batch      wire.Batch
 	steps      []*step   // of the batch
 	bindings   []binding // of the batch
@@ -87,7 +87,7 @@ func (r *receiver) run() error {
 	for {
 		frame, err := r.readFrame(wire.MaxBody)
 		if err == nil && wire.Type(frame.B[0])&wire.Compressed != 0 {
-			frame, err = r.packer.expand(frame)
+			frame, err = r.compressor.expand(frame)
 		}
 		if err == nil {
 			err = r.take(frame)
@@ -132,7 +132,7 @@ func (r *receiver) learn(body []byte) error {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	defer n.settle()
+	defer n.applyRouting()
 	for _, a := range adverts {
 		if !n.table.Receive(r.peer.ID, a) {
 			return fmt.Errorf("%w: the mesh would have more than %d nodes", codec.ErrMalformed, routing.MaxNodes)

@@ -141,7 +141,7 @@ func (s *sender) put(r *route, which int, head, payload []byte) bool {
 			space = space[copy(space, head):]
 		}
 		copy(space, payload)
-		t.link.rouse()
+		t.link.wakeWriter()
 	}
 	if full > 0 && full < links {
 		s.counts.queueFull.Add(uint64(full))
@@ -186,7 +186,7 @@ func (s *sender) forward(to string, frame *wire.Buffer, messages int) {
 		s.counts.forwarded.Add(uint64(messages))
 		lane := &l.lanes[which]
 		lane.push(frame)
-		l.rouse()
+		l.wakeWriter()
 	}
 }
 

@@ -123,7 +123,7 @@ func (s *Store) decide(master *store.Master, backend Backend) {
 		s.update(func() { master.Commit(plan, err == nil) })
 		if err != nil {
 			s.node.config.Log.Warn("could not save a store", "store", s.name, "reason", err)
-			rest(s.ctx, time.Second)
+			sleepFor(s.ctx, time.Second)
 		}
 	}
 }

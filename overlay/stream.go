@@ -68,7 +68,7 @@ func (s *Stream) address() address { return address{toConsumer + s.Channel, s.Pr
 func (s *Stream) serve(ctx context.Context, handle func(context.Context, *Stream)) {
 	handle(ctx, s)
 	s.update((*channel.Consumer).Leave)
-	rest(ctx, rejoinPause)
+	sleepFor(ctx, rejoinPause)
 	s.node.detach(s.address(), s)
 	s.node.changed.Fire()
 }

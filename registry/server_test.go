@@ -79,7 +79,7 @@ func eventually(t *testing.T, what string, ok func() bool) {
 
 func named(name string) Registration { return Registration{Name: name, Group: "g"} }
 
-func TestBadRequestsGetACodeAndChangeNothing(t *testing.T) {
+func TestServerRefusesBadRequests(t *testing.T) {
 	s, _ := serve(t, ServerOptions{LastID: 1, Epoch: time.Hour})
 	client, conn := dial(t, ClientOptions{}, s), plainConn(t, s)
 	must(client.Register(t.Context(), named("a")))
@@ -144,7 +144,7 @@ func TestClientRetriesThroughOverload(t *testing.T) {
 	}
 }
 
-func TestWideAddressNeedsAuthentication(t *testing.T) {
+func TestListenNeedsAuthenticationBeyondLoopback(t *testing.T) {
 	for _, o := range []ServerOptions{{Listen: ":0"}, {Listen: "0.0.0.0:0"}, {Listen: "[::]:0", TLS: &tls.Config{}}} {
 		o.Groups = []string{"g"}
 		if _, err := Listen(o); !errors.Is(err, ErrExposed) {

@@ -91,7 +91,7 @@ func BenchmarkCollect(b *testing.B) {
 			_, err := sender.Pace(rate, length)
 			isp.Must(b, err)
 			// A busy machine can make either side lose some, so each pays for those that arrived.
-			sent, stored = senders[0].Sent.Datagrams+senders[1].Sent.Datagrams, k.settle(schemas.TopicFlows, 300*time.Millisecond)
+			sent, stored = senders[0].Sent.Datagrams+senders[1].Sent.Datagrams, k.awaitQuiet(schemas.TopicFlows, 300*time.Millisecond)
 			costs[i] = append(costs[i], (cpuSeconds(b, processes[i].PID())-cpu)*1e6/float64(stored-before))
 		}
 	}
@@ -104,8 +104,8 @@ func BenchmarkCollect(b *testing.B) {
 		"%.1f and %.1f µs, at %.0f datagrams a second; %d of %d lost", weir, bare, float64(sent)/2/(1+rounds)/length.Seconds(), sent-stored, sent)
 }
 
-// settle returns a topic's records once none has come for a time.
-func (k *broker) settle(topic string, quiet time.Duration) int {
+// awaitQuiet returns a topic's records once none has come for a time.
+func (k *broker) awaitQuiet(topic string, quiet time.Duration) int {
 	for last := -1; ; time.Sleep(quiet) {
 		now := k.records(topic)
 		if now == last {

@@ -52,7 +52,7 @@ func BenchmarkKafkaDisk(b *testing.B) {
 
 // countFlows decodes the flow topic.
 func countFlows(k *broker) (flows, payloadBytes float64) {
-	k.settle(schemas.TopicFlows, 300*time.Millisecond)
+	k.awaitQuiet(schemas.TopicFlows, 300*time.Millisecond)
 	decoder := ingest.NewDecoder(ingest.DecoderConfig{})
 	k.scan(schemas.TopicFlows, math.MaxInt64, func(r *kgo.Record) error {
 		var d schemas.Datagram

@@ -107,7 +107,7 @@ func startWeir(b *testing.B, n *network) *subject {
 	up.AwaitMetric(n.routes(), "weir_rib_routes")
 	return &subject{
 		name: "Weir", broker: k, topic: outputTopic, pids: []int{up.PID()}, sender: isp.NewSender(b, site.Flows, isp.Routers, n.datagrams),
-		delay: 250 * time.Millisecond, // for the mark that shows that no route has changed
+		delay: 250 * time.Millisecond, // for the session event that shows that no route has changed
 	}
 }
 

@@ -54,7 +54,7 @@ func drain(b *testing.B, n *network, scale int) drained {
 	}
 	sender.Fill(b, collector, backlog)
 	d.flows = sender.Sent.Flows
-	idle := settledHeap(worker)
+	idle := liveHeap(worker)
 	awaitIdle(b, worker.PID())
 
 	spent := func() (own, engine float64) {
@@ -68,7 +68,7 @@ func drain(b *testing.B, n *network, scale int) drained {
 		d.heap = max(d.heap, result.LiveHeap(worker)-idle)
 		if now := worker.Metric("weir_worker_stored_flows_total"); now > stored {
 			stored, moved = now, time.Now()
-		} else if time.Since(moved) > weirtest.Patience {
+		} else if time.Since(moved) > weirtest.Timeout {
 			b.Fatalf("the worker has stopped at %.0f of %d flows", stored, d.flows)
 		}
 	}
@@ -83,9 +83,9 @@ func drain(b *testing.B, n *network, scale int) drained {
 	return d
 }
 
-// settledHeap returns the live heap once pools are empty, which takes two
+// liveHeap returns the live heap once pools are empty, which takes two
 // garbage collections. In an idle process, the scrapes' own garbage brings them on.
-func settledHeap(p *weirtest.Process) float64 {
+func liveHeap(p *weirtest.Process) float64 {
 	const collections = "go_gc_duration_seconds_count"
 	for until := p.Metric(collections) + 2; p.Metric(collections) < until; {
 		time.Sleep(time.Millisecond)

@@ -71,7 +71,7 @@ type rate struct{ wall, cpu float64 }
 func (c *contender) run(b *testing.B, size int, topics []string) rate {
 	payload, limit, sent := make([]byte, size), window/(size+16)/burst, 0
 	var wall time.Duration
-	deadline := time.NewTimer(weirtest.Patience)
+	deadline := time.NewTimer(weirtest.Timeout)
 	defer deadline.Stop()
 	collect := func() {
 		if len(c.credits) == 0 && c.flush != nil {

@@ -97,7 +97,7 @@ func copyRate(b *testing.B, edge string, roundTrip time.Duration) float64 {
 	defer runRelay(b, core)()
 	var first int64
 	began := time.Now()
-	for time.Since(began) < weirtest.Patience {
+	for time.Since(began) < weirtest.Timeout {
 		time.Sleep(10 * time.Millisecond)
 		spans, err := kafka.Spans(b.Context(), client, relayTopic)
 		check(b, err)

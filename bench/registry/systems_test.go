@@ -39,7 +39,7 @@ func startRegistry(b *testing.B, inFlight int) *system {
 	server := startChild(b, "registry", kafkaAddress, address, fmt.Sprint(inFlight))
 	var clients [connections]*registry.Client
 	for i := range clients {
-		client, err := registry.NewClient(registry.ClientOptions{Addresses: []string{address}, Timeout: weirtest.Patience})
+		client, err := registry.NewClient(registry.ClientOptions{Addresses: []string{address}, Timeout: weirtest.Timeout})
 		check(b, err)
 		b.Cleanup(func() { _ = client.Close() })
 		_, err = client.List(b.Context(), 0)
@@ -71,7 +71,7 @@ func startEtcd(b *testing.B) *system {
 		client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}})
 		check(b, err)
 		b.Cleanup(func() { _ = client.Close() })
-		ctx, cancel := context.WithTimeout(b.Context(), weirtest.Patience)
+		ctx, cancel := context.WithTimeout(b.Context(), weirtest.Timeout)
 		_, err = client.Get(ctx, "nodes/")
 		cancel()
 		check(b, err)

@@ -66,7 +66,7 @@ func TestValues(t *testing.T) {
 	}
 }
 
-func TestTerminalGetsNoControlCharacters(t *testing.T) {
+func TestWriterEscapesControlCharactersForATerminal(t *testing.T) {
 	for _, format := range []Format{CSV, TSV} {
 		var out strings.Builder
 		w := New(&out, format, "v")
@@ -78,7 +78,7 @@ func TestTerminalGetsNoControlCharacters(t *testing.T) {
 	}
 }
 
-func TestLongTableStreams(t *testing.T) {
+func TestTableStreamsLongOutput(t *testing.T) {
 	var out strings.Builder
 	w := New(&out, Table, "n")
 	for i := range 3 * tableRows {

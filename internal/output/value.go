@@ -96,7 +96,7 @@ func plainKind(r reflect.Value) any {
 	return fmt.Sprint(r.Interface())
 }
 
-// text spells a plain value. A list or an object is spelled as JSON.
+// text formats a plain value. A list or an object becomes JSON.
 func text(v any) string {
 	switch v := v.(type) {
 	case nil:
@@ -136,7 +136,7 @@ func appendJSON(b []byte, v any) []byte {
 	}
 	// JSON's own escapes leave out DEL, the C1 controls and the bidi marks.
 	for _, r := range string(json.AppendEscape(nil, text(v), 0)) {
-		if steers(r) {
+		if isControl(r) {
 			b = fmt.Appendf(b, `\u%04x`, r)
 		} else {
 			b = utf8.AppendRune(b, r)
@@ -156,21 +156,21 @@ func appendObject(b []byte, keys []string, values []any) []byte {
 	return append(b, '}')
 }
 
-// steers reports whether a terminal would act on r in place of showing it.
-func steers(r rune) bool {
+// isControl reports whether a terminal would act on r in place of showing it.
+func isControl(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// Escape makes text safe to show on a terminal, by spelling out control
+// Escape makes text safe to show on a terminal, by writing out control
 // characters and bytes that are not UTF-8.
 func Escape(s string) string {
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, steers) {
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, isControl) {
 		return s
 	}
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		if steers(r) || r == utf8.RuneError && size == 1 {
+		if isControl(r) || r == utf8.RuneError && size == 1 {
 			quoted := strconv.QuoteToASCII(s[:size])
 			b.WriteString(quoted[1 : len(quoted)-1])
 		} else {

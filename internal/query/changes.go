@@ -56,9 +56,9 @@ func (e *Engine) Changes(ctx context.Context, addr netip.Addr, p Period, now tim
 // firstTableTime is the longest that a router is taken to need for its first table.
 const firstTableTime = 15 * time.Minute
 
-// markEarly marks the changes that came in a router's first BMP session, before
+// flagInitialTable flags the changes that came in a router's first BMP session, before
 // their peer's table was complete. Such a route is new to Weir, not to the router.
-func (j *job) markEarly(ctx context.Context, changes []Change) error {
+func (j *job) flagInitialTable(ctx context.Context, changes []Change) error {
 	opened, complete := map[string]time.Time{}, map[string]time.Time{}
 	var sender, session string
 	var from, until int64

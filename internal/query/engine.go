@@ -63,7 +63,7 @@ type job struct {
 	Answer
 	now    int64 // Unix seconds
 	params filter.Params
-	seen   sightings
+	seen   duplication
 }
 
 // begin starts the work on a question about a period.

@@ -25,7 +25,7 @@ var listedColumns = strings.Fields(`time src_addr src_port dst_addr dst_port pro
 func (e *Engine) Flows(ctx context.Context, t Traffic, limit int64, now time.Time) (*FlowList, error) {
 	t.Raw = true
 	j, t := e.beginTraffic(t, now)
-	if err := j.survey(ctx, t.Period, t.Count); err != nil {
+	if err := j.prepareCountOnce(ctx, t.Period, t.Count); err != nil {
 		return nil, err
 	}
 	var columns []*schemas.Column

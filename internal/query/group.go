@@ -78,13 +78,13 @@ func (g Group) cells(by []*schemas.Column) []namedCell {
 	return cells
 }
 
-// directory is a table that gives values their names.
-type directory struct{ table, key, keyType, name string }
+// nameTable is a table that gives values their names.
+type nameTable struct{ table, key, keyType, name string }
 
 var (
-	asNames     = directory{"as_names", "asn", "UInt32", "name"}
-	portNames   = directory{"port_names", "port", "UInt16", "name"}
-	directories = map[string]directory{
+	asNames    = nameTable{"as_names", "asn", "UInt32", "name"}
+	portNames  = nameTable{"port_names", "port", "UInt16", "name"}
+	nameTables = map[string]nameTable{
 		"src_as": asNames, "dst_as": asNames,
 		"src_port": portNames, "dst_port": portNames,
 		"proto":    {"protocol_names", "proto", "UInt8", "name"},
@@ -95,9 +95,9 @@ var (
 // name gives names to the cells whose values have one. Figures are of use
 // without names, so a failure is only a note.
 func (j *job) name(ctx context.Context, cells []namedCell) {
-	wanted := map[directory]map[string][]*Cell{}
+	wanted := map[nameTable]map[string][]*Cell{}
 	for _, c := range cells {
-		d, ok := directories[c.column]
+		d, ok := nameTables[c.column]
 		if !ok || c.Value == "" {
 			continue
 		}

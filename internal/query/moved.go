@@ -102,7 +102,7 @@ var movedColumns = []string{"dst_prefix", "dst_as", "exporter", "out_if", "dst_a
 func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Moved, error) {
 	by := append(columns(movedColumns...), prefixLength)
 	j := e.begin(q.After, now)
-	if err := j.survey(ctx, Period{q.Before.From, q.After.To}, Leaving); err != nil {
+	if err := j.prepareCountOnce(ctx, Period{q.Before.From, q.After.To}, Leaving); err != nil {
 		return nil, err
 	}
 	source := func(by ...*schemas.Column) string {
@@ -156,7 +156,7 @@ func (j *job) explain(ctx context.Context, moves []Move, p Period) error {
 	// Changes before the period say what a later one changed.
 	history, err := j.changes(ctx, prefixes, Period{0, p.To})
 	if err == nil {
-		err = j.markEarly(ctx, history)
+		err = j.flagInitialTable(ctx, history)
 	}
 	slices.Reverse(history)
 	for i := range moves {

@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// sightings says in which ways a period's traffic may have been seen twice.
-type sightings struct {
+// duplication says in which ways a period's traffic may have been seen twice.
+type duplication struct {
 	bothDirections bool // there are records of ingress and of egress sampling
 	period         Period
 }
@@ -19,8 +19,8 @@ func (c Count) edge() (column, direction, other string) {
 	return "in_if", "ingress", "egress"
 }
 
-// survey prepares countOnce for a period, and notes where that cannot be exact.
-func (j *job) survey(ctx context.Context, p Period, count Count) error {
+// prepareCountOnce reads what countOnce needs to know of a period, and notes where that cannot be exact.
+func (j *job) prepareCountOnce(ctx context.Context, p Period, count Count) error {
 	if count == All {
 		return nil
 	}

@@ -60,7 +60,7 @@ ORDER BY ASN != -1, Total DESC, ASN LIMIT %[5]s`
 func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) (*Peering, error) {
 	by := columns("dst_as_path", "dst_as", "out_if_connectivity", "src_as", "in_if_connectivity")
 	j, sent := e.beginTraffic(Traffic{Period: q.Period, Filter: q.Filter, Count: Leaving, By: by[:3], Unit: Bits}, now)
-	if err := j.survey(ctx, sent.Period, Leaving); err != nil {
+	if err := j.prepareCountOnce(ctx, sent.Period, Leaving); err != nil {
 		return nil, err
 	}
 	received, counted := sent, "Transit"

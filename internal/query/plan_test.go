@@ -59,7 +59,7 @@ func TestCoverReadsEachSecondOnceFromATableThatHasIt(t *testing.T) {
 	}
 }
 
-func TestAStepFinerThanWhatIsKeptIsRefused(t *testing.T) {
+func TestChooseStepRefusesAStepFinerThanWhatIsKept(t *testing.T) {
 	if _, err := chooseStep(5*minute, Period{testNow - 40*day, testNow}, testTables, 0); err == nil || !strings.Contains(err.Error(), "1h") {
 		t.Errorf("got %v", err)
 	}

@@ -56,7 +56,7 @@ func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*
 	if shift > 0 {
 		views, targets = append(views, earlier), append(targets, &s.Previous)
 	}
-	if err := j.survey(ctx, Period{earlier.From, t.To}, t.Count); err != nil {
+	if err := j.prepareCountOnce(ctx, Period{earlier.From, t.To}, t.Count); err != nil {
 		return nil, err
 	}
 	graphs, err := j.graphs(ctx, views, q.Limit, step)
@@ -142,7 +142,7 @@ type Top struct {
 // Top answers with the top groups' average rates.
 func (e *Engine) Top(ctx context.Context, t Traffic, limit int64, now time.Time) (*Top, error) {
 	j, t := e.beginTraffic(t, now)
-	if err := j.survey(ctx, t.Period, t.Count); err != nil {
+	if err := j.prepareCountOnce(ctx, t.Period, t.Count); err != nil {
 		return nil, err
 	}
 	graphs, err := j.graphs(ctx, []Traffic{t}, limit, 0)

@@ -8,7 +8,7 @@ import (
 
 var now = time.Date(2026, 12, 24, 15, 0, 0, 0, time.UTC)
 
-func TestSpellingsOfOneMoment(t *testing.T) {
+func TestTimeAcceptsEachFormat(t *testing.T) {
 	want := now.Add(-2 * time.Hour)
 	for _, text := range []string{
 		"-2h", "2h", "now-2h", "now - 120m", "2 hours ago", "1h 60min", "13:00", "today 13:00", "13:00:00 UTC",
@@ -27,7 +27,7 @@ func TestSpellingsOfOneMoment(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestTimeRefusesBadInput(t *testing.T) {
 	for text, want := range map[string]string{
 		"03/04/2026 13:00": "year first", "": "not a time", "25:00": "not a time", "2026-02-30": "not a time",
 		"13:00 CET": "not a time", "5": "not a time", "99999999w": "not a time",

@@ -10,9 +10,9 @@ import (
 	"time"
 )
 
-// Patience is how long a test waits for something that must happen. It is long
+// Timeout is how long a test waits for something that must happen. It is long
 // because a busy machine must not fail a test.
-const Patience = 2 * time.Minute
+const Timeout = 2 * time.Minute
 
 // Process is a program that runs beside a test. It ends with the test, and its
 // output is shown if the test failed.
@@ -87,7 +87,7 @@ func (p *Process) Exited() bool {
 func (p *Process) Wait() int {
 	select {
 	case <-p.done:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.tb.Errorf("%s did not end", p.name())
 		p.Kill()
 	}
@@ -110,14 +110,14 @@ func (p *Process) Kill() {
 // the test with the last error.
 func Eventually(tb testing.TB, check func() error) {
 	tb.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			tb.Fatalf("still, after %v: %v", Patience, err)
+			tb.Fatalf("still, after %v: %v", Timeout, err)
 		}
 		time.Sleep(pause)
 	}

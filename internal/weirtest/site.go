@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// firstStart allows for the download of the ClickHouse engine.
-const firstStart = 8 * time.Minute
+// firstStartTimeout allows for the download of the ClickHouse engine.
+const firstStartTimeout = 8 * time.Minute
 
 // Site is one deployment: a data folder, and settings that its commands share.
 type Site struct {
@@ -80,7 +80,7 @@ func (s *Site) Launch(args ...string) *Process {
 func (s *Site) Start(args ...string) *Process {
 	s.tb.Helper()
 	p := s.Launch(args...)
-	for deadline := time.Now().Add(firstStart); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(firstStartTimeout); ; time.Sleep(50 * time.Millisecond) {
 		_, err := p.Get("/readyz")
 		if err == nil {
 			return p
@@ -101,7 +101,7 @@ type Result struct {
 func (s *Site) Try(args ...string) Result {
 	s.tb.Helper()
 	Binary(s.tb) // building must not count against the command's time
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := s.Command(ctx, args...)

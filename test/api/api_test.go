@@ -114,44 +114,44 @@ func describe(t *testing.T, pkg *types.Package) (lines []string) {
 		}
 		return other.Name()
 	}
-	spell := func(of types.Type) string { return types.TypeString(unnamed(types.Unalias(of)), qualify) }
+	format := func(of types.Type) string { return types.TypeString(unnamed(types.Unalias(of)), qualify) }
 	for _, name := range pkg.Scope().Names() {
 		if !token.IsExported(name) {
 			continue
 		}
 		switch o := pkg.Scope().Lookup(name).(type) {
 		case *types.Const:
-			add("const %s %s = %s", name, spell(o.Type()), o.Val().ExactString())
+			add("const %s %s = %s", name, format(o.Type()), o.Val().ExactString())
 		case *types.TypeName:
-			for _, line := range members(o, spell) {
+			for _, line := range fieldsAndMethods(o, format) {
 				add("type %s%s", name, line)
 			}
 		case *types.Func:
-			add("func %s%s", name, strings.TrimPrefix(spell(o.Type()), "func"))
+			add("func %s%s", name, strings.TrimPrefix(format(o.Type()), "func"))
 		default:
-			add("var %s %s", name, spell(o.Type()))
+			add("var %s %s", name, format(o.Type()))
 		}
 	}
 	return lines
 }
 
-func members(o *types.TypeName, spell func(types.Type) string) (lines []string) {
+func fieldsAndMethods(o *types.TypeName, format func(types.Type) string) (lines []string) {
 	if o.IsAlias() {
-		return []string{" = " + spell(o.Type())}
+		return []string{" = " + format(o.Type())}
 	}
 	if fields, isStruct := o.Type().Underlying().(*types.Struct); isStruct {
 		lines = append(lines, " struct")
 		for field := range fields.Fields() {
 			if field.Exported() {
-				lines = append(lines, "."+field.Name()+" "+spell(field.Type()))
+				lines = append(lines, "."+field.Name()+" "+format(field.Type()))
 			}
 		}
 	} else { // for an interface this is every method, since adding one breaks its implementations
-		lines = append(lines, " "+spell(o.Type().Underlying()))
+		lines = append(lines, " "+format(o.Type().Underlying()))
 	}
 	for method := range types.NewMethodSet(types.NewPointer(o.Type())).Methods() {
 		if method.Obj().Exported() {
-			lines = append(lines, "."+method.Obj().Name()+strings.TrimPrefix(spell(method.Type()), "func"))
+			lines = append(lines, "."+method.Obj().Name()+strings.TrimPrefix(format(method.Type()), "func"))
 		}
 	}
 	return lines

@@ -60,7 +60,7 @@ type tab struct {
 
 func (t tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.ctx, weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.ctx, weirtest.Timeout)
 	defer cancel()
 	if err := chromedp.Do(ctx, actions...); err != nil {
 		t.Fatal(err)
@@ -87,8 +87,8 @@ func (t tab) await(condition string, args ...any) {
 	})
 }
 
-// settle waits until the page has all its answers, and fails if it met an error.
-func (t tab) settle() {
+// awaitLoaded waits until the page has all its answers, and fails if it met an error.
+func (t tab) awaitLoaded() {
 	t.Helper()
 	t.await(`document.querySelector(".card, .state") && !document.querySelector("[aria-busy=true]")`)
 	if errors := evaluate[[]string](t, "errors"); len(errors) > 0 {
@@ -99,14 +99,14 @@ func (t tab) settle() {
 func (t tab) open(path string) {
 	t.Helper()
 	t.do(chromedp.Navigate("http://" + t.site.HTTP + "/" + path))
-	t.settle()
+	t.awaitLoaded()
 }
 
 // awaitParameter waits until the URL has the parameter, and the page shows that view.
 func (t tab) awaitParameter(name, value string) {
 	t.Helper()
 	t.await("new URLSearchParams(location.search).get(%q) === %q", name, value)
-	t.settle()
+	t.awaitLoaded()
 }
 
 func (t tab) text(selector string) string {

@@ -142,7 +142,7 @@ func zoomAndDrillDown(t tab) {
 	x2, _ := t.point(".chart", 0.6)
 	t.do(chromedp.DragAndDropXY(x1, y, x2, y))
 	t.await(`!location.search.includes(%q)`, fmt.Sprint(from))
-	t.settle()
+	t.awaitLoaded()
 	zoomed := evaluate[[]int64](t, `["from", "to"].map((name) => Date.parse(new URLSearchParams(location.search).get(name)) / 1000)`)
 	if share := float64(zoomed[1]-zoomed[0]) / float64(to-from); zoomed[0] <= from || zoomed[1] >= to || share < 0.19 || share > 0.24 {
 		t.Errorf("a drag over a fifth of %d to %d zoomed to %d", from, to, zoomed)
@@ -248,7 +248,7 @@ func routerText(t tab) {
 			t.do(chromedp.MouseEvent("mouseMoved", x, y))
 			t.await(`document.querySelector(".tooltip")?.innerText.includes(%q)`, hostile)
 		}
-		t.settle()
+		t.awaitLoaded()
 		if evaluate[bool](t, `!!document.querySelector("main img")`) {
 			t.Errorf("%s: the description became an element", view)
 		}

@@ -41,7 +41,7 @@ func TestBurstsReachKafkaWholeAndInOrder(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Timeout)
 	defer cancel()
 	for next := 0; next < bursts*size; {
 		fetches := client.PollFetches(ctx)

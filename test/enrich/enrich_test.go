@@ -83,7 +83,7 @@ func awaitText(t *testing.T, read func() string, want string) {
 	})
 }
 
-func TestContextReachesClickHouseAndFollowsTheConfig(t *testing.T) {
+func TestEnrichmentIsStoredAndFollowsTheConfig(t *testing.T) {
 	path, save := saveFiles(t)
 	site := weirtest.NewSite(t)
 	up := site.Start("up", "--config", path)

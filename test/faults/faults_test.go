@@ -44,7 +44,7 @@ func TestExactlyOnce(t *testing.T) {
 			} else {
 				r.during(func() { tc.fault(t, r) })
 			}
-			if found := r.settle(t); found != (findings{}) {
+			if found := r.awaitAndAudit(t); found != (findings{}) {
 				t.Fatalf("of %d flows: %+v", r.sent, found)
 			}
 		})
@@ -58,7 +58,7 @@ func TestExactlyOnce(t *testing.T) {
 		r.proxy.spoilTokens.Store(true)
 		r.during(func() { pauseWorker(t, r) })
 		r.site.Run("query", "INSERT INTO flows_5m (time, bytes, packets, flows) SELECT now(), 1, 1, 1")
-		found := r.settle(t)
+		found := r.awaitAndAudit(t)
 		if found.Duplicates == 0 || found.RollupsOff != 4 { // flows_5m and its three projections
 			t.Errorf("the audit missed the duplicates, or the row added to one rollup: %+v", found)
 		}

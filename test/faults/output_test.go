@@ -76,7 +76,7 @@ func limitOutput(t *testing.T, client *kgo.Client, bytes string) {
 // awaitCopies reads the topic until each flow up to last has been there so many times.
 func awaitCopies(t *testing.T, client *kgo.Client, copies map[uint64]int, last uint64, times int) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Timeout)
 	defer cancel()
 	for id := uint64(1); id <= last; {
 		if copies[id] >= times {

@@ -78,7 +78,7 @@ func (p *proxy) catch(t *testing.T, at step, fault func()) {
 	p.armed.Store(tr)
 	select {
 	case <-tr.reached:
-	case <-time.After(weirtest.Patience):
+	case <-time.After(weirtest.Timeout):
 		t.Fatal("no insert came")
 	}
 	defer func() {

@@ -142,7 +142,7 @@ func audit(t *testing.T, site *weirtest.Site, sent uint64) (f findings) {
 	return f
 }
 
-func (r *rig) settle(t *testing.T) findings {
+func (r *rig) awaitAndAudit(t *testing.T) findings {
 	t.Helper()
 	r.awaitCollected()
 	awaitIdle(t, r.site)

@@ -225,12 +225,12 @@ func (b broker) ends(topic string) (offsets kadm.Offsets) {
 	return offsets
 }
 
-// unacknowledge turns the workers' mark back to the one that declared their last record.
+// unacknowledge turns the workers' commit back to the one that declared their last record.
 func (b broker) unacknowledge() {
 	b.recommit("weir.enrich", func(o *kadm.Offset) {
-		var mark struct{ Until int64 }
-		must(b.t, json.Unmarshal([]byte(o.Metadata), &mark))
-		o.At = mark.Until - 1
+		var commit struct{ Until int64 }
+		must(b.t, json.Unmarshal([]byte(o.Metadata), &commit))
+		o.At = commit.Until - 1
 	})
 }
 

@@ -28,7 +28,7 @@ func (b broker) last(topic string, partition int32) (last *kgo.Record) {
 	reader, err := kgo.NewClient(b.seed, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 	must(b.t, err)
 	defer reader.Close()
-	ctx, cancel := context.WithTimeout(b.t.Context(), weirtest.Patience)
+	ctx, cancel := context.WithTimeout(b.t.Context(), weirtest.Timeout)
 	defer cancel()
 	for next, end := int64(0), b.ends(topic)[topic][partition].At; next < end; {
 		fetches := reader.PollFetches(ctx)
@@ -73,7 +73,7 @@ func (s site) said(p *weirtest.Process) func() string {
 	return func() string { return p.Log() + s.Try(s.with([]string{"status"})...).Stdout }
 }
 
-func TestNewerRecordsAreNamed(t *testing.T) {
+func TestNewerRecordFormatsAreReported(t *testing.T) {
 	core, _, kafka := kafkaOf(t)
 	versions := map[string]byte{schemas.TopicFlows: 11, schemas.TopicBMP: 12, schemas.TopicState: 13, "weir.metadata": 14, "weir.networks": 15}
 	for topic, version := range versions {
@@ -92,13 +92,13 @@ func TestNewerRecordsAreNamed(t *testing.T) {
 	core.refuses("its schema is version 17", "migrate")
 }
 
-func TestNewerMarksAreRefused(t *testing.T) {
+func TestWorkerRefusesNewerCommits(t *testing.T) {
 	core, _, kafka := kafkaOf(t)
 	kafka.recommit("weir.enrich", func(o *kadm.Offset) { o.Metadata = `{"weir":21,"until":"of another type"}` })
 	awaitText(t, core.Launch(core.with([]string{"up", "--stages", "enrich"})...).Log, "a newer Weir committed this partition's offset (format 21)")
 }
 
-func TestANewerRelayIsRefused(t *testing.T) {
+func TestRelayRefusesANewerPeer(t *testing.T) {
 	core, ams, kafka := kafkaOf(t)
 	kafka.repeat("weir.store.things", func(r *kgo.Record) { r.Value[0] = 31 })
 	core.refuses("format version 31", "relay")
@@ -119,7 +119,7 @@ func TestANewerRelayIsRefused(t *testing.T) {
 	awaitText(t, core.start("relay", "--set", "relay.stores=[]").Log, "does not know the format of group")
 }
 
-func TestANewerRegistryAndFolderAreRefused(t *testing.T) {
+func TestRegistryAndDataFolderRefuseNewerFormats(t *testing.T) {
 	core, ams, kafka := kafkaOf(t)
 	kafka.repeat("weir.registry", func(r *kgo.Record) { r.Value[len("WRL")] = 41 })
 	awaitText(t, core.Launch("registry").Log, "the log has format 41")

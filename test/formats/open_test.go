@@ -36,7 +36,7 @@ func TestEveryFormatOpens(t *testing.T) {
 				"7\tams\t100\t64501\tfrom-http\tfrom-store")
 		core.Await("SELECT exporter_name, in_if_name FROM flows WHERE dst_port = 4", "from-snmp\tlo")
 
-		// The marks keep the worker from storing flow 3 again, and the relay from
+		// The commits keep the worker from storing flow 3 again, and the relay from
 		// importing 2 and 7 again. A new flow follows all that ams could repeat.
 		newExporter(t, ams, router).flow(8, "203.0.113.9")
 		core.Await("SELECT arraySort(groupArray(dst_port)) = range(1, 9) FROM flows", "1")

@@ -201,7 +201,7 @@ func (c *trio) forceSnapshot(ctx context.Context, t *testing.T) {
 		t.Fatal(err)
 	}
 	defer kafka.Close()
-	client, before := dial(t, weirtest.Patience, c.addresses...), int64(-1)
+	client, before := dial(t, weirtest.Timeout, c.addresses...), int64(-1)
 	weirtest.Eventually(t, func() error {
 		offsets, err := kadm.NewClient(kafka).ListStartOffsets(ctx, "weir.registry")
 		if err = errors.Join(err, offsets.Error()); err != nil {
@@ -231,7 +231,7 @@ func TestLinearizableAcrossKillsAndPauses(t *testing.T) {
 	h := &history{start: time.Now(), offset: uint32(len(c.servers))}
 	var stop atomic.Bool
 	var wg sync.WaitGroup
-	ctx, cancel := context.WithTimeout(t.Context(), 3*weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*weirtest.Timeout)
 	defer wg.Wait()
 	defer cancel()
 	for caller := range callers {
@@ -265,7 +265,7 @@ func TestLinearizableAcrossKillsAndPauses(t *testing.T) {
 	if term := c.servers[c.leader(t)].Metric("weir_registry_term"); term < 5 {
 		t.Errorf("only %v terms after two kills and two pauses", term)
 	}
-	if result := porcupine.CheckOperationsTimeout(model, h.ops, weirtest.Patience); result != porcupine.Ok {
+	if result := porcupine.CheckOperationsTimeout(model, h.ops, weirtest.Timeout); result != porcupine.Ok {
 		t.Fatalf("%d calls: %s", len(h.ops), result)
 	}
 	// The check must be able to fail: a last list that has lost a node does not fit.
@@ -281,7 +281,7 @@ func TestLinearizableAcrossKillsAndPauses(t *testing.T) {
 // read and a write waiting, sent after its state had gone stale.
 func (h *history) pause(ctx context.Context, t *testing.T, c *trio, wg *sync.WaitGroup) {
 	paused := c.leader(t)
-	loyal := dial(t, weirtest.Patience, slices.Concat(c.addresses[paused:], c.addresses[:paused])...)
+	loyal := dial(t, weirtest.Timeout, slices.Concat(c.addresses[paused:], c.addresses[:paused])...)
 	if err := h.call(ctx, loyal, op{kind: "list"}, nil); err != nil { // it connects now
 		t.Fatal(err)
 	}

@@ -66,7 +66,7 @@ func (f *fleet) unmoved(before map[string]node, movesOfA int) {
 	}
 }
 
-func TestRestartMovesNothingAndDeathMovesAll(t *testing.T) {
+func TestPartitionsStayOnRestartAndMoveOnDeath(t *testing.T) {
 	t.Parallel()
 	f := startFleet(t, "6s")
 	before := f.holds(2, 2)

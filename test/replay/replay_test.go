@@ -56,7 +56,7 @@ func expectEverywhere(t *testing.T, site *weirtest.Site, database, want string) 
 	}
 }
 
-func TestAPrefixChangesOriginAndTheRangeIsReplayedTwice(t *testing.T) {
+func TestReplayAppliesAChangedOriginAndIsRepeatable(t *testing.T) {
 	site := weirtest.NewSite(t, "kafka.partitions=1")
 	site.Start("up")
 	r := connect(t, site)
@@ -106,7 +106,7 @@ func TestAPrefixChangesOriginAndTheRangeIsReplayedTwice(t *testing.T) {
 	expectEverywhere(t, site, "weir", after)
 }
 
-func TestWrongUse(t *testing.T) {
+func TestReplayRefusesWrongUse(t *testing.T) {
 	site := weirtest.NewSite(t)
 	for want, args := range map[string][]string{
 		"year first":       {"replay", "--from", "03/04/2026"},

@@ -77,7 +77,7 @@ func wantPath(t *testing.T, site *weirtest.Site, id uint64, to, want string) {
 	}
 }
 
-func TestKilledWorkerComesBackWithItsRoutes(t *testing.T) {
+func TestWorkerRestoresItsRoutesAfterAKill(t *testing.T) {
 	site := weirtest.NewSite(t, "rib.checkpoint_interval=2s", "worker.session_timeout=3s")
 	site.Start("engine", "kafka")
 	site.Start("engine", "clickhouse")

@@ -53,10 +53,10 @@ func pmacct(plugin string) func(*testing.T, string, string) {
 	}
 }
 
-func TestWithGoBGP(t *testing.T) { sendThrough(t, goBGP, "64500 64510 4200000001") }
+func TestBMPFromGoBGP(t *testing.T) { sendThrough(t, goBGP, "64500 64510 4200000001") }
 
 // FRR 8.4 puts its own AS before the path that it reports.
-func TestWithFRR(t *testing.T) { sendThrough(t, frr, "64496 64500 64510 4200000001") }
+func TestBMPFromFRR(t *testing.T) { sendThrough(t, frr, "64496 64500 64510 4200000001") }
 
 func sendThrough(t *testing.T, monitored router, path string) {
 	t.Parallel()

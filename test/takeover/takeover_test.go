@@ -52,15 +52,15 @@ func (c *collector) datagram(at time.Time, payload []byte) {
 func (c *collector) awaitAcknowledged(offset int64) {
 	c.t.Helper()
 	weirtest.Eventually(c.t, func() error {
-		marks, err := kadm.NewClient(c.client).FetchOffsets(c.t.Context(), "weir.enrich")
-		if mark, _ := marks.Lookup(schemas.TopicFlows, 0); mark.At != offset {
-			return errors.Join(err, fmt.Errorf("the workers are at offset %d", mark.At))
+		commits, err := kadm.NewClient(c.client).FetchOffsets(c.t.Context(), "weir.enrich")
+		if commit, _ := commits.Lookup(schemas.TopicFlows, 0); commit.At != offset {
+			return errors.Join(err, fmt.Errorf("the workers are at offset %d", commit.At))
 		}
 		return nil
 	})
 }
 
-func TestTheOutputTopicIsNoneOfWeirsOwn(t *testing.T) {
+func TestOutputTopicMustNotBeOneOfWeirs(t *testing.T) {
 	for _, name := range []string{schemas.TopicFlows, schemas.TopicState, "two words"} {
 		if got := weirtest.NewSite(t).Try("enrich", "--set", "worker.output_topic="+name); got.Status == 0 || !strings.Contains(got.Stderr, "worker.output_topic") {
 			t.Errorf("%s gives %+v", name, got)
@@ -119,7 +119,7 @@ func TestHeldDataKeepsTheRouteOfItsTime(t *testing.T) {
 	expectStored("after a replay of the template's hour")
 
 	var output []string
-	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Timeout)
 	defer cancel()
 	for len(output) < 2 && ctx.Err() == nil {
 		for record := range client.PollFetches(ctx).RecordsAll() {

@@ -78,7 +78,7 @@ func checkOutput(t *testing.T, site *weirtest.Site, want int) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	defer time.AfterFunc(weirtest.Patience, client.Close).Stop()
+	defer time.AfterFunc(weirtest.Timeout, client.Close).Stop()
 	for got := 0; got < want; {
 		fetches := client.PollFetches(t.Context())
 		if err := fetches.Err(); err != nil {
@@ -111,7 +111,7 @@ func TestUnreachableServers(t *testing.T) {
 	wantFailure(t, site.Try("enrich", "--set", "http.listen=", "--set", "clickhouse.addresses="+site.ClickHouse), site.ClickHouse)
 }
 
-func TestWrongUse(t *testing.T) {
+func TestCommandsRefuseWrongUse(t *testing.T) {
 	site := weirtest.NewSite(t)
 	for _, args := range [][]string{{"colect"}, {"up", "--stages", "colect"}, {"status", "everything"}, {"up", "--nope"}} {
 		if r := site.Try(args...); r.Status != 2 || r.Stdout != "" {

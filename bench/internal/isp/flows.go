@@ -109,7 +109,7 @@ func (s *Sender) Fill(tb testing.TB, collector *weirtest.Process, flows int) {
 	inKafka := 0
 	for end := s.Sent.Flows + flows; s.Sent.Flows < end; {
 		for began := time.Now(); s.Sent.Datagrams > inKafka+window; time.Sleep(time.Millisecond) {
-			if inKafka = int(collector.Metric(metric, topic)); time.Since(began) > weirtest.Patience {
+			if inKafka = int(collector.Metric(metric, topic)); time.Since(began) > weirtest.Timeout {
 				tb.Fatalf("%d of %d datagrams reached Kafka", inKafka, s.Sent.Datagrams)
 			}
 		}

@@ -29,7 +29,7 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 
 // Guard passes to next the requests that the policy allows.
 func Guard(p Policy, next http.Handler) http.Handler {
-	lock := newLock(p.Password)
+	passwords := newPasswordChecker(p.Password)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", contentSecurityPolicy)
@@ -41,10 +41,10 @@ func Guard(p Policy, next http.Handler) http.Handler {
 			http.Error(w, fmt.Sprintf("The console is not set up for the name %q. Add it to console.hosts.", host), http.StatusMisdirectedRequest)
 		case fromAnotherSite(r):
 			http.Error(w, "Other sites may link to the console, but not load from it.", http.StatusForbidden)
-		case p.Password == "" && p.ProxyHeader == "", p.vouchedFor(r):
+		case p.Password == "" && p.ProxyHeader == "", p.checkedByProxy(r):
 			next.ServeHTTP(w, r)
 		case p.Password != "":
-			lock.guard(w, r, next)
+			passwords.guard(w, r, next)
 		default:
 			http.Error(w, "Reach the console through its proxy.", http.StatusForbidden)
 		}
@@ -73,13 +73,13 @@ func peer(r *http.Request) netip.Addr {
 	return from.Addr().Unmap()
 }
 
-// vouchedFor reports whether a trusted proxy has checked the user.
-func (p Policy) vouchedFor(r *http.Request) bool {
+// checkedByProxy reports whether a trusted proxy has checked the user.
+func (p Policy) checkedByProxy(r *http.Request) bool {
 	return r.Header.Get(p.ProxyHeader) != "" && slices.ContainsFunc(p.Proxies, func(proxy netip.Prefix) bool { return proxy.Contains(peer(r)) })
 }
 
 // guard passes a request on if it has the password.
-func (l *lock) guard(w http.ResponseWriter, r *http.Request, next http.Handler) {
+func (l *passwordChecker) guard(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	var right, wait bool
 	if _, password, given := r.BasicAuth(); given {
 		right, wait = l.try(peer(r), password, time.Now())

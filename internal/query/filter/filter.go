@@ -123,6 +123,6 @@ func (e *Error) Error() string {
 	text := []rune(e.text)
 	from, to := max(0, e.Start-margin), min(len(text), e.Start+2*margin)
 	excerpt := strings.Map(printable, string(text[from:to]))
-	marks := strings.Repeat(" ", e.Start-from) + strings.Repeat("^", max(1, min(e.End, to)-e.Start))
-	return fmt.Sprintf("%s\n  %s\n  %s", e.Message, excerpt, marks)
+	carets := strings.Repeat(" ", e.Start-from) + strings.Repeat("^", max(1, min(e.End, to)-e.Start))
+	return fmt.Sprintf("%s\n  %s\n  %s", e.Message, excerpt, carets)
 }

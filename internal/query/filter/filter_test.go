@@ -48,7 +48,7 @@ func TestSQL(t *testing.T) {
 	}
 }
 
-func TestErrorsPointAtThePlace(t *testing.T) {
+func TestParseErrorsPointAtTheMistake(t *testing.T) {
 	for _, tc := range []struct{ text, place, message string }{
 		{"site = é and dst_ass = 1", "dst_ass", "did you mean dst_as?"},
 		{"dst_port = 70000", "70000", "from 0 to 65535"},

@@ -95,7 +95,7 @@ func Quote(value string) string {
 // that lacks its value.
 func isKeyword(s string) bool { return strings.EqualFold(s, "and") || strings.EqualFold(s, "or") }
 
-// printable keeps a character from steering a terminal or moving the marks below it.
+// printable keeps a character from controlling a terminal or moving the carets below it.
 func printable(r rune) rune {
 	if unicode.IsPrint(r) {
 		return r

@@ -15,7 +15,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// value is what a column is compared with, checked and in its usual spelling.
+// value is what a column is compared with, checked and in its canonical form.
 type value struct {
 	text   string
 	items  []string     // a whole list

@@ -58,12 +58,12 @@ func (r *rig) run(ticks int) {
 func (r *rig) broadcast(n int) (events []string) {
 	for i := range n {
 		events = append(events, fmt.Sprintf("%03d", i))
-		r.Send([]byte(events[i]), r.Members()...)
+		r.Send([]byte(events[i]), r.Sessions()...)
 	}
 	return events
 }
 
-func TestEarlyAndRepeatedEvents(t *testing.T) {
+func TestConsumerOrdersEarlyAndDuplicateEvents(t *testing.T) {
 	c := NewConsumer("c", "p", 7, testWindow, nil)
 	events := func(numbers ...uint64) {
 		for _, n := range numbers {
@@ -100,7 +100,7 @@ func TestHeartbeatRevealsALostTail(t *testing.T) {
 	}
 }
 
-func TestHeavyLoss(t *testing.T) {
+func TestChannelSurvivesHeavyLoss(t *testing.T) {
 	for _, percent := range []int{33, 66} {
 		r, rng := newRig("a", "b", "c", "d"), rand.New(rand.NewPCG(2, 2))
 		r.lose = func(string, Message) bool { return rng.IntN(100) < percent }
@@ -117,9 +117,9 @@ func TestHeavyLoss(t *testing.T) {
 	}
 }
 
-func TestSilentConsumerDelaysNobodyAndIsDropped(t *testing.T) {
+func TestProducerDropsASilentConsumerWithoutDelayingOthers(t *testing.T) {
 	r := newRig("good", "silent")
-	silent, member := r.consumers["silent"], r.Members()[1]
+	silent, session := r.consumers["silent"], r.Sessions()[1]
 	delete(r.consumers, "silent")
 	sent := 0
 	want := r.broadcast(100)
@@ -129,14 +129,14 @@ func TestSilentConsumerDelaysNobodyAndIsDropped(t *testing.T) {
 		}
 	}
 	r.run(20)
-	if !slices.Equal(r.got["good"], want) || sent != 10 || member.sent != 10 {
-		t.Errorf("good got %d events; %d were shared, and %d went to silent", len(r.got["good"]), sent, member.sent)
+	if !slices.Equal(r.got["good"], want) || sent != 10 || session.sent != 10 {
+		t.Errorf("good got %d events; %d were shared, and %d went to silent", len(r.got["good"]), sent, session.sent)
 	}
-	if r.run(TimeoutTicks - 21); member.Gone() {
+	if r.run(TimeoutTicks - 21); session.Gone() {
 		t.Error("dropped early")
 	}
-	if r.run(1); !member.Gone() || member.Backlog() != 0 || !r.Idle() || r.Abandoned != "silent" {
-		t.Errorf("after the timeout: %+v", member)
+	if r.run(1); !session.Gone() || session.Backlog() != 0 || !r.Idle() || r.Abandoned != "silent" {
+		t.Errorf("after the timeout: %+v", session)
 	}
 	r.consumers["silent"] = silent
 	if r.run(HeartbeatTicks); !silent.Broken() {
@@ -155,10 +155,10 @@ func TestConsumerTimesOutItsProducer(t *testing.T) {
 	}
 }
 
-func TestRepeatedNackResendsOnce(t *testing.T) {
+func TestProducerResendsOnceForARepeatedNack(t *testing.T) {
 	r := newRig("c")
 	r.broadcast(5)
-	at := r.Members()[0].Offset
+	at := r.Sessions()[0].Offset
 	for range 3 {
 		r.Receive("c", Message{Kind: Nack, Seq: at, Missing: []Range{{at + 1, at + 2}, {at + 4, at + 4}}})
 	}
@@ -167,13 +167,13 @@ func TestRepeatedNackResendsOnce(t *testing.T) {
 	}
 }
 
-func TestUnsortedNackDropsTheConsumer(t *testing.T) {
+func TestProducerDropsAConsumerForAnUnsortedNack(t *testing.T) {
 	r := newRig("c")
 	r.broadcast(5)
-	at := r.Members()[0].Offset
+	at := r.Sessions()[0].Offset
 	r.Receive("c", Message{Kind: Nack, Seq: at, Missing: []Range{{at + 4, at + 4}, {at + 1, at + 2}}})
-	if len(r.Members()) != 0 {
-		t.Error("it is still a member")
+	if len(r.Sessions()) != 0 {
+		t.Error("it still has a session")
 	}
 }
 
@@ -202,7 +202,7 @@ func FuzzMessage(f *testing.F) {
 		r := newRig("c")
 		r.broadcast(20)
 		// Small numbers are made to fall within the attachment.
-		at := r.Members()[0].Offset
+		at := r.Sessions()[0].Offset
 		m.Seq += at
 		for i, gap := range m.Missing {
 			m.Missing[i] = Range{gap.First + at, gap.Last + at}

@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// Member is a producer's record of one consumer, from its join until it is dropped.
-type Member struct {
+// Session is a producer's record of one consumer, from its join until it is dropped.
+type Session struct {
 	ID      string
 	Request []byte // what it sent with its join
 	Offset  uint64 // its first event is the one after this
@@ -27,22 +27,22 @@ type Member struct {
 }
 
 // Backlog is the size, in bytes, of what the consumer has not acknowledged.
-func (m *Member) Backlog() int { return m.backlog }
+func (s *Session) Backlog() int { return s.backlog }
 
-// Gone reports whether the member was dropped, or replaced by a later join.
-func (m *Member) Gone() bool { return m.gone }
+// Gone reports whether the session was dropped, or replaced by a later join.
+func (s *Session) Gone() bool { return s.gone }
 
 // Room is how many bytes could go out to the consumer at once, and Window is
 // the most there can be.
-func (m *Member) Room() int {
-	if m.gone || len(m.queue) >= maxInFlight {
+func (s *Session) Room() int {
+	if s.gone || len(s.queue) >= maxInFlight {
 		return 0
 	}
-	return max(0, m.window-m.backlog)
+	return max(0, s.window-s.backlog)
 }
 
 // Window is the smaller of the two ends' windows.
-func (m *Member) Window() int { return m.window }
+func (s *Session) Window() int { return s.window }
 
 // Producer is the sending end of a channel.
 type Producer struct {
@@ -52,49 +52,49 @@ type Producer struct {
 	// Resent counts retransmitted events.
 	Resent uint64
 
-	window  int
-	rng     *rand.Rand
-	members map[string]*Member
+	window   int
+	rng      *rand.Rand
+	sessions map[string]*Session
 }
 
 // NewProducer makes a producer with up to window bytes in flight to each consumer.
 func NewProducer(window int, rng *rand.Rand) *Producer {
-	return &Producer{window: window, rng: rng, members: map[string]*Member{}}
+	return &Producer{window: window, rng: rng, sessions: map[string]*Session{}}
 }
 
-// Members lists the consumers, by id.
-func (p *Producer) Members() []*Member {
-	members := make([]*Member, 0, len(p.members))
-	for _, id := range slices.Sorted(maps.Keys(p.members)) {
-		members = append(members, p.members[id])
+// Sessions lists the consumers' sessions, by id.
+func (p *Producer) Sessions() []*Session {
+	sessions := make([]*Session, 0, len(p.sessions))
+	for _, id := range slices.Sorted(maps.Keys(p.sessions)) {
+		sessions = append(sessions, p.sessions[id])
 	}
-	return members
+	return sessions
 }
 
 // Idle reports whether every event is acknowledged.
 func (p *Producer) Idle() bool {
-	for _, m := range p.members {
-		if len(m.queue) > 0 {
+	for _, s := range p.sessions {
+		if len(s.queue) > 0 {
 			return false
 		}
 	}
 	return true
 }
 
-// Send queues an event for some members, and keeps the payload. Those with room
+// Send queues an event for some sessions, and keeps the payload. Those with room
 // get it in one message; the rest get it as their windows open. The caller
 // bounds the queues, by Room or Backlog.
-func (p *Producer) Send(payload []byte, to ...*Member) {
+func (p *Producer) Send(payload []byte, to ...*Session) {
 	shared := Send{Message: Message{Kind: Event, Payload: payload}}
-	for _, m := range to {
-		if m.gone {
+	for _, s := range to {
+		if s.gone {
 			continue
 		}
-		m.queue = append(m.queue, payload)
-		m.backlog += cost(payload)
-		if m.sent == len(m.queue)-1 && m.open() {
-			shared.To = append(shared.To, m.ID)
-			shared.Numbers = append(shared.Numbers, Number{m.ID, m.advance()})
+		s.queue = append(s.queue, payload)
+		s.backlog += cost(payload)
+		if s.sent == len(s.queue)-1 && s.open() {
+			shared.To = append(shared.To, s.ID)
+			shared.Numbers = append(shared.Numbers, Number{s.ID, s.advance()})
 		}
 	}
 	if len(shared.To) > 0 {
@@ -104,72 +104,72 @@ func (p *Producer) Send(payload []byte, to ...*Member) {
 
 // open reports whether the window admits another event. The last may overshoot
 // it, so that no event is too large to send.
-func (m *Member) open() bool { return m.flight < m.window && m.sent < maxInFlight }
+func (s *Session) open() bool { return s.flight < s.window && s.sent < maxInFlight }
 
 // advance marks the next event as sent and returns its number.
-func (m *Member) advance() uint64 {
-	m.flight += cost(m.queue[m.sent])
-	m.sent++
-	m.quiet = 0
-	return m.last()
+func (s *Session) advance() uint64 {
+	s.flight += cost(s.queue[s.sent])
+	s.sent++
+	s.quiet = 0
+	return s.last()
 }
 
-func (m *Member) last() uint64 { return m.acked + uint64(m.sent) }
+func (s *Session) last() uint64 { return s.acked + uint64(s.sent) }
 
-func (p *Producer) transmit(m *Member, seq uint64) {
-	p.send(m.ID, Message{Kind: Event, Numbers: []Number{{m.ID, seq}}, Payload: m.queue[seq-m.acked-1]})
+func (p *Producer) transmit(s *Session, seq uint64) {
+	p.send(s.ID, Message{Kind: Event, Numbers: []Number{{s.ID, seq}}, Payload: s.queue[seq-s.acked-1]})
 }
 
-// Receive takes a consumer's message. It returns the member if that is a new one.
-func (p *Producer) Receive(from string, msg Message) (joined *Member) {
-	m := p.members[from]
+// Receive takes a consumer's message. It returns the session if that is a new one.
+func (p *Producer) Receive(from string, msg Message) (joined *Session) {
+	s := p.sessions[from]
 	switch {
 	case !msg.Kind.FromConsumer():
 	case msg.Kind == Join:
-		return p.join(from, m, msg)
-	case m == nil || msg.Seq < m.Offset || msg.Seq > m.last():
+		return p.join(from, s, msg)
+	case s == nil || msg.Seq < s.Offset || msg.Seq > s.last():
 		if msg.Kind != Leave {
 			p.send(from, Message{Kind: Failed, Seq: msg.Seq})
 		}
 	default:
-		m.silent = 0
-		m.free(msg.Seq)
-		if msg.Kind == Leave || msg.Kind == Nack && !p.resend(m, msg) {
-			p.Drop(m)
+		s.silent = 0
+		s.free(msg.Seq)
+		if msg.Kind == Leave || msg.Kind == Nack && !p.resend(s, msg) {
+			p.Drop(s)
 		}
-		for m.sent < len(m.queue) && m.open() {
-			p.transmit(m, m.advance())
+		for s.sent < len(s.queue) && s.open() {
+			p.transmit(s, s.advance())
 		}
 	}
 	return nil
 }
 
-func (p *Producer) join(from string, m *Member, msg Message) (joined *Member) {
-	if m == nil && len(p.members) >= maxConsumers || m != nil && msg.Nonce < m.nonce {
+func (p *Producer) join(from string, s *Session, msg Message) (joined *Session) {
+	if s == nil && len(p.sessions) >= maxConsumers || s != nil && msg.Nonce < s.nonce {
 		return nil
 	}
-	if m == nil || msg.Nonce > m.nonce {
-		if m != nil {
-			p.Drop(m)
+	if s == nil || msg.Nonce > s.nonce {
+		if s != nil {
+			p.Drop(s)
 		}
 		offset := p.rng.Uint64N(1<<62) + 1
-		m = &Member{
+		s = &Session{
 			ID: from, Request: bytes.Clone(msg.Payload), Offset: offset,
 			nonce: msg.Nonce, window: max(1, min(p.window, msg.Window)), acked: offset,
 		}
-		p.members[from], joined = m, m
+		p.sessions[from], joined = s, s
 	}
-	m.silent = 0
-	p.send(from, Message{Kind: Handshake, Nonce: m.nonce, Seq: m.Offset})
+	s.silent = 0
+	p.send(from, Message{Kind: Handshake, Nonce: s.nonce, Seq: s.Offset})
 	return joined
 }
 
-func (m *Member) free(upTo uint64) {
-	for ; m.acked < upTo; m.acked++ {
-		m.flight -= cost(m.queue[0])
-		m.backlog -= cost(m.queue[0])
-		m.queue[0] = nil
-		m.queue, m.sent = m.queue[1:], m.sent-1
+func (s *Session) free(upTo uint64) {
+	for ; s.acked < upTo; s.acked++ {
+		s.flight -= cost(s.queue[0])
+		s.backlog -= cost(s.queue[0])
+		s.queue[0] = nil
+		s.queue, s.sent = s.queue[1:], s.sent-1
 	}
 }
 
@@ -178,54 +178,54 @@ func (m *Member) free(upTo uint64) {
 // A heartbeat with a new round follows the resent events. Until a NACK echoes
 // that round they may still be on their way, and sending them again would only
 // lengthen the queue that delays them.
-func (p *Producer) resend(m *Member, nack Message) bool {
+func (p *Producer) resend(s *Session, nack Message) bool {
 	floor := nack.Seq
 	for _, r := range nack.Missing {
-		if r.First <= floor || r.Last < r.First || r.Last > m.last() {
+		if r.First <= floor || r.Last < r.First || r.Last > s.last() {
 			return false
 		}
 		floor = r.Last
 	}
-	if nack.Round == m.round {
-		m.round++
+	if nack.Round == s.round {
+		s.round++
 		for _, r := range nack.Missing {
-			for seq := max(r.First, m.acked+1); seq <= r.Last; seq++ {
-				p.transmit(m, seq)
+			for seq := max(r.First, s.acked+1); seq <= r.Last; seq++ {
+				p.transmit(s, seq)
 				p.Resent++
 			}
 		}
 	}
-	p.heartbeat(m)
+	p.heartbeat(s)
 	return true
 }
 
-func (p *Producer) heartbeat(m *Member) {
-	m.quiet = 0
-	p.send(m.ID, Message{Kind: Heartbeat, Seq: m.last(), Round: m.round})
+func (p *Producer) heartbeat(s *Session) {
+	s.quiet = 0
+	p.send(s.ID, Message{Kind: Heartbeat, Seq: s.last(), Round: s.round})
 }
 
-// Drop frees a member's backlog and tells it that no more will come.
-func (p *Producer) Drop(m *Member) {
-	if m.gone {
+// Drop frees a session's backlog and tells it that no more will come.
+func (p *Producer) Drop(s *Session) {
+	if s.gone {
 		return
 	}
-	if len(m.queue) > 0 {
-		p.Abandoned = m.ID
+	if len(s.queue) > 0 {
+		p.Abandoned = s.ID
 	}
-	m.gone, m.queue, m.sent, m.flight, m.backlog = true, nil, 0, 0, 0
-	delete(p.members, m.ID)
-	p.send(m.ID, Message{Kind: Failed, Seq: m.Offset})
+	s.gone, s.queue, s.sent, s.flight, s.backlog = true, nil, 0, 0, 0
+	delete(p.sessions, s.ID)
+	p.send(s.ID, Message{Kind: Failed, Seq: s.Offset})
 }
 
 // Tick advances time by one step.
 func (p *Producer) Tick() {
-	for _, m := range p.Members() {
-		m.silent++
-		m.quiet++
-		if m.silent >= TimeoutTicks {
-			p.Drop(m)
-		} else if m.quiet >= HeartbeatTicks {
-			p.heartbeat(m) // no later event would reveal a lost tail
+	for _, s := range p.Sessions() {
+		s.silent++
+		s.quiet++
+		if s.silent >= TimeoutTicks {
+			p.Drop(s)
+		} else if s.quiet >= HeartbeatTicks {
+			p.heartbeat(s) // no later event would reveal a lost tail
 		}
 	}
 }

@@ -21,7 +21,7 @@ func FuzzFilterMatchesLikeAScan(f *testing.F) {
 	})
 }
 
-func TestShorterPrefixAbsorbs(t *testing.T) {
+func TestFilterKeepsOnlyTheShorterPrefix(t *testing.T) {
 	if got := fmt.Sprint(NewFilter("b/x", "a/b", "a", "a/c", "a")); got != "[a b/x]" {
 		t.Errorf("got %s", got)
 	}
@@ -47,7 +47,7 @@ func FuzzParseAdverts(f *testing.F) {
 	})
 }
 
-func TestFullTableForgetsTheUnreachableFirst(t *testing.T) {
+func TestTableEvictsUnreachableNodesFirst(t *testing.T) {
 	table := New("self", 1, true)
 	for i := range MaxNodes - 1 {
 		table.Receive("x", &Advert{Origin: fmt.Sprint(i)})

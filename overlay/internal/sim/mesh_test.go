@@ -51,8 +51,8 @@ func newMesh(t *testing.T, seed uint64) *mesh {
 	return &mesh{t: t, rng: rand.New(rand.NewPCG(seed, 0)), nodes: map[string]*node{}, links: map[pair][]packet{}}
 }
 
-// settledMesh builds links written as "A-B B-C".
-func settledMesh(t *testing.T, links string, leaves ...string) *mesh {
+// convergedMesh builds links written as "A-B B-C".
+func convergedMesh(t *testing.T, links string, leaves ...string) *mesh {
 	m := newMesh(t, 1)
 	for link := range strings.FieldsSeq(links) {
 		a, b, _ := strings.Cut(link, "-")
@@ -60,7 +60,7 @@ func settledMesh(t *testing.T, links string, leaves ...string) *mesh {
 		m.add(b, slices.Contains(leaves, b))
 		m.link(a, b)
 	}
-	m.settle()
+	m.converge()
 	m.reset()
 	return m
 }
@@ -155,7 +155,7 @@ func (m *mesh) send(from string, to []string, topic string, payload []byte) {
 
 func (m *mesh) publish(from, topic string) {
 	m.send(from, m.nodes[from].table.View().Subscribers(topic), topic, nil)
-	m.settle()
+	m.converge()
 	slices.Sort(m.delivered)
 }
 
@@ -206,7 +206,7 @@ func (m *mesh) step() (busy bool) {
 	return busy
 }
 
-func (m *mesh) settle() {
+func (m *mesh) converge() {
 	m.t.Helper()
 	for quiet, steps := 0, 0; quiet < 2; steps++ {
 		if quiet++; m.step() {

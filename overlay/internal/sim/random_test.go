@@ -123,7 +123,7 @@ func (w *world) tick() {
 }
 
 func (w *world) work() {
-	w.producer.Send([]byte(strconv.Itoa(w.sent)), w.producer.Members()...)
+	w.producer.Send([]byte(strconv.Itoa(w.sent)), w.producer.Sessions()...)
 	w.sent++
 	for _, id := range w.ids {
 		if c := w.clones[id]; c != nil && w.rng.IntN(4) == 0 {
@@ -185,7 +185,7 @@ func (w *world) inStep() bool {
 
 func runWorld(t *testing.T, seed uint64, size int) {
 	w, tree := newWorld(t, seed, size)
-	w.until("the consumers", func() bool { return len(w.producer.Members()) == len(w.consumers) })
+	w.until("the consumers", func() bool { return len(w.producer.Sessions()) == len(w.consumers) })
 	for range 150 {
 		w.disturb()
 		w.work()
@@ -204,7 +204,7 @@ func runWorld(t *testing.T, seed uint64, size int) {
 	w.until("acknowledgements", w.producer.Idle)
 	w.until("the clones to equal their master", w.inStep)
 	w.checkRoutes()
-	confirmed := w.counted + len(w.clones) // in a mended mesh, no write may fail
+	confirmed := w.counted + len(w.clones) // in a repaired mesh, no write may fail
 	for _, c := range w.clones {
 		w.asked++
 		c.Write(store.Write{ID: uint64(2 * w.now), Op: store.Add, Key: "count", Value: store.NewCounter(1)})

@@ -12,9 +12,9 @@ import (
 const meshM = "A-B A-C A-J B-D B-E C-F C-G C-H D-I E-I F-G G-H G-J H-J I-J"
 
 func TestSubscriptionFloodsOnce(t *testing.T) {
-	m := settledMesh(t, meshM)
+	m := convergedMesh(t, meshM)
 	m.subscribe("G", "g")
-	m.settle()
+	m.converge()
 	for distance, ids := range map[int]string{1: "C F H J", 2: "A I", 3: "B D E"} {
 		for id := range strings.FieldsSeq(ids) {
 			view := m.nodes[id].table.View()
@@ -28,9 +28,9 @@ func TestSubscriptionFloodsOnce(t *testing.T) {
 }
 
 func TestMessageTakesTheBestPath(t *testing.T) {
-	m := settledMesh(t, meshM)
+	m := convergedMesh(t, meshM)
 	m.subscribe("G", "g")
-	m.settle()
+	m.converge()
 	m.publish("A", "g")
 	equal(t, "crossings", fmt.Sprint(m.crossings), "[A>C C>G]")
 	equal(t, "receivers", fmt.Sprint(m.delivered), "[G]")
@@ -38,11 +38,11 @@ func TestMessageTakesTheBestPath(t *testing.T) {
 }
 
 func TestPathsMergeIntoTrees(t *testing.T) {
-	m := settledMesh(t, meshM)
+	m := convergedMesh(t, meshM)
 	for id := range strings.FieldsSeq("D E G H I") {
 		m.subscribe(id, "t")
 	}
-	m.settle()
+	m.converge()
 	m.publish("A", "t")
 	slices.Sort(m.crossings)
 	equal(t, "crossings", fmt.Sprint(m.crossings), "[A>B A>C A>J B>D B>E C>G C>H J>I]")
@@ -50,9 +50,9 @@ func TestPathsMergeIntoTrees(t *testing.T) {
 }
 
 func TestRevocationMovesPaths(t *testing.T) {
-	m := settledMesh(t, meshM)
+	m := convergedMesh(t, meshM)
 	m.cut("B", "E")
-	m.settle()
+	m.converge()
 	equal(t, "A to E", m.path("A", "E"), "J I E")
 	equal(t, "B to E", m.path("B", "E"), "D I E")
 	equal(t, "B's lost links", m.count("B", routing.Lost, "E"), 1)
@@ -61,13 +61,13 @@ func TestRevocationMovesPaths(t *testing.T) {
 	}
 }
 
-func TestLastPathGoes(t *testing.T) {
-	m := settledMesh(t, meshM)
+func TestRoutingAfterTheLastPathFails(t *testing.T) {
+	m := convergedMesh(t, meshM)
 	m.subscribe("E", "e")
 	m.cut("B", "E")
-	m.settle()
+	m.converge()
 	m.cut("I", "E")
-	m.settle()
+	m.converge()
 	for _, id := range m.ids {
 		if id != "E" {
 			equal(t, "unreachable at "+id, m.count(id, routing.Unreachable, "E"), 1)
@@ -78,11 +78,11 @@ func TestLastPathGoes(t *testing.T) {
 }
 
 func TestLeafOnlyEndsPaths(t *testing.T) {
-	m := settledMesh(t, meshM, "E")
+	m := convergedMesh(t, meshM, "E")
 	m.subscribe("E", "e")
 	m.subscribe("G", "g")
 	m.cut("B", "D") // through E would now be B's shortest way to I
-	m.settle()
+	m.converge()
 	for _, from := range m.ids {
 		for _, paths := range m.nodes[from].table.View().Paths(from) {
 			for _, path := range paths {
@@ -110,19 +110,19 @@ func (m *mesh) inFlight(from, to string) []packet {
 
 func (m *mesh) inject(from, to string, packets []packet) {
 	m.links[pair{from, to}] = append(m.links[pair{from, to}], packets...)
-	m.settle()
+	m.converge()
 }
 
-func TestLateAdvertRevivesNothing(t *testing.T) {
+func TestRoutingIgnoresALateAdvert(t *testing.T) {
 	for _, ticks := range []int{0, 60, 1000} { // at once, after 6 s, and after C is forgotten
-		m := settledMesh(t, "A-B")
+		m := convergedMesh(t, "A-B")
 		m.add("C", false)
 		m.link("B", "C")
 		old := slices.Concat(m.links[pair{"C", "B"}], m.links[pair{"B", "A"}])
-		m.settle()
+		m.converge()
 		equal(t, "before the cut", m.path("A", "C"), "B C")
 		m.cut("B", "C")
-		m.settle()
+		m.converge()
 		for range ticks {
 			m.step()
 		}
@@ -131,39 +131,39 @@ func TestLateAdvertRevivesNothing(t *testing.T) {
 		equal(t, "after the replay", m.path("A", "C"), "none")
 		equal(t, "events", len(m.nodes["A"].events), 0)
 		m.link("B", "C")
-		m.settle()
+		m.converge()
 		m.checkRoutes()
 	}
 }
 
-func TestLateRevocationSparesARestoredLink(t *testing.T) {
-	m := settledMesh(t, "A-B B-C")
+func TestRoutingIgnoresALateRevocation(t *testing.T) {
+	m := convergedMesh(t, "A-B B-C")
 	m.cut("B", "C")
 	revocation := m.inFlight("B", "A")
 	m.link("B", "C")
-	m.settle()
+	m.converge()
 	m.inject("B", "A", revocation)
 	equal(t, "A to C", m.path("A", "C"), "B C")
 }
 
-func TestNewestFilterStays(t *testing.T) {
-	m := settledMesh(t, "A-B B-C A-C")
+func TestRoutingKeepsTheNewestFilter(t *testing.T) {
+	m := convergedMesh(t, "A-B B-C A-C")
 	m.subscribe("C", "two")
 	older := m.inFlight("C", "A")
 	m.inFlight("C", "B")
-	m.settle()
+	m.converge()
 	m.subscribe("C", "three")
-	m.settle()
+	m.converge()
 	m.inject("B", "A", older)
 	equal(t, "filter", fmt.Sprint(m.nodes["A"].table.View().Nodes["C"].Filter), "[three]")
 
 	m.subscribe("C")
-	m.settle()
+	m.converge()
 	m.publish("A", "three")
 	equal(t, "crossings after the unsubscribe", len(m.crossings), 0)
 }
 
-func TestFullMeshStaysPolynomial(t *testing.T) {
+func TestRoutingCostIsPolynomialInAFullMesh(t *testing.T) {
 	const n = 12
 	var links []string
 	for a := range n {
@@ -177,7 +177,7 @@ func TestFullMeshStaysPolynomial(t *testing.T) {
 		m.add(link[2:], false)
 		m.link(link[:1], link[2:])
 	}
-	m.settle()
+	m.converge()
 	m.checkRoutes()
 	// Walking every simple path would take more than 10^8 messages for one advert.
 	if m.adverts > 4*n*n*n {
@@ -187,7 +187,7 @@ func TestFullMeshStaysPolynomial(t *testing.T) {
 		if link[2]-link[0] > 1 {
 			m.adverts = 0
 			m.cut(link[:1], link[2:])
-			m.settle()
+			m.converge()
 			if m.adverts > 2*n*n {
 				t.Errorf("cutting %s took %d messages", link, m.adverts)
 			}
@@ -200,28 +200,28 @@ func TestFullMeshStaysPolynomial(t *testing.T) {
 	}
 }
 
-func TestRestartBringsANewFilter(t *testing.T) {
+func TestRoutingTakesANewFilterAfterARestart(t *testing.T) {
 	for name, incarnation := range map[string]uint64{"later": 2000, "the wall clock went back": 5} {
 		t.Run(name, func(t *testing.T) {
-			m := settledMesh(t, "A-B B-C")
+			m := convergedMesh(t, "A-B B-C")
 			for i := range 10 {
 				m.subscribe("C", fmt.Sprint("old", i))
-				m.settle()
+				m.converge()
 			}
 			m.restart("C", incarnation, "new")
-			m.settle()
+			m.converge()
 			equal(t, "filter", fmt.Sprint(m.nodes["A"].table.View().Nodes["C"].Filter), "[new]")
 			m.checkRoutes()
 		})
 	}
 }
 
-func TestNewLinkIsDiscoveredThenAdded(t *testing.T) {
+func TestRoutingDiscoversANewLink(t *testing.T) {
 	m := newMesh(t, 1)
 	m.add("A", false)
 	m.add("B", false)
 	m.link("A", "B")
-	m.settle()
+	m.converge()
 	equal(t, "A's events", fmt.Sprint(m.nodes["A"].events), "[{discovered B } {added B }]")
 	equal(t, "B's events", fmt.Sprint(m.nodes["B"].events), "[{discovered A } {added A }]")
 }

@@ -20,7 +20,7 @@ type Clone struct {
 	// These last for one attachment.
 	updates  *channel.Consumer
 	writes   *channel.Producer
-	writer   *channel.Member   // the master, once it has joined writes
+	writer   *channel.Session  // the master, once it has joined writes
 	snapshot map[string]Change // nil once it is whole
 	sent     []uint64          // writes without a verdict
 }
@@ -73,8 +73,8 @@ func (c *Clone) Receive(from string, msg channel.Message) {
 	}
 	if msg.Kind.FromConsumer() {
 		if msg.Kind != channel.Join || msg.Nonce == c.updates.Offset() {
-			if member := c.writes.Receive(from, msg); member != nil {
-				c.writer = member
+			if session := c.writes.Receive(from, msg); session != nil {
+				c.writer = session
 			}
 		}
 		return
@@ -109,7 +109,7 @@ func (c *Clone) event(event []byte) error {
 		}
 	case eventSnapshotEnd:
 		if c.snapshot != nil {
-			c.adopt()
+			c.applySnapshot()
 		}
 	case eventVerdict:
 		id, code := r.Uint("write id"), r.UpTo("verdict", len(verdicts)-1)
@@ -121,8 +121,8 @@ func (c *Clone) event(event []byte) error {
 	return r.Close()
 }
 
-// adopt replaces the data with the snapshot, and reports the difference.
-func (c *Clone) adopt() {
+// applySnapshot replaces the data with the snapshot, and reports the difference.
+func (c *Clone) applySnapshot() {
 	for _, key := range c.Keys() {
 		if _, kept := c.snapshot[key]; !kept {
 			c.apply(Change{Kind: Erased, Key: key})

@@ -16,7 +16,7 @@ const maxLag = 64 << 20
 
 // attachment is a master's record of one clone.
 type attachment struct {
-	updates *channel.Member
+	updates *channel.Session
 	writes  *channel.Consumer
 	limit   int // of its backlog
 }
@@ -61,18 +61,18 @@ func (m *Master) Receive(from string, msg channel.Message) {
 		}
 		return
 	}
-	member := m.updates.Receive(from, msg)
-	if member == nil {
+	session := m.updates.Receive(from, msg)
+	if session == nil {
 		return
 	}
-	m.publish(m.Snapshot(), member)
-	m.updates.Send([]byte{eventSnapshotEnd}, member)
+	m.publish(m.Snapshot(), session)
+	m.updates.Send([]byte{eventSnapshotEnd}, session)
 	// The offset as nonce ties the two channels to one attachment.
-	writes := channel.NewConsumer(m.self, from, member.Offset, window, nil)
-	m.clones[from] = &attachment{member, writes, member.Backlog() + maxLag}
+	writes := channel.NewConsumer(m.self, from, session.Offset, window, nil)
+	m.clones[from] = &attachment{session, writes, session.Backlog() + maxLag}
 }
 
-func (m *Master) publish(changes []Change, to ...*channel.Member) {
+func (m *Master) publish(changes []Change, to ...*channel.Session) {
 	for len(changes) > 0 && len(to) > 0 {
 		event := []byte{eventChanges}
 		for ; len(changes) > 0 && len(event) < chunkSize; changes = changes[1:] {
@@ -191,7 +191,7 @@ func (m *Master) Commit(p *Plan, saved bool) {
 			m.watch(c.Expires)
 		}
 		m.size = p.size
-		m.publish(p.Changes, m.updates.Members()...)
+		m.publish(p.Changes, m.updates.Sessions()...)
 	}
 	for _, v := range p.verdicts {
 		if !saved {

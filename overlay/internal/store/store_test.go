@@ -171,7 +171,7 @@ func TestSnapshotLargerThanTheWindow(t *testing.T) {
 	}
 }
 
-func TestUnsavedWriteIsNeverSeen(t *testing.T) {
+func TestMasterHidesAnUnsavedWrite(t *testing.T) {
 	r := newRig(1)
 	r.master.Write(Write{Key: "brief", TTL: time.Second})
 	r.run(5)
@@ -246,7 +246,7 @@ func FuzzEvents(f *testing.F) {
 		r := newRig(1)
 		r.run(5)
 		r.clones[0].writes.Send(b, r.clones[0].writer)
-		r.master.updates.Send(b, r.master.updates.Members()...)
+		r.master.updates.Send(b, r.master.updates.Sessions()...)
 		r.run(15)
 		if !r.clones[0].Idle() {
 			t.Error("the clone did not recover")

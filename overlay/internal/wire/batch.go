@@ -198,14 +198,14 @@ func (b *Batch) Parse(frame []byte) error {
 		return err
 	}
 	for runs := frame[runsStart:b.topicsAt]; len(runs) > 0; {
-		if !sound(runs, len(b.Paths)) {
-			return unsound(runs, len(b.Paths), "path")
+		if !validItem(runs, len(b.Paths)) {
+			return invalidItem(runs, len(b.Paths), "path")
 		}
 		var run Run
 		var rest []byte
 		run.Path, run.Records, runs = NextRecord(runs)
 		if run.Count, rest = countRecords(run.Records, topics); len(rest) > 0 {
-			return unsound(rest, topics, "topic")
+			return invalidItem(rest, topics, "topic")
 		}
 		b.Runs = append(b.Runs, run)
 	}
@@ -226,9 +226,9 @@ func tableSize(b []byte, topics int) (size int) {
 	return size
 }
 
-// countRecords counts sound records, and returns what follows them.
+// countRecords counts valid records, and returns what follows them.
 func countRecords(records []byte, topics int) (count int, rest []byte) {
-	for sound(records, topics) {
+	for validItem(records, topics) {
 		// While the size repeats, the next record's place does not wait on a load.
 		size := binary.BigEndian.Uint32(records[2:])
 		at, step := 0, itemLen+int(size)
@@ -244,13 +244,13 @@ func countRecords(records []byte, topics int) (count int, rest []byte) {
 	return count, records
 }
 
-// sound reports whether b starts with a whole run or record whose index is in its table.
-func sound(b []byte, entries int) bool {
+// validItem reports whether b starts with a whole run or record whose index is in its table.
+func validItem(b []byte, entries int) bool {
 	return len(b) >= itemLen && int(binary.BigEndian.Uint16(b)) < entries &&
 		int64(binary.BigEndian.Uint32(b[2:])) <= int64(len(b)-itemLen)
 }
 
-func unsound(b []byte, entries int, name string) error {
+func invalidItem(b []byte, entries int, name string) error {
 	if len(b) >= itemLen && int(binary.BigEndian.Uint16(b)) >= entries {
 		return fmt.Errorf("%w: %s index %d in a table of %d", codec.ErrMalformed, name, binary.BigEndian.Uint16(b), entries)
 	}

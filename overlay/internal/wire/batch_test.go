@@ -67,7 +67,7 @@ func TestBatchRoundTrip(t *testing.T) {
 	}
 }
 
-func TestDamagedBatch(t *testing.T) {
+func TestBatchRefusesDamage(t *testing.T) {
 	var b Batch
 	for n := range len(sample()) {
 		if err := b.Parse(sample()[:n]); !errors.Is(err, codec.ErrMalformed) {
@@ -106,7 +106,7 @@ func chain(ids ...string) *routing.Tree {
 	return tree
 }
 
-func TestForgedRoutes(t *testing.T) {
+func TestParseRouteRefusesForgeries(t *testing.T) {
 	for name, tc := range map[string]struct {
 		trail, tree string
 		leaf, sound bool

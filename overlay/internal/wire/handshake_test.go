@@ -50,7 +50,7 @@ func replay(t *testing.T, choices []int) (next []int) {
 	return next
 }
 
-func TestBothDialInEveryInterleaving(t *testing.T) {
+func TestHandshakeOfSimultaneousDialsInEveryOrder(t *testing.T) {
 	runs := 0
 	var explore func(choices []int)
 	explore = func(choices []int) {
@@ -68,7 +68,7 @@ func TestBothDialInEveryInterleaving(t *testing.T) {
 	}
 }
 
-func TestRefusedHello(t *testing.T) {
+func TestHandshakeRefusesABadHello(t *testing.T) {
 	for want, frame := range map[string][]byte{
 		"no shared protocol version": Hello{7, 9, "b", 1, true}.Frame(),
 		"both ends have the id a":    Hello{Version, Version, "a", 2, true}.Frame(),

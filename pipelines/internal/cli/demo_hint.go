@@ -9,7 +9,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
 
-// commandLine spells a command so that a shell runs it with the given settings.
+// commandLine writes a command so that a shell runs it with the given settings.
 func commandLine(source config.Source, args []string) string {
 	words := []string{shellWord(os.Args[0])}
 	if strings.Contains(filepath.ToSlash(os.Args[0]), "/go-build") {

@@ -37,7 +37,7 @@ func (a *app) subCommand() *cobra.Command {
 	})
 }
 
-// printText writes lines unchanged, except that they cannot steer a terminal.
+// printText writes lines unchanged, except that they cannot control a terminal.
 func printText(out io.Writer, text string) error {
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		lines := strings.Split(text, "\n")

@@ -39,7 +39,7 @@ func (a *app) withStore(cmd *cobra.Command, run func(ctx context.Context, s *ove
 	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
 		name := args[0]
 		if name == relay.NetworksStore && len(args) > 1 {
-			// One spelling of each prefix, so that a put replaces and an erase finds it.
+			// One form of each prefix, so that a put replaces and an erase finds it.
 			if prefix, err := textparse.Prefix(args[1]); err == nil {
 				args[1] = prefix.String()
 			}

@@ -32,7 +32,7 @@ type Env struct {
 	Stderr  io.Writer // for progress bars
 	Mux     *http.ServeMux
 	Sockets *sockets.Set // what the process listens on
-	Member  *Member
+	Control *Control
 }
 
 // Runs says what runs in a process, for a stage that depends on its neighbours.
@@ -55,7 +55,7 @@ func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
 	e := &Env{
 		Role:      role,
 		Node:      fmt.Sprintf("%s-%s-%d", host, role, os.Getpid()),
-		Member:    &Member{},
+		Control:   &Control{},
 		Config:    live.Current(),
 		Live:      live,
 		Telemetry: telemetry.New(newLogger(live.Current().Log, stderr)),

@@ -132,7 +132,7 @@ func TestBlockedRegistrationIsLostInACrash(t *testing.T) {
 	})
 }
 
-func TestFullLeaseSkipsTheWriteUnlessSomethingPendingTouchesIt(t *testing.T) {
+func TestExtendSkipsTheWriteForAFullLeaseWithNothingPending(t *testing.T) {
 	scenario(t, func(r *rig) {
 		a, b := r.register("a"), r.register("b")
 		r.log.Hold()

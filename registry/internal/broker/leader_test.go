@@ -70,7 +70,7 @@ func TestLateClaimCannotDeposeALiveLeader(t *testing.T) {
 	})
 }
 
-func TestStallOfTheLogCostsNoLease(t *testing.T) {
+func TestLeasesSurviveALogStall(t *testing.T) {
 	scenario(t, func(r *rig) {
 		a := r.register("a")
 		r.log.Hold()

@@ -102,7 +102,7 @@ func (b *Broker) transact(ctx context.Context, about uint32, execute func(dirty 
 		return err
 	}
 	change, refusal := execute(b.dirty)
-	if change == nil && b.settled(about) {
+	if change == nil && b.committedAgrees(about) {
 		b.mu.Unlock()
 		return refusal
 	}
@@ -118,9 +118,9 @@ func (b *Broker) transact(ctx context.Context, about uint32, execute func(dirty 
 	return refusal
 }
 
-// settled reports whether the committed state would have given the same answer
+// committedAgrees reports whether the committed state would have given the same answer
 // as the dirty one, so that a transaction with no change needs no write.
-func (b *Broker) settled(about uint32) bool {
+func (b *Broker) committedAgrees(about uint32) bool {
 	return b.current() && (b.pipe.changes == 0 || about != 0 && b.dirty.Agrees(b.replica.State, about))
 }
 

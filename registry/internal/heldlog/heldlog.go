@@ -54,7 +54,7 @@ func (c *Conn) Release() {
 	c.held, c.holding = nil, false
 }
 
-// Step settles the oldest held record, if there is one: it arrives or not, and
+// Step decides the fate of the oldest held record, if there is one: it arrives or not, and
 // its writer is told err either way.
 func (c *Conn) Step(arrives bool, err error) {
 	c.mu.Lock()

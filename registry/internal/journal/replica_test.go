@@ -16,22 +16,22 @@ func claim(term, writer, after uint64) *pb.Record {
 }
 
 // entry sets the settings' version, which shows the last entry that counted.
-func entry(term, sequence, mark uint64) *pb.Record {
-	change := &pb.Change{Kind: &pb.Change_Settings{Settings: &pb.Settings{Version: mark}}}
+func entry(term, sequence, version uint64) *pb.Record {
+	change := &pb.Change{Kind: &pb.Change_Settings{Settings: &pb.Settings{Version: version}}}
 	return &pb.Record{Kind: &pb.Record_Entry{Entry: &pb.Entry{Term: term, Sequence: sequence, Changes: []*pb.Change{change}}}}
 }
 
-func chunk(position int64, term, sequence, mark uint64) *pb.Record {
-	data, _ := proto.Marshal(&pb.Snapshot{Term: term, Sequence: sequence, Settings: &pb.Settings{Version: mark}})
+func chunk(position int64, term, sequence, version uint64) *pb.Record {
+	data, _ := proto.Marshal(&pb.Snapshot{Term: term, Sequence: sequence, Settings: &pb.Settings{Version: version}})
 	return &pb.Record{Kind: &pb.Record_Chunk{Chunk: &pb.Chunk{Position: position, Count: 1, Data: data}}}
 }
 
-func TestWhichRecordsCount(t *testing.T) {
+func TestReplicaAppliesOnlyValidRecords(t *testing.T) {
 	for _, tc := range []struct {
-		name       string
-		first      int64
-		records    []*pb.Record
-		term, mark uint64
+		name          string
+		first         int64
+		records       []*pb.Record
+		term, version uint64
 	}{
 		{"an older term is ignored", 0, []*pb.Record{claim(1, 1, 0), entry(1, 1, 1), claim(2, 2, 1), entry(1, 2, 2)}, 2, 1},
 		{"a copy is ignored", 0, []*pb.Record{claim(1, 1, 0), entry(1, 1, 1), entry(1, 2, 2), entry(1, 1, 1)}, 1, 2},
@@ -47,14 +47,14 @@ func TestWhichRecordsCount(t *testing.T) {
 			for i, record := range tc.records {
 				r.Read(tc.first+int64(i), record)
 			}
-			if mark := r.State.Settings().GetVersion(); r.Term != tc.term || mark != tc.mark {
-				t.Errorf("got term %d and mark %d, want %d and %d", r.Term, mark, tc.term, tc.mark)
+			if version := r.State.Settings().GetVersion(); r.Term != tc.term || version != tc.version {
+				t.Errorf("got term %d and version %d, want %d and %d", r.Term, version, tc.term, tc.version)
 			}
 		})
 	}
 }
 
-func TestLargeSnapshotIsChunked(t *testing.T) {
+func TestSnapshotIsChunkedWhenLarge(t *testing.T) {
 	log, document := heldlog.To(memlog.New()), bytes.Repeat([]byte("weir"), chunkBytes/2)
 	if err := Write(t.Context(), log, claim(1, 1, 0)); err != nil {
 		t.Fatal(err)

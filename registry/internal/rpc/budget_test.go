@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/registry/internal/pb"
 )
 
-func TestLargeRequestsShareABudget(t *testing.T) {
+func TestBudgetIsSharedByLargeRequests(t *testing.T) {
 	intercept := budget(3 * smallRequestBytes)
 	// call makes a request, and runs meanwhile while it is being handled.
 	call := func(size int, meanwhile func()) pb.Reason {

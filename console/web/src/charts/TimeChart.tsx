@@ -41,7 +41,7 @@ function curves({ series, stacked }: Props, graph: Graph | undefined, sign: numb
   }));
 }
 
-function changeMarks(changes: Change[]): LineSeriesOption {
+function changeLines(changes: Change[]): LineSeriesOption {
   return {
     type: "line",
     markLine: {
@@ -81,7 +81,7 @@ function option(props: Props, ink: Ink): Option {
       lineStyle: { type: "dashed", width: 1.3 },
     });
   }
-  if (changes) lines.push(changeMarks(changes));
+  if (changes) lines.push(changeLines(changes));
   return {
     useUTC: true,
     grid: { left: 78, right: 12, top: 14, bottom: 26 },

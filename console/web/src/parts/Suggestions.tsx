@@ -6,33 +6,33 @@ export interface Suggestion {
 }
 
 /**
- * The list below a combobox. Arrows move in it, Enter or Tab takes the marked entry, and Escape closes it.
+ * The list below a combobox. Arrows move in it, Enter or Tab takes the active entry, and Escape closes it.
  * `input` holds the attributes for the text box.
  */
 export function useSuggestions(id: string, all: Suggestion[], take: (text: string) => void) {
   const [open, setOpen] = useState(false);
-  const [marked, setMarked] = useState<string>();
-  const markedElement = useRef<HTMLDivElement>(null);
+  const [active, setActive] = useState<string>();
+  const activeElement = useRef<HTMLDivElement>(null);
   const shown = open ? all : [];
-  const index = shown.findIndex((s) => s.text === marked);
+  const index = shown.findIndex((s) => s.text === active);
   useEffect(() => {
-    if (index >= 0) markedElement.current?.scrollIntoView({ block: "nearest" });
+    if (index >= 0) activeElement.current?.scrollIntoView({ block: "nearest" });
   }, [index]);
 
   const choose = (text: string) => {
-    setMarked(undefined);
+    setActive(undefined);
     take(text);
   };
   const show = (visible: boolean) => {
-    setMarked(undefined);
+    setActive(undefined);
     setOpen(visible);
   };
   const onKeyDown = (event: KeyboardEvent) => {
     const entry = shown[index];
     if (event.key === "ArrowDown") {
       setOpen(true);
-      setMarked(all[(index + 1) % all.length]?.text);
-    } else if (event.key === "ArrowUp") setMarked(shown.at(Math.max(index, 0) - 1)?.text);
+      setActive(all[(index + 1) % all.length]?.text);
+    } else if (event.key === "ArrowUp") setActive(shown.at(Math.max(index, 0) - 1)?.text);
     else if (event.key === "Escape") show(false);
     else if (entry && (event.key === "Enter" || event.key === "Tab")) choose(entry.text);
     else return;
@@ -48,7 +48,7 @@ export function useSuggestions(id: string, all: Suggestion[], take: (text: strin
           role="option"
           tabIndex={-1}
           aria-selected={i === index}
-          ref={i === index ? markedElement : undefined}
+          ref={i === index ? activeElement : undefined}
           onMouseDown={(event) => {
             event.preventDefault(); // keeps the focus in the text box
             choose(s.text);

@@ -28,11 +28,11 @@ type history struct {
 	start, end time.Time
 	transits   []*Link
 	routes     map[*Link]map[netip.Prefix]*schemas.RouteUpdate // for the prefixes that have traffic
-	// absences holds, by AS, when its direct link had no routes and its traffic took transit.
-	absences map[uint32]absence
+	// outages holds, by AS, when its direct link had no routes and its traffic took transit.
+	outages map[uint32]outage
 }
 
-type absence struct{ from, to time.Time }
+type outage struct{ from, to time.Time }
 
 // StartHistory is the stage that stores a day of past traffic and routes. List
 // it before the routers. It works in the background, the newest hours first.
@@ -56,7 +56,7 @@ func (n *Network) newHistory(site string, end time.Time) *history {
 	end = end.Truncate(time.Second)
 	minute := end.Truncate(time.Minute)
 	h := &history{Network: n, site: site, start: minute.Add(-historyLength), end: end, routes: map[*Link]map[netip.Prefix]*schemas.RouteUpdate{}}
-	h.absences = map[uint32]absence{
+	h.outages = map[uint32]outage{
 		routegen.Popular[0].AS:          {minute.Add(-52 * time.Minute), minute.Add(-14 * time.Minute)}, // a private peer's outage
 		routegen.Popular[len(sites)].AS: {h.start, minute.Add(-35 * time.Minute)},                       // a new peer at an exchange
 	}
@@ -120,7 +120,7 @@ func (h *history) saveRoutes(ctx context.Context, store *clickhouse.Store) error
 			Time: schemas.At(h.end), Opened: schemas.At(opened), Router: id, Name: r.Name, Event: clickhouse.SessionClosed,
 		})
 		for _, l := range r.Links {
-			away, absent := h.absences[l.AS]
+			away, absent := h.outages[l.AS]
 			for _, prefix := range slices.SortedFunc(maps.Keys(h.routes[l]), netip.Prefix.Compare) {
 				announcement := *h.routes[l][prefix]
 				if !absent || away.from.After(h.start) {
@@ -143,7 +143,7 @@ func (h *history) saveRoutes(ctx context.Context, store *clickhouse.Store) error
 
 // links returns the links that a remote's traffic used at a time.
 func (h *history) links(r *Remote, at time.Time) []*Link {
-	if away, ok := h.absences[r.AS]; ok && !at.Before(away.from) && at.Before(away.to) {
+	if away, ok := h.outages[r.AS]; ok && !at.Before(away.from) && at.Before(away.to) {
 		return h.transits
 	}
 	return r.Links

@@ -35,7 +35,7 @@ func newPastTraffic(h *history) *pastTraffic {
 		p.bytesPerSecond += float64(f.Bytes) * SamplingRate * FlowsPerSecond / samples
 	}
 	for _, r := range h.Remotes {
-		_, moves := h.absences[r.AS]
+		_, moves := h.outages[r.AS]
 		switch last := len(p.steady) - 1; {
 		case last >= 0 && p.steady[last].AS == r.AS && !moves:
 			p.steady[last].Weight += r.Weight
@@ -52,9 +52,9 @@ func countASes(remotes []Remote) int {
 	return len(slices.CompactFunc(slices.Clone(remotes), func(a, b Remote) bool { return a.AS == b.AS }))
 }
 
-// busyness is the traffic at a time, against that at the history's end. It
+// relativeLoad is the traffic at a time, against that at the history's end. It
 // peaks in the evening.
-func (p *pastTraffic) busyness(at time.Time) float64 {
+func (p *pastTraffic) relativeLoad(at time.Time) float64 {
 	level := func(t time.Time) float64 {
 		return 1 + 0.45*math.Cos(2*math.Pi*(float64(t.Unix()%86400)/3600-19)/24)
 	}
@@ -75,7 +75,7 @@ func (p *pastTraffic) minute(t time.Time, offset int64) []schemas.Flow {
 		r, links := &remotes[i], p.links(&remotes[i], t)
 		// Each AS swells and ebbs a little, at its own pace.
 		swell := 1 + 0.1*math.Sin(t.Sub(p.end).Minutes()/float64(9+r.AS%23)) + 0.025*rng.NormFloat64()
-		bytes := p.bytesPerSecond * length.Seconds() * p.busyness(t) * swell * r.Weight / p.live.remotes.total / float64(len(links))
+		bytes := p.bytesPerSecond * length.Seconds() * p.relativeLoad(t) * swell * r.Weight / p.live.remotes.total / float64(len(links))
 		for _, l := range links {
 			at := func() time.Time { return t.Add(time.Duration(rng.Int64N(int64(length)))) }
 			flows = append(flows, p.flow(at(), r, l, true, bytes*OutboundShare), p.flow(at(), r, l, false, bytes*(1-OutboundShare)))

@@ -20,8 +20,8 @@ const relayed = schemas.TopicFlows + "," + schemas.TopicBMP
 // first site stores the flows. The others only collect and relay.
 type Mesh struct {
 	network   *Network
-	addresses []string // of each site's relay
-	cable     *cable   // the link from the second site to the first
+	addresses []string   // of each site's relay
+	proxy     *linkProxy // the link from the second site to the first
 }
 
 // NewMesh plans from 2 sites to one for each router.
@@ -30,7 +30,7 @@ func (n *Network) NewMesh(count int) (*Mesh, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Mesh{n, addresses[:count], &cable{from: addresses[count], to: addresses[0]}}, nil
+	return &Mesh{n, addresses[:count], &linkProxy{from: addresses[count], to: addresses[0]}}, nil
 }
 
 func freeAddresses(n int) (addresses []string, err error) {
@@ -57,7 +57,7 @@ func (m *Mesh) Settings() []string {
 // site, which serve runs on a Kafka of its own under dir.
 func (m *Mesh) Stages(dir string, serve func(ctx context.Context, site *stage.Env, routers stage.Starter) error) []stage.Starter {
 	routers := m.network.Routers
-	stages := []stage.Starter{m.network.StartRouters(slices.Concat(routers[:1], routers[len(m.addresses):])...), m.cable.start}
+	stages := []stage.Starter{m.network.StartRouters(slices.Concat(routers[:1], routers[len(m.addresses):])...), m.proxy.start}
 	for i := 1; i < len(m.addresses); i++ {
 		stages = append(stages, func(_ context.Context, env *stage.Env) (stage.Runner, error) {
 			site, err := m.site(i, dir, env.Stderr)
@@ -80,7 +80,7 @@ func (m *Mesh) site(i int, dir string, stderr io.Writer) (*stage.Env, error) {
 	c.Registry.Listen, c.Relay.Export = "", strings.Split(relayed, ",")
 	c.Overlay.Listen, c.Overlay.Peers = m.addresses[i], m.addresses[:i]
 	if i == 1 {
-		c.Overlay.Peers = []string{m.cable.from}
+		c.Overlay.Peers = []string{m.proxy.from}
 	}
 	return stage.NewEnv("up", config.NewLive(config.Source{}, c), stderr), c.Validate()
 }
@@ -92,4 +92,4 @@ func (m *Mesh) Address() string { return m.addresses[0] }
 func (*Mesh) Link() (edge, core string) { return sites[1].code, sites[0].code }
 
 // SetLinkDown makes the link fail, or work again.
-func (m *Mesh) SetLinkDown(down bool) { m.cable.cut.Store(down) }
+func (m *Mesh) SetLinkDown(down bool) { m.proxy.cut.Store(down) }

@@ -241,7 +241,7 @@ func TestCheckpointsAreWrittenOnSchedule(t *testing.T) {
 // wait fails the test if Wait takes all of a long worker.route_wait.
 func wait(t *testing.T, f *Follower, flows []schemas.Flow) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Timeout)
 	defer cancel()
 	if f.Wait(ctx, flows); ctx.Err() != nil {
 		t.Error("Wait did not return")
@@ -333,7 +333,7 @@ func (b broker) follower(sets ...string) *Follower {
 	rt.Run(b.T, f)
 	select {
 	case <-f.Ready():
-	case <-time.After(weirtest.Patience):
+	case <-time.After(weirtest.Timeout):
 		b.T.Fatal("the follower never became ready")
 	}
 	return f

@@ -113,7 +113,7 @@ func (f *fixture) dropped(reason string) uint64 {
 }
 
 func (f *fixture) awaitClose(conn net.Conn) {
-	_ = conn.SetReadDeadline(time.Now().Add(weirtest.Patience))
+	_ = conn.SetReadDeadline(time.Now().Add(weirtest.Timeout))
 	if _, err := conn.Read(make([]byte, 1)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		f.Fatalf("the collector kept the connection: %v", err)
 	}

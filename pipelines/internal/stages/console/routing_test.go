@@ -128,7 +128,7 @@ func TestMovedAndPeering(t *testing.T) {
 	}})
 }
 
-func TestAWithdrawnSpecificMovesOnlyItsOwnAddresses(t *testing.T) {
+func TestMovedCountsOnlyAWithdrawnSpecificsAddresses(t *testing.T) {
 	f := newFixture(t, []schemas.Flow{
 		flow(0, 20*bitPerSecond, to("2001:db8:41::1", routed("2001:db8:40::/44", 10, 5))),
 		flow(0, 90*bitPerSecond, routed("2001:db8::/32", 174, 4)),
@@ -145,7 +145,7 @@ func TestAWithdrawnSpecificMovesOnlyItsOwnAddresses(t *testing.T) {
 		[]move{{"dst_prefix = 2001:db8:40::/44", 20, struct{ Action string }{"withdraw"}}})
 }
 
-func TestAFirstTableIsNoCause(t *testing.T) {
+func TestMovedDoesNotBlameTheInitialTable(t *testing.T) {
 	f := movingFixture(t) // where 10.4.4.0/24 is announced in minute 85, and its move is too small to stand without a cause
 	listed := func(event string, at time.Duration) int {
 		err := f.store.SaveSessions(f.Context(), 0, []clickhouse.SessionEvent{{
@@ -161,7 +161,7 @@ func TestAFirstTableIsNoCause(t *testing.T) {
 	f.equal("moves, after its end", listed(clickhouse.SessionEndOfRIB, 84*time.Minute), 1)
 }
 
-func TestLongListsSelectWhatShortOnesDo(t *testing.T) {
+func TestFilterSelectsAlikeWithLongAndShortLists(t *testing.T) {
 	f := movingFixture(t)
 	total := func(filter string) float64 {
 		return ask[struct{ Total float64 }](f, "top", append(secondHour, "filter", filter)...).Total
@@ -188,7 +188,7 @@ func TestLongListsSelectWhatShortOnesDo(t *testing.T) {
 	}
 }
 
-func TestChanceIsNoMove(t *testing.T) {
+func TestMovedIgnoresSamplingNoise(t *testing.T) {
 	var flows []schemas.Flow
 	add := func(n int, offset time.Duration, prefix string, path ...uint32) {
 		for range n {
@@ -210,8 +210,8 @@ func TestChanceIsNoMove(t *testing.T) {
 	f.equal("moves", ask[struct{ Moves []move }](f, "moved", secondHour...).Moves, []move{{"dst_prefix = 10.2.0.0/16", 100}})
 }
 
-// TestEveryDocumentedChoiceWorks also checks each answer against openapi.json, as ask does.
-func TestEveryDocumentedChoiceWorks(t *testing.T) {
+// TestAPIAcceptsEveryDocumentedChoice also checks each answer against openapi.json, as ask does.
+func TestAPIAcceptsEveryDocumentedChoice(t *testing.T) {
 	f := movingFixture(t)
 	for path, item := range f.document().Paths {
 		if path == "/system" { // it needs Kafka; the browser suite covers it

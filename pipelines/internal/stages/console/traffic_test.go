@@ -162,7 +162,7 @@ func richFlows() []schemas.Flow {
 	}
 }
 
-func TestEachGroupsFilterSelectsThatGroup(t *testing.T) {
+func TestGroupFilterSelectsItsGroup(t *testing.T) {
 	f := newFixture(t, richFlows())
 	// One column of each kind and type.
 	for _, by := range []string{
@@ -183,7 +183,7 @@ func TestEachGroupsFilterSelectsThatGroup(t *testing.T) {
 	}
 }
 
-func TestRouterTextStaysTextInCSV(t *testing.T) {
+func TestCSVKeepsRouterTextAsText(t *testing.T) {
 	f := newFixture(t, richFlows())
 	for _, endpoint := range []string{"series", "top", "flows"} {
 		body := f.request(endpoint, "from", at(0), "to", at(time.Hour), "by", "in_if_description", "format", "csv").Body.String()
@@ -193,7 +193,7 @@ func TestRouterTextStaysTextInCSV(t *testing.T) {
 	}
 }
 
-func TestTooManyRowsAreRefused(t *testing.T) {
+func TestQueryRefusesTooManyRows(t *testing.T) {
 	w := newFixture(t, richFlows(), "console.max_rows=1").request("top", "from", at(0), "by", "src_addr")
 	if w.Code != 502 || !strings.Contains(w.Body.String(), "Limit for rows") {
 		t.Errorf("%d %s", w.Code, w.Body)

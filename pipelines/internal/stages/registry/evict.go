@@ -79,8 +79,8 @@ func (e *evictor) evict(ctx context.Context, slots map[string]string, why string
 	return err
 }
 
-// vacate takes a drained node's slot out of the group.
-func vacate(ctx context.Context, env *stage.Env, n registry.Node) {
+// evictDrained takes a drained node's slot out of the group.
+func evictDrained(ctx context.Context, env *stage.Env, n registry.Node) {
 	client, err := env.Kafka.NewLazyClient()
 	if err == nil {
 		defer client.Close()

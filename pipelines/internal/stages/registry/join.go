@@ -63,7 +63,7 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 				// A worker that starts drained never joins its group, so it never leaves
 				// it, and the last process's partitions would stay with the slot.
 				if first := n.onStanding(s); first && s.Drained && env.Runs.Worker {
-					vacate(joining, env, s.Node)
+					evictDrained(joining, env, s.Node)
 				}
 			},
 		}))
@@ -124,13 +124,13 @@ func (n *node) onStanding(s registry.Standing) (first bool) {
 	}
 	// The pause comes first, so that a worker never joins its group in between.
 	if s.Banned {
-		n.env.Member.Pause("banned; undo it with `weir nodes unban`")
+		n.env.Control.Pause("banned; undo it with `weir nodes unban`")
 	} else if s.Drained {
-		n.env.Member.Pause("drained; undo it with `weir nodes undrain`")
+		n.env.Control.Pause("drained; undo it with `weir nodes undrain`")
 	}
-	n.env.Member.SetSlot(s.Node.Slot, min(s.Lease+sessionTimeoutMargin, maxSessionTimeout))
+	n.env.Control.SetSlot(s.Node.Slot, min(s.Lease+sessionTimeoutMargin, maxSessionTimeout))
 	if !s.Banned && !s.Drained {
-		n.env.Member.Resume()
+		n.env.Control.Resume()
 	}
 	if first = n.standing == nil; first {
 		close(n.answered)

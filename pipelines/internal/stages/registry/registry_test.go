@@ -79,7 +79,7 @@ func TestJoinAppliesSlotDrainAndPushedSettings(t *testing.T) {
 	await := func(want string) {
 		t.Helper()
 		weirtest.Eventually(t, func() error {
-			m, _ := env.Member.State()
+			m, _ := env.Control.State()
 			why, _, _ := strings.Cut(m.Paused, ";")
 			if got := fmt.Sprintf("%s %v %q %d", m.Slot, m.SessionTimeout, why, env.Live.Current().Worker.BatchRows); got != want {
 				return fmt.Errorf("got %s, want %s", got, want)
@@ -154,7 +154,7 @@ func TestServeSurvivesTopicDeletion(t *testing.T) {
 	defer log.Close()
 	must(client.Register(t.Context(), registry.Registration{Name: "a", Group: "enrich"}))
 	must(kadm.NewClient(log.client).DeleteTopic(t.Context(), schemas.TopicRegistry))
-	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Timeout)
 	defer cancel()
 	if n := must(client.Register(ctx, registry.Registration{Name: "b", Group: "enrich"})); n.ID != 1 {
 		t.Errorf("got id %d from a new log", n.ID)

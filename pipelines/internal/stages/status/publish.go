@@ -50,10 +50,10 @@ func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
 }
 
 func report(env *stage.Env) *statusreport.Report {
-	member, _ := env.Member.State()
+	membership, _ := env.Control.State()
 	r := &statusreport.Report{
 		Report: status.Report{Version: statusreport.Version, Node: env.Node, Role: env.Role, Site: env.Config.Site, Time: time.Now().UTC()},
-		Slot:   member.Slot,
+		Slot:   membership.Slot,
 	}
 	env.Status.Fill(&r.Report)
 	return r

@@ -14,7 +14,7 @@ import (
 // takePart keeps the worker in its group, as the registry directs, until ctx ends.
 func (w *worker) takePart(ctx context.Context) error {
 	for ctx.Err() == nil {
-		membership, changed := w.env.Member.State()
+		membership, changed := w.env.Control.State()
 		if membership.Paused == "" {
 			if err := w.session(ctx, membership, changed); err != nil {
 				return err

@@ -52,7 +52,7 @@ type Member struct {
 // name. Shutdown gives the slot up.
 func (c *Client) Join(ctx context.Context, m Member) error {
 	m.Instance = cmp.Or(m.Instance, rand.Text())
-	j := &joined{client: c, member: m}
+	j := &joinState{client: c, options: m}
 	var refusedAt time.Time
 	for failures := 0; ; failures++ {
 		began := time.Now()
@@ -78,10 +78,10 @@ func (c *Client) Join(ctx context.Context, m Member) error {
 	}
 }
 
-// joined is what a member remembers from one session to the next.
-type joined struct {
+// joinState is what a node remembers from one session to the next.
+type joinState struct {
 	client     *Client
-	member     Member
+	options    Member
 	registered bool
 	node       Node
 	lease      time.Duration
@@ -89,15 +89,15 @@ type joined struct {
 	running    *pb.Subscription
 }
 
-func (j *joined) announce(drained, banned bool) {
-	if j.member.OnStanding != nil {
-		j.member.OnStanding(Standing{Node: j.node, Lease: j.lease, Drained: drained, Banned: banned})
+func (j *joinState) announce(drained, banned bool) {
+	if j.options.OnStanding != nil {
+		j.options.OnStanding(Standing{Node: j.node, Lease: j.lease, Drained: drained, Banned: banned})
 	}
 }
 
 // session registers, and then listens and renews until either fails.
-func (j *joined) session(ctx context.Context) error {
-	res, err := attempt(ctx, j.client, api.Register, &pb.RegisterRequest{Registration: j.member.wire(), Rejoin: j.registered})
+func (j *joinState) session(ctx context.Context) error {
+	res, err := attempt(ctx, j.client, api.Register, &pb.RegisterRequest{Registration: j.options.wire(), Rejoin: j.registered})
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (j *joined) session(ctx context.Context) error {
 
 // renew extends the lease at a random time in the first half of each epoch. It
 // goes by the leader's clock, which need not agree with ours.
-func (j *joined) renew(ctx context.Context, epoch *pb.Epoch, now int64) error {
+func (j *joinState) renew(ctx context.Context, epoch *pb.Epoch, now int64) error {
 	for {
 		spread := max(epoch.GetNextEnd()-epoch.GetEnd(), 2) / 2
 		wait := max(epoch.GetEnd()-now, 0) + mathrand.N(spread)
@@ -128,7 +128,7 @@ func (j *joined) renew(ctx context.Context, epoch *pb.Epoch, now int64) error {
 	}
 }
 
-func (j *joined) listen(ctx context.Context, reported *pb.Subscription) error {
+func (j *joinState) listen(ctx context.Context, reported *pb.Subscription) error {
 	s := j.client.pool.Current()
 	stream, err := s.Attach(ctx, &pb.AttachRequest{Grant: j.node.grant()})
 	if err != nil {
@@ -140,7 +140,7 @@ func (j *joined) listen(ctx context.Context, reported *pb.Subscription) error {
 			return j.client.failed(ctx, s, err)
 		}
 		if res.GetSettings() != nil {
-			j.adopt(settingsOf(res.GetSettings()))
+			j.applySettings(settingsOf(res.GetSettings()))
 		}
 		j.announce(res.GetDrained(), res.GetBanned())
 		if j.running.GetVersion() != reported.GetVersion() || j.running.GetError() != reported.GetError() {
@@ -153,12 +153,12 @@ func (j *joined) listen(ctx context.Context, reported *pb.Subscription) error {
 	}
 }
 
-func (j *joined) adopt(s Settings) {
-	if j.member.OnSettings == nil || s.Version == j.seen.Version && bytes.Equal(s.Document, j.seen.Document) {
+func (j *joinState) applySettings(s Settings) {
+	if j.options.OnSettings == nil || s.Version == j.seen.Version && bytes.Equal(s.Document, j.seen.Document) {
 		return
 	}
 	j.seen = s
-	if err := j.member.OnSettings(s); err != nil {
+	if err := j.options.OnSettings(s); err != nil {
 		j.running = &pb.Subscription{Version: j.running.GetVersion(), Error: oneLine(fmt.Sprintf("version %d: %v", s.Version, err))}
 	} else {
 		j.running = &pb.Subscription{Version: s.Version}

@@ -13,7 +13,7 @@ import (
 	"github.com/weirflow/weir/registry/internal/memlog"
 )
 
-// process is a joined member.
+// process is a node that has joined.
 type process struct {
 	standing atomic.Pointer[Standing]
 	settings atomic.Pointer[Settings]
@@ -49,7 +49,7 @@ func join(t *testing.T, client *Client, name string) *process {
 	return p
 }
 
-func TestMemberRenewsAndFollowsTheLeader(t *testing.T) {
+func TestJoinRenewsAndFollowsTheLeader(t *testing.T) {
 	t.Parallel()
 	log := memlog.New()
 	leader, stop := serve(t, ServerOptions{Log: heldlog.To(log), Epoch: time.Second, Failover: time.Hour})
@@ -77,7 +77,7 @@ func TestMemberRenewsAndFollowsTheLeader(t *testing.T) {
 	}
 }
 
-func TestOneNameForOneLiveProcess(t *testing.T) {
+func TestJoinRefusesANameInUse(t *testing.T) {
 	t.Parallel()
 	s, _ := serve(t, ServerOptions{})
 	client := dial(t, ClientOptions{}, s)
@@ -92,7 +92,7 @@ func TestOneNameForOneLiveProcess(t *testing.T) {
 	}
 }
 
-func TestMemberHearsOfDrainsBansAndSettings(t *testing.T) {
+func TestJoinReportsDrainsBansAndSettings(t *testing.T) {
 	t.Parallel()
 	s, _ := serve(t, ServerOptions{Epoch: time.Second})
 	client := dial(t, ClientOptions{}, s)
@@ -110,7 +110,7 @@ func TestMemberHearsOfDrainsBansAndSettings(t *testing.T) {
 	must(client.Push(t.Context(), []byte("bad")))
 	eventually(t, "the refusal", func() bool { return strings.HasPrefix(node().SettingsError, "version 2: no good, at é") })
 	if got := p.settings.Load(); got.Version != 1 || string(got.Document) != "good" {
-		t.Errorf("the member runs %+v", got)
+		t.Errorf("the node runs %+v", got)
 	}
 
 	set([]string{"a"}, nil)

@@ -7,15 +7,15 @@ import (
 	"github.com/weirflow/weir/internal/notify"
 )
 
-// Membership is what the registry has decided about this process.
+// Membership is what the registry has decided about this process's place in the workers' group.
 type Membership struct {
 	Slot           string        // the worker's static Kafka group identity; empty without a registry
 	SessionTimeout time.Duration // how long Kafka keeps the slot's partitions for a silent worker
 	Paused         string        // why the process must take no partitions; empty if it may
 }
 
-// Member passes the registry's decisions to the worker.
-type Member struct {
+// Control passes the registry's decisions to the worker.
+type Control struct {
 	mu      sync.Mutex
 	state   Membership
 	changed notify.Signal
@@ -23,29 +23,29 @@ type Member struct {
 
 // SetSlot gives the process its slot. The timeout should outlast the lease, so
 // that the registry, not Kafka, decides when a worker is gone.
-func (m *Member) SetSlot(slot string, timeout time.Duration) {
-	m.update(func(s *Membership) { s.Slot, s.SessionTimeout = slot, timeout })
+func (c *Control) SetSlot(slot string, timeout time.Duration) {
+	c.update(func(s *Membership) { s.Slot, s.SessionTimeout = slot, timeout })
 }
 
 // Pause makes the worker hand its partitions over and leave the group.
-func (m *Member) Pause(reason string) { m.update(func(s *Membership) { s.Paused = reason }) }
+func (c *Control) Pause(reason string) { c.update(func(s *Membership) { s.Paused = reason }) }
 
 // Resume undoes Pause.
-func (m *Member) Resume() { m.Pause("") }
+func (c *Control) Resume() { c.Pause("") }
 
 // State returns the decisions in force, and a channel that closes when they change.
-func (m *Member) State() (Membership, <-chan struct{}) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.state, m.changed.Next()
+func (c *Control) State() (Membership, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.state, c.changed.Next()
 }
 
-func (m *Member) update(change func(*Membership)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	before := m.state
-	change(&m.state)
-	if m.state != before {
-		m.changed.Fire()
+func (c *Control) update(change func(*Membership)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.state
+	change(&c.state)
+	if c.state != before {
+		c.changed.Fire()
 	}
 }

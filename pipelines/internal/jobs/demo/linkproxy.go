@@ -10,14 +10,14 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-// cable carries TCP connections from one address to another. While it is cut,
+// linkProxy carries TCP connections from one address to another. While it is cut,
 // they fall silent with no word to either end, as after a real break.
-type cable struct {
+type linkProxy struct {
 	from, to string
 	cut      atomic.Bool
 }
 
-func (c *cable) start(ctx context.Context, _ *stage.Env) (stage.Runner, error) {
+func (c *linkProxy) start(ctx context.Context, _ *stage.Env) (stage.Runner, error) {
 	l, err := new(net.ListenConfig).Listen(ctx, "tcp", c.from)
 	return stage.RunFunc(func(ctx context.Context) error {
 		var connections sync.WaitGroup
@@ -30,12 +30,12 @@ func (c *cable) start(ctx context.Context, _ *stage.Env) (stage.Runner, error) {
 			} else if err != nil {
 				return err
 			}
-			connections.Go(func() { c.carry(ctx, near) })
+			connections.Go(func() { c.forward(ctx, near) })
 		}
 	}), err
 }
 
-func (c *cable) carry(ctx context.Context, near net.Conn) {
+func (c *linkProxy) forward(ctx context.Context, near net.Conn) {
 	defer near.Close()
 	far, err := new(net.Dialer).DialContext(ctx, "tcp", c.to)
 	if err != nil {
@@ -46,7 +46,7 @@ func (c *cable) carry(ctx context.Context, near net.Conn) {
 	var directions sync.WaitGroup
 	for _, ends := range [][2]net.Conn{{near, far}, {far, near}} {
 		directions.Go(func() {
-			_, _ = io.Copy(&strand{c, ends[0], false}, ends[1])
+			_, _ = io.Copy(&proxyWriter{c, ends[0], false}, ends[1])
 			hangUp()
 		})
 	}
@@ -56,15 +56,15 @@ func (c *cable) carry(ctx context.Context, near net.Conn) {
 	directions.Wait()
 }
 
-// strand is one direction of a connection. Once it has lost bytes, it passes no more.
-type strand struct {
-	cable  *cable
+// proxyWriter is one direction of a connection. Once it has lost bytes, it passes no more.
+type proxyWriter struct {
+	proxy  *linkProxy
 	to     io.Writer
 	broken bool
 }
 
-func (s *strand) Write(b []byte) (int, error) {
-	if s.broken = s.broken || s.cable.cut.Load(); s.broken {
+func (s *proxyWriter) Write(b []byte) (int, error) {
+	if s.broken = s.broken || s.proxy.cut.Load(); s.broken {
 		return len(b), nil
 	}
 	return s.to.Write(b)
