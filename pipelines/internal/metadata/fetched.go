@@ -76,6 +76,14 @@ func (l *fetched) setList(key string, entries []enrich.NetworkEntry) {
 	l.listsChanged.Store(true)
 }
 
+// hasDevice reports whether the present snapshot has a poll's result.
+func (m *Service) hasDevice(key string) bool {
+	m.publish.Lock()
+	defer m.publish.Unlock()
+	_, found := m.fetched.devices.Load(key)
+	return found
+}
+
 // receive takes a document from the cache. It leaves alone kinds that a newer release may add.
 func (m *Service) receive(key string, decode func(any) error) error {
 	switch kind, _, _ := strings.Cut(key, "/"); kind {
@@ -88,8 +96,7 @@ func (m *Service) receive(key string, decode func(any) error) error {
 		for index, i := range polled.Interfaces {
 			inventory.Interfaces[index] = schemas.Interface{Name: i.Name, Description: i.Description, Speed: i.Speed}
 		}
-		m.fetched.devices.Store(key, inventory)
-		m.update(func(*enrich.Knowledge) {}) // a new snapshot makes enrichers ask again
+		m.update(func(*enrich.Knowledge) { m.fetched.devices.Store(key, inventory) }) // a new snapshot makes enrichers ask again
 	case kindList:
 		var rows []listRow
 		if err := decode(&rows); err != nil {

@@ -109,6 +109,31 @@ func (p *poller) seen(id schemas.ExporterID, unlistedInterface bool) {
 	}
 }
 
+// AwaitsFirstPoll reports whether an exporter's flows would still lack what a poll
+// is about to tell: a target covers it, and has neither answered, to any worker,
+// nor failed. It starts that poll, and never blocks.
+func (m *Service) AwaitsFirstPoll(id schemas.ExporterID) bool {
+	c := &m.live.Current().Enrich
+	if m.poller == nil || len(c.SNMP.Targets)+len(c.GNMI.Targets) == 0 {
+		return false
+	}
+	for _, j := range []*job{snmpJob(c, id), gnmiJob(c, id)} {
+		if j != nil && !m.hasDevice(j.key) && m.poller.expects(id, j.key) {
+			return true
+		}
+	}
+	return false
+}
+
+// expects reports whether a job will be done, and has not failed yet.
+func (p *poller) expects(id schemas.ExporterID, key string) bool {
+	p.seen(id, false)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	_, followed := p.exporters[id]
+	return followed && (p.attempts[key] == nil || p.attempts[key].failures == 0)
+}
+
 func (p *poller) run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()

@@ -24,6 +24,7 @@ import (
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -289,5 +290,34 @@ func TestCheckRefusesOversizedFilesUnread(t *testing.T) {
 	}
 	if _, err := (config.TLS{CAFile: path}).Client(); err == nil || !strings.Contains(err.Error(), "limit of 4.0 MiB") {
 		t.Errorf("as a certificate: %v", err)
+	}
+}
+
+func TestAwaitsFirstPollEndsWithAnAnswerOrAFailure(t *testing.T) {
+	silent, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = silent.Close() })
+	port := netip.MustParseAddrPort(silent.LocalAddr().String()).Port()
+	settings := fmt.Sprintf("enrich: {snmp: {timeout: 1h, targets: [{subnet: 127.0.0.1, community: c, port: %d}]}}", port)
+	s := newSite(t, settings)
+	id := schemas.ExporterID{Site: "default", Addr: netip.MustParseAddr("127.0.0.1")}
+	awaits := func(m *Service) string { return fmt.Sprint(m.AwaitsFirstPoll(id)) }
+	patient := s.start()
+	if !patient.AwaitsFirstPoll(id) || patient.AwaitsFirstPoll(schemas.ExporterID{Site: "default", Addr: id.Addr.Next()}) {
+		t.Error("only an exporter that a target covers awaits a poll")
+	}
+	_, _, err = silent.ReadFrom(make([]byte, 1500)) // asking has started the poll
+	must(t, err)
+
+	s.save("weir.yaml", strings.Replace(settings, "1h", "10ms", 1))
+	hasty := s.start()
+	await(t, hasty, awaits, "false")
+	if !patient.AwaitsFirstPoll(id) {
+		t.Error("a poll that is under way is not awaited")
+	}
+	must(t, hasty.cache.Put(t.Context(), deviceKey(kindSNMP, id), time.Now(), device.Device{Name: "edge1"}))
+	await(t, patient, awaits, "false")
+	if got := describe(patient); !strings.Contains(got, "Name:edge1") {
+		t.Errorf("the first flow after the wait has %s", got)
 	}
 }
