@@ -1,7 +1,11 @@
 package config
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 	"time"
 )
@@ -43,7 +47,31 @@ type GNMITarget struct {
 	Password Secret `koanf:"password" doc:"That user's password."`
 	Insecure bool   `koanf:"insecure" doc:"Connect without TLS, which is otherwise always on."`
 	TLS      TLS    `koanf:"tls"`
+
+	Fingerprints []Fingerprint `koanf:"fingerprints" doc:"SHA-256 fingerprints of certificates to trust, whatever their issuer, names and dates, such as routers' factory ones. No other is then trusted."`
 }
+
+// Fingerprint is the SHA-256 digest of a certificate.
+type Fingerprint [sha256.Size]byte
+
+// fingerprintLabel matches what openssl, routers and browsers print before the digits.
+var fingerprintLabel = regexp.MustCompile(`(?i)^(sha-?256)? *(fingerprint)? *[=:/]?`)
+
+// UnmarshalText reads hexadecimal digits, which colons, dashes or spaces may part.
+func (f *Fingerprint) UnmarshalText(text []byte) error {
+	digits := strings.NewReplacer(":", "", "-", "", " ", "").Replace(fingerprintLabel.ReplaceAllString(string(text), ""))
+	digest, err := hex.DecodeString(digits)
+	if err != nil || len(digest) != len(f) {
+		return fmt.Errorf("%q is not a SHA-256 fingerprint, which has 64 hexadecimal digits; `openssl x509 -noout -fingerprint -sha256` prints one", text)
+	}
+	*f = Fingerprint(digest)
+	return nil
+}
+
+func (f Fingerprint) String() string { return strings.ReplaceAll(fmt.Sprintf("% X", f[:]), " ", ":") }
+
+// MarshalText writes the fingerprint as openssl does.
+func (f Fingerprint) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
 func (s *SNMP) validate() error {
 	return errors.Join(
@@ -76,7 +104,8 @@ func (g *GNMI) validate() error {
 		each("enrich.gnmi.targets", g.Targets, func(t *GNMITarget, key string) error {
 			return errors.Join(
 				t.TLS.validate(key+".tls"),
-				require(!t.Insecure || t.TLS == TLS{}, key, "insecure turns TLS off, so it cannot go with tls"),
+				require(!t.Insecure || t.TLS == TLS{} && len(t.Fingerprints) == 0, key, "insecure turns TLS off, so it cannot go with tls or fingerprints"),
+				require(t.TLS.CAFile == "" || len(t.Fingerprints) == 0, key, "give either fingerprints or tls.ca_file"),
 			)
 		}),
 	)

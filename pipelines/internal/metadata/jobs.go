@@ -57,7 +57,7 @@ func gnmiJob(c *config.Enrich, id schemas.ExporterID) *job {
 		},
 		failure: status.Problem{
 			What: "gNMI is failing: ",
-			Advice: "Check the port, credentials and certificate in enrich.gnmi.targets. " +
+			Advice: "Check the port, credentials and certificate in enrich.gnmi.targets; a factory certificate needs its entry in fingerprints. " +
 				"Flows are stored meanwhile, with the names last learned.",
 		},
 	}

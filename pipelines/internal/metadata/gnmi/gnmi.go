@@ -4,6 +4,7 @@ package gnmi
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -77,11 +78,27 @@ func dial(exporter netip.Addr, t config.GNMITarget) (*grpc.ClientConn, error) {
 		if err != nil {
 			return nil, fmt.Errorf("tls.%w", err)
 		}
-		security = credentials.NewTLS(cmp.Or(conf, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.TLS.ServerName}))
+		conf = cmp.Or(conf, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.TLS.ServerName})
+		if len(t.Fingerprints) > 0 {
+			pin(conf, t.Fingerprints)
+		}
+		security = credentials.NewTLS(conf)
 	}
 	address := net.JoinHostPort(cmp.Or(t.Host, exporter.String()), strconv.Itoa(int(cmp.Or(t.Port, 9339))))
 	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
+}
+
+// pin replaces the checks of issuer, name and dates with one of the certificate
+// itself. The handshake still proves that the router has that certificate's key.
+func pin(conf *tls.Config, trusted []config.Fingerprint) {
+	conf.InsecureSkipVerify = true
+	conf.VerifyConnection = func(state tls.ConnectionState) error {
+		if found := config.Fingerprint(sha256.Sum256(state.PeerCertificates[0].Raw)); !slices.Contains(trusted, found) {
+			return fmt.Errorf("its certificate's fingerprint is %v, which is not among the target's fingerprints", found)
+		}
+		return nil
+	}
 }
 
 type subscriber struct {

@@ -1,7 +1,14 @@
 package gnmi
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"net/http/httptest"
 	"net/netip"
@@ -11,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	pb "github.com/openconfig/gnmi/proto/gnmi"
 	"google.golang.org/grpc"
@@ -67,16 +75,21 @@ func (r *gnmiRouter) serve(t *testing.T) config.GNMITarget {
 	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	return r.serveWith(t, &lender.TLS.Certificates[0], config.TLS{CAFile: ca})
+}
+
+func (r *gnmiRouter) serveWith(t *testing.T, certificate *tls.Certificate, trust config.TLS) config.GNMITarget {
+	t.Helper()
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(&lender.TLS.Certificates[0])))
+	server := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(certificate)))
 	pb.RegisterGNMIServer(server, r)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	port := netip.MustParseAddrPort(listener.Addr().String()).Port()
-	return config.GNMITarget{Port: port, Username: "weir", Password: "secret", TLS: config.TLS{CAFile: ca}}
+	return config.GNMITarget{Port: port, Username: "weir", Password: "secret", TLS: trust}
 }
 
 // update makes a notification. A path's elements are parted by spaces, and are written as name,key=value.
@@ -144,6 +157,54 @@ func TestPollReadsLeavesAndContainers(t *testing.T) {
 				t.Errorf("with an unknown authority: %v", err)
 			}
 		})
+	}
+}
+
+// factoryCertificate is self-signed, names no address, and has expired.
+func factoryCertificate(t *testing.T) *tls.Certificate {
+	public, key, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "router"}, NotBefore: time.Unix(0, 0), NotAfter: time.Unix(1e9, 0)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+}
+
+func TestPollTrustsOnlyAPinnedCertificate(t *testing.T) {
+	router := &gnmiRouter{encoding: pb.Encoding_PROTO, answers: map[string][]*pb.Notification{
+		indexPath: {update("", "interfaces interface,name=ae0 state ifindex", 600)},
+	}}
+	factory, other := factoryCertificate(t), factoryCertificate(t)
+	digest := sha256.Sum256(factory.Certificate[0])
+	colons := strings.ReplaceAll(fmt.Sprintf("% X", digest), " ", ":")
+	poll := func(certificate *tls.Certificate, typed string) error {
+		target := router.serveWith(t, certificate, config.TLS{})
+		target.Fingerprints = make([]config.Fingerprint, 2)
+		if err := target.Fingerprints[1].UnmarshalText([]byte(typed)); err != nil {
+			return err
+		}
+		_, err := Poll(t.Context(), loopback, target)
+		return err
+	}
+	for _, typed := range []string{colons, "sha256 Fingerprint=" + colons, fmt.Sprintf("SHA256:%x", digest), fmt.Sprintf("% x", digest)} {
+		if err := poll(factory, typed); err != nil {
+			t.Errorf("%s: %v", typed, err)
+		}
+	}
+	if err := poll(factory, colons[:59]); err == nil || !strings.Contains(err.Error(), "not a SHA-256 fingerprint") {
+		t.Errorf("with a digest of SHA-1's length: %v", err)
+	}
+	if err := poll(factory, strings.Repeat("ab", 32)); err == nil || !strings.Contains(err.Error(), "fingerprint is "+colons) {
+		t.Errorf("with another fingerprint: %v", err)
+	}
+	for name, impostor := range map[string]*tls.Certificate{
+		"further down the chain": {Certificate: [][]byte{other.Certificate[0], factory.Certificate[0]}, PrivateKey: other.PrivateKey},
+		"without its key":        {Certificate: factory.Certificate, PrivateKey: other.PrivateKey},
+	} {
+		if poll(impostor, colons) == nil {
+			t.Errorf("the pinned certificate was trusted %s", name)
+		}
 	}
 }
 
