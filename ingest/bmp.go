@@ -46,11 +46,15 @@ func NewBMPParser(addPath AddPath) *BMPParser {
 }
 
 // Parse reads one whole message, received at t, and emits its updates. An
-// update and its Routes are valid only during the call; its Attributes may be
+// update and its lists are valid only during the call; its Attributes may be
 // kept. After an error nothing has been emitted, and the session can go on.
 func (p *BMPParser) Parse(t schemas.Timestamp, message []byte, emit func(*schemas.RouteUpdate)) error {
 	return p.session.Parse(t, message, emit)
 }
+
+// Fault returns what was wrong with the last message's attributes, if that made
+// Parse emit its routes as withdrawals (RFC 7606). Otherwise it returns nil.
+func (p *BMPParser) Fault() error { return p.session.Fault }
 
 // Name returns the router's sysName, or "" if it has sent none.
 func (p *BMPParser) Name() string { return p.session.Name }

@@ -34,6 +34,8 @@ func parseBMP(p *ingest.BMPParser, messages ...[]byte) string {
 		})
 		if err != nil {
 			lines = append(lines, "error: "+err.Error())
+		} else if p.Fault() != nil {
+			lines = append(lines, "fault: "+p.Fault().Error())
 		}
 	}
 	return strings.Join(lines, "\n")
@@ -66,6 +68,7 @@ const (
 	rd65000 = "0000 fde8 00000001"
 	hop6    = "20010db8000000000000000000000009"
 	local6  = "fe800000000000000000000000000009"
+	none6   = "00000000000000000000000000000000"
 	vpnHop  = "0c 0000000000000000 c0000209 00"
 	evpnHop = "0019 46 04 c0000209 00"
 	evpn5   = "05 22" + rd65000 + "00000000000000000000 00000000 18 0a010100 00000000 000641"
@@ -79,58 +82,81 @@ var updateCases = []struct {
 	want   string
 }{
 	{"withdrawals come first", bmpPeer{},
-		bgpUpdate("08 0b", "00 18 0a0101", viaPath, viaHop, mpUnreach("0002 01 20 20010db8")),
+		withOrigin("08 0b", "00 18 0a0101", viaPath, viaHop, mpUnreach("0002 01 20 20010db8")),
 		"withdraw 11.0.0.0/8\nwithdraw ipv6-unicast 2001:db8::/32\nannounce 0.0.0.0/0 10.1.1.0/24"},
-	{"unused flag bits are ignored", bmpPeer{}, bgpUpdate("", "08 0a", viaPath, bgpAttribute(0x4f, 3, "c0000209")), "announce 10.0.0.0/8"},
+	{"unused flag bits are ignored", bmpPeer{}, withOrigin("", "08 0a", viaPath, bgpAttribute(0x4f, 3, "c0000209")), "announce 10.0.0.0/8"},
 	{"two UPDATEs in one message", bmpPeer{}, append(announcing("08 0a"), announcing("08 0b")...), "announce 10.0.0.0/8\nannounce 11.0.0.0/8"},
 	{"host bits are cleared", bmpPeer{}, announcing("17 0a0101"), "announce 10.1.0.0/23"},
 	{"every kept attribute", bmpPeer{flags: 0x40},
-		bgpUpdate("", "08 0a", viaPath, viaHop, bgpAttribute(0x40, 1, "01"), bgpAttribute(0x80, 4, "00000007"),
+		withOrigin("", "08 0a", viaPath, viaHop, bgpAttribute(0x40, 1, "01"), bgpAttribute(0x80, 4, "00000007"),
 			bgpAttribute(0x40, 5, "000000c8"), bgpAttribute(0xc0, 8, "fde80001 ffffff01"), bgpAttribute(0xc0, 32, "fa56ea00 00000001 00000002")),
 		"announce adj-in-post 10.0.0.0/8 [65000:1 65535:65281] [4200000000:1:2] origin 1 med 7 pref 200"},
 	{"a broken attribute that is not kept", bmpPeer{flags: 0x50},
-		bgpUpdate("", "08 0a", viaPath, viaHop, bgpAttribute(0xc0, 23, "ff"), bgpAttribute(0xc0, 16, "01")), "announce adj-out-post 10.0.0.0/8"},
+		withOrigin("", "08 0a", viaPath, viaHop, bgpAttribute(0xc0, 23, "ff"), bgpAttribute(0xc0, 16, "01")), "announce adj-out-post 10.0.0.0/8"},
 	{"the first of two like attributes", bmpPeer{flags: 0x10},
-		bgpUpdate("", "08 0a", viaPath, asPath("02 01 00000001"), viaHop), "announce adj-out-pre 10.0.0.0/8"},
+		withOrigin("", "08 0a", viaPath, asPath("02 01 00000001"), viaHop), "announce adj-out-pre 10.0.0.0/8"},
 	{"a set counts as one and a confederation as none", bmpPeer{},
-		bgpUpdate("", "08 0a", asPath("03 01 00000009 02 01 00000001 01 02 00000003 00000002"), viaHop), "announce 10.0.0.0/8 path [9 1 3 2]/2"},
+		withOrigin("", "08 0a", asPath("03 01 00000009 02 01 00000001 01 02 00000003 00000002"), viaHop), "announce 10.0.0.0/8 path [1 3 2]/2 from 1 within [9]"},
 	{"AS4_PATH", bmpPeer{flags: 0x20},
-		bgpUpdate("", "08 0a", asPath("02 03 0001 5ba0 0003"), bgpAttribute(0xc0, 17, "02 02 fa56ea00 00000003"), viaHop),
+		withOrigin("", "08 0a", asPath("02 03 0001 5ba0 0003"), bgpAttribute(0xc0, 17, "02 02 fa56ea00 00000003"), viaHop),
 		"announce 10.0.0.0/8 path [1 4200000000 3]/3"},
 	{"an AS4_PATH longer than the path is ignored", bmpPeer{flags: 0x20},
-		bgpUpdate("", "08 0a", asPath("02 01 5ba0"), bgpAttribute(0xc0, 17, "02 02 fa56ea00 00000003"), viaHop), "announce 10.0.0.0/8 path [23456]/1"},
+		withOrigin("", "08 0a", asPath("02 01 5ba0"), bgpAttribute(0xc0, 17, "02 02 fa56ea00 00000003"), viaHop), "announce 10.0.0.0/8 path [23456]/1"},
 	{"an AS4_PATH from before an aggregation is ignored", bmpPeer{flags: 0x20},
-		bgpUpdate("", "08 0a", asPath("02 01 0005"), bgpAttribute(0xc0, 17, "02 01 fa56ea00"),
+		withOrigin("", "08 0a", asPath("02 01 0005"), bgpAttribute(0xc0, 17, "02 01 fa56ea00"),
 			bgpAttribute(0xc0, 7, "0005 c0000209"), bgpAttribute(0xc0, 18, "fa56ea00 c0000209"), viaHop), "announce 10.0.0.0/8 path [5]/1"},
 	{"a two-byte path that is not flagged", bmpPeer{},
-		bgpUpdate("", "08 0a", asPath("02 03 0001 0002 0003"), viaHop), "announce 10.0.0.0/8 path [1 2 3]/3"},
+		withOrigin("", "08 0a", asPath("02 03 0001 0002 0003"), viaHop), "announce 10.0.0.0/8 path [1 2 3]/3"},
 	{"IPv6 with a link-local next hop", bmpPeer{kind: 1, rd: 65000<<32 | 7},
-		bgpUpdate("", "", viaPath, mpReach("0002 01 20"+hop6+local6+"00 30 20010db80001")),
+		withOrigin("", "", viaPath, mpReach("0002 01 20"+hop6+local6+"00 30 20010db80001")),
 		"announce vrf 65000:7 ipv6-unicast 2001:db8:1::/48 via 2001:db8::9"},
+	{"only a link-local next hop", bmpPeer{},
+		withOrigin("", "", viaPath, mpReach("0002 01 20"+none6+local6+"00 20 20010db8")), "announce ipv6-unicast 2001:db8::/32 via fe80::9"},
+	{"IPv4 over only a link-local next hop", bmpPeer{},
+		withOrigin("", "", viaPath, mpReach("0001 01 20"+none6+local6+"00 08 0a")), "announce 10.0.0.0/8 via fe80::9"},
+	{"VPN over only a link-local next hop", bmpPeer{},
+		withOrigin("", "", viaPath, mpReach("0001 80 30 0000000000000000"+none6+"0000000000000000"+local6+"00 60 000641"+rd65000+"0a")),
+		"announce ipv4-vpn 10.0.0.0/8 rd 65000:1 label 100 via fe80::9"},
+	{"a confederation's sequence and set", bmpPeer{},
+		withOrigin("", "08 0a", asPath("03 02 00000009 00000008 04 01 00000007 02 01 00000001"), viaHop), "announce 10.0.0.0/8 path [1]/1 within [9 8 7]"},
+	{"a route from within the confederation", bmpPeer{},
+		withOrigin("", "08 0a", asPath("03 01 00000009"), viaHop), "announce 10.0.0.0/8 path []/0 within [9]"},
+	{"a confederation before AS4_PATH", bmpPeer{flags: 0x20},
+		withOrigin("", "08 0a", asPath("03 01 0009 02 02 0001 5ba0"), bgpAttribute(0xc0, 17, "03 01 00000008 02 01 fa56ea00"), viaHop),
+		"announce 10.0.0.0/8 path [1 4200000000]/2 within [9]"},
+	{"a path that ends in two sets", bmpPeer{},
+		withOrigin("", "08 0a", asPath("02 02 00000001 00000002 01 01 00000003 01 01 00000004"), viaHop), "announce 10.0.0.0/8 path [1 2 3 4]/4 from 2"},
+	{"a set within the path", bmpPeer{},
+		withOrigin("", "08 0a", asPath("02 01 00000001 01 02 00000002 00000003 02 01 00000004"), viaHop), "announce 10.0.0.0/8 path [1 2 3 4]/3"},
+	{"our own aggregate", bmpPeer{}, withOrigin("", "08 0a", asPath("01 02 00000002 00000003"), viaHop), "announce 10.0.0.0/8 path [2 3]/1 from 0"},
+	{"route targets of each type, and a route origin", bmpPeer{},
+		withOrigin("", "08 0a", viaPath, viaHop, bgpAttribute(0xc0, 16,
+			"0202 fa56ea00 0003 0102 c0000201 0002 0002 fde8 00000001 0202 0000fde8 0001 0003 fde8 00000009 4002 fde8 00000008")),
+		"announce 10.0.0.0/8 targets [65000:1 192.0.2.1:2 4200000000:3]"},
 	{"IPv4 over an IPv6 next hop", bmpPeer{},
-		bgpUpdate("", "", viaPath, mpReach("0001 01 10"+hop6+"00 08 0a")), "announce 10.0.0.0/8 via 2001:db8::9"},
+		withOrigin("", "", viaPath, mpReach("0001 01 10"+hop6+"00 08 0a")), "announce 10.0.0.0/8 via 2001:db8::9"},
 	{"a label stack", bmpPeer{},
-		bgpUpdate("", "", viaPath, mpReach("0001 04 04 c0000209 00 38 000640 000c81 0a")), "announce ipv4-labeled 10.0.0.0/8 label 200"},
+		withOrigin("", "", viaPath, mpReach("0001 04 04 c0000209 00 38 000640 000c81 0a")), "announce ipv4-labeled 10.0.0.0/8 label 200"},
 	{"VPN", bmpPeer{kind: 3, flags: 0x80},
-		bgpUpdate("", "", viaPath, mpReach("0001 80"+vpnHop+"70 000641"+rd65000+"0a0101")), "announce loc ipv4-vpn 10.1.1.0/24 rd 65000:1 label 100"},
+		withOrigin("", "", viaPath, mpReach("0001 80"+vpnHop+"70 000641"+rd65000+"0a0101")), "announce loc ipv4-vpn 10.1.1.0/24 rd 65000:1 label 100"},
 	{"SRv6 sets no bottom-of-stack bit", bmpPeer{},
-		bgpUpdate("", "", viaPath, bgpAttribute(0xc0, 40, ""), mpReach("0002 80 18 0000000000000000"+hop6+"00 78 000640 0000 fde9 00000001 20010db8")),
+		withOrigin("", "", viaPath, bgpAttribute(0xc0, 40, ""), mpReach("0002 80 18 0000000000000000"+hop6+"00 78 000640 0000 fde9 00000001 20010db8")),
 		"announce ipv6-vpn 2001:db8::/32 rd 65001:1 label 100 via 2001:db8::9"},
 	{"a withdrawal's label means nothing", bmpPeer{},
 		bgpUpdate("", "", mpUnreach("0001 80 70 800000"+rd65000+"0a0101 70 000640"+rd65000+"0a0202")),
 		"withdraw ipv4-vpn 10.1.1.0/24 rd 65000:1 10.2.2.0/24 rd 65000:1"},
 	{"EVPN type 5 among others", bmpPeer{},
-		bgpUpdate("", "", viaPath, mpReach(evpnHop+evpn3+evpn5)), "announce evpn 10.1.1.0/24 rd 65000:1 label 100"},
+		withOrigin("", "", viaPath, mpReach(evpnHop+evpn3+evpn5)), "announce evpn 10.1.1.0/24 rd 65000:1 label 100"},
 	{"a VNI is no label", bmpPeer{},
-		bgpUpdate("", "", viaPath, bgpAttribute(0xc0, 16, "030c000000000008"), mpReach(evpnHop+evpn5)), "announce evpn 10.1.1.0/24 rd 65000:1"},
-	{"EVPN without type 5", bmpPeer{}, bgpUpdate("", "", viaPath, mpReach(evpnHop+evpn3)), ""},
+		withOrigin("", "", viaPath, bgpAttribute(0xc0, 16, "030c000000000008"), mpReach(evpnHop+evpn5)), "announce evpn 10.1.1.0/24 rd 65000:1"},
+	{"EVPN without type 5", bmpPeer{}, withOrigin("", "", viaPath, mpReach(evpnHop+evpn3)), ""},
 	{"an unknown family beside a known one", bmpPeer{},
-		bgpUpdate("08 0b", "", viaPath, mpReach("0019 41 04 c0000209 00 ffff")), "withdraw 11.0.0.0/8"},
+		withOrigin("08 0b", "", viaPath, mpReach("0019 41 04 c0000209 00 ffff")), "withdraw 11.0.0.0/8"},
 	{"End-of-RIB", bmpPeer{}, bgpUpdate("", ""), "end_of_rib"},
 	{"End-of-RIB of IPv6", bmpPeer{}, bgpUpdate("", "", mpUnreach("0002 01")), "end_of_rib ipv6-unicast"},
-	{"a bad prefix spoils its whole message", bmpPeer{}, bgpUpdate("08 0b", "21 0a010101ff", viaPath, viaHop),
+	{"a bad prefix spoils its whole message", bmpPeer{}, withOrigin("08 0b", "21 0a010101ff", viaPath, viaHop),
 		"error: peer 192.0.2.9: ipv4-unicast routes: a prefix of length 33: network bit length is too long"},
-	{"an attribute that overruns", bmpPeer{}, bgpUpdate("", "08 0a", hexBytes("40 02 09 00")),
+	{"an attribute that overruns and hides any routes", bmpPeer{}, bgpUpdate("", "", hexBytes("40 02 09 00")),
 		"error: peer 192.0.2.9: an attribute overruns the path attributes"},
 	{"a keepalive", bmpPeer{}, bgpMessage(4), "error: peer 192.0.2.9: route monitoring holds a BGP message of type 4, not an UPDATE"},
 }
@@ -223,6 +249,47 @@ func TestPeerUpNamesTheRoutersSide(t *testing.T) {
 	}
 }
 
+func TestPeerUpWithUnreadableOpens(t *testing.T) {
+	var peer bmpPeer
+	bare, whole := bgpMessage(1), bgpOpen(canBoth)
+	for name, tc := range map[string]struct {
+		opens   []byte
+		localAS uint32
+	}{
+		"both bare":     {slices.Concat(bare, bare), 0},
+		"sent bare":     {slices.Concat(bare, whole), 0},
+		"received bare": {slices.Concat(whole, bare), 64500},
+		"overrun":       {slices.Concat(whole, bgpOpen("45 09 00")), 64500},
+	} {
+		up := bmpMessage(3, 3, peer.header(), make([]byte, 12), hexBytes("c0000202 00b3 c000"), tc.opens, bmpTLV(3, "red"))
+		p := ingest.NewBMPParser(ingest.AddPathAuto)
+		var got schemas.RouteUpdate
+		err := p.Parse(1, up, func(u *schemas.RouteUpdate) { got = *u })
+		if err != nil || got.Action != schemas.PeerUp || got.LocalAddr.String() != "192.0.2.2" || got.LocalAS != tc.localAS || got.TableName != "red" {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+		if got := parseBMP(p, peer.monitor(announcing("00000001 08 0a"))); got != "announce 10.0.0.0/8 id 1" {
+			t.Errorf("%s: a route with a path identifier gives %q", name, got)
+		}
+		if got := parseBMP(p, peer.up(canBoth, canBoth), up, peer.monitor(announcing(eitherWay))); got != asWithPath {
+			t.Errorf("%s: after a Peer Up with whole OPENs, got %q", name, got)
+		}
+	}
+}
+
+func TestAddPathOfPeersThatShareALinkLocalAddress(t *testing.T) {
+	first, second := bmpPeer{linkLocal: "0000fbf5 0a000001"}, bmpPeer{linkLocal: "0000fbf5 0a000002"}
+	p := ingest.NewBMPParser(ingest.AddPathAuto)
+	got := parseBMP(p, first.up(canBoth, canBoth), second.up("", ""), second.monitor(announcing(eitherWay)), second.down(), first.monitor(announcing(eitherWay)))
+	if want := asPlain + "\npeer_down\n" + asWithPath; got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+	err := p.UnmarshalBinary([]byte(`{"version":1,"peers":[{"peer":{"type":0,"rd":0,"addr":"fe80::9"},"views":[{},{"path_ids":2}]}]}`))
+	if got := parseBMP(p, first.monitor(announcing(eitherWay))); err != nil || got != asWithPath {
+		t.Errorf("from a snapshot of version 1: got %q, %v", got, err)
+	}
+}
+
 func TestOpenWithExtendedParameters(t *testing.T) {
 	var peer bmpPeer
 	open := bgpMessage(1, hexBytes("04 fbf4 00b4 c0000201 ff ff 0009 02 0006"+canBoth))
@@ -260,7 +327,7 @@ func TestBMPSnapshotKeepsNameAndCapabilities(t *testing.T) {
 	if got := parseBMP(second, peer.monitor(announcing(eitherWay))); err != nil || got != asWithPath || second.Name() != "edge-1" {
 		t.Errorf("router %q gives %q, %v", second.Name(), got, err)
 	}
-	if second.UnmarshalBinary([]byte(`{"version":2}`)) == nil {
+	if second.UnmarshalBinary([]byte(`{"version":3}`)) == nil {
 		t.Error("a snapshot of a later version was accepted")
 	}
 }
@@ -280,6 +347,9 @@ func checkUpdate(t *testing.T, u *schemas.RouteUpdate) {
 func FuzzBMP(f *testing.F) {
 	for _, tc := range updateCases {
 		f.Add(slices.Concat(tc.peer.up(canBoth, ""), tc.peer.monitor(tc.update), tc.peer.down()))
+	}
+	for _, tc := range malformedAttributes {
+		f.Add(bmpPeer{}.monitor(tc.update()))
 	}
 	f.Add(version4(bmpPeer{}, indexedTLV(1, 0, hexBytes(canReceive)), indexedTLV(4, 0, announcing(eitherWay))))
 	f.Add(bmpMessage(3, 4, bmpTLV(2, "edge")))

@@ -59,7 +59,12 @@ var (
 	viaPath = asPath("02 02 0000fbf5 0000fbf6")
 )
 
-func announcing(prefixes string) []byte { return bgpUpdate("", prefixes, viaPath, viaHop) }
+// withOrigin puts the mandatory ORIGIN last, where it yields to any other.
+func withOrigin(withdrawn, announced string, attributes ...[]byte) []byte {
+	return bgpUpdate(withdrawn, announced, append(attributes, bgpAttribute(0x40, 1, "02"))...)
+}
+
+func announcing(prefixes string) []byte { return withOrigin("", prefixes, viaPath, viaHop) }
 
 func bmpMessage(version, kind byte, parts ...[]byte) []byte {
 	body := slices.Concat(parts...)
@@ -69,10 +74,14 @@ func bmpMessage(version, kind byte, parts ...[]byte) []byte {
 type bmpPeer struct {
 	kind, flags byte
 	rd          uint64
+	linkLocal   string // the AS and BGP id, in hex, of a peer at fe80::9
 }
 
 // header names peer 192.0.2.9 in AS 64501.
 func (p bmpPeer) header() []byte {
+	if p.linkLocal != "" {
+		return slices.Concat([]byte{p.kind, p.flags | 0x80}, make([]byte, 8), hexBytes(local6+p.linkLocal), make([]byte, 8))
+	}
 	return slices.Concat([]byte{p.kind, p.flags}, binary.BigEndian.AppendUint64(nil, p.rd),
 		make([]byte, 12), hexBytes("c0000209 0000fbf5 c0000209"), make([]byte, 8))
 }
@@ -111,6 +120,9 @@ func describeUpdate(u *schemas.RouteUpdate) string {
 	add(u.NextHop.IsValid() && u.NextHop != netip.MustParseAddr("192.0.2.9"), "via %v", u.NextHop)
 	if a := u.Attributes; a != nil {
 		add(!slices.Equal(a.ASPath, []uint32{64501, 64502}), "path %v/%d", a.ASPath, a.PathLength)
+		add(a.EndsInSet, "from %d", a.OriginAS())
+		add(len(u.ConfederationPath) > 0, "within %v", u.ConfederationPath)
+		add(len(u.RouteTargets) > 0, "targets %v", u.RouteTargets)
 		add(len(a.Communities)+len(a.LargeCommunities) > 0, "%v %v", a.Communities, a.LargeCommunities)
 		add(a.Origin != 2 || a.MED != 0 || a.LocalPref != 100, "origin %d med %d pref %d", a.Origin, a.MED, a.LocalPref)
 	}

@@ -19,20 +19,24 @@ func IsMRT(r io.Reader) bool {
 // RouterID. Each file needs a session number of its own, such as the present
 // time. The records take the time at, or the file's own times if at is zero.
 //
-// A damaged file gives what it holds, then an error that names the place.
+// A damaged file gives what it holds, then an error that names the place. A file
+// that gives no route ends in an error that names the cause.
 func ReadMRT(r io.Reader, session uint64, at schemas.Timestamp, emit func(*schemas.BMPRecord) error) error {
 	in, err := mrt.Open(r)
 	if err != nil {
 		return err
 	}
 	var sequence uint64
-	return mrt.Batches(in, func(t schemas.Timestamp, batch []byte) error {
+	var yield mrt.Yield
+	err = mrt.Batches(in, func(t schemas.Timestamp, batch []byte) error {
+		yield.Add(batch)
 		record := &schemas.BMPRecord{
 			Time: cmp.Or(at, t), Kind: schemas.BMPTable, Session: session, Sequence: sequence, Payload: batch,
 		}
 		sequence++
 		return emit(record)
 	})
+	return cmp.Or(err, yield.Err())
 }
 
 // ParseMRT emits the updates in the payload of a BMPTable record, and says of

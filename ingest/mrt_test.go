@@ -45,7 +45,7 @@ var mrtCases = []struct {
 	{"BGP4MP", slices.Concat(
 		mrtRecord(100, 16, 5, hexBytes(mrtPeers+"0005 0006")),
 		mrtRecord(100, 16, 4, hexBytes(mrtPeers), bgpMessage(4)),
-		mrtRecord(100, 16, 1, hexBytes("fbf5 fbf4 0000 0001 c0000209 c0000201"), bgpUpdate("", "08 0a", asPath("02 02 fbf5 fbf6"), viaHop)),
+		mrtRecord(100, 16, 1, hexBytes("fbf5 fbf4 0000 0001 c0000209 c0000201"), withOrigin("", "08 0a", asPath("02 02 fbf5 fbf6"), viaHop)),
 		mrtRecord(101, 17, 9, be32(999), hexBytes(mrtPeers), announcing(eitherWay)),
 		mrtRecord(101, 16, 7, hexBytes(mrtPeers), announcing("08 0b")), // what the collector sent
 		mrtRecord(102, 16, 5, hexBytes(mrtPeers+"0006 0001"))),
@@ -53,6 +53,13 @@ var mrtCases = []struct {
 	{"a bad record among good ones", slices.Concat(mrtIndex, mrtRecord(100, 13, 2, hexBytes("00000000 08 0b 0001 0005 00000000 0000")),
 		mrtEntry(2, "08 0a", "", viaPath, viaHop)),
 		"100 dump announce 10.0.0.0/8\nskipped: peer 5 is not in the index of 1"},
+	{"attributes with no flags, as BIRD dumps them", slices.Concat(mrtIndex,
+		mrtEntry(2, "08 0a", "", viaPath, bgpAttribute(0, 3, "c0000209"), bgpAttribute(0, 8, "fde80001"), bgpAttribute(0, 32, ""))),
+		"100 dump announce 10.0.0.0/8 [65000:1] []"},
+	{"only a link-local next hop", slices.Concat(mrtIndex, mrtEntry(4, "20 20010db8", "", viaPath, mpReach("20"+none6+local6))),
+		"100 dump announce ipv6-unicast 2001:db8::/32 via fe80::9"},
+	{"a malformed UPDATE", mrtRecord(100, 16, 4, hexBytes(mrtPeers), bgpUpdate("", "08 0a", viaPath, viaHop)),
+		"100 withdraw 10.0.0.0/8\nskipped: treated the routes from 192.0.2.9 as withdrawn: ORIGIN is missing"},
 	{"cut off", slices.Concat(mrtIndex, mrtEntry(2, "08 0a", "", viaPath, viaHop), mrtEntry(2, "08 0b", "")[:12]),
 		"100 dump announce 10.0.0.0/8\nerror: MRT record 3, at byte 83: the file is cut off"},
 	{"too long", slices.Concat(mrtIndex, hexBytes("00000000 000d 0002 7fffffff")),
@@ -87,6 +94,25 @@ func TestMRT(t *testing.T) {
 			if got := readMRT(t, file); got != tc.want || !ingest.IsMRT(bytes.NewReader(file)) {
 				t.Errorf("%s:\n got %s\nwant %s", tc.name, got, tc.want)
 			}
+		}
+	}
+}
+
+func TestReadMRTNamesWhyAFileGivesNoRoutes(t *testing.T) {
+	peerUp := mrtRecord(100, 16, 5, hexBytes(mrtPeers+"0005 0006"))
+	for cause, file := range map[string][]byte{
+		"BGP4MP_ENTRY":            slices.Concat(peerUp, mrtRecord(100, 16, 2, make([]byte, 40))),
+		"BGP4MP_SNAPSHOT":         mrtRecord(100, 16, 3, []byte("..file")),
+		"BGP4MP_MESSAGE_LOCAL":    slices.Concat(peerUp, mrtRecord(100, 16, 7, hexBytes(mrtPeers), announcing("08 0b"))),
+		"messages with no routes": mrtRecord(100, 16, 4, hexBytes(mrtPeers), bgpMessage(4)),
+		"multicast":               slices.Concat(mrtIndex, mrtEntry(3, "08 0b", "", viaPath, viaHop)),
+		"table was empty":         mrtIndex,
+		"not in the index":        mrtEntry(2, "08 0a", "", viaPath, viaHop),
+		"ORIGIN has 0 bytes":      slices.Concat(mrtIndex, mrtEntry(2, "08 0a", "", bgpAttribute(0x40, 1, ""))),
+	} {
+		err := ingest.ReadMRT(bytes.NewReader(file), 1, 0, func(*schemas.BMPRecord) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), "gives no routes") || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v", cause, err)
 		}
 	}
 }

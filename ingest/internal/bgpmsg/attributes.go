@@ -1,6 +1,7 @@
 package bgpmsg
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -12,189 +13,139 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-const (
-	defaultLocalPref = 100
-	unusedFlags      = 0x0f
-)
+const defaultLocalPref = 100
 
 // attributes is what one UPDATE's path attributes say.
 type attributes struct {
-	kept           *schemas.Attributes
-	nextHop        netip.Addr
-	reach, unreach []byte // the values of the multiprotocol attributes
-	prefixSID      bool
-	vxlan          bool
+	kept          *schemas.Attributes
+	nextHop       netip.Addr
+	targets       []schemas.RouteTarget
+	confederation []uint32
+	prefixSID     bool
+	vxlan         bool
 
-	// The AS path is put together once all of these are known.
-	path, path4, aggregator []byte
-	aggregator4             bool
+	// fault is why the routes must be treated as withdrawn (RFC 7606).
+	fault error
+
+	values [256][]byte // by type, of the first attribute of each; nil if absent
+	flags  [256]bgp.BGPAttrFlag
+	types  []bgp.BGPAttrType // those present, in their order
 }
 
-func (a *attributes) decode(b []byte, twoByteAS bool) error {
-	*a = attributes{kept: &schemas.Attributes{LocalPref: defaultLocalPref, Origin: bgp.BGP_ORIGIN_ATTR_TYPE_INCOMPLETE}}
-	var seen [256]bool
-	for len(b) > 0 {
-		whole, value, err := nextAttribute(b)
-		if err != nil {
-			return err
-		}
-		b = b[len(whole):]
-		kind := bgp.BGPAttrType(whole[1])
-		if seen[kind] { // RFC 7606, section 3 (g)
-			if kind == bgp.BGP_ATTR_TYPE_MP_REACH_NLRI || kind == bgp.BGP_ATTR_TYPE_MP_UNREACH_NLRI {
-				return fmt.Errorf("attribute %d comes twice", kind)
-			}
+func (a *attributes) reach() []byte   { return a.values[bgp.BGP_ATTR_TYPE_MP_REACH_NLRI] }
+func (a *attributes) unreach() []byte { return a.values[bgp.BGP_ATTR_TYPE_MP_UNREACH_NLRI] }
+
+// decode reads the path attributes of an UPDATE, which may have routes outside
+// MP_REACH_NLRI. An error means that its routes cannot be told.
+func (a *attributes) decode(b []byte, enc Encoding, plainRoutes bool) error {
+	for _, kind := range a.types {
+		a.values[kind] = nil
+	}
+	a.kept = &schemas.Attributes{LocalPref: defaultLocalPref, Origin: bgp.BGP_ORIGIN_ATTR_TYPE_INCOMPLETE}
+	a.types, a.targets, a.confederation = a.types[:0], a.targets[:0], a.confederation[:0]
+	a.nextHop, a.prefixSID, a.vxlan = netip.Addr{}, false, false
+	if err := a.split(b); err != nil {
+		return err
+	}
+	a.fault = cmp.Or(a.fault, a.decodePath(enc))
+	// A peer in another member AS of our confederation counts as internal (RFC 5065).
+	external := enc.External && len(a.confederation) == 0
+	for _, kind := range a.types {
+		if kind == bgp.BGP_ATTR_TYPE_NEXT_HOP && !plainRoutes { // RFC 4760, section 3
 			continue
 		}
-		seen[kind] = true
-		if whole[0]&unusedFlags != 0 { // RFC 4271 has them ignored, and gobgp refuses them
-			whole = append([]byte{whole[0] &^ unusedFlags}, whole[1:]...)
+		if external && rules[kind].internal {
+			continue
 		}
-		if err := a.take(kind, whole, value); err != nil {
-			return fmt.Errorf("attribute %d: %w", kind, err)
-		}
-	}
-	return a.decodePath(twoByteAS)
-}
-
-func nextAttribute(b []byte) (whole, value []byte, err error) {
-	width := 1
-	if bgp.BGPAttrFlag(b[0])&bgp.BGP_ATTR_FLAG_EXTENDED_LENGTH != 0 {
-		width = 2
-	}
-	value, rest, ok := cut(b[min(2, len(b)):], width)
-	if !ok {
-		return nil, nil, errors.New("an attribute overruns the path attributes")
-	}
-	return b[:len(b)-len(rest)], value, nil
-}
-
-func (a *attributes) take(kind bgp.BGPAttrType, whole, value []byte) (err error) {
-	switch kind {
-	case bgp.BGP_ATTR_TYPE_ORIGIN:
-		var p bgp.PathAttributeOrigin
-		err = p.DecodeFromBytes(whole)
-		a.kept.Origin = p.Value
-	case bgp.BGP_ATTR_TYPE_NEXT_HOP:
-		var p bgp.PathAttributeNextHop
-		err = p.DecodeFromBytes(whole)
-		a.nextHop = p.Value.Unmap()
-	case bgp.BGP_ATTR_TYPE_MULTI_EXIT_DISC:
-		var p bgp.PathAttributeMultiExitDisc
-		err = p.DecodeFromBytes(whole)
-		a.kept.MED = p.Value
-	case bgp.BGP_ATTR_TYPE_LOCAL_PREF:
-		var p bgp.PathAttributeLocalPref
-		err = p.DecodeFromBytes(whole)
-		a.kept.LocalPref = p.Value
-	case bgp.BGP_ATTR_TYPE_COMMUNITIES:
-		var p bgp.PathAttributeCommunities
-		err = p.DecodeFromBytes(whole)
-		a.kept.Communities = slices.Grow(a.kept.Communities, len(p.Value))
-		for _, c := range p.Value {
-			a.kept.Communities = append(a.kept.Communities, schemas.Community(c))
-		}
-	case bgp.BGP_ATTR_TYPE_LARGE_COMMUNITY:
-		var p bgp.PathAttributeLargeCommunities
-		err = p.DecodeFromBytes(whole)
-		for _, c := range p.Values {
-			a.kept.LargeCommunities = append(a.kept.LargeCommunities,
-				schemas.LargeCommunity{Global: c.ASN, Local1: c.LocalData1, Local2: c.LocalData2})
-		}
-	case bgp.BGP_ATTR_TYPE_AS_PATH:
-		a.path = whole
-	case bgp.BGP_ATTR_TYPE_AS4_PATH:
-		a.path4 = whole
-	case bgp.BGP_ATTR_TYPE_AGGREGATOR:
-		a.aggregator = value
-	case bgp.BGP_ATTR_TYPE_AS4_AGGREGATOR:
-		a.aggregator4 = true
-	case bgp.BGP_ATTR_TYPE_MP_REACH_NLRI:
-		a.reach = value
-	case bgp.BGP_ATTR_TYPE_MP_UNREACH_NLRI:
-		a.unreach = value
-	case bgp.BGP_ATTR_TYPE_PREFIX_SID:
-		a.prefixSID = true
-	case bgp.BGP_ATTR_TYPE_EXTENDED_COMMUNITIES:
-		for c := range slices.Chunk(value, 8) {
-			a.vxlan = a.vxlan || string(c) == vxlanEncapsulation
-		}
-	default: // Weir keeps no other attribute
-	}
-	return err
-}
-
-// vxlanEncapsulation is the extended community of RFC 8365, section 5.1.3.
-const vxlanEncapsulation = "\x03\x0c\x00\x00\x00\x00\x00\x08"
-
-type segments = []bgp.AsPathParamInterface
-
-func (a *attributes) decodePath(twoByteAS bool) error {
-	if a.path == nil {
-		return nil
-	}
-	path, err := decodeSegments(a.path, twoByteAS)
-	if err != nil { // routers pass on a two-byte peer's path without flagging it, and the reverse
-		twoByteAS = !twoByteAS
-		var otherErr error
-		if path, otherErr = decodeSegments(a.path, twoByteAS); otherErr != nil {
-			return fmt.Errorf("AS_PATH: %w", err)
+		if err := check(kind, a.flags[kind], a.values[kind], enc.Installed); err != nil {
+			a.fault = cmp.Or(a.fault, err)
+		} else {
+			a.take(kind, a.values[kind])
 		}
 	}
-	if twoByteAS {
-		path = a.withAS4Path(path)
+	if !enc.Installed && (plainRoutes || a.reach() != nil) {
+		a.fault = cmp.Or(a.fault, a.missing(plainRoutes))
 	}
-	for _, s := range path {
-		a.kept.ASPath = append(a.kept.ASPath, s.GetAS()...)
-	}
-	a.kept.PathLength = uint16(pathLength(path))
 	return nil
 }
 
-var twoByteOption = []*bgp.MarshallingOption{{Use2ByteAS: true}}
-
-func decodeSegments(whole []byte, twoByteAS bool) (segments, error) {
-	var options []*bgp.MarshallingOption
-	if twoByteAS {
-		options = twoByteOption
+// split finds the attributes' values.
+func (a *attributes) split(b []byte) error {
+	for a.fault = nil; len(b) > 0; {
+		flags, width := bgp.BGPAttrFlag(b[0]), 1
+		if flags&bgp.BGP_ATTR_FLAG_EXTENDED_LENGTH != 0 {
+			width = 2
+		}
+		value, rest, ok := cut(b[min(2, len(b)):], width)
+		if !ok { // RFC 7606, section 4
+			a.fault = errors.New("an attribute overruns the path attributes")
+			return nil
+		}
+		switch kind := bgp.BGPAttrType(b[1]); { // section 3 (g)
+		case a.values[kind] == nil:
+			a.values[kind], a.flags[kind], a.types = value, flags, append(a.types, kind)
+		case kind == bgp.BGP_ATTR_TYPE_MP_REACH_NLRI || kind == bgp.BGP_ATTR_TYPE_MP_UNREACH_NLRI:
+			return fmt.Errorf("%s comes twice", rules[kind].name)
+		}
+		b = rest
 	}
-	var p bgp.PathAttributeAsPath
-	err := p.DecodeFromBytes(whole, options...)
-	return p.Value, err
+	return nil
 }
 
-// withAS4Path restores four-byte AS numbers as RFC 6793, section 4.2.3, says.
-func (a *attributes) withAS4Path(path segments) segments {
-	var p bgp.PathAttributeAs4Path
-	aggregatedSince := a.aggregator4 && len(a.aggregator) == 6 && binary.BigEndian.Uint16(a.aggregator) != bgp.AS_TRANS
-	if a.path4 == nil || aggregatedSince || p.DecodeFromBytes(a.path4) != nil {
-		return path
-	}
-	var head, tail segments
-	for _, s := range p.Value {
-		if s.ASLen() > 0 { // a confederation has no place in AS4_PATH
-			tail = append(tail, s)
+// missing names a mandatory attribute that is absent (RFC 7606, section 3 (d)).
+func (a *attributes) missing(plainRoutes bool) error {
+	for _, kind := range [...]bgp.BGPAttrType{bgp.BGP_ATTR_TYPE_ORIGIN, bgp.BGP_ATTR_TYPE_AS_PATH, bgp.BGP_ATTR_TYPE_NEXT_HOP} {
+		if a.values[kind] == nil && (plainRoutes || kind != bgp.BGP_ATTR_TYPE_NEXT_HOP) {
+			return fmt.Errorf("%s is missing", rules[kind].name)
 		}
 	}
-	missing := pathLength(path) - pathLength(tail)
-	if missing < 0 {
-		return path
-	}
-	for _, s := range path {
-		if s.ASLen() > missing {
-			if missing > 0 {
-				head = append(head, bgp.NewAs4PathParam(s.GetType(), s.GetAS()[:missing]))
+	return nil
+}
+
+// take keeps an attribute that has passed check.
+func (a *attributes) take(kind bgp.BGPAttrType, value []byte) {
+	word := binary.BigEndian.Uint32
+	switch kind {
+	case bgp.BGP_ATTR_TYPE_ORIGIN:
+		a.kept.Origin = value[0]
+	case bgp.BGP_ATTR_TYPE_NEXT_HOP:
+		a.nextHop, _ = parseNextHop(value)
+	case bgp.BGP_ATTR_TYPE_MULTI_EXIT_DISC:
+		a.kept.MED = word(value)
+	case bgp.BGP_ATTR_TYPE_LOCAL_PREF:
+		a.kept.LocalPref = word(value)
+	case bgp.BGP_ATTR_TYPE_COMMUNITIES:
+		a.kept.Communities = slices.Grow(a.kept.Communities, len(value)/4)
+		for c := range slices.Chunk(value, 4) {
+			a.kept.Communities = append(a.kept.Communities, schemas.Community(word(c)))
+		}
+	case bgp.BGP_ATTR_TYPE_LARGE_COMMUNITY:
+		for c := range slices.Chunk(value, 12) {
+			large := schemas.LargeCommunity{Global: word(c), Local1: word(c[4:]), Local2: word(c[8:])}
+			if !slices.Contains(a.kept.LargeCommunities, large) { // RFC 8092, section 3
+				a.kept.LargeCommunities = append(a.kept.LargeCommunities, large)
 			}
-			break
 		}
-		head, missing = append(head, s), missing-s.ASLen()
+	case bgp.BGP_ATTR_TYPE_EXTENDED_COMMUNITIES:
+		a.takeExtended(value)
+	case bgp.BGP_ATTR_TYPE_PREFIX_SID:
+		a.prefixSID = true
+	default: // Weir keeps no other attribute
 	}
-	return append(head, tail...)
 }
 
-func pathLength(path segments) (n int) {
-	for _, s := range path {
-		n += s.ASLen()
+func (a *attributes) takeExtended(b []byte) {
+	const (
+		vxlanEncapsulation = 0x030c_0000_0000_0008 // RFC 8365, section 5.1.3
+		routeTarget        = 2                     // the subtype, in the three types that distinguishers have too
+	)
+	for ; len(b) >= 8; b = b[8:] {
+		c := binary.BigEndian.Uint64(b)
+		a.vxlan = a.vxlan || c == vxlanEncapsulation
+		if b[0] <= 2 && b[1] == routeTarget {
+			a.targets = append(a.targets, schemas.RouteTarget(schemas.RD(uint64(b[0])<<48|c<<16>>16).Canonical()))
+		}
 	}
-	return n
+	slices.Sort(a.targets)
+	a.targets = slices.Compact(a.targets)
 }

@@ -1,12 +1,13 @@
 // Package bgpmsg turns the BGP messages inside BMP and MRT into route updates.
 //
-// It walks the framing itself and has gobgp decode the attributes and prefixes
-// that Weir keeps. Handing gobgp a whole message would lose its routes to a
-// fault in an attribute or family that Weir has no use for.
+// It walks the framing itself and has gobgp decode AS paths and prefixes.
+// Handing gobgp a whole message would lose its routes to a family that Weir has
+// no use for, or to a router's liberties with the routes that it reports.
 package bgpmsg
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -47,12 +48,19 @@ type Encoding struct {
 	TwoByteAS bool
 	PathIDs   Families
 	Fixed     bool // never try the opposite of PathIDs
+
+	// External says that the UPDATE is as an eBGP peer sent it, before any policy.
+	External bool
+	// Installed says that the router wrote the routes out of a table of its own.
+	// It has them, whatever RFC 7606 would make of their attributes.
+	Installed bool
 }
 
 // Update is a decoded UPDATE. Reusing one reuses its memory.
 type Update struct {
 	Retried     Families // these parsed only with the opposite ADD-PATH encoding
 	Unsupported bool     // it held routes of a family that Weir does not read
+	Fault       error    // why its routes were treated as withdrawn (RFC 7606)
 
 	sections [4]section
 	n        int
@@ -69,10 +77,10 @@ type section struct {
 
 // Decode reads the body of an UPDATE. After an error u holds no routes.
 func (u *Update) Decode(body []byte, enc Encoding) (err error) {
-	u.n, u.Retried, u.Unsupported = 0, 0, false
+	u.n, u.Retried, u.Unsupported, u.Fault = 0, 0, false, nil
 	defer func() {
 		if err != nil {
-			u.n, u.Retried = 0, 0
+			u.n, u.Retried, u.Fault = 0, 0, nil
 		}
 	}()
 	defer recoverAsError(&err)
@@ -88,19 +96,29 @@ func (u *Update) Decode(body []byte, enc Encoding) (err error) {
 		u.add(schemas.EndOfRIB, schemas.IPv4Unicast, netip.Addr{})
 		return nil
 	}
-	if err := u.attrs.decode(attrs, enc.TwoByteAS); err != nil {
+	if err := u.attrs.decode(attrs, enc, len(announced) > 0); err != nil {
 		return err
 	}
-	return errors.Join(
+	err = errors.Join(
 		u.addRoutes(schemas.Withdraw, schemas.IPv4Unicast, netip.Addr{}, withdrawn, enc),
-		u.addUnreach(len(withdrawn)+len(announced) == 0 && u.attrs.reach == nil, enc),
+		u.addUnreach(len(withdrawn)+len(announced) == 0 && u.attrs.reach() == nil && u.attrs.fault == nil, enc),
 		u.addRoutes(schemas.Announce, schemas.IPv4Unicast, u.attrs.nextHop, announced, enc),
 		u.addReach(enc),
 	)
+	if u.Fault = u.attrs.fault; err != nil || u.Fault == nil {
+		return err
+	}
+	if u.n == 0 && !u.Unsupported {
+		return u.Fault // it hides the routes, if there are any
+	}
+	for i := range u.n {
+		u.sections[i].action, u.sections[i].nextHop = schemas.Withdraw, netip.Addr{}
+	}
+	return nil
 }
 
 func (u *Update) addUnreach(alone bool, enc Encoding) error {
-	b := u.attrs.unreach
+	b := u.attrs.unreach()
 	if b == nil {
 		return nil
 	}
@@ -119,7 +137,7 @@ func (u *Update) addUnreach(alone bool, enc Encoding) error {
 }
 
 func (u *Update) addReach(enc Encoding) error {
-	b := u.attrs.reach
+	b := u.attrs.reach()
 	if b == nil {
 		return nil
 	}
@@ -133,9 +151,10 @@ func (u *Update) addReach(enc Encoding) error {
 	}
 	end := 4 + int(b[3])
 	nextHop, err := parseNextHop(b[4:end])
-	if err != nil {
-		return err
+	if err == nil && !enc.Installed && !nextHop.IsValid() {
+		err = errors.New("MP_REACH_NLRI has no next hop")
 	}
+	u.attrs.fault = cmp.Or(u.attrs.fault, err)
 	return u.addRoutes(schemas.Announce, family, nextHop, b[end+1:], enc)
 }
 
@@ -179,11 +198,11 @@ func (u *Update) addRoutes(action schemas.Action, family schemas.Family, nextHop
 func (u *Update) DecodeEntry(family schemas.Family, route schemas.NLRI, attrs []byte, twoByteAS bool) (err error) {
 	u.n = 0
 	defer recoverAsError(&err)
-	if err := u.attrs.decode(attrs, twoByteAS); err != nil {
-		return err
+	if err := u.attrs.decode(attrs, Encoding{TwoByteAS: twoByteAS, Installed: true}, true); err != nil || u.attrs.fault != nil {
+		return cmp.Or(err, u.attrs.fault)
 	}
 	nextHop := u.attrs.nextHop
-	if b := u.attrs.reach; len(b) > 0 && (family != schemas.IPv4Unicast || !nextHop.IsValid()) {
+	if b := u.attrs.reach(); len(b) > 0 && (family != schemas.IPv4Unicast || !nextHop.IsValid()) {
 		// RFC 6396 keeps only the next hop and its length. Many writers keep the whole attribute.
 		if int(b[0]) != len(b)-1 && len(b) > 3 {
 			b = b[3:]
@@ -208,16 +227,18 @@ func (u *Update) Emit(out *schemas.RouteUpdate, emit func(*schemas.RouteUpdate))
 		if s.action != schemas.EndOfRIB && len(s.routes) == 0 {
 			continue // EVPN routes of other types only
 		}
-		out.Action, out.Family, out.Routes, out.NextHop, out.Attributes = s.action, s.family, s.routes, s.nextHop, nil
+		out.Action, out.Family, out.Routes, out.NextHop = s.action, s.family, s.routes, s.nextHop
+		out.Attributes, out.RouteTargets, out.ConfederationPath = nil, nil, nil
 		if s.action == schemas.Announce {
-			out.Attributes = u.attrs.kept
+			out.Attributes, out.RouteTargets, out.ConfederationPath = u.attrs.kept, u.attrs.targets, u.attrs.confederation
 		}
 		emit(out)
 	}
 }
 
-// parseNextHop returns the global address of a multiprotocol next hop, which a
-// distinguisher may precede and a link-local address may follow.
+// parseNextHop returns the global address of a next hop, or the link-local one
+// that follows it (RFC 2545) if the global one is unspecified. A distinguisher
+// may precede each.
 func parseNextHop(b []byte) (netip.Addr, error) {
 	if n := len(b); n == 12 || n == 24 || n == 40 || n == 48 {
 		b = b[8:]
@@ -228,7 +249,11 @@ func parseNextHop(b []byte) (netip.Addr, error) {
 	case 4:
 		return netip.AddrFrom4([4]byte(b)), nil
 	case 16, 32, 40:
-		return netip.AddrFrom16([16]byte(b)).Unmap(), nil
+		global, last := netip.AddrFrom16([16]byte(b)).Unmap(), netip.AddrFrom16([16]byte(b[len(b)-16:]))
+		if global.IsUnspecified() && last.IsLinkLocalUnicast() {
+			return last, nil
+		}
+		return global, nil
 	}
 	return netip.Addr{}, fmt.Errorf("a next hop of %d bytes", len(b))
 }

@@ -1,6 +1,7 @@
 package bmp
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -49,6 +50,8 @@ type Parser struct {
 
 	Name   string
 	Counts Counts
+	// Fault is why the last message's routes were treated as withdrawn, or nil.
+	Fault error
 
 	peers  map[schemas.PeerKey]*peerState
 	update bgpmsg.Update
@@ -57,6 +60,7 @@ type Parser struct {
 
 // Parse reads one whole message. After an error nothing has been emitted.
 func (p *Parser) Parse(t schemas.Timestamp, msg []byte, emit func(*schemas.RouteUpdate)) error {
+	p.Fault = nil
 	if n, err := Split(msg); err != nil {
 		return err
 	} else if n == 0 || n != len(msg) {
@@ -83,17 +87,25 @@ func (p *Parser) Parse(t schemas.Timestamp, msg []byte, emit func(*schemas.Route
 	case typePeerUp:
 		err = p.peerUp(flags, body, emit)
 	case typePeerDown:
-		delete(p.peers, peer.Key())
+		if state := p.find(peer); state != nil {
+			delete(p.peers, state.Key)
+		}
 		p.out.Action = schemas.PeerDown
 		emit(&p.out)
 	}
-	if err != nil {
-		if peer.Type == schemas.LocRIBPeer {
-			return fmt.Errorf("Loc-RIB %v: %w", peer.RD, err)
-		}
-		return fmt.Errorf("peer %v: %w", peer.Addr, err)
+	p.Fault = about(peer, p.Fault)
+	return about(peer, err)
+}
+
+// about adds a peer's name to an error, if there is one.
+func about(peer schemas.Peer, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case peer.Type == schemas.LocRIBPeer:
+		return fmt.Errorf("Loc-RIB %v: %w", peer.RD, err)
 	}
-	return nil
+	return fmt.Errorf("peer %v: %w", peer.Addr, err)
 }
 
 // readPeerHeader starts p.out afresh.
@@ -143,8 +155,14 @@ func (p *Parser) monitor(version, flags byte, b []byte, emit func(*schemas.Route
 			return err
 		}
 	}
-	enc := bgpmsg.Encoding{TwoByteAS: flags&flagTwoByteAS != 0, PathIDs: p.PathIDs, Fixed: p.Forced}
-	switch peer := p.peers[p.out.Peer.Key()]; {
+	peer, kind := p.find(p.out.Peer), p.out.RIB
+	enc := bgpmsg.Encoding{
+		TwoByteAS: flags&flagTwoByteAS != 0, PathIDs: p.PathIDs, Fixed: p.Forced,
+		External: kind == schemas.AdjInPre && peer != nil && peer.External,
+		// Routers report the routes that they originate as those of a peer with no address.
+		Installed: kind != schemas.AdjInPre && kind != schemas.AdjInPost || p.out.Peer.Addr.IsUnspecified(),
+	}
+	switch {
 	case p.Forced:
 	case stated != nil:
 		enc.PathIDs = pathIDs(p.out.RIB, *stated, bgpmsg.Open{Sends: bgpmsg.AllFamilies, Receives: bgpmsg.AllFamilies})
@@ -182,6 +200,7 @@ func (p *Parser) nextUpdate(b []byte, enc bgpmsg.Encoding) (rest []byte, err err
 }
 
 func (p *Parser) emitUpdate(emit func(*schemas.RouteUpdate)) {
+	p.Fault = cmp.Or(p.Fault, p.update.Fault)
 	if p.update.Unsupported {
 		p.Counts.Unsupported++
 	}

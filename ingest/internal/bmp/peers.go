@@ -20,8 +20,9 @@ const (
 )
 
 type peerState struct {
-	Key   schemas.PeerKey          `json:"peer"`
-	Views [schemas.LocRIB + 1]view `json:"views"`
+	Key      schemas.PeerKey          `json:"peer"`
+	Views    [schemas.LocRIB + 1]view `json:"views"`
+	External bool                     `json:"external,omitzero"` // it is in another AS than the router
 }
 
 // view is how one RIB kind of a peer is encoded.
@@ -42,16 +43,20 @@ func (v *view) learn(retried bgpmsg.Families) {
 	}
 }
 
+// find returns a peer's state, or nil.
+func (p *Parser) find(peer schemas.Peer) *peerState { return schemas.FindPeer(p.peers, peer) }
+
 // peer returns a peer's state, which it adds if there is room.
 func (p *Parser) peer(peer schemas.Peer) *peerState {
-	key := peer.Key()
-	if p.peers[key] == nil && len(p.peers) < maxPeers {
+	state := p.find(peer)
+	if state == nil && len(p.peers) < maxPeers {
 		if p.peers == nil {
 			p.peers = map[schemas.PeerKey]*peerState{}
 		}
-		p.peers[key] = &peerState{Key: key}
+		state = &peerState{Key: peer.Key()}
+		p.peers[state.Key] = state
 	}
-	return p.peers[key]
+	return state
 }
 
 // pathIDs returns the families whose routes in a view carry path identifiers:
@@ -73,20 +78,15 @@ func (p *Parser) peerUp(flags byte, b []byte, emit func(*schemas.RouteUpdate)) e
 	if len(b) < addressLen {
 		return errors.New("the Peer Up is cut off")
 	}
-	local, rest, err := nextOpen(b[addressLen:])
-	if err != nil {
-		return fmt.Errorf("the sent OPEN: %w", err)
-	}
-	remote, rest, err := nextOpen(rest)
-	if err != nil {
-		return fmt.Errorf("the received OPEN: %w", err)
-	}
-	if peer := p.peer(p.out.Peer); peer != nil {
-		for kind := schemas.AdjInPre; kind < schemas.LocRIB; kind++ {
-			peer.Views[kind] = view{PathIDs: pathIDs(kind, local, remote)}
-		}
+	local, rest, localKnown := nextOpen(b[addressLen:])
+	remote, rest, remoteKnown := nextOpen(rest)
+	if peer := p.peer(p.out.Peer); peer != nil && localKnown {
+		peer.External = local.AS != 0 && local.AS != p.out.Peer.AS
 		// A Loc-RIB may come up once for each family.
 		peer.Views[schemas.LocRIB].PathIDs |= pathIDs(schemas.LocRIB, local, remote)
+		for kind := schemas.AdjInPre; kind < schemas.LocRIB && remoteKnown; kind++ {
+			peer.Views[kind] = view{PathIDs: pathIDs(kind, local, remote)}
+		}
 	}
 	p.out.Action, p.out.LocalAS, p.out.LocalBGPID = schemas.PeerUp, local.AS, local.ID
 	if addr := readAddr(b, flags); p.out.RIB != schemas.LocRIB && !addr.IsUnspecified() {
@@ -97,19 +97,22 @@ func (p *Parser) peerUp(flags byte, b []byte, emit func(*schemas.RouteUpdate)) e
 	return nil
 }
 
-func nextOpen(b []byte) (open bgpmsg.Open, rest []byte, err error) {
+// nextOpen reads one of a Peer Up's OPENs. The peer is up even if it cannot be
+// read: FRR sends a bare header for an OPEN that it has not kept. Whether the
+// peer uses ADD-PATH then shows in its routes.
+func nextOpen(b []byte) (open bgpmsg.Open, rest []byte, ok bool) {
 	kind, body, rest, err := bgpmsg.Next(b)
-	if err != nil {
-		return open, nil, err
+	if err != nil || kind != bgpmsg.TypeOpen {
+		return open, rest, false
 	}
-	if kind != bgpmsg.TypeOpen {
-		return open, nil, fmt.Errorf("it is a BGP message of type %d", kind)
+	if open, err = bgpmsg.DecodeOpen(body); err != nil {
+		return bgpmsg.Open{}, rest, false
 	}
-	open, err = bgpmsg.DecodeOpen(body)
-	return open, rest, err
+	return open, rest, true
 }
 
-const snapshotVersion = 1
+// Version 1 lacks External, and the AS and BGP id of link-local peers.
+const snapshotVersion = 2
 
 type snapshot struct {
 	Version int          `json:"version"`
@@ -121,7 +124,7 @@ type snapshot struct {
 func (p *Parser) MarshalBinary() ([]byte, error) {
 	s := snapshot{Version: snapshotVersion, Name: p.Name}
 	for _, peer := range p.peers {
-		if peer.Views != (peerState{}).Views {
+		if *peer != (peerState{Key: peer.Key}) {
 			s.Peers = append(s.Peers, peer)
 		}
 	}
@@ -134,8 +137,8 @@ func (p *Parser) UnmarshalBinary(b []byte) error {
 	if err := json.Unmarshal(b, &s); err != nil {
 		return fmt.Errorf("BMP session snapshot: %w", err)
 	}
-	if s.Version != snapshotVersion {
-		return fmt.Errorf("BMP session snapshot: format version %d, and this release reads %d", s.Version, snapshotVersion)
+	if s.Version < 1 || s.Version > snapshotVersion {
+		return fmt.Errorf("BMP session snapshot: format version %d, and this release reads up to %d", s.Version, snapshotVersion)
 	}
 	p.Name, p.peers = s.Name, map[schemas.PeerKey]*peerState{}
 	for _, peer := range s.Peers {

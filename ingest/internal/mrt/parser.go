@@ -20,11 +20,13 @@ const (
 	ribGenericAddPath = 12
 )
 
-// The subtypes of BGP4MP that Weir reads. The others hold what the dumping
-// router sent, not what it learnt.
+// The subtypes of BGP4MP. The others hold what the dumping router sent, not what
+// it learnt.
 const (
 	stateChange       = 0
 	message           = 1
+	entry             = 2 // obsolete, as is the next
+	snapshot          = 3
 	messageAS4        = 4
 	stateChangeAS4    = 5
 	messageAddPath    = 8
@@ -78,7 +80,7 @@ func (p *parser) record(h header, f *fields) error {
 	case h.kind == typeBGP4MP:
 		return p.bgp4mp(h.subtype, f)
 	}
-	return nil
+	return fmt.Errorf("MRT records of type %d are not read", h.kind)
 }
 
 func (p *parser) dumpV1(ipv6 bool, f *fields) error {
@@ -171,6 +173,8 @@ func (p *parser) bgp4mp(subtype uint16, f *fields) error {
 	case stateChange, message, messageAddPath:
 		enc.TwoByteAS = true
 	case stateChangeAS4, messageAS4, messageAS4AddPath:
+	case entry:
+		return errors.New("BGP4MP_ENTRY records are obsolete and not read; dump the table as TABLE_DUMP_V2")
 	default:
 		return nil
 	}
@@ -178,8 +182,9 @@ func (p *parser) bgp4mp(subtype uint16, f *fields) error {
 		enc.PathIDs = bgpmsg.AllFamilies
 	}
 	p.out.Peer.AS = f.as(!enc.TwoByteAS)
-	f.as(!enc.TwoByteAS) // the collector's
-	f.u16()              // interface
+	localAS := f.as(!enc.TwoByteAS)
+	enc.External = localAS != 0 && localAS != p.out.Peer.AS
+	f.u16() // interface
 	ipv6 := f.u16() == afiIPv6
 	p.out.Peer.Addr = f.addr(ipv6).Unmap()
 	f.addr(ipv6) // the collector's
@@ -190,6 +195,9 @@ func (p *parser) bgp4mp(subtype uint16, f *fields) error {
 	if err == nil && kind == bgpmsg.TypeUpdate {
 		if err = p.update.Decode(body, enc); err == nil {
 			p.update.Emit(&p.out, p.emit)
+		}
+		if p.update.Fault != nil {
+			err = fmt.Errorf("treated the routes from %v as withdrawn: %w", p.out.Peer.Addr, p.update.Fault)
 		}
 	}
 	return cmp.Or(f.err(), err)

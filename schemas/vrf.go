@@ -1,0 +1,53 @@
+package schemas
+
+import "math"
+
+// VRF is what a flow says of the routing table that one of its addresses is in.
+type VRF struct {
+	ID   uint32 // the exporter's own number for it
+	RD   RD
+	Name string
+}
+
+// iosXRGlobal is the VRF id of the global table on IOS XR. Other systems number
+// it 0 or 1.
+const iosXRGlobal = 0x60000000
+
+// IsGlobal reports whether v is the global table, or unknown.
+func (v VRF) IsGlobal() bool {
+	if v.Name != "" {
+		return v.RD == 0 && IsGlobalVRF(v.Name)
+	}
+	return v.RD == 0 && (v.ID <= 1 || v.ID == iosXRGlobal)
+}
+
+// IsNamed reports whether v is a VRF that is known by more than its id.
+func (v VRF) IsNamed() bool { return v.RD != 0 || !IsGlobalVRF(v.Name) }
+
+// SrcVRF returns the VRF of the flow's source address.
+func (f *Flow) SrcVRF() VRF { return f.inVRF().or(f.outVRF()) }
+
+// DstVRF returns the VRF of the flow's destination address.
+func (f *Flow) DstVRF() VRF { return f.outVRF().or(f.inVRF()) }
+
+func (f *Flow) inVRF() VRF  { return VRF{f.InVRF, f.InRD, f.InVRFName} }
+func (f *Flow) outVRF() VRF { return VRF{f.OutVRF, f.OutRD, f.OutVRFName} }
+
+// or chooses between the VRFs of an address's own side and of the other. The
+// core side of a VPN flow is in the global table, so where only one side names
+// a VRF, both addresses are in that one.
+func (v VRF) or(other VRF) VRF {
+	if v.IsGlobal() || !v.IsNamed() && v.ID == other.ID {
+		return other
+	}
+	return v
+}
+
+// Canonical gives one value for distinguishers that are written alike: type 2
+// with a small AS number becomes type 0.
+func (rd RD) Canonical() RD {
+	if as := uint32(rd >> 16); rd>>48 == 2 && as <= math.MaxUint16 {
+		return RD(as)<<32 | rd&math.MaxUint16
+	}
+	return rd
+}
