@@ -34,12 +34,3 @@ func ParseRD(text string) (schemas.RD, error) {
 	}
 	return 0, fmt.Errorf("%q is not a route distinguisher, such as 65000:1 or 192.0.2.1:1", text)
 }
-
-// Alike returns rd as ParseRD reads its text, so that distinguishers that are
-// written alike compare equal.
-func Alike(rd schemas.RD) schemas.RD {
-	if as := uint32(rd >> 16); rd>>48 == 2 && as <= math.MaxUint16 {
-		return schemas.RD(as)<<32 | rd&math.MaxUint16
-	}
-	return rd
-}

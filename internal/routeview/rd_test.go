@@ -29,7 +29,7 @@ func FuzzRDReadsBack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw uint64, text string) {
 		typed, _ := ParseRD(text)
 		for _, rd := range []schemas.RD{schemas.RD(raw), typed} {
-			if got, err := ParseRD(rd.String()); got != Alike(rd) || err != nil {
+			if got, err := ParseRD(rd.String()); got != rd.Canonical() || err != nil {
 				t.Errorf("%v reads back as %#x, %v", rd, uint64(got), err)
 			}
 		}

@@ -3,7 +3,6 @@ package flow
 import (
 	"cmp"
 	"fmt"
-	"math"
 
 	"github.com/weirflow/weir/ingest/internal/packet"
 	"github.com/weirflow/weir/schemas"
@@ -205,13 +204,12 @@ type attributeCache struct {
 
 type gatewayRoute struct {
 	attributes *schemas.Attributes
-	origin     uint32 // the path's last AS, which saves following two pointers
+	origin     uint32 // the attributes' origin AS, which saves following two pointers
 }
 
 const (
 	attributeCacheBytes = 32 << 20
 	attributeOverhead   = 160
-	asSet               = 1
 )
 
 // get reads a gateway record from its AS path on. If that is cut off, the
@@ -220,25 +218,15 @@ func (c *attributeCache) get(b []byte) gatewayRoute {
 	if route, ok := c.entries[string(b)]; ok {
 		return route
 	}
-	x, a, length := xdr{b: b}, &schemas.Attributes{}, 0
+	x, a := xdr{b: b}, &schemas.Attributes{}
 	for segments := x.uint32(); segments > 0 && !x.short; segments-- {
-		kind, numbers := x.uint32(), x.words()
-		a.ASPath = appendWords(a.ASPath, numbers)
-		if kind == asSet {
-			length++
-		} else {
-			length += len(numbers) / 4
-		}
+		a.AddSegment(schemas.SegmentType(x.uint32()), appendWords([]uint32(nil), x.words()))
 	}
-	a.PathLength = uint16(min(length, math.MaxUint16))
 	a.Communities = appendWords(a.Communities, x.words())
 	if a.LocalPref = x.uint32(); x.short {
 		return gatewayRoute{}
 	}
-	route := gatewayRoute{attributes: a}
-	if len(a.ASPath) > 0 {
-		route.origin = a.ASPath[len(a.ASPath)-1]
-	}
+	route := gatewayRoute{attributes: a, origin: a.OriginAS()}
 	if c.bytes += 2*len(b) + attributeOverhead; c.bytes > attributeCacheBytes {
 		*c = attributeCache{}
 	}

@@ -18,6 +18,7 @@ type Peer struct {
 	Routes  atomic.Int64
 	Updates atomic.Uint64
 
+	key    schemas.PeerKey
 	tables []uint32 // those that have not ended
 	downAt schemas.Timestamp
 }
@@ -35,7 +36,7 @@ type PeerInfo struct {
 // peer returns a peer and sets it up. Routes may come with no Peer Up before
 // them, as in an MRT file.
 func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
-	p := s.peers[id.Key()]
+	p := schemas.FindPeer(s.peers, id)
 	if p == nil {
 		if len(s.peers) >= s.limits.Peers {
 			s.forgetPeers(Forever)
@@ -52,16 +53,27 @@ func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
 func (s *Shard) setUp(p *Peer, id schemas.Peer) {
 	if info := p.Info.Load(); !info.Up {
 		up := *info
-		up.ID, up.Up = id, true
+		up.ID, up.Up = s.identify(p, id), true
 		p.Info.Store(&up)
 		s.peersChanged = true
 	}
 }
 
+// identify returns what is now known of a peer, and files it under that key.
+func (s *Shard) identify(p *Peer, id schemas.Peer) schemas.Peer {
+	if id.Key() != p.key { // one of the two lacks the AS or the BGP id
+		id.AS, id.BGPID = cmp.Or(id.AS, p.key.AS), cmp.Or(p.key.BGPID, id.BGPID)
+		delete(s.peers, p.key)
+		p.key = id.Key()
+		s.peers[p.key] = p
+	}
+	return id
+}
+
 func (s *Shard) addPeer(info PeerInfo) *Peer {
-	p := &Peer{}
+	p := &Peer{key: info.ID.Key()}
 	p.Info.Store(&info)
-	s.peers[info.ID.Key()] = p
+	s.peers[p.key] = p
 	s.v.Peers = append(s.v.Peers, p)
 	s.peersChanged = true
 	return p
@@ -75,7 +87,7 @@ func (s *Shard) forgetPeers(before schemas.Timestamp) {
 	}
 	for _, p := range s.v.Peers {
 		if gone(p) {
-			delete(s.peers, p.Info.Load().ID.Key())
+			delete(s.peers, p.key)
 		}
 	}
 	s.v.Peers = slices.DeleteFunc(slices.Clone(s.v.Peers), gone)
@@ -89,9 +101,10 @@ func (s *Shard) peerUp(u *schemas.RouteUpdate) error {
 	if err != nil {
 		return err
 	}
+	old := p.Info.Load() // a repeat may lack the name or the OPEN
 	p.Info.Store(&PeerInfo{
-		ID: u.Peer, TableName: cmp.Or(u.TableName, p.Info.Load().TableName), Up: true,
-		localAddr: Hop(u.LocalAddr), localID: Hop(u.LocalBGPID), localAS: u.LocalAS,
+		ID: s.identify(p, u.Peer), TableName: cmp.Or(u.TableName, old.TableName), Up: true,
+		localAddr: Hop(u.LocalAddr), localID: cmp.Or(Hop(u.LocalBGPID), old.localID), localAS: cmp.Or(u.LocalAS, old.localAS),
 	})
 	s.localAS = cmp.Or(u.LocalAS, s.localAS)
 	s.peersChanged = true
@@ -99,7 +112,7 @@ func (s *Shard) peerUp(u *schemas.RouteUpdate) error {
 }
 
 func (s *Shard) peerDown(u *schemas.RouteUpdate) {
-	if p := s.peers[u.Peer.Key()]; p != nil {
+	if p := schemas.FindPeer(s.peers, u.Peer); p != nil {
 		s.setDown(p)
 		s.endTables(p, s.now, func(*table) bool { return true })
 	}
@@ -113,7 +126,7 @@ func (s *Shard) setDown(p *Peer) {
 }
 
 func (s *Shard) endOfRIB(u *schemas.RouteUpdate) {
-	if p := s.peers[u.Peer.Key()]; p != nil {
+	if p := schemas.FindPeer(s.peers, u.Peer); p != nil {
 		s.endTables(p, s.now, func(t *table) bool { return t.stale && t.rib == u.RIB && t.family == u.Family })
 	}
 }
@@ -188,7 +201,7 @@ func (s *Shard) openTable(p *Peer, u *schemas.RouteUpdate) uint32 {
 		until: s.end, peer: p, id: u.Peer, rib: u.RIB, family: u.Family,
 		// Only the router itself or an internal peer has an empty AS path.
 		ownAS:    cmp.Or(localAS, u.Peer.AS, s.localAS),
-		external: localAS != 0 && localAS != u.Peer.AS,
+		external: localAS != 0 && localAS != u.Peer.AS && len(u.ConfederationPath) == 0,
 	})
 }
 

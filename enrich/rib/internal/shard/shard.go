@@ -271,7 +271,7 @@ func (s *Shard) medMatters(r Route, at int) bool {
 }
 
 func (s *Shard) withdraw(u *schemas.RouteUpdate) {
-	p := s.peers[u.Peer.Key()]
+	p := schemas.FindPeer(s.peers, u.Peer)
 	if p == nil {
 		return
 	}

@@ -1,12 +1,13 @@
 package follower
 
 import (
+	"fmt"
+	"net/netip"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/schemas"
 )
@@ -78,6 +79,12 @@ func (v *routerView) collect(out chan<- prometheus.Metric) {
 	if v.ID.Source().HasSessions() && v.heard != 0 {
 		s.gauge("weir_rib_lag_seconds", "How old the router's latest record was when it was applied.", max(0, v.heard.Sub(v.session.Watermark).Seconds()))
 	}
+	sharing := map[netip.Addr]int{}
+	for _, p := range v.Peers {
+		if p.Peer.MayShareAddr() {
+			sharing[p.Peer.Addr]++
+		}
+	}
 	for _, p := range v.Peers {
 		labels := prometheus.Labels{
 			"site": v.ID.Site, "router": v.ID.Label(),
@@ -86,7 +93,11 @@ func (v *routerView) collect(out chan<- prometheus.Metric) {
 		if p.Peer.Type != schemas.LocRIBPeer {
 			labels["peer"] = p.Peer.Addr.String()
 		}
-		if routeview.Alike(p.Peer.RD) != p.Peer.RD { // two series with the same labels would fail the whole scrape
+		// Two series with the same labels would fail the whole scrape.
+		if sharing[p.Peer.Addr] > 1 {
+			labels["peer"] += fmt.Sprintf(" (AS%d, %v)", p.Peer.AS, p.Peer.BGPID)
+		}
+		if p.Peer.RD.Canonical() != p.Peer.RD {
 			labels["peer_rd"] += " (type 2)"
 		}
 		s := series{out, labels}

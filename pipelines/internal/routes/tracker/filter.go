@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/weirflow/weir/ingest"
-	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/schemas"
 )
@@ -24,7 +23,7 @@ func NewFilter(c *config.RIB) Filter {
 		f.kinds[kind] = len(c.Kinds) == 0 || slices.Contains(c.Kinds, kind.String())
 	}
 	for _, rd := range c.RDs {
-		f.rds[routeview.Alike(rd.RD)] = true
+		f.rds[rd.Canonical()] = true
 	}
 	return f
 }
@@ -42,7 +41,7 @@ func (f *Filter) Keep(id schemas.RouterID, u *schemas.RouteUpdate) bool {
 		return true
 	}
 	u.Routes = slices.DeleteFunc(u.Routes, func(route schemas.NLRI) bool {
-		return !f.rds[routeview.Alike(cmp.Or(route.RD, u.Peer.RD))]
+		return !f.rds[cmp.Or(route.RD, u.Peer.RD).Canonical()]
 	})
 	return len(u.Routes) > 0
 }
@@ -55,7 +54,9 @@ func (f *Filter) slim(u *schemas.RouteUpdate) {
 	}
 	a := *u.Attributes
 	if !f.paths && len(a.ASPath) > 1 {
-		a.ASPath = a.ASPath[len(a.ASPath)-1:]
+		if a.ASPath = nil; u.Attributes.OriginAS() != 0 {
+			a.ASPath = []uint32{u.Attributes.OriginAS()}
+		}
 	}
 	if !f.communities {
 		a.Communities, a.LargeCommunities = nil, nil
