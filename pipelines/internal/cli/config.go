@@ -8,10 +8,6 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 )
 
-func (a *app) configCommands() []*cobra.Command {
-	return []*cobra.Command{group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand())}
-}
-
 func (a *app) configShowCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "show",

@@ -1,16 +1,19 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
+	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-func (a *app) demoCommands() []*cobra.Command {
+func (a *app) demoCommand() *cobra.Command {
 	var sites int
 	cmd := &cobra.Command{
 		Use:   "demo",
@@ -21,7 +24,7 @@ func (a *app) demoCommands() []*cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd, sites) },
 	}
 	cmd.Flags().IntVar(&sites, "sites", 1, "spread the routers over up to 3 sites, with a link that fails and heals")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (a *app) demo(cmd *cobra.Command, sites int) error {
@@ -43,16 +46,41 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 	a.source.Sets = slices.Concat(described, user.Sets, demo.Isolate(own, dir))
 	// Other commands must find the demo, not the servers that the settings name.
 	client := config.Source{File: user.File, Sets: slices.Concat(user.Sets, demo.Redirect(own))}
+	out, command := cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }
+	report := demoNarrator(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
+		return printDemoReport(ctx, network, env, store, out, command)
+	})
+	stages := []stage.Starter{network.StartHistory, network.StartRouters(network.Routers...), report}
 	if sites != 1 {
-		return a.meshDemo(cmd, network, sites, dir, client)
+		if sites < 1 || sites > len(network.Routers) {
+			return usagef("--sites must be from 1 to %d", len(network.Routers))
+		}
+		mesh, err := network.NewMesh(sites)
+		if err != nil {
+			return err
+		}
+		a.source.Sets = append(a.source.Sets, mesh.Settings()...)
+		stages = append(mesh.Stages(dir, serveDemoEdge), report, startLinkFailures(mesh, sites, out, command))
 	}
 	env, err := a.env(cmd)
 	if err != nil {
 		return err
 	}
-	return serveAllInOne(cmd.Context(), env, stageNames(),
-		network.StartHistory,
-		network.StartRouters(network.Routers...),
-		startDemoReport(network, cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }),
-	)
+	return serveAllInOne(cmd.Context(), env, stageNames(), stages...)
+}
+
+// demoNarrator makes a stage of a function that prints what ClickHouse holds.
+// The demo runs on after it has returned nil.
+func demoNarrator(narrate func(context.Context, *stage.Env, *clickhouse.Store) error) stage.Starter {
+	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
+		return stage.RunFunc(func(ctx context.Context) error {
+			defer store.Close()
+			if err := narrate(ctx, env, store); err != nil && ctx.Err() == nil {
+				return err
+			}
+			<-ctx.Done()
+			return nil
+		}), err
+	}
 }

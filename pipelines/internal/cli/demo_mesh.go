@@ -7,10 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -22,50 +19,22 @@ const (
 	linkDownTime = 10 * time.Second
 )
 
-// meshDemo runs the demo over several sites. Client is the settings that lead other commands to it.
-func (a *app) meshDemo(cmd *cobra.Command, network *demo.Network, sites int, dir string, client config.Source) error {
-	if sites < 1 || sites > len(network.Routers) {
-		return usagef("--sites must be from 1 to %d", len(network.Routers))
-	}
-	mesh, err := network.NewMesh(sites)
-	if err != nil {
-		return err
-	}
-	a.source.Sets = append(a.source.Sets, mesh.Settings()...)
-	env, err := a.env(cmd)
-	if err != nil {
-		return err
-	}
-	out, command := cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }
-	edge := func(ctx context.Context, site *stage.Env, routers stage.Starter) error {
-		return serveAllInOne(ctx, site, []string{"collect", "relay"}, routers)
-	}
-	return serveAllInOne(cmd.Context(), env, stageNames(),
-		append(mesh.Stages(dir, edge), startDemoReport(network, out, command), startLinkFailures(mesh, sites, out, command))...)
+func serveDemoEdge(ctx context.Context, site *stage.Env, routers stage.Starter) error {
+	return serveAllInOne(ctx, site, []string{"collect", "relay"}, routers)
 }
 
 // startLinkFailures returns the stage that cuts and restores the link in turn, and prints what follows.
 func startLinkFailures(mesh *demo.Mesh, sites int, out io.Writer, command func(args ...string) string) stage.Starter {
-	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
-		if err != nil {
-			return nil, err
-		}
-		return stage.RunFunc(func(ctx context.Context) error {
-			defer store.Close()
-			if !retry.Sleep(ctx, linkUpTime) {
-				return nil
-			}
-			peers := "overlay.peers=" + mesh.Address()
-			_, core := mesh.Link()
-			fmt.Fprintf(out, "\nThe routers are at %d sites, which relay to %s. One link now fails and heals in turn. Watch it with:\n\n  %s\n  %s\n\n",
-				sites, core, command("overlay", "paths", "--set", peers), command("overlay", "events", "--set", peers))
-			if err := cycleLink(ctx, mesh, env, store, out); ctx.Err() == nil {
-				return err
-			}
+	return demoNarrator(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
+		if !retry.Sleep(ctx, linkUpTime) {
 			return nil
-		}), nil
-	}
+		}
+		peers := "overlay.peers=" + mesh.Address()
+		_, core := mesh.Link()
+		fmt.Fprintf(out, "\nThe routers are at %d sites, which relay to %s. One link now fails and heals in turn. Watch it with:\n\n  %s\n  %s\n\n",
+			sites, core, command("overlay", "paths", "--set", peers), command("overlay", "events", "--set", peers))
+		return cycleLink(ctx, mesh, env, store, out)
+	})
 }
 
 func cycleLink(ctx context.Context, mesh *demo.Mesh, env *stage.Env, store *clickhouse.Store, out io.Writer) error {

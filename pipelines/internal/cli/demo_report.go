@@ -29,40 +29,10 @@ FROM flows WHERE time >= toDateTime(%d) GROUP BY dst_as ORDER BY sum(bytes * sam
 		`WHERE out_if_connectivity = 'transit' AND time > now() - 60 GROUP BY ALL ORDER BY total DESC LIMIT 10`
 )
 
-// startDemoReport returns the stage that prints the top destinations once flows are
-// stored, and what to try next. Command writes a weir command for the user's shell.
-func startDemoReport(n *demo.Network, out io.Writer, command func(args ...string) string) stage.Starter {
-	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-		since := time.Now().Unix()
-		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
-		if err != nil {
-			return nil, err
-		}
-		return stage.RunFunc(func(ctx context.Context) error {
-			defer store.Close()
-			var text bytes.Buffer
-			if err := printDemoTop(ctx, n, store, &text, since); ctx.Err() != nil {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			fmt.Fprintf(&text, "\nLeave this running, and try next in another terminal:\n\n  %s\n\n  %s\n  %s\n  %s\n\n",
-				command("query", demoNextSQL), command("top", "in_if_provider", "src_as"),
-				command("route", n.Remotes[0].Prefix.Addr().Next().String()), command("status"))
-			if listen := env.Config.HTTP.Listen; listen != "" {
-				fmt.Fprintf(&text, "The console is at http://%s/\n", listen)
-			}
-			fmt.Fprintln(&text, "Ctrl-C stops the demo and deletes its data.")
-			if _, err := text.WriteTo(out); err != nil {
-				return err
-			}
-			<-ctx.Done()
-			return nil
-		}), nil
-	}
-}
-
-func printDemoTop(ctx context.Context, n *demo.Network, store *clickhouse.Store, out io.Writer, since int64) error {
+// printDemoReport prints the top destinations once flows are stored, and what to
+// try next. Command writes a weir command for the user's shell.
+func printDemoReport(ctx context.Context, n *demo.Network, env *stage.Env, store *clickhouse.Store, out io.Writer, command func(args ...string) string) error {
+	since := time.Now().Unix()
 	if err := store.AddASNames(ctx, n.ASNames); err != nil {
 		return err
 	}
@@ -72,6 +42,18 @@ func printDemoTop(ctx context.Context, n *demo.Network, store *clickhouse.Store,
 			return err
 		}
 	}
-	fmt.Fprint(out, "\nSimulated routers are sending BMP, NetFlow v9, IPFIX and sFlow. Top destination ASes so far:\n\n")
-	return printQuery(ctx, store, out, output.Table, fmt.Sprintf(demoTopSQL, since))
+	var text bytes.Buffer // written at once, so that no log line cuts into it
+	fmt.Fprint(&text, "\nSimulated routers are sending BMP, NetFlow v9, IPFIX and sFlow. Top destination ASes so far:\n\n")
+	if err := printQuery(ctx, store, &text, output.Table, fmt.Sprintf(demoTopSQL, since)); err != nil {
+		return err
+	}
+	fmt.Fprintf(&text, "\nLeave this running, and try next in another terminal:\n\n  %s\n\n  %s\n  %s\n  %s\n\n",
+		command("query", demoNextSQL), command("top", "in_if_provider", "src_as"),
+		command("route", n.Remotes[0].Prefix.Addr().Next().String()), command("status"))
+	if listen := env.Config.HTTP.Listen; listen != "" {
+		fmt.Fprintf(&text, "The console is at http://%s/\n", listen)
+	}
+	fmt.Fprintln(&text, "Ctrl-C stops the demo and deletes its data.")
+	_, err := text.WriteTo(out)
+	return err
 }

@@ -18,10 +18,9 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 )
 
-func (a *app) overlayCommands() []*cobra.Command {
-	mesh := group("overlay", "Look at the mesh of relays, and send lines over it",
+func (a *app) overlayCommand() *cobra.Command {
+	return group("overlay", "Look at the mesh of relays, and send lines over it",
 		a.peersCommand(), a.pathsCommand(), a.eventsCommand(), a.pubCommand(), a.subCommand(), certsCommand())
-	return []*cobra.Command{mesh, a.storeCommand()}
 }
 
 // visitor is a command that joins the mesh as a leaf while it runs.

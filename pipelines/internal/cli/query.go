@@ -19,10 +19,6 @@ import (
 // maxSQL is ClickHouse's own default limit on a statement.
 const maxSQL = 256 << 10
 
-func (a *app) queryCommands() []*cobra.Command {
-	return []*cobra.Command{a.queryCommand(), a.topCommand()}
-}
-
 func (a *app) queryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "query [SQL]",

@@ -16,7 +16,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-func (a *app) replayCommands() []*cobra.Command {
+func (a *app) replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay --from TIME [--to TIME]",
 		Short: "Enrich past hours again from Kafka, and replace them",
@@ -48,7 +48,7 @@ func (a *app) replayCommands() []*cobra.Command {
 		}
 		return runReplay(cmd, env, options, *dryRun, *format)
 	})
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func replayRange(fromText, toText string) (from, to time.Time, err error) {

@@ -68,19 +68,11 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.source.File, "config", "", "read settings from this YAML `file`")
 	root.PersistentFlags().StringArrayVar(&a.source.Sets, "set", nil, "override one setting, as `key=value`")
 	addVersionFlag(root)
-	root.AddCommand(slices.Concat(
-		a.stageCommands(),
-		a.engineCommands(),
-		a.demoCommands(),
-		a.captureCommands(),
-		a.queryCommands(),
-		a.routeCommands(),
-		a.replayCommands(),
-		a.statusCommands(),
-		a.configCommands(),
-		a.overlayCommands(),
-	)...)
-	root.AddCommand(a.migrateCommand(), a.nodesCommand(), a.movedCommand(), versionCommand())
+	root.AddCommand(slices.Concat(a.stageCommands(), a.engineCommands(), a.captureCommands())...)
+	root.AddCommand(a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.statusCommand(), a.nodesCommand(),
+		a.queryCommand(), a.topCommand(), a.movedCommand(), a.routeCommand(), a.overlayCommand(), a.storeCommand(),
+		group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand()),
+		versionCommand())
 	return root
 }
 

@@ -21,7 +21,7 @@ import (
 
 type routeFlags struct{ at, exporter, site, rd, nextHop string }
 
-func (a *app) routeCommands() []*cobra.Command {
+func (a *app) routeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "route ADDRESS",
 		Short: "Show the routes to an address, and why one wins",
@@ -56,7 +56,7 @@ func (a *app) routeCommands() []*cobra.Command {
 		fmt.Fprintln(cmd.ErrOrStderr(), routeSummary(query, answer))
 		return printRoutes(cmd.OutOrStdout(), *format, answer.Candidates)
 	})
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (f routeFlags) query(address string) (routeview.Query, error) {

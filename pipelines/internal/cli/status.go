@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/statusreport"
 )
 
-func (a *app) statusCommands() []*cobra.Command {
+func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:       "status [exporters|routers|partitions|drops|nodes|problems]",
 		Short:     "Show exporters, BMP sessions, lag and drops, with what to do about each problem",
@@ -28,5 +28,5 @@ func (a *app) statusCommands() []*cobra.Command {
 		}
 		return printStatus(cmd.OutOrStdout(), *format, &overview)
 	})
-	return []*cobra.Command{cmd}
+	return cmd
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
-	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/sockets"
@@ -42,12 +41,6 @@ type Runs struct {
 	Kafka    bool // it is a client of Kafka, unlike a relay that only forwards
 	Broker   bool // it runs the embedded Kafka, which stops with it
 }
-
-// Counter is telemetry.Counter.
-type Counter = telemetry.Counter
-
-// Signal is notify.Signal.
-type Signal = notify.Signal
 
 // NewEnv makes the surroundings of a process that logs to stderr.
 func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {

@@ -14,6 +14,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -57,10 +58,10 @@ func fromKafka(ctx context.Context, cluster kafka.Cluster, client *kgo.Client, g
 	} else if err != nil {
 		return nil, err
 	}
-	newest := map[string][]byte{}
+	newest := statelog.Values{}
 	for p, span := range spans {
 		err := cluster.Scan(ctx, schemas.TopicStatus, int32(p), span, func(r *kgo.Record) error {
-			newest[string(r.Key)] = r.Value
+			newest.Take(r)
 			return nil
 		})
 		if err != nil {
@@ -69,9 +70,6 @@ func fromKafka(ctx context.Context, cluster kafka.Cluster, client *kgo.Client, g
 	}
 	holders := slotHolders{}
 	for node, value := range newest {
-		if len(value) == 0 {
-			continue
-		}
 		if r, err := unmarshal(value); err == nil {
 			reports[node] = &r.Report
 			holders.add(r)

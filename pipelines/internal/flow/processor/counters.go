@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
 const (
@@ -38,8 +39,8 @@ type counters struct {
 	env             *stage.Env
 	flows, repeated prometheus.Counter
 	problems        *prometheus.CounterVec
-	byReason        map[string]*stage.Counter
-	badRecords      *stage.Counter
+	byReason        map[string]*telemetry.Counter
+	badRecords      *telemetry.Counter
 	tooOld          atomic.Uint64
 	logLimit        *rate.Sometimes
 
@@ -60,7 +61,7 @@ func newCounters(env *stage.Env) *counters {
 		problems: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "weir_decode_problems_total", Help: "Datagrams or data sets that could not be decoded.",
 		}, []string{"exporter", "reason"}),
-		byReason: map[string]*stage.Counter{},
+		byReason: map[string]*telemetry.Counter{},
 		badRecords: env.Dropped(stageName, "unreadable_record",
 			"Another program, or a newer Weir, wrote to weir.flows. Upgrade the workers, then run `weir replay`."),
 		logLimit: retry.Occasionally(),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
 type metrics struct {
@@ -18,7 +19,7 @@ type metrics struct {
 	imported *prometheus.CounterVec
 	lag      *prometheus.GaugeVec
 
-	trimmed, oversized, malformed *stage.Counter
+	trimmed, oversized, malformed *telemetry.Counter
 	counted                       uint64 // of Stats.Malformed
 }
 

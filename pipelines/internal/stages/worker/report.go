@@ -17,6 +17,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -31,7 +32,7 @@ type metrics struct {
 	insertTime                           prometheus.Histogram
 	partitions                           prometheus.Gauge
 	lag, stalled                         *prometheus.GaugeVec
-	expired, truncated                   *stage.Counter
+	expired, truncated                   *telemetry.Counter
 }
 
 func newMetrics(env *stage.Env) *metrics {
