@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -40,6 +39,10 @@ func recordSize(r *kgo.Record) int {
 	return size
 }
 
+func appendChunkHead(b []byte, partition int32, next int64) []byte {
+	return kbin.AppendInt64(kbin.AppendInt32(append(b, chunkVersion), partition), next)
+}
+
 // cut makes a chunk of the first records of a fetched partition that lie before
 // end. It leaves out those that were relayed here. Records must not be empty.
 func cut(records []*kgo.Record, end int64) (c chunk, rest []*kgo.Record) {
@@ -50,8 +53,7 @@ func cut(records []*kgo.Record, end int64) (c chunk, rest []*kgo.Record) {
 	if c.next = end; n > 0 && (n == len(records) || records[n].Offset < end) {
 		c.next = records[n-1].Offset + 1
 	}
-	b := append(make([]byte, 0, size), chunkVersion)
-	b = kbin.AppendInt64(kbin.AppendInt32(b, records[0].Partition), c.next)
+	b := appendChunkHead(make([]byte, 0, size), records[0].Partition, c.next)
 	for _, r := range records[:n] {
 		if _, relayed := originHeader(r); relayed {
 			continue
@@ -104,22 +106,3 @@ func parseChunk(event, origin []byte) (partition int32, next int64, records []kg
 
 // fromStart stands for the offset of a partition that the importer has nothing of.
 const fromStart = -1
-
-// encodeRequest writes what an importer joins with: the next offset it wants of each partition.
-func encodeRequest(offsets []int64) []byte {
-	b := []byte{chunkVersion}
-	for _, offset := range offsets {
-		b = binary.BigEndian.AppendUint64(b, uint64(offset))
-	}
-	return b
-}
-
-func parseRequest(b []byte, partitions int) (offsets []int64, ok bool) {
-	if len(b) != 1+8*partitions || b[0] != chunkVersion {
-		return nil, false
-	}
-	for b = b[1:]; len(b) > 0; b = b[8:] {
-		offsets = append(offsets, int64(binary.BigEndian.Uint64(b)))
-	}
-	return offsets, true
-}

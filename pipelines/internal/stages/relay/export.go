@@ -157,7 +157,7 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 		if err != nil {
 			return err
 		}
-		cursor, ok := parseRequest(newcomer.Request(), len(e.live))
+		cursor, bookmarks, ok := parseRequest(newcomer.Request(), len(e.live))
 		if !ok || len(spans) < len(cursor) {
 			e.metrics.malformed.Add(1)
 			e.producer.Drop(newcomer)
@@ -172,11 +172,23 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 				cursor[p] = spans[p].End
 			}
 		}
+		for _, b := range bookmarks {
+			if cursor[b.Partition], err = e.after(ctx, b, spans[b.Partition]); err != nil {
+				return err
+			}
+		}
 		ctx, stop := context.WithCancel(ctx)
 		m := &subscriber{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop, e.followsRoutes()}
 		e.mu.Lock()
 		e.subscribers[newcomer] = m
+		for _, b := range bookmarks { // a chunk with no records tells the importer where it is
+			next := cursor[b.Partition]
+			err = errors.Join(err, e.send(b.Partition, chunk{bytes: appendChunkHead(nil, b.Partition, next), next: next}, m))
+		}
 		e.mu.Unlock()
+		if err != nil {
+			return err
+		}
 		g.Go(func() error {
 			e.holdForRoutes(ctx, m)
 			if err := e.catchUp(ctx, m); ctx.Err() == nil {

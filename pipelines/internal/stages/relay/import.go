@@ -75,6 +75,7 @@ func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {
 		<-ctx.Done()
 		return nil
 	}
+	i.awaitEarlierImports(ctx, i.source)
 	held, err := takeLease(ctx, i.client, i.source, claim{node: i.node.ID(), started: i.started.UnixNano()}, leasePoll)
 	if err != nil {
 		return err
@@ -92,7 +93,7 @@ func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {
 	}
 	defer i.writer.Close()
 	i.imported = i.metrics.imported.WithLabelValues(topic, i.source.site)
-	if err := stream.Join(encodeRequest(i.ledger.offsets())); err != nil {
+	if err := stream.Join(encodeRequest(i.ledger.offsets(), i.ledger.openBookmarks())); err != nil {
 		return err
 	}
 	return i.follow(ctx, stream)

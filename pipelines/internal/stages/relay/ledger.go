@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 // The state of a checkpoint, with its format's version.
@@ -37,6 +40,7 @@ type ledger struct {
 	source    source
 	lease     *lease
 	positions []position
+	bookmarks map[int32]bookmark // by source partition
 }
 
 func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *lease) (*ledger, error) {
@@ -49,7 +53,7 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *l
 	if err != nil || len(spans) == 0 {
 		return nil, cmp.Or(err, error(kerr.UnknownTopicOrPartition))
 	}
-	l := &ledger{env, client, s, held, make([]position, s.partitions)}
+	l := &ledger{env, client, s, held, make([]position, s.partitions), map[int32]bookmark{}}
 	for p := range l.positions {
 		l.positions[p] = position{fromStart, int32(p % len(spans))}
 	}
@@ -61,12 +65,19 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *l
 			case open:
 				span.Start = max(span.Start, c.At)
 			case closed:
-				continue
+				// If Kafka's offsets have gone back, records follow all the same. Only these
+				// topics are too large to read again, and their readers drop repeats.
+				if s.topic == schemas.TopicFlows || s.topic == schemas.TopicBMP {
+					continue
+				}
+				span.Start = max(span.Start, c.At)
 			}
 		}
 		err := env.Kafka.Scan(ctx, s.topic, home, span, func(record *kgo.Record) error {
 			if p, offset, ours := positionOf(record, origin); ours {
 				l.advance(p, position{offset + 1, home})
+			} else if p, offset, found := s.positionUnderOtherID(record); found && p < s.partitions && l.positions[p].next == fromStart {
+				l.bookmarks[p] = bookmarkOf(record, p, offset)
 			}
 			return cmp.Or(checkOrigin(record), held.hold(ctx))
 		})
@@ -108,6 +119,12 @@ func (l *ledger) offsets() []int64 {
 	return offsets
 }
 
+// openBookmarks returns the bookmarks of the partitions that have no position yet.
+func (l *ledger) openBookmarks() []bookmark {
+	maps.DeleteFunc(l.bookmarks, func(p int32, _ bookmark) bool { return l.positions[p].next != fromStart })
+	return slices.Collect(maps.Values(l.bookmarks))
+}
+
 // save commits a checkpoint. No record of the source may be in flight.
 func (l *ledger) save(ctx context.Context, state string) error {
 	spans, err := kafka.Spans(ctx, l.client, l.source.topic)
@@ -117,6 +134,9 @@ func (l *ledger) save(ctx context.Context, state string) error {
 	// Had another relay written before these ends, the checkpoint would hide its records.
 	if err := l.lease.confirm(ctx); err != nil {
 		return err
+	}
+	if len(l.openBookmarks()) > 0 {
+		return nil // it would hide their records from the next start
 	}
 	metadata := map[int32]string{}
 	for p, position := range l.positions {

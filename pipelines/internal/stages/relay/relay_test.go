@@ -265,10 +265,12 @@ func TestImportContinuesFromWhatTheTopicHolds(t *testing.T) {
 	core.awaitCopy(edge, 100)
 	first, err := admin.FetchOffsets(t.Context(), group)
 	ok(t, err)
+	var stopped kadm.OffsetResponses
 	for _, meanwhile := range []func(){
-		func() {}, // a clean stop
-		func() { ok(t, admin.CommitAllOffsets(t.Context(), group, first.Offsets())) }, // a crash leaves an old checkpoint
-		func() { _, err := admin.DeleteGroup(t.Context(), group); ok(t, err) },        // Kafka has expired it
+		func() { stopped, err = admin.FetchOffsets(t.Context(), group); ok(t, err) },    // a clean stop
+		func() { ok(t, admin.CommitAllOffsets(t.Context(), group, stopped.Offsets())) }, // the offsets go back to that
+		func() { ok(t, admin.CommitAllOffsets(t.Context(), group, first.Offsets())) },   // a crash leaves an old checkpoint
+		func() { _, err := admin.DeleteGroup(t.Context(), group); ok(t, err) },          // Kafka has expired it
 		func() { edge.stop(); edge.start() },
 		func() { _, err := admin.CreatePartitions(t.Context(), 2, topic); ok(t, err) },
 	} {
@@ -374,4 +376,77 @@ func TestRoutesArriveBeforeFlows(t *testing.T) {
 	if sent := testutil.ToFloat64(edge.metrics.exported.WithLabelValues(schemas.TopicBMP, "core")); sent != 20 {
 		t.Errorf("the flow came after only %v records of BMP", sent)
 	}
+}
+
+// remake gives the topic a new id, and these records.
+func (s *site) remake(partitions int32, records []*kgo.Record) {
+	admin := kadm.NewClient(s.kafka)
+	_, err := admin.DeleteTopic(s.t.Context(), topic)
+	ok(s.t, err)
+	_, err = admin.CreateTopic(s.t.Context(), partitions, 1, nil, topic)
+	ok(s.t, err)
+	s.kafka.PurgeTopicsFromClient(topic)
+	ok(s.t, kafka.Produce(s.t.Context(), s.kafka, records...))
+}
+
+// records returns copies of what the topic holds, but for the first few of each partition.
+func (s *site) records(skip int64) (records []*kgo.Record) {
+	spans, err := kafka.Spans(s.t.Context(), s.kafka, topic)
+	ok(s.t, err)
+	for p, span := range spans {
+		span.Start += skip
+		ok(s.t, s.env.Kafka.Scan(s.t.Context(), topic, int32(p), span, func(r *kgo.Record) error {
+			records = append(records, &kgo.Record{Topic: topic, Partition: r.Partition, Timestamp: r.Timestamp, Key: r.Key, Value: r.Value})
+			return nil
+		}))
+	}
+	return records
+}
+
+func TestImportKnowsTheSameLogUnderANewTopicID(t *testing.T) {
+	t.Parallel()
+	edge := newSite(t, "edge", 3, exports)
+	core := newSite(t, "core", 0, imports, edge)
+	awaitEachOnce := func() {
+		t.Helper()
+		weirtest.Eventually(t, func() error {
+			seen := map[int64]bool{} // each record has a time of its own
+			for _, r := range core.records(0) {
+				if seen[r.Timestamp.UnixMilli()] {
+					t.Fatalf("the record of %v came twice", r.Timestamp)
+				}
+				seen[r.Timestamp.UnixMilli()] = true
+			}
+			if len(seen) != edge.made {
+				return fmt.Errorf("%d of %d records; problems: %s", len(seen), edge.made, core.problems())
+			}
+			return nil
+		})
+	}
+	edge.produce(100, 10, 3)
+	core.awaitCopy(edge, 100)
+	for _, copied := range []func() []*kgo.Record{
+		func() []*kgo.Record { return edge.records(0) }, // a broker's upgrade keeps the offsets
+		func() []*kgo.Record { return edge.records(3) }, // a mirror moves them
+		func() []*kgo.Record { return nil },             // a new topic
+	} {
+		edge.stop()
+		edge.remake(3, copied())
+		edge.produce(60, 10, 2) // one partition stays quiet for now
+		edge.start()
+		awaitEachOnce()
+		core.stop()
+		edge.produce(60, 10, 3)
+		core.start()
+		awaitEachOnce()
+	}
+}
+
+func FuzzParseRequest(f *testing.F) {
+	f.Add(encodeRequest([]int64{fromStart, 7}, []bookmark{{Partition: 1, Offset: 6}}))
+	f.Fuzz(func(t *testing.T, request []byte) {
+		if offsets, bookmarks, ok := parseRequest(request, 2); ok && !bytes.Equal(encodeRequest(offsets, bookmarks), request) {
+			t.Errorf("%x was read as %v and %v", request, offsets, bookmarks)
+		}
+	})
 }
