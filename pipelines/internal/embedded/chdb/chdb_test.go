@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
 	"crypto/sha512"
 	"encoding/base64"
 	"errors"
@@ -102,11 +103,11 @@ func TestInstallFetchesOnceAndChecksTheDigest(t *testing.T) {
 	t.Setenv("PATH", filepath.Dir(npm)+":"+os.Getenv("PATH"))
 	library := filepath.Join(dir, "cache", libraryName)
 
-	expectError(t, build{"test", "another"}.install(t.Context(), library, io.Discard), "SHA-512")
+	expectError(t, build{name: "test", sha512: "another"}.install(t.Context(), library, io.Discard), "SHA-512")
 	var fetchers sync.WaitGroup
 	for range 5 {
 		fetchers.Go(func() {
-			err := build{"test", base64.StdEncoding.EncodeToString(digest[:])}.install(t.Context(), library, io.Discard)
+			err := build{name: "test", sha512: base64.StdEncoding.EncodeToString(digest[:])}.install(t.Context(), library, io.Discard)
 			if got, _ := os.ReadFile(library); err != nil || string(got) != "library" {
 				t.Errorf("installed %q, %v", got, err)
 			}
@@ -135,4 +136,16 @@ func TestFetchErrorsOnEachPlatform(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err = fetchLibrary(t.Context(), "linux/amd64", io.Discard)
 	expectError(t, err, "npm, which is not installed")
+}
+
+func TestCheckDigestKnowsOnlyThePinnedBytes(t *testing.T) {
+	library := filepath.Join(t.TempDir(), libraryName)
+	known := map[string]build{"pinned": {librarySHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("pinned")))}, "unpinned": {}}
+	must(t, os.WriteFile(library, []byte("pinned"), 0o600))
+	must(t, checkDigest(library, known))
+	must(t, checkDigest(library, known)) // from the note
+	expectError(t, checkDigest(library, builds), "leaves it unpatched")
+	must(t, os.WriteFile(library, []byte("edited"), 0o600))
+	must(t, os.Chtimes(library, time.Time{}, time.Now().Add(time.Second)))
+	expectError(t, checkDigest(library, known), "leaves it unpatched")
 }

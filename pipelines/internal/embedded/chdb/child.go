@@ -32,7 +32,10 @@ func RunChild(args []string) error {
 	purego.RegisterLibFunc(&resultError, library, "chdb_result_error")
 
 	entry, _ := purego.Dlsym(library, entryPoint) // registered above, so it exists
-	if err := surviveBadConnections(args[0], entryPoint, *(*unsafe.Pointer)(unsafe.Pointer(&entry))); err != nil {
+	if err = checkDigest(args[0], builds); err == nil {
+		err = surviveBadConnections(args[0], entryPoint, *(*unsafe.Pointer)(unsafe.Pointer(&entry)))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "a failed login will stop this build of chDB:", err)
 	}
 

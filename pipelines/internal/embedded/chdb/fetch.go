@@ -27,15 +27,24 @@ const (
 	fetchTimeout = time.Hour
 )
 
-// build is chDB's npm package for one platform. One with no digest pinned here
-// has only npm's own check, against the digest that the registry gives.
-type build struct{ name, sha512 string }
+// build is chDB's npm package for one platform. One with no digests pinned here
+// has only npm's own check, against the digest that the registry gives, and is
+// never patched.
+type build struct {
+	name          string
+	sha512        string // of the package: `npm view SPEC dist.integrity`, without its prefix
+	librarySHA256 string // of package/libchdb.so in it
+}
 
 var builds = map[string]build{
-	"linux/amd64":  {"lib-linux-x64-gnu", "XP97mMqnc5tZpKQywR8N7cLTsHNiTmHr30pC5mzo3jWmukjKn2IBa60c2B/gWUNcuFjOMjWoorQICCqBVj5wpw=="},
-	"linux/arm64":  {"lib-linux-arm64-gnu", ""},
-	"darwin/amd64": {"lib-darwin-x64", ""},
-	"darwin/arm64": {"lib-darwin-arm64", ""},
+	"linux/amd64": {
+		name:          "lib-linux-x64-gnu",
+		sha512:        "XP97mMqnc5tZpKQywR8N7cLTsHNiTmHr30pC5mzo3jWmukjKn2IBa60c2B/gWUNcuFjOMjWoorQICCqBVj5wpw==",
+		librarySHA256: "36ad4e999882821ef13cf2d0f52c93f48e6ee1b4498b35a201c23ce4b8d15bf5",
+	},
+	"linux/arm64":  {name: "lib-linux-arm64-gnu"},
+	"darwin/amd64": {name: "lib-darwin-x64"},
+	"darwin/arm64": {name: "lib-darwin-arm64"},
 }
 
 func (b build) spec() string { return "@chdb/" + b.name + "@" + chdbVersion }
