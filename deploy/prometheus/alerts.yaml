@@ -38,6 +38,15 @@ groups:
         expr: weir_collect_buffer_used_ratio > 0.25
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} cannot write {{ $labels.topic }} to Kafka."}
+      - alert: WeirDiskFilling
+        expr: weir_disk_pressure > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "The disk of {{ $labels.instance }} is short of room."}
+      - alert: WeirDiskFull
+        expr: weir_disk_pressure == 3
+        labels: {severity: critical}
+        annotations: {summary: "The disk of {{ $labels.instance }} is full, and its Kafka takes no datagrams."}
       - alert: WeirPartitionStalled
         expr: weir_worker_partition_stalled == 1
         for: 2m

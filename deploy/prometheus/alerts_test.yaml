@@ -10,6 +10,7 @@ tests:
       - {series: 'weir_dropped_total{stage="decode",reason="malformed"}', values: 7x40}
       - {series: 'weir_exporter_missed_total', values: 7x40}
       - {series: 'weir_collect_buffer_used_ratio', values: 0.01x40}
+      - {series: 'weir_disk_pressure', values: 0x40}
       - {series: 'weir_worker_partition_stalled', values: 0x40}
       - {series: 'weir_worker_lag_records', values: 900000-1000x40}
       - {series: 'weir_collect_datagrams_total', values: 0+9x40}
@@ -33,6 +34,7 @@ tests:
       - {series: 'weir_dropped_total{stage="decode",reason="malformed"}', values: 0+1x40}
       - {series: 'weir_exporter_missed_total', values: 0+1x40}
       - {series: 'weir_collect_buffer_used_ratio', values: 0.5x40}
+      - {series: 'weir_disk_pressure', values: 3x40}
       - {series: 'weir_worker_partition_stalled', values: 1x40}
       - {series: 'weir_worker_lag_records', values: 200000+1000x40}
       - {series: 'weir_collect_datagrams_total', values: 0+9x40}
@@ -53,6 +55,8 @@ tests:
           - {labels: '{alertname="WeirDropsInput"}', value: 1}
           - {labels: '{alertname="WeirExporterGaps"}', value: 1}
           - {labels: '{alertname="WeirBufferFilling"}', value: 1}
+          - {labels: '{alertname="WeirDiskFilling"}', value: 1}
+          - {labels: '{alertname="WeirDiskFull"}', value: 1}
           - {labels: '{alertname="WeirPartitionStalled"}', value: 1}
           - {labels: '{alertname="WeirFlowLag"}', value: 1}
           - {labels: '{alertname="WeirNoWorker"}', value: 1}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,13 +51,31 @@ func run(t *testing.T, cmd *exec.Cmd) []byte {
 	return out
 }
 
-func TestUnit(t *testing.T) {
+func TestServiceAndSocketUnits(t *testing.T) {
 	unit := write(t, "weir@up.service", strings.Replace(read(t, "deploy/systemd/weir@.service"), "/usr/bin/weir", weirtest.Binary(t), 1))
-	if out, err := exec.Command("systemd-analyze", "verify", unit).CombinedOutput(); err != nil || strings.Contains(string(out), "weir@") {
+	socket := strings.TrimSuffix(unit, ".service") + ".socket"
+	must(t, os.WriteFile(socket, []byte(read(t, "deploy/systemd/weir@.socket")), 0o600))
+	if out, err := exec.Command("systemd-analyze", "verify", unit, socket).CombinedOutput(); err != nil || strings.Contains(string(out), "weir@") {
 		t.Errorf("%v\n%s", err, out)
 	}
 	// It fails if the sandbox's exposure is over 2.0, on a scale to 10.
 	run(t, exec.Command("systemd-analyze", "security", "--offline=true", "--threshold=20", unit))
+}
+
+func TestSocketUnitHasTheDefaultPorts(t *testing.T) {
+	shown := string(run(t, exec.Command(weirtest.Binary(t), "config", "show")))
+	_, collect, _ := strings.Cut(shown, "flow_listen:")
+	collect, _, _ = strings.Cut(collect, "allow:")
+	ports := func(pattern, text string) (found []string) {
+		for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+			found = append(found, m[1])
+		}
+		return found
+	}
+	want, got := ports(`:(\d+)`, collect), ports(`(?m)^Listen\w+=(\d+)$`, read(t, "deploy/systemd/weir@.socket"))
+	if len(want) == 0 || !slices.Equal(got, want) {
+		t.Errorf("the unit listens on %v, and the config on %v", got, want)
+	}
 }
 
 func TestExamples(t *testing.T) {

@@ -126,7 +126,7 @@ func TestKubernetes(t *testing.T) {
 		[]any{strings.Join(s.Kafka.Brokers, ","), s.Worker.Group, schemas.TopicFlows, s.Kafka.Partitions})
 }
 
-func TestAMisspeltFieldIsFound(t *testing.T) {
+func TestStrictDecodingFindsAMisspeltField(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS(path("deploy/kubernetes"))))
 	wrong := strings.Replace(read(t, "deploy/kubernetes/stage.yaml"), "readOnlyRootFilesystem", "readOnlyRootFileSystem", 1)

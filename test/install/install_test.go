@@ -67,7 +67,7 @@ func TestPackages(t *testing.T) {
 	installDeb(t, debs[0])
 	wantVersion(t, u, "/usr/bin/weir", version)
 	run(t, newAccount(t, "weir").command("/usr/bin/weir", "config", "check", "/etc/weir/weir.yaml"))
-	run(t, exec.Command("systemd-analyze", "verify", "weir@up.service"))
+	run(t, exec.Command("systemd-analyze", "verify", "weir@up.service", "weir@up.socket"))
 	u.completes(t, "/usr/bin/weir", "source /usr/share/bash-completion/completions/weir")
 	u.runsDemo(t, "/usr/bin/weir")
 }
