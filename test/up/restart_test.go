@@ -28,7 +28,7 @@ func wantNumbers(t *testing.T, broker string, count int) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Timeout)
 	defer cancel()
 	for next := 0; next < count; {
 		fetches := client.PollFetches(ctx)
@@ -106,7 +106,7 @@ func TestCollectReplacesARunningOneUnderTraffic(t *testing.T) {
 	site := weirtest.NewSite(t, "kafka.brokers="+broker.Address, "collect.sockets=2")
 	running := site.Start("collect")
 	conn, total := weirtest.Dial(t, "udp", "127.0.0.1", site.Flows), make(chan int, 1)
-	traffic, stop := context.WithTimeout(t.Context(), weirtest.Patience)
+	traffic, stop := context.WithTimeout(t.Context(), weirtest.Timeout)
 	defer stop()
 	go func() {
 		sent := 0

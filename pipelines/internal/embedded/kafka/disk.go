@@ -81,6 +81,7 @@ type disk struct {
 	stat    func(dir string) (space, error)
 	trimmed prometheus.Counter
 	problem atomic.Pointer[status.Problem]
+	reach   atomic.Pointer[time.Time] // of a replay; nil until a datagram is known to be gone
 
 	// Only the broker's goroutine uses these.
 	level    pressure
@@ -188,7 +189,7 @@ func (d *disk) describe(s space) status.Problem {
 	default:
 		what += fmt.Sprintf("Below %s, datagrams that are already stored will be deleted to make room.", size(s.trimBelow()))
 	}
-	if reach, err := replayReach(d.dir, d.env.Config.Kafka.Retention); err == nil && !reach.IsZero() {
+	if reach := d.reach.Load(); reach != nil {
 		what += " A replay reaches back to " + reach.UTC().Format(time.DateTime) + " UTC."
 	}
 	return status.Problem{

@@ -2,10 +2,8 @@ package kafka
 
 import (
 	"context"
-	"io/fs"
+	"errors"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -26,35 +24,45 @@ func exportsFlows(env *stage.Env) bool {
 	return slices.Contains(env.Config.Relay.Export, schemas.TopicFlows)
 }
 
-// freeDisk deletes the oldest segments of datagrams that nobody needs any more,
-// while the disk is short of room. That costs only the reach of a replay.
-func (b *broker) freeDisk(ctx context.Context, client *kgo.Client) error {
-	s, err := b.disk.stat(b.dir)
-	if err != nil || s.pressure() < trimming || exportsFlows(b.env) {
+// freeDisk makes room while the disk is short of it, and notes how far a replay then reaches.
+func (b *broker) freeDisk(ctx context.Context, client *kgo.Client) (err error) {
+	s, unknown := b.disk.stat(b.dir)
+	if unknown != nil || s.pressure() == roomy {
 		return nil // check reports the error
 	}
+	var freed int64
+	if s.pressure() >= trimming && !exportsFlows(b.env) {
+		freed, err = b.deleteSpare(ctx, client, s.trimBelow()*5/4-s.free)
+	}
+	reach, unknown := b.replayReach(ctx, client)
+	if !reach.IsZero() {
+		b.disk.reach.Store(&reach)
+	}
+	if freed > 0 {
+		b.env.Log.Warn("deleted datagrams that are already stored, since the disk is short of room",
+			"freed", size(freed), "replay_reaches_back_to", reach.UTC())
+	}
+	return errors.Join(err, unknown)
+}
+
+// deleteSpare deletes the oldest segments of datagrams that nobody needs any
+// more, until it has freed enough. That costs only the reach of a replay.
+func (b *broker) deleteSpare(ctx context.Context, client *kgo.Client, enough int64) (freed int64, err error) {
 	spare, err := b.spareSegments(ctx, client)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	var freed int64
 	for _, next := range spare {
-		if s.free+freed >= s.trimBelow()*5/4 {
+		if freed >= enough {
 			break
 		}
 		if err := b.now.DeleteRecords(schemas.TopicFlows, next.partition, next.end); err != nil {
-			return err
+			return freed, err
 		}
 		freed += next.size
 		b.disk.trimmed.Add(float64(next.size))
 	}
-	if freed == 0 {
-		return nil
-	}
-	reach, err := replayReach(b.dir, b.env.Config.Kafka.Retention)
-	b.env.Log.Warn("deleted datagrams that are already stored, since the disk is short of room",
-		"freed", size(freed), "replay_reaches_back_to", reach.UTC())
-	return err
+	return freed, nil
 }
 
 type spareSegment struct {
@@ -128,21 +136,26 @@ func (b *broker) oldestNeeded(ctx context.Context, client *kgo.Client) ([]int64,
 }
 
 // replayReach returns the time from which the broker has all datagrams, or zero if none was ever deleted.
-func replayReach(dir string, retention time.Duration) (reach time.Time, err error) {
-	folders, err := fs.Glob(os.DirFS(filepath.Join(dir, partitionsFolder)), schemas.TopicFlows+"-[0-9]*")
-	for _, name := range folders {
-		folder := filepath.Join(dir, partitionsFolder, name)
-		segments, err := listSegments(folder)
+func (b *broker) replayReach(ctx context.Context, client *kgo.Client) (reach time.Time, err error) {
+	retention, err := kafka.Retention(ctx, client, schemas.TopicFlows)
+	if err != nil {
+		return time.Time{}, err
+	}
+	for _, p := range b.now.PartitionInfos(schemas.TopicFlows) {
+		if p.LogStartOffset == 0 {
+			continue
+		}
+		dir := partitionFolder(b.dir, schemas.TopicFlows, p.Partition)
+		segments, err := listSegments(dir)
+		if err != nil || len(segments) == 0 {
+			return time.Time{}, err
+		}
+		start, err := segments[0].start(dir)
 		if err != nil {
 			return time.Time{}, err
 		}
-		if len(segments) > 0 && segments[0].Base > 0 {
-			start, err := segments[0].start(folder)
-			if err != nil {
-				return time.Time{}, err
-			}
-			reach = slices.MaxFunc([]time.Time{reach, start, time.Now().Add(-retention)}, time.Time.Compare)
-		}
+		// Retention cuts inside a segment.
+		reach = slices.MaxFunc([]time.Time{reach, start, time.Now().Add(-min(retention, century))}, time.Time.Compare)
 	}
-	return reach, err
+	return reach, nil
 }

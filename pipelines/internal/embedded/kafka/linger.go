@@ -28,8 +28,8 @@ func (l lingeringListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	closed, markClosed := context.WithCancel(context.Background())
-	return &lingeringConn{Conn: conn, muted: l.muted, closed: closed.Done(), markClosed: markClosed}, nil
+	closed, noteClosed := context.WithCancel(context.Background())
+	return &lingeringConn{Conn: conn, muted: l.muted, closed: closed.Done(), noteClosed: noteClosed}, nil
 }
 
 type lingeringConn struct {
@@ -37,7 +37,7 @@ type lingeringConn struct {
 	muted      context.Context
 	unanswered atomic.Bool
 	closed     <-chan struct{}
-	markClosed func()
+	noteClosed func()
 }
 
 func (c *lingeringConn) Read(p []byte) (int, error) {
@@ -66,6 +66,6 @@ func (c *lingeringConn) Write(p []byte) (int, error) {
 }
 
 func (c *lingeringConn) Close() error {
-	c.markClosed()
+	c.noteClosed()
 	return c.Conn.Close()
 }

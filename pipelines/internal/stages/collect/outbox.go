@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
@@ -136,7 +137,9 @@ func (o *outbox) finish(e *envelope, err error) {
 		o.stored.Add(1)
 	} else {
 		o.refused.Add(1)
-		o.logLimit.Do(func() { o.env.Log.Error("a record did not reach Kafka", "topic", o.topic, "error", err) })
+		o.logLimit.Do(func() {
+			o.env.Log.Error("a record did not reach Kafka", "topic", o.topic, "error", kafka.Denied(err, "Write", o.topic))
+		})
 	}
 	o.used.Add(-e.size())
 	o.waiting.Add(-1)
