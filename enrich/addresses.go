@@ -36,6 +36,13 @@ func (e *Enricher) After(flows []schemas.Flow) {
 	e.networks = slices.Grow(e.networks[:0], slots)[:slots]
 	if k.Networks != nil {
 		k.Networks.index.Lookup(&e.addresses, e.networks)
+		if vrfs := k.Networks.vrfs; vrfs != nil {
+			for i := range flows {
+				f := &flows[i]
+				e.networks[2*i] = vrfs.choose(f.SrcVRF(), f.SrcAddr, e.networks[2*i])
+				e.networks[2*i+1] = vrfs.choose(f.DstVRF(), f.DstAddr, e.networks[2*i+1])
+			}
+		}
 		for i := range flows {
 			flows[i].SrcNetwork = element(k.Networks.networks, e.networks[2*i])
 			flows[i].DstNetwork = element(k.Networks.networks, e.networks[2*i+1])

@@ -14,6 +14,11 @@ type NetworkEntry struct {
 	Prefix netip.Prefix
 	schemas.Network
 	ASN uint32
+
+	// VRF and RD confine the entry to the flows in one VRF, by its name, in any
+	// letter case, or by its route distinguisher. Either is enough.
+	VRF string
+	RD  schemas.RD
 }
 
 // Networks maps addresses to the operator's descriptions. It never changes.
@@ -21,10 +26,12 @@ type Networks struct {
 	index    *flat.Index
 	networks []schemas.Network // by the index's value, less 1
 	asns     []uint32
+	vrfs     *vrfNetworks // nil if no entry has a VRF; the index has the entries that have none
 }
 
 // NewNetworks indexes lists of networks. A longer prefix inherits what it does
-// not set. Among entries for the same prefix, a later one overrides what it sets.
+// not set, within its VRF. Among entries for the same prefix, a later one overrides
+// what it sets.
 func NewNetworks(lists ...[]NetworkEntry) *Networks {
 	type description struct {
 		schemas.Network
@@ -32,22 +39,37 @@ func NewNetworks(lists ...[]NetworkEntry) *Networks {
 	}
 	sorted := sortEntries(lists)
 	descriptions := newInterner[description](len(sorted))
-	var builder flat.Builder
-	for _, ranked := range sorted {
-		entry := &lists[ranked.list][ranked.row]
-		parent := descriptions.value(builder.Covering(ranked.prefix))
-		builder.Add(ranked.prefix, descriptions.id(description{
-			schemas.Network{
-				Name:   cmp.Or(entry.Name, parent.Name),
-				Role:   cmp.Or(entry.Role, parent.Role),
-				Site:   cmp.Or(entry.Site, parent.Site),
-				Tenant: cmp.Or(entry.Tenant, parent.Tenant),
-			},
-			cmp.Or(entry.ASN, parent.asn),
-		}))
+	entryOf := func(ranked rankedEntry) *NetworkEntry { return &lists[ranked.list][ranked.row] }
+	build := func(sorted []rankedEntry) flat.Steps {
+		var builder flat.Builder
+		for _, ranked := range sorted {
+			entry, parent := entryOf(ranked), descriptions.value(builder.Covering(ranked.prefix))
+			builder.Add(ranked.prefix, descriptions.id(description{
+				schemas.Network{
+					Name:   cmp.Or(entry.Name, parent.Name),
+					Role:   cmp.Or(entry.Role, parent.Role),
+					Site:   cmp.Or(entry.Site, parent.Site),
+					Tenant: cmp.Or(entry.Tenant, parent.Tenant),
+				},
+				cmp.Or(entry.ASN, parent.asn),
+			}))
+		}
+		return builder.Steps()
 	}
-	count := len(descriptions.values)
-	n := &Networks{flat.NewIndex(builder.Steps()), make([]schemas.Network, count), make([]uint32, count)}
+	global := sorted[:0]
+	var confined []rankedEntry
+	for _, ranked := range sorted {
+		if entryOf(ranked).inVRF() {
+			confined = append(confined, ranked)
+		} else {
+			global = append(global, ranked)
+		}
+	}
+	n := &Networks{index: flat.NewIndex(build(global))}
+	if len(confined) > 0 {
+		n.vrfs = indexVRFs(confined, entryOf, build)
+	}
+	n.networks, n.asns = make([]schemas.Network, len(descriptions.values)), make([]uint32, len(descriptions.values))
 	for i, d := range descriptions.values {
 		n.networks[i], n.asns[i] = d.Network, d.asn
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"net/netip"
+	"sort"
 )
 
 // point is an address. IPv4 takes the top 32 bits, in a list of its own.
@@ -48,6 +49,18 @@ func (s stairs) add(start point, value uint32) stairs {
 
 // Steps gives every address a value below 1<<31. Zero stands for none.
 type Steps struct{ v4, v6 stairs }
+
+// Find returns one address's value. An Index is faster for many.
+func (s *Steps) Find(addr netip.Addr) uint32 {
+	if !addr.IsValid() {
+		return 0
+	}
+	steps, p := s.v6, pointOf(addr)
+	if addr.Is4() {
+		steps = s.v4
+	}
+	return steps[sort.Search(len(steps), func(i int) bool { return p.below(steps[i].start) == 1 })-1].value
+}
 
 // Builder makes Steps from prefixes. The longest prefix gives an address its value.
 type Builder struct{ v4, v6 sweep }

@@ -9,7 +9,7 @@ import (
 // Networks says where the operator's own names for prefixes come from.
 type Networks struct {
 	Prefixes []Network       `koanf:"prefixes" doc:"Networks given here. For one prefix they override the overlay's store, then files, then sources."`
-	Files    []string        `koanf:"files" doc:"CSV or JSON files with prefix, name, role, site, tenant and asn. A file is read again when it changes."`
+	Files    []string        `koanf:"files" doc:"CSV or JSON files with prefix, name, role, site, tenant, asn, vrf and status. A file is read again when it changes."`
 	Sources  []NetworkSource `koanf:"sources" doc:"HTTP sources of the same CSV or JSON, or NetBox's list of prefixes."`
 }
 
@@ -21,6 +21,7 @@ type Network struct {
 	Site   string `koanf:"site" doc:"The value of src_net_site and dst_net_site."`
 	Tenant string `koanf:"tenant" doc:"The value of src_net_tenant and dst_net_tenant."`
 	ASN    ASN    `koanf:"asn" doc:"Its AS number, used as enrich.as_order says."`
+	VRF    string `koanf:"vrf" doc:"The VRF that it is in: a name, a route distinguisher, or both as in blue (65000:1). Empty means none."`
 }
 
 // NetworkSource is a list of networks that is fetched over HTTP.

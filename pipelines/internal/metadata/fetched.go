@@ -35,19 +35,21 @@ type listRow struct {
 	Site   string       `json:"site,omitempty"`
 	Tenant string       `json:"tenant,omitempty"`
 	ASN    uint32       `json:"asn,omitempty"`
+	VRF    string       `json:"vrf,omitempty"`
+	RD     uint64       `json:"rd,omitempty,string"`
 }
 
 func toRows(entries []enrich.NetworkEntry) []listRow {
 	rows := make([]listRow, len(entries))
 	for i, e := range entries {
-		rows[i] = listRow{e.Prefix, e.Name, e.Role, e.Site, e.Tenant, e.ASN}
+		rows[i] = listRow{e.Prefix, e.Name, e.Role, e.Site, e.Tenant, e.ASN, e.VRF, uint64(e.RD)}
 	}
 	return rows
 }
 
 func (r listRow) entry() enrich.NetworkEntry {
 	return enrich.NetworkEntry{
-		Prefix: r.Prefix, ASN: r.ASN,
+		Prefix: r.Prefix, ASN: r.ASN, VRF: r.VRF, RD: schemas.RD(r.RD),
 		Network: schemas.Network{Name: r.Name, Role: r.Role, Site: r.Site, Tenant: r.Tenant},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/filewatch"
 	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
+	"github.com/weirflow/weir/schemas"
 )
 
 // files is what was read from the files that the config names.
@@ -123,7 +124,7 @@ func Check(settings *config.Config) (found []string, err error) {
 
 // describeList counts each column, so that one with a misspelt header shows.
 func describeList(entries []enrich.NetworkEntry) string {
-	var name, role, site, tenant, asn int
+	var name, role, site, tenant, asn, vrf int
 	count := func(n *int, set bool) {
 		if set {
 			*n++
@@ -135,9 +136,10 @@ func describeList(entries []enrich.NetworkEntry) string {
 		count(&site, e.Site != "")
 		count(&tenant, e.Tenant != "")
 		count(&asn, e.ASN != 0)
+		count(&vrf, e.RD != 0 || !schemas.IsGlobalVRF(e.VRF))
 	}
-	return fmt.Sprintf("%d networks (%d with name, %d with role, %d with site, %d with tenant, %d with asn)",
-		len(entries), name, role, site, tenant, asn)
+	return fmt.Sprintf("%d networks (%d with name, %d with role, %d with site, %d with tenant, %d with asn, %d with vrf)",
+		len(entries), name, role, site, tenant, asn, vrf)
 }
 
 // checkNewFiles reads the files that only the next settings name.

@@ -9,6 +9,7 @@ import (
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -131,7 +132,8 @@ func (m *Service) indexNetworks(c *config.Networks) *enrich.Networks {
 	}
 	var own []enrich.NetworkEntry
 	for _, n := range c.Prefixes {
-		own = append(own, listRow{n.Prefix.Prefix, n.Name, n.Role, n.Site, n.Tenant, uint32(n.ASN)}.entry())
+		vrf, rd := netlist.VRF(n.VRF)
+		own = append(own, listRow{n.Prefix.Prefix, n.Name, n.Role, n.Site, n.Tenant, uint32(n.ASN), vrf, uint64(rd)}.entry())
 	}
 	lists = append(lists, m.fetched.list(storeKey), own)
 	if !slices.ContainsFunc(lists, func(list []enrich.NetworkEntry) bool { return len(list) > 0 }) {

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -320,4 +321,32 @@ func TestAwaitsFirstPollEndsWithAnAnswerOrAFailure(t *testing.T) {
 	if got := describe(patient); !strings.Contains(got, "Name:edge1") {
 		t.Errorf("the first flow after the wait has %s", got)
 	}
+}
+
+func TestVRFsReachFlowsFromEverySource(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"results": [{"prefix": "10.0.0.0/8", "description": "source", "vrf": {"name": "a", "rd": "192.0.2.1:7"}}]}`)
+	}))
+	t.Cleanup(server.Close)
+	s := newSite(t, fmt.Sprintf("enrich: {networks: {sources: [{url: %q}], files: n.csv, prefixes: [{prefix: 10.0.0.0/8, name: config, vrf: '0:5'}]}}", server.URL))
+	s.save("n.csv", "prefix,name,vrf\n10.0.0.0/8,file,b\n")
+	m := s.start()
+	must(t, m.store.Create(t.Context()))
+	for key, value := range map[string]string{"10.0.0.0/8@c": "key", "10.0.0.0/8": "name=value,vrf=d"} {
+		must(t, kafka.Produce(t.Context(), m.client, &kgo.Record{Topic: schemas.TopicNetworks, Key: []byte(key), Value: NetworkRecord(value)}))
+	}
+	await(t, m, func(m *Service) string {
+		flows := []schemas.Flow{{InVRFName: "a"}, {InRD: 1<<48 | 0xc0000201<<16 | 7}, {InVRFName: "b"}, {InVRFName: "c"}, {InVRFName: "d"}, {InRD: 5}, {}}
+		for i := range flows {
+			flows[i].DstAddr = netip.MustParseAddr("10.1.2.3")
+		}
+		e := m.NewEnricher()
+		e.Before(flows)
+		e.After(flows)
+		var names []string
+		for _, f := range flows {
+			names = append(names, cmp.Or(f.DstNetwork, &schemas.Network{Name: "none"}).Name)
+		}
+		return fmt.Sprint(names)
+	}, "[source source file key value config none]")
 }

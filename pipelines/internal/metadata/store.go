@@ -12,6 +12,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
+	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -66,7 +67,8 @@ func (m *Service) takeStore(values statelog.Values) {
 }
 
 // CheckStoredNetwork checks an entry of the overlay's networks store. The key
-// is a prefix. The value is a JSON object, pairs such as name=a,role=b, or a name.
+// is a prefix, or PREFIX@VRF, so that two VRFs can have the same one. The
+// value is a JSON object, pairs such as name=a,role=b, or a name.
 func CheckStoredNetwork(key, value string) error {
 	_, err := parseStored(key, value)
 	return err
@@ -74,16 +76,17 @@ func CheckStoredNetwork(key, value string) error {
 
 func parseStored(key, value string) (enrich.NetworkEntry, error) {
 	var row listRow
+	key, vrf, _ := strings.Cut(key, "@")
 	fields, err := storedFields(strings.TrimSpace(value))
 	if err == nil {
 		row.Prefix, err = textparse.Prefix(key)
 	}
 	var asn string
-	targets := map[string]*string{"name": &row.Name, "role": &row.Role, "site": &row.Site, "tenant": &row.Tenant, "asn": &asn}
+	targets := map[string]*string{"name": &row.Name, "role": &row.Role, "site": &row.Site, "tenant": &row.Tenant, "asn": &asn, "vrf": &vrf}
 	for name, field := range fields {
 		target := targets[strings.ToLower(strings.TrimSpace(name))]
 		if target == nil {
-			return enrich.NetworkEntry{}, fmt.Errorf("%q is not name, role, site, tenant or asn", name)
+			return enrich.NetworkEntry{}, fmt.Errorf("%q is not name, role, site, tenant, asn or vrf", name)
 		}
 		if field != nil {
 			*target = strings.TrimSpace(fmt.Sprint(field))
@@ -92,7 +95,9 @@ func parseStored(key, value string) (enrich.NetworkEntry, error) {
 	if err == nil {
 		row.ASN, err = textparse.ASN(asn)
 	}
-	return row.entry(), err
+	entry := row.entry()
+	entry.VRF, entry.RD = netlist.VRF(vrf)
+	return entry, err
 }
 
 func storedFields(value string) (map[string]any, error) {

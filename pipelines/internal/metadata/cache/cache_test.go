@@ -85,6 +85,14 @@ func TestDocumentsOutliveTrimming(t *testing.T) {
 	}
 }
 
+func TestRecordOfVersion1IsRead(t *testing.T) {
+	s := newState()
+	value := []byte("\x01" + "\x00\x00\x00\x00\x00\x00\x00\x09" + "digest.." + "\x00\x00\x00\x01" + "payload")
+	if d, err := s.apply(&kgo.Record{Value: value}); err != nil || d == nil || d.time != 9 || string(d.packed) != "payload" {
+		t.Errorf("got %+v, %v", d, err)
+	}
+}
+
 func FuzzApply(f *testing.F) {
 	f.Add(record{parts: 2}.header(), record{part: 1, parts: 2}.header())
 	f.Fuzz(func(t *testing.T, first, second []byte) {

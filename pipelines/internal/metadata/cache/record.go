@@ -16,8 +16,10 @@ import (
 //
 // The payloads of all parts together are the document, as gzipped JSON. A record
 // of zero parts says that the document with that digest still held at that time.
+//
+// Version 1 has the same layout. Its lists of networks have no VRFs.
 const (
-	recordVersion = 1
+	recordVersion = 2
 	headerLen     = 21
 	maxParts      = 1024
 )
@@ -37,8 +39,8 @@ func (r record) header() []byte {
 }
 
 func parseRecord(b []byte) (record, error) {
-	if len(b) > 0 && b[0] != recordVersion {
-		return record{}, fmt.Errorf("%w: format version %d, and this release reads %d", schemas.ErrRecord, b[0], recordVersion)
+	if len(b) > 0 && (b[0] == 0 || b[0] > recordVersion) {
+		return record{}, fmt.Errorf("%w: format version %d, and this release reads 1 to %d", schemas.ErrRecord, b[0], recordVersion)
 	}
 	if len(b) < headerLen {
 		return record{}, fmt.Errorf("%w: the header is cut off at %d bytes", schemas.ErrRecord, len(b))

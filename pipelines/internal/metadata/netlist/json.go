@@ -142,7 +142,7 @@ func (r *reader) readRowObject(fields map[string]any, key string) error {
 		r.row[i] = ""
 		if at := column.find(folded); at >= 0 {
 			var ok bool
-			if r.row[i], ok = cellText(fields[names[at]], column); !ok {
+			if r.row[i], ok = cellText(fields[names[at]], column); !ok && column[0] != "status" { // one that is only a link says nothing
 				return fmt.Errorf("%q must be text or a number", names[at])
 			}
 		}
@@ -156,7 +156,8 @@ func (r *reader) readRowObject(fields map[string]any, key string) error {
 	return r.emit()
 }
 
-// cellText reads a value. NetBox gives a role, site or tenant as an object with a name.
+// cellText reads a value. NetBox gives a role, site or tenant as an object with a
+// name, and a status as one with a value.
 func cellText(value any, column column) (string, bool) {
 	switch v := value.(type) {
 	case nil:
@@ -166,7 +167,10 @@ func cellText(value any, column column) (string, bool) {
 	case json.Number:
 		return v.String(), true
 	case map[string]any:
-		for _, field := range []string{column[0], "name"} {
+		if column[0] == "vrf" {
+			return vrfText(v)
+		}
+		for _, field := range []string{column[0], "name", "value"} {
 			if inner, ok := v[field]; ok {
 				return cellText(inner, column)
 			}

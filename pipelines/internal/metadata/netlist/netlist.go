@@ -20,11 +20,14 @@ var (
 		{"site", "scope"},
 		{"tenant"},
 		asnColumn,
+		{"vrf", "vrfname", "routinginstance"},
+		{"rd", "routedistinguisher", "vrfrd"},
+		{"status"},
 	}
 )
 
-// Networks reads a list of networks in CSV or JSON. It also returns the
-// link to the list's next page, if it has one. An error starts with name and the line.
+// Networks reads a list of networks in CSV or JSON, without those that are not in use. It also
+// returns the link to the list's next page, if it has one. An error starts with name and the line.
 func Networks(name string, data []byte) (entries []enrich.NetworkEntry, next string, err error) {
 	entries = make([]enrich.NetworkEntry, 0, min(maxRows, bytes.Count(data, []byte("/")), bytes.Count(data, []byte("\n")))) // exact for CSV
 	next, err = read(name, data, networkColumns, func(row []string) error {
@@ -33,9 +36,15 @@ func Networks(name string, data []byte) (entries []enrich.NetworkEntry, next str
 			return err
 		}
 		asn, err := textparse.ASN(row[5])
-		entries = append(entries, enrich.NetworkEntry{
-			Prefix: prefix, ASN: asn, Network: schemas.Network{Name: row[1], Role: row[2], Site: row[3], Tenant: row[4]},
-		})
+		if err != nil {
+			return err
+		}
+		vrf, rd, err := vrfOf(row[6], row[7])
+		if inUse(row[8]) {
+			entries = append(entries, enrich.NetworkEntry{
+				Prefix: prefix, ASN: asn, VRF: vrf, RD: rd, Network: schemas.Network{Name: row[1], Role: row[2], Site: row[3], Tenant: row[4]},
+			})
+		}
 		return err
 	})
 	if err != nil {

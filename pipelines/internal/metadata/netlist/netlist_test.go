@@ -140,3 +140,36 @@ func TestNetworksRefusesInputPastItsLimits(t *testing.T) {
 		t.Errorf("a long list on one line gives %d rows, %v", len(got), err)
 	}
 }
+
+func TestNetworksHonourVRFAndStatus(t *testing.T) {
+	ten, rd := netip.MustParsePrefix("10.0.0.0/8"), schemas.RD(65000<<32|1)
+	want := []enrich.NetworkEntry{
+		{Prefix: ten, Network: schemas.Network{Name: "a"}, VRF: "blue", RD: rd},
+		{Prefix: ten, Network: schemas.Network{Name: "b"}, VRF: "red (old)"},
+		{Prefix: ten, Network: schemas.Network{Name: "c"}},
+	}
+	for name, file := range map[string]string{
+		"NetBox's API": `{"results": [
+			{"prefix": "10.0.0.0/8", "description": "a", "vrf": {"id": 1, "name": "blue", "rd": "65000:1"}, "status": {"value": "active", "label": "Active"}},
+			{"prefix": "10.0.0.0/8", "description": "b", "vrf": {"id": 2, "name": "red (old)", "rd": null}, "status": {"id": 5}},
+			{"prefix": "10.0.0.0/8", "description": "c", "vrf": null, "status": {"value": "container", "label": "Container"}},
+			{"prefix": "10.0.0.0/8", "description": "d", "vrf": null, "status": {"value": "deprecated", "label": "Veraltet"}},
+			{"prefix": "10.0.0.0/8", "description": "e", "vrf": null, "status": {"value": "reserved", "label": "Reserved"}}]}`,
+		"NetBox's export": "Prefix,Status,VRF,Description\n10.0.0.0/8,Active,blue (65000:1),a\n10.0.0.0/8,Active,red (old),b\n" +
+			"10.0.0.0/8,Container,,c\n10.0.0.0/8,Deprecated,,d\n10.0.0.0/8,Reserved,,e\n",
+		"a column for the RD": "prefix;name;VRF Name;RD\n10.0.0.0/8;a; blue ;65000:1\n10.0.0.0/8;b;red (old)\n10.0.0.0/8;c\n",
+	} {
+		if got, _, err := Networks("f", []byte(file)); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%s gives %v, %v", name, got, err)
+		}
+	}
+	for file, want := range map[string]string{
+		"prefix,rd\n10.0.0.0/8,blue\n":                 `f:2: "blue" is not a route distinguisher`,
+		"prefix,vrf,rd\n10.0.0.0/8,65000:1,65000:2\n":  "f:2: the vrf has the RD 65000:1, and the rd is 65000:2",
+		`[{"prefix": "10.0.0.0/8", "vrf": {"id": 4}}]`: `f:1: "vrf" must be text`,
+	} {
+		if _, _, err := Networks("f", []byte(file)); err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q gives %v, want %s", file, err, want)
+		}
+	}
+}
