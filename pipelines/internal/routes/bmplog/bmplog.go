@@ -71,6 +71,16 @@ func (l *Log) Ends(ctx context.Context, topic string) ([]int64, error) {
 	return ends, nil
 }
 
+// FlowRetention returns how long Kafka keeps flows, which may be longer than the
+// config says. If Kafka does not tell, the config has to do.
+func (l *Log) FlowRetention(ctx context.Context) time.Duration {
+	kept, err := kafka.Retention(ctx, l.Client, schemas.TopicFlows)
+	if err != nil {
+		return l.Config.Kafka.Retention
+	}
+	return kept
+}
+
 // Reader consumes one partition of the log. If retention overtakes it, it goes
 // on from the new start, and the sessions' sequence numbers show what is lost.
 type Reader struct {

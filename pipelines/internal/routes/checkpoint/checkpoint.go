@@ -56,7 +56,7 @@ func (w *Writer) Add(ctx context.Context, id schemas.RouterID, state []byte) err
 			Topic: schemas.TopicRIB, Partition: chunkPartition, Key: schemas.AppendKey(nil, id.Site, id.Addr), Value: value,
 		})
 	}
-	if err := w.log.Client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+	if err := kafka.Produce(ctx, w.log.Client, records...); err != nil {
 		return err
 	}
 	if w.Chunks == 0 {
@@ -87,7 +87,7 @@ func (w *Writer) Close(ctx context.Context, to int64) error {
 	if err != nil {
 		return err
 	}
-	return w.log.Client.ProduceSync(ctx, &kgo.Record{Topic: schemas.TopicRIB, Partition: manifestPartition, Value: value}).FirstErr()
+	return kafka.Produce(ctx, w.log.Client, &kgo.Record{Topic: schemas.TopicRIB, Partition: manifestPartition, Value: value})
 }
 
 // readCheckpoint calls visit with each router's state, which is valid only
@@ -153,7 +153,7 @@ func Trim(ctx context.Context, l *bmplog.Log) error {
 		return err
 	}
 	spans, err := kafka.Spans(ctx, l.Client, schemas.TopicBMP)
-	keep := all.needed(spans)
+	keep := all.needed(spans, time.Now().Add(-l.FlowRetention(ctx)))
 	if err != nil || len(keep) == 0 {
 		return err
 	}
@@ -178,5 +178,5 @@ func Restore(ctx context.Context, l *bmplog.Log, t *tracker.Tracker, partition i
 	if err != nil {
 		return Manifest{}, nil, err
 	}
-	return restoreFirst(ctx, l, t, all.choices(partition, span.Start, fits), span.Start)
+	return restoreFirst(ctx, l, t, all.choices(partition, span, fits), span.Start)
 }

@@ -35,7 +35,7 @@ const version = 1
 type Manifest struct {
 	Version   int               `json:"version"`
 	ID        uint64            `json:"id,string"`
-	Log       string            `json:"log"` // the id of weir.bmp, without which offsets mean nothing
+	Log       string            `json:"log"` // the id of weir.bmp, to which the offsets belong
 	Partition int32             `json:"partition"`
 	From      int64             `json:"from"`
 	To        int64             `json:"to"`
@@ -49,6 +49,10 @@ type Manifest struct {
 	Last      int64             `json:"last"`
 
 	offset int64 // its own
+	// foreign is set if it was written under another id of weir.bmp, as before a
+	// broker's upgrade or a move to a mirror. Its offsets then mean nothing, but its
+	// routers know their positions, so it can be read on from the start of the log.
+	foreign bool
 }
 
 // Catalog is the manifests whose chunks are still there, oldest first.
@@ -70,18 +74,21 @@ func readCatalog(ctx context.Context, l *bmplog.Log) (Catalog, error) {
 		return nil, err
 	}
 	var found Catalog
-	var foreign error
+	var unreadable error
 	err = l.Kafka.Scan(ctx, schemas.TopicRIB, manifestPartition, spans[manifestPartition], func(record *kgo.Record) error {
 		m := Manifest{offset: record.Offset}
 		if err := json.Unmarshal(record.Value, &m); err != nil || m.Version != version {
-			foreign = cmp.Or(err, fmt.Errorf("format version %d, and this release reads %d", m.Version, version))
-		} else if m.Log == logID(l) && m.First >= spans[chunkPartition].Start {
+			unreadable = cmp.Or(err, fmt.Errorf("format version %d, and this release reads %d", m.Version, version))
+		} else if m.foreign = m.Log != logID(l); m.foreign {
+			m.First, m.Last = spans[chunkPartition].Start, spans[chunkPartition].End-1 // a mirror has moved them too
+			found = append(found, m)
+		} else if m.First >= spans[chunkPartition].Start {
 			found = append(found, m)
 		}
 		return nil
 	})
-	if foreign != nil {
-		l.Logger.Warn("passed over a checkpoint of routes", "error", foreign)
+	if unreadable != nil {
+		l.Logger.Warn("passed over a checkpoint of routes", "error", unreadable)
 	}
 	return found, err
 }
@@ -101,15 +108,18 @@ func (c Catalog) Of(partition int32) Catalog {
 // Those that fit come first, if the log after them is whole. If the log is
 // whole from its very start, that beats the rest. Otherwise a checkpoint that
 // is too late beats one with a gap after it, which beats none.
-func (c Catalog) choices(partition int32, logStart int64, fits func(Manifest) bool) Catalog {
+func (c Catalog) choices(partition int32, log kafka.Span, fits func(Manifest) bool) Catalog {
 	var good, late, gapped Catalog
 	for _, m := range c.Of(partition) {
+		if m.foreign || m.To > log.End { // or Kafka has lost the end of the log
+			m.foreign, m.From, m.To = true, log.Start, log.End
+		}
 		switch {
-		case m.From < logStart:
+		case m.From < log.Start:
 			gapped = append(gapped, m)
 		case fits(m):
 			good = append(good, m)
-		case logStart > 0:
+		case log.Start > 0 || m.foreign:
 			late = append(late, m)
 		}
 	}
@@ -118,12 +128,13 @@ func (c Catalog) choices(partition int32, logStart int64, fits func(Manifest) bo
 }
 
 // needed returns the checkpoints that are worth keeping: those from which the
-// log can be read on, and each partition's newest.
-func (c Catalog) needed(log []kafka.Span) Catalog {
+// log can be read on, and each partition's newest. Of a foreign one only the
+// time tells that.
+func (c Catalog) needed(log []kafka.Span, since time.Time) Catalog {
 	var keep Catalog
 	for partition, span := range log {
 		for i, m := range c.Of(int32(partition)) {
-			if i == 0 || m.From >= span.Start {
+			if i == 0 || !m.foreign && m.From >= span.Start || m.foreign && m.Written.After(since) {
 				keep = append(keep, m)
 			}
 		}

@@ -46,7 +46,7 @@ func (f *Follower) keepSaving(ctx context.Context, p *followed) {
 	for retry.Sleep(ctx, min(interval/4, houseInterval)) {
 		age, read := time.Since(last.Written), p.bytes.Load()
 		burst := age >= burstPause && read-bytesBefore > max(burstBytes, 2*last.Bytes)
-		if p.applied.Load() <= 0 || age < interval && !burst {
+		if p.applied.Load() <= 0 && last.ID == 0 || age < interval && !burst {
 			continue
 		}
 		f.log.KeepTrying(ctx, "write a checkpoint of routes", func() (err error) {
