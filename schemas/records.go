@@ -82,6 +82,10 @@ const (
 	BMPTable                       // the payload is one or more whole MRT records, from an import
 )
 
+// OpenedByBGP is the payload of BMPOpened where the router speaks plain BGP, and
+// the collector has wrapped its UPDATEs in BMP.
+const OpenedByBGP = "bgp"
+
 // BMPRecord is a record of TopicBMP. Its position is (site, router, session,
 // sequence), which survives being copied to another Kafka cluster.
 type BMPRecord struct {

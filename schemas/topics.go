@@ -1,12 +1,16 @@
 package schemas
 
-import "strings"
+import (
+	"strings"
+)
 
 // Weir's own Kafka topics.
 const (
 	TopicFlows    = "weir.flows"    // flow datagrams
 	TopicBMP      = "weir.bmp"      // routes, as routers sent them
 	TopicRIB      = "weir.rib"      // RIB checkpoints
+	TopicResend   = "weir.resend"   // sessions to close, so that their routers send all routes again
+	TopicImports  = "weir.imports"  // which files have been imported
 	TopicState    = "weir.state"    // decoder checkpoints
 	TopicMetadata = "weir.metadata" // what polls and downloads returned
 	TopicNetworks = "weir.networks" // a site's copy of the networks store; a null value erases its key
@@ -21,7 +25,7 @@ const (
 // that wrote it, so that no relay may copy it.
 func IsSiteTopic(name string) bool {
 	switch name {
-	case TopicRIB, TopicState, TopicNetworks, TopicRegistry, TopicStatus:
+	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRegistry, TopicStatus:
 		return true
 	}
 	return strings.HasPrefix(name, TopicStorePrefix)
@@ -29,5 +33,5 @@ func IsSiteTopic(name string) bool {
 
 // IsWeirTopic reports whether Weir keeps a topic's name for itself.
 func IsWeirTopic(name string) bool {
-	return name == TopicFlows || name == TopicBMP || name == TopicMetadata || IsSiteTopic(name)
+	return name == TopicFlows || name == TopicBMP || name == TopicResend || name == TopicMetadata || IsSiteTopic(name)
 }

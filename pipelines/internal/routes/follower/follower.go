@@ -66,6 +66,7 @@ type feed struct {
 	partition int32
 	heard     atomic.Int64 // when the latest was applied, by this machine's clock
 	recent    recentTimes
+	resend    resendBackoff
 }
 
 // New connects to Kafka. The process is not ready until the Follower is.
@@ -197,7 +198,7 @@ func (f *Follower) apply(p *followed, records []*kgo.Record, overlapEnd int64) {
 		}
 		p.horizon.raise(record.Time)
 		p.bytes.Add(int64(len(raw.Value)))
-		f.tracker.With(record.Router, func(r *tracker.Router) {
+		f.tracker.With(&record, func(r *tracker.Router) {
 			r.CatchingUp = raw.Offset < overlapEnd
 			f.note(r, p.partition, record.Time)
 			r.Apply(&record)

@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
 	"github.com/weirflow/weir/pipelines/internal/routes/checkpoint"
 	rt "github.com/weirflow/weir/pipelines/internal/routes/routestest"
 	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
@@ -82,7 +84,6 @@ func TestRestoreIgnoresBrokenCheckpoints(t *testing.T) {
 		func(*checkpoint.Writer) error { return nil }, // its writer died
 		func(w *checkpoint.Writer) error { w.Chunks++; return w.Close(t.Context(), 3) },
 		func(w *checkpoint.Writer) error { w.Version++; return w.Close(t.Context(), 3) },
-		func(w *checkpoint.Writer) error { w.Log = "another topic"; return w.Close(t.Context(), 3) },
 		func(w *checkpoint.Writer) error {
 			rt.Must(t, w.Add(t.Context(), rt.Core, state.Bytes()[:state.Len()-1]))
 			return w.Close(t.Context(), 3)
@@ -346,4 +347,67 @@ func (b broker) checkpoint(f *Follower) checkpoint.Manifest {
 	m, err := f.Save(b.T.Context(), 0)
 	rt.Must(b.T, err)
 	return m
+}
+
+func TestCheckpointServesAMirroredLog(t *testing.T) {
+	t.Parallel()
+	b, c := newBroker(t), rt.Session{Router: rt.Edge}
+	records := []*schemas.BMPRecord{
+		c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Send(rt.At(2), rt.Announce("11.0.0.0/8", 2)),
+		c.Send(rt.At(3), rt.Announce("12.0.0.0/8", 3)), c.Send(rt.At(4), rt.Withdraw("11.0.0.0/8")),
+	}
+	b.Produce(records[:3]...)
+	b.checkpoint(b.follower())
+
+	// The mirror began after the session's start had expired, so its offsets are lower.
+	mirror := newBroker(t)
+	mirror.Produce(records[2:]...)
+	for partition := range int32(2) {
+		mirror.Put(schemas.TopicRIB, 1, nil)
+		span, err := kafka.PartitionSpan(t.Context(), b.Client, schemas.TopicRIB, partition)
+		rt.Must(t, errors.Join(err, b.Kafka.Scan(t.Context(), schemas.TopicRIB, partition, span, func(r *kgo.Record) error {
+			mirror.Put(schemas.TopicRIB, partition, r.Value)
+			return nil
+		})))
+	}
+	for range 2 { // from that checkpoint, and then from one of the mirror's own
+		f := mirror.follower()
+		for addr, as := range map[string]uint32{"10.0.0.1": 1, "11.0.0.1": 0, "12.0.0.1": 3} {
+			rt.WantAS(t, f.RIB(), addr, rt.At(5), as)
+		}
+		if r := rt.ReportOf(f.telemetry); r.Routers[0].State != "up" || len(r.Drops) > 0 {
+			t.Errorf("%+v", r)
+		}
+		mirror.checkpoint(f)
+		rt.Must(t, checkpoint.Trim(t.Context(), mirror.Log))
+	}
+	past, err := OpenPast(t.Context(), mirror.Kafka, mirror.Config, mirror.Logger, rt.At(3))
+	rt.Must(t, err)
+	defer past.Close()
+	rt.Must(t, past.Advance(t.Context(), rt.At(3)))
+	rt.WantAS(t, past.RIB(), "10.0.0.1", rt.At(3), 1)
+	rt.WantAS(t, past.RIB(), "11.0.0.1", rt.At(3), 2)
+}
+
+func TestIncompleteRouterIsAskedOnceToResend(t *testing.T) {
+	t.Parallel()
+	b, c, whole := newBroker(t), rt.Session{Router: rt.Edge}, rt.Session{Router: rt.Core}
+	opened, _ := c.Open(rt.Now()), c.Alive(rt.Now()) // the second is lost
+	b.Produce(opened, c.Alive(rt.Now()), whole.Open(rt.Now()))
+	f := b.follower()
+	for range 4 {
+		rt.Must(t, f.tidy(t.Context()))
+	}
+	span, err := kafka.PartitionSpan(t.Context(), b.Client, schemas.TopicResend, 0)
+	rt.Must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), weirtest.Timeout)
+	defer cancel()
+	var asked string
+	_ = bmplog.FollowResendRequests(ctx, b.Kafka, func(router schemas.RouterID, session uint64) {
+		asked = fmt.Sprint(router, session)
+		cancel()
+	})
+	if span.End != 1 || asked != fmt.Sprint(rt.Edge, opened.Session) {
+		t.Errorf("%d requests, for %s", span.End, asked)
+	}
 }

@@ -91,6 +91,8 @@ func (f *Follower) tidy(ctx context.Context) error {
 	f.overMemoryLimit.Store(overMemoryLimit)
 
 	now := schemas.At(time.Now())
+	abandon := now.Add(-f.log.FlowRetention(ctx))
+	incomplete := map[schemas.RouterID]uint64{} // to the session
 	f.tracker.Each(func(r *tracker.Router) {
 		p := f.parts[f.feed(r).partition]
 		if f.feed(r).heard.Load() == 0 {
@@ -111,13 +113,20 @@ func (f *Follower) tidy(ctx context.Context) error {
 		if r.Phase != tracker.PhaseUp {
 			p.horizon.raise(min(before, r.SilentEnd().Add(f.config.RIB.Grace)))
 		}
-		if r.Release(before, now.Add(-f.config.Kafka.Retention)) {
+		if caughtUp && f.feed(r).resend.due(r, now) {
+			incomplete[r.RouterID] = r.ID
+		}
+		r.Release(before, abandon)
+	})
+	for key := range f.feeds.Range {
+		if r, _ := key.(*tracker.Router); f.tracker.Find(r.RouterID) != r {
 			f.feeds.Delete(r)
 		}
-	})
+	}
 	for _, p := range f.parts {
 		p.lastEnd = ends[p.partition]
 		p.lag.Store(max(0, p.lastEnd-p.applied.Load()))
 	}
+	f.requestResends(ctx, incomplete)
 	return nil
 }

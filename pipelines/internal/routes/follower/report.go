@@ -76,14 +76,14 @@ func (v *routerView) problem(grace time.Duration) (what, advice string) {
 	switch s := v.session; {
 	case v.ID.Source() == schemas.SourceCapture && s.Phase != tracker.PhaseUp: // every capture ends
 	case s.Phase == tracker.PhaseClosed:
-		return fmt.Sprintf("its BMP session ended; its routes serve flows until %s", s.Watermark.Add(grace).Time().Format(time.RFC3339)),
-			"Check the router's BMP settings. The collector's log says why the session ended."
+		return fmt.Sprintf("its %s session ended; its routes serve flows until %s", s.Protocol(), s.Watermark.Add(grace).Time().Format(time.RFC3339)),
+			"Check the router's settings. The collector's log says why the session ended."
 	case s.Phase == tracker.PhaseSilent:
 		return fmt.Sprintf("nothing has come from its collector since %s", s.Watermark.Time().Format(time.RFC3339)),
 			"Check that the collector runs and reaches Kafka, and any relay on the way."
 	case s.Incomplete:
-		return "part of its BMP session is missing from Kafka, so some routes may be absent or out of date",
-			"Reset the BMP session on the router, so that it sends its tables again."
+		return "part of its session is missing from Kafka, so some routes may be absent or out of date",
+			"Its collector has been asked to close the session, so that the router sends its tables again. If this lasts, as at a site that does not import weir.resend, reset the session on the router."
 	case v.Refused > 0:
 		return fmt.Sprintf("%d of its routes were refused", v.Refused), tracker.LimitAdvice
 	case s.Retried > 0:

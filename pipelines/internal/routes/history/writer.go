@@ -85,7 +85,7 @@ func (w *writer) take(raw *kgo.Record, wanted bool) {
 	if keep := w.log.Config.ClickHouse.Retention.Routes; keep > 0 && !record.Router.Source().HasSessions() {
 		record.Time = max(record.Time, schemas.At(raw.Timestamp.Add(min(carryInterval-keep, 0))))
 	}
-	w.tracker.With(record.Router, func(r *tracker.Router) {
+	w.tracker.With(&record, func(r *tracker.Router) {
 		if w.router = nil; wanted {
 			w.router = r
 		}

@@ -19,6 +19,7 @@ const (
 	repeatedRecord
 	supersededSession
 	tooManyRouters
+	displacedRouter
 	tooManyRoutes
 	faultKinds
 )
@@ -32,11 +33,13 @@ var faultTexts = [faultKinds]struct{ reason, log, advice string }{
 	malformedMessage: {"malformed_message", "skipped a message that cannot be parsed",
 		"The log names the router and the cause. If it is path identifiers, set rib.add_path."},
 	repeatedRecord: {"repeated_record", "skipped a BMP record that was applied before",
-		"No route is lost. A relay that changes hands, or a second import of one capture, repeats records."},
+		"No route is lost. A relay that changes hands, or an import that runs twice at once, repeats records."},
 	supersededSession: {"superseded_session", "skipped a record of an earlier BMP session",
 		"Give each router one BMP session, and keep the collectors' clocks in step."},
 	tooManyRouters: {"too_many_routers", "skipped a router past the limit of 1,024",
 		"Limit who may send BMP with collect.allow."},
+	displacedRouter: {"router_without_routes", "forgot a router that has sent no route, to stay within 1,024",
+		"No route is lost. Limit who may send BMP with collect.allow."},
 	tooManyRoutes: {"rib_limit", "refused routes past a limit of the RIB",
 		LimitAdvice},
 }

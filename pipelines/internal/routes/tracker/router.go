@@ -39,31 +39,42 @@ type Session struct {
 	Phase      Phase             `json:"phase"` // empty before the first record
 	Name       string            `json:"name"`
 	Opened     schemas.Timestamp `json:"opened"`
-	Watermark  schemas.Timestamp `json:"mark"`       // all that the router sent before this time is applied
-	Incomplete bool              `json:"incomplete"` // records are missing
-	TookOver   bool              `json:"took_over"`  // from a later session, which had hidden its start
+	Watermark  schemas.Timestamp `json:"mark"`         // all that the router sent before this time is applied
+	Incomplete bool              `json:"incomplete"`   // records are missing
+	TookOver   bool              `json:"took_over"`    // from a later session, which had hidden its start
+	BGP        bool              `json:"bgp,omitzero"` // it is plain BGP, which the collector has wrapped in BMP
 	Skipped    uint64            `json:"skipped"`
 	Retried    uint64            `json:"-"`
 	Ignored    uint64            `json:"-"` // messages of unsupported families
 }
 
+// Protocol returns what the router speaks.
+func (s *Session) Protocol() string {
+	if s.BGP {
+		return "BGP"
+	}
+	return "BMP"
+}
+
 // Router is the state machine of one router's sessions. All but Published and
 // Locked need its lock, which Locked, Tracker.With and Tracker.Each hold.
 type Router struct {
-	tracker  *Tracker
-	RouterID schemas.RouterID
-	shown    atomic.Pointer[Session] // as of the last publish, for readers
+	tracker   *Tracker
+	RouterID  schemas.RouterID
+	shown     atomic.Pointer[Session] // as of the last publish, for readers
+	added     uint64                  // counts up with each router
+	routeless atomic.Bool             // it has never announced a route
 
 	mu sync.Mutex // guards all below
 	Session
-	positions []position // the latest in use comes last
-	parser    *ingest.BMPParser
-	dumps     dumps
-	routes    routeWriter
-	emit      func(*schemas.RouteUpdate)
-	kept      schemas.RouteUpdate // scratch
-	changed   bool
-	removed   bool
+	positions  []position // the latest in use comes last
+	parser     *ingest.BMPParser
+	dumps      dumps
+	routes     routeWriter
+	emit       func(*schemas.RouteUpdate)
+	held, kept schemas.RouteUpdate // scratch
+	changed    bool
+	removed    bool
 	// CatchingUp is set while the log overlaps the checkpoint that the router
 	// came from. Repeats are then expected, and not counted.
 	CatchingUp bool
@@ -71,7 +82,9 @@ type Router struct {
 
 func newRouter(t *Tracker, id schemas.RouterID, routes routeWriter) *Router {
 	r := &Router{tracker: t, RouterID: id, routes: routes, parser: ingest.NewBMPParser(addPathOf(t.config, id))}
-	r.emit = r.update
+	t.added++
+	r.added, r.emit = t.added, r.update
+	r.routeless.Store(true)
 	r.shown.Store(&Session{})
 	return r
 }
@@ -166,6 +179,7 @@ func (r *Router) enter(record *schemas.BMPRecord) bool {
 	r.Session = Session{
 		ID: record.Session, Phase: PhaseUp, Name: r.Name, Opened: record.Time, Incomplete: record.Sequence > 0,
 		TookOver: record.Session < r.ID && record.Sequence > 0,
+		BGP:      record.Kind == schemas.BMPOpened && string(record.Payload) == schemas.OpenedByBGP,
 		Skipped:  r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
 	}
 	if r.TookOver { // the router will repeat neither its routes nor its Peer Ups
@@ -206,6 +220,14 @@ func (r *Router) skip(cause error) {
 
 func (r *Router) update(u *schemas.RouteUpdate) {
 	t := r.tracker
+	if u.Action == schemas.Announce && r.routeless.Load() {
+		r.routeless.Store(false)
+	}
+	if r.BGP {
+		r.held = *u
+		u = &r.held
+		r.asHeld(u)
+	}
 	if !t.filter.Keep(r.RouterID, u) {
 		return
 	}
@@ -248,10 +270,10 @@ func (r *Router) Expire() {
 // Release frees the history before a time. The routes of a silent session are
 // kept, unused, unless it fell silent before abandon: if it goes on after all,
 // as after a relay's outage, the router will not send them again.
-func (r *Router) Release(before, abandon schemas.Timestamp) (removed bool) {
+func (r *Router) Release(before, abandon schemas.Timestamp) {
 	routes, ok := r.routes.(*rib.Router)
 	if !ok {
-		return false
+		return
 	}
 	if r.RouterID.Source().HasSessions() && (r.Phase == PhaseUp || r.Phase == PhaseSilent && r.SilentEnd() >= abandon) {
 		before = min(before, r.Watermark)
@@ -260,5 +282,4 @@ func (r *Router) Release(before, abandon schemas.Timestamp) (removed bool) {
 	if routes.Dead() {
 		r.Remove()
 	}
-	return r.removed
 }

@@ -18,6 +18,7 @@ type savedRouter struct {
 	Positions []position      `json:"positions"`
 	Parser    json.RawMessage `json:"parser"`
 	Dumps     dumps           `json:"dumps,omitempty"`
+	Routeless bool            `json:"routeless,omitzero"`
 }
 
 // Save appends the router's state to out.
@@ -26,7 +27,7 @@ func (r *Router) Save(out *bytes.Buffer) error {
 	if err != nil {
 		return err
 	}
-	if err := json.NewEncoder(out).Encode(savedRouter{r.RouterID.Site, r.RouterID.Addr, r.Session, r.positions, parser, r.dumps}); err != nil {
+	if err := json.NewEncoder(out).Encode(savedRouter{r.RouterID.Site, r.RouterID.Addr, r.Session, r.positions, parser, r.dumps, r.routeless.Load()}); err != nil {
 		return err
 	}
 	routes, _ := r.routes.(*rib.Router)
@@ -40,12 +41,13 @@ func (t *Tracker) Load(state []byte) (loaded *Router, err error) {
 	if err := json.Unmarshal(head, &saved); err != nil {
 		return nil, err
 	}
-	t.With(schemas.RouterID{Site: saved.Site, Addr: saved.Addr}, func(r *Router) {
+	t.with(schemas.RouterID{Site: saved.Site, Addr: saved.Addr}, !saved.Routeless, func(r *Router) {
 		loaded, err = r, r.parser.UnmarshalBinary(saved.Parser)
 		if routes, ok := r.routes.(*rib.Router); ok && err == nil {
 			err = routes.Restore(bytes.NewBuffer(table))
 		}
 		r.Session, r.positions, r.dumps = saved.Session, saved.Positions, saved.Dumps
+		r.routeless.Store(saved.Routeless)
 		r.changed = true
 		r.Publish()
 	})

@@ -34,6 +34,7 @@ type Tracker struct {
 
 	mu      sync.RWMutex
 	routers map[schemas.RouterID]*Router
+	added   uint64
 }
 
 // New returns a Tracker that fills a RIB, counts what it cannot use, and tells a
@@ -60,7 +61,7 @@ func (t *Tracker) RIB() *rib.RIB { return t.rib }
 // Apply takes in one record, and keeps nothing that it points to. What cannot
 // be used is counted and logged. Call Publish before the next lookup.
 func (t *Tracker) Apply(record *schemas.BMPRecord) {
-	t.With(record.Router, func(r *Router) { r.Apply(record) })
+	t.With(record, func(r *Router) { r.Apply(record) })
 }
 
 // Unreadable counts a record that could not be parsed.
@@ -74,20 +75,50 @@ func (t *Tracker) Release(before schemas.Timestamp) {
 	t.Each(func(r *Router) { r.Release(before, before) })
 }
 
-// With calls use with a router locked, which it adds if need be.
-func (t *Tracker) With(id schemas.RouterID, use func(*Router)) {
+// With calls use with a record's router locked, which it adds if need be.
+func (t *Tracker) With(record *schemas.BMPRecord, use func(*Router)) {
+	t.with(record.Router, record.Kind != schemas.BMPAlive && record.Kind != schemas.BMPClosed, use)
+}
+
+// with may displace another router only if this one has news. Otherwise the
+// alive events of those displaced would keep pushing each other out.
+func (t *Tracker) with(id schemas.RouterID, mayDisplace bool, use func(*Router)) {
 	for {
 		r := t.Find(id)
 		if r == nil {
-			if r = t.add(id); r == nil {
-				t.faults.note(tooManyRouters, id, nil)
-				return
-			}
+			r = t.add(id)
 		}
-		if r.Locked(use) {
+		switch {
+		case r != nil && r.Locked(use):
+			return
+		case r == nil && (!mayDisplace || !t.displace()):
+			t.faults.note(tooManyRouters, id, nil)
 			return
 		}
 	}
+}
+
+// displace removes the router that has gone longest without a first route, and
+// reports whether there was one.
+func (t *Tracker) displace() bool {
+	var oldest *Router
+	t.mu.RLock()
+	for _, r := range t.routers {
+		if r.routeless.Load() && (oldest == nil || r.added < oldest.added) {
+			oldest = r
+		}
+	}
+	t.mu.RUnlock()
+	if oldest == nil {
+		return false
+	}
+	oldest.Locked(func(r *Router) {
+		if r.routeless.Load() {
+			r.Remove()
+			t.faults.note(displacedRouter, r.RouterID, nil)
+		}
+	})
+	return true
 }
 
 // Each calls use with each router in turn, locked.

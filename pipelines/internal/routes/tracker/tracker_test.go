@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
@@ -221,6 +222,45 @@ func TestImportedRoutesServeOnlyImportedFlows(t *testing.T) {
 	for i, want := range []uint32{1, 666, 0, 667, 3, 3, 4, 4} {
 		if f := flows[i]; f.DstAS != want {
 			t.Errorf("a flow to %v (imported: %v) is in AS %d, want %d", f.DstAddr, f.Imported, f.DstAS, want)
+		}
+	}
+}
+
+func TestRoutersWithoutRoutesKeepNobodyOut(t *testing.T) {
+	tracker, early, late := newTracker(rt.NewEnv(t), nil), rt.Session{Router: rt.Core}, rt.Session{Router: rt.Edge}
+	tracker.applyAll(early.Open(rt.At(0)), early.Send(rt.At(0), rt.Announce("11.0.0.0/8", 2)))
+	idle := make([]rt.Session, maxRouters+76)
+	for i := range idle {
+		c := &idle[i]
+		c.Router = schemas.RouterID{Site: "default", Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)})}
+		tracker.Apply(c.Open(rt.At(1)))
+		tracker.Apply(c.Record(rt.At(1), schemas.BMPMessages, routegen.AppendInitiation(nil, "idle")))
+	}
+	tracker.Apply(late.Open(rt.At(2)))
+	for i := range 2 * len(idle) {
+		tracker.Apply(idle[i%len(idle)].Alive(rt.At(3)))
+	}
+	tracker.applyAll(late.Send(rt.At(4), rt.Announce("10.0.0.0/8", 1)))
+	wantAS := func(addr string, as uint32) { rt.WantAS(t, tracker.RIB(), addr, rt.At(5), as) }
+	wantAS("10.0.0.1", 1)
+	wantAS("11.0.0.1", 2)
+	if r := tracker.Find(rt.Edge); r == nil || r.Incomplete {
+		t.Error("the late router lost the start of its session")
+	}
+}
+
+func TestPlainBGPRouteLosesWhatTheRouterAddedForTheCollector(t *testing.T) {
+	for opening, want := range map[string]string{schemas.OpenedByBGP: "[7 64500 1] 3 invalid IP", "": "[64500 64500 7 64500 1] 5 192.0.2.1"} {
+		tracker, c := newTracker(rt.NewEnv(t), nil), rt.Session{Router: rt.Edge}
+		opened, u := c.Open(rt.At(0)), rt.Announce("10.0.0.0/8", 1)
+		opened.Payload = []byte(opening)
+		u.Peer, u.RIB, u.NextHop = schemas.Peer{Type: schemas.LocRIBPeer, AS: 64500, BGPID: rt.Core.Addr}, schemas.LocRIB, rt.Edge.Addr
+		u.Attributes.ASPath = []uint32{64500, 64500, 7, 64500, 1}
+		tracker.applyAll(opened, c.Send(rt.At(1), u))
+		flows := rt.FlowTo("10.0.0.1", rt.At(1))
+		tracker.RIB().NewReader().Enrich(flows)
+		if a := flows[0].DstAttributes; fmt.Sprint(a.ASPath, a.PathLength, flows[0].NextHop) != want {
+			t.Errorf("opened with %q, the route is %+v via %v; want %s", opening, a, flows[0].NextHop, want)
 		}
 	}
 }
