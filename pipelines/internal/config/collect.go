@@ -1,6 +1,10 @@
 package config
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+)
 
 // Collect sets the listeners that routers send to.
 type Collect struct {
@@ -10,7 +14,28 @@ type Collect struct {
 	Sockets      int      `koanf:"sockets" doc:"Sockets, each with its own reader, for each flow address."`
 	SocketBuffer Size     `koanf:"socket_buffer" doc:"The kernel's receive buffer for each socket. Without CAP_NET_ADMIN, Linux caps it at net.core.rmem_max."`
 	Buffer       Size     `koanf:"buffer" doc:"How much flow data waits in memory while Kafka is away. BMP has as much again."`
-	MaxSessions  int      `koanf:"max_sessions" doc:"The most BMP sessions at once."`
+	MaxSessions  int      `koanf:"max_sessions" doc:"The most BMP sessions at once, and the most BGP sessions."`
+
+	BGPListen string    `koanf:"bgp_listen" doc:"The TCP address for plain BGP, for routers that have no BMP. Empty turns it off."`
+	BGPAS     ASN       `koanf:"bgp_as" doc:"The collector's AS number in BGP sessions."`
+	BGPPeers  []BGPPeer `koanf:"bgp_peers" doc:"The routers that may open a BGP session. The longest subnet that fits applies."`
+}
+
+// BGPPeer describes routers that send their routes over BGP.
+type BGPPeer struct {
+	Subnet   Subnet `koanf:"subnet" doc:"The address or prefix that their sessions come from."`
+	AS       ASN    `koanf:"as" doc:"Their AS number. With none it is collect.bgp_as, which makes the sessions iBGP."`
+	Password Secret `koanf:"password" doc:"The TCP MD5 password. It needs Linux."`
+}
+
+// BGPPeer returns the entry of BGPPeers that applies to an address.
+func (c *Collect) BGPPeer(addr netip.Addr) (best BGPPeer, found bool) {
+	for _, peer := range c.BGPPeers {
+		if peer.Subnet.Contains(addr) && peer.Subnet.Bits() > best.Subnet.Bits() {
+			best, found = peer, true
+		}
+	}
+	return best, found
 }
 
 func defaultCollect() Collect {
@@ -21,6 +46,7 @@ func defaultCollect() Collect {
 		SocketBuffer: 32 << 20,
 		Buffer:       256 << 20,
 		MaxSessions:  4096,
+		BGPAS:        64496,
 	}
 }
 
@@ -32,5 +58,29 @@ func (c *Collect) validate() error {
 		require(c.SocketBuffer > 0 && c.SocketBuffer <= 1<<30, "collect.socket_buffer", "must be from 1 byte to 1 GiB"),
 		require(c.Buffer >= 1<<20, "collect.buffer", "%v must be at least 1 MiB", c.Buffer),
 		positive("collect.max_sessions", c.MaxSessions),
+		c.validateBGP(),
 	)
+}
+
+func (c *Collect) validateBGP() error {
+	const maxPassword = 80 // the kernel's limit
+	faults := []error{
+		optionalAddress("collect.bgp_listen", c.BGPListen),
+		require(c.BGPAS != 0, "collect.bgp_as", "must not be 0"),
+		require(c.BGPListen == "" || len(c.BGPPeers) > 0, "collect.bgp_peers", "is empty, so collect.bgp_listen would refuse every router"),
+	}
+	for i, peer := range c.BGPPeers {
+		key := fmt.Sprintf("collect.bgp_peers[%d]", i)
+		faults = append(faults,
+			require(peer.Subnet.IsValid(), key+".subnet", "must be an address or a prefix"),
+			require(len(peer.Password) <= maxPassword, key+".password", "must have at most %d bytes", maxPassword))
+		for j, other := range c.BGPPeers {
+			inside := peer.Subnet.Overlaps(other.Subnet.Prefix) && peer.Subnet.Bits() > other.Subnet.Bits()
+			faults = append(faults,
+				require(j >= i || peer.Subnet != other.Subnet, key+".subnet", "%v is listed twice", peer.Subnet),
+				require(!inside || peer.Password != "" || other.Password == "", key+".password",
+					"is needed, since %v has one and the kernel asks it of the whole subnet", other.Subnet))
+		}
+	}
+	return errors.Join(faults...)
 }

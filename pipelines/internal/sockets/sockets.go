@@ -74,8 +74,11 @@ func (s *Set) ListenTCP(ctx context.Context, address string) (*net.TCPListener, 
 		return nil, err
 	}
 	found, err := obtain(ctx, s, want.IP, want.Port, func() ([]*net.TCPListener, error) {
-		l, err := net.ListenTCP("tcp", want)
-		return []*net.TCPListener{l}, err
+		var config net.ListenConfig
+		config.SetMultipathTCP(false) // Go's default, and such a socket takes no TCP MD5 key
+		l, err := config.Listen(ctx, "tcp", want.String())
+		tcp, _ := l.(*net.TCPListener)
+		return []*net.TCPListener{tcp}, err
 	})
 	if err != nil {
 		return nil, err

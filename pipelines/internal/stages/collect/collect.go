@@ -1,5 +1,5 @@
 // Package collect receives what routers send and puts it in Kafka, byte for
-// byte. It decodes no flow and only frames BMP, so nothing behind it can slow a
+// byte. It decodes no flow and only frames BMP and BGP, so nothing behind it can slow a
 // router down.
 package collect
 
@@ -27,10 +27,10 @@ const stageName = "collect"
 
 // collector is the state that the listeners share.
 type collector struct {
-	env     *stage.Env
-	allowed *bart.Lite // nil allows all
-	sockets []*net.UDPConn
-	station *net.TCPListener // nil if BMP is off
+	env       *stage.Env
+	allowed   *bart.Lite // nil allows all
+	sockets   []*net.UDPConn
+	listeners []*routeListener
 
 	kernelDropsSeen []uint32 // by socket
 
@@ -39,14 +39,14 @@ type collector struct {
 	hasTopics     atomic.Bool
 	lastDatagram  atomic.Int64 // when one last arrived, as a schemas.Timestamp
 
-	datagrams, datagramBytes, bmpMessages prometheus.Counter
-	sessions                              prometheus.Gauge
-	drops                                 drops
+	datagrams, datagramBytes prometheus.Counter
+	drops                    drops
 }
 
 type drops struct {
 	notAllowed, bufferFull, kernel         *telemetry.Counter
 	sessionLimit, badFraming, sessionBlock *telemetry.Counter
+	silent, displaced                      *telemetry.Counter
 }
 
 func newCollector(env *stage.Env) *collector {
@@ -59,8 +59,6 @@ func newCollector(env *stage.Env) *collector {
 		gate:          newGate(),
 		datagrams:     counter("weir_collect_datagrams_total", "Flow datagrams read from the sockets."),
 		datagramBytes: counter("weir_collect_datagram_bytes_total", "Bytes of flow datagrams read from the sockets."),
-		bmpMessages:   counter("weir_collect_bmp_messages_total", "BMP messages received."),
-		sessions:      metrics.NewGauge(prometheus.GaugeOpts{Name: "weir_collect_bmp_sessions", Help: "Open BMP connections."}),
 		drops: drops{
 			notAllowed: env.Dropped(stageName, "not_allowed",
 				"The sender is not in collect.allow. The log names it; add it if it is yours."),
@@ -69,11 +67,15 @@ func newCollector(env *stage.Env) *collector {
 			kernel: env.Dropped(stageName, "socket_overflow",
 				"The kernel's receive buffer was full. Raise net.core.rmem_max, collect.socket_buffer or collect.sockets."),
 			sessionLimit: env.Dropped(stageName, "bmp_session_limit",
-				"A BMP connection was refused. Raise collect.max_sessions."),
+				"A BMP or BGP connection was refused. Raise collect.max_sessions."),
+			silent: env.Dropped(stageName, "session_timeout",
+				"A BMP or BGP connection was closed, since no whole message came in time. The log names the sender."),
+			displaced: env.Dropped(stageName, "session_displaced",
+				"A BMP or BGP connection gave way to a newer one: its address had 8, or it had no routes and collect.max_sessions was reached. The log names the sender."),
 			badFraming: env.Dropped(stageName, "bmp_framing",
 				"A connection to the BMP port sent something else, and was closed. The log names the sender."),
 			sessionBlock: env.Dropped(stageName, "bmp_buffer_full",
-				"Kafka was away, so a BMP session was closed. The router sends its routes again when it reconnects."),
+				"Kafka was away, so a BMP or BGP session was closed. The router sends its routes again when it reconnects."),
 		},
 	}
 	if allow := env.Config.Collect.Allow; len(allow) > 0 {
@@ -93,10 +95,8 @@ func (c *collector) open(ctx context.Context) (err error) {
 			return stage.ListenError("collect.flow_listen", address, err)
 		}
 	}
-	if conf.BMPListen != "" {
-		if c.station, err = c.env.Sockets.ListenTCP(ctx, conf.BMPListen); err != nil {
-			return stage.ListenError("collect.bmp_listen", conf.BMPListen, err)
-		}
+	if err := errors.Join(c.listenBMP(ctx), c.listenBGP(ctx)); err != nil {
+		return err
 	}
 	// Each topic has a client of its own, so that a router's full table does
 	// not queue ahead of flows.
@@ -106,7 +106,7 @@ func (c *collector) open(ctx context.Context) (err error) {
 	if c.routes, err = newOutbox(c.env, schemas.TopicBMP, c.gate); err != nil {
 		return err
 	}
-	c.env.Log.Info("collecting", "flows", conf.FlowListen, "bmp", conf.BMPListen)
+	c.env.Log.Info("collecting", "flows", conf.FlowListen, "bmp", conf.BMPListen, "bgp", conf.BGPListen)
 	return nil
 }
 
@@ -125,8 +125,11 @@ func (c *collector) run(ctx context.Context, released func()) error {
 	}
 	g.Go(func() error { return c.watchBuffer(ctx) })
 	g.Go(func() error { return c.watchKernelDrops(ctx) })
-	if c.station != nil {
-		g.Go(func() error { return c.acceptSessions(ctx) })
+	for _, l := range c.listeners {
+		g.Go(func() error { return l.accept(ctx) })
+	}
+	if len(c.listeners) > 0 {
+		g.Go(func() error { return c.obeyResendRequests(ctx) })
 	}
 	<-ctx.Done()
 	readers.Wait()
@@ -162,8 +165,8 @@ func (c *collector) close() {
 	for _, socket := range c.sockets {
 		_ = socket.Close()
 	}
-	if c.station != nil {
-		_ = c.station.Close()
+	for _, l := range c.listeners {
+		_ = l.socket.Close()
 	}
 	for _, o := range []*outbox{c.flows, c.routes} {
 		if o != nil {

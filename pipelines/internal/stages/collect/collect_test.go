@@ -35,12 +35,15 @@ type fixture struct {
 }
 
 // bind starts a collector, which reads nothing until run.
-func bind(t *testing.T) *fixture {
+func bind(t *testing.T, changes ...func(*config.Collect)) *fixture {
 	broker := kfake.MustCluster(kfake.NumBrokers(1))
 	t.Cleanup(broker.Close)
 	conf := config.Default()
 	conf.Kafka.Brokers, conf.Collect.Buffer = broker.ListenAddrs(), 1<<20
 	conf.Collect.FlowListen, conf.Collect.BMPListen = []string{weirtest.FreeAddress(t)}, weirtest.FreeAddress(t)
+	for _, change := range changes {
+		change(&conf.Collect)
+	}
 	env := stage.NewEnv("collect", config.NewLive(config.Source{}, conf), io.Discard)
 	runner, err := Start(t.Context(), env)
 	if err != nil {
@@ -84,8 +87,8 @@ func (f *fixture) values(topic string) (values [][]byte) {
 	return values
 }
 
-// session returns the marks of the one BMP session in Kafka, and its bytes.
-func (f *fixture) session() (marks []schemas.BMPKind, stream []byte, reason string) {
+// session returns the events of the one BMP session in Kafka, and its bytes.
+func (f *fixture) session() (events []schemas.BMPKind, stream []byte, reason string) {
 	for i, value := range f.values(schemas.TopicBMP) {
 		var r schemas.BMPRecord
 		if err := r.ParseRecord(value); err != nil || r.Sequence != uint64(i) {
@@ -95,10 +98,10 @@ func (f *fixture) session() (marks []schemas.BMPKind, stream []byte, reason stri
 		case schemas.BMPMessages:
 			stream = append(stream, r.Payload...)
 		case schemas.BMPOpened, schemas.BMPClosed:
-			marks, reason = append(marks, r.Kind), string(r.Payload)
+			events, reason = append(events, r.Kind), string(r.Payload)
 		}
 	}
-	return marks, stream, reason
+	return events, stream, reason
 }
 
 func (f *fixture) dropped(reason string) uint64 {
@@ -156,9 +159,9 @@ func TestBMPIsKeptWholeUpToBadFraming(t *testing.T) {
 	weirtest.Send(t, conn, slices.Collect(slices.Chunk(slices.Concat(good, []byte("GET / HTTP/1.1")), 4093))...)
 	f.awaitClose(conn)
 	stop()
-	marks, stream, _ := f.session()
-	if !slices.Equal(marks, []schemas.BMPKind{schemas.BMPOpened, schemas.BMPClosed}) || !bytes.Equal(stream, good) || f.dropped("bmp_framing") != 1 {
-		t.Errorf("marks %v, %d of %d bytes, %d counted", marks, len(stream), len(good), f.dropped("bmp_framing"))
+	events, stream, _ := f.session()
+	if !slices.Equal(events, []schemas.BMPKind{schemas.BMPOpened, schemas.BMPClosed}) || !bytes.Equal(stream, good) || f.dropped("bmp_framing") != 1 {
+		t.Errorf("events %v, %d of %d bytes, %d counted", events, len(stream), len(good), f.dropped("bmp_framing"))
 	}
 }
 
