@@ -107,7 +107,7 @@ func (a *app) eventsCommand() *cobra.Command {
 	}
 	format, v := output.Flag(cmd.Flags()), &visitor{onEvent: func(e overlay.Event) { see(nodeEvent{"here", e}) }}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
-		_, err := v.Node.Subscribe(relay.EventsTopic, func(m overlay.Message) {
+		_, err := v.Subscribe(relay.EventsTopic, func(m overlay.Message) {
 			if s := (nodeEvent{at: m.Source}); json.Unmarshal(m.Payload, &s.Event) == nil && s.Node != v.ID() {
 				see(s)
 			}
