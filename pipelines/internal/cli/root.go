@@ -69,7 +69,7 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringArrayVar(&a.source.Sets, "set", nil, "override one setting, as `key=value`")
 	addVersionFlag(root)
 	root.AddCommand(slices.Concat(a.stageCommands(), a.engineCommands(), a.captureCommands())...)
-	root.AddCommand(a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.statusCommand(), a.nodesCommand(),
+	root.AddCommand(a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.resumeCommand(), a.statusCommand(), a.nodesCommand(),
 		a.queryCommand(), a.topCommand(), a.movedCommand(), a.routeCommand(), a.overlayCommand(), a.storeCommand(),
 		group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand()),
 		versionCommand())

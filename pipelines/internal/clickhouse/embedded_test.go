@@ -85,8 +85,8 @@ func TestClusterOfTwoShardsStoresOnce(t *testing.T) {
 	}
 	const byShard = "SELECT _shard_num, dst_as, %s FROM %s GROUP BY ALL ORDER BY ALL"
 	expect(t, first, fmt.Sprintf(byShard, "countIf(dst_prefix = '')", "flows"), "1\t1\t40\n2\t1\t20")
-	if highest, err := first.HighestOffset(t.Context(), [16]byte{}, 1); highest != 19 || err != nil {
-		t.Errorf("the highest offset is %d, %v", highest, err)
+	if highest := highestOffset(t, first, [16]byte{}, 1); highest != 19 {
+		t.Errorf("the highest offset is %d", highest)
 	}
 	must(t, rewriteFirstHour(t.Context(), second, 2, ranges...))
 	expect(t, first, fmt.Sprintf(byShard, "count()", "flows"), "1\t2\t40\n2\t2\t20")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/ClickHouse/ch-go"
@@ -150,19 +149,4 @@ func (c encoded) WriteColumn(w *proto.Writer) {
 	for _, piece := range c.Data {
 		w.ChainWrite(piece)
 	}
-}
-
-// HighestOffset returns the highest offset of a partition that has a stored flow
-// or route, or -1 if none has. A rollup counts too, as it can outlive its flows.
-func (s *Store) HighestOffset(ctx context.Context, topicID [16]byte, partition int32) (int64, error) {
-	var offsets []string
-	rollups := s.Rollups()
-	for _, name := range []string{schemas.TableFlows, rollups[len(rollups)-1].Name, schemas.TableRoutes} {
-		offsets = append(offsets, fmt.Sprintf("SELECT toInt64(kafka_offset) AS o FROM %s WHERE %s", s.Qualified(name), ofPartition(topicID, partition)))
-	}
-	highest, err := Values[int64](ctx, s.entry, "SELECT if(count() = 0, -1, max(o)) FROM ("+strings.Join(offsets, " UNION ALL ")+")")
-	if err != nil {
-		return 0, err
-	}
-	return highest[0], nil
 }

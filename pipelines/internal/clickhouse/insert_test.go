@@ -134,8 +134,8 @@ func TestColumnsReadAsUsersExpect(t *testing.T) {
 		AND has(dst_communities, '65000:1') AND exporter = '192.0.2.1' AND route_source = 'router'`, "10.1.2.3\t")
 	expect(t, s, "SELECT bytes, packets, flows FROM flows_5m", "100000\t2000\t1")
 	for id, want := range map[[16]byte]int64{topic: 7, {2}: -1} {
-		if got, err := s.HighestOffset(t.Context(), id, 0); got != want || err != nil {
-			t.Errorf("highest offset of topic %x = %d, %v; want %d", id, got, err, want)
+		if got := highestOffset(t, s, id, 0); got != want {
+			t.Errorf("highest offset of topic %x = %d; want %d", id, got, want)
 		}
 	}
 }

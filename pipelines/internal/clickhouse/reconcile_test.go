@@ -207,8 +207,8 @@ func TestReconcileRollsUpFlowsPastRetention(t *testing.T) {
 		c.run("OPTIMIZE TABLE flows FINAL")
 		expect(t, c.s, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_5m", "0\t10")
 	}
-	if highest, err := c.s.HighestOffset(t.Context(), c.r.TopicID, c.r.Partition); highest != c.r.To-1 {
-		t.Errorf("a worker without offsets would resume after %d (%v), and add the flows to the rollups again", highest, err)
+	if highest := highestOffset(t, c.s, c.r.TopicID, c.r.Partition); highest != c.r.To-1 {
+		t.Errorf("a worker without offsets would resume after %d, and add the flows to the rollups again", highest)
 	}
 }
 

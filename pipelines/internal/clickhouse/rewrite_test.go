@@ -30,7 +30,7 @@ func inFirstHour(s *clickhouse.Store, r clickhouse.Range, dstAS uint32) *batch.F
 
 // rewriteFirstHour replaces the rows of ranges that start at offset 0, one for each partition.
 func rewriteFirstHour(ctx context.Context, s *clickhouse.Store, dstAS uint32, ranges ...clickhouse.Range) error {
-	return rewrite.Run(ctx, s, [16]byte{}, func(ctx context.Context, w *rewrite.Rewriter) error {
+	return rewrite.Run(ctx, s, rewrite.LogIDs{{}}, func(ctx context.Context, w *rewrite.Rewriter) error {
 		err := w.Begin(ctx)
 		var ends []int64
 		for _, r := range ranges {
@@ -83,12 +83,12 @@ func TestRewriteCompletesOneThatFailedAfterItsSwap(t *testing.T) {
 	s, old := clickhousetest.Open(t), clickhouse.Range{To: 100}
 	must(t, s.Insert(t.Context(), inFirstHour(s, old, 1), old))
 	clickhousetest.Query(t, s, "ALTER TABLE flows_5m ADD CONSTRAINT broken CHECK dst_as = 0")
-	expectError(t, rewrite.Run(t.Context(), s, old.TopicID, func(ctx context.Context, w *rewrite.Rewriter) error {
+	expectError(t, rewrite.Run(t.Context(), s, rewrite.LogIDs{old.TopicID}, func(ctx context.Context, w *rewrite.Rewriter) error {
 		must(t, errors.Join(w.Begin(ctx), w.Stage(ctx, 0, inFirstHour(s, old, 2))))
 		return w.Commit(ctx, midnight, []int64{old.To})
 	}), "rebuilding flows_5m")
 	clickhousetest.Query(t, s, "ALTER TABLE flows_5m DROP CONSTRAINT broken")
-	must(t, rewrite.Run(t.Context(), s, old.TopicID, func(ctx context.Context, _ *rewrite.Rewriter) error {
+	must(t, rewrite.Run(t.Context(), s, rewrite.LogIDs{old.TopicID}, func(ctx context.Context, _ *rewrite.Rewriter) error {
 		if err := rewriteFirstHour(ctx, s, 3, old); !errors.Is(err, rewrite.ErrRunning) {
 			t.Errorf("a second rewrite at once gives %v", err)
 		}
@@ -110,6 +110,6 @@ func TestRewriteRestoresRowsThatASwapDiscarded(t *testing.T) {
 	} {
 		clickhousetest.Query(t, s, sql)
 	}
-	must(t, rewrite.Run(t.Context(), s, kept.TopicID, func(context.Context, *rewrite.Rewriter) error { return nil }))
+	must(t, rewrite.Run(t.Context(), s, rewrite.LogIDs{kept.TopicID}, func(context.Context, *rewrite.Rewriter) error { return nil }))
 	expect(t, s, "SELECT arraySort(groupArray(kafka_offset)), (SELECT sum(flows) FROM flows_1m) FROM flows", "[0,1,2,3,4,5]\t5")
 }

@@ -11,5 +11,8 @@ func (s *Store) Write(ctx context.Context, b Batch, a exactlyonce.Attempt) error
 	if a.Uncertain {
 		return s.Reconcile(ctx, b, Range(a.Range), a.Fence)
 	}
-	return s.Insert(ctx, b, Range(a.Range))
+	if err := s.Insert(ctx, b, Range(a.Range)); err != nil || !a.Verify {
+		return err
+	}
+	return s.Reconcile(ctx, b, Range(a.Range), a.Fence)
 }

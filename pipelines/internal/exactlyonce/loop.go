@@ -11,6 +11,7 @@ package exactlyonce
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -25,6 +26,8 @@ const (
 	// still remembers the token of the owner that replaced it.
 	storeTimeout = 2 * time.Minute
 	idleTick     = time.Second
+	// MaxRecords bounds a range, and so how far back a half-stored one can begin.
+	MaxRecords = 500_000
 )
 
 // Offsets keeps a partition's commit. Write must fail once the partition has another owner.
@@ -63,7 +66,7 @@ type Sink interface {
 
 // Range is the Kafka offsets [From, To) of one partition.
 type Range struct {
-	TopicID   [16]byte
+	TopicID   [16]byte // the log id; see StoredLog
 	Partition int32
 	From, To  int64
 }
@@ -73,6 +76,9 @@ type Attempt struct {
 	Range
 	// Uncertain says that an earlier attempt may have stored any part of it.
 	Uncertain bool
+	// Verify says that a range whose commit was lost may have used the same token,
+	// and left no row. The sink must then check that the rows have arrived.
+	Verify bool
 	// Fence fails once the partition has another owner. Call it before any write but the first.
 	Fence func(context.Context) error
 }
@@ -88,13 +94,16 @@ type Loop struct {
 
 	committed group.Commit // the batch starts at its Offset
 	next      int64        // and ends here
+	last      *kgo.Record  // the one before next
+	cuts      []int64      // what is left of Start.Cuts
+	verified  bool         // a new range has been stored and checked
 	began     time.Time    // when it took its first record
 }
 
 // Run stores records until finishing ends, and then stores those that it has
 // taken. After an error, a new Loop must start again from the last commit.
-func (l *Loop) Run(ctx, finishing context.Context, start group.Commit) error {
-	l.committed, l.next = start, start.Offset
+func (l *Loop) Run(ctx, finishing context.Context, start Start) error {
+	l.committed, l.next, l.cuts = start.Commit, start.Offset, start.Cuts
 	for finishing.Err() == nil {
 		if err := l.poll(ctx, finishing); err != nil {
 			return err
@@ -117,6 +126,9 @@ func (l *Loop) Run(ctx, finishing context.Context, start group.Commit) error {
 // It must end exactly there, whatever its size and age.
 func (l *Loop) repeating() bool { return l.committed.Offset < l.committed.Until }
 
+// uncertain reports whether the batch may be stored already.
+func (l *Loop) uncertain() bool { return l.repeating() || len(l.cuts) > 0 }
+
 // poll takes the records that come before the batch is due.
 func (l *Loop) poll(ctx, finishing context.Context) error {
 	timeout := idleTick
@@ -133,9 +145,12 @@ func (l *Loop) poll(ctx, finishing context.Context) error {
 		if l.next == l.committed.Offset {
 			l.began = time.Now()
 		}
-		full := l.Input.Add(ctx, record, l.repeating())
-		if l.next = record.Offset + 1; l.repeating() {
+		full := l.Input.Add(ctx, record, l.uncertain())
+		l.last, l.next = record, record.Offset+1
+		if l.repeating() {
 			full = l.next >= l.committed.Until
+		} else if l.next-l.committed.Offset >= MaxRecords || len(l.cuts) > 0 && l.next >= l.cuts[0] {
+			full = true
 		}
 		if full {
 			if err := l.commit(ctx); err != nil || finishing.Err() != nil {
@@ -149,7 +164,10 @@ func (l *Loop) poll(ctx, finishing context.Context) error {
 // commit stores the batch and acknowledges its records. While a sink or Kafka is
 // away it waits, holding only this batch.
 func (l *Loop) commit(ctx context.Context) error {
-	done := group.Commit{Topic: l.committed.Topic, Offset: l.next, Until: l.next, Held: l.Input.Seal(ctx)}
+	declared := l.committed
+	declared.Until, declared.Last = l.next, group.ChecksumOf(l.last)
+	done := declared
+	done.Offset, done.Held = l.next, l.Input.Seal(ctx)
 	var pending []Sink
 	for _, sink := range l.Sinks {
 		if more, err := sink.Flush(ctx); err != nil {
@@ -159,14 +177,16 @@ func (l *Loop) commit(ctx context.Context) error {
 		}
 	}
 	for _, sink := range pending {
-		if err := l.store(ctx, sink); err != nil {
+		if err := l.store(ctx, sink, declared); err != nil {
 			return err
 		}
 	}
 	if err := l.Retry(func() error { return l.Offsets.Write(ctx, done) }); err != nil {
 		return err
 	}
-	l.committed = done
+	l.verified = l.verified || len(pending) > 0 && !l.uncertain()
+	l.committed, l.last = done, nil
+	l.cuts = slices.DeleteFunc(l.cuts, func(cut int64) bool { return cut <= l.next })
 	l.reset(ctx)
 	return nil
 }
@@ -178,12 +198,11 @@ func (l *Loop) reset(ctx context.Context) {
 	l.Input.Committed(ctx, l.next)
 }
 
-func (l *Loop) store(ctx context.Context, sink Sink) error {
-	declared := l.committed
-	declared.Until = l.next
+func (l *Loop) store(ctx context.Context, sink Sink, declared group.Commit) error {
 	a := Attempt{
-		Range:     Range{[16]byte(declared.Topic), l.Partition, declared.Offset, declared.Until},
-		Uncertain: l.repeating(),
+		Range:     Range{[16]byte(declared.Log), l.Partition, declared.Offset, declared.Until},
+		Uncertain: l.uncertain(),
+		Verify:    !l.verified,
 		Fence:     func(ctx context.Context) error { return l.Offsets.Write(ctx, declared) },
 	}
 	return l.Retry(func() error {

@@ -47,6 +47,10 @@ func TestLoopModelCatchesBrokenProtocol(t *testing.T) {
 		"the output follows the declaration",
 		"uncertain inserts are not reconciled",
 		"inserts have no token",
+		"commits are trusted",
+		"rollups are not asked",
+		"a check has no cuts",
+		"the first insert is not verified",
 	} {
 		if runs, err := explore(flaw); err == nil {
 			t.Errorf("%d runs pass although %s", runs, flaw)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/schemas"
 )
@@ -40,6 +41,7 @@ const (
 	fail           // the call returns an error
 	pause          // another owner takes over and works, and then this one wakes
 	handOver       // it is asked to finish
+	rewind         // it dies, and the group forgets some commits, or all
 	faults
 )
 
@@ -56,6 +58,8 @@ type world struct {
 
 	log        [][]row
 	commit     group.Commit
+	commits    []group.Commit // earlier ones
+	paused     int            // how many owners are
 	generation int
 	output     map[row]int
 	stored     map[piece][]row
@@ -69,7 +73,7 @@ func newWorld(seed uint64, flaw flaw, faults map[int]fault) *world {
 	}
 	for offset := range int64(12) {
 		var rows []row
-		for i := range w.rng.IntN(4) { // some records have none, and periods interleave
+		for i := range max(w.rng.IntN(4), 1-int(offset)) { // some records have none, and periods interleave
 			rows = append(rows, row{offset, i, (int(offset) + w.rng.IntN(3)) / 5})
 		}
 		w.log = append(w.log, rows)
@@ -132,11 +136,14 @@ func (w *world) own(until int64) (done bool) {
 	defer finish()
 	o := &owner{world: w, generation: w.generation, until: until, finish: finish}
 	o.table.owner, o.topic.owner = o, o
-	start, err := o.Read(finishing)
-	if err != nil {
+	start, err := (&Takeover{Offsets: o, Log: modelLog{w}, Ledger: modelLedger{o}}).Locate(finishing)
+	if err != nil || o.Write(finishing, start.Commit) != nil {
 		return false
 	}
-	start.Topic, o.read = topicID[:], start.Offset
+	o.read = start.Offset
+	if w.flaw == "a check has no cuts" && len(start.Cuts) > 0 {
+		start.Cuts = start.Cuts[len(start.Cuts)-1:]
+	}
 	loop := Loop{Offsets: o, Input: o, Sinks: []Sink{&o.table, &o.topic}, Retry: func(try func() error) (err error) {
 		for range 3 {
 			if err = try(); err == nil {
@@ -157,7 +164,15 @@ func (o *owner) step() error {
 	case fail:
 		return errInjected
 	case pause:
+		o.paused++
 		o.own(min(o.read+o.rng.Int64N(3), int64(len(o.log))))
+		o.paused--
+	case rewind:
+		// Nothing could stop a paused owner's insert from a range that no one knows of.
+		if o.paused == 0 {
+			o.commit = append([]group.Commit{{}}, o.commits...)[o.rng.IntN(len(o.commits)+1)]
+		}
+		panic(crash)
 	case handOver:
 		o.finish()
 	}
@@ -178,17 +193,18 @@ func (o *owner) Write(_ context.Context, c group.Commit) error {
 	}
 	switch o.flaw {
 	case "ranges are not declared":
-		c.Until = c.Offset
+		c.Until, c.Last = c.Offset, group.Checksum{}
 	case "ranges are acknowledged before they are stored":
 		c.Offset = c.Until
 	}
-	o.commit = c
+	c.Version = 2
+	o.commit, o.commits = c, append(o.commits, c)
 	return o.step()
 }
 
 func (o *owner) Poll(_, _ context.Context) (records []*kgo.Record, err error) {
 	for n := o.rng.IntN(4); n > 0 && o.read < o.until; n-- {
-		records = append(records, &kgo.Record{Offset: o.read})
+		records = append(records, record(o.read))
 		o.read++
 	}
 	if len(records) == 0 && o.read >= o.until {
@@ -255,7 +271,9 @@ func (s *tableSink) Store(ctx context.Context, a Attempt) error {
 	}
 	s.rng.Shuffle(len(pieces), func(i, j int) { pieces[i], pieces[j] = pieces[j], pieces[i] })
 	if !a.Uncertain || s.flaw == "uncertain inserts are not reconciled" {
-		return s.insert(a.Range, 0, pieces)
+		if err := s.insert(a.Range, 0, pieces); err != nil || a.Uncertain || !a.Verify || s.flaw == "the first insert is not verified" {
+			return err
+		}
 	}
 	for attempt := 0; ; attempt++ {
 		pieces = slices.DeleteFunc(pieces, func(p piece) bool {
@@ -284,7 +302,7 @@ func (s *tableSink) insert(span Range, attempt int, pieces []piece) error {
 		}
 		s.tokens[token] = true
 		// The server can die here, but no other insert comes between.
-		if f := s.faults[s.steps+1]; f != crash && f != fail {
+		if f := s.faults[s.steps+1]; f != crash && f != fail && f != rewind {
 			for _, r := range s.rows {
 				if r.period == p.period {
 					s.stored[p] = append(s.stored[p], r)
@@ -297,3 +315,50 @@ func (s *tableSink) insert(span Range, attempt int, pieces []piece) error {
 	}
 	return s.step()
 }
+
+func record(offset int64) *kgo.Record {
+	return &kgo.Record{Offset: offset, Value: []byte{byte(offset)}}
+}
+
+// modelLog never changes. takeover_test.go has logs that do.
+type modelLog struct{ *world }
+
+func (l modelLog) Describe(context.Context) ([16]byte, kafka.Span, error) {
+	return topicID, kafka.Span{End: int64(len(l.log))}, nil
+}
+
+func (modelLog) Read(_ context.Context, span kafka.Span) (records []*kgo.Record, _ error) {
+	for offset := span.Start; offset < span.End; offset++ {
+		records = append(records, record(offset))
+	}
+	return records, nil
+}
+
+func (modelLog) Seek(context.Context, time.Time) (int64, error) { return 0, nil }
+func (modelLog) Resumed(context.Context) (group.Commit, error)  { return group.Commit{}, nil }
+
+type modelLedger struct{ *owner }
+
+func (l modelLedger) ends() (ends []int64) {
+	for p, rows := range l.stored {
+		if p.table == 0 || l.flaw != "rollups are not asked" {
+			ends = append(ends, slices.MaxFunc(rows, func(a, b row) int { return int(a.offset - b.offset) }).offset+1)
+		}
+	}
+	slices.Sort(ends)
+	return ends
+}
+
+func (l modelLedger) Beyond(_ context.Context, _ [16]byte, _ int32, offset int64, _ time.Time) (bool, error) {
+	ends := l.ends()
+	return len(ends) > 0 && slices.Max(ends) > offset && l.flaw != "commits are trusted", l.step()
+}
+
+func (l modelLedger) Logs(context.Context, int32) (logs []StoredLog, _ error) {
+	if ends := l.ends(); len(ends) > 0 {
+		logs = []StoredLog{{ID: topicID, Ends: ends}}
+	}
+	return logs, l.step()
+}
+
+func (modelLedger) Find(context.Context, []time.Time) ([]StoredRecord, error) { return nil, nil }

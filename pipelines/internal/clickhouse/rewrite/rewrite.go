@@ -32,13 +32,13 @@ var ErrRunning = errors.New("another replay is running on this database")
 // Rewriter replaces whole hours of flows, beside workers that go on inserting.
 // For each hour, call Begin, then Stage for its new rows, then Commit.
 type Rewriter struct {
-	s       *clickhouse.Store
-	topicID [16]byte
+	s    *clickhouse.Store
+	logs LogIDs
 }
 
 // Run calls f while no other process may rewrite this database. First it
 // completes whatever an earlier rewrite left half done.
-func Run(ctx context.Context, s *clickhouse.Store, topicID [16]byte, f func(context.Context, *Rewriter) error) error {
+func Run(ctx context.Context, s *clickhouse.Store, logs LogIDs, f func(context.Context, *Rewriter) error) error {
 	g, ctx := errgroup.WithContext(ctx)
 	lockCtx, release := context.WithCancel(ctx)
 	defer release()
@@ -51,7 +51,7 @@ func Run(ctx context.Context, s *clickhouse.Store, topicID [16]byte, f func(cont
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		w := &Rewriter{s, topicID}
+		w := &Rewriter{s, logs}
 		if err := w.eachShard(ctx, w.finish); err != nil {
 			return fmt.Errorf("completing an interrupted replay: %w", err)
 		}
@@ -119,7 +119,7 @@ func (w *Rewriter) Stage(ctx context.Context, partition int32, b *batch.Flows) e
 	if b.Len() == 0 {
 		return nil
 	}
-	query := clickhouse.InsertQuery(w.s.Qualified(stagedTable), b, clickhouse.Range{TopicID: w.topicID}, w.plainInsert())
+	query := clickhouse.InsertQuery(w.s.Qualified(stagedTable), b, clickhouse.Range{TopicID: w.logs.Of(partition)}, w.plainInsert())
 	return clickhouse.Explain(w.s.ShardOf(partition).Replicas[0].Send(ctx, query))
 }
 
@@ -149,7 +149,7 @@ func (w *Rewriter) Commit(ctx context.Context, hour time.Time, ends []int64) err
 // rows inserted since they were copied. So a view catches those first.
 func (w *Rewriter) swap(ctx context.Context, h *clickhouse.Shard, hour time.Time, ends []int64) error {
 	s, flows := w.s, w.s.Table(schemas.TableFlows)
-	kept := fmt.Sprintf("SELECT * FROM %s AS f WHERE %s AND NOT (%s)", s.Local(schemas.TableFlows), flows.During(hour, hour.Add(time.Hour)), below(w.topicID, ends))
+	kept := fmt.Sprintf("SELECT * FROM %s AS f WHERE %s AND NOT (%s)", s.Local(schemas.TableFlows), flows.During(hour, hour.Add(time.Hour)), below(w.logs, ends))
 	for _, v := range h.Replicas {
 		err := v.Define(ctx, fmt.Sprintf("CREATE TABLE %s AS %s ENGINE = MergeTree PARTITION BY %s ORDER BY tuple() SETTINGS non_replicated_deduplication_window = %d, fsync_after_insert = 1",
 			s.Qualified(lateTable), s.Local(schemas.TableFlows), flows.PartitionKey(), clickhouse.DeduplicationWindow),
@@ -177,9 +177,9 @@ func (w *Rewriter) swap(ctx context.Context, h *clickhouse.Shard, hour time.Time
 }
 
 // below is the condition that selects the rows of each partition p before offset ends[p].
-func below(topicID [16]byte, ends []int64) string {
-	return fmt.Sprintf("kafka_topic_id = '%s' AND kafka_offset < arrayElement(CAST(%s, 'Array(UInt64)'), kafka_partition + 1)",
-		clickhouse.TopicText(topicID), strings.ReplaceAll(fmt.Sprint(ends), " ", ", "))
+func below(logs LogIDs, ends []int64) string {
+	return fmt.Sprintf("%s AND kafka_offset < arrayElement(CAST(%s, 'Array(UInt64)'), kafka_partition + 1)",
+		logs.rows(), strings.ReplaceAll(fmt.Sprint(ends), " ", ", "))
 }
 
 // finish does all that follows a swap. It goes by the scratch tables alone, and

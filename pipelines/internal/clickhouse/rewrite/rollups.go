@@ -22,7 +22,7 @@ import (
 // ranges are on neither side of the difference, so they come out once.
 func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *clickhouse.Table, hour time.Time) error {
 	s, v, next := w.s, h.Replicas[0], hour.Add(time.Hour)
-	ofTopic := fmt.Sprintf("kafka_topic_id = '%s'", clickhouse.TopicText(w.topicID))
+	ofTopic := w.logs.rows()
 	// Each staged row's own insert has then reached the rollup.
 	if err := awaitInserts(ctx, s, h); err != nil {
 		return err
@@ -51,7 +51,7 @@ func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *cli
 	for _, pair := range highest {
 		ends[pair[0]] = int64(pair[1]) + 1
 	}
-	raw := s.RollUpStored(rollup, s.Table(schemas.TableFlows).During(hour, next)+" AND "+below(w.topicID, ends))
+	raw := s.RollUpStored(rollup, s.Table(schemas.TableFlows).During(hour, next)+" AND "+below(w.logs, ends))
 	return v.Exec(ctx, w.plainInsert(), fmt.Sprintf("INSERT INTO %[1]s SELECT time, %[2]s, toUInt64(sum(b)), toUInt64(sum(p)), toUInt64(sum(n)), max(o) FROM ("+
 		"SELECT time, %[2]s, toInt64(bytes) AS b, toInt64(packets) AS p, toInt64(flows) AS n, kafka_offset AS o FROM (%[3]s) UNION ALL "+
 		"SELECT time, %[2]s, -toInt64(bytes), -toInt64(packets), -toInt64(flows), toUInt64(kafka_offset) FROM %[4]s"+

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -63,7 +64,7 @@ func (r *Replay) plan(ctx context.Context) ([]Hour, error) {
 	if err != nil {
 		return nil, err
 	}
-	holdings, err := rewrite.StoredRanges(ctx, r.live, r.checkpoints.Flows.ID, from, to)
+	holdings, err := rewrite.StoredRanges(ctx, r.live, r.logs, from, to)
 	if err != nil {
 		return nil, err
 	}
@@ -95,14 +96,19 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 	partitions := make([]partition, len(spans))
 	for number, span := range spans {
 		p := partition{held: span, limit: span.End}
-		if r.options.Into == "" {
-			mark, err := group.Offsets{Client: r.client, Group: r.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: int32(number)}.Read(ctx)
-			if err != nil {
-				return nil, err
-			}
-			p.limit = min(mark.Offset, span.End)
+		commit, err := group.Offsets{Client: r.client, Group: r.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: int32(number)}.Read(ctx)
+		if err != nil {
+			return nil, err
 		}
-		err := r.env.Kafka.Scan(ctx, schemas.TopicFlows, int32(number), span, func(record *kgo.Record) error {
+		if r.options.Into == "" {
+			p.limit = min(commit.Offset, span.End)
+		}
+		id := r.checkpoints.Flows.ID
+		if bytes.Equal(commit.Topic, id[:]) {
+			id = [16]byte(commit.Log)
+		}
+		r.logs = append(r.logs, id)
+		err = r.env.Kafka.Scan(ctx, schemas.TopicFlows, int32(number), span, func(record *kgo.Record) error {
 			var d schemas.Datagram
 			if d.ParseRecord(record.Value) != nil {
 				return nil

@@ -48,6 +48,7 @@ type Replay struct {
 	env         *stage.Env
 	options     Options
 	client      *kgo.Client
+	logs        rewrite.LogIDs
 	checkpoints *checkpoint.Log
 	live        *clickhouse.Store
 	target      *clickhouse.Store // live, or the database of Options.Into
@@ -114,7 +115,7 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 	if err != nil {
 		return err
 	}
-	return rewrite.Run(ctx, r.target, r.checkpoints.Flows.ID, func(ctx context.Context, w *rewrite.Rewriter) error {
+	return rewrite.Run(ctx, r.target, r.logs, func(ctx context.Context, w *rewrite.Rewriter) error {
 		past, err := follower.OpenPast(ctx, r.env.Kafka, r.env.Config, r.env.Log, schemas.At(r.Hours[0].Start))
 		if err != nil {
 			return err
@@ -151,7 +152,7 @@ func (j *job) replace(ctx context.Context, h Hour) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	stored, err := rewrite.CountBelow(ctx, j.live, j.checkpoints.Flows.ID, h.Start, h.ends())
+	stored, err := rewrite.CountBelow(ctx, j.live, j.logs, h.Start, h.ends())
 	switch {
 	case err != nil:
 		return 0, err
@@ -203,7 +204,7 @@ func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar P
 			enriched = enriched[min(n+1, len(enriched)):]
 		}
 	})
-	if _, err := j.checkpoints.Restore(ctx, processor, checkpoint.Position{TopicID: j.checkpoints.Flows.ID, Partition: partition, Offset: span.Start}); err != nil {
+	if _, err := j.checkpoints.Restore(ctx, processor, checkpoint.Position{TopicID: j.logs.Of(partition), Partition: partition, Offset: span.Start}); err != nil {
 		return 0, err
 	}
 	shown := span.Start

@@ -8,6 +8,7 @@ package group
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -42,13 +43,20 @@ type Group struct {
 	Work func(ctx context.Context, a Assignment)
 }
 
+// Assignment is one owner's time with a partition.
+type Assignment struct {
+	Offsets
+	// Finishing ends when the partition is to be handed over.
+	Finishing context.Context
+}
+
 // Member is one stay in a group, under one identity.
 type Member struct {
 	log      *slog.Logger
 	group    Group
 	client   *kgo.Client
 	fence    GenerationFence
-	fenced   chan struct{}
+	failed   chan error
 	logLimit *rate.Sometimes
 
 	mu   sync.Mutex
@@ -62,7 +70,7 @@ type job struct {
 
 // Join starts to take partitions, until Close.
 func Join(cluster kafka.Cluster, log *slog.Logger, g Group) (m *Member, err error) {
-	m = &Member{log: log, group: g, fenced: make(chan struct{}, 1), logLimit: retry.Occasionally(), jobs: map[int32]*job{}}
+	m = &Member{log: log, group: g, failed: make(chan error, 1), logLimit: retry.Occasionally(), jobs: map[int32]*job{}}
 	opts := []kgo.Opt{
 		kgo.ConsumerGroup(g.Name),
 		kgo.DisableAutoCommit(),
@@ -96,19 +104,23 @@ func Join(cluster kafka.Cluster, log *slog.Logger, g Group) (m *Member, err erro
 	return m, nil
 }
 
-// Run is a member with no slot, until ctx ends.
+// Run is a member with no slot, until ctx ends or it fails.
 func Run(ctx context.Context, cluster kafka.Cluster, log *slog.Logger, g Group) error {
 	m, err := Join(cluster, log, g)
 	if err != nil {
 		return err
 	}
-	<-ctx.Done()
-	m.Close()
-	return nil
+	defer m.Close()
+	select {
+	case <-ctx.Done():
+		return nil
+	case err := <-m.failed:
+		return err
+	}
 }
 
-// Fenced delivers once another process has taken the member's slot.
-func (m *Member) Fenced() <-chan struct{} { return m.fenced }
+// Failed delivers once joining again cannot help.
+func (m *Member) Failed() <-chan error { return m.failed }
 
 // Close hands the partitions over and waits for their goroutines. A member with
 // a slot stays in the group, so that its partitions wait for a restart.
@@ -178,15 +190,23 @@ func (m *Member) owned() []int32 {
 }
 
 // OnGroupManageError implements kgo.HookGroupManageError. The client rejoins by
-// itself, which is wrong only if another process now holds its slot.
+// itself, which is wrong only if another process now holds its slot, or the
+// broker refuses its settings.
 func (m *Member) OnGroupManageError(err error) {
 	switch {
 	case errors.Is(err, kerr.FencedInstanceID):
-		select {
-		case m.fenced <- struct{}{}:
-		default:
-		}
+		m.fail(fmt.Errorf("another worker has taken slot %s in group %s", m.group.Slot, m.group.Name))
+	case errors.Is(err, kerr.InvalidSessionTimeout):
+		m.fail(fmt.Errorf("worker.session_timeout: Kafka refuses a session of %v in group %s. Set it between the brokers' "+
+			"group.min.session.timeout.ms (6s unless changed) and group.max.session.timeout.ms", m.group.Session, m.group.Name))
 	case !errors.Is(err, context.Canceled):
 		m.logLimit.Do(func() { m.log.Warn("out of the group; joining again", "group", m.group.Name, "error", err) })
+	}
+}
+
+func (m *Member) fail(err error) {
+	select {
+	case m.failed <- err:
+	default:
 	}
 }

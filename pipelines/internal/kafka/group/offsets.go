@@ -5,38 +5,64 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/schemas"
 )
 
-const commitVersion = 1
+const commitVersion = 2
 
 // Commit is a partition's committed offset and its metadata. Every record before
 // Offset is stored. If Until is greater, [Offset, Until) is declared, and may or
 // may not be stored.
 type Commit struct {
-	Offset  int64  `json:"-"`
-	Version int    `json:"weir"` // 0 if no worker wrote it: it expired, or someone reset it
-	Topic   []byte `json:"topic"`
-	Until   int64  `json:"until"`
+	Offset  int64    `json:"-"`
+	Version int      `json:"weir"`  // 0 if no worker wrote it: it expired, or someone reset it
+	Topic   []byte   `json:"topic"` // the id that Kafka gave the topic
+	Log     []byte   `json:"log"`   // the id that rows and checkpoints carry; version 1 used Topic
+	From    int64    `json:"from"`  // Offset again, since tools that move an offset may keep its metadata
+	Until   int64    `json:"until"`
+	Last    Checksum `json:"last,omitzero"` // of the record before Until, if known
 	// Held is the receive time of the oldest data before Offset that still waits
 	// for its template, and so for the routes of that time. It is 0 if none does.
 	Held schemas.Timestamp `json:"held,omitempty"`
 }
 
+// Checksum tells whether a record is still the same.
+type Checksum struct {
+	CRC      uint32 `json:"crc"`
+	Produced int64  `json:"produced"` // in Unix milliseconds
+}
+
+// ChecksumOf returns a record's checksum.
+func ChecksumOf(r *kgo.Record) Checksum {
+	return Checksum{crc32.ChecksumIEEE(r.Value), r.Timestamp.UnixMilli()}
+}
+
 func parseCommit(offset kadm.Offset) Commit {
-	var m Commit
-	// A later version must be refused, not taken for no commit, even if its fields have other types.
-	if json.Unmarshal([]byte(offset.Metadata), &m) != nil && m.Version <= commitVersion {
-		m = Commit{}
+	var c Commit
+	err := json.Unmarshal([]byte(offset.Metadata), &c)
+	if c.Version == 1 {
+		c.Log, c.From = c.Topic, offset.At
 	}
-	m.Offset = offset.At
-	return m
+	// A later version must be refused, not taken for no commit, even if its fields have other types.
+	if c.Version <= commitVersion && (err != nil || c.From != offset.At || len(c.Log) != 16) {
+		c = Commit{}
+	}
+	c.Offset = offset.At
+	return c
+}
+
+func (c Commit) metadata() string {
+	c.Version, c.From = commitVersion, c.Offset
+	text, _ := json.Marshal(c) // it has only numbers and bytes
+	return string(text)
 }
 
 // Offsets reads and writes one partition's commit.
@@ -50,11 +76,11 @@ type Offsets struct {
 
 // Read returns the last commit, or the zero Commit.
 func (o Offsets) Read(ctx context.Context) (Commit, error) {
-	committed, err := kadm.NewClient(o.Client).FetchOffsets(ctx, o.Group)
-	offset, found := committed.Lookup(o.Topic, o.Partition)
-	if err = errors.Join(err, offset.Err); err != nil {
-		return Commit{}, fmt.Errorf("reading the committed offset: %w", err)
+	committed, err := kafka.Committed(ctx, o.Client, o.Group)
+	if err != nil {
+		return Commit{}, err
 	}
+	offset, found := committed.Lookup(o.Topic, o.Partition)
 	if !found || offset.At < 0 {
 		return Commit{}, nil
 	}
@@ -67,12 +93,7 @@ func (o Offsets) Read(ctx context.Context) (Commit, error) {
 
 // Write commits an offset. The group refuses it unless this worker is a member of
 // its current generation.
-func (o Offsets) Write(ctx context.Context, next Commit) error {
-	next.Version = commitVersion
-	metadata, err := json.Marshal(next)
-	if err != nil {
-		return err
-	}
+func (o Offsets) Write(ctx context.Context, next Commit) (err error) {
 	ctx = kgo.PreCommitFnContext(ctx, func(request *kmsg.OffsetCommitRequest) error {
 		// A commit from outside any generation is an administrator's, which nothing fences.
 		if request.Generation < 0 || len(request.Topics) != 1 {
@@ -81,7 +102,7 @@ func (o Offsets) Write(ctx context.Context, next Commit) error {
 		if o.Fence != nil && !o.Fence.covers(request.Generation) {
 			return errMissedRebalance
 		}
-		request.Topics[0].Partitions[0].Metadata = new(string(metadata))
+		request.Topics[0].Partitions[0].Metadata = new(next.metadata())
 		return nil
 	})
 	offsets := map[string]map[int32]kgo.EpochOffset{o.Topic: {o.Partition: {Epoch: -1, Offset: next.Offset}}}
@@ -98,6 +119,16 @@ func (o Offsets) Write(ctx context.Context, next Commit) error {
 		})
 	if err != nil {
 		return fmt.Errorf("committing offset %d: %w", next.Offset, err)
+	}
+	return nil
+}
+
+// WriteUnfenced commits an offset in a group that has no members.
+func (o Offsets) WriteUnfenced(ctx context.Context, next Commit) error {
+	var offsets kadm.Offsets
+	offsets.Add(kadm.Offset{Topic: o.Topic, Partition: o.Partition, At: next.Offset, LeaderEpoch: -1, Metadata: next.metadata()})
+	if err := kadm.NewClient(o.Client).CommitAllOffsets(ctx, o.Group, offsets); err != nil {
+		return fmt.Errorf("committing offset %d in group %s: %w", next.Offset, o.Group, err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package history
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -24,7 +25,8 @@ import (
 )
 
 const (
-	groupName     = "routes"
+	// GroupName follows worker.group and a dot in the name of the history's consumer group.
+	GroupName     = "routes"
 	carryInterval = time.Hour
 	// troubleAfter is how long the history may stall before `weir status` says so.
 	troubleAfter = 30 * time.Second
@@ -61,7 +63,7 @@ func Open(ctx context.Context, cluster kafka.Cluster, live *config.Live, t *tele
 func (h *History) Run(ctx context.Context) error {
 	defer h.log.Client.Close()
 	defer h.store.Close()
-	return h.log.Consume(ctx, groupName, func(a group.Assignment) {
+	return h.log.Consume(ctx, GroupName, func(a group.Assignment) {
 		var carrier sync.WaitGroup
 		defer carrier.Wait()
 		if a.Partition == 0 { // one process is enough
@@ -69,7 +71,8 @@ func (h *History) Run(ctx context.Context) error {
 		}
 		job := h.newJob()
 		defer h.jobs.Delete(job)
-		_ = job.Do(a.Finishing, func() error { return h.write(a, job) }) // it ends only with the assignment
+		takeover := exactlyonce.NewTakeover(h.log.Kafka, h.log.Client, a, h.store.RouteLedger())
+		_ = job.Do(a.Finishing, func() error { return h.write(a, takeover, job) }) // it ends only with the assignment
 	})
 }
 
@@ -82,7 +85,15 @@ func (h *History) newJob() *retry.Retrier {
 
 func (h *History) report(r *status.Report) {
 	for job := range h.jobs.Range {
-		if s := job.(*retry.Retrier).Stall(); s != nil && time.Since(s.Since) > troubleAfter {
+		s := job.(*retry.Retrier).Stall()
+		if s == nil {
+			continue
+		}
+		if stop, ok := errors.AsType[*exactlyonce.UnrecognizedError](s.Err); ok {
+			r.Problems = append(r.Problems, status.Problem{
+				Subject: "route history", What: "Stopped: it is unclear which records are stored: " + stop.Reason + ".", Advice: stop.Advice(),
+			})
+		} else if time.Since(s.Since) > troubleAfter {
 			r.Problems = append(r.Problems, status.Problem{
 				Subject: "route history",
 				What:    fmt.Sprintf("it cannot be written: %v", s.Err),
@@ -110,9 +121,12 @@ func (h *History) carry(ctx context.Context) {
 }
 
 // write stores a partition's changes from its committed offset on, until it fails.
-func (h *History) write(a group.Assignment, job *retry.Retrier) error {
+func (h *History) write(a group.Assignment, takeover *exactlyonce.Takeover, job *retry.Retrier) error {
 	ctx := a.Finishing
-	start, err := a.Locate(h.log.Client, h.log.Topic.ID, h.store.HighestOffset)
+	start, err := takeover.Locate(ctx)
+	if err == nil {
+		err = a.Write(ctx, start.Commit)
+	}
 	if err != nil {
 		return err
 	}
@@ -137,5 +151,5 @@ func (h *History) write(a group.Assignment, job *retry.Retrier) error {
 		Partition: a.Partition, Offsets: a, Input: w, Sinks: []exactlyonce.Sink{w},
 		Retry: func(try func() error) error { return job.Do(ctx, try) },
 	}
-	return loop.Run(ctx, ctx, start.Commit)
+	return loop.Run(ctx, ctx, start)
 }

@@ -44,22 +44,17 @@ func (p *partition) consume(ctx context.Context) error {
 		return err
 	}
 	defer checkpoints.Close()
-	start, err := p.locate(checkpoints.Flows.ID)
-	if err != nil {
-		return err
-	}
 	c := &consumer{partition: p, checkpoints: checkpoints, saved: -1}
-	c.position = checkpoint.Position{TopicID: checkpoints.Flows.ID, Partition: p.number, Offset: start.Offset}
 	c.processor = p.processors.New(func(flows []schemas.Flow) {
 		c.rows += len(flows)
 		for _, sink := range c.sinks {
 			sink.Append(ctx, flows, c.repeat)
 		}
 	})
-	if _, err := checkpoints.Restore(p.finishing, c.processor, c.position); err != nil {
+	start, err := c.takeOver(p.finishing)
+	if err != nil {
 		return err
 	}
-	start.Held = c.processor.OldestHeld()
 	c.reader, err = p.env.Kafka.NewLazyClient(kafka.From(schemas.TopicFlows, p.number, start.Offset),
 		kgo.FetchMaxPartitionBytes(fetchBytes), kgo.AllowIdempotentProduceCancellation(), kgo.RecordDeliveryTimeout(outputTimeout))
 	if err != nil {
@@ -72,7 +67,7 @@ func (p *partition) consume(ctx context.Context) error {
 		loop.Sinks = append(loop.Sinks, sink)
 	}
 	p.acknowledged.Store(start.Offset)
-	if err = loop.Run(ctx, p.finishing, start.Commit); err == nil && c.position.Offset == p.acknowledged.Load() {
+	if err = loop.Run(ctx, p.finishing, start); err == nil && c.position.Offset == p.acknowledged.Load() {
 		c.checkpoint(ctx, 0)
 	}
 	return err

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -45,9 +44,8 @@ func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan
 	case <-ctx.Done():
 	case <-changed:
 		leave = true
-	case <-member.Fenced():
+	case err = <-member.Failed():
 		leave = false
-		err = fmt.Errorf("another worker has taken slot %s in group %s", m.Slot, conf.Group)
 	}
 	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), group.RebalanceTimeout)
 	defer cancel()

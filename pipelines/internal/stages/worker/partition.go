@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 )
@@ -20,6 +21,7 @@ type partition struct {
 	*worker
 	number     int32
 	assignment group.Assignment
+	takeover   *exactlyonce.Takeover
 	finishing  context.Context // once it ends, take no more records, and store those taken
 
 	// What other goroutines read, for metrics and status.
@@ -31,6 +33,7 @@ type partition struct {
 // own stores a partition's flows for as long as the group leaves it to this worker.
 func (w *worker) own(ctx context.Context, a group.Assignment) {
 	p := &partition{worker: w, number: a.Partition, assignment: a, finishing: a.Finishing}
+	p.takeover = exactlyonce.NewTakeover(w.env.Kafka, w.admin, a, w.ledger)
 	p.acknowledged.Store(-1)
 	p.retrier.Warn = func(err error) {
 		w.env.Log.Warn("the partition waits and will try again", "partition", p.number, "error", err)

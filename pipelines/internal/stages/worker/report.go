@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -114,11 +115,15 @@ func problem(partition int32, t *retry.Stall) status.Problem {
 	p := status.Problem{Subject: fmt.Sprintf("partition %d", partition)}
 	since := t.Since.UTC().Format(time.RFC3339)
 	_, inserting := errors.AsType[insertError](t.Err)
+	unrecognized, stopped := errors.AsType[*exactlyonce.UnrecognizedError](t.Err)
 	switch {
+	case stopped:
+		p.What = fmt.Sprintf("Stopped since %s: it is unclear which of its records are stored: %s.", since, unrecognized.Reason)
+		p.Advice = unrecognized.Advice()
 	case clickhouse.Permanent(t.Err):
 		p.What = fmt.Sprintf("Stopped since %s: ClickHouse refuses its batch: %v", since, t.Err)
 		p.Advice = "Remove the cause in ClickHouse, or run `weir migrate`. Kafka keeps the flows, and the worker then goes on by itself."
-	case inserting:
+	case inserting || errors.Is(t.Err, exactlyonce.ErrLedger):
 		p.What = fmt.Sprintf("Waiting for ClickHouse since %s: %v", since, t.Err)
 		p.Advice = "Bring ClickHouse back within kafka.retention, and nothing is lost."
 	default:

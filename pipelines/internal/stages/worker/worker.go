@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes/follower"
@@ -24,7 +25,8 @@ type worker struct {
 	env        *stage.Env
 	admin      *kgo.Client
 	columns    schemas.Columns
-	store      *clickhouse.Store // nil with worker.output_only
+	store      *clickhouse.Store  // nil with worker.output_only
+	ledger     exactlyonce.Ledger // likewise
 	metadata   *metadata.Service
 	routes     *follower.Follower
 	processors *processor.Factory
@@ -75,6 +77,7 @@ func (w *worker) openStore(ctx context.Context) (err error) {
 	if w.store, err = clickhouse.Open(ctx, w.env.Config, w.env.Telemetry); err != nil {
 		return err
 	}
+	w.ledger = w.store.FlowLedger()
 	return migrate.Run(ctx, w.store)
 }
 
