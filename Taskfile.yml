@@ -94,9 +94,9 @@ tasks:
     cmd: go test -tags suite -count=1 -p=2 -timeout=15m ./test/faults ./test/registry
 
   faults:long:
-    desc: Run the fault suite with 100 kills and a minute without ClickHouse
+    desc: Run the fault suite with 1,000 kills and a minute without ClickHouse
     env: { WEIR_FAULTS: long }
-    cmd: go test -tags suite -count=1 -timeout=1h -v ./test/faults
+    cmd: go test -tags suite -count=1 -timeout=2h -v ./test/faults
 
   fuzz:
     desc: Run each fuzz target for FUZZTIME (default 10s)

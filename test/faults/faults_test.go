@@ -3,12 +3,19 @@
 package faults
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
@@ -34,6 +41,8 @@ func TestExactlyOnce(t *testing.T) {
 		{name: "ClickHouse is killed and stays away", fault: killClickHouse},
 		{name: "ClickHouse refuses a batch for good", fault: refuseBatch},
 		{name: "the group's offsets expire", fault: expireOffsets},
+		{name: "the group's offsets go back", fault: rewindOffsets},
+		{name: "they go back over half an insert", fault: rewindOverHalfInsert},
 		{name: "Kafka is killed", fault: killKafka},
 		{name: "Kafka stays away past the buffer", fault: overflowBuffer, quiet: true},
 		{name: "retention removes unread flows", fault: removeUnread, quiet: true},
@@ -66,21 +75,67 @@ func TestExactlyOnce(t *testing.T) {
 	})
 }
 
+// killAtRandom aims most kills at an insert, where the protocol has most to lose.
 func killAtRandom(t *testing.T, r *rig) {
-	kills := 3
-	if long {
-		kills = 100
-	}
 	rng := rand.New(rand.NewPCG(seed(), 4))
-	for range kills {
-		if rng.IntN(5) > 0 { // otherwise it dies while it starts, or takes over
-			awaitProgress(t, r.worker)
+	var commits kadm.Offsets
+	for n := 1; n <= kills(); n++ {
+		switch rng.IntN(5) {
+		case 0: // while it starts, or takes over
+			time.Sleep(time.Duration(rng.IntN(300)) * time.Millisecond)
+		case 1: // once it is past the ranges that it inherited
+			r.proxy.awaitInserts(t, 6)
+			fallthrough
+		default:
+			r.proxy.awaitInserts(t, 1)
+			time.Sleep(time.Duration(rng.IntN(60_000)) * time.Microsecond)
 		}
-		time.Sleep(time.Duration(rng.IntN(800)) * time.Millisecond)
 		r.worker.Kill()
+		r.evictMembers(t)
 		r.reroute(r.collector)
-		r.worker = r.startWorker()
+		switch n % 20 {
+		case 15:
+			commits = r.commits(t)
+		case 0:
+			r.commit(t, commits)
+		}
+		r.worker = r.launchWorker()
+		if n%100 == 0 {
+			t.Logf("%d kills", n)
+		}
 	}
+	r.proxy.awaitInserts(t, 1)
+	r.awaitPassing(t)
+	t.Logf("%d workers were killed", kills())
+}
+
+func rewindOffsets(t *testing.T, r *rig) {
+	r.awaitPassing(t)
+	old := r.commits(t)
+	r.proxy.awaitInserts(t, 2)
+	r.awaitPassing(t)
+	r.worker.Kill()
+	r.restartAt(t, old)
+}
+
+// rewindOverHalfInsert loses the declaration of ranges that one rollup has refused.
+func rewindOverHalfInsert(t *testing.T, r *rig) {
+	old := r.commits(t)
+	r.site.Run("query", "ALTER TABLE flows_5m ADD CONSTRAINT no_rows CHECK flows = 0")
+	r.awaitStatus(t, "problems", "no_rows")
+	r.worker.Kill()
+	if found := audit(t, r.site, 0); found.RollupsOff == 0 {
+		t.Fatal("the insert reached no table")
+	}
+	r.site.Run("query", "ALTER TABLE flows_5m DROP CONSTRAINT no_rows")
+	r.restartAt(t, old)
+}
+
+func (r *rig) restartAt(t *testing.T, commits kadm.Offsets) {
+	r.evictMembers(t)
+	r.commit(t, commits)
+	r.worker = r.startWorker()
+	awaitLog(t, r.worker, "behind ClickHouse")
 }
 
 func crashBeforeDeclaring(t *testing.T, r *rig) {
@@ -90,12 +145,15 @@ func crashBeforeDeclaring(t *testing.T, r *rig) {
 	if stored := r.worker.Metric("weir_worker_stored_flows_total"); stored != 0 {
 		t.Fatalf("the worker has stored %v flows already", stored)
 	}
-	r.replaceWorker()
+	r.worker.Kill()
+	r.evictMembers(t)
+	r.worker = r.startWorker()
 }
 
 func crashAt(at step) func(*testing.T, *rig) {
 	return func(t *testing.T, r *rig) {
 		r.proxy.catch(t, at, r.worker.Kill)
+		r.evictMembers(t)
 		r.worker = r.startWorker()
 		awaitUncertain(t, r.worker, 0)
 	}
@@ -144,7 +202,7 @@ func (r *rig) awaitPassing(t *testing.T) {
 		t.Fatal(err)
 	}
 	weirtest.Eventually(t, func() error {
-		committed, err := r.admin.FetchOffsets(t.Context(), "weir.enrich")
+		committed, err := r.admin.FetchOffsets(t.Context(), workerGroup)
 		for partition, end := range ends[schemas.TopicFlows] {
 			if at, _ := committed.Lookup(schemas.TopicFlows, partition); at.At < end.Offset {
 				return fmt.Errorf("partition %d is at %d of %d", partition, at.At, end.Offset)
@@ -196,7 +254,7 @@ func refuseBatch(t *testing.T, r *rig) {
 func expireOffsets(t *testing.T, r *rig) {
 	r.awaitPassing(t)
 	r.worker.Stop()
-	if _, err := r.admin.DeleteGroup(t.Context(), "weir.enrich"); err != nil {
+	if _, err := r.admin.DeleteGroup(t.Context(), workerGroup); err != nil {
 		t.Fatal(err)
 	}
 	r.worker = r.startWorker()
@@ -255,31 +313,54 @@ func removeUnread(t *testing.T, r *rig) {
 	}
 }
 
+// tear leaves the files of the embedded broker as a write that was cut short does.
+func tear(t *testing.T, site *weirtest.Site, rng *rand.Rand) {
+	t.Helper()
+	var torn []string
+	err := filepath.WalkDir(filepath.Join(site.DataDir, "kafka"), func(path string, _ fs.DirEntry, err error) error {
+		if ext := filepath.Ext(path); err != nil || ext != ".log" && ext != ".dat" {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		for range 37 {
+			content = append(content, byte(rng.Uint32()))
+		}
+		torn = append(torn, filepath.Base(path))
+		return errors.Join(err, os.WriteFile(path, content, 0o600))
+	})
+	if err != nil || !slices.Contains(torn, "groups.log") || len(torn) < 5 {
+		t.Fatalf("tore only %v: %v", torn, err)
+	}
+}
+
 // TestKillWeirUp kills the one process that holds Kafka, ClickHouse and every stage.
+// The broker finds its files torn, and at the last start its commits gone.
 func TestKillWeirUp(t *testing.T) {
 	site := weirtest.NewSite(t, "worker.route_wait=1m")
 	up := site.Start("up")
 	tr := newTraffic(t, site)
 	tr.reroute(up)
 	up.AwaitMetric(0, "weir_collect_buffer_used_ratio")
-	rounds, rng := 2, rand.New(rand.NewPCG(seed(), 5))
+	rounds, rng := 3, rand.New(rand.NewPCG(seed(), 5))
 	if long {
 		rounds = 10
 	}
-	for range rounds {
+	for round := range rounds {
 		sendTemplate := tr.sendEarly()
 		for range 10 {
 			tr.send(15)
 			time.Sleep(time.Duration(rng.IntN(80)) * time.Millisecond)
 		}
-		up.AwaitMetric(float64(tr.datagrams), "weir_collect_stored_records_total", `topic="weir.flows"`)
+		tr.awaitStored(up)
 		up.Kill()
+		if tear(t, site, rng); round == rounds-1 {
+			if err := os.Truncate(filepath.Join(site.DataDir, "kafka", "groups.log"), 0); err != nil {
+				t.Fatal(err)
+			}
+		}
 		up, tr.datagrams = site.Start("up"), 0
 		sendTemplate()
 	}
-	up.AwaitMetric(float64(tr.datagrams), "weir_collect_stored_records_total", `topic="weir.flows"`)
-	awaitIdle(t, site)
-	if found := audit(t, site, tr.sent); found != (findings{}) {
-		t.Errorf("of %d flows: %+v", tr.sent, found)
-	}
+	tr.awaitStored(up)
+	tr.expectExactlyOnce(t)
 }

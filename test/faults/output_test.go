@@ -5,8 +5,6 @@ package faults
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -45,12 +43,7 @@ func TestOutputAtLeastOnce(t *testing.T) {
 	// The worker has sent the flows, and Kafka does not have them.
 	limitOutput(t, client, "100")
 	tr.send(20)
-	weirtest.Eventually(t, func() error {
-		if !strings.Contains(worker.Log(), "writing to worker.output_topic") {
-			return errors.New("the worker has not met the refusal")
-		}
-		return nil
-	})
+	awaitLog(t, worker, "writing to worker.output_topic")
 	worker.Kill()
 	limitOutput(t, client, "2000000")
 	site.Start("engine", "clickhouse")

@@ -44,11 +44,12 @@ type trap struct {
 type proxy struct {
 	address, server string
 	armed           atomic.Pointer[trap]
-	spoilTokens     atomic.Bool // give each insert a token of its own, which is to have none
+	inserting       chan struct{} // tells whoever waits of each insert of flows
+	spoilTokens     atomic.Bool   // give each insert a token of its own, which is to have none
 }
 
 func newProxy(t *testing.T, server string) *proxy {
-	p := &proxy{address: weirtest.FreeAddress(t), server: server}
+	p := &proxy{address: weirtest.FreeAddress(t), server: server, inserting: make(chan struct{})}
 	listener, err := net.Listen("tcp", p.address)
 	if err != nil {
 		t.Fatal(err)
@@ -88,6 +89,18 @@ func (p *proxy) catch(t *testing.T, at step, fault func()) {
 	fault()
 }
 
+// awaitInserts returns as the nth insert of flows from now begins.
+func (p *proxy) awaitInserts(t *testing.T, n int) {
+	t.Helper()
+	for range n {
+		select {
+		case <-p.inserting:
+		case <-time.After(weirtest.Timeout):
+			t.Fatal("no insert came")
+		}
+	}
+}
+
 func (tr *trap) spring() {
 	close(tr.reached)
 	<-tr.release
@@ -114,6 +127,10 @@ func (p *proxy) serve(client net.Conn) {
 				copy(request[i+len(tokenSetting)+2:], rand.Text()[:8]) // past the flags and the length
 			}
 			if insertsFlows.Match(request) {
+				select {
+				case p.inserting <- struct{}{}:
+				default:
+				}
 				if tr := p.armed.Swap(nil); tr != nil {
 					tr.play(request, client, server, requests, replies)
 					return

@@ -3,7 +3,8 @@
 // Package faults drives real weir processes through crashes and outages, and
 // checks that every flow is stored exactly once.
 //
-// WEIR_FAULTS=long makes the long run. WEIR_SEED picks other moments for the kills.
+// WEIR_FAULTS=long makes the long run. WEIR_KILLS sets the number of kills, and
+// WEIR_SEED picks other moments for them.
 package faults
 
 import (
@@ -17,12 +18,24 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/weirtest"
 )
 
 var long = os.Getenv("WEIR_FAULTS") == "long"
+
+const workerGroup = "weir.enrich"
+
+func kills() int {
+	if n, err := strconv.Atoi(os.Getenv("WEIR_KILLS")); err == nil {
+		return n
+	} else if long {
+		return 1000
+	}
+	return 5
+}
 
 func seed() uint64 {
 	n, _ := strconv.ParseUint(os.Getenv("WEIR_SEED"), 10, 64)
@@ -33,6 +46,7 @@ func seed() uint64 {
 type rig struct {
 	*traffic
 	kafka      *weirtest.Kafka
+	client     *kgo.Client
 	admin      *kadm.Client
 	clickhouse *weirtest.Process
 	proxy      *proxy
@@ -50,7 +64,7 @@ func newRig(t *testing.T) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(client.Close)
-	r.admin = kadm.NewClient(client)
+	r.client, r.admin = client, kadm.NewClient(client)
 	r.collector = site.Start("collect")
 	r.clickhouse = site.Start("engine", "clickhouse")
 	r.proxy = newProxy(t, site.ClickHouse)
@@ -65,9 +79,54 @@ func (r *rig) startWorker(args ...string) *weirtest.Process {
 	return r.site.Start(append([]string{"enrich", "--set", "clickhouse.addresses=" + r.proxy.address}, args...)...)
 }
 
-func (r *rig) replaceWorker() {
-	r.worker.Kill()
-	r.worker = r.startWorker()
+func (r *rig) launchWorker() *weirtest.Process {
+	return r.site.Launch("enrich", "--set", "clickhouse.addresses="+r.proxy.address)
+}
+
+// evictMembers spares the next worker the wait for a killed one's session.
+func (r *rig) evictMembers(t *testing.T) {
+	t.Helper()
+	groups, err := r.admin.DescribeGroups(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, g := range groups {
+		request := kmsg.NewPtrLeaveGroupRequest()
+		request.Group = name
+		for _, m := range g.Members {
+			request.Members = append(request.Members, kmsg.LeaveGroupRequestMember{MemberID: m.MemberID})
+		}
+		if len(request.Members) > 0 {
+			if _, err := request.RequestWith(t.Context(), r.client); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+}
+
+func (r *rig) commits(t *testing.T) kadm.Offsets {
+	t.Helper()
+	commits, err := r.admin.FetchOffsets(t.Context(), workerGroup)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return commits.Offsets()
+}
+
+// commit puts earlier commits back, once the group has no members.
+func (r *rig) commit(t *testing.T, commits kadm.Offsets) {
+	t.Helper()
+	weirtest.Eventually(t, func() error { return r.admin.CommitAllOffsets(t.Context(), workerGroup, commits) })
+}
+
+func awaitLog(t *testing.T, p *weirtest.Process, words string) {
+	t.Helper()
+	weirtest.Eventually(t, func() error {
+		if !strings.Contains(p.Log(), words) {
+			return fmt.Errorf("the log lacks %q", words)
+		}
+		return nil
+	})
 }
 
 // awaitProgress waits until a worker has stored more than it had.

@@ -141,3 +141,17 @@ func (tr *traffic) during(fault func()) {
 	}()
 	fault()
 }
+
+// awaitStored waits until Kafka has all that was sent to a collector.
+func (tr *traffic) awaitStored(collector *weirtest.Process) {
+	collector.AwaitMetric(float64(tr.datagrams), "weir_collect_stored_records_total", `topic="weir.flows"`)
+}
+
+// expectExactlyOnce audits all flows, once the workers have acknowledged them.
+func (tr *traffic) expectExactlyOnce(t *testing.T) {
+	t.Helper()
+	awaitIdle(t, tr.site)
+	if found := audit(t, tr.site, tr.sent); found != (findings{}) {
+		t.Fatalf("of %d flows: %+v", tr.sent, found)
+	}
+}

@@ -36,10 +36,19 @@ func (s *Store) RouteLedger() exactlyonce.Ledger {
 	return ledger{s, s.Table(schemas.TableRoutes), nil, "router", true}
 }
 
-// ask runs queries on the shard of a partition, once its replica has all rows.
-func (l ledger) ask(ctx context.Context, partition int32, queries func(*Server) error) error {
+// ask runs queries on the shard of a partition, once its replica has all rows. It
+// fails while an insert runs that ends after an offset, since nobody knows of that.
+func (l ledger) ask(ctx context.Context, partition int32, known int64, queries func(*Server) error) error {
 	shard := l.ShardOf(partition)
 	return shard.try(func(v *Server) error {
+		running, err := Values[string](ctx, v, fmt.Sprintf("SELECT query_id FROM system.processes WHERE (splitByChar(':', query_id) AS id)[1] = '%s.%s' "+
+			"AND id[3] = '%d' AND toInt64OrZero(id[5]) > %d", l.config.Database, l.raw.Name, partition, known)) // see queryID
+		if err != nil {
+			return err
+		}
+		if len(running) > 0 {
+			return fmt.Errorf("an earlier owner's insert is still running, as query %s", running[0])
+		}
 		for _, t := range append([]*Table{l.raw}, l.rollups...) {
 			if err := l.SyncReplica(ctx, shard, v, t.Name); err != nil {
 				return err
@@ -58,7 +67,7 @@ func (l ledger) Beyond(ctx context.Context, log [16]byte, partition int32, offse
 		}
 		selects = append(selects, fmt.Sprintf("(SELECT 1 FROM %s WHERE %s LIMIT 1)", l.Local(t.Name), where))
 	}
-	err = l.ask(ctx, partition, func(v *Server) error {
+	err = l.ask(ctx, partition, offset, func(v *Server) error {
 		found, err := Values[uint8](ctx, v, strings.Join(selects, " UNION ALL "))
 		beyond = len(found) > 0
 		return err
@@ -115,7 +124,7 @@ func (l ledger) Find(ctx context.Context, times []time.Time) (records []exactlyo
 }
 
 func (l ledger) Logs(ctx context.Context, partition int32) (logs []exactlyonce.StoredLog, err error) {
-	err = l.ask(ctx, partition, func(v *Server) error {
+	err = l.ask(ctx, partition, 0, func(v *Server) error {
 		logs, err = l.logs(ctx, v, partition)
 		return err
 	})

@@ -1,10 +1,13 @@
 package clickhouse_test
 
 import (
+	"context"
 	"net/netip"
 	"slices"
 	"testing"
 	"time"
+
+	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
@@ -51,5 +54,25 @@ func TestLedgerSeesRowsThatOnlyRollupsHave(t *testing.T) {
 	}
 	if found, err := ledger.Find(t.Context(), times[1:]); !slices.Equal(found, []exactlyonce.StoredRecord{newest}) {
 		t.Errorf("it finds %+v, %v", found, err)
+	}
+}
+
+func TestLedgerWaitsForInsertThatNoCommitDeclares(t *testing.T) {
+	s := clickhousetest.Open(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	id := s.Database() + ".flows:" + clickhouse.TopicText([16]byte{}) + ":2:10:20"
+	rows, err := s.Conn().Query(clickhousego.Context(ctx, clickhousego.WithQueryID(id)), "SELECT sleepEachRow(0.1) FROM numbers(600) SETTINGS max_block_size = 1")
+	must(t, err)
+	defer rows.Close()
+	defer cancel()
+	for _, tc := range []struct {
+		partition int32
+		until     int64
+		waits     bool
+	}{{2, 10, true}, {2, 20, false}, {1, 10, false}} {
+		if _, err := s.FlowLedger().Beyond(t.Context(), [16]byte{}, tc.partition, tc.until, time.Now()); (err != nil) != tc.waits {
+			t.Errorf("%+v: %v", tc, err)
+		}
 	}
 }

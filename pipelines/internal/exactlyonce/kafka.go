@@ -10,6 +10,9 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 )
 
+// ResumeSuffix turns a group's name into that of the group in which `weir resume` commits.
+const ResumeSuffix = ".resume"
+
 // KafkaLog is the Log of the partition that Offsets names.
 type KafkaLog struct {
 	Cluster kafka.Cluster
@@ -54,7 +57,7 @@ func (l KafkaLog) Seek(ctx context.Context, t time.Time) (int64, error) {
 // no commit from outside a group that is running.
 func (l KafkaLog) resumeOffsets() group.Offsets {
 	o := l.Offsets
-	o.Group += ".resume"
+	o.Group += ResumeSuffix
 	return o
 }
 

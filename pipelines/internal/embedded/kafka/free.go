@@ -11,8 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -120,14 +122,18 @@ func (b *broker) oldestNeeded(ctx context.Context, client *kgo.Client) ([]int64,
 			return nil, err
 		}
 		// A relay's groups note what it has written, not what it has read.
-		if group == workers || len(committed[schemas.TopicFlows]) > 0 && !strings.HasPrefix(group, "weir.relay.") {
+		if group == workers || len(committed[schemas.TopicFlows]) > 0 && !strings.HasPrefix(group, "weir.relay.") && !strings.HasSuffix(group, exactlyonce.ResumeSuffix) {
 			for p := range needed {
 				needed[p] = min(needed[p], committed[schemas.TopicFlows][int32(p)].At)
 			}
 		}
 	}
 	for p := range needed {
-		at := checkpoint.Position{TopicID: checkpoints.Flows.ID, Partition: int32(p), Offset: needed[p]}
+		commit, err := group.Offsets{Client: client, Group: workers, Topic: schemas.TopicFlows, Partition: int32(p)}.Read(ctx)
+		if err != nil {
+			return nil, err
+		}
+		at := checkpoint.Position{TopicID: commit.LogID(checkpoints.Flows.ID), Partition: int32(p), Offset: needed[p]}
 		if needed[p], err = checkpoints.RestoresFrom(ctx, at); err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -103,11 +102,7 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 		if r.options.Into == "" {
 			p.limit = min(commit.Offset, span.End)
 		}
-		id := r.checkpoints.Flows.ID
-		if bytes.Equal(commit.Topic, id[:]) {
-			id = [16]byte(commit.Log)
-		}
-		r.logs = append(r.logs, id)
+		r.logs = append(r.logs, commit.LogID(r.checkpoints.Flows.ID))
 		err = r.env.Kafka.Scan(ctx, schemas.TopicFlows, int32(number), span, func(record *kgo.Record) error {
 			var d schemas.Datagram
 			if d.ParseRecord(record.Value) != nil {

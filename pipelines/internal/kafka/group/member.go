@@ -200,7 +200,9 @@ func (m *Member) OnGroupManageError(err error) {
 		m.fail(fmt.Errorf("worker.session_timeout: Kafka refuses a session of %v in group %s. Set it between the brokers' "+
 			"group.min.session.timeout.ms (6s unless changed) and group.max.session.timeout.ms", m.group.Session, m.group.Name))
 	case !errors.Is(err, context.Canceled):
-		m.logLimit.Do(func() { m.log.Warn("out of the group; joining again", "group", m.group.Name, "error", err) })
+		m.logLimit.Do(func() {
+			m.log.Warn("out of the group; joining again", "group", m.group.Name, "error", kafka.Denied(err, "Read", m.group.Name))
+		})
 	}
 }
 

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,6 +33,14 @@ type Commit struct {
 	// Held is the receive time of the oldest data before Offset that still waits
 	// for its template, and so for the routes of that time. It is 0 if none does.
 	Held schemas.Timestamp `json:"held,omitempty"`
+}
+
+// LogID returns the id under which the records of a topic are stored.
+func (c Commit) LogID(topic [16]byte) [16]byte {
+	if bytes.Equal(c.Topic, topic[:]) {
+		return [16]byte(c.Log)
+	}
+	return topic
 }
 
 // Checksum tells whether a record is still the same.
@@ -118,7 +127,7 @@ func (o Offsets) Write(ctx context.Context, next Commit) (err error) {
 			}
 		})
 	if err != nil {
-		return fmt.Errorf("committing offset %d: %w", next.Offset, err)
+		return fmt.Errorf("committing offset %d: %w", next.Offset, kafka.Denied(err, "Read", o.Group))
 	}
 	return nil
 }
@@ -128,7 +137,7 @@ func (o Offsets) WriteUnfenced(ctx context.Context, next Commit) error {
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: o.Topic, Partition: o.Partition, At: next.Offset, LeaderEpoch: -1, Metadata: next.metadata()})
 	if err := kadm.NewClient(o.Client).CommitAllOffsets(ctx, o.Group, offsets); err != nil {
-		return fmt.Errorf("committing offset %d in group %s: %w", next.Offset, o.Group, err)
+		return fmt.Errorf("committing offset %d in group %s: %w", next.Offset, o.Group, kafka.Denied(err, "Read", o.Group))
 	}
 	return nil
 }

@@ -77,7 +77,7 @@ func (c *consumer) Poll(ctx, wait context.Context) ([]*kgo.Record, error) {
 	c.processor.Flush(ctx) // so that the output topic need not wait for the batch
 	fetches := c.reader.PollFetches(wait)
 	c.limit = c.batchRows()
-	if err := fetches.Err(); err != nil {
+	if err := kafka.FetchErr(fetches); err != nil {
 		return fetches.Records(), fmt.Errorf("fetching at offset %d: %w", c.position.Offset, err)
 	}
 	return fetches.Records(), nil
