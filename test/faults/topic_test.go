@@ -72,6 +72,9 @@ func TestChangedTopic(t *testing.T) {
 		awaitLog(st, m.worker, "Kafka has lost the end")
 	})
 	step("other partitions", func(st *testing.T) {
+		for _, r := range m.routers { // for both partitions, since no checkpoint will fit
+			m.write(r, r.encoder.Templates(time.Now()))
+		}
 		m.mirror(t, false, func(r *kgo.Record) bool {
 			r.Partition = 1 - r.Partition
 			return true
@@ -94,7 +97,6 @@ func TestChangedTopic(t *testing.T) {
 		for _, command := range commands {
 			st.Log(site.Run(command...))
 		}
-		// These partitions' decoders know other routers' templates.
 		for _, r := range m.routers {
 			m.write(r, r.encoder.Templates(time.Now()))
 		}

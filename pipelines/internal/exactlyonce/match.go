@@ -147,41 +147,38 @@ func (t *Takeover) lastStored(ctx context.Context, logs []StoredLog) (last int64
 	return last, oldest, nil
 }
 
-// alignment says which log, at which shift, some records are.
-type alignment struct {
-	Previous
-	certain bool // no other fits as well, and it accounts for most of the stored records
-}
-
-// align lets each pair of a record and a stored record with one fingerprint vote
-// for the shift between their offsets. No shift wins a tie.
-func (t *Takeover) align(records []logRecord, stored []StoredRecord) (best alignment) {
-	votes := map[Previous]int{}
-	offsets := map[Fingerprint]int{} // how many of the records have it
+// align returns by how much a log's offsets have shifted. Each pair of a record and
+// a stored record with one fingerprint votes for the distance between them, and no
+// shift at all wins a tie. It is certain if no other shift fits as well, and this
+// one accounts for most of the stored records.
+func (t *Takeover) align(records []logRecord, stored []StoredRecord, log [16]byte) (shift int64, certain bool) {
+	offsets := map[Fingerprint][]int64{}
 	for _, r := range records {
-		offsets[r.Fingerprint]++
+		offsets[r.Fingerprint] = append(offsets[r.Fingerprint], r.offset)
 	}
-	var expected int
+	votes, seen := map[int64]int{}, map[Fingerprint]int{}
+	var expected, most int
 	for _, s := range stored {
-		if offsets[s.Fingerprint] > 0 {
-			offsets[s.Fingerprint]--
+		if s.Log != log {
+			continue
+		}
+		if seen[s.Fingerprint]++; seen[s.Fingerprint] <= len(offsets[s.Fingerprint]) {
 			expected++
 		}
-		for _, r := range records {
-			if r.Fingerprint == s.Fingerprint && s.Partition == t.Partition {
-				votes[Previous{s.Log, r.offset - s.Offset}]++
+		for _, offset := range offsets[s.Fingerprint] {
+			if s.Partition == t.Partition {
+				votes[offset-s.Offset]++
 			}
 		}
 	}
-	best.Shift = -1 // with no votes, it is no log's own numbering
-	var most int
-	for fit, n := range votes {
+	shift = -1 // with no votes, the offsets are not the log's own
+	for distance, n := range votes {
 		switch {
-		case n > most || n == most && fit.Shift == 0:
-			best, most = alignment{fit, 2*n > expected}, n
-		case n == most && best.Shift != 0:
-			best.certain = false
+		case n > most || n == most && distance == 0:
+			shift, most, certain = distance, n, 2*n > expected
+		case n == most && shift != 0:
+			certain = false
 		}
 	}
-	return best
+	return shift, certain
 }

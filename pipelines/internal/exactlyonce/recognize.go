@@ -120,8 +120,8 @@ func (t *Takeover) intact(ctx context.Context, l StoredLog) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	fit := t.align(records, stored)
-	return fit.Log == l.ID && fit.Shift == 0, nil
+	shift, _ := t.align(records, stored, l.ID)
+	return shift == 0, nil
 }
 
 // continueLog goes on with a log whose offsets still hold. Only its last range
@@ -149,29 +149,32 @@ func (t *Takeover) continueCopy(ctx context.Context, last int64, logs []StoredLo
 	if err != nil {
 		return Start{}, err
 	}
+	var l StoredLog // that of the last record, since those before it may have an earlier id
 	for _, r := range stored {
 		stop.Newest = slices.MaxFunc([]time.Time{stop.Newest, r.Time.Time()}, time.Time.Compare)
+		if i := slices.IndexFunc(logs, func(l StoredLog) bool { return l.ID == r.Log }); i >= 0 && r.Fingerprint == records[len(records)-1].Fingerprint {
+			l = logs[i]
+		}
 	}
-	fit := t.align(records, stored)
-	i := slices.IndexFunc(logs, func(l StoredLog) bool { return l.ID == fit.Log })
-	if i < 0 || !fit.certain {
+	shift, certain := t.align(records, stored, l.ID)
+	if !certain || l.Ends == nil {
 		stop.Reason = "some have rows in ClickHouse, but from another partition or in another order"
 		return Start{}, stop
 	}
-	l, next := logs[i], last+1
-	truncated := own != nil && own.ID == l.ID && fit.Shift == 0
-	whole := l.end()+fit.Shift <= t.held.End && contains(records, l.Newest.Fingerprint) && !truncated
+	next := last + 1
+	truncated := own != nil && own.ID == l.ID && shift == 0
+	whole := l.end()+shift <= t.held.End && contains(records, l.Newest.Fingerprint) && !truncated
 	switch {
 	case whole && l.Ragged:
 		stop.Reason = "their offsets have shifted, and the last insert before that reached only some tables"
 		return Start{}, stop
 	case whole:
-		next = l.end() + fit.Shift
+		next = l.end() + shift
 	case next == t.held.End && !truncated:
 		return Start{}, errUndecided
 	}
 	s := t.startAt(group.Commit{Log: stop.next, Offset: next})
-	s.Previous, s.NewTopicID, s.Truncated = &fit.Previous, !truncated, uint64(max(0, l.end()+fit.Shift-next))
+	s.Previous, s.NewTopicID, s.Truncated = &Previous{l.ID, shift}, !truncated, uint64(max(0, l.end()+shift-next))
 	return s, nil
 }
 

@@ -37,6 +37,7 @@ type site struct {
 	commit, resumed group.Commit
 	stored          []StoredRecord
 	log             StoredLog
+	earlier         []StoredLog
 }
 
 const storedRecords = 5000
@@ -74,8 +75,10 @@ func (s *site) Seek(_ context.Context, t time.Time) (int64, error) {
 	return s.start + int64(i), nil
 }
 
-func (s *site) Resumed(context.Context) (group.Commit, error)    { return s.resumed, nil }
-func (s *site) Logs(context.Context, int32) ([]StoredLog, error) { return []StoredLog{s.log}, nil }
+func (s *site) Resumed(context.Context) (group.Commit, error) { return s.resumed, nil }
+func (s *site) Logs(context.Context, int32) ([]StoredLog, error) {
+	return append(s.earlier, s.log), nil
+}
 
 func (s *site) Beyond(_ context.Context, id [16]byte, _ int32, offset int64, _ time.Time) (bool, error) {
 	return id == s.log.ID && s.log.end() > offset, nil
@@ -121,6 +124,15 @@ func TestTakeoverRecognizesLogByItsRecords(t *testing.T) {
 		{name: "a new topic on brokers without ids", changes: []func(*site){become([16]byte{}, datagrams(6000, 12000))}},
 		{name: "the end is lost", was: old, changes: []func(*site){become(old, datagrams(0, 3000))}, want: 3000},
 		{name: "the end is lost, and its offsets used again", was: old, changes: []func(*site){become(old, datagrams(0, 3000), datagrams(6000, 9000))}, want: 3000},
+		{name: "the end is lost soon after a new log id began", was: old, want: 3000, changes: []func(*site){
+			become(old, datagrams(0, 3000), datagrams(6000, 6100)), func(s *site) {
+				const n = 2550 // the records before offset 2975
+				for i := range s.stored[:n] {
+					s.stored[i].Log, s.stored[i].Offset = other, s.stored[i].Offset+9
+				}
+				s.earlier = []StoredLog{{ID: other, Ends: []int64{s.stored[n-1].Offset + 1}, Newest: s.stored[n-1], Comparable: true}}
+			},
+		}},
 		{name: "retention has taken all that is stored", was: old, want: 6000, keepsLog: true, changes: []func(*site){
 			become(old, datagrams(6000, 6100)), func(s *site) { s.start = 6000 },
 		}},
