@@ -42,14 +42,16 @@ func (a *app) importCommand() *cobra.Command {
 		Short: "Write packet captures and MRT dumps to Kafka, as if routers had sent them",
 		Long: "Write packet captures and MRT dumps to Kafka, as if routers had sent them.\n\n" +
 			"Each exporter keeps its address. Times shift so that the capture ends now.\n" +
-			"Importing a file twice stores its flows twice.",
+			"A file that was imported before is refused. An import that was interrupted goes on where it stopped.",
 		Example: "  weir import router.pcap\n  weir import --keep-time bview.gz router.pcap",
 		Args:    cobra.MinimumNArgs(1),
 	}
-	keepTime := cmd.Flags().Bool("keep-time", false, "keep the files' own times")
+	var options capture.ImportOptions
+	cmd.Flags().BoolVar(&options.KeepTime, "keep-time", false, "keep the files' own times")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "import a file again, which counts its flows twice, or one that yields nothing by itself")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		files, err := capture.Import(cmd.Context(), env, args, *keepTime)
+		files, err := capture.Import(cmd.Context(), env, args, options)
 		if len(files) == 0 {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/internal/status"
@@ -109,12 +110,12 @@ func (d *decoder) readDump(ctx context.Context, path string) error {
 	if d.Routes {
 		at = 0
 	}
-	return readMRT(ctx, path, at, func(r *schemas.BMPRecord) error { return d.route(ctx, r) })
+	return readMRT(ctx, path, uint64(time.Now().UnixNano()), at, func(r *schemas.BMPRecord) error { return d.route(ctx, r) })
 }
 
 func (d *decoder) readCapture(ctx context.Context, path string) error {
 	if d.sessions == nil {
-		d.sessions = newSessions(d.env.Config.Site, func(r *schemas.BMPRecord) error { return d.route(ctx, r) })
+		d.sessions = newSessions(d.env.Config.Site, 0, func(r *schemas.BMPRecord) error { return d.route(ctx, r) })
 	}
 	var datagrams, runs int
 	counts, err := readCapture(ctx, path, d.Stdin, func(item ingest.CaptureItem) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -34,21 +33,23 @@ type Imported struct {
 	Ignored     int               // packets of other traffic
 	From, To    schemas.Timestamp // as stored
 
-	shift time.Duration
-	fault error
+	shift   time.Duration
+	fault   error
+	content content
+	extends []string // the digests of imported files that it begins with
+}
+
+// ImportOptions say how Import treats its files.
+type ImportOptions struct {
+	KeepTime bool // or else times shift so that the capture ends now
+	Force    bool // import what was imported before, or yields nothing by itself
 }
 
 // Import writes captures and MRT dumps to Kafka as if a collector had received
 // them. A damaged file gives what it holds, and an error beside the results. A
-// file that gives nothing stops the import before anything is written.
-func Import(ctx context.Context, env *stage.Env, paths []string, keepTime bool) ([]*Imported, error) {
-	files := make([]*Imported, len(paths))
-	for i, path := range paths {
-		var err error
-		if files[i], err = survey(ctx, path); err != nil {
-			return nil, err
-		}
-	}
+// file that gives nothing, or was imported before, stops the import before
+// anything is written. An import that was interrupted goes on where it stopped.
+func Import(ctx context.Context, env *stage.Env, paths []string, o ImportOptions) ([]*Imported, error) {
 	client, err := env.Kafka.NewClient(ctx, kgo.RecordDeliveryTimeout(deliveryTimeout), kgo.MaxBufferedBytes(maxBuffered))
 	if err != nil {
 		return nil, err
@@ -57,12 +58,26 @@ func Import(ctx context.Context, env *stage.Env, paths []string, keepTime bool) 
 	if err := env.Kafka.EnsureCoreTopics(ctx, client, env.Config); err != nil {
 		return nil, err
 	}
-	im := &importer{site: env.Config.Site, client: client, failed: make(chan error, 1)}
+	journal, err := openJournal(ctx, env.Kafka, client)
+	if err != nil {
+		return nil, err
+	}
+	files, err := inspectAll(ctx, env.Config, paths, journal.lengths(), o.Force)
+	if err != nil {
+		return nil, err
+	}
+	im := &importer{client: client, failed: make(chan error, 1)}
+	if im.run, im.written, err = journal.begin(ctx, newRun(env.Config.Site, files, o.KeepTime), files, o.Force); err != nil {
+		return nil, err
+	}
+	if im.written != nil {
+		env.Log.Info("going on with an import that was interrupted", "begun", im.run.Time.Time().Format(time.RFC3339))
+	}
 	captures := slices.DeleteFunc(slices.Clone(files), func(f *Imported) bool { return f.MRT })
 	slices.SortStableFunc(captures, func(a, b *Imported) int { return cmp.Compare(a.From, b.From) })
 	var dumpTime schemas.Timestamp
-	if !keepTime {
-		dumpTime = shiftToEnd(captures, schemas.At(time.Now()))
+	if !o.KeepTime {
+		dumpTime = shiftToEnd(captures, im.run.Time)
 	}
 	// Routes go first, and are flushed, so that no worker sees a flow before them.
 	if err := im.routes(ctx, files, captures, dumpTime); err != nil {
@@ -71,38 +86,11 @@ func Import(ctx context.Context, env *stage.Env, paths []string, keepTime bool) 
 	if err := im.flows(ctx, captures); err != nil {
 		return nil, err
 	}
-	var faults []error
+	faults := []error{journal.finish(ctx, im.run)}
 	for _, f := range files {
 		faults = append(faults, f.fault)
 	}
 	return files, errors.Join(faults...)
-}
-
-// survey reads a capture once, to learn what it holds and when it ends.
-func survey(ctx context.Context, path string) (*Imported, error) {
-	if info, err := os.Stat(path); path == Stdin || err == nil && !info.Mode().IsRegular() {
-		return nil, badFile(path, errors.New("not a regular file, and an import reads its files more than once"))
-	}
-	f := &Imported{Path: path, MRT: isMRT(path)}
-	if f.MRT {
-		return f, nil
-	}
-	counts, err := readCapture(ctx, path, nil, func(item ingest.CaptureItem) error {
-		if f.cover(item.Time); !item.BMP {
-			f.Datagrams++
-			return nil
-		}
-		for b := item.Payload; len(b) > 0; f.BMPMessages++ {
-			n, _ := ingest.SplitBMP(b) // the capture has framed it
-			b = b[n:]
-		}
-		return nil
-	})
-	if f.Datagrams+f.BMPMessages == 0 {
-		return nil, cmp.Or(err, badFile(path, fmt.Errorf("found no NetFlow, IPFIX, sFlow or BMP in its %d packets", counts.Packets)))
-	}
-	f.Ignored, f.fault = counts.Ignored, err
-	return f, ctx.Err()
 }
 
 func (f *Imported) cover(t schemas.Timestamp) {
@@ -132,20 +120,26 @@ func shiftToEnd(captures []*Imported, now schemas.Timestamp) (earliest schemas.T
 }
 
 type importer struct {
-	site   string
-	client *kgo.Client
-	failed chan error // the first record that Kafka did not take
+	run     run
+	written map[position]uint64 // the next sequence number, where an interrupted import got to
+	client  *kgo.Client
+	failed  chan error // the first record that Kafka did not take
 }
 
 func (im *importer) routes(ctx context.Context, files, captures []*Imported, dumpTime schemas.Timestamp) error {
 	produce := func(r *schemas.BMPRecord) error {
+		if r.Sequence < im.written[routePosition(r)] {
+			return nil
+		}
 		return im.produce(ctx, schemas.TopicBMP, schemas.AppendKey(nil, r.Router.Site, r.Router.Addr), r.AppendRecord(nil))
 	}
+	session := uint64(im.run.Time)
 	for _, f := range files {
 		if !f.MRT {
 			continue
 		}
-		f.fault = readMRT(ctx, f.Path, dumpTime, func(r *schemas.BMPRecord) error {
+		session++
+		f.fault = readMRT(ctx, f.Path, session, dumpTime, func(r *schemas.BMPRecord) error {
 			f.cover(r.Time)
 			f.MRTBytes += len(r.Payload)
 			return produce(r)
@@ -154,7 +148,7 @@ func (im *importer) routes(ctx context.Context, files, captures []*Imported, dum
 			return f.fault
 		}
 	}
-	sessions := newSessions(im.site+schemas.ImportSuffix, produce)
+	sessions := newSessions(im.run.Site+schemas.ImportSuffix, session, produce)
 	var end schemas.Timestamp
 	for _, f := range captures {
 		if end = max(end, f.To); f.BMPMessages == 0 {
@@ -164,20 +158,25 @@ func (im *importer) routes(ctx context.Context, files, captures []*Imported, dum
 			return err
 		}
 	}
-	if err := sessions.markAlive(end); err != nil {
+	if err := sessions.sendAlive(end); err != nil {
 		return err
 	}
 	return im.flush(ctx)
 }
 
 func (im *importer) flows(ctx context.Context, captures []*Imported) error {
+	var sequence uint64
 	for _, f := range captures {
 		if f.Datagrams == 0 {
 			continue
 		}
 		err := f.reread(ctx, false, func(item ingest.CaptureItem) error {
-			d := schemas.Datagram{Time: item.Time, Site: im.site, Source: item.Source, Payload: item.Payload, Shift: f.shift}
-			return im.produce(ctx, schemas.TopicFlows, schemas.AppendKey(nil, im.site, item.Source.Addr()), d.AppendRecord(nil))
+			d := schemas.Datagram{Time: item.Time, Site: im.run.Site, Source: item.Source, Payload: item.Payload}
+			sequence++
+			if d.Stream, d.Sequence, d.Shift = im.run.stream(), sequence, f.shift; d.Sequence < im.written[flowPosition(&d)] {
+				return nil
+			}
+			return im.produce(ctx, schemas.TopicFlows, schemas.AppendKey(nil, im.run.Site, item.Source.Addr()), d.AppendRecord(nil))
 		})
 		if err != nil {
 			return err
@@ -203,14 +202,17 @@ func (f *Imported) reread(ctx context.Context, bmp bool, visit func(ingest.Captu
 }
 
 func (im *importer) produce(ctx context.Context, topic string, key, value []byte) error {
+	if err := im.failure(); err != nil { // no record may follow a lost one, or the gap would pass for written
+		return err
+	}
 	im.client.Produce(ctx, &kgo.Record{Topic: topic, Key: key, Value: value}, im.delivered)
-	return im.failure()
+	return nil
 }
 
 func (im *importer) delivered(r *kgo.Record, err error) {
 	if err != nil {
 		select {
-		case im.failed <- fmt.Errorf("the import is incomplete: writing to %s: %w", r.Topic, err):
+		case im.failed <- fmt.Errorf("writing to %s: %w; run the same command again to finish the import", r.Topic, err):
 		default:
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/schemas"
@@ -60,14 +59,14 @@ func isMRT(path string) bool {
 }
 
 // readMRT gives a dump's records the time at, or their own if it is zero.
-func readMRT(ctx context.Context, path string, at schemas.Timestamp, visit func(*schemas.BMPRecord) error) error {
+func readMRT(ctx context.Context, path string, session uint64, at schemas.Timestamp, visit func(*schemas.BMPRecord) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return badFile(path, err)
 	}
 	defer file.Close()
 	var stopped error
-	err = ingest.ReadMRT(file, uint64(time.Now().UnixNano()), at, func(r *schemas.BMPRecord) error {
+	err = ingest.ReadMRT(file, session, at, func(r *schemas.BMPRecord) error {
 		if stopped = ctx.Err(); stopped == nil {
 			stopped = visit(r)
 		}

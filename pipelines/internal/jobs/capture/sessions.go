@@ -19,8 +19,9 @@ type sessions struct {
 	last uint64                                // the greatest session number so far
 }
 
-func newSessions(site string, emit func(*schemas.BMPRecord) error) *sessions {
-	return &sessions{site: site, emit: emit, open: map[netip.AddrPort]*schemas.BMPRecord{}}
+// newSessions numbers its sessions above after.
+func newSessions(site string, after uint64, emit func(*schemas.BMPRecord) error) *sessions {
+	return &sessions{site: site, last: after, emit: emit, open: map[netip.AddrPort]*schemas.BMPRecord{}}
 }
 
 func (s *sessions) add(item ingest.CaptureItem) error {
@@ -33,7 +34,7 @@ func (s *sessions) add(item ingest.CaptureItem) error {
 	}
 	// An Initiation long after the last message is a new session on the same port.
 	if next == nil || item.Payload[5] == initiationMessage && item.Time.Sub(next.Time).Abs() > time.Minute {
-		s.last = max(s.last+1, uint64(item.Time))
+		s.last++
 		next = &schemas.BMPRecord{Router: schemas.RouterID{Site: s.site, Addr: item.Source.Addr()}, Session: s.last}
 		s.open[item.Source] = next
 		if err := s.send(next, item.Time, schemas.BMPOpened, nil); err != nil {
@@ -62,8 +63,8 @@ func (s *sessions) send(next *schemas.BMPRecord, t schemas.Timestamp, kind schem
 	return s.emit(&record)
 }
 
-// markAlive tells workers that the open sessions hold nothing more up to t.
-func (s *sessions) markAlive(t schemas.Timestamp) error {
+// sendAlive tells workers that the open sessions hold nothing more up to t.
+func (s *sessions) sendAlive(t schemas.Timestamp) error {
 	for _, next := range s.open {
 		if err := s.send(next, max(t, next.Time), schemas.BMPAlive, nil); err != nil {
 			return err

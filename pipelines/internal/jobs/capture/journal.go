@@ -1,0 +1,240 @@
+package capture
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/schemas"
+)
+
+const journalVersion = 1
+
+// run is one import, as weir.imports has it: once before its first record is
+// written, and once more, with Done, after its last. All that it writes follows
+// from its files and these fields, so a second attempt writes the same records.
+type run struct {
+	Version  int                `json:"version"`
+	Time     schemas.Timestamp  `json:"time"` // when it began, which also names it
+	Site     string             `json:"site"`
+	KeepTime bool               `json:"keep_time"`
+	Files    []file             `json:"files"`
+	From     map[string][]int64 `json:"from,omitempty"` // the topics' end offsets when it began
+	Done     bool               `json:"done"`
+}
+
+type file struct {
+	Path string `json:"path"`
+	content
+}
+
+func newRun(site string, files []*Imported, keepTime bool) run {
+	r := run{Version: journalVersion, Time: schemas.At(time.Now()), Site: site, KeepTime: keepTime}
+	for _, f := range files {
+		r.Files = append(r.Files, file{f.Path, f.content})
+	}
+	return r
+}
+
+// stream is even, which marks datagrams as imported. Their positions also let
+// the workers drop the repeats if an import runs twice at once.
+func (r *run) stream() uint64 { return uint64(r.Time) << 1 }
+
+func (r *run) isLike(other run) bool {
+	return r.Site == other.Site && r.KeepTime == other.KeepTime &&
+		slices.EqualFunc(r.Files, other.Files, func(a, b file) bool { return a.content == b.content })
+}
+
+func (r *run) command() string {
+	words := []string{"weir import"}
+	if r.KeepTime {
+		words = append(words, "--keep-time")
+	}
+	for _, f := range r.Files {
+		words = append(words, f.Path)
+	}
+	return fmt.Sprintf("%q in site %s", strings.Join(words, " "), r.Site)
+}
+
+// journal is the list of imports, which keeps a file from being stored twice.
+type journal struct {
+	kafka  kafka.Cluster
+	client *kgo.Client
+	runs   []run // oldest first
+}
+
+func openJournal(ctx context.Context, cluster kafka.Cluster, client *kgo.Client) (*journal, error) {
+	if _, err := cluster.EnsureTopic(ctx, client, kafka.Topic{Name: schemas.TopicImports, Partitions: 1}); err != nil {
+		return nil, err
+	}
+	j := &journal{kafka: cluster, client: client}
+	return j, j.read(ctx)
+}
+
+func (j *journal) read(ctx context.Context) error {
+	span, err := kafka.PartitionSpan(ctx, j.client, schemas.TopicImports, 0)
+	if err != nil {
+		return err
+	}
+	j.runs = nil
+	places := map[schemas.Timestamp]int{}
+	return j.kafka.Scan(ctx, schemas.TopicImports, 0, span, func(record *kgo.Record) error {
+		var r run
+		if err := json.Unmarshal(record.Value, &r); err != nil || r.Version != journalVersion {
+			return fmt.Errorf("record %d of %s is not of format version %d, so what was imported is unknown; use the newest weir",
+				record.Offset, schemas.TopicImports, journalVersion)
+		}
+		if i, ok := places[r.Time]; ok {
+			j.runs[i] = r
+		} else {
+			places[r.Time], j.runs = len(j.runs), append(j.runs, r)
+		}
+		return nil
+	})
+}
+
+func (j *journal) write(ctx context.Context, r run) error {
+	value, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return kafka.Produce(ctx, j.client, &kgo.Record{Topic: schemas.TopicImports, Value: value})
+}
+
+// lengths returns the numbers of items that imported files had.
+func (j *journal) lengths() map[int]bool {
+	lengths := map[int]bool{}
+	for _, r := range j.runs {
+		for _, f := range r.Files {
+			lengths[f.Items] = true
+		}
+	}
+	return lengths
+}
+
+// begin notes a new run. If the same one was interrupted, it returns that
+// instead, with how far it got.
+func (j *journal) begin(ctx context.Context, r run, files []*Imported, force bool) (run, map[position]uint64, error) {
+	if !force {
+		for _, earlier := range slices.Backward(j.runs) {
+			if !r.isLike(earlier) {
+				continue
+			} else if earlier.Done {
+				break
+			}
+			written, err := j.progress(ctx, earlier)
+			return earlier, written, err
+		}
+		if err := checkNew(files, j.runs); err != nil {
+			return r, nil, err
+		}
+	}
+	r.From = map[string][]int64{}
+	for _, topic := range []string{schemas.TopicFlows, schemas.TopicBMP} {
+		spans, err := kafka.Spans(ctx, j.client, topic)
+		if err != nil {
+			return r, nil, err
+		}
+		for _, span := range spans {
+			r.From[topic] = append(r.From[topic], span.End)
+		}
+	}
+	if err := j.write(ctx, r); err != nil || force {
+		return r, nil, err
+	}
+	// Of two imports that begin together, the one that is first in the journal goes on.
+	if err := j.read(ctx); err != nil {
+		return r, nil, err
+	}
+	own := slices.IndexFunc(j.runs, func(other run) bool { return other.Time == r.Time })
+	err := checkNew(files, j.runs[:max(own, 0)])
+	if err != nil {
+		r.Files = nil
+		err = errors.Join(err, j.finish(ctx, r))
+	}
+	return r, nil, err
+}
+
+func (j *journal) finish(ctx context.Context, r run) error {
+	r.Done, r.From = true, nil
+	return j.write(ctx, r)
+}
+
+// checkNew fails if a file repeats another, or one of these runs'.
+func checkNew(files []*Imported, runs []run) error {
+	const advice = "its flows and routes would count twice; use --force to import it anyway"
+	for i, f := range files {
+		if same := slices.IndexFunc(files[:i], func(other *Imported) bool { return other.content == f.content }); same >= 0 {
+			return fmt.Errorf("%s is the same as %s, and %s", f.Path, files[same].Path, advice)
+		}
+		for _, r := range slices.Backward(runs) {
+			for _, known := range r.Files {
+				switch when := r.Time.Time().Format(time.RFC3339); {
+				case known.content != f.content && !slices.Contains(f.extends, known.Digest):
+				case !r.Done:
+					return fmt.Errorf("%s is already part of an import that began at %s and has not finished; run %s to finish that, or use --force to import it anyway",
+						f.Path, when, r.command())
+				case known.content == f.content:
+					return fmt.Errorf("%s was already imported at %s, as %q, and %s", f.Path, when, known.Path, advice)
+				default:
+					return fmt.Errorf("%s begins with all of %q, which was already imported at %s, and %s", f.Path, known.Path, when, advice)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// position names records that keep their order in Kafka: one exporter's
+// datagrams in a stream, or one router's session.
+type position struct {
+	sender schemas.RouterID
+	id     uint64
+}
+
+func flowPosition(d *schemas.Datagram) position {
+	return position{schemas.RouterID{Site: d.Site, Addr: d.Source.Addr().Unmap()}, d.Stream}
+}
+
+func routePosition(r *schemas.BMPRecord) position { return position{r.Router, r.Session} }
+
+// progress reads what Kafka has taken since a run began, and returns the next
+// sequence number of each imported position.
+func (j *journal) progress(ctx context.Context, r run) (map[position]uint64, error) {
+	next := map[position]uint64{}
+	var d schemas.Datagram
+	var route schemas.BMPRecord
+	note := func(record *kgo.Record) error {
+		if record.Topic == schemas.TopicFlows && d.ParseRecord(record.Value) == nil && d.Stream == r.stream() {
+			next[flowPosition(&d)] = max(next[flowPosition(&d)], d.Sequence+1)
+		} else if record.Topic == schemas.TopicBMP && route.ParseRecord(record.Value) == nil && route.Router.Source() != schemas.SourceLive {
+			next[routePosition(&route)] = max(next[routePosition(&route)], route.Sequence+1)
+		}
+		return nil
+	}
+	for topic, from := range r.From {
+		spans, err := kafka.Spans(ctx, j.client, topic)
+		if err != nil {
+			return nil, err
+		}
+		for partition, span := range spans {
+			if partition < len(from) && (from[partition] < span.Start || from[partition] > span.End) {
+				return nil, fmt.Errorf("this import already began at %s and was interrupted, and Kafka no longer shows how far it got; use --force to import all of it again",
+					r.Time.Time().Format(time.RFC3339))
+			} else if partition < len(from) {
+				span.Start = from[partition]
+			}
+			if err := j.kafka.Scan(ctx, topic, int32(partition), span, note); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return next, nil
+}
