@@ -1,2 +1,2 @@
-// Package senders feeds Weir from Debian's FRR, gobgpd, softflowd and pmacct.
+// Package senders feeds Weir from Debian's FRR, BIRD, gobgpd, softflowd and pmacct.
 package senders

@@ -71,11 +71,13 @@ func goBGP(t *testing.T, bgp, station string) {
 	gobgpd(t, weirtest.FreeAddress(t), fmt.Sprintf(monitoredConfig, bgp, station))
 }
 
-// frr runs bgpd alone: it listens on no port, and leaves the kernel's routes be.
-func frr(t *testing.T, bgp, station string) {
+func frr(t *testing.T, bgp, station string) { bgpd(t, fmt.Sprintf(frrConfig, bgp, station)) }
+
+// bgpd runs FRR's bgpd alone: it listens on no port, and leaves the kernel's routes be.
+func bgpd(t *testing.T, config string) {
 	dir := t.TempDir()
 	launch(t, "bgpd", "-M", "bmp", "--no_zebra", "--skip_runas", "--bgp_port", "0", "--vty_port", "0", "--vty_socket", dir,
-		"--pid_file", filepath.Join(dir, "pid"), "--log", "stdout", "-f", write(t, fmt.Appendf(nil, frrConfig, bgp, station)))
+		"--pid_file", filepath.Join(dir, "pid"), "--log", "stdout", "-f", write(t, []byte(config)))
 }
 
 // startRouters runs two BGP speakers, of which one reports to Weir. It returns a
@@ -84,13 +86,15 @@ func startRouters(t *testing.T, monitored router, station string) func(args ...s
 	bgp, api := port(t, weirtest.FreeAddress(t)), weirtest.FreeAddress(t)
 	gobgpd(t, api, fmt.Sprintf(upstreamConfig, bgp))
 	monitored(t, bgp, port(t, station))
-	return func(args ...string) {
-		args = append([]string{"-u", "127.0.0.1", "-p", port(t, api), "global", "rib"}, args...)
-		weirtest.Eventually(t, func() error {
-			if out, err := exec.CommandContext(t.Context(), tool(t, "gobgp"), args...).CombinedOutput(); err != nil {
-				return fmt.Errorf("gobgp: %w: %s", err, out)
-			}
-			return nil
-		})
-	}
+	return func(args ...string) { changeRIB(t, api, args...) }
+}
+
+func changeRIB(t *testing.T, api string, args ...string) {
+	args = append([]string{"-u", "127.0.0.1", "-p", port(t, api), "global", "rib"}, args...)
+	weirtest.Eventually(t, func() error {
+		if out, err := exec.CommandContext(t.Context(), tool(t, "gobgp"), args...).CombinedOutput(); err != nil {
+			return fmt.Errorf("gobgp: %w: %s", err, out)
+		}
+		return nil
+	})
 }

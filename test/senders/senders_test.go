@@ -119,7 +119,7 @@ func tool(t *testing.T, name string) string {
 			return path
 		}
 	}
-	t.Fatalf("%s is missing: install Debian's frr, gobgpd, softflowd and pmacct", name)
+	t.Fatalf("%s is missing: install Debian's frr, bird2, gobgpd, softflowd and pmacct", name)
 	return ""
 }
 
