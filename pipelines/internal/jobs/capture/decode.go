@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/ingest"
@@ -37,11 +39,14 @@ type decoder struct {
 	tracker  *tracker.Tracker
 	flows    *processor.Processor
 	sessions *sessions
+	yield    *yield
 
-	loading    bool // a dump whose routes are not to be printed
-	records    int  // of BMP
-	changed    bool // routes have, since they were last published
-	lastChange schemas.Timestamp
+	printed            bool
+	datagrams, bmpRuns int
+	loading            bool // a dump whose routes are not to be printed
+	records            int  // of BMP
+	changed            bool // routes have, since they were last published
+	lastChange         schemas.Timestamp
 }
 
 // Decode prints the files' flows, or their route changes, as JSON lines. It
@@ -74,7 +79,22 @@ func Decode(ctx context.Context, env *stage.Env, o DecodeOptions) error {
 		return err
 	}
 	d.summarize()
-	return errors.Join(faults...)
+	if err := errors.Join(faults...); err != nil || d.printed {
+		return err
+	}
+	return fmt.Errorf("%s: %s", strings.Join(o.Files, ", "), d.whyNothing())
+}
+
+func (d *decoder) whyNothing() string {
+	switch {
+	case d.Routes && d.datagrams > 0 && d.bmpRuns == 0:
+		return "found flows and no BMP; leave out --routes to print them"
+	case d.Routes:
+		return "found no route of a family that Weir reads, and that rib.kinds and rib.rds keep"
+	case d.datagrams == 0:
+		return "found routes and no flows; add --routes to print the routes"
+	}
+	return "found no flow: " + whyNothing(true, d.flows.OldestHeld() != 0)
 }
 
 func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
@@ -86,11 +106,12 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &decoder{DecodeOptions: o, env: env, out: bufio.NewWriterSize(o.Stdout, 1<<16)}
+	d := &decoder{DecodeOptions: o, env: env, yield: newYield(env.Config), out: bufio.NewWriterSize(o.Stdout, 1<<16)}
 	var watch tracker.Watcher
 	if o.Routes {
 		watch = func(router schemas.RouterID, u *schemas.RouteUpdate) {
 			if !d.loading {
+				d.printed = true
 				_, d.failed = d.out.Write(u.AppendJSONLines(d.out.AvailableBuffer(), router))
 			}
 		}
@@ -98,6 +119,7 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 	d.tracker = tracker.New(&env.Config.RIB, tracker.NewRIB(&env.Config.RIB), env.Telemetry, watch)
 	d.flows = processor.NewFactory(env, processor.Sources{RIB: d.tracker.RIB(), Knowledge: base}).New(func(flows []schemas.Flow) {
 		for i := range flows {
+			d.printed = true
 			_, d.failed = d.out.Write(append(columns.AppendJSON(d.out.AvailableBuffer(), &flows[i]), '\n'))
 		}
 	})
@@ -117,29 +139,29 @@ func (d *decoder) readCapture(ctx context.Context, path string) error {
 	if d.sessions == nil {
 		d.sessions = newSessions(d.env.Config.Site, 0, func(r *schemas.BMPRecord) error { return d.route(ctx, r) })
 	}
-	var datagrams, runs int
+	before := d.datagrams + d.bmpRuns
+	d.yield.nextFile()
 	counts, err := readCapture(ctx, path, d.Stdin, func(item ingest.CaptureItem) error {
-		if item.BMP {
-			runs++
+		if d.yield.add(item); item.BMP {
+			d.bmpRuns++
 			return d.sessions.add(item)
 		}
-		if datagrams++; !d.Routes {
+		if d.datagrams++; !d.Routes {
 			d.datagram(ctx, item)
 		}
 		return d.failed
 	})
-	switch log := d.env.Log.With("file", path); {
+	switch {
 	case err != nil:
-	case datagrams+runs == 0:
-		log.Warn("found no NetFlow, IPFIX, sFlow or BMP", "packets", counts.Packets)
-	case d.Routes && runs == 0:
-		log.Warn("found flows and no BMP; leave out --routes to print them")
-	case !d.Routes && datagrams == 0 && len(d.Files) == 1:
-		log.Warn("found BMP and no flows; add --routes to print the routes")
+		return err
+	case d.datagrams+d.bmpRuns == before:
+		return noTraffic(path, counts)
+	case d.yield.fileError() != nil:
+		return badFile(path, d.yield.fileError())
 	case counts.Ignored > 0:
-		log.Info("ignored other traffic", "packets", counts.Ignored)
+		d.env.Log.Info("ignored other traffic", "file", path, "packets", counts.Ignored)
 	}
-	return err
+	return nil
 }
 
 func (d *decoder) route(ctx context.Context, r *schemas.BMPRecord) error {

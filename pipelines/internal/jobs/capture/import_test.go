@@ -155,7 +155,7 @@ func TestImportOfNothingNamesTheCause(t *testing.T) {
 	for cause, path := range map[string]string{
 		"only templates":                 template,
 		"template is not in the capture": data,
-		"version 4":                      one(pcapgen.UDP(router, append([]byte{0, 0, 0, 4, 0, 0, 0, 1, 192, 0, 2, 1}, make([]byte, 12)...))),
+		"192.0.2.1 sent":                 one(pcapgen.UDP(router, append([]byte{0, 10, 0, 24}, append(make([]byte, 12), 0, 2, 0, 8, 1, 0, 0, 9)...))),
 		"no BMP message has a route":     one(pcapgen.TCP(router, 0, pcapgen.ACK, routegen.AppendInitiation(nil, "edge"))),
 	} {
 		wantError(t, s.run(ImportOptions{}, path), cause)
