@@ -25,6 +25,7 @@ type Query struct {
 	Site     string // the exporter's
 	RD       string // its VRF's, such as 65000:1
 	NextHop  netip.Addr
+	Imported bool // it came from a file, so imported captures serve it too
 }
 
 // Answer lists every route that covers the address.

@@ -27,6 +27,7 @@ var (
 
 // script is what one router sends, a packet a second.
 type script struct {
+	router  netip.AddrPort
 	now     time.Time
 	seq     uint32
 	encoder *flowgen.Encoder
@@ -34,7 +35,7 @@ type script struct {
 }
 
 func newScript(start time.Time) *script {
-	return &script{now: start, encoder: flowgen.NewEncoder(schemas.IPFIX)}
+	return &script{router: router, now: start, encoder: flowgen.NewEncoder(schemas.IPFIX)}
 }
 
 func (s *script) add(data []byte) {
@@ -42,8 +43,8 @@ func (s *script) add(data []byte) {
 	s.packets = append(s.packets, pcapgen.Packet{Time: s.now, Data: data})
 }
 
-// route announces 203.0.113.0/24 from an origin, or withdraws it if that is 0.
-func (s *script) route(origin uint32) *script {
+// update announces 203.0.113.0/24 from an origin, or withdraws it if that is 0.
+func update(origin uint32) *schemas.RouteUpdate {
 	u := &schemas.RouteUpdate{
 		Action: schemas.Announce, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast, NextHop: peer.Addr,
 		Routes:     []schemas.NLRI{{Prefix: netip.MustParsePrefix("203.0.113.0/24")}},
@@ -52,16 +53,23 @@ func (s *script) route(origin uint32) *script {
 	if origin == 0 {
 		u.Action = schemas.Withdraw
 	}
-	message := routegen.AppendBMP(nil, u)
-	s.add(pcapgen.TCP(router, s.seq, pcapgen.ACK, message))
+	return u
+}
+
+func (s *script) route(origin uint32) *script {
+	message := routegen.AppendBMP(nil, update(origin))
+	s.add(pcapgen.TCP(s.router, s.seq, pcapgen.ACK, message))
 	s.seq += uint32(len(message))
 	return s
 }
 
+func flowOf(bytes uint64) []schemas.Flow {
+	return []schemas.Flow{{SrcAddr: netip.MustParseAddr("198.51.100.1"), DstAddr: netip.MustParseAddr("203.0.113.9"), Bytes: bytes}}
+}
+
 func (s *script) flow(bytes uint64) *script {
-	f := schemas.Flow{SrcAddr: netip.MustParseAddr("198.51.100.1"), DstAddr: netip.MustParseAddr("203.0.113.9"), Bytes: bytes}
-	for _, d := range s.encoder.Encode(s.now, []schemas.Flow{f}) {
-		s.add(pcapgen.UDP(router, d))
+	for _, d := range s.encoder.Encode(s.now, flowOf(bytes)) {
+		s.add(pcapgen.UDP(s.router, d))
 	}
 	return s
 }
@@ -115,7 +123,9 @@ func TestDecode(t *testing.T) {
 		"a cut-off file":                   {[]string{write(t, whole[:len(whole)-9])}, "1:0 2:64501 3:64502", "input: the capture is cut off in packet 8", 1},
 		"a missing file":                   {[]string{"absent.pcap", flows}, "1:0", "absent.pcap: no such file", 1},
 		"a file of another kind":           {[]string{write(t, []byte("src,dst\n"))}, "", "not a pcap or pcapng capture", 1},
-		"no template":                      {[]string{write(t, pcapgen.File(changes().packets[1]))}, "", "their template is not in the capture", 0},
+		"no template":                      {[]string{write(t, pcapgen.File(changes().packets[1]))}, "", "their template is not in the capture", 1},
+		"only routes":                      {[]string{laterRoutes}, "", "add --routes", 1},
+		"no packets":                       {[]string{write(t, pcapgen.File())}, "", "found no NetFlow", 1},
 		"no file":                          {nil, "", "--help", 2},
 	} {
 		r := site.Try(append([]string{"decode"}, tc.args...)...)
@@ -140,6 +150,9 @@ func TestImport(t *testing.T) {
 	}
 	site.Await(`SELECT bytes, dst_as FROM flows WHERE time BETWEEN now() - 600 AND now() + 1 AND exporter = toIPv6('192.0.2.1') ORDER BY time`,
 		"1\t0\n2\t64501\n3\t64502\n4\t0")
+	if r := site.Try("import", changes().file(t)); r.Status != 1 || !strings.Contains(r.Stderr, "--force") {
+		t.Errorf("a second import: %+v", r)
+	}
 
 	yesterday := time.Now().Add(-24 * time.Hour).Truncate(time.Second)
 	site.Run("import", "--keep-time", newScript(yesterday).flow(5).file(t))
@@ -147,4 +160,31 @@ func TestImport(t *testing.T) {
 
 	site.Run("import", dump(t), newScript(longAgo).flow(6).file(t))
 	site.Await(`SELECT dst_as FROM flows WHERE bytes = 6`, "64510")
+	importBesideALiveRouter(t, site)
+}
+
+// importBesideALiveRouter imports an old capture of a router that is sending.
+func importBesideALiveRouter(t *testing.T, site *weirtest.Site) {
+	live, old := netip.MustParseAddrPort("127.0.0.7:40000"), newScript(longAgo)
+	liveRoutes, liveFlows := weirtest.OpenBMP(t, "127.0.0.7", site.BMP), weirtest.Dial(t, "udp", "127.0.0.7", site.Flows)
+	weirtest.Send(t, liveRoutes, routegen.AppendBMP(nil, update(64601)))
+	site.Await(`SELECT count() FROM routes WHERE as_path[-1] = 64601`, "1")
+	encoder := flowgen.NewEncoder(schemas.IPFIX)
+	weirtest.Send(t, liveFlows, encoder.Encode(time.Now(), flowOf(7))...)
+	site.Await(`SELECT dst_as FROM flows WHERE bytes = 7`, "64601")
+
+	old.router = live
+	site.Run("import", old.route(64666).flow(8).file(t))
+	site.Await(`SELECT count() FROM routes WHERE as_path[-1] = 64666`, "1")
+	weirtest.Send(t, liveFlows, encoder.Encode(time.Now(), flowOf(9))...)
+	const origins, want = `SELECT bytes, dst_as FROM flows WHERE bytes BETWEEN 7 AND 9 ORDER BY bytes`, "7\t64601\n8\t64666\n9\t64601"
+	site.Await(origins, want)
+	site.Run("replay", "--from", "-10m")
+	site.Await(origins, want)
+	for origin, args := range map[string][]string{"true:64601": nil, "true:64666": {"--imported"}} {
+		args = append([]string{"route", "203.0.113.9", "--exporter", "127.0.0.7", "--format", "json"}, args...)
+		if got := columns(t, site.Run(args...), "chosen", "origin_as"); len(got) == 0 || got[0] != origin {
+			t.Errorf("weir %v gives %v", args, got)
+		}
+	}
 }

@@ -17,9 +17,13 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
-type routeFlags struct{ at, exporter, site, rd, nextHop string }
+type routeFlags struct {
+	at, exporter, site, rd, nextHop string
+	imported                        bool
+}
 
 func (a *app) routeCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -36,6 +40,7 @@ func (a *app) routeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.site, "site", "", "the exporter's `site`, if not the configured one")
 	cmd.Flags().StringVar(&flags.rd, "rd", "", "the `distinguisher` of the flow's VRF, such as 65000:1")
 	cmd.Flags().StringVar(&flags.nextHop, "next-hop", "", "the flow's next hop `address`")
+	cmd.Flags().BoolVar(&flags.imported, "imported", false, "answer for an imported flow, which the routes of imported captures serve too")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		query, err := flags.query(args[0])
@@ -60,7 +65,7 @@ func (a *app) routeCommand() *cobra.Command {
 }
 
 func (f routeFlags) query(address string) (routeview.Query, error) {
-	q := routeview.Query{Site: f.site, RD: f.rd}
+	q := routeview.Query{Imported: f.imported, Site: f.site, RD: f.rd}
 	prefix, err := textparse.Prefix(address) // a prefix stands for its first address
 	if q.Addr = prefix.Addr(); err != nil {
 		return q, fmt.Errorf("%q is not an address, such as 203.0.113.9 or 2001:db8::9", address)
@@ -88,11 +93,14 @@ func routeSummary(q routeview.Query, a routeview.Answer) string {
 	case !a.Candidates[0].Chosen:
 		summary += " This flow would get none of them."
 	}
+	if len(a.Candidates) > 0 && strings.HasSuffix(a.Candidates[0].Site, schemas.ImportSuffix) {
+		summary += " The first is from an imported capture, and serves only imported flows."
+	}
 	switch {
 	case a.Match != "":
 		summary += fmt.Sprintf(" The exporter's router is %v, matched by %s.", a.Router, a.Match)
 	case q.Exporter.IsValid():
-		summary += " The exporter matches no BMP router; rib.aliases can tie it to one."
+		summary += " The exporter matches no router; rib.aliases can tie it to one."
 	}
 	return summary
 }

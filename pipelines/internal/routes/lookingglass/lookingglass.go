@@ -49,6 +49,8 @@ func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 				return routeview.Answer{}, err
 			}
 		}
+		// Where all routers are from captures, only imported flows can be meant.
+		query.Imported = q.Imported || !slices.ContainsFunc(sessions, func(s pastSession) bool { return s.router.Source() == schemas.SourceLive })
 		return s.answer(q, s.rib.Explain(query)), nil
 	}
 }
