@@ -47,6 +47,9 @@ func (l *Log) ensureTopics(ctx context.Context) error {
 	if err := l.Kafka.EnsureCoreTopics(ctx, l.Client, l.Config); err != nil {
 		return err
 	}
+	if _, err := l.Kafka.EnsureTopic(ctx, l.Client, resendTopic); err != nil {
+		return err
+	}
 	checkpoints, err := l.Kafka.EnsureTopic(ctx, l.Client, kafka.Topic{Name: schemas.TopicRIB, Partitions: 2})
 	if err != nil {
 		return err

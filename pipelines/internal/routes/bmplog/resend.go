@@ -19,9 +19,6 @@ var resendTopic = kafka.Topic{Name: schemas.TopicResend, Partitions: 1, Retentio
 // RequestResend asks the collector that has a session to close it, so that the
 // router connects again and sends all its routes.
 func (l *Log) RequestResend(ctx context.Context, router schemas.RouterID, session uint64) error {
-	if _, err := l.Kafka.EnsureTopic(ctx, l.Client, resendTopic); err != nil {
-		return err
-	}
 	request := schemas.BMPRecord{Time: schemas.At(time.Now()), Router: router, Kind: schemas.BMPClosed, Session: session}
 	return kafka.Produce(ctx, l.Client, &kgo.Record{Topic: resendTopic.Name, Value: request.AppendRecord(nil)})
 }

@@ -18,6 +18,7 @@ import (
 	rt "github.com/weirflow/weir/pipelines/internal/routes/routestest"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
+	"github.com/weirflow/weir/schemas"
 )
 
 func TestMain(m *testing.M) { clickhousetest.Main(m) }
@@ -63,7 +64,6 @@ func (a *archive) await(sql, want string) {
 func TestHistoryStoresEachChangeOnce(t *testing.T) {
 	t.Parallel()
 	a, c := newArchive(t), rt.Session{Router: rt.Edge}
-	const origins = "SELECT arrayStringConcat(arraySort(groupArray(as_path[-1])), ' ') FROM routes"
 	change := func(origin int) { a.Produce(c.Send(rt.At(origin), rt.Announce("10.0.0.0/8", uint32(origin)))) }
 
 	// The first writer stores its range, and is stopped before it can acknowledge it.
@@ -83,13 +83,13 @@ func TestHistoryStoresEachChangeOnce(t *testing.T) {
 	repeated := c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1))
 	a.Produce(repeated)
 	stop := a.startWriter()
-	a.await(origins, "1")
+	a.await(storedOrigins, "1")
 	stop()
 	refuse.Store(false)
 
 	change(2)
 	stop = a.startWriter()
-	a.await(origins, "1 2")
+	a.await(storedOrigins, "1 2")
 	stop()
 
 	// The next starts from a checkpoint, with no offsets, and meets a relay's repeat.
@@ -101,7 +101,7 @@ func TestHistoryStoresEachChangeOnce(t *testing.T) {
 	deleted, err := kadm.NewClient(a.Client).DeleteGroup(t.Context(), a.env.Config.Worker.Group+".routes")
 	rt.Must(t, errors.Join(err, deleted.Err))
 	a.startWriter()
-	a.await(origins, "1 2 3")
+	a.await(storedOrigins, "1 2 3")
 }
 
 func TestHistoryWaitsForClickHouseAndTheFollowerDoesNot(t *testing.T) {
@@ -115,4 +115,52 @@ func TestHistoryWaitsForClickHouseAndTheFollowerDoesNot(t *testing.T) {
 	rt.WantAS(t, f.RIB(), "10.0.0.1", rt.At(1), 1)
 	clickhousetest.Query(t, a.store, "RENAME TABLE away TO routes")
 	a.await("SELECT action, prefix, as_path[-1] FROM routes", "announce\t10.0.0.0/8\t1")
+}
+
+const storedOrigins = "SELECT arrayStringConcat(arraySort(groupArray(as_path[-1])), ' ') FROM routes"
+
+// changes returns a session that announces one prefix from the origins 1 to n.
+func changes(n int) []*schemas.BMPRecord {
+	c := rt.Session{Router: rt.Edge}
+	records := []*schemas.BMPRecord{c.Open(rt.At(0))}
+	for origin := 1; origin <= n; origin++ {
+		records = append(records, c.Send(rt.At(origin), rt.Announce("10.0.0.0/8", uint32(origin))))
+	}
+	return records
+}
+
+func TestHistoryIsNotDoubledWhenOffsetsGoBack(t *testing.T) {
+	t.Parallel()
+	a, records := newArchive(t), changes(4)
+	admin, group := kadm.NewClient(a.Client), a.env.Config.Worker.Group+".routes"
+	a.Produce(records[:2]...)
+	stop := a.startWriter()
+	a.await(storedOrigins, "1")
+	stop()
+	early, err := admin.FetchOffsets(t.Context(), group)
+	rt.Must(t, err)
+
+	a.Produce(records[2:4]...)
+	stop = a.startWriter()
+	a.await(storedOrigins, "1 2 3")
+	stop()
+	rt.Must(t, admin.CommitAllOffsets(t.Context(), group, early.Offsets()))
+	a.Produce(records[4])
+	a.startWriter()
+	a.await(storedOrigins, "1 2 3 4")
+}
+
+func TestHistoryGoesOnInAMirroredLog(t *testing.T) {
+	t.Parallel()
+	a, records := newArchive(t), changes(5)
+	a.Produce(records[:4]...)
+	stop := a.startWriter()
+	a.await(storedOrigins, "1 2 3")
+	stop()
+
+	a.Broker = rt.NewBroker(t) // with another topic id, lower offsets and no commits
+	a.env.Config.Kafka.Brokers = a.Cluster.ListenAddrs()
+	a.Produce(records[2:]...)
+	a.startWriter()
+	a.await(storedOrigins, "1 2 3 4 5")
 }
