@@ -66,7 +66,7 @@ require (
 	github.com/nats-io/nuid v1.0.1 // indirect
 	github.com/netsampler/goflow2/v2 v2.2.7
 	github.com/oschwald/maxminddb-golang/v2 v2.10.0 // indirect
-	github.com/osrg/gobgp/v4 v4.9.0 // indirect
+	github.com/osrg/gobgp/v4 v4.9.0
 	github.com/paulmach/orb v0.14.0 // indirect
 	github.com/pierrec/lz4/v4 v4.1.34 // indirect
 	github.com/prometheus/client_golang v1.25.0 // indirect
