@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -63,10 +64,12 @@ func TestHandoverLosesNothingAndKeepsTheOrder(t *testing.T) {
 	// The old collector still has records on their way when the new one starts to read.
 	slow, proceed := context.WithCancel(t.Context())
 	stalled := make(chan struct{})
+	var seenOne atomic.Bool
 	f.broker.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
-		f.broker.DropControl()
-		close(stalled)
-		f.broker.SleepControl(func() { <-slow.Done() })
+		if !seenOne.Swap(true) {
+			close(stalled)
+			f.broker.SleepControl(func() { <-slow.Done() })
+		}
 		return nil, nil, false
 	})
 	send(20)
