@@ -24,6 +24,12 @@ func (v VRF) IsGlobal() bool {
 // IsNamed reports whether v is a VRF that is known by more than its id.
 func (v VRF) IsNamed() bool { return v.RD != 0 || !IsGlobalVRF(v.Name) }
 
+// MayNameVRF is a quick test that is false for most flows in the global table,
+// and for no other.
+func (f *Flow) MayNameVRF() bool {
+	return uint64(f.InRD|f.OutRD)|uint64(len(f.InVRFName)|len(f.OutVRFName)) != 0 || (f.InVRF|f.OutVRF)&^iosXRGlobal != 0
+}
+
 // SrcVRF returns the VRF of the flow's source address.
 func (f *Flow) SrcVRF() VRF { return f.inVRF().or(f.outVRF()) }
 

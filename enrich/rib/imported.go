@@ -14,7 +14,7 @@ func (st *state) withoutCaptures() *state {
 	if !slices.ContainsFunc(st.Views, captured) {
 		return nil
 	}
-	return newState(slices.DeleteFunc(slices.Clone(st.Views), captured), st.Index, st.epoch)
+	return newState(slices.DeleteFunc(slices.Clone(st.Views), captured), st.Index, st.epoch, st.Imports)
 }
 
 // serving returns the routers that serve an imported or a live flow.

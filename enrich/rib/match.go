@@ -1,8 +1,6 @@
 package rib
 
 import (
-	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/weirflow/weir/enrich/rib/internal/shard"
@@ -60,10 +58,7 @@ func (r *RIB) matchIn(st *state, e schemas.ExporterID, name, suffix string) (int
 	if i, found := st.find(schemas.RouterID(e)); found && e.Addr.IsValid() {
 		return i, MatchSource
 	}
-	if i := st.inSite(e.Site, func(v *shard.View) bool {
-		_, found := slices.BinarySearchFunc(v.Addresses, e.Addr, netip.Addr.Compare)
-		return found
-	}); i >= 0 {
+	if i := st.inSite(e.Site, func(v *shard.View) bool { return v.HasAddress(e.Addr) }); i >= 0 {
 		return i, MatchPeerUp
 	}
 	if name == "" {

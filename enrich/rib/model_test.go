@@ -2,6 +2,7 @@ package rib_test
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -12,10 +13,18 @@ import (
 
 const forever = schemas.Timestamp(math.MaxInt64)
 
-// model is the obvious RIB: every route ever announced, with when it held.
+// model is the obvious RIB: every route ever announced, with when it held. A
+// route with no prefix stands for a view that the router has named.
 type model struct {
 	routes []*modelRoute
+	sent   routes // a view and family in which a session has sent routes
+	up     map[modelPeer]bool
 	ends   map[schemas.RouterID]schemas.Timestamp // of closed sessions
+}
+
+type modelPeer struct {
+	router schemas.RouterID
+	schemas.Peer
 }
 
 type modelRoute struct {
@@ -47,6 +56,18 @@ func (m *model) apply(router schemas.RouterID, u schemas.RouteUpdate) {
 			r.until = u.Time
 		}
 	})
+	peer := modelPeer{router, u.Peer}
+	m.up[peer] = u.Action != schemas.PeerDown && (m.up[peer] || u.Action == schemas.Announce && u.RIB != schemas.AdjOutPost)
+	if u.Action != schemas.PeerDown && (u.RIB == schemas.AdjInPost || u.RIB == schemas.LocRIB) {
+		if u.Action != schemas.EndOfRIB {
+			m.sent = append(m.sent, &modelRoute{RouteUpdate: u, router: router, until: forever})
+		}
+		if view := (&modelRoute{RouteUpdate: u, router: router, until: cmp.Or(m.ends[router], forever)}); m.up[peer] {
+			if m.routes = append(m.routes, view); u.Action != schemas.Announce {
+				view.Family = 0
+			}
+		}
+	}
 	if u.Action == schemas.Announce && u.RIB != schemas.AdjOutPost {
 		for _, n := range u.Routes {
 			m.routes = append(m.routes, &modelRoute{u, n, router, cmp.Or(m.ends[router], forever), false})
@@ -56,6 +77,12 @@ func (m *model) apply(router schemas.RouterID, u schemas.RouteUpdate) {
 
 func (m *model) opened(router schemas.RouterID, t schemas.Timestamp, staleTime time.Duration) {
 	delete(m.ends, router)
+	maps.DeleteFunc(m.up, func(p modelPeer, _ bool) bool { return p.router == router })
+	for _, r := range m.sent {
+		if r.router == router {
+			r.until = min(r.until, t)
+		}
+	}
 	m.edit(router, t, func(r *modelRoute) { r.stale, r.until = true, t.Add(staleTime) })
 }
 
@@ -86,11 +113,33 @@ func (rs routes) prefer(good func(*modelRoute) bool) routes {
 	return rs
 }
 
-// choose follows docs/rib.md, for flows with no label. The second route is the
+// shows reports whether a router had such a view at a time.
+func (rs routes) shows(router schemas.RouterID, t schemas.Timestamp, kind schemas.RIBKind, fits func(*modelRoute) bool) bool {
+	return slices.ContainsFunc(rs, func(v *modelRoute) bool {
+		return v.Time <= t && t < v.until && v.RIB == kind && v.router == router && fits(v)
+	})
+}
+
+// superseded reports whether the router told what it made of a pre-policy route.
+func (m *model) superseded(r *modelRoute, t schemas.Timestamp) bool {
+	all, inFamily := routes(m.routes), func(v *modelRoute) bool { return v.Family == r.Family }
+	by := func(kind schemas.RIBKind, covers func(*modelRoute) bool) bool {
+		return all.shows(r.router, t, kind, covers) && (m.sent.shows(r.router, t, kind, inFamily) || all.shows(r.router, t, kind, inFamily))
+	}
+	return by(schemas.AdjInPost, func(v *modelRoute) bool { return v.Peer == r.Peer }) ||
+		by(schemas.LocRIB, func(v *modelRoute) bool { return v.Peer.RD == r.Peer.RD })
+}
+
+// choose follows docs/rib.md, for flows with no label and routes with no targets.
+// The second route is the
 // own router's default, if that yielded.
 func (m *model) choose(own schemas.RouterID, t schemas.Timestamp, addr netip.Addr, vrf schemas.RD, hop netip.Addr) (best, yielded *modelRoute) {
+	locRIB := vrf != 0 && addr.Is4() && routes(m.routes).shows(own, t, schemas.LocRIB, func(v *modelRoute) bool {
+		return v.Peer.RD == vrf && v.Family == schemas.IPv4Unicast
+	})
 	all := routes(m.routes).where(func(r *modelRoute) bool {
-		return r.Time <= t && t < r.until && r.Prefix.Contains(addr) && r.vrf() == vrf
+		return r.Time <= t && t < r.until && r.Prefix.Contains(addr) && r.vrf() == vrf &&
+			(r.RIB != schemas.AdjInPre || !locRIB && !m.superseded(r, t))
 	})
 	best = all.where(func(r *modelRoute) bool { return r.router == own }).best(hop)
 	other := all.where(func(r *modelRoute) bool { return r.router != own }).best(hop)

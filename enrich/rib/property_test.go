@@ -46,7 +46,7 @@ func pick[T any](w *world, from ...T) T { return from[w.IntN(len(from))] }
 func (w *world) update() schemas.RouteUpdate {
 	u := schemas.RouteUpdate{
 		Time: w.now, Action: schemas.Announce, Peer: pick(w, worldPeers...), NextHop: pick(w, worldHops...),
-		RIB:    pick(w, schemas.AdjInPre, schemas.AdjInPost, schemas.AdjInPost, schemas.AdjInPost, schemas.AdjOutPost),
+		RIB:    pick(w, schemas.AdjInPre, schemas.AdjInPre, schemas.AdjInPost, schemas.AdjInPost, schemas.AdjOutPost),
 		Family: pick(w, schemas.IPv4Unicast, schemas.IPv4Unicast, schemas.IPv4VPN),
 	}
 	if u.Peer.Type == schemas.LocRIBPeer && w.IntN(3) == 0 {
@@ -173,7 +173,11 @@ func (w *world) compareCounts() {
 	}
 	for _, stats := range w.rib.Stats().Routers {
 		want, byPeer := 0, 0
-		w.model.edit(stats.ID, w.now, func(*modelRoute) { want++ })
+		w.model.edit(stats.ID, w.now, func(r *modelRoute) {
+			if r.Prefix.IsValid() {
+				want++
+			}
+		})
 		for _, p := range stats.Peers {
 			byPeer += p.Routes
 		}
@@ -187,7 +191,7 @@ func TestRIBAgreesWithModel(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), t: t, rib: rib.New(rib.Config{Settle: staleTime}), now: second(100), horizon: second(50)}
-			w.model.ends = map[schemas.RouterID]schemas.Timestamp{}
+			w.model.ends, w.model.up = map[schemas.RouterID]schemas.Timestamp{}, map[modelPeer]bool{}
 			reader, routed := w.rib.NewReader(), 0
 			for range 800 {
 				w.step()

@@ -31,10 +31,11 @@ type exporterKey struct {
 func (r *RIB) NewReader() *Reader { return &Reader{rib: r, matches: map[exporterKey]int{}} }
 
 // Enrich gives each flow the routes that held at its Time (zero means now). It
-// reads Imported, Site, Exporter, ExporterInfo.Name, InRD, OutRD, NextHop, MPLSLabels and
-// the two addresses. Where it finds a route it sets SrcPrefix and SrcAS, or
-// DstPrefix, DstAS, DstAttributes, RouteSource and a missing NextHop; otherwise
-// it changes nothing. DstAttributes is valid until the next call.
+// reads Imported, Site, Exporter, ExporterInfo.Name, the VRFs, NextHop, MPLSLabels
+// and the two addresses. Where it finds a route it sets SrcPrefix and SrcAS, or
+// DstPrefix, DstAS, DstAttributes, RouteSource and a missing NextHop. It also
+// fills in a VRF's missing name or distinguisher, and changes nothing else.
+// DstAttributes is valid until the next call.
 //
 // It returns how many flows were older than the history kept. Those get the
 // oldest routes known.
@@ -77,11 +78,13 @@ func (rd *Reader) addLookups(st *state, flows []schemas.Flow) int {
 			last, own = f, rd.own(st, f)
 		}
 		at := either(f.Time, shard.Forever)
-		// The core side of a VPN flow is in the global table, so where only
-		// one side names a VRF, both addresses are in that one.
+		var src, dst table
+		if f.MayNameVRF() || len(rd.rib.vrfs.byID) > 0 {
+			src, dst = rd.rib.vrfs.tables(f, vrfQuery{f.Exporter, own, at, f.DstAddr.Unmap().Is6()})
+		}
 		if f.DstAddr.IsValid() {
 			l := b.Add(f.DstAddr)
-			l.Time, l.Own, l.VRF = at, own, either(f.OutRD, f.InRD)
+			l.Time, l.Own, l.VRF, l.Table = at, own, dst.rd, dst.kind
 			if f.NextHop.IsValid() {
 				l.Hop = shard.Hop(f.NextHop)
 			}
@@ -91,7 +94,7 @@ func (rd *Reader) addLookups(st *state, flows []schemas.Flow) int {
 		}
 		if f.SrcAddr.IsValid() {
 			l := b.Add(f.SrcAddr)
-			l.Time, l.Own, l.VRF, l.Source = at, own, either(f.InRD, f.OutRD), f.DstAddr.IsValid()
+			l.Time, l.Own, l.VRF, l.Table, l.Source = at, own, src.rd, src.kind, f.DstAddr.IsValid()
 		}
 	}
 	return len(flows)

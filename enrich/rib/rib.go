@@ -32,6 +32,8 @@ type Config struct {
 	// Aliases ties exporters to routers. An exporter's empty Site stands for any,
 	// and a router's for the exporter's.
 	Aliases map[schemas.ExporterID]schemas.RouterID
+	// VRFs completes what routers and exporters tell of their VRFs.
+	VRFs []VRF
 	// Settle is how long the routes of a router's earlier session outlast the
 	// start of the next, where no End-of-RIB ends them. The default is 5 minutes.
 	Settle time.Duration
@@ -49,6 +51,7 @@ type Config struct {
 type RIB struct {
 	config Config
 	limits shard.Limits
+	vrfs   vrfConfig
 	state  atomic.Pointer[state]
 
 	mu      sync.Mutex // held to replace state; never by a reader
@@ -69,7 +72,7 @@ func New(c Config) *RIB {
 	c.Aliases = maps.Clone(c.Aliases)
 	c.MaxRouters = cmp.Or(c.MaxRouters, 1024)
 	c.MaxPrefixes = min(cmp.Or(c.MaxPrefixes, 16_000_000), index.MaxPrefixes)
-	r := &RIB{config: c, routers: map[schemas.RouterID]*Router{}, limits: shard.Limits{
+	r := &RIB{config: c, vrfs: newVRFConfig(c.VRFs), routers: map[schemas.RouterID]*Router{}, limits: shard.Limits{
 		StaleTime:    cmp.Or(c.Settle, 5*time.Minute),
 		Peers:        cmp.Or(c.MaxPeers, 16384),
 		Routes:       cmp.Or(c.MaxRoutes, 50_000_000),
@@ -126,16 +129,17 @@ func (r *RIB) publish(w *Router, v *shard.View) {
 }
 
 func (r *RIB) replace(views []*shard.View, x *index.Index, epoch uint64) {
-	st := newState(views, x, epoch)
+	st := newState(views, x, epoch, r.vrfs.imports)
 	st.live = st.withoutCaptures()
 	r.state.Store(st)
 }
 
-func newState(views []*shard.View, x *index.Index, epoch uint64) *state {
-	st := &state{Routers: search.Routers{Views: views, Index: x}, epoch: epoch}
+func newState(views []*shard.View, x *index.Index, epoch uint64, imports map[schemas.RD]shard.Targets) *state {
+	st := &state{Routers: search.Routers{Views: views, Index: x, Imports: imports}, epoch: epoch}
 	for _, v := range views {
 		st.Migrating = st.Migrating || v.Index != x
 		st.HasVRFs = st.HasVRFs || v.HasVRFs
+		st.Outdated = st.Outdated || v.Outdated
 		st.history = max(st.history, v.History)
 	}
 	return st

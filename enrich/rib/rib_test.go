@@ -72,7 +72,6 @@ func TestReaderFollowsNamesAndRemovals(t *testing.T) {
 
 func TestEnrichVPNFlows(t *testing.T) {
 	r := rib.New(rib.Config{})
-	pe1, pe2 := ip("192.0.2.1"), ip("192.0.2.2")
 	route := func(as uint32, prefix string, rd schemas.RD, hop netip.Addr, label uint32) {
 		u := announce(1, as, prefixes(prefix)...)
 		u.NextHop, u.Routes[0].RD, u.Routes[0].Label = hop, rd, label

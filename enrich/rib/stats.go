@@ -16,6 +16,7 @@ type RouterStats struct {
 	ID          schemas.RouterID
 	Name        string
 	Closed      bool
+	Outdated    bool // it has VPN routes from a checkpoint of format 1, which lack their targets
 	Routes      int
 	Attributes  int    // distinct sets
 	Updates     uint64 // routes announced or withdrawn
@@ -41,7 +42,7 @@ func (r *RIB) Stats() Stats {
 	stats := Stats{Prefixes: st.Index.Len(), Bytes: st.Index.Bytes()}
 	for _, v := range st.Views {
 		router := RouterStats{
-			ID: v.ID, Name: v.Name, Closed: v.Closed, Routes: v.Routes, Attributes: v.Attributes,
+			ID: v.ID, Name: v.Name, Closed: v.Closed, Outdated: v.Outdated, Routes: v.Routes, Attributes: v.Attributes,
 			Updates: v.Updates, Refused: v.Refused, Compactions: v.Compactions, Bytes: v.Bytes, History: v.History,
 		}
 		for _, p := range v.Peers {

@@ -22,16 +22,31 @@ type Routers struct {
 	Index     *index.Index  // the one that most views are on
 	Migrating bool          // some view is on another
 	HasVRFs   bool
+	Outdated  bool                         // some view lacks route targets
+	Imports   map[schemas.RD]shard.Targets // as configured, by VRF
 }
+
+// Table says how much a flow tells of its table.
+type Table uint8
+
+// The kinds of table. Only a flow that names no VRF takes a global route.
+const (
+	ByRD        Table = iota // Lookup.VRF, which is 0 if the flow names none
+	LocalVRF                 // Lookup.VRF, on the exporter's router alone
+	NumberedVRF              // a VRF that is known only by the exporter's id
+	UnknownVRF               // a VRF with a name that the router has not given
+)
 
 // Basis says how a route's table was chosen.
 type Basis uint8
 
 // The bases.
 const (
-	ByTable Basis = iota // the flow's VRF, or the global table
-	ByLabel              // a VPN route with the flow's next hop and label
-	ByGuess              // the only VPN route that fits
+	ByTable  Basis = iota // the flow's VRF, or the global table
+	ByLabel               // a VPN route with the flow's next hop and label
+	ByGuess               // the only VPN route that fits
+	ByTarget              // a VPN route that the flow's VRF imports
+	ByDoubt               // one that it may import, where nothing fits better
 )
 
 // Hit is a chosen route.
@@ -51,6 +66,7 @@ type Lookup struct {
 	Label uint32
 	// Source marks a flow's source, when the lookup before is its destination.
 	Source bool
+	Table  Table
 
 	Hit Hit
 	// DefaultHop is the next hop of the own router's default route, where that
@@ -65,6 +81,7 @@ type Batch struct {
 	Lookups [Size]Lookup // zero from Len on
 	walks   [Size]index.Walk
 	probes  probes
+	members shard.Members
 
 	routers *Routers
 	trie    *index.Trie
@@ -104,13 +121,26 @@ func (b *Batch) Clear() {
 // Run sets each lookup's Hit.
 func (b *Batch) Run() {
 	b.trie.LongestEach(b.walks[:b.Len])
-	if b.routers.HasVRFs {
-		b.byLabel(false)
+	if !b.routers.HasVRFs {
+		b.byTable()
+		return
+	}
+	for i := range b.Lookups[:b.Len] {
+		if b.Lookups[i].VRF == 0 {
+			b.byLabel(i, false)
+		}
 	}
 	b.byTable()
-	if b.routers.HasVRFs {
-		b.byLabel(true)
-		b.byGuess()
+	for i := range b.Lookups[:b.Len] {
+		switch l := &b.Lookups[i]; {
+		case l.VRF != 0:
+			b.byImports(i)
+		case l.Hit.View != nil:
+		case l.Table == ByRD || l.Table == NumberedVRF && !l.Source:
+			b.byGuess(i)
+		case l.Source:
+			b.byDestination(i)
+		}
 	}
 }
 
@@ -120,7 +150,7 @@ func (b *Batch) byTable() {
 	var list [Size]uint8
 	open := list[:0]
 	for i := range b.Lookups[:b.Len] {
-		if !b.routers.HasVRFs || b.Lookups[i].Hit.View == nil && !b.inUnnamedVPN(i) {
+		if l := &b.Lookups[i]; l.Table == ByRD && (!b.routers.HasVRFs || l.Hit.View == nil && !b.inUnnamedVPN(i)) {
 			open = append(open, uint8(i))
 		}
 	}
@@ -160,13 +190,15 @@ func (b *Batch) startInOld(i int, v *shard.View) (*index.Trie, index.Ref) {
 }
 
 // offer lets another router's route replace the best so far. If that is the own
-// router's, it is a default route, and the offer is more specific.
+// router's, the offer is more specific.
 func (l *Lookup) offer(h *Hit) {
 	rank := l.rankOf(h)
 	switch l.Hit.View {
 	case nil:
 	case l.Own:
-		l.DefaultHop = l.Own.NextHop(l.Hit.Route)
+		if l.Hit.Bits == 0 {
+			l.DefaultHop = l.Own.NextHop(l.Hit.Route)
+		}
 	default:
 		if rank >= l.rank {
 			return
@@ -186,4 +218,6 @@ func (l *Lookup) rankOf(h *Hit) uint64 {
 }
 
 // HasHop reports whether a route has the flow's next hop.
-func (l *Lookup) HasHop(h Hit) bool { return l.Hop.IsValid() && h.View.NextHop(h.Route) == l.Hop }
+func (l *Lookup) HasHop(h Hit) bool {
+	return l.Hop.IsValid() && h.View != nil && h.View.NextHop(h.Route) == l.Hop
+}

@@ -1,6 +1,10 @@
 package search
 
-import "github.com/weirflow/weir/enrich/rib/internal/shard"
+import (
+	"net/netip"
+
+	"github.com/weirflow/weir/enrich/rib/internal/shard"
+)
 
 // Each calls f with every route of a view that covers a lookup's address,
 // longest prefix first, until f returns false. It needs Run to have begun.
@@ -15,34 +19,53 @@ func (b *Batch) Each(i int, v *shard.View, f func(Hit) bool) {
 	}
 }
 
-// byLabel finds VPN routes by next hop and label, which together name one VRF
-// of one provider edge, whatever its distinguisher. It serves either the
-// lookups that name their VRF or those that do not.
-func (b *Batch) byLabel(named bool) {
-	for i := range b.Lookups[:b.Len] {
-		l := &b.Lookups[i]
-		if l.Label == 0 || !l.Hop.IsValid() || l.Hit.View != nil || named != (l.VRF != 0) {
-			continue
+// each is Each without the routes that no flow takes.
+func (b *Batch) each(i int, v *shard.View, f func(Hit) bool) {
+	moment := v.At(b.Lookups[i].Time)
+	b.Each(i, v, func(h Hit) bool { return v.Superseded(h.Route, moment) || f(h) })
+}
+
+// byLabel finds a VPN route by next hop and label, which together name one VRF
+// of one provider edge, whatever its distinguisher and targets. That says where
+// the flow went, so it yields only to a route of the flow's own table that is
+// more specific, or as specific and has the same next hop.
+func (b *Batch) byLabel(i int, acceptedOnly bool) {
+	l := &b.Lookups[i]
+	if l.Label == 0 || !l.Hop.IsValid() {
+		return
+	}
+	earlier, defaultHop, floor := l.Hit, l.DefaultHop, 0
+	if earlier.View != nil && (earlier.Basis == ByTable || l.HasHop(earlier) && earlier.Route.Label == l.Label) {
+		if floor = earlier.Bits; l.HasHop(earlier) {
+			floor++
 		}
-		if l.Own != nil && l.Own.HasVRFs {
-			if l.Hit = b.labelled(i, l.Own); l.Hit.View != nil {
+	}
+	l.Hit, l.DefaultHop = b.labelled(i, l.Own, floor, acceptedOnly), netip.Addr{}
+	if l.Hit.View == nil && (earlier.View != l.Own || earlier.Bits == 0 || !l.HasHop(earlier)) {
+		for _, v := range b.routers.Views {
+			if v == l.Own {
 				continue
 			}
-		}
-		for _, v := range b.routers.Views {
-			if v != l.Own && v.HasVRFs {
-				if h := b.labelled(i, v); h.View != nil {
-					l.offer(&h)
-				}
+			if h := b.labelled(i, v, floor, acceptedOnly); h.View != nil {
+				l.offer(&h)
 			}
 		}
 	}
+	if l.Hit.View == nil {
+		l.Hit, l.DefaultHop = earlier, defaultHop
+	}
 }
 
-func (b *Batch) labelled(i int, v *shard.View) (found Hit) {
+func (b *Batch) labelled(i int, v *shard.View, floor int, acceptedOnly bool) (found Hit) {
+	if v == nil || !v.HasVRFs {
+		return found
+	}
 	l := &b.Lookups[i]
-	b.Each(i, v, func(h Hit) bool {
-		if h.Route.Label == l.Label && v.VRF(h.Route) != 0 && l.HasHop(h) {
+	b.each(i, v, func(h Hit) bool {
+		if h.Bits < floor {
+			return false
+		}
+		if h.Route.Label == l.Label && v.VRF(h.Route) != 0 && l.HasHop(h) && (!acceptedOnly || !v.PrePolicy(h.Route)) {
 			found, found.Basis = h, ByLabel
 		}
 		return found.View == nil
@@ -56,21 +79,31 @@ func (b *Batch) inUnnamedVPN(i int) bool {
 	return b.Lookups[i].Source && b.Lookups[i].VRF == 0 && b.Lookups[i-1].Hit.Basis == ByLabel
 }
 
-// byGuess serves lookups that name no VRF and have no global route, since many
-// exporters never say which VRF a flow is in.
-func (b *Batch) byGuess() {
-	for i := range b.Lookups[:b.Len] {
-		l := &b.Lookups[i]
-		if l.VRF != 0 || l.Hit.View != nil {
-			continue
-		}
-		// A guess must hold over all the routes in sight, or each router
-		// would offer its own customer.
-		if own := [...]*shard.View{l.Own}; l.Own != nil && l.Own.HasVRFs {
-			l.Hit = b.guess(i, own[:])
-		} else {
-			l.Hit = b.guess(i, b.routers.Views)
-		}
+// byDestination serves the source of a flow whose VRF is not known. It is in the
+// VPN that the destination turned out to be in.
+func (b *Batch) byDestination(i int) {
+	l, dst := &b.Lookups[i], &b.Lookups[i-1]
+	if dst.Hit.View != nil && dst.VRF == 0 {
+		l.VRF = dst.Hit.View.VRF(dst.Hit.Route)
+		scope, _ := b.Scope(i)
+		b.inScope(i, scope)
+	}
+}
+
+// byGuess serves a lookup that has no route and does not say which VRF it is in,
+// as many exporters never do.
+func (b *Batch) byGuess(i int) {
+	// A guess must hold over all the routes in sight, or each router would offer
+	// its own customer.
+	l := &b.Lookups[i]
+	if own := [...]*shard.View{l.Own}; l.Own != nil && l.Own.HasVRFs {
+		l.Hit = b.guess(i, own[:])
+	} else {
+		l.Hit = b.guess(i, b.routers.Views)
+	}
+	// A flow that is known to be in some VRF takes no route merely for being the only one.
+	if l.Table == NumberedVRF && l.Hit.View != nil && l.fit(l.Hit) == 0 {
+		l.Hit = Hit{}
 	}
 }
 
@@ -83,7 +116,7 @@ func (b *Batch) guess(i int, views []*shard.View) Hit {
 	each := func(f func(h Hit, fit int) bool) {
 		for _, v := range views {
 			if v.HasVRFs {
-				b.Each(i, v, func(h Hit) bool { return v.VRF(h.Route) == 0 || f(h, l.fit(h)) })
+				b.each(i, v, func(h Hit) bool { return v.VRF(h.Route) == 0 || f(h, l.fit(h)) })
 			}
 		}
 	}

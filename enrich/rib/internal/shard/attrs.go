@@ -14,13 +14,14 @@ import (
 const (
 	attrOriginAS = iota
 	attrCounts   // AS numbers | communities<<16
-	attrRank     // path length<<16 | origin<<14 | large communities
+	attrRank     // path length<<16 | origin<<14 | endsInSet | large communities
 	attrLocalPref
 	attrMED
 	attrHeader
 
 	maxListLen = 1<<16 - 1
-	maxLarge   = 1<<14 - 1
+	maxLarge   = 1<<13 - 1
+	endsInSet  = 1 << 13
 )
 
 // attrSet is the words from the start of one attribute set on.
@@ -49,6 +50,9 @@ func (a attrSet) unpack(out *schemas.Attributes) {
 	out.LargeCommunities = listAt[schemas.LargeCommunity](a, attrHeader+path+communities, large)
 	out.PathLength, out.Origin = a.pathLength(), a.origin()
 	out.LocalPref, out.MED = a[attrLocalPref], a[attrMED]
+	if out.EndsInSet, out.BeforeSet = a[attrRank]&endsInSet != 0, 0; out.EndsInSet {
+		out.BeforeSet = a[attrOriginAS]
+	}
 }
 
 // listAt views n values that start at a word, without copying. A set's counts
@@ -66,14 +70,11 @@ func packAttrs(b []uint32, a *schemas.Attributes) ([]uint32, bool) {
 	if len(a.ASPath) > maxListLen || len(a.Communities) > maxListLen || len(a.LargeCommunities) > maxLarge {
 		return b, false
 	}
-	var originAS uint32
-	if n := len(a.ASPath); n > 0 {
-		originAS = a.ASPath[n-1]
+	rank := uint32(a.PathLength)<<16 | uint32(min(a.Origin, 3))<<14 | uint32(len(a.LargeCommunities))
+	if a.EndsInSet {
+		rank |= endsInSet
 	}
-	b = append(b, originAS,
-		uint32(len(a.ASPath)|len(a.Communities)<<16),
-		uint32(a.PathLength)<<16|uint32(min(a.Origin, 3))<<14|uint32(len(a.LargeCommunities)),
-		a.LocalPref, a.MED)
+	b = append(b, a.OriginAS(), uint32(len(a.ASPath)|len(a.Communities)<<16), rank, a.LocalPref, a.MED)
 	b = append(b, a.ASPath...)
 	for _, c := range a.Communities {
 		b = append(b, uint32(c))

@@ -14,7 +14,7 @@ import (
 // A checkpoint is a header and a body. docs/rib.md gives the layout.
 const (
 	checkpointMagic   = "WRIB"
-	checkpointVersion = 1
+	checkpointVersion = 2
 	headerLen         = 17 // magic(4) version(1) body length(8) CRC-32C of the body(4)
 
 	prefixIsV6 = 4 // beside the shape flags, in a prefix's flag byte
@@ -24,6 +24,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Checkpoint writes the router as it is now, without history.
 func (s *Shard) Checkpoint(w io.Writer) error {
+	s.derive(s.now)
 	c := checkpointer{
 		Shard:    s,
 		tableIDs: make([]int, len(s.v.tables)),
@@ -90,10 +91,13 @@ func (c *checkpointer) session() encoder {
 			e.number(uint64(t.until), uint64(t.ownAS), uint64(t.rib), uint64(t.family))
 			e.flag(t.external)
 			e.flag(t.stale)
+			e.flag(t.outdated)
+			writeDated(&e, t.superseded, (*encoder).flag)
 			c.tableIDs[i] = tables
 			tables++
 		}
 	}
+	c.writeVRFs(&e)
 	return e
 }
 
@@ -142,6 +146,7 @@ func (c *checkpointer) viaNumber(id uint32) uint64 {
 		way := c.v.vias[id]
 		c.vias.number(uint64(c.tableIDs[way.table]), uint64(way.rd))
 		c.vias.addr(way.hop)
+		c.vias.text(string(way.targets))
 		c.viaCount++
 		c.viaIDs[id] = c.viaCount
 	}

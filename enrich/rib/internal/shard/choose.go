@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"sort"
 
 	"github.com/weirflow/weir/schemas"
@@ -62,6 +63,11 @@ func (v *View) order(a, b Route) int {
 	if av.vrf != bv.vrf {
 		return cmp.Compare(av.vrf, bv.vrf)
 	}
+	return v.orderInVRF(a, b)
+}
+
+func (v *View) orderInVRF(a, b Route) int {
+	av, bv := &v.vias[a.via], &v.vias[b.via]
 	if c, _ := Prefer(v, a, v, b); c != 0 {
 		return c
 	}
@@ -95,7 +101,7 @@ func (v *View) Deciding(winner, loser Route) Rule {
 	switch c, rule := Prefer(v, winner, v, loser); {
 	case c != 0:
 		return rule
-	case v.lowerMED(winner, loser) || v.order(loser, winner) < 0:
+	case v.lowerMED(winner, loser) || v.orderInVRF(loser, winner) < 0:
 		return RuleMED
 	case v.tableOf(winner).external != v.tableOf(loser).external:
 		return RuleExternal
@@ -117,7 +123,7 @@ func (v *View) Pick(head uint32, m Moment, vrf schemas.RD, hop netip.Addr) Route
 			break
 		}
 		wanted := !hop.IsValid() || via.hop == hop
-		if (wanted || best < 0) && m.time < v.tables[via.table].until {
+		if (wanted || best < 0) && v.tables[via.table].serves(m.time) {
 			if best = i; wanted {
 				break
 			}
@@ -141,7 +147,7 @@ func (v *View) byMED(list version, first int, m Moment, hop netip.Addr) Route {
 		end++
 	}
 	byHop := hop.IsValid() && v.NextHop(best) == hop
-	eligible := func(r Route) bool { return m.time < v.tableOf(r).until && (!byHop || v.NextHop(r) == hop) }
+	eligible := func(r Route) bool { return v.tableOf(r).serves(m.time) && (!byHop || v.NextHop(r) == hop) }
 	for i := first; i < end; i++ {
 		r := list.route(i)
 		stands := eligible(r)
@@ -153,4 +159,23 @@ func (v *View) byMED(list version, first int, m Moment, hop netip.Addr) Route {
 		}
 	}
 	return best // not reached: the lowest MED stands
+}
+
+// Best is Pick for routes of several tables, which a VRF has imported. There
+// must be one at least.
+func (v *View) Best(routes []Route, hop netip.Addr) (best Route) {
+	if len(routes) == 1 {
+		return routes[0]
+	}
+	byHop := hop.IsValid() && slices.ContainsFunc(routes, func(r Route) bool { return v.NextHop(r) == hop })
+	eligible := func(r Route) bool { return !byHop || v.NextHop(r) == hop }
+	for _, r := range routes {
+		if !eligible(r) || best.IsValid() && v.orderInVRF(best, r) <= 0 {
+			continue
+		}
+		if !slices.ContainsFunc(routes, func(o Route) bool { return v.lowerMED(o, r) && eligible(o) && v.Rank(o) == v.Rank(r) }) {
+			best = r
+		}
+	}
+	return best
 }

@@ -10,6 +10,7 @@ import (
 // Release gives up the history before a time. The memory stays until Compact.
 func (s *Shard) Release(before schemas.Timestamp) {
 	before = min(before, Forever-1)
+	s.derive(s.now)
 	s.expire(before)
 	// History moves only as far as the last change given up: a flow between
 	// that and the time asked for still gets its exact routes.
@@ -23,7 +24,11 @@ func (s *Shard) Release(before schemas.Timestamp) {
 		if until := s.v.tables[i].until; until <= before {
 			s.v.History = max(s.v.History, until)
 		}
+		if kept, exact := s.v.tables[i].superseded.since(before); exact != 0 {
+			s.editTable(uint32(i)).superseded, s.v.History = kept, max(s.v.History, exact)
+		}
 	}
+	s.v.History = max(s.v.History, s.v.byName.release(before), s.v.names.release(before), s.v.exports.release(before), s.v.locRIBs.release(before))
 	s.forgetPeers(before)
 	s.dead = s.dead || s.end <= before
 }
@@ -127,6 +132,7 @@ func newCopier(s *Shard, x *index.Index, history int) *copier {
 	next.v.vias, next.v.tables, next.v.timeline, next.v.HasVRFs = nil, nil, nil, false
 	next.pool, next.viaIDs, next.tableRoutes = newAttrPool(0), map[via]uint32{}, nil
 	next.v.Prefixes, next.v.Known, next.liveWords, next.tablesShared = 0, 0, 0, false
+	next.v.HasVPN, next.viaRoutes, next.vrfVias = false, nil, map[schemas.RD][]uint32{}
 	next.v.Compactions++
 	for i, t := range s.v.tables {
 		if !s.released(&t) {
@@ -165,6 +171,7 @@ func (c *copier) via(old uint32) uint32 {
 		way := c.from.v.vias[old]
 		way.table = c.tables[way.table] - 1
 		c.vias[old] = c.to.viaID(way) + 1
+		c.to.viaRoutes[c.vias[old]-1] = c.from.viaRoutes[old]
 	}
 	return c.vias[old] - 1
 }

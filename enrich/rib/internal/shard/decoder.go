@@ -12,8 +12,9 @@ import (
 
 // decoder remembers its first failure, after which it reads zeros.
 type decoder struct {
-	rest []byte
-	err  error
+	rest    []byte
+	err     error
+	version byte
 }
 
 func (d *decoder) refuse(err error) {
@@ -67,6 +68,14 @@ func (d *decoder) word() uint32            { return d.below(math.MaxInt, "number
 func (d *decoder) flag() bool              { return d.below(2, "flag") == 1 }
 func (d *decoder) time() schemas.Timestamp { return schemas.Timestamp(d.number()) }
 func (d *decoder) text() string            { return string(d.take(d.count("bytes"))) }
+
+func (d *decoder) targets() Targets {
+	t := Targets(d.text())
+	if len(t)%targetLen != 0 {
+		d.fail("route target")
+	}
+	return t
+}
 
 func (d *decoder) addr() netip.Addr {
 	b := d.take(d.count("bytes"))

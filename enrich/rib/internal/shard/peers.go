@@ -108,6 +108,8 @@ func (s *Shard) peerUp(u *schemas.RouteUpdate) error {
 	})
 	s.localAS = cmp.Or(u.LocalAS, s.localAS)
 	s.peersChanged = true
+	s.nameVRF(u.Peer, u.TableName, s.now)
+	s.noteView(p, u)
 	return nil
 }
 
@@ -127,6 +129,7 @@ func (s *Shard) setDown(p *Peer) {
 
 func (s *Shard) endOfRIB(u *schemas.RouteUpdate) {
 	if p := schemas.FindPeer(s.peers, u.Peer); p != nil {
+		s.noteView(p, u)
 		s.endTables(p, s.now, func(t *table) bool { return t.stale && t.rib == u.RIB && t.family == u.Family })
 	}
 }
@@ -136,6 +139,7 @@ func (s *Shard) Opened(t schemas.Timestamp) {
 	s.advance(t)
 	s.v.Closed, s.end, s.dead = false, Forever, false
 	s.staleUntil = s.now.Add(s.limits.StaleTime)
+	s.monitored, s.tablesChanged = [len(s.monitored)]families{}, true
 	for _, p := range s.v.Peers {
 		s.setDown(p)
 		for _, i := range p.tables {
@@ -208,10 +212,8 @@ func (s *Shard) openTable(p *Peer, u *schemas.RouteUpdate) uint32 {
 func (s *Shard) addTable(t table) uint32 {
 	i := uint32(len(s.v.tables))
 	s.v.tables, s.tableRoutes = append(s.v.tables, t), append(s.tableRoutes, 0)
-	if !t.ended {
-		t.peer.tables = append(t.peer.tables, i)
-		s.expiry = min(s.expiry, t.until)
-	}
+	t.peer.tables = append(t.peer.tables, i)
+	s.expiry, s.tablesChanged = min(s.expiry, t.until), true
 	return i
 }
 
@@ -231,6 +233,7 @@ func (s *Shard) endTables(p *Peer, at schemas.Timestamp, ends func(*table) bool)
 		t := s.editTable(i)
 		t.until, t.ended = min(t.until, at), true
 		s.v.Routes -= s.tableRoutes[i]
+		s.tablesChanged, s.allVRFsChanged = true, s.allVRFsChanged || s.tableRoutes[i] > 0
 		return true
 	})
 	s.recount(p, 0)
@@ -242,13 +245,21 @@ func (s *Shard) expire(now schemas.Timestamp) {
 	if now < s.expiry {
 		return
 	}
+	var last schemas.Timestamp
 	s.expiry = Forever
 	for _, p := range s.v.Peers {
-		s.endTables(p, now, func(t *table) bool { return t.until <= now && t.until != Forever })
+		s.endTables(p, now, func(t *table) bool {
+			if t.until > now || t.until == Forever {
+				return false
+			}
+			last = max(last, t.until)
+			return true
+		})
 		for _, i := range p.tables {
 			s.expiry = min(s.expiry, s.v.tables[i].until)
 		}
 	}
+	s.derive(max(last, s.now))
 }
 
 func (s *Shard) recount(p *Peer, updates int) {
@@ -260,8 +271,11 @@ func (s *Shard) recount(p *Peer, updates int) {
 	p.Updates.Add(uint64(updates))
 }
 
-// addresses lists the router's own side of its BGP sessions.
-func (s *Shard) addresses() []netip.Addr {
+// updateAddresses lists the router's own side of its BGP sessions.
+func (s *Shard) updateAddresses() {
+	if !s.peersChanged {
+		return
+	}
 	var all []netip.Addr
 	for _, p := range s.v.Peers {
 		info := p.Info.Load()
@@ -272,5 +286,7 @@ func (s *Shard) addresses() []netip.Addr {
 	}
 	all = slices.DeleteFunc(all, func(a netip.Addr) bool { return !a.IsValid() })
 	slices.SortFunc(all, netip.Addr.Compare)
-	return slices.Compact(all)
+	all = slices.Compact(all)
+	s.allVRFsChanged = s.allVRFsChanged || !slices.Equal(all, s.v.Addresses) // they tell the router's own routes
+	s.v.Addresses, s.peersChanged = all, false
 }

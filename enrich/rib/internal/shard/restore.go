@@ -19,11 +19,11 @@ var ErrCheckpoint = errors.New("unreadable RIB checkpoint")
 
 // Restore reads one checkpoint, and not a byte more, into a new shard.
 func Restore(r io.Reader, id schemas.RouterID, x *index.Index, limits Limits) (*Shard, error) {
-	body, err := readBody(r)
+	version, body, err := readBody(r)
 	if err != nil {
 		return nil, err
 	}
-	s, d := New(id, x, limits), &decoder{rest: body}
+	s, d := New(id, x, limits), &decoder{rest: body, version: version}
 	s.readSession(d)
 	vias, sets, attrWords, prefixes := d.count("vias"), d.count("attribute sets"), d.count("attributes"), d.count("prefixes")
 	words := int(min(d.number(), uint64(4*len(d.rest)))) // only a hint
@@ -47,23 +47,25 @@ func Restore(r io.Reader, id schemas.RouterID, x *index.Index, limits Limits) (*
 	for _, p := range s.v.Peers {
 		s.recount(p, 0)
 	}
+	if version == 1 {
+		s.upgrade()
+	}
 	return s, nil
 }
 
-func readBody(r io.Reader) ([]byte, error) {
+func readBody(r io.Reader) (version byte, body []byte, err error) {
 	var header [headerLen]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return nil, fmt.Errorf("%w: reading the header: %w", ErrCheckpoint, err)
+		return 0, nil, fmt.Errorf("%w: reading the header: %w", ErrCheckpoint, err)
 	}
 	if string(header[:4]) != checkpointMagic {
-		return nil, fmt.Errorf("%w: it does not start with %q", ErrCheckpoint, checkpointMagic)
+		return 0, nil, fmt.Errorf("%w: it does not start with %q", ErrCheckpoint, checkpointMagic)
 	}
-	if header[4] != checkpointVersion {
-		return nil, fmt.Errorf("%w: format version %d, and this release reads %d", ErrCheckpoint, header[4], checkpointVersion)
+	if header[4] < 1 || header[4] > checkpointVersion {
+		return 0, nil, fmt.Errorf("%w: format version %d, and this release reads up to %d", ErrCheckpoint, header[4], checkpointVersion)
 	}
 	// The length is not trusted: the buffer grows only as bytes arrive.
 	size := binary.LittleEndian.Uint64(header[5:])
-	var body []byte
 	if b, ok := r.(*bytes.Buffer); ok && size <= uint64(b.Len()) {
 		body = b.Next(int(size))
 	}
@@ -72,13 +74,13 @@ func readBody(r io.Reader) ([]byte, error) {
 		step := int(min(size-uint64(have), uint64(max(7*have, 1<<18))))
 		body = slices.Grow(body, step)[:have+step]
 		if n, err := io.ReadFull(r, body[have:]); err != nil {
-			return nil, fmt.Errorf("%w: it ends after %d of %d bytes: %w", ErrCheckpoint, have+n, size, err)
+			return 0, nil, fmt.Errorf("%w: it ends after %d of %d bytes: %w", ErrCheckpoint, have+n, size, err)
 		}
 	}
 	if crc32.Checksum(body, castagnoli) != binary.LittleEndian.Uint32(header[13:]) {
-		return nil, fmt.Errorf("%w: the checksum is wrong", ErrCheckpoint)
+		return 0, nil, fmt.Errorf("%w: the checksum is wrong", ErrCheckpoint)
 	}
-	return body, nil
+	return header[4], body, nil
 }
 
 func (s *Shard) readSession(d *decoder) {
@@ -98,18 +100,28 @@ func (s *Shard) readSession(d *decoder) {
 		p.downAt = d.time()
 		p.Updates.Store(d.number())
 		for n := d.count("tables"); n > 0 && d.err == nil; n-- {
-			s.addTable(table{
+			t := table{
 				peer: p, id: d.peer(), until: d.time(), ownAS: d.word(),
 				rib:    schemas.RIBKind(d.below(len(ribRank), "RIB kind")),
 				family: schemas.Family(d.below(256, "family")), external: d.flag(), stale: d.flag(),
-			})
+			}
+			if d.version > 1 {
+				t.outdated, t.superseded = d.flag(), readDated(d, d.flag)
+			}
+			s.addTable(t)
 		}
+	}
+	if d.version > 1 {
+		s.readVRFs(d)
 	}
 }
 
 func (s *Shard) readVias(d *decoder, n int) {
 	for i := range n {
 		way := via{table: d.below(len(s.v.tables), "table"), rd: schemas.RD(d.number()), hop: d.addr()}
+		if d.version > 1 {
+			way.targets = d.targets()
+		}
 		if d.err != nil {
 			return
 		}

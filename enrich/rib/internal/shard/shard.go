@@ -51,6 +51,14 @@ type Shard struct {
 	expiry     schemas.Timestamp // no table ends before this
 	dead       bool
 
+	monitored [schemas.LocRIB + 1]families // by view: those in which this session has sent routes
+	viaRoutes []int32                      // by via, if it has targets: its routes in the newest versions
+	vrfVias   map[schemas.RD][]uint32      // the vias that have targets
+
+	// What derive has yet to take in.
+	tablesChanged, allVRFsChanged bool
+	changedVRFs                   map[schemas.RD]bool
+
 	tablesShared bool // with a View
 	peersChanged bool // since the last View
 
@@ -61,13 +69,15 @@ type Shard struct {
 // New returns a router with no routes.
 func New(id schemas.RouterID, x *index.Index, limits Limits) *Shard {
 	return &Shard{
-		v:      View{ID: id, Index: x, store: newStore(0, 0)},
-		limits: limits,
-		pool:   newAttrPool(0),
-		viaIDs: map[via]uint32{},
-		peers:  map[schemas.PeerKey]*Peer{},
-		end:    Forever,
-		expiry: Forever,
+		v:           View{ID: id, Index: x, store: newStore(0, 0)},
+		limits:      limits,
+		pool:        newAttrPool(0),
+		viaIDs:      map[via]uint32{},
+		peers:       map[schemas.PeerKey]*Peer{},
+		vrfVias:     map[schemas.RD][]uint32{},
+		changedVRFs: map[schemas.RD]bool{},
+		end:         Forever,
+		expiry:      Forever,
 	}
 }
 
@@ -76,16 +86,29 @@ func (s *Shard) Index() *index.Index { return s.v.Index }
 
 // View returns a snapshot.
 func (s *Shard) View() *View {
-	if s.peersChanged {
-		s.v.Addresses, s.peersChanged = s.addresses(), false
-	}
+	s.derive(s.now)
+	s.updateAddresses()
 	s.tablesShared = true
+	s.v.byName.owned, s.v.names.owned, s.v.exports.owned, s.v.locRIBs.owned = false, false, false, false
 	v := s.v
 	v.Attributes = s.pool.count
 	words := cap(v.pages) + cap(v.heads) + cap(v.versions) + cap(s.pool.words) + cap(s.pool.slots)
 	const viaCopies = 3 // the array, and the map with its slack
 	v.Bytes = int64(4*words) + sizeOf(v.timeline) + viaCopies*sizeOf(v.vias) + sizeOf(v.tables)
+	const vrfBytes = 128 // an entry of a map, with its history
+	v.Bytes += vrfBytes * int64(len(v.byName.values)+len(v.names.values)+len(v.exports.values)+len(s.vrfVias))
 	return &v
+}
+
+// derive works out what follows from the changes at a time. It waits until the
+// time moves on or readers need it, since it costs more than a change does.
+func (s *Shard) derive(at schemas.Timestamp) {
+	if s.tablesChanged {
+		s.tablesChanged = false
+		s.supersede(at)
+		s.v.Outdated = slices.ContainsFunc(s.v.tables, func(t table) bool { return t.outdated && !t.ended })
+	}
+	s.updateExports(at)
 }
 
 func sizeOf[T any](s []T) int64 {
@@ -119,11 +142,14 @@ func (s *Shard) Apply(u *schemas.RouteUpdate) error {
 
 // advance moves the shard's time to t.
 func (s *Shard) advance(t schemas.Timestamp) {
+	if t != s.now {
+		s.derive(s.now)
+	}
 	if t < s.now.Add(-jitter) {
 		s.rewind(t)
 	}
+	s.expire(max(s.now, t))
 	s.now = max(s.now, t)
-	s.expire(s.now)
 }
 
 // rewind redates all later changes to t. Holding new changes back instead
@@ -137,6 +163,10 @@ func (s *Shard) rewind(t schemas.Timestamp) {
 			s.editTable(uint32(i)).until = t
 		}
 	}
+	s.v.byName.rewind(t, s.now)
+	s.v.names.rewind(t, s.now)
+	s.v.exports.rewind(t, s.now)
+	s.tablesChanged, s.allVRFsChanged = true, true
 	s.now, s.v.History = t, min(s.v.History, t)
 }
 
@@ -151,10 +181,15 @@ func (s *Shard) announce(u *schemas.RouteUpdate) error {
 		return err
 	}
 	way := via{hop: Hop(u.NextHop), table: s.openTable(p, u)}
+	s.noteView(p, u)
 	r := Route{attrs: attrs}
 	for i, n := range u.Routes {
 		if i == 0 || n.RD != way.rd {
 			way.rd, way.vrf = n.RD, vrfOf(u.Peer, n.RD)
+			// A customer's site may attach any target, and the router's policy has yet to see it.
+			if way.targets = ""; n.RD != 0 || way.vrf != 0 && u.RIB != schemas.AdjInPre {
+				way.targets = NewTargets(u.RouteTargets)
+			}
 			r.via = s.viaID(way)
 		}
 		r.PathID, r.Label = n.PathID, n.Label
@@ -200,12 +235,16 @@ func (s *Shard) intern(a *schemas.Attributes) (uint32, error) {
 }
 
 func (s *Shard) viaID(way via) uint32 {
+	way.mask = way.targets.mask()
 	id, ok := s.viaIDs[way]
 	if !ok {
 		id = uint32(len(s.v.vias))
 		s.viaIDs[way] = id
-		s.v.vias = append(s.v.vias, way)
-		s.v.HasVRFs = s.v.HasVRFs || way.vrf != 0
+		s.v.vias, s.viaRoutes = append(s.v.vias, way), append(s.viaRoutes, 0)
+		s.v.HasVRFs, s.v.HasVPN = s.v.HasVRFs || way.vrf != 0, s.v.HasVPN || way.rd != 0
+		if way.targets != "" {
+			s.vrfVias[way.vrf] = append(s.vrfVias[way.vrf], id)
+		}
 	}
 	return id
 }
@@ -272,7 +311,7 @@ func (s *Shard) medMatters(r Route, at int) bool {
 
 func (s *Shard) withdraw(u *schemas.RouteUpdate) {
 	p := schemas.FindPeer(s.peers, u.Peer)
-	if p == nil {
+	if s.noteView(p, u); p == nil {
 		return
 	}
 	trie := s.v.Index.Load()
@@ -308,8 +347,15 @@ func (s *Shard) without(old version, key routeKey) (gone Route, found bool) {
 }
 
 func (s *Shard) count(r Route, n int) {
-	s.tableRoutes[s.v.vias[r.via].table] += n
+	way := &s.v.vias[r.via]
+	s.tableRoutes[way.table] += n
 	s.v.Routes += n
+	if way.mask != 0 {
+		before := s.viaRoutes[r.via]
+		if s.viaRoutes[r.via] += int32(n); before == 0 || s.viaRoutes[r.via] == 0 {
+			s.changedVRFs[way.vrf] = true
+		}
+	}
 }
 
 // replace makes s.list a prefix's routes from now on.

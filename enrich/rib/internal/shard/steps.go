@@ -44,7 +44,7 @@ func (v *View) SingleRoutes(heads []uint32, m Moment, routes []Route) {
 			if list[versionShape] != 1<<shapeBits {
 				continue
 			}
-			if way := &v.vias[list[versionHeader]]; way.vrf == 0 && m.time < v.tables[way.table].until {
+			if way := &v.vias[list[versionHeader]]; way.vrf == 0 && v.tables[way.table].serves(m.time) {
 				routes[i].via, routes[i].attrs = list[versionHeader], list[versionHeader+1]
 			}
 		}

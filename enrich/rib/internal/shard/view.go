@@ -19,20 +19,25 @@ type via struct {
 	vrf   schemas.RD // the table that flows find the route in
 	rd    schemas.RD // the route's own
 	table uint32
+
+	mask    uint32 // of targets
+	targets Targets
 }
 
 // table is one peer's routes of one view and family, in one session. Ending it
 // removes them all with one write.
 type table struct {
-	until    schemas.Timestamp // its routes serve flows before this time
-	peer     *Peer
-	id       schemas.Peer // as it was in this session
-	ownAS    uint32
-	rib      schemas.RIBKind
-	family   schemas.Family
-	external bool
-	stale    bool // from an earlier BMP session
-	ended    bool // the writer's time has passed until
+	until      schemas.Timestamp // its routes serve flows before this time
+	superseded dated[bool]       // see policy.go
+	peer       *Peer
+	id         schemas.Peer // as it was in this session
+	ownAS      uint32
+	rib        schemas.RIBKind
+	family     schemas.Family
+	external   bool
+	stale      bool // from an earlier BMP session
+	ended      bool // the writer's time has passed until
+	outdated   bool // it has VPN routes from a checkpoint of format 1, which lack their targets
 }
 
 // timePoint says that the versions from an offset on were made at a time or later.
@@ -50,9 +55,12 @@ type View struct {
 	tables   []table
 	timeline []timePoint
 
-	Index   *index.Index      // numbers this view's prefixes
-	History schemas.Timestamp // lookups are exact from this time on
-	HasVRFs bool
+	Index    *index.Index      // numbers this view's prefixes
+	History  schemas.Timestamp // lookups are exact from this time on
+	HasVRFs  bool
+	HasVPN   bool // some route has a distinguisher of its own
+	Outdated bool // some table is
+	vrfs
 
 	ID        schemas.RouterID
 	Name      string
@@ -78,12 +86,14 @@ type Moment struct {
 
 // At returns the moment for a time, or the oldest one kept.
 func (v *View) At(t schemas.Timestamp) Moment {
-	m := Moment{min(max(t, v.History), Forever-1), uint32(len(v.versions))}
+	m := Moment{v.clamp(t), uint32(len(v.versions))}
 	if n := len(v.timeline); n > 0 && v.timeline[n-1].time > m.time {
 		m.limit = v.timeline[firstAfter(v.timeline, m.time)].offset
 	}
 	return m
 }
+
+func (v *View) clamp(t schemas.Timestamp) schemas.Timestamp { return min(max(t, v.History), Forever-1) }
 
 func firstAfter(timeline []timePoint, t schemas.Timestamp) int {
 	return sort.Search(len(timeline), func(i int) bool { return timeline[i].time > t })
@@ -94,6 +104,9 @@ func (v *View) NextHop(r Route) netip.Addr { return v.vias[r.via].hop }
 
 // VRF returns the distinguisher of the table that a route is in.
 func (v *View) VRF(r Route) schemas.RD { return v.vias[r.via].vrf }
+
+// PrePolicy reports whether a route is as its peer sent it.
+func (v *View) PrePolicy(r Route) bool { return v.tableOf(r).rib == schemas.AdjInPre }
 
 // OriginAS returns the AS that announced a route.
 func (v *View) OriginAS(r Route) uint32 {
@@ -108,17 +121,18 @@ func (v *View) Unpack(r Route, out *schemas.Attributes) { v.attrsOf(r).unpack(ou
 
 // Source says where a route was learned.
 type Source struct {
-	Peer   schemas.Peer
-	RIB    schemas.RIBKind
-	Family schemas.Family
-	RD     schemas.RD
-	Stale  bool
+	Peer    schemas.Peer
+	RIB     schemas.RIBKind
+	Family  schemas.Family
+	RD      schemas.RD
+	Targets Targets
+	Stale   bool
 }
 
 // Source returns where a route was learned.
 func (v *View) Source(r Route) Source {
 	t := v.tableOf(r)
-	return Source{t.id, t.rib, t.family, v.vias[r.via].rd, t.stale}
+	return Source{t.id, t.rib, t.family, v.vias[r.via].rd, v.vias[r.via].targets, t.stale}
 }
 
 // SameAttributes reports whether two routes have equal attributes.
@@ -127,8 +141,8 @@ func SameAttributes(av *View, a Route, bv *View, b Route) bool {
 	return slices.Equal(x[:x.size()], y[:y.size()])
 }
 
-// Each calls f with every route that a prefix had at a moment, until f
-// returns false.
+// Each calls f with every route that a prefix had at a moment, superseded or
+// not, until f returns false.
 func (v *View) Each(head uint32, m Moment, f func(Route) bool) {
 	list := v.before(head, m.limit)
 	for i := range list.len() {

@@ -1,0 +1,107 @@
+package shard
+
+import (
+	"github.com/weirflow/weir/schemas"
+)
+
+// A pre-policy table shows what a peer offered. It stands in for what the router
+// accepted only while the router says nothing better. It is superseded once
+// both of these hold for post-policy routes, or both for a Loc-RIB:
+//
+//   - The router has named that view for the peer, or for the peer's VRF, in any
+//     message. So a peer whose every route is rejected gets none in.
+//   - The router has sent a route of the table's family in that view, for any
+//     peer or VRF. Monitoring is set for each family, and FRR sends Peer Ups and
+//     End-of-RIBs for views that it does not monitor.
+//
+// A view that has been named is a table of no family, which holds no routes and
+// ends as other tables do.
+
+// families is a set of families, in which labelled routes count as unicast.
+type families uint16
+
+func familyOf(f schemas.Family) families {
+	switch f {
+	case 0:
+		return 0
+	case schemas.IPv4Labeled:
+		f = schemas.IPv4Unicast
+	case schemas.IPv6Labeled:
+		f = schemas.IPv6Unicast
+	default:
+	}
+	return 1 << f
+}
+
+// noteView records that a message is about the routes that the router accepted.
+// The peer may be nil.
+func (s *Shard) noteView(p *Peer, u *schemas.RouteUpdate) {
+	if u.RIB != schemas.AdjInPost && u.RIB != schemas.LocRIB {
+		return
+	}
+	if u.Action == schemas.Announce || u.Action == schemas.Withdraw {
+		if f := familyOf(u.Family); s.monitored[u.RIB]&f != f {
+			s.monitored[u.RIB] |= f
+			s.tablesChanged = true
+		}
+	}
+	if p == nil || !p.Info.Load().Up {
+		return
+	}
+	for _, i := range p.tables {
+		if t := &s.v.tables[i]; t.rib == u.RIB && !t.stale {
+			return
+		}
+	}
+	s.addTable(table{until: s.end, peer: p, id: u.Peer, rib: u.RIB})
+}
+
+// supersede works out, after tables have come or gone, which pre-policy tables
+// are superseded from a time on, and which VRFs have a Loc-RIB.
+func (s *Shard) supersede(at schemas.Timestamp) {
+	monitored, locRIBs := s.monitored, map[schemas.RD]families{}
+	for _, p := range s.v.Peers {
+		for _, i := range p.tables {
+			t := &s.v.tables[i]
+			if monitored[t.rib] |= familyOf(t.family); t.rib == schemas.LocRIB {
+				locRIBs[vrfOf(t.id, 0)] |= familyOf(t.family)
+			}
+		}
+	}
+	for _, p := range s.v.Peers {
+		var covered families
+		for _, i := range p.tables {
+			t := &s.v.tables[i]
+			if _, ok := locRIBs[vrfOf(t.id, 0)]; ok {
+				covered |= monitored[schemas.LocRIB]
+			}
+			if t.rib == schemas.AdjInPost {
+				covered |= monitored[schemas.AdjInPost]
+			}
+		}
+		for _, i := range p.tables {
+			t := &s.v.tables[i]
+			if now := t.rib == schemas.AdjInPre && covered&familyOf(t.family) != 0; !t.superseded.holds(at, now) {
+				s.editTable(i).superseded = t.superseded.with(at, now)
+				s.allVRFsChanged = true
+			}
+		}
+	}
+	for rd := range s.v.locRIBs.values {
+		s.v.locRIBs.set(rd, at, locRIBs[rd])
+	}
+	for rd, f := range locRIBs {
+		if rd != 0 {
+			s.v.locRIBs.set(rd, at, f)
+		}
+	}
+}
+
+// serves reports whether flows at a time may take the table's routes.
+func (t *table) serves(at schemas.Timestamp) bool {
+	return at < t.until && (len(t.superseded) == 0 || !t.superseded.at(at))
+}
+
+// Superseded reports whether a route is pre-policy, and the router reports what
+// it accepted of that peer. No flow takes such a route.
+func (v *View) Superseded(r Route, m Moment) bool { return v.tableOf(r).superseded.at(m.time) }
