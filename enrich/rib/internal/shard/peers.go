@@ -139,7 +139,7 @@ func (s *Shard) Opened(t schemas.Timestamp) {
 	s.advance(t)
 	s.v.Closed, s.end, s.dead = false, Forever, false
 	s.staleUntil = s.now.Add(s.limits.StaleTime)
-	s.monitored, s.tablesChanged = [len(s.monitored)]families{}, true
+	clear(s.monitored[:])
 	for _, p := range s.v.Peers {
 		s.setDown(p)
 		for _, i := range p.tables {
@@ -176,6 +176,7 @@ func (s *Shard) Resumed() {
 
 // setEnds dates the end of each live table by the session's state.
 func (s *Shard) setEnds() {
+	s.tablesChanged = true
 	for _, p := range s.v.Peers {
 		for _, i := range p.tables {
 			t := s.editTable(i)
@@ -233,7 +234,7 @@ func (s *Shard) endTables(p *Peer, at schemas.Timestamp, ends func(*table) bool)
 		t := s.editTable(i)
 		t.until, t.ended = min(t.until, at), true
 		s.v.Routes -= s.tableRoutes[i]
-		s.tablesChanged, s.allVRFsChanged = true, s.allVRFsChanged || s.tableRoutes[i] > 0
+		s.tablesChanged, s.allVRFsChanged = true, true
 		return true
 	})
 	s.recount(p, 0)

@@ -57,33 +57,43 @@ func (s *Shard) noteView(p *Peer, u *schemas.RouteUpdate) {
 }
 
 // supersede works out, after tables have come or gone, which pre-policy tables
-// are superseded from a time on, and which VRFs have a Loc-RIB.
+// are superseded from a time on, and which VRFs have a Loc-RIB. It looks ahead
+// to when tables are due to end, since readers do not wait for the writer.
 func (s *Shard) supersede(at schemas.Timestamp) {
+	s.supersedeFrom(at)
+	for _, due := range [...]schemas.Timestamp{min(s.staleUntil, s.end), s.end} {
+		if due > at && due != Forever {
+			s.supersedeFrom(due)
+		}
+	}
+}
+
+func (s *Shard) supersedeFrom(at schemas.Timestamp) {
 	monitored, locRIBs := s.monitored, map[schemas.RD]families{}
 	for _, p := range s.v.Peers {
 		for _, i := range p.tables {
-			t := &s.v.tables[i]
-			if monitored[t.rib] |= familyOf(t.family); t.rib == schemas.LocRIB {
-				locRIBs[vrfOf(t.id, 0)] |= familyOf(t.family)
+			if t := &s.v.tables[i]; at < t.until {
+				if monitored[t.rib] |= familyOf(t.family); t.rib == schemas.LocRIB {
+					locRIBs[vrfOf(t.id, 0)] |= familyOf(t.family)
+				}
 			}
 		}
 	}
 	for _, p := range s.v.Peers {
 		var covered families
+		if _, ok := locRIBs[vrfOf(p.Info.Load().ID, 0)]; ok {
+			covered = monitored[schemas.LocRIB]
+		}
 		for _, i := range p.tables {
-			t := &s.v.tables[i]
-			if _, ok := locRIBs[vrfOf(t.id, 0)]; ok {
-				covered |= monitored[schemas.LocRIB]
-			}
-			if t.rib == schemas.AdjInPost {
+			if t := &s.v.tables[i]; t.rib == schemas.AdjInPost && at < t.until {
 				covered |= monitored[schemas.AdjInPost]
 			}
 		}
 		for _, i := range p.tables {
 			t := &s.v.tables[i]
-			if now := t.rib == schemas.AdjInPre && covered&familyOf(t.family) != 0; !t.superseded.holds(at, now) {
+			if now := t.rib == schemas.AdjInPre && covered&familyOf(t.family) != 0; at < t.until && !t.superseded.holds(at, now) {
+				s.allVRFsChanged = s.allVRFsChanged || t.superseded.at(at) != now
 				s.editTable(i).superseded = t.superseded.with(at, now)
-				s.allVRFsChanged = true
 			}
 		}
 	}
