@@ -101,6 +101,10 @@ func (w *Router) Compact() {
 // released history, so that the router can be removed.
 func (w *Router) Dead() bool { return w.shard.Dead() }
 
+// Outdated reports whether the present session has VPN routes from a checkpoint
+// of format 1, which lack their targets. The router must send them again.
+func (w *Router) Outdated() bool { return w.shard.Outdated() }
+
 // Checkpoint writes the router's present routes, peers and session state,
 // without history.
 func (w *Router) Checkpoint(out io.Writer) error { return w.shard.Checkpoint(out) }

@@ -58,8 +58,16 @@ func (s *scenario) enrich(r *rib.RIB, at schemas.Timestamp) schemas.Flow {
 	return flows[0]
 }
 
+// reused spares each scenario the 8 MiB of a new index.
+var reused = rib.New(rib.Config{})
+
 func (s *scenario) load(t *testing.T, reversed bool, after func(r *rib.RIB, w *rib.Router, now schemas.Timestamp)) *rib.RIB {
-	r := rib.New(rib.Config{VRFs: s.vrfs})
+	r := reused
+	if s.vrfs != nil {
+		r = rib.New(rib.Config{VRFs: s.vrfs})
+	}
+	r.Remove(routerID(1))
+	r.Remove(routerID(2))
 	for i, m := range s.messages {
 		if reversed {
 			m = s.messages[len(s.messages)-1-i]

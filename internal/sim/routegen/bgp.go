@@ -19,15 +19,16 @@ func isVPN(f schemas.Family) bool { return f == schemas.IPv4VPN || f == schemas.
 
 // Path attributes, each as its flags and its type.
 const (
-	attrOrigin           = 0x4001
-	attrASPath           = 0x4002
-	attrNextHop          = 0x4003
-	attrMED              = 0x8004
-	attrLocalPref        = 0x4005
-	attrCommunities      = 0xc008
-	attrReach            = 0x800e
-	attrUnreach          = 0x800f
-	attrLargeCommunities = 0xc020
+	attrOrigin              = 0x4001
+	attrASPath              = 0x4002
+	attrNextHop             = 0x4003
+	attrMED                 = 0x8004
+	attrLocalPref           = 0x4005
+	attrCommunities         = 0xc008
+	attrReach               = 0x800e
+	attrUnreach             = 0x800f
+	attrExtendedCommunities = 0xc010
+	attrLargeCommunities    = 0xc020
 )
 
 var marker = bytes.Repeat([]byte{0xff}, 16)
@@ -65,7 +66,7 @@ func appendUpdate(b []byte, u *schemas.RouteUpdate) []byte {
 	case u.Action != schemas.Announce:
 		attrs = appendAttr(nil, attrUnreach, append(family[:], routes...))
 	case classic && u.NextHop.Is4():
-		attrs, announced = appendAttr(appendAttrs(nil, u.Attributes), attrNextHop, u.NextHop.AsSlice()), routes
+		attrs, announced = appendAttr(appendAttrs(nil, u), attrNextHop, u.NextHop.AsSlice()), routes
 	default:
 		hop := u.NextHop.AsSlice()
 		if family[1] == 2 { // an IPv4 next hop is mapped
@@ -76,7 +77,7 @@ func appendUpdate(b []byte, u *schemas.RouteUpdate) []byte {
 			hop = append(make([]byte, 8), hop...)
 		}
 		reach := slices.Concat(family[:], []byte{byte(len(hop))}, hop, []byte{0}, routes)
-		attrs = appendAttr(appendAttrs(nil, u.Attributes), attrReach, reach)
+		attrs = appendAttr(appendAttrs(nil, u), attrReach, reach)
 	}
 	body := append(be.AppendUint16(nil, uint16(len(withdrawn))), withdrawn...)
 	body = append(be.AppendUint16(body, uint16(len(attrs))), attrs...)
@@ -99,14 +100,28 @@ func appendRoutes(b []byte, u *schemas.RouteUpdate) []byte {
 	return b
 }
 
-func appendAttrs(b []byte, a *schemas.Attributes) []byte {
-	const asSequence = 2
-	var path, communities, large []byte
-	for segment := range slices.Chunk(a.ASPath, 255) {
-		path = append(path, asSequence, byte(len(segment)))
+// appendSegments appends AS numbers in as many segments as they need.
+func appendSegments(path []byte, kind schemas.SegmentType, numbers []uint32) []byte {
+	for segment := range slices.Chunk(numbers, 255) {
+		path = append(path, byte(kind), byte(len(segment)))
 		for _, as := range segment {
 			path = be.AppendUint32(path, as)
 		}
+	}
+	return path
+}
+
+func appendAttrs(b []byte, u *schemas.RouteUpdate) []byte {
+	a, sequence := u.Attributes, len(u.Attributes.ASPath)
+	if a.EndsInSet {
+		sequence = int(a.PathLength) - 1
+	}
+	path := appendSegments(nil, schemas.ASConfedSequence, u.ConfederationPath)
+	path = appendSegments(appendSegments(path, schemas.ASSequence, a.ASPath[:sequence]), schemas.ASSet, a.ASPath[sequence:])
+	var communities, large, targets []byte
+	for _, t := range u.RouteTargets {
+		const subtype = 2
+		targets = be.AppendUint64(targets, uint64(t)>>48<<56|subtype<<48|uint64(t)<<16>>16)
 	}
 	for _, c := range a.Communities {
 		communities = be.AppendUint32(communities, uint32(c))
@@ -121,6 +136,9 @@ func appendAttrs(b []byte, a *schemas.Attributes) []byte {
 	b = appendAttr(b, attrLocalPref, be.AppendUint32(nil, a.LocalPref))
 	if communities != nil {
 		b = appendAttr(b, attrCommunities, communities)
+	}
+	if targets != nil {
+		b = appendAttr(b, attrExtendedCommunities, targets)
 	}
 	if large != nil {
 		b = appendAttr(b, attrLargeCommunities, large)

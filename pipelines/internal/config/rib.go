@@ -4,6 +4,9 @@ import (
 	"errors"
 	"net/netip"
 	"time"
+
+	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/schemas"
 )
 
 // RIB sets which routes are kept, and for how long.
@@ -13,6 +16,7 @@ type RIB struct {
 	KeepASPaths     bool          `koanf:"keep_as_paths" doc:"Keep whole AS paths in memory. Without them a flow's path is only its origin AS."`
 	KeepCommunities bool          `koanf:"keep_communities" doc:"Keep communities and large communities in memory."`
 	Aliases         []RouterAlias `koanf:"aliases" doc:"Exporters whose BMP router cannot be found by address or name."`
+	VRFs            []VRF         `koanf:"vrfs" doc:"VRFs whose table or import targets cannot be learned from the routers."`
 	AddPath         []AddPath     `koanf:"add_path" doc:"Routers whose Peer Up messages are wrong about ADD-PATH."`
 
 	Grace              time.Duration `koanf:"grace" doc:"How long a router's routes serve flows after its BMP session ends."`
@@ -29,6 +33,30 @@ type RouterAlias struct {
 	Site       string     `koanf:"site" doc:"The exporter's site. Empty means any."`
 	Router     netip.Addr `koanf:"router" doc:"The source address of the router's BMP session."`
 	RouterSite string     `koanf:"router_site" doc:"The router's site. Empty means the exporter's."`
+}
+
+// VRF says what routers do not tell of a VRF.
+type VRF struct {
+	Subnet        Subnet `koanf:"subnet" doc:"The exporters that use this name or id. Empty means all. The first entry that fits holds."`
+	Name          string `koanf:"name" doc:"The VRF's name, as exporters give it."`
+	ID            uint32 `koanf:"id" doc:"The VRF's id in flows, for exporters that give no name."`
+	RD            string `koanf:"rd" doc:"The VRF's route distinguisher, or 0:0 if BGP shows its routes as the global table."`
+	ImportTargets []RD   `koanf:"import_targets" doc:"The route targets that the VRF with this distinguisher imports. Empty means those that it exports."`
+}
+
+// Distinguisher returns the RD of a valid entry.
+func (v *VRF) Distinguisher() schemas.RD {
+	rd, _ := routeview.ParseRD(v.RD)
+	return rd
+}
+
+func (v *VRF) validate(key string) error {
+	rd, err := routeview.ParseRD(v.RD)
+	return errors.Join(
+		require(err == nil, key+".rd", "%v", err),
+		require(v.Name != "" || v.ID != 0 || len(v.ImportTargets) > 0, key, "give name, id or import_targets"),
+		require(err != nil || rd != 0 || len(v.ImportTargets) == 0, key+".import_targets", "the global table imports nothing"),
+	)
 }
 
 // AddPath overrides what routers negotiated.
@@ -57,6 +85,7 @@ func (r *RIB) validate() error {
 			a.Exporter, a.Router = a.Exporter.Unmap(), a.Router.Unmap()
 			return require(a.Exporter.IsValid() && a.Router.IsValid(), key, "give exporter and router")
 		}),
+		each("rib.vrfs", r.VRFs, (*VRF).validate),
 		each("rib.add_path", r.AddPath, func(a *AddPath, key string) error {
 			return oneOf(key+".mode", &a.Mode, "always", "never", "auto")
 		}),

@@ -81,3 +81,9 @@ func (s *Shard) upgrade() {
 	s.nameVRFs(0)
 	s.derive(0)
 }
+
+// Outdated reports whether the present session has VPN routes that lack their
+// targets. Only a new session brings those.
+func (s *Shard) Outdated() bool {
+	return slices.ContainsFunc(s.v.tables, func(t table) bool { return t.outdated && !t.ended && !t.stale })
+}

@@ -72,6 +72,9 @@ func (f *Follower) reportRouters(report *status.Report) {
 	}
 }
 
+const resendAdvice = "Its collector has been asked to close the session, so that the router sends its tables again. " +
+	"If this lasts, as at a site that does not import weir.resend, reset the session on the router."
+
 func (v *routerView) problem(grace time.Duration) (what, advice string) {
 	switch s := v.session; {
 	case v.ID.Source() == schemas.SourceCapture && s.Phase != tracker.PhaseUp: // every capture ends
@@ -81,9 +84,10 @@ func (v *routerView) problem(grace time.Duration) (what, advice string) {
 	case s.Phase == tracker.PhaseSilent:
 		return fmt.Sprintf("nothing has come from its collector since %s", s.Watermark.Time().Format(time.RFC3339)),
 			"Check that the collector runs and reaches Kafka, and any relay on the way."
+	case s.Incomplete && v.Outdated:
+		return "an earlier release saved its VPN routes without their route targets, so some flows in VRFs get no route", resendAdvice
 	case s.Incomplete:
-		return "part of its session is missing from Kafka, so some routes may be absent or out of date",
-			"Its collector has been asked to close the session, so that the router sends its tables again. If this lasts, as at a site that does not import weir.resend, reset the session on the router."
+		return "part of its session is missing from Kafka, so some routes may be absent or out of date", resendAdvice
 	case v.Refused > 0:
 		return fmt.Sprintf("%d of its routes were refused", v.Refused), tracker.LimitAdvice
 	case s.Retried > 0:

@@ -64,6 +64,13 @@ func Announce(prefix string, origin uint32) *schemas.RouteUpdate {
 	}
 }
 
+// AnnounceVPN is a VPN route from Upstream.
+func AnnounceVPN(prefix string, origin uint32, rd schemas.RD, targets ...schemas.RouteTarget) *schemas.RouteUpdate {
+	u := Announce(prefix, origin)
+	u.Family, u.Routes[0].RD, u.Routes[0].Label, u.RouteTargets = schemas.IPv4VPN, rd, 16, targets
+	return u
+}
+
 // Withdraw takes back what Announce said.
 func Withdraw(prefix string) *schemas.RouteUpdate {
 	u := Announce(prefix, 0)

@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"fmt"
 	"net/netip"
 
 	"github.com/weirflow/weir/ingest"
@@ -21,14 +22,18 @@ type dumps map[netip.Addr]map[schemas.Family]uint64
 // held the same table, whose routes must then go. Another family of the same
 // peer is no such case: collectors dump IPv4 and IPv6 to separate files.
 func (d dumps) replaces(u *schemas.RouteUpdate, session uint64) bool {
-	families := d[u.Peer.Addr]
+	peer := u.Peer.Addr
+	if peer.IsLinkLocalUnicast() { // neighbours on other links may have it too
+		peer = peer.WithZone(fmt.Sprint(u.Peer.AS, "-", u.Peer.BGPID))
+	}
+	families := d[peer]
 	earlier, known := families[u.Family]
 	if known && earlier == session || families == nil && len(d) == maxDumpedPeers {
 		return false
 	}
 	if known || families == nil {
 		families = map[schemas.Family]uint64{}
-		d[u.Peer.Addr] = families
+		d[peer] = families
 	}
 	families[u.Family] = session
 	return known

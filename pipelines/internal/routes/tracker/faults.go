@@ -16,6 +16,7 @@ type fault int
 const (
 	unreadableRecord fault = iota
 	malformedMessage
+	malformedAttribute
 	repeatedRecord
 	supersededSession
 	tooManyRouters
@@ -32,6 +33,8 @@ var faultTexts = [faultKinds]struct{ reason, log, advice string }{
 		"Upgrade the workers before the collectors, and let only Weir write to weir.bmp."},
 	malformedMessage: {"malformed_message", "skipped a message that cannot be parsed",
 		"The log names the router and the cause. If it is path identifiers, set rib.add_path."},
+	malformedAttribute: {"malformed_attribute", "treated the routes of a malformed UPDATE as withdrawn",
+		"RFC 7606 has the router do the same. The log names the peer and the attribute."},
 	repeatedRecord: {"repeated_record", "skipped a BMP record that was applied before",
 		"No route is lost. A relay that changes hands, or an import that runs twice at once, repeats records."},
 	supersededSession: {"superseded_session", "skipped a record of an earlier BMP session",

@@ -201,6 +201,8 @@ func (r *Router) parse(record *schemas.BMPRecord) {
 		}
 		if err := r.parser.Parse(record.Time, b[:n], r.emit); err != nil {
 			r.skip(err)
+		} else if fault := r.parser.Fault(); fault != nil {
+			r.tracker.faults.note(malformedAttribute, r.RouterID, fault)
 		}
 		b = b[n:]
 	}

@@ -45,6 +45,8 @@ func (t *Tracker) Load(state []byte) (loaded *Router, err error) {
 		loaded, err = r, r.parser.UnmarshalBinary(saved.Parser)
 		if routes, ok := r.routes.(*rib.Router); ok && err == nil {
 			err = routes.Restore(bytes.NewBuffer(table))
+			// A live router is then asked to resend, as after a gap in the log.
+			saved.Session.Incomplete = saved.Session.Incomplete || routes.Outdated() && r.RouterID.Source() == schemas.SourceLive
 		}
 		r.Session, r.positions, r.dumps = saved.Session, saved.Positions, saved.Dumps
 		r.routeless.Store(saved.Routeless)

@@ -52,7 +52,15 @@ func NewRIB(c *config.RIB) *rib.RIB {
 	for _, a := range c.Aliases {
 		aliases[schemas.ExporterID{Site: a.Site, Addr: a.Exporter}] = schemas.RouterID{Site: a.RouterSite, Addr: a.Router}
 	}
-	return rib.New(rib.Config{Aliases: aliases, Settle: c.Settle, MaxRouters: maxRouters, MaxRoutes: c.MaxRoutes})
+	var vrfs []rib.VRF
+	for _, v := range c.VRFs {
+		vrf := rib.VRF{Exporters: v.Subnet.Prefix, Name: v.Name, ID: v.ID, RD: v.Distinguisher()}
+		for _, target := range v.ImportTargets {
+			vrf.Imports = append(vrf.Imports, schemas.RouteTarget(target.Canonical()))
+		}
+		vrfs = append(vrfs, vrf)
+	}
+	return rib.New(rib.Config{Aliases: aliases, VRFs: vrfs, Settle: c.Settle, MaxRouters: maxRouters, MaxRoutes: c.MaxRoutes})
 }
 
 // RIB returns the routes.
