@@ -15,6 +15,7 @@ type Worker struct {
 	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old. A worker with more than four partitions stretches it, up to tenfold."`
 	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions. With a registry, its lease decides."`
 	RouteWait      time.Duration `koanf:"route_wait" doc:"The longest that a flow waits for its router's BMP feed to reach the flow's time."`
+	WarmupWait     time.Duration `koanf:"warmup_wait" doc:"The longest that flows wait for their exporter's first SNMP or gNMI poll, or for the first table of a new BMP or BGP session."`
 	OutputTopic    string        `koanf:"output_topic" doc:"A topic that gets each enriched flow, as JSON. Empty turns it off."`
 	OutputOnly     bool          `koanf:"output_only" doc:"Write flows only to worker.output_topic, and use no ClickHouse."`
 }
@@ -27,6 +28,7 @@ func defaultWorker() Worker {
 		BatchInterval:  time.Second,
 		SessionTimeout: 10 * time.Second,
 		RouteWait:      5 * time.Second,
+		WarmupWait:     10 * time.Second,
 	}
 }
 
@@ -38,6 +40,7 @@ func (w *Worker) validate() error {
 		positive("worker.batch_interval", w.BatchInterval),
 		require(w.SessionTimeout >= time.Second, "worker.session_timeout", "%v must be at least 1s", w.SessionTimeout),
 		require(w.RouteWait >= 0, "worker.route_wait", "must not be negative"),
+		require(w.WarmupWait >= 0, "worker.warmup_wait", "must not be negative"),
 		require(w.OutputTopic == "" || relayedNamePattern.MatchString(w.OutputTopic), "worker.output_topic",
 			"%q must be a topic's name, of letters, digits, dots, dashes or underscores", w.OutputTopic),
 		require(!w.OutputOnly || w.OutputTopic != "", "worker.output_only", "needs worker.output_topic, or flows would go nowhere"),

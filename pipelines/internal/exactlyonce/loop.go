@@ -10,6 +10,7 @@ package exactlyonce
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -46,8 +47,8 @@ type Input interface {
 	Add(ctx context.Context, record *kgo.Record, repeat bool) (full bool)
 	// Linger is how long after its first record the batch is stored, if it does not fill.
 	Linger() time.Duration
-	// Seal gives the sinks the batch's last rows, and returns the next commit's Held.
-	Seal(ctx context.Context) schemas.Timestamp
+	// Seal gives the sinks the batch's last rows, and returns the next commit's Held and Notes.
+	Seal(ctx context.Context) (schemas.Timestamp, json.RawMessage)
 	// Committed says that all before offset is stored and the batch is empty. It
 	// is repeated every second while no record comes.
 	Committed(ctx context.Context, offset int64)
@@ -164,10 +165,11 @@ func (l *Loop) poll(ctx, finishing context.Context) error {
 // commit stores the batch and acknowledges its records. While a sink or Kafka is
 // away it waits, holding only this batch.
 func (l *Loop) commit(ctx context.Context) error {
+	held, notes := l.Input.Seal(ctx)
 	declared := l.committed
-	declared.Until, declared.Last = l.next, group.ChecksumOf(l.last)
+	declared.Until, declared.Last, declared.Notes = l.next, group.ChecksumOf(l.last), notes
 	done := declared
-	done.Offset, done.Held = l.next, l.Input.Seal(ctx)
+	done.Offset, done.Held = l.next, held
 	var pending []Sink
 	for _, sink := range l.Sinks {
 		if more, err := sink.Flush(ctx); err != nil {

@@ -2,6 +2,7 @@ package exactlyonce
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -222,9 +223,9 @@ func (o *owner) Add(_ context.Context, r *kgo.Record, repeat bool) bool {
 	return o.rng.IntN(4) == 0
 }
 
-func (o *owner) Linger() time.Duration                { return time.Duration(o.rng.IntN(3)) * time.Hour }
-func (*owner) Seal(context.Context) schemas.Timestamp { return 0 }
-func (*owner) Committed(context.Context, int64)       {}
+func (o *owner) Linger() time.Duration                                   { return time.Duration(o.rng.IntN(3)) * time.Hour }
+func (*owner) Seal(context.Context) (schemas.Timestamp, json.RawMessage) { return 0, nil }
+func (*owner) Committed(context.Context, int64)                          {}
 
 // topicSink delivers at least once.
 type topicSink struct {

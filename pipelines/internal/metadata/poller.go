@@ -113,12 +113,21 @@ func (p *poller) seen(id schemas.ExporterID, unlistedInterface bool) {
 // is about to tell: a target covers it, and has neither answered, to any worker,
 // nor failed. It starts that poll, and never blocks.
 func (m *Service) AwaitsFirstPoll(id schemas.ExporterID) bool {
+	return m.anyUnpolled(id, func(key string) bool { return m.poller.expects(id, key) })
+}
+
+// LacksFirstPoll reports whether a target covers an exporter and has never answered.
+func (m *Service) LacksFirstPoll(id schemas.ExporterID) bool {
+	return m.anyUnpolled(id, func(string) bool { return true })
+}
+
+func (m *Service) anyUnpolled(id schemas.ExporterID, fits func(key string) bool) bool {
 	c := &m.live.Current().Enrich
 	if m.poller == nil || len(c.SNMP.Targets)+len(c.GNMI.Targets) == 0 {
 		return false
 	}
 	for _, j := range []*job{snmpJob(c, id), gnmiJob(c, id)} {
-		if j != nil && !m.hasDevice(j.key) && m.poller.expects(id, j.key) {
+		if j != nil && !m.hasDevice(j.key) && fits(j.key) {
 			return true
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
+	"github.com/weirflow/weir/pipelines/internal/flow/gaps"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -121,8 +122,9 @@ func (b *broker) oldestNeeded(ctx context.Context, client *kgo.Client) ([]int64,
 		if err != nil {
 			return nil, err
 		}
-		// A relay's groups note what it has written, not what it has read.
-		if group == workers || len(committed[schemas.TopicFlows]) > 0 && !strings.HasPrefix(group, "weir.relay.") && !strings.HasSuffix(group, exactlyonce.ResumeSuffix) {
+		// A relay's groups note what it has written, not what it has read, and those of
+		// `weir resume` and `weir replay` only hold a message for the workers.
+		if group == workers || len(committed[schemas.TopicFlows]) > 0 && !strings.HasPrefix(group, "weir.relay.") && !strings.HasSuffix(group, exactlyonce.ResumeSuffix) && !strings.HasSuffix(group, gaps.ReplaySuffix) {
 			for p := range needed {
 				needed[p] = min(needed[p], committed[schemas.TopicFlows][int32(p)].At)
 			}

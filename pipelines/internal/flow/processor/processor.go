@@ -46,11 +46,15 @@ func NewFactory(env *stage.Env, sources Sources) *Factory {
 // rows it yields, and their order, depend only on those records.
 type Processor struct {
 	*Factory
+	// AwaitMetadata, if set, is called before flows get their exporters' and interfaces' names.
+	AwaitMetadata func(context.Context, []schemas.Flow)
+	// FindRoutes is like rib.Reader's Enrich, which it starts as.
+	FindRoutes func(context.Context, []schemas.Flow) (tooOld int)
+
 	sink     func([]schemas.Flow)
 	settings *config.Config
 	decoder  *ingest.Decoder
 	seen     positions
-	routes   *rib.Reader
 	enricher *enrich.Enricher
 
 	datagram schemas.Datagram
@@ -61,13 +65,14 @@ type Processor struct {
 // New returns a Processor that hands flows to sink, about a hundred at a time.
 // They are valid only during that call.
 func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
+	routes := f.sources.RIB.NewReader()
 	p := &Processor{
-		Factory:  f,
-		sink:     sink,
-		settings: f.env.Live.Current(),
-		seen:     positions{},
-		routes:   f.sources.RIB.NewReader(),
-		enricher: f.sources.Knowledge.NewEnricher(),
+		FindRoutes: func(_ context.Context, flows []schemas.Flow) int { return routes.Enrich(flows) },
+		Factory:    f,
+		sink:       sink,
+		settings:   f.env.Live.Current(),
+		seen:       positions{},
+		enricher:   f.sources.Knowledge.NewEnricher(),
 	}
 	conf := metadata.DecoderConfig(p.settings)
 	conf.OnProblem = func(problem ingest.Problem) {
@@ -130,11 +135,14 @@ func (p *Processor) Flush(ctx context.Context) {
 	if len(flows) == 0 {
 		return
 	}
+	if p.AwaitMetadata != nil {
+		p.AwaitMetadata(ctx, flows)
+	}
 	p.enricher.Before(flows)
 	if p.sources.AwaitRoutes != nil {
 		p.sources.AwaitRoutes(ctx, flows)
 	}
-	tooOld := p.routes.Enrich(flows)
+	tooOld := p.FindRoutes(ctx, flows)
 	p.enricher.After(flows)
 	p.counters.enriched(len(flows), tooOld)
 	p.sink(flows)

@@ -102,7 +102,7 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 		if r.options.Into == "" {
 			p.limit = min(commit.Offset, span.End)
 		}
-		r.logs = append(r.logs, commit.LogID(r.checkpoints.Flows.ID))
+		r.logs, r.limits = append(r.logs, commit.LogID(r.checkpoints.Flows.ID)), append(r.limits, p.limit)
 		err = r.env.Kafka.Scan(ctx, schemas.TopicFlows, int32(number), span, func(record *kgo.Record) error {
 			var d schemas.Datagram
 			if d.ParseRecord(record.Value) != nil {

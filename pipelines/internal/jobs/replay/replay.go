@@ -17,7 +17,9 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
+	"github.com/weirflow/weir/pipelines/internal/flow/gaps"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
+	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes/follower"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -48,6 +50,7 @@ type Replay struct {
 	env         *stage.Env
 	options     Options
 	client      *kgo.Client
+	limits      []int64 // how far the workers had come, by partition
 	logs        rewrite.LogIDs
 	checkpoints *checkpoint.Log
 	live        *clickhouse.Store
@@ -129,8 +132,24 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 			}
 			done(h, flows)
 		}
+		r.tellWorkers(ctx)
 		return w.Compact(ctx, r.Hours[0].Start, r.Hours[len(r.Hours)-1].end())
 	})
+}
+
+// tellWorkers lets them stop asking for this replay in `weir status`.
+func (r *Replay) tellWorkers(ctx context.Context) {
+	if r.options.Into != "" {
+		return
+	}
+	from, to := r.options.From.Truncate(time.Hour), r.options.To.Add(time.Hour-1).Truncate(time.Hour)
+	for p, limit := range r.limits {
+		offsets := group.Offsets{Client: r.client, Group: r.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: int32(p)}
+		if err := gaps.Replayed(ctx, offsets, r.logs[p], from, to, limit); err != nil {
+			r.env.Log.Warn("`weir status` may go on asking for this replay", "error", err)
+			return
+		}
+	}
 }
 
 type job struct {
@@ -141,7 +160,7 @@ type job struct {
 }
 
 func (j *job) replace(ctx context.Context, h Hour) (uint64, error) {
-	if err := j.past.Advance(ctx, schemas.At(h.end())); err != nil {
+	if err := j.past.Advance(ctx, schemas.At(h.end().Add(j.env.Config.RIB.Settle))); err != nil { // a first table serves earlier flows
 		return 0, err
 	}
 	defer j.past.Release(schemas.At(h.end()))
@@ -204,6 +223,7 @@ func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar P
 			enriched = enriched[min(n+1, len(enriched)):]
 		}
 	})
+	processor.FindRoutes = j.past.NewReader().Enrich
 	if _, err := j.checkpoints.Restore(ctx, processor, checkpoint.Position{TopicID: j.logs.Of(partition), Partition: partition, Offset: span.Start}); err != nil {
 		return 0, err
 	}

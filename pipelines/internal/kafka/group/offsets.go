@@ -33,6 +33,8 @@ type Commit struct {
 	// Held is the receive time of the oldest data before Offset that still waits
 	// for its template, and so for the routes of that time. It is 0 if none does.
 	Held schemas.Timestamp `json:"held,omitempty"`
+	// Notes is whatever else the owner wants the next one to know.
+	Notes json.RawMessage `json:"notes,omitempty"`
 }
 
 // LogID returns the id under which the records of a topic are stored.
@@ -70,7 +72,7 @@ func parseCommit(offset kadm.Offset) Commit {
 
 func (c Commit) metadata() string {
 	c.Version, c.From = commitVersion, c.Offset
-	text, _ := json.Marshal(c) // it has only numbers and bytes
+	text, _ := json.Marshal(c) // it has only numbers, bytes and JSON
 	return string(text)
 }
 

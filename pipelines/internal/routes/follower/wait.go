@@ -112,11 +112,7 @@ func (f *Follower) awaited(flows []schemas.Flow) *tracker.Router {
 				continue
 			}
 		}
-		var name string
-		if flow.ExporterInfo != nil {
-			name = flow.ExporterInfo.Name
-		}
-		id, match := f.RIB().Match(schemas.ExporterID{Site: flow.Site, Addr: flow.Exporter}, name)
+		id, match := ownRouter(f.RIB(), flow)
 		if match == rib.NoMatch {
 			continue
 		}

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -70,8 +71,8 @@ func (w *writer) Linger() time.Duration {
 	return Heartbeat
 }
 
-func (*writer) Seal(context.Context) schemas.Timestamp { return 0 }
-func (w *writer) Committed(context.Context, int64)     { w.job.Moved() }
+func (*writer) Seal(context.Context) (schemas.Timestamp, json.RawMessage) { return 0, nil }
+func (w *writer) Committed(context.Context, int64)                        { w.job.Moved() }
 
 // take applies a record. One before the committed offset only brings the
 // sessions up to date.

@@ -43,6 +43,7 @@ type Session struct {
 	Incomplete bool              `json:"incomplete"`   // records are missing
 	TookOver   bool              `json:"took_over"`    // from a later session, which had hidden its start
 	BGP        bool              `json:"bgp,omitzero"` // it is plain BGP, which the collector has wrapped in BMP
+	Load       Load              `json:"load,omitzero"`
 	Skipped    uint64            `json:"skipped"`
 	Retried    uint64            `json:"-"`
 	Ignored    uint64            `json:"-"` // messages of unsupported families
@@ -75,6 +76,7 @@ type Router struct {
 	held, kept schemas.RouteUpdate // scratch
 	changed    bool
 	removed    bool
+	loadTables map[loadTable]bool // those of Load, and whether each has ended
 	// CatchingUp is set while the log overlaps the checkpoint that the router
 	// came from. Repeats are then expected, and not counted.
 	CatchingUp bool
@@ -180,6 +182,7 @@ func (r *Router) enter(record *schemas.BMPRecord) bool {
 		ID: record.Session, Phase: PhaseUp, Name: r.Name, Opened: record.Time, Incomplete: record.Sequence > 0,
 		TookOver: record.Session < r.ID && record.Sequence > 0,
 		BGP:      record.Kind == schemas.BMPOpened && string(record.Payload) == schemas.OpenedByBGP,
+		Load:     r.nextLoad(record),
 		Skipped:  r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
 	}
 	if r.TookOver { // the router will repeat neither its routes nor its Peer Ups
@@ -236,6 +239,7 @@ func (r *Router) update(u *schemas.RouteUpdate) {
 	if t.watch != nil {
 		t.watch(r.RouterID, u)
 	}
+	r.noteLoad(u)
 	r.kept = *u
 	t.filter.slim(&r.kept)
 	if !r.RouterID.Source().HasSessions() && u.Time <= r.Opened {
@@ -251,7 +255,9 @@ func (r *Router) Publish() {
 	if r.changed {
 		r.changed = false
 		r.routes.Publish() // first, since a reader that sees the watermark expects the routes
-		r.shown.Store(new(r.Session))
+		if r.shown.Swap(new(r.Session)).Load.From != r.Load.From {
+			r.tracker.loads.Add(1)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirflow/weir/enrich/rib"
@@ -31,6 +32,8 @@ type Tracker struct {
 	watch  Watcher
 	faults *faults
 	rib    *rib.RIB // nil if only the watcher is fed
+
+	loads atomic.Uint64
 
 	mu      sync.RWMutex
 	routers map[schemas.RouterID]*Router

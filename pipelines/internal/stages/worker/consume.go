@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -28,6 +29,7 @@ type consumer struct {
 	checkpoints *checkpoint.Log
 	processor   *processor.Processor
 	sinks       []sink
+	warmup      *warmup
 
 	position    checkpoint.Position // of the next record
 	rows, limit int                 // the batch's flows, and how many fill it
@@ -44,13 +46,14 @@ func (p *partition) consume(ctx context.Context) error {
 		return err
 	}
 	defer checkpoints.Close()
-	c := &consumer{partition: p, checkpoints: checkpoints, saved: -1}
+	c := &consumer{partition: p, checkpoints: checkpoints, warmup: newWarmup(p), saved: -1}
 	c.processor = p.processors.New(func(flows []schemas.Flow) {
 		c.rows += len(flows)
 		for _, sink := range c.sinks {
 			sink.Append(ctx, flows, c.repeat)
 		}
 	})
+	c.processor.AwaitMetadata, c.processor.FindRoutes = c.warmup.awaitPolls, p.routes.NewReader(c.warmup).Enrich
 	start, err := c.takeOver(p.finishing)
 	if err != nil {
 		return err
@@ -76,11 +79,12 @@ func (p *partition) consume(ctx context.Context) error {
 func (c *consumer) Poll(ctx, wait context.Context) ([]*kgo.Record, error) {
 	c.processor.Flush(ctx) // so that the output topic need not wait for the batch
 	fetches := c.reader.PollFetches(wait)
-	c.limit = c.batchRows()
+	records := fetches.Records()
+	c.limit, c.warmup.fetched = c.batchRows(), records
 	if err := kafka.FetchErr(fetches); err != nil {
-		return fetches.Records(), fmt.Errorf("fetching at offset %d: %w", c.position.Offset, err)
+		return records, fmt.Errorf("fetching at offset %d: %w", c.position.Offset, err)
 	}
-	return fetches.Records(), nil
+	return records, nil
 }
 
 func (c *consumer) Add(ctx context.Context, record *kgo.Record, repeat bool) (full bool) {
@@ -91,10 +95,10 @@ func (c *consumer) Add(ctx context.Context, record *kgo.Record, repeat bool) (fu
 
 func (c *consumer) Linger() time.Duration { return c.batchInterval() }
 
-func (c *consumer) Seal(ctx context.Context) schemas.Timestamp {
+func (c *consumer) Seal(ctx context.Context) (schemas.Timestamp, json.RawMessage) {
 	c.processor.Flush(ctx)
 	c.publishExporters()
-	return c.processor.OldestHeld()
+	return c.processor.OldestHeld(), c.warmup.notes()
 }
 
 func (c *consumer) Committed(ctx context.Context, offset int64) {
@@ -102,6 +106,7 @@ func (c *consumer) Committed(ctx context.Context, offset int64) {
 		c.publishExporters()
 	}
 	c.moved(offset)
+	c.warmup.publish(ctx)
 	c.checkpoint(ctx, checkpointInterval)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
+	"github.com/weirflow/weir/pipelines/internal/flow/gaps"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 )
@@ -27,6 +28,7 @@ type partition struct {
 	// What other goroutines read, for metrics and status.
 	retrier      retry.Retrier
 	acknowledged atomic.Int64 // -1 until it is known
+	repairable   atomic.Pointer[gaps.Gap]
 	exporters    atomic.Pointer[[]status.Exporter]
 }
 

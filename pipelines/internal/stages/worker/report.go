@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
+	"github.com/weirflow/weir/pipelines/internal/flow/gaps"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -30,6 +31,7 @@ const (
 
 type metrics struct {
 	stored, failures, reconciled, output prometheus.Counter
+	warmup                               prometheus.Counter
 	insertTime                           prometheus.Histogram
 	partitions                           prometheus.Gauge
 	lag, stalled                         *prometheus.GaugeVec
@@ -49,6 +51,7 @@ func newMetrics(env *stage.Env) *metrics {
 		output:     counter("weir_worker_output_flows_total", "Flows that Kafka has acknowledged in worker.output_topic, repeats included."),
 		failures:   counter("weir_worker_insert_failures_total", "Inserts that failed. Each is tried again."),
 		reconciled: counter("weir_worker_uncertain_inserts_total", "Batches checked against ClickHouse after a failure or a takeover."),
+		warmup:     counter("weir_worker_warmup_seconds_total", "The time that partitions have waited for a first poll or a first table."),
 		insertTime: m.NewHistogram(prometheus.HistogramOpts{
 			Name: "weir_worker_insert_seconds", Help: "The time that a successful insert takes.",
 		}),
@@ -100,14 +103,25 @@ func (p *partition) lastingStall() *retry.Stall {
 func (w *worker) report(r *status.Report) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	var all gaps.List
 	for _, n := range slices.Sorted(maps.Keys(w.owned)) {
 		p := w.owned[n]
+		if gap := p.repairable.Load(); gap != nil {
+			all.Add(*gap)
+		}
 		if exporters := p.exporters.Load(); exporters != nil {
 			r.Exporters = append(r.Exporters, *exporters...)
 		}
 		if t := p.lastingStall(); t != nil {
 			r.Problems = append(r.Problems, problem(n, t))
 		}
+	}
+	if gap, found := all.Repairable(); found {
+		r.Problems = append(r.Problems, status.Problem{
+			Subject: "early flows",
+			What:    "Some flows were stored before their exporter's first poll or their router's first table had come, and lack names, providers or routes.",
+			Advice:  "That has come since. To repair them, run `" + gap.Command() + "`.",
+		})
 	}
 }
 

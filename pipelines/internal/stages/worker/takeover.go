@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
+	"github.com/weirflow/weir/pipelines/internal/flow/gaps"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -28,6 +29,7 @@ func (c *consumer) takeOver(ctx context.Context) (exactlyonce.Start, error) {
 	if err := c.assignment.Write(ctx, start.Commit); err != nil {
 		return start, err
 	}
+	c.warmup.gaps = gaps.Parse(start.Notes)
 	c.logStart(start)
 	return start, nil
 }

@@ -1,0 +1,189 @@
+package follower
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/enrich/rib"
+	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Waiter decides how long flows wait for a router's first table.
+type Waiter interface {
+	// AwaitTable returns once loading is false, or it has waited long enough.
+	AwaitTable(ctx context.Context, router schemas.RouterID, opened schemas.Timestamp, loading func() bool)
+	// Early tells of a flow that was looked up while the table reached only to a time.
+	Early(router schemas.RouterID, flow *schemas.Flow, reached schemas.Timestamp, routed bool)
+}
+
+// Reader gives flows the routes of their time, for one goroutine. Flows from the
+// first moments of a session are looked up again in its whole first table.
+type Reader struct {
+	tracker       *tracker.Tracker
+	waiter        Waiter // nil in a replay
+	first, second *rib.Reader
+
+	// The routers with a first table that may serve flows from floor on, as of so many loads.
+	loaders []*tracker.Router
+	floor   schemas.Timestamp
+	loads   uint64
+
+	early  []earlyFlow
+	copies []schemas.Flow // of those, before any lookup
+}
+
+// firstTable may serve the flows of [from, until).
+type firstTable struct {
+	router      *tracker.Router
+	from, until schemas.Timestamp
+}
+
+type earlyFlow struct {
+	place  int
+	router *tracker.Router
+	own    bool // the router is the exporter's; otherwise that has none
+}
+
+// NewReader returns a Reader of the present routes.
+func (f *Follower) NewReader(waiter Waiter) *Reader { return newReader(f.tracker, waiter) }
+
+// NewReader returns a Reader of the past routes.
+func (p *Past) NewReader() *Reader { return newReader(p.tracker, nil) }
+
+func newReader(t *tracker.Tracker, waiter Waiter) *Reader {
+	return &Reader{tracker: t, waiter: waiter, first: t.RIB().NewReader(), second: t.RIB().NewReader()}
+}
+
+// Session returns what is known of a router's session, or nil.
+func (f *Follower) Session(id schemas.RouterID) *tracker.Session {
+	if r := f.tracker.Find(id); r != nil {
+		return r.Published()
+	}
+	return nil
+}
+
+// Enrich is like rib.Reader's.
+func (r *Reader) Enrich(ctx context.Context, flows []schemas.Flow) (tooOld int) {
+	r.findEarly(flows)
+	tooOld = r.first.Enrich(flows)
+	if len(r.early) == 0 {
+		return tooOld
+	}
+	if r.waiter != nil {
+		r.await(ctx, flows)
+	}
+	sessions := make([]*tracker.Session, len(r.early))
+	for i, e := range r.early {
+		sessions[i] = e.router.Published()
+		r.copies[i].Time = max(r.copies[i].Time, sessions[i].Load.End())
+	}
+	r.second.Enrich(r.copies)
+	for i, e := range r.early {
+		flow, s := &flows[e.place], sessions[i]
+		improve(flow, &r.copies[i], s.Load.EndOfRIB > flow.Time)
+		if routed := e.routed(flow); r.waiter != nil && ctx.Err() == nil && s.Loading() && (!routed || s.Load.Pending > 0) {
+			r.waiter.Early(e.router.RouterID, flow, r.copies[i].Time, routed)
+		}
+	}
+	return tooOld
+}
+
+// findEarly lists the flows that a first table may serve.
+func (r *Reader) findEarly(flows []schemas.Flow) {
+	r.early, r.copies = r.early[:0], r.copies[:0]
+	if len(flows) == 0 {
+		return
+	}
+	oldest := flows[0].Time
+	for i := range flows {
+		oldest = min(oldest, flows[i].Time)
+	}
+	if loads := r.tracker.Loads(); loads != r.loads || oldest < r.floor || oldest.Sub(r.floor) > 2*time.Minute {
+		r.loads, r.floor = loads, oldest.Add(-time.Minute)
+		r.loaders = slices.DeleteFunc(r.tracker.All(), func(router *tracker.Router) bool {
+			return router.Published().Load.Limit <= r.floor || router.RouterID.Source() == schemas.SourceCapture
+		})
+	}
+	var tables []firstTable
+	for _, router := range r.loaders {
+		s := router.Published()
+		table := firstTable{router, s.Load.From, s.Load.End()}
+		if s.Loading() {
+			table.until = s.Load.Limit
+		}
+		if oldest < table.until {
+			tables = append(tables, table)
+		}
+	}
+	if len(tables) == 0 {
+		return
+	}
+	// An exporter without a router takes routes from any, or is about to be tied to one.
+	earliest := slices.MinFunc(tables, func(a, b firstTable) int { return cmp.Compare(a.from, b.from) })
+	var table firstTable
+	var own bool
+	for i := range flows {
+		flow := &flows[i]
+		if i == 0 || flow.Exporter != flows[i-1].Exporter || flow.Site != flows[i-1].Site {
+			id, match := ownRouter(r.tracker.RIB(), flow)
+			table, own = firstTable{}, match != rib.NoMatch
+			if n := slices.IndexFunc(tables, func(t firstTable) bool { return t.router.RouterID == id }); n >= 0 {
+				table = tables[n]
+			} else if !own {
+				table = earliest
+			}
+		}
+		if !flow.Imported && table.from <= flow.Time && flow.Time < table.until {
+			r.early, r.copies = append(r.early, earlyFlow{i, table.router, own}), append(r.copies, *flow)
+		}
+	}
+}
+
+func ownRouter(routes *rib.RIB, flow *schemas.Flow) (schemas.RouterID, rib.MatchKind) {
+	var name string
+	if flow.ExporterInfo != nil {
+		name = flow.ExporterInfo.Name
+	}
+	return routes.Match(schemas.ExporterID{Site: flow.Site, Addr: flow.Exporter}, name)
+}
+
+// await waits for each run of flows with one router.
+func (r *Reader) await(ctx context.Context, flows []schemas.Flow) {
+	var unrouted bool
+	for i, e := range r.early {
+		unrouted = unrouted || !e.routed(&flows[e.place])
+		if i+1 < len(r.early) && r.early[i+1].router == e.router {
+			continue
+		}
+		if e.own || unrouted {
+			r.waiter.AwaitTable(ctx, e.router.RouterID, e.router.Published().Load.From, func() bool { return e.router.Published().WorthWaiting(unrouted) })
+		}
+		unrouted = false
+	}
+}
+
+func (e earlyFlow) routed(flow *schemas.Flow) bool {
+	return flow.RouteSource == schemas.RouteRouter || !e.own && flow.RouteSource == schemas.RouteOtherRouter
+}
+
+// improve gives a flow the routes of a later lookup, where it has none. If an
+// End-of-RIB shows that the table was still on its way, a longer prefix counts
+// too. Any other difference is a change of route after the flow's time.
+func improve(flow, later *schemas.Flow, partial bool) {
+	rank := func(f *schemas.Flow) int {
+		return slices.Index([]schemas.RouteSource{schemas.RouteOtherRouter, schemas.RouteRouter}, f.RouteSource)
+	}
+	source, sourceAS := flow.SrcPrefix, flow.SrcAS
+	if later.SrcPrefix.Bits() > source.Bits() && (partial || !source.IsValid()) {
+		source, sourceAS = later.SrcPrefix, later.SrcAS
+	}
+	if rank(later) > rank(flow) || partial && rank(later) == rank(flow) && later.DstPrefix.Bits() > flow.DstPrefix.Bits() {
+		received := flow.Time
+		*flow = *later
+		flow.Time = received
+	}
+	flow.SrcPrefix, flow.SrcAS = source, sourceAS
+}
