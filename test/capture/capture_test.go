@@ -150,6 +150,11 @@ func TestImport(t *testing.T) {
 	}
 	site.Await(`SELECT bytes, dst_as FROM flows WHERE time BETWEEN now() - 600 AND now() + 1 AND exporter = toIPv6('192.0.2.1') ORDER BY time`,
 		"1\t0\n2\t64501\n3\t64502\n4\t0")
+	site.Await(`SELECT count(), any(site) FROM routes`, "3\tdefault/import")
+	announced := site.Query(`SELECT formatDateTime(min(time) + INTERVAL 1 SECOND, '%Y-%m-%d %H:%i:%S', 'UTC') FROM routes`)
+	if got := columns(t, site.Run("route", "203.0.113.9", "--at", announced, "--format", "json"), "chosen", "origin_as"); !slices.Equal(got, []string{"true:64501"}) {
+		t.Errorf("with no live router, weir route gives %v", got)
+	}
 	if r := site.Try("import", changes().file(t)); r.Status != 1 || !strings.Contains(r.Stderr, "--force") {
 		t.Errorf("a second import: %+v", r)
 	}

@@ -31,7 +31,7 @@ var statusSections = []statusSection{
 		},
 	},
 	{
-		"routers", "BMP sessions", "None yet. Point BMP at collect.bmp_listen, or load a table with `weir import`.",
+		"routers", "BMP sessions", "None yet. Point BMP at collect.bmp_listen, set collect.bgp_listen for plain BGP, or load a table with `weir import`.",
 		[]string{"site", "address", "name", "state", "since", "peers", "routes", "skipped"},
 		func(o *status.Overview) [][]any {
 			return rowsOf(o.Routers, func(r status.Router) []any {

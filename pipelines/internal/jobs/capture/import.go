@@ -50,6 +50,10 @@ type ImportOptions struct {
 // file that gives nothing, or was imported before, stops the import before
 // anything is written. An import that was interrupted goes on where it stopped.
 func Import(ctx context.Context, env *stage.Env, paths []string, o ImportOptions) ([]*Imported, error) {
+	files, err := inspectAll(ctx, env.Config, paths, nil, o.Force)
+	if err != nil {
+		return nil, err
+	}
 	client, err := env.Kafka.NewClient(ctx, kgo.RecordDeliveryTimeout(deliveryTimeout), kgo.MaxBufferedBytes(maxBuffered))
 	if err != nil {
 		return nil, err
@@ -62,9 +66,10 @@ func Import(ctx context.Context, env *stage.Env, paths []string, o ImportOptions
 	if err != nil {
 		return nil, err
 	}
-	files, err := inspectAll(ctx, env.Config, paths, journal.lengths(), o.Force)
-	if err != nil {
-		return nil, err
+	if lengths := journal.shorter(files); len(lengths) > 0 { // rare, so worth a second reading
+		if files, err = inspectAll(ctx, env.Config, paths, lengths, o.Force); err != nil {
+			return nil, err
+		}
 	}
 	im := &importer{client: client, failed: make(chan error, 1)}
 	if im.run, im.written, err = journal.begin(ctx, newRun(env.Config.Site, files, o.KeepTime), files, o.Force); err != nil {

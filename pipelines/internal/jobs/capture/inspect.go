@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/pipelines/internal/config"
@@ -21,8 +22,9 @@ import (
 // content identifies a file by what Weir takes from it, so that another name,
 // compression or capture format makes no difference.
 type content struct {
-	Digest string `json:"sha256"`
-	Items  int    `json:"items"` // datagrams, runs of BMP and batches of MRT records
+	Digest string            `json:"sha256"`
+	Items  int               `json:"items"` // datagrams, runs of BMP and batches of MRT records
+	Start  schemas.Timestamp `json:"start"` // the time of the first
 }
 
 // inspector reads a file once, to learn what it holds and when it ends.
@@ -102,9 +104,12 @@ func (in *inspector) add(t schemas.Timestamp, source netip.AddrPort, payload []b
 	if in.lengths[in.content.Items] {
 		in.extends = append(in.extends, hex.EncodeToString(in.hash.Sum(nil)))
 	}
-	in.content.Items++
+	t -= t % schemas.Timestamp(time.Microsecond) // pcap's resolution
+	if in.content.Items++; in.content.Items == 1 {
+		in.content.Start = t
+	}
 	var scratch [80]byte
-	head := binary.BigEndian.AppendUint64(scratch[:0], uint64(t.Time().UnixMicro())) // pcap's resolution
+	head := binary.BigEndian.AppendUint64(scratch[:0], uint64(t))
 	head = binary.BigEndian.AppendUint32(head, uint32(len(payload)))
 	in.hash.Write(source.AppendTo(head))
 	in.hash.Write(payload)

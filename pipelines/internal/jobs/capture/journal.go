@@ -108,12 +108,14 @@ func (j *journal) write(ctx context.Context, r run) error {
 	return kafka.Produce(ctx, j.client, &kgo.Record{Topic: schemas.TopicImports, Value: value})
 }
 
-// lengths returns the numbers of items that imported files had.
-func (j *journal) lengths() map[int]bool {
+// shorter returns the lengths of the imported files that one of these may begin with.
+func (j *journal) shorter(files []*Imported) map[int]bool {
 	lengths := map[int]bool{}
 	for _, r := range j.runs {
-		for _, f := range r.Files {
-			lengths[f.Items] = true
+		for _, known := range r.Files {
+			if slices.ContainsFunc(files, func(f *Imported) bool { return f.content.Start == known.Start && f.content.Items > known.Items }) {
+				lengths[known.Items] = true
+			}
 		}
 	}
 	return lengths
