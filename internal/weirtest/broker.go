@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,11 +32,20 @@ func Broker(tb testing.TB) *Kafka {
 		k.Address = site.Kafka
 		k.start = func() *Process { return site.Start("engine", "kafka") }
 	case "apache":
-		k.Address = FreeAddress(tb)
-		k.start = apache(tb, k.Address)
+		return Apache(tb, "")
 	default:
 		tb.Fatalf("WEIR_TEST_KAFKA is %q; it takes embedded or apache", kind)
 	}
+	k.Restart()
+	return k
+}
+
+// Apache starts Apache Kafka, with more properties that override the usual ones.
+// In them, $BROKER and $CONTROLLER stand for the addresses of its two listeners.
+func Apache(tb testing.TB, more string) *Kafka {
+	tb.Helper()
+	k := &Kafka{Address: FreeAddress(tb)}
+	k.start = apache(tb, k.Address, more)
 	k.Restart()
 	return k
 }
@@ -60,7 +70,7 @@ broker.heartbeat.interval.ms=500
 `
 
 // apache formats a one-node KRaft cluster, and returns the function that starts it.
-func apache(tb testing.TB, address string) func() *Process {
+func apache(tb testing.TB, address, more string) func() *Process {
 	tb.Helper()
 	jars := filepath.Join(Root(), "bin", "kafka")
 	if _, err := os.Stat(jars); err != nil {
@@ -68,7 +78,9 @@ func apache(tb testing.TB, address string) func() *Process {
 	}
 	dir := tb.TempDir()
 	properties := filepath.Join(dir, "server.properties")
-	text := fmt.Appendf(nil, apacheProperties, address, FreeAddress(tb), filepath.Join(dir, "data"))
+	controller := FreeAddress(tb)
+	text := fmt.Appendf(nil, apacheProperties, address, controller, filepath.Join(dir, "data"))
+	text = append(text, strings.NewReplacer("$BROKER", address, "$CONTROLLER", controller).Replace(more)...)
 	if err := os.WriteFile(properties, text, 0o600); err != nil {
 		tb.Fatal(err)
 	}

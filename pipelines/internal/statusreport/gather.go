@@ -3,6 +3,7 @@ package statusreport
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -37,7 +38,10 @@ func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (sta
 	if local := askLocal(context.WithoutCancel(ctx), c.HTTP.Listen); local != nil {
 		reports[local.Node] = &local.Report
 	}
-	if err != nil && len(reports)+len(topics) == 0 {
+	if err != nil && len(reports) == 0 {
+		for _, problem := range topics { // a lost leader may be the cause
+			err = fmt.Errorf("%w\n%s", err, problem.What)
+		}
 		return status.Overview{}, err
 	}
 	o := merge(slices.Collect(maps.Values(reports)))

@@ -40,8 +40,7 @@ type Log struct {
 
 // Open connects to Kafka. The topics must exist.
 func Open(ctx context.Context, cluster kafka.Cluster, log *slog.Logger) (*Log, error) {
-	client, err := cluster.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.AllowIdempotentProduceCancellation())
+	client, err := cluster.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +69,7 @@ func (l *Log) Save(ctx context.Context, p *processor.Processor, at Position) err
 	for _, value := range split(header{Position: at, Nonce: rand.Uint64()}, snapshot) {
 		records = append(records, &kgo.Record{Topic: schemas.TopicState, Partition: l.home(at.Partition), Key: key, Value: value})
 	}
-	if err := l.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+	if err := kafka.Produce(ctx, l.client, records...); err != nil {
 		return fmt.Errorf("saving decoder state: %w", err)
 	}
 	return nil

@@ -4,12 +4,16 @@ package status
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
+	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/statusreport"
@@ -31,16 +35,19 @@ func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
 	publish := func(ctx context.Context, value []byte) error {
 		ctx, cancel := context.WithTimeout(ctx, statusreport.Interval)
 		defer cancel()
-		return client.ProduceSync(ctx, &kgo.Record{Key: []byte(env.Node), Value: value}).FirstErr()
+		return kafka.Produce(ctx, client, &kgo.Record{Key: []byte(env.Node), Value: value})
 	}
 	return stage.RunFunc(func(ctx context.Context) error {
 		defer client.Close()
+		var denied sync.Once
 		for pause := statusreport.Interval / 10; retry.Sleep(ctx, pause); pause = statusreport.Interval {
 			value, err := report(env).Marshal()
 			if err == nil {
 				err = publish(ctx, value)
 			}
-			if err != nil && ctx.Err() == nil {
+			if errors.Is(err, kerr.TopicAuthorizationFailed) {
+				denied.Do(func() { env.Log.Warn("cannot publish the status", "error", err) })
+			} else if err != nil && ctx.Err() == nil {
 				env.Log.Debug("could not publish the status", "error", err)
 			}
 		}
