@@ -29,8 +29,9 @@ type Classifier struct {
 func NewClassifier(exporters []ExporterRule, interfaces []InterfaceRule) (*Classifier, error) {
 	c := &Classifier{}
 	var errs []error
+	forExporters, forInterfaces := rule.Compiler{}, rule.Compiler{Example: rule.Subject{Interface: &rule.Interface{}}}
 	for i, r := range exporters {
-		compiled, err := rule.Compile(rule.Subject{}, r.When,
+		compiled, err := forExporters.Compile(r.When,
 			rule.Value{Key: "group", Template: r.Group}, rule.Value{Key: "role", Template: r.Role},
 			rule.Value{Key: "region", Template: r.Region}, rule.Value{Key: "tenant", Template: r.Tenant})
 		if c.exporters = append(c.exporters, compiled); err != nil {
@@ -38,7 +39,7 @@ func NewClassifier(exporters []ExporterRule, interfaces []InterfaceRule) (*Class
 		}
 	}
 	for i, r := range interfaces {
-		compiled, err := rule.Compile(rule.Subject{Interface: &rule.Interface{}}, r.When,
+		compiled, err := forInterfaces.Compile(r.When,
 			rule.Value{Key: "boundary", Template: r.Boundary}, rule.Value{Key: "connectivity", Template: r.Connectivity},
 			rule.Value{Key: "provider", Template: r.Provider})
 		if err == nil && r.Boundary != "" && !strings.Contains(r.Boundary, "$") && boundary(r.Boundary) == "" {
@@ -62,7 +63,7 @@ func (c *Classifier) Err() error {
 	return nil
 }
 
-// boundary returns the proper spelling of a boundary, or nothing.
+// boundary returns a boundary in lower case, or nothing if the text is none.
 func boundary(text string) string {
 	if text = strings.ToLower(text); text == "external" || text == "internal" {
 		return text

@@ -162,6 +162,7 @@ func TestACLsOfTheManualSufficeAndEachMissingOneIsNamed(t *testing.T) {
 	edge := c.site("", "kafka.sasl.token_url=", "kafka.sasl.token_file="+file)
 	c.allow("collector", topics(schemas.TopicFlows, schemas.TopicBMP, schemas.TopicState), kadm.OpDescribe)
 	c.allow("collector", topics(schemas.TopicBMP, schemas.TopicStatus), kadm.OpWrite)
+	c.allow("collector", topics(schemas.TopicResend), kadm.OpRead, kadm.OpCreate)
 	collector := edge.Start("collect")
 	sendFlow(t, edge)
 	c.awaitText(collector.Log, "Write on topic weir.flows")

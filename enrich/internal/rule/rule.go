@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/expr-lang/expr"
 	"github.com/expr-lang/expr/ast"
@@ -70,24 +71,26 @@ type Rule struct {
 	values    []Value
 }
 
-// Compile makes a rule for subjects like the example. An error starts with the
-// key at fault: "when", or that of a value.
-func Compile(example Subject, when string, values ...Value) (*Rule, error) {
-	r := &Rule{values: values}
-	if strings.TrimSpace(when) != "" {
-		patcher, env := &patcher{rule: r}, expr.Env(example.variables(nil))
-		// expr does not check the arguments of a call that a patch has made, so it first gets the condition as written.
-		_, err := expr.Compile(when, env, expr.AsBool())
-		if err == nil {
-			r.condition, err = expr.Compile(when, env, expr.AsBool(), expr.Patch(patcher))
-		}
-		if patcher.err != nil {
-			err = patcher.err.Bind(file.NewSource(when))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("when: %w", explain(err))
-		}
+// Compiler makes rules for subjects like its example. It compiles a condition
+// once, however many rules repeat it.
+type Compiler struct {
+	Example    Subject
+	conditions map[string]func() (*Rule, error)
+}
+
+// Compile makes a rule. An error starts with the key at fault: "when", or that of a value.
+func (c *Compiler) Compile(when string, values ...Value) (*Rule, error) {
+	if c.conditions == nil {
+		c.conditions = map[string]func() (*Rule, error){}
 	}
+	if c.conditions[when] == nil {
+		c.conditions[when] = sync.OnceValues(func() (*Rule, error) { return compileCondition(c.Example, when) })
+	}
+	shared, err := c.conditions[when]()
+	if err != nil {
+		return nil, fmt.Errorf("when: %w", err)
+	}
+	r := &Rule{shared.condition, shared.patterns, values}
 	for _, v := range values {
 		if err := r.checkTemplate(v.Template); err != nil {
 			return nil, fmt.Errorf("%s: %w", v.Key, err)
@@ -96,7 +99,27 @@ func Compile(example Subject, when string, values ...Value) (*Rule, error) {
 	return r, nil
 }
 
-// explain rewords expr's errors that speak of Go, or that hide a common slip.
+func compileCondition(example Subject, when string) (*Rule, error) {
+	r := &Rule{}
+	if strings.TrimSpace(when) == "" {
+		return r, nil
+	}
+	patcher, env := &patcher{rule: r}, expr.Env(example.variables(nil))
+	// expr does not check the arguments of a call that a patch has made, so it first gets the condition as written.
+	_, err := expr.Compile(when, env, expr.AsBool())
+	if err == nil {
+		r.condition, err = expr.Compile(when, env, expr.AsBool(), expr.Patch(patcher))
+	}
+	if patcher.err != nil {
+		err = patcher.err.Bind(file.NewSource(when))
+	}
+	if err != nil {
+		return nil, explain(err)
+	}
+	return r, nil
+}
+
+// explain rewords expr's errors that speak of Go, or that hide a common mistake.
 func explain(err error) error {
 	e, ok := errors.AsType[*file.Error](err)
 	if !ok {
@@ -110,7 +133,7 @@ func explain(err error) error {
 }
 
 // captureFunc stands in for the matches operator, which keeps no captures. A
-// condition cannot spell the name.
+// condition cannot write the name.
 const captureFunc = "matches "
 
 // patcher checks a condition's constants, and makes its matches capture.

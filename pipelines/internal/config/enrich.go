@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/weirflow/weir/schemas"
@@ -69,6 +70,7 @@ func (e *Enrich) CustomColumns() []schemas.CustomColumn {
 }
 
 func (e *Enrich) validate() error {
+	e.GeoIP.Files = distinct(e.GeoIP.Files, filepath.Clean)
 	return errors.Join(
 		each("enrich.exporters", e.Exporters, (*Exporter).validate),
 		each("enrich.sampling", e.Sampling, (*Sampling).validate),

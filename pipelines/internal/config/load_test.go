@@ -296,3 +296,10 @@ func TestLoadRefusesInputPastItsLimits(t *testing.T) {
 		t.Errorf("a flag gives %v", err)
 	}
 }
+
+func TestRepeatedFilesAreReadOnceInThePlaceThatCounts(t *testing.T) {
+	c := mustLoad(t, "", "enrich.networks.files=a,b,a,c,b", "enrich.geoip.files=a,b,a,c,b")
+	if networks, geo := fmt.Sprint(c.Enrich.Networks.Files), fmt.Sprint(c.Enrich.GeoIP.Files); networks != "[a c b]" || geo != "[a b c]" {
+		t.Errorf("networks are %s, and GeoIP %s", networks, geo)
+	}
+}

@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"net/url"
+	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -32,7 +34,29 @@ type NetworkSource struct {
 	TLS           TLS           `koanf:"tls"`
 }
 
+// distinct keeps the first of the items that have one key. Repeats add nothing but work.
+func distinct[T any](items []T, key func(T) string) []T {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		repeat := seen[key(item)]
+		seen[key(item)] = true
+		return repeat
+	})
+}
+
+// distinctLast is distinct for a list in which the last item wins.
+func distinctLast[T any](items []T, key func(T) string) []T {
+	slices.Reverse(items)
+	items = distinct(items, key)
+	slices.Reverse(items)
+	return items
+}
+
 func (n *Networks) validate() error {
+	defer func() { // afterwards, so that errors count the items as they were written
+		n.Files = distinctLast(n.Files, filepath.Clean)
+		n.Sources = distinctLast(n.Sources, func(s NetworkSource) string { return s.URL })
+	}()
 	return errors.Join(
 		each("enrich.networks.prefixes", n.Prefixes, func(p *Network, key string) error {
 			return require(p.Prefix.IsValid(), key, "give a prefix")

@@ -46,9 +46,6 @@ func (w *watched[T]) refresh(read func(paths ...string) (T, error), paths ...str
 func (f *files) refresh(c *config.Enrich) (networks, geo, asNames bool) {
 	kept := map[string]*watched[[]enrich.NetworkEntry]{}
 	for _, path := range c.Networks.Files {
-		if kept[path] != nil {
-			continue
-		}
 		if kept[path] = f.networks[path]; kept[path] == nil {
 			kept[path] = &watched[[]enrich.NetworkEntry]{}
 		}

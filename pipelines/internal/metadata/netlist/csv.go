@@ -35,6 +35,9 @@ func (r *reader) findHeader() (*header, error) {
 	for number := 1; number <= headerLines && len(rest) > 0; number++ {
 		var line []byte
 		line, rest, _ = bytes.Cut(rest, []byte("\n"))
+		if len(line) > maxHeader {
+			continue
+		}
 		for _, separator := range ",;\t|" {
 			cells, _ := newCSV(line, separator).Read() // a title need not be CSV
 			h := &header{separator: separator, cells: cells, line: number, rest: rest}

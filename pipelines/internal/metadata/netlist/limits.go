@@ -11,10 +11,11 @@ import (
 // writes about 1 kB for each, in pages.
 const (
 	// MaxSize is the limit for one file or page, in bytes.
-	MaxSize  = 256 << 20
-	maxRows  = 2_000_000 // in a file, or in all of a source's pages
-	maxRow   = 1 << 20   // bytes in a line of CSV, or in an object of JSON
-	maxValue = 4 << 10   // bytes in a value that is kept
+	MaxSize   = 256 << 20
+	maxRows   = 2_000_000 // in a file, or in all of a source's pages
+	maxRow    = 1 << 20   // bytes in a line of CSV, or in an object of JSON
+	maxHeader = 64 << 10  // bytes in a line that is tried as the header
+	maxValue  = 4 << 10   // bytes in a value that is kept
 )
 
 var (

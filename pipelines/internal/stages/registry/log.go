@@ -43,7 +43,7 @@ func (l *Log) Close() { l.client.Close() }
 
 // Append implements registry.Log. A record is durable once every in-sync replica has it.
 func (l *Log) Append(ctx context.Context, record []byte, done func(error)) {
-	l.client.TryProduce(ctx, &kgo.Record{Value: record}, func(_ *kgo.Record, err error) { done(err) })
+	l.client.TryProduce(ctx, &kgo.Record{Value: record}, func(_ *kgo.Record, err error) { done(kafka.Denied(err, "Write", schemas.TopicRegistry)) })
 }
 
 // End implements registry.Log. It creates the topic if there is none.
