@@ -77,6 +77,7 @@ tasks:
 
   suites:
     desc: Run the suites with real routers' software, a browser and faults (needs root and the packages in .ci/run)
+    deps: [kafka]
     vars:
       SUITES:
         sh: grep -rl '^//go:build suite' test | xargs -n1 dirname | sort -u | sed 's|^|./|' | xargs

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -59,7 +60,7 @@ func (o *kafkaSink) newBuffer() *recordBuffer {
 		if err == nil {
 			o.written.Inc()
 		} else {
-			o.fail(err)
+			o.fail(kafka.Denied(err, "Write", o.topic))
 		}
 		if p.waiting.Add(-1) == 0 {
 			o.free <- p
