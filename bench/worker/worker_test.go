@@ -43,7 +43,7 @@ func newWorker(b *testing.B, source config.Source, routes *rib.RIB) *worker {
 	columns, err := schemas.FlowColumns(nil, nil)
 	isp.Must(b, err)
 	w := &worker{batch: batch.NewFlows(columns), batchRows: settings.Worker.BatchRows}
-	w.processor = processor.NewFactory(env, processor.Sources{RIB: routes, Knowledge: base}).New(func(flows []schemas.Flow) {
+	w.processor = processor.NewFactory(env.Telemetry, env.Live, processor.Sources{RIB: routes, Metadata: base}).New(func(flows []schemas.Flow) {
 		if w.batch.Append(flows); w.inspect != nil {
 			w.inspect(flows)
 		}

@@ -19,7 +19,7 @@ import (
 
 const (
 	// A missing TCP segment or IP fragment is waited for this long, in capture time.
-	patience = 30 * time.Second
+	reassemblyTimeout = 30 * time.Second
 
 	maxBufferedPages = 32 << 10 // of 1900 bytes, for TCP segments behind a hole
 	maxFaults        = 5        // named in the final error
@@ -105,10 +105,10 @@ func (r *Reader) readPacket() {
 	} else if r.Counts.Ignored++; len(r.faults) == 0 {
 		r.fault("packet %d has link type %d, which Weir cannot read", r.Counts.Packets, link)
 	}
-	if now := info.Timestamp; now.Sub(r.lastFlush).Abs() > patience {
+	if now := info.Timestamp; now.Sub(r.lastFlush).Abs() > reassemblyTimeout {
 		r.lastFlush = now
-		r.assembler.FlushWithOptions(reassembly.FlushOptions{T: now.Add(-patience)})
-		r.fragments.v4.DiscardOlderThan(now.Add(-patience))
+		r.assembler.FlushWithOptions(reassembly.FlushOptions{T: now.Add(-reassemblyTimeout)})
+		r.fragments.v4.DiscardOlderThan(now.Add(-reassemblyTimeout))
 	}
 }
 

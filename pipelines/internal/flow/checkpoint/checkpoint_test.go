@@ -30,7 +30,7 @@ func TestLoadPassesOverUnreadableCheckpoints(t *testing.T) {
 	env := stage.NewEnv("test", config.NewLive(config.Source{}, conf), io.Discard)
 	base, err := metadata.Offline(env.Live)
 	must(err)
-	p := processor.NewFactory(env, processor.Sources{RIB: rib.New(rib.Config{}), Knowledge: base}).New(nil)
+	p := processor.NewFactory(env.Telemetry, env.Live, processor.Sources{RIB: rib.New(rib.Config{}), Metadata: base}).New(nil)
 	l, err := Open(t.Context(), env.Kafka, env.Log)
 	must(err)
 	defer l.Close()

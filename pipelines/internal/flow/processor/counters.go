@@ -2,6 +2,7 @@ package processor
 
 import (
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -14,7 +15,6 @@ import (
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
@@ -36,7 +36,7 @@ var advice = map[string]string{
 }
 
 type counters struct {
-	env             *stage.Env
+	log             *slog.Logger
 	flows, repeated prometheus.Counter
 	problems        *prometheus.CounterVec
 	byReason        map[string]*telemetry.Counter
@@ -48,10 +48,10 @@ type counters struct {
 	labelled map[netip.Addr]string
 }
 
-func newCounters(env *stage.Env) *counters {
-	metrics := promauto.With(env.Metrics)
+func newCounters(t *telemetry.Telemetry) *counters {
+	metrics := promauto.With(t.Metrics)
 	c := &counters{
-		env: env,
+		log: t.Log,
 		flows: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "weir_enrich_flows_total", Help: "Flows decoded and enriched.",
 		}),
@@ -62,19 +62,19 @@ func newCounters(env *stage.Env) *counters {
 			Name: "weir_decode_problems_total", Help: "Datagrams or data sets that could not be decoded.",
 		}, []string{"exporter", "reason"}),
 		byReason: map[string]*telemetry.Counter{},
-		badRecords: env.Dropped(stageName, "unreadable_record",
+		badRecords: t.Dropped(stageName, "unreadable_record",
 			"Another program, or a newer Weir, wrote to weir.flows. Upgrade the workers, then run `weir replay`."),
 		logLimit: retry.Occasionally(),
 		labelled: map[netip.Addr]string{},
 	}
 	for reason, text := range advice {
-		c.byReason[reason] = env.Dropped(stageName, reason, text)
+		c.byReason[reason] = t.Dropped(stageName, reason, text)
 	}
 	metrics.NewCounterFunc(prometheus.CounterOpts{
 		Name: "weir_enrich_flows_before_history_total",
 		Help: "Flows older than the route history in memory, which got the oldest routes known.",
 	}, func() float64 { return float64(c.tooOld.Load()) })
-	env.Status.Add(c.report)
+	t.Status.Add(c.report)
 	return c
 }
 
@@ -86,14 +86,10 @@ func (c *counters) enriched(flows, tooOld int) {
 }
 
 func (c *counters) problem(p ingest.Problem) {
-	total, ok := c.byReason[p.Reason]
-	if !ok {
-		total = c.env.Dropped(stageName, p.Reason, "The log has the details.")
-	}
-	total.Add(1)
+	c.byReason[p.Reason].Add(1)
 	c.problems.WithLabelValues(c.label(p.Exporter), p.Reason).Inc()
 	c.logLimit.Do(func() {
-		c.env.Log.Warn("could not decode", "site", p.Site, "exporter", p.Exporter, "reason", p.Reason, "error", p.Err)
+		c.log.Warn("could not decode", "site", p.Site, "exporter", p.Exporter, "reason", p.Reason, "error", p.Err)
 	})
 }
 
@@ -114,7 +110,7 @@ func (c *counters) label(exporter netip.Addr) string {
 func (c *counters) unreadable(r *kgo.Record, err error) {
 	c.badRecords.Add(1)
 	c.logLimit.Do(func() {
-		c.env.Log.Error("skipping a record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
+		c.log.Error("skipping a record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
-	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -23,8 +23,8 @@ const chunk = 96
 
 // Sources is where flows get their context.
 type Sources struct {
-	RIB       *rib.RIB
-	Knowledge *metadata.Service
+	RIB      *rib.RIB
+	Metadata *metadata.Service
 	// AwaitRoutes, if set, is called before each lookup. It returns when the
 	// RIB has reached the flows' time.
 	AwaitRoutes func(context.Context, []schemas.Flow)
@@ -32,14 +32,14 @@ type Sources struct {
 
 // Factory makes the Processors of one process, which share its counters.
 type Factory struct {
-	env      *stage.Env
+	live     *config.Live
 	sources  Sources
 	counters *counters
 }
 
-// NewFactory registers the counters, so call it once for each Env.
-func NewFactory(env *stage.Env, sources Sources) *Factory {
-	return &Factory{env: env, sources: sources, counters: newCounters(env)}
+// NewFactory registers the counters, so call it once in a process.
+func NewFactory(t *telemetry.Telemetry, live *config.Live, sources Sources) *Factory {
+	return &Factory{live: live, sources: sources, counters: newCounters(t)}
 }
 
 // Processor handles one partition's records, in order, on one goroutine. Which
@@ -70,9 +70,9 @@ func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
 		FindRoutes: func(_ context.Context, flows []schemas.Flow) int { return routes.Enrich(flows) },
 		Factory:    f,
 		sink:       sink,
-		settings:   f.env.Live.Current(),
+		settings:   f.live.Current(),
 		seen:       positions{},
-		enricher:   f.sources.Knowledge.NewEnricher(),
+		enricher:   f.sources.Metadata.NewEnricher(),
 	}
 	conf := metadata.DecoderConfig(p.settings)
 	conf.OnProblem = func(problem ingest.Problem) {
@@ -111,7 +111,7 @@ func (p *Processor) Skip(r *kgo.Record) {
 }
 
 func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition int32, offset int64) {
-	if now := p.env.Live.Current(); now != p.settings {
+	if now := p.live.Current(); now != p.settings {
 		p.settings = now
 		p.decoder.SetExporters(metadata.DecoderConfig(now).Exporters)
 	}

@@ -23,7 +23,7 @@ func factory(tb testing.TB) *Factory {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return NewFactory(env, Sources{RIB: rib.New(rib.Config{}), Knowledge: base})
+	return NewFactory(env.Telemetry, env.Live, Sources{RIB: rib.New(rib.Config{}), Metadata: base})
 }
 
 type row struct {

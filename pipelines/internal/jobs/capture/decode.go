@@ -117,7 +117,7 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 		}
 	}
 	d.tracker = tracker.New(&env.Config.RIB, tracker.NewRIB(&env.Config.RIB), env.Telemetry, watch)
-	d.flows = processor.NewFactory(env, processor.Sources{RIB: d.tracker.RIB(), Knowledge: base}).New(func(flows []schemas.Flow) {
+	d.flows = processor.NewFactory(env.Telemetry, env.Live, processor.Sources{RIB: d.tracker.RIB(), Metadata: base}).New(func(flows []schemas.Flow) {
 		for i := range flows {
 			d.printed = true
 			_, d.failed = d.out.Write(append(columns.AppendJSON(d.out.AvailableBuffer(), &flows[i]), '\n'))

@@ -124,7 +124,7 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 			return err
 		}
 		defer past.Close()
-		j := &job{r, w, past, processor.NewFactory(r.env, processor.Sources{RIB: past.RIB(), Knowledge: base})}
+		j := &job{r, w, past, processor.NewFactory(r.env.Telemetry, r.env.Live, processor.Sources{RIB: past.RIB(), Metadata: base})}
 		for _, h := range r.Hours {
 			flows, err := j.replace(ctx, h)
 			if err != nil {

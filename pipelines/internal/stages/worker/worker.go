@@ -44,8 +44,8 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		w.close()
 		return nil, err
 	}
-	w.processors = processor.NewFactory(env, processor.Sources{
-		RIB: w.routes.RIB(), Knowledge: w.metadata, AwaitRoutes: w.routes.Wait,
+	w.processors = processor.NewFactory(env.Telemetry, env.Live, processor.Sources{
+		RIB: w.routes.RIB(), Metadata: w.metadata, AwaitRoutes: w.routes.Wait,
 	})
 	env.Status.Add(w.report)
 	env.Metrics.MustRegister(exporterMetrics{w})
