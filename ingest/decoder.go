@@ -17,6 +17,15 @@ type DecoderConfig struct {
 	// OnProblem is called, from within Decode, for all that yields no flow
 	// although it should have. It may be nil.
 	OnProblem func(Problem)
+
+	// OnNAT is called, from within Decode, for each NAT event, which is valid only
+	// during the call. A record that is only an event then yields no flow. If
+	// OnNAT is nil, every record is read as a flow.
+	OnNAT func(*schemas.NATEvent)
+
+	// AwaitRates holds a flow whose sampler's options record has not come yet, for
+	// up to Limits.HoldTime. Call Flush at the end of the input.
+	AwaitRates bool
 }
 
 // DecoderLimits bound a Decoder's memory. A zero field takes its default.
@@ -26,6 +35,7 @@ type DecoderLimits struct {
 	Options   int           // samplers, VRFs and interfaces together, for each exporter
 	HeldBytes int           // data that waits for its template, for all exporters together
 	HoldTime  time.Duration // how long such data waits, by the datagrams' receive times
+	Memory    int           // all state together, in bytes; held data gets at most half
 }
 
 // DefaultDecoderLimits returns the limits that zero fields stand for.
@@ -48,6 +58,8 @@ type ExporterOptions struct {
 
 	// The tunnels whose inner packet is recorded in place of the outer one.
 	VXLAN, GRE, IPInIP, SRv6 bool
+
+	ReplyCounters bool // fields 23 and 24 count the reply direction
 }
 
 // Problem is a datagram, or a part of one, that a Decoder gave up on.
@@ -66,7 +78,9 @@ const (
 	ReasonTemplateLimit = flow.ReasonTemplateLimit // the least recently sent template was forgotten
 	ReasonOptionsLimit  = flow.ReasonOptionsLimit  // an options record was not kept
 	ReasonHeldExpired   = flow.ReasonHeldExpired   // a data set's template did not come in time
-	ReasonHeldEvicted   = flow.ReasonHeldEvicted   // a data set made room for a newer one
+	ReasonHeldEvicted   = flow.ReasonHeldEvicted   // the largest holder's data set made room
+	ReasonMemoryLimit   = flow.ReasonMemoryLimit   // an exporter's templates or tables made room
+	ReasonImplausible   = flow.ReasonImplausible   // a record that no link could carry was set aside
 )
 
 // ExporterStats is what a Decoder has seen of one exporter. Counts start with
@@ -86,6 +100,9 @@ type ExporterStats struct {
 	SamplingSource schemas.SamplingSource
 	Missed         uint64        // sequence numbers that never arrived
 	ClockSkew      time.Duration // the exporter's clock less the collector's
+	AwaitingRate   int           // data sets that wait for a sampling rate now
+	Implausible    uint64        // records that were set aside
+	DroppedSamples uint64        // by an sFlow agent; the next sample's rate makes up for them
 }
 
 // Decoder turns NetFlow v5 and v9, IPFIX and sFlow v5 datagrams into flows.
@@ -101,7 +118,7 @@ func NewDecoder(c DecoderConfig) *Decoder {
 			c.OnProblem(Problem(p))
 		}
 	}
-	d := &Decoder{flow.New(flow.Limits(c.Limits), c.Custom, report)}
+	d := &Decoder{flow.New(flow.Config{Limits: flow.Limits(c.Limits), Custom: c.Custom, AwaitRates: c.AwaitRates, OnProblem: report, OnNAT: c.OnNAT})}
 	d.SetExporters(c.Exporters)
 	return d
 }
@@ -113,6 +130,13 @@ func NewDecoder(c DecoderConfig) *Decoder {
 func (d *Decoder) Decode(dst []schemas.Flow, datagram *schemas.Datagram) []schemas.Flow {
 	return d.d.Decode(dst, datagram)
 }
+
+// Flush appends the flows that still wait for a sampling rate, as at the end of
+// the input. They get the rate that is known without it.
+func (d *Decoder) Flush(dst []schemas.Flow) []schemas.Flow { return d.d.Flush(dst) }
+
+// SetMemory replaces Limits.Memory.
+func (d *Decoder) SetMemory(bytes int) { d.d.SetMemory(bytes) }
 
 // SetExporters replaces the per-exporter options.
 func (d *Decoder) SetExporters(options []ExporterOptions) {
@@ -133,14 +157,27 @@ func (d *Decoder) Exporters() []ExporterStats {
 }
 
 // OldestHeld returns the receive time of the oldest data that waits for its
-// template, or zero if none does.
+// template or its rate, or zero if none does.
 func (d *Decoder) OldestHeld() schemas.Timestamp { return d.d.OldestHeld() }
 
 // MarshalBinary returns a versioned snapshot of the templates, the options
 // tables and the held data. Equal states give equal bytes.
-func (d *Decoder) MarshalBinary() ([]byte, error) { return d.d.Snapshot() }
+func (d *Decoder) MarshalBinary() ([]byte, error) { return d.d.Snapshot(0) }
 
 // UnmarshalBinary replaces the Decoder's state with a snapshot's. The Decoder
 // then yields what the one that made the snapshot would have. After an error
 // it is unchanged.
 func (d *Decoder) UnmarshalBinary(snapshot []byte) error { return d.d.Restore(snapshot) }
+
+// Held returns how many data sets have ever been held, and the bytes held now.
+func (d *Decoder) Held() (count uint64, bytes int) { return d.d.Held() }
+
+// MarshalIncrement is like MarshalBinary, but leaves out the data that was held
+// already when Held gave this count.
+func (d *Decoder) MarshalIncrement(count uint64) ([]byte, error) { return d.d.Snapshot(count) }
+
+// UnmarshalIncrements is like UnmarshalBinary for a whole snapshot and each
+// increment after it. The state becomes that of the last.
+func (d *Decoder) UnmarshalIncrements(whole []byte, increments ...[]byte) error {
+	return d.d.Restore(append([][]byte{whole}, increments...)...)
+}

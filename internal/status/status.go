@@ -30,14 +30,17 @@ type Exporter struct {
 	LastSeen       time.Time     `json:"last_seen"`
 	Datagrams      uint64        `json:"datagrams"`
 	Flows          uint64        `json:"flows"`
-	Malformed      uint64        `json:"malformed"`       // datagrams
-	Held           int           `json:"held"`            // data sets that wait for a template now
-	Templates      int           `json:"templates"`       // known now
-	SamplingRate   uint32        `json:"sampling_rate"`   // of the latest flow
-	SamplingSource string        `json:"sampling_source"` // of the latest flow
-	Missed         uint64        `json:"missed"`          // sequence numbers that never arrived
-	ClockSkew      time.Duration `json:"clock_skew_ns"`   // the exporter's clock less the collector's
-	Router         netip.Addr    `json:"router,omitzero"` // the BMP router that it is matched to
+	Malformed      uint64        `json:"malformed"`                // datagrams
+	Held           int           `json:"held"`                     // data sets that wait for a template now
+	AwaitingRate   int           `json:"awaiting_rate,omitzero"`   // data sets that wait for a sampling rate now
+	Implausible    uint64        `json:"implausible,omitzero"`     // records that were set aside
+	DroppedSamples uint64        `json:"dropped_samples,omitzero"` // by an sFlow agent
+	Templates      int           `json:"templates"`                // known now
+	SamplingRate   uint32        `json:"sampling_rate"`            // of the latest flow
+	SamplingSource string        `json:"sampling_source"`          // of the latest flow
+	Missed         uint64        `json:"missed"`                   // sequence numbers that never arrived
+	ClockSkew      time.Duration `json:"clock_skew_ns"`            // the exporter's clock less the collector's
+	Router         netip.Addr    `json:"router,omitzero"`          // the BMP router that it is matched to
 }
 
 // Router is a BMP session and the routes that came over it.

@@ -59,6 +59,8 @@ type Reader struct {
 	streams   int
 	exporters map[[2]netip.AddrPort]bool // source and destination
 	snapped   bool
+
+	unsupported map[netip.Addr]bool // senders of a protocol that is not read
 }
 
 // Open reads a file's header.
@@ -67,7 +69,7 @@ func Open(file io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{source: source, exporters: map[[2]netip.AddrPort]bool{}}
+	r := &Reader{source: source, exporters: map[[2]netip.AddrPort]bool{}, unsupported: map[netip.Addr]bool{}}
 	r.info.Timestamp = time.Unix(0, 0)
 	r.fragments.reset()
 	r.assembler = reassembly.NewAssembler(reassembly.NewStreamPool(connections{r}))

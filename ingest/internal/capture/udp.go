@@ -25,11 +25,35 @@ func (r *Reader) datagram(source, destination netip.AddrPort, payload []byte) {
 		if len(r.exporters) < maxExporters {
 			r.exporters[ends] = true
 		}
+	case isUnsupported(payload, destination.Port()):
+		if r.Counts.Ignored++; !r.unsupported[source.Addr()] && len(r.unsupported) < maxExporters {
+			r.unsupported[source.Addr()] = true
+			r.fault("packet %d from %v is %s, which Weir cannot read; set the exporter to NetFlow v5 or v9, IPFIX or sFlow v5",
+				r.Counts.Packets, source.Addr(), flow.Unsupported(payload))
+		}
+		return
 	case flow.Sniff(payload) == 0 || !slices.Contains(usualPorts, destination.Port()):
 		r.Counts.Ignored++
 		return
 	}
 	r.emit(Item{Source: source, Payload: payload})
+}
+
+// isUnsupported reports whether b is a datagram of an old version of sFlow or NetFlow.
+func isUnsupported(b []byte, port uint16) bool {
+	if len(b) < 24 || flow.Unsupported(b) == "" {
+		return false
+	}
+	count := int(be.Uint16(b[2:]))
+	switch be.Uint16(b) {
+	case 0: // sFlow's version and agent type are eight bytes to go by
+		return true
+	case 1:
+		return len(b) == 16+48*count
+	case 6, 7:
+		return len(b) == 24+52*count
+	}
+	return slices.Contains(usualPorts, port)
 }
 
 // plausible reports whether b starts a flow datagram of the given size. The

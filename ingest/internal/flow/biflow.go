@@ -8,6 +8,7 @@ import (
 
 // Firewall events (IE 233).
 const (
+	eventCreated = 1
 	eventDeleted = 2
 	eventDenied  = 3
 	eventUpdated = 5
@@ -45,20 +46,45 @@ func (e *exporter) isDuplicateTeardown(event, id uint64, counts [2]uint64) bool 
 	return false
 }
 
-// appendReverse adds the other direction of dst's last flow, if it had traffic.
-func (r *recordReader) appendReverse(dst []schemas.Flow, w window) []schemas.Flow {
-	s, forward := &r.l.slots, &dst[len(dst)-1]
-	bytes, packets := w.uint(s[sRevBytes]), w.uint(s[sRevPackets])
-	if r.t.element[sBytes] == ieInitiatorOctets && r.t.element[sFlowID] != 0 &&
-		r.m.owner.isDuplicateTeardown(w.uint(s[sEvent]), w.uint(s[sFlowID]), [2]uint64{forward.Bytes, bytes}) {
-		forward.Bytes, forward.Packets = 0, 0
+// finishCounters finishes dst's last flow, whose record has running totals or
+// counts both directions. It adds the other direction, if that had traffic.
+func (r *recordReader) finishCounters(dst []schemas.Flow, w window) []schemas.Flow {
+	t, s, owner, first := r.t, &r.l.slots, r.m.owner, len(dst)-1
+	f := &dst[first]
+	c := counts{f.Bytes, f.Packets, w.uint(s[sRevBytes]), w.uint(s[sRevPackets])}
+	if owner.options.ReplyCounters && !t.hasReverse && t.element[sBytes] != ieOutOctets {
+		c[2], c[3] = w.uint(s[sOutBytes]), w.uint(s[sOutPackets])
+	}
+	var update totalsUpdate
+	if t.hasTotals {
+		update = r.growth(f, w, &c)
+	}
+	if t.element[sBytes] == ieInitiatorOctets && t.element[sFlowID] != 0 {
+		known := len(owner.updates)
+		if owner.isDuplicateTeardown(w.uint(s[sEvent]), w.uint(s[sFlowID]), [2]uint64{c[0], c[2]}) {
+			c = counts{}
+		}
+		r.charge(max(len(owner.updates)-known, 0) * totalsBytes)
+	}
+	f.Bytes, f.Packets = c[0], c[1]
+	if dst = r.finish(dst, r.m); len(dst) == first {
 		return dst
 	}
-	if bytes == 0 && packets == 0 {
-		return dst
+	if c[2]|c[3] != 0 {
+		if dst = r.appendReverse(dst, w, c[2], c[3]); len(dst) == first+1 {
+			owner.stats.Flows-- // the record is set aside as a whole
+			return dst[:first]
+		}
 	}
-	dst = append(dst, *forward)
-	f := &dst[len(dst)-1]
+	if t.hasTotals {
+		r.updateTotals(r.m, update)
+	}
+	return dst
+}
+
+func (r *recordReader) appendReverse(dst []schemas.Flow, w window, bytes, packets uint64) []schemas.Flow {
+	dst = append(dst, dst[len(dst)-1])
+	s, f := &r.l.slots, &dst[len(dst)-1]
 	reverse(f)
 	f.Bytes, f.Packets = bytes, packets
 	f.TCPFlags, f.TOS = uint16(w.uint(s[sRevTCPFlags]))&0xfff, uint8(w.uint(s[sRevTOS]))
@@ -74,8 +100,7 @@ func (r *recordReader) appendReverse(dst []schemas.Flow, w window) []schemas.Flo
 	if w.uint(s[sRevEnd]) != 0 {
 		f.FlowStart, f.FlowEnd = r.times(w, sRevStart, sRevEnd)
 	}
-	r.m.owner.finish(f)
-	return dst
+	return r.finish(dst, r.m)
 }
 
 // reverse swaps a flow's ends, and clears what holds for one direction only.
@@ -91,6 +116,7 @@ func reverse(f *schemas.Flow) {
 	f.InIf, f.OutIf = f.OutIf, f.InIf
 	f.InVRF, f.OutVRF = f.OutVRF, f.InVRF
 	f.InRD, f.OutRD = f.OutRD, f.InRD
+	f.InVRFName, f.OutVRFName = f.OutVRFName, f.InVRFName
 	if f.DstVLAN != 0 { // a probe on one link has one VLAN for both directions
 		f.SrcVLAN, f.DstVLAN = f.DstVLAN, f.SrcVLAN
 	}

@@ -217,10 +217,10 @@ func (b *bench) reported(want ...string) {
 	b.problems = nil
 }
 
-// has names fields of a Flow and their values. An untyped constant will do for a number.
+// has names fields of a Flow or a NATEvent, and their values. An untyped constant will do for a number.
 type has map[string]any
 
-func expect(t *testing.T, flows []schemas.Flow, want ...has) {
+func expect[T any](t *testing.T, flows []T, want ...has) {
 	t.Helper()
 	if len(flows) != len(want) {
 		t.Fatalf("got %d flows, want %d", len(flows), len(want))

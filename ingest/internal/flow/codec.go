@@ -16,6 +16,7 @@ import (
 type codec struct {
 	b       []byte
 	reading bool
+	version uint8
 	err     error
 }
 

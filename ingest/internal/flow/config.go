@@ -16,6 +16,7 @@ type Limits struct {
 	Options   int
 	HeldBytes int
 	HoldTime  time.Duration
+	Memory    int
 }
 
 // DefaultLimits stand in for zero fields.
@@ -25,6 +26,16 @@ var DefaultLimits = Limits{
 	Options:   200_000,
 	HeldBytes: 32 << 20,
 	HoldTime:  35 * time.Minute, // Cisco resends templates every 30 minutes by default
+	Memory:    128 << 20,
+}
+
+// Config is what stays the same for a Decoder's life.
+type Config struct {
+	Limits     Limits
+	Custom     []schemas.CustomColumn
+	AwaitRates bool
+	OnProblem  func(Problem)
+	OnNAT      func(*schemas.NATEvent) // may be nil
 }
 
 // Options change how the exporters of one subnet are read.
@@ -39,6 +50,8 @@ type Options struct {
 	DefaultSamplingRate uint32
 
 	VXLAN, GRE, IPInIP, SRv6 bool
+
+	ReplyCounters bool
 }
 
 // Problem is input that was given up on.
@@ -58,6 +71,8 @@ const (
 	ReasonOptionsLimit  = "options_limit"
 	ReasonHeldExpired   = "held_expired"
 	ReasonHeldEvicted   = "held_evicted"
+	ReasonMemoryLimit   = "memory_limit"
+	ReasonImplausible   = "implausible"
 )
 
 // Stats is what has been seen of one exporter.
@@ -76,4 +91,7 @@ type Stats struct {
 	SamplingSource schemas.SamplingSource
 	Missed         uint64
 	ClockSkew      time.Duration
+	AwaitingRate   int
+	Implausible    uint64
+	DroppedSamples uint64
 }

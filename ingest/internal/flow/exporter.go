@@ -14,39 +14,54 @@ import (
 
 const (
 	// When there is no room for a new exporter, those silent for this long go.
-	idleTime      = time.Hour
-	sweepInterval = time.Minute
+	idleTime         = time.Hour
+	unprovenIdleTime = 5 * time.Minute // for one that has never given a flow
+	sweepInterval    = time.Minute
 )
 
 type exporterKey struct {
-	site string
-	addr netip.Addr
+	site     string
+	addr     netip.Addr
+	imported bool // a capture of a live router must not replace what that has taught
 }
 
 // exporter is one address, as a sender, as an identity, or usually as both.
 type exporter struct {
 	exporterKey
-	options Options
-	tunnels packet.Tunnels
-	seen    schemas.Timestamp
+	options   Options
+	tunnels   packet.Tunnels
+	seen      schemas.Timestamp
+	firstSeen schemas.Timestamp
+	serial    uint64 // in the order of arrival
+	proven    bool   // it has given a flow or an event
 
 	// As a sender.
-	templates   map[templateKey]*templateEntry
-	definitions uint64 // counts templates received, to order them by age
-	heldSets    int
-	identities  map[uint32]byPort[netip.Addr] // by domain
-	bootTimes   map[uint32]byPort[uint64]     // by domain, in Unix milliseconds
+	templates    map[templateKey]*templateEntry
+	definitions  uint64 // counts templates received, to order them by age
+	queues       map[queueKey]*heldQueue
+	heldBytes    int
+	announcement announcement
+	abandoned    map[samplerKey]bool           // rates that were waited for in vain
+	identities   map[uint32]byPort[netip.Addr] // by domain
+	bootTimes    map[uint32]byPort[uint64]     // by domain, in Unix milliseconds
 
 	// As an identity.
 	samplers   samplers
-	vrfs       map[uint32]schemas.RD
+	vrfs       map[uint32]vrf
 	interfaces map[uint32]*schemas.Interface
 	info       *schemas.ExporterInfo
 	updates    map[uint32]firewallUpdate
+	totals     runningTotals
+	pools      map[poolKey]*samplePool
 
 	stats     Stats
 	via       *exporter // the latest sender
 	sequences sequences
+}
+
+type vrf struct {
+	rd   schemas.RD
+	name string
 }
 
 func (d *Decoder) newExporter(key exporterKey) *exporter {
@@ -66,12 +81,14 @@ func (d *Decoder) exporter(key exporterKey, now schemas.Timestamp) *exporter {
 			d.sweep(now)
 		}
 		if len(d.exporters) >= d.limits.Exporters {
-			d.report(Problem{key.site, key.addr, ReasonExporterLimit,
+			d.config.OnProblem(Problem{key.site, key.addr, ReasonExporterLimit,
 				fmt.Errorf("%d exporters are known, which is the limit", len(d.exporters))})
 			return nil
 		}
 		e = d.newExporter(key)
-		d.exporters[key] = e
+		d.arrivals++
+		d.exporters[key], e.firstSeen, e.serial = e, now, d.arrivals
+		d.charge(exporterBytes)
 	}
 	d.last, e.seen = e, max(e.seen, now)
 	return e
@@ -83,7 +100,12 @@ func (d *Decoder) sweep(now schemas.Timestamp) {
 	}
 	d.lastSweep, d.last = now, nil
 	maps.DeleteFunc(d.exporters, func(_ exporterKey, e *exporter) bool {
-		return e.heldSets == 0 && now.Sub(e.seen) > idleTime
+		idle := now.Sub(e.seen)
+		gone := len(e.queues) == 0 && (idle > idleTime || !e.proven && idle > unprovenIdleTime)
+		if gone {
+			*e = exporter{exporterKey: e.exporterKey} // an identity may still point to it
+		}
+		return gone
 	})
 }
 
@@ -92,7 +114,7 @@ func (d *Decoder) identify(m *message, addr netip.Addr) {
 	if !addr.IsValid() || addr == m.owner.addr {
 		return
 	}
-	if e := d.exporter(exporterKey{m.sender.site, addr}, m.time); e != nil {
+	if e := d.exporter(exporterKey{m.sender.site, addr, m.sender.imported}, m.time); e != nil {
 		m.owner = e
 	}
 }
@@ -124,6 +146,7 @@ func (e *exporter) configure(options []Options) {
 		if o.Identity.IsValid() || o.ReportedIdentity {
 			sum.Identity, sum.ReportedIdentity = o.Identity.Unmap(), o.ReportedIdentity
 		}
+		sum.ReplyCounters = sum.ReplyCounters || o.ReplyCounters
 		sum.SamplingRate = cmp.Or(o.SamplingRate, sum.SamplingRate)
 		sum.DefaultSamplingRate = cmp.Or(o.DefaultSamplingRate, sum.DefaultSamplingRate)
 		t = packet.Tunnels{VXLAN: t.VXLAN || o.VXLAN, GRE: t.GRE || o.GRE, IPInIP: t.IPInIP || o.IPInIP, SRv6: t.SRv6 || o.SRv6}
@@ -131,9 +154,9 @@ func (e *exporter) configure(options []Options) {
 	e.options, e.tunnels = sum, t
 }
 
-// finish adds to a flow what is known of its exporter. The flow has the rate
+// describe adds to a flow what is known of its exporter. The flow has the rate
 // that the exporter gave for it, if any.
-func (e *exporter) finish(f *schemas.Flow) {
+func (e *exporter) describe(f *schemas.Flow) {
 	f.Exporter, f.ExporterInfo = e.addr, e.info
 	switch {
 	case e.options.SamplingRate != 0:
@@ -150,8 +173,6 @@ func (e *exporter) finish(f *schemas.Flow) {
 	if f.DstAS != 0 || f.DstPrefix.IsValid() {
 		f.RouteSource = schemas.RouteFlow
 	}
-	e.stats.Flows++
-	e.stats.SamplingRate, e.stats.SamplingSource = f.SamplingRate, f.SamplingSource
 }
 
 // put sets an entry of a map that may not be made yet.
@@ -174,13 +195,21 @@ type portValue[T any] struct {
 
 const maxPorts = 32
 
-func (l byPort[T]) get(port uint16) (value T) {
+// find returns the entry that serves a port. The list must not be empty.
+func (l byPort[T]) find(port uint16) *portValue[T] {
 	for i := range l {
-		if value = l[i].value; l[i].port == port {
-			break
+		if l[i].port == port {
+			return &l[i]
 		}
 	}
-	return value
+	return &l[len(l)-1]
+}
+
+func (l byPort[T]) get(port uint16) (value T) {
+	if len(l) == 0 {
+		return value
+	}
+	return l.find(port).value
 }
 
 func (l byPort[T]) without(port uint16) byPort[T] {

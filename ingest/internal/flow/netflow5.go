@@ -13,7 +13,7 @@ const (
 	netflow5RecordLen = 48
 )
 
-func (*Decoder) netflow5(dst []schemas.Flow, m *message, b []byte) ([]schemas.Flow, error) {
+func (d *Decoder) netflow5(dst []schemas.Flow, m *message, b []byte) ([]schemas.Flow, error) {
 	if len(b) < netflow5HeaderLen {
 		return dst, errHeader(len(b), netflow5HeaderLen)
 	}
@@ -22,7 +22,7 @@ func (*Decoder) netflow5(dst []schemas.Flow, m *message, b []byte) ([]schemas.Fl
 	m.exported = m.shifted(unixSeconds(be.Uint32(b[8:]))).Add(time.Duration(be.Uint32(b[12:])) % time.Second)
 	m.domain = uint32(be.Uint16(b[20:])) // engine type and id
 	rate := uint32(be.Uint16(b[22:]) & 0x3fff)
-	m.owner.sequences.observe(sequenceKey{stream: m.stream}, be.Uint32(b[16:]), uint32(count), true)
+	d.observe(m.owner, sequenceKey{stream: m.stream}, be.Uint32(b[16:]), uint32(count), true)
 
 	b = b[netflow5HeaderLen:]
 	for i := range count {
@@ -45,7 +45,7 @@ func (*Decoder) netflow5(dst []schemas.Flow, m *message, b []byte) ([]schemas.Fl
 			f.ICMPType, f.ICMPCode = r[34], r[35]
 		}
 		f.SamplingRate, f.SamplingSource = rate, schemas.SamplingRecord
-		m.owner.finish(f)
+		dst = d.finish(dst, m)
 	}
 	return dst, nil
 }

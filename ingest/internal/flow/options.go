@@ -60,11 +60,8 @@ func (d *Decoder) optionsRecord(m *message, t *template, w window) {
 		put(&m.sender.bootTimes, domain, m.sender.bootTimes[domain].with(m.port, boot))
 	}
 	d.learnSampling(m, v, domain)
-	if v.has(90) && v.has(234, 235) {
-		id := uint32(v.uint(234, 235))
-		if _, known := e.vrfs[id]; d.admit(e, known) {
-			put(&e.vrfs, id, schemas.RD(v.uint(90)))
-		}
+	if v.has(90, 236) && v.has(234, 235) {
+		d.learnVRF(e, v)
 	}
 	if v.has(10, 14) && v.has(82, 83) {
 		// IOS XR sends the name as a description when it sends only one of them.
@@ -76,14 +73,20 @@ func (d *Decoder) optionsRecord(m *message, t *template, w window) {
 func (d *Decoder) learnSampling(m *message, v optionValues, domain uint32) {
 	e, key := m.owner, v.samplerKey(domain)
 	rate := rateFields{
-		rate: cmp.Or(v.uint(34), v.uint(50)), interval: v.uint(305), space: v.uint(306), hasSpace: v.has(306),
-		size: v.uint(309), population: v.uint(310), probability: v.bytes(311),
+		rate: cmp.Or(inNetworkOrder(v.uint(34)), v.uint(50)), size: v.uint(309), population: v.uint(310), probability: v.bytes(311),
+		packets: v.w.systematic(v.find(305, 307), v.find(306, 308)), flows: v.w.systematic(v.find(396, 398), v.find(397, 399)),
 	}.oneIn()
-	if rate == 0 && key.scope == scopeSampler && v.uint(304) == propertyMatch {
+	if rate == 0 && key.scope == scopeSampler && v.uint(304, 390) == propertyMatch {
 		key.scope, rate = scopeFilter, 1
 	}
-	if rate != 0 && d.admit(e, e.samplers.rates[key] != nil) {
+	if m.sender.announcement != rateSent && v.has(rateElements...) {
+		m.sender.announcement, d.newRates = rateSent, true
+	}
+	if known := e.samplers.rates[key] != nil; rate > maxSamplingRate {
+		d.setAside(m, fmt.Errorf("an options record: %w", errRate(rate)))
+	} else if rate != 0 && d.admit(e, known) {
 		e.samplers.set(key, m.port, rate)
+		d.newRates = d.newRates || !known
 	}
 	// A sequence's statistics have the same scope, and no selector.
 	if !v.has(301) || !v.has(302) {
@@ -100,6 +103,24 @@ func (d *Decoder) learnSampling(m *message, v optionValues, domain uint32) {
 		d.problem(e, ReasonOptionsLimit, fmt.Errorf("a selection sequence has %d selectors; the limit is %d", len(selectors), maxSelectors))
 	} else if known := e.samplers.sequences[key]; d.admit(e, known != nil) {
 		put(&e.samplers.sequences, key, known.with(m.port, selectors))
+		d.newRates = d.newRates || known == nil
+	}
+}
+
+// learnVRF keeps what the record leaves out: the name and the distinguisher may
+// come in records of their own.
+func (d *Decoder) learnVRF(e *exporter, v optionValues) {
+	id := uint32(v.uint(234, 235))
+	entry, known := e.vrfs[id]
+	if v.has(90) {
+		entry.rd = schemas.RD(v.uint(90))
+	}
+	if name := text(v.bytes(236)); v.has(236) && entry.name != string(name) {
+		entry.name = string(name)
+	}
+	if d.admit(e, known) {
+		put(&e.vrfs, id, entry)
+		d.charge(len(entry.name))
 	}
 }
 
@@ -119,8 +140,9 @@ func (v optionValues) samplerKey(domain uint32) samplerKey {
 
 // admit reports whether an entry of an options table may be set.
 func (d *Decoder) admit(e *exporter, known bool) bool {
-	n := len(e.samplers.rates) + len(e.samplers.sequences) + len(e.vrfs) + len(e.interfaces) + len(e.identities) + len(e.bootTimes)
+	n := len(e.samplers.rates) + len(e.samplers.sequences) + len(e.vrfs) + len(e.interfaces) + len(e.identities) + len(e.bootTimes) + len(e.abandoned)
 	if known || n < d.limits.Options {
+		d.charge(2*optionBytes + portBytes)
 		return true
 	}
 	d.problem(e, ReasonOptionsLimit, fmt.Errorf("%d samplers, VRFs and interfaces are known, which is the limit", n))
@@ -150,6 +172,7 @@ func (d *Decoder) learnInterface(e *exporter, index uint32, name, description []
 	}
 	if index != 0 && d.admit(e, old != nil) {
 		put(&e.interfaces, index, &schemas.Interface{Name: string(name), Description: string(description), Speed: speed})
+		d.charge(len(name) + len(description))
 	}
 }
 

@@ -55,6 +55,8 @@ const (
 	sICMP6
 	sICMPType
 	sICMPCode
+	sICMPType6
+	sICMPCode6
 	sSrcMAC
 	sDstMAC
 	sSrcVLAN
@@ -66,6 +68,7 @@ const (
 	sInVRF
 	sOutVRF
 	sRD
+	sVRFName
 	sSrcMask4
 	sDstMask4
 	sSrcMask6
@@ -100,12 +103,22 @@ const (
 	sSampleSize
 	sPopulation
 	sProbability
+	sFlowInterval
+	sFlowSpace
 	sExporter4
 	sExporter6
 	sSection
 	sFrameSize
 	sFlowID
 	sEvent
+	sEndReason
+	sNATEvent
+	sBlockStart
+	sBlockEnd
+	sBlockStep
+	sBlockSize
+	sOutBytes
+	sOutPackets
 	sRevBytes
 	sRevPackets
 	sRevTCPFlags
@@ -117,30 +130,45 @@ const (
 	sRevEnd
 	sLabel // and the nine after it
 
-	numLabels = 10
-	numSlots  = sLabel + numLabels
+	numLabels  = 10
+	sJuniper   = sLabel + numLabels // and the seven after it
+	numJuniper = 8
+	numSlots   = sJuniper + numJuniper
 )
 
 // The elements that code refers to by name. Numbers are from IANA's IPFIX
 // registry, which NetFlow v9 shares.
 const (
-	ieInitiatorOctets = 231
-	ieIPSection       = 313
-	ieMPLSSection     = 316
+	ieOutOctets        = 23
+	ieSamplingInterval = 34
+	ieTCPDstPort       = 183
+	ieInitiatorOctets  = 231
+	ieIPSection        = 313
+	ieMPLSSection      = 316
 
 	reversePEN = 29305 // RFC 5103
+	ciscoPEN   = 9
+	juniperPEN = 2636
+
+	// Cisco's AVC. In NetFlow v9 these have the enterprise bit in place of a PEN.
+	ciscoServerBytes, ciscoClientBytes = 8337, 8338
+	ciscoClient4, ciscoServer4         = 12236, 12237
+	ciscoClient6, ciscoServer6         = 12238, 12239
+	ciscoClientPort, ciscoServerPort   = 12240, 12241
+
+	juniperProperties = 137
 )
 
 // elements lists the elements that can fill each slot, best first. Those from
 // 40000 are what Cisco's ASA sent before IANA had numbers for them.
 var elements = [numSlots][]uint16{
-	sBytes: {1, 85, ieInitiatorOctets, 23, 352}, sPackets: {2, 86, 298, 24},
+	sBytes: {1, 85, ieInitiatorOctets, 23, 352, 171, 353}, sPackets: {2, 86, 298, 24, 172}, sOutBytes: {23}, sOutPackets: {24},
 	sProto: {4}, sSrcPort: {7, 182}, sDstPort: {11, 183}, sSrcUDPPort: {180}, sDstUDPPort: {181},
 	sTCPFlags: {6}, sTOS: {5, 55}, sDSCP: {195}, sTTL: {192, 52, 53}, sIPVersion: {60}, sEType: {256},
-	sICMP4: {32}, sICMP6: {139}, sICMPType: {176, 178}, sICMPCode: {177, 179},
+	sICMP4: {32}, sICMP6: {139}, sICMPType: {176}, sICMPCode: {177}, sICMPType6: {178}, sICMPCode6: {179},
 	sSrcMAC: {56, 81}, sDstMAC: {80, 57}, sSrcVLAN: {58, 243}, sDstVLAN: {59, 254},
 	sInIf: {10, 252}, sOutIf: {14, 253}, sDirection: {61}, sStatus: {89},
-	sInVRF: {234}, sOutVRF: {235}, sRD: {90},
+	sInVRF: {234}, sOutVRF: {235}, sRD: {90}, sVRFName: {236},
 	sSrcMask4: {9}, sDstMask4: {13}, sSrcMask6: {29}, sDstMask6: {30}, sSrcNet: {44, 170}, sDstNet: {45, 169},
 	sSrcAS: {16}, sDstAS: {17}, sBGPHop4: {18}, sBGPHop6: {63}, sHop4: {15}, sHop6: {62},
 	sSrcNAT: {225, 281, 40001, 40057}, sDstNAT: {226, 282, 40002, 40058},
@@ -148,10 +176,11 @@ var elements = [numSlots][]uint16{
 	sPostSrcMAC: {81}, sPostDstMAC: {57}, sDot1qVLAN: {243}, sPostDot1qVLAN: {254},
 	sSrcNAT6: {281, 40057}, sDstNAT6: {282, 40058},
 	sStart: startElements, sEnd: endElements, sDuration: {ieDurationMicros, ieDurationMillis}, sBootTime: {160},
-	sSampler: {302, 48}, sSequence: {301}, sRate: {34, 50}, sInterval: {305}, sSpace: {306},
-	sSampleSize: {309}, sPopulation: {310}, sProbability: {311},
+	sSampler: {302, 48}, sSequence: {301}, sRate: {34, 50}, sInterval: {305, 307}, sSpace: {306, 308},
+	sSampleSize: {309}, sPopulation: {310}, sProbability: {311}, sFlowInterval: {396, 398}, sFlowSpace: {397, 399},
 	sExporter4: {130}, sExporter6: {131},
 	sSection: {315, 104, ieIPSection, ieMPLSSection}, sFrameSize: {312}, sFlowID: {148}, sEvent: {233, 40005},
+	sEndReason: {136}, sNATEvent: {230}, sBlockStart: {361}, sBlockEnd: {362}, sBlockStep: {363}, sBlockSize: {364},
 	sLabel: {70}, {71}, {72}, {73}, {74}, {75}, {76}, {77}, {78}, {79},
 }
 
@@ -187,11 +216,12 @@ type plan struct {
 	element  [numSlots]uint16 // the element in each slot, or 0
 
 	// Groups of slots that most templates lack.
-	hasNAT, hasRate, hasReverse, hasExtras, hasFallbacks bool
+	hasNAT, hasRate, hasReverse, hasExtras, hasFallbacks, hasTotals, hasNATEvent bool
+
+	natAction schemas.NATAction // of every record, if they have no IE 230
 }
 
-func compile(specs []spec, custom []schemas.CustomColumn) plan {
-	var p plan
+func (p *plan) bind(specs []spec, kind schemas.FlowType, custom []schemas.CustomColumn) {
 	// find returns the first field from an index on that is one of the elements.
 	find := func(from int, enterprise uint32, ids ...uint16) int {
 		for i := from; i < len(specs); i++ {
@@ -206,6 +236,24 @@ func compile(specs []spec, custom []schemas.CustomColumn) plan {
 			p.element[s] = specs[i].id
 			p.bindings = append(p.bindings, binding{uint16(i), uint16(s)})
 		}
+	}
+	findCisco := func(from int, a, b uint16) int {
+		if kind == schemas.NetFlow9 {
+			return find(from, 0, a|enterpriseBit, b|enterpriseBit)
+		}
+		return find(from, ciscoPEN, a, b)
+	}
+	// The client is the initiator. Where a record also has a source, that may be
+	// either end, so it goes only with counters that are the source's.
+	if findCisco(0, ciscoClient4, ciscoClient6) >= 0 && (find(0, 0, 8, 27) < 0 || find(0, 0, 1, 85) < 0) {
+		for s, ids := range map[slot][2]uint16{sSrcAddr: {ciscoClient4, ciscoClient6}, sDstAddr: {ciscoServer4, ciscoServer6}} {
+			if first := findCisco(0, ids[0], ids[1]); first >= 0 {
+				bind(s, first)
+				bind(s+sSrcAddr2-sSrcAddr, findCisco(first+1, ids[0], ids[1]))
+			}
+		}
+		bind(sSrcPort, findCisco(0, ciscoClientPort, ciscoClientPort))
+		bind(sDstPort, findCisco(0, ciscoServerPort, ciscoServerPort))
 	}
 	for s, ids := range map[slot][]uint16{
 		sSrcAddr: {8, 27}, sDstAddr: {12, 28}, sProto: {4}, sSrcPort: {7}, sDstPort: {11}, sTCPFlags: {6}, sTOS: {5},
@@ -224,9 +272,16 @@ func compile(specs []spec, custom []schemas.CustomColumn) plan {
 		}
 	}
 	// The responder's counters. Huawei uses 232 for something else, without 231.
-	if p.element[sBytes] == ieInitiatorOctets {
+	if client := findCisco(0, ciscoClientBytes, ciscoClientBytes); client >= 0 && p.element[sBytes] == 0 {
+		bind(sBytes, client)
+		bind(sRevBytes, findCisco(0, ciscoServerBytes, ciscoServerBytes))
+		bind(sRevPackets, find(0, 0, 299))
+	} else if p.element[sBytes] == ieInitiatorOctets {
 		bind(sRevBytes, find(0, 0, 232))
 		bind(sRevPackets, find(0, 0, 299))
+	}
+	for s, i := sJuniper, find(0, juniperPEN, juniperProperties); s < numSlots && i >= 0; s, i = s+1, find(i+1, juniperPEN, juniperProperties) {
+		bind(s, i)
 	}
 	for column, c := range custom {
 		if i := find(0, c.Enterprise, c.Field); i >= 0 {
@@ -235,11 +290,13 @@ func compile(specs []spec, custom []schemas.CustomColumn) plan {
 		}
 	}
 	p.hasNAT = p.has(sSrcNAT, sDstNAT, sSrcPortNAT, sDstPortNAT)
-	p.hasRate = p.has(sRate, sInterval, sPopulation, sProbability)
+	p.hasRate = p.has(sRate, sInterval, sPopulation, sProbability, sFlowInterval)
 	p.hasReverse = p.has(sRevBytes, sRevPackets)
-	p.hasExtras = p.has(sSrcUDPPort, sDstUDPPort, sDSCP, sSrcNet, sDstNet, sRD, sEvent, sExporter4, sExporter6)
+	p.hasExtras = p.has(sSrcUDPPort, sDstUDPPort, sDSCP, sSrcNet, sDstNet, sRD, sVRFName, sEvent, sJuniper, sExporter4, sExporter6)
 	p.hasFallbacks = p.has(sPostSrcMAC, sPostDstMAC, sDot1qVLAN, sPostDot1qVLAN, sSrcNAT6, sDstNAT6)
-	return p
+	p.hasTotals = slices.ContainsFunc(counterSlots[:], func(s slot) bool { return slices.Contains(totalElements, p.element[s]) })
+	p.natAction = p.impliedNATAction(len(specs))
+	p.hasNATEvent = p.natAction != 0 || p.has(sNATEvent) || p.hasNAT && p.has(sEvent)
 }
 
 func (p *plan) has(slots ...slot) bool {

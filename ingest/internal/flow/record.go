@@ -16,16 +16,22 @@ const statusDropped = 128
 // recordReader turns the records of one data set into flows.
 type recordReader struct {
 	*Decoder
-	m  *message
-	t  *template
-	id uint16
-	l  *layout
+	m      *message
+	t      *template
+	id     uint16
+	l      *layout
+	length int // of the current record
+
+	mayWait     bool   // for a sampling rate
+	firstSerial uint64 // of the sets that are held from this one
 
 	// Options cannot change within a set, so its flows share these look-ups.
-	rateFor  rateQuery
-	rate     uint32
-	bootTime uint64
-	hasBoot  bool
+	query        rateQuery
+	rateOwner    *exporter
+	rate         uint32
+	rateExpected bool
+	bootTime     uint64
+	hasBoot      bool
 }
 
 // flows appends a record's flow, and its reverse if it is a biflow.
@@ -65,16 +71,28 @@ func (r *recordReader) flows(dst []schemas.Flow, w window) []schemas.Flow {
 		r.readCustom(f, w)
 	}
 	f.FlowStart, f.FlowEnd = r.times(w, sStart, sEnd)
-	r.readRate(f, w)
 	owner := r.m.owner
 	if len(owner.vrfs) > 0 {
-		f.InRD, f.OutRD = cmp.Or(f.InRD, owner.vrfs[f.InVRF]), cmp.Or(f.OutRD, owner.vrfs[f.OutVRF])
+		in, out := owner.vrfs[f.InVRF], owner.vrfs[f.OutVRF]
+		f.InRD, f.OutRD = cmp.Or(f.InRD, in.rd), cmp.Or(f.OutRD, out.rd)
+		f.InVRFName, f.OutVRFName = cmp.Or(f.InVRFName, in.name), cmp.Or(f.OutVRFName, out.name)
 	}
-	owner.finish(f)
-	if t.hasReverse {
-		dst = r.appendReverse(dst, w)
+	isEvent := t.hasNATEvent && r.config.OnNAT != nil && r.readNAT(&r.natEvent, f, w)
+	if isEvent && !r.natEvent.IsFlow {
+		r.yieldNAT()
+		return dst[:len(dst)-1]
 	}
-	return dst
+	// A held record is read again, so nothing before this may have a lasting effect.
+	if expected := r.readRate(f, w); expected && r.mayWait && r.holdForRate(w) {
+		return dst[:len(dst)-1]
+	}
+	if isEvent {
+		r.yieldNAT()
+	}
+	if t.hasReverse || t.hasTotals || owner.options.ReplyCounters {
+		return r.finishCounters(dst, w)
+	}
+	return r.finish(dst, r.m)
 }
 
 // readHeader reads the network and transport fields.
@@ -95,14 +113,40 @@ func (r *recordReader) readHeader(f *schemas.Flow, w window) {
 	f.Proto, f.TOS = uint8(w.uint(s[sProto])), uint8(w.uint(s[sTOS]))
 	f.SrcPort, f.DstPort = uint16(w.uint(s[sSrcPort])), uint16(w.uint(s[sDstPort]))
 	f.TCPFlags = uint16(w.uint(s[sTCPFlags])) & 0xfff
+	if s[sProto].size == 0 {
+		f.Proto = r.impliedProtocol(f, w)
+	}
 	if !isICMP(f) {
 		return
 	}
-	typeCode := cmp.Or(w.uint(s[sICMP4]), w.uint(s[sICMP6]), w.uint(s[sICMPType])<<8|w.uint(s[sICMPCode]))
-	if !r.t.has(sICMP4, sICMP6, sICMPType) {
+	typeCode := r.icmpTypeCode(w)
+	if !r.t.has(sICMP4, sICMP6, sICMPType, sICMPType6) {
 		typeCode = uint64(f.DstPort) // as NetFlow v5 has it
 	}
 	f.ICMPType, f.ICMPCode = uint8(typeCode>>8), uint8(typeCode)
+}
+
+func (r *recordReader) icmpTypeCode(w window) uint64 {
+	s := &r.l.slots
+	return cmp.Or(w.uint(s[sICMP4]), w.uint(s[sICMP6]), w.uint(s[sICMPType])<<8|w.uint(s[sICMPCode]), w.uint(s[sICMPType6])<<8|w.uint(s[sICMPCode6]))
+}
+
+// impliedProtocol serves a record without a protocol, by the elements that only one protocol has.
+func (r *recordReader) impliedProtocol(f *schemas.Flow, w window) uint8 {
+	t, s := r.t, &r.l.slots
+	hasPorts := t.has(sSrcPort, sDstPort, sSrcUDPPort, sDstUDPPort)
+	switch {
+	case t.has(sICMP4, sICMP6, sICMPType, sICMPType6) && (!hasPorts || r.icmpTypeCode(w) != 0): // an echo reply is all zeros
+		if f.EType == packet.IPv6 || f.EType != packet.IPv4 && !t.has(sICMP4, sICMPType) {
+			return packet.ICMPv6
+		}
+		return packet.ICMP
+	case w.uint(s[sSrcUDPPort])|w.uint(s[sDstUDPPort]) != 0:
+		return packet.UDP
+	case t.element[sDstPort] == ieTCPDstPort && f.DstPort != 0:
+		return packet.TCP
+	}
+	return 0
 }
 
 func isICMP(f *schemas.Flow) bool { return f.Proto == packet.ICMP || f.Proto == packet.ICMPv6 }
@@ -181,17 +225,42 @@ func (r *recordReader) readExtras(f *schemas.Flow, w window) {
 	if f.EType == 0 { // an aggregated flow has prefixes in place of addresses
 		setAddresses(f, w.bytes(s[sSrcNet]), w.bytes(s[sDstNet]))
 	}
-	if rd := schemas.RD(w.uint(s[sRD])); f.Direction == schemas.Egress {
-		f.OutRD = rd
+	if rd, name := schemas.RD(w.uint(s[sRD])), r.intern(text(w.bytes(s[sVRFName]))); f.Direction == schemas.Egress {
+		f.OutRD, f.OutVRFName = rd, name
 	} else {
-		f.InRD = rd
+		f.InRD, f.InVRFName = rd, name
 	}
-	if w.uint(s[sEvent]) == eventDenied && f.ForwardingStatus == 0 {
+	if f.ForwardingStatus == 0 && (w.uint(s[sEvent]) == eventDenied || r.hasJuniperException(w)) {
 		f.ForwardingStatus = statusDropped
 	}
 	if r.m.sender.reportsIdentity() {
 		r.learnIdentity(r.m, cmp.Or(specified(w.bytes(s[sExporter4])), specified(w.bytes(s[sExporter6]))))
 	}
+}
+
+// intern returns a name as a string, without allocating for one that came lately.
+func (d *Decoder) intern(b []byte) string {
+	const maxNames = 1024
+	name, ok := d.names[string(b)]
+	if !ok && len(b) > 0 {
+		if name = string(b); len(d.names) >= maxNames {
+			clear(d.names)
+		}
+		put(&d.names, name, name)
+	}
+	return name
+}
+
+// hasJuniperException reports whether inline monitoring says that the packet was
+// dropped. Its properties share one element, whose first six bits tell them apart.
+func (r *recordReader) hasJuniperException(w window) bool {
+	const forwardingException = 2
+	for _, at := range r.l.slots[sJuniper:] {
+		if b := w.bytes(at); len(b) > 0 && b[0]>>2 == forwardingException && (b[0]&3 != 0 || !allZero(b[1:])) {
+			return true
+		}
+	}
+	return false
 }
 
 // readFallbacks serves templates that have two elements for one column, of which
@@ -208,18 +277,23 @@ func (r *recordReader) readFallbacks(f *schemas.Flow, w window) {
 
 func (r *recordReader) readLabels(f *schemas.Flow, w window) {
 	start := len(r.packets.Labels)
-	for _, at := range r.l.slots[sLabel:] {
+	end := start // zeros are an explicit null if a label follows them, and unused fields if not
+	for _, at := range r.l.slots[sLabel : sLabel+numLabels] {
 		entry := w.uint(at)
 		if at.size == 4 { // with the TTL, which the element should leave out
 			entry >>= 8
 		}
-		if entry == 0 {
+		if at.size == 0 {
 			break
 		}
-		if r.packets.Labels = append(r.packets.Labels, uint32(entry>>4)&0xfffff); entry&1 != 0 {
+		if r.packets.Labels = append(r.packets.Labels, uint32(entry>>4)&0xfffff); entry != 0 {
+			end = len(r.packets.Labels)
+		}
+		if entry&1 != 0 {
 			break // the bottom of the stack
 		}
 	}
+	r.packets.Labels = r.packets.Labels[:end]
 	f.MPLSLabels = r.packets.Stack(start)
 }
 
@@ -247,9 +321,9 @@ func (r *recordReader) readCustom(f *schemas.Flow, w window) {
 		var v schemas.CustomValue
 		switch b := w.bytes(at); {
 		case len(b) == 0:
-		case r.custom[i].Kind == schemas.CustomNumber:
+		case r.config.Custom[i].Kind == schemas.CustomNumber:
 			v.Number = w.uint(at)
-		case r.custom[i].Kind == schemas.CustomText:
+		case r.config.Custom[i].Kind == schemas.CustomText:
 			v.Bytes = bytes.TrimRight(b, "\x00")
 		case len(b) == 4 || len(b) == 16:
 			v.Bytes = b
@@ -259,24 +333,29 @@ func (r *recordReader) readCustom(f *schemas.Flow, w window) {
 	f.Custom = r.values[start:len(r.values):len(r.values)]
 }
 
-func (r *recordReader) readRate(f *schemas.Flow, w window) {
+// readRate reports whether options records are expected to bring a better rate.
+func (r *recordReader) readRate(f *schemas.Flow, w window) (expected bool) {
 	s := &r.l.slots
 	if r.t.hasRate {
 		f.SamplingSource = schemas.SamplingRecord
-		if rate := w.uint(s[sRate]); rate != 0 && rate <= math.MaxUint32 { // as oneIn has it, but sooner
+		rate := w.uint(s[sRate])
+		if rate != 0 && rate < maxSamplingRate { // as oneIn has it, but sooner
 			f.SamplingRate = uint32(rate)
-			return
+			return false
+		}
+		if r.t.element[sRate] == ieSamplingInterval {
+			rate = inNetworkOrder(rate)
 		}
 		f.SamplingRate = rateFields{
-			rate: w.uint(s[sRate]), interval: w.uint(s[sInterval]), space: w.uint(s[sSpace]), hasSpace: s[sSpace].size != 0,
-			size: w.uint(s[sSampleSize]), population: w.uint(s[sPopulation]), probability: w.bytes(s[sProbability]),
+			rate: rate, size: w.uint(s[sSampleSize]), population: w.uint(s[sPopulation]), probability: w.bytes(s[sProbability]),
+			packets: w.systematic(s[sInterval], s[sSpace]), flows: w.systematic(s[sFlowInterval], s[sFlowSpace]),
 		}.oneIn()
 		if f.SamplingRate != 0 {
-			return
+			return false
 		}
 	}
 	m := r.m
-	q := rateQuery{owner: m.owner, template: r.id, hasSampler: s[sSampler].size != 0, sampler: w.uint(s[sSampler])}
+	q := rateQuery{template: r.id, hasSampler: s[sSampler].size != 0, sampler: w.uint(s[sSampler])}
 	if s[sSequence].size != 0 {
 		q.hasSequence, q.sequence = true, w.uint(s[sSequence])
 	}
@@ -285,11 +364,10 @@ func (r *recordReader) readRate(f *schemas.Flow, w window) {
 			q.iface = f.OutIf
 		}
 	}
-	if q != r.rateFor {
-		r.rateFor, r.rate = q, m.owner.samplers.find(m.stream, q)
-		if r.rate == 0 && m.owner != m.sender { // options that came before the identity was known
-			r.rate = m.sender.samplers.find(m.stream, q)
-		}
+	if q != r.query || m.owner != r.rateOwner {
+		r.query, r.rateOwner = q, m.owner
+		r.rate, r.rateExpected = m.optionsRate(q)
 	}
 	f.SamplingRate, f.SamplingSource = r.rate, schemas.SamplingOptions
+	return r.rateExpected
 }

@@ -3,15 +3,39 @@ package flow
 import (
 	"cmp"
 	"math"
+	"math/bits"
 )
+
+// rateElements are those of which a record needs one to give a rate.
+var rateElements = []uint16{34, 50, 305, 307, 310, 311, 396, 398}
 
 // rateFields are the ways in which a record can give a sampling rate.
 type rateFields struct {
-	rate             uint64 // IE 34 or 50
-	interval, space  uint64 // IE 305 and 306: take so many packets, then skip so many
-	hasSpace         bool
-	size, population uint64 // IE 309 and 310
-	probability      []byte // IE 311
+	rate             uint64  // IE 34 or 50
+	size, population uint64  // IE 309 and 310
+	probability      []byte  // IE 311
+	packets          float64 // IE 305 and 306, or by time 307 and 308
+	flows            float64 // IE 396 and 397, or by time 398 and 399 (RFC 7014)
+}
+
+// systematic returns the rate of a sampler that takes an interval and then skips
+// a space, or 0 if there is none.
+func (w window) systematic(interval, space field) float64 {
+	taken := float64(w.uint(interval))
+	if taken == 0 || space.size == 0 {
+		return taken // exporters that send it alone mean "one in so many"
+	}
+	return 1 + float64(w.uint(space))/taken
+}
+
+// inNetworkOrder repairs IE 34 as MikroTik's RouterOS writes it, with its bytes
+// reversed. It does so only where that turns an impossible rate into a usual one.
+func inNetworkOrder(rate uint64) uint64 {
+	const maxUsualRate = 1_000_000
+	if reversed := bits.ReverseBytes32(uint32(rate)); rate >= maxSamplingRate && rate <= math.MaxUint32 && reversed <= maxUsualRate {
+		return uint64(reversed)
+	}
+	return rate
 }
 
 // oneIn returns the rate, or 0 if the fields give none.
@@ -22,19 +46,19 @@ func (f rateFields) oneIn() uint32 {
 		rate = float64(f.rate)
 	case f.population != 0:
 		rate = float64(f.population) / float64(max(f.size, 1))
-	case f.interval != 0 && !f.hasSpace:
-		rate = float64(f.interval) // exporters that send it alone mean "one in so many"
-	case f.interval != 0:
-		rate = 1 + float64(f.space)/float64(f.interval)
+	case f.packets != 0:
+		rate = f.packets
 	case len(f.probability) == 8:
 		rate = 1 / math.Float64frombits(be.Uint64(f.probability))
 	case len(f.probability) == 4:
 		rate = 1 / float64(math.Float32frombits(be.Uint32(f.probability)))
 	}
-	if rate >= 1 && rate <= math.MaxUint32 {
-		return uint32(math.Round(rate))
+	if math.IsNaN(rate) || math.IsInf(rate, 0) || rate < 1 {
+		rate = f.flows
+	} else if f.flows != 0 && f.rate == 0 { // flows are picked from those of the sampled packets
+		rate *= f.flows
 	}
-	return 0
+	return uint32(math.Round(min(rate, math.MaxUint32)))
 }
 
 // scope is what the rate in an options record applies to.
@@ -69,7 +93,6 @@ type samplers struct {
 }
 
 type rateQuery struct {
-	owner       *exporter
 	sampler     uint64
 	sequence    uint64
 	iface       uint32
@@ -98,13 +121,13 @@ func (s *samplers) count(key samplerKey, rate uint32, n int) {
 	s.byInterface = s.byInterface || key.scope == scopeInterface
 }
 
-// find returns the rate of the narrowest scope that covers a flow, or 0.
-func (s *samplers) find(from stream, q rateQuery) uint32 {
+// find returns the rate of the narrowest scope that covers a flow, or 0. It is
+// guessed if the flow names another sampler than those that have this rate.
+func (s *samplers) find(from stream, q rateQuery) (rate uint32, guessed bool) {
 	if len(s.rates) == 0 {
-		return 0
+		return 0, false
 	}
 	in := func(scope scope, id uint64) uint32 { return s.rates[samplerKey{scope, from.domain, id}].get(from.port) }
-	var rate uint32
 	if q.hasSequence {
 		rate = cmp.Or(s.ofSequence(from, q.sequence), in(scopeSequence, q.sequence))
 	}
@@ -126,9 +149,9 @@ func (s *samplers) find(from stream, q rateQuery) uint32 {
 		rate = s.bySampler[q.sampler].only()
 	}
 	if rate == 0 {
-		rate = s.all.only()
+		return s.all.only(), len(s.bySampler) > 0 && (q.sampler != 0 || q.hasSequence)
 	}
-	return rate
+	return rate, false
 }
 
 // ofSequence multiplies the rates of a sequence's selectors. It returns 0 until all are known.
@@ -140,9 +163,7 @@ func (s *samplers) ofSequence(from stream, id uint64) uint32 {
 	product := uint64(1)
 	for _, selector := range selectors {
 		in := func(scope scope) uint32 { return s.rates[samplerKey{scope, from.domain, selector}].get(from.port) }
-		if product *= uint64(cmp.Or(in(scopeSampler), in(scopeFilter))); product > math.MaxUint32 {
-			return 0
-		}
+		product = min(product*uint64(cmp.Or(in(scopeSampler), in(scopeFilter))), math.MaxUint32)
 	}
 	return uint32(product)
 }

@@ -27,8 +27,9 @@ func (d *Decoder) netflow9(dst []schemas.Flow, m *message, b []byte) ([]schemas.
 	}
 	// The header's count is not used: vendors disagree on what it counts.
 	m.uptime, m.exported, m.domain = be.Uint32(b[4:]), m.shifted(unixSeconds(be.Uint32(b[8:]))), be.Uint32(b[16:])
+	m.progress = m.uptime
 	dst, _, err := d.sets(dst, m, b, netflow9HeaderLen)
-	m.owner.sequences.observe(sequenceKey{stream: m.stream}, be.Uint32(b[12:]), 1, true)
+	d.observe(m.owner, sequenceKey{stream: m.stream}, be.Uint32(b[12:]), 1, true)
 	return dst, err
 }
 
@@ -43,12 +44,12 @@ func (d *Decoder) ipfix(dst []schemas.Flow, m *message, b []byte) ([]schemas.Flo
 			first = fmt.Errorf("the header's length is %d, and the datagram has %d bytes", length, len(b))
 			length = len(b)
 		}
-		m.exported, m.domain = m.shifted(unixSeconds(be.Uint32(b[4:]))), be.Uint32(b[12:])
+		m.exported, m.progress, m.domain = m.shifted(unixSeconds(be.Uint32(b[4:]))), be.Uint32(b[8:]), be.Uint32(b[12:])
 		var records int
 		var err error
 		dst, records, err = d.sets(dst, m, b[:length], ipfixHeaderLen)
 		first = cmp.Or(first, err)
-		m.owner.sequences.observe(sequenceKey{stream: m.stream}, be.Uint32(b[8:]), uint32(records), records >= 0 && first == nil)
+		d.observe(m.owner, sequenceKey{stream: m.stream}, m.progress, uint32(records), records >= 0 && first == nil)
 		if b = b[length:]; Sniff(b) != schemas.IPFIX {
 			if first == nil && !allZero(b) {
 				first = fmt.Errorf("%d bytes follow the header's length of %d", len(b), length)
@@ -80,9 +81,9 @@ func (d *Decoder) sets(dst []schemas.Flow, m *message, b []byte, at int) (_ []sc
 		if id < firstDataSet {
 			err = d.templateSet(m, id, body[lead:], &withdrawals)
 		} else if t := m.template(id); t != nil {
-			dst, n, err = d.dataSet(dst, m, id, t, body)
+			dst, n, err = d.dataSet(dst, m, id, t, body, true)
 		} else if len(body) > lead {
-			d.hold(m, id, body)
+			d.holdForTemplate(m, id, body)
 			held = true
 		}
 		records, first = records+n, cmp.Or(first, err)
@@ -103,9 +104,27 @@ func (d *Decoder) identifyStream(m *message) {
 	}
 }
 
-// dataSet decodes the records of one set, and counts them.
-func (d *Decoder) dataSet(dst []schemas.Flow, m *message, id uint16, t *template, w window) (_ []schemas.Flow, n int, err error) {
-	r := recordReader{Decoder: d, m: m, t: t, id: id, l: &t.layout}
+// dataSet decodes the records of one set, and counts them. If mayWait is set,
+// those whose sampling rate is still to come are held.
+func (d *Decoder) dataSet(dst []schemas.Flow, m *message, id uint16, t *template, w window, mayWait bool) (_ []schemas.Flow, n int, err error) {
+	if t.plan == nil {
+		t.compile(m.kind, d.config.Custom)
+	}
+	r := recordReader{Decoder: d, m: m, t: t, id: id, l: &t.layout, firstSerial: d.held.next}
+	r.mayWait = mayWait && d.config.AwaitRates && m.time >= d.awaitsFrom
+	dst, n, err = r.records(dst, w)
+	if d.held.next != r.firstSerial {
+		r.trimHeld()
+	}
+	if d.newRates {
+		d.newRates = false
+		d.wakeRateQueues(m.sender)
+	}
+	return dst, n, err
+}
+
+func (r *recordReader) records(dst []schemas.Flow, w window) (_ []schemas.Flow, n int, err error) {
+	d, m, t, id := r.Decoder, r.m, r.t, r.id
 	if t.variable {
 		r.l = &d.layout
 		r.l.slots = t.layout.slots
@@ -115,9 +134,9 @@ func (d *Decoder) dataSet(dst []schemas.Flow, m *message, id uint16, t *template
 		if len(w)-lead < 4 && n > 0 && allZero(w[lead:]) {
 			break // padding
 		}
-		length := t.minLen
+		r.length = t.minLen
 		if t.variable || t.options {
-			if d.positions, length, err = t.measure(d.positions[:0], w[lead:]); err != nil {
+			if d.positions, r.length, err = t.measure(d.positions[:0], w[lead:]); err != nil {
 				return dst, n, fmt.Errorf("set %d, record %d: %w", id, n+1, err)
 			}
 		}
@@ -129,7 +148,7 @@ func (d *Decoder) dataSet(dst []schemas.Flow, m *message, id uint16, t *template
 			}
 			dst = r.flows(dst, w)
 		}
-		w = w[length:]
+		w = w[r.length:]
 	}
 	// Padding aligns to 4 or 8 bytes, and not every exporter clears it.
 	if rest := w[lead:]; len(rest) >= 8 && !allZero(rest) {

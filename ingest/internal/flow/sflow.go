@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -42,8 +44,10 @@ func (d *Decoder) sflow(dst []schemas.Flow, m *message, b []byte) (_ []schemas.F
 	if m.sender.reportsIdentity() {
 		d.identify(m, agent)
 	}
-	m.owner.sequences.observe(sequenceKey{m.stream, agent.As16()}, number, 1, true)
+	d.observe(m.owner, sequenceKey{m.stream, agent.As16()}, number, 1, true)
 
+	id := agent.As16()
+	agentHash := (xxhash.Sum64(id[:]) + uint64(m.domain)) * 0x9e3779b97f4a7c15
 	b = b[x.at:]
 	for i := range count {
 		var format uint32
@@ -54,7 +58,7 @@ func (d *Decoder) sflow(dst []schemas.Flow, m *message, b []byte) (_ []schemas.F
 		var err error
 		switch format {
 		case flowSample, expandedFlowSample:
-			dst, err = d.flowSample(dst, m, body, format == expandedFlowSample)
+			dst, err = d.flowSample(dst, m, agentHash, body, format == expandedFlowSample)
 		case counterSample, expandedCounterSample:
 			err = d.counterSample(m.owner, body, format == expandedCounterSample)
 		}
@@ -82,15 +86,17 @@ func (p pair) ifIndex() uint32 {
 	return p.value
 }
 
-func (d *Decoder) flowSample(dst []schemas.Flow, m *message, b []byte, expanded bool) ([]schemas.Flow, error) {
+func (d *Decoder) flowSample(dst []schemas.Flow, m *message, agentHash uint64, b []byte, expanded bool) ([]schemas.Flow, error) {
 	// The header: sequence number, source, rate, pool, drops, input, output, record count.
 	var source, in, out pair
-	var rate uint32
+	var counters sampleCounters
 	switch {
 	case expanded && len(b) >= 44:
-		source, rate, in, out, b = unpacked(b[4:]), be.Uint32(b[12:]), unpacked(b[24:]), unpacked(b[32:]), b[40:]
+		counters = sampleCounters{be.Uint32(b), be.Uint32(b[12:]), be.Uint32(b[16:]), be.Uint32(b[20:])}
+		source, in, out, b = unpacked(b[4:]), unpacked(b[24:]), unpacked(b[32:]), b[40:]
 	case !expanded && len(b) >= 32:
-		source, rate, in, out, b = packed(b[4:], 24), be.Uint32(b[8:]), packed(b[20:], 30), packed(b[24:], 30), b[28:]
+		counters = sampleCounters{be.Uint32(b), be.Uint32(b[8:]), be.Uint32(b[12:]), be.Uint32(b[16:])}
+		source, in, out, b = packed(b[4:], 24), packed(b[20:], 30), packed(b[24:], 30), b[28:]
 	default:
 		return dst, fmt.Errorf("its header is cut off at %d bytes", len(b))
 	}
@@ -102,7 +108,7 @@ func (d *Decoder) flowSample(dst []schemas.Flow, m *message, b []byte, expanded 
 
 	dst, f := m.begin(dst)
 	f.FlowStart, f.FlowEnd, f.Packets = m.time, m.time, 1
-	f.SamplingRate, f.SamplingSource = rate, schemas.SamplingRecord
+	f.SamplingRate, f.SamplingSource = d.poolRate(m.owner, sourceKey(agentHash, source), counters), schemas.SamplingRecord
 	if f.InIf, f.OutIf = in.ifIndex(), out.ifIndex(); out.kind == formatDiscarded {
 		f.ForwardingStatus = statusDropped
 	}
@@ -116,8 +122,7 @@ func (d *Decoder) flowSample(dst []schemas.Flow, m *message, b []byte, expanded 
 	if failed := d.readRecords(f, &records, m.owner.tunnels); failed != "" && err == nil {
 		err = fmt.Errorf("its %s record is cut off", failed)
 	}
-	m.owner.finish(f)
-	return dst, err
+	return d.finish(dst, m), err
 }
 
 // counterSample learns the names that some agents send beside their counters.

@@ -157,7 +157,7 @@ func readSwitch(f *schemas.Flow, b []byte) bool {
 	if in := be.Uint32(b); in != 0 && in <= 0xfff {
 		f.SrcVLAN = uint16(in)
 	}
-	if out := be.Uint32(b[8:]); out <= 0xfff {
+	if out := be.Uint32(b[8:]); out != 0 && out <= 0xfff {
 		f.DstVLAN = uint16(out)
 	}
 	return true
@@ -198,8 +198,8 @@ func (d *Decoder) readGateway(f *schemas.Flow, b []byte) bool {
 // attributeCache shares the attributes of gateway records. Flows may be kept
 // by the pointer, so an entry never changes.
 type attributeCache struct {
-	entries map[string]gatewayRoute
-	bytes   int
+	entries      map[string]gatewayRoute
+	bytes, limit int
 }
 
 type gatewayRoute struct {
@@ -208,8 +208,7 @@ type gatewayRoute struct {
 }
 
 const (
-	attributeCacheBytes = 32 << 20
-	attributeOverhead   = 160
+	attributeOverhead = 160
 )
 
 // get reads a gateway record from its AS path on. If that is cut off, the
@@ -227,8 +226,8 @@ func (c *attributeCache) get(b []byte) gatewayRoute {
 		return gatewayRoute{}
 	}
 	route := gatewayRoute{attributes: a, origin: a.OriginAS()}
-	if c.bytes += 2*len(b) + attributeOverhead; c.bytes > attributeCacheBytes {
-		*c = attributeCache{}
+	if c.bytes += 2*len(b) + attributeOverhead; c.bytes > c.limit {
+		*c = attributeCache{limit: c.limit}
 	}
 	put(&c.entries, string(b), route)
 	return route

@@ -39,9 +39,10 @@ func TestSFlowExtendedRecords(t *testing.T) {
 		tagged(1006, words(0, 0, 2, 16000<<12, 24<<12|0x100)),
 		tagged(1007, v4("100.64.0.1"), words(0)), tagged(1020, words(1024, 0)), header(webFrame)))),
 		has{
-			"NextHop": ip("10.0.0.2"), "SrcAS": 64497, "DstAS": 64503, "RouteSource": schemas.RouteFlow,
+			"NextHop": ip("10.0.0.2"), "SrcAS": 64497, "DstAS": 64501, "RouteSource": schemas.RouteFlow,
 			"DstAttributes": &schemas.Attributes{
 				ASPath: []uint32{64500, 64501, 64502, 64503}, PathLength: 3, Communities: []schemas.Community{64500<<16 | 1}, LocalPref: 200,
+				EndsInSet: true, BeforeSet: 64501,
 			},
 			"SrcPrefix": subnet("198.51.100.0/22"), "DstPrefix": subnet("203.0.113.0/24"), "SrcVLAN": 100, "DstVLAN": 200,
 			"MPLSLabels": []uint32{16000, 24}, "SrcAddrNAT": ip("100.64.0.1"), "DstAddrNAT": nil, "SrcPortNAT": 1024,

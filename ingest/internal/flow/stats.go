@@ -21,9 +21,19 @@ func (d *Decoder) Stats() []Stats {
 		if e.stats.Datagrams == 0 && e.stats.Flows == 0 {
 			continue // restored and silent since, or only a sender for others
 		}
+		if live := d.exporters[exporterKey{e.site, e.addr, false}]; e.imported && live != nil && live.stats.Datagrams > 0 {
+			continue
+		}
 		s, sender := e.stats, cmp.Or(e.via, e)
 		s.Site, s.Addr, s.LastSeen = e.site, e.addr, e.seen
-		s.Held, s.Templates = sender.heldSets, len(sender.templates)
+		s.Templates = len(sender.templates)
+		for _, q := range sender.queues {
+			if q.awaitsRate() {
+				s.AwaitingRate += len(q.sets)
+			} else {
+				s.Held += len(q.sets)
+			}
+		}
 		s.Missed = uint64(max(e.sequences.missed, 0))
 		if e.info != nil {
 			s.Name = e.info.Name
@@ -61,11 +71,18 @@ type sequence struct {
 
 // observe notes a datagram that uses up count numbers, if that is known. A late
 // datagram steps back and the next one forward again, so reordering sums to zero.
-func (s *sequences) observe(key sequenceKey, number, count uint32, known bool) {
+func (d *Decoder) observe(e *exporter, key sequenceKey, number, count uint32, known bool) {
+	s := &e.sequences
 	last := s.streams[key]
 	if last == nil {
 		if len(s.streams) >= maxStreams {
 			clear(s.streams)
+		}
+		if d.streams++; d.streams > d.budgets.streams {
+			for _, other := range d.exporters {
+				other.sequences.streams = nil
+			}
+			d.streams = 1
 		}
 		last = &sequence{}
 		put(&s.streams, key, last)

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/weirflow/weir/schemas"
 )
@@ -17,6 +20,13 @@ const (
 
 	// Withdrawing all templates takes 4 bytes to ask and a scan to do.
 	maxWithdrawAlls = 8
+
+	// A template expires when it has been neither sent nor used for this long.
+	templateLifetime = 24 * time.Hour
+	// After this long, a new source port is more likely a new process than the old one.
+	fallbackLifetime = time.Hour
+	restartTime      = 30 * time.Second // no exporter restarts faster
+	restartSequence  = 1 << 16          // an IPFIX exporter below this may just have started
 )
 
 // spec is a field specifier.
@@ -32,11 +42,16 @@ type definition struct {
 	specs   []spec
 }
 
-// template is a definition and the plan compiled from it. It never changes.
+func (d definition) equal(other definition) bool {
+	return d.options == other.options && d.scopes == other.scopes && slices.Equal(d.specs, other.specs)
+}
+
+// template is a definition and the plan compiled from it.
 type template struct {
 	definition
-	plan
-	minLen   int // of a record; at least 1
+	*plan           // nil until data comes, so that a flood of templates costs little
+	hash     uint64 // of the specs; never 0
+	minLen   int    // of a record; at least 1
 	variable bool
 }
 
@@ -48,12 +63,61 @@ type templateKey struct {
 
 type templateEntry struct {
 	defined uint64 // the exporter's count of definitions when this was last sent
-	ports   byPort[*template]
+	used    bool   // by data
+	ports   byPort[templateUse]
 }
 
+// templateUse is a template, and its sender's state when it was last sent or used.
+type templateUse struct {
+	*template
+	seen     schemas.Timestamp
+	progress uint32
+}
+
+// template returns the template of a data set, or nil if there is none that can be trusted.
 func (m *message) template(id uint16) *template {
-	if entry := m.sender.templates[templateKey{m.kind, id, m.domain}]; entry != nil {
-		return entry.ports.get(m.port)
+	key := templateKey{m.kind, id, m.domain}
+	entry := m.sender.templates[key]
+	if entry == nil {
+		return nil
+	}
+	found := entry.ports.find(m.port)
+	use, ownPort := &found.value, found.port == m.port
+	age := m.time.Sub(use.seen)
+	switch {
+	case age <= restartTime || age <= templateLifetime && (ownPort || age <= fallbackLifetime) && !m.restartedSince(use):
+		if age >= 0 && ownPort {
+			use.progress = m.progress
+		}
+		use.seen, entry.used = max(use.seen, m.time), true
+		return use.template
+	case ownPort:
+		m.withdraw(key, false)
+		return m.template(id)
+	}
+	return nil // its own port may still use it
+}
+
+// restartedSince reports whether the header shows a restart, which may have
+// given a template's id another layout.
+func (m *message) restartedSince(use *templateUse) bool {
+	if m.progress >= use.progress {
+		return false
+	}
+	if m.kind == schemas.IPFIX {
+		return m.progress < restartSequence
+	}
+	elapsed := uint64((m.time.Sub(use.seen) + restartTime).Milliseconds())
+	wrapped := uint64(use.progress)+elapsed >= 1<<32
+	return uint64(m.progress) <= elapsed && !wrapped
+}
+
+// sameTemplate returns the template of any port that has this definition, or nil.
+func sameTemplate(ports byPort[templateUse], def definition) *template {
+	for _, p := range ports {
+		if p.value.equal(def) {
+			return p.value.template
+		}
 	}
 	return nil
 }
@@ -128,35 +192,48 @@ func (d *Decoder) readDefinition(b []byte, ipfix, options bool) (def definition,
 
 func (d *Decoder) define(m *message, id uint16, def definition) error {
 	e, key := m.sender, templateKey{m.kind, id, m.domain}
-	t := m.template(id)
-	if t == nil || t.options != def.options || t.scopes != def.scopes || !slices.Equal(t.specs, def.specs) {
+	entry := e.templates[key]
+	var t *template
+	if entry != nil {
+		t = sameTemplate(entry.ports, def)
+	}
+	if t == nil {
 		def.specs = slices.Clone(def.specs)
 		var err error
-		if t, err = newTemplate(def, d.custom); err != nil {
+		if t, err = newTemplate(def); err != nil {
 			m.withdraw(key, false) // the old one no longer describes the data
 			return err
 		}
+		d.charge(t.size())
 	}
-	entry := e.templates[key]
 	if entry == nil {
 		if len(e.templates) >= d.limits.Templates {
 			d.forgetOldTemplates(e)
 		}
 		entry = &templateEntry{}
 		put(&e.templates, key, entry)
-		d.releasing = d.releasing || e.heldSets > 0
 	}
 	e.definitions++
-	entry.defined, entry.ports = e.definitions, entry.ports.with(m.port, t)
+	entry.defined, entry.ports = e.definitions, entry.ports.with(m.port, templateUse{t, m.time, m.progress})
+	d.charge(portBytes)
+	if e.announcement == rateUnannounced && t.givesRate() {
+		e.announcement = rateDue
+	}
+	d.held.markReady(e.queues[queueKey{templateKey: key}])
 	return nil
+}
+
+// oldestTemplates lists the keys, starting with the least recently sent.
+func (e *exporter) oldestTemplates() []templateKey {
+	return slices.SortedFunc(maps.Keys(e.templates), func(a, b templateKey) int {
+		return cmp.Compare(e.templates[a].defined, e.templates[b].defined)
+	})
 }
 
 // forgetOldTemplates frees an eighth of the room at once, so that a flood of
 // new templates does not pay for a scan each.
 func (d *Decoder) forgetOldTemplates(e *exporter) {
-	keys := slices.SortedFunc(maps.Keys(e.templates), func(a, b templateKey) int {
-		return cmp.Compare(e.templates[a].defined, e.templates[b].defined)
-	})
+	keys := e.oldestTemplates()
 	keep := d.limits.Templates - 1 - d.limits.Templates/8
 	for _, key := range keys[:len(keys)-keep] {
 		delete(e.templates, key)
@@ -186,28 +263,46 @@ func (m *message) withdrawAll(options bool) {
 	}
 }
 
-func newTemplate(def definition, custom []schemas.CustomColumn) (*template, error) {
+func newTemplate(def definition) (*template, error) {
 	if len(def.specs) > maxFields {
 		return nil, fmt.Errorf("the field count %d is above the limit of %d", len(def.specs), maxFields)
 	}
-	t := &template{definition: def}
-	positions := make([]field, len(def.specs))
-	for i, s := range def.specs {
-		size := s.length
-		if size == variableLength {
-			t.variable, size = true, 1
-		}
-		t.minLen += int(size)
-		positions[i] = field{uint16(t.minLen), size}
+	t, b := &template{definition: def}, make([]byte, 0, 512)
+	for _, s := range def.specs {
+		t.variable = t.variable || s.length == variableLength
+		t.minLen += int(s.minLen())
+		b = be.AppendUint64(b, uint64(s.enterprise)<<32|uint64(s.id)<<16|uint64(s.length))
 	}
 	if t.minLen == 0 || t.minLen >= variableLength {
 		return nil, fmt.Errorf("the field lengths add up to %d bytes", t.minLen)
 	}
-	if !def.options {
-		t.plan = compile(def.specs, custom)
-		t.layout.place(t.bindings, positions)
-	}
+	t.hash = xxhash.Sum64(b) | 1
 	return t, nil
+}
+
+func (s spec) minLen() uint16 {
+	if s.length == variableLength {
+		return 1
+	}
+	return s.length
+}
+
+func (t *template) compile(kind schemas.FlowType, custom []schemas.CustomColumn) {
+	if t.plan = new(plan); t.options {
+		return
+	}
+	positions, end := make([]field, len(t.specs)), uint16(0)
+	for i, s := range t.specs {
+		end += s.minLen()
+		positions[i] = field{end, s.minLen()}
+	}
+	t.bind(t.specs, kind, custom)
+	t.layout.place(t.bindings, positions)
+}
+
+// givesRate reports whether t is that of options records with a sampling rate.
+func (t *template) givesRate() bool {
+	return t.options && slices.ContainsFunc(t.specs, func(s spec) bool { return s.enterprise == 0 && slices.Contains(rateElements, s.id) })
 }
 
 // measure appends the position of each field of the record that starts b.

@@ -83,14 +83,14 @@ func restarted(t *testing.T, old *bench) *bench {
 }
 
 func TestHeldDataIsBounded(t *testing.T) {
-	b := newBench(t, ingest.DecoderConfig{Limits: ingest.DecoderLimits{HeldBytes: 450, HoldTime: time.Minute}})
+	b := newBench(t, ingest.DecoderConfig{Limits: ingest.DecoderLimits{HeldBytes: 1000, HoldTime: time.Minute}})
 	for i := range 4 {
 		b.now = noon.Add(time.Duration(i) * 10 * time.Second)
 		b.send(ipfix.message(0, data(256, record{n(1, 4, uint64(i))})))
 	}
 	b.reported("held_evicted: ipfix: template 256")
-	b.now = noon.Add(75 * time.Second)
-	expect(t, b.send(ipfix.message(0, ipfix.template(256, asBytes))), has{"Bytes": 2}, has{"Bytes": 3})
+	b.now = noon.Add(65 * time.Second)
+	expect(t, b.send(ipfix.message(0, ipfix.template(256, asBytes))), has{"Bytes": 1}, has{"Bytes": 2})
 	b.reported("held_expired")
 }
 

@@ -18,6 +18,7 @@ const (
 	// Ethernet is the type of a bridged frame, as GRE names it.
 	Ethernet = 0x6558
 
+	arp           = 0x0806
 	mplsMulticast = 0x8848
 	dot1Q         = 0x8100
 	dot1AD        = 0x88a8
@@ -126,7 +127,11 @@ func (p *Parser) parse(f *schemas.Flow, etype uint16, b []byte) (length int, pay
 			if len(b) < 4 {
 				return 0, nil
 			}
-			if !tagged {
+			switch {
+			case tagged:
+			case f.Direction == schemas.Egress: // sampled on its way out
+				f.DstVLAN = be.Uint16(b) & 0xfff
+			default:
 				f.SrcVLAN = be.Uint16(b) & 0xfff
 			}
 			etype, b, tagged = be.Uint16(b[2:]), b[4:], true
@@ -167,8 +172,7 @@ func IPType(b []byte) uint16 {
 	return 0
 }
 
-// parseMPLS reads a label stack. MPLS does not name its payload, so the first
-// four bits tell, as RFC 4928 describes.
+// parseMPLS reads a label stack. It returns the EtherType of what follows, or 0.
 func (p *Parser) parseMPLS(f *schemas.Flow, b []byte) (etype uint16, rest []byte) {
 	start, bottom := len(p.Labels), false
 	for ; !bottom && len(b) >= 4; b = b[4:] {
@@ -180,26 +184,10 @@ func (p *Parser) parseMPLS(f *schemas.Flow, b []byte) (etype uint16, rest []byte
 	if len(f.MPLSLabels) == 0 {
 		f.MPLSLabels = p.Stack(start)
 	}
-	switch {
-	case !bottom || len(b) == 0:
+	if !bottom || len(b) == 0 {
 		return 0, nil
-	case IPType(b) != 0:
-		return IPType(b), b
-	case b[0]>>4 == 0 && !carriesIP(b):
-		return Ethernet, skip(b, 4) // a control word
-	case b[0]>>4 == 1:
-		return 0, nil // the associated channel of RFC 4385
 	}
-	return Ethernet, b
-}
-
-// carriesIP reports whether b reads as an Ethernet frame that holds IP. It
-// tells a destination address that starts with 0 from a control word.
-func carriesIP(b []byte) bool {
-	if len(b) >= 18 && be.Uint16(b[12:]) == dot1Q {
-		b = b[4:]
-	}
-	return len(b) > 14 && IPType(b[14:]) != 0 && IPType(b[14:]) == be.Uint16(b[12:])
+	return mplsPayload(b)
 }
 
 // Stack returns the labels that were appended since there were start of them.

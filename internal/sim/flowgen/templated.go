@@ -56,9 +56,9 @@ func (e *Encoder) Templates(now time.Time) [][]byte {
 		body = appendSpecs(body, field{id, uint16(len(fields))})
 		body = appendSpecs(body, fields...)
 	}
-	set, sampler := uint16(2), []byte{1, 2, 0, 2, 0, 1, 0, 48, 0, 2, 0, 50, 0, 4} // scope: sampler id; rate
+	set, sampler := e.templateSet(), []byte{1, 2, 0, 2, 0, 1, 0, 48, 0, 2, 0, 50, 0, 4} // scope: sampler id; rate
 	if e.kind == schemas.NetFlow9 {
-		set, sampler = 0, []byte{1, 2, 0, 4, 0, 8, 0, 1, 0, 0, 0, 48, 0, 2, 0, 50, 0, 4} // scope: system
+		sampler = []byte{1, 2, 0, 4, 0, 8, 0, 1, 0, 0, 0, 48, 0, 2, 0, 50, 0, 4} // scope: system
 	}
 	sets := appendSet(nil, set, body)
 	if e.SamplingRate == 0 {
@@ -67,6 +67,14 @@ func (e *Encoder) Templates(now time.Time) [][]byte {
 	sets = appendSet(sets, set+1, sampler)
 	sets = appendSet(sets, samplerTemplate, appendWords([]byte{0, 1}, e.SamplingRate))
 	return [][]byte{e.message(now, sets, 3, 1)}
+}
+
+// templateSet returns the id of a set of templates. That of options templates is the next.
+func (e *Encoder) templateSet() uint16 {
+	if e.kind == schemas.NetFlow9 {
+		return 0
+	}
+	return 2
 }
 
 func appendSpecs(b []byte, fields ...field) []byte {

@@ -46,15 +46,16 @@ func Covering[T scoped](entries []T, site string, addr netip.Addr) []T {
 
 // Exporter describes exporters, and says how their flows are read.
 type Exporter struct {
-	Scope       `koanf:",squash"`
-	Name        string      `koanf:"name" doc:"The value of exporter_name."`
-	Group       string      `koanf:"group" doc:"The value of exporter_group."`
-	Role        string      `koanf:"role" doc:"The value of exporter_role."`
-	Region      string      `koanf:"region" doc:"The value of exporter_region."`
-	Tenant      string      `koanf:"tenant" doc:"The value of exporter_tenant."`
-	Identity    string      `koanf:"identity" doc:"For senders behind NAT or a replicator: agent takes the sFlow agent address or the IPFIX exporter address as the exporter, and an address is taken as given. For this key, subnet means the datagrams' source."`
-	Decapsulate []string    `koanf:"decapsulate" doc:"Tunnels whose inner packet is stored in place of the outer: vxlan, gre, ipip and srv6."`
-	Interfaces  []Interface `koanf:"interfaces" doc:"The exporters' interfaces."`
+	Scope         `koanf:",squash"`
+	Name          string      `koanf:"name" doc:"The value of exporter_name."`
+	Group         string      `koanf:"group" doc:"The value of exporter_group."`
+	Role          string      `koanf:"role" doc:"The value of exporter_role."`
+	Region        string      `koanf:"region" doc:"The value of exporter_region."`
+	Tenant        string      `koanf:"tenant" doc:"The value of exporter_tenant."`
+	Identity      string      `koanf:"identity" doc:"For senders behind NAT or a replicator: agent takes the sFlow agent address or the IPFIX exporter address as the exporter, and an address is taken as given. For this key, subnet means the datagrams' source."`
+	Decapsulate   []string    `koanf:"decapsulate" doc:"Tunnels whose inner packet is stored in place of the outer: vxlan, gre, ipip and srv6."`
+	ReplyCounters bool        `koanf:"reply_counters" doc:"Fields 23 and 24 count the reply direction, as on Meraki MX and nProbe, and give a reverse row."`
+	Interfaces    []Interface `koanf:"interfaces" doc:"The exporters' interfaces."`
 }
 
 // Interface describes one of an exporter's interfaces.

@@ -23,6 +23,7 @@ func DecoderConfig(c *config.Config) ingest.DecoderConfig {
 			GRE:              slices.Contains(e.Decapsulate, "gre"),
 			IPInIP:           slices.Contains(e.Decapsulate, "ipip"),
 			SRv6:             slices.Contains(e.Decapsulate, "srv6"),
+			ReplyCounters:    e.ReplyCounters,
 		})
 	}
 	for _, s := range c.Enrich.Sampling {

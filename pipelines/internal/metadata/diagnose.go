@@ -90,6 +90,18 @@ func exporterProblems(e *status.Exporter, r *status.Report) (found []status.Prob
 		add("They are decoded when it comes. Set the router to resend templates every 60 seconds or less.",
 			"It has sent no template yet for %d of its data sets.", e.Held)
 	}
+	if e.AwaitingRate > 0 {
+		add("They are stored when it comes, or after decode.hold_time without it. Have the router send its sampler options every 60 seconds, or force the rate in enrich.sampling.",
+			"It has sent no sampling rate yet for %d of its data sets.", e.AwaitingRate)
+	}
+	if e.Implausible > 0 {
+		add("The worker's log has their values, and the datagrams are still in Kafka. If the sampling rate is at fault, force it in enrich.sampling and run weir replay.",
+			"%d of its records were set aside, because no link could carry what they count.", e.Implausible)
+	}
+	if e.DroppedSamples > 0 {
+		add("Totals stay right, but are coarser. Sample less often, or raise the switch's limit on samples.",
+			"It dropped %d sFlow samples, so the others were stored with the higher rate that its sample pool shows.", e.DroppedSamples)
+	}
 	if e.Flows > 0 && e.SamplingSource == schemas.SamplingUnknown.String() {
 		add("If it samples, have it export its sampler options, or give the rate in enrich.sampling. If it does not, set default: 1 there.",
 			"It gives no sampling rate, so its flows are stored with a rate of 1.")

@@ -72,6 +72,9 @@ func addExporters(a, b status.Exporter) status.Exporter {
 	a.Flows += b.Flows
 	a.Malformed += b.Malformed
 	a.Held += b.Held
+	a.AwaitingRate += b.AwaitingRate
+	a.Implausible += b.Implausible
+	a.DroppedSamples += b.DroppedSamples
 	a.Missed += b.Missed
 	return a
 }

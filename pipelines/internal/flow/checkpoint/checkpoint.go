@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -60,13 +59,13 @@ func (l *Log) Close() { l.client.Close() }
 
 // Save stores the state of a Processor that has taken every record before a position.
 func (l *Log) Save(ctx context.Context, p *processor.Processor, at Position) error {
-	snapshot, err := p.MarshalBinary()
-	if err != nil {
-		return err
-	}
+	return p.Checkpoint(at.TopicID, func(c processor.Checkpoint) error { return l.write(ctx, c, at) })
+}
+
+func (l *Log) write(ctx context.Context, c processor.Checkpoint, at Position) error {
 	key := strconv.AppendInt(nil, int64(at.Partition), 10)
 	var records []*kgo.Record
-	for _, value := range split(header{Position: at, Nonce: rand.Uint64()}, snapshot) {
+	for _, value := range split(header{Position: at, Nonce: c.Series, Index: c.Index}, c.Data) {
 		records = append(records, &kgo.Record{Topic: schemas.TopicState, Partition: l.home(at.Partition), Key: key, Value: value})
 	}
 	if err := kafka.Produce(ctx, l.client, records...); err != nil {
@@ -101,12 +100,13 @@ func (l *Log) Restore(ctx context.Context, p *processor.Processor, at Position) 
 // its offset, or 0. An older one leads to the same state, only more slowly. After
 // each failure it steps back twice as far, since a run of them may be unreadable.
 func (l *Log) load(ctx context.Context, p *processor.Processor, at Position) (int64, error) {
+	p.DivideMemory(l.Flows.Partitions)
 	for latest := at; ; {
 		found, err := l.find(ctx, latest)
 		if err != nil || found == nil {
 			return 0, err
 		}
-		if err = p.UnmarshalBinary(found.Data); err == nil {
+		if err = p.Restore(found.series()); err == nil {
 			return found.Offset, nil
 		}
 		l.log.Warn("passing over a checkpoint of decoder state", "partition", at.Partition, "offset", found.Offset, "error", err)
@@ -136,7 +136,7 @@ func (l *Log) find(ctx context.Context, at Position) (*checkpoint, error) {
 			}
 			return nil
 		})
-		if err != nil || f.best != nil || tail == all {
+		if err != nil || f.isDone() || tail == all {
 			return f.best, err
 		}
 	}

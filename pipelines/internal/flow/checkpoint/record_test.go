@@ -55,7 +55,7 @@ func FuzzRecord(f *testing.F) {
 		}
 		finder := finder{want: h.Position}
 		finder.add(h, chunk)
-		if whole := h.Chunk == 0 && h.Chunks == 1; whole != (finder.best != nil) {
+		if whole := h.Chunk == 0 && h.Chunks == 1 && h.Index == 0; whole != (finder.best != nil) {
 			t.Errorf("chunk %d of %d gives %v", h.Chunk, h.Chunks, finder.best)
 		}
 	})

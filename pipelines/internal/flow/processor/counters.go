@@ -32,12 +32,15 @@ var advice = map[string]string{
 	ingest.ReasonTemplateLimit: "An exporter has more templates than the decode section of the config allows. Raise it.",
 	ingest.ReasonOptionsLimit:  "An exporter has more options records than the decode section of the config allows. Raise it.",
 	ingest.ReasonHeldExpired:   "Data waited for a template that never came. Make the exporter send its templates every minute.",
+	ingest.ReasonMemoryLimit:   "Exporters sent more templates and options than decode.memory holds. The log names those that lost some. Set collect.allow, or raise it.",
+	ingest.ReasonImplausible:   "Records had counters or a sampling rate that no link could carry, and were not stored. Check the exporter, or force its rate in enrich.sampling.",
 	ingest.ReasonHeldEvicted:   "Too much data waited for templates. Make the exporters send their templates every minute.",
 }
 
 type counters struct {
 	log             *slog.Logger
 	flows, repeated prometheus.Counter
+	natEvents       prometheus.Counter
 	problems        *prometheus.CounterVec
 	byReason        map[string]*telemetry.Counter
 	badRecords      *telemetry.Counter
@@ -57,6 +60,9 @@ func newCounters(t *telemetry.Telemetry) *counters {
 		}),
 		repeated: metrics.NewCounter(prometheus.CounterOpts{
 			Name: "weir_decode_repeated_records_total", Help: "Records that were in Kafka twice, and were read once.",
+		}),
+		natEvents: metrics.NewCounter(prometheus.CounterOpts{
+			Name: "weir_decode_nat_events_total", Help: "NAT events decoded.",
 		}),
 		problems: metrics.NewCounterVec(prometheus.CounterOpts{
 			Name: "weir_decode_problems_total", Help: "Datagrams or data sets that could not be decoded.",

@@ -12,6 +12,8 @@ import (
 // so forgetting the senders that have been silent longest loses nothing.
 const maxPositions = 1 << 16
 
+const positionBytes = 128 // in memory
+
 // senderKey names one sender's datagrams within one socket reader's stream.
 // They share a Kafka key, so they stay in order across partitions and relays.
 type senderKey struct {
@@ -30,7 +32,7 @@ type position struct {
 type positions map[senderKey]*position
 
 // advance reports whether d is new, and remembers it.
-func (ps positions) advance(d *schemas.Datagram) bool {
+func (ps positions) advance(d *schemas.Datagram, limit int) bool {
 	if d.Stream == 0 {
 		return true
 	}
@@ -38,8 +40,8 @@ func (ps positions) advance(d *schemas.Datagram) bool {
 	last := ps[key]
 	switch {
 	case last == nil:
-		if len(ps) >= maxPositions {
-			for _, p := range ps.oldestFirst()[:maxPositions/2] {
+		if len(ps) >= limit {
+			for _, p := range ps.oldestFirst()[:len(ps)-limit/2] {
 				delete(ps, p.Key)
 			}
 		}

@@ -45,6 +45,10 @@ func NewFactory(t *telemetry.Telemetry, live *config.Live, sources Sources) *Fac
 // Processor handles one partition's records, in order, on one goroutine. Which
 // rows it yields, and their order, depend only on those records.
 type Processor struct {
+	// OnNAT takes NAT events as the sink takes flows, in each Flush that has any.
+	// Set it before the first record. The rows are the same with it or without.
+	OnNAT func([]schemas.NATEvent)
+
 	*Factory
 	// AwaitMetadata, if set, is called before flows get their exporters' and interfaces' names.
 	AwaitMetadata func(context.Context, []schemas.Flow)
@@ -55,10 +59,13 @@ type Processor struct {
 	settings *config.Config
 	decoder  *ingest.Decoder
 	seen     positions
+	maxSeen  int
+	series   series
 	enricher *enrich.Enricher
 
 	datagram schemas.Datagram
 	pending  []schemas.Flow
+	events   []schemas.NATEvent // pending too
 	skipping bool
 }
 
@@ -80,8 +87,24 @@ func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
 			f.counters.problem(problem)
 		}
 	}
+	conf.OnNAT = func(e *schemas.NATEvent) {
+		if !p.skipping {
+			p.events = append(p.events, *e)
+		}
+	}
+	conf.AwaitRates = true
 	p.decoder = ingest.NewDecoder(conf)
+	p.DivideMemory(1)
 	return p
+}
+
+// DivideMemory limits the Processor to its part of decode.memory, given how many
+// partitions the flow topic has. What it forgets then follows from the log alone,
+// not from which other partitions its worker has.
+func (p *Processor) DivideMemory(partitions int32) {
+	part := int(p.settings.Decode.Memory) / int(partitions)
+	p.maxSeen = min(max(part/16/positionBytes, 2), maxPositions)
+	p.decoder.SetMemory(max(part-part/16, 1))
 }
 
 // Record takes a record of the flow topic. Its value must not change until the
@@ -90,7 +113,7 @@ func (p *Processor) Record(ctx context.Context, r *kgo.Record) {
 	switch err := p.datagram.ParseRecord(r.Value); {
 	case err != nil:
 		p.counters.unreadable(r, err)
-	case !p.seen.advance(&p.datagram):
+	case !p.seen.advance(&p.datagram, p.maxSeen):
 		p.counters.repeated.Inc()
 	default:
 		p.decode(ctx, &p.datagram, r.Partition, r.Offset)
@@ -103,7 +126,7 @@ func (p *Processor) Datagram(ctx context.Context, d *schemas.Datagram) { p.decod
 // Skip learns from a record whose flows are stored already. It yields and
 // counts nothing. No flow may be pending.
 func (p *Processor) Skip(r *kgo.Record) {
-	if p.datagram.ParseRecord(r.Value) == nil && p.seen.advance(&p.datagram) {
+	if p.datagram.ParseRecord(r.Value) == nil && p.seen.advance(&p.datagram, p.maxSeen) {
 		p.skipping = true
 		p.pending = p.decoder.Decode(p.pending, &p.datagram)[:0]
 		p.skipping = false
@@ -115,13 +138,15 @@ func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition i
 		p.settings = now
 		p.decoder.SetExporters(metadata.DecoderConfig(now).Exporters)
 	}
-	first := len(p.pending)
+	first, firstEvent := len(p.pending), len(p.events)
 	p.pending = p.decoder.Decode(p.pending, d)
 	for i := first; i < len(p.pending); i++ {
 		p.pending[i].KafkaPartition, p.pending[i].KafkaOffset = partition, offset
-		p.pending[i].Imported = d.Imported()
 	}
-	if len(p.pending) >= chunk {
+	for i := firstEvent; i < len(p.events); i++ {
+		p.events[i].KafkaPartition, p.events[i].KafkaOffset = partition, offset
+	}
+	if len(p.pending)+len(p.events) >= chunk {
 		p.Flush(ctx)
 	}
 }
@@ -129,8 +154,15 @@ func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition i
 // Pending returns how many flows are decoded but not yet handed to the sink.
 func (p *Processor) Pending() int { return len(p.pending) }
 
+// End takes the end of a file, and flushes the flows that wait for a sampling rate too.
+func (p *Processor) End(ctx context.Context) {
+	p.pending = p.decoder.Flush(p.pending)
+	p.Flush(ctx)
+}
+
 // Flush enriches the pending flows and hands them to the sink.
 func (p *Processor) Flush(ctx context.Context) {
+	p.flushEvents()
 	flows := p.pending
 	if len(flows) == 0 {
 		return
@@ -152,8 +184,20 @@ func (p *Processor) Flush(ctx context.Context) {
 	}
 }
 
+func (p *Processor) flushEvents() {
+	if len(p.events) == 0 {
+		return
+	}
+	if p.counters.natEvents.Add(float64(len(p.events))); p.OnNAT != nil {
+		p.OnNAT(p.events)
+	}
+	if p.events = p.events[:0]; cap(p.events) > 64*chunk {
+		p.events = nil
+	}
+}
+
 // OldestHeld returns the receive time of the oldest data that waits for its
-// template, or zero if none does.
+// template or its rate, or zero if none does.
 func (p *Processor) OldestHeld() schemas.Timestamp { return p.decoder.OldestHeld() }
 
 // Exporters describes the exporters seen so far.
@@ -165,6 +209,7 @@ func (p *Processor) Exporters() []status.Exporter {
 			Datagrams: e.Datagrams, Flows: e.Flows, Malformed: e.Malformed, Held: e.Held, Templates: e.Templates,
 			SamplingRate: e.SamplingRate, SamplingSource: e.SamplingSource.String(),
 			Missed: e.Missed, ClockSkew: e.ClockSkew,
+			AwaitingRate: e.AwaitingRate, Implausible: e.Implausible, DroppedSamples: e.DroppedSamples,
 		})
 	}
 	return exporters

@@ -48,7 +48,7 @@ func logWithDuplicates() (log []*kgo.Record, want []row) {
 	add(1, 3, data(101))
 	add(1, 3, data(101))
 	log = append(log, &kgo.Record{Offset: 4, Value: []byte("?")})
-	add(2, 1, data(102)) // the collector has restarted
+	add(3, 1, data(102)) // the collector has restarted
 	add(1, 3, data(101))
 	return log, []row{{100, 1}, {101, 2}, {102, 5}}
 }
@@ -95,10 +95,10 @@ func TestPositionsAreBounded(t *testing.T) {
 	var d schemas.Datagram
 	for d.Stream = 1; d.Stream <= maxPositions+10; d.Stream++ {
 		d.Time++
-		seen.advance(&d)
+		seen.advance(&d, maxPositions)
 	}
 	d.Stream--
-	if len(seen) > maxPositions || seen.advance(&d) {
+	if len(seen) > maxPositions || seen.advance(&d, maxPositions) {
 		t.Errorf("%d positions are kept, or the latest is not among them", len(seen))
 	}
 }

@@ -74,13 +74,17 @@ func Decode(ctx context.Context, env *stage.Env, o DecodeOptions) error {
 			break
 		}
 	}
-	d.flows.Flush(ctx)
+	d.flows.End(ctx)
 	if err := d.out.Flush(); err != nil {
 		return err
 	}
 	d.summarize()
 	if err := errors.Join(faults...); err != nil || d.printed {
 		return err
+	}
+	if !d.Routes && d.datagrams > 0 && d.flows.OldestHeld() == 0 { // all was read, and no flow was sent
+		env.Log.Warn(d.whyNothing())
+		return nil
 	}
 	return fmt.Errorf("%s: %s", strings.Join(o.Files, ", "), d.whyNothing())
 }
@@ -123,6 +127,14 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 			_, d.failed = d.out.Write(append(columns.AppendJSON(d.out.AvailableBuffer(), &flows[i]), '\n'))
 		}
 	})
+	d.flows.OnNAT = func(events []schemas.NATEvent) {
+		for i := range events {
+			if !events[i].IsFlow {
+				d.printed = true
+				_, d.failed = d.out.Write(append(events[i].AppendJSON(d.out.AvailableBuffer()), '\n'))
+			}
+		}
+	}
 	return d, nil
 }
 
