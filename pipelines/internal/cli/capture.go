@@ -57,7 +57,7 @@ func (a *app) importCommand() *cobra.Command {
 		}
 		for _, f := range files {
 			if kept := env.Config.ClickHouse.Retention.Flows; f.Datagrams > 0 && kept > 0 && time.Since(f.From.Time()) > kept {
-				env.Log.Warn("flows are older than clickhouse.retention.flows, so ClickHouse will delete them", "file", f.Path)
+				env.Log.Warn("flows are older than clickhouse.retention.flows, so ClickHouse will delete them unless its table keeps flows longer", "file", f.Path)
 			}
 		}
 		return errors.Join(printImported(cmd.OutOrStdout(), *format, files), err)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
@@ -23,16 +24,23 @@ func (a *app) migrateCommand() *cobra.Command {
 			}
 			done := "Topics"
 			if !env.Config.Worker.OutputOnly {
-				store, err := migrate.Open(cmd.Context(), env.Config, env.Telemetry)
+				store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
 				if err != nil {
 					return err
 				}
 				defer store.Close()
-				done = "Topics and tables"
+				tables, err := migrate.Apply(cmd.Context(), store, deleteOlder)
+				if err != nil {
+					return err
+				}
+				done, kept = "Topics and tables", append(kept, tables...)
 			}
 			report := done + " are up to date."
 			if len(kept) > 0 {
-				report = strings.Join(kept, "\n") + "\nNothing was deleted. To apply the shorter times, run `weir migrate --delete-older-data`."
+				report = strings.Join(kept, "\n")
+			}
+			if len(kept) > 0 && !deleteOlder {
+				report += "\nNothing was deleted. To apply the shorter times, run `weir migrate --delete-older-data`."
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), report)
 			return err

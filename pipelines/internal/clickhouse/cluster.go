@@ -6,6 +6,9 @@ import (
 	"net"
 	"strconv"
 	"sync/atomic"
+	"time"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // Shard is the servers that hold one part of the rows. Without a cluster there
@@ -85,10 +88,29 @@ func (s *Store) Qualified(table string) string {
 	return "`" + s.config.Database + "`.`" + table + "`"
 }
 
+// replicaTimeout bounds a wait for other replicas. ClickHouse's own limits are longer than writeTimeout.
+const replicaTimeout = 30 * time.Second
+
+// WithQuorum adds to an insert's settings that a majority of the replicas must
+// have it, which of two is both. Besides saving it from the loss of a disk, that
+// is what lets the others give up a part that only a dead replica has.
+func (h *Shard) WithQuorum(settings map[string]any) map[string]any {
+	if h.Replicated() {
+		settings["insert_quorum"], settings["insert_quorum_parallel"] = "auto", 1
+		settings["insert_quorum_timeout"], settings["async_insert"] = replicaTimeout.Milliseconds(), 0
+	}
+	return settings
+}
+
 // SyncReplica waits until a replica has every part that its shard has committed.
 func (s *Store) SyncReplica(ctx context.Context, h *Shard, v *Server, table string) error {
 	if !h.Replicated() {
 		return nil
 	}
-	return v.Exec(ctx, nil, "SYSTEM SYNC REPLICA "+s.Local(table)+" LIGHTWEIGHT")
+	err := v.Exec(ctx, map[string]any{"receive_timeout": int(replicaTimeout.Seconds())}, "SYSTEM SYNC REPLICA "+s.Local(table)+" LIGHTWEIGHT")
+	if ErrorCode(err) == proto.ErrTimeoutExceeded {
+		return fmt.Errorf("%s still lacks parts of %s that another replica has; start that replica, or drop it with SYSTEM DROP REPLICA if it is lost: %w",
+			v.Addresses[0], s.LocalName(table), err)
+	}
+	return err
 }

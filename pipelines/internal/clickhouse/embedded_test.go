@@ -52,31 +52,47 @@ const shardConfig = `<clickhouse>
   <users_config>config.xml</users_config>
   <users>
     <default><password/><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota></default>
-    <weir><password>hunter2</password><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota></weir>
+    <weir><password>hunter2</password><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota><grants>%[4]s</grants></weir>
   </users>
   <profiles><default><prefer_localhost_replica>0</prefer_localhost_replica></default></profiles>
   <quotas><default/></quotas>
-  <remote_servers><two>%s</two></remote_servers>
+  <remote_servers>
+    <one><shard>%[1]s</shard></one>
+    <two><shard>%[1]s</shard><shard>%[2]s</shard></two>
+    <pair><shard>%[1]s%[2]s</shard></pair>
+    <away><shard>%[1]s%[3]s</shard></away>
+  </remote_servers>
 </clickhouse>`
 
 func TestClusterOfTwoShardsStoresOnce(t *testing.T) {
 	t.Parallel()
 	addresses := []string{weirtest.FreeAddress(t), weirtest.FreeAddress(t)}
-	var shards strings.Builder
-	for _, address := range addresses {
+	var replicas []any
+	for _, address := range append(addresses, weirtest.FreeAddress(t)) {
 		host, port, _ := net.SplitHostPort(address)
-		fmt.Fprintf(&shards, "<shard><replica><host>%s</host><port>%s</port></replica></shard>", host, port)
+		replicas = append(replicas, fmt.Sprintf("<replica><host>%s</host><port>%s</port></replica>", host, port))
 	}
 	for _, address := range addresses {
 		dir := t.TempDir()
-		must(t, os.WriteFile(filepath.Join(dir, "config.xml"), fmt.Appendf(nil, shardConfig, &shards), 0o600))
+		must(t, os.WriteFile(filepath.Join(dir, "config.xml"), fmt.Appendf(nil, shardConfig, append(replicas, documentedGrants(t, "weir"))...), 0o600))
 		runEngine(t, dir, address)
 	}
-	open := func(address string) *clickhouse.Store {
+	join := func(address string) *clickhouse.Store {
 		return clickhousetest.Open(t, "clickhouse.addresses="+address, "clickhouse.cluster=two", "clickhouse.database=weir",
 			"clickhouse.username=weir", "clickhouse.password=hunter2", "clickhouse.compression=lz4")
 	}
-	first, second := open(addresses[0]), open(addresses[1])
+	_, err := open(t, clickhousetest.Env(t, "clickhouse.addresses="+strings.Join(addresses, ",")))
+	expectError(t, err, "are different servers")
+	expectError(t, migrateWith(t, clickhousetest.Env(t, "clickhouse.addresses="+addresses[0], "clickhouse.cluster=away")), "shard 1 has no replicated tables")
+
+	// The cluster starts with one shard that keeps flows for ever. A second replica is refused, and a second shard is not.
+	same := []string{"clickhouse.addresses=" + addresses[0], "clickhouse.database=weir"}
+	one := clickhousetest.Open(t, append(same, "clickhouse.cluster=one", "clickhouse.retention.flows=0")...)
+	expectError(t, migrateWith(t, clickhousetest.Env(t, append(same, "clickhouse.cluster=pair")...)), "is not replicated")
+	for _, table := range one.Tables() {
+		clickhousetest.Query(t, one, "DROP TABLE "+table.Name) // it names the cluster
+	}
+	first, second := join(addresses[0]), join(addresses[1])
 	ranges := []clickhouse.Range{{Partition: 0, To: 10}, {Partition: 1, To: 20}, {Partition: 2, To: 30}}
 	for _, r := range ranges {
 		must(t, first.Insert(t.Context(), inFirstHour(first, r, 1), r))
@@ -88,6 +104,7 @@ func TestClusterOfTwoShardsStoresOnce(t *testing.T) {
 	if highest := highestOffset(t, first, [16]byte{}, 1); highest != 19 {
 		t.Errorf("the highest offset is %d", highest)
 	}
+	expect(t, one, "SELECT uniqExact(_shard_num), countIf(engine_full LIKE '% TTL %') FROM cluster(two, system.tables) WHERE name = 'flows_local'", "2\t0")
 	must(t, rewriteFirstHour(t.Context(), second, 2, ranges...))
 	expect(t, first, fmt.Sprintf(byShard, "count()", "flows"), "1\t2\t40\n2\t2\t20")
 	expect(t, second, fmt.Sprintf(byShard, "sum(flows)", "flows_1h"), "1\t2\t40\n2\t2\t20")
@@ -122,7 +139,7 @@ func TestOpenWithTLS(t *testing.T) {
 	address, caFile := behindTLS(t, clickhousetest.Env(t).Config.ClickHouse.Addresses[0])
 	_, err := open(t, clickhousetest.Env(t, "clickhouse.addresses="+address, "clickhouse.tls.enabled=true"))
 	expectError(t, err, "certificate")
-	s := clickhousetest.Open(t, "clickhouse.addresses="+weirtest.FreeAddress(t)+","+address, "clickhouse.tls.ca_file="+caFile)
+	s := clickhousetest.Open(t, "clickhouse.addresses="+address, "clickhouse.tls.ca_file="+caFile)
 	must(t, s.Insert(t.Context(), inFirstHour(s, clickhouse.Range{To: 3}, 1), clickhouse.Range{To: 3}))
 	expect(t, s, "SELECT count() FROM flows", "3")
 }

@@ -58,6 +58,9 @@ func (e explained) Unwrap() error { return e.error }
 
 // Explain shortens an error of the server to one line. It returns others as they are.
 func Explain(err error) error {
+	if _, done := errors.AsType[explained](err); done {
+		return err
+	}
 	var message string
 	if e, ok := errors.AsType[*clickhousego.Exception](err); ok {
 		message = e.Message

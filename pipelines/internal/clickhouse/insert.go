@@ -10,6 +10,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -65,18 +66,18 @@ func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 	return s.ShardOf(r.Partition).try(func(v *Server) error {
 		query := InsertQuery(s.Local(b.Table()), b, r, s.insertSettings(r.Partition, r.token()))
 		query.QueryID = s.queryID(b, r)
-		return Explain(v.Send(ctx, query))
+		// The server frees an id a moment after it has answered the query that had it.
+		return Explain(retry.UpTo(ctx, 3, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return v.Send(ctx, query) }))
 	})
 }
 
 // countExpired counts the flows that ClickHouse will drop as soon as it has them.
 func (s *Store) countExpired(b Batch) {
-	keep := s.config.Retention.Flows
-	if keep == 0 || b.Table() != schemas.TableFlows {
+	if b.Table() != schemas.TableFlows {
 		return
 	}
 	for start, n := range b.Count(time.Minute) {
-		if time.Since(start) > keep {
+		if s.expired(schemas.TableFlows, start) {
 			s.telemetry.Dropped("store", "past_retention",
 				"Flows arrived older than clickhouse.retention.flows, so only the rollups keep them. Raise it, or import without --keep-time.").Add(uint64(n))
 			s.seldom.Do(func() {
@@ -94,7 +95,7 @@ func (s *Store) queryID(b Batch, r Range) string {
 // insertSettings make an insert one block in every table that it reaches, and
 // make each of those drop it if it has seen the token.
 func (s *Store) insertSettings(partition int32, token string, skipped ...*Table) map[string]any {
-	settings := map[string]any{
+	return s.ShardOf(partition).WithQuorum(map[string]any{
 		"insert_deduplication_token":                         token,
 		"insert_deduplicate":                                 1,
 		"deduplicate_blocks_in_dependent_materialized_views": 1,
@@ -110,11 +111,7 @@ func (s *Store) insertSettings(partition int32, token string, skipped ...*Table)
 		"optimize_on_insert":                                 0, // they are summed already
 		"max_partitions_per_insert_block":                    0,
 		"log_comment":                                        SkipViews(skipped...),
-	}
-	if len(s.ShardOf(partition).Replicas) > 2 { // a majority of two could not lose either
-		settings["insert_quorum"] = "auto"
-	}
-	return settings
+	})
 }
 
 // InsertQuery returns the query that sends a batch to a table.

@@ -53,21 +53,6 @@ func TestMigrateInManyProcessesAtOnce(t *testing.T) {
 	expect(t, clickhousetest.Open(t, database), "SELECT (SELECT max(version) FROM migrations), count(app) FROM flows", "1\t0")
 }
 
-func TestRetentionFollowsTheSettings(t *testing.T) {
-	t.Parallel()
-	first := clickhousetest.Open(t)
-	c := newFixture(t, first)
-	c.insert()
-	const ttl = `SELECT extract(engine_full, 'TTL .*\\((\\d+)\\) SETTINGS') FROM system.tables WHERE database = currentDatabase() AND name = 'flows'`
-	for _, step := range [][2]string{{"2400h", "8640000"}, {"0", ""}, {"1h", "3600"}} {
-		expect(t, first, "SELECT count() FROM flows", "10")
-		clickhousetest.Open(t, "clickhouse.database="+first.Database(), "clickhouse.retention.flows="+step[0])
-		expect(t, first, ttl, step[1])
-	}
-	c.run("OPTIMIZE TABLE flows FINAL")
-	expect(t, first, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_1m", "0\t10")
-}
-
 func TestMigrateRefuses(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t, "enrich.custom_columns=[{name: app, field: 95}]")

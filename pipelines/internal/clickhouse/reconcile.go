@@ -1,7 +1,9 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,6 +49,7 @@ func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(cont
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	_ = s.Refresh(ctx) // what has expired is not repaired; if this server is down, a replica may not be
 	t := &reconciliation{Store: s, shard: s.ShardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.Table(b.Table()), attempts: map[part]int{}}
 	if b.Table() == schemas.TableFlows {
 		t.derived = s.Rollups()
@@ -54,7 +57,10 @@ func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(cont
 	t.want = b.Count(t.raw.Partition)
 	return t.shard.try(func(v *Server) error {
 		t.server = v
-		return Explain(t.run(ctx))
+		if err := t.run(ctx); err != nil {
+			return Explain(err)
+		}
+		return t.confirmQuorum(ctx)
 	})
 }
 
@@ -115,6 +121,31 @@ func (t *reconciliation) run(ctx context.Context) error {
 	}
 	return t.repair(ctx, append([]*Table{t.raw}, t.derived...)...)
 }
+
+// confirmQuorum fails unless a majority of the replicas have what this one has.
+// Parts that were only found may be those of an insert that missed its quorum,
+// and the others would discard them if this replica died.
+func (t *reconciliation) confirmQuorum(ctx context.Context) (err error) {
+	needed := len(t.shard.Replicas) / 2
+	for _, v := range t.shard.Replicas {
+		if v == t.server || needed == 0 {
+			continue
+		}
+		other := *t
+		other.server = v
+		if failure := other.findMissing(ctx); failure != nil {
+			err = failure
+		} else if len(other.missing) <= len(t.missing) {
+			needed--
+		}
+	}
+	if needed > 0 {
+		return fmt.Errorf("offsets %d to %d are not yet on a majority of the replicas of shard %d: %w", t.r.From, t.r.To, t.shard.Number, cmp.Or(err, errReplicaBehind))
+	}
+	return nil
+}
+
+var errReplicaBehind = errors.New("a replica lacks them")
 
 // change is a statement that changes the tables.
 type change func(context.Context) error
@@ -254,7 +285,7 @@ func (t *reconciliation) remove(p part) change {
 // repairable is false for a part that retention may have taken, or whose source it has.
 func (t *reconciliation) repairable(p part) bool {
 	for start := range t.want {
-		if start.Truncate(p.table.Partition).Equal(p.start) && !p.table.expired(start) && (p.table == t.raw || t.stored[start] > 0) {
+		if start.Truncate(p.table.Partition).Equal(p.start) && !t.expired(p.table.Name, start) && (p.table == t.raw || t.stored[start] > 0) {
 			return true
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"time"
 
+	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
+
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -47,23 +49,40 @@ func (t *Table) layOutRoutes() {
 // those that have passed their retention since a time, which may be zero. Doing
 // so again is harmless.
 func (s *Store) CarryRoutes(ctx context.Context, since, now time.Time) error {
-	keep := s.config.Retention.Routes
+	_ = s.Refresh(ctx) // if this server is down, a replica may not be
+	keep := s.RouteRetention()
 	if keep == 0 {
 		return nil
 	}
 	if earliest := now.Add(-carryMargin); since.Before(earliest) {
 		since = earliest
 	}
-	routes := s.Table(schemas.TableRoutes)
-	columns := NameList(routes.Columns)
-	statement := fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s AS f WHERE %s ORDER BY %s, %s LIMIT 1 BY %[5]s",
-		s.Local(schemas.TableRoutesCarried), columns, s.Local(routes.Name), routes.During(since.Add(-keep), now.Add(-keep)), RouteKey, LatestFirst)
 	for _, h := range s.shards {
-		if err := h.try(func(v *Server) error { return v.Exec(ctx, nil, statement) }); err != nil {
-			return Explain(err)
+		if err := h.try(func(v *Server) error { return s.carry(ctx, h, v, since.Add(-keep), now.Add(-keep)) }); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// CarryAllRoutes carries what the configured retention is about to delete from a server.
+func (s *Store) CarryAllRoutes(ctx context.Context, h *Shard, v *Server) error {
+	return s.carry(ctx, h, v, time.Unix(0, 0), time.Now().Add(-s.config.Retention.Routes))
+}
+
+func (s *Store) carry(ctx context.Context, h *Shard, v *Server, from, to time.Time) error {
+	routes := s.Table(schemas.TableRoutes)
+	return v.Exec(ctx, h.WithQuorum(map[string]any{}), fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %s AS f WHERE %s ORDER BY %s, %s LIMIT 1 BY %[5]s",
+		s.Local(schemas.TableRoutesCarried), NameList(routes.Columns), s.Local(routes.Name), routes.During(from, to), RouteKey, LatestFirst))
+}
+
+// RouteRetention returns how far back the route history goes. 0 is for ever.
+func (s *Store) RouteRetention() time.Duration {
+	kept := s.Retention(schemas.TableRoutes)
+	if kept <= carryMargin { // a TTL of the user's own leaves no room for the whole margin
+		return kept / 2
+	}
+	return kept - carryMargin
 }
 
 // The events of a BMP session.
@@ -96,7 +115,9 @@ func (s *Store) SaveSessions(ctx context.Context, partition int32, events []Sess
 	defer cancel()
 	t := s.Table(schemas.TableBMPSessions)
 	ipv6 := func(a netip.Addr) netip.Addr { return netip.AddrFrom16(a.As16()) }
-	return Explain(s.ShardOf(partition).try(func(v *Server) error {
+	h := s.ShardOf(partition)
+	ctx = clickhousego.Context(ctx, clickhousego.WithSettings(h.WithQuorum(map[string]any{})))
+	return Explain(h.try(func(v *Server) error {
 		rows, err := v.SQL.PrepareBatch(ctx, "INSERT INTO "+s.Local(t.Name)+" ("+NameList(t.Columns)+")")
 		if err != nil {
 			return err

@@ -31,7 +31,11 @@ type Server struct {
 }
 
 func (s *Store) newServer(addresses ...string) (*Server, error) {
-	sql, err := s.dial(addresses, "")
+	settings := clickhousego.Settings{}
+	if s.cloud { // or a read could miss what was just written through another connection
+		settings["select_sequential_consistency"] = 1
+	}
+	sql, err := s.dial(addresses, "", settings)
 	options := ch.Options{
 		Database: s.config.Database, User: s.config.Username, Password: string(s.config.Password),
 		TLS: s.tls, DialTimeout: dialTimeout, HandshakeTimeout: dialTimeout, ClientName: "weir",
@@ -43,10 +47,11 @@ func (s *Store) newServer(addresses ...string) (*Server, error) {
 }
 
 // dial returns a pool that connects when it is first used.
-func (s *Store) dial(addresses []string, database string) (driver.Conn, error) {
+func (s *Store) dial(addresses []string, database string, settings clickhousego.Settings) (driver.Conn, error) {
 	return clickhousego.Open(&clickhousego.Options{
 		Addr:         addresses,
 		Auth:         clickhousego.Auth{Database: database, Username: s.config.Username, Password: string(s.config.Password)},
+		Settings:     settings,
 		TLS:          s.tls,
 		DialTimeout:  dialTimeout,
 		ReadTimeout:  time.Hour, // a caller's context is the real bound

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"golang.org/x/time/rate"
@@ -35,6 +37,12 @@ type Store struct {
 	entry     *Server     // the configured addresses
 	conn      driver.Conn // the same, in the store's database
 	shards    []*Shard
+	unchecked []string
+	cloud     bool
+
+	coverage   atomic.Pointer[map[string]coverage] // by table
+	stop       context.CancelFunc
+	refreshing sync.WaitGroup
 }
 
 // Open connects to the configured servers, or to the embedded engine. It changes
@@ -45,7 +53,7 @@ func Open(ctx context.Context, c *config.Config, t *telemetry.Telemetry) (*Store
 
 // OpenDatabase is Open for another database than the configured one.
 func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry, database string) (_ *Store, err error) {
-	s := &Store{settings: c, config: c.ClickHouse, telemetry: t, seldom: retry.Occasionally()}
+	s := &Store{settings: c, config: c.ClickHouse, telemetry: t, seldom: retry.Occasionally(), stop: func() {}}
 	s.config.Database = database
 	enrich := &c.Enrich
 	if s.written, err = schemas.FlowColumns(enrich.CustomColumns(), enrich.DisabledColumns); err != nil {
@@ -53,11 +61,15 @@ func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry,
 	}
 	s.all, _ = schemas.FlowColumns(enrich.CustomColumns(), nil) // checked by the call above
 	batch.NewFlows(s.all)                                       // so that a badly declared column fails now, and not at the first flow
-	s.layout = layOut(s.all, s.config.Retention)
+	s.layout = layOut(s.all, c)
 	if s.tls, err = s.config.TLS.Client(); err != nil {
 		return nil, fmt.Errorf("clickhouse.tls.%w", err)
 	}
-	if s.conn, err = s.dial(s.config.Servers(), database); err != nil {
+	addresses, err := s.probe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.conn, err = s.dial(addresses, database, nil); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -65,13 +77,18 @@ func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry,
 			s.Close()
 		}
 	}()
-	if s.entry, err = s.newServer(s.config.Servers()...); err != nil {
+	if s.entry, err = s.newServer(addresses...); err != nil {
 		return nil, err
 	}
-	if err := s.entry.SQL.Ping(ctx); err != nil {
-		return nil, s.unreachable(err)
+	if err := s.findShards(ctx); err != nil {
+		return nil, err
 	}
-	return s, s.findShards(ctx)
+	if err := s.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.refreshing.Go(func() { s.keepFresh(ctx) })
+	return s, nil
 }
 
 func (s *Store) unreachable(err error) error {
@@ -89,6 +106,8 @@ func (s *Store) unreachable(err error) error {
 
 // Close ends the connections.
 func (s *Store) Close() error {
+	s.stop()
+	s.refreshing.Wait()
 	err := errors.Join(s.conn.Close(), s.entry.close())
 	for _, shard := range s.shards {
 		for _, replica := range shard.Replicas {

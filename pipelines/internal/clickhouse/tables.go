@@ -14,7 +14,10 @@ const day = 24 * time.Hour
 
 // Table is how ClickHouse lays out one of the declared tables.
 type Table struct {
-	schemas.Table
+	schemas.Table // Retention is what the settings ask for; Store.Retention is what holds
+	RetentionKey  string
+	RetentionSet  bool // the key was given
+
 	Engine   string
 	Columns  []Column
 	Indexes  []string // projections too
@@ -96,11 +99,6 @@ func NameList(columns []Column) string {
 	return strings.Join(names, ", ")
 }
 
-// expired reports whether rows of the period that starts then may already have been dropped.
-func (t *Table) expired(start time.Time) bool {
-	return t.Retention > 0 && time.Since(start) >= t.Retention
-}
-
 // During is the condition that selects [from, to) of t, which the query must call f.
 //
 // The bounds have the column's own type. Given a DateTime bound on a DateTime64
@@ -118,10 +116,11 @@ func (t *Table) During(from, to time.Time) string {
 const DeduplicationWindow = 10_000
 
 // layOut gives each declared table its engine, columns and keys.
-func layOut(flowColumns schemas.Columns, retention config.Retention) (tables []*Table) {
+func layOut(flowColumns schemas.Columns, c *config.Config) (tables []*Table) {
 	for _, declared := range schemas.Tables() {
 		t := &Table{Table: declared, Engine: "MergeTree"}
-		t.Retention = retention.Of(declared)
+		t.Retention, t.RetentionKey = c.ClickHouse.Retention.Of(declared)
+		t.RetentionSet = t.RetentionKey != "" && c.IsSet(t.RetentionKey)
 		switch t.Name {
 		case schemas.TableFlows:
 			t.layOutFlows(flowColumns)
@@ -146,12 +145,4 @@ func (s *Store) Table(name string) *Table {
 // Rollups returns the rollups, the finest first.
 func (s *Store) Rollups() []*Table {
 	return slices.DeleteFunc(slices.Clone(s.layout), func(t *Table) bool { return t.Bucket == 0 })
-}
-
-// Oldest returns the time before which a table may lack rows, or zero if it has them all.
-func (s *Store) Oldest(table string, now time.Time) time.Time {
-	if kept := s.Table(table).Retention; kept > 0 {
-		return now.Add(-kept)
-	}
-	return time.Time{}
 }

@@ -70,10 +70,10 @@ func (s *Store) plan(q TopQuery) []segment {
 	if q.Filter.InRollups() && !slices.ContainsFunc(q.Columns, func(c *schemas.Column) bool { return !c.Rollup }) {
 		tables = append(tables, s.Rollups()...)
 	}
-	return cover(tables, q.From, q.To)
+	return s.cover(tables, q.From, q.To)
 }
 
-func cover(tables []*Table, from, to time.Time) []segment {
+func (s *Store) cover(tables []*Table, from, to time.Time) []segment {
 	coarsest, finer := tables[len(tables)-1], tables[:len(tables)-1]
 	switch {
 	case !from.Before(to):
@@ -82,8 +82,9 @@ func cover(tables []*Table, from, to time.Time) []segment {
 		return []segment{{coarsest, from, to}}
 	}
 	first, last := from.Add(coarsest.Bucket-1).Truncate(coarsest.Bucket), to.Truncate(coarsest.Bucket)
-	if !first.Before(last) || coarsest.expired(first) && !finer[len(finer)-1].expired(first) {
-		return cover(finer, from, to)
+	lacks := func(t *Table) bool { return first.Before(s.Oldest(t.Name, time.Now())) }
+	if !first.Before(last) || lacks(coarsest) && slices.ContainsFunc(finer, func(t *Table) bool { return !lacks(t) }) {
+		return s.cover(finer, from, to)
 	}
-	return slices.Concat(cover(finer, from, first), []segment{{coarsest, first, last}}, cover(finer, last, to))
+	return slices.Concat(s.cover(finer, from, first), []segment{{coarsest, first, last}}, s.cover(finer, last, to))
 }

@@ -1,12 +1,15 @@
 package config
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/schemas"
@@ -14,7 +17,7 @@ import (
 
 // ClickHouse says where ClickHouse is, and how long it keeps rows.
 type ClickHouse struct {
-	Addresses      []string  `koanf:"addresses" doc:"Servers, as host:port of the native protocol, tried in order. Empty means the embedded engine."`
+	Addresses      []string  `koanf:"addresses" doc:"Servers, as host:port of the native protocol, tried in order. Without a cluster, they must all lead to one server. Empty means the embedded engine."`
 	EmbeddedListen string    `koanf:"embedded_listen" doc:"Where the embedded engine listens. It has no password, so this must be a loopback address."`
 	EmbeddedBinary string    `koanf:"embedded_binary" doc:"A clickhouse program, 26.7 or later, to run as the embedded engine. Empty takes one from PATH, or else fetches chDB."`
 	Database       string    `koanf:"database" doc:"The database that holds the tables."`
@@ -28,7 +31,7 @@ type ClickHouse struct {
 
 // Retention is how long each table keeps its rows.
 type Retention struct {
-	Flows   time.Duration `koanf:"flows" doc:"How long single flows are kept. 0 is for ever, here and below."`
+	Flows   time.Duration `koanf:"flows" doc:"How long single flows are kept. Here and below, 0 is for ever, the default is for a new table only, and a shorter time needs weir migrate --delete-older-data."`
 	Flows1m time.Duration `koanf:"flows_1m" doc:"How long the 1-minute rollup is kept."`
 	Flows5m time.Duration `koanf:"flows_5m" doc:"How long the 5-minute rollup is kept. The default covers 13 months of billing."`
 	Flows1h time.Duration `koanf:"flows_1h" doc:"How long the hourly rollup is kept."`
@@ -44,12 +47,29 @@ func (r *Retention) byKey() map[string]*time.Duration {
 	return keys
 }
 
-// Of returns the time for a table. One without a key has its declared time.
-func (r Retention) Of(t schemas.Table) time.Duration {
+// Of returns the time for a table, and the key that sets it. A table without a
+// key has its declared time.
+func (r Retention) Of(t schemas.Table) (_ time.Duration, key string) {
 	if t.Name == schemas.TableBMPSessions {
-		return r.Routes
+		t.Name = schemas.TableRoutes
 	}
-	return *cmp.Or(r.byKey()[t.Name], &t.Retention)
+	if d := r.byKey()[t.Name]; d != nil {
+		return *d, retentionPrefix + t.Name
+	}
+	return t.Retention, ""
+}
+
+const retentionPrefix = "clickhouse.retention."
+
+var minutesPattern = regexp.MustCompile(`^\s*([0-9.]+)\s*[mM]\s*$`)
+
+// checkRetentionUnit refuses a table's retention in minutes, which is how people write months.
+func checkRetentionUnit(key, text string) error {
+	if m := minutesPattern.FindStringSubmatch(text); m != nil && strings.HasPrefix(key, retentionPrefix) {
+		n, _ := strconv.ParseFloat(m[1], 64) // parseDuration reports a bad number
+		return fmt.Errorf("%s would be minutes, not months; for %s months write %.0fd, or give a short time in hours", text, m[1], math.Ceil(n*365.25/12))
+	}
+	return nil
 }
 
 func defaultClickHouse() ClickHouse {
@@ -107,7 +127,7 @@ func (r *Retention) validate() (err error) {
 	for _, table := range slices.Sorted(maps.Keys(keys)) {
 		// The upper bound keeps a row's expiry within ClickHouse's DateTime, which ends in 2106.
 		d := *keys[table]
-		err = errors.Join(err, require(d == 0 || d >= time.Hour && d <= 20*365*24*time.Hour, "clickhouse.retention."+table,
+		err = errors.Join(err, require(d == 0 || d >= time.Hour && d <= 20*365*24*time.Hour, retentionPrefix+table,
 			"%v must be from 1h to 20 years, or 0 to keep rows for ever", d))
 	}
 	return err

@@ -182,6 +182,9 @@ func (l *layer) scalar(key string, t reflect.Type, n *yaml.Node) (any, error) {
 	if len(n.Value) > maxValue {
 		return nil, l.errorf(n, key, "the value is longer than the limit of %v", Size(maxValue))
 	}
+	if err := checkRetentionUnit(key, n.Value); err != nil {
+		return nil, l.errorf(n, key, "%v", err)
+	}
 	if _, err := parseScalar(t, n.Value); err != nil {
 		return nil, l.errorf(n, key, "%v", err)
 	}

@@ -44,6 +44,9 @@ func Main(m *testing.M) {
 }
 
 func start(ctx context.Context, running *sync.WaitGroup) (string, error) {
+	if address := os.Getenv("WEIR_TEST_CLICKHOUSE"); address != "" { // test/clickhouse serves other versions
+		return address, nil
+	}
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -72,7 +75,7 @@ func Env(tb testing.TB, sets ...string) *stage.Env {
 		tb.Fatal(err)
 	}
 	source := config.Source{Sets: append([]string{
-		"clickhouse.addresses=" + address, fmt.Sprint("clickhouse.database=test", databases.Add(1)), "http.listen=",
+		"clickhouse.addresses=" + address, fmt.Sprint("clickhouse.database=test", os.Getpid(), "_", databases.Add(1)), "http.listen=",
 	}, sets...)}
 	loaded, err := source.Load()
 	if err != nil {

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,47 +11,87 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func createTables(s *clickhouse.Store, h *clickhouse.Shard) []string {
-	var statements []string
-	for _, t := range s.Tables() {
-		statements = append(statements, createTable(s, t, h))
-		if s.Cluster() != "" {
-			statements = append(statements, createDistributed(s, t))
+func (m *migration) createTables(ctx context.Context, v *server) error {
+	before := v.tables
+	for _, t := range m.Tables() {
+		statements := []string{m.createTable(v, t)}
+		if m.Cluster() != "" {
+			statements = append(statements, createDistributed(m.Store, t))
+		}
+		if err := v.Define(ctx, statements...); err != nil {
+			return err
 		}
 	}
-	return append(statements, createViews(s)...)
+	var err error
+	if v.tables, err = m.Definitions(ctx, v.Server); err != nil {
+		return err
+	}
+	// A rollup gets the flows that come after its view is made, so a new one lacks the past.
+	for _, t := range m.Rollups() {
+		_, hadTable := before[m.LocalName(t.Name)]
+		_, hadView := before[t.Name+"_view"]
+		if _, inUse := before[feedView]; inUse && (!hadTable || !hadView) {
+			if err := m.noteGap(ctx, v, t, time.Now().Add(time.Minute+t.Bucket).Truncate(t.Bucket)); err != nil {
+				return err
+			}
+		}
+	}
+	// A change that has since come from another replica is still to be noted here.
+	for name, d := range before {
+		d.Comment = v.tables[name].Comment
+		v.tables[name] = d
+	}
+	return v.Define(ctx, createViews(m.Store)...)
 }
 
-// commonSettings apply to every table. A batch stays a compact part, which is one
-// file to sync and not two hundred. Column statistics would cost each merge more
-// than they save any query.
-var commonSettings = []string{
-	"ttl_only_drop_parts = 1", "materialize_ttl_recalculate_only = 1",
-	"min_bytes_for_wide_part = 67108864", "auto_statistics_types = ''",
-}
-
-func createTable(s *clickhouse.Store, t *clickhouse.Table, h *clickhouse.Shard) string {
+func (m *migration) createTable(v *server, t *clickhouse.Table) string {
+	engine := t.Engine
+	if v.shard.Replicated() {
+		// Keeper lets a replica join only with the very columns of the others, in
+		// their order, and their TTL. The settings cannot tell what those have become.
+		if d, exists := m.onShard(v.shard, t.Name); exists {
+			return strings.Replace(d.Create, "CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1)
+		}
+		engine = fmt.Sprintf("Replicated%s('%s', '{replica}')", engine, m.newKeeperPath(v.shard, t))
+	}
 	var parts []string
 	for _, c := range t.Columns {
 		parts = append(parts, c.String())
 	}
-	engine := t.Engine
-	settings := fmt.Sprintf("non_replicated_deduplication_window = %d, fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1", clickhouse.DeduplicationWindow)
-	if h.Replicated() {
-		engine = fmt.Sprintf("Replicated%s('/clickhouse/weir/%s/%s/%d/%s', '{replica}')", engine, s.Cluster(), s.Database(), h.Number, t.Name)
-		settings = fmt.Sprintf("replicated_deduplication_window = %d, replicated_deduplication_window_seconds = %d", clickhouse.DeduplicationWindow, 7*24*time.Hour/time.Second)
-	}
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = %s PARTITION BY %s %s %s SETTINGS %s",
-		s.Local(t.Name), strings.Join(append(parts, t.Indexes...), ", "), engine, t.PartitionKey(), t.Keys, ttl(t),
-		strings.Join(slices.Concat([]string{settings}, commonSettings, t.Settings), ", "))
+		m.Local(t.Name), strings.Join(append(parts, t.Indexes...), ", "), engine, t.PartitionKey(), t.Keys,
+		clickhouse.TTL{Retention: m.initialRetention(t)}, strings.Join(m.settings(v, t, engine), ", "))
 }
 
-// ttl is written as ClickHouse prints it, so that a change can be seen.
-func ttl(t *clickhouse.Table) string {
-	if t.Retention == 0 {
-		return ""
+// settings returns a table's, for its engine. A batch stays a compact part, which
+// is one file to sync and not two hundred.
+func (m *migration) settings(v *server, t *clickhouse.Table, engine string) []string {
+	settings := []string{fmt.Sprint("non_replicated_deduplication_window = ", clickhouse.DeduplicationWindow)}
+	if m.Cloud() || strings.HasPrefix(engine, "Replicated") {
+		settings = []string{fmt.Sprint("replicated_deduplication_window = ", clickhouse.DeduplicationWindow), fmt.Sprint("replicated_deduplication_window_seconds = ", 7*24*60*60)}
 	}
-	return fmt.Sprintf("TTL toDateTime(time) + toIntervalSecond(%d)", t.Retention/time.Second)
+	if !m.Cloud() { // whose parts are in an object store
+		settings = append(settings, "fsync_after_insert = 1", "fsync_part_directory = 1", "min_rows_to_fsync_after_merge = 1")
+	}
+	settings = append(settings, "ttl_only_drop_parts = 1", "materialize_ttl_recalculate_only = 1", "min_bytes_for_wide_part = 67108864")
+	if v.statistics { // they would cost each merge more than they save any query
+		settings = append(settings, "auto_statistics_types = ''")
+	}
+	return append(settings, t.Settings...)
+}
+
+// addSettings gives a table the settings that it lacks, as after an upgrade of
+// Weir or of the server. A value that the user has changed stays.
+func (m *migration) addSettings(ctx context.Context, v *server, t *clickhouse.Table) error {
+	engine := v.tables[m.LocalName(t.Name)].Engine
+	lacking := slices.DeleteFunc(m.settings(v, t, engine), func(setting string) bool {
+		name, _, _ := strings.Cut(setting, "=")
+		return strings.Contains(engine, " "+name)
+	})
+	if len(lacking) == 0 {
+		return nil
+	}
+	return v.Define(ctx, "ALTER TABLE "+m.Local(t.Name)+" MODIFY SETTING "+strings.Join(lacking, ", "))
 }
 
 // createDistributed has no sharding key, so it refuses inserts: they would not
@@ -59,6 +100,8 @@ func createDistributed(s *clickhouse.Store, t *clickhouse.Table) string {
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s AS %s ENGINE = Distributed('%s', '%s', '%s')",
 		s.Qualified(t.Name), s.Local(t.Name), s.Cluster(), s.Database(), s.LocalName(t.Name))
 }
+
+const feedView = "rollup_feed_view"
 
 // createViews make each insert of flows feed the rollups that it does not skip.
 // Grouping is the dearest step, so it is done once, by minute, into a table that
@@ -76,5 +119,5 @@ func createViews(s *clickhouse.Store) []string {
 		statements = append(statements, fmt.Sprintf(create, s.Qualified(rollup.Name+"_view"), s.Local(rollup.Name), fmt.Sprintf(
 			"SELECT %s AS time, %s FROM %s AS f WHERE position(getSetting('log_comment'), '%s') = 0", clickhouse.BucketOf(rollup.Bucket), clickhouse.NameList(rollup.Columns[1:]), feed, clickhouse.SkipViews(rollup))))
 	}
-	return append(statements, fmt.Sprintf(create, s.Qualified("rollup_feed_view"), feed, s.RollUp(time.Minute, s.Local(schemas.TableFlows))))
+	return append(statements, fmt.Sprintf(create, s.Qualified(feedView), feed, s.RollUp(time.Minute, s.Local(schemas.TableFlows))))
 }

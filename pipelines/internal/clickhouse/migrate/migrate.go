@@ -1,81 +1,73 @@
-// Package migrate creates and upgrades the ClickHouse tables.
+// Package migrate creates and upgrades the ClickHouse tables. Every statement
+// may run twice, or in two processes at once, with the same result. That is why
+// no lock is needed.
 package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
-// migrations take a server from each version of the schema to the next. Every
-// statement may run twice, or in two processes at once, with the same result.
-// That is why no lock is needed.
-var migrations = []func(*clickhouse.Store, *clickhouse.Shard) []string{
-	createTables,
+// steps take a server from each version of the schema to the next.
+var steps = []func(*migration, context.Context, *server) error{
+	(*migration).createTables,
 }
 
-// Open returns the configured store, after Run.
-func Open(ctx context.Context, c *config.Config, t *telemetry.Telemetry) (*clickhouse.Store, error) {
-	s, err := clickhouse.Open(ctx, c, t)
-	if err != nil {
-		return nil, err
-	}
-	if err := Run(ctx, s); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
-}
-
-// Run creates or upgrades the tables on every server, and makes their
-// retention and custom columns follow the settings. It refuses a schema that a
-// later release has made.
+// Run is Apply for a process that must go on: it deletes nothing, and logs what it kept.
 func Run(ctx context.Context, s *clickhouse.Store) error {
-	for _, h := range s.Shards() {
-		var missed []error
-		for _, v := range h.Replicas {
-			if err := v.SQL.Ping(ctx); err != nil {
-				missed = append(missed, fmt.Errorf("cannot reach ClickHouse at %s: %w", v.Addresses[0], err))
-			} else if err := migrateServer(ctx, s, h, v); err != nil {
-				return fmt.Errorf("migrating database %s: %w", s.Database(), err)
-			}
-		}
-		if len(missed) == len(h.Replicas) {
-			return missed[0]
-		}
-		if len(missed) > 0 {
-			s.Log().Warn("a replica was not migrated; run `weir migrate` when it is back", "error", errors.Join(missed...))
-		}
+	kept, err := Apply(ctx, s, false)
+	for _, sentence := range kept {
+		s.Log().Warn(sentence, "advice", "only `weir migrate --delete-older-data` shortens a retention")
 	}
-	return nil
+	return err
 }
 
-func migrateServer(ctx context.Context, s *clickhouse.Store, h *clickhouse.Shard, v *clickhouse.Server) error {
-	versions := s.Qualified("migrations")
-	err := v.Define(ctx, "CREATE DATABASE IF NOT EXISTS `"+s.Database()+"`",
+// Apply creates or upgrades the tables on every server, adds custom columns, and
+// applies each retention whose key is set. It shortens one only with deleteOlder,
+// and returns a message for each that it left as it was. It refuses a schema that
+// a later release has made.
+func Apply(ctx context.Context, s *clickhouse.Store, deleteOlder bool) (kept []string, err error) {
+	m := &migration{Store: s, deleteOlder: deleteOlder}
+	err = m.inspect(ctx)
+	for i := 0; err == nil && i < len(m.servers); i++ {
+		err = m.migrate(ctx, m.servers[i])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("migrating database %s: %w", s.Database(), err)
+	}
+	return m.kept, s.Refresh(ctx)
+}
+
+type migration struct {
+	*clickhouse.Store
+	deleteOlder bool
+	servers     []*server
+	kept        []string
+}
+
+func (m *migration) migrate(ctx context.Context, v *server) error {
+	versions := m.Qualified("migrations")
+	err := v.Define(ctx,
+		"CREATE DATABASE IF NOT EXISTS `"+m.Database()+"`",
 		"CREATE TABLE IF NOT EXISTS "+versions+" (version UInt32, applied DateTime('UTC') DEFAULT now()) ENGINE = ReplacingMergeTree ORDER BY version")
 	if err != nil {
 		return err
 	}
-	latest, err := clickhouse.Values[uint32](ctx, v, "SELECT max(version) FROM "+versions)
+	latest, err := clickhouse.Values[uint32](ctx, v.Server, "SELECT max(version) FROM "+versions)
 	if err != nil {
 		return err
 	}
-	if int(latest[0]) > len(migrations) {
-		return fmt.Errorf("its schema is version %d, and this release knows up to %d; upgrade weir", latest[0], len(migrations))
+	if int(latest[0]) > len(steps) {
+		return fmt.Errorf("its schema is version %d, and this release knows up to %d; upgrade weir", latest[0], len(steps))
 	}
-	// The first migration always runs, so that a table which was dropped comes back.
-	for i, statements := range migrations {
+	// The first step always runs, so that a table which is new or was dropped is made.
+	for i, step := range steps {
 		version := i + 1
 		if version == 1 || version > int(latest[0]) {
-			if err := v.Define(ctx, statements(s, h)...); err != nil {
+			if err := step(m, ctx, v); err != nil {
 				return err
 			}
 		}
@@ -85,60 +77,28 @@ func migrateServer(ctx context.Context, s *clickhouse.Store, h *clickhouse.Shard
 			}
 		}
 	}
-	for _, t := range s.Tables() {
-		if err := update(ctx, s, v, t); err != nil {
+	for _, t := range m.Tables() {
+		if err := m.update(ctx, v, t); err != nil {
 			return err
 		}
 	}
-	return createNames(ctx, s, v)
-}
-
-// CheckRetention fails if Run would change how long a table keeps its rows.
-func CheckRetention(ctx context.Context, s *clickhouse.Store) error {
-	for _, t := range s.Tables() {
-		differs, err := retentionDiffers(ctx, s, s.Shards()[0].Replicas[0], t)
-		if err != nil {
-			return err
-		}
-		if differs {
-			return fmt.Errorf("table %s.%s has another retention than clickhouse.retention gives it here (%v); "+
-				"use the workers' settings, or change the table with `weir migrate` first", s.Database(), t.Name, t.Retention)
-		}
+	if v.tables, err = m.Definitions(ctx, v.Server); err != nil { // the next server may copy them
+		return err
 	}
-	return nil
-}
-
-// retentionDiffers is false for a table that does not exist.
-func retentionDiffers(ctx context.Context, s *clickhouse.Store, v *clickhouse.Server, t *clickhouse.Table) (bool, error) {
-	engine, err := clickhouse.Values[string](ctx, v, fmt.Sprintf("SELECT engine_full FROM system.tables WHERE database = '%s' AND name = '%s'",
-		s.Database(), s.LocalName(t.Name)))
-	if err != nil || len(engine) == 0 {
-		return false, err
-	}
-	if t.Retention == 0 {
-		return strings.Contains(engine[0], " TTL "), nil
-	}
-	return !strings.Contains(engine[0], ttl(t)), nil
+	return createNames(ctx, m.Store, v.Server)
 }
 
 // update makes an existing table match the settings.
-func update(ctx context.Context, s *clickhouse.Store, v *clickhouse.Server, t *clickhouse.Table) error {
-	differs, err := retentionDiffers(ctx, s, v, t)
-	switch {
-	case differs && t.Retention == 0:
-		if err = v.Define(ctx, "ALTER TABLE "+s.Local(t.Name)+" REMOVE TTL"); clickhouse.ErrorCode(err) == proto.ErrBadArguments {
-			err = nil // another process has just removed it
-		}
-	case differs:
-		s.Log().Info("changing a table's retention", "table", t.Name, "retention", t.Retention)
-		err = v.Define(ctx, "ALTER TABLE "+s.Local(t.Name)+" MODIFY "+ttl(t))
+func (m *migration) update(ctx context.Context, v *server, t *clickhouse.Table) error {
+	if err := m.addSettings(ctx, v, t); err != nil {
+		return err
 	}
-	for _, name := range slices.Compact([]string{s.LocalName(t.Name), t.Name}) {
-		if err == nil {
-			err = addColumns(ctx, s, v, name, t.Columns)
+	for _, name := range slices.Compact([]string{m.LocalName(t.Name), t.Name}) {
+		if err := addColumns(ctx, m.Store, v.Server, name, t.Columns); err != nil {
+			return err
 		}
 	}
-	return err
+	return m.applyRetention(ctx, v, t)
 }
 
 // addColumns never drops or converts a column, so no setting can lose data.

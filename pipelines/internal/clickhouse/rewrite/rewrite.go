@@ -39,6 +39,9 @@ type Rewriter struct {
 // Run calls f while no other process may rewrite this database. First it
 // completes whatever an earlier rewrite left half done.
 func Run(ctx context.Context, s *clickhouse.Store, logs LogIDs, f func(context.Context, *Rewriter) error) error {
+	if s.Cloud() { // the lock and the wait for inserts each see only one of its servers
+		return errors.New("a replay cannot be made safe on ClickHouse Cloud, where inserts run on servers that it cannot watch; nothing was replaced")
+	}
 	g, ctx := errgroup.WithContext(ctx)
 	lockCtx, release := context.WithCancel(ctx)
 	defer release()
@@ -232,7 +235,7 @@ func (w *Rewriter) restoreLate(ctx context.Context, h *clickhouse.Shard, v *clic
 		if err := s.SyncReplica(ctx, h, v, schemas.TableFlows); err != nil {
 			return err
 		}
-		err := v.Exec(ctx, w.plainInsert(), fmt.Sprintf(
+		err := v.Exec(ctx, h.WithQuorum(w.plainInsert()), fmt.Sprintf(
 			"INSERT INTO %[1]s (`%[5]s`) SELECT `%[5]s` FROM %[2]s WHERE (%[3]s) NOT IN (SELECT %[3]s FROM %[1]s AS f WHERE %[4]s AND (%[3]s) IN (SELECT %[3]s FROM %[2]s))",
 			s.Local(schemas.TableFlows), s.Qualified(lateTable), "kafka_topic_id, kafka_partition, kafka_offset",
 			s.Table(schemas.TableFlows).During(hour, hour.Add(time.Hour)), strings.Join(names, "`, `")))

@@ -52,7 +52,7 @@ func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *cli
 		ends[pair[0]] = int64(pair[1]) + 1
 	}
 	raw := s.RollUpStored(rollup, s.Table(schemas.TableFlows).During(hour, next)+" AND "+below(w.logs, ends))
-	return v.Exec(ctx, w.plainInsert(), fmt.Sprintf("INSERT INTO %[1]s SELECT time, %[2]s, toUInt64(sum(b)), toUInt64(sum(p)), toUInt64(sum(n)), max(o) FROM ("+
+	return v.Exec(ctx, h.WithQuorum(w.plainInsert()), fmt.Sprintf("INSERT INTO %[1]s SELECT time, %[2]s, toUInt64(sum(b)), toUInt64(sum(p)), toUInt64(sum(n)), max(o) FROM ("+
 		"SELECT time, %[2]s, toInt64(bytes) AS b, toInt64(packets) AS p, toInt64(flows) AS n, kafka_offset AS o FROM (%[3]s) UNION ALL "+
 		"SELECT time, %[2]s, -toInt64(bytes), -toInt64(packets), -toInt64(flows), toUInt64(kafka_offset) FROM %[4]s"+
 		") GROUP BY time, %[2]s HAVING sum(b) != 0 OR sum(p) != 0 OR sum(n) != 0",

@@ -1,0 +1,119 @@
+package clickhouse_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
+)
+
+func TestOpenRefusesAnOldServer(t *testing.T) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	context.AfterFunc(t.Context(), func() { l.Close() })
+	var reply proto.Buffer
+	hello := proto.ServerHello{Name: "ClickHouse", Major: 25, Minor: 3, Revision: proto.Version, Timezone: "UTC"}
+	hello.EncodeAware(&reply, proto.Version)
+	proto.ServerCodePong.Encode(&reply)
+	go func() {
+		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
+			go func() {
+				defer conn.Close()
+				_, _ = conn.Write(reply.Buf)
+				_, _ = io.Copy(io.Discard, conn)
+			}()
+		}
+	}()
+	_, err = open(t, clickhousetest.Env(t, "clickhouse.addresses="+l.Addr().String()))
+	expectError(t, err, "is version 25.3, and Weir needs ClickHouse 25.8 or later")
+}
+
+func TestOpenWithAnAddressThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	env := clickhousetest.Env(t)
+	up, database := env.Config.ClickHouse.Addresses[0], "clickhouse.database="+env.Config.ClickHouse.Database
+	_, port, _ := net.SplitHostPort(up)
+	withDead := "clickhouse.addresses=" + weirtest.FreeAddress(t) + "," + up
+	expectError(t, migrateWith(t, clickhousetest.Env(t, database, withDead)), "may be another server")
+	clickhousetest.Open(t, database, "clickhouse.addresses="+up+",localhost:"+port) // two names of one server
+	if used := clickhousetest.Open(t, database, withDead).Entry().Addresses; len(used) != 1 || used[0] != up {
+		t.Errorf("the store could fail over among %v", used)
+	}
+}
+
+const usersConfig = `<clickhouse>
+  <users_config>config.xml</users_config>
+  <access_control_improvements><select_from_system_db_requires_grant>true</select_from_system_db_requires_grant></access_control_improvements>
+  <users>
+    <default><password/><profile>default</profile></default>
+    <cloud><password/><profile>cloud</profile></cloud>
+    <weir><password/><profile>default</profile><grants>%s</grants></weir>
+    <weir_console><password/><profile>default</profile><grants>%s</grants></weir_console>
+  </users>
+  <profiles><default/><cloud><cloud_mode>1</cloud_mode></cloud></profiles>
+</clickhouse>`
+
+// documentedGrants returns those that the manual gives a user.
+func documentedGrants(t *testing.T, user string) string {
+	page, err := os.ReadFile("../../../docs/clickhouse.md")
+	must(t, err)
+	var grants strings.Builder
+	for _, m := range regexp.MustCompile(`(?m)^(GRANT [^;]*) TO `+user+`;`).FindAllSubmatch(page, -1) {
+		fmt.Fprintf(&grants, "<query>%s</query>", m[1])
+	}
+	return grants.String()
+}
+
+func TestUsers(t *testing.T) {
+	t.Parallel()
+	dir, address := t.TempDir(), weirtest.FreeAddress(t)
+	must(t, os.WriteFile(filepath.Join(dir, "config.xml"), fmt.Appendf(nil, usersConfig, documentedGrants(t, "weir"), documentedGrants(t, "weir_console")), 0o600))
+	runEngine(t, dir, address)
+	as := func(user string, sets ...string) []string {
+		return append(sets, "clickhouse.addresses="+address, "clickhouse.database=weir", "clickhouse.username="+user)
+	}
+	s, r := clickhousetest.Open(t, as("weir")...), clickhouse.Range{To: 10}
+
+	t.Run("the documented grants suffice", func(t *testing.T) {
+		expectError(t, s.Conn().Exec(t.Context(), "CREATE DATABASE other"), "Not enough privileges")
+		must(t, s.Insert(t.Context(), inFirstHour(s, r, 1), r))
+		must(t, rewriteFirstHour(t.Context(), s, 2, r))
+		must(t, s.AddASNames(t.Context(), map[uint32]string{2: "Two"}))
+		for _, deleteOlder := range []bool{false, true} {
+			remigrate(t, s, deleteOlder, as("weir", "clickhouse.retention={flows: 0, flows_1m: 10d, routes: 10d}", "enrich.custom_columns=[{name: app, field: 95}]")...)
+		}
+		reader, err := open(t, clickhousetest.Env(t, as("weir_console")...))
+		must(t, err)
+		expect(t, reader, "SELECT joinGet('as_names', 'name', dst_as), sum(flows) FROM flows_1h GROUP BY ALL", "Two\t10")
+		if reader.Retention("flows_1m") != 10*day {
+			t.Errorf("the console goes by %v", reader.Retention("flows_1m"))
+		}
+
+		c := fixture{t, clickhousetest.Open(t, as("default")...), clickhouse.Range{Partition: 1, From: 100, To: 110}}
+		faults["the raw table has forgotten the token"](c)
+		must(t, s.Reconcile(t.Context(), enriched(s, c.r, 1), c.r, nil))
+		expect(t, s, "SELECT count() FROM flows WHERE kafka_partition = 1", "10")
+	})
+
+	t.Run("ClickHouse Cloud is read consistently, and not replayed", func(t *testing.T) {
+		cloud, err := open(t, clickhousetest.Env(t, as("cloud")...))
+		must(t, err)
+		if got, err := clickhouse.Values[string](t.Context(), cloud.ShardOf(0).Replicas[0], "SELECT toString(getSetting('select_sequential_consistency'))"); err != nil || got[0] != "1" {
+			t.Errorf("select_sequential_consistency = %v, %v", got, err)
+		}
+		expectError(t, rewriteFirstHour(t.Context(), cloud, 3, r), "cannot be made safe on ClickHouse Cloud")
+		_, err = open(t, clickhousetest.Env(t, as("cloud", "clickhouse.cluster=default")...))
+		expectError(t, err, "unset clickhouse.cluster")
+	})
+}
