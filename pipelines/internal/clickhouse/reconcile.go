@@ -259,9 +259,18 @@ func (t *reconciliation) resend(skipped []*Table) change {
 // certain only if it has ORDER BY ALL.
 func (t *reconciliation) resendStored(skipped []*Table) change {
 	return func(ctx context.Context) error {
-		return t.server.Exec(ctx, t.insertSettings(t.r.Partition, t.r.token(), skipped...), fmt.Sprintf(
+		return t.server.Exec(ctx, t.selectSettings(t.r.token(), skipped), fmt.Sprintf(
 			"INSERT INTO %[1]s SELECT * FROM %[1]s AS f WHERE %[2]s AND %[3]s ORDER BY ALL", t.Local(t.raw.Name), t.span(t.raw), t.r.rows()))
 	}
+}
+
+// selectSettings are insertSettings for an INSERT SELECT. ClickHouse 25.8 numbers
+// the blocks of the SELECT, and adds each number to the token before it joins
+// them. So the sort must yield one block, which it does on one thread.
+func (t *reconciliation) selectSettings(token string, skipped []*Table) map[string]any {
+	settings := t.insertSettings(t.r.Partition, token, skipped...)
+	maps.Copy(settings, map[string]any{"max_threads": 1, "optimize_read_in_order": 0})
+	return settings
 }
 
 // doubled returns a part of the raw table that holds its rows twice. That takes
@@ -295,7 +304,7 @@ func (t *reconciliation) repairable(p part) bool {
 func (t *reconciliation) repairPart(p part, attempt int) change {
 	return func(ctx context.Context) error {
 		t.Log().Warn("repairing an interrupted insert", "table", p.table.Name, "range", t.r.token())
-		settings := t.insertSettings(t.r.Partition, fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), t.derived...)
+		settings := t.selectSettings(fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), t.derived)
 		within := t.raw.During(p.start, p.start.Add(p.table.Partition))
 		if p.table != t.raw {
 			where := within + " AND " + t.span(t.raw) + " AND " + t.r.rows()
