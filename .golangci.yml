@@ -68,3 +68,20 @@ linters:
           files: ["$all", "!${base-path}/pipelines/internal/embedded/**"]
           list-mode: lax
           deny: [{pkg: github.com/weirflow/weir/pipelines/internal/embedded/, desc: only package embedded knows which engines it runs}]
+        low:
+          files:
+            - "${base-path}/pipelines/internal/clickhouse/**"
+            - "${base-path}/pipelines/internal/exactlyonce/**"
+            - "${base-path}/pipelines/internal/flow/**"
+            - "${base-path}/pipelines/internal/kafka/**"
+            - "${base-path}/pipelines/internal/metadata/**"
+            - "${base-path}/pipelines/internal/retry/**"
+            - "${base-path}/pipelines/internal/routes/**"
+            - "${base-path}/pipelines/internal/sockets/**"
+            - "${base-path}/pipelines/internal/telemetry/**"
+            - "!$test"
+            - "!**/clickhousetest/**"
+            - "!**/routestest/**"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/weirflow/weir/pipelines/internal/stage, desc: "a low package takes what it needs, not a stage or its Env"}
