@@ -286,7 +286,7 @@ func TestLoadRefusesInputPastItsLimits(t *testing.T) {
 		{"kafka: {brokers: " + many("a", maxItems+1) + "}", "limit of 1000000 lines and commas"},
 		{"site: " + strings.Repeat("x", maxValue+1), "site: the value is longer than the limit of 64 KiB"},
 		{"site: " + strings.Repeat("x", maxFileSize), "larger than the limit of 16 MiB"},
-		{"enrich: {exporters: [&e {nmae: a}, " + many("*e", 20_000)[1:] + "}", "and 19991 more"},
+		{"enrich: {exporters: [&e {label: a}, " + many("*e", 20_000)[1:] + "}", "and 19991 more"},
 	} {
 		if _, err := (Source{File: saveFile(t, tc.file)}).Load(); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%.60s… gives %.300v, want %s", tc.file, err, tc.want)

@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 // DeleteBefore deletes the records of a partition that lie before an offset.
@@ -21,8 +23,14 @@ func DeleteBefore(ctx context.Context, client *kgo.Client, topic string, partiti
 
 // Committed returns a group's offsets. A group that does not exist has none.
 func Committed(ctx context.Context, client *kgo.Client, group string) (kadm.OffsetResponses, error) {
-	offsets, err := kadm.NewClient(client).FetchOffsets(ctx, group)
-	if err = errors.Join(err, offsets.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	var offsets kadm.OffsetResponses
+	// A new cluster makes its topic of offsets only when it is first asked.
+	starting := func(err error) bool { return errors.Is(err, kerr.CoordinatorNotAvailable) }
+	err := retry.UpTo(ctx, 7, starting, func() (err error) {
+		offsets, err = kadm.NewClient(client).FetchOffsets(ctx, group)
+		return errors.Join(err, offsets.Error())
+	})
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("reading the offsets of group %s: %w", group, Denied(err, "Read", group))
 	}
 	return offsets, nil

@@ -265,3 +265,20 @@ func TestCompressionIsAsConfigured(t *testing.T) {
 		return nil
 	}))
 }
+
+func TestCommittedWaitsForANewClustersCoordinator(t *testing.T) {
+	r := newRig(t, 1)
+	until := time.Now().Add(time.Second)
+	r.fake.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.fake.KeepControl()
+		response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		response.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{Key: "g", ErrorCode: kerr.CoordinatorNotAvailable.Code}}
+		return response, nil, time.Now().Before(until)
+	})
+	k, _ := r.process()
+	client, err := k.NewLazyClient(kgo.RequestRetries(0))
+	must(t, err)
+	defer client.Close()
+	_, err = Committed(t.Context(), client, "g")
+	must(t, err)
+}

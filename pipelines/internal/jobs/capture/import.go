@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -217,7 +218,7 @@ func (im *importer) produce(ctx context.Context, topic string, key, value []byte
 func (im *importer) delivered(r *kgo.Record, err error) {
 	if err != nil {
 		select {
-		case im.failed <- fmt.Errorf("writing to %s: %w; run the same command again to finish the import", r.Topic, err):
+		case im.failed <- fmt.Errorf("writing to %s: %w; run the same command again to finish the import", r.Topic, kafka.Denied(err, "Write", r.Topic)):
 		default:
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 )
 
-// Oldest, as Tail.Next, stands for the first record that the partition has.
+// Oldest is the Next of a Tail that starts at the first record that the partition has.
 const Oldest = -2
 
 // Tail consumes one partition without end. It connects at the first Poll, and

@@ -120,8 +120,8 @@ var loopback = netip.MustParseAddr("127.0.0.1")
 func TestPollReadsLeavesAndContainers(t *testing.T) {
 	const port, lag = "interfaces interface,name=et-0/0/1", "interfaces interface,name=ae0"
 	want := &device.Device{Name: "edge1", Interfaces: map[uint32]device.Interface{
-		517: {"et-0/0/1", `Transit: "A" <b>`, 100_000},
-		518: {"et-0/0/1.100", "customer", 100_000},
+		517: {Name: "et-0/0/1", Description: `Transit: "A" <b>`, Speed: 100_000},
+		518: {Name: "et-0/0/1.100", Description: "customer", Speed: 100_000},
 		600: {Name: "ae0", Speed: 20_000},
 	}}
 	for name, router := range map[string]*gnmiRouter{

@@ -159,7 +159,7 @@ func (o *openconfig) device() (*device.Device, error) {
 		if key.sub != "" {
 			name += "." + key.sub
 		}
-		found.Interfaces[p.index] = device.Interface{device.Clean(name), p.description, o.port(portKey{name: key.name}).speed}
+		found.Interfaces[p.index] = device.Interface{Name: device.Clean(name), Description: p.description, Speed: o.port(portKey{name: key.name}).speed}
 	}
 	if len(found.Interfaces) == 0 {
 		return nil, errors.New("it answers, but gives no interface's ifindex in OpenConfig")
