@@ -19,6 +19,7 @@ const (
 	TableRoutes        = "routes"         // route changes
 	TableRoutesCarried = "routes_carried" // each route's last change from before the retention
 	TableBMPSessions   = "bmp_sessions"   // the events of routers' sessions
+	TableNATEvents     = "nat_events"     // what translators allocated and released
 )
 
 const day = 24 * time.Hour
@@ -34,6 +35,7 @@ var tables = []Table{
 	{Name: TableRoutes, Partition: day, Retention: 90 * day},
 	{Name: TableRoutesCarried, Partition: 36_500 * day},
 	{Name: TableBMPSessions, Partition: 7 * day, Retention: 90 * day},
+	{Name: TableNATEvents, Partition: day, Retention: 365 * day},
 }
 
 // Tables returns every table.

@@ -34,6 +34,7 @@ func TestConsole(t *testing.T) {
 	run("routes", routes)
 	run("moved", moved)
 	run("peering", peering)
+	run("nat", natPage)
 	run("system", system)
 	run("mesh", func(t tab) {
 		defer weirtest.NewSite(t, "site=far", "overlay.insecure=true", "overlay.peers="+relay).Start("up", "--stages", "relay").Stop()
@@ -90,6 +91,7 @@ func emptyStates(t tab) {
 	for path, want := range map[string]string{
 		"": "weir demo", "explore": "Widen the time range", "routes": "Type an address", "routes?address=10.1.0.1": "sends BMP",
 		"moved": "Nothing moved", "peering": "interface classifier", "system": "collect.flow_listen",
+		"nat": "Type an address and a port", "nat?address=203.0.113.7:1500": "no translator has reported",
 	} {
 		t.open(path)
 		t.shows(".empty", want)

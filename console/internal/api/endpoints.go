@@ -65,6 +65,7 @@ var endpoints = []*endpoint{
 	declare("route-changes", "The changes to the prefixes that cover an address, and to their sessions.", request.Changes, (*API).changes),
 	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, (*API).moved),
 	declare("peering", "ASes ranked by the transit traffic that passes through them.", request.Peering, (*API).peering),
+	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, (*API).nat),
 	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
 	declare("columns", "The columns of a flow.", nil, (*API).columns),
 	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []request.Parameter{
@@ -112,6 +113,11 @@ func (a *API) moved(r *request.Request) work[*query.Moved] {
 func (a *API) peering(r *request.Request) work[*query.Peering] {
 	q := r.Peering()
 	return func(ctx context.Context) (*query.Peering, error) { return a.Engine.Peering(ctx, q, r.Now) }
+}
+
+func (a *API) nat(r *request.Request) work[*query.NAT] {
+	q := r.NAT()
+	return func(ctx context.Context) (*query.NAT, error) { return a.Engine.NAT(ctx, q, r.Now) }
 }
 
 func (a *API) system(*request.Request) work[any] { return a.Status }

@@ -3,6 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { Refreshes } from "./api";
 import { Explore } from "./pages/Explore";
 import { MovedPage } from "./pages/Moved";
+import { NatPage } from "./pages/Nat";
 import { Overview } from "./pages/Overview";
 import { PeeringPage } from "./pages/Peering";
 import { RoutesPage } from "./pages/Routes";
@@ -29,6 +30,7 @@ const pages: Page[] = [
   { path: "routes", title: "Routes", Body: RoutesPage },
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },
+  { path: "nat", title: "NAT", Body: NatPage },
   { path: "system", title: "System", Body: SystemPage, live: true },
 ];
 

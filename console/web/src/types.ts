@@ -18,6 +18,7 @@ export interface Answers {
   complete: Completion;
   flows: FlowList;
   moved: Moved;
+  nat: NAT;
   peering: Peering;
   "route-changes": Changes;
   routes: RouteviewAnswer;
@@ -146,6 +147,26 @@ export interface Group {
   other: boolean;
 }
 
+export interface Holder {
+  /** False if the allocation or the release is missing. */
+  certain: boolean;
+  exporter: string;
+  /** Absent if the allocation is missing. */
+  from?: string;
+  kind: "session" | "binding" | "port_block" | "address";
+  port_end: number;
+  port_start: number;
+  /** 0 is every protocol. */
+  proto: number;
+  site: string;
+  /** The inside address. For NAT64 and DS-Lite it is an IPv6 address. */
+  subscriber: string;
+  /** Excluded, and absent while the lease is open. If the release is missing, it is the latest that it can have been. */
+  to?: string;
+  /** The name or number of the subscriber's VRF. Empty for the global table. */
+  vrf: string;
+}
+
 export interface Line {
   /** The rate over the whole range. */
   avg: number;
@@ -196,6 +217,24 @@ export interface Moved {
   notes: string[];
   /** The statements, with their values written in. */
   sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+}
+
+export interface NAT {
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  holders: Holder[];
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** probable means that an event of the one holder is missing. */
+  outcome: "held" | "probable" | "several" | "none" | "unknown";
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The outcome in a sentence. */
+  summary: string;
   /** The tables that the figures came from. */
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
@@ -302,10 +341,13 @@ export interface StatusDrop {
 
 export interface StatusExporter {
   address: string;
+  awaiting_rate?: number;
   clock_skew_ns: number;
   datagrams: number;
+  dropped_samples?: number;
   flows: number;
   held: number;
+  implausible?: number;
   last_seen: string;
   malformed: number;
   missed: number;

@@ -70,7 +70,7 @@ func (a *app) root() *cobra.Command {
 	addVersionFlag(root)
 	root.AddCommand(slices.Concat(a.stageCommands(), a.engineCommands(), a.captureCommands())...)
 	root.AddCommand(a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.resumeCommand(), a.statusCommand(), a.nodesCommand(),
-		a.queryCommand(), a.topCommand(), a.movedCommand(), a.routeCommand(), a.overlayCommand(), a.storeCommand(),
+		a.queryCommand(), a.topCommand(), a.movedCommand(), a.routeCommand(), a.natCommand(), a.overlayCommand(), a.storeCommand(),
 		group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand()),
 		versionCommand())
 	return root

@@ -126,6 +126,8 @@ func layOut(flowColumns schemas.Columns, c *config.Config) (tables []*Table) {
 			t.layOutFlows(flowColumns)
 		case schemas.TableRoutes, schemas.TableRoutesCarried, schemas.TableBMPSessions:
 			t.layOutRoutes()
+		case schemas.TableNATEvents:
+			t.layOutNAT()
 		default:
 			t.layOutRollup(flowColumns)
 		}

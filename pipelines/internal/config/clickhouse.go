@@ -31,11 +31,12 @@ type ClickHouse struct {
 
 // Retention is how long each table keeps its rows.
 type Retention struct {
-	Flows   time.Duration `koanf:"flows" doc:"How long single flows are kept. Here and below, 0 is for ever, the default is for a new table only, and a shorter time needs weir migrate --delete-older-data."`
-	Flows1m time.Duration `koanf:"flows_1m" doc:"How long the 1-minute rollup is kept."`
-	Flows5m time.Duration `koanf:"flows_5m" doc:"How long the 5-minute rollup is kept. The default covers 13 months of billing."`
-	Flows1h time.Duration `koanf:"flows_1h" doc:"How long the hourly rollup is kept."`
-	Routes  time.Duration `koanf:"routes" doc:"How long route changes are kept."`
+	Flows     time.Duration `koanf:"flows" doc:"How long single flows are kept. Here and below, 0 is for ever, the default is for a new table only, and a shorter time needs weir migrate --delete-older-data."`
+	Flows1m   time.Duration `koanf:"flows_1m" doc:"How long the 1-minute rollup is kept."`
+	Flows5m   time.Duration `koanf:"flows_5m" doc:"How long the 5-minute rollup is kept. The default covers 13 months of billing."`
+	Flows1h   time.Duration `koanf:"flows_1h" doc:"How long the hourly rollup is kept."`
+	Routes    time.Duration `koanf:"routes" doc:"How long route changes are kept."`
+	NATEvents time.Duration `koanf:"nat_events" doc:"How long NAT events are kept, and so how far back weir nat can answer."`
 }
 
 // byKey returns the fields by their keys, which are the names of tables.

@@ -10,6 +10,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/dustin/go-humanize"
 
+	"github.com/weirflow/weir/internal/nat"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/schemas"
 )
@@ -49,6 +50,8 @@ func (m *migration) applyRetention(ctx context.Context, v *server, t *clickhouse
 		return m.keepLonger(ctx, v, t, ttl.Retention)
 	case t.Name == schemas.TableRoutes: // or stable routes would be forgotten
 		err = m.CarryAllRoutes(ctx, v.shard, v.Server)
+	case t.Name == schemas.TableNATEvents: // or open port blocks would be
+		err = m.CarryNAT(ctx, nat.CarryTime(time.Now().Add(-t.Retention), time.Now()))
 	}
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirflow/weir/internal/nat"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
@@ -227,10 +228,15 @@ func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar P
 	if _, err := j.checkpoints.Restore(ctx, processor, checkpoint.Position{TopicID: j.logs.Of(partition), Partition: partition, Offset: span.Start}); err != nil {
 		return 0, err
 	}
+	var events []nat.Event // stored at once, since each replaces itself
+	if j.env.Live.Current().StoresNAT() {
+		processor.OnNAT = func(more []schemas.NATEvent) { events = nat.Append(events, more...) }
+	}
 	shown := span.Start
 	send := func(next int64) error {
 		processor.Flush(ctx)
-		err := j.rewriter.Stage(ctx, partition, rows)
+		err := errors.Join(j.rewriter.Stage(ctx, partition, rows), j.target.SaveNAT(ctx, events))
+		events = events[:0]
 		flows += uint64(rows.Len())
 		rows.Reset()
 		_ = bar.Add64(next - shown)
@@ -238,7 +244,7 @@ func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar P
 		return err
 	}
 	err = j.env.Kafka.Scan(ctx, schemas.TopicFlows, partition, span, func(record *kgo.Record) error {
-		if processor.Record(ctx, record); rows.Len() >= stageRows {
+		if processor.Record(ctx, record); rows.Len()+len(events) >= stageRows {
 			return send(record.Offset + 1)
 		}
 		return nil

@@ -32,7 +32,7 @@ type consumer struct {
 	warmup      *warmup
 
 	position    checkpoint.Position // of the next record
-	rows, limit int                 // the batch's flows, and how many fill it
+	rows, limit int                 // the batch's flows and NAT events, and how many fill it
 	repeat      bool                // of the batch's records
 
 	saved   int64 // the offset of the last checkpoint
@@ -68,6 +68,9 @@ func (p *partition) consume(ctx context.Context) error {
 	c.sinks = p.newSinks(c.reader)
 	for _, sink := range c.sinks {
 		loop.Sinks = append(loop.Sinks, sink)
+	}
+	if p.store != nil {
+		loop.Sinks = append(loop.Sinks, c.storeNAT())
 	}
 	p.acknowledged.Store(start.Offset)
 	if err = loop.Run(ctx, p.finishing, start); err == nil && c.position.Offset == p.acknowledged.Load() {

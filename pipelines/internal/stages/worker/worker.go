@@ -100,6 +100,7 @@ func (w *worker) Run(ctx context.Context) error {
 	helpers.Go(func() error { return w.metadata.Run(helpersCtx) })
 	if w.store != nil {
 		helpers.Go(func() error { return w.metadata.ExportASNames(helpersCtx, w.store.AddASNames) })
+		helpers.Go(func() error { return w.carryNAT(helpersCtx) })
 	}
 	helpers.Go(func() error { return w.watchLag(helpersCtx) })
 
