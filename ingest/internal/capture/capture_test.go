@@ -117,6 +117,17 @@ func TestFlowsAreRecognisedByContent(t *testing.T) {
 	}
 }
 
+func TestUnsupportedVersionIsAFault(t *testing.T) {
+	sflow4 := pcapgen.Packet{Time: time.Unix(1, 0), Data: pcapgen.UDP(netip.MustParseAddrPort("192.0.2.1:9"), append([]byte{0, 0, 0, 4, 0, 0, 0, 1}, make([]byte, 16)...))}
+	r, err := Open(bytes.NewReader(pcapgen.File(sflow4, sflow4)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := r.Next(); err == nil || strings.Count(err.Error(), "from 192.0.2.1 is sFlow version 4") != 1 {
+		t.Errorf("the capture ends with %v", err)
+	}
+}
+
 func TestMirroredPackets(t *testing.T) {
 	payload := datagram(schemas.IPFIX)
 	frame := slices.Concat([]byte{12: 8, 0}, pcapgen.UDP(router, payload))

@@ -78,6 +78,7 @@ func (d *Decoder) enforceBudget(now schemas.Timestamp) {
 	var held [numStandings]int
 	sizes, total := make(map[*exporter]int, len(d.exporters)), 0
 	for _, e := range d.exporters {
+		e.templates, e.updates, e.totals.flows = compact(e.templates), compact(e.updates), compact(e.totals.flows)
 		s, size := e.standing(now), e.size()
 		groups[s], held[s], sizes[e], total = append(groups[s], e), held[s]+size, size, total+size
 	}
@@ -177,7 +178,14 @@ func keepLast[K comparable, V any](m *map[K]V, n int, compare func(a, b K) int) 
 }
 
 // compact copies a map, which keeps the room of deleted entries otherwise.
-func compact[K comparable, V any](m map[K]V) map[K]V { return maps.Collect(maps.All(m)) }
+func compact[K comparable, V any](m map[K]V) map[K]V {
+	if len(m) == 0 {
+		return nil
+	}
+	copied := make(map[K]V, len(m))
+	maps.Copy(copied, m)
+	return copied
+}
 
 func (e *exporter) size() int {
 	size := exporterBytes + e.optionsSize() + len(e.totals.flows)*totalsBytes + len(e.updates)*totalsBytes + len(e.pools)*poolBytes

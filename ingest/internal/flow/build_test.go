@@ -52,6 +52,8 @@ type value struct {
 
 type record []value
 
+func join(parts ...record) record { return slices.Concat(parts...) }
+
 func raw(id int, b []byte) value     { return value{id: id, length: len(b), bytes: b} }
 func n(id, size int, v uint64) value { return raw(id, num(size, v)) }
 func addr(id int, s string) value    { return raw(id, ip(s).AsSlice()) }
@@ -184,12 +186,13 @@ var (
 type bench struct {
 	*ingest.Decoder
 	t        *testing.T
+	config   ingest.DecoderConfig
 	now      schemas.Timestamp
 	problems []string
 }
 
 func newBench(t *testing.T, c ingest.DecoderConfig) *bench {
-	b := &bench{t: t, now: noon}
+	b := &bench{t: t, config: c, now: noon}
 	c.OnProblem = func(p ingest.Problem) { b.problems = append(b.problems, p.Reason+": "+p.Err.Error()) }
 	b.Decoder = ingest.NewDecoder(c)
 	t.Cleanup(func() {
@@ -203,7 +206,11 @@ func newBench(t *testing.T, c ingest.DecoderConfig) *bench {
 func plain(t *testing.T) *bench { return newBench(t, ingest.DecoderConfig{}) }
 
 func (b *bench) from(source string, payload []byte) []schemas.Flow {
-	return b.Decode(nil, &schemas.Datagram{Time: b.now, Site: "ams", Source: netip.MustParseAddrPort(source), Payload: payload})
+	return b.Decode(nil, b.datagram(source, payload))
+}
+
+func (b *bench) datagram(source string, payload []byte) *schemas.Datagram {
+	return &schemas.Datagram{Time: b.now, Site: "ams", Source: netip.MustParseAddrPort(source), Payload: payload}
 }
 
 func (b *bench) send(payload []byte) []schemas.Flow { return b.from(router, payload) }

@@ -39,6 +39,7 @@ type exporter struct {
 	templates    map[templateKey]*templateEntry
 	definitions  uint64 // counts templates received, to order them by age
 	queues       map[queueKey]*heldQueue
+	peakQueues   int // since that map was made
 	heldBytes    int
 	announcement announcement
 	abandoned    map[samplerKey]bool           // rates that were waited for in vain

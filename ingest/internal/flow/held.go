@@ -13,7 +13,7 @@ import (
 const (
 	// The bytes that these cost beside the data.
 	heldSetBytes   = 192
-	heldQueueBytes = 256
+	heldQueueBytes = 448
 
 	maxQueues = 4096 // of one sender
 
@@ -49,6 +49,7 @@ type heldQueue struct {
 	sets     []*heldSet // oldest first
 	bytes    int
 	ready    bool // the wait is over
+	peak     int  // of len(sets)
 }
 
 type queueKey struct {
@@ -67,6 +68,7 @@ func (s *state) queue(sender *exporter, key queueKey, t *template) *heldQueue {
 	if q == nil && len(sender.queues) < maxQueues {
 		q = &heldQueue{queueKey: key, sender: sender, template: t}
 		put(&sender.queues, key, q)
+		sender.peakQueues = max(sender.peakQueues, len(sender.queues))
 		if s.account(q, heldQueueBytes); t != nil {
 			s.account(q, t.size())
 		}
@@ -90,6 +92,7 @@ func (s *state) hold(q *heldQueue, m *message, body window) {
 
 func (s *state) enqueue(q *heldQueue, h *heldSet) {
 	h.queue, q.sets = q, append(q.sets, h)
+	q.peak = max(q.peak, len(q.sets))
 	s.account(q, len(h.body)+heldSetBytes)
 }
 
@@ -104,9 +107,14 @@ func (s *state) remove(h *heldSet) {
 	s.held.sets.Remove(h.element)
 	if s.account(q, -len(h.body)-heldSetBytes); len(q.sets) == 0 {
 		s.account(q, -q.bytes)
-		if delete(q.sender.queues, q.queueKey); len(q.sender.queues) == 0 {
-			q.sender.queues = nil // a map does not shrink
-		}
+		delete(q.sender.queues, q.queueKey)
+	}
+	// Neither a slice nor a map gives room back by itself.
+	if len(q.sets) <= q.peak/2 {
+		q.sets, q.peak = slices.Clone(q.sets), len(q.sets)
+	}
+	if e := q.sender; len(e.queues) <= e.peakQueues/2 {
+		e.queues, e.peakQueues = compact(e.queues), len(e.queues)
 	}
 }
 

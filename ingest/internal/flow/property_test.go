@@ -18,9 +18,10 @@ import (
 
 // tight has limits that a short run reaches, and every option turned on.
 var tight = ingest.DecoderConfig{
-	Limits:    ingest.DecoderLimits{Exporters: 5, Templates: 12, Options: 12, HeldBytes: 2000, HoldTime: 10 * time.Minute},
-	Exporters: []ingest.ExporterOptions{{Subnet: subnet("192.0.2.0/31"), ReportedIdentity: true, VXLAN: true, GRE: true, IPInIP: true, SRv6: true}},
-	Custom:    []schemas.CustomColumn{{Field: 82, Kind: schemas.CustomText}, {Field: 1, Kind: schemas.CustomNumber}},
+	Limits:     ingest.DecoderLimits{Exporters: 5, Templates: 12, Options: 6, HeldBytes: 6000, HoldTime: 10 * time.Minute, Memory: 64 << 10},
+	AwaitRates: true,
+	Exporters:  []ingest.ExporterOptions{{Subnet: subnet("192.0.2.0/31"), ReportedIdentity: true, VXLAN: true, GRE: true, IPInIP: true, SRv6: true}},
+	Custom:     []schemas.CustomColumn{{Field: 82, Kind: schemas.CustomText}, {Field: 1, Kind: schemas.CustomNumber}},
 }
 
 // randomMessage draws from few ids and values, so that messages bear on each other.
@@ -31,7 +32,7 @@ func randomMessage(rng *rand.Rand) []byte {
 		flows := []record{
 			{n(1, 4, rng.Uint64()), n(48, 1, few()), n(10, 2, few()), n(234, 4, few()), n(22, 4, 1000), n(21, 4, 2000)},
 			{n(148, 4, few()), n(233, 1, 3*few()-1), n(231, 4, 10), n(232, 4, 20)},
-			{varying(82, []byte("name")[:few()]), n(130, 4, few())},
+			{varying(82, []byte("name")[:few()]), n(130, 4, few()), n(85, 4, rng.Uint64N(99)), n(150, 4, few()), n(230, 1, few())},
 			{n(312, 2, 99), varying(315, ethernet(0x8847, words(1<<12|0x100), ipv4(4, "10.0.0.1", "10.0.0.2", webIPv4)))},
 		}
 		options := []record{
@@ -55,6 +56,8 @@ func TestRestoreEqualsNeverStopping(t *testing.T) {
 	for seed := range uint64(20) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		steady, moved := newBench(t, tight), newBench(t, tight)
+		var series [][]byte // a whole snapshot and increments
+		var heldCount uint64
 		for step := range 600 {
 			steady.now = steady.now.Add(time.Duration(rng.IntN(20)) * time.Second)
 			if rng.IntN(200) == 0 {
@@ -65,8 +68,14 @@ func TestRestoreEqualsNeverStopping(t *testing.T) {
 				if want, _ := steady.MarshalBinary(); !bytes.Equal(snapshot, want) {
 					t.Fatalf("seed %d, step %d: the snapshots differ", seed, step)
 				}
+				if rng.IntN(5) == 0 {
+					series, heldCount = nil, 0
+				}
+				increment, _ := moved.MarshalIncrement(heldCount)
+				series = append(series, increment)
+				heldCount, _ = moved.Held()
 				moved = newBench(t, tight)
-				if err := moved.UnmarshalBinary(snapshot); err != nil {
+				if err := moved.UnmarshalIncrements(series[0], series[1:]...); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -83,7 +92,7 @@ func TestRestoreEqualsNeverStopping(t *testing.T) {
 			flows, steady.problems, moved.problems = flows+len(want), nil, nil
 		}
 	}
-	if flows < 2000 || len(reasons) < 6 {
+	if flows < 2000 || len(reasons) < 7 {
 		t.Errorf("the runs covered too little: %d flows, and the problems %v", flows, reasons)
 	}
 }

@@ -95,13 +95,17 @@ func TestSamplingUnknownKeepsFlowAndNamesExporter(t *testing.T) {
 
 func TestSamplingElementsLeaveCountersRaw(t *testing.T) {
 	for name, fields := range map[string]record{
-		"interval":           {n(34, 4, 1000)},
-		"random interval":    {n(50, 2, 1000)},
-		"interval and space": {n(305, 4, 2), n(306, 4, 1998)},
-		"interval alone":     {n(305, 4, 1000)},
-		"n out of N":         {n(305, 4, 1), n(309, 4, 3), n(310, 4, 3000)},
-		"probability":        {n(311, 8, math.Float64bits(0.001))},
-		"short probability":  {n(311, 4, uint64(math.Float32bits(0.001)))},
+		"interval":            {n(34, 4, 1000)},
+		"random interval":     {n(50, 2, 1000)},
+		"interval and space":  {n(305, 4, 2), n(306, 4, 1998)},
+		"interval alone":      {n(305, 4, 1000)},
+		"n out of N":          {n(305, 4, 1), n(309, 4, 3), n(310, 4, 3000)},
+		"flows":               {n(396, 1, 2), n(397, 2, 1998)},
+		"flows by time":       {n(398, 4, 10), n(399, 4, 9990)},
+		"packets by time":     {n(307, 4, 10), n(308, 4, 9990)},
+		"packets, then flows": {n(305, 4, 1), n(306, 4, 9), n(396, 1, 1), n(397, 2, 99)},
+		"probability":         {n(311, 8, math.Float64bits(0.001))},
+		"short probability":   {n(311, 4, uint64(math.Float32bits(0.001)))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := plain(t)

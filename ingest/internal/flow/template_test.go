@@ -52,6 +52,55 @@ func TestTemplateRedefinitionAndWithdrawal(t *testing.T) {
 	expect(t, b.send(ipfix.message(0, set(3, shorts(3, 0)), five)), fiveBytes) // all options templates
 }
 
+func TestTemplatesExpire(t *testing.T) {
+	// at gives a message the uptime, or the sequence number, of an exporter that has run so long.
+	at := func(p protocol, running time.Duration, sets ...[]byte) []byte {
+		message := p.numbered(0, uint32(running/time.Second), sets...)
+		if p == v9 {
+			copy(message[4:], words(uint32(running.Milliseconds())))
+		}
+		return message
+	}
+	const day = 24 * time.Hour
+	for name, tc := range map[string]struct {
+		before, silence, after time.Duration // before and after are how long it has run
+		source                 string
+		stale                  bool
+	}{
+		"a long outage":          {day, 20 * time.Hour, day + 20*time.Hour, router, false},
+		"days of silence":        {day, 2 * day, 3 * day, router, true},
+		"a new port":             {day, 30 * time.Minute, day + 30*time.Minute, "192.0.2.1:1", false},
+		"a new port, hours on":   {day, 2 * time.Hour, day + 2*time.Hour, "192.0.2.1:1", true},
+		"a reboot":               {day, 5 * time.Minute, time.Minute, router, true},
+		"a reboot, a new port":   {day, 5 * time.Minute, time.Minute, "192.0.2.1:1", true},
+		"an uptime that wraps":   {1<<32*time.Millisecond - time.Minute, 5 * time.Minute, 1<<32*time.Millisecond + 4*time.Minute, router, false},
+		"datagrams out of order": {time.Minute, time.Second, 58 * time.Second, router, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			both(t, func(t *testing.T, p protocol) {
+				b := plain(t)
+				b.send(at(p, tc.before, p.template(256, asBytes)))
+				b = restarted(t, b)
+				if b.now = noon.Add(tc.silence); !tc.stale {
+					expect(t, b.from(tc.source, at(p, tc.after, five)), fiveBytes)
+					return
+				}
+				expect(t, b.from(tc.source, at(p, tc.after, five)))
+				expect(t, b.from(tc.source, at(p, tc.after, p.template(256, asPackets))), fivePackets)
+			})
+		})
+	}
+}
+
+func TestTemplateInUseDoesNotExpire(t *testing.T) {
+	b := plain(t)
+	b.send(ipfix.message(0, ipfix.template(256, asBytes)))
+	for range 10 {
+		b.now = b.now.Add(12 * time.Hour)
+		expect(t, b.send(ipfix.message(0, five)), fiveBytes)
+	}
+}
+
 func TestHeldDataSurvivesRestart(t *testing.T) {
 	both(t, func(t *testing.T, p protocol) {
 		b, options := plain(t), record{p.system(), n(34, 4, 64)}
@@ -75,7 +124,8 @@ func restarted(t *testing.T, old *bench) *bench {
 	if err != nil {
 		t.Fatal(err)
 	}
-	b := plain(t)
+	b := newBench(t, old.config)
+	b.now = old.now
 	if err := b.UnmarshalBinary(snapshot); err != nil {
 		t.Fatal(err)
 	}
@@ -83,7 +133,7 @@ func restarted(t *testing.T, old *bench) *bench {
 }
 
 func TestHeldDataIsBounded(t *testing.T) {
-	b := newBench(t, ingest.DecoderConfig{Limits: ingest.DecoderLimits{HeldBytes: 1000, HoldTime: time.Minute}})
+	b := newBench(t, ingest.DecoderConfig{Limits: ingest.DecoderLimits{HeldBytes: 1200, HoldTime: time.Minute}})
 	for i := range 4 {
 		b.now = noon.Add(time.Duration(i) * 10 * time.Second)
 		b.send(ipfix.message(0, data(256, record{n(1, 4, uint64(i))})))
@@ -185,6 +235,13 @@ func TestUnknownProtocolAddsNoExporter(t *testing.T) {
 	if b.reported("unknown_protocol: 14 bytes that start with [47 45 54 20]"); len(b.Exporters()) != 0 {
 		t.Errorf("exporters: %v", b.Exporters())
 	}
+}
+
+func TestUnsupportedVersionIsNamed(t *testing.T) {
+	b := plain(t)
+	b.send(words(4, 1, 0, 0, 0, 0))
+	b.send(cat(shorts(7, 1), make([]byte, 72)))
+	b.reported("unknown_protocol: this is sFlow version 4", "unknown_protocol: this is NetFlow version 7")
 }
 
 func TestLimits(t *testing.T) {

@@ -15,30 +15,36 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestLoadPassesOverUnreadableCheckpoints(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
+}
+
+func openLog(t *testing.T) (*Log, *processor.Factory) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, schemas.TopicFlows, schemas.TopicState))
-	must(err)
-	defer cluster.Close()
+	must(t, err)
+	t.Cleanup(cluster.Close)
 	conf := config.Default()
 	conf.Kafka.Brokers = cluster.ListenAddrs()
 	env := stage.NewEnv("test", config.NewLive(config.Source{}, conf), io.Discard)
 	base, err := metadata.Offline(env.Live)
-	must(err)
-	p := processor.NewFactory(env.Telemetry, env.Live, processor.Sources{RIB: rib.New(rib.Config{}), Metadata: base}).New(nil)
+	must(t, err)
+	processors := processor.NewFactory(env.Telemetry, env.Live, processor.Sources{RIB: rib.New(rib.Config{}), Metadata: base})
 	l, err := Open(t.Context(), env.Kafka, env.Log)
-	must(err)
-	defer l.Close()
+	must(t, err)
+	t.Cleanup(l.Close)
+	return l, processors
+}
 
-	must(l.Save(t.Context(), p, Position{Offset: 10}))
+func TestLoadPassesOverUnreadableCheckpoints(t *testing.T) {
+	l, processors := openLog(t)
+	p := processors.New(nil)
+	must(t, l.Save(t.Context(), p, Position{Offset: 10}))
 	for offset := int64(100); offset < 110; offset++ { // as a later release might leave them
 		value := split(header{Position: Position{Offset: offset}}, []byte("another format"))[0]
-		must(l.client.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicState, Value: value}).FirstErr())
+		must(t, l.client.ProduceSync(t.Context(), &kgo.Record{Topic: schemas.TopicState, Value: value}).FirstErr())
 	}
 	for offset, want := range map[int64]int64{109: 10, 9: 0} {
 		if got, err := l.load(t.Context(), p, Position{Offset: offset}); got != want || err != nil {

@@ -122,3 +122,42 @@ func FuzzSnapshot(f *testing.F) {
 		}
 	})
 }
+
+func TestNATEventsCarryTheirOffsetsAndSkipYieldsNone(t *testing.T) {
+	f, now := factory(t), time.Unix(1_700_000_000, 0)
+	var log []*kgo.Record
+	for port := range uint16(3) {
+		d := schemas.Datagram{Time: schemas.At(now), Source: netip.MustParseAddrPort("192.0.2.1:9")}
+		d.Payload = flowgen.NewEncoder(schemas.IPFIX).EncodeNAT(now, []schemas.NATEvent{{Kind: schemas.NATPortBlock, PortStart: port + 1}})[0]
+		log = append(log, &kgo.Record{Offset: int64(port), Value: d.AppendRecord(nil)})
+	}
+	var got []row
+	p := f.New(func(flows []schemas.Flow) { t.Errorf("events gave the flows %+v", flows) })
+	p.OnNAT = func(events []schemas.NATEvent) {
+		for _, e := range events {
+			got = append(got, row{uint64(e.PortStart), e.KafkaOffset})
+		}
+	}
+	p.Skip(log[0])
+	p.Record(t.Context(), log[1])
+	p.Record(t.Context(), log[2])
+	if p.Flush(t.Context()); !slices.Equal(got, []row{{2, 1}, {3, 2}}) {
+		t.Errorf("the events are %v", got)
+	}
+}
+
+func TestDivideMemoryLimitsAllPartitionsTogether(t *testing.T) {
+	const partitions = 256
+	f, now := factory(t), time.Unix(1_700_000_000, 0)
+	p := f.New(nil)
+	p.DivideMemory(partitions)
+	d := schemas.Datagram{Time: schemas.At(now), Payload: flowgen.NewEncoder(schemas.IPFIX).Templates(now)[0]}
+	for i := range 2000 {
+		d.Source = netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), 9)
+		p.Datagram(t.Context(), &d)
+	}
+	const exporterBytes = 4000 // at least, with its two templates
+	if kept := len(p.Exporters()); kept == 0 || kept*exporterBytes*partitions > int(p.settings.Decode.Memory) {
+		t.Errorf("one of %d partitions keeps %d exporters", partitions, kept)
+	}
+}
