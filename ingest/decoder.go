@@ -160,6 +160,11 @@ func (d *Decoder) Exporters() []ExporterStats {
 // template or its rate, or zero if none does.
 func (d *Decoder) OldestHeld() schemas.Timestamp { return d.d.OldestHeld() }
 
+// DiscardHeld forgets the held data that was received before a time, and returns
+// how many sets that was. Use it after decoding old datagrams again without all
+// their templates, so that a later template does not yield their flows twice.
+func (d *Decoder) DiscardHeld(before schemas.Timestamp) int { return d.d.DiscardHeld(before) }
+
 // MarshalBinary returns a versioned snapshot of the templates, the options
 // tables and the held data. Equal states give equal bytes.
 func (d *Decoder) MarshalBinary() ([]byte, error) { return d.d.Snapshot(0) }

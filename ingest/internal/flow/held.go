@@ -251,3 +251,16 @@ func (d *Decoder) OldestHeld() (oldest schemas.Timestamp) {
 	}
 	return oldest
 }
+
+// DiscardHeld removes the held data that was received before a time, and returns how many sets that was.
+func (d *Decoder) DiscardHeld(before schemas.Timestamp) (sets int) {
+	for h := range d.held.all {
+		if h.time >= before {
+			break
+		}
+		d.remove(h)
+		sets++
+	}
+	d.held.ready = slices.DeleteFunc(d.held.ready, func(q *heldQueue) bool { return len(q.sets) == 0 })
+	return sets
+}

@@ -174,7 +174,8 @@ func (t *Takeover) continueCopy(ctx context.Context, last int64, logs []StoredLo
 		return Start{}, errUndecided
 	}
 	s := t.startAt(group.Commit{Log: stop.next, Offset: next})
-	s.Previous, s.NewTopicID, s.Truncated = &Previous{l.ID, shift}, !truncated, uint64(max(0, l.end()+shift-next))
+	s.NewLog, s.Previous = true, &Previous{l.ID, shift}
+	s.NewTopicID, s.Truncated = !truncated, uint64(max(0, l.end()+shift-next))
 	return s, nil
 }
 

@@ -52,7 +52,9 @@ type Start struct {
 	// before the last cut are checked, not stored again. Between two cuts, each
 	// partition of each table has all of its rows or none.
 	Cuts []int64
-	// Previous is set if a new log id begins here, with records of that log before it.
+	// NewLog says that a new log id begins here.
+	NewLog bool
+	// Previous is set if the records before that are those of an earlier id.
 	Previous *Previous
 
 	NewTopicID bool   // the topic's id has changed, and its records were recognized
@@ -185,6 +187,7 @@ func (t *Takeover) unstored(ctx context.Context, c group.Commit, valid bool, log
 		fresh.Offset = t.held.Start
 	}
 	start := t.startAt(fresh)
+	start.NewLog = len(logs) > 0 || c.Version != 0
 	if t.sameTopic(c) {
 		start.Truncated = uint64(max(0, c.Offset-start.Offset))
 	}
@@ -209,7 +212,9 @@ func (t *Takeover) resumed(ctx context.Context) (Start, error) {
 	if c.Version == 0 || !t.sameTopic(c) {
 		return Start{}, t.stop
 	}
-	return t.startAt(group.Commit{Log: t.stop.next, Offset: c.Offset}), nil
+	start := t.startAt(group.Commit{Log: t.stop.next, Offset: c.Offset})
+	start.NewLog = true
+	return start, nil
 }
 
 func ledgerError(err error) error {

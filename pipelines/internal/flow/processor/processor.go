@@ -200,6 +200,9 @@ func (p *Processor) flushEvents() {
 // template or its rate, or zero if none does.
 func (p *Processor) OldestHeld() schemas.Timestamp { return p.decoder.OldestHeld() }
 
+// DiscardHeld forgets the held data from before a time, and returns how many sets that was.
+func (p *Processor) DiscardHeld(before schemas.Timestamp) int { return p.decoder.DiscardHeld(before) }
+
 // Exporters describes the exporters seen so far.
 func (p *Processor) Exporters() []status.Exporter {
 	var exporters []status.Exporter

@@ -11,6 +11,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
+// maxUnrouted bounds the exporters that a Reader remembers. Past it, it starts afresh.
+const maxUnrouted = 1 << 16
+
 // Waiter decides how long flows wait for a router's first table.
 type Waiter interface {
 	// AwaitTable returns once loading is false, or it has waited long enough.
@@ -31,6 +34,10 @@ type Reader struct {
 	floor   schemas.Timestamp
 	loads   uint64
 
+	// For sessions that become known only after their flows have passed.
+	known    map[*tracker.Router]schemas.Timestamp // when each first table began
+	unrouted map[schemas.ExporterID]lastFlow
+
 	early  []earlyFlow
 	copies []schemas.Flow // of those, before any lookup
 }
@@ -39,6 +46,13 @@ type Reader struct {
 type firstTable struct {
 	router      *tracker.Router
 	from, until schemas.Timestamp
+}
+
+// lastFlow is an exporter's latest flow with no route from its own router.
+type lastFlow struct {
+	time   schemas.Timestamp
+	offset int64
+	info   *schemas.ExporterInfo
 }
 
 type earlyFlow struct {
@@ -54,7 +68,7 @@ func (f *Follower) NewReader(waiter Waiter) *Reader { return newReader(f.tracker
 func (p *Past) NewReader() *Reader { return newReader(p.tracker, nil) }
 
 func newReader(t *tracker.Tracker, waiter Waiter) *Reader {
-	return &Reader{tracker: t, waiter: waiter, first: t.RIB().NewReader(), second: t.RIB().NewReader()}
+	return &Reader{tracker: t, waiter: waiter, first: t.RIB().NewReader(), second: t.RIB().NewReader(), unrouted: map[schemas.ExporterID]lastFlow{}}
 }
 
 // Session returns what is known of a router's session, or nil.
@@ -65,10 +79,19 @@ func (f *Follower) Session(id schemas.RouterID) *tracker.Session {
 	return nil
 }
 
+// Knows reports whether an exporter's address ties it to a router.
+func (f *Follower) Knows(id schemas.ExporterID) bool {
+	_, match := f.RIB().Match(id, "")
+	return match != rib.NoMatch
+}
+
 // Enrich is like rib.Reader's.
 func (r *Reader) Enrich(ctx context.Context, flows []schemas.Flow) (tooOld int) {
 	r.findEarly(flows)
 	tooOld = r.first.Enrich(flows)
+	if r.waiter != nil {
+		r.noteUnrouted(flows)
+	}
 	if len(r.early) == 0 {
 		return tooOld
 	}
@@ -103,7 +126,9 @@ func (r *Reader) findEarly(flows []schemas.Flow) {
 	}
 	if loads := r.tracker.Loads(); loads != r.loads || oldest < r.floor || oldest.Sub(r.floor) > 2*time.Minute {
 		r.loads, r.floor = loads, oldest.Add(-time.Minute)
-		r.loaders = slices.DeleteFunc(r.tracker.All(), func(router *tracker.Router) bool {
+		all := r.tracker.All()
+		r.reportPassed(all)
+		r.loaders = slices.DeleteFunc(all, func(router *tracker.Router) bool {
 			return router.Published().Load.Limit <= r.floor || router.RouterID.Source() == schemas.SourceCapture
 		})
 	}
@@ -138,6 +163,42 @@ func (r *Reader) findEarly(flows []schemas.Flow) {
 		}
 		if !flow.Imported && table.from <= flow.Time && flow.Time < table.until {
 			r.early, r.copies = append(r.early, earlyFlow{i, table.router, own}), append(r.copies, *flow)
+		}
+	}
+}
+
+// noteUnrouted looks at the last flow of each exporter's run, since without a router none has its route.
+func (r *Reader) noteUnrouted(flows []schemas.Flow) {
+	for i := range flows {
+		if f := &flows[i]; (i+1 == len(flows) || flows[i+1].Exporter != f.Exporter) && f.RouteSource != schemas.RouteRouter && !f.Imported {
+			if len(r.unrouted) == maxUnrouted {
+				clear(r.unrouted)
+			}
+			r.unrouted[schemas.ExporterID{Site: f.Site, Addr: f.Exporter}] = lastFlow{f.Time, f.KafkaOffset, f.ExporterInfo}
+		}
+	}
+}
+
+// reportPassed tells of flows that were looked up before their router's session
+// had reached Kafka, as when a relay brings it late.
+func (r *Reader) reportPassed(all []*tracker.Router) {
+	before := r.known
+	r.known = map[*tracker.Router]schemas.Timestamp{}
+	for _, router := range all {
+		from := router.Published().Load.From
+		if r.known[router] = from; from == before[router] {
+			continue
+		}
+		for id, last := range r.unrouted {
+			if last.time < from {
+				continue
+			}
+			flow := schemas.Flow{Site: id.Site, Exporter: id.Addr, ExporterInfo: last.info, KafkaOffset: last.offset}
+			if own, _ := ownRouter(r.tracker.RIB(), &flow); own == router.RouterID {
+				for _, flow.Time = range []schemas.Timestamp{from, last.time} {
+					r.waiter.Early(own, &flow, from, false)
+				}
+			}
 		}
 	}
 }

@@ -1,6 +1,8 @@
 package follower
 
 import (
+	"context"
+	"slices"
 	"testing"
 
 	rt "github.com/weirflow/weir/pipelines/internal/routes/routestest"
@@ -50,5 +52,32 @@ func TestReaderServesEarlyFlowsFromFirstTable(t *testing.T) {
 		if newReader(routes, nil).Enrich(t.Context(), flows); flows[0].DstAS != tc.want || flows[0].Time != rt.At(tc.second) {
 			t.Errorf("%s: AS %d at %v, want AS %d", tc.name, flows[0].DstAS, flows[0].Time, tc.want)
 		}
+	}
+}
+
+// earlyTimes is a Waiter that never waits.
+type earlyTimes []schemas.Timestamp
+
+func (*earlyTimes) AwaitTable(context.Context, schemas.RouterID, schemas.Timestamp, func() bool) {}
+
+func (e *earlyTimes) Early(_ schemas.RouterID, flow *schemas.Flow, _ schemas.Timestamp, _ bool) {
+	*e = append(*e, flow.Time)
+}
+
+func TestReaderReportsFlowsThatOvertookTheirSession(t *testing.T) {
+	conf := &rt.NewEnv(t).Config.RIB
+	routes, c := tracker.New(conf, tracker.NewRIB(conf), nil, nil), rt.Session{Router: rt.Edge}
+	var early earlyTimes
+	r := newReader(routes, &early)
+	r.Enrich(t.Context(), rt.FlowTo("10.0.0.1", rt.At(30)))
+	routes.Apply(c.Open(rt.At(10)))
+	routes.Apply(c.Send(rt.At(11), rt.Announce("10.0.0.0/8", 1), rt.About(schemas.EndOfRIB)))
+	routes.Apply(c.Alive(rt.At(20)))
+	routes.Publish()
+	for _, second := range []int{31, 500} { // a flow that no route covers is no gap
+		r.Enrich(t.Context(), rt.FlowTo("11.0.0.1", rt.At(second)))
+	}
+	if !slices.Equal(early, earlyTimes{rt.At(10), rt.At(30)}) {
+		t.Errorf("it reports flows at %v", early)
 	}
 }

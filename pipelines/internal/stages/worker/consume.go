@@ -37,6 +37,7 @@ type consumer struct {
 
 	saved   int64 // the offset of the last checkpoint
 	savedAt time.Time
+	stale   *staleData // until it is discarded, the state is not fit to save
 }
 
 // consume stores the partition's flows until the partition is finishing.
@@ -53,7 +54,7 @@ func (p *partition) consume(ctx context.Context) error {
 			sink.Append(ctx, flows, c.repeat)
 		}
 	})
-	c.processor.AwaitMetadata, c.processor.FindRoutes = c.warmup.awaitPolls, p.routes.NewReader(c.warmup).Enrich
+	c.processor.AwaitMetadata, c.processor.FindRoutes = c.warmup.await, p.routes.NewReader(c.warmup).Enrich
 	start, err := c.takeOver(p.finishing)
 	if err != nil {
 		return err
@@ -109,6 +110,7 @@ func (c *consumer) Committed(ctx context.Context, offset int64) {
 		c.publishExporters()
 	}
 	c.moved(offset)
+	c.discardStale(ctx)
 	c.warmup.publish(ctx)
 	c.checkpoint(ctx, checkpointInterval)
 }
@@ -118,7 +120,7 @@ func (c *consumer) publishExporters() { c.exporters.Store(new(c.processor.Export
 // checkpoint saves the decoder's state if it has changed and the last one is
 // old enough. The batch must be empty. A failure only costs the next owner time.
 func (c *consumer) checkpoint(ctx context.Context, age time.Duration) {
-	if c.saved == c.position.Offset || time.Since(c.savedAt) < age {
+	if c.stale != nil || c.saved == c.position.Offset || time.Since(c.savedAt) < age {
 		return
 	}
 	c.savedAt = time.Now()

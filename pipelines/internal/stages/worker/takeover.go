@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"math"
 
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/gaps"
@@ -15,13 +16,7 @@ func (c *consumer) takeOver(ctx context.Context) (exactlyonce.Start, error) {
 		return start, err
 	}
 	c.position.TopicID, c.position.Partition, c.position.Offset = [16]byte(start.Log), c.number, start.Offset
-	if old := start.Previous; old != nil {
-		err = c.checkpoints.Inherit(ctx, c.processors.New(func([]schemas.Flow) {}), c.position, old.Log, old.Shift)
-	}
-	if err == nil {
-		_, err = c.checkpoints.Restore(ctx, c.processor, c.position)
-	}
-	if err != nil {
+	if err := c.restore(ctx, start); err != nil {
 		return start, err
 	}
 	// The commit proves that the partition is still ours, and keeps the next owner from counting a loss again.
@@ -32,6 +27,46 @@ func (c *consumer) takeOver(ctx context.Context) (exactlyonce.Start, error) {
 	c.warmup.gaps = gaps.Parse(start.Notes)
 	c.logStart(start)
 	return start, nil
+}
+
+// restore rebuilds the decoder's state. If part of its history is gone, it may hold
+// data that the last owner could decode, which the next template would store again.
+func (c *consumer) restore(ctx context.Context, start exactlyonce.Start) (err error) {
+	inherited := !start.NewLog
+	if old := start.Previous; old != nil {
+		if inherited, err = c.checkpoints.Inherit(ctx, c.processors.New(func([]schemas.Flow) {}), c.position, old.Log, old.Shift); err != nil {
+			return err
+		}
+	}
+	exact, err := c.checkpoints.Restore(ctx, c.processor, c.position)
+	if err != nil || exact && inherited {
+		return err
+	}
+	c.stale = &staleData{before: math.MaxInt64, at: start.Offset}
+	if n := len(start.Cuts); n > 0 {
+		c.stale.at = start.Cuts[n-1]
+	} else if start.Held != 0 {
+		c.stale.before = start.Held
+	}
+	c.discardStale(ctx)
+	return nil
+}
+
+// staleData is the held data that must go once the stored records are read.
+type staleData struct {
+	before schemas.Timestamp
+	at     int64
+}
+
+func (c *consumer) discardStale(ctx context.Context) {
+	if c.stale == nil || c.position.Offset < c.stale.at {
+		return
+	}
+	sets := c.processor.DiscardHeld(c.stale.before)
+	if c.stale = nil; sets > 0 {
+		c.env.Log.Warn("Kafka lacks the templates of some datagrams that were read before; taking them as stored", "partition", c.number, "sets", sets)
+		c.checkpoint(ctx, 0)
+	}
 }
 
 // logStart tells of anything unusual that lay in the way.

@@ -19,7 +19,9 @@ const (
 	// warmupShare is the share of its time that a partition spends waiting, at most, in the long run.
 	warmupShare = 0.2
 	// maxAwaited bounds each of a partition's tables. Past it, a table starts afresh.
-	maxAwaited     = 1 << 16
+	maxAwaited = 1 << 16
+	// sessionLag exceeds the time for which a collector gathers records before it writes them.
+	sessionLag     = time.Second
 	replayInterval = 3 * time.Second
 )
 
@@ -36,6 +38,7 @@ type warmup struct {
 	spent   time.Duration
 	spentAt time.Time
 
+	seen    map[schemas.ExporterID]bool
 	polls   map[schemas.ExporterID]pollState
 	askedAt time.Time // of the last question about a replay
 }
@@ -52,7 +55,7 @@ type pollState struct {
 }
 
 func newWarmup(p *partition) *warmup {
-	return &warmup{partition: p, waited: map[awaited]bool{}, polls: map[schemas.ExporterID]pollState{}}
+	return &warmup{partition: p, waited: map[awaited]bool{}, seen: map[schemas.ExporterID]bool{}, polls: map[schemas.ExporterID]pollState{}}
 }
 
 func (w *warmup) wait(ctx context.Context, subject awaited, busy func() bool) {
@@ -74,7 +77,33 @@ func (w *warmup) wait(ctx context.Context, subject awaited, busy func() bool) {
 	w.waited[subject] = bounded.Err() != nil
 }
 
-// awaitPolls comes before the flows get their exporters' and interfaces' names.
+// await comes before the flows get their exporters' and interfaces' names.
+func (w *warmup) await(ctx context.Context, flows []schemas.Flow) {
+	w.awaitSessions(ctx, flows)
+	w.awaitPolls(ctx, flows)
+}
+
+// awaitSessions holds a new exporter's first flow until it is a second old, since
+// the start of its router's session may reach Kafka a little after it.
+func (w *warmup) awaitSessions(ctx context.Context, flows []schemas.Flow) {
+	young := schemas.At(time.Now().Add(-sessionLag))
+	for i := range flows {
+		f := &flows[i]
+		if f.Time < young || i > 0 && f.Exporter == flows[i-1].Exporter {
+			continue
+		}
+		if id := (schemas.ExporterID{Site: f.Site, Addr: f.Exporter}); !w.seen[id] && !f.Imported && w.env.Config.Worker.RouteWait > 0 {
+			if len(w.seen) == maxAwaited {
+				clear(w.seen)
+			}
+			w.seen[id] = true
+			until := time.Now().Add(min(f.Time.Sub(young), sessionLag))
+			w.wait(ctx, awaited{Subject: gaps.Subject{Site: id.Site, Addr: id.Addr}}, func() bool { return time.Now().Before(until) && !w.routes.Knows(id) })
+			young = schemas.At(time.Now().Add(-sessionLag))
+		}
+	}
+}
+
 func (w *warmup) awaitPolls(ctx context.Context, flows []schemas.Flow) {
 	if conf := &w.env.Live.Current().Enrich; len(conf.SNMP.Targets)+len(conf.GNMI.Targets) == 0 {
 		return
