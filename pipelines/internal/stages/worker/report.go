@@ -35,7 +35,7 @@ type metrics struct {
 	insertTime                           prometheus.Histogram
 	partitions                           prometheus.Gauge
 	lag, stalled                         *prometheus.GaugeVec
-	expired, truncated                   *telemetry.Counter
+	expired, truncated, discarded        *telemetry.Counter
 }
 
 func newMetrics(env *stage.Env) *metrics {
@@ -60,6 +60,8 @@ func newMetrics(env *stage.Env) *metrics {
 		stalled:    byPartition("weir_worker_partition_stalled", "1 while a partition cannot go on; `weir status` says why."),
 		expired: env.Dropped("enrich", "retention",
 			"Kafka deleted datagrams before a worker read them. Raise kafka.retention, or add workers."),
+		discarded: env.Dropped("enrich", "held_unverified",
+			"A worker had to rebuild its decoder without a checkpoint, and took data with no template as stored. Keep weir.state with weir.flows."),
 		truncated: env.Dropped("enrich", "log_truncated",
 			"Kafka lost the end of a partition. Check its replication and unclean leader elections."),
 	}

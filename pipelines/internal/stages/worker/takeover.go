@@ -44,7 +44,7 @@ func (c *consumer) restore(ctx context.Context, start exactlyonce.Start) (err er
 	}
 	c.stale = &staleData{before: math.MaxInt64, at: start.Offset}
 	if n := len(start.Cuts); n > 0 {
-		c.stale.at = start.Cuts[n-1]
+		c.stale.at, c.stale.later = start.Cuts[n-1], true
 	} else if start.Held != 0 {
 		c.stale.before = start.Held
 	}
@@ -56,14 +56,22 @@ func (c *consumer) restore(ctx context.Context, start exactlyonce.Start) (err er
 type staleData struct {
 	before schemas.Timestamp
 	at     int64
+	later  bool // than the state was restored, so another checkpoint may fit there
 }
 
 func (c *consumer) discardStale(ctx context.Context) {
 	if c.stale == nil || c.position.Offset < c.stale.at {
 		return
 	}
+	if c.stale.later {
+		if exact, err := c.checkpoints.Restore(ctx, c.processor, c.position); exact && err == nil {
+			c.stale = nil
+			return
+		}
+	}
 	sets := c.processor.DiscardHeld(c.stale.before)
 	if c.stale = nil; sets > 0 {
+		c.metrics.discarded.Add(uint64(sets))
 		c.env.Log.Warn("Kafka lacks the templates of some datagrams that were read before; taking them as stored", "partition", c.number, "sets", sets)
 		c.checkpoint(ctx, 0)
 	}
