@@ -55,6 +55,7 @@ type RouteQuery struct {
 	At       time.Time
 	Exporter netip.Addr // optional: choose as for a flow from this exporter
 	RD       string     // optional: choose within this VRF
+	VRF      string     // optional: or within the exporter's VRF of this name
 }
 
 // InputError is a mistake in one of a question's parameters.

@@ -17,7 +17,7 @@ func RouteColumns() Columns {
 		{Name: "prefix", Kind: KindPrefix, Type: "String", Doc: "The route's prefix. Empty on a row about a peer."},
 		{Name: "path_id", Kind: KindNumber, Type: "UInt32", Doc: "The ADD-PATH identifier."},
 		{Name: "next_hop", Kind: KindAddress, Type: address, Doc: "The announced next hop."},
-		{Name: "as_path", Kind: KindNumberList, Type: "Array(UInt32)", Doc: "The AS path, nearest first."},
+		{Name: "as_path", Kind: KindNumberList, Type: "Array(UInt32)", Doc: "The AS path, nearest first, without confederation segments."},
 		{Name: "communities", Kind: KindTextList, Type: texts, Doc: "The communities, such as 65000:1."},
 		{Name: "large_communities", Kind: KindTextList, Type: texts, Doc: "The large communities, such as 65000:1:2."},
 		{Name: "origin", Kind: KindNumber, Type: "UInt8", Doc: "The ORIGIN attribute: 0 IGP, 1 EGP, 2 incomplete."},
@@ -33,5 +33,11 @@ func RouteColumns() Columns {
 		{Name: "kafka_partition", Kind: KindNumber, Type: "UInt32", Doc: "The partition of weir.bmp that the change came from."},
 		{Name: "kafka_offset", Kind: KindNumber, Type: "UInt64", Doc: "Its record there."},
 		{Name: "position", Kind: KindNumber, Type: "UInt32", Doc: "Its place within that record. Order one router's changes by time, kafka_offset and this."},
+		{Name: "origin_as", Kind: KindNumber, Type: "UInt32", Doc: "The AS that announced the route: the path's last, or the one before a final set. 0 if the path names none."},
+		{Name: "ends_in_set", Kind: KindBool, Type: "Bool", Doc: "The AS path ends in an AS_SET."},
+		{Name: "confederation_path", Kind: KindNumberList, Type: "Array(UInt32)", Doc: "The member ASes of our confederation that the route has crossed. They are not in as_path."},
+		{Name: "route_targets", Kind: KindTextList, Type: texts, Doc: "A VPN route's targets, such as 65000:1."},
+		{Name: "table_name", Kind: KindText, Type: text, Doc: "On a peer_up row, the name of the neighbour's VRF, if the router gives it."},
+		{Name: "peer_link", Kind: KindText, Type: text, Doc: "The AS and BGP identifier of a neighbour whose address, such as a link-local one, others may share."},
 	}
 }

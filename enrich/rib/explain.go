@@ -27,6 +27,7 @@ type Query struct {
 type Explanation struct {
 	Router     schemas.RouterID // the exporter's own, unless Match is NoMatch
 	Match      MatchKind
+	RD         schemas.RD  // of the table that the query names, or 0
 	Candidates []Candidate // the winner first, if there is one
 	TooOld     bool        // the time lies before the history kept
 }
@@ -70,7 +71,7 @@ func (r *RIB) Explain(q Query) Explanation {
 	l := b.Add(q.Addr)
 	l.Time, l.Own, l.Hop, l.Label = cmp.Or(q.Time, shard.Forever), own, shard.Hop(q.NextHop), q.Label
 	t := r.vrfs.table(&schemas.VRF{RD: q.RD, Name: q.VRF}, vrfQuery{q.Exporter.Addr, own, l.Time, q.Addr.Unmap().Is6()})
-	l.VRF, l.Table = t.rd, t.kind
+	l.VRF, l.Table, e.RD = t.rd, t.kind, t.rd
 	b.Run()
 	e.TooOld = st.tooOld(l)
 	x := explainer{Lookup: l, addr: q.Addr.Unmap()}

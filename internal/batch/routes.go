@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/weirflow/weir/schemas"
@@ -21,7 +22,10 @@ type Routes struct {
 	origin, peerType                    []uint8
 	offset                              []int64
 	prefix                              []byte
-	asPath                              numberLists
+	asPath, confederationPath           numberLists
+	originAS                            []uint32
+	endsInSet                           []uint8
+	targets, tableName, peerLink        coded
 }
 
 // Append adds a row for each route of the update, or one row if it is about a
@@ -54,6 +58,16 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 	repeat(&b.peerID, b.peerID.addrKey(u.Peer.BGPID))
 	repeat(&b.localAddr, b.localAddr.addrKey(u.LocalAddr))
 	repeat(&b.localID, b.localID.addrKey(u.LocalBGPID))
+	repeat(&b.tableName, b.tableName.textKey(u.TableName))
+	var link string
+	if u.Peer.MayShareAddr() {
+		link = fmt.Sprint(u.Peer.AS, " ", u.Peer.BGPID)
+	}
+	repeat(&b.peerLink, b.peerLink.textKey(link))
+	var endsInSet uint8
+	if attributes.EndsInSet {
+		endsInSet = 1
+	}
 	for _, r := range routes {
 		var position uint32
 		if last := b.Len() - 1; last >= 0 && b.offset[last] == offset {
@@ -70,6 +84,12 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 		b.localAS = append(b.localAS, u.LocalAS)
 		b.pathID = append(b.pathID, r.PathID)
 		b.asPath.add(attributes.ASPath)
+		b.confederationPath.add(u.ConfederationPath)
+		b.originAS, b.endsInSet = append(b.originAS, attributes.OriginAS()), append(b.endsInSet, endsInSet)
+		for _, target := range u.RouteTargets {
+			b.targets.keys = append(b.targets.keys, b.targets.rdKey(schemas.RD(target)))
+		}
+		b.targets.ends = append(b.targets.ends, uint64(len(b.targets.keys)))
 		b.communities.add(attributes.Communities)
 		b.communities.resolve()
 		b.largeCommunities.add(attributes.LargeCommunities)
@@ -105,10 +125,13 @@ func (b *Routes) Reset() {
 	for _, c := range []*coded{
 		&b.site, &b.action, &b.rib, &b.family, &b.router, &b.peerAddr, &b.nextHop,
 		&b.peerRD, &b.rd, &b.communities.coded, &b.largeCommunities.coded, &b.peerID, &b.localAddr, &b.localID,
+		&b.targets, &b.tableName, &b.peerLink,
 	} {
 		c.reset()
 	}
 	b.asPath.reset()
+	b.confederationPath.reset()
+	b.originAS, b.endsInSet = b.originAS[:0], b.endsInSet[:0]
 	b.times, b.offset, b.prefix = b.times[:0], b.offset[:0], b.prefix[:0]
 	b.peerAS, b.pathID, b.partition, b.position = b.peerAS[:0], b.pathID[:0], b.partition[:0], b.position[:0]
 	b.localAS, b.localPref, b.med, b.label = b.localAS[:0], b.localPref[:0], b.med[:0], b.label[:0]
@@ -141,6 +164,8 @@ func (b *Routes) column(name string) any {
 		"origin": b.origin, "local_pref": raw(b.localPref), "med": raw(b.med), "path_length": raw(b.pathLength), "label": raw(b.label),
 		"peer_type": b.peerType, "peer_bgp_id": &b.peerID, "local_addr": &b.localAddr, "local_as": raw(b.localAS), "local_bgp_id": &b.localID,
 		"kafka_partition": raw(b.partition), "kafka_offset": raw(b.offset), "position": raw(b.position),
+		"origin_as": raw(b.originAS), "ends_in_set": b.endsInSet, "confederation_path": &b.confederationPath,
+		"route_targets": &b.targets, "table_name": &b.tableName, "peer_link": &b.peerLink,
 	}[name]
 }
 

@@ -24,6 +24,7 @@ type Query struct {
 	Exporter netip.Addr
 	Site     string // the exporter's
 	RD       string // its VRF's, such as 65000:1
+	VRF      string // its VRF's name
 	NextHop  netip.Addr
 	Imported bool // it came from a file, so imported captures serve it too
 }
@@ -40,7 +41,8 @@ type Answer struct {
 // Candidate is one route.
 type Candidate struct {
 	Chosen           bool         `json:"chosen"`
-	Reason           string       `json:"reason"` // why it won or lost
+	Rejected         bool         `json:"rejected"` // seen only before the router's policy
+	Reason           string       `json:"reason"`   // why it won or lost
 	Prefix           netip.Prefix `json:"prefix"`
 	Site             string       `json:"site"`
 	Router           netip.Addr   `json:"router,omitzero"` // absent for a route from an MRT file
@@ -56,6 +58,7 @@ type Candidate struct {
 	ASPath           []uint32     `json:"as_path"`
 	Communities      []string     `json:"communities"`
 	LargeCommunities []string     `json:"large_communities"`
+	RouteTargets     []string     `json:"route_targets"`
 	LocalPref        uint32       `json:"local_pref"`
 	MED              uint32       `json:"med"`
 	Since            time.Time    `json:"since"` // its last announcement

@@ -40,6 +40,7 @@ type RouteQuery struct {
 	At       time.Time
 	Exporter netip.Addr
 	RD       string
+	VRF      string
 }
 
 // failure is the body of every answer but a successful one.

@@ -61,6 +61,7 @@ var endpoints = []*endpoint{
 		{Name: "at", Doc: "The time.", Default: "now"},
 		{Name: "exporter", Doc: "Choose the route as for a flow from the exporter with this address."},
 		{Name: "rd", Doc: "Choose within the VRF with this route distinguisher."},
+		{Name: "vrf", Doc: "Choose within the VRF that has this name on the exporter."},
 	}, (*API).routes),
 	declare("route-changes", "The changes to the prefixes that cover an address, and to their sessions.", request.Changes, (*API).changes),
 	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, (*API).moved),
@@ -90,7 +91,7 @@ func (a *API) flows(r *request.Request) work[*query.FlowList] {
 }
 
 func (a *API) routes(r *request.Request) work[any] {
-	q := RouteQuery{Addr: r.Address("address"), At: r.Time("at"), Exporter: r.Address("exporter"), RD: r.Text("rd")}
+	q := RouteQuery{Addr: r.Address("address"), At: r.Time("at"), Exporter: r.Address("exporter"), RD: r.Text("rd"), VRF: r.Text("vrf")}
 	return func(ctx context.Context) (any, error) {
 		answer, err := a.Routes(ctx, q)
 		if errors.Is(err, routeview.ErrQuery) {

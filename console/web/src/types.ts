@@ -281,7 +281,9 @@ export interface RouteviewCandidate {
   prefix: string;
   rd: string;
   reason: string;
+  rejected: boolean;
   rib: string;
+  route_targets: string[];
   router?: string;
   router_name: string;
   since: string;

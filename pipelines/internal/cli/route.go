@@ -21,8 +21,8 @@ import (
 )
 
 type routeFlags struct {
-	at, exporter, site, rd, nextHop string
-	imported                        bool
+	at, exporter, site, rd, vrf, nextHop string
+	imported                             bool
 }
 
 func (a *app) routeCommand() *cobra.Command {
@@ -39,6 +39,7 @@ func (a *app) routeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.exporter, "exporter", "", "the flow's exporter `address`, whose own router comes first")
 	cmd.Flags().StringVar(&flags.site, "site", "", "the exporter's `site`, if not the configured one")
 	cmd.Flags().StringVar(&flags.rd, "rd", "", "the `distinguisher` of the flow's VRF, such as 65000:1")
+	cmd.Flags().StringVar(&flags.vrf, "vrf", "", "the `name` of the flow's VRF on its exporter")
 	cmd.Flags().StringVar(&flags.nextHop, "next-hop", "", "the flow's next hop `address`")
 	cmd.Flags().BoolVar(&flags.imported, "imported", false, "answer for an imported flow, which the routes of imported captures serve too")
 	format := output.Flag(cmd.Flags())
@@ -65,7 +66,7 @@ func (a *app) routeCommand() *cobra.Command {
 }
 
 func (f routeFlags) query(address string) (routeview.Query, error) {
-	q := routeview.Query{Imported: f.imported, Site: f.site, RD: f.rd}
+	q := routeview.Query{Imported: f.imported, Site: f.site, RD: f.rd, VRF: strings.TrimSpace(f.vrf)}
 	prefix, err := textparse.Prefix(address) // a prefix stands for its first address
 	if q.Addr = prefix.Addr(); err != nil {
 		return q, fmt.Errorf("%q is not an address, such as 203.0.113.9 or 2001:db8::9", address)
@@ -129,6 +130,7 @@ func routeColumns(c routeview.Candidate) []routeColumn {
 		{"communities", false, c.Communities}, {"large_communities", true, c.LargeCommunities},
 		{"local_pref", true, c.LocalPref}, {"med", true, c.MED}, {"stale", true, c.Stale},
 		{"since", false, output.Shown{Value: c.Since, Text: c.Since.Format(time.DateTime)}}, {"reason", false, c.Reason},
+		{"rejected", true, c.Rejected}, {"route_targets", true, c.RouteTargets},
 	}
 }
 

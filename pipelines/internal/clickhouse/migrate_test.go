@@ -50,7 +50,7 @@ func TestMigrateInManyProcessesAtOnce(t *testing.T) {
 		}
 		processes.Wait()
 	}
-	expect(t, clickhousetest.Open(t, database), "SELECT (SELECT max(version) FROM migrations), count(app) FROM flows", "1\t0")
+	expect(t, clickhousetest.Open(t, database), "SELECT (SELECT max(version) FROM migrations), count(app) FROM flows", "2\t0")
 }
 
 func TestMigrateRefuses(t *testing.T) {

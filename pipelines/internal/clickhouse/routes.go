@@ -12,7 +12,10 @@ import (
 )
 
 // RouteKey is the columns that tell one route, or one peer's event, from another.
-const RouteKey = "prefix, site, router, peer_type, peer_rd, peer_addr, rib, family, rd, path_id, if(empty(prefix), toString(action), '')"
+const RouteKey = carriedIndex + ", peer_link"
+
+// carriedIndex is the primary key of routes_carried, which no migration can change.
+const carriedIndex = "prefix, site, router, peer_type, peer_rd, peer_addr, rib, family, rd, path_id, if(empty(prefix), toString(action), '')"
 
 // LatestFirst orders the changes of a route.
 const LatestFirst = "time DESC, kafka_offset DESC, position DESC"
@@ -29,11 +32,14 @@ func (t *Table) layOutRoutes() {
 	}
 	for _, c := range schemas.RouteColumns() {
 		t.Columns = append(t.Columns, Column{c.Name, c.Type, codec(c)})
+		if c.Name == "position" { // a migration adds the later columns at the end
+			t.Columns = append(t.Columns, topicColumn)
+		}
 	}
-	t.Columns, t.Keys = append(t.Columns, topicColumn), "ORDER BY (prefix, time)"
+	t.Keys = "ORDER BY (prefix, time)"
 	switch t.Name {
 	case schemas.TableRoutesCarried:
-		t.Engine, t.Keys = "ReplacingMergeTree", "ORDER BY ("+RouteKey+")"
+		t.Engine, t.Keys = "ReplacingMergeTree", "PRIMARY KEY ("+carriedIndex+") ORDER BY ("+RouteKey+")"
 	case schemas.TableBMPSessions:
 		const moment, text = "DateTime64(6, 'UTC')", "LowCardinality(String)"
 		t.Engine, t.Keys = "ReplacingMergeTree", "ORDER BY (site, router, opened, event, peer_type, peer_rd, peer_addr, rib, family)"

@@ -27,7 +27,8 @@ const routeFields: Field<RouteviewCandidate>[] = [
     kind: "prose",
     cell: (r) => (
       <>
-        {r.chosen && <span class="badge good">chosen</span>} {r.reason}
+        {r.chosen && <span class="badge good">chosen</span>}
+        {r.rejected && <span class="badge bad">rejected</span>} {r.reason.replace(/^rejected: /, "")}
       </>
     ),
   },
@@ -86,10 +87,15 @@ function Start({ params }: { params: Params }) {
   );
 }
 
+/** A distinguisher ends in a colon and a number. */
+function vrfParam(vrf: string | undefined): Params {
+  return /^[\d.]+:\d+$/.test(vrf?.trim() ?? "") ? { rd: vrf } : { vrf };
+}
+
 export function RoutesPage({ params: given }: { params: Params }) {
   const params: Params = { from: "24h", ...given };
-  const { address, at, exporter, from, to } = params;
-  const routes = useQuery("routes", address ? { address, at, exporter } : undefined);
+  const { address, at, exporter, vrf, from, to } = params;
+  const routes = useQuery("routes", address ? { address, at, exporter, ...vrfParam(vrf) } : undefined);
   const changes = useQuery("route-changes", address ? { address, from, to } : undefined);
   // With no route at that time, the prefix that changed last stands in.
   const prefix = routes.data?.candidates[0]?.prefix ?? changes.data?.changes[0]?.prefix ?? address;
@@ -108,6 +114,7 @@ export function RoutesPage({ params: given }: { params: Params }) {
         <Text name="address" label="Address or prefix" params={params} placeholder="192.0.2.1" />
         <Text name="at" label="Routes as of (UTC)" params={params} placeholder="now" />
         <Text name="exporter" label="As seen by exporter" params={params} placeholder="any" />
+        <Text name="vrf" label="In VRF (name or RD)" params={params} placeholder="global" />
         <Range params={params} shown={changes.data} />
       </div>
       {!address && <Start params={params} />}

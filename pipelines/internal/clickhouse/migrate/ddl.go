@@ -121,3 +121,14 @@ func createViews(s *clickhouse.Store) []string {
 	}
 	return append(statements, fmt.Sprintf(create, s.Qualified(feedView), feed, s.RollUp(time.Minute, s.Local(schemas.TableFlows))))
 }
+
+// keyCarriedRoutesByLink keeps apart the routes of peers that share a link-local
+// address. A key can grow only by a column that the same statement adds.
+func (m *migration) keyCarriedRoutesByLink(ctx context.Context, v *server) error {
+	t := m.Table(schemas.TableRoutesCarried)
+	var changes []string
+	for _, c := range t.Columns { // all that are new, so that they keep their order
+		changes = append(changes, "ADD COLUMN IF NOT EXISTS "+c.String())
+	}
+	return v.Define(ctx, fmt.Sprintf("ALTER TABLE %s %s, MODIFY ORDER BY (%s)", m.Local(t.Name), strings.Join(changes, ", "), clickhouse.RouteKey))
+}

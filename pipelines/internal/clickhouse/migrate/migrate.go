@@ -14,6 +14,7 @@ import (
 // steps take a server from each version of the schema to the next.
 var steps = []func(*migration, context.Context, *server) error{
 	(*migration).createTables,
+	(*migration).keyCarriedRoutesByLink,
 }
 
 // Run is Apply for a process that must go on: it deletes nothing, and logs what it kept.

@@ -33,26 +33,48 @@ func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 		if err != nil {
 			return routeview.Answer{}, err
 		}
-		changes, err := readChanges(ctx, store, q.Addr, q.At)
-		if err != nil {
-			return routeview.Answer{}, err
-		}
-		s := &snapshot{
-			config: &c.RIB, rib: tracker.NewRIB(&c.RIB), at: query.Time,
-			names: map[schemas.RouterID]string{}, since: map[routeID]time.Time{},
-		}
-		if err := s.play(sessions, changes); err != nil {
-			return routeview.Answer{}, err
-		}
 		if q.Exporter.IsValid() {
 			if query.Name, err = readExporterName(ctx, store, query.Exporter, q.At); err != nil {
 				return routeview.Answer{}, err
 			}
 		}
-		// Where all routers are from captures, only imported flows can be meant.
-		query.Imported = q.Imported || !slices.ContainsFunc(sessions, func(s pastSession) bool { return s.router.Source() == schemas.SourceLive })
+		s, err := load(ctx, &c.RIB, store, sessions, query, nil)
+		if err != nil {
+			return routeview.Answer{}, err
+		}
+		// What a VRF imports follows from its own routes, to any address.
+		if rd := s.rib.Explain(query).RD; rd != 0 {
+			own, err := readExportingPrefixes(ctx, store, rd, q.At)
+			if len(own) > 0 && err == nil {
+				s, err = load(ctx, &c.RIB, store, sessions, query, own)
+			}
+			if err != nil {
+				return routeview.Answer{}, err
+			}
+		}
 		return s.answer(q, s.rib.Explain(query)), nil
 	}
+}
+
+// load replays the routes that cover the query's address, and those to some more prefixes.
+func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions []pastSession, q rib.Query, more []netip.Prefix) (*snapshot, error) {
+	changes, err := readChanges(ctx, store, q.Addr, more, q.Time.Time())
+	if err != nil {
+		return nil, err
+	}
+	// Whether a router reports accepted routes bears on its pre-policy routes, and on its VRFs.
+	routers, inVRF := map[netip.Addr]bool{}, q.RD != 0 || q.VRF != ""
+	for _, c := range changes {
+		if c.RIB == schemas.AdjInPre && c.Action == schemas.Announce || inVRF && c.Peer.Type == schemas.LocRIBPeer {
+			routers[c.router.Addr] = true
+		}
+	}
+	views, err := readViews(ctx, store, routers, q.Time.Time())
+	if err != nil {
+		return nil, err
+	}
+	s := &snapshot{config: c, rib: tracker.NewRIB(c), at: q.Time, names: map[schemas.RouterID]string{}, since: map[routeID]time.Time{}}
+	return s, s.play(sessions, append(changes, views...))
 }
 
 // checkQuery fills in q's defaults, and returns it as the RIB takes it.
@@ -65,12 +87,15 @@ func checkQuery(c *config.Config, q *routeview.Query) (query rib.Query, err erro
 	switch keep := c.ClickHouse.Retention.Routes; {
 	case !q.Addr.IsValid():
 		return query, errors.New("give an address")
+	case q.VRF != "" && !q.Exporter.IsValid() && q.RD == "" && !schemas.IsGlobalVRF(q.VRF) &&
+		!slices.ContainsFunc(c.RIB.VRFs, func(v config.VRF) bool { return v.Name == q.VRF }):
+		return query, errors.New("each router names its own VRFs; give the exporter too, or the VRF's distinguisher")
 	case q.At.After(now.Add(time.Minute)):
 		return query, fmt.Errorf("%s is in the future", q.At.Format(time.RFC3339))
 	case keep > 0 && q.At.Before(now.Add(-keep)) || q.At.Unix() <= 0:
 		return query, fmt.Errorf("the route history starts at %s; see clickhouse.retention.routes", now.Add(-keep).UTC().Format(time.RFC3339))
 	}
-	query = rib.Query{Addr: q.Addr, Time: schemas.At(q.At), NextHop: q.NextHop.Unmap()}
+	query = rib.Query{Addr: q.Addr, Time: schemas.At(q.At), NextHop: q.NextHop.Unmap(), VRF: q.VRF}
 	if q.Exporter.IsValid() {
 		query.Exporter = schemas.ExporterID{Site: cmp.Or(q.Site, c.Site), Addr: q.Exporter.Unmap()}
 	}
@@ -87,12 +112,11 @@ type change struct {
 }
 
 type routeID struct {
-	router   schemas.RouterID
-	peerAddr netip.Addr
-	peerRD   schemas.RD
-	rib      schemas.RIBKind
-	family   schemas.Family
-	route    schemas.NLRI
+	router schemas.RouterID
+	peer   schemas.PeerKey
+	rib    schemas.RIBKind
+	family schemas.Family
+	route  schemas.NLRI
 }
 
 // snapshot is the routes to one address, as they were at one time.
@@ -125,7 +149,7 @@ func (s *snapshot) play(sessions []pastSession, changes []change) error {
 			continue // its last session ended before the history starts
 		}
 		for _, route := range c.Routes {
-			s.since[routeID{c.router, c.Peer.Addr, c.Peer.RD, c.RIB, c.Family, route}] = c.Time.Time()
+			s.since[routeID{c.router, c.Peer.Key(), c.RIB, c.Family, route}] = c.Time.Time()
 		}
 		if c.Action == schemas.PeerUp {
 			// Only a peer's last Peer Up is read. Routes from before it need the
@@ -134,7 +158,7 @@ func (s *snapshot) play(sessions []pastSession, changes []change) error {
 			first.Time = tracker.Beginning
 			steps = append(steps, step{first.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&first) }})
 		}
-		if filter.Keep(c.router, &c.RouteUpdate) {
+		if len(c.Routes) == 0 || filter.Keep(c.router, &c.RouteUpdate) {
 			steps = append(steps, step{c.Time, 1, c.router, func(r *rib.Router) error { return r.Apply(&c.RouteUpdate) }})
 		}
 	}
@@ -191,12 +215,12 @@ func (s *snapshot) answer(q routeview.Query, e rib.Explanation) routeview.Answer
 		}
 		a := c.Attributes
 		answer.Candidates = append(answer.Candidates, routeview.Candidate{
-			Chosen: c.Chosen, Reason: c.Reason, Prefix: c.Route.Prefix, Stale: c.Stale,
+			Chosen: c.Chosen, Rejected: c.Rejected, Reason: c.Reason, Prefix: c.Route.Prefix, Stale: c.Stale,
 			Site: c.Router.Site, Router: c.Router.Addr, RouterName: s.names[c.Router],
 			Peer: c.Peer.Addr, PeerAS: c.Peer.AS, RIB: c.RIB.String(), Family: c.Family.String(), RD: rd, PathID: c.Route.PathID,
 			NextHop: c.NextHop, OriginAS: c.OriginAS, ASPath: append([]uint32{}, a.ASPath...), LocalPref: a.LocalPref, MED: a.MED,
-			Communities: texts(a.Communities), LargeCommunities: texts(a.LargeCommunities),
-			Since: s.since[routeID{c.Router, c.Peer.Addr, c.Peer.RD, c.RIB, c.Family, c.Route}],
+			Communities: texts(a.Communities), LargeCommunities: texts(a.LargeCommunities), RouteTargets: texts(c.Targets),
+			Since: s.since[routeID{c.Router, c.Peer.Key(), c.RIB, c.Family, c.Route}],
 		})
 	}
 	return answer

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/internal/routeview"
@@ -129,24 +130,35 @@ type routeRow struct {
 	LocalPref        uint32     `ch:"local_pref"`
 	MED              uint32     `ch:"med"`
 	PathLength       uint16     `ch:"path_length"`
+	OriginAS         uint32     `ch:"origin_as"`
+	EndsInSet        bool       `ch:"ends_in_set"`
+	Confederation    []uint32   `ch:"confederation_path"`
+	Targets          []string   `ch:"route_targets"`
+	TableName        string     `ch:"table_name"`
 }
 
 const routeColumns = tableColumns + ", action, peer_as, peer_bgp_id, local_addr, local_as, local_bgp_id, prefix, rd, path_id, label, " +
-	"next_hop, as_path, communities, large_communities, origin, local_pref, med, path_length"
+	"next_hop, as_path, communities, large_communities, origin, local_pref, med, path_length, " +
+	"origin_as, ends_in_set, confederation_path, route_targets, table_name"
 
-// readChanges returns, oldest first, the last change up to a time of each route
-// that covers an address, and each peer's last coming and going.
-func readChanges(ctx context.Context, store *clickhouse.Store, addr netip.Addr, at time.Time) ([]change, error) {
-	prefixes := "''"
+// changesUpTo selects from the whole history up to a time.
+func changesUpTo(at time.Time, columns, condition string) string {
+	return fmt.Sprintf("(SELECT %[1]s FROM routes WHERE %[2]s UNION ALL SELECT %[1]s FROM routes_carried WHERE %[2]s)",
+		columns, "("+condition+") AND time <= "+moment(at))
+}
+
+// readChanges returns, oldest first, the last announcement and withdrawal up to a
+// time of each route that covers an address or leads to one of some more
+// prefixes, and each peer's last coming and going.
+func readChanges(ctx context.Context, store *clickhouse.Store, addr netip.Addr, more []netip.Prefix, at time.Time) ([]change, error) {
+	prefixes := []string{""}
 	for bits := range addr.BitLen() + 1 {
-		prefixes += ", '" + netip.PrefixFrom(addr, bits).Masked().String() + "'"
+		prefixes = append(prefixes, netip.PrefixFrom(addr, bits).Masked().String())
 	}
-	from := func(table string) string {
-		return fmt.Sprintf("SELECT %s, kafka_offset, position FROM %s WHERE prefix IN (%s) AND time <= %s", routeColumns, table, prefixes, moment(at))
-	}
+	from := changesUpTo(at, routeColumns+", peer_link, kafka_offset, position", "prefix IN ('"+strings.Join(append(prefixes, texts(more)...), "', '")+"')")
 	var rows []routeRow
-	err := store.Conn().Select(ctx, &rows, fmt.Sprintf("SELECT %s FROM (%s UNION ALL %s) ORDER BY %s LIMIT 1 BY %s LIMIT %d",
-		routeColumns, from("routes"), from("routes_carried"), clickhouse.LatestFirst, clickhouse.RouteKey, maxChanges))
+	err := store.Conn().Select(ctx, &rows, fmt.Sprintf("SELECT %s FROM %s ORDER BY %s LIMIT 1 BY %s, action LIMIT %d",
+		routeColumns, from, clickhouse.LatestFirst, clickhouse.RouteKey, maxChanges))
 	if err != nil {
 		return nil, clickhouse.Explain(err)
 	}
@@ -168,12 +180,18 @@ func (r *routeRow) change() (change, error) {
 	c := r.tableRow.change()
 	c.Action, c.NextHop, c.LocalAS = named(schemas.EndOfRIB, r.Action), known(r.NextHop), r.LocalAS
 	c.Peer.AS, c.Peer.BGPID, c.LocalAddr, c.LocalBGPID = r.PeerAS, known(r.PeerID), known(r.LocalAddr), known(r.LocalID)
-	if r.Prefix == "" {
+	if c.TableName = r.TableName; r.Prefix == "" {
 		return c, nil
 	}
 	prefix, err := netip.ParsePrefix(r.Prefix)
 	c.Routes = []schemas.NLRI{{Prefix: prefix, RD: storedRD(r.RD), PathID: r.PathID, Label: r.Label}}
 	a := &schemas.Attributes{ASPath: r.ASPath, PathLength: r.PathLength, Origin: r.Origin, LocalPref: r.LocalPref, MED: r.MED}
+	if c.ConfederationPath = r.Confederation; r.EndsInSet {
+		a.EndsInSet, a.BeforeSet = true, r.OriginAS
+	}
+	for _, text := range r.Targets {
+		c.RouteTargets = append(c.RouteTargets, schemas.RouteTarget(storedRD(text)))
+	}
 	for _, text := range r.Communities {
 		var high, low schemas.Community
 		_, scanErr := fmt.Sscanf(text, "%d:%d", &high, &low)

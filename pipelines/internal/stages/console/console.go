@@ -57,7 +57,7 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 		Columns:  store.Columns(),
 		Oldest:   store.Oldest,
 		Routes: func(ctx context.Context, q console.RouteQuery) (any, error) {
-			answer, err := lookUp(ctx, routeview.Query{Addr: q.Addr, At: q.At, Exporter: q.Exporter, RD: q.RD})
+			answer, err := lookUp(ctx, routeview.Query{Addr: q.Addr, At: q.At, Exporter: q.Exporter, RD: q.RD, VRF: q.VRF})
 			return &answer, err
 		},
 		Status: func(ctx context.Context) (any, error) {
