@@ -36,6 +36,7 @@ type Column struct {
 	Rollup bool     // the rollups are grouped by it
 
 	required bool // it cannot be turned off
+	yields   bool // a custom column of the same name replaces it
 	field    func(*Flow) any
 }
 
@@ -66,6 +67,7 @@ var reservedNames = []string{"flows", "kafka_topic_id", "src_prefix_len", "dst_p
 func FlowColumns(custom []CustomColumn, disabled []string) (Columns, error) {
 	all := slices.Clone(builtIn)
 	for i, c := range custom {
+		all = slices.DeleteFunc(all, func(b Column) bool { return b.yields && b.Name == c.Name })
 		switch {
 		case !customNamePattern.MatchString(c.Name):
 			return nil, fmt.Errorf("custom column %q: a name is lower-case letters, digits and underscores, and starts with a letter", c.Name)
@@ -124,12 +126,13 @@ type trait uint8
 const (
 	rolledUp  trait = 1 << iota
 	required        // see Column.required
+	yields          // see Column.yields; for a name that a release left free for custom columns
 	fewValues       // an address column that ClickHouse should keep as a dictionary
 )
 
 // declare makes a column whose kind and type follow from its field's Go type.
 func declare(name string, traits trait, field func(*Flow) any, doc string) Column {
-	c := Column{Name: name, Doc: doc, Rollup: traits&rolledUp != 0, required: traits&required != 0, field: field}
+	c := Column{Name: name, Doc: doc, Rollup: traits&rolledUp != 0, required: traits&required != 0, yields: traits&yields != 0, field: field}
 	switch v := field(&Flow{}).(type) {
 	case *uint8:
 		c.Kind, c.Type = KindNumber, "UInt8"
@@ -186,5 +189,6 @@ type enum interface {
 
 func (FlowType) names() []string       { return flowTypeNames }
 func (Direction) names() []string      { return directionNames }
+func (Fragment) names() []string       { return fragmentNames }
 func (SamplingSource) names() []string { return samplingSourceNames }
 func (RouteSource) names() []string    { return routeSourceNames }

@@ -15,8 +15,9 @@ var (
 	noCustomValue CustomValue
 )
 
-func (f *Flow) attributes() *Attributes { return cmp.Or(f.DstAttributes, &noAttributes) }
-func (f *Flow) exporter() *ExporterInfo { return cmp.Or(f.ExporterInfo, &noExporter) }
+func (f *Flow) dstAttributes() *Attributes { return cmp.Or(f.DstAttributes, &noAttributes) }
+func (f *Flow) srcAttributes() *Attributes { return cmp.Or(f.SrcAttributes, &noAttributes) }
+func (f *Flow) exporter() *ExporterInfo    { return cmp.Or(f.ExporterInfo, &noExporter) }
 
 // builtIn declares each column of the flows table. The tables, the insert
 // block, JSON, the filter language and docs/columns.md all derive from it.
@@ -36,7 +37,10 @@ var builtIn = slices.Concat(
 	),
 	group("volume",
 		declare("bytes", required, func(f *Flow) any { return &f.Bytes }, "Bytes as exported, not scaled. For sFlow, the sampled frame's length."),
+		declare("ip_bytes", required, func(f *Flow) any { return &f.IPBytes }, "Bytes at the IP layer, not scaled. For a frame that holds no IP packet, its payload."),
+		declare("frame_bytes", required, func(f *Flow) any { return &f.FrameBytes }, "Bytes as Ethernet frames, with padding and FCS, not scaled. On the wire, each packet takes 20 more."),
 		declare("packets", required, func(f *Flow) any { return &f.Packets }, "Packets as exported, not scaled. For sFlow, 1."),
+		declare("packet_size", yields, func(f *Flow) any { return &f.PacketSize }, "The mean IP length of the flow's packets."),
 		declare("sampling_rate", required, func(f *Flow) any { return &f.SamplingRate }, "One packet in this many was sampled. 1 if unknown."),
 		declare("sampling_source", 0, func(f *Flow) any { return &f.SamplingSource }, "Where the sampling rate came from."),
 	),
@@ -50,6 +54,7 @@ var builtIn = slices.Concat(
 		declare("tcp_flags", 0, func(f *Flow) any { return &f.TCPFlags }, "The TCP flags seen, as bits: FIN 1, SYN 2, RST 4, PSH 8, ACK 16, URG 32."),
 		declare("tos", 0, func(f *Flow) any { return &f.TOS }, "The type-of-service or traffic-class byte."),
 		declare("ttl", 0, func(f *Flow) any { return &f.TTL }, "The time to live or hop limit."),
+		declare("fragment", yields, func(f *Flow) any { return &f.Fragment }, "Which part of a fragmented IP packet it is, where the exporter says."),
 		declare("icmp_type", 0, func(f *Flow) any { return &f.ICMPType }, "The ICMP or ICMPv6 type."),
 		declare("icmp_code", 0, func(f *Flow) any { return &f.ICMPCode }, "The ICMP or ICMPv6 code."),
 		declare("src_mac", 0, func(f *Flow) any { return &f.SrcMAC }, "The source Ethernet address, in lower case with colons."),
@@ -68,10 +73,13 @@ var builtIn = slices.Concat(
 		declare("dst_prefix", 0, func(f *Flow) any { return &f.DstPrefix }, "The prefix of the route to the destination."),
 		declare("src_as", rolledUp, func(f *Flow) any { return &f.SrcAS }, "The source's AS number."),
 		declare("dst_as", rolledUp, func(f *Flow) any { return &f.DstAS }, "The destination's AS number."),
+		declare("dst_peer_as", yields, func(f *Flow) any { return &f.DstPeerAS }, "The first AS of the path to the destination."),
 		declare("next_hop", fewValues, func(f *Flow) any { return &f.NextHop }, "The next hop towards the destination."),
-		declare("dst_as_path", rolledUp, func(f *Flow) any { return &f.attributes().ASPath }, "The AS path to the destination, nearest first."),
-		declare("dst_communities", 0, func(f *Flow) any { return &f.attributes().Communities }, "That route's communities, such as 65000:1."),
-		declare("dst_large_communities", 0, func(f *Flow) any { return &f.attributes().LargeCommunities }, "That route's large communities, such as 65000:1:2."),
+		declare("dst_as_path", rolledUp, func(f *Flow) any { return &f.dstAttributes().ASPath }, "The AS path to the destination, nearest first."),
+		declare("dst_communities", 0, func(f *Flow) any { return &f.dstAttributes().Communities }, "That route's communities, such as 65000:1."),
+		declare("dst_large_communities", 0, func(f *Flow) any { return &f.dstAttributes().LargeCommunities }, "That route's large communities, such as 65000:1:2."),
+		declare("src_communities", yields, func(f *Flow) any { return &f.srcAttributes().Communities }, "The communities of the route to the source."),
+		declare("src_large_communities", yields, func(f *Flow) any { return &f.srcAttributes().LargeCommunities }, "That route's large communities."),
 		declare("route_source", rolledUp, func(f *Flow) any { return &f.RouteSource }, "Where the destination's route or AS came from."),
 	),
 	group("exporter",

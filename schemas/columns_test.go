@@ -24,11 +24,27 @@ func TestFlowColumnsRefuses(t *testing.T) {
 	}
 }
 
+func TestFlowColumnsLetACustomColumnKeepANameThatWasFree(t *testing.T) {
+	custom := CustomColumn{Name: "fragment", Field: 88, Kind: CustomNumber}
+	columns, err := FlowColumns([]CustomColumn{custom}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	line := string(columns.AppendJSON(nil, &Flow{Fragment: LaterFragment, Custom: []CustomValue{{Number: 185}}}))
+	if !strings.Contains(line, `"fragment":185`) || strings.Contains(line, "later") {
+		t.Errorf("got %s", line)
+	}
+	if _, err := FlowColumns([]CustomColumn{custom, custom}, nil); err == nil {
+		t.Error("two custom columns have one name")
+	}
+}
+
 func TestFlowJSON(t *testing.T) {
 	columns, _ := FlowColumns(nil, []string{"ttl"})
 	line := string(columns.AppendJSON([]byte("> "), &Flow{
 		Time: 1_500_000_000, Type: IPFIX, Bytes: 1 << 63, TTL: 9, SrcAddr: netip.MustParseAddr("::ffff:192.0.2.1"), SrcMAC: 0x5e005301,
 		DstPrefix: netip.MustParsePrefix("0.0.0.0/0"), InInterface: &Interface{Description: "a\"\n\xff"},
+		Fragment: FirstFragment, SrcAttributes: &Attributes{Communities: []Community{7}, LargeCommunities: []LargeCommunity{{4, 5, 6}}},
 		DstAttributes: &Attributes{ASPath: []uint32{174, 1}, Communities: []Community{65000<<16 | 1}, LargeCommunities: []LargeCommunity{{1, 2, 3}}},
 	}))[2:]
 	if !json.Valid([]byte(line)) || strings.Contains(line, "ttl") || strings.Contains(line, "dst_addr") {
@@ -38,6 +54,7 @@ func TestFlowJSON(t *testing.T) {
 		`{"time":"1970-01-01T00:00:01.5Z",`, `"flow_type":"ipfix"`, `"bytes":9223372036854775808`, `"src_addr":"192.0.2.1"`,
 		`"src_mac":"00:00:5e:00:53:01"`, `"dst_prefix":"0.0.0.0/0"`, `"dst_as_path":[174,1]`, `"dst_communities":["65000:1"]`,
 		`"dst_large_communities":["1:2:3"]`, `"in_if_description":"a\"\n\ufffd"`, `"route_source":"none"`,
+		`"fragment":"first"`, `"src_communities":["0:7"]`, `"src_large_communities":["4:5:6"]`,
 	} {
 		if !strings.Contains(line, want) {
 			t.Errorf("no %s in %s", want, line)

@@ -23,6 +23,15 @@ const (
 	Egress
 )
 
+// Fragment says which part of a fragmented IP packet a flow's packets are.
+type Fragment uint8
+
+// The parts. Only the first has the ports.
+const (
+	FirstFragment Fragment = iota + 1
+	LaterFragment
+)
+
 // SamplingSource says where a flow's sampling rate came from.
 type SamplingSource uint8
 
@@ -89,6 +98,7 @@ const (
 var (
 	flowTypeNames       = []string{"", "netflow5", "netflow9", "ipfix", "sflow5"}
 	directionNames      = []string{"", "ingress", "egress"}
+	fragmentNames       = []string{"", "first", "later"}
 	samplingSourceNames = []string{"unknown", "override", "record", "options", "default"}
 	routeSourceNames    = []string{"none", "router", "other_router", "flow", "geoip", "networks"}
 	actionNames         = []string{"", "announce", "withdraw", "peer_up", "peer_down", "end_of_rib"}
@@ -107,6 +117,7 @@ func enumName[T ~uint8](names []string, v T) string {
 
 func (t FlowType) String() string       { return enumName(flowTypeNames, t) }
 func (d Direction) String() string      { return enumName(directionNames, d) }
+func (f Fragment) String() string       { return enumName(fragmentNames, f) }
 func (s SamplingSource) String() string { return enumName(samplingSourceNames, s) }
 func (s RouteSource) String() string    { return enumName(routeSourceNames, s) }
 func (a Action) String() string         { return enumName(actionNames, a) }

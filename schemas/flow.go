@@ -31,9 +31,12 @@ type Flow struct {
 	OutVRFName string
 
 	Bytes          uint64 // as exported, not scaled
+	IPBytes        uint64 // at the IP layer, whichever layer the exporter counts
+	FrameBytes     uint64 // as Ethernet frames, with padding and FCS
 	Packets        uint64
 	SamplingRate   uint32 // 1 if unknown
 	SamplingSource SamplingSource
+	PacketSize     uint16 // the mean of IPBytes
 
 	EType            uint16
 	Proto            uint8
@@ -44,6 +47,7 @@ type Flow struct {
 	TCPFlags         uint16
 	TOS              uint8
 	TTL              uint8
+	Fragment         Fragment
 	ICMPType         uint8
 	ICMPCode         uint8
 	SrcMAC           MAC
@@ -61,7 +65,9 @@ type Flow struct {
 	DstPrefix     netip.Prefix
 	SrcAS         uint32
 	DstAS         uint32
+	DstPeerAS     uint32 // the first AS of the path
 	NextHop       netip.Addr
+	SrcAttributes *Attributes
 	DstAttributes *Attributes
 	RouteSource   RouteSource
 

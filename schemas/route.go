@@ -135,6 +135,14 @@ func (a *Attributes) OriginAS() uint32 {
 	return a.ASPath[len(a.ASPath)-1]
 }
 
+// PeerAS returns the first AS of the path, or 0 for the router's own route.
+func (a *Attributes) PeerAS() uint32 {
+	if len(a.ASPath) == 0 {
+		return 0
+	}
+	return a.ASPath[0]
+}
+
 // RouteTarget names a set of VPN routes that VRFs import (RFC 4364). It is
 // written like a distinguisher, and laid out like RD.Canonical's.
 type RouteTarget uint64

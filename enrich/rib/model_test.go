@@ -177,10 +177,11 @@ func (m *model) enrich(f schemas.Flow) schemas.Flow {
 	own := schemas.RouterID{Site: f.Site, Addr: f.Exporter}
 	origin := func(r *modelRoute) uint32 { return r.Attributes.ASPath[len(r.Attributes.ASPath)-1] }
 	if r, _ := m.choose(own, f.Time, f.SrcAddr, f.InRD, netip.Addr{}); r != nil {
-		f.SrcPrefix, f.SrcAS = r.Prefix, origin(r)
+		f.SrcPrefix, f.SrcAS, f.SrcAttributes = r.Prefix, origin(r), r.Attributes
 	}
 	if r, yielded := m.choose(own, f.Time, f.DstAddr, f.InRD, f.NextHop); r != nil {
 		f.DstPrefix, f.DstAS, f.DstAttributes = r.Prefix, origin(r), r.Attributes
+		f.DstPeerAS = r.Attributes.ASPath[0]
 		f.NextHop = cmp.Or(f.NextHop, cmp.Or(yielded, r).NextHop)
 		if f.RouteSource = schemas.RouteOtherRouter; r.router == own {
 			f.RouteSource = schemas.RouteRouter

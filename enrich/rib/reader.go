@@ -15,7 +15,7 @@ const maxMatches = 1 << 16
 type Reader struct {
 	rib   *RIB
 	batch search.Batch
-	attrs []schemas.Attributes // one for each flow of the last call
+	attrs []schemas.Attributes // two for each flow of the last call
 
 	matches map[exporterKey]int // places in state.Views, or -1
 	epoch   uint64              // of the state that matches holds for
@@ -32,10 +32,10 @@ func (r *RIB) NewReader() *Reader { return &Reader{rib: r, matches: map[exporter
 
 // Enrich gives each flow the routes that held at its Time (zero means now). It
 // reads Imported, Site, Exporter, ExporterInfo.Name, the VRFs, NextHop, MPLSLabels
-// and the two addresses. Where it finds a route it sets SrcPrefix and SrcAS, or
-// DstPrefix, DstAS, DstAttributes, RouteSource and a missing NextHop. It also
-// fills in a VRF's missing name or distinguisher, and changes nothing else.
-// DstAttributes is valid until the next call.
+// and the two addresses. Where it finds a route it sets SrcPrefix, SrcAS and
+// SrcAttributes, or DstPrefix, DstAS, DstPeerAS, DstAttributes, RouteSource and a
+// missing NextHop. It also fills in a VRF's missing name or distinguisher, and
+// changes nothing else. The attributes are valid until the next call.
 //
 // It returns how many flows were older than the history kept. Those get the
 // oldest routes known.
@@ -48,15 +48,15 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 		clear(rd.matches)
 		rd.epoch = st.epoch
 	}
-	if len(flows) < len(rd.attrs) {
-		clear(rd.attrs[len(flows):]) // they would keep an old generation alive
+	if 2*len(flows) < len(rd.attrs) {
+		clear(rd.attrs[2*len(flows):]) // they would keep an old generation alive
 	}
-	rd.attrs = slices.Grow(rd.attrs[:0], len(flows))[:len(flows)]
+	rd.attrs = slices.Grow(rd.attrs[:0], 2*len(flows))[:2*len(flows)]
 	for done := 0; done < len(flows); {
 		st, run := st.nextRun(flows[done:])
 		n := rd.addLookups(st, run)
 		rd.batch.Run()
-		tooOld += rd.copyResults(st, flows[done:done+n], rd.attrs[done:])
+		tooOld += rd.copyResults(st, flows[done:done+n], rd.attrs[2*done:])
 		done += n
 	}
 	rd.batch.Clear()
@@ -128,7 +128,7 @@ func (rd *Reader) copyResults(st *state, flows []schemas.Flow, attrs []schemas.A
 			l := &b.Lookups[next]
 			if l.Hit.View != nil {
 				f.DstPrefix = b.Prefix(next)
-				setDestination(f, l, &attrs[i])
+				setDestination(f, l, &attrs[2*i])
 			}
 			old = st.tooOld(l)
 			next++
@@ -137,6 +137,8 @@ func (rd *Reader) copyResults(st *state, flows []schemas.Flow, attrs []schemas.A
 			l := &b.Lookups[next]
 			if v := l.Hit.View; v != nil {
 				f.SrcPrefix, f.SrcAS = b.Prefix(next), either(v.OriginAS(l.Hit.Route), f.SrcAS)
+				f.SrcAttributes = &attrs[2*i+1]
+				v.Unpack(l.Hit.Route, f.SrcAttributes)
 			}
 			old = old || st.tooOld(l)
 			next++
@@ -152,7 +154,7 @@ func setDestination(f *schemas.Flow, l *search.Lookup, attrs *schemas.Attributes
 	v, r := l.Hit.View, l.Hit.Route
 	v.Unpack(r, attrs)
 	f.DstAS, f.DstAttributes, f.RouteSource = either(v.OriginAS(r), f.DstAS), attrs, schemas.RouteRouter
-	if v != l.Own {
+	if f.DstPeerAS = attrs.PeerAS(); v != l.Own {
 		f.RouteSource = schemas.RouteOtherRouter
 	}
 	switch hop := v.NextHop(r); {

@@ -131,10 +131,12 @@ func (b *Flows) Append(flows []schemas.Flow) {
 // prefetchLists starts loading the end of each route's communities. The RIB has
 // read only the header that lies before them and the path.
 func prefetchLists(flows []schemas.Flow) {
-	ends := make([]*byte, 0, chunkFlows)
+	ends := make([]*byte, 0, 2*chunkFlows)
 	for i := range flows {
-		if a := flows[i].DstAttributes; a != nil && len(a.Communities) > 0 {
-			ends = append(ends, at[byte](&a.Communities[len(a.Communities)-1], 0))
+		for _, a := range [...]*schemas.Attributes{flows[i].SrcAttributes, flows[i].DstAttributes} {
+			if a != nil && len(a.Communities) > 0 {
+				ends = append(ends, at[byte](&a.Communities[len(a.Communities)-1], 0))
+			}
 		}
 	}
 	prefetch.Targets(ends)

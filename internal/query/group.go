@@ -85,7 +85,7 @@ var (
 	asNames    = nameTable{"as_names", "asn", "UInt32", "name"}
 	portNames  = nameTable{"port_names", "port", "UInt16", "name"}
 	nameTables = map[string]nameTable{
-		"src_as": asNames, "dst_as": asNames,
+		"src_as": asNames, "dst_as": asNames, "dst_peer_as": asNames,
 		"src_port": portNames, "dst_port": portNames,
 		"proto":    {"protocol_names", "proto", "UInt8", "name"},
 		"exporter": {"flows_1h", "exporter", "IPv6", "exporter_name"},

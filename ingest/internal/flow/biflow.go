@@ -67,6 +67,7 @@ func (r *recordReader) finishCounters(dst []schemas.Flow, w window) []schemas.Fl
 		r.charge(max(len(owner.updates)-known, 0) * totalsBytes)
 	}
 	f.Bytes, f.Packets = c[0], c[1]
+	r.measure(f, w)
 	if dst = r.finish(dst, r.m); len(dst) == first {
 		return dst
 	}
@@ -100,6 +101,7 @@ func (r *recordReader) appendReverse(dst []schemas.Flow, w window, bytes, packet
 	if w.uint(s[sRevEnd]) != 0 {
 		f.FlowStart, f.FlowEnd = r.times(w, sRevStart, sRevEnd)
 	}
+	r.measure(f, w)
 	return r.finish(dst, r.m)
 }
 
@@ -124,4 +126,5 @@ func reverse(f *schemas.Flow) {
 		f.Direction = schemas.Ingress + schemas.Egress - f.Direction
 	}
 	f.NextHop, f.MPLSLabels, f.TTL, f.RouteSource = netip.Addr{}, nil, 0, schemas.RouteNone
+	f.DstPeerAS, f.Fragment = 0, 0
 }

@@ -36,6 +36,7 @@ func (d *Decoder) netflow5(dst []schemas.Flow, m *message, b []byte) ([]schemas.
 		f.EType, f.SrcAddr, f.DstAddr, f.NextHop = packet.IPv4, address(r[:4]), address(r[4:8]), specified(r[8:12])
 		f.InIf, f.OutIf = uint32(be.Uint16(r[12:])), uint32(be.Uint16(r[14:]))
 		f.Packets, f.Bytes = uint64(be.Uint32(r[16:])), uint64(be.Uint32(r[20:]))
+		f.SetIPBytes(f.Bytes)
 		f.FlowStart, f.FlowEnd = bounded(m.fromUptime(m.uptime, be.Uint32(r[24:]), be.Uint32(r[28:])))
 		f.SrcPort, f.DstPort = be.Uint16(r[32:]), be.Uint16(r[34:])
 		f.TCPFlags, f.Proto, f.TOS = uint16(r[37]), r[38], r[39]

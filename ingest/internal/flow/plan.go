@@ -30,6 +30,7 @@ type slot uint8
 
 const (
 	sBytes slot = iota
+	sLayer2Bytes
 	sPackets
 	sSrcAddr
 	sDstAddr
@@ -49,6 +50,9 @@ const (
 	sDstUDPPort
 	sDSCP
 	sTTL
+	sFragmentOffset
+	sFragmentFlags
+	sExtensionHeaders
 	sIPVersion
 	sEType
 	sICMP4
@@ -61,6 +65,7 @@ const (
 	sDstMAC
 	sSrcVLAN
 	sDstVLAN
+	sCustomerVLAN
 	sInIf
 	sOutIf
 	sDirection
@@ -77,6 +82,7 @@ const (
 	sDstNet
 	sSrcAS
 	sDstAS
+	sDstPeerAS
 	sBGPHop4
 	sBGPHop6
 	sHop4
@@ -139,12 +145,15 @@ const (
 // The elements that code refers to by name. Numbers are from IANA's IPFIX
 // registry, which NetFlow v9 shares.
 const (
+	ieOctets           = 1
 	ieOutOctets        = 23
 	ieSamplingInterval = 34
 	ieTCPDstPort       = 183
 	ieInitiatorOctets  = 231
 	ieIPSection        = 313
 	ieMPLSSection      = 316
+	ieLayer2Octets     = 352
+	ieLayer2Total      = 353
 
 	reversePEN = 29305 // RFC 5103
 	ciscoPEN   = 9
@@ -162,7 +171,8 @@ const (
 // elements lists the elements that can fill each slot, best first. Those from
 // 40000 are what Cisco's ASA sent before IANA had numbers for them.
 var elements = [numSlots][]uint16{
-	sBytes: {1, 85, ieInitiatorOctets, 23, 352, 171, 353}, sPackets: {2, 86, 298, 24, 172}, sOutBytes: {23}, sOutPackets: {24},
+	sBytes: {ieOctets, 85, ieInitiatorOctets, 23, ieLayer2Octets, 171, ieLayer2Total}, sPackets: {2, 86, 298, 24, 172}, sOutBytes: {23}, sOutPackets: {24},
+	sLayer2Bytes: {ieLayer2Octets}, sCustomerVLAN: {245}, sFragmentOffset: {88}, sFragmentFlags: {197}, sExtensionHeaders: {64},
 	sProto: {4}, sSrcPort: {7, 182}, sDstPort: {11, 183}, sSrcUDPPort: {180}, sDstUDPPort: {181},
 	sTCPFlags: {6}, sTOS: {5, 55}, sDSCP: {195}, sTTL: {192, 52, 53}, sIPVersion: {60}, sEType: {256},
 	sICMP4: {32}, sICMP6: {139}, sICMPType: {176}, sICMPCode: {177}, sICMPType6: {178}, sICMPCode6: {179},
@@ -170,7 +180,7 @@ var elements = [numSlots][]uint16{
 	sInIf: {10, 252}, sOutIf: {14, 253}, sDirection: {61}, sStatus: {89},
 	sInVRF: {234}, sOutVRF: {235}, sRD: {90}, sVRFName: {236},
 	sSrcMask4: {9}, sDstMask4: {13}, sSrcMask6: {29}, sDstMask6: {30}, sSrcNet: {44, 170}, sDstNet: {45, 169},
-	sSrcAS: {16}, sDstAS: {17}, sBGPHop4: {18}, sBGPHop6: {63}, sHop4: {15}, sHop6: {62},
+	sSrcAS: {16}, sDstAS: {17}, sDstPeerAS: {128}, sBGPHop4: {18}, sBGPHop6: {63}, sHop4: {15}, sHop6: {62},
 	sSrcNAT: {225, 281, 40001, 40057}, sDstNAT: {226, 282, 40002, 40058},
 	sSrcPortNAT: {227, 40003}, sDstPortNAT: {228, 40004},
 	sPostSrcMAC: {81}, sPostDstMAC: {57}, sDot1qVLAN: {243}, sPostDot1qVLAN: {254},
@@ -216,7 +226,7 @@ type plan struct {
 	element  [numSlots]uint16 // the element in each slot, or 0
 
 	// Groups of slots that most templates lack.
-	hasNAT, hasRate, hasReverse, hasExtras, hasFallbacks, hasTotals, hasNATEvent bool
+	hasNAT, hasRate, hasReverse, hasExtras, hasFallbacks, hasTotals, hasNATEvent, hasLayers, hasFragments bool
 
 	natAction schemas.NATAction // of every record, if they have no IE 230
 }
@@ -295,6 +305,8 @@ func (p *plan) bind(specs []spec, kind schemas.FlowType, custom []schemas.Custom
 	p.hasExtras = p.has(sSrcUDPPort, sDstUDPPort, sDSCP, sSrcNet, sDstNet, sRD, sVRFName, sEvent, sJuniper, sExporter4, sExporter6)
 	p.hasFallbacks = p.has(sPostSrcMAC, sPostDstMAC, sDot1qVLAN, sPostDot1qVLAN, sSrcNAT6, sDstNAT6)
 	p.hasTotals = slices.ContainsFunc(counterSlots[:], func(s slot) bool { return slices.Contains(totalElements, p.element[s]) })
+	p.hasLayers = p.has(sSection, sLayer2Bytes, sDot1qVLAN, sCustomerVLAN) || isLayer2(p.element[sBytes]) || p.element[sBytes] == ieInitiatorOctets
+	p.hasFragments = p.has(sFragmentOffset, sFragmentFlags, sExtensionHeaders)
 	p.natAction = p.impliedNATAction(len(specs))
 	p.hasNATEvent = p.natAction != 0 || p.has(sNATEvent) || p.hasNAT && p.has(sEvent)
 }

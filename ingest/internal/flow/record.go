@@ -22,6 +22,9 @@ type recordReader struct {
 	l      *layout
 	length int // of the current record
 
+	isSample bool // the current record is one sampled packet
+	sample   packet.Sizes
+
 	mayWait     bool   // for a sampling rate
 	firstSerial uint64 // of the sets that are held from this one
 
@@ -48,6 +51,9 @@ func (r *recordReader) flows(dst []schemas.Flow, w window) []schemas.Flow {
 		f.Direction = schemas.Ingress + schemas.Direction(direction)
 	}
 	r.readHeader(f, w)
+	if t.hasFragments {
+		f.Fragment = r.fragment(f, w)
+	}
 	if t.hasExtras {
 		r.readExtras(f, w)
 	}
@@ -92,6 +98,7 @@ func (r *recordReader) flows(dst []schemas.Flow, w window) []schemas.Flow {
 	if t.hasReverse || t.hasTotals || owner.options.ReplyCounters {
 		return r.finishCounters(dst, w)
 	}
+	r.measure(f, w)
 	return r.finish(dst, r.m)
 }
 
@@ -124,6 +131,25 @@ func (r *recordReader) readHeader(f *schemas.Flow, w window) {
 		typeCode = uint64(f.DstPort) // as NetFlow v5 has it
 	}
 	f.ICMPType, f.ICMPCode = uint8(typeCode>>8), uint8(typeCode)
+}
+
+// fragment reads the fragment fields of IPv4's header, which serve both families,
+// or else the list of IPv6's extension headers.
+func (r *recordReader) fragment(f *schemas.Flow, w window) schemas.Fragment {
+	s := &r.l.slots
+	if part := packet.FragmentOf(uint16(w.uint(s[sFragmentFlags]))<<8&0xe000 | uint16(w.uint(s[sFragmentOffset]))); part != 0 {
+		return part
+	}
+	// The list's bits have been numbered from either end, so the ports must agree with it.
+	const first, later = 1 << 4, 1 << 6
+	switch headers, hasPorts := w.uint(s[sExtensionHeaders]), f.SrcPort|f.DstPort != 0; {
+	case f.Proto != packet.TCP && f.Proto != packet.UDP:
+	case headers&first != 0 && hasPorts:
+		return schemas.FirstFragment
+	case headers&later != 0 && !hasPorts:
+		return schemas.LaterFragment
+	}
+	return 0
 }
 
 func (r *recordReader) icmpTypeCode(w window) uint64 {
@@ -180,12 +206,12 @@ func (r *recordReader) readInner(f *schemas.Flow, w window) {
 
 // forgetRoute clears what the exporter said of the route to a tunnel's end.
 func forgetRoute(f *schemas.Flow) {
-	f.SrcPrefix, f.DstPrefix, f.SrcAS, f.DstAS, f.DstAttributes = netip.Prefix{}, netip.Prefix{}, 0, 0, nil
+	f.SrcPrefix, f.DstPrefix, f.SrcAS, f.DstAS, f.DstPeerAS, f.DstAttributes = netip.Prefix{}, netip.Prefix{}, 0, 0, 0, nil
 }
 
 func (r *recordReader) readRoute(f *schemas.Flow, w window) {
 	s := &r.l.slots
-	f.SrcAS, f.DstAS = asNumber(w.uint(s[sSrcAS])), asNumber(w.uint(s[sDstAS]))
+	f.SrcAS, f.DstAS, f.DstPeerAS = asNumber(w.uint(s[sSrcAS])), asNumber(w.uint(s[sDstAS])), asNumber(w.uint(s[sDstPeerAS]))
 	srcBits, dstBits := w.uint(s[sSrcMask4]), w.uint(s[sDstMask4])
 	if f.EType == packet.IPv6 { // some exporters use IPv4's elements for both families
 		srcBits, dstBits = cmp.Or(w.uint(s[sSrcMask6]), srcBits), cmp.Or(w.uint(s[sDstMask6]), dstBits)
@@ -307,9 +333,9 @@ func (r *recordReader) readSection(f *schemas.Flow, w window) (opened bool) {
 	case ieMPLSSection:
 		etype = packet.MPLS
 	}
-	ipLength := r.packets.Parse(f, etype, section, r.m.owner.tunnels)
-	if f.Packets <= 1 {
-		f.Bytes = cmp.Or(w.uint(r.l.slots[sFrameSize]), f.Bytes, uint64(ipLength), uint64(len(section)))
+	r.sample = r.packets.Parse(f, etype, section, r.m.owner.tunnels)
+	if r.isSample = f.Packets <= 1; r.isSample {
+		f.Bytes = cmp.Or(w.uint(r.l.slots[sFrameSize]), f.Bytes, uint64(r.sample.IP), uint64(len(section)))
 		f.Packets = 1
 	}
 	return r.packets.Opened

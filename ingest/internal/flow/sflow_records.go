@@ -75,14 +75,24 @@ func (d *Decoder) readRecords(f *schemas.Flow, r *sampleRecords, tunnels packet.
 			failed = name
 		}
 	}
+	// Without a header there may be an Ethernet record, whose length includes the FCS.
+	sizes, stripped := packet.Sizes{Framed: r.ethernet != nil}, uint64(schemas.EthernetFCS)
 	if r.header != nil {
-		check("sampled header", d.readSampledHeader(f, r.header, tunnels))
+		var whole bool
+		sizes, stripped, whole = d.readSampledHeader(f, r.header, tunnels)
+		check("sampled header", whole)
 	}
 	if r.ethernet != nil && f.SrcMAC == 0 {
 		check("Ethernet", readSampledEthernet(f, r.ethernet))
 	}
 	if r.ip != nil && !f.SrcAddr.IsValid() {
-		check("IP", readSampledIP(f, r.ip, r.addrLen))
+		var whole bool
+		sizes.IP, whole = readSampledIP(f, r.ip, r.addrLen)
+		check("IP", whole)
+	}
+	measureSample(f, sizes, stripped)
+	if !sizes.Framed && len(r.ethernet) >= 4 {
+		f.FrameBytes = max(f.FrameBytes, min(uint64(be.Uint32(r.ethernet)), f.Bytes+maxLinkHeaders))
 	}
 	if r.vlans != nil {
 		check("switch", readSwitch(f, r.vlans))
@@ -115,7 +125,7 @@ func (d *Decoder) readRecords(f *schemas.Flow, r *sampleRecords, tunnels packet.
 	return failed
 }
 
-func (d *Decoder) readSampledHeader(f *schemas.Flow, b []byte, tunnels packet.Tunnels) bool {
+func (d *Decoder) readSampledHeader(f *schemas.Flow, b []byte, tunnels packet.Tunnels) (_ packet.Sizes, stripped uint64, whole bool) {
 	var etype uint16
 	var header []byte
 	if len(b) >= 8 {
@@ -123,10 +133,14 @@ func (d *Decoder) readSampledHeader(f *schemas.Flow, b []byte, tunnels packet.Tu
 			etype = headerTypes[protocol]
 		}
 		f.Bytes = uint64(be.Uint32(b[4:]))
-		_, header, _ = cutTagged(b[8:]) // the count of bytes stripped is in place of a format
+		var count uint32
+		count, header, _ = cutTagged(b[8:]) // the count of bytes stripped is in place of a format
+		// Some agents count what they cut off the sample's end as stripped, too.
+		if stripped = uint64(count); stripped+uint64(len(header)) >= f.Bytes {
+			stripped = min(stripped, schemas.EthernetFCS)
+		}
 	}
-	d.packets.Parse(f, etype, header, tunnels)
-	return header != nil
+	return d.packets.Parse(f, etype, header, tunnels), stripped, header != nil
 }
 
 func readSampledEthernet(f *schemas.Flow, b []byte) bool {
@@ -139,14 +153,15 @@ func readSampledEthernet(f *schemas.Flow, b []byte) bool {
 	return true
 }
 
-func readSampledIP(f *schemas.Flow, b []byte, addrLen uint64) bool {
+func readSampledIP(f *schemas.Flow, b []byte, addrLen uint64) (length int, whole bool) {
 	x := xdr{b: b}
-	f.Bytes = cmp.Or(f.Bytes, uint64(x.uint32()))
+	length = int(x.uint32())
+	f.Bytes = cmp.Or(f.Bytes, uint64(length))
 	f.Proto = uint8(x.uint32())
 	setAddresses(f, x.take(addrLen), x.take(addrLen))
 	f.SrcPort, f.DstPort = uint16(x.uint32()), uint16(x.uint32())
 	f.TCPFlags, f.TOS = uint16(x.uint32())&0xfff, uint8(x.uint32())
-	return !x.short
+	return length, !x.short
 }
 
 func readSwitch(f *schemas.Flow, b []byte) bool {
@@ -192,6 +207,7 @@ func (d *Decoder) readGateway(f *schemas.Flow, b []byte) bool {
 		f.NextHop = hop
 	}
 	f.SrcAS, f.DstAS, f.DstAttributes = srcAS, cmp.Or(route.origin, localAS), route.attributes
+	f.DstPeerAS = route.peer
 	return true
 }
 
@@ -205,6 +221,7 @@ type attributeCache struct {
 type gatewayRoute struct {
 	attributes *schemas.Attributes
 	origin     uint32 // the attributes' origin AS, which saves following two pointers
+	peer       uint32 // and their first AS
 }
 
 const (
@@ -225,7 +242,7 @@ func (c *attributeCache) get(b []byte) gatewayRoute {
 	if a.LocalPref = x.uint32(); x.short {
 		return gatewayRoute{}
 	}
-	route := gatewayRoute{attributes: a, origin: a.OriginAS()}
+	route := gatewayRoute{attributes: a, origin: a.OriginAS(), peer: a.PeerAS()}
 	if c.bytes += 2*len(b) + attributeOverhead; c.bytes > c.limit {
 		*c = attributeCache{limit: c.limit}
 	}

@@ -3,7 +3,9 @@
 package packet
 
 import (
+	"cmp"
 	"encoding/binary"
+	"math/bits"
 	"net/netip"
 
 	"github.com/weirflow/weir/schemas"
@@ -37,6 +39,7 @@ const (
 	ipv4InIP     = 4
 	ipv6InIP     = 41
 	gre          = 47
+	noNextHeader = 59
 	sctp         = 132
 	ethernetInIP = 143
 )
@@ -80,10 +83,16 @@ type Parser struct {
 	Opened bool // the latest packet gave way to one inside it
 }
 
-// Parse reads b, which starts with a header of the given EtherType, into f. It
-// returns the length of the outer IP packet, or 0 if there is none.
-func (p *Parser) Parse(f *schemas.Flow, etype uint16, b []byte, tunnels Tunnels) int {
-	length, payload := p.parse(f, etype, b)
+// Sizes is what a sample's headers say of its size.
+type Sizes struct {
+	Framed bool // it starts with an Ethernet header
+	Link   int  // the bytes before the network layer
+	IP     int  // the outer IP packet's length by its own header, or 0 if that gives none
+}
+
+// Parse reads b, which starts with a header of the given EtherType, into f.
+func (p *Parser) Parse(f *schemas.Flow, etype uint16, b []byte, tunnels Tunnels) Sizes {
+	sizes, payload := p.parse(f, etype, b)
 	p.Opened = false
 	for range maxLayers {
 		if payload == nil || !tunnels.Opens(f) {
@@ -99,25 +108,30 @@ func (p *Parser) Parse(f *schemas.Flow, etype uint16, b []byte, tunnels Tunnels)
 		f.EType, f.Proto, f.TOS, f.TTL = inner.EType, inner.Proto, inner.TOS, inner.TTL
 		f.SrcAddr, f.DstAddr, f.SrcPort, f.DstPort = inner.SrcAddr, inner.DstAddr, inner.SrcPort, inner.DstPort
 		f.TCPFlags, f.ICMPType, f.ICMPCode = inner.TCPFlags, inner.ICMPType, inner.ICMPCode
+		f.Fragment = cmp.Or(inner.Fragment, f.Fragment)
 		if etype == Ethernet {
 			f.SrcMAC, f.DstMAC = inner.SrcMAC, inner.DstMAC
 		}
 	}
-	return length
+	return sizes
 }
 
 // parse reads up to the first transport header, and returns the IP payload.
-func (p *Parser) parse(f *schemas.Flow, etype uint16, b []byte) (length int, payload []byte) {
-	framed, tagged := false, false
+func (p *Parser) parse(f *schemas.Flow, etype uint16, b []byte) (s Sizes, payload []byte) {
+	s.Framed = etype == Ethernet
+	framed, tagged, size := false, false, len(b)
 	for range maxLayers {
+		s.Link = size - len(b)
 		switch etype {
 		case IPv4:
-			return parseIPv4(f, b)
+			s.IP, payload = parseIPv4(f, b)
+			return s, payload
 		case IPv6:
-			return parseIPv6(f, b)
+			s.IP, payload = parseIPv6(f, b)
+			return s, payload
 		case Ethernet:
 			if len(b) < 14 {
-				return 0, nil
+				return s, nil
 			}
 			if !framed {
 				f.DstMAC, f.SrcMAC = schemas.MAC(be.Uint64(b)>>16), schemas.MAC(be.Uint64(b[4:])&(1<<48-1))
@@ -125,7 +139,7 @@ func (p *Parser) parse(f *schemas.Flow, etype uint16, b []byte) (length int, pay
 			etype, b, framed = be.Uint16(b[12:]), b[14:], true
 		case dot1Q, dot1AD, oldQinQ:
 			if len(b) < 4 {
-				return 0, nil
+				return s, nil
 			}
 			switch {
 			case tagged:
@@ -138,27 +152,27 @@ func (p *Parser) parse(f *schemas.Flow, etype uint16, b []byte) (length int, pay
 		case MPLS, mplsMulticast:
 			f.EType, tagged = etype, true // a pseudowire's VLAN is not the link's
 			if etype, b = p.parseMPLS(f, b); etype == 0 {
-				return 0, nil
+				return s, nil
 			}
 		case backbone:
 			etype, b = Ethernet, skip(b, 4)
 		case pppoe:
 			if f.EType = etype; len(b) < 8 || (be.Uint16(b[6:]) != 0x21 && be.Uint16(b[6:]) != 0x57) {
-				return 0, nil
+				return s, nil
 			}
 			etype, b = IPType(b[8:]), b[8:]
 		default:
 			if etype >= 0x600 { // less is the length of an 802.3 frame
 				f.EType = etype
-				return 0, nil
+				return s, nil
 			}
 			if !framed || len(b) < 8 || string(b[:6]) != snapHeader {
-				return 0, nil
+				return s, nil
 			}
 			etype, b = be.Uint16(b[6:]), b[8:]
 		}
 	}
-	return 0, nil
+	return s, nil
 }
 
 // IPType returns the EtherType of the IP packet in b, or 0 if it is none.
@@ -204,11 +218,24 @@ func parseIPv4(f *schemas.Flow, b []byte) (length int, payload []byte) {
 	}
 	f.TOS, f.TTL, f.Proto = b[1], b[8], b[9]
 	f.SrcAddr, f.DstAddr = netip.AddrFrom4([4]byte(b[12:])), netip.AddrFrom4([4]byte(b[16:]))
-	if n := int(b[0]&0xf) * 4; n >= 20 && be.Uint16(b[6:])&0x1fff == 0 { // later fragments have no ports
+	f.Fragment = FragmentOf(be.Uint16(b[6:]))
+	if n := int(b[0]&0xf) * 4; n >= 20 && f.Fragment != schemas.LaterFragment {
 		payload = skip(b, n)
 		parseTransport(f, payload)
 	}
 	return int(be.Uint16(b[2:])), payload
+}
+
+// FragmentOf reads the flags and the fragment offset of an IPv4 header.
+func FragmentOf(flagsAndOffset uint16) schemas.Fragment {
+	const moreFragments, offset = 0x2000, 0x1fff
+	switch {
+	case flagsAndOffset&offset != 0:
+		return schemas.LaterFragment
+	case flagsAndOffset&moreFragments != 0:
+		return schemas.FirstFragment
+	}
+	return 0
 }
 
 func parseIPv6(f *schemas.Flow, b []byte) (length int, payload []byte) {
@@ -217,14 +244,18 @@ func parseIPv6(f *schemas.Flow, b []byte) (length int, payload []byte) {
 	}
 	f.TOS, f.TTL = uint8(be.Uint16(b)>>4), b[7]
 	f.SrcAddr, f.DstAddr = netip.AddrFrom16([16]byte(b[8:])), netip.AddrFrom16([16]byte(b[24:]))
-	f.Proto, payload = SkipExtensions(b[6], b[40:])
+	f.Proto, f.Fragment, payload = skipExtensions(b[6], b[40:])
 	parseTransport(f, payload)
-	return 40 + int(be.Uint16(b[4:])), payload
+	// A jumbogram, or a segment that a host has yet to split, has a payload length of 0.
+	if n := int(be.Uint16(b[4:])); n != 0 || b[6] == noNextHeader {
+		length = 40 + n
+	}
+	return length, payload
 }
 
-// SkipExtensions passes over IPv6 extension headers. The payload is nil if they
+// skipExtensions passes over IPv6 extension headers. The payload is nil if they
 // are cut off, or if this is not a packet's first fragment.
-func SkipExtensions(next uint8, b []byte) (proto uint8, payload []byte) {
+func skipExtensions(next uint8, b []byte) (proto uint8, part schemas.Fragment, payload []byte) {
 	for len(b) >= 2 {
 		switch next {
 		case 0, 43, 60: // hop-by-hop, routing, destination
@@ -232,15 +263,18 @@ func SkipExtensions(next uint8, b []byte) (proto uint8, payload []byte) {
 		case 51: // authentication
 			next, b = b[0], skip(b, 8+4*int(b[1]))
 		case 44: // fragment
-			if len(b) < 8 || be.Uint16(b[2:])>>3 != 0 {
-				return b[0], nil
+			if len(b) >= 4 { // IPv6 has the flags after the offset
+				part = FragmentOf(bits.RotateLeft16(be.Uint16(b[2:]), -3))
+			}
+			if len(b) < 8 || part == schemas.LaterFragment {
+				return b[0], part, nil
 			}
 			next, b = b[0], b[8:]
 		default:
-			return next, b
+			return next, part, b
 		}
 	}
-	return next, nil
+	return next, part, nil
 }
 
 func parseTransport(f *schemas.Flow, b []byte) {

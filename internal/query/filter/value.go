@@ -30,7 +30,7 @@ var numberNames = map[string]map[string]uint64{
 
 // HoldsASNumbers reports whether a column's values are AS numbers, or lists of them.
 func HoldsASNumbers(c *schemas.Column) bool {
-	return c.Name == "src_as" || c.Name == "dst_as" || c.Name == "dst_as_path"
+	return c.Name == "src_as" || c.Name == "dst_as" || c.Name == "dst_peer_as" || c.Name == "dst_as_path"
 }
 
 // choices lists a column's values, where they are few and fixed.
@@ -119,7 +119,7 @@ func readList(c *schemas.Column, text string) (items []string, err error) {
 
 func readCommunity(c *schemas.Column, text string) (string, error) {
 	example, bits := "65000:1", 16
-	if c.Name == "dst_large_communities" {
+	if strings.HasSuffix(c.Name, "_large_communities") {
 		example, bits = "65000:1:2", 32
 	}
 	parts := strings.Split(text, ":")

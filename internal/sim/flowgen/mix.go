@@ -94,6 +94,7 @@ func (m *Mix) Between(now time.Time, servers, clients netip.Prefix, download boo
 	// Most sampled flows have one packet, and a few have hundreds.
 	f.Packets = uint64(min(math.Pow(1-m.rng.Float64(), -1/1.3), 500))
 	f.Bytes = f.Packets * uint64(size)
+	f.SetIPBytes(f.Bytes)
 	f.FlowEnd = schemas.At(now.Add(-time.Duration(m.rng.IntN(1000)) * time.Millisecond).Truncate(time.Millisecond))
 	f.FlowStart = f.FlowEnd.Add(-time.Duration(min(f.Packets-1, 60)) * time.Second)
 	return f

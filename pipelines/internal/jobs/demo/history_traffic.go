@@ -133,6 +133,7 @@ func (p *pastTraffic) flow(at time.Time, remote *Remote, link *Link, outbound bo
 	size := f.Bytes / f.Packets
 	f.Bytes = uint64(bytes / SamplingRate)
 	f.Packets, f.SamplingRate, f.SamplingSource = max(1, f.Bytes/size), SamplingRate, schemas.SamplingOptions
+	f.SetIPBytes(f.Bytes)
 	f.Time, f.Site, f.Type, f.Exporter, f.Sender = schemas.At(at), p.site, in.Protocol, in.Router.Addr, in.Router.Addr
 	f.FlowStart, f.FlowEnd = f.Time.Add(-time.Minute), f.Time
 	f.ExporterInfo = &schemas.ExporterInfo{Name: in.Router.Name, Group: "europe", Role: "edge", Region: in.Router.Region, Tenant: "example"}
@@ -144,6 +145,10 @@ func (p *pastTraffic) flow(at time.Time, remote *Remote, link *Link, outbound bo
 	}
 	if route := p.routes[out][dst.Prefix]; route != nil {
 		f.NextHop, f.DstAttributes, f.RouteSource = route.NextHop, route.Attributes, schemas.RouteRouter
+		f.DstPeerAS = route.Attributes.PeerAS()
+	}
+	if route := p.routes[in][src.Prefix]; route != nil {
+		f.SrcAttributes = route.Attributes
 	}
 	return f
 }
