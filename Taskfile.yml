@@ -75,7 +75,16 @@ tasks:
     generates: [bin/kafka/kafka_2.13-*.jar]
     cmd: mvn -q -B -f test/kafka/pom.xml dependency:copy-dependencies -DoutputDirectory="{{.ROOT_DIR}}/bin/kafka"
 
+  clickhouse:versions:
+    desc: Fetch ClickHouse 25.8 and 26.3, as chDB's Python packages, into bin/clickhouse (needs pip)
+    status:
+      - test -d bin/clickhouse/25.8/chdb -a -d bin/clickhouse/26.3/chdb
+    cmds:
+      - python3 -m pip install -q --no-deps --no-compile --target bin/clickhouse/25.8 chdb==3.7.2
+      - python3 -m pip install -q --no-deps --no-compile --target bin/clickhouse/26.3 chdb-core==26.3.0
+
   suites:
+    deps: [clickhouse:versions]
     desc: Run the suites with real routers' software, a browser and faults (needs root and the packages in .ci/run)
     deps: [kafka]
     vars:

@@ -1,0 +1,57 @@
+//go:build suite
+
+// Package clickhouse runs Weir's DDL, inserts and queries on older versions of ClickHouse.
+package clickhouse
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// packages lists the tests to run again, which check their answers themselves.
+// Those left out need several queries at once, or repeat the SQL of these.
+var packages = map[string][]string{
+	"clickhouse": {
+		"TestInsertStoresEveryColumnAsItsJSON", "TestInsertStoresRoutesOnce", "TestInsertDeduplicatesDespiteMoreRollupKeys",
+		"TestReconcileSurvivesEachFaultAndACrashAtEachWrite", "TestRewriteBesideAWorkerAndAReader",
+		"TestRetentionShortensOnlyWithTheFlag", "TestRetentionKeepsTheUsersOwnRules", "TestNamesAreUsableFromSQL",
+	},
+	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent"},
+	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},
+}
+
+func TestSQLOnOlderVersions(t *testing.T) {
+	const root = "../../pipelines/internal/"
+	programs := t.TempDir()
+	build := exec.Command("go", "test", "-c", "-o", programs)
+	for pkg := range packages {
+		build.Args = append(build.Args, root+pkg)
+	}
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for _, version := range []string{"25.8", "26.3"} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			address := serve(t, version)
+			for pkg, tests := range packages {
+				run := exec.CommandContext(t.Context(), filepath.Join(programs, filepath.Base(pkg)+".test"),
+					"-test.v", "-test.parallel=1", "-test.timeout=8m", "-test.run=^("+strings.Join(tests, "|")+")$")
+				run.Dir, run.Env = root+pkg, append(os.Environ(), "WEIR_TEST_CLICKHOUSE="+address)
+				out, err := run.CombinedOutput()
+				t.Logf("%s:\n%s", pkg, out)
+				if err != nil {
+					t.Errorf("%s: %v", pkg, err)
+				}
+				for _, name := range tests {
+					if !strings.Contains(string(out), "--- PASS: "+name+" (") {
+						t.Errorf("%s: %s failed, or no longer exists", pkg, name)
+					}
+				}
+			}
+		})
+	}
+}
