@@ -1,6 +1,6 @@
 """Runs statements in a chDB package's engine, until standard input closes.
 
-Arguments: the package's folder, and a folder for the data. Each line of input is
+Arguments: the package's folder, and chDB's connection string. Each line of input is
 a statement as a JSON string. Each answer is a line of JSON on descriptor 3, since
 the engine prints to standard output.
 """

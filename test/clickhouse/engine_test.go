@@ -3,6 +3,7 @@
 package clickhouse
 
 import (
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"io"
@@ -14,6 +15,9 @@ import (
 	"time"
 )
 
+//go:embed engine.py
+var engineScript string
+
 // engine is one session of a chDB package, in a child process. It runs one statement at a time.
 type engine struct {
 	dir        string
@@ -23,7 +27,7 @@ type engine struct {
 
 // startEngine gives the child a session of its own and never a signal that it
 // could handle, because chDB's handlers are not safe for other processes.
-func startEngine(t *testing.T, version string) *engine {
+func startEngine(t *testing.T, version, config string) *engine {
 	pkg, err := filepath.Abs(filepath.Join("../../bin/clickhouse", version))
 	must(t, err)
 	if _, err := os.Stat(pkg); err != nil {
@@ -33,10 +37,15 @@ func startEngine(t *testing.T, version string) *engine {
 	must(t, err)
 	defer childEnd.Close()
 	dir := t.TempDir()
-	child := exec.Command("python3", "engine.py", pkg, filepath.Join(dir, "data"))
-	child.Env = append(os.Environ(), "TZ=UTC")
+	connection := filepath.Join(dir, "data")
+	if config != "" {
+		must(t, os.WriteFile(filepath.Join(dir, "server.xml"), []byte(config), 0o600))
+		connection += "?config-file=" + filepath.Join(dir, "server.xml")
+	}
+	child := exec.Command("python3", "-c", engineScript, pkg, connection)
+	child.Dir, child.Env = dir, append(os.Environ(), "TZ=UTC")
 	child.Stdout, child.Stderr, child.ExtraFiles = io.Discard, t.Output(), []*os.File{childEnd}
-	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	child.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	stdin, err := child.StdinPipe()
 	must(t, err)
 	must(t, child.Start())

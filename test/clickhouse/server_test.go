@@ -31,9 +31,15 @@ type server struct {
 	engine *engine
 }
 
-// serve returns the address of a new server of that version.
-func serve(t *testing.T, version string) string {
-	s := &server{engine: startEngine(t, version), hello: proto.ServerHello{Name: "ClickHouse", Revision: revision, Timezone: "UTC"}}
+func listen(t *testing.T) net.Listener {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	return l
+}
+
+// serve starts a server of that version. Config may be empty.
+func serve(t *testing.T, l net.Listener, version, config string) {
+	s := &server{engine: startEngine(t, version, config), hello: proto.ServerHello{Name: "ClickHouse", Revision: revision, Timezone: "UTC"}}
 	blocks, err := s.rows("SELECT version()")
 	must(t, err)
 	reported, _ := blocks[0].columns[0].decoded.Row(0, false).(string)
@@ -41,8 +47,6 @@ func serve(t *testing.T, version string) string {
 		t.Fatalf("the package for %s holds ClickHouse %s", version, reported)
 	}
 	_, err = fmt.Sscanf(reported, "%d.%d", &s.hello.Major, &s.hello.Minor)
-	must(t, err)
-	l, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	var running sync.WaitGroup
 	t.Cleanup(func() { l.Close(); running.Wait() })
@@ -54,7 +58,6 @@ func serve(t *testing.T, version string) string {
 			})
 		}
 	})
-	return l.Addr().String()
 }
 
 func (s *server) rows(statement string) ([]block, error) {
@@ -233,7 +236,8 @@ func (s *session) execute(statement string) error {
 	if m := insertPattern.FindStringSubmatch(statement); m != nil {
 		return s.insert(m[1], m[2])
 	}
-	blocks, err := s.rows(statement)
+	// These builds of chDB never clear a dropped table away, so they would wait for ever.
+	blocks, err := s.rows(strings.TrimSuffix(statement, " SYNC"))
 	if err == nil && blocks == nil && selectPattern.MatchString(statement) {
 		blocks = make([]block, 1)
 		blocks[0], err = s.header(statement)

@@ -23,6 +23,9 @@ var packages = map[string][]string{
 	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},
 }
 
+// repeatedFaults lead to the same statements as the other faults do.
+const repeatedFaults = "^TestReconcileSurvives/^(nothing|only|no_view|the_second)"
+
 func TestSQLOnOlderVersions(t *testing.T) {
 	const root = "../../pipelines/internal/"
 	programs := t.TempDir()
@@ -36,11 +39,12 @@ func TestSQLOnOlderVersions(t *testing.T) {
 	for _, version := range []string{"25.8", "26.3"} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			address := serve(t, version)
+			l := listen(t)
+			serve(t, l, version, "")
 			for pkg, tests := range packages {
 				run := exec.CommandContext(t.Context(), filepath.Join(programs, filepath.Base(pkg)+".test"),
-					"-test.v", "-test.parallel=1", "-test.timeout=8m", "-test.run=^("+strings.Join(tests, "|")+")$")
-				run.Dir, run.Env = root+pkg, append(os.Environ(), "WEIR_TEST_CLICKHOUSE="+address)
+					"-test.v", "-test.parallel=1", "-test.timeout=4m", "-test.skip="+repeatedFaults, "-test.run=^("+strings.Join(tests, "|")+")$")
+				run.Dir, run.Env = root+pkg, append(os.Environ(), "WEIR_TEST_CLICKHOUSE="+l.Addr().String())
 				out, err := run.CombinedOutput()
 				t.Logf("%s:\n%s", pkg, out)
 				if err != nil {
