@@ -81,9 +81,6 @@ func TestReplayAppliesAChangedOriginAndIsRepeatable(t *testing.T) {
 	if out := site.Run(append(replay, "--dry-run")...); !strings.Contains(out, "stored_flows") {
 		t.Errorf("the dry run printed %q", out)
 	}
-	if got := site.Try(append(replay, "--set", "clickhouse.retention.flows=3h")...); got.Status != 1 || !strings.Contains(got.Stderr, "another retention") {
-		t.Errorf("a replay whose settings would shorten the retention gives %+v", got)
-	}
 	site.Run(append(replay, "--into", "trial")...)
 	expectEverywhere(t, site, "trial", after)
 	expectEverywhere(t, site, "weir", before)

@@ -81,7 +81,7 @@ func (r *Replay) plan(ctx context.Context) ([]Hour, error) {
 		}
 	}
 	// ClickHouse could drop such an hour at once, and its rollups would be rebuilt from nothing.
-	if keep := r.env.Config.ClickHouse.Retention.Flows; keep > 0 && len(hours) > 0 && time.Since(hours[0].Start) >= keep {
+	if keep := r.target.Retention(schemas.TableFlows); keep > 0 && len(hours) > 0 && time.Since(hours[0].Start) >= keep {
 		return nil, fmt.Errorf("the hour of %s is past clickhouse.retention.flows (%v), so nothing was changed; use a later --from", spell(hours[0].Start), keep)
 	}
 	return hours, nil

@@ -85,10 +85,6 @@ func Open(ctx context.Context, env *stage.Env, o Options) (_ *Replay, err error)
 			return nil, err
 		}
 	}
-	// A replay migrates, and a shorter retention would delete hours that it was not asked about.
-	if err = migrate.CheckRetention(ctx, r.target); err != nil {
-		return nil, fmt.Errorf("nothing was changed: %w", err)
-	}
 	r.Hours, err = r.plan(ctx)
 	return r, err
 }

@@ -83,7 +83,7 @@ func (w *writer) take(raw *kgo.Record, wanted bool) {
 	}
 	// The routes of an old MRT file serve today's flows, so their rows must
 	// last until they are carried.
-	if keep := w.log.Config.ClickHouse.Retention.Routes; keep > 0 && !record.Router.Source().HasSessions() {
+	if keep := w.store.RouteRetention(); keep > 0 && !record.Router.Source().HasSessions() {
 		record.Time = max(record.Time, schemas.At(raw.Timestamp.Add(min(carryInterval-keep, 0))))
 	}
 	w.tracker.With(&record, func(r *tracker.Router) {
