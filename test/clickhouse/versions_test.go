@@ -16,7 +16,7 @@ import (
 var packages = map[string][]string{
 	"clickhouse": {
 		"TestInsertStoresEveryColumnAsItsJSON", "TestInsertStoresRoutesOnce", "TestInsertDeduplicatesDespiteMoreRollupKeys",
-		"TestReconcileSurvivesEachFaultAndACrashAtEachWrite", "TestRewriteBesideAWorkerAndAReader",
+		"TestReconcileSurvivesEachFaultAndACrashAtEachWrite", "TestRewriteReplacesAnHour", "TestLedgerSeesRowsThatOnlyRollupsHave",
 		"TestRetentionShortensOnlyWithTheFlag", "TestRetentionKeepsTheUsersOwnRules", "TestNamesAreUsableFromSQL",
 	},
 	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent"},

@@ -44,6 +44,15 @@ func rewriteFirstHour(ctx context.Context, s *clickhouse.Store, dstAS uint32, ra
 	})
 }
 
+func TestRewriteReplacesAnHour(t *testing.T) {
+	t.Parallel()
+	s, old, later := clickhousetest.Open(t), clickhouse.Range{To: 100}, clickhouse.Range{From: 100, To: 101}
+	must(t, errors.Join(s.Insert(t.Context(), inFirstHour(s, old, 1), old), s.Insert(t.Context(), inFirstHour(s, later, 9), later)))
+	must(t, rewriteFirstHour(t.Context(), s, 2, old))
+	expect(t, s, "SELECT dst_as, sum(flows) FROM flows_1h GROUP BY ALL ORDER BY ALL", "2\t100\n9\t1")
+	expectRollupsMatch(t, s, "dst_as")
+}
+
 func TestRewriteBesideAWorkerAndAReader(t *testing.T) {
 	t.Parallel()
 	s, old := clickhousetest.Open(t), clickhouse.Range{To: 100}
