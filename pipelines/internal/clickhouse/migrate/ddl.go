@@ -63,6 +63,8 @@ func (m *migration) createTable(v *server, t *clickhouse.Table) string {
 		clickhouse.TTL{Retention: m.initialRetention(t)}, strings.Join(m.settings(v, t, engine), ", "))
 }
 
+const noStatistics = "auto_statistics_types = ''"
+
 // settings returns a table's, for its engine. A batch stays a compact part, which
 // is one file to sync and not two hundred.
 func (m *migration) settings(v *server, t *clickhouse.Table, engine string) []string {
@@ -75,7 +77,7 @@ func (m *migration) settings(v *server, t *clickhouse.Table, engine string) []st
 	}
 	settings = append(settings, "ttl_only_drop_parts = 1", "materialize_ttl_recalculate_only = 1", "min_bytes_for_wide_part = 67108864")
 	if v.statistics { // they would cost each merge more than they save any query
-		settings = append(settings, "auto_statistics_types = ''")
+		settings = append(settings, noStatistics)
 	}
 	return append(settings, t.Settings...)
 }
@@ -86,7 +88,8 @@ func (m *migration) addSettings(ctx context.Context, v *server, t *clickhouse.Ta
 	engine := v.tables[m.LocalName(t.Name)].Engine
 	lacking := slices.DeleteFunc(m.settings(v, t, engine), func(setting string) bool {
 		name, _, _ := strings.Cut(setting, "=")
-		return strings.Contains(engine, " "+name)
+		// Unlike the others, this one cannot change while a replica is read-only, and only saves CPU.
+		return strings.Contains(engine, " "+name) || setting == noStatistics && v.shard.Replicated()
 	})
 	if len(lacking) == 0 {
 		return nil
