@@ -84,9 +84,8 @@ tasks:
       - python3 -m pip install -q --no-deps --no-compile --target bin/clickhouse/26.3 chdb-core==26.3.0
 
   suites:
-    deps: [clickhouse:versions]
     desc: Run the suites with real routers' software, a browser and faults (needs root and the packages in .ci/run)
-    deps: [kafka]
+    deps: [kafka, "clickhouse:versions"]
     vars:
       SUITES:
         sh: grep -rl '^//go:build suite' test | xargs -n1 dirname | sort -u | sed 's|^|./|' | xargs
