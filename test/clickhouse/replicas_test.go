@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/schemas"
 )
 
 func startZooKeeper(t *testing.T) (port string) {
@@ -65,7 +66,7 @@ func TestReplicaJoinsAShardWhoseTablesDifferFromTheSettings(t *testing.T) {
 
 	site.Set("clickhouse.addresses=" + listeners[2].Addr().String())
 	for sql, want := range map[string]string{
-		"SELECT count(), min(total_replicas) FROM system.replicas": "7\t3",
+		"SELECT count(), min(total_replicas) FROM system.replicas": fmt.Sprint(len(schemas.Tables()), "\t3"),
 		"SELECT create_table_query LIKE '%`app` UInt64%fsync_after_insert = 1%', engine_full LIKE '% TTL %' FROM system.tables WHERE name = 'flows_local'": "1\t0",
 	} {
 		if got := site.Query(sql); got != want {

@@ -129,6 +129,10 @@ func createViews(s *clickhouse.Store) []string {
 // address. A key can grow only by a column that the same statement adds.
 func (m *migration) keyCarriedRoutesByLink(ctx context.Context, v *server) error {
 	t := m.Table(schemas.TableRoutesCarried)
+	created := v.tables[m.LocalName(t.Name)].Create
+	if !slices.ContainsFunc(t.Columns, func(c clickhouse.Column) bool { return !strings.Contains(created, "`"+c.Name+"` ") }) {
+		return nil // it was made with them, or copied from a replica that has them
+	}
 	var changes []string
 	for _, c := range t.Columns { // all that are new, so that they keep their order
 		changes = append(changes, "ADD COLUMN IF NOT EXISTS "+c.String())

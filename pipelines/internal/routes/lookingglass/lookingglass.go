@@ -25,7 +25,7 @@ import (
 // choice are the very ones that flows get.
 func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 	return func(ctx context.Context, q routeview.Query) (routeview.Answer, error) {
-		query, err := checkQuery(c, &q)
+		query, err := checkQuery(c, store.RouteRetention(), &q)
 		if err != nil {
 			return routeview.Answer{}, fmt.Errorf("%w: %w", routeview.ErrQuery, err)
 		}
@@ -78,13 +78,13 @@ func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions 
 }
 
 // checkQuery fills in q's defaults, and returns it as the RIB takes it.
-func checkQuery(c *config.Config, q *routeview.Query) (query rib.Query, err error) {
+func checkQuery(c *config.Config, keep time.Duration, q *routeview.Query) (query rib.Query, err error) {
 	now := time.Now()
 	if q.At.IsZero() {
 		q.At = now
 	}
 	q.Addr, q.At = q.Addr.Unmap().WithZone(""), q.At.UTC()
-	switch keep := c.ClickHouse.Retention.Routes; {
+	switch {
 	case !q.Addr.IsValid():
 		return query, errors.New("give an address")
 	case q.VRF != "" && !q.Exporter.IsValid() && q.RD == "" && !schemas.IsGlobalVRF(q.VRF) &&
