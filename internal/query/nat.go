@@ -97,6 +97,7 @@ func (j *natJob) resolve(ctx context.Context, now time.Time) (outcome, summary s
 	if err := j.readEvents(ctx); err != nil {
 		return "", "", err
 	}
+	j.checkClocks()
 	r := nat.Resolve(j.events, j.q.Address.Port(), j.q.Proto, schemas.At(j.q.At))
 	if r.Handover {
 		j.note("Another subscriber held the port within a second of that time. Check the time, and the clock that it came from.")
@@ -158,16 +159,35 @@ func (j *natJob) read(ctx context.Context, where string) error {
 	}, row.Targets()...)
 }
 
+func (j *natJob) checkClocks() {
+	for _, e := range j.events {
+		if !e.Carried && e.Time.Sub(e.EventTime).Abs() > natClockTolerance {
+			j.note("An event that %s dated %s arrived at %s. The answer goes by the translator's clock, so check that.",
+				e.Exporter, natTime(e.EventTime.Time()), natTime(e.Time.Time()))
+			return
+		}
+	}
+}
+
 // whyUnknown returns "" if finding no allocation means that there was none.
 func (j *natJob) whyUnknown(ctx context.Context, r nat.Result) (string, error) {
 	translators := fmt.Sprintf("SELECT site, exporter FROM nat_events WHERE %s AND outside_addr = %s LIMIT 10000", j.kept, j.address)
-	var known, reporting uint64
-	err := j.run(ctx, fmt.Sprintf("SELECT assumeNotNull((SELECT count() FROM (%s))), count() FROM (\n  SELECT 1 FROM nat_events WHERE %s AND NOT carried AND event_time <= %s\n    AND (site, exporter) IN (%[1]s) LIMIT 1)",
-		translators, j.kept, j.at), func() {}, &known, &reporting)
+	reported := func(when string) string {
+		return fmt.Sprintf("SELECT 1 FROM nat_events WHERE %s AND NOT carried AND event_time %s %s AND (site, exporter) IN (%s) LIMIT 1", j.kept, when, j.at, translators)
+	}
+	var counts []string
+	for _, rows := range []string{translators, reported("<="), reported(">=")} {
+		counts = append(counts, "assumeNotNull((SELECT count() FROM ("+rows+")))")
+	}
+	var known, before, after uint64
+	err := j.run(ctx, "SELECT "+strings.Join(counts, ",\n  "), func() {}, &known, &before, &after)
+	if before > 0 && after == 0 {
+		j.note("No later event of the translator is stored. If it should have sent some, look at weir status.")
+	}
 	switch {
 	case known == 0:
 		return "no translator has reported that address", err
-	case reporting == 0:
+	case before == 0:
 		return "that is before the first event that is kept from its translator", err
 	case r.Unsized:
 		return "its translator gives neither the end nor the size of its port blocks", err
@@ -194,10 +214,6 @@ func (j *natJob) addHolder(l *nat.Lease) {
 		j.note("No release by %s has arrived.", h.name())
 	} else if h.To = l.To.Time(); l.NoEnd {
 		j.note("The release by %s is missing. Another subscriber had the port by %s, and it may have been free before.", h.name(), natTime(h.To))
-	}
-	if !l.Carried && l.Time.Sub(l.EventTime).Abs() > natClockTolerance {
-		j.note("An event that %s dated %s arrived at %s. The answer goes by the translator's clock, so check that.",
-			h.Exporter, natTime(l.EventTime.Time()), natTime(l.Time.Time()))
 	}
 	j.holders = append(j.holders, h)
 }

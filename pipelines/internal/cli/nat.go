@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,7 +52,7 @@ It prints no row if nobody did, and fails if it cannot know.`,
 			return engine.ExplainTimeout(ctx, err)
 		}
 		if answer.Outcome == query.NATUnknown {
-			return errors.New(answer.Summary)
+			return errors.New(strings.Join(answer.Table().Notes, "\n"))
 		}
 		table := answer.Table()
 		err = table.Write(cmd.OutOrStdout(), *format)

@@ -2,6 +2,7 @@ package clickhouse_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,5 +69,23 @@ func TestNATBlockOutlivesAShortenedRetention(t *testing.T) {
 		if got.Outcome != tc.outcome || tc.subscriber != "" && (got.Holders[0].Subscriber != tc.subscriber || !got.Holders[0].From.Equal(now.Add(-100*day))) {
 			t.Errorf("port %d, %v ago: %s %+v; want %s %s", tc.port, tc.age, got.Summary, got.Holders, tc.outcome, tc.subscriber)
 		}
+	}
+}
+
+func TestNATWarnsOfAWrongClockAndASilentTranslator(t *testing.T) {
+	store, now := clickhousetest.Open(t), time.Now()
+	address := netip.MustParseAddrPort("203.0.113.7:1000")
+	allocation := schemas.NATEvent{
+		Time: schemas.At(now), EventTime: schemas.At(now.Add(-2 * time.Hour)), Action: schemas.NATAllocate, Kind: schemas.NATBinding,
+		InsideAddr: netip.MustParseAddr("10.0.0.1"), OutsideAddr: address.Addr(), PortStart: 1000, PortEnd: 1000, PortStep: 1,
+	}
+	release := allocation
+	release.Action, release.EventTime = schemas.NATRelease, schemas.At(now.Add(-time.Hour))
+	must(t, store.SaveNAT(t.Context(), nat.Append(nil, allocation, release)))
+	engine := &query.Engine{Database: store, Oldest: store.Oldest, Timeout: time.Minute}
+	got, err := engine.NAT(t.Context(), query.NATQuestion{Address: address, At: now}, now)
+	must(t, err)
+	if notes := strings.Join(got.Notes, " "); got.Outcome != query.NATNone || !strings.Contains(notes, "translator's clock") || !strings.Contains(notes, "No later event") {
+		t.Errorf("%s %s", got.Summary, notes)
 	}
 }

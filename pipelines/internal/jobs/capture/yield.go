@@ -26,6 +26,7 @@ func newYield(c *config.Config) *yield {
 	y := &yield{parsers: map[int]*ingest.BMPParser{}}
 	conf := metadata.DecoderConfig(c)
 	conf.OnProblem = func(p ingest.Problem) { y.note(p.Exporter, p.Err) }
+	conf.OnNAT = func(*schemas.NATEvent) { y.found() }
 	y.decoder = ingest.NewDecoder(conf)
 	return y
 }
