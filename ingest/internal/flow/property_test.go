@@ -2,6 +2,7 @@ package flow_test
 
 import (
 	"bytes"
+	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -110,6 +111,26 @@ func TestRestoreOfDamagedSnapshotChangesNothing(t *testing.T) {
 		t.Errorf("a later version gives %v", err)
 	}
 	expect(t, b.send(ipfix.message(0, five)), fiveBytes)
+}
+
+func TestRestoreReadsVersion1(t *testing.T) {
+	// As the first release wrote it at noon: template 256 (IE 1 and 48), options template 300,
+	// VRF 5 with the RD 7, a rate of 64 for the domain, and one held set of template 257.
+	snapshot, _ := hex.DecodeString("0100000103616d7304c00002018080da9e9bbbadcc18020203008002010188270000020001040030020300ac02020188270101" +
+		"0300ea0104005a0800320400000100000001882740000105070000000103616d7304c00002018080da9e9bbbadcc180003882700000081020c000000400101000800000005")
+	b := awaiting(t)
+	if err := b.UnmarshalBinary(snapshot); err != nil {
+		t.Fatal(err)
+	}
+	b = restarted(t, b)
+	expect(t, b.send(ipfix.message(0, data(256, sampled(1)), ipfix.template(257, record{n(234, 4, 0)}))),
+		has{"Bytes": 100, "SamplingRate": 64}, has{"InVRF": 5, "InRD": 7, "Time": noon})
+
+	// That release may have stored the flows that follow its snapshot, so none waits at first.
+	unknownSampler := ipfix.message(0, ipfix.flows(256, sampled(9)))
+	expect(t, b.from("192.0.2.2:1", unknownSampler), rate(1, schemas.SamplingUnknown))
+	b.now = noon.Add(5 * time.Minute)
+	expect(t, b.from("192.0.2.2:1", unknownSampler))
 }
 
 var everyType = []schemas.FlowType{schemas.NetFlow5, schemas.NetFlow9, schemas.IPFIX, schemas.SFlow5}

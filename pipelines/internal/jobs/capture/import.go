@@ -172,19 +172,29 @@ func (im *importer) routes(ctx context.Context, files, captures []*Imported, dum
 
 func (im *importer) flows(ctx context.Context, captures []*Imported) error {
 	var sequence uint64
+	send := func(d schemas.Datagram) error {
+		sequence++
+		if d.Site, d.Stream, d.Sequence = im.run.Site, im.run.stream(), sequence; d.Sequence < im.written[flowPosition(&d)] {
+			return nil
+		}
+		return im.produce(ctx, schemas.TopicFlows, schemas.AppendKey(nil, d.Site, d.Source.Addr()), d.AppendRecord(nil))
+	}
+	ends := captureEnds{}
 	for _, f := range captures {
 		if f.Datagrams == 0 {
 			continue
 		}
 		err := f.reread(ctx, false, func(item ingest.CaptureItem) error {
-			d := schemas.Datagram{Time: item.Time, Site: im.run.Site, Source: item.Source, Payload: item.Payload}
-			sequence++
-			if d.Stream, d.Sequence, d.Shift = im.run.stream(), sequence, f.shift; d.Sequence < im.written[flowPosition(&d)] {
-				return nil
-			}
-			return im.produce(ctx, schemas.TopicFlows, schemas.AppendKey(nil, im.run.Site, item.Source.Addr()), d.AppendRecord(nil))
+			d := schemas.Datagram{Time: item.Time, Source: item.Source, Payload: item.Payload, Shift: f.shift}
+			ends.add(&d)
+			return send(d)
 		})
 		if err != nil {
+			return err
+		}
+	}
+	for _, d := range ends.datagrams() {
+		if err := send(d); err != nil {
 			return err
 		}
 	}
