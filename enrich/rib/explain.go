@@ -117,7 +117,7 @@ func (l *explainer) candidate(h search.Hit) Candidate {
 	switch outside := l.whyOutside(h); {
 	case c.Chosen:
 		c.Usable, c.Reason = true, l.whyWon()
-	case v.Superseded(h.Route, v.At(l.Time)):
+	case v.Superseded(h.Route, l.Time):
 		c.Rejected, c.Reason = true, "rejected: not among the routes that the router accepted"
 	case outside != "":
 		c.Reason = outside

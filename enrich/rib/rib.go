@@ -139,6 +139,7 @@ func newState(views []*shard.View, x *index.Index, epoch uint64, imports map[sch
 	for _, v := range views {
 		st.Migrating = st.Migrating || v.Index != x
 		st.HasVRFs = st.HasVRFs || v.HasVRFs
+		st.HasScopes = st.HasScopes || v.HasScopes() || len(imports) > 0
 		st.Outdated = st.Outdated || v.Outdated
 		st.history = max(st.history, v.History)
 	}

@@ -22,6 +22,7 @@ type Routers struct {
 	Index     *index.Index  // the one that most views are on
 	Migrating bool          // some view is on another
 	HasVRFs   bool
+	HasScopes bool                         // some VRF has targets or a Loc-RIB
 	Outdated  bool                         // some view lacks route targets
 	Imports   map[schemas.RD]shard.Targets // as configured, by VRF
 }

@@ -19,11 +19,8 @@ func (b *Batch) Each(i int, v *shard.View, f func(Hit) bool) {
 	}
 }
 
-// each is Each without the routes that no flow takes.
-func (b *Batch) each(i int, v *shard.View, f func(Hit) bool) {
-	moment := v.At(b.Lookups[i].Time)
-	b.Each(i, v, func(h Hit) bool { return v.Superseded(h.Route, moment) || f(h) })
-}
+// serves reports whether any flow may take a route that Each gave.
+func (b *Batch) serves(i int, h Hit) bool { return !h.View.Superseded(h.Route, b.Lookups[i].Time) }
 
 // byLabel finds a VPN route by next hop and label, which together name one VRF
 // of one provider edge, whatever its distinguisher and targets. That says where
@@ -39,6 +36,9 @@ func (b *Batch) byLabel(i int, acceptedOnly bool) {
 		if floor = earlier.Bits; l.HasHop(earlier) {
 			floor++
 		}
+	}
+	if floor > b.walks[i].Ref.Bits() && !b.routers.Migrating {
+		return
 	}
 	l.Hit, l.DefaultHop = b.labelled(i, l.Own, floor, acceptedOnly), netip.Addr{}
 	if l.Hit.View == nil && (earlier.View != l.Own || earlier.Bits == 0 || !l.HasHop(earlier)) {
@@ -61,11 +61,11 @@ func (b *Batch) labelled(i int, v *shard.View, floor int, acceptedOnly bool) (fo
 		return found
 	}
 	l := &b.Lookups[i]
-	b.each(i, v, func(h Hit) bool {
+	b.Each(i, v, func(h Hit) bool {
 		if h.Bits < floor {
 			return false
 		}
-		if h.Route.Label == l.Label && v.VRF(h.Route) != 0 && l.HasHop(h) && (!acceptedOnly || !v.PrePolicy(h.Route)) {
+		if h.Route.Label == l.Label && v.VRF(h.Route) != 0 && l.HasHop(h) && b.serves(i, h) && (!acceptedOnly || !v.PrePolicy(h.Route)) {
 			found, found.Basis = h, ByLabel
 		}
 		return found.View == nil
@@ -116,7 +116,7 @@ func (b *Batch) guess(i int, views []*shard.View) Hit {
 	each := func(f func(h Hit, fit int) bool) {
 		for _, v := range views {
 			if v.HasVRFs {
-				b.each(i, v, func(h Hit) bool { return v.VRF(h.Route) == 0 || f(h, l.fit(h)) })
+				b.Each(i, v, func(h Hit) bool { return v.VRF(h.Route) == 0 || !b.serves(i, h) || f(h, l.fit(h)) })
 			}
 		}
 	}

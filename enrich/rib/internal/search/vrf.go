@@ -31,9 +31,17 @@ func (b *Batch) Scope(i int) (s shard.Scope, imports bool) {
 // byImports goes on from what byTable found for a lookup in a VRF.
 func (b *Batch) byImports(i int) {
 	l := &b.Lookups[i]
-	scope, imports := b.Scope(i)
-	if scope.LocRIB && l.Hit.View == l.Own && l.Hit.Bits > 0 && !l.Own.PrePolicy(l.Hit.Route) && (!l.Hop.IsValid() || l.HasHop(l.Hit)) {
+	if !b.routers.HasScopes && l.Table == ByRD {
+		b.byLabel(i, false)
 		return
+	}
+	scope, imports := b.Scope(i)
+	if l.Own != nil && l.Hit.View == l.Own && l.Hit.Bits > 0 && l.Own.Membership(l.Hit.Route, &scope) == shard.InTable {
+		// A source came from the VRF's own site, whatever else leads there.
+		longest := l.Hit.Bits == b.walks[i].Ref.Bits() && !b.routers.Migrating
+		if (scope.LocRIB || longest) && (l.HasHop(l.Hit) || l.Source) || scope.LocRIB && !l.Hop.IsValid() {
+			return
+		}
 	}
 	if imports || scope.LocRIB || l.Table == LocalVRF || b.routers.Outdated {
 		b.inScope(i, scope)
@@ -81,7 +89,9 @@ func (b *Batch) inRouter(i int, v *shard.View, scope *shard.Scope, floor int) (s
 	unknown = -1
 	trie, ref := b.start(i, v)
 	for ; ref.Bits() >= floor; ref = trie.Parent(ref) {
-		v.Gather(v.Head(ref.ID()), moment, scope, found)
+		if !v.Gather(v.Head(ref.ID()), moment, scope, found) {
+			continue
+		}
 		best := func(routes []shard.Route, basis Basis) Hit {
 			if len(routes) == 0 {
 				return Hit{}
@@ -95,7 +105,9 @@ func (b *Batch) inRouter(i int, v *shard.View, scope *shard.Scope, floor int) (s
 			doubtful = h
 		}
 		last := len(found[shard.InTable]) > 0
-		found[shard.InTable] = append(found[shard.InTable], found[shard.Imported]...)
+		if !last || !l.Source {
+			found[shard.InTable] = append(found[shard.InTable], found[shard.Imported]...)
+		}
 		if h := best(found[shard.InTable], ByTable); l.confirms(h, sure) {
 			if sure = h; v.VRF(h.Route) != scope.RD {
 				sure.Basis = ByTarget

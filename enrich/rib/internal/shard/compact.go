@@ -132,7 +132,7 @@ func newCopier(s *Shard, x *index.Index, history int) *copier {
 	next.v.vias, next.v.tables, next.v.timeline, next.v.HasVRFs = nil, nil, nil, false
 	next.pool, next.viaIDs, next.tableRoutes = newAttrPool(0), map[via]uint32{}, nil
 	next.v.Prefixes, next.v.Known, next.liveWords, next.tablesShared = 0, 0, 0, false
-	next.v.HasVPN, next.viaRoutes, next.vrfVias = false, nil, map[schemas.RD][]uint32{}
+	next.v.HasVPN, next.v.viaTags, next.viaRoutes, next.vrfVias = false, nil, nil, map[schemas.RD][]uint32{}
 	next.v.Compactions++
 	for i, t := range s.v.tables {
 		if !s.released(&t) {

@@ -62,7 +62,12 @@ type datedMap[K, V comparable] struct {
 	owned  bool // no View has it
 }
 
-func (m *datedMap[K, V]) at(key K, t schemas.Timestamp) V { return m.values[key].at(t) }
+func (m *datedMap[K, V]) at(key K, t schemas.Timestamp) (value V) {
+	if len(m.values) == 0 {
+		return value
+	}
+	return m.values[key].at(t)
+}
 
 func (m *datedMap[K, V]) set(key K, t schemas.Timestamp, value V) {
 	if d := m.values[key]; !d.holds(t, value) {

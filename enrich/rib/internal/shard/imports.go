@@ -41,21 +41,32 @@ const (
 // Members are the routes of one prefix, by membership.
 type Members [memberships][]Route
 
-// Gather sets out to the routes of a prefix that may be in a VRF.
-func (v *View) Gather(head uint32, m Moment, s *Scope, out *Members) {
+// viaTag lets Gather pass over other customers' routes without loading their vias.
+type viaTag struct{ vrf, targets uint32 }
+
+func hashRD(rd schemas.RD) uint32 { return uint32(rd * 0x9e3779b97f4a7c15 >> 32) }
+
+// Gather sets out to the routes of a prefix that may be in a VRF, and reports
+// whether it found any.
+func (v *View) Gather(head uint32, m Moment, s *Scope, out *Members) (found bool) {
 	for i := range out {
 		out[i] = out[i][:0]
 	}
-	list := v.before(head, m.limit)
-	for i := range list.len() {
-		way := &v.vias[list.via(i)]
-		if way.vrf != s.RD && way.mask&s.mask == 0 && !v.Outdated || !v.tables[way.table].serves(m.time) {
+	list, tags, vrf, mask, all := v.before(head, m.limit), v.viaTags, hashRD(s.RD), s.mask, v.Outdated
+	for i, n, width := 0, list.len(), list.width(); i < n; i++ {
+		id := list[versionHeader+i*width]
+		if tag := tags[id]; tag.vrf != vrf && tag.targets&mask == 0 && !all {
+			continue
+		}
+		way := &v.vias[id]
+		if !v.tables[way.table].serves(m.time) {
 			continue
 		}
 		if is := v.membership(way, s); is != Foreign {
-			out[is] = append(out[is], list.route(i))
+			out[is], found = append(out[is], list.route(i)), true
 		}
 	}
+	return found
 }
 
 // Membership says how surely a route is in a VRF.
@@ -71,12 +82,14 @@ func (v *View) membership(way *via, s *Scope) Membership {
 			return InTable
 		}
 		return Doubtful // a distinguisher is no promise that the route is imported
-	case s.LocRIB && way.mask&s.mask == 0:
-		return Foreign
-	case v.Outdated && way.rd != 0 && (way.targets == "" && t.outdated || s.mask == 0):
+	case v.Outdated && !s.LocRIB && way.rd != 0 && (way.targets == "" && t.outdated || s.mask == 0):
 		return Unknown
 	}
-	shared, common := way.targets.shared(own.Any), way.targets.shared(own.Common)
+	shared := way.targets.shared(own.Any)
+	common := shared
+	if shared > 0 && own.Common.len() < own.Any.len() {
+		common = way.targets.shared(own.Common)
+	}
 	sure := common > 0 && common == own.Common.len() || shared == way.targets.len() && (common > 0 || own.Common == "")
 	if s.Imports != "" {
 		shared, sure = way.targets.shared(s.Imports), true

@@ -114,4 +114,6 @@ func (t *table) serves(at schemas.Timestamp) bool {
 
 // Superseded reports whether a route is pre-policy, and the router reports what
 // it accepted of that peer. No flow takes such a route.
-func (v *View) Superseded(r Route, m Moment) bool { return v.tableOf(r).superseded.at(m.time) }
+func (v *View) Superseded(r Route, t schemas.Timestamp) bool {
+	return v.tableOf(r).superseded.at(v.clamp(t))
+}

@@ -94,7 +94,7 @@ func (s *Shard) View() *View {
 	v.Attributes = s.pool.count
 	words := cap(v.pages) + cap(v.heads) + cap(v.versions) + cap(s.pool.words) + cap(s.pool.slots)
 	const viaCopies = 3 // the array, and the map with its slack
-	v.Bytes = int64(4*words) + sizeOf(v.timeline) + viaCopies*sizeOf(v.vias) + sizeOf(v.tables)
+	v.Bytes = int64(4*words) + sizeOf(v.timeline) + viaCopies*sizeOf(v.vias) + sizeOf(v.viaTags) + sizeOf(v.tables)
 	const vrfBytes = 128 // an entry of a map, with its history
 	v.Bytes += vrfBytes * int64(len(v.byName.values)+len(v.names.values)+len(v.exports.values)+len(s.vrfVias))
 	return &v
@@ -235,12 +235,12 @@ func (s *Shard) intern(a *schemas.Attributes) (uint32, error) {
 }
 
 func (s *Shard) viaID(way via) uint32 {
-	way.mask = way.targets.mask()
 	id, ok := s.viaIDs[way]
 	if !ok {
 		id = uint32(len(s.v.vias))
 		s.viaIDs[way] = id
 		s.v.vias, s.viaRoutes = append(s.v.vias, way), append(s.viaRoutes, 0)
+		s.v.viaTags = append(s.v.viaTags, viaTag{hashRD(way.vrf), way.targets.mask()})
 		s.v.HasVRFs, s.v.HasVPN = s.v.HasVRFs || way.vrf != 0, s.v.HasVPN || way.rd != 0
 		if way.targets != "" {
 			s.vrfVias[way.vrf] = append(s.vrfVias[way.vrf], id)
@@ -350,7 +350,7 @@ func (s *Shard) count(r Route, n int) {
 	way := &s.v.vias[r.via]
 	s.tableRoutes[way.table] += n
 	s.v.Routes += n
-	if way.mask != 0 {
+	if way.targets != "" {
 		before := s.viaRoutes[r.via]
 		if s.viaRoutes[r.via] += int32(n); before == 0 || s.viaRoutes[r.via] == 0 {
 			s.changedVRFs[way.vrf] = true

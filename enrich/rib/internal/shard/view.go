@@ -20,7 +20,6 @@ type via struct {
 	rd    schemas.RD // the route's own
 	table uint32
 
-	mask    uint32 // of targets
 	targets Targets
 }
 
@@ -51,6 +50,7 @@ type timePoint struct {
 type View struct {
 	store
 	attrs    []uint32
+	viaTags  []viaTag // by via
 	vias     []via
 	tables   []table
 	timeline []timePoint

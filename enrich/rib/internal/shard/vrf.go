@@ -60,6 +60,9 @@ func (v *View) Exports(rd schemas.RD, t schemas.Timestamp) Exports {
 	return v.exports.at(rd, v.clamp(t))
 }
 
+// HasScopes reports whether any VRF has targets or a Loc-RIB.
+func (v *View) HasScopes() bool { return len(v.exports.values)+len(v.locRIBs.values) > 0 || v.Outdated }
+
 // HasLocRIB reports whether the router sends a VRF's Loc-RIB.
 func (v *View) HasLocRIB(rd schemas.RD, v6 bool, t schemas.Timestamp) bool {
 	family := schemas.IPv4Unicast
@@ -158,7 +161,11 @@ func (s *Shard) exportsOf(rd schemas.RD, at schemas.Timestamp) Exports {
 			common = append(common, t)
 		}
 	}
-	return Exports{NewTargets(all), NewTargets(common)}
+	exports := Exports{Any: NewTargets(all)}
+	if exports.Common = exports.Any; len(common) < len(all) {
+		exports.Common = NewTargets(common)
+	}
+	return exports
 }
 
 func (s *Shard) evidence(id uint32, at schemas.Timestamp) int {
