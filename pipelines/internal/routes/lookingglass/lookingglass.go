@@ -38,6 +38,8 @@ func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 				return routeview.Answer{}, err
 			}
 		}
+		// Where all routers are from captures, only imported flows can be meant.
+		query.Imported = q.Imported || !slices.ContainsFunc(sessions, func(s pastSession) bool { return s.router.Source() == schemas.SourceLive })
 		s, err := load(ctx, &c.RIB, store, sessions, query, nil)
 		if err != nil {
 			return routeview.Answer{}, err
