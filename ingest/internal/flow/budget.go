@@ -84,9 +84,13 @@ func (d *Decoder) enforceBudget(now schemas.Timestamp) {
 	}
 	eighth := d.budgets.tables / 8
 	for s, group := range groups {
-		goal := total - min(total-7*eighth, held[s]-reservedEighths[s]*eighth)
-		if total <= goal {
+		excess, spare := total-7*eighth, held[s]-reservedEighths[s]*eighth
+		if excess <= 0 || spare <= 0 {
 			continue
+		}
+		goal := total - min(excess, spare)
+		if standing(s) == unproven {
+			goal = total - spare // at no cost in flows, and a flood then needs far fewer of these passes
 		}
 		shrink := func(e *exporter, level int) {
 			d.problem(e, ReasonMemoryLimit, fmt.Errorf("its templates and tables are cut from %d to %d bytes, because all exporters together fill %d", sizes[e], level, d.budgets.tables))

@@ -231,47 +231,63 @@ type plan struct {
 	natAction schemas.NATAction // of every record, if they have no IE 230
 }
 
+// binder ties the fields of one template to a plan's slots.
+type binder struct {
+	*plan
+	specs []spec
+	kind  schemas.FlowType
+}
+
+// find returns the first field from an index on that is one of the elements, or -1.
+func (b binder) find(from int, enterprise uint32, ids ...uint16) int {
+	for i := from; i < len(b.specs); i++ {
+		s := b.specs[i]
+		if b.kind == schemas.NetFlow9 && enterprise == ciscoPEN && s.id&enterpriseBit != 0 {
+			s.enterprise, s.id = ciscoPEN, s.id&^enterpriseBit
+		}
+		if s.enterprise == enterprise && s.length != 0 && slices.Contains(ids, s.id) {
+			return i
+		}
+	}
+	return -1
+}
+
+// bind gives a field to a slot that has none yet.
+func (b binder) bind(s slot, i int) {
+	if i >= 0 && b.element[s] == 0 {
+		b.element[s] = b.specs[i].id
+		b.bindings = append(b.bindings, binding{uint16(i), uint16(s)})
+	}
+}
+
+// bindTwice binds the first of some elements, and the slot for a repeat of it.
+func (b binder) bindTwice(s slot, enterprise uint32, ids ...uint16) {
+	if first := b.find(0, enterprise, ids...); first >= 0 {
+		b.bind(s, first)
+		b.bind(s+sSrcAddr2-sSrcAddr, b.find(first+1, enterprise, ids...))
+	}
+}
+
+// bindClientAndServer makes the client the source, since it is the initiator. Where
+// a record has a source too, that may be either end, and goes only with its own counters.
+func (b binder) bindClientAndServer() {
+	if b.find(0, ciscoPEN, ciscoClient4, ciscoClient6) < 0 || b.find(0, 0, 8, 27) >= 0 && b.find(0, 0, 1, 85) >= 0 {
+		return
+	}
+	b.bindTwice(sSrcAddr, ciscoPEN, ciscoClient4, ciscoClient6)
+	b.bindTwice(sDstAddr, ciscoPEN, ciscoServer4, ciscoServer6)
+	b.bind(sSrcPort, b.find(0, ciscoPEN, ciscoClientPort))
+	b.bind(sDstPort, b.find(0, ciscoPEN, ciscoServerPort))
+}
+
 func (p *plan) bind(specs []spec, kind schemas.FlowType, custom []schemas.CustomColumn) {
-	// find returns the first field from an index on that is one of the elements.
-	find := func(from int, enterprise uint32, ids ...uint16) int {
-		for i := from; i < len(specs); i++ {
-			if s := specs[i]; s.enterprise == enterprise && s.length != 0 && slices.Contains(ids, s.id) {
-				return i
-			}
-		}
-		return -1
-	}
-	bind := func(s slot, i int) {
-		if i >= 0 && p.element[s] == 0 {
-			p.element[s] = specs[i].id
-			p.bindings = append(p.bindings, binding{uint16(i), uint16(s)})
-		}
-	}
-	findCisco := func(from int, a, b uint16) int {
-		if kind == schemas.NetFlow9 {
-			return find(from, 0, a|enterpriseBit, b|enterpriseBit)
-		}
-		return find(from, ciscoPEN, a, b)
-	}
-	// The client is the initiator. Where a record also has a source, that may be
-	// either end, so it goes only with counters that are the source's.
-	if findCisco(0, ciscoClient4, ciscoClient6) >= 0 && (find(0, 0, 8, 27) < 0 || find(0, 0, 1, 85) < 0) {
-		for s, ids := range map[slot][2]uint16{sSrcAddr: {ciscoClient4, ciscoClient6}, sDstAddr: {ciscoServer4, ciscoServer6}} {
-			if first := findCisco(0, ids[0], ids[1]); first >= 0 {
-				bind(s, first)
-				bind(s+sSrcAddr2-sSrcAddr, findCisco(first+1, ids[0], ids[1]))
-			}
-		}
-		bind(sSrcPort, findCisco(0, ciscoClientPort, ciscoClientPort))
-		bind(sDstPort, findCisco(0, ciscoServerPort, ciscoServerPort))
-	}
+	b := binder{p, specs, kind}
+	find, bind := b.find, b.bind
+	b.bindClientAndServer()
 	for s, ids := range map[slot][]uint16{
 		sSrcAddr: {8, 27}, sDstAddr: {12, 28}, sProto: {4}, sSrcPort: {7}, sDstPort: {11}, sTCPFlags: {6}, sTOS: {5},
 	} {
-		if first := find(0, 0, ids...); first >= 0 {
-			bind(s, first)
-			bind(s+sSrcAddr2-sSrcAddr, find(first+1, 0, ids...))
-		}
+		b.bindTwice(s, 0, ids...)
 	}
 	for s := range numSlots {
 		for _, id := range elements[s] {
@@ -282,9 +298,9 @@ func (p *plan) bind(specs []spec, kind schemas.FlowType, custom []schemas.Custom
 		}
 	}
 	// The responder's counters. Huawei uses 232 for something else, without 231.
-	if client := findCisco(0, ciscoClientBytes, ciscoClientBytes); client >= 0 && p.element[sBytes] == 0 {
+	if client := find(0, ciscoPEN, ciscoClientBytes); client >= 0 && p.element[sBytes] == 0 {
 		bind(sBytes, client)
-		bind(sRevBytes, findCisco(0, ciscoServerBytes, ciscoServerBytes))
+		bind(sRevBytes, find(0, ciscoPEN, ciscoServerBytes))
 		bind(sRevPackets, find(0, 0, 299))
 	} else if p.element[sBytes] == ieInitiatorOctets {
 		bind(sRevBytes, find(0, 0, 232))

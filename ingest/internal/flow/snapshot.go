@@ -137,7 +137,7 @@ func (s *state) readHeldVersion1(c *codec, releasing bool) {
 		h := &heldSet{serial: s.held.next}
 		s.held.next++
 		key.code(c)
-		h.message.code(c)
+		h.code(c)
 		number(c, &id)
 		blob(c, &h.body)
 		h.sender = s.exporters[key]
@@ -166,7 +166,7 @@ func (m *message) code(c *codec) {
 func codeHeldSets(c *codec, sets *[]*heldSet) {
 	list(c, sets, func(h **heldSet) {
 		number(c, &pointee(h).serial)
-		(*h).message.code(c)
+		(*h).code(c)
 		blob(c, &(*h).body)
 		c.check(len((*h).body) > lead, "held data has no bytes")
 	})
@@ -181,7 +181,7 @@ func (s *state) codeQueues(c *codec, e *exporter, held map[uint64]*heldSet) {
 	}
 	list(c, &queues, func(p **heldQueue) {
 		q := pointee(p)
-		q.templateKey.code(c)
+		q.code(c)
 		c.flag(&q.ready)
 		awaitsRate := q.awaitsRate()
 		if c.flag(&awaitsRate); awaitsRate {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -225,9 +224,20 @@ func (d *Decoder) define(m *message, id uint16, def definition) error {
 
 // oldestTemplates lists the keys, starting with the least recently sent.
 func (e *exporter) oldestTemplates() []templateKey {
-	return slices.SortedFunc(maps.Keys(e.templates), func(a, b templateKey) int {
-		return cmp.Compare(e.templates[a].defined, e.templates[b].defined)
-	})
+	type aged struct {
+		key     templateKey
+		defined uint64
+	}
+	all := make([]aged, 0, len(e.templates))
+	for key, entry := range e.templates {
+		all = append(all, aged{key, entry.defined})
+	}
+	slices.SortFunc(all, func(a, b aged) int { return cmp.Compare(a.defined, b.defined) })
+	keys := make([]templateKey, len(all))
+	for i := range all {
+		keys[i] = all[i].key
+	}
+	return keys
 }
 
 // forgetOldTemplates frees an eighth of the room at once, so that a flood of
