@@ -69,6 +69,12 @@ tasks:
     requires: { vars: [WEIR_CORPUS] }
     cmd: python3 "$WEIR_CORPUS/check" bin/weir
 
+  field-cases:
+    desc: Compare `weir decode` with the right values for the routers' traits in WEIR_FIELD_CASES
+    deps: [build]
+    requires: { vars: [WEIR_FIELD_CASES] }
+    cmd: python3 "$WEIR_FIELD_CASES/check" bin/weir
+
   kafka:
     desc: Fetch Apache Kafka into bin/kafka (needs Maven and Java 17)
     sources: [test/kafka/pom.xml]
