@@ -12,7 +12,7 @@ const prefetchFlows = 4
 
 // ask notes the addresses of the i-th flow for After.
 func (e *Enricher) ask(f *schemas.Flow, i int) {
-	k := e.knowledge
+	k := e.metadata
 	if k.Networks == nil && k.Geo == nil {
 		return
 	}
@@ -32,7 +32,7 @@ func (e *Enricher) ask(f *schemas.Flow, i int) {
 // After gives networks, places and AS numbers to the flows that Before was last
 // given, and then truncates their addresses. It is fastest on about a hundred flows.
 func (e *Enricher) After(flows []schemas.Flow) {
-	k, slots := e.knowledge, 2*len(flows)
+	k, slots := e.metadata, 2*len(flows)
 	e.networks = slices.Grow(e.networks[:0], slots)[:slots]
 	if k.Networks != nil {
 		k.Networks.index.Lookup(&e.addresses, e.networks)
@@ -86,7 +86,7 @@ func (e *Enricher) chooseASs(flows []schemas.Flow) {
 		f.DstAS, source = e.chooseAS(&f.DstAddr, f.DstAS, 2*i+1)
 		credit(f, source)
 	}
-	geo := e.knowledge.Geo
+	geo := e.metadata.Geo
 	if geo == nil {
 		return
 	}
@@ -105,7 +105,7 @@ func (e *Enricher) chooseASs(flows []schemas.Flow) {
 }
 
 func (e *Enricher) chooseAS(addr *netip.Addr, routeAS uint32, slot int) (uint32, schemas.RouteSource) {
-	k := e.knowledge
+	k := e.metadata
 	for _, source := range k.ASOrder {
 		var asn uint32
 		switch {
@@ -151,13 +151,13 @@ func (k *Knowledge) truncate(f *schemas.Flow) {
 
 // truncateCustom points addresses at truncated copies, since their bytes may be the datagram's own.
 func (e *Enricher) truncateCustom(values []schemas.CustomValue) {
-	for _, column := range e.knowledge.CustomAddresses {
+	for _, column := range e.metadata.CustomAddresses {
 		if column >= len(values) {
 			continue
 		}
 		if addr, ok := netip.AddrFromSlice(values[column].Bytes); ok {
 			start := len(e.truncated)
-			e.truncated, _ = e.knowledge.cut(addr.Unmap()).AppendBinary(e.truncated) // it never fails
+			e.truncated, _ = e.metadata.cut(addr.Unmap()).AppendBinary(e.truncated) // it never fails
 			values[column].Bytes = e.truncated[start:]
 		}
 	}

@@ -16,8 +16,8 @@ const maxRemembered = 1 << 19
 // changes, and keeps its address for as long as the Knowledge behind it holds;
 // only a truncated custom address lasts no longer than until the next After.
 type Enricher struct {
-	source    Source
-	knowledge *Knowledge // as of the last Before
+	source   Source
+	metadata *Knowledge // as of the last Before
 
 	exporters  map[schemas.ExporterID]*exporter
 	remembered int
@@ -39,7 +39,7 @@ func NewEnricher(source Source) *Enricher {
 // numbers out of the flows, so that After can tell them from those that a route
 // lookup puts there in between.
 func (e *Enricher) Before(flows []schemas.Flow) {
-	e.knowledge = e.source.Knowledge()
+	e.metadata = e.source.Knowledge()
 	if e.remembered > maxRemembered {
 		e.exporters, e.remembered = map[schemas.ExporterID]*exporter{}, 0
 	}
@@ -51,8 +51,8 @@ func (e *Enricher) Before(flows []schemas.Flow) {
 		if x == nil || f.Exporter != x.id.Addr || f.Site != x.id.Site {
 			x = e.exporter(f)
 		}
-		if x.knowledge != e.knowledge || (f.ExporterInfo != nil && f.ExporterInfo != x.reported) {
-			x.learn(e.knowledge, f.ExporterInfo)
+		if x.metadata != e.metadata || (f.ExporterInfo != nil && f.ExporterInfo != x.reported) {
+			x.learn(e.metadata, f.ExporterInfo)
 		}
 		f.ExporterInfo = x.info
 		f.InInterface = e.lookup(x, f.InIf, f.InInterface)

@@ -14,11 +14,11 @@ var (
 )
 
 type fixedSource struct {
-	knowledge *Knowledge
-	unlisted  int
+	metadata *Knowledge
+	unlisted int
 }
 
-func (s *fixedSource) Knowledge() *Knowledge { return s.knowledge }
+func (s *fixedSource) Knowledge() *Knowledge { return s.metadata }
 
 func (s *fixedSource) Seen(_ schemas.ExporterID, unlistedInterface bool) {
 	if unlistedInterface {
@@ -49,7 +49,7 @@ func run(e *Enricher, f schemas.Flow, route ...func(*schemas.Flow)) schemas.Flow
 	return flows[0]
 }
 
-func enricherOf(k *Knowledge) *Enricher { return NewEnricher(&fixedSource{knowledge: k}) }
+func enricherOf(k *Knowledge) *Enricher { return NewEnricher(&fixedSource{metadata: k}) }
 
 func TestInventoryOrderDecidesEachValue(t *testing.T) {
 	static := &Inventory{Exporter: schemas.ExporterInfo{Role: "edge"}, Interfaces: map[uint32]schemas.Interface{7: {Description: "static"}}}
@@ -73,7 +73,7 @@ func TestInventoryOrderDecidesEachValue(t *testing.T) {
 }
 
 func TestUnlistedInterfaceKeepsItsFlowAndIsReportedOnce(t *testing.T) {
-	source := &fixedSource{knowledge: &Knowledge{Inventories: inventories(&Inventory{})}}
+	source := &fixedSource{metadata: &Knowledge{Inventories: inventories(&Inventory{})}}
 	e := NewEnricher(source)
 	for range 3 {
 		if f := run(e, schemas.Flow{InIf: 900, Bytes: 5}); f.InIf != 900 || f.Bytes != 5 || f.InInterface != nil {
@@ -90,17 +90,17 @@ func TestInterfaceIsClassifiedOnceUntilItsInventoryChanges(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	knowing := func(name string) *Knowledge {
+	named := func(name string) *Knowledge {
 		return &Knowledge{Classifier: classifier, Inventories: inventories(&Inventory{Interfaces: map[uint32]schemas.Interface{1: {Name: name}}})}
 	}
-	source := &fixedSource{knowledge: knowing("old")}
+	source := &fixedSource{metadata: named("old")}
 	e := NewEnricher(source)
 	first := run(e, schemas.Flow{InIf: 1}).InInterface
-	source.knowledge = new(*source.knowledge)
+	source.metadata = new(*source.metadata)
 	if again := run(e, schemas.Flow{OutIf: 1}).OutInterface; again != first {
 		t.Error("a snapshot with the same inventories made a new interface")
 	}
-	source.knowledge = knowing("new")
+	source.metadata = named("new")
 	if changed := run(e, schemas.Flow{InIf: 1}).InInterface; changed.Provider != "new" || first.Provider != "old" {
 		t.Errorf("now %+v, and the first became %+v", changed, first)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// fixed is a Source whose knowledge never changes.
+// fixed is a Source whose metadata never changes.
 type fixed struct{ k *enrich.Knowledge }
 
 func (f fixed) Knowledge() *enrich.Knowledge { return f.k }

@@ -13,7 +13,7 @@ type exporter struct {
 	seen schemas.Timestamp // when the Source was last told
 
 	// What the results were made from.
-	knowledge   *Knowledge
+	metadata    *Knowledge
 	inventories []*Inventory
 	reported    *schemas.ExporterInfo
 
@@ -45,9 +45,9 @@ func (x *exporter) learn(k *Knowledge, reported *schemas.ExporterInfo) {
 		inventories = k.Inventories(x.id)
 	}
 	reported = cmp.Or(reported, x.reported, &schemas.ExporterInfo{})
-	same := x.info != nil && k.Classifier == x.knowledge.Classifier &&
+	same := x.info != nil && k.Classifier == x.metadata.Classifier &&
 		slices.Equal(inventories, x.inventories) && *reported == *x.reported
-	x.knowledge, x.inventories, x.reported = k, inventories, reported
+	x.metadata, x.inventories, x.reported = k, inventories, reported
 	if same {
 		return
 	}
@@ -88,7 +88,7 @@ func (x *exporter) describe(index uint32, reported *schemas.Interface) (_ *schem
 			Provider:     cmp.Or(in.Provider, from.Provider),
 		}
 	}
-	x.knowledge.Classifier.classifyInterface(x.id, x.info, index, &in)
+	x.metadata.Classifier.classifyInterface(x.id, x.info, index, &in)
 	if in == (schemas.Interface{}) {
 		return nil, listed
 	}

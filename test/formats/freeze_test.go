@@ -81,7 +81,7 @@ func announcement(prefix string, origin uint32) []byte {
 
 var peer = schemas.Peer{Addr: netip.MustParseAddr("192.0.2.1"), AS: 64500, BGPID: netip.MustParseAddr("192.0.2.1")}
 
-// TestFreeze leaves each fact that TestEveryFormatOpens looks for in only one
+// TestFreeze leaves each fact that TestStoredFormatsAllOpen looks for in only one
 // format, so that no reader can rebuild it from another.
 func TestFreeze(t *testing.T) {
 	if *freeze == "" {

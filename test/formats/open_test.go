@@ -20,8 +20,8 @@ func awaitText(t *testing.T, text func() string, want string) {
 	})
 }
 
-// TestEveryFormatOpens starts both sites again, and they finish their work.
-func TestEveryFormatOpens(t *testing.T) {
+// TestStoredFormatsAllOpen starts both sites again, and they finish their work.
+func TestStoredFormatsAllOpen(t *testing.T) {
 	eachRelease(t, func(t *testing.T, core, ams site) {
 		up := core.start("up")
 		ams.start("up", "--stages", "collect,relay")

@@ -111,7 +111,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16":         utf16,
 		"key case":       edit("kafka:", "Kafka:", "asn:", "ASN:"),
 		"empty sections": cleanFile + "collect:\nlog: {}\nhttp:\n  listen:\n",
-		"spellings":      edit("65000", "AS65000", ".0/24", ".77/24", "48h", "2d", "true", "Yes"),
+		"other forms":    edit("65000", "AS65000", ".0/24", ".77/24", "48h", "2d", "true", "Yes"),
 		"dotted keys":    edit("  tls:\n    enabled", "kafka.tls.enabled"),
 		"documents":      "---\n" + edit("enrich:", "---\nenrich:") + "---\n",
 		"a lone item":    edit("- prefix", "  prefix"),

@@ -36,33 +36,33 @@ func Committed(ctx context.Context, client *kgo.Client, group string) (kadm.Offs
 	return offsets, nil
 }
 
-// Holder is a member of a consumer group.
-type Holder struct {
+// Member is a member of a consumer group.
+type Member struct {
 	Slot       string // its static identity, or empty
 	ClientID   string // Apache Kafka goes on showing the old one after a static member restarts
 	Partitions []int32
 }
 
-// Holders lists a group's members, each with its sorted partitions of a topic.
-func Holders(ctx context.Context, client *kgo.Client, group, topic string) (holders []Holder, err error) {
+// Members lists a group's members, each with its sorted partitions of a topic.
+func Members(ctx context.Context, client *kgo.Client, group, topic string) (members []Member, err error) {
 	groups, err := kadm.NewClient(client).DescribeGroups(ctx, group)
 	if err = errors.Join(err, groups[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("describing group %s: %w", group, Denied(err, "Read", group))
 	}
 	for _, member := range groups[group].Members {
-		h := Holder{ClientID: member.ClientID}
+		m := Member{ClientID: member.ClientID}
 		if member.InstanceID != nil {
-			h.Slot = *member.InstanceID
+			m.Slot = *member.InstanceID
 		}
 		if assignment, ok := member.Assigned.AsConsumer(); ok {
 			for _, assigned := range assignment.Topics {
 				if assigned.Topic == topic {
-					h.Partitions = append(h.Partitions, assigned.Partitions...)
+					m.Partitions = append(m.Partitions, assigned.Partitions...)
 				}
 			}
 		}
-		slices.Sort(h.Partitions)
-		holders = append(holders, h)
+		slices.Sort(m.Partitions)
+		members = append(members, m)
 	}
-	return holders, nil
+	return members, nil
 }

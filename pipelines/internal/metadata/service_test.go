@@ -303,8 +303,8 @@ func TestAwaitsFirstPollEndsWithAnAnswerOrAFailure(t *testing.T) {
 	s := newSite(t, settings)
 	id := schemas.ExporterID{Site: "default", Addr: netip.MustParseAddr("127.0.0.1")}
 	awaits := func(m *Service) string { return fmt.Sprint(m.AwaitsFirstPoll(id)) }
-	patient := s.start()
-	if !patient.AwaitsFirstPoll(id) || patient.AwaitsFirstPoll(schemas.ExporterID{Site: "default", Addr: id.Addr.Next()}) {
+	waiting := s.start()
+	if !waiting.AwaitsFirstPoll(id) || waiting.AwaitsFirstPoll(schemas.ExporterID{Site: "default", Addr: id.Addr.Next()}) {
 		t.Error("only an exporter that a target covers awaits a poll")
 	}
 	_, _, err = silent.ReadFrom(make([]byte, 1500)) // asking has started the poll
@@ -313,12 +313,12 @@ func TestAwaitsFirstPollEndsWithAnAnswerOrAFailure(t *testing.T) {
 	s.save("weir.yaml", strings.Replace(settings, "1h", "10ms", 1))
 	hasty := s.start()
 	await(t, hasty, awaits, "false")
-	if !patient.AwaitsFirstPoll(id) {
+	if !waiting.AwaitsFirstPoll(id) {
 		t.Error("a poll that is under way is not awaited")
 	}
 	must(t, hasty.cache.Put(t.Context(), deviceKey(kindSNMP, id), time.Now(), device.Device{Name: "edge1"}))
-	await(t, patient, awaits, "false")
-	if got := describe(patient); !strings.Contains(got, "Name:edge1") {
+	await(t, waiting, awaits, "false")
+	if got := describe(waiting); !strings.Contains(got, "Name:edge1") {
 		t.Errorf("the first flow after the wait has %s", got)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Group is the members of the workers' Kafka group.
-type Group []kafka.Holder
+type Group []kafka.Member
 
 // ReadGroup asks Kafka for the members of the group with this name.
 func ReadGroup(ctx context.Context, cluster kafka.Cluster, name string) (Group, error) {
@@ -20,11 +20,11 @@ func ReadGroup(ctx context.Context, cluster kafka.Cluster, name string) (Group, 
 		return nil, err
 	}
 	defer client.Close()
-	return kafka.Holders(ctx, client, name, schemas.TopicFlows)
+	return kafka.Members(ctx, client, name, schemas.TopicFlows)
 }
 
 func (g Group) member(n registry.Node) int {
-	return slices.IndexFunc(g, func(h kafka.Holder) bool { return h.Slot != "" && h.Slot == n.Slot })
+	return slices.IndexFunc(g, func(m kafka.Member) bool { return m.Slot != "" && m.Slot == n.Slot })
 }
 
 // Has reports whether a node is in the group. A worker leaves only after it has

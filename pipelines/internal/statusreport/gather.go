@@ -96,7 +96,7 @@ func (h slotHolders) add(r *Report) {
 	}
 }
 
-func (h slotHolders) node(member kafka.Holder) string {
+func (h slotHolders) node(member kafka.Member) string {
 	if r := h[member.Slot]; r != nil && member.Slot != "" {
 		return r.Node
 	}
@@ -138,7 +138,7 @@ func lag(ctx context.Context, client *kgo.Client, group string, holders slotHold
 		offset, _ := committed.Lookup(schemas.TopicFlows, int32(p))
 		partitions[p] = status.Partition{Partition: int32(p), Lag: max(0, span.End-max(span.Start, offset.At))}
 	}
-	members, err := kafka.Holders(ctx, client, group, schemas.TopicFlows)
+	members, err := kafka.Members(ctx, client, group, schemas.TopicFlows)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ func TestSlotHoldersNameARestartedWorker(t *testing.T) {
 		}
 		holders.add(r)
 	}
-	for want, member := range map[string]kafka.Holder{
+	for want, member := range map[string]kafka.Member{
 		"restarted":  {ClientID: "killed", Slot: "enrich-0"},
 		"unreported": {ClientID: "unreported", Slot: "enrich-1"},
 		"dynamic":    {ClientID: "dynamic"},

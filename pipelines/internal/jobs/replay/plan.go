@@ -82,7 +82,7 @@ func (r *Replay) plan(ctx context.Context) ([]Hour, error) {
 	}
 	// ClickHouse could drop such an hour at once, and its rollups would be rebuilt from nothing.
 	if keep := r.target.Retention(schemas.TableFlows); keep > 0 && len(hours) > 0 && time.Since(hours[0].Start) >= keep {
-		return nil, fmt.Errorf("the hour of %s is past clickhouse.retention.flows (%v), so nothing was changed; use a later --from", spell(hours[0].Start), keep)
+		return nil, fmt.Errorf("the hour of %s is past clickhouse.retention.flows (%v), so nothing was changed; use a later --from", formatHour(hours[0].Start), keep)
 	}
 	return hours, nil
 }
@@ -148,7 +148,7 @@ func refuse(from, to time.Time, partitions []partition, holdings []rewrite.Store
 		return nil
 	}
 	return fmt.Errorf("nothing was changed, because Kafka no longer holds the whole hour of %s: %s. The earliest --from that can work is %q",
-		spell(last), why, spell(last.Add(time.Hour)))
+		formatHour(last), why, formatHour(last.Add(time.Hour)))
 }
 
 // candidates lists the hours of [from, to) that have stored flows or that Kafka

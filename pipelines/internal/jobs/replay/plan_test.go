@@ -11,7 +11,7 @@ import (
 
 func at(hour, minute int) time.Time { return time.Date(2026, 12, 24, hour, minute, 0, 0, time.UTC) }
 
-func TestRefusesHoursThatKafkaHasCutInto(t *testing.T) {
+func TestPlanRefusesHoursThatKafkaHasCutInto(t *testing.T) {
 	whole := partition{held: kafka.Span{End: 900}, oldest: at(11, 20)}
 	trimmed := func(oldest time.Time) partition {
 		return partition{held: kafka.Span{Start: 500, End: 900}, oldest: oldest}
@@ -35,7 +35,7 @@ func TestRefusesHoursThatKafkaHasCutInto(t *testing.T) {
 	}
 }
 
-func TestAWideRangeCostsOnlyItsFilledHours(t *testing.T) {
+func TestCandidatesOfAWideRangeAreOnlyItsFilledHours(t *testing.T) {
 	got := candidates(time.Unix(0, 0), at(13, 0), []partition{{oldest: at(11, 20)}, {}}, []rewrite.StoredRange{{Hour: at(2, 0)}, {Hour: at(12, 0)}})
 	if len(got) != 3 || !got[0].Equal(at(2, 0)) || !got[1].Equal(at(11, 0)) || !got[2].Equal(at(12, 0)) {
 		t.Errorf("candidates = %v", got)

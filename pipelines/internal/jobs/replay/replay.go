@@ -125,7 +125,7 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 		for _, h := range r.Hours {
 			flows, err := j.replace(ctx, h)
 			if err != nil {
-				return fmt.Errorf("the hour of %s: %w", spell(h.Start), err)
+				return fmt.Errorf("the hour of %s: %w", formatHour(h.Start), err)
 			}
 			done(h, flows)
 		}
@@ -162,7 +162,7 @@ func (j *job) replace(ctx context.Context, h Hour) (uint64, error) {
 	}
 	defer j.past.Release(schemas.At(h.end()))
 	if !j.past.Exact() {
-		j.env.Log.Warn("Kafka lacks part of some router's routes for this hour", "hour", spell(h.Start))
+		j.env.Log.Warn("Kafka lacks part of some router's routes for this hour", "hour", formatHour(h.Start))
 	}
 	flows, err := j.stage(ctx, h)
 	if err != nil {
@@ -251,4 +251,4 @@ func (j *job) stagePartition(ctx context.Context, h Hour, partition int32, bar P
 	return flows, err
 }
 
-func spell(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") }
+func formatHour(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") }

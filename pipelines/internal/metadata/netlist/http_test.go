@@ -26,7 +26,7 @@ func TestFetchFollowsPages(t *testing.T) {
 			fmt.Fprint(w, `{"next": null, "results": [{"prefix": "10.3.0.0/16"}]}`)
 		case "loop":
 			fmt.Fprint(w, `{"next": "?loop", "results": []}`)
-		case "huge":
+		case "oversized":
 			w.Header().Set("Content-Length", fmt.Sprint(int64(4<<30)))
 		case "empty":
 			fmt.Fprint(w, `{"count": 0, "next": null, "results": []}`)
@@ -45,7 +45,7 @@ func TestFetchFollowsPages(t *testing.T) {
 		t.Errorf("got %v, %v", entries, err)
 	}
 	for want, source := range map[string]config.NetworkSource{
-		"page 1: larger than the limit of 256 MiB": {URL: server.URL + "/api?huge", Authorization: "Token abc"},
+		"page 1: larger than the limit of 256 MiB": {URL: server.URL + "/api?oversized", Authorization: "Token abc"},
 		"403 Forbidden":           {URL: server.URL},
 		"the list is empty":       {URL: server.URL + "/api?empty", Authorization: "Token abc"},
 		"list is empty":           {URL: server.URL + "/api?header", Authorization: "Token abc"},

@@ -45,7 +45,7 @@ func TestNetworkFilesAsPeopleSaveThem(t *testing.T) {
 		"blank rows":        edit("\n", "\n\n,,,,,\n  \n"),
 		"a title":           "Networks, as of \"May\",,,,\nprefix list\n\n" + cleanCSV,
 		"comments":          cleanCSV + "# the \"end\"\n",
-		"spellings":         edit("65000", "AS65000", ".0/24", ".77/24", "db8::", "DB8::1"),
+		"other forms":       edit("65000", "AS65000", ".0/24", ".77/24", "db8::", "DB8::1"),
 		"a decimal AS":      edit("65000", "65000.0"),
 		"quotes and spaces": edit("Zürich office", ` "Zürich office"`, "zrh", " zrh "),
 		"short rows":        edit(",,,,", ""),

@@ -165,7 +165,7 @@ func TestBMPIsKeptWholeUpToBadFraming(t *testing.T) {
 	}
 }
 
-func TestAFullBufferEndsTheBMPSession(t *testing.T) {
+func TestBMPSessionEndsWhenTheBufferIsFull(t *testing.T) {
 	f := bind(t)
 	away, back := context.WithCancel(t.Context())
 	f.broker.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {

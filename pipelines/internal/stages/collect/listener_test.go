@@ -38,7 +38,7 @@ func (f *fixture) awaitRecords(router string, kind schemas.BMPKind, n int) (last
 	return last
 }
 
-func TestSilentConnectionsOfOneAddressLockNobodyOut(t *testing.T) {
+func TestListenerIsNotLockedBySilentConnectionsOfOneAddress(t *testing.T) {
 	t.Parallel()
 	f := bind(t, func(c *config.Collect) { c.MaxSessions = 20 })
 	defer f.run()()
@@ -56,7 +56,7 @@ func TestSilentConnectionsOfOneAddressLockNobodyOut(t *testing.T) {
 	}
 }
 
-func TestOnlyRoutersWithRoutesKeepTheirPlaces(t *testing.T) {
+func TestListenerKeepsPlacesOnlyForRoutersWithRoutes(t *testing.T) {
 	t.Parallel()
 	f := bind(t, func(c *config.Collect) { c.MaxSessions = 2 })
 	defer f.run()()

@@ -40,7 +40,7 @@ func newMetrics(env *stage.Env) *metrics {
 		lag: f.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "weir_relay_lag_records", Help: "Records that wait in Kafka for a joined node, by topic and node.",
 		}, []string{"topic", "node"}),
-		trimmed:   env.Dropped("relay", "trimmed", "Kafka deleted records before a site had taken them. Raise the topic's retention, or mend outages sooner."),
+		trimmed:   env.Dropped("relay", "trimmed", "Kafka deleted records before a site had taken them. Raise the topic's retention, or repair outages sooner."),
 		oversized: env.Dropped("relay", "too_large", "A record above 15 MiB cannot be relayed. Make the producer split it."),
 		malformed: env.Dropped("overlay", "malformed", "A node sent channel messages that this one cannot read. Check that all run the same release."),
 	}

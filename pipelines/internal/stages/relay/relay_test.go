@@ -192,7 +192,7 @@ var (
 	imports = config.Relay{Import: []string{topic}}
 )
 
-func TestTwoWayRelayMakesNoLoop(t *testing.T) {
+func TestRelayInBothDirectionsMakesNoLoop(t *testing.T) {
 	t.Parallel()
 	both := config.Relay{Export: exports.Export, Import: imports.Import}
 	a := newSite(t, "a", 5, both)
