@@ -69,6 +69,7 @@ func (rd *Reader) addLookups(st *state, flows []schemas.Flow) int {
 	b.Start(&st.Routers)
 	var last *schemas.Flow
 	var own *shard.View
+	anyID := len(rd.rib.vrfs.byID) > 0 // even one that looks global may be configured
 	for i := range flows {
 		if b.Len+2 > search.Size {
 			return i
@@ -79,7 +80,7 @@ func (rd *Reader) addLookups(st *state, flows []schemas.Flow) int {
 		}
 		at := either(f.Time, shard.Forever)
 		var src, dst table
-		if f.MayNameVRF() || len(rd.rib.vrfs.byID) > 0 {
+		if anyID || f.MayNameVRF() {
 			src, dst = rd.rib.vrfs.tables(f, vrfQuery{f.Exporter, own, at, f.DstAddr.Unmap().Is6()})
 		}
 		if f.DstAddr.IsValid() {

@@ -44,7 +44,8 @@ func (v *View) SingleRoutes(heads []uint32, m Moment, routes []Route) {
 			if list[versionShape] != 1<<shapeBits {
 				continue
 			}
-			if way := &v.vias[list[versionHeader]]; way.vrf == 0 && v.tables[way.table].serves(m.time) {
+			way := &v.vias[list[versionHeader]]
+			if t := &v.tables[way.table]; way.vrf == 0 && m.time < t.until && len(t.superseded) == 0 {
 				routes[i].via, routes[i].attrs = list[versionHeader], list[versionHeader+1]
 			}
 		}
