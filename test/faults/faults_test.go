@@ -35,6 +35,7 @@ func TestExactlyOnce(t *testing.T) {
 		{name: "crash after the declaring commit", fault: crashAt(beforeQuery)},
 		{name: "crash during the insert", fault: crashAt(midData)},
 		{name: "crash after the insert", fault: crashAt(beforeReply)},
+		{name: "crash while the next batch is decoded", fault: crashWhileOverlapping},
 		{name: "the insert's reply is lost", fault: loseReply},
 		{name: "a worker is paused past its session", fault: pauseWorker},
 		{name: "one, four, one workers", fault: scale},
@@ -156,6 +157,16 @@ func crashAt(at step) func(*testing.T, *rig) {
 		r.evictMembers(t)
 		r.worker = r.startWorker()
 		awaitUncertain(t, r.worker, 0)
+	}
+}
+
+// crashWhileOverlapping lets each datagram fill a batch, so that inserts run in the background.
+func crashWhileOverlapping(t *testing.T, r *rig) {
+	for _, at := range []step{midData, beforeReply} {
+		r.worker.Stop()
+		r.worker = r.startWorker("--set", "worker.batch_rows=1")
+		r.proxy.awaitInserts(t, 12) // past each partition's first, after which it saves a checkpoint
+		crashAt(at)(t, r)
 	}
 }
 

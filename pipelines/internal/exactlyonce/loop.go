@@ -6,6 +6,9 @@
 // range never changes. So whoever retries the range, this process or the
 // partition's next owner, builds the same rows under the same deduplication
 // token. docs/guarantees.md has the argument.
+//
+// The loop may take the next batch while it stores a full one, but it declares a
+// range only after it has acknowledged the one before.
 package exactlyonce
 
 import (
@@ -50,7 +53,8 @@ type Input interface {
 	// Seal gives the sinks the batch's last rows, and returns the next commit's Held and Notes.
 	Seal(ctx context.Context) (schemas.Timestamp, json.RawMessage)
 	// Committed says that all before offset is stored and the batch is empty. It
-	// is repeated every second while no record comes.
+	// is repeated every second while no record comes, and is left out for a batch
+	// that Loop.Background takes.
 	Committed(ctx context.Context, offset int64)
 }
 
@@ -92,8 +96,13 @@ type Loop struct {
 	Sinks     []Sink
 	// Retry calls try until it succeeds, or it is time to give up.
 	Retry func(try func() error) error
+	// Background, if set, is offered each full batch that only one sink has yet to
+	// store. To take it, it moves the rows to another Sink, and calls commit with that
+	// on another goroutine. It returns a wait for commit's result, or nil to decline.
+	Background func(commit func(Sink) error) (wait func() error)
 
-	committed group.Commit // the batch starts at its Offset
+	storing   func() error // waits for the batch in the background, if there is one
+	committed group.Commit // the batch starts at its Offset, once that one is stored
 	next      int64        // and ends here
 	last      *kgo.Record  // the one before next
 	cuts      []int64      // what is left of Start.Cuts
@@ -105,22 +114,40 @@ type Loop struct {
 // taken. After an error, a new Loop must start again from the last commit.
 func (l *Loop) Run(ctx, finishing context.Context, start Start) error {
 	l.committed, l.next, l.cuts = start.Commit, start.Offset, start.Cuts
+	return errors.Join(l.run(ctx, finishing), l.await())
+}
+
+func (l *Loop) run(ctx, finishing context.Context) error {
 	for finishing.Err() == nil {
-		if err := l.poll(ctx, finishing); err != nil {
-			return err
-		}
-		if l.next == l.committed.Offset {
-			l.reset(ctx)
-		} else if !l.repeating() && time.Since(l.began) >= l.Input.Linger() {
-			if err := l.commit(ctx); err != nil {
-				return err
+		before := l.next
+		err := l.poll(ctx, finishing)
+		switch empty := l.next == l.committed.Offset; {
+		case err != nil:
+		case empty && l.next == before:
+			if err = l.await(); err == nil {
+				l.reset()
+				l.Input.Committed(ctx, l.next)
 			}
+		case !empty && !l.repeating() && time.Since(l.began) >= l.Input.Linger():
+			err = l.commit(ctx, false)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if l.repeating() || l.next == l.committed.Offset {
 		return nil // a declared range stays so, for the next owner
 	}
-	return l.commit(ctx)
+	return l.commit(ctx, false)
+}
+
+// await returns once no batch is being stored in the background.
+func (l *Loop) await() error {
+	wait := l.storing
+	if l.storing = nil; wait == nil {
+		return nil
+	}
+	return wait()
 }
 
 // repeating reports whether the batch is a range that an earlier owner declared.
@@ -154,7 +181,7 @@ func (l *Loop) poll(ctx, finishing context.Context) error {
 			full = true
 		}
 		if full {
-			if err := l.commit(ctx); err != nil || finishing.Err() != nil {
+			if err := l.commit(ctx, true); err != nil || finishing.Err() != nil {
 				return err
 			}
 		}
@@ -163,9 +190,12 @@ func (l *Loop) poll(ctx, finishing context.Context) error {
 }
 
 // commit stores the batch and acknowledges its records. While a sink or Kafka is
-// away it waits, holding only this batch.
-func (l *Loop) commit(ctx context.Context) error {
+// away it waits, holding only this batch and the one in the background.
+func (l *Loop) commit(ctx context.Context, full bool) error {
 	held, notes := l.Input.Seal(ctx)
+	if err := l.await(); err != nil {
+		return err
+	}
 	declared := l.committed
 	declared.Until, declared.Last, declared.Notes = l.next, group.ChecksumOf(l.last), notes
 	done := declared
@@ -178,43 +208,53 @@ func (l *Loop) commit(ctx context.Context) error {
 			pending = append(pending, sink)
 		}
 	}
-	for _, sink := range pending {
-		if err := l.store(ctx, sink, declared); err != nil {
-			return err
-		}
-	}
-	if err := l.Retry(func() error { return l.Offsets.Write(ctx, done) }); err != nil {
-		return err
-	}
-	l.verified = l.verified || len(pending) > 0 && !l.uncertain()
-	l.committed, l.last = done, nil
-	l.cuts = slices.DeleteFunc(l.cuts, func(cut int64) bool { return cut <= l.next })
-	l.reset(ctx)
-	return nil
-}
-
-func (l *Loop) reset(ctx context.Context) {
-	for _, sink := range l.Sinks {
-		sink.Reset()
-	}
-	l.Input.Committed(ctx, l.next)
-}
-
-func (l *Loop) store(ctx context.Context, sink Sink, declared group.Commit) error {
 	a := Attempt{
 		Range:     Range{[16]byte(declared.Log), l.Partition, declared.Offset, declared.Until},
 		Uncertain: l.uncertain(),
 		Verify:    !l.verified,
 		Fence:     func(ctx context.Context) error { return l.Offsets.Write(ctx, declared) },
 	}
-	return l.Retry(func() error {
-		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-		defer cancel()
-		if err := a.Fence(ctx); err != nil {
+	if full && len(pending) == 1 && !a.Uncertain && l.Background != nil {
+		l.storing = l.Background(func(sink Sink) error { return l.store(ctx, a, done, sink) })
+	}
+	if l.storing == nil {
+		if err := l.store(ctx, a, done, pending...); err != nil {
 			return err
 		}
-		err := sink.Store(ctx, a)
-		a.Uncertain = true
-		return err
-	})
+	}
+	l.verified = l.verified || len(pending) > 0 && !a.Uncertain
+	l.committed, l.last = done, nil
+	l.cuts = slices.DeleteFunc(l.cuts, func(cut int64) bool { return cut <= l.next })
+	if l.reset(); l.storing == nil {
+		l.Input.Committed(ctx, l.next)
+	}
+	return nil
+}
+
+func (l *Loop) reset() {
+	for _, sink := range l.Sinks {
+		sink.Reset()
+	}
+}
+
+// store declares a range, stores it and acknowledges it. It may run in the
+// background, so it uses none of the loop's state.
+func (l *Loop) store(ctx context.Context, first Attempt, done group.Commit, sinks ...Sink) error {
+	for _, sink := range sinks {
+		a := first
+		err := l.Retry(func() error {
+			ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+			defer cancel()
+			if err := a.Fence(ctx); err != nil {
+				return err
+			}
+			err := sink.Store(ctx, a)
+			a.Uncertain = true
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return l.Retry(func() error { return l.Offsets.Write(ctx, done) })
 }

@@ -44,6 +44,7 @@ func TestLoopModelCatchesBrokenProtocol(t *testing.T) {
 		"commits are not fenced",
 		"ranges are not declared",
 		"ranges are acknowledged before they are stored",
+		"the next range does not wait for the last",
 		"the output follows the declaration",
 		"uncertain inserts are not reconciled",
 		"inserts have no token",

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -123,6 +124,7 @@ type owner struct {
 	finish      context.CancelFunc
 	table       tableSink
 	topic       topicSink
+	behind      func() error // stores the batch in the background, if it has not yet
 }
 
 // own runs a new owner, and reports whether it committed all before an offset.
@@ -153,7 +155,22 @@ func (w *world) own(until int64) (done bool) {
 		}
 		return err
 	}}
+	loop.Background = o.background
 	return loop.Run(context.Background(), finishing, start) == nil && w.commit.Offset >= until
+}
+
+// background takes most full batches. It stores one while a later record is added, or
+// only when the loop waits for it.
+func (o *owner) background(commit func(Sink) error) (wait func() error) {
+	if o.rng.IntN(4) == 0 {
+		return nil
+	}
+	full := tableSink{o, o.table.rows}
+	o.behind = sync.OnceValue(func() error { return commit(&full) })
+	if o.flaw == "the next range does not wait for the last" {
+		return func() error { return nil }
+	}
+	return o.behind
 }
 
 // step comes before and after each change to the world.
@@ -216,6 +233,9 @@ func (o *owner) Poll(_, _ context.Context) (records []*kgo.Record, err error) {
 
 // Add and Linger end batches at random, so no two owners cut the log alike.
 func (o *owner) Add(_ context.Context, r *kgo.Record, repeat bool) bool {
+	if o.behind != nil && o.rng.IntN(3) == 0 {
+		_ = o.behind() // the loop gets the error when it waits
+	}
 	o.table.rows = append(o.table.rows, o.log[r.Offset]...)
 	if !repeat {
 		o.topic.rows = append(o.topic.rows, o.log[r.Offset]...)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
@@ -69,6 +70,9 @@ func (p *partition) consume(ctx context.Context) error {
 	c.sinks = p.newSinks(c.reader)
 	for _, sink := range c.sinks {
 		loop.Sinks = append(loop.Sinks, sink)
+		if table, ok := sink.(*clickhouseSink); ok {
+			loop.Background = func(commit func(exactlyonce.Sink) error) func() error { return c.insertBehind(table, commit) }
+		}
 	}
 	if p.store != nil {
 		loop.Sinks = append(loop.Sinks, c.storeNAT())
@@ -113,6 +117,31 @@ func (c *consumer) Committed(ctx context.Context, offset int64) {
 	c.discardStale(ctx)
 	c.warmup.publish(ctx)
 	c.checkpoint(ctx, checkpointInterval)
+}
+
+// insertBehind inserts a full batch on a goroutine of its own, and gives the sink a
+// spare to go on with. It declines if something is due that needs all rows stored.
+func (c *consumer) insertBehind(table *clickhouseSink, commit func(exactlyonce.Sink) error) (wait func() error) {
+	if c.stale != nil || time.Since(c.savedAt) >= checkpointInterval {
+		return nil
+	}
+	spare := c.borrowSpare()
+	if spare == nil {
+		return nil
+	}
+	full, end := &clickhouseSink{c.worker, table.batch}, c.position.Offset
+	table.batch, c.rows = spare, 0
+	var inserting errgroup.Group
+	inserting.Go(func() error {
+		err := commit(full)
+		if err == nil {
+			c.moved(end)
+		}
+		full.Reset()
+		c.returnSpare(full.batch)
+		return err
+	})
+	return inserting.Wait
 }
 
 func (c *consumer) publishExporters() { c.exporters.Store(new(c.processor.Exporters())) }

@@ -12,8 +12,12 @@ import (
 // clickhouseSink stores each flow exactly once.
 type clickhouseSink struct {
 	*worker
-	batch *batch.Flows
-	peak  int // the most flows that the batch has held, and keeps memory for
+	batch *rowBatch
+}
+
+type rowBatch struct {
+	*batch.Flows
+	peak int // the most flows that it has held, and keeps memory for
 }
 
 func (s *clickhouseSink) Append(_ context.Context, flows []schemas.Flow, _ bool) {
@@ -27,7 +31,7 @@ func (s *clickhouseSink) Store(ctx context.Context, a exactlyonce.Attempt) error
 		s.metrics.reconciled.Inc()
 	}
 	began := time.Now()
-	if err := s.store.Write(ctx, s.batch, a); err != nil {
+	if err := s.store.Write(ctx, s.batch.Flows, a); err != nil {
 		s.metrics.failures.Inc()
 		return insertError{err}
 	}
@@ -38,9 +42,10 @@ func (s *clickhouseSink) Store(ctx context.Context, a exactlyonce.Attempt) error
 
 // Reset keeps the batch's memory, unless that grew under a larger share of worker.max_rows.
 func (s *clickhouseSink) Reset() {
-	s.peak = max(s.peak, s.batch.Len())
-	if s.batch.Reset(); s.peak > s.batchRows()*3/2 {
-		s.batch, s.peak = s.store.NewBatch(), 0
+	b := s.batch
+	b.peak = max(b.peak, b.Len())
+	if b.Reset(); b.peak > s.batchRows()*3/2 {
+		*b = rowBatch{Flows: s.store.NewBatch()}
 	}
 }
 

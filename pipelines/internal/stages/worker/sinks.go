@@ -21,7 +21,7 @@ type sink interface {
 func (w *worker) newSinks(client *kgo.Client) (sinks []sink) {
 	conf := &w.env.Config.Worker
 	if !conf.OutputOnly {
-		sinks = append(sinks, &clickhouseSink{worker: w, batch: w.store.NewBatch()})
+		sinks = append(sinks, &clickhouseSink{worker: w, batch: &rowBatch{Flows: w.store.NewBatch()}})
 	}
 	if conf.OutputTopic != "" {
 		sinks = append(sinks, newKafkaSink(client, conf, w.columns, w.metrics.output))

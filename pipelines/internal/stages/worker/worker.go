@@ -32,8 +32,10 @@ type worker struct {
 	processors *processor.Factory
 	metrics    *metrics
 
-	mu    sync.Mutex
-	owned map[int32]*partition
+	mu       sync.Mutex
+	owned    map[int32]*partition
+	spares   []*rowBatch // empty batches that no partition has
+	borrowed int         // how many others are in use
 }
 
 // Start connects to Kafka and, unless worker.output_only is set, ClickHouse. It
