@@ -133,11 +133,11 @@ func (r *recordReader) flowKey(f *schemas.Flow, w window) (key uint64, identifie
 		out = 0 // the route may change while the flow lasts
 	}
 	src, dst := f.SrcAddr.As16(), f.DstAddr.As16()
-	b := append(append(make([]byte, 0, 80), src[:]...), dst[:]...)
+	b := append(append(make([]byte, 0, 88), src[:]...), dst[:]...)
 	for _, v := range [...]uint64{
 		start, id, uint64(r.m.domain)<<32 | uint64(f.InVRF), uint64(f.InIf)<<32 | uint64(out),
 		uint64(f.SrcPort)<<48 | uint64(f.DstPort)<<32 | uint64(f.SrcVLAN)<<16 | uint64(f.Proto)<<8 | uint64(f.Direction),
-		uint64(f.ICMPType)<<8 | uint64(f.ICMPCode),
+		uint64(f.ICMPType)<<8 | uint64(f.ICMPCode), uint64(r.m.shift), // a capture that is imported anew has other flows
 	} {
 		b = be.AppendUint64(b, v)
 	}

@@ -80,3 +80,12 @@ func TestRunningTotalsSurviveFloodOfShortFlows(t *testing.T) {
 	}
 	b.problems = nil
 }
+
+func TestRunningTotalsStartAnewWithEachImport(t *testing.T) {
+	b := plain(t)
+	for _, shift := range []time.Duration{time.Hour, 2 * time.Hour} {
+		d := b.datagram(router, ipfix.message(0, ipfix.flows(256, total(1, 0, 60, 100), total(1, 0, 120, 250))))
+		d.Shift = shift
+		expect(t, b.Decode(nil, d), has{"Bytes": 100}, has{"Bytes": 150})
+	}
+}
