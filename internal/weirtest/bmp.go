@@ -40,3 +40,8 @@ func Announcement(origin uint32) []byte {
 		Attributes: &schemas.Attributes{ASPath: []uint32{peer.AS, origin}, Communities: []schemas.Community{64500<<16 | 1}},
 	})
 }
+
+// EndOfRIB returns the BMP message that ends the peer's table.
+func EndOfRIB() []byte {
+	return routegen.AppendBMP(nil, &schemas.RouteUpdate{Action: schemas.EndOfRIB, Peer: peer, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast})
+}

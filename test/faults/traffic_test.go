@@ -61,9 +61,9 @@ func (tr *traffic) reroute(collector *weirtest.Process) {
 	collector.AwaitMetric(float64(tr.datagrams), "weir_collect_datagrams_total")
 	tr.origin++
 	for _, r := range tr.routers {
-		weirtest.Send(tr.t, r.bmp, weirtest.Announcement(uint32(tr.origin)))
+		weirtest.Send(tr.t, r.bmp, weirtest.Announcement(uint32(tr.origin)), weirtest.EndOfRIB())
 	}
-	messages := len(tr.routers) * (2 + int(tr.origin) - 100)
+	messages := len(tr.routers) * (2 + 2*(int(tr.origin)-100))
 	collector.AwaitMetric(float64(messages), "weir_collect_bmp_messages_total")
 	time.Sleep(10 * time.Millisecond) // so that no clock's resolution can tie the next flow with the change
 }

@@ -3,7 +3,6 @@ package warmup
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
-	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
@@ -36,13 +34,6 @@ func send(t *testing.T, site *weirtest.Site, from string, number uint64) {
 	weirtest.Send(t, weirtest.Dial(t, "udp", from, site.Flows), flowgen.NewEncoder(schemas.NetFlow5).Encode(time.Now(), []schemas.Flow{{
 		SrcAddr: netip.MustParseAddr("10.1.0.1"), DstAddr: weirtest.Prefix.Addr().Next(), Bytes: number, Packets: 1, SamplingRate: 10, OutIf: 2,
 	}})...)
-}
-
-func sendTable(t *testing.T, session net.Conn, origin uint32) {
-	peer := netip.MustParseAddr("192.0.2.2")
-	weirtest.Send(t, session, weirtest.Announcement(origin), routegen.AppendBMP(nil, &schemas.RouteUpdate{
-		Action: schemas.EndOfRIB, Peer: schemas.Peer{Addr: peer, AS: 64500, BGPID: peer}, RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast,
-	}))
 }
 
 func TestEarlyFlowsWaitOrAreRepairedByReplay(t *testing.T) {
@@ -78,7 +69,7 @@ func TestEarlyFlowsWaitOrAreRepairedByReplay(t *testing.T) {
 	time.Sleep(time.Second)
 	slow.answers.Store(true)
 	time.Sleep(time.Second)
-	sendTable(t, session, 65001)
+	weirtest.Send(t, session, weirtest.Announcement(65001), weirtest.EndOfRIB())
 	stored(1, "Acme\t65001\t1")
 	worker.Stop()
 
@@ -107,7 +98,7 @@ func TestEarlyFlowsWaitOrAreRepairedByReplay(t *testing.T) {
 		}
 		return nil
 	})
-	sendTable(t, session, 65002)
+	weirtest.Send(t, session, weirtest.Announcement(65002), weirtest.EndOfRIB())
 	site.Await("SELECT count() FROM routes WHERE action = 'announce'", "2")
 	site.Await("SELECT count() FROM flows", "5")
 	weirtest.Eventually(t, func() error {
