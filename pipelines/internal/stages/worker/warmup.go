@@ -66,7 +66,8 @@ func (w *warmup) wait(ctx context.Context, subject awaited, busy func() bool) {
 	w.spent = max(0, w.spent-time.Duration(float64(began.Sub(w.spentAt))*warmupShare))
 	bounded, cancel := context.WithTimeout(ctx, min(limit, 2*limit-w.spent))
 	defer cancel()
-	for busy() && retry.Sleep(bounded, warmupTick) {
+	for busy() && bounded.Err() == nil {
+		retry.Sleep(bounded, warmupTick)
 	}
 	w.spentAt = time.Now()
 	w.spent += w.spentAt.Sub(began)
