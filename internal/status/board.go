@@ -1,6 +1,7 @@
 package status
 
 import (
+	"maps"
 	"slices"
 	"sync"
 )
@@ -34,5 +35,35 @@ func (b *Board) Fill(r *Report) {
 	b.mu.Unlock()
 	for _, fill := range all {
 		fill(r)
+	}
+}
+
+// Problems holds what is wrong now, by cause, for a component that learns of it
+// between reports. The zero Problems is ready to use.
+type Problems struct {
+	mu      sync.Mutex
+	byCause map[string][]Problem
+}
+
+// Set replaces a cause's problems, and returns those that it did not have before.
+func (p *Problems) Set(cause string, found ...Problem) (added []Problem) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	added = slices.DeleteFunc(slices.Clone(found), func(one Problem) bool { return slices.Contains(p.byCause[cause], one) })
+	if p.byCause == nil {
+		p.byCause = map[string][]Problem{}
+	}
+	if p.byCause[cause] = found; len(found) == 0 {
+		delete(p.byCause, cause)
+	}
+	return added
+}
+
+// Report adds the problems to r, in the order of their causes.
+func (p *Problems) Report(r *Report) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, cause := range slices.Sorted(maps.Keys(p.byCause)) {
+		r.Problems = append(r.Problems, p.byCause[cause]...)
 	}
 }

@@ -21,6 +21,11 @@ type Report struct {
 	Problems  []Problem  `json:"problems,omitempty"`
 }
 
+// AddProblem reports something wrong.
+func (r *Report) AddProblem(subject, what, advice string) {
+	r.Problems = append(r.Problems, Problem{subject, what, advice})
+}
+
 // Exporter is a source of flows, as its worker sees it.
 type Exporter struct {
 	Site           string        `json:"site"`

@@ -2,9 +2,6 @@ package metadata
 
 import (
 	"fmt"
-	"log/slog"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/weirflow/weir/internal/status"
@@ -16,36 +13,11 @@ const (
 	silentAfter = 10 * time.Minute
 )
 
-// problems holds what is wrong now with each source.
-type problems struct {
-	mu       sync.Mutex
-	bySource map[string][]status.Problem
-}
-
-// set replaces a source's problems, and logs those that are new.
-func (p *problems) set(log *slog.Logger, source string, found ...status.Problem) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, problem := range found {
-		if !slices.Contains(p.bySource[source], problem) {
-			log.Warn(problem.What, "subject", problem.Subject)
-		}
+// setProblems replaces a source's problems, and logs those that are new.
+func (m *Service) setProblems(source string, found ...status.Problem) {
+	for _, problem := range m.problems.Set(source, found...) {
+		m.telemetry.Log.Warn(problem.What, "subject", problem.Subject)
 	}
-	if p.bySource == nil {
-		p.bySource = map[string][]status.Problem{}
-	}
-	if p.bySource[source] = found; len(found) == 0 {
-		delete(p.bySource, source)
-	}
-}
-
-func (p *problems) appendTo(all []status.Problem) []status.Problem {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, found := range p.bySource {
-		all = append(all, found...)
-	}
-	return all
 }
 
 func exporterSubject(id schemas.ExporterID) string {
@@ -65,26 +37,17 @@ func (m *Service) nameExporters(r *status.Report) {
 // diagnose says in words what is wrong with the report's exporters, and with the sources.
 func (m *Service) diagnose(r *status.Report) {
 	for i := range r.Exporters {
-		e := &r.Exporters[i]
-		id := schemas.ExporterID{Site: e.Site, Addr: e.Addr}
-		for _, problem := range exporterProblems(e, r) {
-			problem.Subject = exporterSubject(id)
-			r.Problems = append(r.Problems, problem)
-		}
+		diagnoseExporter(&r.Exporters[i], r)
 	}
 	if err := m.snapshot.Load().Classifier.Err(); err != nil {
-		r.Problems = append(r.Problems, status.Problem{
-			Subject: "classifiers",
-			What:    "A rule failed as it ran, and was skipped: " + err.Error(),
-			Advice:  "Correct it in enrich.classifiers.",
-		})
+		r.AddProblem("classifiers", "A rule failed as it ran, and was skipped: "+err.Error(), "Correct it in enrich.classifiers.")
 	}
-	r.Problems = m.problems.appendTo(r.Problems)
+	m.problems.Report(r)
 }
 
-func exporterProblems(e *status.Exporter, r *status.Report) (found []status.Problem) {
+func diagnoseExporter(e *status.Exporter, r *status.Report) {
 	add := func(advice, format string, args ...any) {
-		found = append(found, status.Problem{What: fmt.Sprintf(format, args...), Advice: advice})
+		r.AddProblem(exporterSubject(schemas.ExporterID{Site: e.Site, Addr: e.Addr}), fmt.Sprintf(format, args...), advice)
 	}
 	if e.Held > 0 {
 		add("They are decoded when it comes. Set the router to resend templates every 60 seconds or less.",
@@ -133,5 +96,4 @@ func exporterProblems(e *status.Exporter, r *status.Report) (found []status.Prob
 		add("Check its export and the path to the collector, unless its partition has a backlog.",
 			"Nothing from it has been read since %s.", e.LastSeen.UTC().Format(time.RFC3339))
 	}
-	return found
 }

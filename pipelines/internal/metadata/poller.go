@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/schemas"
@@ -81,10 +80,8 @@ type poller struct {
 func newPoller(m *Service) *poller {
 	return &poller{
 		service: m,
-		polls: promauto.With(m.telemetry.Metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "weir_enrich_polls_total",
-			Help: "Polls of exporters and fetches of networks, by source (snmp, gnmi or http) and result (ok or failed).",
-		}, []string{"source", "result"}),
+		polls: m.telemetry.NewCounterVec("weir_enrich_polls_total",
+			"Polls of exporters and fetches of networks, by source (snmp, gnmi or http) and result (ok or failed).", "source", "result"),
 		wake:      make(chan struct{}, 1),
 		exporters: map[schemas.ExporterID]activity{},
 		attempts:  map[string]*attempt{},
@@ -207,12 +204,12 @@ func (p *poller) do(ctx context.Context, j *job, timeout time.Duration) {
 	kind, _, _ := strings.Cut(j.key, "/")
 	if err == nil {
 		p.polls.WithLabelValues(kind, "ok").Inc()
-		p.service.problems.set(p.service.telemetry.Log, j.key)
+		p.service.setProblems(j.key)
 	} else {
 		p.polls.WithLabelValues(kind, "failed").Inc()
 		problem := j.failure
 		problem.What += err.Error()
-		p.service.problems.set(p.service.telemetry.Log, j.key, problem)
+		p.service.setProblems(j.key, problem)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -235,7 +232,7 @@ func (p *poller) forgetOthers(jobs []*job) {
 	for key, a := range p.attempts {
 		if !current[key] && !a.running {
 			delete(p.attempts, key)
-			p.service.problems.set(p.service.telemetry.Log, key)
+			p.service.setProblems(key)
 		}
 	}
 }

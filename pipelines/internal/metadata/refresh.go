@@ -160,5 +160,5 @@ func (m *Service) reportFiles(errs []error) {
 			Advice:  "Correct the file. It is read again when it changes.",
 		})
 	}
-	m.problems.set(m.telemetry.Log, "files", found...)
+	m.setProblems("files", found...)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/filewatch"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
@@ -40,7 +41,7 @@ type Service struct {
 	publish  sync.Mutex // orders the changes of snapshot
 
 	fetched  fetched
-	problems problems
+	problems status.Problems
 
 	// These belong to the goroutine that calls refresh.
 	settings *config.Enrich

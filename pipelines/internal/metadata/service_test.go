@@ -254,7 +254,12 @@ func TestPollSchedule(t *testing.T) {
 func TestDiagnoses(t *testing.T) {
 	now := time.Now()
 	healthy := status.Exporter{Flows: 1, SamplingSource: "options", Router: netip.MustParseAddr("192.0.2.1"), LastSeen: now, ClockSkew: time.Second}
-	if found := exporterProblems(&healthy, &status.Report{Time: now}); found != nil {
+	diagnose := func(e *status.Exporter) []status.Problem {
+		r := status.Report{Time: now}
+		diagnoseExporter(e, &r)
+		return r.Problems
+	}
+	if found := diagnose(&healthy); found != nil {
 		t.Errorf("a healthy exporter has %+v", found)
 	}
 	for want, spoil := range map[string]func(*status.Exporter){
@@ -268,7 +273,7 @@ func TestDiagnoses(t *testing.T) {
 	} {
 		e := healthy
 		spoil(&e)
-		if found := exporterProblems(&e, &status.Report{Time: now}); len(found) != 1 || !strings.Contains(found[0].What, want) || found[0].Advice == "" {
+		if found := diagnose(&e); len(found) != 1 || !strings.Contains(found[0].What, want) || found[0].Advice == "" {
 			t.Errorf("got %+v, want %s", found, want)
 		}
 	}

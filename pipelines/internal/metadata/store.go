@@ -63,7 +63,7 @@ func (m *Service) takeStore(values statelog.Values) {
 	if !slices.Equal(entries, m.fetched.list(storeKey)) {
 		m.fetched.setList(storeKey, entries)
 	}
-	m.problems.set(m.telemetry.Log, storeKey, bad...)
+	m.setProblems(storeKey, bad...)
 }
 
 // CheckStoredNetwork checks an entry of the overlay's networks store. The key

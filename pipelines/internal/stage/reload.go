@@ -5,23 +5,22 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/filewatch"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
 type reloader struct {
-	env     *Env
-	hangups chan os.Signal
-	file    *filewatch.Watch
-	problem atomic.Pointer[status.Problem]
-	refused prometheus.Gauge
+	env      *Env
+	hangups  chan os.Signal
+	file     *filewatch.Watch
+	problems status.Problems
+	refused  prometheus.Gauge
 }
 
 // StartReload is the stage that reads the config again at SIGHUP, or when its
@@ -31,19 +30,10 @@ func StartReload(_ context.Context, env *Env) (Runner, error) {
 		env:     env,
 		hangups: make(chan os.Signal, 1),
 		file:    filewatch.New(env.Live.File()),
-		refused: promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{
-			Name: "weir_config_refused",
-			Help: "1 while the config has a mistake, so that an older one is in force.",
-		}),
+		refused: env.NewGauge("weir_config_refused", "1 while the config has a mistake, so that an older one is in force."),
 	}
 	signal.Notify(r.hangups, syscall.SIGHUP)
-	env.Status.Add(func(report *status.Report) {
-		if p := r.problem.Load(); p != nil {
-			report.Problems = append(report.Problems, status.Problem{
-				Subject: "config of " + env.Node, What: p.What, Advice: p.Advice,
-			})
-		}
-	})
+	env.Status.Add(r.problems.Report)
 	return r, nil
 }
 
@@ -71,25 +61,27 @@ func (r *reloader) reload() {
 		return
 	}
 	needRestart, err := r.env.Live.Reload()
-	r.refused.Set(0)
+	r.refused.Set(telemetry.OneIf(err != nil))
+	subject := "config of " + r.env.Node
 	switch {
 	case err != nil:
 		cause := strings.ReplaceAll(err.Error(), "\n", "; ")
-		r.refused.Set(1)
 		r.env.Log.Error("the new config was refused, and the old one stays", "error", cause)
-		r.problem.Store(&status.Problem{
-			What:   "The new config was refused, and the old one stays: " + cause,
-			Advice: "Correct it, then save the file or send SIGHUP. `weir config check` tests it.",
+		r.problems.Set(subject, status.Problem{
+			Subject: subject,
+			What:    "The new config was refused, and the old one stays: " + cause,
+			Advice:  "Correct it, then save the file or send SIGHUP. `weir config check` tests it.",
 		})
 	case len(needRestart) > 0:
 		keys := strings.Join(needRestart, ", ")
 		r.env.Log.Warn("reloaded the config, but some keys need a restart", "keys", keys)
-		r.problem.Store(&status.Problem{
-			What:   "These keys have changed, but keep their old values: " + keys,
-			Advice: "Restart the process.",
+		r.problems.Set(subject, status.Problem{
+			Subject: subject,
+			What:    "These keys have changed, but keep their old values: " + keys,
+			Advice:  "Restart the process.",
 		})
 	default:
 		r.env.Log.Info("reloaded the config")
-		r.problem.Store(nil)
+		r.problems.Set(subject)
 	}
 }

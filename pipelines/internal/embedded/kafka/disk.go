@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -91,22 +90,16 @@ type disk struct {
 
 func newDisk(env *stage.Env, dir string, stat func(string) (space, error)) *disk {
 	d := &disk{env: env, dir: dir, stat: stat, release: func() {}}
-	metrics := promauto.With(env.Metrics)
-	metrics.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "weir_disk_free_bytes", Help: "Room on the disk of data_dir.",
-	}, func() float64 {
+	env.NewGaugeFunc("weir_disk_free_bytes", "Room on the disk of data_dir.", func() float64 {
 		s, err := stat(dir)
 		if err != nil {
 			return math.NaN()
 		}
 		return float64(s.free)
 	})
-	metrics.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "weir_disk_pressure", Help: "0 if data_dir has room, 1 if little, 2 while stored datagrams are trimmed, and 3 while new ones must wait.",
-	}, func() float64 { return float64(min(d.pressure(), full)) })
-	d.trimmed = metrics.NewCounter(prometheus.CounterOpts{
-		Name: "weir_disk_trimmed_bytes_total", Help: "Bytes of stored datagrams that were deleted before kafka.retention, to make room.",
-	})
+	env.NewGaugeFunc("weir_disk_pressure", "0 if data_dir has room, 1 if little, 2 while stored datagrams are trimmed, and 3 while new ones must wait.",
+		func() float64 { return float64(min(d.pressure(), full)) })
+	d.trimmed = env.NewCounter("weir_disk_trimmed_bytes_total", "Bytes of stored datagrams that were deleted before kafka.retention, to make room.")
 	env.Status.Add(func(r *status.Report) {
 		if p := d.problem.Load(); p != nil {
 			r.Problems = append(r.Problems, *p)

@@ -52,22 +52,13 @@ type counters struct {
 }
 
 func newCounters(t *telemetry.Telemetry) *counters {
-	metrics := promauto.With(t.Metrics)
 	c := &counters{
-		log: t.Log,
-		flows: metrics.NewCounter(prometheus.CounterOpts{
-			Name: "weir_enrich_flows_total", Help: "Flows decoded and enriched.",
-		}),
-		repeated: metrics.NewCounter(prometheus.CounterOpts{
-			Name: "weir_decode_repeated_records_total", Help: "Records that were in Kafka twice, and were read once.",
-		}),
-		natEvents: metrics.NewCounter(prometheus.CounterOpts{
-			Name: "weir_decode_nat_events_total", Help: "NAT events decoded.",
-		}),
-		problems: metrics.NewCounterVec(prometheus.CounterOpts{
-			Name: "weir_decode_problems_total", Help: "Datagrams or data sets that could not be decoded.",
-		}, []string{"exporter", "reason"}),
-		byReason: map[string]*telemetry.Counter{},
+		log:       t.Log,
+		flows:     t.NewCounter("weir_enrich_flows_total", "Flows decoded and enriched."),
+		repeated:  t.NewCounter("weir_decode_repeated_records_total", "Records that were in Kafka twice, and were read once."),
+		natEvents: t.NewCounter("weir_decode_nat_events_total", "NAT events decoded."),
+		problems:  t.NewCounterVec("weir_decode_problems_total", "Datagrams or data sets that could not be decoded.", "exporter", "reason"),
+		byReason:  map[string]*telemetry.Counter{},
 		badRecords: t.Dropped(stageName, "unreadable_record",
 			"Another program, or a newer Weir, wrote to weir.flows. Upgrade the workers, then run `weir replay`."),
 		logLimit: retry.Occasionally(),
@@ -76,7 +67,7 @@ func newCounters(t *telemetry.Telemetry) *counters {
 	for reason, text := range advice {
 		c.byReason[reason] = t.Dropped(stageName, reason, text)
 	}
-	metrics.NewCounterFunc(prometheus.CounterOpts{
+	promauto.With(t.Metrics).NewCounterFunc(prometheus.CounterOpts{
 		Name: "weir_enrich_flows_before_history_total",
 		Help: "Flows older than the route history in memory, which got the oldest routes known.",
 	}, func() float64 { return float64(c.tooOld.Load()) })
@@ -122,10 +113,8 @@ func (c *counters) unreadable(r *kgo.Record, err error) {
 
 func (c *counters) report(r *status.Report) {
 	if n := c.tooOld.Load(); n > 0 {
-		r.Problems = append(r.Problems, status.Problem{
-			Subject: "worker " + r.Node,
-			What:    fmt.Sprintf("%d flows were older than the route history in memory, and may have a later route.", n),
-			Advice:  "Run `weir replay` for the hours of the backlog.",
-		})
+		r.AddProblem("worker "+r.Node,
+			fmt.Sprintf("%d flows were older than the route history in memory, and may have a later route.", n),
+			"Run `weir replay` for the hours of the backlog.")
 	}
 }

@@ -6,9 +6,9 @@ import (
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -17,13 +17,10 @@ type metrics struct {
 }
 
 func (f *Follower) register() {
-	counter := func(name, help string) prometheus.Counter {
-		return promauto.With(f.telemetry.Metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
 	f.metrics = &metrics{
-		waited:      counter("weir_rib_wait_seconds_total", "Time that flows have waited for routes."),
-		timeouts:    counter("weir_rib_wait_timeouts_total", "Waits for routes that ended at worker.route_wait."),
-		checkpoints: counter("weir_rib_checkpoints_total", "Checkpoints of routes that this process has written."),
+		waited:      f.telemetry.NewCounter("weir_rib_wait_seconds_total", "Time that flows have waited for routes."),
+		timeouts:    f.telemetry.NewCounter("weir_rib_wait_timeouts_total", "Waits for routes that ended at worker.route_wait."),
+		checkpoints: f.telemetry.NewCounter("weir_rib_checkpoints_total", "Checkpoints of routes that this process has written."),
 	}
 	f.telemetry.Metrics.MustRegister(collector{f})
 	f.telemetry.Status.Add(f.reportRouters)
@@ -66,8 +63,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 func (v *routerView) collect(out chan<- prometheus.Metric) {
 	s := series{out, prometheus.Labels{"site": v.ID.Site, "router": v.ID.Label()}}
-	s.gauge("weir_rib_router_up", "1 while the router's BMP session is up.", oneIf(v.session.Phase == tracker.PhaseUp))
-	s.gauge("weir_rib_router_incomplete", "1 while some of the router's routes are known to be missing.", oneIf(v.state() == "incomplete"))
+	s.gauge("weir_rib_router_up", "1 while the router's BMP session is up.", telemetry.OneIf(v.session.Phase == tracker.PhaseUp))
+	s.gauge("weir_rib_router_incomplete", "1 while some of the router's routes are known to be missing.", telemetry.OneIf(v.state() == "incomplete"))
 	s.gauge("weir_rib_routes", "The router's present routes.", float64(v.Routes))
 	s.gauge("weir_rib_attribute_sets", "The router's distinct sets of path attributes.", float64(v.Attributes))
 	s.gauge("weir_rib_bytes", "Memory of the router's routes and their history.", float64(v.Bytes))
@@ -101,15 +98,8 @@ func (v *routerView) collect(out chan<- prometheus.Metric) {
 			labels["peer_rd"] += " (type 2)"
 		}
 		s := series{out, labels}
-		s.gauge("weir_rib_peer_up", "1 while the BGP peer is up.", oneIf(p.Up))
+		s.gauge("weir_rib_peer_up", "1 while the BGP peer is up.", telemetry.OneIf(p.Up))
 		s.gauge("weir_rib_peer_routes", "The peer's present routes.", float64(p.Routes))
 		s.counter("weir_rib_peer_updates_total", "Routes that the peer announced or withdrew.", p.Updates)
 	}
-}
-
-func oneIf(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

@@ -60,15 +60,13 @@ func (f *Follower) reportRouters(report *status.Report) {
 		}
 		report.Routers = append(report.Routers, row)
 		if what, advice := v.problem(f.config.RIB.Grace); what != "" {
-			report.Problems = append(report.Problems, status.Problem{Subject: "router " + v.ID.Label(), What: what, Advice: advice})
+			report.AddProblem("router "+v.ID.Label(), what, advice)
 		}
 	}
 	if f.overMemoryLimit.Load() {
-		report.Problems = append(report.Problems, status.Problem{
-			Subject: "routes",
-			What:    fmt.Sprintf("the RIB is larger than rib.memory_limit (%v), so flows in a backlog get newer routes", f.config.RIB.MemoryLimit),
-			Advice:  "Raise the limit, or keep less with rib.kinds, rib.rds, rib.keep_as_paths and rib.keep_communities.",
-		})
+		report.AddProblem("routes",
+			fmt.Sprintf("the RIB is larger than rib.memory_limit (%v), so flows in a backlog get newer routes", f.config.RIB.MemoryLimit),
+			"Raise the limit, or keep less with rib.kinds, rib.rds, rib.keep_as_paths and rib.keep_communities.")
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
@@ -50,9 +49,7 @@ func Open(ctx context.Context, cluster kafka.Cluster, live *config.Live, t *tele
 		return nil, err
 	}
 	h := &History{live: live, log: log, store: store}
-	h.stored = promauto.With(t.Metrics).NewCounter(prometheus.CounterOpts{
-		Name: "weir_route_changes_stored_total", Help: "Rows written to the routes table.",
-	})
+	h.stored = t.NewCounter("weir_route_changes_stored_total", "Rows written to the routes table.")
 	h.expired = t.Dropped("routes", "history_expired",
 		"Retention removed BMP records before they reached the routes table. Keep ClickHouse outages shorter than kafka.retention.")
 	t.Status.Add(h.report)
@@ -90,15 +87,10 @@ func (h *History) report(r *status.Report) {
 			continue
 		}
 		if stop, ok := errors.AsType[*exactlyonce.UnrecognizedError](s.Err); ok {
-			r.Problems = append(r.Problems, status.Problem{
-				Subject: "route history", What: "Stopped: it is unclear which records are stored: " + stop.Reason + ".", Advice: stop.Advice(),
-			})
+			r.AddProblem("route history", "Stopped: it is unclear which records are stored: "+stop.Reason+".", stop.Advice())
 		} else if time.Since(s.Since) > troubleAfter {
-			r.Problems = append(r.Problems, status.Problem{
-				Subject: "route history",
-				What:    fmt.Sprintf("it cannot be written: %v", s.Err),
-				Advice:  "Flows still get their routes. The changes wait in Kafka, and `weir route` is out of date until they are stored.",
-			})
+			r.AddProblem("route history", fmt.Sprintf("it cannot be written: %v", s.Err),
+				"Flows still get their routes. The changes wait in Kafka, and `weir route` is out of date until they are stored.")
 			return
 		}
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/gaissmai/bart"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirflow/weir/pipelines/internal/retry"
@@ -50,15 +49,11 @@ type drops struct {
 }
 
 func newCollector(env *stage.Env) *collector {
-	metrics := promauto.With(env.Metrics)
-	counter := func(name, help string) prometheus.Counter {
-		return metrics.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
 	c := &collector{
 		env:           env,
 		gate:          newGate(),
-		datagrams:     counter("weir_collect_datagrams_total", "Flow datagrams read from the sockets."),
-		datagramBytes: counter("weir_collect_datagram_bytes_total", "Bytes of flow datagrams read from the sockets."),
+		datagrams:     env.NewCounter("weir_collect_datagrams_total", "Flow datagrams read from the sockets."),
+		datagramBytes: env.NewCounter("weir_collect_datagram_bytes_total", "Bytes of flow datagrams read from the sockets."),
 		drops: drops{
 			notAllowed: env.Dropped(stageName, "not_allowed",
 				"The sender is not in collect.allow. The log names it; add it if it is yours."),

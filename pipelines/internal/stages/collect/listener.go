@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
@@ -50,11 +49,11 @@ type routeListener struct {
 }
 
 func (c *collector) newRouteListener(name, messagesHelp string) *routeListener {
-	metrics, prefix := promauto.With(c.env.Metrics), "weir_collect_"+strings.ToLower(name)
+	prefix := "weir_collect_" + strings.ToLower(name)
 	return &routeListener{
 		collector: c, name: name,
-		messages:    metrics.NewCounter(prometheus.CounterOpts{Name: prefix + "_messages_total", Help: messagesHelp}),
-		connections: metrics.NewGauge(prometheus.GaugeOpts{Name: prefix + "_sessions", Help: "Open " + name + " connections."}),
+		messages:    c.env.NewCounter(prefix+"_messages_total", messagesHelp),
+		connections: c.env.NewGauge(prefix+"_sessions", "Open "+name+" connections."),
 	}
 }
 

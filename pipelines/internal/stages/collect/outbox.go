@@ -165,11 +165,9 @@ func (o *outbox) report(r *status.Report) {
 		o.seenStored, o.seenMoving = stored, r.Time
 	}
 	if r.Time.Sub(o.seenMoving) >= stallAfter {
-		r.Problems = append(r.Problems, status.Problem{
-			Subject: "collector " + r.Node,
-			What: fmt.Sprintf("Kafka is not taking %s: %d records wait, and the buffer is %.0f%% full.",
+		r.AddProblem("collector "+r.Node,
+			fmt.Sprintf("Kafka is not taking %s: %d records wait, and the buffer is %.0f%% full.",
 				o.topic, waiting, 100*o.fill()),
-			Advice: "Bring Kafka back before the buffer fills, and don't stop this collector meanwhile.",
-		})
+			"Bring Kafka back before the buffer fills, and don't stop this collector meanwhile.")
 	}
 }

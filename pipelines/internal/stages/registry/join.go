@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -52,7 +53,7 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	}
 	n := &node{env: env, client: client, answered: make(chan struct{}), logLimit: retry.Occasionally()}
 	env.Status.Add(n.report)
-	gauge(env, "weir_registry_joined", "1 if this process is in contact with the registry.", func() float64 { return one(n.joined() != nil) })
+	env.NewGaugeFunc("weir_registry_joined", "1 if this process is in contact with the registry.", func() float64 { return telemetry.OneIf(n.joined() != nil) })
 
 	joining, stop := context.WithCancel(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
@@ -198,15 +199,11 @@ func (n *node) report(r *status.Report) {
 	defer n.mu.Unlock()
 	subject := "node " + n.env.Node
 	if n.lost != nil {
-		r.Problems = append(r.Problems, status.Problem{
-			Subject: subject, What: fmt.Sprintf("It has no contact with the registry: %v.", n.lost),
-			Advice: "Start the registry, or check the settings under registry. The node carries on meanwhile.",
-		})
+		r.AddProblem(subject, fmt.Sprintf("It has no contact with the registry: %v.", n.lost),
+			"Start the registry, or check the settings under registry. The node carries on meanwhile.")
 	}
 	if n.refused != nil {
-		r.Problems = append(r.Problems, status.Problem{
-			Subject: subject, What: fmt.Sprintf("It refused the pushed settings: %v.", n.refused),
-			Advice: "Correct them and push again. The node keeps the settings that it had.",
-		})
+		r.AddProblem(subject, fmt.Sprintf("It refused the pushed settings: %v.", n.refused),
+			"Correct them and push again. The node keeps the settings that it had.")
 	}
 }

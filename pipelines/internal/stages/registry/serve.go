@@ -18,6 +18,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/registry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -105,29 +106,16 @@ func observer(env *stage.Env) func(method, code string, took time.Duration) {
 }
 
 func report(env *stage.Env, server *registry.Server) {
-	gauge(env, "weir_registry_leader", "1 if this registry leads.", func() float64 { return one(server.Status().Leading) })
-	gauge(env, "weir_registry_term", "The registry's term. It steps with each change of leader.",
+	env.NewGaugeFunc("weir_registry_leader", "1 if this registry leads.", func() float64 { return telemetry.OneIf(server.Status().Leading) })
+	env.NewGaugeFunc("weir_registry_term", "The registry's term. It steps with each change of leader.",
 		func() float64 { return float64(server.Status().Term) })
-	gauge(env, "weir_registry_nodes", "Active nodes.", func() float64 { return float64(server.Status().Nodes) })
-	gauge(env, "weir_registry_pending", "Requests and watches that the registry holds.",
+	env.NewGaugeFunc("weir_registry_nodes", "Active nodes.", func() float64 { return float64(server.Status().Nodes) })
+	env.NewGaugeFunc("weir_registry_pending", "Requests and watches that the registry holds.",
 		func() float64 { return float64(server.Status().Pending) })
 	env.Status.Add(func(r *status.Report) {
 		if err := server.Status().Fault; err != nil {
-			r.Problems = append(r.Problems, status.Problem{
-				Subject: "registry " + server.Addr(), What: "Its log is failing: " + err.Error(),
-				Advice: "Check Kafka and the topic " + schemas.TopicRegistry + ". Running workers carry on meanwhile.",
-			})
+			r.AddProblem("registry "+server.Addr(), "Its log is failing: "+err.Error(),
+				"Check Kafka and the topic "+schemas.TopicRegistry+". Running workers carry on meanwhile.")
 		}
 	})
-}
-
-func gauge(env *stage.Env, name, help string, value func() float64) {
-	promauto.With(env.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
-}
-
-func one(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
 }

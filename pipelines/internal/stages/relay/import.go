@@ -43,7 +43,7 @@ type importer struct {
 func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 	s, ok := parseSource(stream.Channel)
 	if !ok {
-		r.trouble("import from "+stream.Producer, fmt.Errorf("its channel %q is unreadable; do both sites run the same release?", stream.Channel))
+		r.fail("import from "+stream.Producer, fmt.Errorf("its channel %q is unreadable; do both sites run the same release?", stream.Channel))
 		retry.Sleep(ctx, time.Minute)
 		return
 	}
@@ -57,7 +57,7 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 	}
 	i := &importer{relay: r, source: s, subject: "import of " + s.topic + " from " + s.site, origin: s.origin()}
 	if err := i.run(ctx, stream); ctx.Err() == nil && !errors.Is(err, overlay.ErrBroken) {
-		r.trouble(i.subject, err)
+		r.fail(i.subject, err)
 		retry.Sleep(ctx, retryPause)
 	}
 }
@@ -104,7 +104,7 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, cancel) })()
 	// An earlier failure is over once a write succeeds, or none is called for.
-	defer time.AfterFunc(checkpointInterval, func() { i.troubles.clear(i.subject) }).Stop()
+	defer time.AfterFunc(checkpointInterval, func() { i.recovered(i.subject) }).Stop()
 	for saved := time.Now(); ; {
 		events, err := receive(ctx, stream)
 		if err != nil {
@@ -125,7 +125,7 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 			return err
 		}
 		stream.Ack()
-		i.troubles.clear(i.subject)
+		i.recovered(i.subject)
 		if time.Since(saved) > checkpointInterval {
 			if err := i.ledger.save(writing, open); err != nil {
 				return err
@@ -148,7 +148,7 @@ func receive(ctx context.Context, stream *overlay.Stream) ([][]byte, error) {
 
 // write returns once Kafka has the events' records.
 func (i *importer) write(ctx context.Context, events [][]byte) error {
-	defer time.AfterFunc(slowWrite, func() { i.trouble(i.subject, errors.New("this site's Kafka does not answer")) }).Stop()
+	defer time.AfterFunc(slowWrite, func() { i.fail(i.subject, errors.New("this site's Kafka does not answer")) }).Stop()
 	var (
 		result kgo.FirstErrPromise
 		halt   error // why the round ends early; what came before is still written

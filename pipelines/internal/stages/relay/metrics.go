@@ -12,7 +12,6 @@ import (
 )
 
 type metrics struct {
-	factory  promauto.Factory
 	batches  prometheus.Histogram
 	events   *prometheus.CounterVec
 	exported *prometheus.CounterVec
@@ -24,22 +23,15 @@ type metrics struct {
 }
 
 func newMetrics(env *stage.Env) *metrics {
-	f := promauto.With(env.Metrics)
-	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
 	return &metrics{
-		factory: f,
-		batches: f.NewHistogram(prometheus.HistogramOpts{
+		batches: promauto.With(env.Metrics).NewHistogram(prometheus.HistogramOpts{
 			Name: "weir_overlay_processing_seconds", Help: "Time to check, deliver and forward one batch.",
 			Buckets: prometheus.ExponentialBuckets(1e-6, 4, 10),
 		}),
-		events:   counters("weir_overlay_events_total", "Overlay events, by kind.", "event"),
-		exported: counters("weir_relay_exported_records_total", "Records sent, by topic and receiving node.", "topic", "node"),
-		imported: counters("weir_relay_imported_records_total", "Records written to this site's Kafka, by topic and source site.", "topic", "site"),
-		lag: f.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "weir_relay_lag_records", Help: "Records that wait in Kafka for a joined node, by topic and node.",
-		}, []string{"topic", "node"}),
+		events:    env.NewCounterVec("weir_overlay_events_total", "Overlay events, by kind.", "event"),
+		exported:  env.NewCounterVec("weir_relay_exported_records_total", "Records sent, by topic and receiving node.", "topic", "node"),
+		imported:  env.NewCounterVec("weir_relay_imported_records_total", "Records written to this site's Kafka, by topic and source site.", "topic", "site"),
+		lag:       env.NewGaugeVec("weir_relay_lag_records", "Records that wait in Kafka for a joined node, by topic and node.", "topic", "node"),
 		trimmed:   env.Dropped("relay", "trimmed", "Kafka deleted records before a site had taken them. Raise the topic's retention, or repair outages sooner."),
 		oversized: env.Dropped("relay", "too_large", "A record above 15 MiB cannot be relayed. Make the producer split it."),
 		malformed: env.Dropped("overlay", "malformed", "A node sent channel messages that this one cannot read. Check that all run the same release."),
@@ -55,7 +47,7 @@ func (m *metrics) countDrops(s overlay.Stats) {
 
 // watch exports a node's own counters. Messages that a hop discards are sent
 // again, so they are not among the drops that `weir status` reports as loss.
-func (m *metrics) watch(node *overlay.Node) {
+func (m *metrics) watch(env *stage.Env, node *overlay.Node) {
 	const messages, bytes, discarded = "Messages, by what this node did with them.", "Bytes on links, by direction.", "Messages discarded on the way, by reason. Channels send theirs again."
 	for _, c := range []struct {
 		name, help string
@@ -71,11 +63,11 @@ func (m *metrics) watch(node *overlay.Node) {
 		{"discarded", discarded, prometheus.Labels{"reason": "queue_full"}, func(s overlay.Stats) uint64 { return s.QueueFull }},
 		{"refused", "Connections closed for breaking a rule.", nil, func(s overlay.Stats) uint64 { return s.Refused }},
 	} {
-		m.factory.NewCounterFunc(prometheus.CounterOpts{Name: "weir_overlay_" + c.name + "_total", Help: c.help, ConstLabels: c.labels},
+		promauto.With(env.Metrics).NewCounterFunc(prometheus.CounterOpts{Name: "weir_overlay_" + c.name + "_total", Help: c.help, ConstLabels: c.labels},
 			func() float64 { return float64(c.read(node.Stats())) })
 	}
-	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_overlay_links", Help: "This node's links that are up."},
+	env.NewGaugeFunc("weir_overlay_links", "This node's links that are up.",
 		func() float64 { return float64(len(node.Nodes()[0].Peers)) })
-	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_overlay_nodes", Help: "Other nodes that this one can reach."},
+	env.NewGaugeFunc("weir_overlay_nodes", "Other nodes that this one can reach.",
 		func() float64 { return float64(len(node.Nodes()) - 1) })
 }

@@ -41,10 +41,10 @@ func (r *relay) mirrorNetworks(ctx context.Context) error {
 			continue
 		}
 		if err == nil || ctx.Err() != nil {
-			r.troubles.clear(standInSubject)
+			r.recovered(standInSubject)
 			break
 		}
-		r.trouble(standInSubject, err)
+		r.fail(standInSubject, err)
 		retry.Sleep(ctx, retryPause)
 	}
 	return r.persist(ctx, copySubject, func(working func()) error {
@@ -86,7 +86,7 @@ func (r *relay) standIn(ctx context.Context) error {
 		return err
 	}
 	defer master.Close()
-	r.troubles.clear(standInSubject)
+	r.recovered(standInSubject)
 	ctx, stepDown := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()

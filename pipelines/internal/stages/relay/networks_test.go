@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
@@ -63,7 +64,9 @@ func TestNetworksSurviveABlankCore(t *testing.T) {
 	second.start()
 	for range 2 { // while it runs, and after a restart
 		weirtest.Eventually(t, func() error {
-			if got := fmt.Sprint(edge.troubles.problems()); !strings.Contains(got, "a-second-core is a master of the store, and has never") {
+			var report status.Report
+			edge.failures.Report(&report)
+			if got := fmt.Sprint(report.Problems); !strings.Contains(got, "a-second-core is a master of the store, and has never") {
 				return fmt.Errorf("the edge reports %s", got)
 			}
 			return nil

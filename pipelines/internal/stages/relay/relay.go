@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/retry"
@@ -37,7 +38,7 @@ type relay struct {
 	client   *kgo.Client // for all but fetching and importing; nil if the relay only forwards
 	masters  map[string]*overlay.Store
 	metrics  *metrics
-	troubles troubles
+	failures status.Problems          // of the jobs that are being retried
 	routes   atomic.Pointer[exporter] // of weir.bmp
 	events   chan overlay.Event
 	sources  sync.Map // a source's key, to a chan that holds a token while it is imported
@@ -74,7 +75,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		r.close()
 		return nil, err
 	}
-	r.metrics.watch(r.node)
+	r.metrics.watch(env, r.node)
 	env.Status.Add(r.report)
 	env.Log.Info("relay started", "id", r.node.ID(), "listen", r.node.Addr(), "export", c.Relay.Export, "import", c.Relay.Import)
 	return r, nil
@@ -145,14 +146,14 @@ var errEnded = errors.New("the job has ended, and starts again")
 // persist runs a job again after each failure, until ctx ends. The failure
 // shows in `weir status` until the job calls working.
 func (r *relay) persist(ctx context.Context, subject string, job func(working func()) error) error {
-	retrier := retry.Retrier{Warn: func(error) {}} // trouble logs each new failure
+	retrier := retry.Retrier{Warn: func(error) {}} // fail logs each new failure
 	_ = retrier.Do(ctx, func() error {             // it ends only with ctx
 		err := job(func() {
 			retrier.Moved()
-			r.troubles.clear(subject)
+			r.recovered(subject)
 		})
 		if err != nil && ctx.Err() == nil {
-			r.trouble(subject, err)
+			r.fail(subject, err)
 		}
 		return cmp.Or(err, errEnded)
 	})

@@ -39,25 +39,18 @@ type metrics struct {
 }
 
 func newMetrics(env *stage.Env) *metrics {
-	m := promauto.With(env.Metrics)
-	counter := func(name, help string) prometheus.Counter {
-		return m.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
-	byPartition := func(name, help string) *prometheus.GaugeVec {
-		return m.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, []string{"partition"})
-	}
 	return &metrics{
-		stored:     counter("weir_worker_stored_flows_total", "Flows that this worker stored, or found stored, in ClickHouse."),
-		output:     counter("weir_worker_output_flows_total", "Flows that Kafka has acknowledged in worker.output_topic, repeats included."),
-		failures:   counter("weir_worker_insert_failures_total", "Inserts that failed. Each is tried again."),
-		reconciled: counter("weir_worker_uncertain_inserts_total", "Batches checked against ClickHouse after a failure or a takeover."),
-		warmup:     counter("weir_worker_warmup_seconds_total", "The time that partitions have waited for a first poll or a first table."),
-		insertTime: m.NewHistogram(prometheus.HistogramOpts{
+		stored:     env.NewCounter("weir_worker_stored_flows_total", "Flows that this worker stored, or found stored, in ClickHouse."),
+		output:     env.NewCounter("weir_worker_output_flows_total", "Flows that Kafka has acknowledged in worker.output_topic, repeats included."),
+		failures:   env.NewCounter("weir_worker_insert_failures_total", "Inserts that failed. Each is tried again."),
+		reconciled: env.NewCounter("weir_worker_uncertain_inserts_total", "Batches checked against ClickHouse after a failure or a takeover."),
+		warmup:     env.NewCounter("weir_worker_warmup_seconds_total", "The time that partitions have waited for a first poll or a first table."),
+		insertTime: promauto.With(env.Metrics).NewHistogram(prometheus.HistogramOpts{
 			Name: "weir_worker_insert_seconds", Help: "The time that a successful insert takes.",
 		}),
-		partitions: m.NewGauge(prometheus.GaugeOpts{Name: "weir_worker_partitions", Help: "Flow partitions that this worker owns."}),
-		lag:        byPartition("weir_worker_lag_records", "Datagrams in Kafka whose flows are not yet stored."),
-		stalled:    byPartition("weir_worker_partition_stalled", "1 while a partition cannot go on; `weir status` says why."),
+		partitions: env.NewGauge("weir_worker_partitions", "Flow partitions that this worker owns."),
+		lag:        env.NewGaugeVec("weir_worker_lag_records", "Datagrams in Kafka whose flows are not yet stored.", "partition"),
+		stalled:    env.NewGaugeVec("weir_worker_partition_stalled", "1 while a partition cannot go on; `weir status` says why.", "partition"),
 		expired: env.Dropped("enrich", "retention",
 			"Kafka deleted datagrams before a worker read them. Raise kafka.retention, or add workers."),
 		discarded: env.Dropped("enrich", "held_unverified",
@@ -84,11 +77,7 @@ func (w *worker) watchLag(ctx context.Context) error {
 			if acknowledged := p.acknowledged.Load(); acknowledged >= 0 && int(n) < len(spans) {
 				w.metrics.lag.WithLabelValues(label).Set(float64(max(0, spans[n].End-acknowledged)))
 			}
-			var stalled float64
-			if p.lastingStall() != nil {
-				stalled = 1
-			}
-			w.metrics.stalled.WithLabelValues(label).Set(stalled)
+			w.metrics.stalled.WithLabelValues(label).Set(telemetry.OneIf(p.lastingStall() != nil))
 		}
 		w.mu.Unlock()
 	}
@@ -119,11 +108,9 @@ func (w *worker) report(r *status.Report) {
 		}
 	}
 	if gap, found := all.Repairable(); found {
-		r.Problems = append(r.Problems, status.Problem{
-			Subject: "early flows",
-			What:    "Some flows were stored before their exporter's first poll or their router's first table had come, and lack names, providers or routes.",
-			Advice:  "That has come since. To repair them, run `" + gap.Command() + "`.",
-		})
+		r.AddProblem("early flows",
+			"Some flows were stored before their exporter's first poll or their router's first table had come, and lack names, providers or routes.",
+			"That has come since. To repair them, run `"+gap.Command()+"`.")
 	}
 }
 
