@@ -57,7 +57,6 @@ func Default() *Config {
 		Enrich:     defaultEnrich(),
 		Registry:   defaultRegistry(),
 		Overlay:    defaultOverlay(),
-		Relay:      defaultRelay(),
 		Console:    defaultConsole(),
 	}
 }

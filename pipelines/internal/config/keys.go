@@ -90,6 +90,22 @@ func settingsOf(prefix string, section reflect.Value) []setting {
 
 func (c *Config) settings() []setting { return settingsOf("", reflect.ValueOf(c).Elem()) }
 
+// walk visits a value and all within it, under keys such as "enrich.exporters[0].name".
+// It leaves out what lies within one for which visit returns false.
+func walk(key string, value reflect.Value, visit func(key string, value reflect.Value) bool) {
+	switch {
+	case !visit(key, value):
+	case isSection(value.Type()):
+		for name, field := range keysOf(value.Type()) {
+			walk(join(key, name), value.FieldByIndex(field.Index), visit)
+		}
+	case value.Kind() == reflect.Slice:
+		for i := range value.Len() {
+			walk(fmt.Sprintf("%s[%d]", key, i), value.Index(i), visit)
+		}
+	}
+}
+
 func join(section, name string) string {
 	if section == "" {
 		return name

@@ -159,8 +159,6 @@ func (l *layer) value(key string, t reflect.Type, n *yaml.Node) (any, error) {
 	switch n = follow(n); {
 	case n == nil:
 		return nil, nil
-	case t.Kind() == reflect.Pointer:
-		return l.value(key, t.Elem(), n)
 	case isScalar(t):
 		return l.scalar(key, t, n)
 	case t.Kind() == reflect.Slice:

@@ -36,7 +36,6 @@ func within(key string, keys []string) bool {
 type Live struct {
 	source  Source
 	current atomic.Pointer[Config]
-	changed atomic.Pointer[chan struct{}]
 
 	mu     sync.Mutex // orders changes, and guards the rest
 	local  *Config    // the settings in force, without the pushed ones
@@ -48,16 +47,11 @@ type Live struct {
 func NewLive(source Source, loaded *Config) *Live {
 	l := &Live{source: source, local: loaded}
 	l.current.Store(loaded)
-	l.changed.Store(new(make(chan struct{})))
 	return l
 }
 
 // Current returns the settings in force. The result never changes.
 func (l *Live) Current() *Config { return l.current.Load() }
-
-// Changed returns a channel that is closed at the next change. Call it before
-// Current, so that no change falls between the two.
-func (l *Live) Changed() <-chan struct{} { return *l.changed.Load() }
 
 // File returns the config file, or nothing if there is none.
 func (l *Live) File() string { return l.source.File }
@@ -119,7 +113,6 @@ func (l *Live) install(local *Config, pushed []*layer) error {
 	l.local, l.pushed = local, pushed
 	if !reflect.DeepEqual(next, l.Current()) {
 		l.current.Store(next)
-		close(*l.changed.Swap(new(make(chan struct{}))))
 	}
 	return nil
 }
@@ -135,20 +128,11 @@ func differ(a, b reflect.Value) bool {
 // goroutines may be reading c.
 func (c *Config) clone() *Config {
 	copied := *c
-	unshare(reflect.ValueOf(&copied).Elem())
+	walk("", reflect.ValueOf(&copied).Elem(), func(_ string, value reflect.Value) bool {
+		if value.Kind() == reflect.Slice && value.Len() > 0 {
+			value.Set(reflect.AppendSlice(reflect.Zero(value.Type()), value))
+		}
+		return true
+	})
 	return &copied
-}
-
-func unshare(value reflect.Value) {
-	switch {
-	case isSection(value.Type()):
-		for _, field := range keysOf(value.Type()) {
-			unshare(value.FieldByIndex(field.Index))
-		}
-	case value.Kind() == reflect.Slice && value.Len() > 0:
-		value.Set(reflect.AppendSlice(reflect.Zero(value.Type()), value))
-		for _, item := range value.Seq2() {
-			unshare(item)
-		}
-	}
 }

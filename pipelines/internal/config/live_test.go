@@ -22,25 +22,15 @@ func startLive(t *testing.T, text string) (live *Live, save func(string)) {
 	}
 }
 
-func fired(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 func TestReloadKeepsWhatNeedsARestart(t *testing.T) {
 	live, save := startLive(t, "site: ams")
-	changed := live.Changed()
 	save("site: fra\nworker: {batch_rows: 7}")
 	needRestart, err := live.Reload()
 	if err != nil || !slices.Equal(needRestart, []string{"site"}) {
 		t.Fatalf("Reload = %q, %v", needRestart, err)
 	}
-	if c := live.Current(); c.Site != "ams" || c.Worker.BatchRows != 7 || !fired(changed) {
-		t.Errorf("site %q, batch rows %d, signalled %v", c.Site, c.Worker.BatchRows, fired(changed))
+	if c := live.Current(); c.Site != "ams" || c.Worker.BatchRows != 7 {
+		t.Errorf("site %q, batch rows %d", c.Site, c.Worker.BatchRows)
 	}
 }
 
@@ -52,10 +42,10 @@ func TestReloadErrorChangesNothing(t *testing.T) {
 		}
 		return nil
 	})
-	before, changed := live.Current(), live.Changed()
+	before := live.Current()
 	for _, text := range []string{"worker: {batch_rows: 0}", "worker: {", "", "worker: {batch_rows: 13}"} {
 		save(text)
-		if _, err := live.Reload(); err == nil || live.Current() != before || fired(changed) {
+		if _, err := live.Reload(); err == nil || live.Current() != before {
 			t.Errorf("%q was not refused: %v", text, err)
 		}
 	}

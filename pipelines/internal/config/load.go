@@ -86,7 +86,7 @@ func apply(c *Config, layers []*layer) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	errs := append(placeholders("", reflect.ValueOf(c).Elem()), flatten(c.Validate())...)
+	errs := append(c.placeholders(), flatten(c.Validate())...)
 	for i, err := range errs[:min(len(errs), maxErrors)] {
 		errs[i] = locate(err, layers)
 	}
@@ -97,7 +97,7 @@ func apply(c *Config, layers []*layer) (*Config, error) {
 }
 
 func decodeScalar(_, to reflect.Type, data any) (any, error) {
-	if text, ok := data.(string); ok && to.Kind() != reflect.Pointer {
+	if text, ok := data.(string); ok {
 		return parseScalar(to, text)
 	}
 	return data, nil

@@ -15,8 +15,6 @@ type Relay struct {
 	Stores []string `koanf:"stores" doc:"Stores that this relay is the master of, such as networks. Each needs one master in the mesh. If no relay names networks, the core takes it."`
 }
 
-func defaultRelay() Relay { return Relay{} }
-
 // UsesKafka reports whether the relay does more than forward.
 func (r *Relay) UsesKafka() bool { return len(r.Export)+len(r.Import)+len(r.Stores) > 0 }
 

@@ -30,10 +30,6 @@ var secretParameter = regexp.MustCompile(`(?i)([?&][^=&]*(?:token|key|secret|pas
 func toNode(value reflect.Value, inList bool) *yaml.Node {
 	t := value.Type()
 	switch {
-	case t.Kind() == reflect.Pointer && value.IsNil():
-		return textNode("null")
-	case t.Kind() == reflect.Pointer:
-		return toNode(value.Elem(), inList)
 	case isScalar(t):
 		n := textNode(formatScalar(value))
 		if t.Kind() == reflect.String || n.Value == "" {
@@ -74,21 +70,14 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 }
 
 // placeholders finds the secrets that still read as WriteYAML hid them.
-func placeholders(key string, value reflect.Value) (errs []error) {
-	switch t := value.Type(); {
-	case t == reflect.TypeFor[Secret]() && value.String() == hidden,
-		strings.HasSuffix(key, ".url") && strings.Contains(value.String(), "="+hidden):
-		return []error{fmt.Errorf("%s: %s is how `weir config show` hides a secret; put the secret in its place", key, hidden)}
-	case isScalar(t):
-	case t.Kind() == reflect.Slice:
-		for i := range value.Len() {
-			errs = append(errs, placeholders(fmt.Sprintf("%s[%d]", key, i), value.Index(i))...)
+func (c *Config) placeholders() (errs []error) {
+	walk("", reflect.ValueOf(c).Elem(), func(key string, value reflect.Value) bool {
+		if value.Type() == reflect.TypeFor[Secret]() && value.String() == hidden ||
+			strings.HasSuffix(key, ".url") && strings.Contains(value.String(), "="+hidden) {
+			errs = append(errs, fmt.Errorf("%s: %s is how `weir config show` hides a secret; put the secret in its place", key, hidden))
 		}
-	case t.Kind() == reflect.Struct:
-		for name, field := range keysOf(t) {
-			errs = append(errs, placeholders(join(key, name), value.FieldByIndex(field.Index))...)
-		}
-	}
+		return true
+	})
 	return errs
 }
 

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"reflect"
+	"strings"
 
 	"github.com/weirflow/weir/internal/bounded"
 )
@@ -55,4 +58,29 @@ func (t TLS) keyPair() (tls.Certificate, error) {
 
 func (t TLS) validate(key string) error {
 	return require((t.CertFile == "") == (t.KeyFile == ""), key, "cert_file and key_file go together")
+}
+
+// CheckCertificates reads every certificate and key that c names.
+func (c *Config) CheckCertificates() error {
+	var errs []error
+	seen := map[TLS]bool{} // many targets may share the same files
+	walk("", reflect.ValueOf(c).Elem(), func(key string, value reflect.Value) bool {
+		switch v := value.Interface().(type) {
+		case TLS:
+			if v.ServerName = ""; !seen[v] {
+				seen[v] = true
+				if _, err := v.Client(); err != nil {
+					errs = append(errs, fmt.Errorf("%s.%w", key, err))
+				}
+			}
+			return false
+		case string:
+			if name := lastName(key); v != "" && (strings.HasSuffix(name, "ca_file") || name == "cert_file" || name == "key_file") {
+				_, err := bounded.ReadFile(v, bounded.Credential)
+				errs = append(errs, require(err == nil, key, "%v", err))
+			}
+		}
+		return true
+	})
+	return errors.Join(errs...)
 }

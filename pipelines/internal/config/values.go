@@ -11,7 +11,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/internal/textparse"
+	"github.com/weirflow/weir/schemas"
 )
 
 const hidden = "[hidden]"
@@ -95,4 +97,16 @@ func (s *Speed) UnmarshalText(text []byte) error {
 		}
 	}
 	return fmt.Errorf("%q is not a speed in Mbit/s, or one with a unit, such as 100G", text)
+}
+
+// RD is a route distinguisher, written like 65000:1 or 192.0.2.1:1.
+type RD struct{ schemas.RD }
+
+// MarshalText writes the distinguisher.
+func (rd RD) MarshalText() ([]byte, error) { return []byte(rd.String()), nil }
+
+// UnmarshalText reads a distinguisher.
+func (rd *RD) UnmarshalText(text []byte) (err error) {
+	rd.RD, err = routeview.ParseRD(string(text))
+	return err
 }
