@@ -18,6 +18,7 @@ import (
 	"github.com/weirflow/weir/console/internal/site"
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -115,7 +116,9 @@ func New(c Config) *Console {
 	c.fillDefaults()
 	a := &api.API{
 		Engine: &query.Engine{Database: c.Database, Columns: c.Columns, Oldest: c.Oldest, Timeout: c.Timeout, MaxRows: c.MaxRows},
-		Routes: func(ctx context.Context, q api.RouteQuery) (any, error) { return c.Routes(ctx, RouteQuery(q)) },
+		Routes: func(ctx context.Context, q routeview.Query) (any, error) {
+			return c.Routes(ctx, RouteQuery{q.Addr, q.At, q.Exporter, q.RD, q.VRF})
+		},
 		Status: c.Status,
 		Gate:   api.NewGate(c.MaxQueries),
 		Log:    c.Log,

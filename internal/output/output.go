@@ -71,7 +71,7 @@ type Writer struct {
 
 // New starts printing rows with these columns to out.
 func New(out io.Writer, format Format, columns ...string) *Writer {
-	w := &Writer{out: bufio.NewWriter(out), format: format, columns: columns, terminal: isTerminal(out)}
+	w := &Writer{out: bufio.NewWriter(out), format: format, columns: columns, terminal: IsTerminal(out)}
 	w.csv = csv.NewWriter(w.out)
 	if format != JSON {
 		header := make([]any, len(columns))
@@ -83,8 +83,9 @@ func New(out io.Writer, format Format, columns ...string) *Writer {
 	return w
 }
 
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
+// IsTerminal reports whether a reader or writer is a terminal.
+func IsTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 

@@ -12,7 +12,7 @@ import (
 // log. A total of -1 is unknown.
 func NewProgress(w io.Writer, total int64, what string, options ...progressbar.Option) *progressbar.ProgressBar {
 	every := 5 * time.Second
-	if isTerminal(w) {
+	if IsTerminal(w) {
 		every = 100 * time.Millisecond
 	}
 	return progressbar.NewOptions64(total, append(options,

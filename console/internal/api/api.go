@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"reflect"
 	"slices"
@@ -20,6 +19,7 @@ import (
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/query/request"
+	"github.com/weirflow/weir/internal/routeview"
 )
 
 // Prefix starts the path of every endpoint.
@@ -28,19 +28,10 @@ const Prefix = "/api/v1/"
 // API answers requests below Prefix.
 type API struct {
 	Engine *query.Engine
-	Routes func(context.Context, RouteQuery) (any, error) // a *routeview.Answer
-	Status func(context.Context) (any, error)             // a *status.Overview
+	Routes func(context.Context, routeview.Query) (any, error) // a *routeview.Answer
+	Status func(context.Context) (any, error)                  // a *status.Overview
 	Gate   *Gate
 	Log    *slog.Logger
-}
-
-// RouteQuery is the parameters of the endpoint routes.
-type RouteQuery struct {
-	Addr     netip.Addr
-	At       time.Time
-	Exporter netip.Addr
-	RD       string
-	VRF      string
 }
 
 // failure is the body of every answer but a successful one.

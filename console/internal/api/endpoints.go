@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/filter"
@@ -53,7 +54,7 @@ func (e *endpoint) allParameters() []request.Parameter {
 }
 
 var endpoints = []*endpoint{
-	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, (*API).series),
+	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)),
 	declare("top", "The top groups' average rates, and the rest as one.", request.Top, (*API).top),
 	declare("flows", "The newest single flows, with the usual columns and those in by.", request.Flows, (*API).flows),
 	delegate[routeview.Answer]("routes", "Every route that covered an address at a time, and why one wins.", []request.Parameter{
@@ -64,9 +65,9 @@ var endpoints = []*endpoint{
 		{Name: "vrf", Doc: "Choose within the VRF that has this name on the exporter."},
 	}, (*API).routes),
 	declare("route-changes", "The changes to the prefixes that cover an address, and to their sessions.", request.Changes, (*API).changes),
-	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, (*API).moved),
-	declare("peering", "ASes ranked by the transit traffic that passes through them.", request.Peering, (*API).peering),
-	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, (*API).nat),
+	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, ask((*request.Request).Moved, (*query.Engine).Moved)),
+	declare("peering", "ASes ranked by the transit traffic that passes through them.", request.Peering, ask((*request.Request).Peering, (*query.Engine).Peering)),
+	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, ask((*request.Request).NAT, (*query.Engine).NAT)),
 	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
 	declare("columns", "The columns of a flow.", nil, (*API).columns),
 	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []request.Parameter{
@@ -75,9 +76,12 @@ var endpoints = []*endpoint{
 	}, (*API).complete),
 }
 
-func (a *API) series(r *request.Request) work[*query.Series] {
-	q := r.Series()
-	return func(ctx context.Context) (*query.Series, error) { return a.Engine.Series(ctx, q, r.Now) }
+// ask prepares an endpoint that reads one question, and puts it to the engine.
+func ask[Q, T any](read func(*request.Request) Q, answer func(*query.Engine, context.Context, Q, time.Time) (T, error)) func(*API, *request.Request) work[T] {
+	return func(a *API, r *request.Request) work[T] {
+		q := read(r)
+		return func(ctx context.Context) (T, error) { return answer(a.Engine, ctx, q, r.Now) }
+	}
 }
 
 func (a *API) top(r *request.Request) work[*query.Top] {
@@ -91,7 +95,7 @@ func (a *API) flows(r *request.Request) work[*query.FlowList] {
 }
 
 func (a *API) routes(r *request.Request) work[any] {
-	q := RouteQuery{Addr: r.Address("address"), At: r.Time("at"), Exporter: r.Address("exporter"), RD: r.Text("rd"), VRF: r.Text("vrf")}
+	q := routeview.Query{Addr: r.Address("address"), At: r.Time("at"), Exporter: r.Address("exporter"), RD: r.Text("rd"), VRF: r.Text("vrf")}
 	return func(ctx context.Context) (any, error) {
 		answer, err := a.Routes(ctx, q)
 		if errors.Is(err, routeview.ErrQuery) {
@@ -104,21 +108,6 @@ func (a *API) routes(r *request.Request) work[any] {
 func (a *API) changes(r *request.Request) work[*query.Changes] {
 	addr, p := r.Address("address"), r.Period("from", "to")
 	return func(ctx context.Context) (*query.Changes, error) { return a.Engine.Changes(ctx, addr, p, r.Now) }
-}
-
-func (a *API) moved(r *request.Request) work[*query.Moved] {
-	q := r.Moved()
-	return func(ctx context.Context) (*query.Moved, error) { return a.Engine.Moved(ctx, q, r.Now) }
-}
-
-func (a *API) peering(r *request.Request) work[*query.Peering] {
-	q := r.Peering()
-	return func(ctx context.Context) (*query.Peering, error) { return a.Engine.Peering(ctx, q, r.Now) }
-}
-
-func (a *API) nat(r *request.Request) work[*query.NAT] {
-	q := r.NAT()
-	return func(ctx context.Context) (*query.NAT, error) { return a.Engine.NAT(ctx, q, r.Now) }
 }
 
 func (a *API) system(*request.Request) work[any] { return a.Status }

@@ -12,10 +12,6 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-func (a *app) captureCommands() []*cobra.Command {
-	return []*cobra.Command{a.decodeCommand(), a.importCommand()}
-}
-
 func (a *app) decodeCommand() *cobra.Command {
 	var o capture.DecodeOptions
 	cmd := &cobra.Command{
@@ -69,9 +65,7 @@ func printImported(out io.Writer, format output.Format, files []*capture.Importe
 	w := output.New(out, format, "file", "datagrams", "bmp_messages", "mrt_bytes", "ignored_packets", "from", "to")
 	for _, f := range files {
 		from, to := f.From.Time().Truncate(time.Second), f.To.Time().Truncate(time.Second)
-		if err := w.Row(f.Path, f.Datagrams, f.BMPMessages, f.MRTBytes, f.Ignored, from, to); err != nil {
-			return err
-		}
+		_ = w.Row(f.Path, f.Datagrams, f.BMPMessages, f.MRTBytes, f.Ignored, from, to) // Close reports a failure
 	}
 	return w.Close()
 }

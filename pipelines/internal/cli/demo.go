@@ -47,7 +47,7 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 	// Other commands must find the demo, not the servers that the settings name.
 	client := config.Source{File: user.File, Sets: slices.Concat(user.Sets, demo.Redirect(own))}
 	out, command := cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }
-	report := demoNarrator(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
+	report := demo.StoreStage(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
 		return printDemoReport(ctx, network, env, store, out, command)
 	})
 	stages := []stage.Starter{network.StartHistory, network.StartRouters(network.Routers...), report}
@@ -67,20 +67,4 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 		return err
 	}
 	return serveAllInOne(cmd.Context(), env, stageNames(), stages...)
-}
-
-// demoNarrator makes a stage of a function that prints what ClickHouse holds.
-// The demo runs on after it has returned nil.
-func demoNarrator(narrate func(context.Context, *stage.Env, *clickhouse.Store) error) stage.Starter {
-	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
-		return stage.RunFunc(func(ctx context.Context) error {
-			defer store.Close()
-			if err := narrate(ctx, env, store); err != nil && ctx.Err() == nil {
-				return err
-			}
-			<-ctx.Done()
-			return nil
-		}), err
-	}
 }

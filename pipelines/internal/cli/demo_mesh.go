@@ -25,7 +25,7 @@ func serveDemoEdge(ctx context.Context, site *stage.Env, routers stage.Starter) 
 
 // startLinkFailures returns the stage that cuts and restores the link in turn, and prints what follows.
 func startLinkFailures(mesh *demo.Mesh, sites int, out io.Writer, command func(args ...string) string) stage.Starter {
-	return demoNarrator(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
+	return demo.StoreStage(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
 		if !retry.Sleep(ctx, linkUpTime) {
 			return nil
 		}

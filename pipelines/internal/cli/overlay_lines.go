@@ -3,11 +3,9 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weirflow/weir/internal/output"
 )
@@ -39,7 +37,7 @@ func (a *app) subCommand() *cobra.Command {
 
 // printText writes lines unchanged, except that they cannot control a terminal.
 func printText(out io.Writer, text string) error {
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if output.IsTerminal(out) {
 		lines := strings.Split(text, "\n")
 		for i, line := range lines {
 			lines[i] = output.Escape(line)

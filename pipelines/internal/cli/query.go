@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
@@ -62,7 +60,7 @@ func readSQL(stdin io.Reader, args []string) (string, error) {
 	var sql string
 	if len(args) == 1 && args[0] != "-" {
 		sql = args[0]
-	} else if file, ok := stdin.(*os.File); len(args) == 1 || !ok || !term.IsTerminal(int(file.Fd())) {
+	} else if len(args) == 1 || !output.IsTerminal(stdin) {
 		text, err := io.ReadAll(io.LimitReader(stdin, maxSQL+1))
 		if err != nil {
 			return "", fmt.Errorf("reading SQL: %w", err)

@@ -27,15 +27,15 @@ func (a *app) replayCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	var options replay.Options
-	from := cmd.Flags().String("from", "", "start at this `time`, "+timeparse.Help)
-	to := cmd.Flags().String("to", "now", "end at this `time`")
+	cmd.Flags().String("from", "", "start at this `time`, "+timeparse.Help)
+	cmd.Flags().String("to", "now", "end at this `time`")
 	dryRun := cmd.Flags().Bool("dry-run", false, "list the hours, and change nothing")
 	cmd.Flags().StringVar(&options.Into, "into", "", "write to this `database`, and leave the configured one as it is")
 	cmd.Flags().BoolVar(&options.Force, "force", false, "replace an hour even if it now yields fewer flows than are stored")
 	format := output.Flag(cmd.Flags())
 	_ = cmd.MarkFlagRequired("from") // declared above
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) (err error) {
-		if options.From, options.To, err = replayRange(*from, *to); err != nil {
+		if options.From, options.To, err = timeRange(cmd, "from", "to", time.Now()); err != nil {
 			return usageError{err}
 		}
 		if cmd.Flags().Changed("into") {
@@ -51,19 +51,19 @@ func (a *app) replayCommand() *cobra.Command {
 	return cmd
 }
 
-func replayRange(fromText, toText string) (from, to time.Time, err error) {
-	now := time.Now()
-	if from, err = timeparse.Time(fromText, now); err != nil {
-		return from, to, fmt.Errorf("--from: %w", err)
+// timeRange reads the two flags that bound a range of time.
+func timeRange(cmd *cobra.Command, fromFlag, toFlag string, now time.Time) (from, to time.Time, err error) {
+	if from, err = timeparse.Time(cmd.Flag(fromFlag).Value.String(), now); err != nil {
+		return from, to, fmt.Errorf("--%s: %w", fromFlag, err)
 	}
-	if to, err = timeparse.Time(toText, now); err != nil {
-		return from, to, fmt.Errorf("--to: %w", err)
-	}
-	if !from.Before(to) {
-		err = fmt.Errorf("--from (%s UTC) must be before --to (%s UTC)", from.Format(time.DateTime), to.Format(time.DateTime))
+	if to, err = timeparse.Time(cmd.Flag(toFlag).Value.String(), now); err != nil {
+		return from, to, fmt.Errorf("--%s: %w", toFlag, err)
 	}
 	if from.Unix() < 0 {
 		from = time.Unix(0, 0).UTC()
+	}
+	if !from.Before(to) {
+		err = fmt.Errorf("--%s (%s UTC) must be before --%s (%s UTC)", fromFlag, from.Format(time.DateTime), toFlag, to.Format(time.DateTime))
 	}
 	return from, to, err
 }

@@ -39,16 +39,14 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	message := strings.TrimSpace(err.Error())
+	fmt.Fprintf(stderr, "weir: %s\n", strings.TrimSpace(err.Error()))
 	if _, wrongUse := errors.AsType[usageError](err); wrongUse {
-		fmt.Fprintf(stderr, "weir: %s\n", message)
 		return 2
 	}
 	if !a.running {
-		fmt.Fprintf(stderr, "weir: %s\nRun '%s --help' for usage.\n", message, cmd.CommandPath())
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return 2
 	}
-	fmt.Fprintf(stderr, "weir: %s\n", message)
 	return 1
 }
 
@@ -68,9 +66,10 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&a.source.File, "config", "", "read settings from this YAML `file`")
 	root.PersistentFlags().StringArrayVar(&a.source.Sets, "set", nil, "override one setting, as `key=value`")
 	addVersionFlag(root)
-	root.AddCommand(slices.Concat(a.stageCommands(), a.engineCommands(), a.captureCommands())...)
-	root.AddCommand(a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.resumeCommand(), a.statusCommand(), a.nodesCommand(),
-		a.queryCommand(), a.topCommand(), a.movedCommand(), a.routeCommand(), a.natCommand(), a.overlayCommand(), a.storeCommand(),
+	root.AddCommand(slices.Concat(a.stageCommands(), a.engineCommands())...)
+	root.AddCommand(a.decodeCommand(), a.importCommand(), a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.resumeCommand(),
+		a.statusCommand(), a.nodesCommand(), a.queryCommand(), a.topCommand(), a.movedCommand(), a.routeCommand(), a.natCommand(),
+		a.overlayCommand(), a.storeCommand(),
 		group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand()),
 		versionCommand())
 	return root

@@ -150,9 +150,7 @@ func printRoutes(out io.Writer, format output.Format, candidates []routeview.Can
 	w := output.New(out, format, names...)
 	for _, c := range candidates {
 		_, values := row(c)
-		if err := w.Row(values...); err != nil {
-			return err
-		}
+		_ = w.Row(values...) // Close reports a failure
 	}
 	return w.Close()
 }

@@ -20,8 +20,8 @@ import (
 var topMeasures = []string{"bytes", "packets", "flows"}
 
 type topFlags struct {
-	since, until, filter, by string
-	limit                    int
+	filter, by string
+	limit      int
 }
 
 func (a *app) topCommand() *cobra.Command {
@@ -34,14 +34,14 @@ func (a *app) topCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	var flags topFlags
-	cmd.Flags().StringVar(&flags.since, "since", "1h", "start at this `time`, "+timeparse.Help)
-	cmd.Flags().StringVar(&flags.until, "until", "now", "end at this `time`")
+	cmd.Flags().String("since", "1h", "start at this `time`, "+timeparse.Help)
+	cmd.Flags().String("until", "now", "end at this `time`")
 	cmd.Flags().StringVar(&flags.filter, "filter", "", "count only flows that match this `expression`")
 	cmd.Flags().StringVar(&flags.by, "by", "bytes", "rank by this `measure`: bytes, packets or flows")
 	cmd.Flags().IntVar(&flags.limit, "limit", 10, "show this many `rows`")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		q, err := flags.query(env, args)
+		q, err := flags.query(cmd, env, args)
 		if err != nil {
 			return usageError{err}
 		}
@@ -62,7 +62,7 @@ func (a *app) topCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *topFlags) query(env *stage.Env, args []string) (q clickhouse.TopQuery, err error) {
+func (f *topFlags) query(cmd *cobra.Command, env *stage.Env, args []string) (q clickhouse.TopQuery, err error) {
 	columns, err := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns)
 	if err != nil {
 		return q, err
@@ -79,23 +79,15 @@ func (f *topFlags) query(env *stage.Env, args []string) (q clickhouse.TopQuery, 
 		}
 	}
 	now := time.Now().Truncate(time.Second).Add(time.Second) // ranges are whole seconds, and this one counts
-	if q.From, err = timeparse.Time(f.since, now); err != nil {
-		return q, fmt.Errorf("--since: %w", err)
-	}
-	if q.To, err = timeparse.Time(f.until, now); err != nil {
-		return q, fmt.Errorf("--until: %w", err)
+	if q.From, q.To, err = timeRange(cmd, "since", "until", now); err != nil {
+		return q, err
 	}
 	if q.Filter, err = filter.Parse(f.filter, columns); err != nil {
 		return q, fmt.Errorf("--filter: %w", err)
 	}
-	if q.From.Unix() < 0 {
-		q.From = time.Unix(0, 0).UTC()
-	}
 	switch q.By, q.Limit = strings.ToLower(f.by), f.limit; {
 	case len(q.Columns) == 0:
 		err = fmt.Errorf("name a column, such as dst_as")
-	case !q.From.Before(q.To):
-		err = fmt.Errorf("--since (%s UTC) must be before --until (%s UTC)", q.From.Format(time.DateTime), q.To.Format(time.DateTime))
 	case !slices.Contains(topMeasures, q.By):
 		err = fmt.Errorf("--by: %q is not bytes, packets or flows", f.by)
 	case q.Limit < 1:

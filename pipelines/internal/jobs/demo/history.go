@@ -37,19 +37,28 @@ type outage struct{ from, to time.Time }
 // StartHistory is the stage that stores a day of past traffic and routes. List
 // it before the routers. It works in the background, the newest hours first.
 func (n *Network) StartHistory(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
-	if err != nil {
-		return nil, err
-	}
 	end := time.Now()
-	return stage.RunFunc(func(ctx context.Context) error {
-		defer store.Close()
-		if err := n.newHistory(env.Config.Site, end).save(ctx, store); err != nil && ctx.Err() == nil {
+	return StoreStage(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
+		if err := n.newHistory(env.Config.Site, end).save(ctx, store); err != nil {
 			return fmt.Errorf("storing the demo's history: %w", err)
 		}
-		<-ctx.Done()
 		return nil
-	}), nil
+	})(ctx, env)
+}
+
+// StoreStage makes a stage of some work with ClickHouse. The demo runs on after it has returned nil.
+func StoreStage(work func(context.Context, *stage.Env, *clickhouse.Store) error) stage.Starter {
+	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+		store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
+		return stage.RunFunc(func(ctx context.Context) error {
+			defer store.Close()
+			if err := work(ctx, env, store); err != nil && ctx.Err() == nil {
+				return err
+			}
+			<-ctx.Done()
+			return nil
+		}), err
+	}
 }
 
 func (n *Network) newHistory(site string, end time.Time) *history {

@@ -30,7 +30,6 @@ type exporter struct {
 // simulation is some of a Network's routers, connected to a collector.
 type simulation struct {
 	*Network
-	routers   []*Router
 	sessions  map[*Router]net.Conn
 	exporters map[schemas.FlowType]*exporter
 	traffic   *traffic
@@ -42,7 +41,7 @@ type simulation struct {
 func (n *Network) StartRouters(routers ...*Router) stage.Starter {
 	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		s := &simulation{
-			Network: n, routers: routers, traffic: newTraffic(n),
+			Network: n, traffic: newTraffic(n),
 			sessions: map[*Router]net.Conn{}, exporters: map[schemas.FlowType]*exporter{},
 		}
 		for _, r := range routers {
@@ -99,13 +98,12 @@ func (s *simulation) Run(ctx context.Context) error {
 	defer s.close()
 	// A flow gets the routes received before it, so let the tables arrive first.
 	retry.Sleep(ctx, time.Second)
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
+	ticks := time.Tick(tick)
 	for elapsed := time.Duration(0); ; elapsed += tick {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-ticks:
 		}
 		if err := s.export(time.Now(), elapsed%templateInterval == 0); err != nil {
 			return fmt.Errorf("sending simulated flows: %w", err)
