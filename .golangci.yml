@@ -37,8 +37,8 @@ linters:
         registry:
           files: ["${base-path}/registry/**"]
           list-mode: lax
-          deny: [{pkg: github.com/weirflow/weir, desc: registry imports nothing of ours}]
-          allow: [github.com/weirflow/weir/registry]
+          deny: [{pkg: github.com/weirflow/weir, desc: registry imports nothing of ours but notify}]
+          allow: [github.com/weirflow/weir/registry, github.com/weirflow/weir/internal/notify]
         ingest:
           files: ["${base-path}/ingest/**"]
           list-mode: lax

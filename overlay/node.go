@@ -110,8 +110,7 @@ func (n *Node) Close() {
 
 // runTicker drives every state machine, and hands out the events.
 func (n *Node) runTicker() {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
+	ticks := time.Tick(tick)
 	for {
 		changed := n.changed.Next()
 		n.notify()
@@ -119,7 +118,7 @@ func (n *Node) runTicker() {
 		case <-n.ctx.Done():
 			return
 		case <-changed:
-		case <-ticker.C:
+		case <-ticks:
 			n.tick()
 		}
 	}

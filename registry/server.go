@@ -147,8 +147,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 // reportHealth marks the registry's service as serving only on the leader.
 func (s *Server) reportHealth(ctx context.Context, checks *health.Server) {
-	tick := time.NewTicker(250 * time.Millisecond)
-	defer tick.Stop()
+	ticks := time.Tick(250 * time.Millisecond)
 	for {
 		status := grpc_health_v1.HealthCheckResponse_NOT_SERVING
 		if s.Status().Leading {
@@ -156,7 +155,7 @@ func (s *Server) reportHealth(ctx context.Context, checks *health.Server) {
 		}
 		checks.SetServingStatus(pb.RegistryService_ServiceDesc.ServiceName, status)
 		select {
-		case <-tick.C:
+		case <-ticks:
 		case <-ctx.Done():
 			return
 		}

@@ -36,6 +36,14 @@ func Committed(ctx context.Context, client *kgo.Client, group string) (kadm.Offs
 	return offsets, nil
 }
 
+// Commit commits offsets in a group that has no members.
+func Commit(ctx context.Context, client *kgo.Client, group string, offsets ...kadm.Offset) error {
+	if err := kadm.NewClient(client).CommitAllOffsets(ctx, group, kadm.OffsetsList(offsets).Offsets()); err != nil {
+		return fmt.Errorf("committing in group %s: %w", group, Denied(err, "Read", group))
+	}
+	return nil
+}
+
 // Member is a member of a consumer group.
 type Member struct {
 	Slot       string // its static identity, or empty

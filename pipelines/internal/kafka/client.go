@@ -51,7 +51,7 @@ func (k Cluster) NewLazyClient(opts ...kgo.Opt) (*kgo.Client, error) {
 		kgo.DialTLSConfig(tls),
 		kgo.DisableClientMetrics(),
 		kgo.MetadataMinAge(250 * time.Millisecond),
-		kgo.ProducerBatchCompression(codec(c.Compression)),
+		kgo.ProducerBatchCompression(codecs[c.Compression]),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -77,16 +77,7 @@ func unreachable(c *config.Kafka, err error) error {
 		strings.Join(c.Brokers, ", "), err)
 }
 
-func codec(name string) kgo.CompressionCodec {
-	switch name {
-	case "gzip":
-		return kgo.GzipCompression()
-	case "lz4":
-		return kgo.Lz4Compression()
-	case "snappy":
-		return kgo.SnappyCompression()
-	case "zstd":
-		return kgo.ZstdCompression()
-	}
-	return kgo.NoCompression()
+var codecs = map[string]kgo.CompressionCodec{
+	"none": kgo.NoCompression(), "gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(),
+	"snappy": kgo.SnappyCompression(), "zstd": kgo.ZstdCompression(),
 }

@@ -132,3 +132,9 @@ func alter(ctx context.Context, client *kgo.Client, topic string, changes map[st
 	}
 	return Denied(err, "AlterConfigs", topic)
 }
+
+// MaxMessageBytes returns the largest batch that a topic takes, or 0 if Kafka will not tell.
+func MaxMessageBytes(ctx context.Context, client *kgo.Client, topic string) int {
+	settings, _ := readSettings(ctx, client, topic)
+	return int(topicState{settings: settings}.number("max.message.bytes"))
+}

@@ -143,13 +143,12 @@ func (p *poller) expects(id schemas.ExporterID, key string) bool {
 func (p *poller) run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
+	ticks := time.Tick(time.Second)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 		case <-p.wake:
 		}
 		c := &p.service.live.Current().Enrich

@@ -160,11 +160,7 @@ func (o *Offer) serve(ctx context.Context, conn *net.UnixConn) error {
 	all := slices.Clone(o.set.inUse)
 	o.set.mu.Unlock()
 	for _, one := range all {
-		raw, err := one.SyscallConn()
-		if err != nil {
-			return err
-		}
-		err = Control(raw, func(fd int) error {
+		err := Control(one, func(fd int) error {
 			_, _, err := conn.WriteMsgUnix([]byte{msgSocket}, unix.UnixRights(fd), nil)
 			return err
 		})

@@ -152,7 +152,7 @@ func bindUDP(ctx context.Context, address *net.UDPAddr, n int) ([]*net.UDPConn, 
 	}
 	first.Close()
 	shared := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return Control(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
+		return ControlRaw(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
 	}}
 	var conns []*net.UDPConn
 	for range n {
@@ -169,7 +169,16 @@ func bindUDP(ctx context.Context, address *net.UDPAddr, n int) ([]*net.UDPConn, 
 }
 
 // Control calls f with a socket's descriptor.
-func Control(raw syscall.RawConn, f func(fd int) error) error {
+func Control(conn syscall.Conn, f func(fd int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return ControlRaw(raw, f)
+}
+
+// ControlRaw is Control for a socket that is still being set up.
+func ControlRaw(raw syscall.RawConn, f func(fd int) error) error {
 	var inner error
 	outer := raw.Control(func(fd uintptr) { inner = f(int(fd)) })
 	return errors.Join(outer, inner)

@@ -10,11 +10,7 @@ import (
 
 // checkUser refuses a peer that runs as another user, since anyone can reach an abstract address.
 func checkUser(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return Control(raw, func(fd int) error {
+	return Control(conn, func(fd int) error {
 		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		if err == nil && int(peer.Uid) != os.Geteuid() {
 			return fmt.Errorf("process %d runs as user %d, and this one as %d", peer.Pid, peer.Uid, os.Geteuid())

@@ -39,15 +39,14 @@ func StartReload(_ context.Context, env *Env) (Runner, error) {
 
 func (r *reloader) Run(ctx context.Context) error {
 	defer signal.Stop(r.hangups)
-	ticker := time.NewTicker(filewatch.Interval)
-	defer ticker.Stop()
+	ticks := time.Tick(filewatch.Interval)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-r.hangups:
 			r.reload()
-		case <-ticker.C:
+		case <-ticks:
 			if r.file.Changed() {
 				r.reload()
 			}

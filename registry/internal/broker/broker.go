@@ -25,6 +25,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/registry/internal/journal"
 	"github.com/weirflow/weir/registry/internal/pb"
 	"github.com/weirflow/weir/registry/internal/state"
@@ -67,7 +68,7 @@ type Broker struct {
 	role     role
 	replica  *journal.Replica // holds the committed state
 	dirty    *state.State     // nil unless loading or leading
-	changed  chan struct{}    // closed and replaced on a change of role or state
+	changed  notify.Signal    // fired on a change of role or state
 	fault    error            // why the log cannot be read or written
 	stopped  bool
 	heard    time.Time // when a record last counted
@@ -91,7 +92,6 @@ func New(opts Options) *Broker {
 		kick:     make(chan struct{}, 1),
 		compact:  make(chan struct{}, 1),
 		replica:  journal.NewReplica(),
-		changed:  make(chan struct{}),
 		sessions: map[uint32]*session{},
 	}
 }
@@ -153,7 +153,7 @@ func (b *Broker) lockWhen(ctx context.Context, ready func() bool) error {
 		if b.role == leading && ready() {
 			return nil
 		}
-		changed, err := b.changed, b.refusal()
+		changed, err := b.changed.Next(), b.refusal()
 		b.mu.Unlock()
 		if err != nil {
 			return err
@@ -180,12 +180,6 @@ func (b *Broker) refusal() error {
 
 func unavailable(text string) error {
 	return &state.Refusal{Reason: pb.Reason_REASON_UNAVAILABLE, Text: text}
-}
-
-// announce wakes all that wait for a change.
-func (b *Broker) announce() {
-	close(b.changed)
-	b.changed = make(chan struct{})
 }
 
 func signal(c chan struct{}) {

@@ -155,7 +155,7 @@ func (b *Broker) complete() {
 		}
 	}
 	close(c.done)
-	b.announce()
+	b.changed.Fire()
 	signal(b.kick)
 	// Waiting for twice the last snapshot's size keeps snapshots to a third of all that is written.
 	if b.logged >= max(b.opts.SnapshotBytes, 2*b.snapshot) {

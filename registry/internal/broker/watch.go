@@ -60,7 +60,7 @@ func (w *watcher) catchUp(ctx context.Context) error {
 	if err := b.lockWhen(ctx, b.current); err != nil {
 		return err
 	}
-	w.changed = b.changed
+	w.changed = b.changed.Next()
 	behind := b.replica.State.Version() != w.version
 	b.mu.Unlock()
 	if !behind {
@@ -77,7 +77,7 @@ func (w *watcher) push(ctx context.Context, synced bool) error {
 	if err := b.lockWhen(ctx, b.current); err != nil {
 		return err
 	}
-	w.changed = b.changed
+	w.changed = b.changed.Next()
 	delta := b.since(w.version)
 	b.mu.Unlock()
 	delta, err := b.encodeOnce(delta)

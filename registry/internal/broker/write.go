@@ -131,7 +131,7 @@ func (b *Broker) become(r role, why string) {
 	b.role, b.dirty, b.full, b.lease = r, nil, nil, time.Time{}
 	b.pipe.fail(unavailable(why))
 	b.wakeSessions(nil)
-	b.announce()
+	b.changed.Fire()
 	signal(b.kick)
 }
 

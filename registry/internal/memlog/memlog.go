@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+
+	"github.com/weirflow/weir/internal/notify"
 )
 
 // Log is the shared storage.
@@ -13,11 +15,11 @@ type Log struct {
 	mu      sync.Mutex
 	first   int64
 	records [][]byte
-	grown   chan struct{}
+	grown   notify.Signal
 }
 
 // New returns an empty log.
-func New() *Log { return &Log{grown: make(chan struct{})} }
+func New() *Log { return &Log{} }
 
 // Append implements registry.Log.
 func (l *Log) Append(_ context.Context, record []byte, done func(error)) {
@@ -25,8 +27,7 @@ func (l *Log) Append(_ context.Context, record []byte, done func(error)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.records = append(l.records, record)
-	close(l.grown)
-	l.grown = make(chan struct{})
+	l.grown.Fire()
 }
 
 // Records returns the position of the oldest record kept, and all that are kept.
@@ -58,7 +59,7 @@ func (l *Log) Follow(ctx context.Context, each func(int64, []byte) error) error 
 	next := int64(-1)
 	for {
 		l.mu.Lock()
-		first, records, grown := l.first, l.records, l.grown
+		first, records, grown := l.first, l.records, l.grown.Next()
 		l.mu.Unlock()
 		if next < 0 {
 			next = first

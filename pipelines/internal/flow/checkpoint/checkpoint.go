@@ -84,16 +84,47 @@ func (l *Log) Restore(ctx context.Context, p *processor.Processor, at Position) 
 	if err != nil {
 		return false, err
 	}
-	held, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicFlows, at.Partition)
+	whole, err := l.decodeForward(ctx, p, from, at)
+	return whole || from == at.Offset, err
+}
+
+// Inherit saves the first checkpoint of a new log id. It builds the state in a new
+// Processor from the checkpoints of the previous id, whose record at offset n now
+// lies at n+shift. It reports whether that state is exact, as Restore does.
+func (l *Log) Inherit(ctx context.Context, p *processor.Processor, at Position, previous [16]byte, shift int64) (exact bool, err error) {
+	from, err := l.load(ctx, p, Position{previous, at.Partition, at.Offset - shift})
 	if err != nil {
 		return false, err
 	}
-	forward := kafka.Span{Start: max(from, held.Start), End: min(at.Offset, held.End)}
-	err = l.cluster.Scan(ctx, schemas.TopicFlows, at.Partition, forward, func(r *kgo.Record) error {
+	whole, err := l.decodeForward(ctx, p, from+shift, at)
+	if err != nil {
+		return false, err
+	}
+	return from > 0 && whole, l.Save(ctx, p, at)
+}
+
+// decodeForward has p learn from the records between an offset and a position. It
+// reports whether Kafka still holds the first of them.
+func (l *Log) decodeForward(ctx context.Context, p *processor.Processor, from int64, to Position) (whole bool, err error) {
+	held, err := kafka.PartitionSpan(ctx, l.client, schemas.TopicFlows, to.Partition)
+	if err != nil {
+		return false, err
+	}
+	span := kafka.Span{Start: max(from, held.Start), End: min(to.Offset, held.End)}
+	return from >= held.Start, l.cluster.Scan(ctx, schemas.TopicFlows, to.Partition, span, func(r *kgo.Record) error {
 		p.Skip(r)
 		return nil
 	})
-	return from >= held.Start || from == at.Offset, err
+}
+
+// RestoresFrom returns the offset of the first flow record that Restore would
+// read for a position. Those before it can be deleted at no cost to a worker.
+func (l *Log) RestoresFrom(ctx context.Context, at Position) (int64, error) {
+	found, err := l.find(ctx, at)
+	if err != nil || found == nil {
+		return 0, err
+	}
+	return found.Offset, nil
 }
 
 // load gives p the newest readable checkpoint that is not past a position, and returns

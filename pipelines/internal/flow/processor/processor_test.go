@@ -62,7 +62,7 @@ func TestTakeoverAtAnyOffsetGivesSameRows(t *testing.T) {
 			for _, r := range log[:checkpoint] {
 				old.Record(t.Context(), r)
 			}
-			snapshot, err := old.MarshalBinary()
+			snapshot, err := old.marshal(0)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -72,7 +72,7 @@ func TestTakeoverAtAnyOffsetGivesSameRows(t *testing.T) {
 					got = append(got, row{flow.Bytes, flow.KafkaOffset})
 				}
 			})
-			if err := p.UnmarshalBinary(snapshot); err != nil {
+			if err := p.Restore([][]byte{snapshot}); err != nil {
 				t.Fatal(err)
 			}
 			for _, r := range log[checkpoint:takeover] {
@@ -110,14 +110,14 @@ func FuzzSnapshot(f *testing.F) {
 	for _, r := range log {
 		p.Skip(r)
 	}
-	snapshot, _ := p.MarshalBinary()
+	snapshot, _ := p.marshal(0)
 	f.Add(snapshot)
 	f.Fuzz(func(t *testing.T, b []byte) {
 		p := processors.New(nil)
-		if p.UnmarshalBinary(b) != nil {
+		if p.Restore([][]byte{b}) != nil {
 			return
 		}
-		if again, err := p.MarshalBinary(); err != nil || p.UnmarshalBinary(again) != nil {
+		if again, err := p.marshal(0); err != nil || p.Restore([][]byte{again}) != nil {
 			t.Error("an accepted snapshot cannot be written and read again")
 		}
 	})

@@ -58,9 +58,7 @@ func (p *Processor) Checkpoint(log [16]byte, save func(Checkpoint) error) error 
 	return nil
 }
 
-// MarshalBinary returns all that the Processor has learned from its records.
-func (p *Processor) MarshalBinary() ([]byte, error) { return p.marshal(0) }
-
+// marshal leaves out the first heldCount sets of held data.
 func (p *Processor) marshal(heldCount uint64) ([]byte, error) {
 	decoder, err := p.decoder.MarshalIncrement(heldCount)
 	if err != nil {
@@ -70,9 +68,6 @@ func (p *Processor) marshal(heldCount uint64) ([]byte, error) {
 	b, err = binary.Append(b, binary.BigEndian, p.seen.oldestFirst())
 	return append(b, decoder...), err
 }
-
-// UnmarshalBinary restores a whole snapshot.
-func (p *Processor) UnmarshalBinary(b []byte) error { return p.Restore([][]byte{b}) }
 
 // Restore takes the data of a series' checkpoints, from the first up to the one
 // that is wanted. After an error the Processor is unchanged.

@@ -136,10 +136,5 @@ func (o Offsets) Write(ctx context.Context, next Commit) (err error) {
 
 // WriteUnfenced commits an offset in a group that has no members.
 func (o Offsets) WriteUnfenced(ctx context.Context, next Commit) error {
-	var offsets kadm.Offsets
-	offsets.Add(kadm.Offset{Topic: o.Topic, Partition: o.Partition, At: next.Offset, LeaderEpoch: -1, Metadata: next.metadata()})
-	if err := kadm.NewClient(o.Client).CommitAllOffsets(ctx, o.Group, offsets); err != nil {
-		return fmt.Errorf("committing offset %d in group %s: %w", next.Offset, o.Group, kafka.Denied(err, "Read", o.Group))
-	}
-	return nil
+	return kafka.Commit(ctx, o.Client, o.Group, kadm.Offset{Topic: o.Topic, Partition: o.Partition, At: next.Offset, LeaderEpoch: -1, Metadata: next.metadata()})
 }

@@ -32,8 +32,8 @@ var (
 
 // Config describes the two ends of a session.
 type Config struct {
-	LocalAS, PeerAS     uint32
-	LocalAddr, PeerAddr netip.Addr
+	LocalAS, PeerAS uint32
+	LocalAddr       netip.Addr
 }
 
 // state is a state of RFC 4271, whose values are the subcodes of RFC 6608. With

@@ -16,7 +16,7 @@ import (
 
 var (
 	peerID = netip.MustParseAddr("192.0.2.1")
-	config = Config{LocalAS: 4200000000, PeerAS: 4200000001, LocalAddr: netip.MustParseAddr("2001:db8::9"), PeerAddr: peerID}
+	config = Config{LocalAS: 4200000000, PeerAS: 4200000001, LocalAddr: netip.MustParseAddr("2001:db8::9")}
 )
 
 func message(kind byte, body ...byte) []byte {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
 	"github.com/weirflow/weir/schemas"
 )
@@ -59,13 +60,13 @@ type Manifest struct {
 type Catalog []Manifest
 
 // List returns the checkpoints of the log.
-func List(ctx context.Context, l *bmplog.Log) (Catalog, error) {
-	for {
-		found, err := readCatalog(ctx, l)
-		if !errors.Is(err, kerr.OffsetOutOfRange) { // else another worker has just trimmed it
-			return found, err
-		}
-	}
+func List(ctx context.Context, l *bmplog.Log) (found Catalog, err error) {
+	trimmed := func(err error) bool { return errors.Is(err, kerr.OffsetOutOfRange) } // by another worker, meanwhile
+	err = retry.While(ctx, trimmed, func() (err error) {
+		found, err = readCatalog(ctx, l)
+		return err
+	})
+	return found, err
 }
 
 func readCatalog(ctx context.Context, l *bmplog.Log) (Catalog, error) {

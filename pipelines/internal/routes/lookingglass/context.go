@@ -22,9 +22,7 @@ const maxExportingPrefixes = 4096
 func readViews(ctx context.Context, store *clickhouse.Store, routers map[netip.Addr]bool, at time.Time) ([]change, error) {
 	var list []string
 	for addr := range routers {
-		if addr.IsValid() { // an MRT file has only one view
-			list = append(list, fmt.Sprintf("toIPv6('%v')", netip.AddrFrom16(addr.As16())))
-		}
+		list = append(list, fmt.Sprintf("toIPv6('%v')", netip.AddrFrom16(addr.As16())))
 	}
 	if len(list) == 0 {
 		return nil, nil

@@ -67,7 +67,8 @@ func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions 
 	// Whether a router reports accepted routes bears on its pre-policy routes, and on its VRFs.
 	routers, inVRF := map[netip.Addr]bool{}, q.RD != 0 || q.VRF != ""
 	for _, c := range changes {
-		if c.RIB == schemas.AdjInPre && c.Action == schemas.Announce || inVRF && c.Peer.Type == schemas.LocRIBPeer {
+		bears := c.RIB == schemas.AdjInPre && c.Action == schemas.Announce || inVRF && c.Peer.Type == schemas.LocRIBPeer
+		if bears && c.router.Source().HasSessions() { // an MRT file has only one view
 			routers[c.router.Addr] = true
 		}
 	}

@@ -32,7 +32,7 @@ func (c *collector) listenBGP(ctx context.Context) error {
 			return nil, err
 		}
 		return &bgpProtocol{session: s, failed: failed, closed: make(chan struct{}), speaker: bgpfeed.New(bgpfeed.Config{
-			LocalAS: uint32(conf.BGPAS), PeerAS: uint32(cmp.Or(peer.AS, conf.BGPAS)), LocalAddr: addrOf(s.conn.LocalAddr()), PeerAddr: s.addr,
+			LocalAS: uint32(conf.BGPAS), PeerAS: uint32(cmp.Or(peer.AS, conf.BGPAS)), LocalAddr: addrOf(s.conn.LocalAddr()),
 		})}, nil
 	}
 	if err := l.listen(ctx, "collect.bgp_listen", conf.BGPListen); err != nil || l.socket == nil {
@@ -67,13 +67,12 @@ func (p *bgpProtocol) receive(b []byte) (int, []byte, error) {
 
 // keepAlive has a goroutine of its own, since the reader may wait for Kafka.
 func (p *bgpProtocol) keepAlive(interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
+	ticks := time.Tick(interval)
 	for {
 		select {
 		case <-p.closed:
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 		if err := p.write(bgpfeed.Keepalive()); err != nil {
 			p.end(err)

@@ -15,11 +15,7 @@ import (
 // prepareForBGP gives the listener each peer's TCP MD5 key (RFC 2385), and the
 // TTL that a router with TTL security expects (RFC 5082).
 func prepareForBGP(l *net.TCPListener, peers []config.BGPPeer) error {
-	raw, err := l.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return sockets.Control(raw, func(fd int) error {
+	return sockets.Control(l, func(fd int) error {
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TTL, 255)
 		_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, 255) // which an IPv4 socket refuses
 		for _, peer := range peers {
@@ -39,11 +35,7 @@ func checkSigned(conn net.Conn, peer netip.Addr, password string) error {
 	if password == "" {
 		return nil
 	}
-	raw, err := conn.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return err
-	}
-	return sockets.Control(raw, func(fd int) error {
+	return sockets.Control(conn.(syscall.Conn), func(fd int) error {
 		host := netip.PrefixFrom(peer, peer.BitLen())
 		if err := setMD5Key(fd, host, ""); err != nil {
 			return fmt.Errorf("it is not signed with TCP MD5: %w", err)

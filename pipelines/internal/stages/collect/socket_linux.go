@@ -14,11 +14,7 @@ import (
 // for as much as that allows otherwise. It never shrinks a buffer, since a
 // service manager may have been allowed more.
 func growReceiveBuffer(socket *net.UDPConn, size int) error {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return sockets.Control(raw, func(fd int) error {
+	return sockets.Control(socket, func(fd int) error {
 		doubled, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
 		if err != nil || doubled/2 >= size || unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, size) == nil {
 			return err
@@ -46,13 +42,9 @@ func allowedBuffer() (int, error) {
 
 // kernelDrops returns the socket's count of dropped datagrams, which wraps.
 func kernelDrops(socket *net.UDPConn) (uint32, error) {
-	raw, err := socket.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
 	var info [unix.SK_MEMINFO_VARS]uint32
 	size := uint32(unsafe.Sizeof(info))
-	err = sockets.Control(raw, func(fd int) error {
+	err := sockets.Control(socket, func(fd int) error {
 		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
 			uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
 		if errno != 0 {

@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/overlay"
@@ -85,7 +83,7 @@ func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {
 	}
 	// All records of a round are buffered before any is sent. If one fails, so do
 	// all after it in its partition, and the topic never has a gap.
-	i.limit = batchLimit(ctx, i.client, topic)
+	i.limit = max(512, min(cmp.Or(kafka.MaxMessageBytes(ctx, i.client, topic), defaultBatchLimit), 2*overlay.MaxPayload))
 	i.writer, err = i.env.Kafka.NewLazyClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ManualFlushing(),
 		kgo.MaxBufferedRecords(math.MaxInt32), kgo.ProducerBatchMaxBytes(int32(i.limit)), kgo.StopProducerOnDataLossDetected())
 	if err != nil {
@@ -188,17 +186,4 @@ func (i *importer) buffer(ctx context.Context, event []byte, result *kgo.FirstEr
 	}
 	position.next = next
 	return len(records), nil
-}
-
-// batchLimit returns a topic's max.message.bytes, or the usual value if Kafka will not tell.
-func batchLimit(ctx context.Context, client *kgo.Client, topic string) int {
-	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
-	for _, resource := range described {
-		for _, c := range resource.Configs {
-			if limit, err := strconv.Atoi(c.MaybeValue()); c.Key == "max.message.bytes" && err == nil {
-				return max(512, min(limit, 2*overlay.MaxPayload))
-			}
-		}
-	}
-	return defaultBatchLimit
 }

@@ -111,10 +111,5 @@ func (l *lease) read(ctx context.Context) (held claim, err error) {
 }
 
 func (l *lease) write(ctx context.Context, metadata string) error {
-	offsets := kadm.Offsets{}
-	offsets.Add(kadm.Offset{Topic: l.source.topic, LeaderEpoch: -1, Metadata: metadata})
-	if err := kadm.NewClient(l.client).CommitAllOffsets(ctx, l.group(), offsets); err != nil {
-		return fmt.Errorf("writing to group %s: %w", l.group(), err)
-	}
-	return nil
+	return kafka.Commit(ctx, l.client, l.group(), kadm.Offset{Topic: l.source.topic, LeaderEpoch: -1, Metadata: metadata})
 }

@@ -35,7 +35,6 @@ type position struct {
 // them all: it is a committed offset of the topic here, whose metadata gives
 // the source positions as of that offset.
 type ledger struct {
-	env       *stage.Env
 	client    *kgo.Client
 	source    source
 	lease     *lease
@@ -53,7 +52,7 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *l
 	if err != nil || len(spans) == 0 {
 		return nil, cmp.Or(err, error(kerr.UnknownTopicOrPartition))
 	}
-	l := &ledger{env, client, s, held, make([]position, s.partitions), map[int32]bookmark{}}
+	l := &ledger{client, s, held, make([]position, s.partitions), map[int32]bookmark{}}
 	for p := range l.positions {
 		l.positions[p] = position{fromStart, int32(p % len(spans))}
 	}
@@ -144,12 +143,9 @@ func (l *ledger) save(ctx context.Context, state string) error {
 			metadata[position.home] += fmt.Sprintf(" %d:%d", p, position.next)
 		}
 	}
-	offsets := kadm.Offsets{}
+	var offsets []kadm.Offset
 	for home, span := range spans {
-		offsets.Add(kadm.Offset{Topic: l.source.topic, Partition: int32(home), At: span.End, LeaderEpoch: -1, Metadata: state + metadata[int32(home)]})
+		offsets = append(offsets, kadm.Offset{Topic: l.source.topic, Partition: int32(home), At: span.End, LeaderEpoch: -1, Metadata: state + metadata[int32(home)]})
 	}
-	if err := kadm.NewClient(l.client).CommitAllOffsets(ctx, l.source.group(), offsets); err != nil {
-		return fmt.Errorf("saving a checkpoint in group %s: %w", l.source.group(), err)
-	}
-	return nil
+	return kafka.Commit(ctx, l.client, l.source.group(), offsets...)
 }

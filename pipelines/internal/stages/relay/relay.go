@@ -50,15 +50,9 @@ func Configured(c *config.Config) bool {
 	return c.Overlay.Listen != "" || len(c.Overlay.Peers) > 0 || discovers && c.Relay.UsesKafka()
 }
 
-// Start is the relay stage. It is off until the overlay is configured.
+// Start is the relay stage. The settings must be Configured.
 func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	c := env.Config
-	if !Configured(c) {
-		if c.Relay.UsesKafka() {
-			return nil, ErrNoMesh
-		}
-		return nil, nil
-	}
 	settings, err := nodeConfig(c)
 	if err != nil {
 		return nil, err
@@ -169,13 +163,12 @@ func (r *relay) event(e overlay.Event) {
 }
 
 func (r *relay) publishEvents(ctx context.Context) error {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
+	ticks := time.Tick(time.Second)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-ticks:
 			r.metrics.countDrops(r.node.Stats())
 		case e := <-r.events:
 			if (e.Kind == overlay.Discovered || e.Kind == overlay.Unreachable) && !IsVisitor(e.Node) {
