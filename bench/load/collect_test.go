@@ -87,12 +87,12 @@ func BenchmarkCollect(b *testing.B) {
 	var sent, stored int
 	for range 1 + rounds {
 		for i, sender := range senders {
-			cpu, before := cpuSeconds(b, processes[i].PID()), k.records(schemas.TopicFlows)
+			cpu, before := result.TreeCPU(b, processes[i].PID()), k.records(schemas.TopicFlows)
 			_, err := sender.Pace(rate, length)
 			isp.Must(b, err)
 			// A busy machine can make either side lose some, so each pays for those that arrived.
 			sent, stored = senders[0].Sent.Datagrams+senders[1].Sent.Datagrams, k.awaitQuiet(schemas.TopicFlows, 300*time.Millisecond)
-			costs[i] = append(costs[i], (cpuSeconds(b, processes[i].PID())-cpu)*1e6/float64(stored-before))
+			costs[i] = append(costs[i], (result.TreeCPU(b, processes[i].PID())-cpu)*1e6/float64(stored-before))
 		}
 	}
 	if stored < sent*9/10 {

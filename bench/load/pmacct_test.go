@@ -89,7 +89,7 @@ func startPmacct(b *testing.B, n *network) *subject {
 		return nil
 	})
 	n.sendTables(b, bmpAddress)
-	awaitIdle(b, p.PID()) // it has no count of its routes; checkRoutes shows that it has them
+	result.AwaitIdle(b, p.PID()) // it has no count of its routes; checkRoutes shows that it has them
 	return &subject{
 		name: "pmacct", broker: k, topic: outputTopic, pids: []int{p.PID()}, sender: isp.NewSender(b, flowAddress, isp.Routers, n.datagrams),
 		withheld: 300,             // in a plugin buffer that is not yet full
@@ -108,17 +108,6 @@ func startWeir(b *testing.B, n *network) *subject {
 	return &subject{
 		name: "Weir", broker: k, topic: outputTopic, pids: []int{up.PID()}, sender: isp.NewSender(b, site.Flows, isp.Routers, n.datagrams),
 		delay: 250 * time.Millisecond, // for the session event that shows that no route has changed
-	}
-}
-
-// awaitIdle waits for a second in which a process uses under a twentieth of a core.
-func awaitIdle(b *testing.B, pid int) {
-	for last := -1.0; ; time.Sleep(time.Second) {
-		now := cpuSeconds(b, pid)
-		if now-last < 0.05 {
-			return
-		}
-		last = now
 	}
 }
 

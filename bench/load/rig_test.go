@@ -9,7 +9,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/prometheus/procfs"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/sim/routegen"
@@ -122,23 +121,4 @@ func (k *broker) scan(topic string, last int64, each func(*kgo.Record) error) {
 		span.Start = max(span.Start, span.End-last)
 		isp.Must(k.b, k.env.Kafka.Scan(k.b.Context(), topic, int32(p), span, each))
 	}
-}
-
-// cpuSeconds returns the processor time so far of some processes and all their
-// descendants, living or ended.
-func cpuSeconds(b *testing.B, roots ...int) (total float64) {
-	const ticksPerSecond = 100 // Linux's USER_HZ
-	all, err := procfs.AllProcs()
-	isp.Must(b, err)
-	own, children := map[int]float64{}, map[int][]int{}
-	for _, p := range all {
-		if s, err := p.Stat(); err == nil { // or it has just ended
-			own[p.PID] = s.CPUTime() + float64(s.CUTime+s.CSTime)/ticksPerSecond
-			children[s.PPID] = append(children[s.PPID], p.PID)
-		}
-	}
-	for ; len(roots) > 0; roots = append(roots[1:], children[roots[0]]...) {
-		total += own[roots[0]]
-	}
-	return total
 }

@@ -55,11 +55,11 @@ func drain(b *testing.B, n *network, scale int) drained {
 	sender.Fill(b, collector, backlog)
 	d.flows = sender.Sent.Flows
 	idle := liveHeap(worker)
-	awaitIdle(b, worker.PID())
+	result.AwaitIdle(b, worker.PID())
 
 	spent := func() (own, engine float64) {
 		own = worker.Metric("process_cpu_seconds_total")
-		return own, cpuSeconds(b, worker.PID()) - own // ClickHouse is its child
+		return own, result.TreeCPU(b, worker.PID()) - own // ClickHouse is its child
 	}
 	own, engine := spent()
 	site.Run("nodes", "undrain", "up-0")

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/weirflow/weir/pipelines/bench/internal/isp"
+	"github.com/weirflow/weir/pipelines/bench/internal/result"
 )
 
 const (
@@ -74,9 +75,9 @@ func (s *subject) spent(b *testing.B) (t trial) {
 	isp.Must(b, err)
 	own, err := self.Stat()
 	isp.Must(b, err)
-	t.subject, t.broker, t.sender = cpuSeconds(b, s.pids...), cpuSeconds(b, s.broker.PID()), own.CPUTime()
-	all, processes := machine.CPUTotal, cpuSeconds(b, 0)
-	t.others = processes + all.Steal - cpuSeconds(b, os.Getpid())
+	t.subject, t.broker, t.sender = result.TreeCPU(b, s.pids...), result.TreeCPU(b, s.broker.PID()), own.CPUTime()
+	all, processes := machine.CPUTotal, result.TreeCPU(b, 0)
+	t.others = processes + all.Steal - result.TreeCPU(b, os.Getpid())
 	if s.forks {
 		t.subject += all.User + all.Nice + all.System + all.SoftIRQ - processes
 	}

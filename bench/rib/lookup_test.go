@@ -15,6 +15,7 @@ import (
 
 func BenchmarkLookup(b *testing.B) {
 	ours, tree := loaded(newSharded(1)), loaded(&bare{})
+	fast := fastCopy(tree)
 	for _, family := range []struct {
 		name  string
 		addrs []netip.Addr
@@ -24,9 +25,12 @@ func BenchmarkLookup(b *testing.B) {
 		{"IPv6", addresses(fullTable().Prefixes, 1_000_000, netip.Addr.Is6), 1.5},
 	} {
 		n := len(family.addrs)
-		t := result.Compare(5, sweep(ours, family.addrs), sweep(tree, family.addrs), sweep(&locked{subject: ours}, family.addrs))
-		result.AtMost(b, "rib: whole "+family.name+" lookup / bare bart lookup", ratio(t[0], t[1]), family.goal,
+		t := result.Compare(5, sweep(ours, family.addrs), sweep(tree, family.addrs), sweep(&locked{subject: ours}, family.addrs),
+			sweep(fast, family.addrs), sweepBy(1, ours, family.addrs))
+		result.AtMost(b, "rib: whole "+family.name+" lookup, in batches / bare bart lookup", ratio(t[0], t[1]), family.goal,
 			"%.0f ns; bart %.0f ns; one lock %.0f ns", nanos(t[0], n), nanos(t[1], n), nanos(t[2], n))
+		result.Report(b, "rib: whole "+family.name+" lookup, in batches / bare bart.Fast lookup", ratio(t[0], t[3]), "bart.Fast %.0f ns", nanos(t[3], n))
+		result.Report(b, "rib: whole "+family.name+" lookup, one at a time / bare bart lookup", ratio(t[4], t[1]), "%.0f ns", nanos(t[4], n))
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package rib_test measures the RIB beside a bare bart table, and beside itself
+// Package rib_test measures the RIB beside bare bart tables, and beside itself
 // with one shard behind one RWMutex.
 package rib_test
 
@@ -180,6 +180,31 @@ func (l *locked) reader() func([]netip.Addr) int {
 // bare is a bart table of origin AS numbers: no route choice, attributes or history.
 type bare struct{ bart.Table[uint32] }
 
+// bareFast is the same in bart's larger and faster table. It is only read.
+type bareFast struct {
+	subject
+	table bart.Fast[uint32]
+}
+
+func fastCopy(from *bare) *bareFast {
+	t := &bareFast{subject: from}
+	for prefix, as := range from.All() {
+		t.table.Insert(prefix, as)
+	}
+	return t
+}
+
+func (t *bareFast) reader() func([]netip.Addr) int {
+	return func(addrs []netip.Addr) (found int) {
+		for _, a := range addrs {
+			if as, _ := t.table.Lookup(a); as != 0 {
+				found++
+			}
+		}
+		return found
+	}
+}
+
 func (t *bare) writer(int) func(...*schemas.RouteUpdate) {
 	return func(updates ...*schemas.RouteUpdate) {
 		for _, u := range updates {
@@ -212,11 +237,13 @@ func loaded[S subject](s S) S {
 
 // sweep returns a function that looks up all the addresses, and panics unless
 // nearly all have a route.
-func sweep(s subject, addrs []netip.Addr) func() {
+func sweep(s subject, addrs []netip.Addr) func() { return sweepBy(batchSize, s, addrs) }
+
+func sweepBy(size int, s subject, addrs []netip.Addr) func() {
 	read := s.reader()
 	return func() {
 		found := 0
-		for batch := range slices.Chunk(addrs, batchSize) {
+		for batch := range slices.Chunk(addrs, size) {
 			found += read(batch)
 		}
 		if found < len(addrs)*9/10 {

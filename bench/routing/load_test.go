@@ -2,7 +2,6 @@ package routing
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -48,7 +47,7 @@ func BenchmarkUp(b *testing.B) {
 	all := isp.Streams(table)
 	site := weirtest.NewSite(b, "worker.batch_interval=1s")
 	up := site.Start("up")
-	e := isp.NewSender(b, site.Flows, isp.Routers, isp.Datagrams(table.Prefixes, 1_000_000))
+	e := isp.NewSender(b, site.Flows, isp.Routers, isp.Datagrams(table.Prefixes, 200_000))
 
 	ctx, stopFlows := context.WithCancel(b.Context())
 	defer stopFlows()
@@ -76,7 +75,7 @@ func BenchmarkUp(b *testing.B) {
 	stored := time.Since(began)
 	site.Await("SELECT count() FROM flows", strconv.Itoa(e.Sent.Flows))
 
-	weirCPU, engineCPU := spentCPU(b, site, up)
+	weirCPU, engineCPU := spentCPU(b, up)
 	blocked := slices.Max(longest[:])
 	result.AtMost(b, "routing: longest BMP write, in seconds, of four full tables at once", blocked.Seconds(), 1,
 		"%.0f routes sent in %.1f s, in the RIB after %.1f s and in weir.routes after %.1f s, beside %d flows, none lost; CPU %.1f s in weir, %.1f s in ClickHouse",
@@ -85,31 +84,10 @@ func BenchmarkUp(b *testing.B) {
 	if resets != 0 {
 		b.Errorf("%v BMP sessions were reset", resets)
 	}
-	measureFlows(b, site, up, e)
-}
-
-func measureFlows(b *testing.B, site *weirtest.Site, up *weirtest.Process, e *isp.Sender) {
-	measuredFlows := 2_000_000
-	if testing.Short() {
-		measuredFlows /= 10
-	}
-	weirCPU, engineCPU := spentCPU(b, site, up)
-	began := time.Now()
-	e.Fill(b, up, measuredFlows)
-	up.AwaitMetric(float64(e.Sent.Flows), "weir_worker_stored_flows_total")
-	took := time.Since(began)
-	weirAfter, engineAfter := spentCPU(b, site, up)
-	perFlow := 1e6 / float64(measuredFlows)
-	site.Await(fmt.Sprintf("SELECT count(), countIf(route_source = 'router') >= %d FROM flows", measuredFlows), fmt.Sprint(e.Sent.Flows, "\t1"))
-	result.Report(b, "end to end: flows a second, UDP to ClickHouse, with four full tables loaded", float64(measuredFlows)/took.Seconds(),
-		"%d IPFIX flows in %.1f s, each with its route; CPU a flow: %.1f µs in weir with its Kafka, %.1f µs in ClickHouse",
-		measuredFlows, took.Seconds(), (weirAfter-weirCPU)*perFlow, (engineAfter-engineCPU)*perFlow)
 }
 
 // spentCPU returns the processor seconds of weir and of its ClickHouse so far.
-func spentCPU(b *testing.B, site *weirtest.Site, up *weirtest.Process) (weir, engine float64) {
-	engine, err := strconv.ParseFloat(site.Query(
-		"SELECT sum(value) / 1e6 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"), 64)
-	isp.Must(b, err)
-	return up.Metric("process_cpu_seconds_total"), engine
+func spentCPU(b *testing.B, up *weirtest.Process) (weir, engine float64) {
+	weir = up.Metric("process_cpu_seconds_total")
+	return weir, result.TreeCPU(b, up.PID()) - weir
 }

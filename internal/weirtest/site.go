@@ -18,6 +18,7 @@ const firstStartTimeout = 8 * time.Minute
 // Site is one deployment: a data folder, and settings that its commands share.
 type Site struct {
 	DataDir string
+	Binary  string // the weir to run, if not this checkout's
 	// The addresses of the listeners, as host:port.
 	Kafka, ClickHouse, Flows, BMP, HTTP, Registry string
 
@@ -58,7 +59,15 @@ func (s *Site) Command(ctx context.Context, args ...string) *exec.Cmd {
 		flags = append(flags, "--set", set)
 	}
 	at := min(1, len(args))
-	return exec.CommandContext(ctx, Binary(s.tb), slices.Concat(args[:at], flags, args[at:])...)
+	return exec.CommandContext(ctx, s.binary(), slices.Concat(args[:at], flags, args[at:])...)
+}
+
+func (s *Site) binary() string {
+	s.tb.Helper()
+	if s.Binary != "" {
+		return s.Binary
+	}
+	return Binary(s.tb)
 }
 
 // Launch starts a long-running command, and does not wait for it to be ready.
@@ -100,7 +109,7 @@ type Result struct {
 // Try runs a command to its end.
 func (s *Site) Try(args ...string) Result {
 	s.tb.Helper()
-	Binary(s.tb) // building must not count against the command's time
+	s.binary() // building must not count against the command's time
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer

@@ -72,7 +72,8 @@ type Sender struct {
 	buf       []byte
 }
 
-// NewSender sends each exporter's templates, once. The exporters are a multiple of Routers.
+// NewSender sends each exporter's templates, once. Unless the exporters are a multiple
+// of Routers, some flows name another router's next hop.
 func NewSender(tb testing.TB, address string, exporters int, datagrams []Datagram) *Sender {
 	tb.Helper()
 	s := &Sender{datagrams: datagrams, sequences: make([]uint32, exporters), Sent: Totals{Datagrams: exporters}}
