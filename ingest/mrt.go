@@ -15,8 +15,8 @@ func IsMRT(r io.Reader) bool {
 	return err == nil
 }
 
-// ReadMRT turns an MRT file into records of kind BMPTable for the zero
-// RouterID. Each file needs a session number of its own, such as the present
+// ReadMRT turns an MRT file into records of kind BMPTable for
+// schemas.MRTRouter. Each file needs a session number of its own, such as the present
 // time. The records take the time at, or the file's own times if at is zero.
 //
 // A damaged file gives what it holds, then an error that names the place. A file

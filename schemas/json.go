@@ -23,7 +23,7 @@ func (cs Columns) AppendJSON(b []byte, f *Flow) []byte {
 }
 
 // AppendJSONLines appends a line of JSON for each route of the update, or a
-// single line if it is about a peer. An end-of-RIB mark yields nothing.
+// single line if it is about a peer. An End-of-RIB yields nothing.
 func (u *RouteUpdate) AppendJSONLines(b []byte, router RouterID) []byte {
 	switch u.Action {
 	case PeerUp, PeerDown:

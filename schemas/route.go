@@ -6,8 +6,7 @@ import (
 )
 
 // RouterID names a BMP router by its site and the source address of its
-// session. The zero RouterID stands for routes imported from MRT files, which
-// serve every exporter.
+// session. Its Source tells live routers from imported ones.
 type RouterID struct {
 	Site string
 	Addr netip.Addr

@@ -77,7 +77,7 @@ func (r *RIB) matchIn(st *state, e schemas.ExporterID, name, suffix string) (int
 func (st *state) inSite(site string, fits func(*shard.View) bool) int {
 	closed := -1
 	for i, v := range st.Views {
-		if v.ID.Site != site || !v.ID.Addr.IsValid() || !fits(v) {
+		if v.ID.Site != site || v.ID.Source() == schemas.SourceMRT || !fits(v) {
 			continue
 		}
 		if !v.Closed {
