@@ -217,9 +217,13 @@ func TestAPIAcceptsEveryDocumentedChoice(t *testing.T) {
 		if path == "/system" { // it needs Kafka; the browser suite covers it
 			continue
 		}
+		values := map[string]string{"from": at(time.Hour), "to": at(2 * time.Hour), "address": "10.1.0.1"}
+		if path == "/nat" {
+			values["address"] += ":1024"
+		}
 		var base []string
 		for _, p := range item.Get.Parameters {
-			if value, ok := map[string]string{"from": at(time.Hour), "to": at(2 * time.Hour), "address": "10.1.0.1"}[p.Name]; ok {
+			if value, ok := values[p.Name]; ok {
 				base = append(base, p.Name, value)
 			}
 		}
