@@ -237,14 +237,14 @@ func improve(flow, later *schemas.Flow, partial bool) {
 	rank := func(f *schemas.Flow) int {
 		return slices.Index([]schemas.RouteSource{schemas.RouteOtherRouter, schemas.RouteRouter}, f.RouteSource)
 	}
-	source, sourceAS := flow.SrcPrefix, flow.SrcAS
+	source, sourceAS, sourceAttributes := flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes
 	if later.SrcPrefix.Bits() > source.Bits() && (partial || !source.IsValid()) {
-		source, sourceAS = later.SrcPrefix, later.SrcAS
+		source, sourceAS, sourceAttributes = later.SrcPrefix, later.SrcAS, later.SrcAttributes
 	}
 	if rank(later) > rank(flow) || partial && rank(later) == rank(flow) && later.DstPrefix.Bits() > flow.DstPrefix.Bits() {
 		received := flow.Time
 		*flow = *later
 		flow.Time = received
 	}
-	flow.SrcPrefix, flow.SrcAS = source, sourceAS
+	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes = source, sourceAS, sourceAttributes
 }

@@ -2,6 +2,7 @@ package follower
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"testing"
 
@@ -79,5 +80,19 @@ func TestReaderReportsFlowsThatOvertookTheirSession(t *testing.T) {
 	}
 	if !slices.Equal(early, earlyTimes{rt.At(10), rt.At(30)}) {
 		t.Errorf("it reports flows at %v", early)
+	}
+}
+
+func TestImproveKeepsTheSourcesRouteWhole(t *testing.T) {
+	prefix, first, second := netip.MustParsePrefix("10.0.0.0/8"), &schemas.Attributes{MED: 1}, &schemas.Attributes{MED: 2}
+
+	var flow schemas.Flow
+	if improve(&flow, &schemas.Flow{SrcPrefix: prefix, SrcAttributes: second}, false); flow.SrcAttributes != second {
+		t.Errorf("a source that gained a route has the attributes %v", flow.SrcAttributes)
+	}
+
+	flow = schemas.Flow{SrcPrefix: prefix, SrcAttributes: first}
+	if improve(&flow, &schemas.Flow{SrcPrefix: prefix, SrcAttributes: second, RouteSource: schemas.RouteRouter}, false); flow.SrcAttributes != first {
+		t.Errorf("a source that kept its route has the attributes %v", flow.SrcAttributes)
 	}
 }
