@@ -38,7 +38,13 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 		w := output.New(cmd.OutOrStdout(), *format,
 			"id", "name", "role", "slot", "state", "partitions", "lag", "config", "site", "host", "address", "version", "lease")
 		for _, n := range slices.Concat(roster.Nodes, roster.Absent()) {
-			partitions, lag := workers.Assignment(n, lags)
+			var partitions, lag any
+			switch {
+			case err == nil:
+				partitions, lag = workers.Assignment(n, lags)
+			case workers != nil: // only the lag is unknown
+				partitions, _ = workers.Assignment(n, nil)
+			}
 			_ = w.Row(n.ID, n.Name, n.Group, n.Slot, roster.State(n), partitions, lag, n.SettingsVersion,
 				n.Site, n.Host, n.Address, n.Build, leaseOf(n))
 			if n.SettingsError != "" {
