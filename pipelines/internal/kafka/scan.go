@@ -21,13 +21,15 @@ func From(topic string, partition int32, offset int64) kgo.Opt {
 }
 
 // Scan calls visit with each record in a span of one partition, in order. If
-// the span's start has been trimmed, the error is kerr.OffsetOutOfRange.
-func (k Cluster) Scan(ctx context.Context, topic string, partition int32, span Span, visit func(*kgo.Record) error) error {
+// the span's start has been trimmed, the error is kerr.OffsetOutOfRange. Options
+// override those of its client.
+func (k Cluster) Scan(ctx context.Context, topic string, partition int32, span Span, visit func(*kgo.Record) error, options ...kgo.Opt) error {
 	if span.Start >= span.End {
 		return nil
 	}
-	client, err := k.NewLazyClient(From(topic, partition, span.Start),
-		kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(4<<20), kgo.DisableFetchSessions())
+	client, err := k.NewLazyClient(append([]kgo.Opt{
+		From(topic, partition, span.Start), kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(4 << 20), kgo.DisableFetchSessions(),
+	}, options...)...)
 	if err != nil {
 		return err
 	}
@@ -40,14 +42,15 @@ func (k Cluster) Scan(ctx context.Context, topic string, partition int32, span S
 			return fmt.Errorf("reading partition %d of %s: %w", partition, topic, err)
 		}
 		for record := range fetches.RecordsAll() {
-			if record.Offset < span.End && !record.Attrs.IsControl() {
+			offset := record.Offset // visit may recycle the record
+			if offset < span.End && !record.Attrs.IsControl() {
 				if err := visit(record); errors.Is(err, ErrStop) {
 					return nil
 				} else if err != nil {
 					return err
 				}
 			}
-			if record.Offset >= span.End-1 {
+			if offset >= span.End-1 {
 				return nil
 			}
 		}

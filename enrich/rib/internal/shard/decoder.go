@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"math/bits"
 	"net/netip"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
@@ -50,6 +51,14 @@ func (d *decoder) below(limit int, what string) uint32 {
 		return 0
 	}
 	return uint32(n)
+}
+
+// shortVarint reads the varint in four little-endian bytes, without a branch. Its
+// length is 5 if it does not end there.
+func shortVarint(b uint32) (value uint32, length int) {
+	ends := ^b & 0x80808080
+	b &= ends ^ (ends - 1)
+	return b&0x7f | b>>1&(0x7f<<7) | b>>2&(0x7f<<14) | b>>3&(0x7f<<21), bits.TrailingZeros32(ends)/8 + 1
 }
 
 func (d *decoder) take(n int) []byte {

@@ -178,8 +178,12 @@ func (l *attrLinks) fill(versions []uint32) {
 // store yet, so it is written directly.
 func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, links *attrLinks) {
 	at := uint32(len(s.v.versions))
-	for i := range entries {
+	for i := s.readSingles(d, entries, links); i < len(entries); i++ {
+		before := s.v.Routes
 		s.readVersion(d, d.prefix(&entries[i]), links)
+		if s.v.Routes == before+1 { // a router with several peers has few such prefixes, and runs of them
+			i += s.readSingles(d, entries[i+1:], links)
+		}
 	}
 	if s.v.Routes > s.limits.Routes {
 		d.refuse(fmt.Errorf("%w: the checkpoint has more than %d routes for one router", ErrLimit, s.limits.Routes))
@@ -189,8 +193,13 @@ func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, links *attrLinks
 	}
 	links.fill(s.v.versions)
 	s.v.Index.AddEach(entries)
+	var page []uint32 // of heads; ids mostly run on
 	for i := range entries {
-		head := s.v.headOf(entries[i].Ref.ID())
+		id := entries[i].Ref.ID()
+		if i == 0 || id>>pageBits != entries[i-1].Ref.ID()>>pageBits {
+			page = s.v.pageOf(id)
+		}
+		head := &page[id%pageSize]
 		if entries[i].Ref == 0 {
 			d.refuse(fmt.Errorf("%w: %d distinct prefixes", ErrLimit, s.v.Index.Len()))
 		} else if *head != 0 {
@@ -201,6 +210,44 @@ func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, links *attrLinks
 	}
 	s.v.Prefixes += len(entries)
 	s.v.Known, s.liveWords = s.v.Prefixes, len(s.v.versions)-firstVersion
+}
+
+// readSingles is a short way through the commonest prefixes: those with one route,
+// no path id or label, and small numbers. It returns how many it has read. It
+// stops before any other, and before one that is wrong.
+func (s *Shard) readSingles(d *decoder, entries []index.Entry, links *attrLinks) (n int) {
+	const (
+		longest = 2 + 16 + 1 + 1 + 4 // flags and length, key, route count, via, attribute set
+		size    = versionHeader + 2
+	)
+	b, words, vias := d.rest, s.v.versions, min(len(s.v.vias), 0x80)
+	numbers, places := links.numbers, links.words
+	var routes [0x80]int32 // by via
+	for ; n < len(entries) && len(b) >= longest && len(words)+size <= cap(words); n++ {
+		v6, bits := b[0] == prefixIsV6, int(b[1])
+		if b[0]&^prefixIsV6 != 0 || bits > 128 || !v6 && bits > 32 {
+			break
+		}
+		route := b[2+(bits+7)/8:]
+		via := route[1]
+		attrs, length := shortVarint(binary.LittleEndian.Uint32(route[2:]))
+		if route[0] != 1 || int(via) >= vias || length > 4 || int(attrs) >= len(links.offsets) {
+			break
+		}
+		e := &entries[n]
+		e.Key, e.Bits = index.Key{Hi: binary.BigEndian.Uint64(b[2:]), Lo: binary.BigEndian.Uint64(b[10:]), V6: v6}.Masked(bits), bits
+		numbers, places = append(numbers, attrs), append(places, uint32(len(words)+size-1))
+		words = append(words, 0, 1<<shapeBits, uint32(via), 0)
+		routes[via]++
+		b = route[2+length:]
+	}
+	d.rest, s.v.versions, links.numbers, links.words = b, words, numbers, places
+	for via := 0; n > 0 && via < vias; via++ {
+		if routes[via] > 0 {
+			s.count(Route{via: uint32(via)}, int(routes[via]))
+		}
+	}
+	return n
 }
 
 func (s *Shard) readVersion(d *decoder, flags uint32, links *attrLinks) {

@@ -134,7 +134,10 @@ func (s *store) push(id uint32, routes []Route, med bool) version {
 	return s.versions[offset:]
 }
 
-func (s *store) headOf(id uint32) *uint32 {
+func (s *store) headOf(id uint32) *uint32 { return &s.pageOf(id)[id%pageSize] }
+
+// pageOf returns the page of heads that has a prefix's, until the next call.
+func (s *store) pageOf(id uint32) []uint32 {
 	page := int(id >> pageBits)
 	if page >= len(s.pages) {
 		s.pages = slices.Grow(s.pages, page+1-len(s.pages))[:page+1]
@@ -144,7 +147,7 @@ func (s *store) headOf(id uint32) *uint32 {
 		s.heads = grown(s.heads, pageSize)[:offset+pageSize]
 		atomic.StoreUint32(&s.pages[page], uint32(offset))
 	}
-	return &s.heads[s.pages[page]+id%pageSize]
+	return s.heads[s.pages[page]:][:pageSize]
 }
 
 // each yields the id and head of every prefix that has a version.

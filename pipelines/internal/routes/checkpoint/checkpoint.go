@@ -10,10 +10,12 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/internal/hugepage"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/routes/bmplog"
@@ -90,12 +92,26 @@ func (w *Writer) Close(ctx context.Context, to int64) error {
 	return kafka.Produce(ctx, w.log.Client, &kgo.Record{Topic: schemas.TopicRIB, Partition: manifestPartition, Value: value})
 }
 
+// chunkPool lets chunks be unpacked into the same few buffers. Along with small
+// fetches, that halves the memory that a restore touches.
+type chunkPool struct{ sync.Pool }
+
+var chunkBuffers = chunkPool{sync.Pool{New: func() any { return new(make([]byte, statelog.ChunkSize+4096)) }}}
+
+func (p *chunkPool) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte {
+	b, _ := p.Get().(*[]byte)
+	return *b
+}
+
+func (p *chunkPool) PutDecompressBytes(b []byte) { p.Put(&b) }
+
 // readCheckpoint calls visit with each router's state, which is valid only
 // during the call.
 func readCheckpoint(ctx context.Context, l *bmplog.Log, m Manifest, visit func(state []byte) error) error {
-	state := statelog.Joiner{Data: make([]byte, 0, min(max(m.Largest, 0), maxSizeHint))}
+	state := statelog.Joiner{Data: hugepage.Make[byte](0, min(max(m.Largest, 0), maxSizeHint))}
 	span := kafka.Span{Start: m.First, End: m.Last + 1}
 	err := l.Kafka.Scan(ctx, schemas.TopicRIB, chunkPartition, span, func(record *kgo.Record) error {
+		defer record.Recycle()
 		b := record.Value
 		if len(b) < chunkHeaderLen || b[0] != version || binary.BigEndian.Uint64(b[1:]) != m.ID {
 			return nil // another worker's, written at the same time
@@ -112,7 +128,7 @@ func readCheckpoint(ctx context.Context, l *bmplog.Log, m Manifest, visit func(s
 			return fmt.Errorf("%w: %w", errDamaged, err)
 		}
 		return nil
-	})
+	}, kgo.FetchMaxPartitionBytes(2*statelog.ChunkSize), kgo.WithPools(&chunkBuffers))
 	if err == nil && state.Chunks != int(m.Chunks) {
 		err = fmt.Errorf("%w: it has %d of %d chunks", errDamaged, state.Chunks, m.Chunks)
 	}
