@@ -69,6 +69,8 @@ var builtIn = slices.Concat(
 		declare("dst_port_nat", 0, func(f *Flow) any { return &f.DstPortNAT }, "The destination port after NAT."),
 	),
 	group("routing",
+		declare("in_vrf_name", yields, func(f *Flow) any { return &f.InVRFName }, "The ingress VRF's name, from the exporter, its router or rib.vrfs."),
+		declare("out_vrf_name", yields, func(f *Flow) any { return &f.OutVRFName }, "The egress VRF's name."),
 		declare("src_prefix", 0, func(f *Flow) any { return &f.SrcPrefix }, "The prefix of the route to the source."),
 		declare("dst_prefix", 0, func(f *Flow) any { return &f.DstPrefix }, "The prefix of the route to the destination."),
 		declare("src_as", rolledUp, func(f *Flow) any { return &f.SrcAS }, "The source's AS number."),

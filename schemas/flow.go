@@ -91,13 +91,21 @@ type Flow struct {
 	KafkaOffset    int64
 }
 
+var globalVRFNames = [...]string{"default", "global", "Base", "master", "_public_", "inet.0", "inet6.0"}
+
+// GlobalVRFNames returns what vendors call the global routing table.
+func GlobalVRFNames() []string {
+	names := globalVRFNames
+	return names[:]
+}
+
 // IsGlobalVRF reports whether a VRF's name is empty, or is what a vendor calls
 // the global routing table.
 func IsGlobalVRF(name string) bool {
 	if name == "" {
 		return true
 	}
-	for _, global := range [...]string{"default", "global", "Base", "master", "_public_", "inet.0", "inet6.0"} {
+	for _, global := range &globalVRFNames {
 		if len(name) == len(global) && strings.EqualFold(name, global) {
 			return true
 		}

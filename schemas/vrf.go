@@ -9,16 +9,16 @@ type VRF struct {
 	Name string
 }
 
-// iosXRGlobal is the VRF id of the global table on IOS XR. Other systems number
+// IOSXRGlobalVRF is the VRF id of the global table on IOS XR. Other systems number
 // it 0 or 1.
-const iosXRGlobal = 0x60000000
+const IOSXRGlobalVRF = 0x60000000
 
 // IsGlobal reports whether v is the global table, or unknown.
 func (v VRF) IsGlobal() bool {
 	if v.Name != "" {
 		return v.RD == 0 && IsGlobalVRF(v.Name)
 	}
-	return v.RD == 0 && (v.ID <= 1 || v.ID == iosXRGlobal)
+	return v.RD == 0 && (v.ID <= 1 || v.ID == IOSXRGlobalVRF)
 }
 
 // IsNamed reports whether v is a VRF that is known by more than its id.
@@ -27,7 +27,7 @@ func (v VRF) IsNamed() bool { return v.RD != 0 || !IsGlobalVRF(v.Name) }
 // MayNameVRF is a quick test that is false for most flows in the global table,
 // and for no other.
 func (f *Flow) MayNameVRF() bool {
-	return uint64(f.InRD|f.OutRD)|uint64(len(f.InVRFName)|len(f.OutVRFName)) != 0 || (f.InVRF|f.OutVRF)&^iosXRGlobal != 0
+	return uint64(f.InRD|f.OutRD)|uint64(len(f.InVRFName)|len(f.OutVRFName)) != 0 || (f.InVRF|f.OutVRF)&^IOSXRGlobalVRF != 0
 }
 
 // SrcVRF returns the VRF of the flow's source address.

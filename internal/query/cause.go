@@ -1,40 +1,61 @@
 package query
 
 import (
+	"context"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/weirflow/weir/schemas"
 )
 
-// cause picks from a history of changes, oldest first, the one since a time
-// that best explains a move.
+// explain finds each move's cause.
+func (j *job) explain(ctx context.Context, moves []Move, q MovedQuestion) error {
+	if len(moves) == 0 {
+		return nil
+	}
+	var prefixes []string
+	for _, m := range moves {
+		prefixes = appendNew(appendNew(prefixes, m.Old.Prefix), m.New.Prefix)
+	}
+	h, err := j.readHistory(ctx, prefixes, q.After.To)
+	if err != nil {
+		return err
+	}
+	for i := range moves {
+		moves[i].Cause = h.cause(moves[i], unix(q.Before.From), unix(q.After.From))
+	}
+	return nil
+}
+
+// cause picks the change since a time that best explains a move.
 //
-// A change is a suspect if it took the old way's path away or brought the new
-// way's. Failing that, a repeated announcement of either path is: it changed an
-// attribute that the table does not hold, such as the local preference. The
-// table that a router sends again over a new BMP session is no such repeat, and
-// its very first table brings nothing. Of the suspects, the last before traffic
-// was seen on the new way wins, or else the first after.
-func cause(m Move, history []Change, since time.Time) *Change {
-	held, sent := routeHistory{}, map[string]map[string]bool{} // sent: the routes since a session came up
+// A change is a suspect if it ended the old way's route or brought the new
+// way's, unless that was undone before the later period began. Failing that, a
+// change to another attribute of either route is. A router's very first table
+// brings nothing. Of the suspects, the last before traffic was seen on the new
+// way wins, or else the first after.
+func (h *history) cause(m Move, since, later time.Time) *Change {
+	old := h.routesOf(m.Old, m.VRF, m.Old)
+	fresh := slices.Concat(h.routesOf(m.New, m.VRF, m.New), h.routesOf(m.New, m.VRF, m.Old))
+	isOld := func(c *Change) bool { return slices.Contains(old, c) }
 	var direct, indirect []*Change
-	for i := range history {
-		c := &history[i]
-		if c.Prefix != "" && c.Prefix != m.Old.Prefix && c.Prefix != m.New.Prefix {
-			continue
-		}
-		lost, gained := held.apply(c)
-		if c.Action == "peer_up" || sent[c.session] == nil {
-			sent[c.session] = map[string]bool{}
-		}
-		repeat := sent[c.session][c.route]
-		sent[c.session][c.route] = true
+	for _, c := range only(h.changes, func(c *Change) bool { return !c.Time.Before(since) }) {
+		restored := func(a *Change) bool { return a.Time.After(c.Time) && a.Time.Before(later) && a.session == c.session }
 		switch {
-		case c.Time.Before(since), c.early && c.Action == "announce" && !repeat && len(lost) == 0:
-		case slices.ContainsFunc(lost, m.Old.uses) || slices.ContainsFunc(gained, m.New.uses):
-			direct = append(direct, c)
-		case c.Action == "withdraw" && len(lost) == 0 && len(m.Old.ASPath) > 0 && c.PeerAS == m.Old.ASPath[0]:
+		case slices.ContainsFunc(c.ends, isOld) && !isOld(c):
+			if !slices.ContainsFunc(old, restored) {
+				direct = append(direct, c)
+			}
+		case slices.Contains(fresh, c) && !slices.ContainsFunc(c.ends, c.sameWay):
+			if !c.early && (c.ended.IsZero() || !c.ended.Before(later)) {
+				direct = append(direct, c)
+			}
+		case c.Action == "withdraw" && len(c.ends) == 0 && len(old) == 0 && c.Prefix == m.Old.Prefix &&
+			len(m.Old.ASPath) > 0 && c.PeerAS == m.Old.ASPath[0] && h.mayServe(c, m.Old):
 			direct = append(direct, c) // its announcement is older than the history
-		case c.Action == "announce" && repeat && (m.Old.uses(c) || m.New.uses(c)):
+		case len(c.Differences) > 0 && (isOld(c) || slices.Contains(fresh, c)):
 			indirect = append(indirect, c)
 		}
 	}
@@ -50,36 +71,40 @@ func cause(m Move, history []Change, since time.Time) *Change {
 	return best
 }
 
-// uses reports whether an announcement is of the way's route.
-func (w Way) uses(c *Change) bool { return c.Prefix == w.Prefix && slices.Equal(c.ASPath, w.ASPath) }
+// routesOf returns the announcements of a way's route on the router of an
+// exporter. Where several routes have its prefix and path, the VRF and the next
+// hop tell them apart.
+func (h *history) routesOf(w Way, vrf string, exporter Way) []*Change {
+	routes := only(h.changes, func(c *Change) bool {
+		return c.Action == "announce" && c.Prefix == w.Prefix && slices.Equal(c.ASPath, w.ASPath) && h.mayServe(c, exporter)
+	})
+	routes = narrow(routes, func(c *Change) bool { return (c.RD == "") == (vrf == "") })
+	routes = narrow(routes, func(c *Change) bool { return c.VRF == vrf || c.VRF == "" })
+	return narrow(routes, func(c *Change) bool { return c.NextHop == w.NextHop })
+}
 
-// routeHistory holds the announcements in force, by session and route.
-type routeHistory map[string]map[string]*Change
+// mayServe reports whether a change is on an exporter's own router, or the
+// history shows no such router, so that its flows take the routes of others.
+func (h *history) mayServe(c *Change, exporter Way) bool {
+	key := [...]string{exporter.Site, exporter.Address, exporter.Exporter}
+	own, known := h.own[key]
+	if !known {
+		for id, r := range h.routers {
+			if strings.TrimSuffix(id.site, schemas.ImportSuffix) == exporter.Site &&
+				(id.addr == exporter.Address || slices.Contains(r.addresses, exporter.Address) || sameHost(r.name, exporter.Exporter)) {
+				own = append(own, id)
+			}
+		}
+		h.own[key] = own
+	}
+	return len(own) == 0 || slices.Contains(own, c.session.routerID)
+}
 
-// apply returns the announcements that a change ends, and the one that it starts.
-// A repeat of the same path and next hop does neither.
-func (h routeHistory) apply(c *Change) (lost, gained []*Change) {
-	if h[c.session] == nil {
-		h[c.session] = map[string]*Change{}
+// sameHost reports whether two host names are equal, or one is the other with a domain.
+func sameHost(a, b string) bool {
+	if _, err := netip.ParseAddr(b); err == nil || a == "" {
+		return false
 	}
-	routes := h[c.session]
-	if c.Action == "peer_down" {
-		for _, route := range routes {
-			lost = append(lost, route)
-		}
-		clear(routes)
-		return lost, nil
-	}
-	old := routes[c.route]
-	if old != nil {
-		if c.Action == "announce" && slices.Equal(old.ASPath, c.ASPath) && old.NextHop == c.NextHop {
-			return nil, nil
-		}
-		lost = append(lost, old)
-		delete(routes, c.route)
-	}
-	if c.Action == "announce" {
-		routes[c.route], gained = c, append(gained, c)
-	}
-	return lost, gained
+	a, b = strings.ToLower(a)+".", strings.ToLower(b)+"."
+	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
 }

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -9,23 +10,51 @@ import (
 	"time"
 )
 
-// Change is a row of the routes table.
+// Change is a row of the routes table, or a withdrawal that a router's silence implies.
 type Change struct {
-	Time    time.Time `json:"time"`
-	Router  string    `json:"router"`
-	Action  string    `json:"action" doc:"announce, withdraw, peer_up or peer_down."`
-	Peer    string    `json:"peer"`
-	PeerAS  uint32    `json:"peer_as"`
-	RIB     string    `json:"rib"`
-	Prefix  string    `json:"prefix" doc:"Empty for a change of a whole session."`
-	NextHop string    `json:"next_hop"`
-	ASPath  []uint32  `json:"as_path"`
-	Summary string    `json:"summary" doc:"The change in a sentence."`
+	Time        time.Time    `json:"time"`
+	Site        string       `json:"site"`
+	Router      string       `json:"router"`
+	RouterName  string       `json:"router_name"`
+	Action      string       `json:"action" doc:"announce, withdraw, peer_up or peer_down."`
+	Implied     bool         `json:"implied" doc:"True for a route that the router did not send again after BMP reconnected."`
+	Peer        string       `json:"peer"`
+	PeerAS      uint32       `json:"peer_as"`
+	RIB         string       `json:"rib"`
+	RD          string       `json:"rd" doc:"The peer's distinguisher, or else the route's. Empty in the global table."`
+	VRF         string       `json:"vrf" doc:"The name of the peer's VRF, if the router gives it."`
+	Prefix      string       `json:"prefix" doc:"Empty for a change of a whole session."`
+	NextHop     string       `json:"next_hop"`
+	ASPath      []uint32     `json:"as_path"`
+	Replaces    bool         `json:"replaces" doc:"True for an announcement of a route that was in force."`
+	Differences []Difference `json:"differences" doc:"What such an announcement changed."`
+	Summary     string       `json:"summary" doc:"The change in a sentence."`
 
-	sender  string // tells routers apart
-	session string // tells the router's peers apart
-	route   string // tells the session's routes apart
-	early   bool   // it came while the router was sending its very first table
+	session    sessionID
+	family     string
+	route      string    // tells the session's routes apart
+	attributes []string  // the values of otherAttributes
+	ends       []*Change // the announcements that it ends
+	ended      time.Time // for an announcement, when its way ended; zero if it stands
+	early      bool      // it came while the router was sending its very first table
+}
+
+// Difference is an attribute that an announcement changed.
+type Difference struct {
+	Attribute string `json:"attribute"`
+	Old       string `json:"old"`
+	New       string `json:"new"`
+}
+
+// otherAttributes are a route's attributes besides its path and next hop.
+var otherAttributes = []struct{ name, sql string }{
+	{"local preference", "toString(local_pref)"},
+	{"MED", "toString(med)"},
+	{"origin", "['IGP', 'EGP', 'incomplete'][origin + 1]"},
+	{"communities", "arrayStringConcat(arraySort(communities), ' ')"},
+	{"large communities", "arrayStringConcat(arraySort(large_communities), ' ')"},
+	{"route targets", "arrayStringConcat(arraySort(route_targets), ' ')"},
+	{"label", "toString(label)"},
 }
 
 // Changes is route changes, the newest first.
@@ -34,7 +63,7 @@ type Changes struct {
 	Changes []Change `json:"changes"`
 }
 
-// changesKept is the most changes read for one prefix.
+// changesKept is the most changes in an answer.
 const changesKept = 500
 
 // Changes answers with what happened to the prefixes that cover an address, and
@@ -45,73 +74,71 @@ func (e *Engine) Changes(ctx context.Context, addr netip.Addr, p Period, now tim
 		covering = append(covering, netip.PrefixFrom(addr, bits).Masked().String())
 	}
 	j := e.begin(p, now)
-	changes, err := j.changes(ctx, covering, p)
-	if len(changes) >= changesKept {
+	h, err := j.readHistory(ctx, covering, p.To)
+	if err != nil {
+		return nil, err
+	}
+	var changes []Change
+	for _, c := range slices.Backward(h.changes) {
+		if t := c.Time.Unix(); t >= p.From && t < p.To {
+			changes = append(changes, *c)
+		}
+	}
+	if len(changes) > changesKept {
 		changes = changes[:changesKept]
 		j.note("Only the newest %d changes are shown. Choose a shorter range to see others.", changesKept)
 	}
-	return &Changes{j.Answer, changes}, err
+	return &Changes{j.Answer, changes}, nil
 }
 
-// firstTableTime is the longest that a router is taken to need for its first table.
-const firstTableTime = 15 * time.Minute
+// sameWay reports whether two announcements send traffic alike.
+func (c *Change) sameWay(other *Change) bool {
+	return c.NextHop == other.NextHop && slices.Equal(c.ASPath, other.ASPath)
+}
 
-// flagInitialTable flags the changes that came in a router's first BMP session, before
-// their peer's table was complete. Such a route is new to Weir, not to the router.
-func (j *job) flagInitialTable(ctx context.Context, changes []Change) error {
-	opened, complete := map[string]time.Time{}, map[string]time.Time{}
-	var sender, session string
-	var from, until int64
-	err := j.lookUp(ctx, `SELECT toString((site, router)), toString((site, router, peer_addr, peer_rd)),
-  toUnixTimestamp64Micro(min(opened)), toUnixTimestamp64Micro(maxIf(time, event = 'end_of_rib'))
-FROM bmp_sessions WHERE (site, router, opened) IN (SELECT site, router, min(opened) FROM bmp_sessions GROUP BY site, router)
-GROUP BY site, router, peer_addr, peer_rd`, func() {
-		if opened[sender] = time.UnixMicro(from); until > 0 {
-			complete[session] = time.UnixMicro(until)
+func (c *Change) differencesFrom(old *Change) (found []Difference) {
+	compare := func(attribute, old, now string) {
+		if old != now {
+			found = append(found, Difference{attribute, old, now})
 		}
-	}, &sender, &session, &from, &until)
-	for i, c := range changes {
-		end, known := complete[c.session]
-		changes[i].early = c.Time.Before(opened[c.sender].Add(firstTableTime)) && (!known || !c.Time.After(end))
 	}
-	return err
+	compare("AS path", PathText(old.ASPath), PathText(c.ASPath))
+	compare("next hop", old.NextHop, c.NextHop)
+	for i, value := range c.attributes {
+		compare(otherAttributes[i].name, old.attributes[i], value)
+	}
+	return found
 }
 
-// changes reads the changes to some prefixes and their sessions, the newest first.
-func (j *job) changes(ctx context.Context, prefixes []string, p Period) ([]Change, error) {
-	sql := fmt.Sprintf(`SELECT toUnixTimestamp64Micro(time), toString(router), toString(action), toString(peer_addr), peer_as,
-  toString(rib), prefix, toString(next_hop), as_path,
-  toString((site, router)), toString((site, router, peer_addr, peer_rd)), toString((rib, rd, prefix, path_id))
-FROM routes
-WHERE %s AND NOT startsWith(toString(rib), 'adj-out') AND (prefix IN %s
-  OR prefix = '' AND action IN ('peer_up', 'peer_down')
-    AND (site, router, peer_addr, peer_rd) IN (SELECT site, router, peer_addr, peer_rd FROM routes WHERE prefix IN %[2]s))
-ORDER BY time DESC, kafka_offset DESC, position DESC LIMIT %[3]d BY prefix`, j.during(p), j.params.List("String", prefixes), changesKept)
-	j.Tables = appendNew(j.Tables, "routes")
-	var changes []Change
-	var c Change
-	var microseconds int64
-	err := j.run(ctx, sql, func() {
-		c.Time, c.ASPath = time.UnixMicro(microseconds).UTC(), slices.Clone(c.ASPath)
-		c.Router, c.Peer, c.NextHop = address(c.Router), address(c.Peer), address(c.NextHop)
-		c.Summary = c.summary()
-		changes = append(changes, c)
-	}, &microseconds, &c.Router, &c.Action, &c.Peer, &c.PeerAS, &c.RIB, &c.Prefix, &c.NextHop, &c.ASPath, &c.sender, &c.session, &c.route)
-	return changes, err
+// changed puts an announcement's differences in words.
+func (c *Change) changed() string {
+	var parts []string
+	for _, d := range c.Differences {
+		parts = append(parts, fmt.Sprintf("%s from %s to %s", d.Attribute, cmp.Or(d.Old, "none"), cmp.Or(d.New, "none")))
+	}
+	return strings.Join(parts, ", ")
 }
 
-func (c Change) summary() string {
-	peer := fmt.Sprintf("AS%d (%s)", c.PeerAS, c.Peer)
+func (c *Change) summary() string {
+	peer, where := fmt.Sprintf("AS%d (%s)", c.PeerAS, c.Peer), " on "+c.Router
 	if c.Peer == "" {
 		peer = "The Loc-RIB"
 	}
-	what := map[string]string{
+	if table := cmp.Or(c.VRF, c.RD); table != "" {
+		where += " in " + table
+	}
+	switch {
+	case c.Implied:
+		return peer + " lost " + c.Prefix + where + " while BMP was disconnected"
+	case len(c.Differences) > 0:
+		return peer + " changed " + c.Prefix + where + ": " + c.changed()
+	}
+	return peer + " " + map[string]string{
 		"announce":  fmt.Sprintf("announced %s with path %s", c.Prefix, PathText(c.ASPath)),
 		"withdraw":  "withdrew " + c.Prefix,
 		"peer_up":   "came up",
 		"peer_down": "went down",
-	}[c.Action]
-	return peer + " " + what + " on " + c.Router
+	}[c.Action] + where
 }
 
 // PathText writes an AS path as routers do.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/internal/query/filter"
@@ -22,24 +23,28 @@ type MovedQuestion struct {
 // Way is an exit interface and an AS path.
 type Way struct {
 	Exporter  string   `json:"exporter" doc:"Its name, or its address if it has none."`
+	Address   string   `json:"exporter_address"`
+	Site      string   `json:"site"`
 	Interface string   `json:"interface" doc:"Its name, or its index if it has none."`
 	Provider  string   `json:"provider"`
 	ASPath    []uint32 `json:"as_path"`
+	NextHop   string   `json:"next_hop" doc:"That of most of its traffic. Empty if unknown."`
 	Prefix    string   `json:"prefix" doc:"The prefix that lost most on the old way, or gained most on the new."`
 }
 
 // Move is a destination whose traffic changed its way.
 type Move struct {
 	Group
+	VRF    string  `json:"vrf" doc:"The name of the destination's VRF, or # and its number. Empty for the global table."`
 	Moved  float64 `json:"moved" doc:"The share of its traffic that changed way, times the lesser of before and after, in bit/s."`
 	Before float64 `json:"before" doc:"Its traffic in the earlier period, in bit/s."`
 	After  float64 `json:"after" doc:"Its traffic in the later period, in bit/s."`
 	Old    Way     `json:"old" doc:"The way that lost the largest share."`
-	New    Way     `json:"new" doc:"The way that gained the largest share."`
+	New    Way     `json:"new" doc:"The way that took it."`
 	Cause  *Change `json:"cause,omitempty" doc:"The route change that explains it, if there is one."`
 
-	seen time.Time // the later period's first flow on the new way
-	sure bool      // it rests on too many flows to be chance
+	seen    time.Time // the later period's first flow on the new way
+	evident bool      // the traffic alone shows it, with no route change
 }
 
 // Moved is the largest moves.
@@ -48,119 +53,189 @@ type Moved struct {
 	BeforeFrom time.Time `json:"before_from"`
 	BeforeTo   time.Time `json:"before_to"`
 	Moves      []Move    `json:"moves"`
+	Unknown    string    `json:"unknown,omitempty" doc:"Why the periods cannot be compared, if they cannot."`
 }
 
-// leastShare is the least share of a destination's traffic that counts as a
-// move.
-const leastShare = 0.05
+var movedColumns = []string{
+	"dst_prefix", "dst_as", "dst_addr", "dst_prefix_len", "site", "exporter", "out_if", "dst_as_path", "route_source", "next_hop",
+	"exporter_name", "out_if_name", "out_if_provider", "in_vrf", "in_vrf_name", "out_vrf", "out_vrf_name",
+}
 
-// sureErrors is how many standard errors a way's share must change by to be
-// more than chance. Where load is shared, a few flows fall differently each time.
-const sureErrors = 4
+// movedKeys writes {column} as the key that holds that column.
+var movedKeys = func() *strings.Replacer {
+	var pairs []string
+	for i, name := range movedColumns {
+		pairs = append(pairs, "{"+name+"}", fmt.Sprint("Key", i+1))
+	}
+	return strings.NewReplacer(pairs...)
+}()
 
-// movedSQL compares each way's share of a destination, not its rate, so that
-// traffic which only grew or shrank has not moved. Key1 to Key9 are movedColumns.
-// Scatter is 1/n for each period, added, where n is the number of equal flows
-// that would vary as much as the real ones.
-const movedSQL = `WITH PrefixWays AS (
-  SELECT Key1 AS Prefix, %[1]s AS Destination, Key3 AS Exporter, Key4 AS Exit, Key5 AS Path,
-    max(Key6) AS ExporterName, max(Key7) AS ExitName, max(Key8) AS Provider, Time >= %[2]s AS Later,
-    sum(Amount) * 8 / if(Later, %[3]s, %[4]s) AS Rate, min(Time) AS Seen,
-    sum(pow(Amount * 8, 2)) / pow(if(Later, %[3]s, %[4]s), 2) AS Squares
-  FROM %[5]s
-  GROUP BY Prefix, Destination, Exporter, Exit, Path, Later
-), Ways AS (
-  SELECT Destination, Path, sum(Old) AS Was, sum(New) AS Now, minIf(First, New > 0) AS Seen,
-    sum(OldSquares) AS WasSquares, sum(NewSquares) AS NowSquares,
-    [toString(Exporter), max(Names).1, toString(Exit), max(Names).2, max(Names).3] AS Way,
-    argMin(Prefix, New - Old) AS Loser, argMax(Prefix, New - Old) AS Gainer
+// destinationVRF is SQL for Move.VRF, by the rule of schemas.Flow.DstVRF.
+func destinationVRF() string {
+	side := func(side string) string {
+		return fmt.Sprintf("multiIf(lower({%[1]s_vrf_name}) IN ('%[2]s'), '', {%[1]s_vrf_name} != '', toString({%[1]s_vrf_name}), "+
+			"{%[1]s_vrf} IN (0, 1, %[3]d), '', concat('#', toString({%[1]s_vrf})))",
+			side, strings.ToLower(strings.Join(schemas.GlobalVRFNames(), "', '")), schemas.IOSXRGlobalVRF)
+	}
+	return fmt.Sprintf("if((%s AS OutVRF) = '' OR {out_vrf_name} = '' AND {in_vrf} = {out_vrf},\n      %s, OutVRF)", side("out"), side("in"))
+}
+
+// waysSQL selects the ways of the destinations whose shares changed most.
+//
+// A path is only as good as its source. Where an exit has paths from a better
+// source too, as when BMP starts or stops, the lesser ones count as the busiest
+// of those. Squares is for the scatter that sampling alone would give.
+const waysSQL = `WITH Sightings AS (
+  SELECT {dst_prefix} AS Prefix, %[1]s AS Destination,
+    %[2]s AS VRF,
+    {site} AS Site, {exporter} AS Exporter, {out_if} AS Exit, {dst_as_path} AS OwnPath, {next_hop} AS Hop, Time >= %[3]s AS Later,
+    multiIf({route_source} = 'router', 3, {route_source} = 'other_router', 2, notEmpty(OwnPath)) AS Source,
+    max([toString({exporter_name}), toString({out_if_name}), toString({out_if_provider})]) AS Names, min(Time) AS First,
+    sum(Amount) * 8 / if(Later, %[4]s, %[5]s) AS Rate, sum(pow(Amount * 8, 2)) / pow(if(Later, %[4]s, %[5]s), 2) AS Squares
+  FROM %[6]s
+  WHERE toString(Destination) NOT IN ('', '0')
+  GROUP BY Prefix, Destination, VRF, Site, Exporter, Exit, OwnPath, Hop, Later, Source
+), PrefixWays AS (
+  SELECT Destination, VRF, Site, Exporter, Exit, Path, Prefix, max(Names) AS AnyNames, max(Source) AS BestSource, argMax(Hop, (Source, Rate)) AS BusiestHop,
+    sumIf(Rate, NOT Later) AS Old, sumIf(Rate, Later) AS New, minIf(First, Later) AS FirstNew,
+    sumIf(Squares, NOT Later) AS OldSquares, sumIf(Squares, Later) AS NewSquares
   FROM (
-    SELECT Destination, Prefix, Exporter, Exit, Path, max((ExporterName, ExitName, Provider)) AS Names,
-      sumIf(Rate, NOT Later) AS Old, sumIf(Rate, Later) AS New, minIf(Seen, Later) AS First,
-      sumIf(Squares, NOT Later) AS OldSquares, sumIf(Squares, Later) AS NewSquares
-    FROM PrefixWays GROUP BY Destination, Prefix, Exporter, Exit, Path
+    SELECT *, multiIf(Source = max(Source) OVER OneExit, OwnPath,
+      Later, argMax(OwnPath, (Source, Later, Rate)) OVER OneExit, argMax(OwnPath, (Source, NOT Later, Rate)) OVER OneExit) AS Path
+    FROM Sightings WINDOW OneExit AS (PARTITION BY Destination, VRF, Site, Exporter, Exit)
   )
-  GROUP BY Destination, Exporter, Exit, Path
+  GROUP BY Destination, VRF, Site, Exporter, Exit, Path, Prefix
+), Ways AS (
+  SELECT Destination, VRF, Path, sum(Old) AS Was, sum(New) AS Now, sum(OldSquares) AS WasSquares, sum(NewSquares) AS NowSquares,
+    minIf(FirstNew, New > 0) AS Seen, toBool(max(BestSource) > 1) AS Routed,
+    arrayConcat([toString(Site), toString(Exporter), toString(Exit), toString(argMax(BusiestHop, Old + New)),
+      toString(argMin(Prefix, New - Old)), toString(argMax(Prefix, New - Old))], max(AnyNames)) AS Texts
+  FROM PrefixWays GROUP BY Destination, VRF, Site, Exporter, Exit, Path
 )
-SELECT toString(Destination), least(Before, After) * sum(greatest(Gain, 0)) AS Moved, Before, After,
-  argMin(arrayPushBack(Way, Loser), Gain), argMin(Path, Gain),
-  argMax(arrayPushBack(Way, Gainer), Gain), argMax(Path, Gain), argMax(Seen, Gain),
-  toBool(max(pow(Gain / %[8]v, 2) > Share * (1 - Share) * Scatter)) AS Sure
+SELECT toString(Destination), toString(VRF), groupArray(Texts), groupArray(Path), groupArray([Was, Now, WasSquares, NowSquares]), groupArray(Seen), groupArray(Routed)
 FROM (
-  SELECT *, sum(Was) OVER Whole AS Before, sum(Now) OVER Whole AS After, Now / After - Was / Before AS Gain,
-    (Now / After + Was / Before) / 2 AS Share,
-    sum(WasSquares) OVER Whole / pow(Before, 2) + sum(NowSquares) OVER Whole / pow(After, 2) AS Scatter
-  FROM Ways WINDOW Whole AS (PARTITION BY Destination)
+  SELECT *, sum(Was) OVER Whole AS Before, sum(Now) OVER Whole AS After, greatest(Was / Before - Now / After, 0) AS Loss
+  FROM Ways WINDOW Whole AS (PARTITION BY Destination, VRF)
 )
-WHERE Before > 0 AND After > 0 AND toString(Destination) NOT IN ('', '0')
-GROUP BY Destination, Before, After HAVING sum(greatest(Gain, 0)) >= %[6]v
-ORDER BY Moved DESC, Destination LIMIT %[7]s BY Sure`
+WHERE Before > 0 AND After > 0
+GROUP BY Destination, VRF, Before, After HAVING sum(Loss) >= %[7]v
+ORDER BY least(least(Before, After) * sum(Loss), sum(if(Was = 0, Now, greatest(Was - Now, 0)))) DESC, Destination, VRF LIMIT %[8]d`
 
-var movedColumns = []string{"dst_prefix", "dst_as", "exporter", "out_if", "dst_as_path", "exporter_name", "out_if_name", "out_if_provider", "dst_addr"}
+const (
+	// shiftsJudged is how many destinations are looked at closely.
+	shiftsJudged = 5000
+	// causesSought is how many shifts that may be chance are checked against the route history.
+	causesSought = 200
+)
 
 // Moved answers with the destinations whose traffic changed exit or AS path the most.
 func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Moved, error) {
-	by := append(columns(movedColumns...), prefixLength)
 	j := e.begin(q.After, now)
 	if err := j.prepareCountOnce(ctx, Period{q.Before.From, q.After.To}, Leaving); err != nil {
 		return nil, err
 	}
-	source := func(by ...*schemas.Column) string {
-		during := func(p Period) string {
-			return j.source(Traffic{Period: p, Filter: q.Filter, Count: Leaving, By: by, Unit: Bits}, 0)
-		}
-		return indent(nested(union([]string{during(q.Before), during(q.After)})))[2:]
+	moves, err := j.shifts(ctx, q)
+	if err != nil {
+		return nil, err
 	}
-	key, destination := "Key2", by[1:2]
+	counts, most := map[bool]int64{}, map[bool]int64{true: q.Limit, false: causesSought}
+	moves = slices.DeleteFunc(moves, func(m Move) bool {
+		counts[m.evident]++
+		return counts[m.evident] > most[m.evident]
+	})
+	if err := j.explain(ctx, moves, q); err != nil {
+		return nil, err
+	}
+	moves = slices.DeleteFunc(moves, func(m Move) bool { return !m.evident && m.Cause == nil })
+	moved := &Moved{BeforeFrom: unix(q.Before.From), BeforeTo: unix(q.Before.To), Moves: moves[:min(len(moves), int(q.Limit))]}
+	var cells []namedCell
+	for _, m := range moved.Moves {
+		cells = append(cells, m.cells(q.destination())...)
+	}
+	if j.name(ctx, cells); len(moves) == 0 {
+		moved.Unknown, err = j.whyIncomparable(ctx, q)
+	}
+	moved.Answer = j.Answer
+	return moved, err
+}
+
+func (q MovedQuestion) destination() []*schemas.Column {
+	if q.ByAS {
+		return columns("dst_as")
+	}
+	return columns("dst_prefix")
+}
+
+// bothPeriods is a subquery for the flows of the two periods, with some columns as keys.
+func (j *job) bothPeriods(q MovedQuestion, names ...string) string {
+	by := columns(names...)
+	for i, name := range names {
+		if name == prefixLength.Name {
+			by[i] = prefixLength
+		}
+	}
+	during := func(p Period) string {
+		return j.source(Traffic{Period: p, Filter: q.Filter, Count: Leaving, By: by, Unit: Bits}, 0)
+	}
+	return indent(nested(union([]string{during(q.Before), during(q.After)})))[2:]
+}
+
+// shifts returns what may be moves, the largest first.
+func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
+	key := "{dst_as}"
 	if !q.ByAS {
-		specifics, err := j.specifics(ctx, source(by[0], by[8], prefixLength))
+		specifics, err := j.specifics(ctx, j.bothPeriods(q, "dst_prefix", "dst_addr", "dst_prefix_len"))
 		if err != nil {
 			return nil, err
 		}
-		key, destination = j.mostSpecific(specifics, "Key9", "Key10", "Key1"), by[:1]
+		key = j.mostSpecific(specifics, "{dst_addr}", "{dst_prefix_len}", "{dst_prefix}")
 	}
-	sql := fmt.Sprintf(movedSQL, key, j.number(q.After.From), j.number(q.After.seconds()), j.number(q.Before.seconds()),
-		source(by...), leastShare, j.number(q.Limit), sureErrors)
+	sql := fmt.Sprintf(movedKeys.Replace(waysSQL), movedKeys.Replace(key), movedKeys.Replace(destinationVRF()), j.number(q.After.From),
+		j.number(q.After.seconds()), j.number(q.Before.seconds()), j.bothPeriods(q, movedColumns...), leastShare, shiftsJudged)
 
 	var moves []Move
-	var cells []namedCell
-	var m Move
-	var value string
-	var oldWay, newWay []string
-	var oldPath, newPath []uint32
-	var seen uint32
+	var destination, vrf string
+	var texts [][]string
+	var paths [][]uint32
+	var rates [][]float64
+	var seen []uint32
+	var routed []bool
 	err := j.run(ctx, sql, func() {
-		m.Group, m.seen = newGroup(destination, []string{value}), unix(int64(seen)+1) // Time is rounded down
-		m.Old, m.New = readWay(oldWay, oldPath), readWay(newWay, newPath)
-		moves, cells = append(moves, m), append(cells, m.cells(destination)...)
-	}, &value, &m.Moved, &m.Before, &m.After, &oldWay, &oldPath, &newWay, &newPath, &seen, &m.sure)
-	if err == nil && len(moves) > 0 {
-		j.name(ctx, cells)
-		err = j.explain(ctx, moves, Period{q.Before.From, q.After.To})
-	}
-	moves = slices.DeleteFunc(moves, func(m Move) bool { return !m.sure && m.Cause == nil })
-	moves = moves[:min(len(moves), int(q.Limit))]
-	return &Moved{j.Answer, unix(q.Before.From), unix(q.Before.To), moves}, err
+		ways := make([]wayTraffic, len(texts))
+		for i, t := range texts {
+			ways[i] = wayTraffic{
+				Way: Way{
+					Site: t[0], Address: address(t[1]), NextHop: address(t[3]), ASPath: paths[i],
+					Exporter: cmp.Or(t[6], address(t[1])), Interface: cmp.Or(t[7], t[2]), Provider: t[8],
+				},
+				exit: t[2], loser: t[4], gainer: t[5], routed: routed[i], seen: unix(int64(seen[i]) + 1), // Time is rounded down
+				was: rates[i][0], now: rates[i][1], wasSquares: rates[i][2], nowSquares: rates[i][3],
+			}
+		}
+		if m, found := judge(ways); found {
+			m.Group, m.VRF = newGroup(q.destination(), []string{destination}), vrf
+			moves = append(moves, m)
+		}
+	}, &destination, &vrf, &texts, &paths, &rates, &seen, &routed)
+	slices.SortStableFunc(moves, func(a, b Move) int { return cmp.Compare(b.Moved, a.Moved) })
+	return moves, err
 }
 
-func readWay(texts []string, path []uint32) Way {
-	return Way{cmp.Or(texts[1], address(texts[0])), cmp.Or(texts[3], texts[2]), texts[4], slices.Clone(path), texts[5]}
-}
-
-// explain finds each move's cause.
-func (j *job) explain(ctx context.Context, moves []Move, p Period) error {
-	var prefixes []string
-	for _, m := range moves {
-		prefixes = appendNew(appendNew(prefixes, m.Old.Prefix), m.New.Prefix)
+// whyIncomparable says which period has no traffic to compare, or returns "".
+func (j *job) whyIncomparable(ctx context.Context, q MovedQuestion) (string, error) {
+	routed := map[bool]bool{} // by whether it is the later period; absent if that has no flows
+	var later, some bool
+	err := j.lookUp(ctx, fmt.Sprintf("SELECT toBool(Time >= %s) AS Later, toBool(max(toString(Key1) NOT IN ('', '0'))) FROM %s WHERE Amount > 0 GROUP BY Later",
+		j.number(q.After.From), j.bothPeriods(q, q.destination()[0].Name, "next_hop")), func() { routed[later] = some }, &later, &some)
+	for i, period := range []string{"earlier", "later"} {
+		switch some, flows := routed[i == 1]; {
+		case !flows && len(q.Filter.Columns()) > 0:
+			return "The " + period + " period has no flows that match the filter, so what moved is unknown.", err
+		case !flows:
+			return "The " + period + " period has no flows, so what moved is unknown.", err
+		case !some:
+			return "No flow of the " + period + " period has a route, so what moved is unknown.", err
+		}
 	}
-	// Changes before the period say what a later one changed.
-	history, err := j.changes(ctx, prefixes, Period{0, p.To})
-	if err == nil {
-		err = j.flagInitialTable(ctx, history)
-	}
-	slices.Reverse(history)
-	for i := range moves {
-		moves[i].Cause = cause(moves[i], history, unix(p.From))
-	}
-	return err
+	return "", err
 }

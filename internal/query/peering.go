@@ -35,18 +35,16 @@ type Peering struct {
 
 // peeringSQL adds every flow to AS -1 too, for the total. An AS that is
 // prepended counts once, and a flow with no path counts for its destination's AS.
-const peeringSQL = `SELECT ASN, sum(Outward + Inward) / Seconds AS Total, sum(Outward) / Seconds, sum(Ends) / Seconds, sum(Inward) / Seconds,
-  multiIf(max(Hop) = 2, 'provider', max(Hop) = 1, 'neighbour', '') AS Relation, %[1]s AS Seconds
+const peeringSQL = `SELECT ASN, sum(Outward + Inward) / Seconds AS Total, sum(Outward) / Seconds, sum(Ends) / Seconds, sum(Inward) / Seconds, %[1]s AS Seconds
 FROM (
-  SELECT toInt64(arrayJoin(arrayPushFront(arrayDistinct(Path), -1))) AS ASN, Bits * Counted AS Outward, Outward * (ASN = Path[-1]) AS Ends,
-    toUInt64(0) AS Inward, (ASN = Key1[1]) * (1 + Transit) AS Hop
+  SELECT toInt64(arrayJoin(arrayPushFront(arrayDistinct(Path), -1))) AS ASN, Bits * Counted AS Outward, Outward * (ASN = Path[-1]) AS Ends, toUInt64(0) AS Inward
   FROM (
     SELECT Key1, if(empty(Key1), [Key2], Key1) AS Path, Key3 = 'transit' AS Transit, %[2]s AS Counted, sum(Amount) * 8 AS Bits
     FROM %[3]s
     GROUP BY ALL
   )
   UNION ALL
-  SELECT toInt64(arrayJoin([-1, Key1])) AS ASN, 0 AS Outward, 0 AS Ends, Bits AS Inward, 0 AS Hop
+  SELECT toInt64(arrayJoin([-1, Key1])) AS ASN, 0 AS Outward, 0 AS Ends, Bits AS Inward
   FROM (
     SELECT Key1, Key2 = 'transit' AS Transit, sum(Amount) * 8 AS Bits
     FROM %[4]s
@@ -80,7 +78,10 @@ func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) 
 		} else {
 			p.Candidates = append(p.Candidates, c)
 		}
-	}, &asn, &c.Total, &c.Sent, &c.EndsThere, &c.Received, &c.Relation)
+	}, &asn, &c.Total, &c.Sent, &c.EndsThere, &c.Received)
+	if err == nil {
+		err = j.markRelations(ctx, p.Candidates, sent.Period)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -91,4 +92,18 @@ func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) 
 	j.name(ctx, cells)
 	p.Answer = j.Answer
 	return p, nil
+}
+
+// markRelations marks the ASes that are first in a path. Who is a provider does
+// not depend on a question's filter, so it reads all traffic.
+func (j *job) markRelations(ctx context.Context, candidates []Candidate, p Period) error {
+	source := j.source(Traffic{Period: p, Count: Leaving, By: columns("dst_as_path", "out_if_connectivity"), Unit: Bits}, 0)
+	relations := map[string]string{}
+	var asn, relation string
+	err := j.lookUp(ctx, "SELECT toString(Key1[1]) AS ASN, if(max(Key2 = 'transit'), 'provider', 'neighbour') FROM "+nested(source)+" WHERE Amount > 0 GROUP BY ASN",
+		func() { relations[asn] = relation }, &asn, &relation)
+	for i := range candidates {
+		candidates[i].Relation = relations[candidates[i].AS.Value]
+	}
+	return err
 }

@@ -96,16 +96,19 @@ func (list *FlowList) Table() *Table {
 
 // Table returns the answer as rows.
 func (changes *Changes) Table() *Table {
-	t := &Table{Columns: strings.Fields("time router action peer peer_as rib prefix next_hop as_path"), Notes: changes.Notes}
+	t := &Table{Columns: strings.Fields("time router action peer peer_as rib prefix next_hop as_path site rd vrf implied changed"), Notes: changes.Notes}
 	for _, c := range changes.Changes {
-		t.add(c.Time, c.Router, c.Action, c.Peer, c.PeerAS, c.RIB, c.Prefix, c.NextHop, PathText(c.ASPath))
+		t.add(c.Time, c.Router, c.Action, c.Peer, c.PeerAS, c.RIB, c.Prefix, c.NextHop, PathText(c.ASPath), c.Site, c.RD, c.VRF, c.Implied, c.changed())
 	}
 	return t
 }
 
 // Table returns the answer as rows.
 func (moved *Moved) Table() *Table {
-	t := &Table{Columns: strings.Fields("destination moved_bps old_exit old_path new_exit new_path changed_at cause"), Notes: moved.Notes}
+	t := &Table{Columns: strings.Fields("destination moved_bps old_exit old_path new_exit new_path changed_at cause vrf"), Notes: moved.Notes}
+	if moved.Unknown != "" {
+		t.Notes = append(slices.Clip(t.Notes), moved.Unknown)
+	}
 	exit := func(w Way) string { return w.Exporter + " " + w.Interface }
 	for _, m := range moved.Moves {
 		at, cause := "", "no route change found"
@@ -113,7 +116,7 @@ func (moved *Moved) Table() *Table {
 			at, cause = m.Cause.Time.Format(time.RFC3339), m.Cause.Summary
 		}
 		destination := output.Shown{Value: m.Key[0].Value, Text: strings.TrimSpace(m.Key[0].Value + " " + m.Key[0].Name)}
-		t.add(destination, bitRate(m.Moved), exit(m.Old), PathText(m.Old.ASPath), exit(m.New), PathText(m.New.ASPath), at, cause)
+		t.add(destination, bitRate(m.Moved), exit(m.Old), PathText(m.Old.ASPath), exit(m.New), PathText(m.New.ASPath), at, cause, m.VRF)
 	}
 	return t
 }

@@ -62,11 +62,12 @@ func (a *app) movedCommand() *cobra.Command {
 		if err != nil {
 			return flagError(engine.ExplainTimeout(ctx, err))
 		}
-		if len(moved.Moves) == 0 {
-			moved.Notes = append(moved.Notes, "Nothing moved between the two periods. Both need flows that have a route.")
+		if len(moved.Moves) == 0 && moved.Unknown == "" {
+			moved.Notes = append(moved.Notes, "Nothing moved between the two periods.")
 		}
-		err = moved.Table().Write(cmd.OutOrStdout(), *format)
-		for _, note := range moved.Notes {
+		table := moved.Table()
+		err = table.Write(cmd.OutOrStdout(), *format)
+		for _, note := range table.Notes {
 			cmd.PrintErrln(note)
 		}
 		return err

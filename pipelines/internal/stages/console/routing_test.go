@@ -45,15 +45,7 @@ func update(offset time.Duration, peer byte, prefix string, path ...uint32) *sch
 	return u
 }
 
-func (f *fixture) addRoutes(updates ...*schemas.RouteUpdate) {
-	batch := f.store.NewRouteBatch()
-	for i, u := range updates {
-		batch.Append(schemas.RouterID{Site: "ams", Addr: netip.MustParseAddr("192.0.2.1")}, u, 0, int64(i))
-	}
-	if err := f.store.Insert(f.Context(), batch, clickhouse.Range{To: int64(len(updates))}); err != nil {
-		f.Fatal(err)
-	}
-}
+func (f *fixture) addRoutes(updates ...*schemas.RouteUpdate) { f.addRoutesOf(1, updates...) }
 
 const bitPerSecond = 3600 / 8 // bytes in an hour
 
@@ -151,6 +143,7 @@ func TestMovedDoesNotBlameTheInitialTable(t *testing.T) {
 		err := f.store.SaveSessions(f.Context(), 0, []clickhouse.SessionEvent{{
 			Time: schemas.At(start.Add(at)), Opened: schemas.At(start.Add(83 * time.Minute)), Event: event,
 			Router: schemas.RouterID{Site: "ams", Addr: netip.MustParseAddr("192.0.2.1")}, Peer: update(0, 10, "").Peer,
+			RIB: schemas.AdjInPost, Family: schemas.IPv4Unicast,
 		}})
 		if err != nil {
 			t.Fatal(err)
