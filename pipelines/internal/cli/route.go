@@ -30,16 +30,17 @@ func (a *app) routeCommand() *cobra.Command {
 		Use:   "route ADDRESS",
 		Short: "Show the routes to an address, and why one wins",
 		Long: "Show every route that covers an address, and why a flow would get one and not the others.\n" +
-			"The flags say what is known of that flow. The answer comes from the route history in ClickHouse.",
-		Example: "  weir route 203.0.113.9\n  weir route 203.0.113.9 --exporter 192.0.2.1 --at '2026-12-24 03:12'",
+			"The flags say what is known of that flow. Without an exporter, each router has its own winner,\n" +
+			"and without a VRF, each table. The answer comes from the route history in ClickHouse.",
+		Example: "  weir route 203.0.113.9\n  weir route 203.0.113.9 --exporter edge1 --vrf red --at '2026-12-24 03:12'",
 		Args:    cobra.ExactArgs(1),
 	}
 	var flags routeFlags
 	cmd.Flags().StringVar(&flags.at, "at", "", "answer for this `time`, such as -2h or '2026-12-24 03:12' (UTC)")
-	cmd.Flags().StringVar(&flags.exporter, "exporter", "", "the flow's exporter `address`, whose own router comes first")
-	cmd.Flags().StringVar(&flags.site, "site", "", "the exporter's `site`, if not the configured one")
+	cmd.Flags().StringVar(&flags.exporter, "exporter", "", "the flow's `exporter`, by name or address, whose own router comes first")
+	cmd.Flags().StringVar(&flags.site, "site", "", "the exporter's `site`, where several have its name or address")
 	cmd.Flags().StringVar(&flags.rd, "rd", "", "the `distinguisher` of the flow's VRF, such as 65000:1")
-	cmd.Flags().StringVar(&flags.vrf, "vrf", "", "the `name` of the flow's VRF on its exporter")
+	cmd.Flags().StringVar(&flags.vrf, "vrf", "", "the `name` of the flow's VRF, or global")
 	cmd.Flags().StringVar(&flags.nextHop, "next-hop", "", "the flow's next hop `address`")
 	cmd.Flags().BoolVar(&flags.imported, "imported", false, "answer for an imported flow, which the routes of imported captures serve too")
 	format := output.Flag(cmd.Flags())
@@ -60,7 +61,7 @@ func (a *app) routeCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(cmd.ErrOrStderr(), routeSummary(query, answer))
-		return printRoutes(cmd.OutOrStdout(), *format, answer.Candidates)
+		return printRoutes(cmd.OutOrStdout(), *format, answer)
 	})
 	return cmd
 }
@@ -76,9 +77,7 @@ func (f routeFlags) query(address string) (routeview.Query, error) {
 			return q, fmt.Errorf("--at: %w", err)
 		}
 	}
-	if q.Exporter.UnmarshalText([]byte(strings.TrimSpace(f.exporter))) != nil {
-		return q, fmt.Errorf("--exporter: %q is not an address", f.exporter)
-	}
+	q.Exporter, q.ExporterName = routeview.ParseExporter(f.exporter)
 	if q.NextHop.UnmarshalText([]byte(strings.TrimSpace(f.nextHop))) != nil {
 		return q, fmt.Errorf("--next-hop: %q is not an address", f.nextHop)
 	}
@@ -100,10 +99,10 @@ func routeSummary(q routeview.Query, a routeview.Answer) string {
 	switch {
 	case a.Match != "":
 		summary += fmt.Sprintf(" The exporter's router is %v, matched by %s.", a.Router, a.Match)
-	case q.Exporter.IsValid():
+	case q.NamesExporter():
 		summary += " The exporter matches no router; rib.aliases can tie it to one."
 	}
-	return summary
+	return strings.Join(append([]string{summary}, a.Notes...), " ")
 }
 
 // routeColumn is a column of `weir route`. The table leaves out the details.
@@ -113,7 +112,7 @@ type routeColumn struct {
 	value  any
 }
 
-func routeColumns(c routeview.Candidate) []routeColumn {
+func routeColumns(c routeview.Candidate, manyWinners bool) []routeColumn {
 	address := func(a netip.Addr, absent string) any {
 		if a.IsValid() {
 			return a
@@ -121,6 +120,13 @@ func routeColumns(c routeview.Candidate) []routeColumn {
 		return output.Shown{Value: "", Text: absent}
 	}
 	chosen := output.Shown{Value: c.Chosen, Text: map[bool]string{true: "*"}[c.Chosen]}
+	reason, ended := output.Shown{Value: c.Reason, Text: c.Reason}, any(nil)
+	switch {
+	case !c.SessionEnded.IsZero():
+		reason.Text, ended = c.Reason+"; its session ended at "+c.SessionEnded.Format(time.DateTime), c.SessionEnded
+	case c.Stale:
+		reason.Text += "; from an earlier session"
+	}
 	return []routeColumn{
 		{"chosen", false, chosen}, {"prefix", false, c.Prefix}, {"site", true, c.Site},
 		{"router", false, address(c.Router, "MRT")}, {"router_name", true, c.RouterName},
@@ -129,14 +135,17 @@ func routeColumns(c routeview.Candidate) []routeColumn {
 		{"origin_as", true, c.OriginAS}, {"as_path", false, c.ASPath},
 		{"communities", false, c.Communities}, {"large_communities", true, c.LargeCommunities},
 		{"local_pref", true, c.LocalPref}, {"med", true, c.MED}, {"stale", true, c.Stale},
-		{"since", false, output.Shown{Value: c.Since, Text: c.Since.Format(time.DateTime)}}, {"reason", false, c.Reason},
-		{"rejected", true, c.Rejected}, {"route_targets", true, c.RouteTargets},
+		{"since", false, output.Shown{Value: c.Since, Text: c.Since.Format(time.DateTime)}}, {"reason", false, reason},
+		{"rejected", true, c.Rejected}, {"route_targets", true, c.RouteTargets}, {"session_ended", true, ended},
+		{"chosen_for", !manyWinners, output.Shown{Value: c.ChosenFor, Text: strings.Join(c.ChosenFor, ", ")}},
 	}
 }
 
-func printRoutes(out io.Writer, format output.Format, candidates []routeview.Candidate) error {
+func printRoutes(out io.Writer, format output.Format, a routeview.Answer) error {
+	candidates := a.Candidates
+	manyWinners := len(a.Winners) > 1 || len(a.Winners) == 1 && a.Winners[0].RD != ""
 	row := func(c routeview.Candidate) (names []string, values []any) {
-		for _, column := range routeColumns(c) {
+		for _, column := range routeColumns(c, manyWinners) {
 			if !column.detail || format != output.Table {
 				names, values = append(names, column.name), append(values, column.value)
 			}

@@ -41,12 +41,15 @@ func readViews(ctx context.Context, store *clickhouse.Store, routers map[netip.A
 	return views, clickhouse.Explain(err)
 }
 
-// readExportingPrefixes returns prefixes whose routes show all the targets that a
-// VRF exported up to a time. A route that still stood is preferred.
-func readExportingPrefixes(ctx context.Context, store *clickhouse.Store, rd schemas.RD, at time.Time) ([]netip.Prefix, error) {
+// readExportingPrefixes returns prefixes whose routes show all the targets that some
+// VRFs exported up to a time. A route that still stood is preferred.
+func readExportingPrefixes(ctx context.Context, store *clickhouse.Store, rds []schemas.RD, at time.Time) ([]netip.Prefix, error) {
+	if len(rds) == 0 {
+		return nil, nil
+	}
 	const table, order = "site, router, peer_type, peer_rd, peer_addr, peer_link, rib, family", "(time, kafka_offset, position)"
 	from := changesUpTo(at, table+", prefix, rd, path_id, action, route_targets, next_hop, time, kafka_offset, position",
-		fmt.Sprintf("(rd = '%[1]v' OR peer_rd = '%[1]v') AND prefix != ''", rd))
+		fmt.Sprintf("(rd IN ('%[1]s') OR peer_rd IN ('%[1]s')) AND prefix != ''", strings.Join(texts(rds), "', '")))
 	var rows []struct {
 		Prefix string `ch:"prefix"`
 	}
@@ -54,7 +57,7 @@ func readExportingPrefixes(ctx context.Context, store *clickhouse.Store, rd sche
 		SELECT prefix FROM %[1]s GROUP BY %[2]s, prefix, rd, path_id
 		HAVING notEmpty(argMaxIf(route_targets, %[3]s, action = 'announce') AS targets)
 		ORDER BY argMax(action, %[3]s) = 'announce' DESC, max(time) DESC
-		LIMIT 1 BY %[2]s, targets, argMaxIf(next_hop, %[3]s, action = 'announce') LIMIT %[4]d`, from, table, order, maxExportingPrefixes))
+		LIMIT 1 BY %[2]s, rd, targets, argMaxIf(next_hop, %[3]s, action = 'announce') LIMIT %[4]d`, from, table, order, maxExportingPrefixes))
 	var prefixes []netip.Prefix
 	for _, row := range rows {
 		if prefix, err := netip.ParsePrefix(row.Prefix); err == nil {

@@ -5,7 +5,6 @@ package lookingglass
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -25,18 +24,13 @@ import (
 // choice are the very ones that flows get.
 func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 	return func(ctx context.Context, q routeview.Query) (routeview.Answer, error) {
-		query, err := checkQuery(c, store.RouteRetention(), &q)
+		query, err := checkQuery(store.RouteRetention(), &q)
 		if err != nil {
-			return routeview.Answer{}, fmt.Errorf("%w: %w", routeview.ErrQuery, err)
+			return routeview.Answer{}, err
 		}
 		sessions, err := readSessions(ctx, store, q.At)
 		if err != nil {
 			return routeview.Answer{}, err
-		}
-		if q.Exporter.IsValid() {
-			if query.Name, err = readExporterName(ctx, store, query.Exporter, q.At); err != nil {
-				return routeview.Answer{}, err
-			}
 		}
 		// Where all routers are from captures, only imported flows can be meant.
 		query.Imported = q.Imported || !slices.ContainsFunc(sessions, func(s pastSession) bool { return s.router.Source() == schemas.SourceLive })
@@ -44,18 +38,69 @@ func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 		if err != nil {
 			return routeview.Answer{}, err
 		}
-		// What a VRF imports follows from its own routes, to any address.
-		if rd := s.rib.Explain(query).RD; rd != 0 {
-			own, err := readExportingPrefixes(ctx, store, rd, q.At)
-			if len(own) > 0 && err == nil {
-				s, err = load(ctx, &c.RIB, store, sessions, query, own)
-			}
-			if err != nil {
-				return routeview.Answer{}, err
+		lookups, err := s.exporterLookups(ctx, store, &q, query, c.Site)
+		if err != nil {
+			return routeview.Answer{}, err
+		}
+		notes := []string{}
+		eachVRF := q.VRF == "" && q.RD == ""
+		if eachVRF {
+			more := s.vrfLookups(lookups)
+			if lookups = append(lookups, more[:min(len(more), maxVRFs)]...); len(more) > maxVRFs {
+				notes = append(notes, fmt.Sprintf("Only %d of %d VRFs were compared. Name an exporter or a VRF.", maxVRFs, len(more)))
 			}
 		}
-		return s.answer(q, s.rib.Explain(query)), nil
+		// What a VRF imports follows from its own routes, to any address.
+		rds := s.resolveVRFs(lookups)
+		configured := slices.ContainsFunc(c.RIB.VRFs, func(v config.VRF) bool { return v.Name == q.VRF })
+		if len(rds) == 0 && !schemas.IsGlobalVRF(q.VRF) && !configured && !q.NamesExporter() {
+			return routeview.Answer{}, routeview.Invalid("vrf", "no router has a VRF named %.60q; mind its letter case, or give its distinguisher", q.VRF)
+		}
+		own, err := readExportingPrefixes(ctx, store, rds, q.At)
+		if len(own) > 0 && err == nil {
+			s, err = load(ctx, &c.RIB, store, sessions, query, own)
+		}
+		if err != nil {
+			return routeview.Answer{}, err
+		}
+		if len(own) == maxExportingPrefixes {
+			notes = append(notes, "Not all route targets were read, so some imports may be missing. Name an exporter or a VRF.")
+		}
+		answer := s.answer(q, lookups, eachVRF)
+		answer.Notes = notes
+		return answer, nil
 	}
+}
+
+// exporterLookups returns a lookup for the exporter that a query names, or else
+// one for each router, and one for the exporters that have none.
+func (s *snapshot) exporterLookups(ctx context.Context, store *clickhouse.Store, q *routeview.Query, query rib.Query, site string) ([]lookup, error) {
+	if q.NamesExporter() {
+		e, err := s.findExporter(ctx, store, q, site)
+		query.Exporter, query.Name = e.id(), e.Name
+		return []lookup{{Query: query, router: s.rib.Explain(query).Router}}, err
+	}
+	lookups := s.routerLookups(query)
+	others, err := s.hasExporterWithoutRouter(ctx, store)
+	if others || len(lookups) == 0 {
+		lookups = append(lookups, lookup{Query: query})
+	}
+	return lookups, err
+}
+
+// resolveVRFs returns the distinguishers of the lookups' VRFs, and notes which are their routers' own.
+func (s *snapshot) resolveVRFs(lookups []lookup) (rds []schemas.RD) {
+	for i, l := range lookups {
+		if !l.inVRF() {
+			continue
+		}
+		if rd := s.rib.Explain(l.Query).RD; rd != 0 {
+			_, lookups[i].own = s.vrfs[l.router][rd]
+			rds = append(rds, rd)
+		}
+	}
+	slices.Sort(rds)
+	return slices.Compact(rds)
 }
 
 // load replays the routes that cover the query's address, and those to some more prefixes.
@@ -65,7 +110,9 @@ func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions 
 		return nil, err
 	}
 	// Whether a router reports accepted routes bears on its pre-policy routes, and on its VRFs.
-	routers, inVRF := map[netip.Addr]bool{}, q.RD != 0 || q.VRF != ""
+	routers, inVRF := map[netip.Addr]bool{}, q.RD != 0 || q.VRF != "" || slices.ContainsFunc(changes, func(c change) bool {
+		return len(c.Routes) > 0 && cmp.Or(c.Routes[0].RD, c.Peer.RD) != 0
+	})
 	for _, c := range changes {
 		bears := c.RIB == schemas.AdjInPre && c.Action == schemas.Announce || inVRF && c.Peer.Type == schemas.LocRIBPeer
 		if bears && c.router.Source().HasSessions() { // an MRT file has only one view
@@ -76,12 +123,15 @@ func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions 
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{config: c, rib: tracker.NewRIB(c), at: q.Time, names: map[schemas.RouterID]string{}, since: map[routeID]time.Time{}}
+	s := &snapshot{
+		config: c, rib: tracker.NewRIB(c), at: q.Time, imported: q.Imported, since: map[routeID]time.Time{},
+		names: map[schemas.RouterID]string{}, ended: map[schemas.RouterID]schemas.Timestamp{}, vrfs: map[schemas.RouterID]map[schemas.RD]string{},
+	}
 	return s, s.play(sessions, append(changes, views...))
 }
 
 // checkQuery fills in q's defaults, and returns it as the RIB takes it.
-func checkQuery(c *config.Config, keep time.Duration, q *routeview.Query) (query rib.Query, err error) {
+func checkQuery(keep time.Duration, q *routeview.Query) (query rib.Query, err error) {
 	now := time.Now()
 	if q.At.IsZero() {
 		q.At = now
@@ -89,23 +139,19 @@ func checkQuery(c *config.Config, keep time.Duration, q *routeview.Query) (query
 	q.Addr, q.At = q.Addr.Unmap().WithZone(""), q.At.UTC()
 	switch {
 	case !q.Addr.IsValid():
-		return query, errors.New("give an address")
-	case q.VRF != "" && !q.Exporter.IsValid() && q.RD == "" && !schemas.IsGlobalVRF(q.VRF) &&
-		!slices.ContainsFunc(c.RIB.VRFs, func(v config.VRF) bool { return v.Name == q.VRF }):
-		return query, errors.New("each router names its own VRFs; give the exporter too, or the VRF's distinguisher")
+		return query, routeview.Invalid("address", "give an address")
 	case q.At.After(now.Add(time.Minute)):
-		return query, fmt.Errorf("%s is in the future", q.At.Format(time.RFC3339))
+		return query, routeview.Invalid("at", "%s is in the future", q.At.Format(time.RFC3339))
 	case keep > 0 && q.At.Before(now.Add(-keep)) || q.At.Unix() <= 0:
-		return query, fmt.Errorf("the route history starts at %s; see clickhouse.retention.routes", now.Add(-keep).UTC().Format(time.RFC3339))
+		return query, routeview.Invalid("at", "the route history starts at %s; see clickhouse.retention.routes", now.Add(-keep).UTC().Format(time.RFC3339))
 	}
 	query = rib.Query{Addr: q.Addr, Time: schemas.At(q.At), NextHop: q.NextHop.Unmap(), VRF: q.VRF}
-	if q.Exporter.IsValid() {
-		query.Exporter = schemas.ExporterID{Site: cmp.Or(q.Site, c.Site), Addr: q.Exporter.Unmap()}
-	}
 	if q.RD != "" {
-		query.RD, err = routeview.ParseRD(q.RD)
+		if query.RD, err = routeview.ParseRD(q.RD); err != nil {
+			return query, routeview.Invalid("rd", "%v", err)
+		}
 	}
-	return query, err
+	return query, nil
 }
 
 // change is a row of the routes table.
@@ -124,12 +170,18 @@ type routeID struct {
 
 // snapshot is the routes to one address, as they were at one time.
 type snapshot struct {
-	config *config.RIB
-	rib    *rib.RIB
-	at     schemas.Timestamp
-	names  map[schemas.RouterID]string
-	since  map[routeID]time.Time
+	config   *config.RIB
+	rib      *rib.RIB
+	at       schemas.Timestamp
+	imported bool // it is for a flow from a file
+	names    map[schemas.RouterID]string
+	ended    map[schemas.RouterID]schemas.Timestamp     // when the router's latest session was last heard, if it is over
+	vrfs     map[schemas.RouterID]map[schemas.RD]string // those that have peers or a Loc-RIB, with their names
+	since    map[routeID]time.Time
 }
+
+// silence is how long a session may be unheard before it counts as over.
+func (s *snapshot) silence() time.Duration { return max(s.config.SessionTimeout, 2*history.Heartbeat) }
 
 // step is something that happened to a router. Of those at one time, a
 // session's opening comes first and its end last.
@@ -151,6 +203,7 @@ func (s *snapshot) play(sessions []pastSession, changes []change) error {
 		if _, known := s.names[c.router]; !known && c.router.Source().HasSessions() {
 			continue // its last session ended before the history starts
 		}
+		s.noteVRF(c)
 		for _, route := range c.Routes {
 			s.since[routeID{c.router, c.Peer.Key(), c.RIB, c.Family, route}] = c.Time.Time()
 		}
@@ -198,35 +251,17 @@ func (s *snapshot) sessionSteps(session pastSession, current func(schemas.Timest
 	}
 	end := session.lastSeen
 	if !session.closed {
-		end = end.Add(max(s.config.SessionTimeout, 2*history.Heartbeat))
+		end = end.Add(s.silence())
 	}
+	delete(s.ended, session.router)
 	if current(end) && end <= s.at {
+		s.ended[session.router] = session.lastSeen
 		steps = append(steps, step{end, 3, session.router, func(r *rib.Router) error {
 			r.Closed(end, s.config.Grace)
 			return nil
 		}})
 	}
 	return steps
-}
-
-func (s *snapshot) answer(q routeview.Query, e rib.Explanation) routeview.Answer {
-	answer := routeview.Answer{Addr: q.Addr, At: q.At, Router: e.Router.Addr, Match: string(e.Match), Candidates: []routeview.Candidate{}}
-	for _, c := range e.Candidates {
-		var rd string
-		if value := cmp.Or(c.Route.RD, c.Peer.RD); value != 0 {
-			rd = value.String()
-		}
-		a := c.Attributes
-		answer.Candidates = append(answer.Candidates, routeview.Candidate{
-			Chosen: c.Chosen, Rejected: c.Rejected, Reason: c.Reason, Prefix: c.Route.Prefix, Stale: c.Stale,
-			Site: c.Router.Site, Router: c.Router.Addr, RouterName: s.names[c.Router],
-			Peer: c.Peer.Addr, PeerAS: c.Peer.AS, RIB: c.RIB.String(), Family: c.Family.String(), RD: rd, PathID: c.Route.PathID,
-			NextHop: c.NextHop, OriginAS: c.OriginAS, ASPath: append([]uint32{}, a.ASPath...), LocalPref: a.LocalPref, MED: a.MED,
-			Communities: texts(a.Communities), LargeCommunities: texts(a.LargeCommunities), RouteTargets: texts(c.Targets),
-			Since: s.since[routeID{c.Router, c.Peer.Key(), c.RIB, c.Family, c.Route}],
-		})
-	}
-	return answer
 }
 
 func texts[T fmt.Stringer](values []T) []string {

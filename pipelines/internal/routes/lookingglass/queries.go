@@ -207,12 +207,3 @@ func (r *routeRow) change() (change, error) {
 	}
 	return c, err
 }
-
-// readExporterName returns the name that an exporter's flows had at about a
-// time, which may be what ties it to a router.
-func readExporterName(ctx context.Context, store *clickhouse.Store, e schemas.ExporterID, at time.Time) (name string, err error) {
-	err = store.Conn().QueryRow(ctx, fmt.Sprintf(
-		"SELECT toString(argMax(exporter_name, time)) FROM flows_1h WHERE site = ? AND exporter = toIPv6(?) AND time BETWEEN %s AND %s",
-		moment(at.Add(-24*time.Hour)), moment(at)), e.Site, e.Addr.String()).Scan(&name)
-	return name, clickhouse.Explain(err)
-}
