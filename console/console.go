@@ -19,6 +19,7 @@ import (
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -56,7 +57,11 @@ type RouteQuery struct {
 	At       time.Time
 	Exporter netip.Addr // optional: choose as for a flow from this exporter
 	RD       string     // optional: choose within this VRF
-	VRF      string     // optional: or within the exporter's VRF of this name
+	VRF      string     // optional: or within the VRF of this name
+
+	ExporterName string     // optional: in place of Exporter
+	Site         string     // optional: the exporter's
+	NextHop      netip.Addr // optional: the flow's
 }
 
 // InputError is a mistake in one of a question's parameters.
@@ -84,6 +89,8 @@ type Config struct {
 	// JSON, and must fit /api/v1/openapi.json. If one is nil, its endpoint fails.
 	Routes func(context.Context, RouteQuery) (any, error)
 	Status func(context.Context) (any, error)
+	// Health answers the endpoint health likewise. If it is nil, nothing is said to be down.
+	Health func(context.Context) (any, error)
 
 	Timeout    time.Duration // for one request, with its wait for a turn; 30 s if 0
 	MaxQueries int           // that run at once; 4 if 0
@@ -106,6 +113,9 @@ func (c *Config) fillDefaults() {
 	if c.Routes == nil {
 		c.Routes = func(context.Context, RouteQuery) (any, error) { return nil, errNotOffered }
 	}
+	if c.Health == nil {
+		c.Health = func(context.Context) (any, error) { return &status.Health{}, nil }
+	}
 	if c.Status == nil {
 		c.Status = func(context.Context) (any, error) { return nil, errNotOffered }
 	}
@@ -117,9 +127,10 @@ func New(c Config) *Console {
 	a := &api.API{
 		Engine: &query.Engine{Database: c.Database, Columns: c.Columns, Oldest: c.Oldest, Timeout: c.Timeout, MaxRows: c.MaxRows},
 		Routes: func(ctx context.Context, q routeview.Query) (any, error) {
-			return c.Routes(ctx, RouteQuery{q.Addr, q.At, q.Exporter, q.RD, q.VRF})
+			return c.Routes(ctx, RouteQuery{q.Addr, q.At, q.Exporter, q.RD, q.VRF, q.ExporterName, q.Site, q.NextHop})
 		},
 		Status: c.Status,
+		Health: c.Health,
 		Gate:   api.NewGate(c.MaxQueries),
 		Log:    c.Log,
 	}

@@ -19,6 +19,7 @@ type Report struct {
 	Drops     []Drop     `json:"drops,omitempty"`
 	Links     []Link     `json:"links,omitempty"`
 	Problems  []Problem  `json:"problems,omitempty"`
+	Exports   []string   `json:"exports,omitempty"` // the topics that its relay offers to other sites
 }
 
 // AddProblem reports something wrong.
@@ -98,6 +99,8 @@ type Overview struct {
 	Drops      []Drop      `json:"drops"`
 	Links      []Link      `json:"links"`
 	Problems   []Problem   `json:"problems"`
+	Summary    []Problem   `json:"summary" doc:"The problems, with those that many exporters or routers share as one."`
+	Unknown    []Unknown   `json:"unknown" doc:"The lists that are empty or short only because they could not be read."`
 }
 
 // Node is a process that has reported lately.

@@ -20,6 +20,7 @@ import (
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/status"
 )
 
 // Prefix starts the path of every endpoint.
@@ -30,6 +31,7 @@ type API struct {
 	Engine *query.Engine
 	Routes func(context.Context, routeview.Query) (any, error) // a *routeview.Answer
 	Status func(context.Context) (any, error)                  // a *status.Overview
+	Health func(context.Context) (any, error)                  // a *status.Health
 	Gate   *Gate
 	Log    *slog.Logger
 }
@@ -38,6 +40,7 @@ type API struct {
 type failure struct {
 	Message   string `json:"message"`
 	Parameter string `json:"parameter,omitempty" doc:"The parameter at fault."`
+	Down      string `json:"down,omitempty" doc:"The server that cannot be reached, if that is the cause."`
 	Span      *span  `json:"span,omitempty" doc:"The place of a mistake in a filter."`
 }
 
@@ -126,6 +129,7 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 	switch {
 	case f.Parameter != "":
 		code = http.StatusBadRequest
+	case f.Down != "": // the log has it once
 	case errors.Is(err, errBusy):
 		code = http.StatusServiceUnavailable
 		w.Header().Set("Retry-After", "5")
@@ -140,7 +144,10 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 
 func describe(err error) *failure {
 	if e, ok := errors.AsType[*filter.Error](err); ok {
-		return &failure{e.Message, "filter", &span{e.Start, e.End}}
+		return &failure{Message: e.Message, Parameter: "filter", Span: &span{e.Start, e.End}}
+	}
+	if e, ok := errors.AsType[*status.DownError](err); ok {
+		return &failure{Message: e.Error(), Down: e.Subject}
 	}
 	if e, ok := errors.AsType[*query.InputError](err); ok {
 		return &failure{Message: e.Err.Error(), Parameter: e.Parameter}

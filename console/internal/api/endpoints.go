@@ -60,15 +60,18 @@ var endpoints = []*endpoint{
 	delegate[routeview.Answer]("routes", "Every route that covered an address at a time, and why one wins.", []request.Parameter{
 		request.Address,
 		{Name: "at", Doc: "The time.", Default: "now"},
-		{Name: "exporter", Doc: "Choose the route as for a flow from the exporter with this address."},
+		{Name: "exporter", Doc: "Choose the route as for a flow from the exporter with this address or name. By default each router has its own winner."},
+		{Name: "site", Doc: "The exporter's site, where several have its name or address."},
+		{Name: "next_hop", Doc: "Choose as for a flow with this next hop."},
 		{Name: "rd", Doc: "Choose within the VRF with this route distinguisher."},
-		{Name: "vrf", Doc: "Choose within the VRF that has this name on the exporter."},
+		{Name: "vrf", Doc: "Choose within the VRF of this name, or within the global table for global. By default each table has its own winner."},
 	}, (*API).routes),
 	declare("route-changes", "The changes to the prefixes that cover an address, and to their sessions.", request.Changes, (*API).changes),
 	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, ask((*request.Request).Moved, (*query.Engine).Moved)),
 	declare("peering", "ASes ranked by the transit traffic that passes through them.", request.Peering, ask((*request.Request).Peering, (*query.Engine).Peering)),
 	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, ask((*request.Request).NAT, (*query.Engine).NAT)),
 	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
+	delegate[status.Health]("health", "Which of Kafka and ClickHouse the console cannot reach.", nil, (*API).health),
 	declare("columns", "The columns of a flow.", nil, (*API).columns),
 	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []request.Parameter{
 		request.Filter,
@@ -95,10 +98,13 @@ func (a *API) flows(r *request.Request) work[*query.FlowList] {
 }
 
 func (a *API) routes(r *request.Request) work[any] {
-	q := routeview.Query{Addr: r.Address("address"), At: r.Time("at"), Exporter: r.Address("exporter"), RD: r.Text("rd"), VRF: r.Text("vrf")}
+	q := routeview.Query{Addr: r.Address("address"), At: r.Time("at"), Site: r.Text("site"), RD: r.Text("rd"), VRF: r.Text("vrf"), NextHop: r.Address("next_hop")}
+	q.Exporter, q.ExporterName = routeview.ParseExporter(r.Text("exporter"))
 	return func(ctx context.Context) (any, error) {
 		answer, err := a.Routes(ctx, q)
-		if errors.Is(err, routeview.ErrQuery) {
+		if mistake, ok := errors.AsType[*routeview.QueryError](err); ok {
+			err = query.Invalid(mistake.Parameter, "%s", mistake.Message)
+		} else if errors.Is(err, routeview.ErrQuery) {
 			err = query.Invalid("address", "%w", err)
 		}
 		return answer, err
@@ -111,6 +117,7 @@ func (a *API) changes(r *request.Request) work[*query.Changes] {
 }
 
 func (a *API) system(*request.Request) work[any] { return a.Status }
+func (a *API) health(*request.Request) work[any] { return a.Health }
 
 type column struct {
 	Name   string `json:"name"`

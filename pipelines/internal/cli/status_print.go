@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -101,28 +103,79 @@ func printStatus(out io.Writer, format output.Format, o *status.Overview) error 
 		if format == output.Table {
 			fmt.Fprintf(out, "%s:\n", s.title)
 		}
-		if err := s.print(out, format, o); err != nil {
+		if err := s.print(out, format, o, format == output.Table); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *statusSection) print(out io.Writer, format output.Format, o *status.Overview) error {
-	all := s.rows(o)
+// A summary shows only the first rows of a longer list.
+const longestList, summaryRows = 40, 10
+
+func (s *statusSection) print(out io.Writer, format output.Format, o *status.Overview, summarize bool) error {
+	all, unknown := s.rows(o), o.WhyUnknown(s.name)
 	switch {
-	case format == output.Table && len(all) == 0:
+	case format != output.Table:
+	case len(all) == 0 && unknown != "":
+		_, err := fmt.Fprintf(out, "Unknown, because %s.\n", unknown)
+		return err
+	case len(all) == 0:
 		_, err := fmt.Fprintln(out, s.empty)
 		return err
-	case format == output.Table && s.name == "problems": // sentences are too long for columns
-		for _, p := range o.Problems {
-			fmt.Fprintf(out, "- %s: %s\n  %s\n", output.Escape(p.Subject), output.Escape(p.What), output.Escape(p.Advice))
-		}
+	case s.name == "problems":
+		printProblems(out, o.Problems, summarize)
 		return nil
+	case unknown != "":
+		fmt.Fprintf(out, "Some may be missing, because %s.\n", unknown)
+	}
+	if summarize && len(all) > longestList && s.name != "drops" { // each drop is of another kind
+		worst, totals := worstFirst(*o)
+		fmt.Fprintf(out, "%s in all%s. `weir status %s` lists more than these %d.\n", humanize.Comma(int64(len(all))), totals[s.name], s.name, summaryRows)
+		all = s.rows(&worst)[:summaryRows]
 	}
 	w := output.New(out, format, s.columns...)
 	for _, row := range all {
 		_ = w.Row(row...) // Close reports it
 	}
 	return w.Close()
+}
+
+// printProblems writes sentences, which are too long for columns.
+func printProblems(out io.Writer, all []status.Problem, summarize bool) {
+	shown := all
+	if summarize {
+		shown = status.Summarize(all)
+		shown = shown[:min(len(shown), longestList)]
+	}
+	for _, p := range shown {
+		fmt.Fprintf(out, "- %s: %s\n  %s\n", output.Escape(p.Subject), output.Escape(p.What), output.Escape(p.Advice))
+	}
+	if len(shown) < len(all) {
+		fmt.Fprintf(out, "`weir status problems` lists all %s.\n", humanize.Comma(int64(len(all))))
+	}
+}
+
+// worstFirst sorts the rows that matter most to the top, and sums each list up.
+func worstFirst(o status.Overview) (sorted status.Overview, totals map[string]string) {
+	o.Exporters = slices.SortedStableFunc(slices.Values(o.Exporters), func(a, b status.Exporter) int { return cmp.Compare(b.Flows, a.Flows) })
+	o.Routers = slices.SortedStableFunc(slices.Values(o.Routers), func(a, b status.Router) int { return cmp.Compare(a.State, b.State) }) // down, incomplete, up
+	o.Partitions = slices.SortedStableFunc(slices.Values(o.Partitions), func(a, b status.Partition) int { return cmp.Compare(b.Lag, a.Lag) })
+	var flows, up, lag int64
+	for _, e := range o.Exporters {
+		flows += int64(e.Flows)
+	}
+	for _, r := range o.Routers {
+		if r.State == "up" {
+			up++
+		}
+	}
+	for _, p := range o.Partitions {
+		lag += p.Lag
+	}
+	return o, map[string]string{
+		"exporters":  ", with " + humanize.Comma(flows) + " flows; the busiest come first",
+		"routers":    ", of which " + humanize.Comma(up) + " are up; the others come first",
+		"partitions": ", with a lag of " + humanize.Comma(lag) + "; the largest comes first",
+	}
 }

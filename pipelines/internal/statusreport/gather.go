@@ -27,13 +27,17 @@ func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (sta
 	ctx, cancel := context.WithTimeout(ctx, gatherTimeout)
 	defer cancel()
 	reports := map[string]*status.Report{}
-	var partitions []status.Partition
+	var holders slotHolders
+	var b backlog
 	var topics []status.Problem
 	client, err := cluster.NewClient(ctx)
 	if err == nil {
 		defer client.Close()
 		topics = kafka.Problems(ctx, client, c)
-		partitions, err = fromKafka(ctx, cluster, client, c.Worker.Group, reports)
+		holders, err = readReports(ctx, cluster, client, reports)
+	}
+	if err == nil {
+		b, err = readBacklog(ctx, client, c.Worker.Group, holders)
 	}
 	if local := askLocal(context.WithoutCancel(ctx), c.HTTP.Listen); local != nil {
 		reports[local.Node] = &local.Report
@@ -44,18 +48,27 @@ func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (sta
 		}
 		return status.Overview{}, err
 	}
-	o := merge(slices.Collect(maps.Values(reports)))
-	o.Partitions = append(o.Partitions, partitions...)
-	if err != nil {
-		o.Problems = append(o.Problems, status.Problem{
-			Subject: "Kafka", What: err.Error(), Advice: "Bring Kafka back. Until then, other processes may be missing here.",
-		})
+	all := slices.Collect(maps.Values(reports))
+	o := merge(all)
+	b.addTo(&o, all)
+	o.Problems = append(o.Problems, topics...)
+	o.Summary = status.Summarize(o.Problems)
+	switch {
+	case client == nil:
+		o.Lead(kafkaDown(c, err))
+		o.MarkUnknown("Kafka is down", "partitions", "nodes", "exporters", "routers", "drops", "links")
+	case err != nil:
+		const reason = "Kafka cannot be read"
+		o.Lead(status.Problem{Subject: "Kafka", What: err.Error(), Advice: "Until it can be read, the lag is unknown, and other processes may be missing here."})
+		if o.MarkUnknown(reason, "partitions"); holders == nil {
+			o.MarkUnknown(reason, "nodes", "exporters", "routers", "drops", "links")
+		}
 	}
-	o.Problems = slices.Concat(o.Problems, unowned(partitions), topics)
 	return o, nil
 }
 
-func fromKafka(ctx context.Context, cluster kafka.Cluster, client *kgo.Client, group string, reports map[string]*status.Report) ([]status.Partition, error) {
+// readReports adds each process's newest report.
+func readReports(ctx context.Context, cluster kafka.Cluster, client *kgo.Client, reports map[string]*status.Report) (slotHolders, error) {
 	spans, err := kafka.SpansSince(ctx, client, schemas.TopicStatus, time.Now().Add(-reportLife))
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return nil, errors.New("this Kafka has no topics of Weir's: start a stage, or run `weir migrate`")
@@ -83,7 +96,7 @@ func fromKafka(ctx context.Context, cluster kafka.Cluster, client *kgo.Client, g
 			}}}
 		}
 	}
-	return lag(ctx, client, group, holders)
+	return holders, nil
 }
 
 // slotHolders is the latest process to report from each slot. Kafka goes on
@@ -121,33 +134,4 @@ func askLocal(ctx context.Context, address string) *Report {
 	defer response.Body.Close()
 	r, _ := readReport(response.Body)
 	return r
-}
-
-// lag asks Kafka, not the workers, so that it is right when none runs.
-func lag(ctx context.Context, client *kgo.Client, group string, holders slotHolders) ([]status.Partition, error) {
-	committed, err := kafka.Committed(ctx, client, group)
-	if err != nil {
-		return nil, err
-	}
-	spans, err := kafka.Spans(ctx, client, schemas.TopicFlows)
-	if err != nil {
-		return nil, err
-	}
-	partitions := make([]status.Partition, len(spans))
-	for p, span := range spans {
-		offset, _ := committed.Lookup(schemas.TopicFlows, int32(p))
-		partitions[p] = status.Partition{Partition: int32(p), Lag: max(0, span.End-max(span.Start, offset.At))}
-	}
-	members, err := kafka.Members(ctx, client, group, schemas.TopicFlows)
-	if err != nil {
-		return nil, err
-	}
-	for _, member := range members {
-		for _, p := range member.Partitions {
-			if int(p) < len(partitions) {
-				partitions[p].Node = holders.node(member)
-			}
-		}
-	}
-	return partitions, nil
 }

@@ -2,7 +2,6 @@ package statusreport
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/weirflow/weir/internal/status"
@@ -24,6 +23,7 @@ func merge(reports []*status.Report) status.Overview {
 	return status.Overview{
 		Nodes:      nodes,
 		Partitions: []status.Partition{},
+		Unknown:    []status.Unknown{},
 		Exporters: fold(all.Exporters, addExporters, func(a, b status.Exporter) int {
 			return cmp.Or(cmp.Compare(a.Site, b.Site), a.Addr.Compare(b.Addr))
 		}),
@@ -85,21 +85,4 @@ func fresherRouter(a, b status.Router) status.Router {
 		return b
 	}
 	return a
-}
-
-func unowned(partitions []status.Partition) []status.Problem {
-	var waiting int64
-	for _, p := range partitions {
-		if p.Node == "" {
-			waiting += p.Lag
-		}
-	}
-	if waiting == 0 {
-		return nil
-	}
-	return []status.Problem{{
-		Subject: "workers",
-		What:    fmt.Sprintf("%d datagrams wait in partitions that no worker owns.", waiting),
-		Advice:  "Start `weir enrich`, unless this site only collects. A starting worker takes partitions once it has its routes.",
-	}}
 }

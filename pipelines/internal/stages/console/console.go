@@ -4,17 +4,16 @@ package console
 
 import (
 	"context"
-	"errors"
 	"net"
 
 	"github.com/weirflow/weir/console"
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/statusreport"
+	"github.com/weirflow/weir/schemas"
 )
 
 // Enabled reports whether the settings allow a console.
@@ -23,26 +22,25 @@ func Enabled(c *config.Config) bool { return c.Console.Enabled && c.HTTP.Listen 
 // Start serves the console on the process's HTTP listener. Metrics and probes
 // have more specific paths, so the console's access rules do not touch them.
 func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
-	if err != nil {
+	d := &database{env: env}
+	// An outage ends by itself, and a wrong setting does not.
+	if err := d.open(ctx); err != nil && !statusreport.Unreachable(err) {
 		return nil, err
 	}
-	// A real server's tables are the workers' to make, so that the console can have a read-only user.
-	if env.Config.ClickHouse.Embedded() {
-		if err := migrate.Run(ctx, store); err != nil {
-			return nil, errors.Join(err, store.Close())
-		}
-	}
-	env.Mux.Handle("/", New(env, store))
+	env.Status.Add(d.report)
+	env.Mux.Handle("/", newConsole(env, d))
 	env.Log.Info("the console is up", "url", "http://"+env.Config.HTTP.Listen+"/")
-	return stage.RunFunc(func(ctx context.Context) error {
-		<-ctx.Done()
-		return store.Close()
-	}), nil
+	return d, nil
 }
 
 // New makes a console on a store.
 func New(env *stage.Env, store *clickhouse.Store) *console.Console {
+	d := &database{env: env}
+	d.store.Store(store)
+	return newConsole(env, d)
+}
+
+func newConsole(env *stage.Env, d *database) *console.Console {
 	c := env.Config.Console
 	access := console.Access{Hosts: c.Hosts, Password: string(c.Password), ProxyHeader: c.ProxyHeader}
 	if host, _, _ := net.SplitHostPort(env.Config.HTTP.Listen); host != "" {
@@ -51,18 +49,31 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 	for _, subnet := range c.ProxyAddresses {
 		access.Proxies = append(access.Proxies, subnet.Prefix)
 	}
-	lookUp := lookingglass.New(env.Config, store)
+	columns, _ := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns) // clickhouse.Open checks them first
 	return console.New(console.Config{
-		Database: store,
-		Columns:  store.Columns(),
-		Oldest:   store.Oldest,
+		Database: d,
+		Columns:  columns,
+		Oldest:   d.oldest,
 		Routes: func(ctx context.Context, q console.RouteQuery) (any, error) {
-			answer, err := lookUp(ctx, routeview.Query{Addr: q.Addr, At: q.At, Exporter: q.Exporter, RD: q.RD, VRF: q.VRF})
+			answer, err := d.lookUp(ctx, routeview.Query{
+				Addr: q.Addr, At: q.At, Exporter: q.Exporter, ExporterName: q.ExporterName, Site: q.Site, RD: q.RD, VRF: q.VRF, NextHop: q.NextHop,
+			})
 			return &answer, err
 		},
 		Status: func(ctx context.Context) (any, error) {
+			down := d.check(ctx)
 			overview, err := statusreport.Overview(ctx, env.Kafka, env.Config)
+			if down != nil {
+				overview.Lead(down.Problem)
+			}
 			return &overview, err
+		},
+		Health: func(ctx context.Context) (any, error) {
+			health := &status.Health{Down: statusreport.PingKafka(ctx, env.Kafka, env.Config)}
+			if down := d.check(ctx); down != nil {
+				health.Down = append(health.Down, down.Problem)
+			}
+			return health, nil
 		},
 		Access:     access,
 		Log:        env.Log,

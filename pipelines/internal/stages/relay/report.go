@@ -22,6 +22,7 @@ func (r *relay) fail(subject string, err error) {
 func (r *relay) recovered(subject string) { r.failures.Set(subject) }
 
 func (r *relay) report(report *status.Report) {
+	report.Exports = r.env.Config.Relay.Export
 	nodes := r.node.Nodes()
 	offered := map[string]bool{}
 	for _, n := range nodes {
