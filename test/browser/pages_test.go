@@ -90,7 +90,7 @@ func averages(label string) string {
 func emptyStates(t tab) {
 	for path, want := range map[string]string{
 		"": "weir demo", "explore": "Widen the time range", "routes": "Type an address", "routes?address=10.1.0.1": "sends BMP",
-		"moved": "Nothing moved", "peering": "interface classifier", "system": "collect.flow_listen",
+		"moved": "cannot be compared", "peering": "interface classifier", "system": "collect.flow_listen",
 		"nat": "Type an address and a port", "nat?address=203.0.113.7:1500": "no translator has reported",
 	} {
 		t.open(path)

@@ -28,6 +28,7 @@ export async function ask<T>(url: string, signal: AbortSignal): Promise<Query<T>
     const failure: Failure = await response
       .json()
       .catch(() => ({ message: `The server answered ${response.status}. Reload the page.` }));
+    if (failure.down) dispatchEvent(new Event("outage"));
     return { failure, loading: false };
   } catch {
     return { failure: { message: "Weir does not answer. Check that it is running, then try again." }, loading: false };

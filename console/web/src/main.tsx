@@ -9,9 +9,11 @@ import { PeeringPage } from "./pages/Peering";
 import { RoutesPage } from "./pages/Routes";
 import { SystemPage } from "./pages/System";
 import { Link } from "./parts/Link";
+import { Outages } from "./parts/Outages";
 import { CurrentTheme, useTheme } from "./theme";
 import { href, type Params, useView } from "./view";
 import "./styles/base.css";
+import "./styles/status.css";
 import "./styles/controls.css";
 import "./styles/content.css";
 
@@ -80,6 +82,7 @@ function App() {
       </header>
       <main tabIndex={-1}>
         <h1 class="hidden">{page.title}</h1>
+        <Outages />
         <Refreshes.Provider value={refreshes}>
           <page.Body params={view.params} />
         </Refreshes.Provider>

@@ -17,6 +17,7 @@ export interface Answers {
   columns: ColumnList;
   complete: Completion;
   flows: FlowList;
+  health: StatusHealth;
   moved: Moved;
   nat: NAT;
   peering: Peering;
@@ -52,16 +53,28 @@ export interface Change {
   /** announce, withdraw, peer_up or peer_down. */
   action: string;
   as_path: number[];
+  /** What such an announcement changed. */
+  differences: Difference[];
+  /** True for a route that the router did not send again after BMP reconnected. */
+  implied: boolean;
   next_hop: string;
   peer: string;
   peer_as: number;
   /** Empty for a change of a whole session. */
   prefix: string;
+  /** The peer's distinguisher, or else the route's. Empty in the global table. */
+  rd: string;
+  /** True for an announcement of a route that was in force. */
+  replaces: boolean;
   rib: string;
   router: string;
+  router_name: string;
+  site: string;
   /** The change in a sentence. */
   summary: string;
   time: string;
+  /** The name of the peer's VRF, if the router gives it. */
+  vrf: string;
 }
 
 export interface Changes {
@@ -102,7 +115,15 @@ export interface Completion {
   suggestions: FilterSuggestion[];
 }
 
+export interface Difference {
+  attribute: string;
+  new: string;
+  old: string;
+}
+
 export interface Failure {
+  /** The server that cannot be reached, if that is the cause. */
+  down?: string;
   message: string;
   /** The parameter at fault. */
   parameter?: string;
@@ -199,12 +220,14 @@ export interface Move {
   key: Cell[];
   /** The share of its traffic that changed way, times the lesser of before and after, in bit/s. */
   moved: number;
-  /** The way that gained the largest share. */
+  /** The way that took it. */
   new: Way;
   /** The way that lost the largest share. */
   old: Way;
   /** True for the rest: all groups below the top ones, as one. */
   other: boolean;
+  /** The name of the destination's VRF, or # and its number. Empty for the global table. */
+  vrf: string;
 }
 
 export interface Moved {
@@ -221,6 +244,8 @@ export interface Moved {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
+  /** Why the periods cannot be compared, if they cannot. */
+  unknown?: string;
 }
 
 export interface NAT {
@@ -260,14 +285,26 @@ export interface Peering {
 export interface RouteviewAnswer {
   address: string;
   at: string;
+  /** Every route, the winners first. */
   candidates: RouteviewCandidate[];
+  /** The one that was asked about. */
+  exporter?: string;
+  /** What tied the exporter to that router. */
   match?: string;
+  notes: string[];
+  /** That exporter's own. */
   router?: string;
+  /** That exporter's. */
+  site?: string;
+  /** The route that flows get, for each router and table that has one. */
+  winners: RouteviewWinner[];
 }
 
 export interface RouteviewCandidate {
   as_path: number[];
   chosen: boolean;
+  /** The routers and tables whose winner it is, in words. */
+  chosen_for: string[];
   communities: string[];
   family: string;
   large_communities: string[];
@@ -286,9 +323,23 @@ export interface RouteviewCandidate {
   route_targets: string[];
   router?: string;
   router_name: string;
+  /** When its router's BMP session ended, if it has. The router may have changed the route since. */
+  session_ended?: string;
   since: string;
   site: string;
   stale: boolean;
+}
+
+export interface RouteviewWinner {
+  /** The table's distinguisher. Empty for the global table. */
+  rd: string;
+  route: RouteviewCandidate;
+  /** Absent for the exporters that match no router. */
+  router?: string;
+  router_name: string;
+  site: string;
+  /** The table's name, if it is a VRF that has one. */
+  vrf: string;
 }
 
 export interface Series {
@@ -362,6 +413,11 @@ export interface StatusExporter {
   templates: number;
 }
 
+export interface StatusHealth {
+  /** Kafka, ClickHouse, both or neither. */
+  down: StatusProblem[];
+}
+
 export interface StatusLink {
   from: string;
   to: string;
@@ -382,6 +438,10 @@ export interface StatusOverview {
   partitions: StatusPartition[];
   problems: StatusProblem[];
   routers: StatusRouter[];
+  /** The problems, with those that many exporters or routers share as one. */
+  summary: StatusProblem[];
+  /** The lists that are empty or short only because they could not be read. */
+  unknown: StatusUnknown[];
 }
 
 export interface StatusPartition {
@@ -408,6 +468,11 @@ export interface StatusRouter {
   state: string;
 }
 
+export interface StatusUnknown {
+  list: "nodes" | "exporters" | "routers" | "partitions" | "drops" | "links";
+  reason: string;
+}
+
 export interface Top {
   by: string[];
   /** The start of the range that was read. It is rounded where only rollups are left. */
@@ -432,9 +497,13 @@ export interface Way {
   as_path: number[];
   /** Its name, or its address if it has none. */
   exporter: string;
+  exporter_address: string;
   /** Its name, or its index if it has none. */
   interface: string;
+  /** That of most of its traffic. Empty if unknown. */
+  next_hop: string;
   /** The prefix that lost most on the old way, or gained most on the new. */
   prefix: string;
   provider: string;
+  site: string;
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -63,6 +64,9 @@ func readWorkers(ctx context.Context, env *stage.Env) (registryclient.Group, []s
 		return nil, nil, err
 	}
 	overview, err := statusreport.Overview(ctx, env.Kafka, env.Config)
+	if reason := overview.WhyUnknown("partitions"); reason != "" {
+		err = errors.New(reason)
+	}
 	return workers, overview.Partitions, err
 }
 

@@ -17,11 +17,25 @@ const groupings: Options = [
   ["as", "ASes"],
 ];
 
-function Exit({ way }: { way: Way }) {
+/** The Routes page for a flow that went one of a move's ways. */
+function routes(move: Move, way: Way, more: Params): string {
+  const vrf = move.vrf.startsWith("#") ? undefined : move.vrf; // routers do not know a VRF by its number
+  const { exporter_address: exporter, site, next_hop, prefix: address } = way;
+  return href("routes", { address, exporter, site, next_hop, vrf, ...more });
+}
+
+function Exit({ way, to }: { way: Way; to: string }) {
+  const exit = `${way.exporter} ${way.interface}`;
   return (
     <>
       <div>
-        {way.exporter} {way.interface}
+        {way.prefix ? (
+          <Link to={to} title="Show this router's routes at the end of that period">
+            {exit}
+          </Link>
+        ) : (
+          exit
+        )}
       </div>
       <span class="muted">{way.provider}</span> <Path path={way.as_path} />
     </>
@@ -29,14 +43,18 @@ function Exit({ way }: { way: Way }) {
 }
 
 function Cause({ move, span }: { move: Move; span: Params }) {
-  if (!move.cause) return <span class="muted">No route change found. The cause may be the IGP, or load sharing.</span>;
-  const at = iso(Date.parse(move.cause.time) + 1000);
+  const { cause } = move;
+  if (!cause) return <span class="muted">No route change found. The cause may be the IGP, or load sharing.</span>;
+  const at = iso(Date.parse(cause.time) + 1000);
+  const lost = cause.action !== "announce";
+  const way = lost && move.old.exporter_address !== move.new.exporter_address ? move.old : move.new;
+  const next_hop = way === move.new ? way.next_hop : undefined;
   return (
     <>
-      <Link to={href("routes", { ...span, address: move.cause.prefix || move.new.prefix, at })}>
-        {moment(move.cause.time)}
+      <Link to={routes(move, way, { ...span, address: cause.prefix || way.prefix, at, next_hop })}>
+        {moment(cause.time)}
       </Link>
-      <div>{move.cause.summary}</div>
+      <div>{cause.summary}</div>
     </>
   );
 }
@@ -45,7 +63,14 @@ function fields(moved: Moved, params: Params): Field<Move>[] {
   const span = { from: moved.before_from, to: moved.to };
   const graph = { ...span, filter: params.filter, count: "leaving", by: "exporter,out_if_name,dst_as_path" };
   return [
-    { title: "Destination", cell: (move) => <GroupLink group={move} column={0} params={graph} /> },
+    {
+      title: "Destination",
+      cell: (move) => (
+        <>
+          <GroupLink group={move} column={0} params={graph} /> {move.vrf && <span class="badge">VRF {move.vrf}</span>}
+        </>
+      ),
+    },
     {
       title: "Moved",
       kind: "number",
@@ -59,8 +84,16 @@ function fields(moved: Moved, params: Params): Field<Move>[] {
     },
     { title: "Before", kind: "number", cell: (move) => <Rate value={move.before} /> },
     { title: "After", kind: "number", cell: (move) => <Rate value={move.after} /> },
-    { title: "Old exit and path", kind: "prose", cell: (move) => <Exit way={move.old} /> },
-    { title: "New exit and path", kind: "prose", cell: (move) => <Exit way={move.new} /> },
+    {
+      title: "Old exit and path",
+      kind: "prose",
+      cell: (move) => <Exit way={move.old} to={routes(move, move.old, { ...span, at: moved.before_to })} />,
+    },
+    {
+      title: "New exit and path",
+      kind: "prose",
+      cell: (move) => <Exit way={move.new} to={routes(move, move.new, { ...span, at: moved.to })} />,
+    },
     { title: "Why", kind: "prose", cell: (move) => <Cause move={move} span={span} /> },
   ];
 }
@@ -90,10 +123,11 @@ export function MovedPage({ params: given }: { params: Params }) {
           {(answer) =>
             answer.moves.length > 0 ? (
               <Table fields={fields(answer, params)} rows={answer.moves} clickable />
+            ) : answer.unknown ? (
+              <Empty title="These periods cannot be compared">{answer.unknown}</Empty>
             ) : (
               <Empty title="Nothing moved between these periods">
-                Choose a time after the event, and compare it with one before. Both need flows that have a route.
-                Traffic that a more specific prefix took over, or gave back, shows only under ASes.
+                Choose a time after the event, and compare it with one before.
               </Empty>
             )
           }

@@ -6,7 +6,7 @@ import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Counting } from "../parts/fields";
 import { Ranking } from "../parts/groups";
 import { Link } from "../parts/Link";
-import { Problems } from "../parts/Problems";
+import { Problems, whyUnknown } from "../parts/Problems";
 import { Range } from "../parts/Range";
 import { Rate, Swatch } from "../parts/values";
 import { colour } from "../theme";
@@ -98,6 +98,7 @@ export function Overview({ params: given }: { params: Params }) {
   const packets = useQuery("series", { ...params, unit: "packets" });
   const system = useQuery("system", {});
   const state = system.data;
+  const unknown = state && whyUnknown(state, "exporters");
   const systemLink = (text: string) => <Link to={href("system")}>{text}</Link>;
   return (
     <>
@@ -108,20 +109,24 @@ export function Overview({ params: given }: { params: Params }) {
       <div class="figures">
         <Current id="bits" title="Traffic" series={bits.data} />
         <Current id="packets" title="Packets" series={packets.data} />
-        <Figure id="exporters" title="Exporters" detail={state ? `${count(state.routers.length)} BMP sessions` : ""}>
-          {state && count(state.exporters.length)}
+        <Figure
+          id="exporters"
+          title="Exporters"
+          detail={unknown ?? (state ? `${count(state.routers.length)} BMP sessions` : "")}
+        >
+          {unknown ? "Unknown" : state && count(state.exporters.length)}
         </Figure>
         <Figure id="health" title="Health" detail={state?.problems.length === 0 ? "nothing is wrong" : ""}>
           {state && (
             <span class={state.problems.length > 0 ? "bad" : "good"}>
-              {state.problems.length > 0 ? `${state.problems.length} to check` : "Good"}
+              {state.problems.length > 0 ? `${state.summary.length} to check` : "Good"}
             </span>
           )}
         </Figure>
       </div>
       {(system.failure || !!state?.problems.length) && (
         <Card id="problems" title="What is wrong" aside={systemLink("See all")}>
-          <Loaded query={system}>{(data) => <Problems problems={data.problems.slice(0, problemsShown)} />}</Loaded>
+          <Loaded query={system}>{(data) => <Problems problems={data.summary.slice(0, problemsShown)} />}</Loaded>
         </Card>
       )}
       <Card id="traffic" title="Traffic by exporter" aside={bits.data && period(bits.data.from, bits.data.to)}>

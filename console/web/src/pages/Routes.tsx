@@ -8,9 +8,9 @@ import { Link } from "../parts/Link";
 import { Range } from "../parts/Range";
 import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
-import { Path } from "../parts/values";
-import type { Change, RouteviewCandidate } from "../types";
-import { href, type Params } from "../view";
+import { Path, Value } from "../parts/values";
+import type { Change, RouteviewAnswer, RouteviewCandidate, RouteviewWinner } from "../types";
+import { both, href, type Params } from "../view";
 
 function Peer({ as, address }: { as: number; address: string | undefined }) {
   return (
@@ -20,18 +20,62 @@ function Peer({ as, address }: { as: number; address: string | undefined }) {
   );
 }
 
-const routeFields: Field<RouteviewCandidate>[] = [
+/** Marks a route that its router may no longer have. */
+function Age({ route }: { route: RouteviewCandidate }) {
+  if (route.session_ended) return <span class="badge bad">session ended {moment(route.session_ended)}</span>;
+  return route.stale ? <span class="badge bad">from an earlier session</span> : null;
+}
+
+function winnerFields(params: Params): Field<RouteviewWinner>[] {
+  const table = (w: RouteviewWinner) => w.vrf || w.rd || "global";
+  const alone = (w: RouteviewWinner) =>
+    href("routes", { ...params, ...(params.exporter ? {} : { exporter: w.router, site: w.site }), vrf: table(w) });
+  return [
+    {
+      title: "Router",
+      cell: (w) => (
+        <Link to={alone(w)} title="Show why this route wins there">
+          {w.router_name || w.router || "Exporters with no router"}
+        </Link>
+      ),
+    },
+    { title: "VRF", cell: (w) => <Value cell={{ value: table(w), name: w.vrf && w.rd }} /> },
+    {
+      title: "Prefix",
+      cell: (w) => (
+        <>
+          <span class="value">{w.route.prefix}</span> <Age route={w.route} />
+        </>
+      ),
+    },
+    { title: "AS path", cell: (w) => <Path path={w.route.as_path} /> },
+    { title: "Next hop", cell: (w) => w.route.next_hop },
+    {
+      title: "Route of",
+      hint: "A router that has no route, or only a default, takes another's",
+      cell: (w) =>
+        w.route.router === w.router && w.route.site === w.site && w.router
+          ? "its own"
+          : w.route.router_name || w.route.router || "MRT file",
+    },
+  ];
+}
+
+function Verdict({ route, labelled }: { route: RouteviewCandidate; labelled: boolean }) {
+  const [first, ...others] = route.chosen_for;
+  return (
+    <div class="verdict">
+      {route.chosen && <span class="badge good">chosen</span>}
+      {route.rejected && <span class="badge bad">rejected</span>}
+      <Age route={route} /> {labelled && first && `for ${first}${others.length ? ` and ${others.length} more` : ""}: `}
+      {route.reason.replace(/^rejected: /, "")}
+    </div>
+  );
+}
+
+const routeFields = (labelled: boolean): Field<RouteviewCandidate>[] => [
   { title: "Prefix", cell: (r) => <span class="value">{[r.rd, r.prefix].filter(Boolean).join(" ")}</span> },
-  {
-    title: "Verdict",
-    kind: "prose",
-    cell: (r) => (
-      <>
-        {r.chosen && <span class="badge good">chosen</span>}
-        {r.rejected && <span class="badge bad">rejected</span>} {r.reason.replace(/^rejected: /, "")}
-      </>
-    ),
-  },
+  { title: "Verdict", kind: "prose", cell: (r) => <Verdict route={r} labelled={labelled} /> },
   { title: "AS path", cell: (r) => <Path path={r.as_path} /> },
   { title: "Router", cell: (r) => r.router_name || r.router || "MRT file" },
   { title: "Peer", cell: (r) => <Peer as={r.peer_as} address={r.peer_addr} /> },
@@ -41,6 +85,20 @@ const routeFields: Field<RouteviewCandidate>[] = [
   { title: "MED", kind: "number", cell: (r) => r.med },
   { title: "Communities", kind: "prose", cell: (r) => [...r.communities, ...r.large_communities].join(" ") },
 ];
+
+function Details({ change }: { change: Change }) {
+  if (change.implied) return <span class="muted">not sent again after BMP reconnected</span>;
+  if (change.replaces && change.differences.length === 0) return <span class="muted">nothing that Weir stores</span>;
+  return (
+    <>
+      {change.differences.map((d) => (
+        <div key={d.attribute}>
+          {d.attribute}: <span class="mono">{d.old || "none"}</span> → <span class="mono">{d.new || "none"}</span>
+        </div>
+      ))}
+    </>
+  );
+}
 
 function changeFields(params: Params): Field<Change>[] {
   const justAfter = (c: Change) => href("routes", { ...params, at: iso(Date.parse(c.time) + 1000) });
@@ -58,9 +116,10 @@ function changeFields(params: Params): Field<Change>[] {
       title: "Change",
       cell: (c) => <span class={`badge ${lost(c) ? "bad" : "good"}`}>{c.action.replace("_", " ")}</span>,
     },
-    { title: "Prefix", cell: (c) => c.prefix },
+    { title: "Prefix", cell: (c) => [c.vrf || c.rd, c.prefix].filter(Boolean).join(" ") },
+    { title: "What changed", kind: "prose", cell: (c) => <Details change={c} /> },
     { title: "AS path", cell: (c) => <Path path={c.as_path} /> },
-    { title: "Router", cell: (c) => c.router },
+    { title: "Router", cell: (c) => c.router_name || c.router },
     { title: "Peer", cell: (c) => <Peer as={c.peer_as} address={c.peer} /> },
     { title: "Table", cell: (c) => c.rib },
     { title: "Next hop", cell: (c) => c.next_hop },
@@ -92,20 +151,55 @@ function vrfParam(vrf: string | undefined): Params {
   return /^[\d.]+:\d+$/.test(vrf?.trim() ?? "") ? { rd: vrf } : { vrf };
 }
 
+/** The changes that bear on the exporter and the VRF that were asked about. */
+function relevant(changes: Change[], answer: RouteviewAnswer | undefined, vrf: string | undefined): Change[] {
+  if (!answer) return changes;
+  const routers = [answer.router, ...answer.winners.map((w) => w.route.router ?? "")];
+  const onRouter = (c: Change) => !answer.router || routers.includes(c.router);
+  const [winner] = answer.winners;
+  const inTable = (c: Change) => {
+    if (!vrf || !winner || (!c.prefix && !c.rd)) return true;
+    return winner.rd ? !!c.rd && (!c.vrf || c.vrf === winner.vrf) : !c.rd;
+  };
+  return changes.filter((c) => onRouter(c) && inTable(c));
+}
+
+/** Selects the flows to a prefix, without those that are known to be of another exporter or VRF. */
+function trafficFilter(prefix: string | undefined, answer: RouteviewAnswer | undefined, vrf?: string): string {
+  let filter = `dst_addr in ${prefix}`;
+  if (answer?.exporter) filter = both(filter, `exporter = ${answer.exporter}`);
+  const name = vrf && answer?.winners[0]?.vrf;
+  if (!name) return filter;
+  const quoted = JSON.stringify(name);
+  return `${filter} and (out_vrf_name = ${quoted} or in_vrf_name = ${quoted} or out_vrf_name = "" and in_vrf_name = "")`;
+}
+
+function matchNotes(answer: RouteviewAnswer | undefined): string[] {
+  if (!answer?.exporter || answer.match) return answer?.notes ?? [];
+  return [
+    "This exporter matches no router, so its flows take the best route of any. See rib.aliases.",
+    ...answer.notes,
+  ];
+}
+
 export function RoutesPage({ params: given }: { params: Params }) {
   const params: Params = { from: "24h", ...given };
-  const { address, at, exporter, vrf, from, to } = params;
-  const routes = useQuery("routes", address ? { address, at, exporter, ...vrfParam(vrf) } : undefined);
-  const changes = useQuery("route-changes", address ? { address, from, to } : undefined);
+  const { address, at, exporter, vrf, next_hop, from, to } = params;
+  const site = exporter && params.site;
+  const routes = useQuery("routes", address ? { address, at, exporter, site, next_hop, ...vrfParam(vrf) } : undefined);
+  const changes = useQuery("route-changes", address && !routes.failure?.parameter ? { address, from, to } : undefined);
+  const shownChanges = relevant(changes.data?.changes ?? [], routes.data, vrf);
+  const winners = routes.data?.winners ?? [];
+  const labelled = winners.length > 1 || (!vrf && !!winners[0]?.rd);
   // With no route at that time, the prefix that changed last stands in.
-  const prefix = routes.data?.candidates[0]?.prefix ?? changes.data?.changes[0]?.prefix ?? address;
+  const prefix = routes.data?.candidates[0]?.prefix ?? shownChanges.find((c) => c.prefix)?.prefix ?? address;
   const ready = !!changes.data && !changes.loading && !routes.loading;
   const traffic = {
     from,
     to,
-    filter: `dst_addr in ${prefix}`,
+    filter: trafficFilter(prefix, routes.data, vrf),
     by: "exporter,out_if_name,dst_as_path",
-    count: "leaving",
+    count: exporter ? undefined : "leaving", // a router's exit may be a link to another
   };
   const series = useQuery("series", ready ? traffic : undefined);
   return (
@@ -113,17 +207,25 @@ export function RoutesPage({ params: given }: { params: Params }) {
       <div class="controls">
         <Text name="address" label="Address or prefix" params={params} placeholder="192.0.2.1" />
         <Text name="at" label="Routes as of (UTC)" params={params} placeholder="now" />
-        <Text name="exporter" label="As seen by exporter" params={params} placeholder="any" />
-        <Text name="vrf" label="In VRF (name or RD)" params={params} placeholder="global" />
+        <Text name="exporter" label="Exporter (name or address)" params={params} placeholder="each" />
+        {site && <Text name="site" label="At site" params={params} placeholder="any" />}
+        <Text name="vrf" label="In VRF (name or RD)" params={params} placeholder="each" />
+        <Text name="next_hop" label="With next hop" params={params} placeholder="any" />
         <Range params={params} shown={changes.data} />
       </div>
       {!address && <Start params={params} />}
+      {labelled && (
+        <Card id="winners" title="Each router's choice">
+          <Loaded query={routes}>{() => <Table fields={winnerFields(params)} rows={winners} clickable />}</Loaded>
+        </Card>
+      )}
       {address && (
         <Card id="routes" title={`Routes to ${address}`} aside={routes.data && `as of ${moment(routes.data.at)} UTC`}>
+          <Notes notes={matchNotes(routes.data)} />
           <Loaded query={routes}>
             {(data) =>
               data.candidates.length > 0 ? (
-                <Table fields={routeFields} rows={data.candidates} />
+                <Table fields={routeFields(labelled)} rows={data.candidates} />
               ) : (
                 <Empty title="No route covered this address then">
                   Try another time, or check on the System page that a router sends BMP.
@@ -138,9 +240,9 @@ export function RoutesPage({ params: given }: { params: Params }) {
           <Notes notes={series.data?.notes} />
           <Loaded query={ready ? series : { loading: true }}>
             {(data) =>
-              data.forward.total.avg > 0 ? (
+              data.forward.total.avg ? (
                 <>
-                  <TimeChart series={data} stacked changes={changes.data?.changes} size="short" />
+                  <TimeChart series={data} stacked changes={shownChanges} size="short" />
                   <p class="caption">Red dashed lines are route changes. Drag across the graph to zoom.</p>
                   <Statistics series={data} graph={data.forward} params={traffic} />
                   <Source answer={data} endpoint="series" params={traffic} />
@@ -152,13 +254,13 @@ export function RoutesPage({ params: given }: { params: Params }) {
           </Loaded>
         </Card>
       )}
-      {address && changes.failure?.parameter !== "address" && (
+      {address && !routes.failure?.parameter && changes.failure?.parameter !== "address" && (
         <Card id="changes" title="Route changes">
           <Notes notes={changes.data?.notes} />
           <Loaded query={changes}>
-            {(data) =>
-              data.changes.length > 0 ? (
-                <Table fields={changeFields(params)} rows={data.changes} clickable />
+            {() =>
+              shownChanges.length > 0 ? (
+                <Table fields={changeFields(params)} rows={shownChanges} clickable />
               ) : (
                 <Empty title="No route changed in this time range">Widen it to look further back.</Empty>
               )

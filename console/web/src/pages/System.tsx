@@ -1,19 +1,28 @@
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
 import { useQuery } from "../api";
 import { Mesh } from "../charts/Mesh";
 import { ago, count, duration } from "../format";
-import { Card, Empty, Loaded } from "../parts/Card";
+import { Card, Empty, Loaded, Notes, Unknown } from "../parts/Card";
+import { Text } from "../parts/fields";
 import { Link } from "../parts/Link";
-import { Problems } from "../parts/Problems";
+import { Problems, whyUnknown } from "../parts/Problems";
 import { type Field, Table } from "../parts/Table";
 import { Value } from "../parts/values";
 import type { StatusExporter, StatusOverview, StatusProblem } from "../types";
-import { href } from "../view";
+import { href, type Params } from "../view";
 
 type Row<K extends keyof StatusOverview> = StatusOverview[K][number];
 
-function Diagnosis({ exporter, problems }: { exporter: StatusExporter; problems: StatusProblem[] }) {
-  const subjects = [`exporter ${exporter.address}`, `exporter ${exporter.address} at ${exporter.site}`];
-  const own = problems.filter((p) => subjects.includes(p.subject));
+type ProblemsOf = (exporter: StatusExporter) => StatusProblem[];
+
+function indexProblems(problems: StatusProblem[]): ProblemsOf {
+  const bySubject = new Map<string, StatusProblem[]>();
+  for (const p of problems) bySubject.set(p.subject, [...(bySubject.get(p.subject) ?? []), p]);
+  return (e) => bySubject.get(`exporter ${e.address}${e.site === "default" ? "" : ` at ${e.site}`}`) ?? [];
+}
+
+function Diagnosis({ own }: { own: StatusProblem[] }) {
   if (own.length === 0) return <span class="badge good">fine</span>;
   return (
     <>
@@ -26,7 +35,7 @@ function Diagnosis({ exporter, problems }: { exporter: StatusExporter; problems:
   );
 }
 
-function exporterFields(problems: StatusProblem[]): Field<StatusExporter>[] {
+function exporterFields(problemsOf: ProblemsOf): Field<StatusExporter>[] {
   const traffic = (e: StatusExporter) =>
     href("explore", { filter: `exporter = ${e.address}`, by: "in_if_name", count: "all" });
   return [
@@ -38,7 +47,7 @@ function exporterFields(problems: StatusProblem[]): Field<StatusExporter>[] {
         </Link>
       ),
     },
-    { title: "Diagnosis", kind: "prose", cell: (e) => <Diagnosis exporter={e} problems={problems} /> },
+    { title: "Diagnosis", kind: "prose", cell: (e) => <Diagnosis own={problemsOf(e)} /> },
     { title: "Site", cell: (e) => e.site },
     { title: "Protocol", cell: (e) => e.protocol },
     { title: "Last seen", cell: (e) => ago(e.last_seen) },
@@ -87,35 +96,84 @@ interface ListProps<T> {
   rows: T[];
   /** What to say when there are no rows: the fact, and what to do. */
   none: [string, string];
+  /** Why rows may be missing. */
+  unknown?: string;
+  children?: ComponentChildren;
 }
 
-function List<T>({ id, title, fields, rows, none }: ListProps<T>) {
+const rowsAtFirst = 50;
+
+function List<T>({ id, title, fields, rows, none, unknown, children }: ListProps<T>) {
+  const [all, setAll] = useState(false);
+  const shown = all ? rows : rows.slice(0, rowsAtFirst);
+  const more = shown.length < rows.length && (
+    <button type="button" class="quiet" onClick={() => setAll(true)}>
+      Show all {count(rows.length)}
+    </button>
+  );
   return (
-    <Card id={id} title={title}>
-      {rows.length > 0 ? <Table fields={fields} rows={rows} /> : <Empty title={none[0]}>{none[1]}</Empty>}
+    <Card id={id} title={title} aside={more}>
+      {children}
+      {rows.length > 0 ? (
+        <>
+          <Notes notes={unknown ? [`Some may be missing, because ${unknown}.`] : []} />
+          <Table fields={fields} rows={shown} />
+        </>
+      ) : unknown ? (
+        <Unknown because={unknown} />
+      ) : (
+        <Empty title={none[0]}>{none[1]}</Empty>
+      )}
     </Card>
   );
 }
 
-function Sections({ system }: { system: StatusOverview }) {
+/** A long list has a search, and starts with the exporters that have most problems. */
+function Exporters({ system, params }: { system: StatusOverview; params: Params }) {
+  const problemsOf = indexProblems(system.problems);
+  const long = system.exporters.length > rowsAtFirst;
+  const wanted = (long && params.find?.toLowerCase()) || "";
+  const rows = system.exporters.filter((e) =>
+    [e.address, e.name, e.site, ...problemsOf(e).map((p) => p.what)].join(" ").toLowerCase().includes(wanted),
+  );
+  if (long) rows.sort((a, b) => problemsOf(b).length - problemsOf(a).length);
+  return (
+    <List
+      id="exporters"
+      title="Exporters"
+      fields={exporterFields(problemsOf)}
+      rows={rows}
+      unknown={whyUnknown(system, "exporters")}
+      none={
+        wanted
+          ? ["No exporter matches", "Try a part of its address, name, site or diagnosis."]
+          : ["No exporter has sent flows", "Send NetFlow, IPFIX or sFlow to an address in collect.flow_listen."]
+      }
+    >
+      {long && (
+        <div class="controls">
+          <Text name="find" label="Find" params={params} placeholder="address, name or diagnosis" />
+        </div>
+      )}
+    </List>
+  );
+}
+
+function Sections({ system, params }: { system: StatusOverview; params: Params }) {
+  const linksUnknown = whyUnknown(system, "links");
   return (
     <div class="stack">
       <Card id="problems" title="What is wrong">
-        <Problems problems={system.problems} />
+        <Problems problems={system.summary} />
       </Card>
-      <List
-        id="exporters"
-        title="Exporters"
-        fields={exporterFields(system.problems)}
-        rows={system.exporters}
-        none={["No exporter has sent flows", "Send NetFlow, IPFIX or sFlow to an address in collect.flow_listen."]}
-      />
+      <Exporters system={system} params={params} />
       <div class="columns two">
         <List
           id="routers"
           title="BMP sessions"
           fields={routerFields}
           rows={system.routers}
+          unknown={whyUnknown(system, "routers")}
           none={["No router sends BMP", "Point your routers at collect.bmp_listen to give flows their routes."]}
         />
         <List
@@ -123,6 +181,7 @@ function Sections({ system }: { system: StatusOverview }) {
           title="Nodes"
           fields={nodeFields}
           rows={system.nodes}
+          unknown={whyUnknown(system, "nodes")}
           none={["No process has reported", "Start weir up, or weir collect and weir enrich."]}
         />
         <List
@@ -130,11 +189,14 @@ function Sections({ system }: { system: StatusOverview }) {
           title="Lag"
           fields={partitionFields}
           rows={system.partitions}
+          unknown={whyUnknown(system, "partitions")}
           none={["The flow topic does not exist", "Run weir migrate."]}
         />
         <Card id="mesh" title="Overlay">
           {system.links.length > 0 ? (
             <Mesh links={system.links} />
+          ) : linksUnknown ? (
+            <Unknown because={linksUnknown} />
           ) : (
             <Empty title="No relay links">
               To join sites, set overlay.listen and overlay.peers and run weir relay.
@@ -151,6 +213,6 @@ function Sections({ system }: { system: StatusOverview }) {
   );
 }
 
-export function SystemPage() {
-  return <Loaded query={useQuery("system", {})}>{(system) => <Sections system={system} />}</Loaded>;
+export function SystemPage({ params }: { params: Params }) {
+  return <Loaded query={useQuery("system", {})}>{(system) => <Sections system={system} params={params} />}</Loaded>;
 }

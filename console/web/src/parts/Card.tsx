@@ -39,7 +39,17 @@ export function NoTraffic() {
   );
 }
 
+export function Unknown({ because }: { because: string }) {
+  return (
+    <div class="state unknown">
+      <strong>Unknown</strong>
+      <p>Because {because}.</p>
+    </div>
+  );
+}
+
 function Failed({ failure }: { failure: Failure }) {
+  if (failure.down) return <Unknown because={`${failure.down} is down`} />;
   return (
     <div class="state failed" role="alert">
       <strong>{failure.parameter ? `Check “${failure.parameter}”` : "That did not work"}</strong>

@@ -1,4 +1,4 @@
-import type { StatusProblem } from "../types";
+import type { StatusOverview, StatusProblem, StatusUnknown } from "../types";
 
 export function Problems({ problems }: { problems: StatusProblem[] }) {
   if (problems.length === 0) return <p class="fine">Nothing is wrong.</p>;
@@ -12,4 +12,9 @@ export function Problems({ problems }: { problems: StatusProblem[] }) {
       ))}
     </ul>
   );
+}
+
+/** Why one of the overview's lists may lack rows, if it may. */
+export function whyUnknown(system: StatusOverview, list: StatusUnknown["list"]): string | undefined {
+  return system.unknown.find((u) => u.list === list)?.reason;
 }
