@@ -37,6 +37,7 @@ func (j *job) explain(ctx context.Context, moves []Move, q MovedQuestion) error 
 // brings nothing. Of the suspects, the last before traffic was seen on the new
 // way wins, or else the first after.
 func (h *history) cause(m Move, since, later time.Time) *Change {
+	h = &history{only(h.changes, func(c *Change) bool { return c.Prefix == "" || c.Prefix == m.Old.Prefix || c.Prefix == m.New.Prefix }), h.routers, h.own}
 	old := h.routesOf(m.Old, m.VRF, m.Old)
 	fresh := slices.Concat(h.routesOf(m.New, m.VRF, m.New), h.routesOf(m.New, m.VRF, m.Old))
 	isOld := func(c *Change) bool { return slices.Contains(old, c) }
@@ -83,8 +84,8 @@ func (h *history) routesOf(w Way, vrf string, exporter Way) []*Change {
 	return narrow(routes, func(c *Change) bool { return c.NextHop == w.NextHop })
 }
 
-// mayServe reports whether a change is on an exporter's own router, or the
-// history shows no such router, so that its flows take the routes of others.
+// mayServe reports whether a change is on an exporter's own router. Any router
+// will do if the flows took another's route, or the history shows none of its own.
 func (h *history) mayServe(c *Change, exporter Way) bool {
 	key := [...]string{exporter.Site, exporter.Address, exporter.Exporter}
 	own, known := h.own[key]
@@ -97,7 +98,7 @@ func (h *history) mayServe(c *Change, exporter Way) bool {
 		}
 		h.own[key] = own
 	}
-	return len(own) == 0 || slices.Contains(own, c.session.routerID)
+	return len(own) == 0 || exporter.source == borrowedRoute || slices.Contains(own, c.session.routerID)
 }
 
 // sameHost reports whether two host names are equal, or one is the other with a domain.

@@ -30,7 +30,12 @@ type Way struct {
 	ASPath    []uint32 `json:"as_path"`
 	NextHop   string   `json:"next_hop" doc:"That of most of its traffic. Empty if unknown."`
 	Prefix    string   `json:"prefix" doc:"The prefix that lost most on the old way, or gained most on the new."`
+
+	source uint32 // of its path, as waysSQL ranks it
 }
+
+// borrowedRoute is the rank of another router's route. Only the exporter's own ranks higher.
+const borrowedRoute = 2
 
 // Move is a destination whose traffic changed its way.
 type Move struct {
@@ -107,12 +112,12 @@ const waysSQL = `WITH Sightings AS (
   GROUP BY Destination, VRF, Site, Exporter, Exit, Path, Prefix
 ), Ways AS (
   SELECT Destination, VRF, Path, sum(Old) AS Was, sum(New) AS Now, sum(OldSquares) AS WasSquares, sum(NewSquares) AS NowSquares,
-    minIf(FirstNew, New > 0) AS Seen, toBool(max(BestSource) > 1) AS Routed,
+    minIf(FirstNew, New > 0) AS Seen, max(BestSource) AS WaySource,
     arrayConcat([toString(Site), toString(Exporter), toString(Exit), toString(argMax(BusiestHop, Old + New)),
       toString(argMin(Prefix, New - Old)), toString(argMax(Prefix, New - Old))], max(AnyNames)) AS Texts
   FROM PrefixWays GROUP BY Destination, VRF, Site, Exporter, Exit, Path
 )
-SELECT toString(Destination), toString(VRF), groupArray(Texts), groupArray(Path), groupArray([Was, Now, WasSquares, NowSquares]), groupArray(Seen), groupArray(Routed)
+SELECT toString(Destination), toString(VRF), groupArray(Texts), groupArray(Path), groupArray([Was, Now, WasSquares, NowSquares]), groupArray(Seen), groupArray(toUInt32(WaySource))
 FROM (
   SELECT *, sum(Was) OVER Whole AS Before, sum(Now) OVER Whole AS After, greatest(Was / Before - Now / After, 0) AS Loss
   FROM Ways WINDOW Whole AS (PARTITION BY Destination, VRF)
@@ -199,16 +204,16 @@ func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
 	var paths [][]uint32
 	var rates [][]float64
 	var seen []uint32
-	var routed []bool
+	var sources []uint32
 	err := j.run(ctx, sql, func() {
 		ways := make([]wayTraffic, len(texts))
 		for i, t := range texts {
 			ways[i] = wayTraffic{
 				Way: Way{
-					Site: t[0], Address: address(t[1]), NextHop: address(t[3]), ASPath: paths[i],
+					Site: t[0], Address: address(t[1]), NextHop: address(t[3]), ASPath: paths[i], source: sources[i],
 					Exporter: cmp.Or(t[6], address(t[1])), Interface: cmp.Or(t[7], t[2]), Provider: t[8],
 				},
-				exit: t[2], loser: t[4], gainer: t[5], routed: routed[i], seen: unix(int64(seen[i]) + 1), // Time is rounded down
+				exit: t[2], loser: t[4], gainer: t[5], seen: unix(int64(seen[i]) + 1), // Time is rounded down
 				was: rates[i][0], now: rates[i][1], wasSquares: rates[i][2], nowSquares: rates[i][3],
 			}
 		}
@@ -216,13 +221,14 @@ func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
 			m.Group, m.VRF = newGroup(q.destination(), []string{destination}), vrf
 			moves = append(moves, m)
 		}
-	}, &destination, &vrf, &texts, &paths, &rates, &seen, &routed)
+	}, &destination, &vrf, &texts, &paths, &rates, &seen, &sources)
 	slices.SortStableFunc(moves, func(a, b Move) int { return cmp.Compare(b.Moved, a.Moved) })
 	return moves, err
 }
 
 // whyIncomparable says which period has no traffic to compare, or returns "".
 func (j *job) whyIncomparable(ctx context.Context, q MovedQuestion) (string, error) {
+	// next_hop is a key only so that this reads single flows, as the comparison does.
 	routed := map[bool]bool{} // by whether it is the later period; absent if that has no flows
 	var later, some bool
 	err := j.lookUp(ctx, fmt.Sprintf("SELECT toBool(Time >= %s) AS Later, toBool(max(toString(Key1) NOT IN ('', '0'))) FROM %s WHERE Amount > 0 GROUP BY Later",

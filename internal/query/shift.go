@@ -22,7 +22,6 @@ type wayTraffic struct {
 	was, now               float64
 	wasSquares, nowSquares float64 // the sums of its flows' squared rates
 	seen                   time.Time
-	routed                 bool // its path is from a router's routes
 }
 
 func (w Way) sameExporter(other Way) bool { return w.Site == other.Site && w.Address == other.Address }
@@ -83,7 +82,7 @@ func judge(ways []wayTraffic) (m Move, found bool) {
 	}
 	emptied, local := old.now <= old.was/10, taker.sameExporter(old.Way)
 	balanced := rise >= fall/2 && (taker.now-taker.was <= 2*fall || emptied) || emptied && local && taker.fresh()
-	onlyPath := local && taker.exit == old.exit && (old.routed || taker.routed) // only a route change can do that
+	onlyPath := local && taker.exit == old.exit && max(old.source, taker.source) >= borrowedRoute // only a route change can do that
 	m.evident = old.fell() && balanced && !onlyPath && old.beyondChance(all)
 	return m, m.Moved >= leastShare*min(m.Before, m.After)
 }

@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -34,7 +35,9 @@ func Summarize(problems []Problem) []Problem {
 				names = append(names, strings.TrimPrefix(one.Subject, like.kind+" "))
 			}
 			p.Subject = fmt.Sprintf("%s %ss, such as %s", humanize.Comma(int64(len(all))), like.kind, strings.Join(names, ", "))
-			p.What = "The first of them: " + p.What
+			if slices.ContainsFunc(all, func(one Problem) bool { return one.What != p.What }) {
+				p.What = "The first of them: " + p.What
+			}
 			summary = append(summary, p)
 		}
 	}

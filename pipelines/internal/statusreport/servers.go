@@ -24,7 +24,7 @@ func Unreachable(err error) bool {
 // ClickHouseDown words a failure to reach ClickHouse.
 func ClickHouseDown(c *config.Config, err error) *status.DownError {
 	return status.Down("ClickHouse", c.ClickHouse.Servers(), err,
-		"Traffic and routes are unknown until it is back. Start it, or check clickhouse.addresses. New flows wait in Kafka.")
+		"Traffic and routes are unknown until it is back. Start it, or check clickhouse.addresses.")
 }
 
 func kafkaDown(c *config.Config, err error) status.Problem {

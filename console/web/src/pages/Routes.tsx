@@ -88,7 +88,7 @@ const routeFields = (labelled: boolean): Field<RouteviewCandidate>[] => [
 
 function Details({ change }: { change: Change }) {
   if (change.implied) return <span class="muted">not sent again after BMP reconnected</span>;
-  if (change.replaces && change.differences.length === 0) return <span class="muted">nothing that Weir stores</span>;
+  if (change.replaces && change.differences.length === 0) return <span class="muted">the same again</span>;
   return (
     <>
       {change.differences.map((d) => (
@@ -157,8 +157,13 @@ function relevant(changes: Change[], answer: RouteviewAnswer | undefined, vrf: s
   const routers = [answer.router, ...answer.winners.map((w) => w.route.router ?? "")];
   const onRouter = (c: Change) => !answer.router || routers.includes(c.router);
   const [winner] = answer.winners;
+  const vpnPeers = new Set([
+    ...changes.filter((c) => c.prefix && c.rd).map((c) => `${c.router} ${c.peer}`),
+    ...answer.candidates.filter((r) => r.rd).map((r) => `${r.router} ${r.peer_addr}`),
+  ]);
   const inTable = (c: Change) => {
-    if (!vrf || !winner || (!c.prefix && !c.rd)) return true;
+    if (!vrf || !winner) return true;
+    if (!c.prefix && !c.rd && winner.rd) return vpnPeers.has(`${c.router} ${c.peer}`);
     return winner.rd ? !!c.rd && (!c.vrf || c.vrf === winner.vrf) : !c.rd;
   };
   return changes.filter((c) => onRouter(c) && inTable(c));
@@ -189,10 +194,13 @@ export function RoutesPage({ params: given }: { params: Params }) {
   const routes = useQuery("routes", address ? { address, at, exporter, site, next_hop, ...vrfParam(vrf) } : undefined);
   const changes = useQuery("route-changes", address && !routes.failure?.parameter ? { address, from, to } : undefined);
   const shownChanges = relevant(changes.data?.changes ?? [], routes.data, vrf);
-  const winners = routes.data?.winners ?? [];
+  const routerOf = (w: RouteviewWinner) => w.router_name || w.router || "";
+  const winners = [...(routes.data?.winners ?? [])].sort((a, b) => routerOf(a).localeCompare(routerOf(b)));
+  const length = (prefix: string) => Number(prefix.split("/")[1]);
+  const [longest] = winners.map((w) => w.route.prefix).sort((a, b) => length(b) - length(a));
   const labelled = winners.length > 1 || (!vrf && !!winners[0]?.rd);
   // With no route at that time, the prefix that changed last stands in.
-  const prefix = routes.data?.candidates[0]?.prefix ?? shownChanges.find((c) => c.prefix)?.prefix ?? address;
+  const prefix = longest ?? routes.data?.candidates[0]?.prefix ?? shownChanges.find((c) => c.prefix)?.prefix ?? address;
   const ready = !!changes.data && !changes.loading && !routes.loading;
   const traffic = {
     from,

@@ -152,7 +152,7 @@ function Exporters({ system, params }: { system: StatusOverview; params: Params 
     >
       {long && (
         <div class="controls">
-          <Text name="find" label="Find" params={params} placeholder="address, name or diagnosis" />
+          <Text name="find" label="Find" params={params} placeholder="name or problem" />
         </div>
       )}
     </List>

@@ -67,8 +67,9 @@ func (s *snapshot) findExporter(ctx context.Context, store *clickhouse.Store, q 
 		}
 		all = slices.DeleteFunc(all, func(e exporter) bool { return !e.isMeant(q) })
 		all = slices.CompactFunc(all, func(a, b exporter) bool { return a.id() == b.id() }) // a router, and a capture of it
-		if i := slices.IndexFunc(all, func(e exporter) bool { return e.id() == asked.id() }); i >= 0 {
-			return all[i], nil
+		exact := func(e exporter) bool { return e.id() == asked.id() || e.Name != "" && e.Name == q.ExporterName }
+		if slices.ContainsFunc(all, exact) {
+			all = slices.DeleteFunc(all, func(e exporter) bool { return !exact(e) })
 		}
 		if len(all) == 1 {
 			return all[0], nil

@@ -126,7 +126,12 @@ type verdicts struct {
 	*snapshot
 	routes   []routeID // in the first lookup's order
 	best     map[routeID]verdict
-	imported map[[2]routeID]bool // by a router, as a routeID of nothing else, and a route that one of its VRFs can use
+	imported map[routeOn]bool // the routes that one of a router's own VRFs can use
+}
+
+type routeOn struct {
+	router schemas.RouterID
+	route  routeID
 }
 
 type verdict struct {
@@ -143,9 +148,9 @@ func (v *verdicts) take(l lookup, e rib.Explanation, counts bool) {
 		if c.Chosen && !counts {
 			c.Chosen, c.Reason, rank = false, "in another VRF", 0
 		}
-		for weight, holds := range map[int]bool{4: c.Chosen, 2: c.Router == e.Router, 1: c.Usable} {
-			if holds && rank > 0 {
-				rank += weight
+		for _, better := range [...]bool{c.Chosen, c.Router == e.Router, c.Usable} {
+			if rank *= 2; better && rank > 0 {
+				rank++
 			}
 		}
 		id := idOf(c)
@@ -157,16 +162,15 @@ func (v *verdicts) take(l lookup, e rib.Explanation, counts bool) {
 			v.best[id] = verdict{v.candidate(c), rank}
 		}
 		if c.Usable && l.own {
-			v.imported[[2]routeID{{router: l.router}, id}] = true
+			v.imported[routeOn{l.router, id}] = true
 		}
 	}
 }
 
-// answer runs the lookups. Each says whether the query named no VRF, so that
-// there is a lookup for each.
-func (s *snapshot) answer(q routeview.Query, lookups []lookup, each bool) routeview.Answer {
+// answer runs the lookups. With eachVRF, they include one for every VRF.
+func (s *snapshot) answer(q routeview.Query, lookups []lookup, eachVRF bool) routeview.Answer {
 	answer := routeview.Answer{Addr: q.Addr, At: q.At, Winners: []routeview.Winner{}, Candidates: []routeview.Candidate{}}
-	v := verdicts{s, nil, map[routeID]verdict{}, map[[2]routeID]bool{}}
+	v := verdicts{s, nil, map[routeID]verdict{}, map[routeOn]bool{}}
 	type winner struct {
 		routeview.Winner
 		route routeID
@@ -180,8 +184,8 @@ func (s *snapshot) answer(q routeview.Query, lookups []lookup, each bool) routev
 		won := len(e.Candidates) > 0 && e.Candidates[0].Chosen
 		if won {
 			c := e.Candidates[0]
-			guessed := each && !l.inVRF() && tableOf(c) != 0 // that VRF has its own lookup
-			claimed := each && l.inVRF() && !l.own && v.imported[[2]routeID{{router: l.router}, idOf(c)}]
+			guessed := eachVRF && !l.inVRF() && tableOf(c) != 0 // that VRF has its own lookup
+			claimed := eachVRF && l.inVRF() && !l.own && v.imported[routeOn{l.router, idOf(c)}]
 			foreign := !q.NamesExporter() && l.inVRF() && l.router.Addr.IsValid() && c.Router != e.Router && !l.own
 			won = !guessed && !claimed && !foreign
 		}
@@ -194,8 +198,7 @@ func (s *snapshot) answer(q routeview.Query, lookups []lookup, each bool) routev
 		}
 	}
 	// A default route says least of an address, so it does not lead.
-	isDefault := func(w winner) int { return min(w.Route.Prefix.Bits(), 1) }
-	slices.SortStableFunc(winners, func(a, b winner) int { return isDefault(b) - isDefault(a) })
+	slices.SortStableFunc(winners, func(a, b winner) int { return min(b.Route.Prefix.Bits(), 1) - min(a.Route.Prefix.Bits(), 1) })
 	anyVRF := slices.ContainsFunc(lookups, lookup.inVRF)
 	var order []routeID
 	chosenFor := map[routeID][]string{}

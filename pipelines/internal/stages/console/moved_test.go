@@ -101,6 +101,10 @@ func TestMovedListsOnlyRealMoves(t *testing.T) {
 	all.add(1, 2, transit(13), on(3))
 	all.add(0, 1, peer(14))
 	all.add(1, 1, transit(14))
+	// This router has no route of its own to it, and takes the second's.
+	borrowed := func(f *schemas.Flow) { f.RouteSource = schemas.RouteOtherRouter }
+	all.add(0, 5, routed(prefix(15), 174, 15), borrowed)
+	all.add(1, 5, routed(prefix(15), 174, 9, 15), borrowed)
 
 	f := newFixture(t, all)
 	const long, minute = -time.Hour, time.Minute
@@ -118,7 +122,8 @@ func TestMovedListsOnlyRealMoves(t *testing.T) {
 		update(61*minute, 174, prefix(1), 174, 1), update(61*minute, 174, prefix(3), 174, 3), update(62*minute, 10, prefix(11)),
 		ofVRF(1, update(63*minute, 10, prefix(12))), ofVRF(2, update(64*minute, 10, prefix(12))), ofVRF(2, update(65*minute, 10, prefix(12), 10, 12)))
 	f.addRoutesOf(2, update(long, 174, prefix(6), 174, 6), update(long, 10, prefix(11), 10, 11), update(long, 10, prefix(14), 10, 14),
-		update(70*minute, 174, prefix(6)), update(71*minute, 174, prefix(6), 174, 6), update(72*minute, 10, prefix(11)), update(73*minute, 10, prefix(14)))
+		update(70*minute, 174, prefix(6)), update(71*minute, 174, prefix(6), 174, 6), update(72*minute, 10, prefix(11)), update(73*minute, 10, prefix(14)),
+		update(long, 174, prefix(15), 174, 15), update(74*minute, 174, prefix(15), 174, 9, 15))
 	preferred := update(80*minute+time.Second, 174, prefix(13), 174, 13)
 	preferred.Attributes.LocalPref, preferred.Attributes.Communities = 200, []schemas.Community{174<<16 | 1}
 	f.addRoutesOf(3, update(long, 10, prefix(13), 10, 13), update(long, 174, prefix(13), 174, 13), preferred)
@@ -134,6 +139,7 @@ func TestMovedListsOnlyRealMoves(t *testing.T) {
 	lost := change{"AS10 (198.51.100.10) lost 10.13.0.0/16 on 192.0.2.3 while BMP was disconnected"}
 	for _, by := range []string{"prefix", "as"} {
 		f.equal("moves by "+by, ask[struct{ Moves []move }](f, "moved", append(secondHour, "by", by)...).Moves, []move{
+			{"", 500, change{"AS174 (198.51.100.174) changed 10.15.0.0/16 on 192.0.2.2: AS path from 174 15 to 174 9 15"}},
 			{"", 400, change{"AS10 (198.51.100.10) withdrew 10.11.0.0/16 on 192.0.2.1"}},
 			{"red", 300, change{"AS10 (198.51.100.10) withdrew 10.12.0.0/16 on 192.0.2.1 in red"}},
 			{"", 200, lost},
