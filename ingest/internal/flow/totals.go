@@ -95,8 +95,13 @@ func (r *recordReader) growth(f *schemas.Flow, w window, c *counts) totalsUpdate
 	case *c == last.counts && !identified && !ended && f.FlowEnd > last.end:
 		return u // a flow with no packets is not exported, so this is another like it
 	default:
-		resets := last.resets || u.resetsScore > fallWeight
-		if u.resetsScore -= min(u.resetsScore, 1); resets {
+		// A flow whose totals were cleared once goes on to rise, and so wears the score off.
+		u.totals.resets = last.resets && u.resetsScore > 0
+		resets := u.totals.resets || u.resetsScore > fallWeight
+		if *c != last.counts { // a steady flow repeats its counts on one kind of exporter, and an idle one on the other
+			u.resetsScore -= min(u.resetsScore, 1)
+		}
+		if resets {
 			return u
 		}
 		f.FlowStart = min(max(f.FlowStart, last.end), f.FlowEnd)
@@ -137,7 +142,8 @@ func (r *recordReader) flowKey(f *schemas.Flow, w window) (key uint64, identifie
 	for _, v := range [...]uint64{
 		start, id, uint64(r.m.domain)<<32 | uint64(f.InVRF), uint64(f.InIf)<<32 | uint64(out),
 		uint64(f.SrcPort)<<48 | uint64(f.DstPort)<<32 | uint64(f.SrcVLAN)<<16 | uint64(f.Proto)<<8 | uint64(f.Direction),
-		uint64(f.ICMPType)<<8 | uint64(f.ICMPCode), uint64(r.m.shift), // a capture that is imported anew has other flows
+		uint64(f.TOS>>2)<<16 | uint64(f.ICMPType)<<8 | uint64(f.ICMPCode),
+		uint64(r.m.shift), // a capture that is imported anew has other flows
 	} {
 		b = be.AppendUint64(b, v)
 	}

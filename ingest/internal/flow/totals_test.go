@@ -16,6 +16,7 @@ func total(port, start, end, bytes uint64) record {
 
 func TestRunningTotalsGiveGrowth(t *testing.T) {
 	ending := func(r record, reason uint64) record { return append(r, n(136, 1, reason)) }
+	marked := func(r record, tos uint64) record { return append(r, n(5, 1, tos)) }
 	narrow := func(end, bytes uint64) record { return append(total(1, 0, end, 0)[:4], n(85, 4, bytes)) }
 	timeless := func(bytes, reason uint64) record { return record{n(85, 4, bytes), n(136, 1, reason)} }
 	for name, tc := range map[string]struct {
@@ -32,6 +33,13 @@ func TestRunningTotalsGiveGrowth(t *testing.T) {
 		"no times, a new one": {[]record{timeless(100, 2), timeless(130, 1), timeless(200, 2)}, []uint64{100, 30, 200}},
 		"a resetting exporter's next flow": {
 			[]record{total(1, 0, 60, 90), total(1, 0, 120, 50), total(1, 0, 180, 40), total(2, 0, 180, 10), total(2, 0, 240, 30)}, []uint64{90, 50, 40, 10, 30},
+		},
+		"cleared once": {
+			[]record{total(1, 0, 1, 90), total(1, 0, 2, 1), total(1, 0, 3, 2), total(1, 0, 4, 3), total(1, 0, 5, 4), total(1, 0, 6, 5), total(1, 0, 7, 6), total(1, 0, 8, 7)},
+			[]uint64{90, 1, 2, 3, 4, 5, 1, 1},
+		},
+		"two classes between the same ports": {
+			[]record{marked(total(1, 0, 60, 100), 0), marked(total(1, 0, 60, 300), 184), marked(total(1, 0, 120, 150), 2)}, []uint64{100, 300, 50},
 		},
 		"beside a delta": {[]record{append(total(1, 0, 60, 100), n(1, 4, 100)), append(total(1, 0, 120, 250), n(1, 4, 150))}, []uint64{100, 150}},
 	} {
@@ -87,5 +95,26 @@ func TestRunningTotalsStartAnewWithEachImport(t *testing.T) {
 		d := b.datagram(router, ipfix.message(0, ipfix.flows(256, total(1, 0, 60, 100), total(1, 0, 120, 250))))
 		d.Shift = shift
 		expect(t, b.Decode(nil, d), has{"Bytes": 100}, has{"Bytes": 150})
+	}
+}
+
+func TestResettingExporterWithMostlySteadyFlowsCountsInFull(t *testing.T) {
+	rng, b := rand.New(rand.NewPCG(1, 0)), plain(t)
+	for minute := range uint64(30) {
+		var records []record
+		var sent, got uint64
+		for port := range uint64(100) {
+			bytes := uint64(5000)
+			if port < 10 {
+				bytes += rng.Uint64N(5000)
+			}
+			records, sent = append(records, total(port, 0, 60*minute, bytes)), sent+bytes
+		}
+		for _, f := range b.send(ipfix.message(0, ipfix.flows(256, records...))) {
+			got += f.Bytes
+		}
+		if got != sent && minute != 1 { // the first falls come then
+			t.Fatalf("minute %d: got %d of %d bytes", minute, got, sent)
+		}
 	}
 }
