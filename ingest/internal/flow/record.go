@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"math"
+	"math/bits"
 	"net/netip"
 
 	"github.com/weirflow/weir/ingest/internal/packet"
@@ -365,6 +366,9 @@ func (r *recordReader) readRate(f *schemas.Flow, w window) (expected bool) {
 	if r.t.hasRate {
 		f.SamplingSource = schemas.SamplingRecord
 		rate := w.uint(s[sRate])
+		if r.t.isReversedMultiple(rate) {
+			rate = uint64(bits.ReverseBytes32(uint32(rate)))
+		}
 		if rate != 0 && rate < maxSamplingRate { // as oneIn has it, but sooner
 			f.SamplingRate = uint32(rate)
 			return false

@@ -38,6 +38,13 @@ func inNetworkOrder(rate uint64) uint64 {
 	return rate
 }
 
+// isReversedMultiple reports whether IE 34 of a flow record is one of RouterOS's
+// that inNetworkOrder misses, such as 1024. Reversed, a multiple of 256 is one of
+// 65536, which large routers can be set to. Their records have no NAT fields.
+func (p *plan) isReversedMultiple(rate uint64) bool {
+	return rate&0xffff == 0 && p.hasNAT && p.element[sRate] == ieSamplingInterval && p.layout.slots[sRate].size == 4
+}
+
 // oneIn returns the rate, or 0 if the fields give none.
 func (f rateFields) oneIn() uint32 {
 	var rate float64

@@ -93,6 +93,10 @@ func TestSamplingRateWithReversedBytes(t *testing.T) {
 		}
 		expect(t, plain(t).send(p.message(0, p.flows(256, record{n(34, 4, 65536)}, record{n(34, 4, 16_000_000)}))),
 			has{"SamplingRate": 65536}, has{"SamplingRate": 16_000_000})
+		for _, rate := range []uint32{256, 1000, 1024, 8192} { // in RouterOS's records, which have NAT fields
+			want, nat := has{"SamplingRate": rate}, addr(225, "192.0.2.1")
+			expect(t, plain(t).send(p.message(0, p.flows(256, record{nat, n(34, 4, uint64(bits.ReverseBytes32(rate)))}, record{nat, n(34, 4, uint64(rate))}))), want, want)
+		}
 	})
 }
 
