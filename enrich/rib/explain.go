@@ -154,7 +154,7 @@ func (l *explainer) whyWon() string {
 	case l.Hit.Basis == search.ByTarget:
 		return "VPN route that the VRF imports by its route target"
 	case l.Hit.Basis == search.ByDoubt:
-		return "VPN route that the VRF may import, and no surer one fits"
+		return "VPN route that the VRF may import, and the only one with the flow's next hop"
 	case l.Hit.Basis == search.ByLabel:
 		return "VPN route with the flow's next hop and label"
 	case l.Hit.Basis == search.ByGuess:

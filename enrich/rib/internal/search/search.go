@@ -47,7 +47,7 @@ const (
 	ByLabel               // a VPN route with the flow's next hop and label
 	ByGuess               // the only VPN route that fits
 	ByTarget              // a VPN route that the flow's VRF imports
-	ByDoubt               // one that it may import, where nothing fits better
+	ByDoubt               // one that it may import, and that alone has the flow's next hop
 )
 
 // Hit is a chosen route.

@@ -70,7 +70,7 @@ func (b *Batch) inScope(i int, scope shard.Scope) {
 			h, hidden := b.inRouter(i, v, &scope, l.floor())
 			unknown = max(unknown, hidden)
 			// An import is inferred, so it does not overrule the flow's next hop.
-			unconfirmed := h.Basis != ByTable && !l.HasHop(h) && own.View != nil && (h.Basis == ByDoubt || l.HasHop(own))
+			unconfirmed := h.Basis != ByTable && !l.HasHop(h) && l.HasHop(own)
 			if h.View != nil && !unconfirmed && (own.View == nil || h.Bits > own.Bits) {
 				l.offer(&h)
 			}
@@ -101,7 +101,7 @@ func (b *Batch) inRouter(i int, v *shard.View, scope *shard.Scope, floor int) (s
 		if h := best(found[shard.Unknown], ByDoubt); h.View != nil && (!l.Hop.IsValid() || l.HasHop(h)) {
 			unknown = max(unknown, h.Bits)
 		}
-		if h := best(found[shard.Doubtful], ByDoubt); sure.View == nil && l.confirms(h, doubtful) {
+		if h := best(found[shard.Doubtful], ByDoubt); sure.View == nil && doubtful.View == nil && l.went(h) {
 			doubtful = h
 		}
 		last := len(found[shard.InTable]) > 0
@@ -118,12 +118,14 @@ func (b *Batch) inRouter(i int, v *shard.View, scope *shard.Scope, floor int) (s
 			break
 		}
 	}
-	onlyDefault := sure.Bits == 0 && doubtful.Bits > 0 && !l.Hop.IsValid() && !scope.LocRIB
-	if l.confirms(doubtful, sure) || onlyDefault {
+	if l.confirms(doubtful, sure) {
 		return doubtful, unknown
 	}
 	return sure, unknown
 }
+
+// went reports whether the flow has a route's next hop, and no label against it.
+func (l *Lookup) went(h Hit) bool { return l.HasHop(h) && (l.Label == 0 || l.Label == h.Route.Label) }
 
 // confirms reports whether a route is the first, or the first with the flow's next hop.
 func (l *Lookup) confirms(h, earlier Hit) bool {
