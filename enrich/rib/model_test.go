@@ -47,7 +47,12 @@ func (m *model) edit(router schemas.RouterID, t schemas.Timestamp, f func(*model
 }
 
 func (m *model) apply(router schemas.RouterID, u schemas.RouteUpdate) {
+	var leftBehind routes
 	m.edit(router, u.Time, func(r *modelRoute) {
+		if r.Peer == u.Peer && u.Action == schemas.PeerDown && r.RIB != schemas.AdjInPre && !r.stale {
+			view := schemas.RouteUpdate{Time: u.Time, Peer: u.Peer, RIB: r.RIB}
+			leftBehind = append(leftBehind, &modelRoute{RouteUpdate: view, router: router, until: min(cmp.Or(m.ends[router], forever), u.Time.Add(staleTime))})
+		}
 		sameTable := r.RIB == u.RIB && r.Family == u.Family
 		named := slices.ContainsFunc(u.Routes, func(n schemas.NLRI) bool {
 			return n.Prefix == r.Prefix && n.RD == r.RD && n.PathID == r.PathID
@@ -56,6 +61,7 @@ func (m *model) apply(router schemas.RouterID, u schemas.RouteUpdate) {
 			r.until = u.Time
 		}
 	})
+	m.routes = append(m.routes, leftBehind...)
 	peer := modelPeer{router, u.Peer}
 	m.up[peer] = u.Action != schemas.PeerDown && (m.up[peer] || u.Action == schemas.Announce && u.RIB != schemas.AdjOutPost)
 	if u.Action != schemas.PeerDown && (u.RIB == schemas.AdjInPost || u.RIB == schemas.LocRIB) {
@@ -75,7 +81,7 @@ func (m *model) apply(router schemas.RouterID, u schemas.RouteUpdate) {
 	}
 }
 
-func (m *model) opened(router schemas.RouterID, t schemas.Timestamp, staleTime time.Duration) {
+func (m *model) opened(router schemas.RouterID, t schemas.Timestamp) {
 	delete(m.ends, router)
 	maps.DeleteFunc(m.up, func(p modelPeer, _ bool) bool { return p.router == router })
 	for _, r := range m.sent {

@@ -51,6 +51,9 @@ func TestRejectedRoutesEnrichNoFlow(t *testing.T) {
 				messages: []message{messageOf(schemas.PeerUp, customer, post), hijack, accepted, messageOf(schemas.PeerDown, transit, post)}},
 			{name: "the peer comes back", want: rightful, ordered: true,
 				messages: []message{best, hijack, messageOf(schemas.PeerDown, customer, pre), hijack}},
+			{name: "the peer comes back, and sends its pre-policy routes first", want: rightful, ordered: true,
+				messages: []message{accepted, own, messageOf(schemas.PeerDown, customer, pre), hijack}},
+			{name: "the Loc-RIB goes down", messages: []message{hijack, best, messageOf(schemas.PeerDown, locRIB, loc)}, ordered: true},
 			{name: "rejected on another router", want: rightful, messages: []message{
 				hijack.with(onReflector), best.with(onReflector), route(transit, post, "0.0.0.0/0", 1), route(transit, post, "::/0", 1),
 			}},
@@ -59,7 +62,6 @@ func TestRejectedRoutesEnrichNoFlow(t *testing.T) {
 			{name: "post-policy routes of another peer", messages: []message{hijack, accepted}, want: hijacker},
 			{name: "the Loc-RIB of another VRF", messages: []message{hijack, route(vrfLocRIB, loc, ips.cover, rightful)}, want: hijacker},
 			{name: "the Loc-RIB of another family", messages: []message{hijack, route(locRIB, loc, ips.otherFamily, rightful)}, want: hijacker},
-			{name: "the Loc-RIB goes down", messages: []message{hijack, best, messageOf(schemas.PeerDown, locRIB, loc)}, want: hijacker, ordered: true},
 			{name: "FRR names views that it does not monitor", want: hijacker,
 				messages: []message{messageOf(schemas.PeerUp, locRIB, loc), hijack, endOfRIB(customer, post), endOfRIB(locRIB, loc)}},
 		} {
@@ -81,6 +83,16 @@ func TestPrePolicyRoutesServeOnceANewSessionSendsNothingBetter(t *testing.T) {
 	w.Opened(second(10))
 	apply(t, w, &offered.RouteUpdate, announce(second(200), 1, host(1)))
 	wantAS(t, r, second(69), "20.1.0.1", rightful)
+	wantAS(t, r, second(70), "20.1.0.1", 2)
+}
+
+func TestPrePolicyRoutesServeOnceALocRIBStaysDown(t *testing.T) {
+	r := rib.New(rib.Config{Settle: time.Minute})
+	w := routerOf(t, r, routerID(1))
+	best, offered, down := route(locRIB, loc, "20.0.0.0/8", rightful), route(customer, pre, "20.1.0.0/16", 2), messageOf(schemas.PeerDown, locRIB, loc)
+	best.Time, offered.Time, down.Time = second(1), second(2), second(10)
+	apply(t, w, &best.RouteUpdate, &offered.RouteUpdate, &down.RouteUpdate)
+	wantAS(t, r, second(69), "20.1.0.1", 0)
 	wantAS(t, r, second(70), "20.1.0.1", 2)
 }
 

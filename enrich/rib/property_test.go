@@ -94,7 +94,7 @@ func (w *world) step() {
 	switch n := w.IntN(100); {
 	case n < 3:
 		router.Opened(w.now)
-		w.model.opened(id, w.now, staleTime)
+		w.model.opened(id, w.now)
 	case n < 4:
 		grace := pick(w, 0, 10*time.Second, time.Minute)
 		router.Closed(w.now, grace)

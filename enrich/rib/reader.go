@@ -44,10 +44,7 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 	if len(st.Views) == 0 {
 		return 0
 	}
-	if rd.epoch != st.epoch {
-		clear(rd.matches)
-		rd.epoch = st.epoch
-	}
+	rd.follow(st)
 	if 2*len(flows) < len(rd.attrs) {
 		clear(rd.attrs[2*len(flows):]) // they would keep an old generation alive
 	}
@@ -61,6 +58,30 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 	}
 	rd.batch.Clear()
 	return tooOld
+}
+
+// PrePolicy reports whether the routes of a flow's source and destination are
+// known only from before the router's policy, and so may turn out to be rejected.
+func (rd *Reader) PrePolicy(f *schemas.Flow) (src, dst bool) {
+	st, flows, b := rd.rib.state.Load(), []schemas.Flow{*f}, &rd.batch
+	if len(st.Views) == 0 {
+		return false, false
+	}
+	rd.follow(st)
+	st, _ = st.nextRun(flows)
+	rd.addLookups(st, flows)
+	b.Run()
+	defer b.Clear()
+	is := func(h search.Hit) bool { return h.View != nil && h.View.PrePolicy(h.Route) }
+	return f.SrcAddr.IsValid() && is(b.Lookups[b.Len-1].Hit), f.DstAddr.IsValid() && is(b.Lookups[0].Hit)
+}
+
+// follow forgets the matches of another state.
+func (rd *Reader) follow(st *state) {
+	if rd.epoch != st.epoch {
+		clear(rd.matches)
+		rd.epoch = st.epoch
+	}
 }
 
 // addLookups fills the batch, and returns how many flows it took.

@@ -39,6 +39,9 @@ func (s *Shard) peer(id schemas.Peer) (*Peer, error) {
 	p := schemas.FindPeer(s.peers, id)
 	if p == nil {
 		if len(s.peers) >= s.limits.Peers {
+			for _, p := range s.v.Peers {
+				s.endTables(p, s.now, s.outlastsPeer)
+			}
 			s.forgetPeers(Forever)
 		}
 		if len(s.peers) >= s.limits.Peers {
@@ -115,8 +118,12 @@ func (s *Shard) peerUp(u *schemas.RouteUpdate) error {
 
 func (s *Shard) peerDown(u *schemas.RouteUpdate) {
 	if p := schemas.FindPeer(s.peers, u.Peer); p != nil {
+		views := s.views(p)
 		s.setDown(p)
 		s.endTables(p, s.now, func(*table) bool { return true })
+		for _, kind := range views {
+			s.addTable(table{until: min(s.end, s.now.Add(s.limits.StaleTime)), peer: p, id: u.Peer, rib: kind})
+		}
 	}
 }
 
@@ -137,7 +144,7 @@ func (s *Shard) endOfRIB(u *schemas.RouteUpdate) {
 // Opened starts a session and gives the routes still alive the stale time.
 func (s *Shard) Opened(t schemas.Timestamp) {
 	s.advance(t)
-	s.v.Closed, s.end, s.dead = false, Forever, false
+	s.v.Closed, s.dead = false, false
 	s.staleUntil = s.now.Add(s.limits.StaleTime)
 	clear(s.monitored[:])
 	for _, p := range s.v.Peers {
@@ -146,7 +153,7 @@ func (s *Shard) Opened(t schemas.Timestamp) {
 			s.editTable(i).stale = true
 		}
 	}
-	s.setEnds()
+	s.setEnd(Forever)
 }
 
 // TookOver starts a session that will not repeat the routes still alive.
@@ -154,8 +161,10 @@ func (s *Shard) TookOver(t schemas.Timestamp) {
 	s.advance(t)
 	for _, p := range s.v.Peers {
 		for _, i := range p.tables {
-			s.editTable(i).stale = false
-			s.setUp(p, s.v.tables[i].id)
+			if t := s.editTable(i); !s.outlastsPeer(t) {
+				t.stale, t.until = false, s.end
+				s.setUp(p, t.id)
+			}
 		}
 	}
 	s.Resumed()
@@ -164,28 +173,34 @@ func (s *Shard) TookOver(t schemas.Timestamp) {
 // Closed ends a session and gives its routes the grace time.
 func (s *Shard) Closed(t schemas.Timestamp, grace time.Duration) {
 	s.advance(t)
-	s.v.Closed, s.end = true, min(s.end, s.now.Add(min(grace, Forever.Sub(s.now))))
-	s.setEnds()
+	s.v.Closed = true
+	s.setEnd(min(s.end, s.now.Add(min(grace, Forever.Sub(s.now)))))
 }
 
 // Resumed takes back Closed, for the routes that have not ended since.
 func (s *Shard) Resumed() {
-	s.v.Closed, s.end, s.dead = false, Forever, false
-	s.setEnds()
+	s.v.Closed, s.dead = false, false
+	s.setEnd(Forever)
 }
 
-// setEnds dates the end of each live table by the session's state.
-func (s *Shard) setEnds() {
+// setEnd dates the end of the session, and with it that of each live table.
+func (s *Shard) setEnd(end schemas.Timestamp) {
 	s.tablesChanged = true
 	for _, p := range s.v.Peers {
 		for _, i := range p.tables {
 			t := s.editTable(i)
-			if t.until = s.end; t.stale {
-				t.until = min(s.end, s.staleUntil)
+			switch {
+			case t.stale:
+				t.until = min(end, s.staleUntil)
+			case s.outlastsPeer(t):
+				t.until = min(end, t.until)
+			default:
+				t.until = end
 			}
 			s.expiry = min(s.expiry, t.until)
 		}
 	}
+	s.end = end
 }
 
 // SetName records the router's sysName.

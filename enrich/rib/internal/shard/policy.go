@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -15,7 +17,8 @@ import (
 //     End-of-RIBs for views that it does not monitor.
 //
 // A view that has been named is a table of no family, which holds no routes and
-// ends as other tables do.
+// ends as other tables do. A Peer Down leaves such a table behind for the stale
+// time, since a peer that comes back sends its pre-policy routes first.
 
 // families is a set of families, in which labelled routes count as unicast.
 type families uint16
@@ -45,23 +48,50 @@ func (s *Shard) noteView(p *Peer, u *schemas.RouteUpdate) {
 			s.tablesChanged = true
 		}
 	}
-	if p == nil || !p.Info.Load().Up {
-		return
+	if p != nil && p.Info.Load().Up && !s.isNamed(p, u.RIB) {
+		s.addTable(table{until: s.end, peer: p, id: u.Peer, rib: u.RIB})
 	}
+}
+
+// isNamed reports whether a peer has a view that lasts as long as the session.
+func (s *Shard) isNamed(p *Peer, kind schemas.RIBKind) bool {
 	for _, i := range p.tables {
-		if t := &s.v.tables[i]; t.rib == u.RIB && !t.stale {
-			return
+		if t := &s.v.tables[i]; t.rib == kind && !t.stale && !s.outlastsPeer(t) {
+			return true
 		}
 	}
-	s.addTable(table{until: s.end, peer: p, id: u.Peer, rib: u.RIB})
+	return false
 }
+
+// views lists the views of accepted routes that the session has named for a peer.
+func (s *Shard) views(p *Peer) (kinds []schemas.RIBKind) {
+	for _, i := range p.tables {
+		if t := &s.v.tables[i]; t.rib != schemas.AdjInPre && !t.stale && !slices.Contains(kinds, t.rib) {
+			kinds = append(kinds, t.rib)
+		}
+	}
+	return kinds
+}
+
+// outlastsPeer reports whether a table is a view that a Peer Down has left behind.
+func (s *Shard) outlastsPeer(t *table) bool { return t.family == 0 && !t.stale && t.until < s.end }
 
 // supersede works out, after tables have come or gone, which pre-policy tables
 // are superseded from a time on, and which VRFs have a Loc-RIB. It looks ahead
 // to when tables are due to end, since readers do not wait for the writer.
 func (s *Shard) supersede(at schemas.Timestamp) {
 	s.supersedeFrom(at)
-	for _, due := range [...]schemas.Timestamp{min(s.staleUntil, s.end), s.end} {
+	dues := []schemas.Timestamp{min(s.staleUntil, s.end), s.end}
+	for _, p := range s.v.Peers {
+		for _, i := range p.tables {
+			// A peer's own view bears only on its other tables, and not once it is named again.
+			if t := &s.v.tables[i]; s.outlastsPeer(t) && (t.rib == schemas.LocRIB || len(p.tables) > 1) && !s.isNamed(p, t.rib) {
+				dues = append(dues, t.until)
+			}
+		}
+	}
+	slices.Sort(dues)
+	for _, due := range slices.Compact(dues) {
 		if due > at && due != Forever {
 			s.supersedeFrom(due)
 		}

@@ -106,6 +106,7 @@ func (r *Reader) Enrich(ctx context.Context, flows []schemas.Flow) (tooOld int) 
 	r.second.Enrich(r.copies)
 	for i, e := range r.early {
 		flow, s := &flows[e.place], sessions[i]
+		r.dropRejected(flow, &r.copies[i])
 		improve(flow, &r.copies[i], s.Load.EndOfRIB > flow.Time)
 		if routed := e.routed(flow); r.waiter != nil && ctx.Err() == nil && s.Loading() && (!routed || s.Load.Pending > 0) {
 			r.waiter.Early(e.router.RouterID, flow, r.copies[i].Time, routed)
@@ -228,6 +229,26 @@ func (r *Reader) await(ctx context.Context, flows []schemas.Flow) {
 
 func (e earlyFlow) routed(flow *schemas.Flow) bool {
 	return flow.RouteSource == schemas.RouteRouter || !e.own && flow.RouteSource == schemas.RouteOtherRouter
+}
+
+// dropRejected replaces a flow's pre-policy routes with those of a later lookup, if
+// by then the router has said what it accepted. It sends that after what it was offered.
+func (r *Reader) dropRejected(flow, later *schemas.Flow) {
+	src, dst := r.second.PrePolicy(flow)
+	if !src && !dst {
+		return
+	}
+	srcStill, dstStill := r.second.PrePolicy(later)
+	source := *flow
+	if src && !srcStill {
+		source = *later
+	}
+	if dst && !dstStill {
+		received := flow.Time
+		*flow = *later
+		flow.Time = received
+	}
+	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes = source.SrcPrefix, source.SrcAS, source.SrcAttributes
 }
 
 // improve gives a flow the routes of a later lookup, where it has none. If an

@@ -15,6 +15,8 @@ func TestReaderServesEarlyFlowsFromFirstTable(t *testing.T) {
 	type updates = map[int]*schemas.RouteUpdate // by second; nil closes the session and opens another
 	wide, narrow, end := rt.Announce("10.0.0.0/8", 1), rt.Announce("10.0.0.0/24", 2), rt.About(schemas.EndOfRIB)
 	other := rt.Announce("11.0.0.0/8", 9)
+	hijack := rt.Announce("10.0.0.0/24", 66)
+	hijack.RIB = schemas.AdjInPre
 	for _, tc := range []struct {
 		name   string
 		log    updates
@@ -24,6 +26,9 @@ func TestReaderServesEarlyFlowsFromFirstTable(t *testing.T) {
 		{"before the first route", updates{40: wide, 41: end}, 11, 1},
 		{"before the session", updates{40: wide, 41: end}, 9, 0},
 		{"between a wide prefix and a narrow one", updates{11: wide, 40: narrow, 41: end}, 20, 2},
+		{"a pre-policy route, before the accepted cover", updates{11: hijack, 40: wide, 41: end}, 20, 1},
+		{"a pre-policy route, before the accepted others", updates{11: hijack, 40: other, 41: end}, 20, 0},
+		{"only pre-policy routes", updates{11: hijack}, 20, 66},
 		{"no End-of-RIB", updates{12: other, 13: wide}, 11, 1},
 		{"no End-of-RIB, and a route that comes after a pause", updates{12: other, 30: wide}, 20, 0},
 		{"no End-of-RIB, and a longer prefix", updates{11: wide, 13: narrow}, 12, 1},
