@@ -176,11 +176,14 @@ func (j *natJob) whyUnknown(ctx context.Context, r nat.Result) (string, error) {
 		return fmt.Sprintf("SELECT 1 FROM nat_events WHERE %s AND NOT carried AND event_time %s %s AND (site, exporter) IN (%s) LIMIT 1", j.kept, when, j.at, translators)
 	}
 	var counts []string
-	for _, rows := range []string{translators, reported("<="), reported(">=")} {
+	// A block whose first event is a later release was open then, unknown to Weir. So may others have been.
+	unseen := fmt.Sprintf("SELECT 1 FROM nat_events WHERE %s AND outside_addr = %s AND kind = 'port_block' GROUP BY port_start\n"+
+		"    HAVING argMin(action, (event_time, action)) = 'release' AND min(event_time) > %s LIMIT 1", j.kept, j.address, j.at)
+	for _, rows := range []string{translators, reported("<="), reported(">="), unseen} {
 		counts = append(counts, "assumeNotNull((SELECT count() FROM ("+rows+")))")
 	}
-	var known, before, after uint64
-	err := j.run(ctx, "SELECT "+strings.Join(counts, ",\n  "), func() {}, &known, &before, &after)
+	var known, before, after, unseenBlocks uint64
+	err := j.run(ctx, "SELECT "+strings.Join(counts, ",\n  "), func() {}, &known, &before, &after, &unseenBlocks)
 	if before > 0 && after == 0 {
 		j.note("No later event of the translator is stored. If it should have sent some, look at weir status.")
 	}
@@ -191,6 +194,8 @@ func (j *natJob) whyUnknown(ctx context.Context, r nat.Result) (string, error) {
 		return "that is before the first event that is kept from its translator", err
 	case r.Unsized:
 		return "its translator gives neither the end nor the size of its port blocks", err
+	case unseenBlocks > 0 && !r.Seen:
+		return "no event names the port, and that address then had blocks whose allocation Weir never got", err
 	case j.crowded:
 		return fmt.Sprintf("none of the %d events before that time holds the port, and older ones were not read", natEventsRead), err
 	}

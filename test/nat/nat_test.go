@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -61,6 +62,14 @@ func TestNATNamesTheModelsSubscribersAfterAKillAndAReplay(t *testing.T) {
 	site.Run("replay", "--from", "-10m", "--to", "now")
 	check()
 
+	// This address had a block from before the first event, so it may have had more.
+	freed := schemas.NATEvent{
+		EventTime: schemas.At(start.Add(30 * time.Second)), Action: schemas.NATRelease, Kind: schemas.NATPortBlock,
+		InsideAddr: netip.MustParseAddr("100.64.9.9"), OutsideAddr: netip.MustParseAddr("203.0.113.9"), PortStart: 1024, PortEnd: 2047, PortStep: 1,
+	}
+	weirtest.Send(t, conn, encoder.EncodeNAT(time.Now(), []schemas.NATEvent{freed})...)
+	site.Await(count, fmt.Sprint(len(events)+1))
+
 	var l natgen.Lease
 	for _, l = range history {
 		if l.End > l.EventTime && !l.LostRelease {
@@ -81,6 +90,7 @@ func TestNATNamesTheModelsSubscribersAfterAKillAndAReplay(t *testing.T) {
 		{address, "-1h", 1, "", "before the first event"},
 		{address, "-400d", 1, "", "clickhouse.retention.nat_events"},
 		{"203.0.113.8:1024", "now", 1, "", "no translator has reported"},
+		{"203.0.113.9:5000", text(freed.EventTime.Add(-time.Second)), 1, "", "whose allocation Weir never got"},
 		{"203.0.113.7", "now", 2, "", "not an address and a port"},
 		{address, "2099-01-01", 2, "", "in the future"},
 	} {
