@@ -135,6 +135,10 @@ func (d *Decoder) Decode(dst []schemas.Flow, datagram *schemas.Datagram) []schem
 // the input. They get the rate that is known without it.
 func (d *Decoder) Flush(dst []schemas.Flow) []schemas.Flow { return d.d.Flush(dst) }
 
+// Overdue reports whether flows have waited for their rate for longer than
+// Limits.HoldTime. Any datagram of that time releases them, and so does a schemas.Tick.
+func (d *Decoder) Overdue(now schemas.Timestamp) bool { return d.d.Overdue(now) }
+
 // SetMemory replaces Limits.Memory.
 func (d *Decoder) SetMemory(bytes int) { d.d.SetMemory(bytes) }
 

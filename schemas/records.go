@@ -44,6 +44,17 @@ type Datagram struct {
 // Imported reports whether the datagram comes from a file, not from a collector.
 func (d *Datagram) Imported() bool { return d.Stream%2 == 0 }
 
+// Tick returns a record that no router sent. A worker writes it to a quiet
+// partition, so that every reader of the log ends a wait at the same offset.
+func Tick(now Timestamp) *Datagram {
+	return &Datagram{Time: now, Source: netip.AddrPortFrom(netip.IPv6Unspecified(), 0)}
+}
+
+// IsTick reports whether d is a Tick.
+func (d *Datagram) IsTick() bool {
+	return len(d.Payload) == 0 && d.Source.Addr() == netip.IPv6Unspecified()
+}
+
 // AppendRecord appends the record's value to b.
 func (d *Datagram) AppendRecord(b []byte) []byte {
 	b = appendHeader(b, d.Time, d.Source, d.Site)

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -24,11 +25,11 @@ const (
 )
 
 // awaited names what a query waits for.
-func (q rateQuery) awaited(domain uint32) samplerKey {
+func (q rateQuery) awaited(kind schemas.FlowType, domain uint32) samplerKey {
 	switch {
 	case q.hasSequence:
 		return samplerKey{scopeSequence, domain, q.sequence}
-	case q.sampler != 0: // IOS gives 0 for traffic that it does not sample
+	case q.sampler != 0, q.hasSampler && kind == schemas.IPFIX: // in NetFlow, IOS gives 0 for traffic that it does not sample
 		return samplerKey{scopeSampler, domain, q.sampler}
 	}
 	return samplerKey{scopeDomain, domain, 0}
@@ -44,7 +45,7 @@ func (m *message) optionsRate(q rateQuery) (rate uint32, expected bool) {
 	if rate != 0 && !guessed || m.owner.options.SamplingRate != 0 {
 		return rate, false
 	}
-	key := q.awaited(m.domain)
+	key := q.awaited(m.kind, m.domain)
 	return rate, (key.scope != scopeDomain || m.sender.announcement == rateDue) && !m.sender.abandoned[key]
 }
 
@@ -93,11 +94,41 @@ func (e *exporter) rateQueues() []*heldQueue {
 
 // abandon gives up on a rate, for later records too.
 func (d *Decoder) abandon(q *heldQueue) {
-	if key := q.rate.awaited(q.domain); d.admit(q.sender, q.sender.abandoned[key]) {
+	if key := q.rate.awaited(q.kind, q.domain); d.admit(q.sender, q.sender.abandoned[key]) {
 		put(&q.sender.abandoned, key, true)
 	}
 	d.held.markReady(q)
 	d.wakeRateQueues(q.sender)
+}
+
+// overdue yields the queues that have waited for a rate for longer than the hold time.
+func (d *Decoder) overdue(now schemas.Timestamp) iter.Seq[*heldQueue] {
+	return func(yield func(*heldQueue) bool) {
+		for h := range d.held.all {
+			if now.Sub(h.time) <= d.limits.HoldTime || h.queue.awaitsRate() && !yield(h.queue) {
+				return
+			}
+		}
+	}
+}
+
+// Overdue reports whether a tick at a time would release flows.
+func (d *Decoder) Overdue(now schemas.Timestamp) bool {
+	for range d.overdue(now) {
+		return true
+	}
+	return false
+}
+
+// tick ends the waits for a rate that are overdue. Data without a template stays,
+// since a relay that is behind may still bring that.
+func (d *Decoder) tick(dst []schemas.Flow, now schemas.Timestamp) []schemas.Flow {
+	for q := range d.overdue(now) {
+		if !q.ready {
+			d.abandon(q)
+		}
+	}
+	return d.release(dst, maxReleased)
 }
 
 // Flush appends the flows that wait only for a sampling rate, or for their turn

@@ -28,6 +28,12 @@ func TestFlowsWaitForTheirSampler(t *testing.T) {
 	})
 }
 
+func TestIPFIXFlowsWaitForSelectorZero(t *testing.T) {
+	b := awaiting(t)
+	expect(t, b.send(ipfix.message(0, ipfix.flows(256, sampled(0)))))
+	expect(t, b.send(ipfix.message(0, ipfix.options(300, ipfix.sampler(0, 10)))), has{"SamplingRate": 10})
+}
+
 func TestFlowsWaitForEverySelectorOfTheirSequence(t *testing.T) {
 	b := awaiting(t)
 	expect(t, b.send(ipfix.message(0, ipfix.flows(256, record{n(301, 4, 1), n(1, 4, 100)}))))
@@ -63,6 +69,21 @@ func TestWaitForRateEndsWithNothingLost(t *testing.T) {
 		b.now = noon.Add(36 * time.Minute)
 		expect(t, b.send(message), unknown, unknown)
 		expect(t, restarted(t, b).send(message), unknown)
+	})
+	t.Run("at a tick, which keeps data without a template", func(t *testing.T) {
+		b := awaiting(t)
+		b.send(ipfix.message(0, data(257, asBytes)))
+		b.send(message)
+		for wait, want := range [][]has{nil, {unknown}, nil} {
+			now := noon.Add(time.Duration(35+wait) * time.Minute)
+			if b.Overdue(now) != (want != nil) {
+				t.Errorf("overdue is wrong at %v", now)
+			}
+			expect(t, b.Decode(nil, schemas.Tick(now)), want...)
+		}
+		if b.OldestHeld() != noon {
+			t.Error("the data without a template is gone")
+		}
 	})
 	t.Run("at the end of the input", func(t *testing.T) {
 		b := awaiting(t)

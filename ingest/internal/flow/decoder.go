@@ -135,6 +135,9 @@ func Unsupported(b []byte) string {
 // Decode appends the flows of a datagram, and of held data that it unlocks.
 func (d *Decoder) Decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow {
 	d.resetScratch(dst)
+	if g.IsTick() {
+		return d.tick(dst, g.Time)
+	}
 	if d.held.bytes > 0 {
 		d.expire(g.Time)
 	}

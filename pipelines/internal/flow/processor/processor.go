@@ -200,6 +200,9 @@ func (p *Processor) flushEvents() {
 // template or its rate, or zero if none does.
 func (p *Processor) OldestHeld() schemas.Timestamp { return p.decoder.OldestHeld() }
 
+// Overdue reports whether flows wait for a rate that a schemas.Tick would give up on.
+func (p *Processor) Overdue(now schemas.Timestamp) bool { return p.decoder.Overdue(now) }
+
 // DiscardHeld forgets the held data from before a time, and returns how many sets that was.
 func (p *Processor) DiscardHeld(before schemas.Timestamp) int { return p.decoder.DiscardHeld(before) }
 
