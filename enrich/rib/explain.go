@@ -183,7 +183,7 @@ func (l *explainer) whyOutside(h search.Hit) string {
 	if l.Table == search.LocalVRF && h.View != l.Own {
 		scope.RD = 0
 	}
-	switch is := h.View.Membership(h.Route, &scope); {
+	switch is := h.View.Relation(h.Route, &scope); {
 	case won.View != nil && vrf == won.View.VRF(won.Route) && won.Basis != search.ByTable,
 		l.VRF == 0 && vrf == 0 && won.View != nil && won.Basis == search.ByTable,
 		is == shard.InTable || is == shard.Imported:

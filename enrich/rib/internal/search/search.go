@@ -82,7 +82,7 @@ type Batch struct {
 	Lookups [Size]Lookup // zero from Len on
 	walks   [Size]index.Walk
 	probes  probes
-	members shard.Members
+	related shard.RelatedRoutes
 
 	routers *Routers
 	trie    *index.Trie

@@ -36,7 +36,7 @@ func (b *Batch) byImports(i int) {
 		return
 	}
 	scope, imports := b.Scope(i)
-	if l.Own != nil && l.Hit.View == l.Own && l.Hit.Bits > 0 && l.Own.Membership(l.Hit.Route, &scope) == shard.InTable {
+	if l.Own != nil && l.Hit.View == l.Own && l.Hit.Bits > 0 && l.Own.Relation(l.Hit.Route, &scope) == shard.InTable {
 		// A source came from the VRF's own site, whatever else leads there.
 		longest := l.Hit.Bits == b.walks[i].Ref.Bits() && !b.routers.Migrating
 		if (scope.LocRIB || longest) && (l.HasHop(l.Hit) || l.Source) || scope.LocRIB && !l.Hop.IsValid() {
@@ -84,7 +84,7 @@ func (b *Batch) inScope(i int, scope shard.Scope) {
 // inRouter returns a router's best route in a VRF, of at least some length. It
 // also returns the longest that might be better if its targets were known, or -1.
 func (b *Batch) inRouter(i int, v *shard.View, scope *shard.Scope, floor int) (sure Hit, unknown int) {
-	l, found, moment := &b.Lookups[i], &b.members, v.At(b.Lookups[i].Time)
+	l, found, moment := &b.Lookups[i], &b.related, v.At(b.Lookups[i].Time)
 	var doubtful Hit
 	unknown = -1
 	trie, ref := b.start(i, v)

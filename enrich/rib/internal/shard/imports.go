@@ -22,24 +22,24 @@ func (s *Scope) Prepare() bool {
 	return s.mask != 0
 }
 
-// Membership says how surely a route is in a VRF.
-type Membership uint8
+// Relation says how surely a route is in a VRF.
+type Relation uint8
 
-// The memberships.
+// The relations.
 const (
-	Foreign  Membership = iota
-	InTable             // it has the VRF's distinguisher
-	Imported            // its targets are the VRF's
+	Foreign  Relation = iota
+	InTable           // it has the VRF's distinguisher
+	Imported          // its targets are the VRF's
 	// Doubtful is a route that shares only some targets with the VRF, as the
 	// routes of two customers do that both export to a management VPN.
 	Doubtful
 	// Unknown is a VPN route where a checkpoint of format 1 hides the targets.
 	Unknown
-	memberships
+	relations
 )
 
-// Members are the routes of one prefix, by membership.
-type Members [memberships][]Route
+// RelatedRoutes are the routes of one prefix, by relation.
+type RelatedRoutes [relations][]Route
 
 // viaTag lets Gather pass over other customers' routes without loading their vias.
 type viaTag struct{ vrf, targets uint32 }
@@ -48,7 +48,7 @@ func hashRD(rd schemas.RD) uint32 { return uint32(rd * 0x9e3779b97f4a7c15 >> 32)
 
 // Gather sets out to the routes of a prefix that may be in a VRF, and reports
 // whether it found any.
-func (v *View) Gather(head uint32, m Moment, s *Scope, out *Members) (found bool) {
+func (v *View) Gather(head uint32, m Moment, s *Scope, out *RelatedRoutes) (found bool) {
 	for i := range out {
 		out[i] = out[i][:0]
 	}
@@ -62,17 +62,17 @@ func (v *View) Gather(head uint32, m Moment, s *Scope, out *Members) (found bool
 		if !v.tables[way.table].serves(m.time) {
 			continue
 		}
-		if is := v.membership(way, s); is != Foreign {
+		if is := v.relation(way, s); is != Foreign {
 			out[is], found = append(out[is], list.route(i)), true
 		}
 	}
 	return found
 }
 
-// Membership says how surely a route is in a VRF.
-func (v *View) Membership(r Route, s *Scope) Membership { return v.membership(&v.vias[r.via], s) }
+// Relation says how surely a route is in a VRF.
+func (v *View) Relation(r Route, s *Scope) Relation { return v.relation(&v.vias[r.via], s) }
 
-func (v *View) membership(way *via, s *Scope) Membership {
+func (v *View) relation(way *via, s *Scope) Relation {
 	t, own := &v.tables[way.table], s.Exports
 	switch {
 	case way.vrf == 0 || s.LocRIB && t.rib == schemas.AdjInPre:
