@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -25,21 +24,29 @@ import (
 const (
 	goal       = 500e6 // bytes of memory
 	partitions = 4
-	rate       = 400 // datagrams a second
-	// batchSize is what that rate gives, at 1,500 bytes a datagram and 8 batches a second.
+	// batchSize is what 400 datagrams a second give, at 1,500 bytes a datagram and 8 batches a second.
 	batchSize   = 75_000
 	segmentSize = 8 << 20
+
+	// The first release wrote a batch for every datagram or two.
+	oldBatchSize   = 1500
+	oldSegmentSize = 100 << 20
 )
 
 // BenchmarkStartAfterAKill gives the peak memory of a start, as a share of the goal.
 func BenchmarkStartAfterAKill(b *testing.B) {
 	for _, c := range []struct {
-		name          string
-		size, segment int
-	}{{"1 GB", 1e9, segmentSize}, {"10 GB", 10e9, segmentSize}, {"1 GB in segments of 100 MiB", 1e9, 100 << 20}} {
+		name                 string
+		size, batch, segment int
+	}{
+		{"1 GB", 1e9, batchSize, segmentSize},
+		{"10 GB", 10e9, batchSize, segmentSize},
+		{"1 GB of the first release", 1e9, oldBatchSize, oldSegmentSize},
+		{"10 GB of the first release", 10e9, oldBatchSize, oldSegmentSize},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			site := killedSite(b)
-			writeLog(b, site, schemas.TopicFlows, c.size/batchSize, batchSize, c.segment)
+			writeLog(b, site, schemas.TopicFlows, c.size/c.batch, c.batch, c.segment)
 			began := time.Now()
 			peak, now := memory(b, site.Start("up", "--stages", "collect"))
 			result.AtMost(b, "embedded Kafka: memory to start after a kill, with "+c.name+", to 500 MB", peak/goal, 1,
@@ -48,39 +55,18 @@ func BenchmarkStartAfterAKill(b *testing.B) {
 	}
 }
 
-// BenchmarkFullRetention counts the batches that a collector makes at 400
-// datagrams a second. The broker's memory follows their number and not their
-// size, so it is then given a day's worth of small ones, in the flow topic and
-// again in the route topic, and serves them all.
+// BenchmarkFullRetention gives the broker a day's batches at 400 datagrams a second,
+// in the flow topic and again in the route topic, and has it serve them all. Its
+// memory follows their number and not their size, so they are small ones.
 func BenchmarkFullRetention(b *testing.B) {
-	const seconds, exporters = 10, 32
-	site := weirtest.NewSite(b)
-	up := site.Start("up", "--stages", "collect")
-	var conns []net.Conn
-	for i := range exporters {
-		conns = append(conns, weirtest.Dial(b, "udp", fmt.Sprint("127.0.0.", 1+i), site.Flows))
-	}
-	began := time.Now()
-	for i := range rate * seconds {
-		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / rate)))
-		weirtest.Send(b, conns[i%exporters], make([]byte, 1400))
-	}
-	up.Stop()
-	indexes, _ := filepath.Glob(filepath.Join(site.DataDir, "kafka", "partitions", schemas.TopicFlows+"-*", "*.idx"))
-	var perSecond float64
-	for _, index := range indexes {
-		info, err := os.Stat(index)
-		isp.Must(b, err)
-		perSecond += float64(info.Size()) / 15 / seconds // 15 bytes for each batch
-	}
-
+	const perSecond = 8.5 // the collector's ration, with what it has saved up and a margin
 	const small = 200
 	day := int(perSecond*24*3600) / partitions * partitions
-	site = killedSite(b)
+	site := killedSite(b)
 	for _, topic := range []string{schemas.TopicFlows, schemas.TopicBMP} {
 		writeLog(b, site, topic, day, small, segmentSize/batchSize*small)
 	}
-	up = site.Start("up", "--stages", "collect")
+	up := site.Start("up", "--stages", "collect")
 	client, err := kgo.NewClient(kgo.SeedBrokers(site.Kafka), kgo.ConsumeTopics(schemas.TopicFlows, schemas.TopicBMP))
 	isp.Must(b, err)
 	defer client.Close()
@@ -91,7 +77,7 @@ func BenchmarkFullRetention(b *testing.B) {
 	}
 	peak, _ := memory(b, up)
 	result.AtMost(b, "embedded Kafka: memory with a day at 400 datagrams a second, to 500 MB", peak/goal, 1,
-		"%.0f MB at the peak, for %d batches; the collector makes %.1f a second", peak/1e6, 2*day, perSecond)
+		"%.0f MB at the peak, for %d batches", peak/1e6, 2*day)
 }
 
 // killedSite has Weir's topics, with no datagram yet.

@@ -91,7 +91,7 @@ func (b *broker) open(listener net.Listener) (err error) {
 	defer debug.SetGCPercent(debug.SetGCPercent(10))
 
 	b.disk.releaseReserve() // the repair needs a little room
-	if err := repair(b.dir, b.env.Log); err != nil {
+	if err := repair(b.dir, segmentSize(b.env.Config.Kafka.Partitions), b.env.Log); err != nil {
 		return err
 	}
 	failed, fail := context.WithCancelCause(context.Background())

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -23,7 +25,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // repair readies a folder for kfake, however its last writer ended. kfake's other
 // files are renamed into place, and cannot tear.
-func repair(dir string, log *slog.Logger) error {
+func repair(dir string, segmentSize int64, log *slog.Logger) error {
 	for _, name := range []string{"groups.log", "pids.log"} {
 		if err := repairStateLog(filepath.Join(dir, name), log); err != nil {
 			return err
@@ -36,14 +38,14 @@ func repair(dir string, log *slog.Logger) error {
 	if err != nil {
 		return unlessMissing(err)
 	}
+	var g errgroup.Group
+	g.SetLimit(2) // each holds a whole segment
 	for _, p := range partitions {
 		if p.IsDir() {
-			if err := repairPartition(filepath.Join(dir, partitionsFolder, p.Name()), log); err != nil {
-				return err
-			}
+			g.Go(func() error { return repairPartition(filepath.Join(dir, partitionsFolder, p.Name()), segmentSize, log) })
 		}
 	}
-	return nil
+	return g.Wait()
 }
 
 // forgetProducers removes the sequence numbers that kfake saves as it closes.
@@ -96,7 +98,10 @@ type snapshot struct {
 }
 
 // repairPartition cuts a torn end off, and brings the snapshot up to date.
-func repairPartition(dir string, log *slog.Logger) error {
+func repairPartition(dir string, segmentSize int64, log *slog.Logger) error {
+	if err := repackPartition(dir, segmentSize, log); err != nil {
+		return err
+	}
 	if err := cutTornEnd(dir, log); err != nil {
 		return err
 	}
@@ -163,5 +168,12 @@ func replaceFile(path string, data []byte) error {
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return os.Rename(file.Name(), path)
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
 }

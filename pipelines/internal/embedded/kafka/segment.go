@@ -40,13 +40,15 @@ func partitionFolder(dir, topic string, partition int32) string {
 }
 
 // listSegments returns a partition's segments, oldest first.
-func listSegments(dir string) (segments []segment, err error) {
+func listSegments(dir string) ([]segment, error) { return listFiles(dir, ".dat") }
+
+func listFiles(dir, suffix string) (segments []segment, err error) {
 	files, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, unlessMissing(err) // a partition has no folder until its first record
 	}
 	for _, file := range files {
-		name, isSegment := strings.CutSuffix(file.Name(), ".dat")
+		name, isSegment := strings.CutSuffix(file.Name(), suffix)
 		base, err := strconv.ParseInt(name, 10, 64)
 		if !isSegment || err != nil {
 			continue
