@@ -118,6 +118,8 @@ func (c *collector) run(ctx context.Context, released func()) error {
 			return c.readFlows(ctx, socket)
 		})
 	}
+	g.Go(func() error { return c.flows.pace(ctx) })
+	g.Go(func() error { return c.routes.pace(ctx) })
 	g.Go(func() error { return c.watchBuffer(ctx) })
 	g.Go(func() error { return c.watchKernelDrops(ctx) })
 	for _, l := range c.listeners {

@@ -32,9 +32,6 @@ const (
 	headerRoom = 224
 	// stallAfter is how long records may wait without progress before it is a problem.
 	stallAfter = 10 * time.Second
-	// embeddedLinger makes few, large batches. The embedded broker keeps 72 bytes
-	// of memory for each batch that it holds, however small.
-	embeddedLinger = 500 * time.Millisecond
 )
 
 // outbox holds records until Kafka has them. It counts the memory that they
@@ -42,6 +39,7 @@ const (
 type outbox struct {
 	env    *stage.Env
 	client *kgo.Client
+	pacer  *pacer // nil unless the broker is embedded
 	topic  string
 	limit  int64
 	pool   sync.Pool
@@ -67,25 +65,31 @@ type envelope struct {
 // NewProducer returns a client with the collector's settings for a topic. It
 // connects at its first use.
 func NewProducer(env *stage.Env, topic string, more ...kgo.Opt) (*kgo.Client, error) {
-	linger := 20 * time.Millisecond
+	longest := linger
 	if env.Config.Kafka.Embedded() {
-		linger = embeddedLinger
+		longest = embeddedLinger
 	}
 	return env.Kafka.NewLazyClient(append(more,
 		kgo.DefaultProduceTopic(topic),
 		kgo.MaxBufferedRecords(math.MaxInt32), // the outbox has its own limit
 		kgo.UnknownTopicRetries(-1),
-		kgo.ProducerLinger(linger),
+		kgo.ProducerLinger(longest),
 	)...)
 }
 
 func newOutbox(env *stage.Env, topic string, gate *gate) (*outbox, error) {
-	client, err := NewProducer(env, topic, gate.options()...)
+	options := gate.options()
+	var pace *pacer
+	if env.Config.Kafka.Embedded() {
+		pace = newPacer()
+		options = append(options, kgo.WithHooks(pace))
+	}
+	client, err := NewProducer(env, topic, options...)
 	if err != nil {
 		return nil, err
 	}
 	o := &outbox{
-		env: env, client: client, topic: topic, limit: int64(env.Config.Collect.Buffer),
+		env: env, client: client, pacer: pace, topic: topic, limit: int64(env.Config.Collect.Buffer),
 		refused:  env.Dropped(stageName, "kafka_refused", "Kafka refused records for good. The log has its reason."),
 		logLimit: retry.Occasionally(), seenMoving: time.Now(),
 	}
@@ -117,6 +121,20 @@ func (o *outbox) send(sender netip.Addr, value recordValue, size int) {
 	o.used.Add(e.size())
 	o.waiting.Add(1)
 	o.client.Produce(context.Background(), &e.record, e.done)
+	if o.pacer != nil {
+		o.pacer.noteRecord()
+	}
+}
+
+// pace runs the pacer, if there is one, until ctx ends.
+func (o *outbox) pace(ctx context.Context) error {
+	if o.pacer != nil {
+		// With a context that has ended, Flush ends every linger and waits for nothing.
+		ended, end := context.WithCancel(ctx)
+		end()
+		o.pacer.run(ctx, func() { _ = o.client.Flush(ended) })
+	}
+	return nil
 }
 
 func (e *envelope) size() int64 { return int64(cap(e.buf) + envelopeSize) }
