@@ -55,6 +55,8 @@ type exporter struct {
 	totals     runningTotals
 	pools      map[poolKey]*samplePool
 
+	busyUntil schemas.Timestamp // when it will have carried its large records
+
 	stats     Stats
 	via       *exporter // the latest sender
 	sequences sequences

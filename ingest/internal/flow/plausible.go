@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -18,6 +19,11 @@ const (
 	// A record's times may be missing or wrong, so they count only within these.
 	minCountedTime = 5 * time.Minute
 	maxCountedTime = time.Hour
+
+	// Many records within those limits could still wrap a sum. So an exporter's
+	// large ones must together fit ten such links, over maxCountedTime.
+	largeRecordBytes = 1e10
+	maxExporterBytes = 10 * maxLinkBytes // in a second
 )
 
 // implausible returns why no link could have carried a flow, or nil.
@@ -35,6 +41,22 @@ func implausible(f *schemas.Flow) error {
 	return nil
 }
 
+var errVolume = errors.New("its exporter's large records add up to more than 100 Tbit/s")
+
+// carry books the time that the exporter needs for a flow that is plausible by itself.
+func (e *exporter) carry(f *schemas.Flow, now schemas.Timestamp) error {
+	bytes := max(f.Bytes, f.Packets*minFrameBytes) * uint64(f.SamplingRate)
+	if bytes < largeRecordBytes {
+		return nil
+	}
+	until := max(e.busyUntil, now).Add(time.Duration(bytes / (maxExporterBytes / uint64(time.Second))))
+	if until.Sub(now) > maxCountedTime {
+		return errVolume
+	}
+	e.busyUntil = until
+	return nil
+}
+
 func errRate(rate uint32) error {
 	return fmt.Errorf("the sampling rate %d is above %d", rate, maxSamplingRate)
 }
@@ -43,8 +65,13 @@ func errRate(rate uint32) error {
 func (d *Decoder) finish(dst []schemas.Flow, m *message) []schemas.Flow {
 	f, e := &dst[len(dst)-1], m.owner
 	e.describe(f)
-	if f.Bytes|f.Packets|uint64(f.SamplingRate) > maxFrameBytes { // anything less is within every limit
-		if err := implausible(f); err != nil {
+	size, rate := f.Bytes|f.Packets*minFrameBytes, uint64(f.SamplingRate)
+	if f.Bytes|f.Packets|rate > maxFrameBytes || size*rate >= largeRecordBytes { // anything less is within every limit
+		err := implausible(f)
+		if err == nil {
+			err = e.carry(f, m.time)
+		}
+		if err != nil {
 			d.setAside(m, fmt.Errorf("the record from %v to %v: %w", f.SrcAddr, f.DstAddr, err))
 			return dst[:len(dst)-1]
 		}

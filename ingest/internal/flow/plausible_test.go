@@ -2,7 +2,9 @@ package flow_test
 
 import (
 	"math"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/weirflow/weir/ingest"
 )
@@ -54,4 +56,22 @@ func TestImplausibleSparesFastestLinks(t *testing.T) {
 	b := newBench(t, ingest.DecoderConfig{Exporters: []ingest.ExporterOptions{{Subnet: subnet("192.0.2.2/32"), SamplingRate: 10}}})
 	expect(t, b.send(ipfix.message(0, ipfix.flows(256, append(total(1, 0, halfHour, bytes), n(2, 8, bytes/100))))), has{"Bytes": uint64(bytes)})
 	expect(t, b.from("192.0.2.2:1", ipfix.message(0, ipfix.flows(256, record{n(1, 4, 5), n(34, 4, math.MaxUint32)}))), has{"SamplingRate": 10})
+}
+
+func TestImplausibleTogetherCannotWrapASum(t *testing.T) {
+	const large = 3.7e14 // within the limit of one record, and 50,000 of them pass 2^64
+	b, stored := plain(t), 0
+	flood := ipfix.message(0, ipfix.flows(256, slices.Repeat([]record{{n(1, 8, large)}}, 100)...))
+	for range 500 {
+		stored += len(b.send(flood))
+	}
+	if want := 121; stored != want || b.Exporters()[0].Implausible != uint64(50_000-want) { // an hour at 100 Tbit/s
+		t.Errorf("%d records were stored, and the statistics are %+v", stored, b.Exporters())
+	}
+	b.problems = nil
+	expect(t, b.send(ipfix.message(0, ipfix.flows(256, record{n(1, 8, 30_000)}))), has{"Bytes": 30_000})
+	one := ipfix.message(0, ipfix.flows(256, record{n(1, 8, large)}))
+	expect(t, b.from("192.0.2.2:1", one), has{"Bytes": uint64(large)})
+	b.now = b.now.Add(time.Minute)
+	expect(t, b.send(one), has{"Bytes": uint64(large)})
 }

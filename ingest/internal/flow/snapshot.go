@@ -334,6 +334,7 @@ func (e *exporter) codeCounters(c *codec) {
 	number(c, &e.serial)
 	number(c, &e.firstSeen)
 	c.flag(&e.proven)
+	number(c, &e.busyUntil)
 	number(c, &e.announcement)
 	table(c, &e.abandoned, func(key *samplerKey, abandoned *bool) {
 		key.code(c)
