@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -60,11 +61,22 @@ func (s *Store) dial(addresses []string, database string, settings clickhousego.
 	})
 }
 
+// errWriteFailed is a failure that chDB only counts: it answers as if it had written the file.
+var errWriteFailed = errors.New("ClickHouse could not write a file; its disk may be full")
+
 // Send runs a query that carries a block.
 func (v *Server) Send(ctx context.Context, query ch.Query) error {
 	client, err := v.acquire(ctx)
 	if err != nil {
 		return err
+	}
+	query.OnProfileEvents = func(_ context.Context, events []ch.ProfileEvent) error {
+		for _, e := range events {
+			if e.Name == "WriteBufferFromFileDescriptorWriteFailed" && e.Value > 0 {
+				return errWriteFailed
+			}
+		}
+		return nil
 	}
 	if err := client.Do(ctx, query); err != nil {
 		_ = client.Close()

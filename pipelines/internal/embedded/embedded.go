@@ -41,6 +41,7 @@ func StartClickHouse(ctx context.Context, env *stage.Env) (stage.Runner, error) 
 		Listen:   c.EmbeddedListen,
 		Binary:   c.EmbeddedBinary,
 		Progress: env.Stderr,
+		Log:      env.Log,
 	})
 	if err != nil {
 		return nil, err

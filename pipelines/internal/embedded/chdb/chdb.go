@@ -8,10 +8,12 @@
 package chdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -31,6 +33,7 @@ const (
 	stopTimeout  = 20 * time.Second
 	exitTimeout  = 2 * time.Minute // for an engine whose parent has died
 	pollInterval = 50 * time.Millisecond
+	engineLock   = "engine.lock"
 	listenKey    = "clickhouse.embedded_listen"
 )
 
@@ -38,8 +41,9 @@ const (
 type Options struct {
 	Dir      string
 	Listen   string
-	Binary   string    // a clickhouse program; empty to find or fetch an engine
-	Progress io.Writer // for the first download
+	Binary   string       // a clickhouse program; empty to find or fetch an engine
+	Progress io.Writer    // for the first download
+	Log      *slog.Logger // nil for the default one
 }
 
 // Engine is a running child.
@@ -49,6 +53,9 @@ type Engine struct {
 	log    string
 	owner  *os.File
 	exited chan struct{}
+
+	address string
+	logger  *slog.Logger
 }
 
 // Start returns when the engine answers. The caller must then call Run.
@@ -79,11 +86,11 @@ func Start(ctx context.Context, o Options) (_ *Engine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{owner: owner, log: filepath.Join(o.Dir, "engine.log"), exited: make(chan struct{})}
+	e := &Engine{owner: owner, log: filepath.Join(o.Dir, "engine.log"), address: address.String(), logger: cmp.Or(o.Log, slog.Default())}
 	if err := e.spawn(command, o.Dir, inherited); err != nil {
 		return nil, fmt.Errorf("starting the embedded ClickHouse: %w", err)
 	}
-	if err := e.await(ctx, address.String()); err != nil {
+	if err := e.await(ctx); err != nil {
 		e.stop()
 		return nil, err
 	}
@@ -97,7 +104,7 @@ func lockData(ctx context.Context, dir string) (owner, inherited *os.File, err e
 	if owner, err = folderlock.Own(ctx, dir, "owner.lock"); err != nil {
 		return nil, nil, err
 	}
-	if inherited, err = folderlock.Take(ctx, dir, "engine.lock", exitTimeout); err != nil {
+	if inherited, err = folderlock.Take(ctx, dir, engineLock, exitTimeout); err != nil {
 		owner.Close()
 		return nil, nil, fmt.Errorf("data_dir: waiting for an earlier embedded ClickHouse to leave %s: %w", dir, err)
 	}
@@ -122,6 +129,7 @@ func (e *Engine) spawn(command []string, dir string, lock *os.File) error {
 	if err := e.cmd.Start(); err != nil {
 		return err
 	}
+	e.exited = make(chan struct{})
 	go func() {
 		_ = e.cmd.Wait() // died reads the status
 		close(e.exited)
@@ -129,12 +137,16 @@ func (e *Engine) spawn(command []string, dir string, lock *os.File) error {
 	return nil
 }
 
-func (e *Engine) await(ctx context.Context, address string) error {
+func (e *Engine) dial(ctx context.Context) (*ch.Client, error) {
+	return ch.Dial(ctx, ch.Options{Address: e.address, HandshakeTimeout: 5 * time.Second})
+}
+
+func (e *Engine) await(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout,
 		fmt.Errorf("the embedded ClickHouse did not answer within %v; see %s", startTimeout, e.log))
 	defer cancel()
 	for {
-		if client, err := ch.Dial(ctx, ch.Options{Address: address, HandshakeTimeout: 5 * time.Second}); err == nil {
+		if client, err := e.dial(ctx); err == nil {
 			return client.Close()
 		}
 		select {
@@ -150,16 +162,32 @@ func (e *Engine) await(ctx context.Context, address string) error {
 // Run stops the engine when ctx ends. It fails if the engine dies first.
 func (e *Engine) Run(ctx context.Context) error {
 	defer e.owner.Close()
-	select {
-	case <-e.exited:
-		return e.died()
-	case <-ctx.Done():
-		e.stop()
-		return nil
+	tick := time.NewTicker(watchInterval)
+	defer tick.Stop()
+	for known := uint64(0); ; {
+		select {
+		case <-e.exited:
+			return e.died()
+		case <-ctx.Done():
+			if e.failedWrites(context.WithoutCancel(ctx)) > known {
+				e.kill()
+			}
+			e.stop()
+			return nil
+		case <-tick.C:
+			if e.failedWrites(ctx) > known {
+				if err := e.restart(ctx); err != nil && ctx.Err() != nil {
+					return nil
+				} else if err != nil {
+					return err
+				}
+				known = e.failedWrites(ctx) // a start on a full disk has some, and harms no part
+			}
+		}
 	}
 }
 
-// PID returns the child's process id.
+// PID returns the child's process id. It is for the time before Run, which may start another.
 func (e *Engine) PID() int { return e.cmd.Process.Pid }
 
 func (e *Engine) stop() {
@@ -167,9 +195,13 @@ func (e *Engine) stop() {
 	select {
 	case <-e.exited:
 	case <-time.After(stopTimeout):
-		_ = e.cmd.Process.Kill() // fails only if it has just exited
-		<-e.exited
+		e.kill()
 	}
+}
+
+func (e *Engine) kill() {
+	_ = e.cmd.Process.Kill() // fails only if it has just exited
+	<-e.exited
 }
 
 func (e *Engine) died() error {
