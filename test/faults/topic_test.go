@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,17 +48,17 @@ func TestChangedTopic(t *testing.T) {
 	}
 	// Processes belong to the whole test, so each step starts them through the site.
 	step("a new id, with the same offsets and commits", func(st *testing.T) {
-		m.mirror(t, true, func(*kgo.Record) bool { return true })
+		m.mirror(t, true, schemas.TopicFlows, func(*kgo.Record) bool { return true })
 		m.expect(st)
 	})
 	step("a new id, and no commits", func(st *testing.T) {
-		m.mirror(t, false, func(*kgo.Record) bool { return true })
+		m.mirror(t, false, schemas.TopicFlows, func(*kgo.Record) bool { return true })
 		m.expect(st)
 		site.Run("replay", "--from", "-1h")
 		m.expectExactlyOnce(st)
 	})
 	step("shifted offsets, without the templates", func(st *testing.T) {
-		m.mirror(t, false, func(r *kgo.Record) bool { return r.Offset >= 3 })
+		m.mirror(t, false, schemas.TopicFlows, func(r *kgo.Record) bool { return r.Offset >= 3 })
 		m.expect(st)
 	})
 	step("the broker goes back to a backup", func(st *testing.T) {
@@ -75,22 +76,14 @@ func TestChangedTopic(t *testing.T) {
 		for _, r := range m.routers { // for both partitions, since no checkpoint will fit
 			m.write(r, r.encoder.Templates(time.Now()))
 		}
-		m.mirror(t, false, func(r *kgo.Record) bool {
+		m.mirror(t, false, schemas.TopicFlows, func(r *kgo.Record) bool {
 			r.Partition = 1 - r.Partition
 			return true
 		})
-		advice := regexp.MustCompile("`weir (resume [^`]+)`")
 		var commands [][]string
-		weirtest.Eventually(st, func() error {
-			o, err := overview(site)
-			commands = nil
-			for _, p := range o.Problems {
-				if found := advice.FindStringSubmatch(p.Advice); found != nil {
-					commands = append(commands, strings.Fields(found[1]))
-				}
-			}
-			if err == nil && len(commands) != 2 {
-				return fmt.Errorf("the problems are %+v", o.Problems)
+		weirtest.Eventually(st, func() (err error) {
+			if commands, err = advisedResumes(site); err == nil && len(commands) != 2 {
+				return fmt.Errorf("the advice is %v", commands)
 			}
 			return err
 		})
@@ -102,6 +95,40 @@ func TestChangedTopic(t *testing.T) {
 		}
 		m.expect(st)
 	})
+	step("routes in other partitions", func(st *testing.T) {
+		m.mirror(t, false, schemas.TopicBMP, func(r *kgo.Record) bool {
+			r.Partition ^= 1
+			return true
+		})
+		for i := range m.routers {
+			weirtest.Send(st, weirtest.OpenBMP(t, fmt.Sprint("127.0.0.", 2+i), site.BMP), weirtest.Announcement(999))
+		}
+		resumed := 0
+		weirtest.Eventually(st, func() error {
+			commands, err := advisedResumes(site)
+			for _, command := range commands {
+				if slices.Contains(command, schemas.TopicBMP) {
+					site.Run(command...)
+					resumed++
+				}
+			}
+			if got := site.Query("SELECT countIf(has(as_path, 999)), count() FROM routes WHERE action = 'announce'"); got != "6\t12" || resumed == 0 {
+				return fmt.Errorf("after %d commands, the new and all announcements are %q: %w", resumed, got, err)
+			}
+			return nil
+		})
+	})
+}
+
+// advisedResumes returns the `weir resume` commands that the status gives.
+func advisedResumes(site *weirtest.Site) (commands [][]string, err error) {
+	o, err := overview(site)
+	for _, p := range o.Problems {
+		if found := regexp.MustCompile("`weir (resume [^`]+)`").FindStringSubmatch(p.Advice); found != nil {
+			commands = append(commands, strings.Fields(found[1]))
+		}
+	}
+	return commands, err
 }
 
 func check(t *testing.T, err error) {
@@ -142,8 +169,8 @@ func (m *movingSite) startStages() {
 }
 
 // mirror moves the site to a copy of its topics on a new broker. Edit may change
-// a flow record, or leave it out.
-func (m *movingSite) mirror(t *testing.T, commits bool, edit func(*kgo.Record) bool) {
+// a record of one topic, or leave it out.
+func (m *movingSite) mirror(t *testing.T, commits bool, edited string, edit func(*kgo.Record) bool) {
 	m.worker.Stop()
 	m.send(15)
 	m.awaitStored(m.collector)
@@ -170,7 +197,7 @@ func (m *movingSite) mirror(t *testing.T, commits bool, edit func(*kgo.Record) b
 	for left > 0 {
 		var copies []*kgo.Record
 		for r := range from.PollFetches(t.Context()).RecordsAll() {
-			if left--; r.Topic != schemas.TopicFlows || edit(r) {
+			if left--; r.Topic != edited || edit(r) {
 				copies = append(copies, &kgo.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Value: r.Value, Timestamp: r.Timestamp})
 			}
 		}

@@ -4,7 +4,9 @@ package kafka
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -19,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
+	"github.com/weirflow/weir/internal/sim/pcapgen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
@@ -32,6 +35,7 @@ sasl.enabled.mechanisms=OAUTHBEARER
 listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS
+group.min.session.timeout.ms=6000
 `
 
 func token(user string) string {
@@ -129,9 +133,13 @@ func (c *cluster) expectRefusal(site *weirtest.Site, want string, args ...string
 }
 
 func sendFlow(t *testing.T, site *weirtest.Site) {
-	weirtest.Send(t, weirtest.Dial(t, "udp", "127.0.0.1", site.Flows), flowgen.NewEncoder(schemas.IPFIX).Encode(time.Now(), []schemas.Flow{{
+	weirtest.Send(t, weirtest.Dial(t, "udp", "127.0.0.1", site.Flows), oneFlow()...)
+}
+
+func oneFlow() [][]byte {
+	return flowgen.NewEncoder(schemas.IPFIX).Encode(time.Now(), []schemas.Flow{{
 		SrcAddr: netip.MustParseAddr("10.1.0.1"), DstAddr: weirtest.Prefix.Addr(), Proto: 6, Bytes: 100, Packets: 1,
-	}})...)
+	}})
 }
 
 func TestACLsOfTheManualSufficeAndEachMissingOneIsNamed(t *testing.T) {
@@ -169,13 +177,22 @@ func TestACLsOfTheManualSufficeAndEachMissingOneIsNamed(t *testing.T) {
 	collector.Stop()
 	c.allow("collector", topics(schemas.TopicFlows), kadm.OpWrite)
 	collector = edge.Start("collect")
-	weirtest.Send(t, weirtest.OpenBMP(t, "127.0.0.1", edge.BMP), weirtest.Announcement(64500))
+	router := weirtest.OpenBMP(t, "127.0.0.1", edge.BMP)
+	weirtest.Send(t, router, weirtest.Announcement(64500))
 	c.awaitText(func() string {
 		ends, _ := c.admin.ListEndOffsets(t.Context(), schemas.TopicBMP)
 		var records int64
 		ends.Each(func(o kadm.ListedOffset) { records += o.Offset })
 		return fmt.Sprint(records >= 2)
 	}, "true")
+	// Kafka loses the start of that session.
+	ends, err := c.admin.ListEndOffsets(t.Context(), schemas.TopicBMP)
+	if err == nil {
+		_, err = c.admin.DeleteRecords(t.Context(), ends.Offsets())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 
 	// The rest.
 	c.expectRefusal(admin, "Read on topic weir.status", "status", "--set", "http.listen=")
@@ -187,10 +204,40 @@ func TestACLsOfTheManualSufficeAndEachMissingOneIsNamed(t *testing.T) {
 	if issued := c.issued.Load() - before; issued != 1 {
 		t.Errorf("one process asked for %d tokens", issued)
 	}
+
+	// The worker finds the router incomplete, and has the collector close its session.
+	_ = router.SetReadDeadline(time.Now().Add(weirtest.Timeout))
+	if _, err := router.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Fatalf("the incomplete router's session is not closed: %v", err)
+	}
+	weirtest.Send(t, weirtest.OpenBMP(t, "127.0.0.1", edge.BMP), weirtest.Announcement(64500), weirtest.EndOfRIB())
+	core.Await("SELECT count() FROM routes WHERE action = 'announce'", "1")
+	up.AwaitMetric(0, "weir_rib_router_incomplete")
 	sendFlow(t, edge)
 	core.Await("SELECT count(), any(dst_as) FROM flows", "1\t64500")
+
+	// The commands with topics and groups of their own.
+	capture := filepath.Join(t.TempDir(), "flows.pcap")
+	var packets []pcapgen.Packet
+	for _, datagram := range oneFlow() {
+		packets = append(packets, pcapgen.Packet{Time: time.Now(), Data: pcapgen.UDP(netip.MustParseAddrPort("192.0.2.9:2055"), datagram)})
+	}
+	if err := os.WriteFile(capture, pcapgen.File(packets...), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	core.Run("import", capture)
+	c.expectRefusal(core, "--force", "import", capture)
+	core.Await("SELECT count() FROM flows", "2")
+	if r := core.Try("replay", "--from", "-1h"); r.Status != 0 || strings.Contains(r.Stderr, "AUTHORIZATION") {
+		t.Errorf("weir replay: %+v", r)
+	}
+	for _, topic := range []string{schemas.TopicFlows, schemas.TopicBMP} {
+		core.Run("resume", "--topic", topic, "--partition", "0", "--from", "-1h")
+	}
+	c.expectRefusal(core, "worker.session_timeout", "enrich", "--set", "worker.session_timeout=2s", "--set", "worker.group=weir.hasty", "--set", "http.listen=")
+
 	core.Run("store", "put", "networks", "10.0.0.0/8@blue", "lab")
-	c.awaitText(func() string { return core.Run("status", "problems") }, "weir.flows, weir.metadata")
+	c.awaitText(func() string { return core.Run("status", "problems") }, "weir.flows, weir.imports, weir.metadata")
 	c.awaitSetting("retention.ms", "172800000") // `weir up` had no kafka.retention
 	up.Stop()
 	if log := up.Log() + collector.Log(); strings.Contains(log, "AUTHORIZATION") {
