@@ -60,7 +60,7 @@ func (cs Columns) Find(name string) *Column {
 var customNamePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
 
 // reservedNames are taken by what the tables add to a flow's own columns.
-var reservedNames = []string{"flows", "kafka_topic_id", "src_prefix_len", "dst_prefix_len"}
+var reservedNames = []string{"flows", "kafka_topic_id", "src_prefix_len", "dst_prefix_len", "ip_bytes_diff", "frame_bytes_diff"}
 
 // FlowColumns returns the built-in columns, less those turned off, and then the
 // custom ones. With neither argument it cannot fail.

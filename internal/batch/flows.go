@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	"github.com/weirflow/weir/internal/prefetch"
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -20,6 +21,7 @@ const chunkFlows = 32
 type Flows struct {
 	encoders  []encoder
 	resolvers []resolver
+	times     map[string]*times // by column
 	received  *times
 }
 
@@ -38,12 +40,19 @@ type resolver interface{ resolve() }
 // NewFlows returns an empty batch of these columns, which come from schemas.FlowColumns.
 // It panics for a column that is declared in a way that it cannot read.
 func NewFlows(columns schemas.Columns) *Flows {
-	b, p := &Flows{}, newProbe()
+	b, p := &Flows{times: map[string]*times{}}, newProbe()
 	groups := map[uintptr]*shared{}
 	for _, c := range columns {
 		value := c.Field(p.flow)
 		if _, ok := value.(*schemas.CustomValue); ok {
 			b.encoders = append(b.encoders, &custom{column: c})
+			continue
+		}
+		switch c.Name {
+		case "ip_bytes":
+			b.encoders = append(b.encoders, &layers{knowsType: columns.Find("flow_type") != nil})
+			continue
+		case "frame_bytes", "packet_size": // the table derives them
 			continue
 		}
 		f := p.locate(c, value)
@@ -63,11 +72,9 @@ func NewFlows(columns schemas.Columns) *Flows {
 				b.encoders = append(b.encoders, &prefixAddresses{sparse[[16]byte]{field: field{name: addr, typ: "IPv6", offset: f.offset}}})
 			}
 		}
-		e := b.newEncoder(c, f, value)
-		if b.encoders = append(b.encoders, e); c.Name == "time" {
-			b.received, _ = e.(*times)
-		}
+		b.encoders = append(b.encoders, b.newEncoder(c, f, value))
 	}
+	b.received = b.times["time"]
 	return b
 }
 
@@ -77,7 +84,8 @@ func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 	}
 	switch value.(type) {
 	case *schemas.Timestamp:
-		return &times{field: f}
+		b.times[c.Name] = &times{field: f}
+		return b.times[c.Name]
 	case *netip.Addr:
 		if c.Type == "IPv6" {
 			return &addresses{sparse[[16]byte]{field: f}}
@@ -167,6 +175,24 @@ func (b *Flows) Block() []Column {
 // Count returns the number of rows in each period that has any, by its start.
 func (b *Flows) Count(period time.Duration) map[time.Time]int {
 	return countPeriods(b.received.values, time.Millisecond, period)
+}
+
+// Began returns, for each period that Count has, when the first of its flows began
+// to be carried, as the rollups spread them.
+func (b *Flows) Began(period time.Duration) map[time.Time]time.Time {
+	starts, ends := b.times["flow_start"], b.times["flow_end"]
+	first := map[time.Time]time.Time{}
+	for i, received := range b.received.values {
+		began := received
+		if starts != nil && ends != nil {
+			began -= spread.Duration(starts.values[i], ends.values[i])
+		}
+		key := time.UnixMilli(received).UTC().Truncate(period)
+		if known, ok := first[key]; !ok || began < known.UnixMilli() {
+			first[key] = time.UnixMilli(began).UTC()
+		}
+	}
+	return first
 }
 
 // field is a column and where a flow keeps its value. Reading by offset lets one

@@ -52,9 +52,7 @@ func (j *job) countOnce(t Traffic) string {
 		// Hour by hour, because an interface's sampling can be set up anew within a range.
 		const thatHour = "intDiv(toUnixTimestamp(time), 3600)"
 		read := j.seen.period
-		if t.Spread {
-			read.To += longestFlow
-		}
+		read.To += longestFlow // for the flows that are spread into it
 		where += fmt.Sprintf("\n  AND NOT (direction = '%s' AND (%s) IN (SELECT %[2]s FROM flows_1h WHERE %s AND direction = '%s'))",
 			other, thatHour+", site, exporter, "+side, j.during(read), direction)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -52,12 +53,12 @@ type Traffic struct {
 	Count  Count
 	By     []*schemas.Column
 	Unit   Unit
-	Spread bool // spread each flow over its duration
+	Spread bool // spread each flow over its duration, as the rollups do, even if they are not read
 	Raw    bool // read no rollups
 }
 
 // longestFlow is the most seconds that a flow is spread over.
-const longestFlow = hour
+const longestFlow = int64(spread.Longest / time.Second)
 
 func (t Traffic) reverse(columns schemas.Columns) Traffic {
 	t.Filter = t.Filter.Reverse(columns)
@@ -75,7 +76,7 @@ func (t Traffic) reverse(columns schemas.Columns) Traffic {
 // tablesFor returns the tables that have every column that t needs.
 func (j *job) tablesFor(t Traffic) tables {
 	all := j.tables(j.now)
-	if t.Raw || t.Spread || !t.Filter.InRollups() || slices.ContainsFunc(t.By, func(c *schemas.Column) bool { return !c.Rollup }) {
+	if t.Raw || !t.Filter.InRollups() || slices.ContainsFunc(t.By, func(c *schemas.Column) bool { return !c.Rollup }) {
 		if t.From < all.rawOnly().oldest() {
 			j.note("This needs single flows, which are kept only back to %s UTC. Earlier traffic is missing.",
 				unix(all.rawOnly().oldest()).Format(time.DateTime))
@@ -109,18 +110,24 @@ func (j *job) sources(t Traffic, step int64) []string {
 	}
 	// Both ends of the range share a statement, since planning one takes longer than reading an end.
 	var read []table
-	periods := map[table][]string{}
-	for _, p := range j.tablesFor(t).cover(t.Period, step) {
+	usable, periods := j.tablesFor(t), map[table][]Period{}
+	for _, p := range usable.cover(t.Period, step) {
 		j.Tables = appendNew(j.Tables, p.name)
-		if t.Spread {
-			return []string{j.spread(t, step, keys, where)}
-		}
-		read, periods[p.table] = appendNew(read, p.table), append(periods[p.table], j.during(p.Period))
+		read, periods[p.table] = appendNew(read, p.table), append(periods[p.table], p.Period)
 	}
 	var statements []string
 	for _, from := range read {
+		// Beside a rollup, a whole flow would count bytes that the rollup has in an earlier bucket.
+		if from.grain == 1 && t.Unit != Flows && (t.Spread || len(usable) > 1) {
+			statements = append(statements, j.spread(t, periods[from], step, keys, where))
+			continue
+		}
+		var during []string
+		for _, p := range periods[from] {
+			during = append(during, j.during(p))
+		}
 		statements = append(statements, fmt.Sprintf("SELECT toUnixTimestamp(time) AS Time, %s%s AS Amount FROM %s\nWHERE (%s)%s",
-			keys, amount(t.Unit, from.grain == 1), from.name, strings.Join(periods[from], " OR "), where))
+			keys, amount(t.Unit, from.grain == 1), from.name, strings.Join(during, " OR "), where))
 	}
 	return statements
 }
@@ -142,24 +149,29 @@ func amount(unit Unit, raw bool) string {
 	return counter
 }
 
-// spread is source for flows that are shared out evenly over their duration. A
-// flow ends when it was received, so a router's wrong clock moves nothing.
-func (j *job) spread(t Traffic, step int64, keys, where string) string {
-	slice := "0 AS Time, Until - Since AS Overlap"
-	if step > 0 {
-		slice = fmt.Sprintf(`%s AS Step,
-  arrayJoin(range(intDiv(Since, Step * 1000), intDiv(Until - 1, Step * 1000) + 1)) * Step AS Time,
-  least(Until, (Time + Step) * 1000) - greatest(Since, Time * 1000) AS Overlap`, "toInt64("+j.number(step)+")")
+// spread is source for periods of the raw table, with each flow shared out over its
+// duration as in the rollups.
+func (j *job) spread(t Traffic, periods []Period, step int64, keys, where string) string {
+	milliseconds := func(seconds int64) string { return "toInt64(" + j.number(seconds) + ") * 1000" }
+	var bounds, carried []string
+	for _, p := range periods {
+		bounds = append(bounds, fmt.Sprintf("(%s, %s)", milliseconds(p.From), milliseconds(p.To)))
+		carried = append(carried, fmt.Sprintf("%s AND Began < %s", j.during(Period{p.From, p.To + longestFlow}), milliseconds(p.To)))
 	}
-	return fmt.Sprintf(`WITH toUnixTimestamp64Milli(time) AS Received,
-  if(toUnixTimestamp64Milli(flow_start) = 0, 0, dateDiff('millisecond', flow_start, flow_end)) AS Duration,
-  Received - least(greatest(Duration, 0), %d) AS Began, greatest(Received, Began + 1) AS Ended,
-  greatest(Began, toInt64(%s) * 1000) AS Since, least(Ended, toInt64(%s) * 1000) AS Until,
-  %s
-SELECT Time, %s%s * (Overlap / (Ended - Began)) AS Amount FROM flows
-WHERE %s AND Since < Until%s`,
-		longestFlow*1000, j.number(t.From), j.number(t.To), slice,
-		keys, amount(t.Unit, true), j.during(Period{t.From, t.To + longestFlow}), where)
+	slice := "intDiv(Bounds.1, 1000) AS Start, Bounds.1 AS Since, Bounds.2 AS Until"
+	if step > 0 {
+		slice = milliseconds(step) + ` AS Step,
+  arrayJoin(range(intDiv(greatest(Began, Bounds.1), Step), intDiv(least(Received, Bounds.2 - 1), Step) + 1)) * Step AS Bucket,
+  intDiv(Bucket, 1000) AS Start, greatest(Bounds.1, Bucket) AS Since, least(Bounds.2, Bucket + Step) AS Until`
+	}
+	return fmt.Sprintf(`WITH %s,
+  arrayJoin([%s]) AS Bounds,
+  %s,
+  %s AS Total, %s AS Before, %s AS After
+SELECT toUInt32(Start) AS Time, %s%s AS Amount FROM flows
+WHERE (%s) AND Before < After%s`,
+		spread.Aliases, strings.Join(bounds, ", "), slice, amount(t.Unit, true), spread.Progress("Since"), spread.Progress("Until"),
+		keys, spread.Share("Total", "Before", "After"), strings.Join(carried, " OR "), where)
 }
 
 // conditions returns what selects t's flows apart from time, each part after an AND.

@@ -18,6 +18,7 @@ var packages = map[string][]string{
 		"TestInsertStoresEveryColumnAsItsJSON", "TestInsertStoresRoutesOnce", "TestInsertDeduplicatesDespiteMoreRollupKeys",
 		"TestReconcileSurvivesEachFaultAndACrashAtEachWrite", "TestRewriteReplacesAnHour", "TestLedgerSeesRowsThatOnlyRollupsHave",
 		"TestRetentionShortensOnlyWithTheFlag", "TestRetentionKeepsTheUsersOwnRules", "TestNamesAreUsableFromSQL",
+		"TestReconcileRepairsWhatWasSpreadIntoTheDayBefore", "TestMigrateFormat1ThroughKillsBesideInserts",
 	},
 	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent"},
 	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},

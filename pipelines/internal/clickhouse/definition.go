@@ -15,12 +15,13 @@ type Definition struct {
 	Engine  string `ch:"engine_full"` // with its keys, TTL and settings
 	Create  string `ch:"create_table_query"`
 	Comment string `ch:"comment"`
+	Key     string `ch:"sorting_key"`
 }
 
 // Definitions returns the tables and views of the store's database on a server, by name.
 func (s *Store) Definitions(ctx context.Context, v *Server) (map[string]Definition, error) {
 	var rows []Definition
-	err := v.SQL.Select(ctx, &rows, "SELECT name, engine_full, create_table_query, comment FROM system.tables WHERE database = ?", s.config.Database)
+	err := v.SQL.Select(ctx, &rows, "SELECT name, engine_full, create_table_query, comment, sorting_key FROM system.tables WHERE database = ?", s.config.Database)
 	byName := make(map[string]Definition, len(rows))
 	for _, d := range rows {
 		byName[d.Name] = d

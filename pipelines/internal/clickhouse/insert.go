@@ -64,7 +64,7 @@ func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 	defer cancel()
 	s.countExpired(b)
 	return s.ShardOf(r.Partition).try(func(v *Server) error {
-		query := InsertQuery(s.Local(b.Table()), b, r, s.insertSettings(r.Partition, r.token()))
+		query := InsertQuery(s.Local(b.Table()), b, r, s.insertSettings(r.Partition, r.token(), ""))
 		query.QueryID = s.queryID(b, r)
 		// The server frees an id a moment after it has answered the query that had it.
 		return Explain(retry.UpTo(ctx, 3, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return v.Send(ctx, query) }))
@@ -93,8 +93,10 @@ func (s *Store) queryID(b Batch, r Range) string {
 }
 
 // insertSettings make an insert one block in every table that it reaches, and
-// make each of those drop it if it has seen the token.
-func (s *Store) insertSettings(partition int32, token string, skipped ...*Table) map[string]any {
+// make each of those drop it if it has seen the token. ClickHouse 25.8 numbers the
+// blocks of a SELECT, and adds each number to the token before it joins them. So a
+// sort must yield one block, which it does on one thread. Skipped is from SkipViews.
+func (s *Store) insertSettings(partition int32, token, skipped string) map[string]any {
 	return s.ShardOf(partition).WithQuorum(map[string]any{
 		"insert_deduplication_token":                         token,
 		"insert_deduplicate":                                 1,
@@ -105,12 +107,17 @@ func (s *Store) insertSettings(partition int32, token string, skipped ...*Table)
 		"max_insert_block_size":                              OneBlock,
 		"min_insert_block_size_rows":                         OneBlock,
 		"min_insert_block_size_bytes":                        0,
-		"max_block_size":                                     1 << 22, // the views' sums stay one block too
-		"group_by_two_level_threshold":                       0,
+		"max_block_size":                                     1 << 25, // the views' sums stay one block too
+		"max_threads":                                        1,
+		"prefer_external_sort_block_bytes":                   0,
+		"max_bytes_before_external_sort":                     0,
+		"max_bytes_ratio_before_external_sort":               0,
+		"optimize_read_in_order":                             0,
+		"group_by_two_level_threshold":                       0, // and so do those of a user's views
 		"group_by_two_level_threshold_bytes":                 0,
 		"optimize_on_insert":                                 0, // they are summed already
 		"max_partitions_per_insert_block":                    0,
-		"log_comment":                                        SkipViews(skipped...),
+		"log_comment":                                        skipped,
 	})
 }
 

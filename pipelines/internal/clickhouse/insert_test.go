@@ -93,6 +93,8 @@ func TestInsertStoresEveryColumnAsItsJSON(t *testing.T) {
 			f := &flows[i]
 			randomize(rng, reflect.ValueOf(f).Elem())
 			f.Time, f.KafkaPartition, f.KafkaOffset = schemas.At(time.Now().Truncate(time.Millisecond)), 3, from+int64(i)
+			f.SetIPBytes(f.IPBytes)
+			f.FrameBytes |= 1
 			f.SrcPrefix, _ = f.SrcAddr.Prefix(rng.IntN(33))
 			f.DstPrefix, _ = f.DstAddr.Prefix(rng.IntN(129))
 			if f.Custom != nil {
@@ -168,16 +170,18 @@ func TestInsertStoresRoutesOnce(t *testing.T) {
 		"192.0.2.1\tpeer_up\t\t\t[]\n192.0.2.1\tannounce\t10.0.0.0/8\t65000:1\t[174,1]\n192.0.2.1\tannounce\t2001:db8::/32\t\t[174,1]")
 }
 
-// expectRollupsMatch compares each rollup with the raw rows, by bucket and by another column.
+// expectRollupsMatch compares each rollup with the raw rows, by another column and by
+// when they were received: the flows by bucket, and the other counters by hour.
 func expectRollupsMatch(t *testing.T, s *clickhouse.Store, by string) {
 	t.Helper()
-	expect(t, s, fmt.Sprintf(`SELECT seconds, bucket, %[1]s, sum(b), sum(p), sum(n) FROM (
-		SELECT arrayJoin([60, 300, 3600]) AS seconds, intDiv(toUInt32(time), seconds) AS bucket, %[1]s,
-			-toInt64(bytes * sampling_rate) AS b, -toInt64(packets * sampling_rate) AS p, toInt64(-1) AS n FROM flows
+	expect(t, s, fmt.Sprintf(`SELECT seconds, part.1 AS at, %[1]s, sumForEach(part.2) AS excess FROM (
+		SELECT arrayJoin([60, 300, 3600]) AS seconds, %[1]s, toUInt32(time) AS t, toUInt8(0) AS later,
+			arrayMap(n -> -toInt64(n * sampling_rate), [bytes, ip_bytes, frame_bytes, packets]) AS sums, toInt64(-1) AS n FROM flows
 		UNION ALL
-		SELECT transform(_table, ['flows_1m', 'flows_5m'], [60, 300], 3600) AS seconds, intDiv(toUInt32(time), seconds), %[1]s,
-			toInt64(bytes), toInt64(packets), toInt64(flows) FROM merge('^flows_..$')
-	) GROUP BY ALL HAVING sum(b) != 0 OR sum(p) != 0 OR sum(n) != 0 SETTINGS optimize_use_projections = 0`, by), "")
+		SELECT transform(_table, ['flows_1m', 'flows_5m'], [60, 300], 3600), %[1]s, toUInt32(time), toUInt8(received = 'next_hour'),
+			[toInt64(bytes), toInt64(ip_bytes), toInt64(frame_bytes), toInt64(packets)], toInt64(flows) FROM merge('^flows_..$')
+	) ARRAY JOIN [(toInt64(intDiv(t, seconds) * seconds), [n]), (-toInt64(intDiv(t, 3600) + later), sums)] AS part
+	GROUP BY seconds, at, %[1]s HAVING arrayExists(x -> x != 0, excess) SETTINGS optimize_use_projections = 0`, by), "")
 }
 
 // expectProjectionsMatch compares each projection of the rollups with the raw rows.
@@ -185,8 +189,8 @@ func expectProjectionsMatch(t *testing.T, s *clickhouse.Store) {
 	t.Helper()
 	for _, rollup := range []string{"flows_5m", "flows_1h"} {
 		for _, by := range []string{"src_as", "dst_as", "exporter"} {
-			expect(t, s, fmt.Sprintf("SELECT %s, sum(bytes), sum(packets), sum(flows) FROM %s GROUP BY ALL ORDER BY ALL SETTINGS force_optimize_projection_name = 'by_%[1]s'", by, rollup),
-				clickhousetest.Query(t, s, "SELECT "+by+", sum(bytes * sampling_rate), sum(packets * sampling_rate), count() FROM flows GROUP BY ALL ORDER BY ALL"))
+			expect(t, s, fmt.Sprintf("SELECT %s, sum(bytes), sum(ip_bytes), sum(packets), sum(flows) FROM %s GROUP BY ALL ORDER BY ALL SETTINGS force_optimize_projection = 1", by, rollup),
+				clickhousetest.Query(t, s, "SELECT "+by+", sum(bytes * sampling_rate), sum(ip_bytes * sampling_rate), sum(packets * sampling_rate), count() FROM flows GROUP BY ALL ORDER BY ALL"))
 		}
 	}
 }

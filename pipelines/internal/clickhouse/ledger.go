@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/schemas"
 )
@@ -63,7 +64,7 @@ func (l ledger) Beyond(ctx context.Context, log [16]byte, partition int32, offse
 	for _, t := range append([]*Table{l.raw}, l.rollups...) {
 		where := fmt.Sprintf("%s AND kafka_offset >= %d", ofPartition(log, partition), offset)
 		if t.Name != schemas.TableFlows { // whose sorting key has the offset
-			where += fmt.Sprintf(" AND time >= toDateTime(%d, 'UTC')", max(0, since.Truncate(t.Bucket).Unix()))
+			where += fmt.Sprintf(" AND time >= toDateTime(%d, 'UTC')", max(0, since.Add(-spread.Longest).Truncate(t.Bucket).Unix()))
 		}
 		selects = append(selects, fmt.Sprintf("(SELECT 1 FROM %s WHERE %s LIMIT 1)", l.Local(t.Name), where))
 	}

@@ -12,8 +12,9 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
+	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/schemas"
 )
 
 const (
@@ -51,8 +52,9 @@ func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(cont
 	defer cancel()
 	_ = s.Refresh(ctx) // what has expired is not repaired; if this server is down, a replica may not be
 	t := &reconciliation{Store: s, shard: s.ShardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.Table(b.Table()), attempts: map[part]int{}}
-	if b.Table() == schemas.TableFlows {
-		t.derived = s.Rollups()
+	t.batchBegan = map[time.Time]time.Time{}
+	if flows, ok := b.(*batch.Flows); ok {
+		t.derived, t.batchBegan = s.Rollups(), flows.Began(t.raw.Partition)
 	}
 	t.want = b.Count(t.raw.Partition)
 	return t.shard.try(func(v *Server) error {
@@ -66,17 +68,20 @@ func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(cont
 
 type reconciliation struct {
 	*Store
-	shard   *Shard
-	server  *Server
-	batch   Batch
-	r       Range
-	fence   func(context.Context) error
-	raw     *Table
-	derived []*Table
-	want    map[time.Time]int // the batch's rows, by partition of the raw table
+	shard      *Shard
+	server     *Server
+	batch      Batch
+	r          Range
+	fence      func(context.Context) error
+	raw        *Table
+	derived    []*Table
+	want       map[time.Time]int       // the batch's rows, by partition of the raw table
+	batchBegan map[time.Time]time.Time // when the first of those flows began
 
-	stored   map[time.Time]int // the server's, at the last look
-	missing  []part            // the raw table's first
+	stored   map[time.Time]int       // the server's, at the last look
+	began    map[time.Time]time.Time // by the stored rows where there are any, or else by the batch
+	present  string                  // makes an insert skip the rollups' parts that are there
+	missing  []part                  // the raw table's first
 	attempts map[part]int
 }
 
@@ -95,26 +100,27 @@ func (t *reconciliation) run(ctx context.Context) error {
 	if err := t.findMissing(ctx); err != nil {
 		return err
 	}
-	// Rollups that are whole are skipped, in case so many blocks have followed
-	// that they no longer know the token.
+	// What the rollups have is skipped, in case it came under another token, or so
+	// many blocks have followed that they no longer know this one.
 	whole := slices.DeleteFunc(slices.Clone(t.derived), t.lacks)
+	skipped := SkipViews(whole...) + t.present
 	if len(t.stored) == 0 {
-		if err := t.write(ctx, t.resend(whole)); err != nil {
+		if err := t.write(ctx, t.resend(skipped)); err != nil {
 			return err
 		}
 		return t.repair(ctx, append([]*Table{t.raw}, t.derived...)...)
 	}
 	if t.lacks(t.raw) {
-		if err := t.write(ctx, t.resend(t.derived)); err != nil {
+		if err := t.write(ctx, t.resend(SkipViews(t.derived...))); err != nil {
 			return err
 		}
 	}
 	if err := t.repair(ctx, t.raw); err != nil || len(whole) == len(t.derived) {
 		return err
 	}
-	feed := t.resendStored(whole)
+	feed := t.resendStored(skipped)
 	if t.lacks(t.raw) { // retention has taken some
-		feed = t.resend(whole)
+		feed = t.resend(skipped)
 	}
 	if err := t.write(ctx, feed); err != nil {
 		return err
@@ -194,17 +200,31 @@ func (t *reconciliation) awaitDuplicate(ctx context.Context) {
 }
 
 func (t *reconciliation) findMissing(ctx context.Context) error {
-	t.missing = nil
+	t.missing, t.present, t.stored = nil, "", map[time.Time]int{}
+	t.began = maps.Clone(t.batchBegan)
 	for _, table := range append([]*Table{t.raw}, t.derived...) {
-		counts, err := t.count(ctx, table)
+		found, err := t.look(ctx, table)
 		if err != nil {
 			return err
 		}
-		if table == t.raw {
-			t.stored = counts
+		unspread := false
+		for start, f := range found {
+			if table == t.raw {
+				t.stored[start], t.began[start] = f.rows, f.began
+			} else {
+				t.present += skipPartition(table, start)
+				unspread = unspread || f.unspread
+			}
 		}
-		for _, start := range t.periods(table) {
-			if counts[start] == 0 {
+		var starts []time.Time
+		for start := range t.want {
+			if starts = append(starts, start.Truncate(table.Partition)); table != t.raw && !unspread {
+				starts = append(starts, t.began[start].Truncate(table.Partition))
+			}
+		}
+		slices.SortFunc(starts, time.Time.Compare)
+		for _, start := range slices.Compact(starts) {
+			if found[start].rows == 0 {
 				t.missing = append(t.missing, part{table, start})
 			}
 		}
@@ -212,65 +232,61 @@ func (t *reconciliation) findMissing(ctx context.Context) error {
 	return nil
 }
 
-// periods lists the partitions of a table that the batch reaches.
-func (t *reconciliation) periods(table *Table) []time.Time {
-	starts := slices.SortedFunc(maps.Keys(t.want), time.Time.Compare)
-	for i := range starts {
-		starts[i] = starts[i].Truncate(table.Partition)
-	}
-	return slices.Compact(starts)
+// contents is what one partition of a table has of a range.
+type contents struct {
+	rows     int
+	began    time.Time // when the first of its flows did
+	unspread bool      // format 1 wrote them, so they reach no earlier partition
 }
 
-// count returns the range's rows in each partition. A rollup's row that has
+// look returns the range's rows in each partition. A rollup's row that has
 // since been merged with a later range's counts too.
-func (t *reconciliation) count(ctx context.Context, table *Table) (map[time.Time]int, error) {
+func (t *reconciliation) look(ctx context.Context, table *Table) (map[time.Time]contents, error) {
 	if err := t.SyncReplica(ctx, t.shard, t.server, table.Name); err != nil {
 		return nil, err
 	}
-	where := t.r.rows()
+	where, began, unspread := t.r.rows(), "0", "0"
 	if table != t.raw {
 		where = fmt.Sprintf("%s AND kafka_offset >= %d", ofPartition(t.r.TopicID, t.r.Partition), t.r.From)
+		unspread = "max(received = '')"
+	} else if t.derived != nil {
+		began = "min(" + spread.Began + ")"
 	}
-	pairs, err := Values[[]uint64](ctx, t.server, fmt.Sprintf("SELECT [toUInt64(%s AS start), count()] FROM %s AS f WHERE %s AND %s GROUP BY start",
-		table.PartitionKey(), t.Local(table.Name), t.span(table), where))
-	counts := map[time.Time]int{}
-	for _, pair := range pairs {
-		counts[time.Unix(int64(pair[0]), 0).UTC()] = int(pair[1])
+	rows, err := Values[[]int64](ctx, t.server, fmt.Sprintf("SELECT [toInt64(%s AS start), toInt64(count()), %s, %s] FROM %s AS f WHERE %s AND %s GROUP BY start",
+		table.PartitionKey(), began, unspread, t.Local(table.Name), t.span(table), where))
+	found := map[time.Time]contents{}
+	for _, row := range rows {
+		found[time.Unix(row[0], 0).UTC()] = contents{int(row[1]), time.UnixMilli(row[2]).UTC(), row[3] != 0}
 	}
-	return counts, err
+	return found, err
 }
 
 // span is the condition that selects a table's rows from the batch's first minute, or bucket, to its last.
 func (t *reconciliation) span(table *Table) string {
 	bucket := max(table.Bucket, time.Minute)
 	starts := slices.SortedFunc(maps.Keys(t.batch.Count(bucket)), time.Time.Compare)
-	return table.During(starts[0], starts[len(starts)-1].Add(bucket))
+	first := starts[0]
+	if table != t.raw {
+		first = slices.MinFunc(slices.Collect(maps.Values(t.began)), time.Time.Compare).Truncate(bucket)
+	}
+	return table.During(first, starts[len(starts)-1].Add(bucket))
 }
 
 // resend sends the batch under the range's own token.
-func (t *reconciliation) resend(skipped []*Table) change {
+func (t *reconciliation) resend(skipped string) change {
 	return func(ctx context.Context) error {
-		return t.server.Send(ctx, InsertQuery(t.Local(t.raw.Name), t.batch, t.r, t.insertSettings(t.r.Partition, t.r.token(), skipped...)))
+		return t.server.Send(ctx, InsertQuery(t.Local(t.raw.Name), t.batch, t.r, t.insertSettings(t.r.Partition, t.r.token(), skipped)))
 	}
 }
 
 // resendStored does the same with the stored rows. The raw table drops them, and
 // the views see them all the same. ClickHouse deduplicates an INSERT SELECT for
 // certain only if it has ORDER BY ALL.
-func (t *reconciliation) resendStored(skipped []*Table) change {
+func (t *reconciliation) resendStored(skipped string) change {
 	return func(ctx context.Context) error {
-		return t.server.Exec(ctx, t.selectSettings(t.r.token(), skipped), fmt.Sprintf(
+		return t.server.Exec(ctx, t.insertSettings(t.r.Partition, t.r.token(), skipped), fmt.Sprintf(
 			"INSERT INTO %[1]s SELECT * FROM %[1]s AS f WHERE %[2]s AND %[3]s ORDER BY ALL", t.Local(t.raw.Name), t.span(t.raw), t.r.rows()))
 	}
-}
-
-// selectSettings are insertSettings for an INSERT SELECT. ClickHouse 25.8 numbers
-// the blocks of the SELECT, and adds each number to the token before it joins
-// them. So the sort must yield one block, which it does on one thread.
-func (t *reconciliation) selectSettings(token string, skipped []*Table) map[string]any {
-	settings := t.insertSettings(t.r.Partition, token, skipped...)
-	maps.Copy(settings, map[string]any{"max_threads": 1, "optimize_read_in_order": 0})
-	return settings
 }
 
 // doubled returns a part of the raw table that holds its rows twice. That takes
@@ -294,7 +310,10 @@ func (t *reconciliation) remove(p part) change {
 // repairable is false for a part that retention may have taken, or whose source it has.
 func (t *reconciliation) repairable(p part) bool {
 	for start := range t.want {
-		if start.Truncate(p.table.Partition).Equal(p.start) && !t.expired(p.table.Name, start) && (p.table == t.raw || t.stored[start] > 0) {
+		holds := func(at time.Time) bool {
+			return at.Truncate(p.table.Partition).Equal(p.start) && !t.expired(p.table.Name, at.Truncate(t.raw.Partition))
+		}
+		if p.table == t.raw && holds(start) || p.table != t.raw && t.stored[start] > 0 && (holds(start) || holds(t.began[start])) {
 			return true
 		}
 	}
@@ -304,11 +323,11 @@ func (t *reconciliation) repairable(p part) bool {
 func (t *reconciliation) repairPart(p part, attempt int) change {
 	return func(ctx context.Context) error {
 		t.Log().Warn("repairing an interrupted insert", "table", p.table.Name, "range", t.r.token())
-		settings := t.selectSettings(fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), t.derived)
-		within := t.raw.During(p.start, p.start.Add(p.table.Partition))
+		settings := t.insertSettings(t.r.Partition, fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), SkipViews(t.derived...))
+		within := p.table.During(p.start, p.start.Add(p.table.Partition))
 		if p.table != t.raw {
-			where := within + " AND " + t.span(t.raw) + " AND " + t.r.rows()
-			return t.server.Exec(ctx, settings, "INSERT INTO "+t.Local(p.table.Name)+" "+t.RollUpStored(p.table, where)+" ORDER BY ALL")
+			return t.server.Exec(ctx, settings, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM (%s) AS f WHERE %s ORDER BY ALL",
+				t.Local(p.table.Name), NameList(p.table.Columns), t.RollUpStored(p.table, t.span(t.raw)+" AND "+t.r.rows()), within))
 		}
 		// The server picks the part out of the whole batch.
 		query := InsertQuery("", t.batch, t.r, settings)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/schemas"
 )
@@ -18,11 +19,12 @@ type Table struct {
 	RetentionKey  string
 	RetentionSet  bool // the key was given
 
-	Engine   string
-	Columns  []Column
-	Indexes  []string // projections too
-	Keys     string
-	Settings []string // besides those of every table
+	Engine    string
+	Columns   []Column
+	Indexes   []string // projections too
+	Keys      string
+	GroupedBy []string // the columns of a rollup's sorting key
+	Settings  []string // besides those of every table
 }
 
 // Column is a column's definition.
@@ -48,31 +50,45 @@ func (t *Table) PartitionKey() string {
 	return fmt.Sprintf("toUInt32(toStartOfInterval(toDateTime(time, 'UTC'), toIntervalSecond(%d)))", t.Partition/time.Second)
 }
 
-// runRecords is how many neighbouring Kafka records' flows are sorted together.
+// RunRecords is how many neighbouring Kafka records' flows are sorted together.
 // Sorting by address is what makes flows compress. But where the rows of two
 // parts interleave, a merge copies them one by one, which takes four times as
-// long as copying runs. A full batch holds several runs, and shares only its
-// first and last with other batches.
-const runRecords = 1024
+// long as copying runs. So a full batch ends where a run does.
+const RunRecords = 1024
 
 func (t *Table) layOutFlows(columns schemas.Columns) {
-	t.Keys = fmt.Sprintf("ORDER BY (toStartOfFiveMinutes(time), kafka_partition, intDiv(kafka_offset, %d), exporter, dst_addr, src_addr)", runRecords)
+	t.Keys = fmt.Sprintf("ORDER BY (toStartOfFiveMinutes(time), kafka_partition, intDiv(kafka_offset, %d), exporter, dst_addr, src_addr)", RunRecords)
 	t.Indexes = []string{
 		"INDEX by_time time TYPE minmax GRANULARITY 1",
 		"INDEX by_src_addr src_addr TYPE bloom_filter(0.01) GRANULARITY 1",
 		"INDEX by_dst_addr dst_addr TYPE bloom_filter(0.01) GRANULARITY 1",
+		"INDEX by_start " + spread.Began + " TYPE minmax GRANULARITY 1", // for the flows that were carried at a time, and received later
 	}
 	for _, c := range columns {
-		if c.Kind != schemas.KindPrefix {
+		switch derived := derivedColumns[c.Name]; {
+		case derived != "" && c.Group != "custom":
+			if strings.Contains(derived, c.Name+"_diff") {
+				t.Columns = append(t.Columns, Column{c.Name + "_diff", "Int64", "CODEC(ZSTD(1))"})
+			}
+			t.Columns = append(t.Columns, Column{c.Name, c.Type, "ALIAS " + derived})
+		case c.Kind == schemas.KindPrefix:
+			length := c.Name + "_len"
+			t.Columns = append(t.Columns,
+				Column{c.Name, c.Type, "ALIAS " + prefixText(strings.TrimSuffix(c.Name, "prefix")+"addr", length)},
+				Column{length, "Int16", "DEFAULT -1 CODEC(T64, ZSTD(1))"})
+		default:
 			t.Columns = append(t.Columns, Column{c.Name, c.Type, codec(c)})
-			continue
 		}
-		length := c.Name + "_len"
-		t.Columns = append(t.Columns,
-			Column{c.Name, c.Type, "ALIAS " + prefixText(strings.TrimSuffix(c.Name, "prefix")+"addr", length)},
-			Column{length, "Int16", "DEFAULT -1 CODEC(T64, ZSTD(1))"})
 	}
 	t.Columns = append(t.Columns, topicColumn)
+}
+
+// derivedColumns follow from bytes and packets, and take no disk. Where the guess
+// is wrong, a batch gives the difference. Rows of format 1, and a user's own, have none.
+var derivedColumns = map[string]string{
+	"ip_bytes":    "toUInt64(if(flow_type = 'sflow5', toUInt64(bytes - least(bytes, 18 * packets)), bytes) + ip_bytes_diff)",
+	"frame_bytes": "toUInt64(if(flow_type = 'sflow5', bytes, greatest(bytes + 18 * packets, 64 * packets)) + frame_bytes_diff)",
+	"packet_size": "toUInt16(least(intDivOrZero(ip_bytes, packets), 65535))",
 }
 
 // prefixText writes a prefix from an address within it and its length. That

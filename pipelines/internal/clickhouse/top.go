@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -37,16 +38,23 @@ func (s *Store) Top(ctx context.Context, q TopQuery) ([]Talker, error) {
 	}
 	keys := strings.Join(names, ", ")
 	var parts []string
-	for _, p := range s.plan(q) {
+	plan := s.plan(q)
+	for _, p := range plan {
 		sums := "f.bytes AS top_bytes, f.packets AS top_packets, f.flows AS top_flows"
 		if p.table.Bucket == 0 {
 			sums = "f.bytes * sampling_rate AS top_bytes, f.packets * sampling_rate AS top_packets, toUInt64(1) AS top_flows"
 		}
-		parts = append(parts, fmt.Sprintf("SELECT %s, %s FROM %s AS f WHERE %s AND (%s)",
-			keys, sums, s.Qualified(p.table.Name), p.table.During(p.from, p.to), where))
+		during := p.table.During(p.from, p.to)
+		if p.table.Bucket == 0 && len(plan) > 1 { // beside rollups, which spread their flows
+			since, until := spread.Progress(fmt.Sprint(p.from.Unix()*1000)), spread.Progress(fmt.Sprint(p.to.Unix()*1000))
+			sums = fmt.Sprintf("%s AS top_bytes, %s AS top_packets, toUInt64(%s) AS top_flows",
+				spread.Share("f.bytes * sampling_rate", since, until), spread.Share("f.packets * sampling_rate", since, until), during)
+			during = fmt.Sprintf("%s AND Began < %d AND NOT ignore(%s)", p.table.During(p.from, p.to.Add(spread.Longest)), p.to.Unix()*1000, spread.Aliases)
+		}
+		parts = append(parts, fmt.Sprintf("SELECT %s, %s FROM %s AS f WHERE %s AND (%s)", keys, sums, s.Qualified(p.table.Name), during, where))
 	}
 	sql := fmt.Sprintf("SELECT %[1]s, sum(top_bytes), sum(top_packets), sum(top_flows), sum(top_%[2]s) / greatest(1, sum(sum(top_%[2]s)) OVER ()) "+
-		"FROM (%[3]s) GROUP BY %[1]s HAVING sum(top_flows) > 0 ORDER BY sum(top_%[2]s) DESC, %[1]s LIMIT %[4]d",
+		"FROM (%[3]s) GROUP BY %[1]s HAVING sum(top_flows + top_bytes) > 0 ORDER BY sum(top_%[2]s) DESC, %[1]s LIMIT %[4]d",
 		keys, q.By, strings.Join(parts, " UNION ALL "), q.Limit)
 	var talkers []Talker
 	n := len(q.Columns)

@@ -41,7 +41,7 @@ func (m *migration) createTables(ctx context.Context, v *server) error {
 		d.Comment = v.tables[name].Comment
 		v.tables[name] = d
 	}
-	return v.Define(ctx, createViews(m.Store)...)
+	return nil
 }
 
 func (m *migration) createTable(v *server, t *clickhouse.Table) string {
@@ -76,6 +76,8 @@ func (m *migration) settings(v *server, t *clickhouse.Table, engine string) []st
 		settings = append(settings, "fsync_after_insert = 1", "fsync_part_directory = 1", "min_rows_to_fsync_after_merge = 1")
 	}
 	settings = append(settings, "ttl_only_drop_parts = 1", "materialize_ttl_recalculate_only = 1", "min_bytes_for_wide_part = 67108864")
+	// A row is merged once where ClickHouse would do it three times, and whole runs of rows are copied at once.
+	settings = append(settings, "merge_selector_base = 100", "allow_vertical_merges_from_compact_to_wide_parts = 0")
 	if v.statistics { // they would cost each merge more than they save any query
 		settings = append(settings, noStatistics)
 	}
@@ -102,27 +104,6 @@ func (m *migration) addSettings(ctx context.Context, v *server, t *clickhouse.Ta
 func createDistributed(s *clickhouse.Store, t *clickhouse.Table) string {
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s AS %s ENGINE = Distributed('%s', '%s', '%s')",
 		s.Qualified(t.Name), s.Local(t.Name), s.Cluster(), s.Database(), s.LocalName(t.Name))
-}
-
-const feedView = "rollup_feed_view"
-
-// createViews make each insert of flows feed the rollups that it does not skip.
-// Grouping is the dearest step, so it is done once, by minute, into a table that
-// stores nothing and passes the sums on. The view of flows comes last, so that no
-// insert can feed only some rollups.
-func createViews(s *clickhouse.Store) []string {
-	const create = "CREATE MATERIALIZED VIEW IF NOT EXISTS %s TO %s AS %s"
-	var columns []string
-	for _, c := range s.Rollups()[0].Columns {
-		columns = append(columns, clickhouse.Column{Name: c.Name, Type: c.Type}.String())
-	}
-	feed := s.Qualified("rollup_feed")
-	statements := []string{fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s (%s) ENGINE = Null", feed, strings.Join(columns, ", "))}
-	for _, rollup := range s.Rollups() {
-		statements = append(statements, fmt.Sprintf(create, s.Qualified(rollup.Name+"_view"), s.Local(rollup.Name), fmt.Sprintf(
-			"SELECT %s AS time, %s FROM %s AS f WHERE position(getSetting('log_comment'), '%s') = 0", clickhouse.BucketOf(rollup.Bucket), clickhouse.NameList(rollup.Columns[1:]), feed, clickhouse.SkipViews(rollup))))
-	}
-	return append(statements, fmt.Sprintf(create, s.Qualified(feedView), feed, s.RollUp(time.Minute, s.Local(schemas.TableFlows))))
 }
 
 // keyCarriedRoutesByLink keeps apart the routes of peers that share a link-local

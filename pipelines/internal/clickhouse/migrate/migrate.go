@@ -11,7 +11,8 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 )
 
-// steps take a server from each version of the schema to the next.
+// steps take a server from each version of the schema to the next. New columns,
+// indexes, settings and views need none, but a release that adds any needs a version.
 var steps = []func(*migration, context.Context, *server) error{
 	(*migration).createTables,
 	(*migration).keyCarriedRoutesByLink,
@@ -83,6 +84,9 @@ func (m *migration) migrate(ctx context.Context, v *server) error {
 			return err
 		}
 	}
+	if err := m.updateViews(ctx, v); err != nil {
+		return err
+	}
 	if v.tables, err = m.Definitions(ctx, v.Server); err != nil { // the next server may copy them
 		return err
 	}
@@ -95,36 +99,12 @@ func (m *migration) update(ctx context.Context, v *server, t *clickhouse.Table) 
 		return err
 	}
 	for _, name := range slices.Compact([]string{m.LocalName(t.Name), t.Name}) {
-		if err := addColumns(ctx, m.Store, v.Server, name, t.Columns); err != nil {
+		if err := m.addColumns(ctx, v, name, t.Columns, t.GroupedBy); err != nil {
 			return err
 		}
 	}
-	return m.applyRetention(ctx, v, t)
-}
-
-// addColumns never drops or converts a column, so no setting can lose data.
-func addColumns(ctx context.Context, s *clickhouse.Store, v *clickhouse.Server, name string, wanted []clickhouse.Column) error {
-	types, err := columnTypes(ctx, s, v, name)
-	if err != nil {
+	if err := m.applyRetention(ctx, v, t); err != nil {
 		return err
 	}
-	for _, c := range wanted {
-		if typ, exists := types[c.Name]; !exists {
-			if err := v.Define(ctx, fmt.Sprintf("ALTER TABLE %s ADD COLUMN IF NOT EXISTS %s", s.Qualified(name), c)); err != nil {
-				return err
-			}
-		} else if typ != c.Type {
-			return fmt.Errorf("column %s of table %s is %s, and the settings need %s; drop the column, or give a custom column another name", c.Name, name, typ, c.Type)
-		}
-	}
-	return nil
-}
-
-func columnTypes(ctx context.Context, s *clickhouse.Store, v *clickhouse.Server, name string) (map[string]string, error) {
-	pairs, err := clickhouse.Values[[]string](ctx, v, fmt.Sprintf("SELECT [name, type] FROM system.columns WHERE database = '%s' AND table = '%s'", s.Database(), name))
-	types := map[string]string{}
-	for _, pair := range pairs {
-		types[pair[0]] = pair[1]
-	}
-	return types, err
+	return m.updateIndexes(ctx, v, t) // last, since a later ALTER could wait for its work
 }

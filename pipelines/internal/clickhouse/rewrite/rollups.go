@@ -4,14 +4,17 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
-// correct makes one hour of a rollup agree with the raw rows.
+// correct makes a rollup agree with the raw rows of one hour, which it spreads into
+// the hour before too.
 //
 // A rollup's partition spans days and workers keep adding to it, so it cannot be
 // swapped. Instead this inserts the difference as one block, with negative sums
@@ -31,7 +34,7 @@ func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *cli
 		return err
 	}
 	err := v.Define(ctx, w.drop(beforeTable), fmt.Sprintf("CREATE TABLE %s ENGINE = MergeTree ORDER BY tuple() AS SELECT * FROM %s AS f WHERE %s AND %s",
-		s.Qualified(beforeTable), s.Local(rollup.Name), rollup.During(hour, next), ofTopic))
+		s.Qualified(beforeTable), s.Local(rollup.Name), rollup.ReceivedIn(hour), ofTopic))
 	if err != nil {
 		return err
 	}
@@ -52,30 +55,40 @@ func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *cli
 		ends[pair[0]] = int64(pair[1]) + 1
 	}
 	raw := s.RollUpStored(rollup, s.Table(schemas.TableFlows).During(hour, next)+" AND "+below(w.logs, ends))
-	return v.Exec(ctx, h.WithQuorum(w.plainInsert()), fmt.Sprintf("INSERT INTO %[1]s SELECT time, %[2]s, toUInt64(sum(b)), toUInt64(sum(p)), toUInt64(sum(n)), max(o) FROM ("+
-		"SELECT time, %[2]s, toInt64(bytes) AS b, toInt64(packets) AS p, toInt64(flows) AS n, kafka_offset AS o FROM (%[3]s) UNION ALL "+
-		"SELECT time, %[2]s, -toInt64(bytes), -toInt64(packets), -toInt64(flows), toUInt64(kafka_offset) FROM %[4]s"+
-		") GROUP BY time, %[2]s HAVING sum(b) != 0 OR sum(p) != 0 OR sum(n) != 0",
-		s.Local(rollup.Name), s.DimensionList(), raw, s.Qualified(beforeTable)))
+	return v.Exec(ctx, h.WithQuorum(w.plainInsert()), fmt.Sprintf("INSERT INTO %[1]s (%[2]s) SELECT time, %[3]s, %[4]s, max(Record) FROM ("+
+		"SELECT time, %[3]s, %[5]s, kafka_offset AS Record FROM (%[6]s) UNION ALL SELECT time, %[3]s, %[7]s, toUInt64(kafka_offset) FROM %[8]s"+
+		") GROUP BY time, %[3]s HAVING %[9]s",
+		s.Local(rollup.Name), clickhouse.NameList(rollup.Columns), s.DimensionList(), eachCounter("toUInt64(sum(Signed_#))", ", "),
+		eachCounter("toInt64(#) AS Signed_#", ", "), raw, eachCounter("-toInt64(#)", ", "), s.Qualified(beforeTable), eachCounter("sum(Signed_#) != 0", " OR ")))
+}
+
+// eachCounter writes an expression for each of a rollup's counters, whose name replaces #.
+func eachCounter(expression, separator string) string {
+	var all []string
+	for _, name := range clickhouse.Counters {
+		all = append(all, strings.ReplaceAll(expression, "#", name))
+	}
+	return strings.Join(all, separator)
 }
 
 // Compact merges away the negative rows that Commit left in the rollups of
 // [from, to), with the rows that they cancel. Sums are right without it.
 func (w *Rewriter) Compact(ctx context.Context, from, to time.Time) error {
+	empty := eachCounter("# = 0", " AND ")
 	wait := map[string]any{"mutations_sync": 2, "alter_sync": 2}
 	return w.eachShard(ctx, func(ctx context.Context, h *clickhouse.Shard) error {
 		v := h.Replicas[0]
 		for _, rollup := range w.s.Rollups() {
 			name := w.s.Local(rollup.Name)
 			partitions, err := clickhouse.Values[uint32](ctx, v, fmt.Sprintf(
-				"SELECT DISTINCT %s FROM %s AS f WHERE %s AND (toInt64(flows) <= 0 OR toInt64(bytes) < 0 OR toInt64(packets) < 0)",
-				rollup.PartitionKey(), name, rollup.During(from, to)))
+				"SELECT DISTINCT %s FROM %s AS f WHERE %s AND (%s OR %s)",
+				rollup.PartitionKey(), name, rollup.During(from.Add(-spread.Longest), to), eachCounter("toInt64(#) < 0", " OR "), empty))
 			for _, partition := range partitions {
 				if err == nil {
 					err = v.Exec(ctx, wait, fmt.Sprintf("OPTIMIZE TABLE %s PARTITION %d FINAL", name, partition))
 				}
 				if err == nil {
-					err = v.Exec(ctx, wait, fmt.Sprintf("ALTER TABLE %s DELETE IN PARTITION %d WHERE flows = 0 AND bytes = 0 AND packets = 0", name, partition))
+					err = v.Exec(ctx, wait, fmt.Sprintf("ALTER TABLE %s DELETE IN PARTITION %d WHERE %s", name, partition, empty))
 				}
 			}
 			if err != nil {

@@ -144,6 +144,11 @@ func TestSpreadingAndPercent(t *testing.T) {
 	f.equal("spread", ask[series](f, "series", append(firstMinutes, "step", "1m")...).Forward.Rows[0].Points, []float64{8000, 4000, 400 + 56})
 	f.equal("spread, without buckets", ask[top](f, "top", firstMinutes...).Total, (8000+4000+456)/3.0)
 
+	for _, raw := range []string{"false", "true"} { // both ends are ragged, and the rollups have the minute between
+		s := ask[series](f, "series", "from", at(15*time.Second), "to", at(160*time.Second), "step", "1m", "spread", raw, "raw", raw)
+		f.equal("ragged ends, raw="+raw, s.Forward.Total.Points, []float64{8000, 4000, (10*100 + 60*7) * 8 / 40.0})
+	}
+
 	percent := ask[top](f, "top", "from", at(time.Hour), "to", at(2*time.Hour), "unit", "in_percent", "by", "in_if_name", "limit", "1")
 	f.equal("the fullest, the rest, and both", []float64{percent.Rows[0].Avg, percent.Rows[1].Avg, percent.Total}, []float64{50, 25, 30})
 }
