@@ -12,7 +12,7 @@ type Worker struct {
 	Group          string        `koanf:"group" doc:"The Kafka consumer group of the workers."`
 	BatchRows      int           `koanf:"batch_rows" doc:"A batch is inserted when it has this many flows."`
 	MaxRows        int           `koanf:"max_rows" doc:"The most flows in all of a worker's batches together. With many partitions, each batch gets an equal share."`
-	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old. A worker with more than four partitions stretches it, up to tenfold."`
+	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old. A worker with more than four partitions stretches it, but not past 8 s."`
 	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions. With a registry, its lease decides."`
 	RouteWait      time.Duration `koanf:"route_wait" doc:"The longest that a flow waits for its router's BMP feed to reach the flow's time."`
 	WarmupWait     time.Duration `koanf:"warmup_wait" doc:"The longest that flows wait for their exporter's first SNMP or gNMI poll, or for the first table of a new BMP or BGP session."`
@@ -23,9 +23,9 @@ type Worker struct {
 func defaultWorker() Worker {
 	return Worker{
 		Group:          "weir.enrich",
-		BatchRows:      100_000,
+		BatchRows:      200_000,
 		MaxRows:        1_000_000,
-		BatchInterval:  time.Second,
+		BatchInterval:  5 * time.Second,
 		SessionTimeout: 10 * time.Second,
 		RouteWait:      5 * time.Second,
 		WarmupWait:     10 * time.Second,

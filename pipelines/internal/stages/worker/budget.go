@@ -49,7 +49,9 @@ func (w *worker) returnSpare(b *rowBatch) {
 // batchInterval keeps a worker near four inserts an interval, however many
 // partitions it owns, since each insert makes a part in every table.
 func (w *worker) batchInterval() time.Duration {
-	return w.env.Live.Current().Worker.BatchInterval * time.Duration(min(max(w.partitions(), 4), 40)) / 4
+	const longest = 8 * time.Second // so that a flow is visible within ten
+	interval := w.env.Live.Current().Worker.BatchInterval
+	return max(interval, min(interval*time.Duration(w.partitions())/4, longest))
 }
 
 // partitions is at least 1 for a partition that asks.

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
@@ -34,6 +35,7 @@ type consumer struct {
 
 	position    checkpoint.Position // of the next record
 	rows, limit int                 // the batch's flows and NAT events, and how many fill it
+	beforeRun   int                 // those of them that came before the present run of records
 	repeat      bool                // of the batch's records
 
 	saved   int64 // the offset of the last checkpoint
@@ -98,7 +100,15 @@ func (c *consumer) Poll(ctx, wait context.Context) ([]*kgo.Record, error) {
 func (c *consumer) Add(ctx context.Context, record *kgo.Record, repeat bool) (full bool) {
 	c.position.Offset, c.repeat = record.Offset+1, repeat
 	c.processor.Record(ctx, record)
-	return c.rows+c.processor.Pending() >= c.limit
+	rows := c.rows + c.processor.Pending()
+	if c.position.Offset%clickhouse.RunRecords != 0 {
+		return rows >= c.limit
+	}
+	// A batch that has no room for another run like the last ends here, so that its
+	// rows interleave with no other batch's when ClickHouse merges them.
+	run := rows - c.beforeRun
+	c.beforeRun = rows
+	return rows >= c.limit || rows+run >= c.limit && rows >= c.limit*2/3
 }
 
 func (c *consumer) Linger() time.Duration { return c.batchInterval() }
@@ -106,6 +116,7 @@ func (c *consumer) Linger() time.Duration { return c.batchInterval() }
 func (c *consumer) Seal(ctx context.Context) (schemas.Timestamp, json.RawMessage) {
 	c.processor.Flush(ctx)
 	c.publishExporters()
+	c.beforeRun = 0
 	return c.processor.OldestHeld(), c.warmup.notes()
 }
 
