@@ -1,2 +1,3 @@
-// Package store measures the column batch, the insert, and the tables on disk.
+// Package store measures the column batch, the insert, and what the tables cost beside
+// those of the first release.
 package store

@@ -25,6 +25,7 @@ type mix struct {
 	waiting            map[*demo.Router][]schemas.Flow
 	now                time.Time
 	offset             int64
+	rate               int // flows a second
 }
 
 type end struct {
@@ -41,7 +42,7 @@ type route struct {
 func newMix(start time.Time) *mix {
 	n := demo.NewNetwork()
 	m := &mix{
-		rng: rand.New(rand.NewPCG(1, 0)), hosts: flowgen.NewMix(1, nil), now: start,
+		rng: rand.New(rand.NewPCG(1, 0)), hosts: flowgen.NewMix(1, nil), now: start, rate: demo.FlowsPerSecond,
 		remotes: byWeight(n.Remotes, false), customers: byWeight(n.Customers, true),
 		exporters: map[*demo.Router]*schemas.ExporterInfo{}, interfaces: map[*demo.Link]*schemas.Interface{},
 		routes: map[route]*schemas.Attributes{}, waiting: map[*demo.Router][]schemas.Flow{},
@@ -82,7 +83,7 @@ func byWeight(remotes []demo.Remote, own bool) (ends []*end) {
 func (m *mix) flows(n int) []schemas.Flow {
 	flows := make([]schemas.Flow, 0, n+flowsPerDatagram)
 	for len(flows) < n {
-		m.now = m.now.Add(time.Second / demo.FlowsPerSecond)
+		m.now = m.now.Add(time.Second / time.Duration(m.rate))
 		f, router := m.next()
 		if m.waiting[router] = append(m.waiting[router], f); len(m.waiting[router]) == flowsPerDatagram {
 			for _, f := range m.waiting[router] {
@@ -116,8 +117,11 @@ func (m *mix) next() (schemas.Flow, *demo.Router) {
 		f.EType = 0x0800
 	}
 	if f.Type = in.Protocol; f.Type == schemas.SFlow5 {
-		f.Bytes, f.Packets = f.Bytes/f.Packets, 1
+		f.Bytes, f.Packets, f.FlowStart = f.Bytes/f.Packets, 1, f.FlowEnd
 		f.SrcMAC, f.DstMAC, f.SrcVLAN, f.DstVLAN = 0x020000000000+schemas.MAC(in.Index), 0x020000000001, uint16(in.Index), uint16(out.Index)
+	}
+	if f.SetIPBytes(f.Bytes); f.Type == schemas.SFlow5 {
+		f.Bytes = f.FrameBytes
 	}
 	f.Site, f.Exporter, f.Sender, f.ExporterInfo = "default", in.Router.Addr, in.Router.Addr, m.exporters[in.Router]
 	f.SamplingRate, f.SamplingSource = demo.SamplingRate, schemas.SamplingOptions
@@ -125,5 +129,8 @@ func (m *mix) next() (schemas.Flow, *demo.Router) {
 	f.SrcPrefix, f.SrcAS, f.SrcPlace, f.SrcNetwork = src.Prefix, src.AS, src.place, src.network
 	f.DstPrefix, f.DstAS, f.DstPlace, f.DstNetwork = dst.Prefix, dst.AS, dst.place, dst.network
 	f.NextHop, f.DstAttributes, f.RouteSource = out.NextHop(dst.Prefix), m.routes[route{out, dst.Prefix}], schemas.RouteRouter
+	if f.SrcAttributes = m.routes[route{in, src.Prefix}]; f.DstAttributes != nil && len(f.DstAttributes.ASPath) > 0 {
+		f.DstPeerAS = f.DstAttributes.ASPath[0]
+	}
 	return f, in.Router
 }

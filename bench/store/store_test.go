@@ -96,7 +96,7 @@ func BenchmarkInsert(b *testing.B) {
 // driverColumns turns flows into the slices that clickhouse-go takes. That work is not counted against it.
 func driverColumns(columns schemas.Columns, flows []schemas.Flow) (names []string, values []any) {
 	for _, c := range columns {
-		if c.Kind == schemas.KindPrefix {
+		if c.Kind == schemas.KindPrefix || slices.Contains([]string{"ip_bytes", "frame_bytes", "packet_size"}, c.Name) { // aliases
 			continue
 		}
 		var column reflect.Value
@@ -128,48 +128,4 @@ func driverValue(v any) any {
 		return v.String()
 	}
 	return v
-}
-
-// BenchmarkTables stores half an hour of the demo.
-func BenchmarkTables(b *testing.B) {
-	batches := 20
-	if testing.Short() {
-		batches = 5
-	}
-	s, m := clickhousetest.Open(b), newMix(lastHour())
-	rows := s.NewBatch()
-	const serverTime = "SELECT sum(value) FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"
-	before := number(b, s, serverTime)
-	var needle netip.Addr
-	for range batches {
-		from, flows := m.offset, m.flows(batchRows)
-		rows.Reset()
-		rows.Append(flows)
-		needle = flows[slices.IndexFunc(flows, func(f schemas.Flow) bool { return f.SrcNetwork == nil && f.SrcAS > 65535 })].SrcAddr
-		must(b, s.Insert(b.Context(), rows, clickhouse.Range{From: from, To: m.offset}))
-	}
-	spent := number(b, s, serverTime) - before
-	total := number(b, s, "SELECT count() FROM flows")
-	size := map[string]float64{}
-	for _, table := range []string{"flows", "flows_1m", "flows_5m", "flows_1h"} {
-		must(b, s.Conn().Exec(b.Context(), "OPTIMIZE TABLE "+table+" FINAL"))
-		size[table] = number(b, s, "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = currentDatabase() AND table = '"+table+"'") / total
-	}
-	result.AtMost(b, "ClickHouse: bytes on disk per flow", size["flows"]+size["flows_1m"]+size["flows_5m"]+size["flows_1h"], 40,
-		"raw %.1f, rollups %.1f, %.1f and %.1f", size["flows"], size["flows_1m"], size["flows_5m"], size["flows_1h"])
-	result.Report(b, "ClickHouse: µs of its processor time to insert a flow, with the rollups", spent/total,
-		"batches of %d, with the merges that ran meanwhile", batchRows)
-
-	read := func(column string) float64 {
-		estimate := strings.Split(clickhousetest.Query(b, s, fmt.Sprintf("EXPLAIN ESTIMATE SELECT * FROM flows WHERE %s = '%s'", column, needle)), "\t")
-		if len(estimate) < 4 {
-			return 0
-		}
-		n, err := strconv.ParseFloat(estimate[3], 64)
-		must(b, err)
-		return n
-	}
-	src, dst := read("src_addr"), read("dst_addr")
-	result.Report(b, "ClickHouse: rows of a full scan, over rows read to find one address", 2*total/(src+dst),
-		"%.0f rows as source and %.0f as destination, of %.0f", src, dst, total)
 }

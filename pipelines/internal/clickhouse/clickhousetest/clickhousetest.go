@@ -74,6 +74,12 @@ func Env(tb testing.TB, sets ...string) *stage.Env {
 	if err != nil {
 		tb.Fatal(err)
 	}
+	return EnvAt(tb, address, sets...)
+}
+
+// EnvAt is Env for the server at an address.
+func EnvAt(tb testing.TB, address string, sets ...string) *stage.Env {
+	tb.Helper()
 	source := config.Source{Sets: append([]string{
 		"clickhouse.addresses=" + address, fmt.Sprint("clickhouse.database=test", os.Getpid(), "_", databases.Add(1)), "http.listen=",
 	}, sets...)}
