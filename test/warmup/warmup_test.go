@@ -115,3 +115,17 @@ func TestEarlyFlowsWaitOrAreRepairedByReplay(t *testing.T) {
 		t.Errorf("after the replay the provider is %q", provider)
 	}
 }
+
+func TestFlowsWithoutTheirRateLeaveAQuietPartition(t *testing.T) {
+	site := weirtest.NewSite(t, "kafka.partitions=2", "decode.hold_time=1s")
+	site.Start("up")
+	weirtest.Send(t, weirtest.Dial(t, "udp", "127.0.0.1", site.Flows), []byte{
+		0, 10, 0, 38, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, // IPFIX
+		0, 2, 0, 16, 1, 0, 0, 2, 0, 1, 0, 1, 0, 48, 0, 1, // a template of bytes and a sampler
+		1, 0, 0, 6, 100, 7,
+	})
+	const stored, want = "SELECT bytes, sampling_source FROM flows", "100\tunknown"
+	site.Await(stored, want)
+	site.Run("replay", "--from", "-10m", "--to", "now")
+	site.Await(stored, want)
+}

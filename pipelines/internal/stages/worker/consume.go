@@ -37,6 +37,7 @@ type consumer struct {
 	rows, limit int                 // the batch's flows and NAT events, and how many fill it
 	beforeRun   int                 // those of them that came before the present run of records
 	repeat      bool                // of the batch's records
+	tickedAt    time.Time
 
 	saved   int64 // the offset of the last checkpoint
 	savedAt time.Time
@@ -123,6 +124,7 @@ func (c *consumer) Seal(ctx context.Context) (schemas.Timestamp, json.RawMessage
 func (c *consumer) Committed(ctx context.Context, offset int64) {
 	if c.rows = 0; offset == c.acknowledged.Load() { // nothing has come
 		c.publishExporters()
+		c.tick(ctx)
 	}
 	c.moved(offset)
 	c.discardStale(ctx)
