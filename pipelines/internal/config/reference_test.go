@@ -3,10 +3,14 @@ package config
 import (
 	"flag"
 	"fmt"
+	"net/netip"
 	"os"
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/schemas"
 )
 
 var update = flag.Bool("update", false, "rewrite the list of keys in docs/configuration.md")
@@ -95,5 +99,30 @@ func TestEnrichmentDocExamplesLoad(t *testing.T) {
 	for _, block := range blocks {
 		example, _, _ := strings.Cut(block, "```")
 		mustLoad(t, example)
+	}
+}
+
+type describedPorts struct{ knowledge *enrich.Knowledge }
+
+func (d describedPorts) Knowledge() *enrich.Knowledge { return d.knowledge }
+func (describedPorts) Seen(schemas.ExporterID, bool)  {}
+
+func TestEnrichmentDocFirstClassifierMarksOnlyCoreLinksInternal(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/enrichment.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	example, _, _ := strings.Cut(strings.Split(string(page), "```yaml\n")[1], "```")
+	classifier, err := mustLoad(t, example).Enrich.Classifiers.Compile()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for description, want := range map[string]string{"Transit: Cogent": "external", "Customer: acme": "external", "Core: edge2": "internal", "acme, ticket 7": ""} {
+		ports := []*enrich.Inventory{{Interfaces: map[uint32]schemas.Interface{1: {Name: "et-1", Description: description}}}}
+		flows := []schemas.Flow{{Exporter: netip.MustParseAddr("192.0.2.1"), InIf: 1}}
+		enrich.NewEnricher(describedPorts{&enrich.Knowledge{Classifier: classifier, Inventories: func(schemas.ExporterID) []*enrich.Inventory { return ports }}}).Before(flows)
+		if got := flows[0].InInterface.Boundary; got != want {
+			t.Errorf("%q has the boundary %q, want %q", description, got, want)
+		}
 	}
 }
