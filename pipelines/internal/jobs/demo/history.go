@@ -26,7 +26,6 @@ type history struct {
 	*Network
 	site       string
 	start, end time.Time
-	transits   []*Link
 	routes     map[*Link]map[netip.Prefix]*schemas.RouteUpdate // for the prefixes that have traffic
 	// outages holds, by AS, when its direct link had no routes and its traffic took transit.
 	outages map[uint32]outage
@@ -70,14 +69,11 @@ func (n *Network) newHistory(site string, end time.Time) *history {
 		routegen.Popular[len(sites)].AS: {h.start, minute.Add(-35 * time.Minute)},                       // a new peer at an exchange
 	}
 	used := map[netip.Prefix]bool{}
-	for _, r := range slices.Concat(n.Remotes, n.Customers) {
+	for _, r := range slices.Concat(n.Remotes, n.attached()) {
 		used[r.Prefix] = true
 	}
 	for _, r := range n.Routers {
 		for _, l := range r.Links {
-			if l.Connectivity == Transit {
-				h.transits = append(h.transits, l)
-			}
 			h.routes[l] = map[netip.Prefix]*schemas.RouteUpdate{}
 			for u := range n.Updates(l) {
 				for _, route := range u.Routes {

@@ -28,9 +28,9 @@ func newPastTraffic(h *history) *pastTraffic {
 	p := &pastTraffic{history: h, live: newTraffic(h.Network), given: map[account]float64{}}
 	const samples = 50_000
 	for range samples {
-		f, in := p.live.next(h.end)
-		if in.Protocol == schemas.SFlow5 {
-			f.Bytes *= 4 // its sampling rate is that much higher
+		f, _, hops := p.live.next(h.end)
+		if hops[0].in.Protocol == schemas.SFlow5 {
+			f.Bytes = f.Bytes / f.Packets * 4 // it samples one packet, at a rate that much higher
 		}
 		p.bytesPerSecond += float64(f.Bytes) * SamplingRate * FlowsPerSecond / samples
 	}
@@ -64,7 +64,7 @@ func (p *pastTraffic) relativeLoad(at time.Time) float64 {
 // minute returns the flows of the minute that starts at t.
 func (p *pastTraffic) minute(t time.Time, offset int64) []schemas.Flow {
 	length, rng := min(time.Minute, p.end.Sub(t)), p.live.rng
-	remotes := slices.Clone(p.steady)
+	all, remotes := p.bytesPerSecond*length.Seconds()*p.relativeLoad(t), slices.Clone(p.steady)
 	for range tailDraws {
 		r := *p.tail.pick(rng)
 		r.Weight = p.tail.total / tailDraws
@@ -75,10 +75,22 @@ func (p *pastTraffic) minute(t time.Time, offset int64) []schemas.Flow {
 		r, links := &remotes[i], p.links(&remotes[i], t)
 		// Each AS swells and ebbs a little, at its own pace.
 		swell := 1 + 0.1*math.Sin(t.Sub(p.end).Minutes()/float64(9+r.AS%23)) + 0.025*rng.NormFloat64()
-		bytes := p.bytesPerSecond * length.Seconds() * p.relativeLoad(t) * swell * r.Weight / p.live.remotes.total / float64(len(links))
+		bytes := all * (1 - vpnShare) * swell * r.Weight / p.live.remotes.total / float64(len(links))
+		pool := &p.live.customers6
+		if r.Prefix.Addr().Is4() {
+			pool = &p.live.customers4
+		}
 		for _, l := range links {
-			at := func() time.Time { return t.Add(time.Duration(rng.Int64N(int64(length)))) }
-			flows = append(flows, p.flow(at(), r, l, true, bytes*OutboundShare), p.flow(at(), r, l, false, bytes*(1-OutboundShare)))
+			sent, received := bytes*OutboundShare, bytes*(1-OutboundShare)
+			from, to := p.customer(pool, l, true, sent), p.customer(pool, l, false, received)
+			flows = p.appendFlow(flows, t, length, from, r, p.path(l, from, true), sent)
+			flows = p.appendFlow(flows, t, length, r, to, p.path(l, to, false), received)
+		}
+	}
+	for v := range p.VPNs {
+		for from := range 2 {
+			src, dst := &p.VPNs[v][from], &p.VPNs[v][1-from]
+			flows = p.appendFlow(flows, t, length, src, dst, []hop{{src.Links[0], dst.Links[0]}}, all*vpnShare/float64(2*len(p.VPNs)))
 		}
 	}
 	for i := range flows {
@@ -108,53 +120,53 @@ func (p *pastTraffic) customer(pool *weighted, link *Link, outbound bool, bytes 
 	return behind.customer
 }
 
-// flow makes a flow between a remote and a customer, as enrichment would leave it.
-func (p *pastTraffic) flow(at time.Time, remote *Remote, link *Link, outbound bool, bytes float64) schemas.Flow {
-	pool := &p.live.customers6
-	if remote.Prefix.Addr().Is4() {
-		pool = &p.live.customers4
-	}
-	customer := p.customer(pool, link, outbound, bytes)
-	src, dst, in := remote, customer, link
-	out := customer.Links[slices.IndexFunc(customer.Links, func(l *Link) bool { return l.Protocol == in.Protocol })]
-	network := &schemas.Network{
-		Name: p.ASNames[customer.AS], Role: customers[customer.AS-customerAS(0)].role, Site: customer.City, Tenant: p.ASNames[customer.AS],
-	}
-	if outbound {
-		src, dst, in, out = dst, src, out, in
-	}
-	f := p.live.mix.Between(at, src.Prefix, dst.Prefix, true)
+// appendFlow appends the records of a flow that ends with some time from t, as enrichment would leave them.
+func (p *pastTraffic) appendFlow(flows []schemas.Flow, t time.Time, length time.Duration, src, dst *Remote, hops []hop, bytes float64) []schemas.Flow {
+	flow := p.live.mix.Between(t, src.Prefix, dst.Prefix, true)
 	if p.live.rng.IntN(16) == 0 { // the client's side of a connection has few of the bytes
-		f = p.live.mix.Between(at, dst.Prefix, src.Prefix, false)
+		flow = p.live.mix.Between(t, dst.Prefix, src.Prefix, false)
 	}
-	if f.DstNetwork = network; outbound {
-		f.SrcNetwork, f.DstNetwork = network, nil
+	size := flow.Bytes / flow.Packets
+	flow.Bytes = uint64(bytes / SamplingRate)
+	flow.Packets, flow.SamplingRate, flow.SamplingSource = max(1, flow.Bytes/size), SamplingRate, schemas.SamplingOptions
+	flow.SetIPBytes(flow.Bytes)
+	flow.Time, flow.Site = schemas.At(t.Add(length-time.Millisecond)), p.site
+	flow.SrcPrefix, flow.SrcAS, flow.SrcPlace = src.Prefix, src.AS, &schemas.Place{Country: src.Country, City: src.City}
+	flow.DstPrefix, flow.DstAS, flow.DstPlace = dst.Prefix, dst.AS, &schemas.Place{Country: dst.Country, City: dst.City}
+	if flow.EType = 0x86dd; flow.DstAddr.Is4() {
+		flow.EType = 0x0800
 	}
-	size := f.Bytes / f.Packets
-	f.Bytes = uint64(bytes / SamplingRate)
-	f.Packets, f.SamplingRate, f.SamplingSource = max(1, f.Bytes/size), SamplingRate, schemas.SamplingOptions
-	f.SetIPBytes(f.Bytes)
-	f.Time, f.Site, f.Type, f.Exporter, f.Sender = schemas.At(at), p.site, in.Protocol, in.Router.Addr, in.Router.Addr
-	f.FlowStart, f.FlowEnd = f.Time.Add(-time.Minute), f.Time
-	f.ExporterInfo = &schemas.ExporterInfo{Name: in.Router.Name, Group: "europe", Role: "edge", Region: in.Router.Region, Tenant: "example"}
-	f.InIf, f.InInterface, f.OutIf, f.OutInterface = in.Index, in.described(), out.Index, out.described()
-	f.SrcPrefix, f.SrcAS, f.SrcPlace = src.Prefix, src.AS, &schemas.Place{Country: src.Country, City: src.City}
-	f.DstPrefix, f.DstAS, f.DstPlace = dst.Prefix, dst.AS, &schemas.Place{Country: dst.Country, City: dst.City}
-	if f.EType = 0x86dd; f.DstAddr.Is4() {
-		f.EType = 0x0800
+	if c := src.Links[0].Connectivity; c == Customer || c == VPN {
+		flow.SrcNetwork = p.network(src)
 	}
-	if route := p.routes[out][dst.Prefix]; route != nil {
-		f.NextHop, f.DstAttributes, f.RouteSource = route.NextHop, route.Attributes, schemas.RouteRouter
-		f.DstPeerAS = route.Attributes.PeerAS()
+	if c := dst.Links[0].Connectivity; c == Customer || c == VPN {
+		flow.DstNetwork = p.network(dst)
 	}
-	if route := p.routes[in][src.Prefix]; route != nil {
-		f.SrcAttributes = route.Attributes
+	for f, h := range sightings(flow, hops) {
+		in, out := h.in, h.out
+		f.Type, f.Exporter, f.Sender = in.Protocol, in.Router.Addr, in.Router.Addr
+		if f.FlowStart, f.FlowEnd = schemas.At(t), f.Time; in.Protocol == hasLongTimeout {
+			f.FlowStart = f.FlowStart.Add(time.Minute - longTimeout)
+		}
+		if in.Protocol == schemas.SFlow5 {
+			f.Bytes = f.FrameBytes
+		}
+		f.ExporterInfo = &schemas.ExporterInfo{Name: in.Router.Name, Group: "europe", Role: "edge", Region: in.Router.Region, Tenant: "example"}
+		f.InInterface, f.OutInterface = in.described(), out.described()
+		if route := p.routes[out][dst.Prefix]; route != nil {
+			f.NextHop, f.DstAttributes, f.RouteSource = route.NextHop, route.Attributes, schemas.RouteRouter
+			f.DstPeerAS = route.Attributes.PeerAS()
+		}
+		if route := p.routes[in][src.Prefix]; route != nil {
+			f.SrcAttributes = route.Attributes
+		}
+		flows = append(flows, f)
 	}
-	return f
+	return flows
 }
 
 func (l *Link) described() *schemas.Interface {
 	return &schemas.Interface{
-		Name: l.Name, Description: l.Description(), Speed: l.Speed, Boundary: "external", Connectivity: l.Connectivity, Provider: l.Provider,
+		Name: l.Name, Description: l.Description(), Speed: l.Speed, Boundary: l.boundary(), Connectivity: l.Connectivity, Provider: l.Provider,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/schemas"
@@ -18,10 +19,14 @@ const (
 	tableSize = 20_000
 	localAS   = 64496
 
-	// FlowsPerSecond is how many flow records all routers send together.
+	// FlowsPerSecond is how many flows are sampled. Some make several records.
 	FlowsPerSecond = 1200
 	// SamplingRate is that of NetFlow and IPFIX.
 	SamplingRate = 4096
+
+	samplesBothWays = schemas.NetFlow9 // Frankfurt's router samples each port at egress too
+	hasLongTimeout  = schemas.IPFIX    // Amsterdam's reports a long flow only every longTimeout
+	longTimeout     = 2 * time.Minute
 )
 
 // The values of a Link's Connectivity.
@@ -30,6 +35,8 @@ const (
 	PNI      = "pni"
 	IX       = "ix"
 	Customer = "customer"
+	VPN      = "vpn"
+	Core     = "core"
 )
 
 // Network is the simulated provider. It is the same on every run.
@@ -37,9 +44,12 @@ type Network struct {
 	Routers   []*Router
 	Remotes   []Remote // the Internet, busiest first
 	Customers []Remote
+	VPNs      [][2]Remote // the two offices of each, in a VRF of their own
 	ASNames   map[uint32]string
 
-	table *routegen.Table
+	table    *routegen.Table
+	transits []*Link
+	core     [2]*Link // the ends of the link between Amsterdam and Frankfurt
 }
 
 // Router is an exporter with a BMP session.
@@ -49,7 +59,7 @@ type Router struct {
 	Links        []*Link
 }
 
-// Link is an external interface, and the BGP peer at its other end.
+// Link is an interface, and the BGP peer at its other end.
 type Link struct {
 	Router       *Router
 	Protocol     schemas.FlowType // of the flows that enter here
@@ -59,6 +69,7 @@ type Link struct {
 	Connectivity string
 	Provider     string
 	AS           uint32
+	VRF          uint32 // its id in flows, or 0
 }
 
 // Remote is a prefix that has traffic.
@@ -90,6 +101,10 @@ var (
 		{"Example Hosting", "hosting", "198.51.100.0/24", "2001:db8:3000::/36", 2},
 		{"Example University", "campus", "192.0.2.0/24", "2001:db8:4000::/36", 1},
 	}
+	// Both VPNs use the same addresses.
+	vpns    = []string{"Example Bank", "Example Retail"}
+	offices = [2]string{"10.1.0.0/16", "10.2.0.0/16"}
+
 	places = [][2]string{
 		{"US", "Ashburn"}, {"DE", "Frankfurt"}, {"NL", "Amsterdam"}, {"GB", "London"}, {"US", "San Jose"}, {"FR", "Paris"},
 		{"IE", "Dublin"}, {"SE", "Stockholm"}, {"SG", "Singapore"}, {"JP", "Tokyo"}, {"BR", "São Paulo"},
@@ -100,18 +115,17 @@ var (
 func NewNetwork() *Network {
 	n := &Network{ASNames: map[uint32]string{localAS: "Example Transit"}}
 	n.table = routegen.New(routegen.Config{Seed: seed, Prefixes: routegen.Prefixes(seed, tableSize), AttributeSets: tableSize / 8})
-	var transits []*Link
 	direct, toCustomer := map[uint32][]*Link{}, make([][]*Link, len(customers))
 	for i, site := range sites {
 		r := n.addRouter(fmt.Sprintf("edge%d.%s", i+1, site.code), site.region)
 		port := 0
 		add := func(connectivity, provider string, as, speed uint32) *Link {
 			port++
-			l := &Link{r, site.protocol, uint32(100*(i+1) + port), fmt.Sprintf(site.port, port), speed, connectivity, provider, as}
+			l := &Link{r, site.protocol, uint32(100*(i+1) + port), fmt.Sprintf(site.port, port), speed, connectivity, provider, as, 0}
 			r.Links = append(r.Links, l)
 			return l
 		}
-		transits = append(transits, add(Transit, site.transit, site.transitAS, 100_000))
+		n.transits = append(n.transits, add(Transit, site.transit, site.transitAS, 100_000))
 		n.ASNames[site.transitAS] = site.transit
 		// The busiest networks peer privately, the next ones at an exchange, and
 		// the rest come over transit.
@@ -119,7 +133,15 @@ func NewNetwork() *Network {
 		direct[private.AS] = []*Link{add(PNI, private.Name, private.AS, 100_000)}
 		direct[public.AS] = []*Link{add(IX, site.exchange, public.AS, 40_000)}
 		for c, customer := range customers {
-			toCustomer[c] = append(toCustomer[c], add(Customer, customer.name, customerAS(c), 100_000))
+			if site.code != "fra" || customer.role != "hosting" { // which is reached over the core link
+				toCustomer[c] = append(toCustomer[c], add(Customer, customer.name, customerAS(c), 100_000))
+			}
+		}
+		if i < len(n.core) {
+			n.core[i] = add(Core, "Example Transit", localAS, 400_000)
+		}
+		if i == 0 {
+			n.addVPNs(add)
 		}
 	}
 	for c, customer := range customers {
@@ -129,8 +151,54 @@ func NewNetwork() *Network {
 			n.Customers = append(n.Customers, Remote{netip.MustParsePrefix(prefix), customerAS(c), place[0], place[1], customer.weight, toCustomer[c]})
 		}
 	}
-	n.addRemotes(transits, direct)
+	n.addRemotes(direct)
 	return n
+}
+
+func (n *Network) addVPNs(addLink func(connectivity, provider string, as, speed uint32) *Link) {
+	for v, name := range vpns {
+		as := 64510 + uint32(v)
+		var vpn [2]Remote
+		for i, prefix := range offices {
+			l := addLink(VPN, name, as, 10_000)
+			l.VRF = 2 + uint32(v) // routers number the global table 0 or 1
+			vpn[i] = Remote{netip.MustParsePrefix(prefix), as, "NL", "Amsterdam", 1, []*Link{l}}
+		}
+		n.VPNs, n.ASNames[as] = append(n.VPNs, vpn), name
+	}
+}
+
+// attached lists the customers' and the VPNs' prefixes.
+func (n *Network) attached() []Remote {
+	all := slices.Clone(n.Customers)
+	for _, vpn := range n.VPNs {
+		all = append(all, vpn[:]...)
+	}
+	return all
+}
+
+// network is how the operator describes one of those.
+func (n *Network) network(r *Remote) *schemas.Network {
+	role := VPN
+	if r.Links[0].VRF == 0 {
+		role = customers[r.AS-customerAS(0)].role
+	}
+	return &schemas.Network{Name: n.ASNames[r.AS], Role: role, Site: r.City, Tenant: n.ASNames[r.AS]}
+}
+
+// rd is the distinguisher of the link's VRF, or 0.
+func (l *Link) rd() schemas.RD {
+	if l.VRF == 0 {
+		return 0
+	}
+	return schemas.RD(localAS)<<32 | schemas.RD(l.VRF)
+}
+
+func (l *Link) boundary() string {
+	if l.Connectivity == Core {
+		return "internal"
+	}
+	return "external"
 }
 
 func customerAS(i int) uint32 { return 64500 + uint32(i) }
@@ -150,11 +218,11 @@ func (n *Network) addRouter(name, region string) *Router {
 
 // addRemotes ranks the well-known networks first, and a sample of the table as
 // the long tail.
-func (n *Network) addRemotes(transits []*Link, direct map[uint32][]*Link) {
+func (n *Network) addRemotes(direct map[uint32][]*Link) {
 	add := func(prefix netip.Prefix, as uint32, weight float64) {
 		links, place := direct[as], places[(int(as)+len(n.Remotes))%len(places)]
 		if links == nil {
-			links = transits
+			links = n.transits
 		}
 		n.Remotes = append(n.Remotes, Remote{prefix, as, place[0], place[1], weight, links})
 	}

@@ -118,9 +118,11 @@ func (s *simulation) Run(ctx context.Context) error {
 
 func (s *simulation) export(now time.Time, templates bool) error {
 	for range FlowsPerSecond / int(time.Second/tick) {
-		f, in := s.traffic.next(now)
-		if e := s.exporters[in.Protocol]; e != nil {
-			e.flows = append(e.flows, f)
+		flow, to, hops := s.traffic.next(now)
+		for f, h := range sightings(flow, hops) {
+			if e := s.exporters[h.in.Protocol]; e != nil {
+				e.flows = append(e.flows, exported(f, to, h))
+			}
 		}
 	}
 	for _, e := range s.exporters {

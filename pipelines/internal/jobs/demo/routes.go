@@ -3,6 +3,8 @@ package demo
 import (
 	"iter"
 	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/schemas"
@@ -11,23 +13,36 @@ import (
 var anyIPv4, anyIPv6 = netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")
 
 func (l *Link) peer() schemas.Peer {
-	return schemas.Peer{Addr: l.NextHop(anyIPv4), AS: l.AS, BGPID: l.NextHop(anyIPv4)}
+	p := schemas.Peer{Addr: l.NextHop(anyIPv4), AS: l.AS, BGPID: l.NextHop(anyIPv4), RD: l.rd()}
+	if p.RD != 0 {
+		p.Type = schemas.RDPeer
+	}
+	return p
 }
 
-// Updates yields what a link's peer announces: a whole table from transit, and
-// its own prefixes from any other.
+// Updates yields what a link's peer announces: a whole table from transit, what is
+// reached over it from the core link, and its own prefixes from any other.
 func (n *Network) Updates(l *Link) iter.Seq[*schemas.RouteUpdate] {
 	if l.Connectivity == Transit {
 		return n.table.Updates(l.peer(), l.NextHop(anyIPv4), l.NextHop(anyIPv6))
 	}
+	origins := []uint32{l.AS}
+	if l == n.core[0] {
+		for _, peer := range n.core[1].Router.Links {
+			if peer.Protocol == n.core[1].Protocol && (peer.Connectivity == PNI || peer.Connectivity == IX) {
+				origins = append(origins, peer.AS)
+			}
+		}
+	}
 	return func(yield func(*schemas.RouteUpdate) bool) {
 		for i, prefix := range n.table.Prefixes {
-			if n.table.OriginAS(i) == l.AS && !yield(l.update(schemas.Announce, prefix, l.AS)) {
+			if as := n.table.OriginAS(i); slices.Contains(origins, as) && !yield(l.update(schemas.Announce, prefix, as)) {
 				return
 			}
 		}
-		for _, c := range n.Customers {
-			if c.AS == l.AS && !yield(l.update(schemas.Announce, c.Prefix, l.AS)) {
+		for _, c := range n.attached() {
+			overCore := l == n.core[1] && c.Links[0].VRF == 0 && len(n.path(l, &c, false)) > 1
+			if (overCore || slices.Contains(c.Links, l)) && !yield(l.update(schemas.Announce, c.Prefix, c.AS)) {
 				return
 			}
 		}
@@ -37,8 +52,16 @@ func (n *Network) Updates(l *Link) iter.Seq[*schemas.RouteUpdate] {
 func (l *Link) peerUp() *schemas.RouteUpdate {
 	return &schemas.RouteUpdate{
 		Time: schemas.At(time.Now()), Action: schemas.PeerUp, Peer: l.peer(), RIB: schemas.AdjInPost,
-		LocalAddr: l.Router.Addr, LocalAS: localAS, LocalBGPID: l.Router.Addr,
+		TableName: l.vrfName(), LocalAddr: l.Router.Addr, LocalAS: localAS, LocalBGPID: l.Router.Addr,
 	}
+}
+
+// vrfName is "bank" for the VRF of Example Bank.
+func (l *Link) vrfName() string {
+	if l.VRF == 0 {
+		return ""
+	}
+	return strings.ToLower(strings.TrimPrefix(l.Provider, "Example "))
 }
 
 // update announces or withdraws one prefix. Its communities say where it was learned.

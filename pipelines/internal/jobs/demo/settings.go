@@ -56,13 +56,13 @@ func loopback(address string) string {
 // Settings describes the network as its operator would. It writes the GeoIP
 // file that they name into dir.
 func (n *Network) Settings(dir string) ([]string, error) {
-	var exporters, networks []object
+	var exporters, networks, vrfs []object
 	for _, r := range n.Routers {
 		var interfaces []object
 		for _, l := range r.Links {
 			interfaces = append(interfaces, object{
 				"index": l.Index, "name": l.Name, "description": l.Description(), "speed": l.Speed,
-				"boundary": "external", "connectivity": l.Connectivity, "provider": l.Provider,
+				"boundary": l.boundary(), "connectivity": l.Connectivity, "provider": l.Provider,
 			})
 		}
 		exporters = append(exporters, object{
@@ -70,16 +70,23 @@ func (n *Network) Settings(dir string) ([]string, error) {
 			"interfaces": interfaces,
 		})
 	}
-	for _, c := range n.Customers {
-		networks = append(networks, object{
-			"prefix": c.Prefix, "name": n.ASNames[c.AS], "role": customers[c.AS-customerAS(0)].role,
-			"site": c.City, "tenant": n.ASNames[c.AS], "asn": c.AS,
-		})
+	for _, c := range n.attached() {
+		d := n.network(&c)
+		network := object{"prefix": c.Prefix, "name": d.Name, "role": d.Role, "site": d.Site, "tenant": d.Tenant, "asn": c.AS}
+		if rd := c.Links[0].rd(); rd != 0 {
+			network["vrf"] = rd.String()
+		}
+		networks = append(networks, network)
+	}
+	for _, vpn := range n.VPNs {
+		l := vpn[0].Links[0]
+		vrfs = append(vrfs, object{"id": l.VRF, "rd": l.rd().String()})
 	}
 	places := filepath.Join(dir, "places.mmdb")
 	return []string{
 		setting("enrich.exporters", exporters),
 		setting("enrich.networks.prefixes", networks),
+		setting("rib.vrfs", vrfs),
 		setting("enrich.geoip.files", []string{places}),
 	}, n.writePlaces(places)
 }
@@ -89,7 +96,7 @@ func (n *Network) writePlaces(path string) error {
 	if err != nil {
 		return err
 	}
-	for _, r := range slices.Concat(n.Remotes, n.Customers) {
+	for _, r := range slices.Concat(n.Remotes, n.attached()) {
 		addr := r.Prefix.Addr()
 		err := tree.Insert(&net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(r.Prefix.Bits(), addr.BitLen())}, mmdbtype.Map{
 			"country": mmdbtype.Map{"iso_code": mmdbtype.String(r.Country)},

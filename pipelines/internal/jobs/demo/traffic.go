@@ -2,6 +2,7 @@ package demo
 
 import (
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -12,8 +13,12 @@ import (
 // OutboundShare is the share of the traffic that customers send.
 const OutboundShare = 0.45
 
+// vpnShare is the share of the traffic that stays within the VPNs.
+const vpnShare = 0.02
+
 // traffic draws flows from a Network's weights.
 type traffic struct {
+	*Network
 	rng                    *rand.Rand
 	mix                    *flowgen.Mix
 	remotes                weighted
@@ -21,7 +26,7 @@ type traffic struct {
 }
 
 func newTraffic(n *Network) *traffic {
-	t := &traffic{rng: rand.New(rand.NewPCG(seed, 0)), mix: flowgen.NewMix(seed, nil)}
+	t := &traffic{Network: n, rng: rand.New(rand.NewPCG(seed, 0)), mix: flowgen.NewMix(seed, nil)}
 	for _, r := range n.Remotes {
 		t.remotes.add(r)
 	}
@@ -35,30 +40,41 @@ func newTraffic(n *Network) *traffic {
 	return t
 }
 
-// next returns a flow, and the link on which it enters.
-func (t *traffic) next(now time.Time) (schemas.Flow, *Link) {
+// next returns a flow to a prefix, and the hops that it takes.
+func (t *traffic) next(now time.Time) (f schemas.Flow, to netip.Prefix, hops []hop) {
 	remote, customers := t.remotes.pick(t.rng), &t.customers6
 	if remote.Prefix.Addr().Is4() {
 		customers = &t.customers4
 	}
-	customer := customers.pick(t.rng)
-	in := remote.Links[t.rng.IntN(len(remote.Links))]
-	out := customer.Links[slices.IndexFunc(customer.Links, func(l *Link) bool { return l.Protocol == in.Protocol })]
-	src, dst := remote, customer
-	if t.rng.Float64() < OutboundShare {
-		src, dst, in, out = dst, src, out, in
+	src, dst, outbound := remote, customers.pick(t.rng), t.rng.Float64() < OutboundShare
+	hops = t.path(remote.Links[t.rng.IntN(len(remote.Links))], dst, outbound)
+	if outbound {
+		src, dst = dst, src
 	}
-	f := t.mix.Between(now, src.Prefix, dst.Prefix, true)
+	if t.rng.Float64() < vpnShare {
+		vpn, from := &t.VPNs[t.rng.IntN(len(t.VPNs))], t.rng.IntN(2)
+		src, dst = &vpn[from], &vpn[1-from]
+		hops = []hop{{src.Links[0], dst.Links[0]}}
+	}
+	f = t.mix.Between(now, src.Prefix, dst.Prefix, true)
 	if t.rng.IntN(4) == 0 { // the client's side of a connection
 		f = t.mix.Between(now, dst.Prefix, src.Prefix, false)
 	}
-	f.InIf, f.OutIf, f.NextHop = in.Index, out.Index, out.NextHop(dst.Prefix)
-	if in.Protocol == schemas.SFlow5 {
-		f.Bytes /= f.Packets
-		f.SrcMAC, f.DstMAC = 0x020000000000+schemas.MAC(in.Index), 0x020000000001
-		f.SrcVLAN, f.DstVLAN = uint16(in.Index), uint16(out.Index)
+	return f, dst.Prefix, hops
+}
+
+// exported is a sighting as its router's protocol has it.
+func exported(f schemas.Flow, to netip.Prefix, h hop) schemas.Flow {
+	f.NextHop = h.out.NextHop(to)
+	if h.in.Protocol == hasLongTimeout && f.Packets > 1 {
+		f.FlowStart = f.FlowEnd.Add(-longTimeout)
 	}
-	return f, in
+	if h.in.Protocol == schemas.SFlow5 {
+		f.Bytes /= f.Packets
+		f.SrcMAC, f.DstMAC = 0x020000000000+schemas.MAC(h.in.Index), 0x020000000001
+		f.SrcVLAN, f.DstVLAN = uint16(h.in.Index), uint16(h.out.Index)
+	}
+	return f
 }
 
 type weighted struct {
