@@ -27,7 +27,7 @@ type Engine struct {
 	Database Database
 	Columns  schemas.Columns
 	Oldest   func(table string, now time.Time) time.Time // rows before it may be missing; zero if none are
-	Timeout  time.Duration                               // for one statement
+	Timeout  time.Duration                               // for one statement; 0 is no limit
 	MaxRows  uint64                                      // that one statement may read; 0 is no limit
 }
 
@@ -55,6 +55,8 @@ type Answer struct {
 	Tables []string  `json:"tables" doc:"The tables that the figures came from."`
 	Notes  []string  `json:"notes" doc:"What a reader must know to trust the figures."`
 	SQL    string    `json:"sql" doc:"The statements, with their values written in."`
+
+	Unsampled []Unsampled `json:"unsampled,omitempty" doc:"The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do."`
 }
 
 // job is the work on one question.
@@ -63,12 +65,20 @@ type job struct {
 	Answer
 	now    int64 // Unix seconds
 	params filter.Params
-	seen   duplication
+
+	// What has been looked up:
+	verdicts  map[sidePeriod]verdicts
+	coverages map[Period]coverage
+	portLists map[Period][]port
+	delays    map[float64]int64
 }
 
 // begin starts the work on a question about a period.
 func (e *Engine) begin(p Period, now time.Time) *job {
-	return &job{Engine: e, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)}}
+	return &job{
+		Engine: e, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)},
+		verdicts: map[sidePeriod]verdicts{}, coverages: map[Period]coverage{}, portLists: map[Period][]port{}, delays: map[float64]int64{},
+	}
 }
 
 func unix(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
@@ -107,19 +117,21 @@ func (j *job) run(ctx context.Context, sql string, each func(), into ...any) err
 // lookUp runs a statement. It stores each row's values through the pointers, then calls each.
 func (j *job) lookUp(ctx context.Context, sql string, each func(), into ...any) error {
 	settings := map[string]any{
-		"max_execution_time": int(j.Timeout.Seconds()) + 1, // for when this process dies before it can cancel
-		"max_rows_to_read":   j.MaxRows,
-		"max_result_rows":    maxResultRows,
+		"max_rows_to_read": j.MaxRows,
+		"max_result_rows":  maxResultRows,
 		// The longest filter, repeated for each table read, is past the defaults.
 		"max_query_size":   8 << 20,
 		"max_ast_elements": 1 << 20,
 		// In a cluster, a subquery must see every shard.
 		"distributed_product_mode": "global",
 	}
-	return j.Database.Select(ctx, sql, j.params, settings, func(row []any) error {
+	if j.Timeout > 0 { // for when this process dies before it can cancel
+		settings["max_execution_time"] = int(j.Timeout.Seconds()) + 1
+	}
+	return j.Database.Select(ctx, sql, j.params.Used(sql), settings, func(row []any) error {
 		for i, pointer := range into {
 			target, value := reflect.ValueOf(pointer).Elem(), reflect.ValueOf(row[i])
-			if !value.IsValid() || value.Type() != target.Type() {
+			if !value.IsValid() || !value.Type().AssignableTo(target.Type()) {
 				return fmt.Errorf("column %d of the result is %T, not %s", i+1, row[i], target.Type())
 			}
 			target.Set(value)

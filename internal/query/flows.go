@@ -25,7 +25,8 @@ var listedColumns = strings.Fields(`time src_addr src_port dst_addr dst_port pro
 func (e *Engine) Flows(ctx context.Context, t Traffic, limit int64, now time.Time) (*FlowList, error) {
 	t.Raw = true
 	j, t := e.beginTraffic(t, now)
-	if err := j.prepareCountOnce(ctx, t.Period, t.Count); err != nil {
+	t, err := j.prepareCounting(ctx, t)
+	if err != nil {
 		return nil, err
 	}
 	var columns []*schemas.Column
@@ -39,7 +40,7 @@ func (e *Engine) Flows(ctx context.Context, t Traffic, limit int64, now time.Tim
 		strings.Join(texts, ", "), j.during(t.Period), j.conditions(t), j.number(limit))
 	list := &FlowList{Columns: columnNames(columns)}
 	var flow []string
-	err := j.run(ctx, sql, func() {
+	err = j.run(ctx, sql, func() {
 		row := make([]string, len(flow))
 		for i, c := range columns {
 			row[i] = readable(c, flow[i])

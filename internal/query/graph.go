@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,15 +13,22 @@ import (
 // Line is one group's rate over time.
 type Line struct {
 	Group
-	Points []float64 `json:"points" doc:"The rate in each bucket, over the seconds that the range covers of it."`
-	Min    float64   `json:"min" doc:"The lowest rate in a whole bucket."`
-	Avg    float64   `json:"avg" doc:"The rate over the whole range."`
-	Max    float64   `json:"max" doc:"The highest rate in a whole bucket."`
-	P95    float64   `json:"p95" doc:"The highest rate left when the top 5% of whole buckets are dropped."`
+	Points []Rate `json:"points" doc:"The rate in each bucket, over the seconds of it that have data. Null if none has."`
+	Min    Rate   `json:"min" doc:"The lowest rate in a whole bucket."`
+	Avg    Rate   `json:"avg" doc:"The rate over the time that has data."`
+	Max    Rate   `json:"max" doc:"The highest rate in a whole bucket."`
+	P95    Rate   `json:"p95" doc:"The highest rate left when the top 5% of whole buckets are dropped."`
+}
+
+// Basis says what figures rest on.
+type Basis struct {
+	Count        Count `json:"count" enum:"entering,in,out,leaving,all" doc:"How the traffic was counted."`
+	KnownSeconds int64 `json:"known_seconds" doc:"How much of the range has data. The total's average is over this time."`
 }
 
 // Graph is the top groups, then the rest as one, and their total.
 type Graph struct {
+	Basis
 	By    []string `json:"by" doc:"The columns of the rows' keys. The reverse direction has their opposites."`
 	Rows  []Line   `json:"rows"`
 	Total Line     `json:"total"`
@@ -28,16 +36,19 @@ type Graph struct {
 
 // tally is what a group's flows add up to.
 type tally struct {
-	key     []string // as ClickHouse writes the values; none for the rest
-	amounts []float64
-	speeds  map[int64]float64 // of the interfaces that carried it, in bit/s
+	key      []string // as ClickHouse writes the values; none for the rest
+	amounts  []float64
+	speeds   map[int64]float64 // of the interfaces that carried it, in bit/s
+	carriers map[string]bool   // the exporters that did, if the traffic is local
 }
 
 // tallies holds each group's tally, by its key.
 type tallies struct {
-	groups  map[string]*tally
-	seconds []int64 // that each bucket covers
-	step    int64
+	Traffic
+	scope
+	groups map[string]*tally
+	starts []int64 // of the buckets
+	step   int64
 }
 
 func keyID(key []string) string { return fmt.Sprintf("%q", key) }
@@ -45,7 +56,7 @@ func keyID(key []string) string { return fmt.Sprintf("%q", key) }
 func (ts tallies) of(key []string) *tally {
 	id := keyID(key)
 	if ts.groups[id] == nil {
-		ts.groups[id] = &tally{key: slices.Clone(key), amounts: make([]float64, len(ts.seconds)), speeds: map[int64]float64{}}
+		ts.groups[id] = &tally{key: slices.Clone(key), amounts: make([]float64, len(ts.starts)), speeds: map[int64]float64{}, carriers: map[string]bool{}}
 	}
 	return ts.groups[id]
 }
@@ -88,12 +99,16 @@ func (j *job) rank(ctx context.Context, t Traffic, limit int64) (string, error) 
 var lowCardinality = regexp.MustCompile(`LowCardinality\((\w+)\)`)
 
 // grouped returns a statement that gives, for each source, slot and group in the
-// ranking, the slot, the key as texts, and a figure. All other groups come as
-// one, with an empty key. They are merged before grouping, so that memory does
+// ranking, the slot, the key as texts, a function of a column, and the exporters if t is local. All
+// other groups come as one, with an empty key. They are merged before grouping, so that memory does
 // not grow with their number.
-func grouped(t Traffic, ranking string, sources []string, slot, figure string) string {
+func grouped(t Traffic, ranking string, sources []string, slot, function, column string) string {
 	aliases := keyAliases(len(t.By))
 	groups, key := []string{slot + " AS Slot"}, "emptyArrayString()"
+	carrier := "''"
+	if t.local() {
+		groups, carrier = append(groups, "Carrier"), "toString(Carrier)"
+	}
 	if ranking != "" {
 		groups = append(groups, fmt.Sprintf("(%s) IN (%s) AS Ranked", strings.Join(aliases, ", "), ranking))
 		var texts []string
@@ -105,33 +120,38 @@ func grouped(t Traffic, ranking string, sources []string, slot, figure string) s
 	}
 	var parts []string
 	for _, source := range sources {
-		parts = append(parts, fmt.Sprintf("SELECT %s,\n  %s AS Figure FROM %s\nGROUP BY ALL", strings.Join(groups, ",\n  "), figure, nested(source)))
+		parts = append(parts, fmt.Sprintf("SELECT %s,\n  %s(%s) AS Figure FROM %s\nGROUP BY ALL", strings.Join(groups, ",\n  "), function, column, nested(source)))
 	}
-	return fmt.Sprintf("SELECT toInt64(Slot), %s AS Key, toFloat64(Figure) FROM %s", key, nested(union(parts)))
+	return fmt.Sprintf("SELECT toInt64(Slot), %s AS Key, toFloat64(%s(toInt64(Figure))), groupUniqArray(%s) FROM %s\nGROUP BY Slot, Key",
+		key, function, carrier, nested(union(parts)))
 }
 
 // count adds up t's flows by bucket, for the groups in the ranking.
 func (j *job) count(ctx context.Context, t Traffic, ranking string, step int64) (tallies, error) {
-	starts, seconds := buckets(t.Period, step)
-	ts := tallies{groups: map[string]*tally{}, seconds: seconds, step: step}
+	starts, _ := buckets(t.Period, step)
+	ts := tallies{Traffic: t, groups: map[string]*tally{}, starts: starts, step: step}
 	sources, bucket := j.sources(t, step), "materialize(0)"
 	if step > 0 {
 		bucket = fmt.Sprintf("intDiv(Time, %s) * %[1]s", j.number(step))
 	}
 	var slot int64
-	var key []string
+	var key, carriers []string
 	var figure float64
-	err := j.run(ctx, grouped(t, ranking, sources, bucket, "sum(Amount)"), func() {
+	err := j.run(ctx, grouped(t, ranking, sources, bucket, "sum", "Amount"), func() {
 		i, _ := slices.BinarySearch(starts, slot)
-		ts.of(key).amounts[i] += figure * t.Unit.perAmount()
-	}, &slot, &key, &figure)
+		group := ts.of(key)
+		group.amounts[i] += figure * t.Unit.perAmount()
+		for _, exporter := range carriers {
+			group.carriers[exporter] = true
+		}
+	}, &slot, &key, &figure, &carriers)
 	if err != nil || t.Unit.interfaceColumn() == "" {
 		return ts, err
 	}
-	return ts, j.run(ctx, grouped(t, ranking, sources, "Interface", "max(Speed)"), func() {
+	return ts, j.run(ctx, grouped(t, ranking, sources, "Interface", "max", "Speed"), func() {
 		speeds := ts.of(key).speeds
 		speeds[slot] = max(speeds[slot], figure*1e6)
-	}, &slot, &key, &figure)
+	}, &slot, &key, &figure, &carriers)
 }
 
 // keys lists the ranked groups, the largest first.
@@ -140,7 +160,7 @@ func (ts tallies) keys() [][]string {
 	rates := map[string]float64{}
 	for id, t := range ts.groups {
 		if len(t.key) > 0 {
-			keys, rates[id] = append(keys, t.key), ts.line(t).Avg
+			keys, rates[id] = append(keys, t.key), sum(t.amounts)/ts.scale(t)
 		}
 	}
 	slices.SortFunc(keys, func(a, b []string) int {
@@ -150,8 +170,9 @@ func (ts tallies) keys() [][]string {
 }
 
 // graph gives a line to each of the keys, and one to all other groups if there are any.
-func (ts tallies) graph(t Traffic, keys [][]string) *Graph {
-	g, listed := &Graph{By: columnNames(t.By)}, map[string]bool{}
+func (ts tallies) graph(keys [][]string) *Graph {
+	t, listed := ts.Traffic, map[string]bool{}
+	g := &Graph{Basis: Basis{t.Count, t.coverage.of(ts.exporters, t.read).within(t.read)}, By: columnNames(t.By)}
 	for _, key := range keys {
 		line := ts.line(ts.of(key))
 		line.Group, listed[keyID(key)] = newGroup(t.By, key), true
@@ -169,38 +190,82 @@ func (ts tallies) graph(t Traffic, keys [][]string) *Graph {
 	return g
 }
 
-// line turns the sum of some tallies into rates.
-func (ts tallies) line(parts ...*tally) Line {
-	line, speeds := Line{Points: make([]float64, len(ts.seconds))}, map[int64]float64{}
+func sum(values []float64) (total float64) {
+	for _, v := range values {
+		total += v
+	}
+	return total
+}
+
+// carriers lists the exporters that carried some tallies of local traffic.
+func carriers(parts []*tally) (exporters []string) {
 	for _, part := range parts {
-		for i, amount := range part.amounts {
-			line.Points[i] += amount
-		}
+		exporters = slices.AppendSeq(exporters, maps.Keys(part.carriers))
+	}
+	return slices.DeleteFunc(distinct(exporters), func(e string) bool { return e == "" })
+}
+
+func (ts tallies) carriers() []string { return carriers(slices.Collect(maps.Values(ts.groups))) }
+
+// lacksAny reports whether there is no traffic at all, or none for one of the keys.
+func (ts tallies) lacksAny(keys [][]string) bool {
+	return len(ts.groups) == 0 || slices.ContainsFunc(keys, func(key []string) bool { return ts.groups[keyID(key)] == nil })
+}
+
+// scale is 1, or for a percentage a hundredth of the speed of the interfaces that carried some tallies.
+func (ts tallies) scale(parts ...*tally) float64 {
+	speeds := map[int64]float64{}
+	for _, part := range parts {
 		for id, speed := range part.speeds {
 			speeds[id] = max(speeds[id], speed)
 		}
 	}
-	var capacity, sum, seconds float64
-	for _, speed := range speeds {
-		capacity += speed
+	return cmp.Or(sum(slices.Collect(maps.Values(speeds)))/100, 1)
+}
+
+// line turns the sum of some tallies into rates. They are known while one of its
+// exporters is heard, so an idle link of a live router has a rate of zero.
+func (ts tallies) line(parts ...*tally) Line {
+	amounts, scale := make([]float64, len(ts.starts)), ts.scale(parts...)
+	for _, part := range parts {
+		for i, amount := range part.amounts {
+			amounts[i] += amount / scale
+		}
 	}
-	scale := cmp.Or(capacity/100, 1)
-	var whole []float64
-	for i, covered := range ts.seconds {
-		sum, seconds = sum+line.Points[i], seconds+float64(covered)
-		line.Points[i] /= float64(covered) * scale
-		if covered == ts.step {
+	exporters := carriers(parts)
+	if len(exporters) == 0 {
+		exporters = ts.exporters
+	}
+	heard := ts.coverage.of(exporters, ts.read)
+	if ts.blind && sum(amounts) == 0 && (len(parts) > 0 || !ts.hasTraffic()) { // no sampler would have seen it
+		heard = nil
+	}
+	line := Line{Points: make([]Rate, len(amounts)), Min: unknown, Avg: per(sum(amounts), heard.within(ts.read)), Max: unknown, P95: unknown}
+	var whole, cut []Rate
+	for i, start := range ts.starts {
+		bucket := ts.read
+		if ts.step > 0 {
+			bucket = Period{start, start + ts.step}
+		}
+		known := heard.within(bucket)
+		if line.Points[i] = per(amounts[i], known); known == bucket.seconds() {
 			whole = append(whole, line.Points[i])
+		} else if known > 0 {
+			cut = append(cut, line.Points[i])
 		}
 	}
 	// A sliver of a bucket is no fair sample: it counts only where there is nothing else.
 	if len(whole) == 0 {
-		whole = slices.Clone(line.Points)
+		whole = cut
 	}
-	slices.Sort(whole)
-	line.Avg = sum / (seconds * scale)
-	line.Min, line.Max, line.P95 = whole[0], whole[len(whole)-1], whole[len(whole)-1-len(whole)/20]
+	if slices.Sort(whole); len(whole) > 0 {
+		line.Min, line.Max, line.P95 = whole[0], whole[len(whole)-1], whole[len(whole)-1-len(whole)/20]
+	}
 	return line
+}
+
+func (ts tallies) hasTraffic() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(ts.groups)), func(t *tally) bool { return sum(t.amounts) > 0 })
 }
 
 // dropEmptyRest takes the line for all other groups off graphs that have nothing in it.

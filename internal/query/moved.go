@@ -18,6 +18,8 @@ type MovedQuestion struct {
 	Filter        filter.Filter
 	ByAS          bool
 	Limit         int64
+
+	traffic [2]Traffic // of the two periods, prepared
 }
 
 // Way is an exit interface and an AS path.
@@ -136,8 +138,12 @@ const (
 // Moved answers with the destinations whose traffic changed exit or AS path the most.
 func (e *Engine) Moved(ctx context.Context, q MovedQuestion, now time.Time) (*Moved, error) {
 	j := e.begin(q.After, now)
-	if err := j.prepareCountOnce(ctx, Period{q.Before.From, q.After.To}, Leaving); err != nil {
-		return nil, err
+	for i, p := range []Period{q.Before, q.After} {
+		t, err := j.prepare(ctx, Traffic{Period: p, Filter: q.Filter, Count: Leaving, By: columns("out_if"), Unit: Bits, AtReceipt: true}, 0)
+		if err != nil {
+			return nil, err
+		}
+		q.traffic[i] = t
 	}
 	moves, err := j.shifts(ctx, q)
 	if err != nil {
@@ -179,10 +185,9 @@ func (j *job) bothPeriods(q MovedQuestion, names ...string) string {
 			by[i] = prefixLength
 		}
 	}
-	during := func(p Period) string {
-		return j.source(Traffic{Period: p, Filter: q.Filter, Count: Leaving, By: by, Unit: Bits}, 0)
-	}
-	return indent(nested(union([]string{during(q.Before), during(q.After)})))[2:]
+	before, after := q.traffic[0], q.traffic[1]
+	before.By, after.By = by, by
+	return indent(nested(union([]string{j.source(before, 0), j.source(after, 0)})))[2:]
 }
 
 // shifts returns what may be moves, the largest first.
@@ -196,7 +201,7 @@ func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
 		key = j.mostSpecific(specifics, "{dst_addr}", "{dst_prefix_len}", "{dst_prefix}")
 	}
 	sql := fmt.Sprintf(movedKeys.Replace(waysSQL), movedKeys.Replace(key), movedKeys.Replace(destinationVRF()), j.number(q.After.From),
-		j.number(q.After.seconds()), j.number(q.Before.seconds()), j.bothPeriods(q, movedColumns...), leastShare, shiftsJudged)
+		j.number(max(q.traffic[1].knownSeconds(), 1)), j.number(max(q.traffic[0].knownSeconds(), 1)), j.bothPeriods(q, movedColumns...), leastShare, shiftsJudged)
 
 	var moves []Move
 	var destination, vrf string

@@ -3,58 +3,170 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirflow/weir/internal/counting"
+	"github.com/weirflow/weir/schemas"
 )
 
-// duplication says in which ways a period's traffic may have been seen twice.
-type duplication struct {
-	bothDirections bool // there are records of ingress and of egress sampling
-	period         Period
+// Count says which sightings of the same traffic count.
+type Count string
+
+// The ways of counting.
+const (
+	Auto     Count = "auto"     // whichever of the next three answers the question
+	Entering Count = "entering" // once, where it enters the network
+	In       Count = "in"       // once at each router, on the link by which it arrives
+	Out      Count = "out"      // once at each router, on the link by which it leaves
+	Leaving  Count = "leaving"  // once, where it leaves the network
+	All      Count = "all"
+)
+
+func (c Count) side() counting.Side {
+	if c == Out || c == Leaving {
+		return counting.Out
+	}
+	return counting.In
 }
 
-// edge names the interface and the sampling direction at which a way of counting looks.
-func (c Count) edge() (column, direction, other string) {
-	if c == Leaving {
-		return "out_if", "egress", "ingress"
-	}
-	return "in_if", "ingress", "egress"
+func (c Count) network() bool { return c == Entering || c == Leaving }
+
+// names reports whether t groups or filters by a column whose name starts so.
+func (t Traffic) names(prefix string) bool {
+	return slices.ContainsFunc(slices.Concat(columnNames(t.By), t.Filter.Columns(), []string{t.Unit.interfaceColumn()}),
+		func(name string) bool { return strings.HasPrefix(name, prefix) })
 }
 
-// prepareCountOnce reads what countOnce needs to know of a period, and notes where that cannot be exact.
-func (j *job) prepareCountOnce(ctx context.Context, p Period, count Count) error {
-	if count == All {
-		return nil
-	}
-	side, _, _ := count.edge()
-	j.seen.period = Period{floor(p.From, hour), p.To}
-	var unsure bool
-	err := j.lookUp(ctx, fmt.Sprintf("SELECT toBool(max(Boundary = '') AND min(exporter) != max(exporter)), "+
-		"toBool(max(direction = 'ingress') AND max(direction = 'egress')) "+
-		"FROM (SELECT %s_boundary AS Boundary, exporter, direction FROM flows_1h WHERE %s GROUP BY ALL)", side, j.during(j.seen.period)),
-		func() {}, &unsure, &j.seen.bothDirections)
-	if unsure {
-		j.note("Some interfaces have no boundary, so traffic that crosses two routers may be counted twice. " +
-			"Mark the links between your routers as internal, with an interface classifier.")
-	}
-	return err
+// perExporter reports whether each of t's groups is the traffic of one exporter.
+func (t Traffic) perExporter() bool {
+	return slices.ContainsFunc([]string{"exporter", "exporter_name"}, func(name string) bool {
+		return slices.Contains(columnNames(t.By), name) || t.Filter.Fixes(name)
+	})
 }
 
-// countOnce leaves out the further sightings of traffic: those on links between
-// our own routers, and a router's second record of a packet that it sampled
-// both coming and going. An interface with no boundary counts as an edge, so
-// that no traffic is hidden.
-func (j *job) countOnce(t Traffic) string {
-	if t.Count == All {
-		return ""
+// local reports whether t is about some links or routers, and not about the whole network.
+func (t Traffic) local() bool { return t.names("in_if") || t.names("out_if") || t.names("exporter") }
+
+// resolvedCount lets a link answer a question about itself. With links on both
+// sides it takes the input, since an egress record is likelier to lack the other.
+func (t Traffic) resolvedCount() Count {
+	switch {
+	case t.Count != Auto && t.Count != "":
+		return t.Count
+	case t.names("in_if"):
+		return In
+	case t.names("out_if"):
+		return Out
+	case t.perExporter():
+		return In
 	}
-	side, direction, other := t.Count.edge()
-	where := " AND " + side + "_boundary != 'internal'"
-	if j.seen.bothDirections {
-		// Hour by hour, because an interface's sampling can be set up anew within a range.
-		const thatHour = "intDiv(toUnixTimestamp(time), 3600)"
-		read := j.seen.period
-		read.To += longestFlow // for the flows that are spread into it
-		where += fmt.Sprintf("\n  AND NOT (direction = '%s' AND (%s) IN (SELECT %[2]s FROM flows_1h WHERE %s AND direction = '%s'))",
-			other, thatHour+", site, exporter, "+side, j.during(read), direction)
+	return Entering
+}
+
+// countingRange is a period for package counting.
+func (j *job) countingRange(p Period) counting.Range {
+	return counting.Range{From: j.number(p.From), To: j.number(p.To)}
+}
+
+// verdicts is what a period's other records are worth, seen from one side.
+type verdicts struct {
+	link, core counting.Verdict
+	unnamed    bool
+	timed      bool     // they depend on a record's time
+	changed    []uint32 // the hours in which they change, in order
+}
+
+type sidePeriod struct {
+	counting.Side
+	Period
+}
+
+// rule returns the rule that counts t's traffic once, and the verdicts in it.
+func (j *job) rule(ctx context.Context, t Traffic) (rule counting.Rule, v verdicts, err error) {
+	side := t.Count.side()
+	v, done := j.verdicts[sidePeriod{side, t.Period}]
+	if !done {
+		if v, err = j.judge(ctx, side, t.Period); err != nil {
+			return rule, v, err
+		}
+		j.verdicts[sidePeriod{side, t.Period}] = v
 	}
-	return where
+	return counting.Rule{
+		Side: side, Network: t.Count.network(), FarEdge: !t.names(side.Near),
+		Forwarded: (side == counting.Out || t.names("out_if")) && !t.names("forwarding_status"),
+		Link:      v.link, Core: v.core, Unnamed: v.unnamed,
+	}, v, nil
+}
+
+// mostExceptions is the most hours of keys that a statement lists. With more, it looks them up.
+const mostExceptions = 5000
+
+// judge finds the simplest verdicts that are right for a period. Most networks
+// sample one way throughout, and their queries then need no columns for it.
+func (j *job) judge(ctx context.Context, side counting.Side, p Period) (v verdicts, err error) {
+	v.link, v.core = counting.Always(true), counting.Always(true)
+	if side == counting.In {
+		var egress bool
+		err := j.lookUp(ctx, "SELECT toBool(count()) FROM (SELECT direction FROM flows_1h WHERE "+j.during(Period{floor(p.From, hour), p.To})+
+			" GROUP BY direction) WHERE direction = 'egress'", func() {}, &egress)
+		if err != nil || !egress {
+			v.core = counting.Always(false)
+			return v, err
+		}
+	}
+	var keys, exceptions, changes string
+	var tooMany bool
+	var counted, duplicate []uint16
+	r := j.countingRange(p)
+	err = j.lookUp(ctx, fmt.Sprintf("SELECT toString(Keys), CAST(Counted AS Array(UInt16)), CAST(Duplicate AS Array(UInt16)), toString(arraySlice(Exceptions, 1, %d)), "+
+		"toBool(length(Exceptions) > %[1]d), toString(Changes) FROM %s", mostExceptions, nested(side.Summary(r))),
+		func() {}, &keys, &counted, &duplicate, &exceptions, &tooMany, &changes)
+	if err != nil {
+		return v, err
+	}
+	v.timed = exceptions != "[]"
+	has := func(list []uint16, kinds ...counting.Kind) bool {
+		return slices.ContainsFunc(list, func(k uint16) bool { return slices.Contains(kinds, counting.Kind(k)) })
+	}
+	verdict := func(kinds ...counting.Kind) counting.Verdict {
+		switch some := has(counted, kinds...); {
+		case !some || !has(duplicate, kinds...):
+			return counting.Always(some)
+		case tooMany:
+			return side.ByHour(r)
+		case v.timed:
+			return counting.ByKey(j.literal(keys, "Array(UInt64)")).Except(j.literal(exceptions, "Array(UInt64)"))
+		}
+		return counting.ByKey(j.literal(keys, "Array(UInt64)"))
+	}
+	v.link, v.core = verdict(counting.SameInterface, counting.SameRouter), verdict(counting.FromCore, counting.MaybeFromCore)
+	v.unnamed = has(slices.Concat(counted, duplicate), counting.SameRouter)
+	if changes == "[]" {
+		return v, nil
+	}
+	return j.refine(ctx, v, side, changes, p)
+}
+
+// refine adds the verdicts on the minutes of hours in which sampling changed.
+func (j *job) refine(ctx context.Context, v verdicts, side counting.Side, changes string, p Period) (verdicts, error) {
+	var fine []schemas.Table
+	for _, t := range schemas.Rollups() {
+		if fine = append(fine, t); j.Oldest(t.Name, unix(j.now)).Unix() <= p.From-hour {
+			break
+		}
+	}
+	var ids, shares string
+	err := j.lookUp(ctx, "SELECT toString(Ids), toString(Shares), Hours FROM "+nested(side.Shares("", j.literal(changes, counting.ChangesType), fine)),
+		func() {}, &ids, &shares, &v.changed)
+	if err == nil && ids != "[0]" {
+		ids, shares = j.literal(ids, "Array(UInt64)"), j.literal(shares, "Array(Float64)")
+		v.link, v.core, v.timed = v.link.Refined(ids, shares), v.core.Refined(ids, shares), true
+	}
+	return v, err
+}
+
+// literal passes a value that ClickHouse wrote back to it.
+func (j *job) literal(text, clickHouseType string) string {
+	return fmt.Sprintf("CAST(%s AS %s)", j.params.Add("String", text), clickHouseType)
 }

@@ -58,21 +58,31 @@ ORDER BY ASN != -1, Total DESC, ASN LIMIT %[5]s`
 func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) (*Peering, error) {
 	by := columns("dst_as_path", "dst_as", "out_if_connectivity", "src_as", "in_if_connectivity")
 	j, sent := e.beginTraffic(Traffic{Period: q.Period, Filter: q.Filter, Count: Leaving, By: by[:3], Unit: Bits}, now)
-	if err := j.prepareCountOnce(ctx, sent.Period, Leaving); err != nil {
-		return nil, err
-	}
 	received, counted := sent, "Transit"
 	received.Count, received.By = Entering, by[3:]
+	sent, err := j.prepare(ctx, sent, 0)
+	if err != nil {
+		return nil, err
+	}
+	if received, err = j.prepare(ctx, received, 0); err != nil {
+		return nil, err
+	}
+	// Each direction is counted at the edge that it crosses, so either may lack a sampler.
+	for _, t := range []Traffic{sent, received} {
+		if _, err := j.inspect(ctx, t, t.coverage.exporters(), false); err != nil {
+			return nil, err
+		}
+	}
 	if q.AllLinks {
 		counted = "1"
 	}
 	source := func(t Traffic) string { return indent(indent(nested(j.source(t, 0))))[4:] }
-	sql := fmt.Sprintf(peeringSQL, j.number(sent.seconds()), counted, source(sent), source(received), j.number(q.Limit+1))
+	sql := fmt.Sprintf(peeringSQL, j.number(max(sent.knownSeconds(), 1)), counted, source(sent), source(received), j.number(q.Limit+1))
 
 	p := &Peering{}
 	var c Candidate
 	var asn int64
-	err := j.run(ctx, sql, func() {
+	err = j.run(ctx, sql, func() {
 		if c.AS.Value = fmt.Sprint(asn); asn < 0 {
 			p.Total = c.Total
 		} else {
@@ -80,7 +90,7 @@ func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) 
 		}
 	}, &asn, &c.Total, &c.Sent, &c.EndsThere, &c.Received)
 	if err == nil {
-		err = j.markRelations(ctx, p.Candidates, sent.Period)
+		err = j.markRelations(ctx, p.Candidates, sent)
 	}
 	if err != nil {
 		return nil, err
@@ -96,8 +106,9 @@ func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) 
 
 // markRelations marks the ASes that are first in a path. Who is a provider does
 // not depend on a question's filter, so it reads all traffic.
-func (j *job) markRelations(ctx context.Context, candidates []Candidate, p Period) error {
-	source := j.source(Traffic{Period: p, Count: Leaving, By: columns("dst_as_path", "out_if_connectivity"), Unit: Bits}, 0)
+func (j *job) markRelations(ctx context.Context, candidates []Candidate, sent Traffic) error {
+	sent.Filter, sent.By = filter.Filter{}, columns("dst_as_path", "out_if_connectivity")
+	source := j.source(sent, 0)
 	relations := map[string]string{}
 	var asn, relation string
 	err := j.lookUp(ctx, "SELECT toString(Key1[1]) AS ASN, if(max(Key2 = 'transit'), 'provider', 'neighbour') FROM "+nested(source)+" WHERE Amount > 0 GROUP BY ASN",

@@ -91,6 +91,25 @@ func (ts tables) cover(p Period, step int64) []piece {
 	return slices.Concat(finer.cover(Period{p.From, inner.From}, step), []piece{{t, inner}}, finer.cover(Period{inner.To, p.To}, step))
 }
 
+// coverFinely is cover, but reads some hours, given in order, from the finest rollup that is left.
+func (ts tables) coverFinely(p Period, step int64, hours []uint32) (pieces []piece) {
+	for _, h := range hours {
+		fine := Period{max(int64(h), p.From), min(int64(h)+hour, p.To)}
+		if fine.From < fine.To {
+			pieces = slices.Concat(pieces, ts.cover(Period{p.From, fine.From}, step), ts.cover(fine, gcd(step, max(ts.grain(fine.From), minute))))
+			p.From = fine.To
+		}
+	}
+	return append(pieces, ts.cover(p, step)...)
+}
+
+func gcd(a, b int64) int64 {
+	for b != 0 {
+		a, b = b, a%b
+	}
+	return a
+}
+
 // autoStep picks buckets that give a graph some hundreds of points, and that a
 // rollup can serve unless the period is short.
 func autoStep(p Period, grain int64) int64 {

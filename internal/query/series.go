@@ -56,9 +56,6 @@ func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*
 	if shift > 0 {
 		views, targets = append(views, earlier), append(targets, &s.Previous)
 	}
-	if err := j.prepareCountOnce(ctx, Period{earlier.From, t.To}, t.Count); err != nil {
-		return nil, err
-	}
 	graphs, err := j.graphs(ctx, views, q.Limit, step)
 	for i, g := range graphs {
 		*targets[i] = g
@@ -95,6 +92,12 @@ func chooseStep(step int64, p Period, ts tables, shift int64) (int64, error) {
 
 // graphs makes a graph of each view. All have the groups that lead in the first.
 func (j *job) graphs(ctx context.Context, views []Traffic, limit, step int64) ([]*Graph, error) {
+	var err error
+	for i := range views {
+		if views[i], err = j.prepare(ctx, views[i], step); err != nil {
+			return nil, err
+		}
+	}
 	ranking, err := j.rank(ctx, views[0], limit)
 	if err != nil {
 		return nil, err
@@ -110,7 +113,10 @@ func (j *job) graphs(ctx context.Context, views []Traffic, limit, step int64) ([
 		if i == 0 {
 			keys = ts.keys()
 		}
-		g := ts.graph(view, keys)
+		if ts.scope, err = j.inspect(ctx, view, ts.carriers(), ts.lacksAny(keys)); err != nil {
+			return nil, err
+		}
+		g := ts.graph(keys)
 		for _, row := range g.Rows {
 			cells = append(cells, row.cells(view.By)...)
 		}
@@ -127,7 +133,7 @@ func (j *job) graphs(ctx context.Context, views []Traffic, limit, step int64) ([
 // Share is one group's rate over a whole range.
 type Share struct {
 	Group
-	Avg float64 `json:"avg"`
+	Avg Rate `json:"avg" doc:"Over the time that has data."`
 }
 
 // Top is the largest groups, then the rest as one.
@@ -136,20 +142,18 @@ type Top struct {
 	Unit  Unit     `json:"unit"`
 	By    []string `json:"by"`
 	Rows  []Share  `json:"rows"`
-	Total float64  `json:"total" doc:"The rate of all the traffic selected."`
+	Total Rate     `json:"total" doc:"The rate of all the traffic selected."`
+	Basis
 }
 
 // Top answers with the top groups' average rates.
 func (e *Engine) Top(ctx context.Context, t Traffic, limit int64, now time.Time) (*Top, error) {
 	j, t := e.beginTraffic(t, now)
-	if err := j.prepareCountOnce(ctx, t.Period, t.Count); err != nil {
-		return nil, err
-	}
 	graphs, err := j.graphs(ctx, []Traffic{t}, limit, 0)
 	if err != nil {
 		return nil, err
 	}
-	top := &Top{Answer: j.Answer, Unit: t.Unit, By: columnNames(t.By), Total: graphs[0].Total.Avg}
+	top := &Top{Answer: j.Answer, Unit: t.Unit, By: columnNames(t.By), Total: graphs[0].Total.Avg, Basis: graphs[0].Basis}
 	for _, line := range graphs[0].Rows {
 		top.Rows = append(top.Rows, Share{line.Group, line.Avg})
 	}

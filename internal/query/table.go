@@ -69,7 +69,7 @@ func (s *Series) Table() *Table {
 		for _, line := range g.Rows {
 			key := keyValues(line.Group, len(s.By))
 			for i, point := range line.Points {
-				t.add(slices.Concat([]any{time.Unix(s.Times[i], 0).UTC(), s.Seconds[i], names[n]}, key, []any{point})...)
+				t.add(slices.Concat([]any{time.Unix(s.Times[i], 0).UTC(), s.Seconds[i], names[n]}, key, []any{point.value()})...)
 			}
 		}
 	}
@@ -80,7 +80,7 @@ func (s *Series) Table() *Table {
 func (top *Top) Table() *Table {
 	t := &Table{Columns: slices.Concat(top.By, []string{rateColumn(top.Unit)}), Notes: top.Notes}
 	for _, row := range top.Rows {
-		t.add(append(keyValues(row.Group, len(top.By)), row.Avg)...)
+		t.add(append(keyValues(row.Group, len(top.By)), row.Avg.value())...)
 	}
 	return t
 }

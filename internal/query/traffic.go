@@ -1,24 +1,16 @@
 package query
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/counting"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
-)
-
-// Count says which sightings of the same traffic count.
-type Count string
-
-// The ways of counting.
-const (
-	Entering Count = "entering" // where it enters the network
-	Leaving  Count = "leaving"  // where it leaves
-	All      Count = "all"
 )
 
 // Unit is what a rate measures.
@@ -26,10 +18,12 @@ type Unit string
 
 // The units.
 const (
-	Bits       Unit = "bits"
+	Bits       Unit = "bits"       // at the IP layer
+	FrameBits  Unit = "frame_bits" // of Ethernet frames, as interface counters have them
+	WireBits   Unit = "wire_bits"  // with the preamble and the gap between frames
 	Packets    Unit = "packets"
 	Flows      Unit = "flows"
-	InPercent  Unit = "in_percent"  // of the input interfaces' speed
+	InPercent  Unit = "in_percent"  // of the input interfaces' speed, on the wire
 	OutPercent Unit = "out_percent" // of the output interfaces' speed
 )
 
@@ -46,15 +40,36 @@ func (u Unit) perAmount() float64 {
 	return 8
 }
 
+// counter is the SQL for a rollup row's Amount.
+func (u Unit) counter() string {
+	switch u {
+	case Packets, Flows:
+		return string(u)
+	case FrameBits:
+		return "frame_bytes"
+	case WireBits, InPercent, OutPercent:
+		return fmt.Sprintf("(frame_bytes + %d * packets)", schemas.WireOverhead)
+	}
+	return "ip_bytes"
+}
+
 // Traffic selects flows, and says how to group and measure them.
 type Traffic struct {
 	Period
-	Filter filter.Filter
-	Count  Count
-	By     []*schemas.Column
-	Unit   Unit
-	Spread bool // spread each flow over its duration, as the rollups do, even if they are not read
-	Raw    bool // read no rollups
+	Filter    filter.Filter
+	Count     Count
+	By        []*schemas.Column
+	Unit      Unit
+	AtReceipt bool // count each flow when it was received, and do not spread it; this reads no rollups
+	Raw       bool // read no rollups
+
+	// Set by prepare:
+	rule counting.Rule
+	verdicts
+	read     Period   // the part of Period that is kept and complete
+	coverage coverage // of Period
+
+	also []Unit // sources gives these as Amount2 and on
 }
 
 // longestFlow is the most seconds that a flow is spread over.
@@ -62,7 +77,9 @@ const longestFlow = int64(spread.Longest / time.Second)
 
 func (t Traffic) reverse(columns schemas.Columns) Traffic {
 	t.Filter = t.Filter.Reverse(columns)
-	t.Count = map[Count]Count{Entering: Leaving, Leaving: Entering, All: All}[t.Count]
+	if opposite, has := map[Count]Count{Entering: Leaving, Leaving: Entering, In: Out, Out: In}[t.Count]; has {
+		t.Count = opposite
+	}
 	if t.Unit.interfaceColumn() != "" {
 		t.Unit = map[Unit]Unit{InPercent: OutPercent, OutPercent: InPercent}[t.Unit]
 	}
@@ -76,15 +93,47 @@ func (t Traffic) reverse(columns schemas.Columns) Traffic {
 // tablesFor returns the tables that have every column that t needs.
 func (j *job) tablesFor(t Traffic) tables {
 	all := j.tables(j.now)
-	if t.Raw || !t.Filter.InRollups() || slices.ContainsFunc(t.By, func(c *schemas.Column) bool { return !c.Rollup }) {
+	if t.Raw || t.AtReceipt || !t.Filter.InRollups() || slices.ContainsFunc(t.By, func(c *schemas.Column) bool { return !c.Rollup }) {
 		if t.From < all.rawOnly().oldest() {
-			j.note("This needs single flows, which are kept only back to %s UTC. Earlier traffic is missing.",
+			j.note("This needs single flows, which are kept only back to %s UTC. Earlier traffic is unknown.",
 				unix(all.rawOnly().oldest()).Format(time.DateTime))
 		}
 		return all.rawOnly()
 	}
 	return all
 }
+
+// prepareCounting chooses how t counts. It is all that a list of flows needs.
+func (j *job) prepareCounting(ctx context.Context, t Traffic) (_ Traffic, err error) {
+	if t.Count, t.read = t.resolvedCount(), t.Period; t.Count != All {
+		t.rule, t.verdicts, err = j.rule(ctx, t)
+	}
+	return t, err
+}
+
+// prepare must see every Traffic before sources does. Besides how it counts, it
+// finds the time that has data, for buckets of a step.
+func (j *job) prepare(ctx context.Context, t Traffic, step int64) (_ Traffic, err error) {
+	if t, err = j.prepareCounting(ctx, t); err != nil {
+		return t, err
+	}
+	if ts := j.tablesFor(t); len(ts) == 1 && ts.oldest() >= t.To {
+		return t, nil
+	} else if len(ts) == 1 {
+		t.read.From = max(t.From, ts.oldest())
+	}
+	if t.coverage, err = j.cover(ctx, t.Period, step); err != nil {
+		return t, err
+	}
+	t.read.To, err = j.completeUntil(ctx, t, t.heard())
+	return t, err
+}
+
+// heard returns the time that t reads in which any exporter was heard.
+func (t Traffic) heard() periods { return t.coverage.of(t.coverage.exporters(), t.read) }
+
+// knownSeconds is the length of that time.
+func (t Traffic) knownSeconds() int64 { return t.heard().within(t.read) }
 
 // source is sources as one statement.
 func (j *job) source(t Traffic, step int64) string { return union(j.sources(t, step)) }
@@ -93,90 +142,124 @@ func union(statements []string) string { return strings.Join(statements, "\nUNIO
 
 // sources returns a statement for each table, with a row for each flow or rollup
 // row of t. Its columns are Time in Unix seconds, Key1 and on for t.By, and
-// Amount, in bytes, packets or flows. For a percentage it also has Interface and
-// Speed.
+// Amount, in bytes, packets or flows. If t is local it also has Carrier, the
+// exporter, and for a percentage Interface and Speed.
 //
 // ClickHouse answers from a rollup's projection only if that table's rows are
 // grouped before any union, and Amount is summed as it is.
 func (j *job) sources(t Traffic, step int64) []string {
-	var keys string
+	var keys, where string
 	for i, c := range t.By {
 		keys += fmt.Sprintf("%s AS Key%d, ", filter.Identifier(c.Name), i+1)
 	}
-	where := j.conditions(t)
+	if t.local() {
+		keys += "exporter AS Carrier, "
+	}
 	if name := t.Unit.interfaceColumn(); name != "" {
 		keys += fmt.Sprintf("cityHash64(site, exporter, %s) AS Interface, %[1]s_speed AS Speed, ", name)
-		where += " AND " + name + "_speed > 0"
+		where = " AND " + name + "_speed > 0"
 	}
 	// Both ends of the range share a statement, since planning one takes longer than reading an end.
 	var read []table
-	usable, periods := j.tablesFor(t), map[table][]Period{}
-	for _, p := range usable.cover(t.Period, step) {
+	parts := map[table][]Period{}
+	for _, p := range j.tablesFor(t).coverFinely(t.read, step, t.changed) {
 		j.Tables = appendNew(j.Tables, p.name)
-		read, periods[p.table] = appendNew(read, p.table), append(periods[p.table], p.Period)
+		read, parts[p.table] = appendNew(read, p.table), append(parts[p.table], p.Period)
 	}
 	var statements []string
 	for _, from := range read {
-		// Beside a rollup, a whole flow would count bytes that the rollup has in an earlier bucket.
-		if from.grain == 1 && t.Unit != Flows && (t.Spread || len(usable) > 1) {
-			statements = append(statements, j.spread(t, periods[from], step, keys, where))
+		if from.grain == 1 && !t.AtReceipt {
+			statements = append(statements, j.spread(t, parts[from], step, keys, where))
 			continue
 		}
 		var during []string
-		for _, p := range periods[from] {
+		for _, p := range parts[from] {
 			during = append(during, j.during(p))
 		}
-		statements = append(statements, fmt.Sprintf("SELECT toUnixTimestamp(time) AS Time, %s%s AS Amount FROM %s\nWHERE (%s)%s",
-			keys, amount(t.Unit, from.grain == 1), from.name, strings.Join(during, " OR "), where))
+		amounts := t.amounts(rowTime, from.grain, func(u Unit) string {
+			switch {
+			case from.grain > 1:
+				return u.counter()
+			case u == Flows:
+				return "toUInt64(1)"
+			}
+			return u.counter() + " * sampling_rate"
+		})
+		statements = append(statements, fmt.Sprintf("SELECT %s AS Time, %s%s FROM %s\nWHERE (%s)%s%s",
+			rowTime, keys, amounts, from.name, strings.Join(during, " OR "), where, j.conditionsAt(t, rowTime, from.grain)))
 	}
 	return statements
 }
 
-func amount(unit Unit, raw bool) string {
-	switch {
-	case unit == Flows && raw:
-		return "toUInt64(1)"
-	case unit == Flows:
-		return "flows"
-	}
-	counter := "bytes"
-	if unit == Packets {
-		counter = "packets"
-	}
-	if raw {
-		counter += " * sampling_rate"
-	}
-	return counter
+func (t Traffic) weight(time string, bucket int64) string {
+	return t.rule.Weight(time, fmt.Sprint(max(bucket, minute)))
 }
 
-// spread is source for periods of the raw table, with each flow shared out over its
-// duration as in the rollups.
-func (j *job) spread(t Traffic, periods []Period, step int64, keys, where string) string {
+// amounts lists the Amount columns of a row with a time, in a table with some seconds to a bucket.
+func (t Traffic) amounts(time string, bucket int64, counter func(Unit) string) string {
+	var list []string
+	for i, u := range append([]Unit{t.Unit}, t.also...) {
+		amount, alias := counter(u), "Amount"
+		if t.timed {
+			amount = counting.Weigh(amount, "("+t.weight(time, bucket)+")")
+		}
+		if i > 0 {
+			alias += fmt.Sprint(i + 1)
+		}
+		list = append(list, amount+" AS "+alias)
+	}
+	return strings.Join(list, ", ")
+}
+
+// spread is a source for periods of the raw table, with each flow shared out over its
+// duration as in the rollups. As there, the flow itself counts when it was received.
+func (j *job) spread(t Traffic, parts []Period, step int64, keys, where string) string {
 	milliseconds := func(seconds int64) string { return "toInt64(" + j.number(seconds) + ") * 1000" }
 	var bounds, carried []string
-	for _, p := range periods {
+	for _, p := range parts {
 		bounds = append(bounds, fmt.Sprintf("(%s, %s)", milliseconds(p.From), milliseconds(p.To)))
 		carried = append(carried, fmt.Sprintf("%s AND Began < %s", j.during(Period{p.From, p.To + longestFlow}), milliseconds(p.To)))
+	}
+	if t.timed { // each minute has its own verdict
+		step = gcd(step, minute)
 	}
 	slice := "intDiv(Bounds.1, 1000) AS Start, Bounds.1 AS Since, Bounds.2 AS Until"
 	if step > 0 {
 		slice = milliseconds(step) + ` AS Step,
   arrayJoin(range(intDiv(greatest(Began, Bounds.1), Step), intDiv(least(Received, Bounds.2 - 1), Step) + 1)) * Step AS Bucket,
-  intDiv(Bucket, 1000) AS Start, greatest(Bounds.1, Bucket) AS Since, least(Bounds.2, Bucket + Step) AS Until`
+  intDiv(Since, 1000) AS Start, greatest(Bounds.1, Bucket) AS Since, least(Bounds.2, Bucket + Step) AS Until`
 	}
+	amounts := t.amounts("Start", 1, func(u Unit) string {
+		if u == Flows {
+			return "toUInt64(Received < Until)"
+		}
+		return spread.Share("("+u.counter()+" * sampling_rate)", "Before", "After")
+	})
 	return fmt.Sprintf(`WITH %s,
   arrayJoin([%s]) AS Bounds,
   %s,
-  %s AS Total, %s AS Before, %s AS After
-SELECT toUInt32(Start) AS Time, %s%s AS Amount FROM flows
-WHERE (%s) AND Before < After%s`,
-		spread.Aliases, strings.Join(bounds, ", "), slice, amount(t.Unit, true), spread.Progress("Since"), spread.Progress("Until"),
-		keys, spread.Share("Total", "Before", "After"), strings.Join(carried, " OR "), where)
+  %s AS Before, %s AS After
+SELECT toUInt32(Start) AS Time, %s%s FROM flows
+WHERE (%s) AND Began < Until AND Received >= Since%s%s`,
+		spread.Aliases, strings.Join(bounds, ", "), slice, spread.Progress("Since"), spread.Progress("Until"),
+		keys, amounts, strings.Join(carried, " OR "), where, j.conditionsAt(t, "Start", 1))
 }
 
-// conditions returns what selects t's flows apart from time, each part after an AND.
-func (j *job) conditions(t Traffic) string {
-	where := j.countOnce(t)
+// conditions returns what selects t's single flows apart from time, each part after an AND.
+func (j *job) conditions(t Traffic) string { return j.conditionsAt(t, rowTime, 1) }
+
+const rowTime = "toUnixTimestamp(time)"
+
+// conditionsAt is conditions for a row with a time, in a table with some seconds to a
+// bucket. Every statement that reads traffic for an answer has them.
+func (j *job) conditionsAt(t Traffic, time string, bucket int64) (where string) {
+	if t.Count != All {
+		if weight := t.weight(time, bucket); t.timed {
+			where = "\n  AND (" + weight + ") > 0"
+		} else if weight != "1" {
+			where = "\n  AND " + weight
+		}
+	}
 	if len(t.Filter.Columns()) > 0 {
 		where += " AND " + t.Filter.SQL(&j.params)
 	}

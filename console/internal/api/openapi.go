@@ -59,7 +59,7 @@ func parameterSchema(p request.Parameter) object {
 	schema := object{"type": "string"}
 	switch {
 	case p.Boolean:
-		return object{"type": "boolean", "default": false}
+		return object{"type": "boolean", "default": p.Default == "true"}
 	case p.Max > 0:
 		fallback, _ := strconv.Atoi(p.Default)
 		return object{"type": "integer", "default": fallback, "maximum": p.Max}
@@ -81,6 +81,8 @@ func schemaOf(t reflect.Type) object {
 		return object{"type": "string", "format": "date-time"}
 	case t == reflect.TypeFor[query.Unit]():
 		return object{"type": "string", "title": title(t), "enum": request.Units}
+	case t == reflect.TypeFor[query.Rate]():
+		return object{"type": []string{"number", "null"}}
 	case kind == reflect.String || t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
 		return object{"type": "string"}
 	case kind == reflect.Bool:

@@ -35,10 +35,11 @@ func TestTypeScriptTypesMatchOpenAPI(t *testing.T) {
 
 // jsonSchema is the part of JSON Schema that the document uses.
 type jsonSchema struct {
-	Type, Title, Description string
-	Enum, Required           []string
-	Items                    *jsonSchema
-	Properties               map[string]*jsonSchema
+	Type               any // a name, or a name and "null"
+	Title, Description string
+	Enum, Required     []string
+	Items              *jsonSchema
+	Properties         map[string]*jsonSchema
 }
 
 type responses map[string]struct {
@@ -86,15 +87,20 @@ type generator struct {
 }
 
 func (g generator) typeOf(s *jsonSchema) string {
+	name, single := s.Type.(string)
 	switch {
-	case s.Type == "array":
+	case !single:
+		return fmt.Sprintf("%s | %s", s.Type.([]any)...)
+	case name == "array" && strings.Contains(g.typeOf(s.Items), "|"):
+		return "(" + g.typeOf(s.Items) + ")[]"
+	case name == "array":
 		return g.typeOf(s.Items) + "[]"
-	case s.Type == "integer":
+	case name == "integer":
 		return "number"
-	case s.Type == "object":
+	case name == "object":
 		return g.declare(s.Title, fmt.Sprintf("export interface %s {\n%s}\n", s.Title, g.properties(s)))
 	case s.Enum == nil:
-		return s.Type
+		return name
 	}
 	union := `"` + strings.Join(s.Enum, `" | "`) + `"`
 	if s.Title == "" {

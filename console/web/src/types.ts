@@ -11,6 +11,8 @@ export interface Answer {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface Answers {
@@ -89,6 +91,8 @@ export interface Changes {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface Column {
@@ -150,11 +154,17 @@ export interface FlowList {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface Graph {
   /** The columns of the rows' keys. The reverse direction has their opposites. */
   by: string[];
+  /** How the traffic was counted. */
+  count: "entering" | "in" | "out" | "leaving" | "all";
+  /** How much of the range has data. The total's average is over this time. */
+  known_seconds: number;
   rows: Line[];
   total: Line;
 }
@@ -189,22 +199,22 @@ export interface Holder {
 }
 
 export interface Line {
-  /** The rate over the whole range. */
-  avg: number;
+  /** The rate over the time that has data. */
+  avg: number | null;
   /** A filter that selects this group. */
   filter: string;
   /** One value for each column grouped by. Empty for the rest, and for a total. */
   key: Cell[];
   /** The highest rate in a whole bucket. */
-  max: number;
+  max: number | null;
   /** The lowest rate in a whole bucket. */
-  min: number;
+  min: number | null;
   /** True for the rest: all groups below the top ones, as one. */
   other: boolean;
   /** The highest rate left when the top 5% of whole buckets are dropped. */
-  p95: number;
-  /** The rate in each bucket, over the seconds that the range covers of it. */
-  points: number[];
+  p95: number | null;
+  /** The rate in each bucket, over the seconds of it that have data. Null if none has. */
+  points: (number | null)[];
 }
 
 export interface Move {
@@ -246,6 +256,8 @@ export interface Moved {
   to: string;
   /** Why the periods cannot be compared, if they cannot. */
   unknown?: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface NAT {
@@ -264,6 +276,8 @@ export interface NAT {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface Peering {
@@ -280,6 +294,8 @@ export interface Peering {
   to: string;
   /** All traffic on the links, both ways, in bit/s. */
   total: number;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface RouteviewAnswer {
@@ -366,10 +382,13 @@ export interface Series {
   /** Its end, which is excluded, and never in the future. */
   to: string;
   unit: Unit;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface Share {
-  avg: number;
+  /** Over the time that has data. */
+  avg: number | null;
   /** A filter that selects this group. */
   filter: string;
   /** One value for each column grouped by. Empty for the rest, and for a total. */
@@ -475,8 +494,12 @@ export interface StatusUnknown {
 
 export interface Top {
   by: string[];
+  /** How the traffic was counted. */
+  count: "entering" | "in" | "out" | "leaving" | "all";
   /** The start of the range that was read. It is rounded where only rollups are left. */
   from: string;
+  /** How much of the range has data. The total's average is over this time. */
+  known_seconds: number;
   /** What a reader must know to trust the figures. */
   notes: string[];
   rows: Share[];
@@ -487,11 +510,21 @@ export interface Top {
   /** Its end, which is excluded, and never in the future. */
   to: string;
   /** The rate of all the traffic selected. */
-  total: number;
+  total: number | null;
   unit: Unit;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
-export type Unit = "bits" | "packets" | "flows" | "in_percent" | "out_percent";
+export type Unit = "bits" | "frame_bits" | "wire_bits" | "packets" | "flows" | "in_percent" | "out_percent";
+
+export interface Unsampled {
+  direction: "ingress" | "egress";
+  /** Its name, or its address if it has none. */
+  exporter: string;
+  /** Its name, or its index if it has none. */
+  interface: string;
+}
 
 export interface Way {
   as_path: number[];

@@ -13,6 +13,7 @@ package filter
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -70,6 +71,27 @@ func (f Filter) InRollups() bool {
 		return c
 	})
 	return all
+}
+
+// Fixes reports whether the filter allows a column just one value, whatever else it says.
+func (f Filter) Fixes(column string) bool {
+	switch n := f.root.(type) {
+	case junction:
+		return n.keyword == "AND" && slices.ContainsFunc(n.operands, func(o node) bool { return Filter{o}.Fixes(column) })
+	case comparison:
+		return n.column.Name == column && (n.operator == "=" || n.operator == "in") && len(n.values) == 1 &&
+			(n.column.Kind != schemas.KindAddress || n.values[0].prefix.IsSingleIP())
+	}
+	return false
+}
+
+// Possible is like SQL, for rows that have only some columns. Its condition holds
+// unless those columns alone rule a flow out.
+func (f Filter) Possible(params *Params, has func(*schemas.Column) bool) string {
+	return "ifNull(" + f.rewrite(func(c comparison) comparison {
+		c.undecided = !has(c.column)
+		return c
+	}).SQL(params) + ", true)"
 }
 
 // Reverse returns the filter for the same traffic going the other way.

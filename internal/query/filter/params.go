@@ -45,6 +45,15 @@ func literal(clickHouseType, escaped string) string {
 
 var placeholder = regexp.MustCompile(`\{(p\d+):([^}]+)\}`)
 
+// Used returns the values of a query's placeholders, without those of earlier queries.
+func (p Params) Used(sql string) Params {
+	used := Params{}
+	for _, parts := range placeholder.FindAllStringSubmatch(sql, -1) {
+		used[parts[1]] = p[parts[1]]
+	}
+	return used
+}
+
 // Inline returns the query with its values written in, for people to read and
 // copy. Weir itself never runs the result.
 func (p Params) Inline(sql string) string {

@@ -49,6 +49,8 @@ type comparison struct {
 	column   *schemas.Column
 	operator string
 	values   []value
+
+	undecided bool // its column is not at hand
 }
 
 func (c comparison) rewrite(change func(comparison) comparison) node { return change(c) }
@@ -67,6 +69,9 @@ func (c comparison) reads() []string {
 const fewValues = 4
 
 func (c comparison) sql(p *Params) string {
+	if c.undecided {
+		return "CAST(NULL AS Nullable(Bool))"
+	}
 	name, texts := Identifier(c.column.Name), make([]string, len(c.values))
 	for i, v := range c.values {
 		if texts[i] = v.text; c.operator == "has" {

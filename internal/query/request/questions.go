@@ -10,7 +10,10 @@ import (
 )
 
 // Units lists the values of a query.Unit.
-var Units = []string{"bits", "packets", "flows", "in_percent", "out_percent"}
+var Units = []string{"bits", "frame_bits", "wire_bits", "packets", "flows", "in_percent", "out_percent"}
+
+// Counts lists the values of a query.Count.
+var Counts = []string{"auto", "entering", "leaving", "in", "out", "all"}
 
 func limit(fallback, most int64) Parameter {
 	return Parameter{Name: "limit", Doc: "How many rows to list.", Default: fmt.Sprint(fallback), Max: most}
@@ -26,12 +29,13 @@ var (
 
 	selecting = []Parameter{
 		from, to, Filter,
-		{Name: "count", Doc: "Count traffic once, where it enters or leaves the network, or at every sighting.", Default: "entering", Choices: []string{"entering", "leaving", "all"}},
+		{Name: "count", Doc: "Count traffic where it enters or leaves the network, at each router as it comes in or goes out, or at every sighting. " +
+			"With auto, a link or an exporter answers a question about itself, and all else counts where it enters.", Default: "auto", Choices: Counts},
 		{Name: "by", Doc: fmt.Sprintf("Up to %d columns, separated by commas.", maxGroupColumns)},
 	}
 	measuring = []Parameter{
-		{Name: "unit", Doc: "What to measure, per second or as a share of interface speed.", Default: "bits", Choices: Units},
-		{Name: "spread", Doc: "Spread each flow over its duration.", Boolean: true},
+		{Name: "unit", Doc: "What to measure per second: bits of IP packets, of Ethernet frames or on the wire, packets or flows. A share of interface speed is of the wire rate.", Default: "bits", Choices: Units},
+		{Name: "spread", Doc: "Spread each flow over its duration. Otherwise it counts when it was received, which needs single flows.", Default: "true", Boolean: true},
 		{Name: "raw", Doc: "Read single flows even where a rollup would do.", Boolean: true},
 		limit(10, 50),
 	}
@@ -67,7 +71,7 @@ func (r *Request) Selection() query.Traffic {
 // Traffic reads the parameters in selecting and measuring.
 func (r *Request) Traffic() query.Traffic {
 	t := r.Selection()
-	t.Unit, t.Spread, t.Raw = query.Unit(r.Text("unit")), r.boolean("spread"), r.boolean("raw")
+	t.Unit, t.AtReceipt, t.Raw = query.Unit(r.Text("unit")), !r.boolean("spread"), r.boolean("raw")
 	return t
 }
 

@@ -20,13 +20,15 @@ const (
 	// Enough flows, from every router, for the ranking to be stable.
 	demoReadySQL = `SELECT count() >= 1500 AND uniqExact(exporter) >= %d FROM flows WHERE time >= toDateTime(%d)`
 
+	// The views leave out the newest flows, which are all that there are yet. Each port of the demo is sampled at ingress.
 	demoTopSQL = `SELECT dst_as, joinGet('as_names', 'name', dst_as) AS name,
-	formatReadableDecimalSize(sum(bytes * sampling_rate)) AS traffic, topK(1)(dst_as_path)[1] AS as_path, topK(1)(out_if_provider)[1] AS via
-FROM flows WHERE time >= toDateTime(%d) GROUP BY dst_as ORDER BY sum(bytes * sampling_rate) DESC LIMIT 10`
+	formatReadableDecimalSize(sum(ip_bytes * sampling_rate)) AS traffic, topK(1)(dst_as_path)[1] AS as_path, topK(1)(out_if_provider)[1] AS via
+FROM flows WHERE time >= toDateTime(%d) AND direction = 'ingress' AND in_if_boundary = 'external'
+GROUP BY dst_as ORDER BY sum(ip_bytes * sampling_rate) DESC LIMIT 10`
 
 	// It has nothing that a shell treats specially between double quotes.
-	demoNextSQL = `SELECT out_if_provider, dst_as_path, sum(bytes * sampling_rate) AS total FROM flows ` +
-		`WHERE out_if_connectivity = 'transit' AND time > now() - 60 GROUP BY ALL ORDER BY total DESC LIMIT 10`
+	demoNextSQL = `SELECT out_if_provider, dst_as_path, sum(ip_bytes) AS total FROM traffic_out_1m(since = now() - 900, until = now()) ` +
+		`WHERE out_if_connectivity = 'transit' GROUP BY ALL ORDER BY total DESC LIMIT 10`
 )
 
 // printDemoReport prints the top destinations once flows are stored, and what to

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -10,25 +11,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
-var topMeasures = []string{"bytes", "packets", "flows"}
+var topMeasures = map[string]query.Unit{"bytes": query.Bits, "packets": query.Packets, "flows": query.Flows}
 
 type topFlags struct {
-	filter, by string
-	limit      int
+	filter, by, count, unit string
+	limit                   int64
 }
 
 func (a *app) topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top COLUMN...",
 		Short: "Show who had the most traffic",
-		Long:  "Show the values of some columns that had the most traffic. Bytes and packets are scaled by the sampling rate.",
+		Long: "Show the values of some columns that had the most traffic. Bytes and packets are scaled by the sampling rate, " +
+			"and counted as in the console. The rate is over the time that has data.",
 		Example: `  weir top dst_as
   weir top src_addr dst_port --since 5m --filter "proto = udp and dst_addr in 192.0.2.0/24"`,
 		Args: cobra.MinimumNArgs(1),
@@ -38,10 +42,13 @@ func (a *app) topCommand() *cobra.Command {
 	cmd.Flags().String("until", "now", "end at this `time`")
 	cmd.Flags().StringVar(&flags.filter, "filter", "", "count only flows that match this `expression`")
 	cmd.Flags().StringVar(&flags.by, "by", "bytes", "rank by this `measure`: bytes, packets or flows")
-	cmd.Flags().IntVar(&flags.limit, "limit", 10, "show this many `rows`")
+	cmd.Flags().StringVar(&flags.count, "count", "auto", "count traffic by this `rule`: "+strings.Join(request.Counts, ", "))
+	cmd.Flags().StringVar(&flags.unit, "unit", "bits", "measure bytes and rates in this `unit`: bits (of IP), frame_bits or wire_bits")
+	cmd.Flags().Int64Var(&flags.limit, "limit", 10, "show this many `rows`")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		q, err := flags.query(cmd, env, args)
+		now := time.Now().Truncate(time.Second).Add(time.Second) // ranges are whole seconds, and this one counts
+		t, err := flags.traffic(cmd, env, args, now)
 		if err != nil {
 			return usageError{err}
 		}
@@ -50,65 +57,74 @@ func (a *app) topCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		talkers, err := store.Top(cmd.Context(), q)
+		engine := &query.Engine{Database: store, Columns: store.Columns(), Oldest: store.Oldest} // no limits: whoever runs this can stop it
+		talkers, err := engine.Talkers(cmd.Context(), t, topMeasures[strings.ToLower(flags.by)], flags.limit, now)
 		if err != nil {
 			return err
 		}
-		if len(talkers) == 0 {
-			cmd.PrintErrf("No flows match since %s UTC. Try an earlier --since, or see `weir status`.\n", q.From.Format(time.DateTime))
+		if len(talkers.Rows) == 0 {
+			cmd.PrintErrf("No flows match since %s UTC. Try an earlier --since, or see `weir status`.\n", talkers.From.Format(time.DateTime))
 		}
-		return printTalkers(cmd, *format, q, talkers)
+		err = printTalkers(cmd, *format, t.By, talkers.Rows)
+		for _, note := range talkers.Notes {
+			cmd.PrintErrln(output.Escape(note))
+		}
+		return err
 	})
 	return cmd
 }
 
-func (f *topFlags) query(cmd *cobra.Command, env *stage.Env, args []string) (q clickhouse.TopQuery, err error) {
+func (f *topFlags) traffic(cmd *cobra.Command, env *stage.Env, args []string, now time.Time) (t query.Traffic, err error) {
 	columns, err := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns)
 	if err != nil {
-		return q, err
+		return t, err
 	}
 	for _, name := range strings.FieldsFunc(strings.Join(args, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
 		c, err := filter.FindColumn(name, columns)
 		switch {
 		case err != nil:
-			return q, err
-		case slices.Contains(topMeasures, c.Name):
-			return q, fmt.Errorf("%[1]s is a measure: name a column such as dst_as, and rank it with --by %[1]s", c.Name)
-		case !slices.Contains(q.Columns, c):
-			q.Columns = append(q.Columns, c)
+			return t, err
+		case topMeasures[c.Name] != "":
+			return t, fmt.Errorf("%[1]s is a measure: name a column such as dst_as, and rank it with --by %[1]s", c.Name)
+		case !slices.Contains(t.By, c):
+			t.By = append(t.By, c)
 		}
 	}
-	now := time.Now().Truncate(time.Second).Add(time.Second) // ranges are whole seconds, and this one counts
-	if q.From, q.To, err = timeRange(cmd, "since", "until", now); err != nil {
-		return q, err
+	from, to, err := timeRange(cmd, "since", "until", now)
+	if err != nil {
+		return t, err
 	}
-	if q.Filter, err = filter.Parse(f.filter, columns); err != nil {
-		return q, fmt.Errorf("--filter: %w", err)
+	if t.Filter, err = filter.Parse(f.filter, columns); err != nil {
+		return t, fmt.Errorf("--filter: %w", err)
 	}
-	switch q.By, q.Limit = strings.ToLower(f.by), f.limit; {
-	case len(q.Columns) == 0:
+	t.Period = query.Period{From: min(from.Unix(), math.MaxInt32-1), To: min(max(to.Unix(), from.Unix()+1), math.MaxInt32)}
+	switch t.Count, t.Unit = query.Count(strings.ToLower(f.count)), query.Unit(strings.ToLower(f.unit)); {
+	case len(t.By) == 0:
 		err = fmt.Errorf("name a column, such as dst_as")
-	case !slices.Contains(topMeasures, q.By):
+	case topMeasures[strings.ToLower(f.by)] == "":
 		err = fmt.Errorf("--by: %q is not bytes, packets or flows", f.by)
-	case q.Limit < 1:
-		err = fmt.Errorf("--limit: %d must be at least 1", q.Limit)
+	case !slices.Contains(request.Counts, string(t.Count)):
+		err = fmt.Errorf("--count: %q is not one of %s", f.count, strings.Join(request.Counts, ", "))
+	case !slices.Contains([]query.Unit{query.Bits, query.FrameBits, query.WireBits}, t.Unit):
+		err = fmt.Errorf("--unit: %q is not bits, frame_bits or wire_bits", f.unit)
+	case f.limit < 1:
+		err = fmt.Errorf("--limit: %d must be at least 1", f.limit)
 	}
-	return q, err
+	return t, err
 }
 
-func printTalkers(cmd *cobra.Command, format output.Format, q clickhouse.TopQuery, talkers []clickhouse.Talker) error {
+func printTalkers(cmd *cobra.Command, format output.Format, by []*schemas.Column, talkers []query.Talker) error {
 	var header []string
-	for _, c := range q.Columns {
+	for _, c := range by {
 		header = append(header, c.Name)
 	}
 	w := output.New(cmd.OutOrStdout(), format, append(header, "bytes", "packets", "flows", "bits_per_second", "percent")...)
 	for _, t := range talkers {
-		rate := float64(t.Bytes) * 8 / q.To.Sub(q.From).Seconds()
 		_ = w.Row(append(t.Values, // Close reports a failure
 			output.Shown{Value: t.Bytes, Text: humanize.Bytes(t.Bytes)},
 			output.Shown{Value: t.Packets, Text: humanize.Comma(int64(t.Packets))},
 			output.Shown{Value: t.Flows, Text: humanize.Comma(int64(t.Flows))},
-			output.Shown{Value: uint64(rate), Text: humanize.SIWithDigits(float64(uint64(rate)), 1, "bit/s")},
+			t.BitRate.Bits(),
 			output.Number(fmt.Sprintf("%.1f", 100*t.Share)),
 		)...)
 	}

@@ -18,10 +18,11 @@ type Definition struct {
 	Key     string `ch:"sorting_key"`
 }
 
-// Definitions returns the tables and views of the store's database on a server, by name.
+// Definitions returns the tables and materialized views of the store's database on a
+// server, by name. Plain views are left out, since the server takes long to spell them.
 func (s *Store) Definitions(ctx context.Context, v *Server) (map[string]Definition, error) {
 	var rows []Definition
-	err := v.SQL.Select(ctx, &rows, "SELECT name, engine_full, create_table_query, comment, sorting_key FROM system.tables WHERE database = ?", s.config.Database)
+	err := v.SQL.Select(ctx, &rows, "SELECT name, engine_full, create_table_query, comment, sorting_key FROM system.tables WHERE database = ? AND engine != 'View'", s.config.Database)
 	byName := make(map[string]Definition, len(rows))
 	for _, d := range rows {
 		byName[d.Name] = d

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/counting"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
 )
@@ -47,6 +48,9 @@ func (t *Table) layOutRollup(flowColumns schemas.Columns) {
 	t.Keys = "PRIMARY KEY time ORDER BY (" + strings.Join(t.GroupedBy, ", ") + ")"
 	if t.Bucket > time.Minute { // long ranges read only these
 		t.Indexes, t.Settings = projections(), projectionSettings
+	}
+	if t.Bucket == time.Hour { // it tells how each interface is sampled
+		t.Indexes = append(t.Indexes, projection("site", strings.TrimPrefix(counting.InterfaceKeys, "site, ")))
 	}
 }
 

@@ -87,6 +87,9 @@ func (m *migration) migrate(ctx context.Context, v *server) error {
 	if err := m.updateViews(ctx, v); err != nil {
 		return err
 	}
+	if err := m.updateCountingViews(ctx, v); err != nil {
+		return err
+	}
 	if v.tables, err = m.Definitions(ctx, v.Server); err != nil { // the next server may copy them
 		return err
 	}

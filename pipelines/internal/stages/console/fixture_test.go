@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"net/url"
+	"slices"
 	"testing"
 	"time"
 
@@ -54,6 +55,14 @@ func flow(offset time.Duration, bytes uint64, change func(*schemas.Flow)) schema
 		change(&f)
 	}
 	return f
+}
+
+// heardForTwoHours is a trickle with no route, so that a few flows can stand for whole hours.
+func heardForTwoHours() (flows []schemas.Flow) {
+	for minute := range time.Duration(120) {
+		flows = append(flows, flow(minute*time.Minute, 1, nil))
+	}
+	return flows
 }
 
 // request takes parameters as name, value, name, value.
@@ -104,7 +113,7 @@ func (f *fixture) document() (d document) {
 }
 
 type schema struct {
-	Type       string
+	Type       any // a name, or several
 	Properties map[string]*schema
 	Required   []string
 	Items      *schema
@@ -134,7 +143,7 @@ func (s *schema) check(value any) error {
 	case map[string]any:
 		kind = "object"
 		for _, name := range s.Required {
-			if v[name] == nil {
+			if _, has := v[name]; !has {
 				return fmt.Errorf("%s is missing", name)
 			}
 		}
@@ -144,7 +153,7 @@ func (s *schema) check(value any) error {
 			}
 		}
 	}
-	if kind != s.Type {
+	if several, _ := s.Type.([]any); kind != s.Type && !slices.Contains(several, any(kind)) {
 		return fmt.Errorf("%v is not of type %s", value, s.Type)
 	}
 	return nil
@@ -172,5 +181,8 @@ type (
 		Rows  []line
 		Total float64
 		Notes []string
+		Known float64 `json:"known_seconds"`
 	}
 )
+
+func (t top) bytes() float64 { return t.Total * t.Known / 8 }

@@ -106,7 +106,7 @@ func TestMovedListsOnlyRealMoves(t *testing.T) {
 	all.add(0, 5, routed(prefix(15), 174, 15), borrowed)
 	all.add(1, 5, routed(prefix(15), 174, 9, 15), borrowed)
 
-	f := newFixture(t, all)
+	f := newFixture(t, append(all, heardForTwoHours()...))
 	const long, minute = -time.Hour, time.Minute
 	ofVRF := func(rd schemas.RD, u *schemas.RouteUpdate) *schemas.RouteUpdate {
 		u.Peer.Type, u.Peer.RD = schemas.RDPeer, 65000<<32|rd

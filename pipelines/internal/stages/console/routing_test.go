@@ -199,7 +199,7 @@ func TestMovedIgnoresSamplingNoise(t *testing.T) {
 		Filter string
 		Moved  float64
 	}
-	f := newFixture(t, flows)
+	f := newFixture(t, append(flows, heardForTwoHours()...))
 	f.equal("moves", ask[struct{ Moves []move }](f, "moved", secondHour...).Moves, []move{{"dst_prefix = 10.2.0.0/16", 100}})
 }
 

@@ -91,7 +91,7 @@ func TestSeriesEqualsTheModel(t *testing.T) {
 // bytesIn returns the bytes that a request selects in the first hour.
 func (f *fixture) bytesIn(parameters ...string) float64 {
 	f.Helper()
-	return ask[top](f, "top", append(parameters, "from", at(0), "to", at(time.Hour))...).Total * 3600 / 8
+	return ask[top](f, "top", append(parameters, "from", at(0), "to", at(time.Hour))...).bytes()
 }
 
 func TestTrafficIsCountedOnce(t *testing.T) {
@@ -116,16 +116,17 @@ func TestTrafficIsCountedOnce(t *testing.T) {
 			[]float64{1111, 1111, 1122})
 		for _, count := range []string{"entering", "leaving"} {
 			both := ask[top](f, "top", "from", at(0), "to", at(2*time.Hour), "raw", raw, "count", count)
-			f.equal(count+", across a change of sampling", both.Total*7200/8, 11111.0)
+			f.equal(count+", across a change of sampling", both.bytes(), 11111.0)
 		}
 	}
 	f.equal("notes", ask[top](f, "top", "from", at(0), "to", at(time.Hour)).Notes, []string{})
-	if notes := ask[top](f, "top", "from", at(0)).Notes; len(notes) != 1 || !strings.Contains(notes[0], "counted twice") {
+	if notes := ask[top](f, "top", "from", at(0)).Notes; !strings.Contains(strings.Join(notes, " "), "counted twice") {
 		t.Errorf("with an unclassified interface, the notes are %q", notes)
 	}
 }
 
 func TestSpreadingAndPercent(t *testing.T) {
+	const framing = 38 // bytes that a packet gains on the wire
 	lasting := func(d time.Duration) func(*schemas.Flow) {
 		return func(f *schemas.Flow) { // the router's clock is a day slow
 			f.FlowStart, f.FlowEnd = f.Time.Add(-24*time.Hour-d), f.Time.Add(-24*time.Hour)
@@ -136,16 +137,16 @@ func TestSpreadingAndPercent(t *testing.T) {
 		flow(210*time.Second, 60*100, lasting(time.Minute)),    // arrived after it
 		flow(2*time.Minute, 60*7, nil),
 
-		flow(time.Hour, 3600*125_000/2, nil), // half of 1 Mbit/s
-		flow(time.Hour, 3600*125_000, func(f *schemas.Flow) { f.InIf, f.InInterface = 3, &schemas.Interface{Name: "et-3", Speed: 4} }),
+		flow(time.Hour, 3600*125_000/2-framing, nil), // half of 1 Mbit/s
+		flow(time.Hour, 3600*125_000-framing, func(f *schemas.Flow) { f.InIf, f.InInterface = 3, &schemas.Interface{Name: "et-3", Speed: 4} }),
 		flow(time.Hour, 1e9, func(f *schemas.Flow) { f.InIf, f.InInterface = 4, nil }),
 	})
-	firstMinutes := []string{"from", at(0), "to", at(3 * time.Minute), "spread", "true", "by", "proto"}
+	firstMinutes := []string{"from", at(0), "to", at(3 * time.Minute), "by", "proto"}
 	f.equal("spread", ask[series](f, "series", append(firstMinutes, "step", "1m")...).Forward.Rows[0].Points, []float64{8000, 4000, 400 + 56})
 	f.equal("spread, without buckets", ask[top](f, "top", firstMinutes...).Total, (8000+4000+456)/3.0)
 
 	for _, raw := range []string{"false", "true"} { // both ends are ragged, and the rollups have the minute between
-		s := ask[series](f, "series", "from", at(15*time.Second), "to", at(160*time.Second), "step", "1m", "spread", raw, "raw", raw)
+		s := ask[series](f, "series", "from", at(15*time.Second), "to", at(160*time.Second), "step", "1m", "raw", raw)
 		f.equal("ragged ends, raw="+raw, s.Forward.Total.Points, []float64{8000, 4000, (10*100 + 60*7) * 8 / 40.0})
 	}
 
