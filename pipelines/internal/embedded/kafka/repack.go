@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -57,6 +58,7 @@ func repackPartition(dir string, pieceSize int64, log *slog.Logger) error {
 		if err := s.repack(dir, pieceSize); err != nil {
 			return fmt.Errorf("repacking %s, which needs %s of room: %w", path, size(pieceSize), err)
 		}
+		debug.FreeOSMemory() // before the next segment is read
 	}
 	return nil
 }
