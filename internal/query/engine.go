@@ -29,6 +29,8 @@ type Engine struct {
 	Oldest   func(table string, now time.Time) time.Time // rows before it may be missing; zero if none are
 	Timeout  time.Duration                               // for one statement; 0 is no limit
 	MaxRows  uint64                                      // that one statement may read; 0 is no limit
+
+	shared sharedLookups
 }
 
 // maxResultRows bounds what a statement can make this process hold.
@@ -63,6 +65,7 @@ type Answer struct {
 type job struct {
 	*Engine
 	Answer
+	asked  time.Time
 	now    int64 // Unix seconds
 	params filter.Params
 
@@ -76,7 +79,7 @@ type job struct {
 // begin starts the work on a question about a period.
 func (e *Engine) begin(p Period, now time.Time) *job {
 	return &job{
-		Engine: e, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)},
+		Engine: e, asked: now, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)},
 		verdicts: map[sidePeriod]verdicts{}, coverages: map[Period]coverage{}, portLists: map[Period][]port{}, delays: map[float64]int64{},
 	}
 }
@@ -116,6 +119,10 @@ func (j *job) run(ctx context.Context, sql string, each func(), into ...any) err
 
 // lookUp runs a statement. It stores each row's values through the pointers, then calls each.
 func (j *job) lookUp(ctx context.Context, sql string, each func(), into ...any) error {
+	return j.selectRows(ctx, sql, scanner(each, into))
+}
+
+func (j *job) selectRows(ctx context.Context, sql string, row func([]any) error) error {
 	settings := map[string]any{
 		"max_rows_to_read": j.MaxRows,
 		"max_result_rows":  maxResultRows,
@@ -128,7 +135,12 @@ func (j *job) lookUp(ctx context.Context, sql string, each func(), into ...any) 
 	if j.Timeout > 0 { // for when this process dies before it can cancel
 		settings["max_execution_time"] = int(j.Timeout.Seconds()) + 1
 	}
-	return j.Database.Select(ctx, sql, j.params.Used(sql), settings, func(row []any) error {
+	return j.Database.Select(ctx, sql, j.params.Used(sql), settings, row)
+}
+
+// scanner returns a function that stores a row's values through the pointers, then calls each.
+func scanner(each func(), into []any) func([]any) error {
+	return func(row []any) error {
 		for i, pointer := range into {
 			target, value := reflect.ValueOf(pointer).Elem(), reflect.ValueOf(row[i])
 			if !value.IsValid() || !value.Type().AssignableTo(target.Type()) {
@@ -138,7 +150,7 @@ func (j *job) lookUp(ctx context.Context, sql string, each func(), into ...any) 
 		}
 		each()
 		return nil
-	})
+	}
 }
 
 var builtIn, _ = schemas.FlowColumns(nil, nil) // it cannot fail without arguments
