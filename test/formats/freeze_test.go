@@ -164,7 +164,7 @@ func TestFreeze(t *testing.T) {
 	edge.Kill()
 	must(t, os.MkdirAll(target, 0o750))
 	must(t, os.WriteFile(filepath.Join(target, "schema.txt"), []byte(schema), 0o600))
-	run(t, "tar", "-czf", filepath.Join(target, archive), "--owner=0", "--group=0", "--exclude=engine.log", "-C", dir, ".")
+	run(t, "tar", "-czf", filepath.Join(target, archive), "--owner=0", "--group=0", "--exclude=engine.log", "--exclude=weir-reserve", "-C", dir, ".")
 }
 
 func configure(t *testing.T, dir string) (core, ams site) {
