@@ -54,8 +54,9 @@ func load(b *testing.B, store *clickhouse.Store, start time.Time) {
 		run("DROP VIEW %s", view)
 	}
 	run("ALTER TABLE flows DROP INDEX IF EXISTS by_src_addr, DROP COLUMN src_prefix, DROP COLUMN dst_prefix")
+	const read = "flow_start, flow_end, flow_type, direction, forwarding_status, site, etype, ip_bytes, ip_bytes_diff, frame_bytes, frame_bytes_diff, "
 	run("ALTER TABLE flows %s", run(`SELECT arrayStringConcat(groupArray('DROP COLUMN ' || name), ', ') FROM system.columns
-		WHERE database = currentDatabase() AND table = 'flows' AND NOT has(splitByString(', ', '%s'), name)`, filled))
+		WHERE database = currentDatabase() AND table = 'flows' AND NOT has(splitByString(', ', '%s'), name)`, read+filled))
 	run("SYSTEM STOP MERGES flows")
 	for hour := range 24 {
 		from, to := *flows*hour/24, *flows*(hour+1)/24

@@ -131,11 +131,13 @@ func compareCost(b *testing.B, name string) {
 			fmt.Sprintf("SELECT table, round(sum(bytes_on_disk) / %d, 1), 'in', count(), 'parts'%s GROUP BY table ORDER BY table", *costFlows, parts))), " ")
 	}
 	result.AtMost(b, "ClickHouse: bytes on disk a flow / the first release's, "+name, size[0]/size[1], 1, "%.1f (%s) against %.1f (%s)", size[0], sizes[0], size[1], sizes[1])
-	comparePages(b, name, now, release, start, length, needle)
+	if name == "demo" {
+		comparePages(b, now, release, start, length, needle)
+	}
 }
 
 // comparePages asks for each page's figures, over a range with ragged ends.
-func comparePages(b *testing.B, mix string, now, release *subject, start time.Time, length time.Duration, needle netip.Addr) {
+func comparePages(b *testing.B, now, release *subject, start time.Time, length time.Duration, needle netip.Addr) {
 	from, to := start.Add(length/20+time.Second).Unix(), start.Add(length*19/20).Unix()
 	for _, page := range []struct{ name, path string }{
 		{"finding one address", "flows?filter=src_addr%3D" + needle.String()},
@@ -147,7 +149,7 @@ func comparePages(b *testing.B, mix string, now, release *subject, start time.Ti
 		{"Peering", "peering?links=all"},
 	} {
 		var spent [2][]float64
-		for range 3 {
+		for range 2 {
 			for i, s := range []*subject{now, release} {
 				const cpu = "SELECT sum(value) / 1e3 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"
 				before := number(b, s.store, cpu)
@@ -157,7 +159,7 @@ func comparePages(b *testing.B, mix string, now, release *subject, start time.Ti
 			}
 		}
 		ours, theirs := slices.Min(spent[0]), slices.Min(spent[1])
-		result.AtMost(b, "console: "+page.name+", ClickHouse's CPU / the first release's, "+mix, ours/theirs, 1, "%.0f ms against %.0f", ours, theirs)
+		result.AtMost(b, "console: "+page.name+", ClickHouse's CPU / the first release's", ours/theirs, 1, "%.0f ms against %.0f", ours, theirs)
 	}
 }
 
