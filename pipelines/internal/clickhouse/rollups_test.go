@@ -138,7 +138,7 @@ func TestRewriteLeavesWhatOtherHoursSpread(t *testing.T) {
 func openFormat1(t *testing.T) *clickhouse.Store {
 	ddl, err := os.ReadFile("../../../test/formats/testdata/1/schema.txt")
 	must(t, err)
-	s, err := open(t, clickhousetest.Env(t))
+	s, err := open(t, clickhousetest.Env(t, "enrich.disabled_columns=[in_vrf_name, out_vrf_name]")) // which format 1 lacks
 	must(t, err)
 	must(t, s.Entry().Define(t.Context(), "CREATE DATABASE "+s.Database()))
 	statistics := ""
