@@ -3,7 +3,9 @@ package query
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -11,42 +13,159 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// FlowList is single flows, the newest first.
+// Cursor is a place in a list of flows: Skip rows on from the first that was
+// received at or before Time. So flows that arrive meanwhile do not move it.
+// The zero Cursor is the start.
+type Cursor struct {
+	Time int64 // Unix milliseconds
+	Skip int64
+}
+
+var cursorPattern = regexp.MustCompile(`^(\d{1,13})_(-?\d{1,9})$`)
+
+// ParseCursor reads what String wrote. Empty text is the start.
+func ParseCursor(text string) (c Cursor, err error) {
+	if m := cursorPattern.FindStringSubmatch(text); m != nil {
+		c.Time, _ = strconv.ParseInt(m[1], 10, 64) // the pattern admits only numbers
+		c.Skip, _ = strconv.ParseInt(m[2], 10, 64)
+	} else if text != "" {
+		err = fmt.Errorf("%.40q is not the older or newer of an answer; leave it out to start with the newest flow", text)
+	}
+	return c, err
+}
+
+func (c Cursor) String() string { return fmt.Sprintf("%d_%d", c.Time, c.Skip) }
+
+// FlowsQuestion asks for a page of single flows.
+type FlowsQuestion struct {
+	Traffic
+	Limit int64
+	Page  Cursor
+}
+
+// FlowList is a page of single flows, the newest first.
 type FlowList struct {
 	Answer
 	Columns []string   `json:"columns"`
-	Rows    [][]string `json:"rows" doc:"Each flow's values, as text. Bytes and packets are as exported, not scaled."`
+	Rows    [][]string `json:"rows" doc:"Each flow's values, as text. Bytes and packets are as exported, not scaled. A time that the exporter did not give is empty."`
+	Total   int64      `json:"total" doc:"How many flows match, on all pages."`
+	Offset  int64      `json:"offset" doc:"How many of them come before this page."`
+	Older   string     `json:"older,omitempty" doc:"The page after this one, if there is one."`
+	Newer   string     `json:"newer,omitempty" doc:"The page before this one, if there is one."`
 }
 
 var listedColumns = strings.Fields(`time src_addr src_port dst_addr dst_port proto bytes packets sampling_rate
-	exporter in_if_name out_if_name src_as dst_as dst_prefix dst_as_path`)
+	exporter in_if_name out_if_name src_as dst_as dst_prefix dst_as_path flow_start flow_end next_hop site in_vrf_name out_vrf_name`)
 
-// Flows answers with the newest flows. They have the usual columns, then those of t.By.
-func (e *Engine) Flows(ctx context.Context, t Traffic, limit int64, now time.Time) (*FlowList, error) {
+// flowLister reads the single flows that a question selects.
+type flowLister struct {
+	*job
+	period  Period
+	where   string // apart from time
+	columns []*schemas.Column
+}
+
+func (e *Engine) listFlows(ctx context.Context, t Traffic, now time.Time) (*flowLister, error) {
 	t.Raw = true
 	j, t := e.beginTraffic(t, now)
 	t, err := j.prepareCounting(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	var columns []*schemas.Column
-	var texts []string
+	l := &flowLister{job: j, period: t.Period, where: j.conditions(t)}
 	for _, name := range slices.Concat(listedColumns, columnNames(t.By)) {
-		if c := e.Columns.Find(name); c != nil && !slices.Contains(columns, c) {
-			columns, texts = append(columns, c), append(texts, asText(c, filter.Identifier(name)))
+		if c := e.Columns.Find(name); c != nil {
+			l.columns = appendNew(l.columns, c)
 		}
 	}
-	sql := fmt.Sprintf("SELECT [%s] AS Flow\nFROM flows\nWHERE %s%s\nORDER BY time DESC LIMIT %s",
-		strings.Join(texts, ", "), j.during(t.Period), j.conditions(t), j.number(limit))
-	list := &FlowList{Columns: columnNames(columns)}
+	return l, nil
+}
+
+// Flows answers with a page of flows. They have the usual columns, then those of q.By.
+func (e *Engine) Flows(ctx context.Context, q FlowsQuestion, now time.Time) (*FlowList, error) {
+	l, err := e.listFlows(ctx, q.Traffic, now)
+	if err != nil {
+		return nil, err
+	}
+	start, err := l.resolve(ctx, q.Page)
+	if err != nil {
+		return nil, err
+	}
+	list := &FlowList{Columns: columnNames(l.columns)}
+	rows, next, err := l.page(ctx, l.period, start, q.Limit)
+	if err != nil {
+		return nil, err
+	}
+	sql := fmt.Sprintf("SELECT toInt64(count()), toInt64(countIf(time > %s)) %s", l.instant(start.Time), l.from(l.period))
+	if err := l.lookUp(ctx, sql, func() {}, &list.Total, &list.Offset); err != nil {
+		return nil, err
+	}
+	if list.Offset += start.Skip; list.Offset > 0 {
+		list.Newer = Cursor{start.Time, start.Skip - q.Limit}.String()
+	}
+	if next != (Cursor{}) {
+		list.Older = next.String()
+	}
+	list.Answer, list.Rows = l.Answer, rows
+	list.Tables = []string{schemas.TableFlows}
+	return list, nil
+}
+
+func (l *flowLister) from(p Period) string { return "FROM flows WHERE " + l.during(p) + l.where }
+
+// instant passes Unix milliseconds as a parameter that can be compared with the column time.
+func (l *flowLister) instant(milliseconds int64) string {
+	return l.params.Add("String", time.UnixMilli(milliseconds).UTC().Format(time.DateTime+".000"))
+}
+
+// resolve returns the same place with a time, and a Skip that is not negative.
+func (l *flowLister) resolve(ctx context.Context, c Cursor) (Cursor, error) {
+	if c.Time == 0 || c.Time > l.period.To*1000 {
+		c.Time = l.period.To * 1000
+	}
+	if c.Skip >= 0 {
+		return c, nil
+	}
+	sql := fmt.Sprintf("SELECT toUnixTimestamp64Milli(max(time)), toInt64(count()) FROM (SELECT time %s AND time > %s ORDER BY time LIMIT %d WITH TIES)",
+		l.from(l.period), l.instant(c.Time), -c.Skip)
+	var newest, passed int64
+	err := l.lookUp(ctx, sql, func() {}, &newest, &passed)
+	return Cursor{max(c.Time, newest), max(0, passed+c.Skip)}, err
+}
+
+// page reads up to limit flows of a period. It returns where the rest starts,
+// or the zero Cursor if there is none.
+func (l *flowLister) page(ctx context.Context, p Period, start Cursor, limit int64) (rows [][]string, next Cursor, err error) {
+	var texts []string
+	for _, c := range l.columns {
+		texts = append(texts, asText(c, filter.Identifier(c.Name)))
+	}
+	// Flows of one millisecond are ordered by their text, so that pages agree. The
+	// subquery spares writing that text for all the flows of the period.
+	sql := fmt.Sprintf(`SELECT toUnixTimestamp64Milli(time) AS Milliseconds, [%s] AS Flow
+%s AND time <= %s
+  AND time >= (SELECT min(time) FROM (SELECT time %[2]s AND time <= %[3]s ORDER BY time DESC LIMIT %[4]d))
+ORDER BY time DESC, Flow LIMIT %[5]d OFFSET %[6]d`,
+		strings.Join(texts, ", "), l.from(p), l.instant(start.Time), start.Skip+limit+1, limit+1, start.Skip)
+	var received int64
 	var flow []string
-	err = j.run(ctx, sql, func() {
-		row := make([]string, len(flow))
-		for i, c := range columns {
-			row[i] = readable(c, flow[i])
+	place := start
+	err = l.run(ctx, sql, func() {
+		if received != place.Time {
+			place = Cursor{Time: received}
 		}
-		list.Rows = append(list.Rows, row)
-	}, &flow)
-	list.Answer, list.Tables = j.Answer, []string{"flows"}
-	return list, err
+		if int64(len(rows)) == limit {
+			next = place
+			return
+		}
+		place.Skip++
+		row := make([]string, len(flow))
+		for i, c := range l.columns {
+			if c.Kind != schemas.KindTime || !strings.HasPrefix(flow[i], "1970-01-01 00:00:00") {
+				row[i] = readable(c, flow[i])
+			}
+		}
+		rows = append(rows, row)
+	}, &received, &flow)
+	return rows, next, err
 }

@@ -18,6 +18,7 @@ type Line struct {
 	Avg    Rate   `json:"avg" doc:"The rate over the time that has data."`
 	Max    Rate   `json:"max" doc:"The highest rate in a whole bucket."`
 	P95    Rate   `json:"p95" doc:"The highest rate left when the top 5% of whole buckets are dropped."`
+	Volume Rate   `json:"volume" doc:"The total in the time that has data: packets or flows with those units, and otherwise bytes."`
 }
 
 // Basis says what figures rest on.
@@ -29,9 +30,10 @@ type Basis struct {
 // Graph is the top groups, then the rest as one, and their total.
 type Graph struct {
 	Basis
-	By    []string `json:"by" doc:"The columns of the rows' keys. The reverse direction has their opposites."`
-	Rows  []Line   `json:"rows"`
-	Total Line     `json:"total"`
+	Direction string   `json:"direction" doc:"Which way the traffic goes, in words such as: to dst_as."`
+	By        []string `json:"by" doc:"The columns of the rows' keys. The reverse direction has their opposites."`
+	Rows      []Line   `json:"rows"`
+	Total     Line     `json:"total"`
 }
 
 // tally is what a group's flows add up to.
@@ -227,7 +229,9 @@ func (ts tallies) scale(parts ...*tally) float64 {
 // exporters is heard, so an idle link of a live router has a rate of zero.
 func (ts tallies) line(parts ...*tally) Line {
 	amounts, scale := make([]float64, len(ts.starts)), ts.scale(parts...)
+	var volume float64
 	for _, part := range parts {
+		volume += sum(part.amounts) / ts.Unit.perAmount()
 		for i, amount := range part.amounts {
 			amounts[i] += amount / scale
 		}
@@ -241,6 +245,9 @@ func (ts tallies) line(parts ...*tally) Line {
 		heard = nil
 	}
 	line := Line{Points: make([]Rate, len(amounts)), Min: unknown, Avg: per(sum(amounts), heard.within(ts.read)), Max: unknown, P95: unknown}
+	if line.Volume = unknown; line.Avg.Known() {
+		line.Volume = Rate(volume)
+	}
 	var whole, cut []Rate
 	for i, start := range ts.starts {
 		bucket := ts.read

@@ -17,6 +17,8 @@ type SeriesQuestion struct {
 	Step    int64  // seconds; 0 picks one
 	Both    bool   // add the reverse direction
 	Compare string // "previous", "day", "week" or empty
+
+	Statistics bool // the answer's table has a row for each group, and not for each bucket
 }
 
 // Series is rates over time.
@@ -29,7 +31,10 @@ type Series struct {
 	Seconds  []int64  `json:"seconds" doc:"How much of each bucket the range covers."`
 	Forward  *Graph   `json:"forward"`
 	Reverse  *Graph   `json:"reverse,omitempty" doc:"With both: the same rows, for traffic going the other way."`
-	Previous *Graph   `json:"previous,omitempty" doc:"With compare: the same rows and buckets, for the earlier period."`
+	Previous *Graph   `json:"previous,omitempty" doc:"With compare: the same rows, for the earlier period and in its buckets."`
+	Earlier  *Earlier `json:"earlier,omitempty" doc:"With compare: the earlier period."`
+
+	statistics bool
 }
 
 // Series answers with the top groups' rates over time.
@@ -40,11 +45,10 @@ func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*
 	if err != nil {
 		return nil, err
 	}
-	s := &Series{Unit: t.Unit, By: columnNames(t.By), Step: step}
+	s := &Series{Unit: t.Unit, By: columnNames(t.By), Step: step, statistics: q.Statistics}
 	s.Times, s.Seconds = buckets(t.Period, step)
 
 	earlier := t
-	shift = ceil(shift, step) // so that the buckets line up
 	if shift > t.From {
 		return nil, Invalid("compare", "the earlier period would start before 1970")
 	}
@@ -59,6 +63,9 @@ func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*
 	graphs, err := j.graphs(ctx, views, q.Limit, step)
 	for i, g := range graphs {
 		*targets[i] = g
+	}
+	if s.Previous != nil {
+		s.Earlier = newEarlier(s, earlier.Period, shift)
 	}
 	s.Answer = j.Answer
 	return s, err
@@ -75,22 +82,21 @@ func (e *Engine) beginTraffic(t Traffic, now time.Time) (*job, Traffic) {
 }
 
 func chooseStep(step int64, p Period, ts tables, shift int64) (int64, error) {
-	// Rounding the shift up to a step can reach a little further back.
-	grain := func(step int64) int64 { return ts.grain(p.From - ceil(shift, step)) }
+	grain := ts.grain(p.From - shift)
 	if step == 0 {
-		step = autoStep(p, grain(autoStep(p, 1)))
-		step = ceil(step, grain(step))
+		step = ceil(autoStep(p, grain), grain)
 	}
 	switch {
-	case step%grain(step) != 0:
-		return 0, Invalid("step", "only buckets of %v are kept that far back; choose a multiple of that", time.Duration(grain(step))*time.Second)
+	case step%grain != 0:
+		return 0, Invalid("step", "only buckets of %v are kept that far back; choose a multiple of that", time.Duration(grain)*time.Second)
 	case p.seconds()/step > MaxBuckets:
 		return 0, Invalid("step", "that makes %d buckets, and the limit is %d; choose longer buckets or a shorter range", p.seconds()/step, MaxBuckets)
 	}
 	return step, nil
 }
 
-// graphs makes a graph of each view. All have the groups that lead in the first.
+// graphs makes a graph of each view. All have the groups that lead in the first,
+// and those that lead in a view of another period, so that one that has vanished is named.
 func (j *job) graphs(ctx context.Context, views []Traffic, limit, step int64) ([]*Graph, error) {
 	var err error
 	for i := range views {
@@ -98,25 +104,24 @@ func (j *job) graphs(ctx context.Context, views []Traffic, limit, step int64) ([
 			return nil, err
 		}
 	}
-	ranking, err := j.rank(ctx, views[0], limit)
+	counted, keys, err := j.countLeading(ctx, views, limit, step)
 	if err != nil {
 		return nil, err
 	}
-	var keys [][]string
 	var graphs []*Graph
 	var cells []namedCell
 	for i, view := range views {
-		ts, err := j.count(ctx, view, ranking, step)
-		if err != nil {
-			return nil, err
-		}
-		if i == 0 {
-			keys = ts.keys()
-		}
+		ts := counted[i]
 		if ts.scope, err = j.inspect(ctx, view, ts.carriers(), ts.lacksAny(keys)); err != nil {
 			return nil, err
 		}
+		if ts.blind && leads(views, i) {
+			if ts.blind, err = j.blindBeside(ctx, ts, counted); err != nil {
+				return nil, err
+			}
+		}
 		g := ts.graph(keys)
+		g.Direction = view.direction(j.Columns)
 		for _, row := range g.Rows {
 			cells = append(cells, row.cells(view.By)...)
 		}

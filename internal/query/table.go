@@ -58,24 +58,6 @@ func bitRate(rate float64) output.Shown {
 	return output.Shown{Value: uint64(math.Round(rate)), Text: humanize.SIWithDigits(math.Round(rate), 1, "bit/s")}
 }
 
-// Table has a row for each group and bucket, which suits a pivot table.
-func (s *Series) Table() *Table {
-	t := &Table{Columns: slices.Concat([]string{"time", "seconds", "graph"}, s.By, []string{rateColumn(s.Unit)}), Notes: s.Notes}
-	names := []string{"forward", "reverse", "previous"}
-	for n, g := range []*Graph{s.Forward, s.Reverse, s.Previous} {
-		if g == nil {
-			continue
-		}
-		for _, line := range g.Rows {
-			key := keyValues(line.Group, len(s.By))
-			for i, point := range line.Points {
-				t.add(slices.Concat([]any{time.Unix(s.Times[i], 0).UTC(), s.Seconds[i], names[n]}, key, []any{point.value()})...)
-			}
-		}
-	}
-	return t
-}
-
 // Table returns the answer as rows.
 func (top *Top) Table() *Table {
 	t := &Table{Columns: slices.Concat(top.By, []string{rateColumn(top.Unit)}), Notes: top.Notes}

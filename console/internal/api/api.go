@@ -66,14 +66,18 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusBadRequest, &failure{Message: "the URL's query is malformed: " + err.Error()})
 		return
 	}
+	csv := strings.EqualFold(strings.TrimSpace(values.Get("format")), "csv")
+	if csv && name == "flows" && values.Get("limit") == "" && values.Get("page") == "" {
+		a.exportFlows(w, r, e, values)
+		return
+	}
 	answer, err := a.answer(r.Context(), e, values)
 	switch {
 	case r.Context().Err() != nil: // nobody is waiting
 	case err != nil:
 		a.refuse(w, e, err)
-	case strings.EqualFold(strings.TrimSpace(values.Get("format")), "csv"):
-		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-		w.Header().Set("Content-Disposition", `attachment; filename="weir-`+e.name+`.csv"`)
+	case csv:
+		startCSV(w, e)
 		_ = answer.(tabular).Table().Write(w, output.CSV) // it fails only if the client has left
 	default:
 		emptyNilLists(reflect.ValueOf(answer))

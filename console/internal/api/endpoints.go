@@ -56,7 +56,9 @@ func (e *endpoint) allParameters() []request.Parameter {
 var endpoints = []*endpoint{
 	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)),
 	declare("top", "The top groups' average rates, and the rest as one.", request.Top, (*API).top),
-	declare("flows", "The newest single flows, with the usual columns and those in by.", request.Flows, (*API).flows),
+	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Top, (*API).sankey),
+	declare("flows", "A page of single flows, the newest first, with the usual columns and those in by. With no limit or page, CSV has them all.",
+		request.Flows, ask((*request.Request).Flows, (*query.Engine).Flows)),
 	delegate[routeview.Answer]("routes", "Every route that covered an address at a time, and why one wins.", []request.Parameter{
 		request.Address,
 		{Name: "at", Doc: "The time.", Default: "now"},
@@ -76,6 +78,7 @@ var endpoints = []*endpoint{
 	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []request.Parameter{
 		request.Filter,
 		{Name: "cursor", Doc: "The place, in characters from 0.", Default: fmt.Sprint(filter.MaxLength), Max: 1 << 20},
+		{Name: "at", Doc: "Values come from the traffic shortly before this time, or else from the latest.", Default: "now"},
 	}, (*API).complete),
 }
 
@@ -92,9 +95,9 @@ func (a *API) top(r *request.Request) work[*query.Top] {
 	return func(ctx context.Context) (*query.Top, error) { return a.Engine.Top(ctx, t, limit, r.Now) }
 }
 
-func (a *API) flows(r *request.Request) work[*query.FlowList] {
-	t, limit := r.Selection(), r.Integer("limit", 1)
-	return func(ctx context.Context) (*query.FlowList, error) { return a.Engine.Flows(ctx, t, limit, r.Now) }
+func (a *API) sankey(r *request.Request) work[*query.Sankey] {
+	t, limit := r.Traffic(), r.Integer("limit", 1)
+	return func(ctx context.Context) (*query.Sankey, error) { return a.Engine.Sankey(ctx, t, limit, r.Now) }
 }
 
 func (a *API) routes(r *request.Request) work[any] {
@@ -147,7 +150,7 @@ type completion struct {
 }
 
 func (a *API) complete(r *request.Request) work[*completion] {
-	text := r.Raw("filter")
+	text, at := r.Raw("filter"), r.Time("at")
 	c := filter.Complete(text, int(r.Integer("cursor", 0)), a.Engine.Columns)
 	answer := &completion{Start: c.Start, End: c.End, Suggestions: c.Suggestions}
 	if _, err := filter.Parse(text, a.Engine.Columns); err != nil {
@@ -157,7 +160,7 @@ func (a *API) complete(r *request.Request) work[*completion] {
 		if c.Lookup == nil {
 			return answer, nil
 		}
-		values, err := a.Engine.Values(ctx, c.Lookup, c.Typed, r.Now)
+		values, err := a.Engine.Values(ctx, c, at, r.Now)
 		answer.Suggestions = append(values, answer.Suggestions...)
 		return answer, err
 	}

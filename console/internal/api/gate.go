@@ -10,14 +10,14 @@ const maxWaiting = 64
 
 var errBusy = errors.New("too many queries are running; try again in a moment, or raise console.max_queries")
 
-// Gate bounds the queries that run at once, and those that wait.
+// Gate bounds the queries that run at once, those that wait, and the exports under way.
 type Gate struct {
-	admitted, running chan struct{}
+	admitted, running, exporting chan struct{}
 }
 
 // NewGate returns a gate that lets n queries run at once.
 func NewGate(n int) *Gate {
-	return &Gate{make(chan struct{}, n+maxWaiting), make(chan struct{}, n)}
+	return &Gate{make(chan struct{}, n+maxWaiting), make(chan struct{}, n), make(chan struct{}, n)}
 }
 
 func (g *Gate) enter(ctx context.Context) (leave func(), err error) {

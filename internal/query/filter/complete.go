@@ -23,6 +23,8 @@ type Completion struct {
 	// Lookup is the column whose stored values belong here, if the language
 	// does not know them all.
 	Lookup *schemas.Column
+	// Among selects the flows whose values are of use: those that the rest of the filter lets through.
+	Among Filter
 }
 
 // Complete says what could stand at the cursor, which counts characters from 0.
@@ -49,11 +51,29 @@ func Complete(text string, cursor int, columns schemas.Columns) Completion {
 	}
 	if p.expected.value != nil {
 		c.offerValues(p.expected.value)
+		c.Among = beside(text[:current.start]+" "+text[current.end:], p.expected.start, columns)
 	}
 	for _, word := range p.expected.words {
-		c.offer(word, "")
+		if word != "not" {
+			c.offer(word, "")
+		}
+	}
+	if slices.Contains(p.expected.words, "not") { // the parser tries it first, but it is seldom wanted
+		c.offer("not", "")
 	}
 	return c
+}
+
+// beside returns the conditions that "and" joins to the comparison at text[start],
+// at any depth. What follows a mistake is left out.
+func beside(text string, start int, columns schemas.Columns) Filter {
+	p := newParser(text, columns)
+	p.typing = start
+	_, _ = p.parse() // it may be unfinished
+	if len(p.beside) == 0 {
+		return Filter{}
+	}
+	return Filter{junction{"AND", p.beside}}
 }
 
 // tokenAt returns the word or text that is being typed at text[at], or an empty token there.

@@ -96,7 +96,8 @@ func TestComplete(t *testing.T) {
 	for _, tc := range []struct{ text, want, replaces, lookup string }{
 		{"DST_AS|", "dst_as dst_as_path", "DST_AS", ""},
 		{"proto = 6 and (bound|xy", "in_if_boundary out_if_boundary", "boundxy", ""},
-		{"dst_as_path |", "not has = !=", "", ""},
+		{"dst_as_path |", "has = != not", "", ""},
+		{"dst_port |", "= != in < <= > >= not", "", ""},
 		{"dst_as_path not |", "has", "", ""},
 		{"in_if_boundary=e|", "external", "e", ""},
 		{"proto in (tcp, u|)", "udp", "u", ""},
@@ -120,6 +121,26 @@ func TestComplete(t *testing.T) {
 	}
 }
 
+func TestCompleteKeepsTheRestOfTheFilter(t *testing.T) {
+	for text, want := range map[string]string{
+		"in_if_name = |":                                            "",
+		"site = a and in_if_name = e|":                              "site",
+		"in_if_name = | and site = a and proto = 6":                 "proto site",
+		"site = a or proto = 6 and in_if_name = or|":                "proto",
+		"site = a and (proto = 6 or in_if_name = |":                 "site",
+		"(in_if_name in (a, |, c) and ttl = 1) and not site = a":    "site ttl",
+		"(site = a or ttl = 1) and not (in_if_name = |) or tos = 1": "site ttl",
+		"site = a and in_if_name = | and ttl = 1 and (tos = 1 or":   "site ttl",
+		`site = a and in_if_name = "b|`:                             "site",
+	} {
+		before, after, _ := strings.Cut(text, "|")
+		read := Complete(before+after, len(before), columns).Among.Columns()
+		if slices.Sort(read); strings.Join(read, " ") != want {
+			t.Errorf("%s: values are looked up under conditions on %q, want %q", text, read, want)
+		}
+	}
+}
+
 // FuzzParse checks that nothing typed reaches the SQL but as a parameter, and
 // that any text can be quoted.
 func FuzzParse(f *testing.F) {
@@ -128,7 +149,7 @@ func FuzzParse(f *testing.F) {
 	words := regexp.MustCompile(`[^ (),\[\]` + "`]+")
 	keywords := strings.Fields("true AND OR NOT IN BETWEEN ILIKE has hasAny match tupleElement IPv6CIDRToRange 1 = < <= > >= 0 src_prefix_len dst_prefix_len")
 	f.Fuzz(func(t *testing.T, text string, cursor int) {
-		if c := Complete(text, cursor, columns); c.Start > c.End || c.End > len([]rune(text)) {
+		if c := Complete(text, cursor, columns); c.Start > c.End || c.End > len([]rune(text)) || c.Among.SQL(new(Params)) == "" {
 			t.Fatalf("completion replaces %d to %d", c.Start, c.End)
 		}
 		if got := scan(Quote(text), 0); got.text != text {

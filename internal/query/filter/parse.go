@@ -21,16 +21,22 @@ type parser struct {
 	// What could have stood at the end of the text, once the parser is there.
 	// Completion offers it.
 	expected expectation
+
+	// For completion: where the comparison being typed starts, or -1, and the
+	// conditions that are joined to it by "and".
+	typing int
+	beside []node
 }
 
 type expectation struct {
 	words  []string
 	column bool
 	value  *schemas.Column
+	start  int // of the comparison that lacks the value
 }
 
 func newParser(text string, columns schemas.Columns) *parser {
-	return &parser{text: text, columns: columns, next: scan(text, 0)}
+	return &parser{text: text, columns: columns, next: scan(text, 0), typing: -1}
 }
 
 func (p *parser) advance() token {
@@ -79,14 +85,24 @@ func (p *parser) filter() (node, *Error) {
 
 func (p *parser) joined(keyword string, operand func() (node, *Error)) (node, *Error) {
 	var operands []node
-	for more := true; more; more = p.accept(keyword) {
-		n, err := operand()
-		if err != nil {
-			return nil, err
+	var err *Error
+	var holdsTyping bool
+	for more := true; more; more = err == nil && p.accept(keyword) {
+		var n node
+		start := p.next.start
+		if n, err = operand(); start <= p.typing && p.typing < p.next.start {
+			holdsTyping = true
+		} else if err == nil {
+			operands = append(operands, n)
 		}
-		operands = append(operands, n)
 	}
-	if len(operands) == 1 {
+	if holdsTyping && keyword == "and" {
+		p.beside = append(p.beside, operands...)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(operands) == 1:
 		return operands[0], nil
 	}
 	return junction{strings.ToUpper(keyword), operands}, nil
@@ -117,7 +133,12 @@ func (p *parser) comparison() (node, *Error) {
 		p.expected.column = p.next.kind == end
 		return nil, p.unexpected("a column")
 	}
+	if p.next.start == p.typing {
+		p.skipComparison()
+		return nil, nil
+	}
 	name := p.advance()
+	p.expected.start = name.start
 	column, unknown := FindColumn(name.text, p.columns)
 	if unknown != nil {
 		return nil, errorAt(p.text, name, "%v", unknown)
@@ -137,6 +158,20 @@ func (p *parser) comparison() (node, *Error) {
 		return negation{c}, nil
 	}
 	return c, nil
+}
+
+// skipComparison passes over a comparison that may be unfinished.
+func (p *parser) skipComparison() {
+	for open := 0; p.next.kind != end && !p.next.is("and") && !p.next.is("or"); p.advance() {
+		switch {
+		case p.next.is("("):
+			open++
+		case p.next.is(")") && open == 0:
+			return
+		case p.next.is(")"):
+			open--
+		}
+	}
 }
 
 var wordOperators = []string{"in", "has", "like"}

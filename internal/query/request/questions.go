@@ -47,9 +47,9 @@ var (
 		{Name: "step", Doc: "The length of a bucket, such as 5m. By default it suits the range."},
 		{Name: "both", Doc: "Add the reverse direction.", Boolean: true},
 		{Name: "compare", Doc: "Add an earlier period.", Choices: []string{"previous", "day", "week"}},
+		{Name: "rows", Doc: "What CSV has a row for: each group's buckets, or each group with its statistics.", Default: "buckets", Choices: []string{"buckets", "groups"}},
 	})
 	Top     = slices.Concat(selecting, measuring)
-	Flows   = slices.Concat(selecting, []Parameter{limit(100, 10_000)})
 	Changes = []Parameter{Address, from, to}
 	Moved   = []Parameter{
 		from, to, Filter, limit(20, 200),
@@ -77,7 +77,10 @@ func (r *Request) Traffic() query.Traffic {
 
 // Series reads the parameters in Series.
 func (r *Request) Series() query.SeriesQuestion {
-	return query.SeriesQuestion{Traffic: r.Traffic(), Limit: r.Integer("limit", 1), Step: r.step(), Both: r.boolean("both"), Compare: r.Text("compare")}
+	return query.SeriesQuestion{
+		Traffic: r.Traffic(), Limit: r.Integer("limit", 1), Step: r.step(), Both: r.boolean("both"), Compare: r.Text("compare"),
+		Statistics: r.Text("rows") == "groups",
+	}
 }
 
 // Peering reads the parameters in Peering.

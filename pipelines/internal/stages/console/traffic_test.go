@@ -72,7 +72,7 @@ func TestSeriesEqualsTheModel(t *testing.T) {
 		s := ask[series](f, "series", "from", at(from), "to", at(to), "step", tc.step.String(), "raw", tc.raw,
 			"by", "dst_as", "limit", "2", "both", "true", "compare", "previous", "filter", "src_as != 1")
 		f.equal("tables", strings.Join(s.Tables, " "), tc.tables)
-		shift := (to - from + tc.step - 1).Truncate(tc.step)
+		shift := to - from
 		for i, ases := range [][]uint32{{4}, {3}, {1, 2, 5}, {1, 2, 3, 4, 5}} {
 			forward := func(f schemas.Flow) bool { return f.SrcAS != 1 && slices.Contains(ases, f.DstAS) }
 			reverse := func(f schemas.Flow) bool { return f.DstAS != 1 && slices.Contains(ases, f.SrcAS) }

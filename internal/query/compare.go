@@ -1,0 +1,107 @@
+package query
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Earlier is the period that a series is compared with. Its buckets are its own,
+// aligned to the epoch as the rollups are, so the shift need not be whole buckets.
+type Earlier struct {
+	From       time.Time `json:"from"`
+	To         time.Time `json:"to"`
+	Shift      int64     `json:"shift" doc:"How many seconds earlier it is."`
+	Times      []int64   `json:"times" doc:"When each of its buckets starts, in Unix seconds."`
+	Seconds    []int64   `json:"seconds" doc:"How much of each bucket it covers."`
+	Comparable bool      `json:"comparable" doc:"False if one period has data for less than half as long as the other. A change in the average then says little."`
+}
+
+func newEarlier(s *Series, p Period, shift int64) *Earlier {
+	e := &Earlier{From: unix(p.From), To: unix(p.To), Shift: shift}
+	e.Times, e.Seconds = buckets(p, s.Step)
+	a, b := s.Forward.KnownSeconds, s.Previous.KnownSeconds
+	e.Comparable = min(a, b) > 0 && 2*min(a, b) >= max(a, b)
+	return e
+}
+
+// leads reports whether a view's top groups get rows: those of the first do, and those of another period.
+func leads(views []Traffic, i int) bool {
+	return len(views[i].By) > 0 && (i == 0 || views[i].Period != views[0].Period)
+}
+
+// countLeading counts each view by the leading groups. It returns their keys, the first view's largest first.
+func (j *job) countLeading(ctx context.Context, views []Traffic, limit, step int64) (counted []tallies, keys [][]string, err error) {
+	var rankings []string
+	for i, view := range views {
+		if leads(views, i) {
+			ranking, err := j.rank(ctx, view, limit)
+			if err != nil {
+				return nil, nil, err
+			}
+			rankings = append(rankings, ranking)
+		}
+	}
+	for i, view := range views {
+		ts, err := j.count(ctx, view, union(rankings), step)
+		if err != nil {
+			return nil, nil, err
+		}
+		counted = append(counted, ts)
+		for _, key := range ts.keys() {
+			if leads(views, i) && !slices.ContainsFunc(keys, func(listed []string) bool { return slices.Equal(listed, key) }) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return counted, keys, nil
+}
+
+// blindBeside reports whether a group with no traffic in ts, whose sampling has blind
+// spots, is still unknown. It is not if the same samplers saw it in the period compared.
+func (j *job) blindBeside(ctx context.Context, ts tallies, counted []tallies) (bool, error) {
+	other := slices.IndexFunc(counted, func(o tallies) bool { return o.Period != ts.Period })
+	if other < 0 || !counted[other].hasTraffic() {
+		return true, nil
+	}
+	sampled := map[portID][2]bool{}
+	for _, t := range []Traffic{ts.Traffic, counted[other].Traffic} {
+		ports, err := j.ports(ctx, t)
+		if err != nil {
+			return true, err
+		}
+		for _, port := range ports {
+			if before, named := sampled[port.portID]; named && before != port.sampled {
+				return true, nil
+			}
+			sampled[port.portID] = port.sampled
+		}
+	}
+	return false, nil
+}
+
+var sideWords = map[string]string{"src": "from ", "dst": "to ", "in": "in by ", "out": "out by "}
+
+// direction says which way t's traffic goes, by the columns that the reverse
+// direction swaps: those of its grouping or, failing that, of its filter.
+func (t Traffic) direction(columns schemas.Columns) string {
+	for _, names := range [][]string{columnNames(t.By), t.Filter.Columns()} {
+		var words []string
+		for _, name := range names {
+			if c := columns.Find(name); c != nil && filter.Opposite(c, columns) != c {
+				side, _, _ := strings.Cut(name, "_")
+				words = appendNew(words, sideWords[side]+name)
+			}
+		}
+		if len(words) > 0 {
+			return strings.Join(words, ", ")
+		}
+	}
+	return map[Count]string{
+		Entering: "entering the network", Leaving: "leaving the network", In: "into each router", Out: "out of each router", All: "at every sighting",
+	}[t.Count]
+}
