@@ -31,6 +31,7 @@ func TestConsole(t *testing.T) {
 	run("explore", explore)
 	run("zoom and drill down", zoomAndDrillDown)
 	run("keyboard", keyboard)
+	run("known rates", exploreKnownRates)
 	run("routes", routes)
 	run("moved", moved)
 	run("peering", peering)
@@ -127,15 +128,14 @@ func explore(t tab) {
 	t.open("explore?by=dst_port&unit=packets&chart=lines&count=all&filter=proto+%3D+udp&" + ragged)
 	t.equalsSQL(rows, statistics("dst_port", "packets * sampling_rate", "proto = 17", 60))
 	t.open("explore?by=in_if_name&unit=in_percent&step=5m&" + ragged)
-	t.equalsSQL(rows, statistics("in_if_name", bits+" / 1e6", entering, 300))
+	t.equalsSQL(rows, statistics("in_if_name", "(greatest(bytes + 18 * packets, 64 * packets) + 20 * packets) * sampling_rate * 8 / 1e6", entering, 300))
 	t.open("explore?by=src_country&filter=dst_as%3D64502&step=5m&" + ragged)
 	t.equalsSQL(rows, statistics("src_country", bits, entering+" AND dst_as = 64502", 300))
 
 	t.open("explore?by=proto&both=true&compare=previous&filter=src_as+in+(64510,64502)&step=5m&" + ragged)
 	t.equalsSQL("#reverse tbody tr", statistics("proto", bits, leaving+" AND dst_as = 64502", 300))
 	t.open("explore?by=dst_as,src_country&chart=sankey&" + ragged)
-	t.equalsSQL("tbody tr", averages("toString(dst_as)"))
-	t.await(`document.querySelector(".chart canvas")`)
+	t.equalsSQL("#shares-dst_as tbody tr", averages("toString(dst_as)"))
 }
 
 func zoomAndDrillDown(t tab) {
@@ -157,7 +157,7 @@ func zoomAndDrillDown(t tab) {
 	t.click("#forward tbody tr td:last-child a")
 	t.awaitParameter("chart", "flows")
 	want := t.site.Query(fmt.Sprintf("SELECT bytes FROM flows WHERE dst_as = 64502 AND %s AND %s ORDER BY time DESC LIMIT 100", entering, between(from, to)))
-	if got := t.text("tbody td:nth-child(7)"); got != want {
+	if got := t.text("tbody td:nth-child(9)"); got != want {
 		t.Errorf("the flows' bytes are %q, want %q", got, want)
 	}
 }
@@ -245,7 +245,9 @@ func routerText(t tab) {
 	for _, view := range []string{"chart=stacked", "chart=sankey", "chart=flows"} {
 		t.open("explore?from=30m&count=all&by=in_if_description,exporter&" + view)
 		t.shows("tbody", hostile)
-		if view != "chart=flows" {
+		if view == "chart=sankey" {
+			t.shows(".sankey .node", hostile)
+		} else if view == "chart=stacked" {
 			x, y := t.point(".chart", 0.5)
 			t.do(chromedp.MouseEvent("mouseMoved", x, y))
 			t.await(`document.querySelector(".tooltip")?.innerText.includes(%q)`, hostile)

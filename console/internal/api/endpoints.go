@@ -56,7 +56,7 @@ func (e *endpoint) allParameters() []request.Parameter {
 var endpoints = []*endpoint{
 	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)),
 	declare("top", "The top groups' average rates, and the rest as one.", request.Top, (*API).top),
-	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Top, (*API).sankey),
+	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Sankey, (*API).sankey),
 	declare("flows", "A page of single flows, the newest first, with the usual columns and those in by. With no limit or page, CSV has them all.",
 		request.Flows, ask((*request.Request).Flows, (*query.Engine).Flows)),
 	delegate[routeview.Answer]("routes", "Every route that covered an address at a time, and why one wins.", []request.Parameter{

@@ -1,20 +1,40 @@
 import type { Cell, Group, Unit } from "./types";
 
-const symbols = { bits: "bit/s", packets: "pkt/s", flows: "flows/s" };
+/** A figure from the API. It is null for a time that has no data. */
+export type Figure = number | null;
 
-export function rate(value: number, unit: Unit): string {
-  const rounded = (n: number) => Number(n.toPrecision(3));
-  if (unit === "in_percent" || unit === "out_percent") return `${rounded(value)}%`;
-  const power = Math.max(0, Math.min(5, Math.floor(Math.log10(rounded(value) || 1) / 3)));
-  return `${rounded(value / 1000 ** power)} ${["", "k", "M", "G", "T", "P"][power]}${symbols[unit]}`;
+const unknown = "unknown";
+const rounded = (value: number) => Number(value.toPrecision(3));
+
+function scaled(value: number, symbol: string): string {
+  const power = Math.max(0, Math.min(6, Math.floor(Math.log10(rounded(value) || 1) / 3)));
+  return `${rounded(value / 1000 ** power)} ${["", "k", "M", "G", "T", "P", "E"][power]}${symbol}`;
 }
 
-export function percent(part: number, whole: number): string {
+export function isPercent(unit: string | undefined): boolean {
+  return unit === "in_percent" || unit === "out_percent";
+}
+
+export function rate(value: Figure, unit: Unit): string {
+  if (value === null) return unknown;
+  if (isPercent(unit)) return `${rounded(value)}%`;
+  return scaled(value, unit === "packets" ? "pkt/s" : unit === "flows" ? "flows/s" : "bit/s");
+}
+
+/** The total of a rate over its range. */
+export function volume(value: Figure, unit: Unit): string {
+  return value === null ? unknown : scaled(value, unit === "packets" ? "pkt" : unit === "flows" ? "flows" : "B");
+}
+
+export function percent(part: Figure, whole: Figure): string {
+  if (part === null || whole === null) return unknown;
   return `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
 }
 
-export function growth(now: number, before: number): string {
+export function growth(now: Figure, before: Figure): string {
+  if (now === null || before === null) return unknown;
   if (before === 0) return now === 0 ? "–" : "new";
+  if (now === 0) return "gone";
   if (now > 10 * before) return `×${count(Math.round(now / before))}`;
   return `${now >= before ? "+" : "−"}${percent(Math.abs(now - before), before)}`;
 }

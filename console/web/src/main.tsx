@@ -16,6 +16,7 @@ import "./styles/base.css";
 import "./styles/status.css";
 import "./styles/controls.css";
 import "./styles/content.css";
+import "./styles/explore.css";
 
 interface Page {
   path: string;

@@ -25,6 +25,7 @@ export interface Answers {
   peering: Peering;
   "route-changes": Changes;
   routes: RouteviewAnswer;
+  sankey: Sankey;
   series: Series;
   system: StatusOverview;
   top: Top;
@@ -125,6 +126,19 @@ export interface Difference {
   old: string;
 }
 
+export interface Earlier {
+  /** False if one period has data for less than half as long as the other. A change in the average then says little. */
+  comparable: boolean;
+  from: string;
+  /** How much of each bucket it covers. */
+  seconds: number[];
+  /** How many seconds earlier it is. */
+  shift: number;
+  /** When each of its buckets starts, in Unix seconds. */
+  times: number[];
+  to: string;
+}
+
 export interface Failure {
   /** The server that cannot be reached, if that is the cause. */
   down?: string;
@@ -144,9 +158,15 @@ export interface FlowList {
   columns: string[];
   /** The start of the range that was read. It is rounded where only rollups are left. */
   from: string;
+  /** The page before this one, if there is one. */
+  newer?: string;
   /** What a reader must know to trust the figures. */
   notes: string[];
-  /** Each flow's values, as text. Bytes and packets are as exported, not scaled. */
+  /** How many of them come before this page. */
+  offset: number;
+  /** The page after this one, if there is one. */
+  older?: string;
+  /** Each flow's values, as text. Bytes and packets are as exported, not scaled. A time that the exporter did not give is empty. */
   rows: string[][];
   /** The statements, with their values written in. */
   sql: string;
@@ -154,6 +174,8 @@ export interface FlowList {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
+  /** How many flows match, on all pages. */
+  total: number;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
 }
@@ -163,6 +185,8 @@ export interface Graph {
   by: string[];
   /** How the traffic was counted. */
   count: "entering" | "in" | "out" | "leaving" | "all";
+  /** Which way the traffic goes, in words such as: to dst_as. */
+  direction: string;
   /** How much of the range has data. The total's average is over this time. */
   known_seconds: number;
   rows: Line[];
@@ -215,6 +239,8 @@ export interface Line {
   p95: number | null;
   /** The rate in each bucket, over the seconds of it that have data. Null if none has. */
   points: (number | null)[];
+  /** The total in the time that has data: packets or flows with those units, and otherwise bytes. */
+  volume: number | null;
 }
 
 export interface Move {
@@ -358,14 +384,55 @@ export interface RouteviewWinner {
   vrf: string;
 }
 
+export interface Sankey {
+  columns: SankeyColumn[];
+  /** How the traffic was counted. */
+  count: "entering" | "in" | "out" | "leaving" | "all";
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** How much of the range has data. The total's average is over this time. */
+  known_seconds: number;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** The statements, with their values written in. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** The rate of all the traffic selected. Each column's nodes add up to it. */
+  total: number | null;
+  unit: Unit;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
+}
+
+export interface SankeyColumn {
+  /** To the next column. */
+  links: SankeyLink[];
+  name: string;
+  /** Each has all the traffic with its value, whatever the other columns hold. */
+  nodes: Share[];
+}
+
+export interface SankeyLink {
+  avg: number | null;
+  /** The place of a node in this column, from 0. */
+  from: number;
+  /** The place of one in the next. */
+  to: number;
+}
+
 export interface Series {
   by: string[];
+  /** With compare: the earlier period. */
+  earlier?: Earlier;
   forward: Graph;
   /** The start of the range that was read. It is rounded where only rollups are left. */
   from: string;
   /** What a reader must know to trust the figures. */
   notes: string[];
-  /** With compare: the same rows and buckets, for the earlier period. */
+  /** With compare: the same rows, for the earlier period and in its buckets. */
   previous?: Graph;
   /** With both: the same rows, for traffic going the other way. */
   reverse?: Graph;

@@ -10,11 +10,27 @@ export interface View {
   params: Params;
 }
 
+const timeParams = ["from", "to", "at", "before_from", "before_to"];
+const undated = /^\s*(?:(today|yesterday)[\s_t]*|(?=\d\d?:\d\d))(.*)$/i;
+
+/** Gives a time such as 08:00 or "yesterday 13:00" its date, so that the URL means the same tomorrow. */
+function dated(time: string): string {
+  const parts = undated.exec(time);
+  if (!parts) return time;
+  const day = new Date(Date.now() - (parts[1]?.toLowerCase() === "yesterday" ? 86400_000 : 0));
+  return `${day.toISOString().slice(0, 10)} ${parts[2]}`.trim();
+}
+
 function current(): View {
-  return {
-    page: location.pathname.split("/").at(-1) ?? "",
-    params: Object.fromEntries(new URLSearchParams(location.search)),
-  };
+  const page = location.pathname.split("/").at(-1) ?? "";
+  const params: Params = Object.fromEntries(new URLSearchParams(location.search));
+  for (const name of timeParams) {
+    const time = params[name];
+    if (!time || dated(time) === time) continue;
+    params[name] = dated(time);
+    history.replaceState(null, "", href(page, params));
+  }
+  return { page, params };
 }
 
 /** A relative URL, without the parameters that are empty. */
@@ -28,10 +44,10 @@ export function go(url: string): void {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-/** Changes some of the present page's parameters. */
+/** Changes some of the present page's parameters. A list that has pages starts again at its first. */
 export function change(params: Params): void {
   const view = current();
-  go(href(view.page, { ...view.params, ...params }));
+  go(href(view.page, { ...view.params, page: undefined, ...params }));
 }
 
 export function useView(): View {

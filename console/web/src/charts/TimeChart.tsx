@@ -12,29 +12,85 @@ interface Props {
   series: Series;
   stacked: boolean;
   changes?: Change[];
-  size?: "short" | "tall";
+  size?: "short";
 }
 
 const tooltipLines = 12;
+const gapsNamed = 5;
 const changeColour = "#e0483c";
 
-/** The part of a bucket that lies within the range, in milliseconds. */
-function covered(series: Series, bucket: number): [number, number] {
-  const start = Math.max((series.times[bucket] ?? 0) * 1000, Date.parse(series.from));
-  return [start, start + (series.seconds[bucket] ?? 0) * 1000];
+/** The buckets of the range, or of the earlier period, which is drawn `shift` seconds later than it was. */
+type Buckets = Pick<Series, "from" | "times" | "seconds"> & { shift?: number };
+
+/** The part of a bucket that lies within its period, in milliseconds. */
+function covered(buckets: Buckets, bucket: number): [number, number] {
+  const start = Math.max((buckets.times[bucket] ?? 0) * 1000, Date.parse(buckets.from));
+  return [start, start + (buckets.seconds[bucket] ?? 0) * 1000];
 }
 
-function curve(series: Series, line: Line, sign: number): LineSeriesOption {
-  const data = line.points.map((value, bucket) => {
-    const [start, end] = covered(series, bucket);
-    return [(start + end) / 2, sign * value];
+/** The bucket that is drawn at a place on the time axis. */
+function bucketAt({ times, shift = 0 }: Buckets, milliseconds: number): number {
+  const after = times.findIndex((time) => (time + shift) * 1000 > milliseconds);
+  return after < 0 ? times.length - 1 : Math.max(0, after - 1);
+}
+
+/** A line has a gap where its rate is unknown. A point between two gaps is a dot. */
+function curve(buckets: Buckets, { points }: Line, sign: number): LineSeriesOption {
+  const alone = (i: number) => points[i] !== null && (points[i - 1] ?? points[i + 1] ?? null) === null;
+  const data = points.map((point, bucket) => {
+    const [start, end] = covered(buckets, bucket);
+    const value = [(start + end) / 2 + (buckets.shift ?? 0) * 1000, point === null ? "-" : sign * point];
+    return alone(bucket) ? { value, symbol: "circle" } : value;
   });
-  return { type: "line", data, showSymbol: data.length === 1, symbolSize: 5, emphasis: { disabled: true } };
+  const showSymbol = points.some((_, i) => alone(i));
+  return {
+    type: "line",
+    data,
+    showSymbol,
+    ...(showSymbol && { symbol: "none" }),
+    symbolSize: 5,
+    emphasis: { disabled: true },
+  };
+}
+
+/** The runs of buckets that have no data, in milliseconds. */
+function gaps(series: Series): [number, number][] {
+  const runs: [number, number][] = [];
+  series.forward.total.points.forEach((point, bucket) => {
+    if (point !== null) return;
+    const [start, end] = covered(series, bucket);
+    const last = runs.at(-1);
+    if (last?.[1] === start) last[1] = end;
+    else runs.push([start, end]);
+  });
+  return runs;
+}
+
+/** Without shading, a gap in a stack would look like a rate of zero. */
+function shading(series: Series, ink: Ink): LineSeriesOption {
+  const roomy = (Date.parse(series.to) - Date.parse(series.from)) / 6;
+  return {
+    type: "line",
+    markArea: {
+      silent: true,
+      itemStyle: { color: ink.line, opacity: 0.6 },
+      label: { position: "insideTop", color: ink.text },
+      data: gaps(series).map(([start, end]) => [
+        { xAxis: start, name: end - start > roomy ? "no data" : "" },
+        { xAxis: end },
+      ]),
+    },
+  };
 }
 
 function curves({ series, stacked }: Props, graph: Graph | undefined, sign: number): LineSeriesOption[] {
+  // In a stack, an unknown row takes no room. As a gap, it would hide the rows above it too.
+  const stackable = (line: Line): Line => ({
+    ...line,
+    points: line.points.map((point, bucket) => point ?? (graph?.total.points[bucket] === null ? null : 0)),
+  });
   return (graph?.rows ?? []).map((line, i) => ({
-    ...curve(series, line, sign),
+    ...curve(series, stacked ? stackable(line) : line, sign),
     color: colour(i, line),
     lineStyle: { width: stacked ? 0 : 1.8 },
     ...(stacked && { stack: `${sign}`, stackStrategy: "all", areaStyle: { opacity: sign > 0 ? 0.82 : 0.55 } }),
@@ -54,15 +110,19 @@ function changeLines(changes: Change[]): LineSeriesOption {
   };
 }
 
-function describe({ series, changes }: Props, bucket: number): HTMLElement {
-  const value = (line: Line | undefined) => <Rate value={line?.points[bucket] ?? 0} unit={series.unit} />;
+function describe({ series, changes }: Props, at: number): HTMLElement {
+  const bucket = bucketAt(series, at);
+  const value = (line: Line | undefined, i = bucket) => <Rate value={line?.points[i] ?? null} unit={series.unit} />;
   const pair = (line: Line, back: Line | undefined) => (back ? [value(line), " / ", value(back)] : value(line));
-  const { forward, reverse, previous } = series;
+  const { forward, reverse, previous, earlier } = series;
   const rows: TooltipRow[] = forward.rows
     .map((line, i) => ({ label: groupText(line), value: pair(line, reverse?.rows[i]), colour: colour(i, line) }))
     .slice(0, tooltipLines);
   if (forward.rows.length > 1) rows.push({ label: "Total", value: pair(forward.total, reverse?.total) });
-  if (previous) rows.push({ label: "Earlier period", value: value(previous.total) });
+  if (earlier) {
+    const then = bucketAt(earlier, at);
+    rows.push({ label: `Earlier, ${period(...covered(earlier, then))}`, value: value(previous?.total, then) });
+  }
   const [start, end] = covered(series, bucket);
   const near = (c: Change) => Math.abs(Date.parse(c.time) - (start + end) / 2) <= series.step * 1000;
   for (const c of changes?.filter(near).slice(0, 4) ?? []) {
@@ -74,13 +134,14 @@ function describe({ series, changes }: Props, bucket: number): HTMLElement {
 function option(props: Props, ink: Ink): Option {
   const { series, changes } = props;
   const lines = [...curves(props, series.forward, 1), ...curves(props, series.reverse, -1)];
-  if (series.previous) {
+  if (series.previous && series.earlier) {
     lines.push({
-      ...curve(series, series.previous.total, 1),
+      ...curve(series.earlier, series.previous.total, 1),
       color: ink.text,
       lineStyle: { type: "dashed", width: 1.3 },
     });
   }
+  lines.push(shading(series, ink));
   if (changes) lines.push(changeLines(changes));
   return {
     useUTC: true,
@@ -100,7 +161,7 @@ function option(props: Props, ink: Ink): Option {
     tooltip: {
       ...tooltipStyle(ink),
       trigger: "axis",
-      formatter: (points) => describe(props, [points].flat()[0]?.dataIndex ?? 0),
+      formatter: (points) => describe(props, Number([[points].flat()[0]?.value].flat()[0])),
     },
     series: lines,
   };
@@ -114,5 +175,8 @@ export function TimeChart({ series, stacked, changes, size }: Props) {
     change({ from: iso(start), to: iso(Math.max(Math.min(to, Date.parse(series.to)), start + 1000)) });
   };
   const label = `Traffic from ${period(series.from, series.to)}, on average ${rate(series.forward.total.avg, series.unit)}`;
-  return <Chart label={label} draw={draw} size={size} onDrag={zoom} />;
+  const unknown = gaps(series)
+    .slice(0, gapsNamed)
+    .map((gap) => `. No data from ${period(...gap)}`);
+  return <Chart label={label + unknown.join("")} draw={draw} size={size} onDrag={zoom} />;
 }

@@ -1,16 +1,10 @@
 // The parts of ECharts that the console uses. The bundle holds no others.
 
-import {
-  GraphChart,
-  type GraphSeriesOption,
-  LineChart,
-  type LineSeriesOption,
-  SankeyChart,
-  type SankeySeriesOption,
-} from "echarts/charts";
+import { GraphChart, type GraphSeriesOption, LineChart, type LineSeriesOption } from "echarts/charts";
 import {
   GridComponent,
   type GridComponentOption,
+  MarkAreaComponent,
   MarkLineComponent,
   TooltipComponent,
   type TooltipComponentOption,
@@ -18,10 +12,8 @@ import {
 import { type ComposeOption, use } from "echarts/core";
 import { CanvasRenderer } from "echarts/renderers";
 
-use([LineChart, SankeyChart, GraphChart, GridComponent, MarkLineComponent, TooltipComponent, CanvasRenderer]);
+use([LineChart, GraphChart, GridComponent, MarkAreaComponent, MarkLineComponent, TooltipComponent, CanvasRenderer]);
 
 export { type EChartsType, init } from "echarts/core";
 export type { LineSeriesOption, TooltipComponentOption };
-export type Option = ComposeOption<
-  LineSeriesOption | SankeySeriesOption | GraphSeriesOption | GridComponentOption | TooltipComponentOption
->;
+export type Option = ComposeOption<LineSeriesOption | GraphSeriesOption | GridComponentOption | TooltipComponentOption>;

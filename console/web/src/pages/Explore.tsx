@@ -1,20 +1,22 @@
 import { useQuery } from "../api";
-import { Sankey } from "../charts/Sankey";
+import { SankeyChart } from "../charts/Sankey";
 import { TimeChart } from "../charts/TimeChart";
-import { duration, period } from "../format";
+import { duration, type Figure, isPercent, period } from "../format";
 import { Card, Empty, Loaded, NoTraffic, Notes } from "../parts/Card";
 import { Filter } from "../parts/Filter";
+import { Flows, flowCount } from "../parts/Flows";
 import { Choice, Counting, Limit, type Options, Segments, Toggle } from "../parts/fields";
 import { GroupBy, groupColumns } from "../parts/GroupBy";
 import { Shares, Statistics } from "../parts/groups";
 import { Link } from "../parts/Link";
+import { NeedsSampling } from "../parts/NeedsSampling";
 import { Range } from "../parts/Range";
 import { Source } from "../parts/Source";
-import { type Field, Table } from "../parts/Table";
-import type { FlowList, Line, Series, Top } from "../types";
+import { Rate } from "../parts/values";
+import type { Graph, Line, Sankey, Series } from "../types";
 import { href, type Params } from "../view";
 
-const defaults = { from: "6h", by: "dst_as", unit: "bits", limit: "10", count: "entering", chart: "stacked" };
+const defaults = { from: "6h", by: "dst_as", unit: "bits", limit: "10", count: "auto", chart: "stacked" };
 
 const charts: Options = [
   ["stacked", "Stacked"],
@@ -23,7 +25,9 @@ const charts: Options = [
   ["flows", "Flows"],
 ];
 const units: Options = [
-  ["bits", "Bits/s"],
+  ["bits", "Bits/s (IP)"],
+  ["frame_bits", "Bits/s (frames)"],
+  ["wire_bits", "Bits/s (wire)"],
   ["packets", "Packets/s"],
   ["flows", "Flows/s"],
   ["in_percent", "% of input speed"],
@@ -44,29 +48,56 @@ const comparisons: Options = [
   ["week", "A week earlier"],
 ];
 
+const countings: Record<Graph["count"], string> = {
+  entering: "Traffic counts once, where it enters the network.",
+  leaving: "Traffic counts once, where it leaves the network.",
+  in: "Traffic counts at each router, as it comes in.",
+  out: "Traffic counts at each router, as it goes out.",
+  all: "Traffic counts at every sighting.",
+};
+
 const billingStep = 300;
 
+/** Tells a time that has no data from one in which nothing matched. */
+function Nothing({ total }: { total: Figure }) {
+  if (total !== null) return <NoTraffic />;
+  return (
+    <Empty title="This traffic is unknown">
+      No flows cover it in this range. Widen the time range, or see on the System page which exporters are sending.
+    </Empty>
+  );
+}
+
 function SeriesView({ series, params }: { series: Series; params: Params }) {
-  const { forward, reverse, previous, step } = series;
-  if (![forward, reverse, previous].some((graph) => graph?.total.avg)) return <NoTraffic />;
+  const { forward, reverse, previous, earlier, step } = series;
+  if (![forward, reverse, previous].some((graph) => graph?.total.avg)) return <Nothing total={forward.total.avg} />;
   // The view's filter describes the forward direction, and the reverse follows from it.
   const asForward = (row: Line, i: number) => ({ ...row, filter: forward.rows[i]?.filter ?? "" });
   return (
     <>
       <TimeChart series={series} stacked={params.chart !== "lines"} />
       <p class="caption">
-        Drag across the graph to zoom. Minimum, maximum and 95th percentile are of whole buckets of {duration(step)}.
-        {previous && " The dashed line is the earlier period's total."}{" "}
+        {countings[forward.count]} Drag across the graph to zoom. Minimum, maximum and 95th percentile are of whole
+        buckets of {duration(step)}.
+        {forward.total.points.includes(null) && " Shaded time has no data, and is in no figure."}{" "}
         {step !== billingStep && (
           <Link to={href("explore", { ...params, step: "5m" })}>Use 5 minutes, as in billing</Link>
         )}
       </p>
+      {earlier && (
+        <p class="caption" id="earlier">
+          Compared with <b>{period(earlier.from, earlier.to)}</b>
+          {previous?.total.avg === null ? ", for which there is no data." : ", whose total is the dashed line."}
+          {series.by.length > 0 && " The rows are the top ones of either period."}
+        </p>
+      )}
       <div id="forward">
+        {reverse && <h3>Above the axis: traffic {forward.direction}</h3>}
         <Statistics series={series} graph={forward} previous={previous} params={params} />
       </div>
       {reverse && (
         <div id="reverse">
-          <h3>Reverse direction, below the axis</h3>
+          <h3>Below the axis: traffic {reverse.direction}</h3>
           <Statistics series={series} graph={{ ...reverse, rows: reverse.rows.map(asForward) }} params={params} />
         </div>
       )}
@@ -74,64 +105,57 @@ function SeriesView({ series, params }: { series: Series; params: Params }) {
   );
 }
 
-function SankeyView({ top, params }: { top: Top; params: Params }) {
-  if (top.total === 0) return <NoTraffic />;
+function NeedsColumns({ params }: { params: Params }) {
+  return (
+    <Empty title="A Sankey diagram needs two columns">
+      Add another under Group by, or try{" "}
+      <Link to={href("explore", { ...params, by: "src_as,out_if_provider,dst_as" })}>
+        src_as, out_if_provider and dst_as
+      </Link>
+      .
+    </Empty>
+  );
+}
+
+function SankeyView({ sankey, params }: { sankey: Sankey; params: Params }) {
+  const { columns, total, unit } = sankey;
+  if (!total) return <Nothing total={total} />;
   return (
     <>
-      {top.by.length < 2 ? (
-        <Empty title="A Sankey diagram needs two columns">
-          Add another under Group by, or try{" "}
-          <Link to={href("explore", { ...params, by: "src_as,exporter,dst_as" })}>src_as, exporter and dst_as</Link>.
-        </Empty>
-      ) : (
-        <Sankey top={top} />
-      )}
-      <Shares top={top} params={params} />
+      {columns.length < 2 ? <NeedsColumns params={params} /> : <SankeyChart sankey={sankey} params={params} />}
+      <p class="caption">
+        {countings[sankey.count]} Each column is ranked by itself, and adds up to <Rate value={total} unit={unit} />.
+      </p>
+      <div class="shares">
+        {columns.map((column) => (
+          <div key={column.name} id={`shares-${column.name}`}>
+            <Shares column={column} total={total} unit={unit} params={params} />
+          </div>
+        ))}
+      </div>
     </>
   );
 }
 
-function FlowsView({ flows }: { flows: FlowList }) {
-  if (flows.rows.length === 0) return <NoTraffic />;
-  const fields = flows.columns.map(
-    (title, i): Field<string[]> => ({
-      title,
-      cell: (row) =>
-        title === "dst_addr" ? (
-          <Link
-            to={href("routes", { address: row[i], at: row[0], from: flows.from, to: flows.to })}
-            title="Show its route"
-          >
-            {row[i]}
-          </Link>
-        ) : (
-          row[i]
-        ),
-    }),
-  );
-  return (
-    <>
-      <p class="caption">The newest {flows.rows.length} flows. Bytes and packets are as exported, before scaling.</p>
-      <Table fields={fields} rows={flows.rows} />
-    </>
-  );
-}
-
-export function Explore({ params: given }: { params: Params }) {
+export function Explore({ params: { page, ...given } }: { params: Params }) {
   const params: Params = { ...defaults, ...given };
+  const endpoint = params.chart === "flows" || params.chart === "sankey" ? params.chart : "series";
+  // Shares of different speeds do not add up, as a Sankey diagram's figures must.
+  const offered = units.filter(([unit]) => endpoint !== "sankey" || !isPercent(unit));
+  if (endpoint === "sankey" && isPercent(params.unit)) params.unit = "wire_bits";
   const by = groupColumns(params.by);
   const { from, to, filter, count, unit, limit, spread, step, compare, both } = params;
   const scope = { from, to, filter, count, by: by.join(",") };
   const asked = {
-    flows: scope,
-    top: { ...scope, unit, limit, spread },
+    flows: { ...scope, page },
+    sankey: { ...scope, unit, limit, spread },
     series: { ...scope, unit, limit, spread, step, compare, both },
   };
-  const endpoint = params.chart === "flows" ? "flows" : params.chart === "sankey" ? "top" : "series";
   const series = useQuery("series", endpoint === "series" ? asked.series : undefined);
-  const top = useQuery("top", endpoint === "top" ? asked.top : undefined);
+  const sankey = useQuery("sankey", endpoint === "sankey" && by.length > 0 ? asked.sankey : undefined);
   const flows = useQuery("flows", endpoint === "flows" ? asked.flows : undefined);
-  const { data: answer, failure } = { series, top, flows }[endpoint];
+  const { data: answer, failure } = { series, sankey, flows }[endpoint];
+  const allFlows = flows.data && { [`Export all ${flowCount(flows.data.total)}`]: { page: undefined } };
   return (
     <>
       <div class="controls">
@@ -142,13 +166,13 @@ export function Explore({ params: given }: { params: Params }) {
       <div class="controls">
         <Segments name="chart" label="Chart" params={params} options={charts} />
         <Counting params={params} />
-        {endpoint !== "flows" && <Choice name="unit" label="Unit" params={params} options={units} />}
+        {endpoint !== "flows" && <Choice name="unit" label="Unit" params={params} options={offered} />}
         {endpoint !== "flows" && <Limit params={params} />}
         {endpoint === "series" && <Choice name="step" label="Buckets" params={params} options={steps} />}
         {endpoint === "series" && <Choice name="compare" label="Compare with" params={params} options={comparisons} />}
         <div class="toggles">
           {endpoint === "series" && <Toggle name="both" label="Both directions" params={params} />}
-          {endpoint !== "flows" && <Toggle name="spread" label="Spread long flows" params={params} />}
+          {endpoint !== "flows" && <Toggle name="spread" label="Spread long flows" params={params} usual />}
         </div>
       </div>
       <Card
@@ -157,12 +181,18 @@ export function Explore({ params: given }: { params: Params }) {
         aside={answer && period(answer.from, answer.to)}
       >
         <Notes notes={answer?.notes} />
+        <NeedsSampling answer={answer} />
         {endpoint === "series" && (
           <Loaded query={series}>{(data) => <SeriesView series={data} params={params} />}</Loaded>
         )}
-        {endpoint === "top" && <Loaded query={top}>{(data) => <SankeyView top={data} params={params} />}</Loaded>}
-        {endpoint === "flows" && <Loaded query={flows}>{(data) => <FlowsView flows={data} />}</Loaded>}
-        {answer && <Source answer={answer} endpoint={endpoint} params={asked[endpoint]} />}
+        {endpoint === "sankey" &&
+          (by.length > 0 ? (
+            <Loaded query={sankey}>{(data) => <SankeyView sankey={data} params={params} />}</Loaded>
+          ) : (
+            <NeedsColumns params={params} />
+          ))}
+        {endpoint === "flows" && <Loaded query={flows}>{(data) => <Flows flows={data} params={params} />}</Loaded>}
+        {answer && <Source answer={answer} endpoint={endpoint} params={asked[endpoint]} exports={allFlows} />}
       </Card>
     </>
   );

@@ -1,11 +1,12 @@
 import type { ComponentChildren } from "preact";
 import { useQuery } from "../api";
 import { TimeChart } from "../charts/TimeChart";
-import { count, duration, period } from "../format";
+import { count, duration, moment, period, rate } from "../format";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Counting } from "../parts/fields";
 import { Ranking } from "../parts/groups";
 import { Link } from "../parts/Link";
+import { NeedsSampling } from "../parts/NeedsSampling";
 import { Problems, whyUnknown } from "../parts/Problems";
 import { Range } from "../parts/Range";
 import { Rate, Swatch } from "../parts/values";
@@ -44,12 +45,27 @@ function Figure({
   );
 }
 
-/** The rate in the newest whole bucket. Flows for the one after it are still arriving. */
+/** How long routers may take to report a flow, with the usual active timeouts. */
+const reportingSeconds = 300;
+
+/** The rate in the newest whole bucket that has data. If that is long past, the present rate is unknown. */
 function Current({ id, title, series }: { id: string; title: string; series: Series | undefined }) {
-  const value = series?.forward.total.points.at(series.seconds.lastIndexOf(series.step));
+  if (!series)
+    return (
+      <Figure id={id} title={title} detail="">
+        {undefined}
+      </Figure>
+    );
+  const { points } = series.forward.total;
+  const whole = series.seconds.lastIndexOf(series.step);
+  const newest = whole < 0 ? points.length - 1 : whole;
+  const known = points.map((point, i) => point !== null && i <= newest).lastIndexOf(true);
+  const [value, start] = [points[known] ?? null, moment((series.times[known] ?? 0) * 1000)];
+  const current = known >= 0 && (newest - known) * series.step <= Math.max(reportingSeconds, series.step);
+  const last = known < 0 ? "no data in this range" : `last ${rate(value, series.unit)}, at ${start}`;
   return (
-    <Figure id={id} title={title} detail={series ? `latest whole ${duration(series.step)}` : ""}>
-      {series && <Rate value={value ?? 0} unit={series.unit} />}
+    <Figure id={id} title={title} detail={current ? `the ${duration(series.step)} from ${start.slice(11)} UTC` : last}>
+      <Rate value={current ? value : null} unit={series.unit} />
     </Figure>
   );
 }
@@ -61,14 +77,20 @@ function TopCard({ by, title, params, said }: { by: string; title: string; param
     <Card id={by} title={title} aside={<Link to={href("explore", { ...params, by })}>Explore</Link>}>
       <Notes notes={top.data?.notes.filter((note) => !said?.includes(note))} />
       <Loaded query={top}>
-        {(data) => (data.total > 0 ? <Ranking top={data} params={{ ...params, by }} /> : <Empty title="No flows" />)}
+        {(data) =>
+          data.total ? (
+            <Ranking top={data} params={{ ...params, by }} />
+          ) : (
+            <Empty title={data.total === null ? "No data" : "No flows"} />
+          )
+        }
       </Loaded>
     </Card>
   );
 }
 
 function Traffic({ series }: { series: Series }) {
-  if (series.forward.total.avg === 0) {
+  if (!series.forward.total.avg) {
     return (
       <Empty title="No flows in this time range">
         Point a router's NetFlow, IPFIX or sFlow at this host (UDP 2055, 4739 or 6343 by default), load a capture with{" "}
@@ -93,8 +115,10 @@ function Traffic({ series }: { series: Series }) {
 }
 
 export function Overview({ params: given }: { params: Params }) {
-  const params = { from: given.from ?? "1h", to: given.to, count: given.count ?? "entering" };
-  const bits = useQuery("series", { ...params, by: "exporter", limit: "8" });
+  const params = { from: given.from ?? "1h", to: given.to, count: given.count ?? "auto" };
+  // Left to itself, each exporter would count all that passes it, and their sum is not the network's traffic.
+  const counted = params.count === "auto" ? "entering" : params.count;
+  const bits = useQuery("series", { ...params, count: counted, by: "exporter", limit: "8" });
   const packets = useQuery("series", { ...params, unit: "packets" });
   const system = useQuery("system", {});
   const state = system.data;
@@ -129,8 +153,13 @@ export function Overview({ params: given }: { params: Params }) {
           <Loaded query={system}>{(data) => <Problems problems={data.summary.slice(0, problemsShown)} />}</Loaded>
         </Card>
       )}
-      <Card id="traffic" title="Traffic by exporter" aside={bits.data && period(bits.data.from, bits.data.to)}>
+      <Card
+        id="traffic"
+        title={counted === "entering" ? "Traffic by the exporter where it enters" : "Traffic by exporter"}
+        aside={bits.data && period(bits.data.from, bits.data.to)}
+      >
         <Notes notes={bits.data?.notes} />
+        <NeedsSampling answer={bits.data} />
         <Loaded query={bits}>{(series) => <Traffic series={series} />}</Loaded>
       </Card>
       <div class="columns">

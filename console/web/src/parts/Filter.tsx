@@ -1,7 +1,7 @@
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { apiURL, ask } from "../api";
 import type { Completion, Failure } from "../types";
-import { change } from "../view";
+import { change, useView } from "../view";
 import { useDraft } from "./fields";
 import { useSuggestions } from "./Suggestions";
 
@@ -10,8 +10,10 @@ const typingPause = 120; // milliseconds
 // The API counts places in code points, and the DOM in UTF-16 units.
 const slice = (text: string, start: number, end?: number) => [...text].slice(start, end).join("");
 
-function useCompletion(text: string, cursor: number, wanted: boolean): Completion | undefined {
-  const url = apiURL("complete", { filter: text, cursor: `${[...text.slice(0, cursor)].length}` });
+/** Stored values are those of the end of the page's range. */
+function useCompletion(text: string, cursor: number, wanted: boolean): { completion?: Completion; pending: boolean } {
+  const at = useView().params.to;
+  const url = apiURL("complete", { filter: text, cursor: `${[...text.slice(0, cursor)].length}`, at });
   const [answer, setAnswer] = useState<{ url: string; completion?: Completion }>();
   useEffect(() => {
     if (!wanted) return undefined;
@@ -25,7 +27,7 @@ function useCompletion(text: string, cursor: number, wanted: boolean): Completio
       request.abort();
     };
   }, [url, wanted]);
-  return answer?.url === url ? answer.completion : undefined;
+  return answer?.url === url ? { completion: answer.completion, pending: false } : { pending: true };
 }
 
 function Mistake({ text, failure }: { text: string; failure: Failure }) {
@@ -50,14 +52,17 @@ export function Filter({ value = "", failure }: { value: string | undefined; fai
   const [cursor, setCursor] = useState(0);
   const [inserted, setInserted] = useState<{ end: number }>();
   const [focused, setFocused] = useState(false);
-  const completion = useCompletion(draft, cursor, focused);
-  const suggestions = useSuggestions("filter-suggestions", completion?.suggestions ?? [], (text) => {
+  const { completion, pending } = useCompletion(draft, cursor, focused);
+  const insert = (text: string) => {
     if (!completion) return;
     const head = `${slice(draft, 0, completion.start)}${text} `;
     setDraft(head + slice(draft, completion.end).trimStart());
     setCursor(head.length);
     setInserted({ end: head.length });
-  });
+  };
+  // Tab waits only within a word that is being typed, so that it still leads through the page.
+  const midWord = draft !== value && /\S/.test(draft[cursor - 1] ?? "");
+  const suggestions = useSuggestions("filter-suggestions", completion?.suggestions ?? [], insert, pending && midWord);
   useLayoutEffect(() => {
     if (inserted) box.current?.setSelectionRange(inserted.end, inserted.end);
   }, [inserted]);

@@ -15,12 +15,24 @@ const presets: Options = [
   ["365d", "Last year"],
 ];
 
+/** A length as the API takes it, and as the presets write it. */
+function lengthText(seconds: number): string {
+  if (seconds > 86400 && seconds % 86400 === 0) return `${seconds / 86400}d`;
+  if (seconds % 3600 === 0) return `${seconds / 3600}h`;
+  return seconds % 60 === 0 ? `${seconds / 60}m` : `${seconds}s`;
+}
+
 /** Picks the time range. `shown` is the range on screen, from which the buttons move. */
 export function Range({ params, shown }: { params: Params; shown: Answer | undefined }) {
   const preset = params.to ? undefined : presets.find(([value]) => value === params.from)?.[0];
   const [from, to] = shown ? [Date.parse(shown.from), Date.parse(shown.to)] : [Date.now() - 3600_000, Date.now()];
-  const move = (start: number, end: number) =>
-    change({ from: iso(from + start * (to - from)), to: iso(Math.min(Date.now(), to + end * (to - from))) });
+  // A range that would pass the present keeps its length, and follows the present from then on.
+  const move = (start: number, end: number) => {
+    const seconds = Math.max(1, Math.round(((1 + end - start) * (to - from)) / 1000));
+    const last = Math.round((to + end * (to - from)) / 1000) * 1000;
+    if (end > 0 && last >= Date.now()) change({ from: lengthText(seconds), to: undefined });
+    else change({ from: iso(last - seconds * 1000), to: iso(last) });
+  };
   const pick = (value: string) => (value ? change({ from: value, to: undefined }) : move(0, 0));
   const button = (label: string, symbol: string, action: () => void, disabled = false) => (
     <button type="button" aria-label={label} title={label} disabled={disabled} onClick={action}>

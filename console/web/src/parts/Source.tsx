@@ -8,11 +8,16 @@ interface Props {
   params: Params;
   /** The parameters that fix the answer's time. By default they are its range. */
   pin?: Params;
+  /** The CSV files on offer, each with its further parameters. */
+  exports?: Record<string, Params>;
 }
 
+const seriesExports = { "Export the table": { rows: "groups" }, "Export the graph": {} };
+
 /** Where an answer came from, and the ways to take it elsewhere. */
-export function Source({ answer, endpoint, params, pin = { from: answer.from, to: answer.to } }: Props) {
+export function Source({ answer, endpoint, params, pin = { from: answer.from, to: answer.to }, exports }: Props) {
   const pinned = { ...params, ...pin };
+  const files = exports ?? (endpoint === "series" ? seriesExports : { "Export CSV": {} });
   return (
     <footer class="source">
       <details>
@@ -20,7 +25,11 @@ export function Source({ answer, endpoint, params, pin = { from: answer.from, to
         <pre>{answer.sql}</pre>
       </details>
       <span class="exports">
-        <a href={apiURL(endpoint, { ...pinned, format: "csv" })}>Export CSV</a>
+        {Object.entries(files).map(([text, more]) => (
+          <a key={text} href={apiURL(endpoint, { ...pinned, ...more, format: "csv" })}>
+            {text}
+          </a>
+        ))}
         <a href={apiURL(endpoint, pinned)}>JSON</a>
       </span>
     </footer>

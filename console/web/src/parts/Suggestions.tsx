@@ -7,11 +7,13 @@ export interface Suggestion {
 
 /**
  * The list below a combobox. Arrows move in it, Enter or Tab takes the active entry, and Escape closes it.
+ * Tab also takes a sole entry; if the entries are still `pending`, it waits for them.
  * `input` holds the attributes for the text box.
  */
-export function useSuggestions(id: string, all: Suggestion[], take: (text: string) => void) {
+export function useSuggestions(id: string, all: Suggestion[], take: (text: string) => void, pending = false) {
   const [open, setOpen] = useState(false);
   const [active, setActive] = useState<string>();
+  const [tabbed, setTabbed] = useState(false);
   const activeElement = useRef<HTMLDivElement>(null);
   const shown = open ? all : [];
   const index = shown.findIndex((s) => s.text === active);
@@ -25,16 +27,26 @@ export function useSuggestions(id: string, all: Suggestion[], take: (text: strin
   };
   const show = (visible: boolean) => {
     setActive(undefined);
+    setTabbed(false);
     setOpen(visible);
   };
+  const sole = shown.length === 1 ? shown[0] : undefined;
+  useEffect(() => {
+    if (!tabbed || pending) return;
+    setTabbed(false);
+    if (sole) choose(sole.text);
+  });
   const onKeyDown = (event: KeyboardEvent) => {
     const entry = shown[index];
+    const tab = event.key === "Tab" && !event.shiftKey;
     if (event.key === "ArrowDown") {
       setOpen(true);
       setActive(all[(index + 1) % all.length]?.text);
     } else if (event.key === "ArrowUp") setActive(shown.at(Math.max(index, 0) - 1)?.text);
     else if (event.key === "Escape") show(false);
-    else if (entry && (event.key === "Enter" || event.key === "Tab")) choose(entry.text);
+    else if (entry && (event.key === "Enter" || tab)) choose(entry.text);
+    else if (tab && sole) choose(sole.text);
+    else if (tab && open && pending && !tabbed) setTabbed(true);
     else return;
     event.preventDefault();
   };

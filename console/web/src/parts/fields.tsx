@@ -28,14 +28,15 @@ export function Choice({ name, label, params, options }: Props & { options: Opti
   );
 }
 
-export function Toggle({ name, label, params }: Props) {
+/** `usual` is the state when the URL does not have the parameter. */
+export function Toggle({ name, label, params, usual = false }: Props & { usual?: boolean }) {
   return (
     <label class="toggle">
       <input
         type="checkbox"
         name={name}
-        checked={params[name] === "true"}
-        onChange={(e) => change({ [name]: e.currentTarget.checked ? "true" : undefined })}
+        checked={(params[name] ?? `${usual}`) === "true"}
+        onChange={(e) => change({ [name]: e.currentTarget.checked === usual ? undefined : `${!usual}` })}
       />
       {label}
     </label>
@@ -90,8 +91,11 @@ export function Text({ name, label, params, placeholder }: Props & { placeholder
 
 export function Counting({ params }: { params: Params }) {
   const options: Options = [
+    ["auto", "Automatic"],
     ["entering", "Once, where it enters"],
     ["leaving", "Once, where it leaves"],
+    ["in", "Into each router"],
+    ["out", "Out of each router"],
     ["all", "Every sighting"],
   ];
   return <Choice name="count" label="Count traffic" params={params} options={options} />;

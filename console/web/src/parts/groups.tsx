@@ -1,15 +1,15 @@
 // Tables whose rows are groups of traffic.
 
-import { growth, percent } from "../format";
+import { count, growth, percent, volume } from "../format";
 import { colour } from "../theme";
-import type { Graph, Group, Line, Series, Share, Top } from "../types";
+import type { Graph, Group, Line, SankeyColumn, Series, Share, Top, Unit } from "../types";
 import { both, href, type Params } from "../view";
 import { Link } from "./Link";
 import { type Field, Table } from "./Table";
 import { Bar, Rate, Swatch, Value } from "./values";
 
 /** Explore's view of one group alone. */
-function narrowed(params: Params, group: Group, more: Params = {}): string {
+export function narrowed(params: Params, group: Group, more: Params = {}): string {
   return href("explore", { ...params, filter: both(params.filter, group.filter), ...more });
 }
 
@@ -58,18 +58,27 @@ export function Statistics({ series, graph, previous, params }: StatisticsProps)
     kind: "number",
     cell: (row) => <Rate value={row[name]} unit={series.unit} />,
   });
-  const fields = [
+  const fields: Field<Line>[] = [
     ...keyFields<Line>(graph.by, params, graph.rows.length),
     figure("Minimum", "min"),
     figure("Average", "avg"),
     figure("Maximum", "max"),
     figure("95th percentile", "p95"),
+    {
+      title: "Total",
+      kind: "number",
+      cell: (row) => <span title={row.volume ? count(row.volume) : undefined}>{volume(row.volume, series.unit)}</span>,
+    },
   ];
   if (previous) {
-    const earlier = (i: number) => withTotal(previous)[i]?.avg ?? 0;
+    const earlier = (i: number) => withTotal(previous)[i]?.avg ?? null;
+    const change = (row: Line, i: number) =>
+      series.earlier?.comparable || row.avg === null || earlier(i) === null
+        ? growth(row.avg, earlier(i))
+        : "too little data";
     fields.push(
       { title: "Earlier average", kind: "number", cell: (_, i) => <Rate value={earlier(i)} unit={series.unit} /> },
-      { title: "Change", kind: "number", cell: (row, i) => growth(row.avg, earlier(i)) },
+      { title: "Change", kind: "number", cell: change },
     );
   }
   return (
@@ -82,14 +91,21 @@ export function Statistics({ series, graph, previous, params }: StatisticsProps)
   );
 }
 
-export function Shares({ top, params }: { top: Top; params: Params }) {
+interface SharesProps {
+  column: SankeyColumn;
+  total: number;
+  unit: Unit;
+  params: Params;
+}
+
+export function Shares({ column, total, unit, params }: SharesProps) {
   const fields: Field<Share>[] = [
-    ...keyFields<Share>(top.by, params, 0),
-    { title: "Average", kind: "number", cell: (row) => <Rate value={row.avg} unit={top.unit} /> },
-    { title: "Share", kind: "number", cell: (row) => percent(row.avg, top.total) },
+    ...keyFields<Share>([column.name], params, 0),
+    { title: "Average", kind: "number", cell: (row) => <Rate value={row.avg} unit={unit} /> },
+    { title: "Share", kind: "number", cell: (row) => percent(row.avg, total) },
     drillField(params),
   ];
-  return <Table fields={fields} rows={top.rows} clickable />;
+  return <Table fields={fields} rows={column.nodes} clickable />;
 }
 
 export function Ranking({ top, params }: { top: Top; params: Params }) {

@@ -1,4 +1,4 @@
-import { rate } from "../format";
+import { type Figure, rate } from "../format";
 import type { Cell, Unit } from "../types";
 
 export function Swatch({ colour }: { colour: string }) {
@@ -6,7 +6,8 @@ export function Swatch({ colour }: { colour: string }) {
 }
 
 /** A rate, rounded for reading, with the exact figure behind it. */
-export function Rate({ value, unit = "bits" }: { value: number; unit?: Unit }) {
+export function Rate({ value, unit = "bits" }: { value: Figure; unit?: Unit }) {
+  if (value === null) return <span class="muted">{rate(value, unit)}</span>;
   return <data value={value}>{rate(value, unit)}</data>;
 }
 
@@ -19,10 +20,10 @@ export function Value({ cell }: { cell: Cell }) {
   );
 }
 
-export function Bar({ part, whole }: { part: number; whole: number }) {
+export function Bar({ part, whole }: { part: Figure; whole: Figure }) {
   return (
     <span class="bar">
-      <span style={{ width: `${whole > 0 ? (100 * part) / whole : 0}%` }} />
+      <span style={{ width: `${part && whole ? (100 * part) / whole : 0}%` }} />
     </span>
   );
 }
