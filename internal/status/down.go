@@ -3,6 +3,7 @@ package status
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 )
@@ -19,6 +20,9 @@ func (e *DownError) Error() string { return e.Subject + " is down. " + e.What + 
 
 // Down describes a server that does not answer, with only the root of the error.
 func Down(server string, addresses []string, err error, advice string) *DownError {
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		err = errors.New("timed out")
+	}
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}

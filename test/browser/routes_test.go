@@ -124,10 +124,10 @@ var secondHour = fmt.Sprintf("from=%d&to=%d", start+3600, start+7200)
 // addWays stores two hours of flows. A row is: the hour, the flows in each minute, the exporter, the
 // destination 10.N.0.0/16 in AS N, the VRF, and the first AS of the path, which is 0 without BMP.
 func (t tab) addWays(rows string) {
-	t.site.Run("query", fmt.Sprintf(`INSERT INTO flows (time, site, exporter, exporter_name, bytes, ip_bytes, packets, sampling_rate, dst_addr, dst_prefix_len,
+	t.site.Run("query", fmt.Sprintf(`INSERT INTO flows (time, site, exporter, exporter_name, bytes, packets, sampling_rate, dst_addr, dst_prefix_len,
 	  src_as, dst_as, dst_as_path, route_source, next_hop, out_vrf_name, in_if, in_if_boundary, in_if_connectivity, out_if, out_if_name, out_if_boundary, out_if_connectivity)
 	WITH if(c6 = 0, 174, c6) AS exit
-	SELECT toDateTime(%d + c1 * 3600 + n %% 60 * 60 + 30), 'default', concat('::ffff:192.0.2.', toString(c3)), concat('edge', toString(c3)), 1500, 1500, 1, 1000,
+	SELECT toDateTime(%d + c1 * 3600 + n %% 60 * 60 + 30), 'default', concat('::ffff:192.0.2.', toString(c3)), concat('edge', toString(c3)), 1500, 1, 1000,
 	  concat('::ffff:10.', toString(c4), '.0.1'), 16, if(c4 = 7, 174, 64496), c4, if(c6 = 0, [], [c6, c4]), if(c6 = 0, 'flow', 'router'),
 	  concat('::ffff:203.0.113.', toString(exit)), c5, 1, 'external', if(c4 = 7, 'transit', 'customer'),
 	  exit, concat('et-', toString(exit)), 'external', if(exit = 174, 'transit', 'pni')
