@@ -245,9 +245,10 @@ func routerText(t tab) {
 	for _, view := range []string{"chart=stacked", "chart=sankey", "chart=flows"} {
 		t.open("explore?from=30m&count=all&by=in_if_description,exporter&" + view)
 		t.shows("tbody", hostile)
-		if view == "chart=sankey" {
+		switch view {
+		case "chart=sankey":
 			t.shows(".sankey .node", hostile)
-		} else if view == "chart=stacked" {
+		case "chart=stacked":
 			x, y := t.point(".chart", 0.5)
 			t.do(chromedp.MouseEvent("mouseMoved", x, y))
 			t.await(`document.querySelector(".tooltip")?.innerText.includes(%q)`, hostile)

@@ -55,7 +55,10 @@ func (p *pacer) run(ctx context.Context, send func()) {
 			return
 		case <-p.queued:
 		}
-		for retry.Sleep(ctx, linger) && p.batches.Tokens() < 1 {
+		for retry.Sleep(ctx, linger) {
+			if p.batches.Tokens() >= 1 {
+				break
+			}
 		}
 		send()
 	}

@@ -37,7 +37,7 @@ func (d *database) open(ctx context.Context) error {
 	if err == nil {
 		d.store.Store(store)
 	}
-	d.record(err)
+	_ = d.record(err) // callers of open want the cause itself
 	return err
 }
 
