@@ -92,11 +92,13 @@ const ChangesType = "Array(Tuple(Int64, UInt32, UInt64, UInt8))"
 //   - Changes: the hours in which a key's sampling may have changed, the busiest first
 //
 // Such an hour has records of both sorts, while one next to it lacks a sort, or
-// has more bytes in other records than its own records can account for.
+// has more bytes in other records than its own records can account for. A port
+// with a few long flows has too few records in a part of an hour to rule out
+// chance. Those of the hour next to it then do, if they are all of one sort.
 func (s Side) Summary(r Range) string {
 	changing := fmt.Sprintf(`SELECT *, sum(Covered) OVER Around AS CoveredHours, sum(Other > 0) OVER Around AS OtherHours,
-  if(Slot + 3600 > toUInt32(now()), 2, 3) AS Hours,
-  Own > 0 AND (Records >= %[1]d AND CoveredHours > 0 AND CoveredHours < Hours
+  max(Records >= %[1]d AND (Own = 0 OR Other = 0)) OVER Around AS NextToOneSort, if(Slot + 3600 > toUInt32(now()), 2, 3) AS Hours,
+  Own > 0 AND (Records >= %[1]d AND CoveredHours > 0 AND CoveredHours < Hours OR NextToOneSort AND Other * 100 >= Own
     OR OtherRecords >= %[1]d AND (OtherHours < Hours OR Kind = %[2]d AND Other > Own * (1 + 3 / sqrt(OtherRecords)))) AS Changing
 FROM %[3]s
 WINDOW Around AS (PARTITION BY Key ORDER BY Slot RANGE BETWEEN 3600 PRECEDING AND 3600 FOLLOWING)`, Significant, SameInterface, nested(s.hours(r)))

@@ -40,6 +40,17 @@ func steady(from, to int, change func(*schemas.Flow)) (flows []schemas.Flow) {
 
 func egress(f *schemas.Flow) { f.Direction = schemas.Egress }
 
+// inFours joins each four of steady's flows, as an active timeout of four minutes would.
+func inFours(flows []schemas.Flow) (joined []schemas.Flow) {
+	for four := range slices.Chunk(flows, 4) {
+		f := four[3]
+		f.FlowStart, f.Packets, f.Bytes = four[0].FlowStart, 4*f.Packets, 4*f.Bytes
+		f.SetIPBytes(f.Bytes)
+		joined = append(joined, f)
+	}
+	return joined
+}
+
 func (x tools) expectFigure(what string, got *float64, want float64) {
 	x.Helper()
 	if !near(figure(got), want) && (got != nil || !math.IsNaN(want)) {
@@ -56,8 +67,11 @@ func (x tools) expectNote(a apiAnswer, words string) {
 
 func TestCountingFollowsSamplingWithinAnHour(t *testing.T) {
 	// Ingress, then egress for a while, ingress again, both ways, and at last egress alone.
-	x := newTools(t, slices.Concat(steady(0, 75, nil), steady(75, 95, egress), steady(95, 235, nil), steady(150, 300, egress)),
-		"clickhouse.retention.flows=4h")
+	changing := slices.Concat(steady(0, 75, nil), steady(75, 95, egress), steady(95, 235, nil), steady(150, 300, egress))
+	// Before that, a change in an hour with too few records to show it without the hour before.
+	sparse := inFours(slices.Concat(steady(-180, -116, nil), steady(-116, -96, egress)))
+	x := newTools(t, slices.Concat(sparse, changing), "clickhouse.retention.flows=4h")
+	x.expectFigure("a few long flows", x.ask("series", "from", minuteText(-180), "to", minuteText(-96)).Forward.Total.Avg, 100e6)
 	for _, by := range []string{"dst_as", "out_if"} {
 		total := x.ask("series", "from", minuteText(0), "to", minuteText(300), "by", by, "step", "1h").Forward.Total
 		x.expectFigure("the lowest hour by "+by, total.Min, 100e6)
