@@ -95,6 +95,9 @@ func New(seed uint64, length time.Duration, end time.Time) *Network {
 	return n
 }
 
+// SendUntil moves the network's end. Its outage and its changes of sampling stay where they are.
+func (n *Network) SendUntil(end time.Time) { n.End = end.Truncate(sampleInterval) }
+
 func (r *Router) addPort(boundary, connectivity string) *Port {
 	index := uint32(len(r.Ports) + 1)
 	p := &Port{Router: r, Index: index, Interface: schemas.Interface{

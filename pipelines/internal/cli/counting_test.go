@@ -166,8 +166,24 @@ var questions = []question{
 	}},
 }
 
+// liveSeed's network sends up to the present, so its newest traffic is yet to be reported.
+const liveSeed = 1
+
+// network returns a seed's network, and the time up to which to ask about it. The rules go
+// by the hour, so the seed, and not the clock, says where in an hour each event falls.
+func network(seed uint64) (n *netgen.Network, until time.Time) {
+	const length = 150 * time.Minute
+	if seed == liveSeed {
+		n = netgen.New(seed, length, anHour.Add(5*time.Hour))
+		n.SendUntil(time.Now())
+		return n, time.Now()
+	}
+	n = netgen.New(seed, length, anHour.Add(time.Duration(seed*11%60)*time.Minute))
+	return n, n.End.Add(-5 * time.Minute)
+}
+
 func TestCountingGivesTheTrueRatesOfRandomNetworks(t *testing.T) {
-	seeds := []uint64{1, 2, 3, 7}
+	seeds := []uint64{liveSeed, 2, 3, 7}
 	if *manySeeds > 0 {
 		seeds = nil
 		for i := range *manySeeds {
@@ -176,9 +192,10 @@ func TestCountingGivesTheTrueRatesOfRandomNetworks(t *testing.T) {
 	}
 	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			n := netgen.New(seed, 150*time.Minute, time.Now())
+			n, until := network(seed)
 			x := newTools(t, n.Flows())
-			from := n.Start.Add(-37*time.Minute - 11*time.Second).Format(time.RFC3339)
+			since := n.Start.Add(-37*time.Minute - 11*time.Second)
+			from, to := since.Format(time.RFC3339), until.Format(time.RFC3339)
 			for i, q := range questions {
 				if q.link && n.EdgeOnly {
 					continue
@@ -186,24 +203,24 @@ func TestCountingGivesTheTrueRatesOfRandomNetworks(t *testing.T) {
 				// Each network tries each question in another way.
 				way, truth := i+int(seed), n.Rates(q.truth)
 				step, suffix := []string{"1m", "5m", "1h"}[way%3], []string{"", "_1m", "_5m", "_1h"}[way%4]
-				x.checkSeries(n, truth, x.ask("series", "from", from, "by", q.by, "filter", q.filter, "step", step, "raw", fmt.Sprint(way%5 == 0)))
-				rows, _ := x.weir("top", q.by, "--since", from, "--filter", q.filter, "--limit", "99")
+				x.checkSeries(n, truth, x.ask("series", "from", from, "to", to, "by", q.by, "filter", q.filter, "step", step, "raw", fmt.Sprint(way%5 == 0)))
+				rows, _ := x.weir("top", q.by, "--since", from, "--until", to, "--filter", q.filter, "--limit", "99")
 				x.expect("weir top "+q.by+" "+q.filter, figures(rows, 1, 4), truth)
 				if q.view != "" {
 					rows, _ = x.weir("query", fmt.Sprintf("SELECT %s, sum(ip_bytes) * 8 / (SELECT uniqExact(time) * 60 FROM coverage(%s)) FROM %s(%[2]s) WHERE %[4]s GROUP BY 1",
-						q.by, fmt.Sprintf("since = now() - INTERVAL 4 HOUR, until = toDateTime(%d)", n.End.Truncate(time.Minute).Unix()), q.view+suffix, q.sql))
+						q.by, fmt.Sprintf("since = toDateTime(%d), until = toDateTime(%d)", since.Unix(), until.Truncate(time.Minute).Unix()), q.view+suffix, q.sql))
 					x.expect(q.view+suffix, figures(rows, 1, 1), truth)
 				}
 			}
 			// A reply's source is the request's destination.
-			both := x.ask("series", "from", from, "by", "dst_as", "both", "true", "compare", "day", "step", "5m")
+			both := x.ask("series", "from", from, "to", to, "by", "dst_as", "both", "true", "compare", "day", "step", "5m")
 			x.expect("the reverse direction", averages(both.Reverse.Rows), n.Rates(questions[0].truth))
 			if both.Previous.Total.Avg != nil {
 				t.Errorf("a day with no data has the rate %v", *both.Previous.Total.Avg)
 			}
 			if n.EdgeOnly {
 				x.checkEdgeLinks(n)
-			} else if seed == 1 {
+			} else if seed == liveSeed {
 				x.checkRecipes(n)
 			}
 		})
