@@ -87,7 +87,7 @@ func TestJoinAppliesSlotDrainAndPushedSettings(t *testing.T) {
 			return nil
 		})
 	}
-	await(`up-0 40s "" 100000`)
+	await(`up-0 40s "" 200000`)
 	must(client.Push(t.Context(), must(registryclient.EncodeSettings(map[string]string{"worker.batch_rows": "7"}))))
 	must(0, client.UpdateConfig(t.Context(), func(c *registry.Config) error { c.DrainedNames = []string{"a"}; return nil }))
 	await(`up-0 40s "drained" 7`)
