@@ -58,7 +58,8 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	r := &rig{kafka: weirtest.Broker(t)}
 	site := weirtest.NewSite(t, "kafka.brokers="+r.kafka.Address, "collect.buffer=8MiB",
-		"worker.session_timeout=3s", "worker.batch_interval=400ms", "worker.route_wait=1m")
+		"worker.session_timeout=3s", "worker.batch_interval=400ms", "worker.route_wait=1m",
+		"decode.hold_time=3h") // some flows wait for their template throughout a fault, and 1,000 kills outlast the default
 	client, err := kgo.NewClient(kgo.SeedBrokers(r.kafka.Address))
 	if err != nil {
 		t.Fatal(err)
