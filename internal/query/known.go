@@ -95,7 +95,7 @@ func (j *job) cover(ctx context.Context, p Period, step int64) (coverage, error)
 	grain := ts[0].grain
 	// A bucket more on each side tells traffic that begins or ends in the outer ones.
 	read := Period{max(floor(p.From, grain)-grain, 0), min(ceil(p.To, grain)+grain, j.now)}
-	err := j.survey(ctx, "SELECT toString(exporter), Since, Until, Pause, toBool(Unit = 1) FROM "+
+	err := j.lookUpShared(ctx, "SELECT toString(exporter), Since, Until, Pause, toBool(Unit = 1) FROM "+
 		nested(counting.Runs(counting.Buckets(ts[0].name, grain, j.during(read)))), func() {
 		h := run
 		if h.To <= p.From || h.From >= p.To {
@@ -143,7 +143,7 @@ func (j *job) narrow(ctx context.Context, runs []*heard, grain int64, finer tabl
 	if len(starts) > 0 {
 		var b bucket
 		var p Period
-		if err := j.survey(ctx, j.extents(starts, grain, finer), func() { found[b] = p }, &b.exporter, &b.start, &p.From, &p.To); err != nil {
+		if err := j.lookUpShared(ctx, j.extents(starts, grain, finer), func() { found[b] = p }, &b.exporter, &b.start, &p.From, &p.To); err != nil {
 			return err
 		}
 	}
@@ -194,7 +194,7 @@ func (j *job) completeUntil(ctx context.Context, t Traffic, heard periods) (int6
 	}
 	delay, done := j.delays[leastShare]
 	if !done {
-		if err := j.survey(ctx, counting.Delay("", j.number(j.now), leastShare), func() {}, &delay); err != nil {
+		if err := j.lookUpShared(ctx, counting.Delay("", j.number(j.now), leastShare), func() {}, &delay); err != nil {
 			return 0, err
 		}
 		j.delays[leastShare] = delay

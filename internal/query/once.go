@@ -108,7 +108,7 @@ func (j *job) judge(ctx context.Context, side counting.Side, p Period) (v verdic
 	v.link, v.core = counting.Always(true), counting.Always(true)
 	if side == counting.In {
 		var egress bool
-		err := j.survey(ctx, "SELECT toBool(count()) FROM (SELECT direction FROM flows_1h WHERE "+j.during(Period{floor(p.From, hour), p.To})+
+		err := j.lookUpShared(ctx, "SELECT toBool(count()) FROM (SELECT direction FROM flows_1h WHERE "+j.during(Period{floor(p.From, hour), p.To})+
 			" GROUP BY direction) WHERE direction = 'egress'", func() {}, &egress)
 		if err != nil || !egress {
 			v.core = counting.Always(false)
@@ -119,7 +119,7 @@ func (j *job) judge(ctx context.Context, side counting.Side, p Period) (v verdic
 	var tooMany bool
 	var counted, duplicate []uint16
 	r := j.countingRange(p)
-	err = j.survey(ctx, fmt.Sprintf("SELECT toString(Keys), CAST(Counted AS Array(UInt16)), CAST(Duplicate AS Array(UInt16)), toString(arraySlice(Exceptions, 1, %d)), "+
+	err = j.lookUpShared(ctx, fmt.Sprintf("SELECT toString(Keys), CAST(Counted AS Array(UInt16)), CAST(Duplicate AS Array(UInt16)), toString(arraySlice(Exceptions, 1, %d)), "+
 		"toBool(length(Exceptions) > %[1]d), toString(Changes) FROM %s", mostExceptions, nested(side.Summary(r))),
 		func() {}, &keys, &counted, &duplicate, &exceptions, &tooMany, &changes)
 	if err != nil {
@@ -157,7 +157,7 @@ func (j *job) refine(ctx context.Context, v verdicts, side counting.Side, change
 		}
 	}
 	var ids, shares string
-	err := j.survey(ctx, "SELECT toString(Ids), toString(Shares), Hours FROM "+nested(side.Shares("", j.literal(changes, counting.ChangesType), fine)),
+	err := j.lookUpShared(ctx, "SELECT toString(Ids), toString(Shares), Hours FROM "+nested(side.Shares("", j.literal(changes, counting.ChangesType), fine)),
 		func() {}, &ids, &shares, &v.changed)
 	if err == nil && ids != "[0]" {
 		ids, shares = j.literal(ids, "Array(UInt64)"), j.literal(shares, "Array(Float64)")

@@ -45,8 +45,8 @@ func (s *sharedLookups) join(sql string, asked time.Time) (l *sharedLookup, isNe
 	return l, true
 }
 
-// survey is lookUp for a statement that other questions are likely to have too. Each must not change the values.
-func (j *job) survey(ctx context.Context, sql string, each func(), into ...any) error {
+// lookUpShared is lookUp for a statement that other questions are likely to have too. Each must not change the values.
+func (j *job) lookUpShared(ctx context.Context, sql string, each func(), into ...any) error {
 	l, isNew := j.shared.join(j.params.Inline(sql), j.asked)
 	take := scanner(each, into)
 	if isNew {

@@ -29,7 +29,7 @@ func TestSurveyIsSharedOnlyWithQuestionsAskedBeforeIt(t *testing.T) {
 		expect := func(j *job, sql string, want int) {
 			t.Helper()
 			var got int
-			if err := j.survey(t.Context(), sql, func() {}, &got); got != want {
+			if err := j.lookUpShared(t.Context(), sql, func() {}, &got); got != want {
 				t.Errorf("%s was answered by statement %d, want %d: %v", sql, got, want, err)
 			}
 		}

@@ -46,7 +46,7 @@ func (j *job) ports(ctx context.Context, t Traffic) ([]port, error) {
 	}
 	var all []port
 	var one port
-	err := j.survey(ctx, counting.Ports(j.countingRange(p), fine), func() { all = append(all, one) },
+	err := j.lookUpShared(ctx, counting.Ports(j.countingRange(p), fine), func() { all = append(all, one) },
 		&one.site, &one.exporter, &one.index, &one.internal, &one.unclassified, &one.sampled[0], &one.sampled[1],
 		&one.namesOpposite[0], &one.namesOpposite[1], &one.records, &one.lastHour)
 	j.portLists[p] = all
@@ -129,7 +129,7 @@ func (j *job) labels(ctx context.Context, t Traffic, ports []port) (map[portID]l
 	found := map[portID]label{}
 	var id portID
 	var l label
-	err := j.survey(ctx, fmt.Sprintf("SELECT toString(site), toString(exporter), %s, toString(max(exporter_name)), toString(max(%[1]s_name)), toBool(max(%s)) "+
+	err := j.lookUpShared(ctx, fmt.Sprintf("SELECT toString(site), toString(exporter), %s, toString(max(exporter_name)), toString(max(%[1]s_name)), toBool(max(%s)) "+
 		"FROM %s GROUP BY site, exporter, %[1]s", side.Near, selected, nested(union(sides))),
 		func() { found[id] = l }, &id.site, &id.exporter, &id.index, &l.exporter, &l.name, &l.selected)
 	return found, err
