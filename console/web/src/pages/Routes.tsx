@@ -256,7 +256,9 @@ export function RoutesPage({ params: given }: { params: Params }) {
                   <Source answer={data} endpoint="series" params={traffic} />
                 </>
               ) : (
-                <Empty title="No traffic left for this prefix">Widen the time range.</Empty>
+                <Empty title={data.forward.total.avg === null ? "Its traffic is unknown" : "No traffic left for it"}>
+                  Widen the time range.
+                </Empty>
               )
             }
           </Loaded>
