@@ -95,7 +95,7 @@ func TestJoinAppliesSlotDrainAndPushedSettings(t *testing.T) {
 	must(0, client.UpdateConfig(t.Context(), func(c *registry.Config) error { c.DrainedNames = nil; return nil }))
 	await(`up-0 40s "" 7`)
 	must(client.Push(t.Context(), nil))
-	await(`up-0 40s "" 100000`)
+	await(`up-0 40s "" 200000`)
 }
 
 func TestJoinFreesTheSlotOfAWorkerThatStartsDrained(t *testing.T) {
