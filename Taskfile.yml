@@ -106,7 +106,8 @@ tasks:
     desc: Run the fault and registry suites on Apache Kafka
     deps: [kafka]
     env: { WEIR_TEST_KAFKA: apache }
-    cmd: go test -tags suite -count=1 -p=2 -timeout=15m ./test/faults ./test/registry
+    # The tests that are left out always use embedded brokers, and `suites` runs them.
+    cmd: go test -tags suite -count=1 -p=2 -timeout=15m -skip '^Test(FullDisk|KillWeirUp|ChangedTopic)$' ./test/faults ./test/registry
 
   faults:long:
     desc: Run the fault suite with 1,000 kills and a minute without ClickHouse
