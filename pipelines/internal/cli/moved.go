@@ -67,9 +67,7 @@ func (a *app) movedCommand() *cobra.Command {
 		}
 		table := moved.Table()
 		err = table.Write(cmd.OutOrStdout(), *format)
-		for _, note := range table.Notes {
-			cmd.PrintErrln(note)
-		}
+		printNotes(cmd, table.Notes)
 		return err
 	})
 	return cmd

@@ -56,9 +56,7 @@ It prints no row if nobody did, and fails if it cannot know.`,
 		}
 		table := answer.Table()
 		err = table.Write(cmd.OutOrStdout(), *format)
-		for _, note := range table.Notes {
-			cmd.PrintErrln(output.Escape(note))
-		}
+		printNotes(cmd, table.Notes)
 		return err
 	})
 	return cmd

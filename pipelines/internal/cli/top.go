@@ -66,9 +66,7 @@ func (a *app) topCommand() *cobra.Command {
 			cmd.PrintErrf("No flows match since %s UTC. Try an earlier --since, or see `weir status`.\n", talkers.From.Format(time.DateTime))
 		}
 		err = printTalkers(cmd, *format, t.By, talkers.Rows)
-		for _, note := range talkers.Notes {
-			cmd.PrintErrln(output.Escape(note))
-		}
+		printNotes(cmd, talkers.Notes)
 		return err
 	})
 	return cmd
