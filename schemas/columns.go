@@ -83,6 +83,8 @@ var builtIn = slices.Concat(
 		declare("src_communities", yields, func(f *Flow) any { return &f.srcAttributes().Communities }, "The communities of the route to the source."),
 		declare("src_large_communities", yields, func(f *Flow) any { return &f.srcAttributes().LargeCommunities }, "That route's large communities."),
 		declare("route_source", rolledUp, func(f *Flow) any { return &f.RouteSource }, "Where the destination's route or AS came from."),
+		declare("src_rpki", rolledUp|yields, func(f *Flow) any { return &f.SrcRPKI }, "The RPKI state of the route to the source. Empty with no route or no RPKI data."),
+		declare("dst_rpki", rolledUp|yields, func(f *Flow) any { return &f.DstRPKI }, "The RPKI state of the route to the destination."),
 	),
 	group("exporter",
 		declare("exporter_name", rolledUp, func(f *Flow) any { return &f.exporter().Name }, "The exporter's name."),

@@ -70,6 +70,8 @@ type Flow struct {
 	SrcAttributes *Attributes
 	DstAttributes *Attributes
 	RouteSource   RouteSource
+	SrcRPKI       RPKIState
+	DstRPKI       RPKIState
 
 	InIf         uint32
 	OutIf        uint32

@@ -14,6 +14,7 @@ const (
 	TopicState    = "weir.state"    // decoder checkpoints
 	TopicMetadata = "weir.metadata" // what polls and downloads returned
 	TopicNetworks = "weir.networks" // a site's copy of the networks store; a null value erases its key
+	TopicRPKI     = "weir.rpki"     // validated ROA payloads, and their changes
 	TopicRegistry = "weir.registry" // the registry's log
 	TopicStatus   = "weir.status"   // the status reports of running processes
 
@@ -25,7 +26,7 @@ const (
 // that wrote it, so that no relay may copy it.
 func IsSiteTopic(name string) bool {
 	switch name {
-	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRegistry, TopicStatus:
+	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRPKI, TopicRegistry, TopicStatus:
 		return true
 	}
 	return strings.HasPrefix(name, TopicStorePrefix)

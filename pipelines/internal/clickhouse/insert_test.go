@@ -34,7 +34,7 @@ func randomize(rng *rand.Rand, v reflect.Value) {
 		*p = schemas.At(time.Now().Truncate(time.Millisecond).Add(-time.Duration(rng.IntN(1e6)) * time.Millisecond))
 	case *schemas.MAC:
 		*p = schemas.MAC(rng.Uint64() >> 16)
-	case *schemas.FlowType, *schemas.Direction, *schemas.Fragment, *schemas.SamplingSource, *schemas.RouteSource:
+	case *schemas.FlowType, *schemas.Direction, *schemas.Fragment, *schemas.SamplingSource, *schemas.RouteSource, *schemas.RPKIState:
 		v.SetUint(uint64(rng.IntN(3)))
 	case *string:
 		*p = fmt.Sprint(`=cmd() '"\<b>é`, rng.IntN(400))
