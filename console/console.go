@@ -13,9 +13,9 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/weirflow/weir/console/internal/access"
 	"github.com/weirflow/weir/console/internal/api"
 	"github.com/weirflow/weir/console/internal/site"
+	"github.com/weirflow/weir/internal/access"
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/routeview"
@@ -40,15 +40,6 @@ func (r Retention) oldest(table string, now time.Time) time.Time {
 		return time.Time{}
 	}
 	return now.Add(-kept) // so a rollup that has no field here is not relied on
-}
-
-// Access says who may use the console. With neither a password nor a proxy,
-// anyone who reaches it may.
-type Access struct {
-	Hosts       []string // the names by which it may be reached, besides localhost and addresses
-	Password    string   // for HTTP basic authentication, under any user name
-	ProxyHeader string   // names the user in requests from Proxies, which have checked who that is
-	Proxies     []netip.Prefix
 }
 
 // RouteQuery asks which routes covered an address at a time.
@@ -136,8 +127,10 @@ func New(c Config) *Console {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+api.Prefix, a)
+	mux.Handle("POST "+api.Prefix, a)
+	mux.HandleFunc("GET /sign-in", signIn)
 	mux.HandleFunc("GET /", site.Serve)
-	return &Console{a, access.Guard(access.Policy(c.Access), mux)}
+	return &Console{a, access.NewGuard(c.Access.policy()).Protect(mux)}
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.handler.ServeHTTP(w, r) }

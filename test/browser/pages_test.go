@@ -297,7 +297,8 @@ func password(t tab) {
 		want int
 	}{
 		{"/", nil, 401}, {"/api/v1/system", nil, 401}, {"/api/v1/top", url.UserPassword("ann", "sesame"), 200},
-		{"/metrics", nil, 200}, {"/healthz", nil, 200}, {"/readyz", nil, 200},
+		{"/metrics", nil, 401}, {"/statusz", url.UserPassword("ann", "wrong"), 401}, {"/statusz", url.UserPassword("ann", "sesame"), 200},
+		{"/healthz", nil, 200}, {"/readyz", nil, 200},
 	} {
 		if status, body := get(t, "http://"+locked.HTTP+tc.path, tc.user); status != tc.want {
 			t.Errorf("%s: %d %.100s, want %d", tc.path, status, body, tc.want)

@@ -61,11 +61,22 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusNotFound, &failure{Message: "there is no such endpoint; " + Prefix + "openapi.json lists them"})
 		return
 	}
-	values, err := url.ParseQuery(r.URL.RawQuery) // r.URL.Query would drop a malformed filter, and answer for all traffic
+	if e.changes != (r.Method == http.MethodPost) {
+		w.Header().Set("Allow", e.method())
+		writeJSON(w, http.StatusMethodNotAllowed, &failure{Message: name + " takes " + e.method()})
+		return
+	}
+	values, err := parameters(w, r)
 	if err != nil {
 		writeJSON(w, http.StatusBadRequest, &failure{Message: "the URL's query is malformed: " + err.Error()})
 		return
 	}
+	ctx, err := admit(r.Context(), e, values)
+	if err != nil {
+		a.refuse(w, e, err)
+		return
+	}
+	r = r.WithContext(ctx)
 	csv := strings.EqualFold(strings.TrimSpace(values.Get("format")), "csv")
 	if csv && name == "flows" && values.Get("limit") == "" && values.Get("page") == "" {
 		a.exportFlows(w, r, e, values)
@@ -95,7 +106,7 @@ func find(name string) *endpoint {
 // Table answers as the endpoint does in CSV.
 func (a *API) Table(ctx context.Context, name string, values url.Values) (*query.Table, error) {
 	e := find(name)
-	if e == nil || !e.hasTable() {
+	if e == nil || !e.hasTable() || e.changes {
 		return nil, fmt.Errorf("no endpoint %q answers with a table", name)
 	}
 	answer, err := a.answer(ctx, e, values)
@@ -134,6 +145,8 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 	case f.Parameter != "":
 		code = http.StatusBadRequest
 	case f.Down != "": // the log has it once
+	case errors.Is(err, errForbidden):
+		code = http.StatusForbidden
 	case errors.Is(err, errBusy):
 		code = http.StatusServiceUnavailable
 		w.Header().Set("Retry-After", "5")

@@ -23,6 +23,8 @@ type endpoint struct {
 	// prepare reads the request, and returns the work that answers it. So a
 	// mistake is refused at once, without a wait for the database.
 	prepare func(*API, *request.Request) work[any]
+
+	changes, tenants bool // see forAdmins and forTenants
 }
 
 // tabular is an answer that has a CSV form.
@@ -74,6 +76,7 @@ var endpoints = []*endpoint{
 	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, ask((*request.Request).NAT, (*query.Engine).NAT)),
 	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
 	delegate[status.Health]("health", "Which of Kafka and ClickHouse the console cannot reach.", nil, (*API).health),
+	declare("user", "Who you are, and what you may do.", nil, (*API).user).forTenants(),
 	declare("columns", "The columns of a flow.", nil, (*API).columns),
 	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []request.Parameter{
 		request.Filter,

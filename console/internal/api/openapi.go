@@ -4,6 +4,7 @@ import (
 	"encoding"
 	"path"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,14 +21,14 @@ func openAPI() object {
 	paths := object{}
 	for _, e := range endpoints {
 		parameters := []object{}
-		for _, p := range e.allParameters() {
+		for _, p := range append(slices.Clip(e.allParameters()), viewAs) {
 			parameters = append(parameters, object{"name": p.Name, "in": "query", "description": p.Doc, "required": p.Required, "schema": parameterSchema(p)})
 		}
 		answer := content(e.answer)
 		if e.hasTable() {
 			answer["text/csv"] = object{"schema": object{"type": "string"}}
 		}
-		paths["/"+e.name] = object{"get": object{
+		paths["/"+e.name] = object{strings.ToLower(e.method()): object{
 			"operationId": e.name,
 			"summary":     e.summary,
 			"parameters":  parameters,
@@ -39,16 +40,19 @@ func openAPI() object {
 	}
 	return object{
 		"openapi":  "3.1.0",
-		"info":     object{"title": "Weir", "version": "1", "description": "Read-only questions about traffic, routes and Weir's own state."},
+		"info":     object{"title": "Weir", "version": "1", "description": "Questions about traffic, routes and Weir's own state. A POST changes something, and needs an admin."},
 		"servers":  []object{{"url": "."}},
 		"paths":    paths,
-		"security": []object{{}, {"password": []string{}}},
+		"security": []object{{}, {"password": []string{}}, {"token": []string{}}},
 		"components": object{
 			// The properties that several answers, and several rows, start with.
-			"schemas":         object{"Answer": schemaOf(reflect.TypeFor[query.Answer]()), "Group": schemaOf(reflect.TypeFor[query.Group]())},
-			"securitySchemes": object{"password": object{"type": "http", "scheme": "basic", "description": "Any user name, with console.password."}},
+			"schemas": object{"Answer": schemaOf(reflect.TypeFor[query.Answer]()), "Group": schemaOf(reflect.TypeFor[query.Group]())},
+			"securitySchemes": object{
+				"password": object{"type": "http", "scheme": "basic", "description": "Any user name, with console.password or a token."},
+				"token":    object{"type": "http", "scheme": "bearer", "description": "The token of an admin, a reader or a tenant."},
+			},
 			"responses": object{"failure": object{
-				"description": "400 for a mistake in the request, 502 if the database failed, 503 if too many queries run, 504 past the time limit.",
+				"description": "400 for a mistake in the request, 403 if your role does not allow it, 502 if the database failed, 503 if too many queries run, 504 past the time limit.",
 				"content":     content(reflect.TypeFor[failure]()),
 			}},
 		},

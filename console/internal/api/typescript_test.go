@@ -50,9 +50,7 @@ type responses map[string]struct {
 // each schema with a title, and Answers, which has each endpoint's.
 func generateTypes(t *testing.T) string {
 	var document struct {
-		Paths map[string]struct {
-			Get struct{ Responses responses }
-		}
+		Paths      map[string]map[string]struct{ Responses responses }
 		Components struct {
 			Responses responses
 			Schemas   map[string]*jsonSchema
@@ -65,7 +63,9 @@ func generateTypes(t *testing.T) string {
 	}
 	answers := &jsonSchema{Type: "object", Title: "Answers", Properties: map[string]*jsonSchema{}}
 	for path, item := range document.Paths {
-		answers.Properties[path[1:]] = item.Get.Responses["200"].Content["application/json"].Schema
+		for _, operation := range item {
+			answers.Properties[path[1:]] = operation.Responses["200"].Content["application/json"].Schema
+		}
 		answers.Required = append(answers.Required, path[1:])
 	}
 	g := generator{t, map[string]string{}}

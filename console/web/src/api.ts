@@ -1,6 +1,7 @@
 import { createContext } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
 import type { Answers, Failure } from "./types";
+import { viewedTenant } from "./user";
 import { href, type Params } from "./view";
 
 export interface Query<T> {
@@ -18,12 +19,23 @@ export function refresh(): void {
 }
 
 export function apiURL(endpoint: keyof Answers, params: Params = {}): string {
-  return href(`api/v1/${endpoint}`, params);
+  return href(`api/v1/${endpoint}`, { ...params, as: viewedTenant() });
 }
 
-export async function ask<T>(url: string, signal: AbortSignal): Promise<Query<T>> {
+export function ask<T>(url: string, signal: AbortSignal): Promise<Query<T>> {
+  return send(url, { signal });
+}
+
+/** Makes a change that only admins may, and then asks every question again. */
+export async function post<E extends keyof Answers>(endpoint: E, params: Params): Promise<Query<Answers[E]>> {
+  const result = await send<Answers[E]>(apiURL(endpoint, params), { method: "POST" });
+  refresh();
+  return result;
+}
+
+async function send<T>(url: string, options: RequestInit): Promise<Query<T>> {
   try {
-    const response = await fetch(url, { signal });
+    const response = await fetch(url, options);
     if (response.ok) return { data: await response.json(), loading: false };
     const failure: Failure = await response
       .json()

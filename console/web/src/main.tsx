@@ -1,6 +1,6 @@
 import { type FunctionComponent, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { Refreshes } from "./api";
+import { Refreshes, useQuery } from "./api";
 import { Explore } from "./pages/Explore";
 import { MovedPage } from "./pages/Moved";
 import { NatPage } from "./pages/Nat";
@@ -8,9 +8,11 @@ import { Overview } from "./pages/Overview";
 import { PeeringPage } from "./pages/Peering";
 import { RoutesPage } from "./pages/Routes";
 import { SystemPage } from "./pages/System";
+import { Account } from "./parts/Account";
 import { Link } from "./parts/Link";
 import { Outages } from "./parts/Outages";
 import { CurrentTheme, useTheme } from "./theme";
+import { CurrentUser, useUser, viewAs, viewedTenant } from "./user";
 import { href, type Params, useView } from "./view";
 import "./styles/base.css";
 import "./styles/status.css";
@@ -24,6 +26,8 @@ interface Page {
   Body: FunctionComponent<{ params: Params }>;
   /** Whether it refreshes by itself. */
   live?: boolean;
+  /** Whether tenants have it. */
+  tenants?: boolean;
 }
 
 const home: Page = { path: "", title: "Overview", Body: Overview, live: true };
@@ -55,7 +59,9 @@ function useRefreshes(live: boolean): number {
 
 function App() {
   const view = useView();
-  const page = pages.find((p) => p.path === view.page) ?? home;
+  const user = useUser();
+  const offered = pages.filter((p) => p.tenants || user.role !== "tenant");
+  const page = offered.find((p) => p.path === view.page) ?? home;
   const [theme, toggleTheme] = useTheme();
   const refreshes = useRefreshes(!!page.live && !view.params.to);
   useEffect(() => {
@@ -71,12 +77,13 @@ function App() {
           <img src="icon.svg" alt="" width="24" height="24" /> Weir
         </span>
         <nav aria-label="Pages">
-          {pages.map((p) => (
+          {offered.map((p) => (
             <Link key={p.path} to={href(p.path, { from: view.params.from, to: view.params.to })} current={p === page}>
               {p.title}
             </Link>
           ))}
         </nav>
+        <Account />
         <button type="button" id="theme" class="quiet" onClick={toggleTheme}>
           {theme === "dark" ? "Light" : "Dark"} theme
         </button>
@@ -92,4 +99,16 @@ function App() {
   );
 }
 
-render(<App />, document.getElementById("app") ?? document.body);
+function SignedIn() {
+  const { data, loading } = useQuery("user", {});
+  const user = useUser();
+  if (loading && !data) return null;
+  if (!data && viewedTenant()) viewAs(""); // that tenant is gone, or someone else has signed in
+  return (
+    <CurrentUser.Provider value={data ?? user}>
+      <App />
+    </CurrentUser.Provider>
+  );
+}
+
+render(<SignedIn />, document.getElementById("app") ?? document.body);

@@ -1,5 +1,15 @@
 // Generated from api/v1/openapi.json, by: go test ./console/internal/api -update
 
+export interface AccessUser {
+  /** The tenants that the parameter as may name. */
+  may_view: string[];
+  /** The name that the proxy gave, or that of the token's holder. Empty for the shared password, and with no sign-in. */
+  name: string;
+  role: "tenant" | "reader" | "admin";
+  /** The tenant whose data the answers hold. */
+  tenant?: string;
+}
+
 export interface Answer {
   /** The start of the range that was read. It is rounded where only rollups are left. */
   from: string;
@@ -29,6 +39,7 @@ export interface Answers {
   series: Series;
   system: StatusOverview;
   top: Top;
+  user: AccessUser;
 }
 
 export interface Candidate {

@@ -52,8 +52,8 @@ func printDemoReport(ctx context.Context, n *demo.Network, env *stage.Env, store
 	fmt.Fprintf(&text, "\nLeave this running, and try next in another terminal:\n\n  %s\n\n  %s\n  %s\n  %s\n\n",
 		command("query", demoNextSQL), command("top", "in_if_provider", "src_as"),
 		command("route", n.Remotes[0].Prefix.Addr().Next().String()), command("status"))
-	if listen := env.Config.HTTP.Listen; listen != "" {
-		fmt.Fprintf(&text, "The console is at http://%s/\n", listen)
+	if env.Config.HTTP.Listen != "" {
+		fmt.Fprintf(&text, "The console is at %s/\n", env.Config.HTTP.URL())
 	}
 	fmt.Fprintln(&text, "Ctrl-C stops the demo and deletes its data.")
 	_, err := text.WriteTo(out)

@@ -72,7 +72,7 @@ func stageTable() []stageSpec {
 			if !console.Enabled(c) {
 				return errors.New("the console is off: it needs console.enabled and http.listen")
 			}
-			return c.Console.CheckListener(c.HTTP.Listen)
+			return c.CheckListener()
 		},
 	}}
 }

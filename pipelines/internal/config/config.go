@@ -36,11 +36,6 @@ type Log struct {
 	Format string `koanf:"format" doc:"text or json."`
 }
 
-// HTTP is the listener for metrics, probes and the console.
-type HTTP struct {
-	Listen string `koanf:"listen" doc:"Where /metrics, /healthz, /readyz and the console are served. Empty turns it off."`
-}
-
 // Default returns the settings that hold when nothing is configured.
 func Default() *Config {
 	return &Config{
@@ -71,7 +66,7 @@ func (c *Config) Validate() error {
 		require(c.DataDir != "", "data_dir", "must not be empty"),
 		oneOf("log.level", &c.Log.Level, "debug", "info", "warn", "error"),
 		oneOf("log.format", &c.Log.Format, "text", "json"),
-		optionalAddress("http.listen", c.HTTP.Listen),
+		c.HTTP.validate(),
 		c.Kafka.validate(),
 		c.ClickHouse.validate(),
 		c.Collect.validate(),
@@ -83,5 +78,6 @@ func (c *Config) Validate() error {
 		c.Overlay.validate(),
 		c.Relay.validate(),
 		c.Console.validate(),
+		c.validateGrants(),
 	)
 }

@@ -63,6 +63,11 @@ func (t TLS) validate(key string) error {
 // CheckCertificates reads every certificate and key that c names.
 func (c *Config) CheckCertificates() error {
 	var errs []error
+	if c.HTTP.CertFile != "" {
+		if _, err := c.HTTP.Certificate(); err != nil {
+			return err
+		}
+	}
 	seen := map[TLS]bool{} // many targets may share the same files
 	walk("", reflect.ValueOf(c).Elem(), func(key string, value reflect.Value) bool {
 		switch v := value.Interface().(type) {

@@ -3,6 +3,7 @@
 package stage
 
 import (
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/weirflow/weir/internal/access"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/sockets"
@@ -30,8 +32,11 @@ type Env struct {
 	Kafka   kafka.Cluster
 	Stderr  io.Writer // for progress bars
 	Mux     *http.ServeMux
-	Sockets *sockets.Set // what the process listens on
+	Monitor access.Monitor // guards what is on Mux besides the console and the probes
+	Sockets *sockets.Set   // what the process listens on
 	Control *Control
+
+	tls *tls.Config // the HTTP listener's, or nil
 }
 
 // Runs says what runs in a process, for a stage that depends on its neighbours.
@@ -56,6 +61,7 @@ func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
 		Mux:       http.NewServeMux(),
 	}
 	e.Kafka = kafka.Cluster{Config: &e.Config.Kafka, ClientID: e.Node}
+	e.Monitor = access.NewMonitor(e.Config.Access(), string(e.Config.HTTP.MetricsToken))
 	e.Sockets = sockets.New(e.Log, identity(role, e.Config))
 	e.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return e

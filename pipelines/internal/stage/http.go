@@ -2,8 +2,10 @@ package stage
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"strings"
@@ -23,7 +25,7 @@ func ListenError(key, address string, err error) error {
 
 // serveHTTP serves metrics, probes and whatever else is on e.Mux, until ctx ends.
 func (e *Env) serveHTTP(ctx context.Context, l net.Listener) error {
-	e.Mux.Handle("GET /metrics", promhttp.HandlerFor(e.Metrics, promhttp.HandlerOpts{}))
+	e.Mux.Handle("GET /metrics", e.Monitor.Metrics(promhttp.HandlerFor(e.Metrics, promhttp.HandlerOpts{})))
 	e.Mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	e.Mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if waiting := e.Ready.Waiting(); len(waiting) > 0 {
@@ -33,6 +35,10 @@ func (e *Env) serveHTTP(ctx context.Context, l net.Listener) error {
 		fmt.Fprintln(w, "ready")
 	})
 	server := &http.Server{Handler: e.Mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	server.ErrorLog = slog.NewLogLogger(e.Log.Handler(), slog.LevelDebug) // mostly strangers' failed handshakes
+	if e.tls != nil {
+		l = tls.NewListener(l, e.tls)
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
 		return fmt.Errorf("http.listen: %w", err)

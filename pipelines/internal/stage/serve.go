@@ -16,7 +16,7 @@ func (e *Env) Serve(ctx context.Context, stages ...Starter) error {
 
 	var stops []func() error
 	var err error
-	for _, start := range slices.Concat([]Starter{startHTTP}, stages) {
+	for _, start := range slices.Concat([]Starter{startCertificate, startHTTP}, stages) {
 		var runner Runner
 		if runner, err = start(ctx, e); err != nil {
 			if ctx.Err() != nil { // interrupted, or an earlier stage has failed

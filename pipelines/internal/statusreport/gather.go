@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -39,7 +38,7 @@ func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (sta
 	if err == nil {
 		b, err = readBacklog(ctx, client, c.Worker.Group, holders)
 	}
-	if local := askLocal(context.WithoutCancel(ctx), c.HTTP.Listen); local != nil {
+	if local := askLocal(context.WithoutCancel(ctx), c); local != nil {
 		reports[local.Node] = &local.Report
 	}
 	if err != nil && len(reports) == 0 {
@@ -114,24 +113,4 @@ func (h slotHolders) node(member kafka.Member) string {
 		return r.Node
 	}
 	return member.ClientID
-}
-
-// askLocal returns nil if no Weir process answers at the address.
-func askLocal(ctx context.Context, address string) *Report {
-	if address == "" {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+Path, nil)
-	if err != nil {
-		return nil
-	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request) // no proxy, no redirect
-	if err != nil {
-		return nil
-	}
-	defer response.Body.Close()
-	r, _ := readReport(response.Body)
-	return r
 }

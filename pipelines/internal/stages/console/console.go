@@ -4,7 +4,6 @@ package console
 
 import (
 	"context"
-	"net"
 
 	"github.com/weirflow/weir/console"
 	"github.com/weirflow/weir/internal/routeview"
@@ -29,7 +28,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	}
 	env.Status.Add(d.report)
 	env.Mux.Handle("/", newConsole(env, d))
-	env.Log.Info("the console is up", "url", "http://"+env.Config.HTTP.Listen+"/")
+	env.Log.Info("the console is up", "url", env.Config.HTTP.URL()+"/")
 	return d, nil
 }
 
@@ -42,13 +41,6 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 
 func newConsole(env *stage.Env, d *database) *console.Console {
 	c := env.Config.Console
-	access := console.Access{Hosts: c.Hosts, Password: string(c.Password), ProxyHeader: c.ProxyHeader}
-	if host, _, _ := net.SplitHostPort(env.Config.HTTP.Listen); host != "" {
-		access.Hosts = append([]string{host}, c.Hosts...)
-	}
-	for _, subnet := range c.ProxyAddresses {
-		access.Proxies = append(access.Proxies, subnet.Prefix)
-	}
 	columns, _ := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns) // clickhouse.Open checks them first
 	return console.New(console.Config{
 		Database: d,
@@ -75,7 +67,7 @@ func newConsole(env *stage.Env, d *database) *console.Console {
 			}
 			return health, nil
 		},
-		Access:     access,
+		Access:     accessOf(env.Config),
 		Log:        env.Log,
 		Timeout:    c.QueryTimeout,
 		MaxQueries: c.MaxQueries,

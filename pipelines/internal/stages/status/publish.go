@@ -27,11 +27,11 @@ func Start(_ context.Context, env *stage.Env) (stage.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	env.Mux.HandleFunc("GET "+statusreport.Path, func(w http.ResponseWriter, _ *http.Request) {
+	env.Mux.Handle("GET "+statusreport.Path, env.Monitor.Status(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		_ = json.NewEncoder(w).Encode(report(env))
-	})
+	}), env.Config.Console.Insecure))
 	publish := func(ctx context.Context, value []byte) error {
 		ctx, cancel := context.WithTimeout(ctx, statusreport.Interval)
 		defer cancel()

@@ -2,7 +2,6 @@ package access
 
 import (
 	"crypto/sha256"
-	"crypto/subtle"
 	"maps"
 	"net/netip"
 	"sync"
@@ -15,11 +14,14 @@ const (
 	freeGuesses   = 10
 	guessInterval = 6 * time.Second // after those
 	maxClients    = 4096            // further ones share one allowance
+
+	// A secret this long cannot be guessed, so a neighbour's wrong guesses need not lock its holder out.
+	unguessableLength = 32
 )
 
-// passwordChecker checks passwords, and limits the wrong ones from each client.
-type passwordChecker struct {
-	password [sha256.Size]byte // hashes have one length, so comparing them takes constant time
+// secretChecker checks passwords and tokens, and limits the wrong ones from each client.
+type secretChecker struct {
+	users map[[sha256.Size]byte]User // by hash, so that the time of a lookup tells nothing of a secret
 
 	mu      sync.Mutex
 	clients map[netip.Prefix]*clientGuesses
@@ -30,14 +32,21 @@ type clientGuesses struct {
 	last      [sha256.Size]byte // a browser repeats an old password in every request
 }
 
-func newPasswordChecker(password string) *passwordChecker {
-	return &passwordChecker{password: sha256.Sum256([]byte(password)), clients: map[netip.Prefix]*clientGuesses{}}
+func newSecretChecker(users map[string]User) *secretChecker {
+	l := &secretChecker{users: map[[sha256.Size]byte]User{}, clients: map[netip.Prefix]*clientGuesses{}}
+	for secret, u := range users {
+		l.users[sha256.Sum256([]byte(secret))] = u
+	}
+	return l
 }
 
-// try reports whether a password is right. A client that has used up its guesses
-// must wait, and learns nothing until then.
-func (l *passwordChecker) try(from netip.Addr, password string, now time.Time) (right, wait bool) {
-	given := sha256.Sum256([]byte(password))
+// try returns whose a secret is. A client that has used up its guesses must
+// wait, and learns nothing until then.
+func (l *secretChecker) try(from netip.Addr, secret string, now time.Time) (u User, right, wait bool) {
+	given := sha256.Sum256([]byte(secret))
+	if u, right = l.users[given]; right && len(secret) >= unguessableLength {
+		return u, true, false
+	}
 	client, _ := from.Prefix(min(from.BitLen(), 64)) // one IPv6 host can use a whole /64
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -50,9 +59,9 @@ func (l *passwordChecker) try(from netip.Addr, password string, now time.Time) (
 	g := l.clients[client]
 	switch {
 	case g != nil && g.allowance.TokensAt(now) < 1:
-		return false, true
-	case subtle.ConstantTimeCompare(given[:], l.password[:]) == 1:
-		return true, false
+		return User{}, false, true
+	case right:
+		return u, true, false
 	case g == nil:
 		g = &clientGuesses{allowance: rate.NewLimiter(rate.Every(guessInterval), freeGuesses)}
 		l.clients[client] = g
@@ -61,5 +70,5 @@ func (l *passwordChecker) try(from netip.Addr, password string, now time.Time) (
 		g.last = given
 		g.allowance.AllowN(now, 1)
 	}
-	return false, false
+	return User{}, false, false
 }
