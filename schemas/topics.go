@@ -17,6 +17,8 @@ const (
 	TopicRPKI     = "weir.rpki"     // validated ROA payloads, and their changes
 	TopicRegistry = "weir.registry" // the registry's log
 	TopicStatus   = "weir.status"   // the status reports of running processes
+	TopicAttacks  = "weir.attacks"  // the records of attacks
+	TopicDetect   = "weir.detect"   // the detector's position and baselines
 
 	// TopicStorePrefix, followed by a store's name, is the topic of that store.
 	TopicStorePrefix = "weir.store."
@@ -26,7 +28,7 @@ const (
 // that wrote it, so that no relay may copy it.
 func IsSiteTopic(name string) bool {
 	switch name {
-	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRPKI, TopicRegistry, TopicStatus:
+	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRPKI, TopicRegistry, TopicStatus, TopicAttacks, TopicDetect:
 		return true
 	}
 	return strings.HasPrefix(name, TopicStorePrefix)

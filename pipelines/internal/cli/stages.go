@@ -8,6 +8,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/collect"
 	"github.com/weirflow/weir/pipelines/internal/stages/console"
+	"github.com/weirflow/weir/pipelines/internal/stages/detect"
 	"github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 	"github.com/weirflow/weir/pipelines/internal/stages/worker"
@@ -52,6 +53,10 @@ func stageTable() []stageSpec {
 		name: "enrich", short: "Give flows their routes and context, and store them in ClickHouse",
 		start:      []stage.Starter{worker.Start, storing(worker.StartHistory)},
 		clickHouse: true, runs: stage.Runs{Worker: true},
+	}, {
+		name: "detect", short: "Find attacks in the flows, announce them, and stop them",
+		start:   []stage.Starter{detect.Start},
+		enabled: func(c *config.Config) bool { return c.Detect.Enabled },
 	}, {
 		name: "relay", short: "Join the mesh, and copy Kafka topics to and from other sites",
 		start:   []stage.Starter{relay.Start},

@@ -22,6 +22,7 @@ type Config struct {
 	RIB        RIB        `koanf:"rib"`
 	Worker     Worker     `koanf:"worker"`
 	Enrich     Enrich     `koanf:"enrich"`
+	Detect     Detect     `koanf:"detect"`
 	Registry   Registry   `koanf:"registry"`
 	Overlay    Overlay    `koanf:"overlay"`
 	Relay      Relay      `koanf:"relay"`
@@ -50,6 +51,7 @@ func Default() *Config {
 		RIB:        defaultRIB(),
 		Worker:     defaultWorker(),
 		Enrich:     defaultEnrich(),
+		Detect:     defaultDetect(),
 		Registry:   defaultRegistry(),
 		Overlay:    defaultOverlay(),
 		Console:    defaultConsole(),
@@ -74,6 +76,7 @@ func (c *Config) Validate() error {
 		c.RIB.validate(),
 		c.Worker.validate(),
 		c.Enrich.validate(),
+		c.Detect.validate(),
 		c.Registry.validate(),
 		c.Overlay.validate(),
 		c.Relay.validate(),
