@@ -36,6 +36,9 @@ var tables = []Table{
 	{Name: TableRoutesCarried, Partition: 36_500 * day},
 	{Name: TableBMPSessions, Partition: 7 * day, Retention: 90 * day},
 	{Name: TableNATEvents, Partition: day, Retention: 365 * day},
+	{Name: TableInterfaceCounters, Partition: day, Retention: 400 * day},
+	{Name: TableCounterReadings, Partition: day, Retention: 30 * day},
+	{Name: TableExporterHealth, Partition: 7 * day, Retention: 400 * day},
 }
 
 // Tables returns every table.

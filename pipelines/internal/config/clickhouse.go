@@ -51,8 +51,11 @@ func (r *Retention) byKey() map[string]*time.Duration {
 // Of returns the time for a table, and the key that sets it. A table without a
 // key has its declared time.
 func (r Retention) Of(t schemas.Table) (_ time.Duration, key string) {
-	if t.Name == schemas.TableBMPSessions {
+	switch t.Name {
+	case schemas.TableBMPSessions:
 		t.Name = schemas.TableRoutes
+	case schemas.TableInterfaceCounters, schemas.TableExporterHealth:
+		t.Name = "flows_5m"
 	}
 	if d := r.byKey()[t.Name]; d != nil {
 		return *d, retentionPrefix + t.Name

@@ -52,7 +52,11 @@ func (m *migration) createTable(v *server, t *clickhouse.Table) string {
 		if d, exists := m.onShard(v.shard, t.Name); exists {
 			return strings.Replace(d.Create, "CREATE TABLE", "CREATE TABLE IF NOT EXISTS", 1)
 		}
-		engine = fmt.Sprintf("Replicated%s('%s', '{replica}')", engine, m.newKeeperPath(v.shard, t))
+		name, rest, versioned := strings.Cut(engine, "(")
+		if rest = ", " + rest; !versioned {
+			rest = ")"
+		}
+		engine = fmt.Sprintf("Replicated%s('%s', '{replica}'%s", name, m.newKeeperPath(v.shard, t), rest)
 	}
 	var parts []string
 	for _, c := range t.Columns {
