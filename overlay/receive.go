@@ -212,11 +212,12 @@ func (r *receiver) deliver() {
 //
 //go:noinline
 func deliverRun(source string, records []byte, bindings []binding) {
-	for len(records) > 0 {
-		topic, payload, rest := wire.NextRecord(records)
+	m := Message{Source: source} // a new one for each record would be zeroed first
+	for at := 0; at < len(records); {
+		topic, payload, next := wire.RecordAt(records, at)
 		b := &bindings[topic]
-		b.handle(Message{source, b.topic, payload})
-		records = rest
+		m.Topic, m.Payload, at = b.topic, payload, next
+		b.handle(m)
 	}
 }
 

@@ -20,6 +20,7 @@ type route struct {
 	path  *wire.Entry
 	topic wire.Entry
 	next  *route
+	sole  *wire.Builder // the link's open batch, if the list has no other item
 }
 
 type pathKey struct {
@@ -58,7 +59,7 @@ func (n *Node) Publish(ctx context.Context, topic string, payload []byte) error 
 		s.latest = r
 	}
 	// Mostly there is one link, whose open batch has room and whose writer is awake.
-	if r != nil && r.link != nil && r.next == nil && r.link.lanes[laneBulk].open.Extend(r.path, &r.topic, payload) {
+	if r != nil && r.sole != nil && r.sole.Extend(r.path, &r.topic, payload) {
 		s.mu.Unlock()
 		return nil
 	}
@@ -114,10 +115,13 @@ func (s *sender) route(topic string, lane int, receivers []string) *route {
 		if s.paths[key] == nil {
 			s.paths[key] = &wire.Entry{Text: key.route}
 		}
-		r = &route{s.links[tree.ID], s.paths[key], wire.Entry{Text: topic}, r}
+		r = &route{link: s.links[tree.ID], path: s.paths[key], topic: wire.Entry{Text: topic}, next: r}
 	}
 	if r == nil {
 		return &route{topic: wire.Entry{Text: topic}}
+	}
+	if r.link != nil && r.next == nil {
+		r.sole = &r.link.lanes[lane].open
 	}
 	return r
 }

@@ -98,14 +98,14 @@ func (b *Builder) Extend(path, topic *Entry, payload []byte) bool {
 	if path != b.path || end+len(b.topics.texts)+len(b.paths.texts) >= fullSize {
 		return false
 	}
-	b.frame = b.frame[:end]
-	head := (*[itemLen]byte)(b.frame[at:])
-	binary.BigEndian.PutUint32(head[2:], uint32(len(payload)))
-	copy(b.frame[at+itemLen:], payload)
 	if topic.batch != b.batch {
 		b.topics.addTopic(topic, b.batch)
 	}
-	binary.BigEndian.PutUint16(head[:], topic.index)
+	b.frame = b.frame[:end]
+	record := b.frame[at:end]
+	binary.BigEndian.PutUint32(record[2:], uint32(len(payload)))
+	binary.BigEndian.PutUint16(record, topic.index)
+	copy(record[itemLen:], payload) // last, so that no register is saved across it
 	return true
 }
 
@@ -147,11 +147,12 @@ type Run struct {
 	Records []byte
 }
 
-// NextRecord splits the first record off the Records of a parsed run.
-func NextRecord(records []byte) (topic int, payload, rest []byte) {
-	head, body := (*[itemLen]byte)(records), records[itemLen:]
-	size := binary.BigEndian.Uint32(head[2:])
-	return int(binary.BigEndian.Uint16(head[:])), body[:size:size], body[size:]
+// RecordAt reads the record at an offset in the Records of a parsed run, and
+// returns the offset of the next.
+func RecordAt(records []byte, at int) (topic int, payload []byte, next int) {
+	head := (*[itemLen]byte)(records[at : at+itemLen])
+	next = at + itemLen + int(binary.BigEndian.Uint32(head[2:]))
+	return int(binary.BigEndian.Uint16(head[:])), records[at+itemLen : next : next], next
 }
 
 // NextTopic splits the first topic off the Topics of a parsed batch.
@@ -201,13 +202,12 @@ func (b *Batch) Parse(frame []byte) error {
 		if !validItem(runs, len(b.Paths)) {
 			return invalidItem(runs, len(b.Paths), "path")
 		}
-		var run Run
-		var rest []byte
-		run.Path, run.Records, runs = NextRecord(runs)
-		if run.Count, rest = countRecords(run.Records, topics); len(rest) > 0 {
+		path, records, next := RecordAt(runs, 0)
+		count, rest := countRecords(records, topics)
+		if len(rest) > 0 {
 			return invalidItem(rest, topics, "topic")
 		}
-		b.Runs = append(b.Runs, run)
+		b.Runs, runs = append(b.Runs, Run{path, count, records}), runs[next:]
 	}
 	return nil
 }

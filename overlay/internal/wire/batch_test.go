@@ -43,9 +43,9 @@ func records(t *testing.T, frame []byte) (all []string) {
 		topic, rest = NextTopic(rest)
 	}
 	for _, run := range b.Runs {
-		for rest := run.Records; len(rest) > 0; {
-			topic, payload, after := NextRecord(rest)
-			all, rest = append(all, fmt.Sprintf("%s %s %s", b.Paths[run.Path], topics[topic], payload)), after
+		for at := 0; at < len(run.Records); {
+			topic, payload, next := RecordAt(run.Records, at)
+			all, at = append(all, fmt.Sprintf("%s %s %s", b.Paths[run.Path], topics[topic], payload)), next
 		}
 	}
 	return all
