@@ -17,8 +17,9 @@ import (
 
 const (
 	prefix    = "bench."
-	rounds    = 11
+	rounds    = 21
 	roundTime = 60 * time.Millisecond
+	warmTime  = 20 * time.Millisecond
 	// Every contender gets the same window, as none of them pushes back end to end.
 	window = 4 << 20
 	burst  = 256 // messages between looks at the window
@@ -67,10 +68,21 @@ type contender struct {
 // rate is messages per second of wall time and of processor time.
 type rate struct{ wall, cpu float64 }
 
-// run publishes for roundTime, and waits until all has arrived.
+// run times one round. The garbage collections before the others' rounds have
+// emptied the contender's pools of buffers, so it first fills them again.
 func (c *contender) run(b *testing.B, size int, topics []string) rate {
-	payload, limit, sent := make([]byte, size), window/(size+16)/burst, 0
+	var sent int
 	var wall time.Duration
+	c.send(b, size, topics, warmTime)
+	before := processorTime(b, c.helpers)
+	cpu := result.CPU(func() { sent, wall = c.send(b, size, topics, roundTime) })
+	cpu += processorTime(b, c.helpers) - before
+	return rate{float64(sent) / wall.Seconds(), float64(sent) / cpu.Seconds()}
+}
+
+// send publishes for a while, and waits until all has arrived.
+func (c *contender) send(b *testing.B, size int, topics []string, while time.Duration) (sent int, wall time.Duration) {
+	payload, limit := make([]byte, size), window/(size+16)/burst
 	deadline := time.NewTimer(weirtest.Timeout)
 	defer deadline.Stop()
 	collect := func() {
@@ -86,28 +98,23 @@ func (c *contender) run(b *testing.B, size int, topics []string) rate {
 			b.Fatal("messages were lost")
 		}
 	}
-	before := processorTime(b, c.helpers)
-	cpu := result.CPU(func() {
-		began, open, next := time.Now(), 0, 0
-		for ; time.Since(began) < roundTime; sent += burst {
-			for range burst {
-				check(b, c.publish(topics[next], payload))
-				if next++; next == len(topics) {
-					next = 0
-				}
-			}
-			if open++; open == limit {
-				collect()
-				open--
+	began, open, next := time.Now(), 0, 0
+	for ; time.Since(began) < while; sent += burst {
+		for range burst {
+			check(b, c.publish(topics[next], payload))
+			if next++; next == len(topics) {
+				next = 0
 			}
 		}
-		for range open {
+		if open++; open == limit {
 			collect()
+			open--
 		}
-		wall = time.Since(began)
-	})
-	cpu += processorTime(b, c.helpers) - before
-	return rate{float64(sent) / wall.Seconds(), float64(sent) / cpu.Seconds()}
+	}
+	for range open {
+		collect()
+	}
+	return sent, time.Since(began)
 }
 
 func startOverlay(b *testing.B, hops int) *contender {
