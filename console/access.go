@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"net/netip"
 
+	"github.com/weirflow/weir/console/internal/api"
 	"github.com/weirflow/weir/internal/access"
+	"github.com/weirflow/weir/internal/query/filter"
 )
 
 // Access says who may use the console. With no password, proxy, readers or
@@ -29,7 +31,8 @@ type Grant struct {
 // Tenant is a customer who sees only its own data.
 type Tenant struct {
 	Grant
-	Filter string // selects its traffic
+	Filter   string   // selects its traffic; a tenant whose filter is blank or wrong is refused
+	Accounts []string // the billing accounts that it may see
 }
 
 func (a Access) policy() access.Policy {
@@ -45,6 +48,17 @@ func (a Access) policy() access.Policy {
 		add(access.Tenant, t.Grant)
 	}
 	return p
+}
+
+func (c *Config) tenants() (tenants []api.Tenant) {
+	for _, t := range c.Access.Tenants {
+		if scope, err := filter.ParseScope(t.Filter, c.Columns); err != nil {
+			c.Log.Error("a tenant's filter is wrong, so it sees nothing", "tenant", t.Name, "error", err)
+		} else {
+			tenants = append(tenants, api.Tenant{Name: t.Name, Scope: scope, Accounts: t.Accounts})
+		}
+	}
+	return tenants
 }
 
 // signIn makes a browser ask for another password until it has an admin's.

@@ -125,6 +125,7 @@ func New(c Config) *Console {
 		Gate:   api.NewGate(c.MaxQueries),
 		Log:    c.Log,
 	}
+	a.ServeTenants(c.tenants())
 	mux := http.NewServeMux()
 	mux.Handle("GET "+api.Prefix, a)
 	mux.Handle("POST "+api.Prefix, a)

@@ -163,3 +163,38 @@ func TestQueriesAreBoundedAndCancelled(t *testing.T) {
 		}
 	})
 }
+
+func TestTenantCannotCrowdOthersOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tenant := func(name string) Tenant { return Tenant{Grant: Grant{Name: name, Tokens: []string{name}}, Filter: "site = " + name} }
+		db := &stuckDatabase{}
+		c := newConsole(db, Access{Password: "operator", Tenants: []Tenant{tenant("a"), tenant("b"), tenant("c")}})
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		var refused atomic.Int32
+		flood := func(token string, requests int, wantRunning, wantRefused int32) {
+			t.Helper()
+			for range requests {
+				go func() {
+					if get(ctx, c, "/api/v1/complete?filter=site%3D", func(r *http.Request) { r.SetBasicAuth("", token) }).Code == http.StatusServiceUnavailable {
+						refused.Add(1)
+					}
+				}()
+			}
+			if synctest.Wait(); db.running.Load() != wantRunning || refused.Load() != wantRefused {
+				t.Errorf("after %s, %d queries run and %d were refused; want %d and %d", token, db.running.Load(), refused.Load(), wantRunning, wantRefused)
+			}
+		}
+		flood("a", 100, 1, 68)
+		flood("b", 1, 2, 68)
+		flood("c", 1, 2, 68) // it waits for one query
+		flood("operator", 2, 4, 68)
+	})
+}
+
+func TestTenantWithABlankFilterSeesNothing(t *testing.T) {
+	c := newConsole(nil, Access{Tenants: []Tenant{{Grant: Grant{Name: "a", Tokens: []string{"a"}}, Filter: " "}}})
+	if w := get(t.Context(), c, "/api/v1/top", func(r *http.Request) { r.SetBasicAuth("", "a") }); w.Code != http.StatusForbidden {
+		t.Errorf("status %d: %s", w.Code, w.Body)
+	}
+}

@@ -31,6 +31,7 @@ type Engine struct {
 	MaxRows  uint64                                      // that one statement may read; 0 is no limit
 
 	shared sharedLookups
+	tenant *tenant // nil for operators
 }
 
 // maxResultRows bounds what a statement can make this process hold.
@@ -56,7 +57,7 @@ type Answer struct {
 	To     time.Time `json:"to" doc:"Its end, which is excluded, and never in the future."`
 	Tables []string  `json:"tables" doc:"The tables that the figures came from."`
 	Notes  []string  `json:"notes" doc:"What a reader must know to trust the figures."`
-	SQL    string    `json:"sql" doc:"The statements, with their values written in."`
+	SQL    string    `json:"sql" doc:"The statements, with their values written in. Empty for a tenant."`
 
 	Unsampled []Unsampled `json:"unsampled,omitempty" doc:"The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do."`
 }
@@ -69,6 +70,10 @@ type job struct {
 	now    int64 // Unix seconds
 	params filter.Params
 
+	// For a tenant, the conditions that have been written.
+	scopeSQL string
+	partySQL map[party]string
+
 	// What has been looked up:
 	verdicts  map[sidePeriod]verdicts
 	coverages map[Period]coverage
@@ -79,7 +84,7 @@ type job struct {
 // begin starts the work on a question about a period.
 func (e *Engine) begin(p Period, now time.Time) *job {
 	return &job{
-		Engine: e, asked: now, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)},
+		Engine: e, asked: now, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)}, partySQL: map[party]string{},
 		verdicts: map[sidePeriod]verdicts{}, coverages: map[Period]coverage{}, portLists: map[Period][]port{}, delays: map[float64]int64{},
 	}
 }
@@ -110,10 +115,9 @@ func (j *job) during(p Period) string {
 
 // run is like lookUp, for a statement whose figures are in the answer.
 func (j *job) run(ctx context.Context, sql string, each func(), into ...any) error {
-	if j.SQL != "" {
-		j.SQL += "\n\n"
+	if j.tenant == nil { // a tenant's filter can name others, as can the rules for counting
+		j.SQL = strings.TrimSpace(j.SQL + "\n\n" + j.params.Inline(sql) + ";")
 	}
-	j.SQL += j.params.Inline(sql) + ";"
 	return j.lookUp(ctx, sql, each, into...)
 }
 
@@ -122,7 +126,16 @@ func (j *job) lookUp(ctx context.Context, sql string, each func(), into ...any) 
 	return j.selectRows(ctx, sql, scanner(each, into))
 }
 
+// selectRows runs every statement whose rows can reach an answer.
 func (j *job) selectRows(ctx context.Context, sql string, row func([]any) error) error {
+	if err := j.checkScope(sql); err != nil {
+		return err
+	}
+	return j.selectUnscoped(ctx, sql, row)
+}
+
+// selectUnscoped is for public names, and for how and when the network is sampled. No tenant may be shown the latter.
+func (j *job) selectUnscoped(ctx context.Context, sql string, row func([]any) error) error {
 	settings := map[string]any{
 		"max_rows_to_read": j.MaxRows,
 		"max_result_rows":  maxResultRows,
@@ -134,6 +147,9 @@ func (j *job) selectRows(ctx context.Context, sql string, row func([]any) error)
 	}
 	if j.Timeout > 0 { // for when this process dies before it can cancel
 		settings["max_execution_time"] = int(j.Timeout.Seconds()) + 1
+	}
+	if j.tenant != nil {
+		settings["max_threads"], settings["max_memory_usage"] = tenantThreads, tenantMemory
 	}
 	return j.Database.Select(ctx, sql, j.params.Used(sql), settings, row)
 }

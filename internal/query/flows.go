@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -138,7 +137,7 @@ func (l *flowLister) resolve(ctx context.Context, c Cursor) (Cursor, error) {
 func (l *flowLister) page(ctx context.Context, p Period, start Cursor, limit int64) (rows [][]string, next Cursor, err error) {
 	var texts []string
 	for _, c := range l.columns {
-		texts = append(texts, asText(c, filter.Identifier(c.Name)))
+		texts = append(texts, asText(c, l.column(c)))
 	}
 	// Flows of one millisecond are ordered by their text, so that pages agree. The
 	// subquery spares writing that text for all the flows of the period.

@@ -98,7 +98,7 @@ func (j *job) name(ctx context.Context, cells []namedCell) {
 	wanted := map[nameTable]map[string][]*Cell{}
 	for _, c := range cells {
 		d, ok := nameTables[c.column]
-		if !ok || c.Value == "" {
+		if !ok || c.Value == "" || j.tenant != nil && c.column == "exporter" { // a router can be named after its customer
 			continue
 		}
 		if d == asNames && c.Value == "0" {
@@ -118,15 +118,17 @@ func (j *job) name(ctx context.Context, cells []namedCell) {
 		sql := fmt.Sprintf("SELECT CAST(%s AS String), CAST(%s AS String) FROM %s WHERE %[1]s IN %[4]s%[5]s GROUP BY %[1]s",
 			d.key, pick, d.table, j.params.List(d.keyType, slices.Collect(maps.Keys(byValue))), where)
 		var value, name string
-		err := j.lookUp(ctx, sql, func() {
+		err := j.selectUnscoped(ctx, sql, scanner(func() {
 			if d.keyType == "IPv6" {
 				value = address(value)
 			}
 			for _, cell := range byValue[value] {
 				cell.Name = name
 			}
-		}, &value, &name)
-		if err != nil {
+		}, []any{&value, &name}))
+		if err != nil && j.tenant != nil {
+			j.note("Some names are missing.")
+		} else if err != nil {
 			j.note("Some names are missing: %v", err)
 		}
 	}

@@ -234,7 +234,9 @@ func (j *job) noteSilence(t Traffic, exporters []string) {
 			silent = append(silent, address(exporter))
 		}
 	}
-	if len(silent) > 0 {
+	if len(silent) > 0 && j.tenant != nil {
+		j.note("For a part of the time from %s a router sent no data, so some traffic may be missing.", span)
+	} else if len(silent) > 0 {
 		j.note("For a part of the time from %s nothing came from %s. Sums with other exporters lack that traffic.", span, listed(silent))
 	}
 }

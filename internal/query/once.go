@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/counting"
+	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -34,14 +35,14 @@ func (c Count) network() bool { return c == Entering || c == Leaving }
 
 // names reports whether t groups or filters by a column whose name starts so.
 func (t Traffic) names(prefix string) bool {
-	return slices.ContainsFunc(slices.Concat(columnNames(t.By), t.Filter.Columns(), []string{t.Unit.interfaceColumn()}),
+	return slices.ContainsFunc(slices.Concat(columnNames(t.By), t.Filter.Columns(), t.tenantScope.Columns(), []string{t.Unit.interfaceColumn()}),
 		func(name string) bool { return strings.HasPrefix(name, prefix) })
 }
 
 // perExporter reports whether each of t's groups is the traffic of one exporter.
 func (t Traffic) perExporter() bool {
 	return slices.ContainsFunc([]string{"exporter", "exporter_name"}, func(name string) bool {
-		return slices.Contains(columnNames(t.By), name) || t.Filter.Fixes(name)
+		return slices.Contains(columnNames(t.By), name) || t.Filter.Fixes(name) || t.tenantScope.Fixes(name)
 	})
 }
 
@@ -50,7 +51,12 @@ func (t Traffic) local() bool { return t.names("in_if") || t.names("out_if") || 
 
 // resolvedCount lets a link answer a question about itself. With links on both
 // sides it takes the input, since an egress record is likelier to lack the other.
+// A tenant's scope decides only what the question leaves open.
 func (t Traffic) resolvedCount() Count {
+	asked := t
+	if asked.tenantScope = (filter.Filter{}); asked.names("in_if") || asked.names("out_if") {
+		t = asked
+	}
 	switch {
 	case t.Count != Auto && t.Count != "":
 		return t.Count

@@ -45,13 +45,18 @@ func (s *sharedLookups) join(sql string, asked time.Time) (l *sharedLookup, isNe
 	return l, true
 }
 
-// lookUpShared is lookUp for a statement that other questions are likely to have too. Each must not change the values.
+// lookUpShared is lookUp for a statement that other questions are likely to have too. Each must
+// not change the values. They are of the whole network, and must not reach a tenant.
 func (j *job) lookUpShared(ctx context.Context, sql string, each func(), into ...any) error {
-	l, isNew := j.shared.join(j.params.Inline(sql), j.asked)
+	shared := &j.shared
+	if j.tenant != nil {
+		shared = &j.tenant.parent.shared
+	}
+	l, isNew := shared.join(j.params.Inline(sql), j.asked)
 	take := scanner(each, into)
 	if isNew {
 		defer close(l.done)
-		err := j.selectRows(ctx, sql, func(row []any) error {
+		err := j.selectUnscoped(ctx, sql, func(row []any) error {
 			if len(l.rows) <= mostSharedRows {
 				l.rows = append(l.rows, append([]any(nil), row...))
 			}
@@ -66,7 +71,7 @@ func (j *job) lookUpShared(ctx context.Context, sql string, each func(), into ..
 	case <-l.done:
 	}
 	if !l.whole {
-		return j.selectRows(ctx, sql, take)
+		return j.selectUnscoped(ctx, sql, take)
 	}
 	for _, row := range l.rows {
 		if err := take(row); err != nil {

@@ -64,7 +64,8 @@ type Traffic struct {
 	Raw       bool // read no rollups
 
 	// Set by prepare:
-	rule counting.Rule
+	tenantScope filter.Filter
+	rule        counting.Rule
 	verdicts
 	read     Period   // the part of Period that is kept and complete
 	coverage coverage // of Period
@@ -93,7 +94,7 @@ func (t Traffic) reverse(columns schemas.Columns) Traffic {
 // tablesFor returns the tables that have every column that t needs.
 func (j *job) tablesFor(t Traffic) tables {
 	all := j.tables(j.now)
-	if t.Raw || t.AtReceipt || !t.Filter.InRollups() || slices.ContainsFunc(t.By, func(c *schemas.Column) bool { return !c.Rollup }) {
+	if t.Raw || t.AtReceipt || !t.Filter.InRollups() || !j.tenantScope().InRollups() || slices.ContainsFunc(t.By, func(c *schemas.Column) bool { return !c.Rollup }) {
 		if t.From < all.rawOnly().oldest() {
 			j.note("This needs single flows, which are kept only back to %s UTC. Earlier traffic is unknown.",
 				unix(all.rawOnly().oldest()).Format(time.DateTime))
@@ -105,6 +106,7 @@ func (j *job) tablesFor(t Traffic) tables {
 
 // prepareCounting chooses how t counts. It is all that a list of flows needs.
 func (j *job) prepareCounting(ctx context.Context, t Traffic) (_ Traffic, err error) {
+	t.tenantScope = j.tenantScope()
 	if t.Count, t.read = t.resolvedCount(), t.Period; t.Count != All {
 		t.rule, t.verdicts, err = j.rule(ctx, t)
 	}
@@ -150,14 +152,14 @@ func union(statements []string) string { return strings.Join(statements, "\nUNIO
 func (j *job) sources(t Traffic, step int64) []string {
 	var keys, where string
 	for i, c := range t.By {
-		keys += fmt.Sprintf("%s AS Key%d, ", filter.Identifier(c.Name), i+1)
+		keys += fmt.Sprintf("%s AS Key%d, ", j.column(c), i+1)
 	}
 	if t.local() {
 		keys += "exporter AS Carrier, "
 	}
 	if name := t.Unit.interfaceColumn(); name != "" {
 		keys += fmt.Sprintf("cityHash64(site, exporter, %s) AS Interface, %[1]s_speed AS Speed, ", name)
-		where = " AND " + name + "_speed > 0"
+		where = " AND " + j.column(builtIn.Find(name+"_speed")) + " > 0"
 	}
 	// Both ends of the range share a statement, since planning one takes longer than reading an end.
 	var read []table
@@ -260,8 +262,8 @@ func (j *job) conditionsAt(t Traffic, time string, bucket int64) (where string) 
 			where = "\n  AND " + weight
 		}
 	}
-	if len(t.Filter.Columns()) > 0 {
-		where += " AND " + t.Filter.SQL(&j.params)
+	if len(t.Filter.Columns()) > 0 || j.tenant != nil {
+		where += " AND " + j.selects(t.Filter)
 	}
 	return where
 }

@@ -125,7 +125,11 @@ func (j *job) labels(ctx context.Context, t Traffic, ports []port) (map[portID]l
 		}
 		sides = append(sides, fmt.Sprintf("SELECT DISTINCT %s FROM flows_1h AS f WHERE %s", strings.Join(list, ", "), strings.Join(during, " OR ")))
 	}
-	selected := t.Filter.Possible(&j.params, func(c *schemas.Column) bool { return builtIn.Find(c.Name) != nil && describes(c) })
+	asked := t.Filter
+	if j.tenant != nil { // or the answer would tell whether any port has a name
+		asked = j.tenant.scope
+	}
+	selected := asked.Possible(&j.params, func(c *schemas.Column) bool { return builtIn.Find(c.Name) != nil && describes(c) })
 	found := map[portID]label{}
 	var id portID
 	var l label
@@ -177,7 +181,7 @@ func (j *job) inspect(ctx context.Context, t Traffic, carriers []string, zero bo
 	} else {
 		j.noteSilence(t, s.exporters)
 	}
-	if t.Count.network() && unclassified(ports) {
+	if t.Count.network() && unclassified(ports) && j.tenant == nil {
 		j.note("Some interfaces have no boundary, so traffic that crosses two routers may be counted twice. " +
 			"Mark the links between your routers as internal, with an interface classifier.")
 	}
@@ -200,6 +204,12 @@ func unclassified(ports []port) bool {
 const mostUnsampled = 100
 
 func (j *job) noteBlindSpots(count Count, spots []blindSpot, labels map[portID]label) {
+	if j.tenant != nil {
+		if len(spots) > 0 {
+			j.note("Some traffic may be missing, because not every link is sampled.")
+		}
+		return
+	}
 	var names [2][]string
 	add := func(p port, direction int) {
 		l := labels[p.portID]

@@ -37,11 +37,11 @@ func (e *Engine) Values(ctx context.Context, c filter.Completion, at, now time.T
 
 func (e *Engine) seenValues(ctx context.Context, c filter.Completion, at, now time.Time) ([]filter.Suggestion, error) {
 	recent, table := Period{max(0, at.Unix()-15*minute), at.Unix() + 1}, "flows"
-	if c.Lookup.Rollup && c.Among.InRollups() {
+	if c.Lookup.Rollup && c.Among.InRollups() && e.tenantScope().InRollups() {
 		recent.From, table = max(0, at.Unix()-2*hour), "flows_1h"
 	}
 	j := e.begin(recent, now)
-	value, column, typed := filter.Identifier(c.Lookup.Name), c.Lookup.Name, strings.TrimSpace(c.Typed)
+	value, column, typed := j.column(c.Lookup), c.Lookup.Name, strings.TrimSpace(c.Typed)
 	if c.Lookup.Kind == schemas.KindNumberList || c.Lookup.Kind == schemas.KindTextList {
 		value = "arrayJoin(" + value + ")"
 	}
@@ -52,7 +52,7 @@ func (e *Engine) seenValues(ctx context.Context, c filter.Completion, at, now ti
 	holds := func(text string) string { return "positionCaseInsensitiveUTF8(" + text + ", " + typed + ") > 0" }
 	name, matches := "''", holds("Text")
 	if naming := namingColumns[column]; naming != "" {
-		name, matches = "CAST("+naming+" AS String)", matches+" OR "+holds("Name")
+		name, matches = "CAST("+j.column(builtIn.Find(naming))+" AS String)", matches+" OR "+holds("Name")
 	} else if names, ok := nameTables[column]; ok {
 		matches = fmt.Sprintf("startsWith(Text, %s) OR Value IN (SELECT %s FROM %s WHERE %s)", typed, names.key, names.table, holds(names.name))
 	}
@@ -63,7 +63,7 @@ func (e *Engine) seenValues(ctx context.Context, c filter.Completion, at, now ti
 	sql := fmt.Sprintf(`SELECT Text, arrayStringConcat(arraySort(groupUniqArrayIf(3)(Name, Name != '')), ', ')
 FROM (SELECT %s AS Value, %s AS Text, %s AS Name, bytes FROM %s WHERE %s AND %s AND (%s) LIMIT %d)
 GROUP BY Text ORDER BY sum(bytes) DESC, Text LIMIT %d`,
-		value, text, name, table, j.during(recent), c.Among.SQL(&j.params), matches, valuesRead, valuesOffered)
+		value, text, name, table, j.during(recent), j.selects(c.Among), matches, valuesRead, valuesOffered)
 	var cells []namedCell
 	var cell Cell
 	err := j.lookUp(ctx, sql, func() {
@@ -88,6 +88,6 @@ func (e *Engine) namedPorts(ctx context.Context, typed string, now time.Time) (f
 	sql := fmt.Sprintf("SELECT toString(port), CAST(min(name) AS String) FROM port_names WHERE startsWith(name, %s) GROUP BY port ORDER BY port LIMIT %d",
 		j.params.Add("String", strings.ToLower(typed)), valuesOffered)
 	var s filter.Suggestion
-	err = j.lookUp(ctx, sql, func() { found = append(found, s) }, &s.Text, &s.Detail)
+	err = j.selectUnscoped(ctx, sql, scanner(func() { found = append(found, s) }, []any{&s.Text, &s.Detail}))
 	return found, err
 }

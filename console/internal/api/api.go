@@ -34,6 +34,9 @@ type API struct {
 	Health func(context.Context) (any, error)                  // a *status.Health
 	Gate   *Gate
 	Log    *slog.Logger
+
+	tenants map[string]*API
+	tenant  *Tenant // whose API this is; nil for the operators'
 }
 
 // failure is the body of every answer but a successful one.
@@ -72,6 +75,9 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	ctx, err := admit(r.Context(), e, values)
+	if err == nil {
+		a, err = a.forUser(ctx)
+	}
 	if err != nil {
 		a.refuse(w, e, err)
 		return
@@ -155,6 +161,9 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 	default:
 		a.Log.Warn("a console query failed", "endpoint", e.name, "error", err)
 		f.Message += "; if a limit such as console.max_rows was reached, choose a shorter range, and otherwise look at the System page"
+	}
+	if code == http.StatusBadGateway && a.tenant != nil {
+		f = &failure{Message: tenantMessage(err)}
 	}
 	writeJSON(w, code, f)
 }

@@ -56,11 +56,11 @@ func (e *endpoint) allParameters() []request.Parameter {
 }
 
 var endpoints = []*endpoint{
-	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)),
-	declare("top", "The top groups' average rates, and the rest as one.", request.Top, (*API).top),
-	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Sankey, (*API).sankey),
+	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)).forTenants(),
+	declare("top", "The top groups' average rates, and the rest as one.", request.Top, (*API).top).forTenants(),
+	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Sankey, (*API).sankey).forTenants(),
 	declare("flows", "A page of single flows, the newest first, with the usual columns and those in by. With no limit or page, CSV has them all.",
-		request.Flows, ask((*request.Request).Flows, (*query.Engine).Flows)),
+		request.Flows, ask((*request.Request).Flows, (*query.Engine).Flows)).forTenants(),
 	delegate[routeview.Answer]("routes", "Every route that covered an address at a time, and why one wins.", []request.Parameter{
 		request.Address,
 		{Name: "at", Doc: "The time.", Default: "now"},
@@ -77,12 +77,12 @@ var endpoints = []*endpoint{
 	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
 	delegate[status.Health]("health", "Which of Kafka and ClickHouse the console cannot reach.", nil, (*API).health),
 	declare("user", "Who you are, and what you may do.", nil, (*API).user).forTenants(),
-	declare("columns", "The columns of a flow.", nil, (*API).columns),
+	declare("columns", "The columns of a flow.", nil, (*API).columns).forTenants(),
 	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []request.Parameter{
 		request.Filter,
 		{Name: "cursor", Doc: "The place, in characters from 0.", Default: fmt.Sprint(filter.MaxLength), Max: 1 << 20},
 		{Name: "at", Doc: "Values come from the traffic shortly before this time, or else from the latest.", Default: "now"},
-	}, (*API).complete),
+	}, (*API).complete).forTenants(),
 }
 
 // ask prepares an endpoint that reads one question, and puts it to the engine.

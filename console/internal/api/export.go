@@ -56,7 +56,11 @@ func (a *API) exportFlows(w http.ResponseWriter, r *http.Request, e *endpoint, v
 		if err != nil {
 			// The status has been sent. The last line tells whoever opens the file, and the broken transfer tells a program.
 			a.Log.Warn("an export of flows was cut short", "error", err)
-			_ = out.Row(fmt.Sprintf("This export was cut short after %d of %d flows: %v", sent, export.Total, err))
+			why := err.Error()
+			if a.tenant != nil {
+				why = tenantMessage(err)
+			}
+			_ = out.Row(fmt.Sprintf("This export was cut short after %d of %d flows: %s", sent, export.Total, why))
 			_, _ = out.Close(), response.Flush()
 			panic(http.ErrAbortHandler)
 		}

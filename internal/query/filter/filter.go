@@ -44,6 +44,15 @@ func Parse(text string, columns schemas.Columns) (Filter, error) {
 	return Filter{root}, nil
 }
 
+// ParseScope is Parse for a filter that confines someone, and so must not be blank.
+func ParseScope(text string, columns schemas.Columns) (Filter, error) {
+	f, err := Parse(text, columns)
+	if err == nil && f.root == nil {
+		err = &Error{Message: "it is empty, and would show all traffic; give one such as: src_net_tenant = acme or dst_net_tenant = acme"}
+	}
+	return f, err
+}
+
 // SQL returns the filter as a condition that can stand beside AND, and adds its
 // values to params.
 func (f Filter) SQL(params *Params) string {
@@ -51,6 +60,14 @@ func (f Filter) SQL(params *Params) string {
 		return "true"
 	}
 	return f.root.sql(params)
+}
+
+// SQLOver is like SQL, with an expression in place of each column but the prefixes.
+func (f Filter) SQLOver(params *Params, operand func(*schemas.Column) string) string {
+	return f.rewrite(func(c comparison) comparison {
+		c.operand = operand(c.column)
+		return c
+	}).SQL(params)
 }
 
 // Columns returns the names of the table's columns that SQL reads, with repeats.
@@ -65,12 +82,15 @@ func (f Filter) Columns() []string {
 
 // InRollups reports whether the rollups have every column that the filter reads.
 func (f Filter) InRollups() bool {
-	all := true
+	return !slices.ContainsFunc(f.compared(), func(c *schemas.Column) bool { return !c.Rollup })
+}
+
+func (f Filter) compared() (columns []*schemas.Column) {
 	f.rewrite(func(c comparison) comparison {
-		all = all && c.column.Rollup
+		columns = append(columns, c.column)
 		return c
 	})
-	return all
+	return columns
 }
 
 // Fixes reports whether the filter allows a column just one value, whatever else it says.
@@ -88,10 +108,22 @@ func (f Filter) Fixes(column string) bool {
 // Possible is like SQL, for rows that have only some columns. Its condition holds
 // unless those columns alone rule a flow out.
 func (f Filter) Possible(params *Params, has func(*schemas.Column) bool) string {
-	return "ifNull(" + f.rewrite(func(c comparison) comparison {
+	return "ifNull(" + f.decidedBy(has).SQL(params) + ", true)"
+}
+
+// Certain is like Possible, but its condition holds only if those columns alone let a flow in.
+func (f Filter) Certain(params *Params, has func(*schemas.Column) bool) string {
+	if !slices.ContainsFunc(f.compared(), has) && f.root != nil {
+		return "false"
+	}
+	return "ifNull(" + f.decidedBy(has).SQL(params) + ", false)"
+}
+
+func (f Filter) decidedBy(has func(*schemas.Column) bool) Filter {
+	return f.rewrite(func(c comparison) comparison {
 		c.undecided = !has(c.column)
 		return c
-	}).SQL(params) + ", true)"
+	})
 }
 
 // Reverse returns the filter for the same traffic going the other way.

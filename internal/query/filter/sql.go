@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -50,8 +51,11 @@ type comparison struct {
 	operator string
 	values   []value
 
-	undecided bool // its column is not at hand
+	undecided bool   // its column is not at hand
+	operand   string // the SQL for the column's value, if that is not its name
 }
+
+func (c comparison) name() string { return cmp.Or(c.operand, Identifier(c.column.Name)) }
 
 func (c comparison) rewrite(change func(comparison) comparison) node { return change(c) }
 
@@ -72,7 +76,7 @@ func (c comparison) sql(p *Params) string {
 	if c.undecided {
 		return "CAST(NULL AS Nullable(Bool))"
 	}
-	name, texts := Identifier(c.column.Name), make([]string, len(c.values))
+	name, texts := c.name(), make([]string, len(c.values))
 	for i, v := range c.values {
 		if texts[i] = v.text; c.operator == "has" {
 			texts[i] = v.items[0]
@@ -116,7 +120,7 @@ func (c comparison) parameterType() string {
 }
 
 func (c comparison) match(p *Params, v value) string {
-	name := Identifier(c.column.Name)
+	name := c.name()
 	switch c.column.Kind {
 	case schemas.KindAddress:
 		return within(p, name, v.prefix)

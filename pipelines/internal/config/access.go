@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/access"
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/schemas"
 )
 
 // Grant names those who have a role in the console.
@@ -87,6 +89,12 @@ func (c *Config) validateGrants() error {
 				errs = append(errs, require(!taken, key+".tokens", "has one that %s has too; give each holder its own", other))
 			}
 			holders[token] = key
+		}
+	}
+	if columns, err := schemas.FlowColumns(c.Enrich.CustomColumns(), c.Enrich.DisabledColumns); err == nil { // else enrich reports that
+		for i, t := range c.Console.Tenants {
+			_, err := filter.ParseScope(t.Filter, columns)
+			errs = append(errs, require(err == nil, fmt.Sprintf("console.tenants[%d].filter", i), "%v", err))
 		}
 	}
 	return errors.Join(errs...)

@@ -18,7 +18,11 @@ func accessOf(c *config.Config) console.Access {
 		a.Readers = append(a.Readers, grant(g))
 	}
 	for _, t := range c.Console.Tenants {
-		a.Tenants = append(a.Tenants, console.Tenant{Grant: grant(t.Grant), Filter: t.Filter})
+		accounts := t.Accounts
+		if len(accounts) == 0 {
+			accounts = []string{t.Name}
+		}
+		a.Tenants = append(a.Tenants, console.Tenant{Grant: grant(t.Grant), Filter: t.Filter, Accounts: accounts})
 	}
 	return a
 }

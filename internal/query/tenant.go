@@ -1,0 +1,122 @@
+package query
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/schemas"
+)
+
+// party is one who has a part in a flow. A tenant is some of them, and the others may be other customers.
+type party string
+
+const (
+	source      party = "src"
+	destination party = "dst"
+	inputLink   party = "in"
+	outputLink  party = "out"
+	exporterParty      party = "exporter"
+)
+
+// parties gives the columns that tell who a party is.
+var parties = func() map[string]party {
+	const network, link = "addr prefix as net_name net_role net_site net_tenant", "if if_name if_description if_speed if_provider vrf vrf_name"
+	all := map[string]party{"exporter": exporterParty}
+	for p, suffixes := range map[party]string{source: network, destination: network, inputLink: link, outputLink: link, exporterParty: "name group role region tenant"} {
+		for suffix := range strings.FieldsSeq(suffixes) {
+			all[string(p)+"_"+suffix] = p
+		}
+	}
+	return all
+}()
+
+// publicColumns are those that a tenant sees in full. The other columns in parties
+// are empty unless the tenant is that party. It has none of the rest, which
+// include routes, custom columns, and any that is new.
+var publicColumns = strings.Fields(`time flow_start flow_end site exporter flow_type direction reverse
+	bytes ip_bytes frame_bytes packets packet_size sampling_rate sampling_source
+	etype proto src_addr dst_addr src_port dst_port tcp_flags tos ttl fragment icmp_type icmp_code forwarding_status
+	src_as dst_as src_country dst_country src_city dst_city in_if_boundary out_if_boundary in_if_connectivity out_if_connectivity`)
+
+// A tenant's statement gets this much of ClickHouse.
+const (
+	tenantThreads = 4
+	tenantMemory  = 2 << 30
+)
+
+// tenant is what confines an engine.
+type tenant struct {
+	scope  filter.Filter
+	parent *Engine
+}
+
+// ForTenant returns an engine that answers only from the flows in a scope. That must not be the zero Filter.
+func (e *Engine) ForTenant(scope filter.Filter) *Engine {
+	columns := slices.DeleteFunc(slices.Clone(e.Columns), func(c schemas.Column) bool {
+		return c.Kind == schemas.KindPrefix || c.Group == "custom" || parties[c.Name] == "" && !slices.Contains(publicColumns, c.Name)
+	})
+	return &Engine{Database: e.Database, Columns: columns, Oldest: e.Oldest, Timeout: e.Timeout, MaxRows: e.MaxRows, tenant: &tenant{scope, e}}
+}
+
+// tenantScope is the zero Filter for an operator.
+func (e *Engine) tenantScope() filter.Filter {
+	if e.tenant == nil {
+		return filter.Filter{}
+	}
+	return e.tenant.scope
+}
+
+// selects is the condition that a row passes a filter, as far as the asker may see it.
+func (j *job) selects(f filter.Filter) string {
+	condition := f.SQLOver(&j.params, j.column)
+	if j.tenant == nil {
+		return condition
+	}
+	if j.scopeSQL == "" {
+		j.scopeSQL = j.tenant.scope.SQL(&j.params)
+	}
+	return j.scopeSQL + " AND " + condition
+}
+
+// column is the SQL for a column's value, as the asker may see it.
+func (j *job) column(c *schemas.Column) string {
+	name := filter.Identifier(c.Name)
+	if j.tenant == nil || slices.Contains(publicColumns, c.Name) {
+		return name
+	}
+	return fmt.Sprintf("if(%s, %s, defaultValueOfArgumentType(%[2]s))", j.isTenant(parties[c.Name]), name)
+}
+
+// isTenant is the condition that a party to a flow is the tenant: that it alone brings the flow into scope.
+func (j *job) isTenant(p party) string {
+	if sql, done := j.partySQL[p]; done {
+		return sql
+	}
+	certain := func(known ...party) string {
+		return j.tenant.scope.Certain(&j.params, func(c *schemas.Column) bool { return parties[c.Name] == "" || slices.Contains(known, parties[c.Name]) })
+	}
+	var sql string
+	switch p {
+	case source, destination: // a router of the tenant's carries others' networks too
+		sql = certain(exporterParty, p) + " AND NOT " + certain(exporterParty)
+	case inputLink, outputLink, exporterParty:
+		sql = certain(exporterParty, p) + " AND NOT " + certain()
+	default:
+		sql = "false"
+	}
+	j.partySQL[p] = sql
+	return sql
+}
+
+var errOutOfScope = errors.New("a statement for a tenant lacks the tenant's filter")
+
+// checkScope refuses a tenant's statement that was not built with selects.
+func (j *job) checkScope(sql string) error {
+	if j.tenant != nil && (j.scopeSQL == "" || !strings.Contains(sql, j.scopeSQL)) {
+		return errOutOfScope
+	}
+	return nil
+}
