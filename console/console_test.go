@@ -166,7 +166,9 @@ func TestQueriesAreBoundedAndCancelled(t *testing.T) {
 
 func TestTenantCannotCrowdOthersOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tenant := func(name string) Tenant { return Tenant{Grant: Grant{Name: name, Tokens: []string{name}}, Filter: "site = " + name} }
+		tenant := func(name string) Tenant {
+			return Tenant{Grant: Grant{Name: name, Tokens: []string{name}}, Filter: "site = " + name}
+		}
 		db := &stuckDatabase{}
 		c := newConsole(db, Access{Password: "operator", Tenants: []Tenant{tenant("a"), tenant("b"), tenant("c")}})
 		ctx, cancel := context.WithCancel(t.Context())

@@ -116,7 +116,7 @@ func (j *job) name(ctx context.Context, cells []namedCell) {
 			pick, where = "argMax("+d.name+", time)", " AND "+j.during(Period{floor(j.From.Unix(), hour), j.To.Unix()})
 		}
 		sql := fmt.Sprintf("SELECT CAST(%s AS String), CAST(%s AS String) FROM %s WHERE %[1]s IN %[4]s%[5]s GROUP BY %[1]s",
-			d.key, pick, d.table, j.params.List(d.keyType, slices.Collect(maps.Keys(byValue))), where)
+			d.key, pick, j.namesIn(d), j.params.List(d.keyType, slices.Collect(maps.Keys(byValue))), where)
 		var value, name string
 		err := j.selectUnscoped(ctx, sql, scanner(func() {
 			if d.keyType == "IPv6" {

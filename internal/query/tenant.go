@@ -14,11 +14,11 @@ import (
 type party string
 
 const (
-	source      party = "src"
-	destination party = "dst"
-	inputLink   party = "in"
-	outputLink  party = "out"
-	exporterParty      party = "exporter"
+	source        party = "src"
+	destination   party = "dst"
+	inputLink     party = "in"
+	outputLink    party = "out"
+	exporterParty party = "exporter"
 )
 
 // parties gives the columns that tell who a party is.
@@ -109,6 +109,14 @@ func (j *job) isTenant(p party) string {
 	}
 	j.partySQL[p] = sql
 	return sql
+}
+
+// namesIn is the rows of a table of names that the asker may see. Only the operator names a private AS.
+func (j *job) namesIn(t nameTable) string {
+	if j.tenant != nil && t == asNames {
+		return "(SELECT asn, name FROM as_names WHERE asn < 64512 OR asn BETWEEN 65552 AND 4199999999)"
+	}
+	return t.table
 }
 
 var errOutOfScope = errors.New("a statement for a tenant lacks the tenant's filter")

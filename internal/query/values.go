@@ -54,7 +54,7 @@ func (e *Engine) seenValues(ctx context.Context, c filter.Completion, at, now ti
 	if naming := namingColumns[column]; naming != "" {
 		name, matches = "CAST("+j.column(builtIn.Find(naming))+" AS String)", matches+" OR "+holds("Name")
 	} else if names, ok := nameTables[column]; ok {
-		matches = fmt.Sprintf("startsWith(Text, %s) OR Value IN (SELECT %s FROM %s WHERE %s)", typed, names.key, names.table, holds(names.name))
+		matches = fmt.Sprintf("startsWith(Text, %s) OR Value IN (SELECT %s FROM %s WHERE %s)", typed, names.key, j.namesIn(names), holds(names.name))
 	}
 	text := "CAST(Value AS String)"
 	if c.Lookup.Kind == schemas.KindAddress {

@@ -8,6 +8,7 @@ import { Overview } from "./pages/Overview";
 import { PeeringPage } from "./pages/Peering";
 import { RoutesPage } from "./pages/Routes";
 import { SystemPage } from "./pages/System";
+import { TenantOverview } from "./pages/TenantOverview";
 import { Account } from "./parts/Account";
 import { Link } from "./parts/Link";
 import { Outages } from "./parts/Outages";
@@ -31,9 +32,10 @@ interface Page {
 }
 
 const home: Page = { path: "", title: "Overview", Body: Overview, live: true };
+const tenantHome: Page = { ...home, Body: TenantOverview };
 const pages: Page[] = [
   home,
-  { path: "explore", title: "Explore", Body: Explore },
+  { path: "explore", title: "Explore", Body: Explore, tenants: true },
   { path: "routes", title: "Routes", Body: RoutesPage },
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },
@@ -60,8 +62,8 @@ function useRefreshes(live: boolean): number {
 function App() {
   const view = useView();
   const user = useUser();
-  const offered = pages.filter((p) => p.tenants || user.role !== "tenant");
-  const page = offered.find((p) => p.path === view.page) ?? home;
+  const offered = user.role === "tenant" ? [tenantHome, ...pages.filter((p) => p.tenants)] : pages;
+  const page = offered.find((p) => p.path === view.page) ?? offered[0] ?? home;
   const [theme, toggleTheme] = useTheme();
   const refreshes = useRefreshes(!!page.live && !view.params.to);
   useEffect(() => {
@@ -90,7 +92,7 @@ function App() {
       </header>
       <main tabIndex={-1}>
         <h1 class="hidden">{page.title}</h1>
-        <Outages />
+        {user.role !== "tenant" && <Outages />}
         <Refreshes.Provider value={refreshes}>
           <page.Body params={view.params} />
         </Refreshes.Provider>

@@ -15,7 +15,7 @@ export interface Answer {
   from: string;
   /** What a reader must know to trust the figures. */
   notes: string[];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
@@ -97,7 +97,7 @@ export interface Changes {
   from: string;
   /** What a reader must know to trust the figures. */
   notes: string[];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
@@ -179,7 +179,7 @@ export interface FlowList {
   older?: string;
   /** Each flow's values, as text. Bytes and packets are as exported, not scaled. A time that the exporter did not give is empty. */
   rows: string[][];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
@@ -285,7 +285,7 @@ export interface Moved {
   moves: Move[];
   /** What a reader must know to trust the figures. */
   notes: string[];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
@@ -305,7 +305,7 @@ export interface NAT {
   notes: string[];
   /** probable means that an event of the one holder is missing. */
   outcome: "held" | "probable" | "several" | "none" | "unknown";
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The outcome in a sentence. */
   summary: string;
@@ -323,7 +323,7 @@ export interface Peering {
   from: string;
   /** What a reader must know to trust the figures. */
   notes: string[];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
@@ -405,7 +405,7 @@ export interface Sankey {
   known_seconds: number;
   /** What a reader must know to trust the figures. */
   notes: string[];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
@@ -449,7 +449,7 @@ export interface Series {
   reverse?: Graph;
   /** How much of each bucket the range covers. */
   seconds: number[];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The seconds in a bucket. */
   step: number;
@@ -581,7 +581,7 @@ export interface Top {
   /** What a reader must know to trust the figures. */
   notes: string[];
   rows: Share[];
-  /** The statements, with their values written in. */
+  /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];

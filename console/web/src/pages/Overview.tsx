@@ -14,7 +14,7 @@ import { colour } from "../theme";
 import type { Series } from "../types";
 import { href, type Params } from "../view";
 
-const rankings = [
+export const rankings = [
   ["src_as", "Top source ASes"],
   ["dst_as", "Top destination ASes"],
   ["src_port", "Top source ports"],
@@ -49,7 +49,7 @@ function Figure({
 const reportingSeconds = 300;
 
 /** The rate in the newest whole bucket that has data. If that is long past, the present rate is unknown. */
-function Current({ id, title, series }: { id: string; title: string; series: Series | undefined }) {
+export function Current({ id, title, series }: { id: string; title: string; series: Series | undefined }) {
   if (!series)
     return (
       <Figure id={id} title={title} detail="">
@@ -71,7 +71,7 @@ function Current({ id, title, series }: { id: string; title: string; series: Ser
 }
 
 /** `said` holds the notes that the page shows already. */
-function TopCard({ by, title, params, said }: { by: string; title: string; params: Params; said?: string[] }) {
+export function TopCard({ by, title, params, said }: { by: string; title: string; params: Params; said?: string[] }) {
   const top = useQuery("top", { ...params, by, limit: "5" });
   return (
     <Card id={by} title={title} aside={<Link to={href("explore", { ...params, by })}>Explore</Link>}>

@@ -2,6 +2,7 @@
 
 import { count } from "../format";
 import type { FlowList } from "../types";
+import { useUser } from "../user";
 import { href, type Params } from "../view";
 import { Empty, NoTraffic } from "./Card";
 import { groupColumns } from "./GroupBy";
@@ -60,6 +61,7 @@ function Pager({ flows, params }: { flows: FlowList; params: Params }) {
 }
 
 export function Flows({ flows, params }: { flows: FlowList; params: Params }) {
+  const hasRoutes = useUser().role !== "tenant";
   if (flows.total === 0) return <NoTraffic />;
   const asked = groupColumns(params.by);
   const shown = flows.columns.filter(
@@ -71,7 +73,7 @@ export function Flows({ flows, params }: { flows: FlowList; params: Params }) {
     reported("Ended", "flow_end"),
     ...shown.map((title) => ({
       title,
-      cell: (flow: Flow) => (title === "dst_addr" ? routeLink(flow, flows) : flow[title]),
+      cell: (flow: Flow) => (title === "dst_addr" && hasRoutes ? routeLink(flow, flows) : flow[title]),
     })),
   ];
   const rows = flows.rows.map((row): Flow => Object.fromEntries(flows.columns.map((column, i) => [column, row[i]])));

@@ -20,10 +20,12 @@ export function Source({ answer, endpoint, params, pin = { from: answer.from, to
   const files = exports ?? (endpoint === "series" ? seriesExports : { "Export CSV": {} });
   return (
     <footer class="source">
-      <details>
-        <summary>Show the SQL ({answer.tables.join(", ")})</summary>
-        <pre>{answer.sql}</pre>
-      </details>
+      {answer.sql && (
+        <details>
+          <summary>Show the SQL ({answer.tables.join(", ")})</summary>
+          <pre>{answer.sql}</pre>
+        </details>
+      )}
       <span class="exports">
         {Object.entries(files).map(([text, more]) => (
           <a key={text} href={apiURL(endpoint, { ...pinned, ...more, format: "csv" })}>

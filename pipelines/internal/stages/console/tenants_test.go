@@ -238,8 +238,12 @@ func TestTenantOnAPortIsCountedAtThatPort(t *testing.T) {
 	f := newFixture(t, []schemas.Flow{
 		// A download and an upload, each across two routers.
 		flow(0, 1, func(f *schemas.Flow) { f.OutIf, f.OutInterface = 9, core }),
-		flow(0, 1, func(f *schemas.Flow) { f.Exporter, f.InIf, f.InInterface, f.OutIf, f.OutInterface = edge, 9, core, 5, customer }),
-		flow(0, 10, func(f *schemas.Flow) { f.Exporter, f.InIf, f.InInterface, f.OutIf, f.OutInterface = edge, 5, customer, 9, core }),
+		flow(0, 1, func(f *schemas.Flow) {
+			f.Exporter, f.InIf, f.InInterface, f.OutIf, f.OutInterface = edge, 9, core, 5, customer
+		}),
+		flow(0, 10, func(f *schemas.Flow) {
+			f.Exporter, f.InIf, f.InInterface, f.OutIf, f.OutInterface = edge, 5, customer, 9, core
+		}),
 		flow(0, 10, func(f *schemas.Flow) { f.InIf, f.InInterface = 9, core }),
 	}, tenantSettings).as("port")
 	f.equal("all, and the download", []float64{f.bytesIn(), f.bytesIn("filter", "out_if_provider = acme")}, []float64{11, 1})

@@ -1,0 +1,46 @@
+import { useQuery } from "../api";
+import { TimeChart } from "../charts/TimeChart";
+import { period } from "../format";
+import { Card, Empty, Loaded, Notes } from "../parts/Card";
+import { Range } from "../parts/Range";
+import { useUser } from "../user";
+import type { Params } from "../view";
+import { Current, rankings, TopCard } from "./Overview";
+
+/** A customer's first page: its traffic, and nothing of the network that carries it. */
+export function TenantOverview({ params: given }: { params: Params }) {
+  const params = { from: given.from ?? "1h", to: given.to };
+  const { tenant } = useUser();
+  const bits = useQuery("series", params);
+  const packets = useQuery("series", { ...params, unit: "packets" });
+  return (
+    <>
+      <div class="controls">
+        <Range params={params} shown={bits.data} />
+      </div>
+      <div class="figures">
+        <Current id="bits" title="Traffic" series={bits.data} />
+        <Current id="packets" title="Packets" series={packets.data} />
+      </div>
+      <Card id="traffic" title={`Traffic of ${tenant}`} aside={bits.data && period(bits.data.from, bits.data.to)}>
+        <Notes notes={bits.data?.notes} />
+        <Loaded query={bits}>
+          {(series) =>
+            series.forward.total.avg ? (
+              <TimeChart series={series} stacked size="short" />
+            ) : (
+              <Empty title={series.forward.total.avg === null ? "This traffic is unknown" : "No traffic"}>
+                Try a wider time range.
+              </Empty>
+            )
+          }
+        </Loaded>
+      </Card>
+      <div class="columns">
+        {rankings.map(([by, title]) => (
+          <TopCard key={by} by={by} title={title} params={params} said={bits.data?.notes} />
+        ))}
+      </div>
+    </>
+  );
+}
