@@ -17,7 +17,7 @@ import (
 	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/pipelines/internal/routes/bgpfeed"
+	"github.com/weirflow/weir/pipelines/internal/routes/bgpwire"
 )
 
 // holdTime is the shortest that BGP allows.
@@ -34,7 +34,7 @@ func overBGP(b *testing.B, stream []byte) []byte {
 	isp.Must(b, err)
 	out, err := open.Serialize()
 	isp.Must(b, err)
-	out = append(out, bgpfeed.Keepalive()...)
+	out = append(out, bgpwire.Keepalive()...)
 	for n, _ := ingest.SplitBMP(stream); n > 0; n, _ = ingest.SplitBMP(stream) {
 		if stream[5] == 0 {
 			out = append(out, stream[headers:n]...)
@@ -84,7 +84,7 @@ func BenchmarkPlainBGP(b *testing.B) {
 		if protocol == "BGP" {
 			peers.Go(func() {
 				for retry.Sleep(ctx, holdTime/3) {
-					_, _ = conn.Write(bgpfeed.Keepalive()) // the count of sessions tells of a failure
+					_, _ = conn.Write(bgpwire.Keepalive()) // the count of sessions tells of a failure
 				}
 			})
 		}

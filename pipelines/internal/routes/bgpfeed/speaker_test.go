@@ -11,6 +11,7 @@ import (
 	"github.com/osrg/gobgp/v4/pkg/packet/bgp"
 
 	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/pipelines/internal/routes/bgpwire"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -44,7 +45,7 @@ func converse(c Config, stream []byte) (reply, messages []byte, err error) {
 func TestSpeakerYieldsWhatTheBMPParserReads(t *testing.T) {
 	addPath := bgp.NewCapAddPath([]*bgp.CapAddPathTuple{bgp.NewCapAddPathTuple(bgp.RF_IPv4_UC, bgp.BGP_ADD_PATH_SEND)})
 	oddVersion := bgp.NewCapUnknown(bgp.BGP_CAP_SOFT_VERSION, []byte("FRR"))
-	modern := serialize(newOpen(config.PeerAS, peerID, addPath, oddVersion, bgp.NewCapFQDN("edge-1", "")))
+	modern := bgpwire.Serialize(bgpwire.NewOpen(config.PeerAS, peerID, addPath, oddVersion, bgp.NewCapFQDN("edge-1", "")))
 	capabilities := modern[31:]
 	long := message(bgp.BGP_MSG_OPEN, slices.Concat(modern[19:28], []byte{255, 255, 0, byte(3 + len(capabilities)), 2, 0, byte(len(capabilities))}, capabilities)...)
 	withPathID := update(1, []byte{0, 1, 0, 0}, 0, 0, 0, 0, 8, 10) // which also parses as four default routes and one more
@@ -60,8 +61,8 @@ func TestSpeakerYieldsWhatTheBMPParserReads(t *testing.T) {
 	} {
 		c := config
 		c.PeerAS = tc.as
-		reply, messages, err := converse(c, slices.Concat(tc.open, Keepalive(), tc.update, Keepalive()))
-		if err != nil || reply[18] != bgp.BGP_MSG_OPEN || !bytes.Equal(reply[binary.BigEndian.Uint16(reply[16:]):], Keepalive()) {
+		reply, messages, err := converse(c, slices.Concat(tc.open, bgpwire.Keepalive(), tc.update, bgpwire.Keepalive()))
+		if err != nil || reply[18] != bgp.BGP_MSG_OPEN || !bytes.Equal(reply[binary.BigEndian.Uint16(reply[16:]):], bgpwire.Keepalive()) {
 			t.Fatalf("%s: the reply is %x, and the error %v", tc.name, reply, err)
 		}
 		parser, got := ingest.NewBMPParser(ingest.AddPathAuto), ""
@@ -80,10 +81,10 @@ func TestSpeakerYieldsWhatTheBMPParserReads(t *testing.T) {
 }
 
 func TestSpeakerNotifiesThePeerOfItsFault(t *testing.T) {
-	open := serialize(newOpen(config.PeerAS, peerID))
+	open := bgpwire.Serialize(bgpwire.NewOpen(config.PeerAS, peerID))
 	for name, tc := range map[string]struct{ stream, want []byte }{
-		"another AS":            {serialize(newOpen(7, peerID)), []byte{2, 2}},
-		"no usable family":      {serialize(newOpen(config.PeerAS, peerID, bgp.NewCapMultiProtocol(bgp.RF_LS))), []byte{2, 7}},
+		"another AS":            {bgpwire.Serialize(bgpwire.NewOpen(7, peerID)), []byte{2, 2}},
+		"no usable family":      {bgpwire.Serialize(bgpwire.NewOpen(config.PeerAS, peerID, bgp.NewCapMultiProtocol(bgp.RF_LS))), []byte{2, 7}},
 		"a short OPEN":          {message(bgp.BGP_MSG_OPEN, 4), []byte{2, 0}},
 		"routes before an OPEN": {update(0, nil), []byte{5, 0}},
 		"a second OPEN":         {slices.Concat(open, open), []byte{5, 2}},
@@ -92,7 +93,7 @@ func TestSpeakerNotifiesThePeerOfItsFault(t *testing.T) {
 		"its own notification":  {message(bgp.BGP_MSG_NOTIFICATION, 6, 2), nil},
 	} {
 		_, messages, err := converse(config, tc.stream)
-		got := Notification(err)
+		got := bgpwire.Notification(err)
 		if got != nil {
 			got = got[19:21]
 		}
@@ -103,10 +104,10 @@ func TestSpeakerNotifiesThePeerOfItsFault(t *testing.T) {
 }
 
 func FuzzSpeaker(f *testing.F) {
-	f.Add(slices.Concat(serialize(newOpen(config.PeerAS, peerID, bgp.NewCapFQDN("a", "b"))), Keepalive(), update(0, nil, 8, 10)))
+	f.Add(slices.Concat(bgpwire.Serialize(bgpwire.NewOpen(config.PeerAS, peerID, bgp.NewCapFQDN("a", "b"))), bgpwire.Keepalive(), update(0, nil, 8, 10)))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		out, err := New(config).Receive(stream)
-		Notification(err)
+		bgpwire.Notification(err)
 		for b := out.BMP; len(b) > 0; {
 			n, err := ingest.SplitBMP(b)
 			if n == 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/pipelines/internal/routes/bgpfeed"
+	"github.com/weirflow/weir/pipelines/internal/routes/bgpwire"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -53,7 +54,7 @@ type bgpProtocol struct {
 
 func (p *bgpProtocol) receive(b []byte) (int, []byte, error) {
 	out, err := p.speaker.Receive(b)
-	if err != nil && !errors.Is(err, bgpfeed.ErrCease) {
+	if err != nil && !errors.Is(err, bgpwire.ErrCease) {
 		p.failed.Add(1)
 	}
 	if out.Reply != nil && err == nil {
@@ -74,7 +75,7 @@ func (p *bgpProtocol) keepAlive(interval time.Duration) {
 			return
 		case <-ticks:
 		}
-		if err := p.write(bgpfeed.Keepalive()); err != nil {
+		if err := p.write(bgpwire.Keepalive()); err != nil {
 			p.end(err)
 			return
 		}
@@ -97,7 +98,7 @@ func (p *bgpProtocol) timeout() (time.Duration, bool) {
 func (p *bgpProtocol) close(reason error) {
 	close(p.closed)
 	p.keepalives.Wait()
-	if notification := bgpfeed.Notification(reason); notification != nil {
+	if notification := bgpwire.Notification(reason); notification != nil {
 		_ = p.write(notification) // the peer may be gone
 	}
 	_ = p.conn.Close()

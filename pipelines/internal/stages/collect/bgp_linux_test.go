@@ -19,7 +19,7 @@ func dialSigned(t *testing.T, to, password string, wait time.Duration) (net.Conn
 		if password == "" {
 			return nil
 		}
-		return sockets.ControlRaw(raw, func(fd int) error { return setMD5Key(fd, netip.MustParsePrefix("127.0.0.1/32"), password) })
+		return sockets.ControlRaw(raw, func(fd int) error { return sockets.SetMD5Key(fd, netip.MustParsePrefix("127.0.0.1/32"), password) })
 	}}
 	conn, err := dialer.DialContext(t.Context(), "tcp", to)
 	if err == nil {

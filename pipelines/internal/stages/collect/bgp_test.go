@@ -19,7 +19,7 @@ import (
 
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/routes/bgpfeed"
+	"github.com/weirflow/weir/pipelines/internal/routes/bgpwire"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -33,7 +33,7 @@ func subnet(text string) config.Subnet { return config.Subnet{Prefix: netip.Must
 func openBGP(holdTime uint16) []byte {
 	open, _ := bgp.NewBGPOpenMessage(64496, holdTime, netip.MustParseAddr("192.0.2.1"), nil)
 	b, _ := open.Serialize()
-	return append(b, bgpfeed.Keepalive()...)
+	return append(b, bgpwire.Keepalive()...)
 }
 
 // readBGP returns all that the collector says until it closes the connection.
