@@ -89,9 +89,14 @@ tasks:
       - python3 -m pip install -q --no-deps --no-compile --target bin/clickhouse/25.8 chdb==3.7.2
       - python3 -m pip install -q --no-deps --no-compile --target bin/clickhouse/26.3 chdb-core==26.3.0
 
+  oauth2-proxy:
+    desc: Fetch oauth2-proxy from conda-forge into bin/oauth2-proxy (needs micromamba)
+    status: [test -x bin/oauth2-proxy/bin/oauth2-proxy]
+    cmd: micromamba create -q -y -p "{{.ROOT_DIR}}/bin/oauth2-proxy" -c conda-forge oauth2-proxy=7.15.1
+
   suites:
     desc: Run the suites with real routers' software, a browser and faults (needs root and the packages in .ci/run)
-    deps: [kafka, "clickhouse:versions"]
+    deps: [kafka, "clickhouse:versions", oauth2-proxy]
     vars:
       SUITES:
         sh: grep -rl '^//go:build suite' test | xargs -n1 dirname | sort -u | sed 's|^|./|' | xargs

@@ -16,6 +16,7 @@ x-stage: &stage
     WEIR_CLICKHOUSE__PASSWORD: ${CLICKHOUSE_PASSWORD:?}
     WEIR_REGISTRY__TOKEN: ${REGISTRY_TOKEN:?}
     WEIR_CONSOLE__PASSWORD: ${CONSOLE_PASSWORD:?}
+    WEIR_HTTP__METRICS_TOKEN: ${METRICS_TOKEN:-} # for Prometheus
   depends_on:
     kafka: {condition: service_healthy}
     clickhouse: {condition: service_healthy}

@@ -2,7 +2,8 @@
 # your image below, and then:
 #
 #   kubectl create secret generic weir --from-literal=WEIR_CLICKHOUSE__PASSWORD=... \
-#     --from-literal=WEIR_REGISTRY__TOKEN=... --from-literal=WEIR_CONSOLE__PASSWORD=...
+#     --from-literal=WEIR_REGISTRY__TOKEN=... --from-literal=WEIR_CONSOLE__PASSWORD=... \
+#     --from-literal=WEIR_HTTP__METRICS_TOKEN=...   # Prometheus must send this one
 #   kubectl apply -k .
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

@@ -5,5 +5,7 @@ global:
 rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: weir
+    # Where the console is protected, this must be Weir's http.metrics_token.
+    authorization: {credentials: replace-with-the-metrics-token}
     static_configs:
       - targets: ["127.0.0.1:8080"]

@@ -40,7 +40,6 @@ func call(h http.Handler, method, from string, headers ...string) string {
 func TestGuardGivesEachItsRole(t *testing.T) {
 	with := func(change func(*Policy)) Policy { p := policy; change(&p); return p }
 	staffOnly := with(func(p *Policy) { p.Grants = p.Grants[:1] })
-	everyone := with(func(p *Policy) { p.Grants = append([]Grant{{Role: Reader, Users: []string{Anyone}}}, p.Grants...) })
 	onlyAdmins, onlyTenants := Policy{Grants: policy.Grants[:1]}, Policy{Grants: policy.Grants[2:]}
 	for _, tc := range []struct {
 		policy  Policy
@@ -63,8 +62,6 @@ func TestGuardGivesEachItsRole(t *testing.T) {
 		{policy, proxyPeer, []string{"X-Groups: noc", "Authorization: Bearer acme-token"}, "{acme tenant acme [acme]}"},
 		{policy, proxyPeer, []string{"X-User: stranger"}, "403"},
 		{staffOnly, proxyPeer, []string{"X-User: stranger"}, "{stranger reader  []}"},
-		{everyone, proxyPeer, []string{"X-User: stranger"}, "{stranger reader  []}"},
-		{everyone, proxyPeer, []string{"X-User: ann"}, "{ann tenant acme [acme]}"},
 		{Policy{}, "", nil, "{ reader  []}"},
 		{onlyAdmins, "", nil, "{ reader  []}"},
 		{onlyTenants, "", nil, "401"},

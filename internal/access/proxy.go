@@ -44,9 +44,6 @@ func (p Policy) proxyUser(name string, r *http.Request) (User, bool) {
 	}); known {
 		return u, true
 	}
-	if u, known := p.user(name, func(g Grant) bool { return slices.Contains(g.Users, Anyone) }); known {
-		return u, true
-	}
 	// Once customers can pass the proxy, passing it no longer shows that someone is staff.
 	return User{Name: name, Role: Reader}, !p.listsReadersOrTenants()
 }

@@ -15,9 +15,6 @@ const (
 	Admin  Role = "admin"  // also blocks traffic and closes bills
 )
 
-// Anyone, among a grant's users, is every user whom the proxy names.
-const Anyone = "*"
-
 // Grant gives a role to whoever has one of its tokens, or is named by the proxy
 // as one of its users or in one of its groups.
 type Grant struct {

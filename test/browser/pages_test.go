@@ -36,6 +36,7 @@ func TestConsole(t *testing.T) {
 	run("moved", moved)
 	run("peering", peering)
 	run("nat", natPage)
+	run("tenant", tenantPages)
 	run("system", system)
 	run("mesh", func(t tab) {
 		defer weirtest.NewSite(t, "site=far", "overlay.insecure=true", "overlay.peers="+relay).Start("up", "--stages", "relay").Stop()

@@ -16,5 +16,5 @@ export function viewedTenant(): string | undefined {
 
 export function viewAs(tenant: string): void {
   sessionStorage.setItem("tenant", tenant);
-  location.assign("./");
+  location.reload();
 }

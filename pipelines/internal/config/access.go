@@ -16,7 +16,7 @@ import (
 type Grant struct {
 	Name   string   `koanf:"name" doc:"Who this is. The log has it beside what a token's holder did."`
 	Tokens []Secret `koanf:"tokens" doc:"Secrets to send as Authorization: Bearer, or to give a browser as the password."`
-	Users  []string `koanf:"users" doc:"Users, as the proxy names them. * is every user who is not otherwise listed."`
+	Users  []string `koanf:"users" doc:"Users, as the proxy names them."`
 	Groups []string `koanf:"groups" doc:"Groups, as the proxy names them."`
 }
 

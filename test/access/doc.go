@@ -1,0 +1,2 @@
+// Package access tests who reaches what, on the real binary.
+package access
