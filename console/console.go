@@ -70,6 +70,7 @@ type Config struct {
 	Columns   schemas.Columns // of the flows table
 	Retention Retention
 	Access    Access
+	Billing   Billing
 	Log       *slog.Logger // slog's default if nil
 
 	// Oldest, if set, replaces Retention. It returns the time before which a table
@@ -120,10 +121,11 @@ func New(c Config) *Console {
 		Routes: func(ctx context.Context, q routeview.Query) (any, error) {
 			return c.Routes(ctx, RouteQuery{q.Addr, q.At, q.Exporter, q.RD, q.VRF, q.ExporterName, q.Site, q.NextHop})
 		},
-		Status: c.Status,
-		Health: c.Health,
-		Gate:   api.NewGate(c.MaxQueries),
-		Log:    c.Log,
+		Status:  c.Status,
+		Health:  c.Health,
+		Billing: c.Billing.forAPI(),
+		Gate:    api.NewGate(c.MaxQueries),
+		Log:     c.Log,
 	}
 	a.ServeTenants(c.tenants())
 	mux := http.NewServeMux()

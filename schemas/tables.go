@@ -20,6 +20,7 @@ const (
 	TableRoutesCarried = "routes_carried" // each route's last change from before the retention
 	TableBMPSessions   = "bmp_sessions"   // the events of routers' sessions
 	TableNATEvents     = "nat_events"     // what translators allocated and released
+	TableBills         = "bills"          // closed bills
 )
 
 const day = 24 * time.Hour
@@ -36,6 +37,7 @@ var tables = []Table{
 	{Name: TableRoutesCarried, Partition: 36_500 * day},
 	{Name: TableBMPSessions, Partition: 7 * day, Retention: 90 * day},
 	{Name: TableNATEvents, Partition: day, Retention: 365 * day},
+	{Name: TableBills, Partition: 36_500 * day},
 	{Name: TableInterfaceCounters, Partition: day, Retention: 400 * day},
 	{Name: TableCounterReadings, Partition: day, Retention: 30 * day},
 	{Name: TableExporterHealth, Partition: 7 * day, Retention: 400 * day},

@@ -60,7 +60,10 @@ func Duration(text string) (time.Duration, error) {
 // (-2h, 2h, "2 hours ago", now-2h), Unix seconds or milliseconds, and a date, a
 // time of day or both. A time of day alone is today's. With no offset it is UTC,
 // as is every time that Weir prints.
-func Time(text string, now time.Time) (time.Time, error) {
+func Time(text string, now time.Time) (time.Time, error) { return TimeIn(text, now, time.UTC) }
+
+// TimeIn is Time for a person in another zone.
+func TimeIn(text string, now time.Time, local *time.Location) (time.Time, error) {
 	now = now.UTC()
 	s := strings.ToLower(strings.Join(strings.Fields(text), " "))
 	if s == "now" {
@@ -84,12 +87,24 @@ func Time(text string, now time.Time) (time.Time, error) {
 	if ambiguousPattern.MatchString(date) {
 		return time.Time{}, fmt.Errorf("%q could be day first or month first; put the year first, as in 2026-12-24", text)
 	}
-	midnight, dateOK := parseDate(date, now)
+	midnight, dateOK := parseDate(date, wallClock(now, local))
 	sinceMidnight, clockOK := parseClock(clock, zone)
 	if !dateOK || !clockOK {
 		return time.Time{}, fmt.Errorf("%q is not a time, %s", text, Help)
 	}
-	return midnight.Add(sinceMidnight), nil
+	t := midnight.Add(sinceMidnight)
+	if zone != "" {
+		return t, nil
+	}
+	// Where the clocks go forward, a time that is skipped stands for one after the change.
+	found := time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), local)
+	return found.Add(max(t.Sub(wallClock(found, local)), 0)).UTC(), nil
+}
+
+// wallClock returns the time in UTC that reads as t does in a zone.
+func wallClock(t time.Time, zone *time.Location) time.Time {
+	_, offset := t.In(zone).Zone()
+	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
 func parseDate(s string, now time.Time) (time.Time, bool) {

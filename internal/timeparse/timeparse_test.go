@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	_ "time/tzdata"
 )
 
 var now = time.Date(2026, 12, 24, 15, 0, 0, 0, time.UTC)
@@ -50,4 +51,23 @@ func FuzzTime(f *testing.F) {
 			t.Errorf("%q is %v, which reads back as %v, %v", text, got, again, err)
 		}
 	})
+}
+
+func TestTimeInReadsTheLocalClock(t *testing.T) {
+	zone, err := time.LoadLocation("America/Santiago")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]string{
+		"2026-07-01":        "2026-07-01 04:00:00",
+		"2026-12-01 13:00":  "2026-12-01 16:00:00",
+		"2026-09-06":        "2026-09-06 04:00:00", // its midnight is skipped
+		"today":             "2026-12-23 03:00:00",
+		"2026-12-01 13:00Z": "2026-12-01 13:00:00",
+		"-1h":               "2026-12-24 00:00:00",
+	} {
+		if got, err := TimeIn(text, time.Date(2026, 12, 24, 1, 0, 0, 0, time.UTC), zone); err != nil || got.Format(time.DateTime) != want {
+			t.Errorf("%s is %v, %v; want %s", text, got, err, want)
+		}
+	}
 }

@@ -28,12 +28,13 @@ const Prefix = "/api/v1/"
 
 // API answers requests below Prefix.
 type API struct {
-	Engine *query.Engine
-	Routes func(context.Context, routeview.Query) (any, error) // a *routeview.Answer
-	Status func(context.Context) (any, error)                  // a *status.Overview
-	Health func(context.Context) (any, error)                  // a *status.Health
-	Gate   *Gate
-	Log    *slog.Logger
+	Engine  *query.Engine
+	Routes  func(context.Context, routeview.Query) (any, error) // a *routeview.Answer
+	Status  func(context.Context) (any, error)                  // a *status.Overview
+	Health  func(context.Context) (any, error)                  // a *status.Health
+	Billing Billing
+	Gate    *Gate
+	Log     *slog.Logger
 
 	tenants map[string]*API
 	tenant  *Tenant // whose API this is; nil for the operators'

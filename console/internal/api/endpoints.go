@@ -74,6 +74,8 @@ var endpoints = []*endpoint{
 	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, ask((*request.Request).Moved, (*query.Engine).Moved)),
 	declare("peering", "ASes ranked by the transit traffic that passes through them.", request.Peering, ask((*request.Request).Peering, (*query.Engine).Peering)),
 	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, ask((*request.Request).NAT, (*query.Engine).NAT)),
+	declare("bill", "Each account's bill for a period. One that is closed is as it was stored.", request.Bill, (*API).bill),
+	declare("bill/close", "Stores bills, unchanged for ever. It closes each that is over and has figures.", request.CloseBill, (*API).closeBill).forAdmins(),
 	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
 	delegate[status.Health]("health", "Which of Kafka and ClickHouse the console cannot reach.", nil, (*API).health),
 	declare("user", "Who you are, and what you may do.", nil, (*API).user).forTenants(),

@@ -112,6 +112,9 @@ func structSchema(t reflect.Type) object {
 		if doc := field.Tag.Get("doc"); doc != "" {
 			schema["description"] = doc
 		}
+		if _, nullable := field.Tag.Lookup("null"); nullable {
+			schema["type"] = []any{schema["type"], "null"}
+		}
 		if choices, ok := field.Tag.Lookup("enum"); ok {
 			schema["enum"] = strings.Split(choices, ",")
 		}

@@ -90,7 +90,7 @@ func (g generator) typeOf(s *jsonSchema) string {
 	name, single := s.Type.(string)
 	switch {
 	case !single:
-		return fmt.Sprintf("%s | %s", s.Type.([]any)...)
+		return g.typeOf(&jsonSchema{Type: s.Type.([]any)[0]}) + " | null"
 	case name == "array" && strings.Contains(g.typeOf(s.Items), "|"):
 		return "(" + g.typeOf(s.Items) + ")[]"
 	case name == "array":
@@ -112,7 +112,7 @@ func (g generator) typeOf(s *jsonSchema) string {
 func (g generator) properties(s *jsonSchema) (text string) {
 	for _, name := range slices.Sorted(maps.Keys(s.Properties)) {
 		property, key := s.Properties[name], name
-		if strings.Contains(name, "-") {
+		if strings.ContainsAny(name, "-/") {
 			key = strconv.Quote(name)
 		}
 		if !slices.Contains(s.Required, name) {

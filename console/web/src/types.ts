@@ -26,6 +26,8 @@ export interface Answer {
 }
 
 export interface Answers {
+  bill: Bills;
+  "bill/close": Closing;
   columns: ColumnList;
   complete: Completion;
   flows: FlowList;
@@ -40,6 +42,123 @@ export interface Answers {
   system: StatusOverview;
   top: Top;
   user: AccessUser;
+}
+
+export interface Bill {
+  account: string;
+  /** An exact decimal. Null if the account has no price. */
+  amount: string | null;
+  /** The rate that the account's method gives. Null for a bill by volume. */
+  billed_bps: number | null;
+  /** The volume that it gives. Null for a bill by rate. */
+  billed_bytes: number | null;
+  /** In a running period, how many more samples may exceed the commit for free. With no commit, the figure so far. */
+  bursts_left: number | null;
+  closed_at?: string;
+  closed_by?: string;
+  /** In bit/s, or in bytes for a bill by volume. */
+  commit: number | null;
+  /** Bytes in flows over bytes in interface counters, in the samples that have both. */
+  counter_ratio: number | null;
+  /** How many of the ranked ones came from interface counters. */
+  counter_samples: number;
+  /** The share of the samples so far that are not missing, from 0 to 1. */
+  coverage: number | null;
+  /** What a closed bill's terms give on today's data, if that differs. */
+  current?: BillingFigures;
+  /** Current, less the closed figures. */
+  difference?: BillingDifference;
+  from: string;
+  /** With what is known of missing samples. */
+  in_bytes: number | null;
+  /** The 95th percentile of what entered our network. */
+  in_p95_bps: number | null;
+  /** Those that were summed, each after its exporter. */
+  interfaces: string[];
+  /** How many were left out, since some of their traffic is unknown. */
+  missing_samples: number;
+  /** The month in which the period starts, or empty for a range of your own. */
+  month: string;
+  notes: string[];
+  out_bytes: number | null;
+  /** That of what left it. */
+  out_p95_bps: number | null;
+  /** Why the bill has no figures. */
+  problem?: string;
+  /** How many 5-minute samples were ranked. */
+  samples: number;
+  /** The most that packet sampling moves the billed sample or volume, as a share of it, 19 times in 20. */
+  sampling_error: number | null;
+  /** With samples=true. */
+  series?: BillSeries;
+  /** An open bill's period is over, but its figures follow the data. */
+  state: "running" | "open" | "closed";
+  terms: BillingTerms;
+  /** The period's end, which is excluded. */
+  to: string;
+}
+
+export interface BillSeries {
+  /** Null for a missing sample. */
+  in_bps: (number | null)[];
+  out_bps: (number | null)[];
+}
+
+export interface BillingDifference {
+  amount: string | null;
+  billed_bps: number | null;
+  billed_bytes: number | null;
+}
+
+export interface BillingFigures {
+  /** An exact decimal. Null if the account has no price. */
+  amount: string | null;
+  /** The rate that the account's method gives. Null for a bill by volume. */
+  billed_bps: number | null;
+  /** The volume that it gives. Null for a bill by rate. */
+  billed_bytes: number | null;
+  /** In a running period, how many more samples may exceed the commit for free. With no commit, the figure so far. */
+  bursts_left: number | null;
+  /** In bit/s, or in bytes for a bill by volume. */
+  commit: number | null;
+  /** Bytes in flows over bytes in interface counters, in the samples that have both. */
+  counter_ratio: number | null;
+  /** How many of the ranked ones came from interface counters. */
+  counter_samples: number;
+  /** The share of the samples so far that are not missing, from 0 to 1. */
+  coverage: number | null;
+  /** With what is known of missing samples. */
+  in_bytes: number | null;
+  /** The 95th percentile of what entered our network. */
+  in_p95_bps: number | null;
+  /** How many were left out, since some of their traffic is unknown. */
+  missing_samples: number;
+  out_bytes: number | null;
+  /** That of what left it. */
+  out_p95_bps: number | null;
+  /** How many 5-minute samples were ranked. */
+  samples: number;
+  /** The most that packet sampling moves the billed sample or volume, as a share of it, 19 times in 20. */
+  sampling_error: number | null;
+}
+
+export interface BillingTerms {
+  commit: string;
+  currency: string;
+  filter: string;
+  layer: string;
+  method: string;
+  name: string;
+  overage_price: string;
+  price: string;
+  source: string;
+  start_day: string;
+  time_zone: string;
+}
+
+export interface Bills {
+  bills: Bill[];
+  notes: string[];
 }
 
 export interface Candidate {
@@ -105,6 +224,14 @@ export interface Changes {
   to: string;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
+}
+
+export interface Closing {
+  /** How many bills this request closed. One that was closed before stays as it is. */
+  closed: number;
+  notes: string[];
+  /** Why the others stay open. */
+  refused: string[];
 }
 
 export interface Column {

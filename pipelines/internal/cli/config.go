@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/pipelines/internal/accounts"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 )
 
@@ -47,6 +48,9 @@ func (a *app) configCheckCommand() *cobra.Command {
 			}
 			found, err := metadata.Check(loaded)
 			if err != nil {
+				return err
+			}
+			if _, err := accounts.Load(loaded); err != nil {
 				return err
 			}
 			for _, line := range append(found, "The config is valid.") {

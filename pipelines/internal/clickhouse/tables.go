@@ -144,6 +144,8 @@ func layOut(flowColumns schemas.Columns, c *config.Config) (tables []*Table) {
 			t.layOutRoutes()
 		case schemas.TableNATEvents:
 			t.layOutNAT()
+		case schemas.TableBills:
+			t.layOutBills()
 		case schemas.TableInterfaceCounters, schemas.TableCounterReadings, schemas.TableExporterHealth:
 			t.layOutCounters()
 		default:

@@ -27,6 +27,7 @@ type Config struct {
 	Overlay    Overlay    `koanf:"overlay"`
 	Relay      Relay      `koanf:"relay"`
 	Console    Console    `koanf:"console"`
+	Billing    Billing    `koanf:"billing"`
 
 	given map[string]bool // the keys that the file, the environment or a flag set at start
 }
@@ -55,6 +56,7 @@ func Default() *Config {
 		Registry:   defaultRegistry(),
 		Overlay:    defaultOverlay(),
 		Console:    defaultConsole(),
+		Billing:    defaultBilling(),
 	}
 }
 
@@ -81,6 +83,7 @@ func (c *Config) Validate() error {
 		c.Overlay.validate(),
 		c.Relay.validate(),
 		c.Console.validate(),
+		c.Billing.validate(),
 		c.validateGrants(),
 	)
 }

@@ -25,6 +25,7 @@ var reloadable = []string{
 	"enrich.as_order",
 	"enrich.as_names_file",
 	"enrich.truncate",
+	"billing",
 }
 
 // within reports whether a key is one of the keys, or lies in one of the sections.

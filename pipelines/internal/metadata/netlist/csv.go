@@ -89,6 +89,7 @@ func (r *reader) readCSV() error {
 	if err := r.checkComments(h); err != nil {
 		return err
 	}
+	r.header = h
 	rows := newCSV(h.rest, h.separator)
 	rows.Comment = '#'
 	for {
@@ -99,12 +100,12 @@ func (r *reader) readCSV() error {
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
 			return r.errorAt(h.line+bad.StartLine, fmt.Errorf("%w; put the whole value in quotes, and double those within it", bad.Err))
 		}
-		if err == nil {
+		line, _ := rows.FieldPos(0)
+		if r.line = h.line + line; err == nil {
 			err = r.readRow(h, cells)
 		}
 		if err != nil {
-			line, _ := rows.FieldPos(0)
-			return r.errorAt(h.line+line, err)
+			return r.errorAt(r.line, err)
 		}
 	}
 }

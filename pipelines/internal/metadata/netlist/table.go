@@ -41,7 +41,9 @@ type reader struct {
 	row     []string
 	next    string
 	rows    int
-	window  window // for JSON
+	window  window  // for JSON
+	header  *header // for CSV
+	line    int     // of the CSV row being read
 }
 
 func (r *reader) errorAt(line int, err error) error {

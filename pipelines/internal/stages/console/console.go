@@ -68,6 +68,7 @@ func newConsole(env *stage.Env, d *database) *console.Console {
 			return health, nil
 		},
 		Access:     accessOf(env.Config),
+		Billing:    d.billing(),
 		Log:        env.Log,
 		Timeout:    c.QueryTimeout,
 		MaxQueries: c.MaxQueries,

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -130,7 +131,7 @@ func (s *schema) check(value any) error {
 	case bool:
 		kind = "boolean"
 	case float64:
-		if kind = "number"; s.Type == "integer" && v == math.Trunc(v) {
+		if kind = "number"; strings.Contains(fmt.Sprint(s.Type), "integer") && v == math.Trunc(v) {
 			kind = "integer"
 		}
 	case []any:

@@ -1,0 +1,51 @@
+package api
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/weirflow/weir/internal/access"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/request"
+)
+
+// Billing is what the endpoints for bills need.
+type Billing struct {
+	Accounts func() (query.Accounts, error)
+	Ledger   query.Ledger
+}
+
+// withAccounts gives a question the accounts as they are now.
+func (a *API) withAccounts(q query.BillQuestion) (_ query.BillQuestion, err error) {
+	if q.Accounts, err = a.Billing.Accounts(); err != nil {
+		err = &query.InputError{Parameter: "billing", Err: err}
+	}
+	return q, err
+}
+
+func (a *API) bill(r *request.Request) work[*query.Bills] {
+	q := r.Bill()
+	return func(ctx context.Context) (*query.Bills, error) {
+		q, err := a.withAccounts(q)
+		if err != nil {
+			return nil, err
+		}
+		return a.Engine.Bills(ctx, q, r.Now)
+	}
+}
+
+func (a *API) closeBill(r *request.Request) work[*query.Closing] {
+	q := r.CloseBill()
+	return func(ctx context.Context) (*query.Closing, error) {
+		q, err := a.withAccounts(q)
+		if err != nil {
+			return nil, err
+		}
+		by := cmp.Or(access.UserOf(ctx).Name, "an admin")
+		closing, err := a.Engine.CloseBills(ctx, q, a.Billing.Ledger, by, r.Now)
+		if err == nil {
+			a.Log.Info("bills were closed", "by", by, "closed", closing.Closed, "refused", len(closing.Refused))
+		}
+		return closing, err
+	}
+}

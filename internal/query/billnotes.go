@@ -1,0 +1,131 @@
+package query
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/weirflow/weir/internal/billing"
+)
+
+// finish takes each account's figures from its meter, and notes what a reader must know of them.
+func (g *billGroup) finish(ctx context.Context, heard coverage) error {
+	rates, err := g.SamplingRates(ctx, g.span, g.asked)
+	if err != nil {
+		return err
+	}
+	ports, err := g.ports(ctx, g.traffic[0])
+	if err != nil {
+		return err
+	}
+	blind := [2]map[portID]bool{{}, {}}
+	for side, count := range []Count{In, Out} {
+		for _, spot := range blindSpots(ports, count) {
+			blind[side][spot.near.portID] = true
+		}
+	}
+	for _, d := range g.drafts {
+		if d.Problem != "" {
+			continue
+		}
+		d.Figures, d.samples = d.meter.Figures(d.samplingRate(rates)), d.meter.Samples()
+		d.meter = nil
+		d.noteMissing(heard)
+		if d.noteTerms(); !g.namesInterfaces() {
+			continue
+		}
+		for _, l := range d.links {
+			d.Interfaces = append(d.Interfaces, l.String())
+		}
+		slices.Sort(d.Interfaces)
+		if d.Interfaces = slices.Compact(d.Interfaces); d.CounterSamples < d.Samples {
+			d.noteBlind(blind)
+		}
+	}
+	return nil
+}
+
+// samplingRate is the highest of the account's exporters, or 0 if one's is unknown.
+func (d *draft) samplingRate(rates map[string]uint32) (highest uint64) {
+	for _, l := range d.links {
+		if l.To > d.read.From && l.From < d.read.To {
+			if rates[l.exporter] == 0 {
+				return 0
+			}
+			highest = max(highest, uint64(rates[l.exporter]))
+		}
+	}
+	return highest
+}
+
+func (d *draft) noteMissing(heard coverage) {
+	silences, routers := d.silences(heard), map[string]string{}
+	first := map[string]int64{}
+	for _, l := range d.links {
+		if at, has := first[l.exporter]; !has || l.From < at {
+			first[l.exporter], routers[l.exporter] = l.From, l.router()
+		}
+	}
+	var silent, gone, late []string
+	for _, exporter := range slices.Sorted(maps.Keys(routers)) {
+		if gaps := silences[exporter]; len(gaps) > 0 {
+			if silent = append(silent, routers[exporter]); gaps[len(gaps)-1].To >= d.read.To {
+				gone = append(gone, routers[exporter])
+			}
+		}
+		if len(routers) > 1 && first[exporter] > d.read.From && len(heard[exporter].gaps(Period{d.read.From, first[exporter]})) > 0 {
+			late = append(late, routers[exporter]+" from "+d.local(first[exporter]))
+		}
+	}
+	d.filling = len(gone) > 0
+	cause := "Nothing came from " + listed(silent) + " then."
+	switch {
+	case d.account.Source == billing.Counters:
+		cause = "Not every interface has counters for them."
+	case len(gone) > 0 && len(gone) < len(routers):
+		cause += " If " + listed(gone) + " is gone for good, retire it with weir status forget."
+	}
+	switch {
+	case d.Samples == 0:
+		d.fail("All %d samples from %s to %s are missing. %s", d.MissingSamples, d.local(d.read.From), d.local(d.read.To), cause)
+	case d.MissingSamples > 0:
+		d.note("%d of %d samples are missing, and left out of the ranking. %s The volumes lack what is unknown of them.", d.MissingSamples, d.MissingSamples+d.Samples, cause)
+	}
+	if d.account.Source == billing.Fill && d.CounterSamples > 0 {
+		d.note("%d samples lack flows, and come from interface counters.", d.CounterSamples)
+	}
+	if len(late) > 0 && d.account.Source != billing.Counters {
+		d.note("Some exporters are taken to be new to this account, so earlier samples do not wait for them: %s.", listed(late))
+	}
+}
+
+func (d *draft) noteTerms() {
+	if d.Month == "" && d.Amount != nil && !d.account.Method.ByVolume() {
+		d.note("The prices are those of one whole period, and are not prorated for this range.")
+	}
+	const tolerance = 0.03
+	chance := *cmp.Or(d.SamplingError, new(0.0))
+	if r := d.CounterRatio; r != nil && d.account.Source != billing.Counters && math.Abs(*r-1) > tolerance+chance {
+		d.note("Flows hold %.1f%% of the bytes that the interfaces counted. Find the cause before you send this bill, or bill from counters.", 100**r)
+	}
+}
+
+// noteBlind names the interfaces on which some traffic may be in no flow, unless the counters show that none is.
+func (d *draft) noteBlind(blind [2]map[portID]bool) {
+	if d.CounterRatio != nil && *d.CounterRatio > 0.99 {
+		return
+	}
+	for side, way := range []string{"enters at", "leaves by"} {
+		var names []string
+		for _, l := range d.links {
+			if blind[side][l.portID] {
+				names = append(names, l.String())
+			}
+		}
+		if slices.Sort(names); len(names) > 0 {
+			d.note("Some of what %s %s may be in no flow, since neither that nor every other port of the router is sampled for it.", way, listed(names))
+		}
+	}
+}
