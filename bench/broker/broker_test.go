@@ -67,7 +67,7 @@ func BenchmarkFullRetention(b *testing.B) {
 		writeLog(b, site, topic, day, small, segmentSize/batchSize*small)
 	}
 	up := site.Start("up", "--stages", "collect")
-	client, err := kgo.NewClient(kgo.SeedBrokers(site.Kafka), kgo.ConsumeTopics(schemas.TopicFlows, schemas.TopicBMP))
+	client, err := site.KafkaClient(kgo.ConsumeTopics(schemas.TopicFlows, schemas.TopicBMP))
 	isp.Must(b, err)
 	defer client.Close()
 	for read := 0; read < 2*day; {

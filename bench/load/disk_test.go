@@ -44,7 +44,8 @@ func BenchmarkKafkaDisk(b *testing.B) {
 	}
 	routers.Wait()
 	for i, site := range sites {
-		flows, payload := countFlows(connect(b, site.Kafka))
+		login, _ := site.Login()
+		flows, payload := countFlows(connect(b, site.Kafka, login...))
 		result.Report(b, "Kafka: bytes on disk a flow, with "+codecs[i], topicBytes(b, site, schemas.TopicFlows)/flows,
 			"%.0f flows of the demo's mix, of %.1f bytes each in their datagrams; one replica", flows, payload/flows)
 	}

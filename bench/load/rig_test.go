@@ -85,8 +85,8 @@ type broker struct {
 	client *kgo.Client
 }
 
-func connect(b *testing.B, address string) *broker {
-	env, err := newEnv("kafka.brokers=" + address)
+func connect(b *testing.B, address string, sets ...string) *broker {
+	env, err := newEnv(append(sets, "kafka.brokers="+address)...)
 	isp.Must(b, err)
 	client, err := env.Kafka.NewClient(b.Context())
 	isp.Must(b, err)

@@ -47,7 +47,7 @@ var timings struct {
 // serveChild answers each line of input with the timings, and ends with its input.
 func serveChild(start func(context.Context, *stage.Env, []string) (stage.Runner, error), kafkaAddress string, args []string) error {
 	c := config.Default()
-	c.Kafka.EmbeddedListen, c.DataDir = kafkaAddress, args[0]
+	c.Kafka.EmbeddedListen, c.Kafka.Brokers, c.DataDir = kafkaAddress, []string{kafkaAddress}, args[0]
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	runner, err := start(ctx, stage.NewEnv("bench", config.NewLive(config.Source{}, c), os.Stderr), args[1:])
@@ -78,6 +78,7 @@ func serveChild(start func(context.Context, *stage.Env, []string) (stage.Runner,
 }
 
 func runKafka(ctx context.Context, env *stage.Env, _ []string) (stage.Runner, error) {
+	env.Config.Kafka.Brokers, env.Runs.OpenEngines = nil, true
 	return embedded.StartKafka(ctx, env)
 }
 

@@ -37,7 +37,8 @@ func newSubject(b *testing.B, binary string, ends func(int, int64) bool) *subjec
 	site := weirtest.NewSite(b, "console.query_timeout=5m")
 	site.Binary = binary
 	s := &subject{up: site.Start("up", "--stages", "enrich,console"), ends: ends}
-	env := clickhousetest.EnvAt(b, site.ClickHouse, "clickhouse.database=weir")
+	_, login := site.Login()
+	env := clickhousetest.EnvAt(b, site.ClickHouse, append(login, "clickhouse.database=weir")...)
 	var err error
 	s.store, err = clickhouse.Open(b.Context(), env.Config, env.Telemetry)
 	must(b, err)

@@ -6,12 +6,35 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/weirflow/weir/internal/enginesecret"
 )
+
+// KafkaClient connects to the site's embedded broker, with its secret.
+func (s *Site) KafkaClient(opts ...kgo.Opt) (*kgo.Client, error) {
+	opts = append(slices.Clip(opts), kgo.SeedBrokers(s.Kafka))
+	if secret, err := enginesecret.Read(s.DataDir); err == nil { // the first release makes none
+		opts = append(opts, kgo.SASL(scram.Auth{User: enginesecret.User, Pass: secret}.AsSha256Mechanism()))
+	}
+	return kgo.NewClient(opts...)
+}
+
+// Login returns the settings with which a client that names the site's running engines as its servers gets in.
+func (s *Site) Login() (kafka, clickHouse []string) {
+	secret, err := enginesecret.Read(s.DataDir)
+	if err != nil { // the first release makes none
+		return nil, nil
+	}
+	return []string{"kafka.sasl.mechanism=scram-sha-256", "kafka.sasl.username=" + enginesecret.User, "kafka.sasl.password=" + secret},
+		[]string{"clickhouse.username=" + enginesecret.User, "clickhouse.password=" + secret}
+}
 
 // Kafka is a broker in a process of its own, which a test can kill and restart.
 type Kafka struct {
@@ -48,6 +71,11 @@ func Apache(tb testing.TB, more string) *Kafka {
 	k.start = apache(tb, k.Address, more)
 	k.Restart()
 	return k
+}
+
+// Client connects to the broker.
+func (k *Kafka) Client(opts ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append(slices.Clip(opts), kgo.SeedBrokers(k.Address))...)
 }
 
 // Restart starts the broker again, on the same address and data, after Kill or Stop.

@@ -58,6 +58,9 @@ func (s *Site) Command(ctx context.Context, args ...string) *exec.Cmd {
 	for _, set := range s.sets {
 		flags = append(flags, "--set", set)
 	}
+	if len(args) > 0 && args[0] == "engine" && s.Binary == "" { // it stands in for a server, which any client may reach
+		flags = append(flags, "--open")
+	}
 	at := min(1, len(args))
 	return exec.CommandContext(ctx, s.binary(), slices.Concat(args[:at], flags, args[at:])...)
 }

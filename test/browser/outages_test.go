@@ -11,7 +11,6 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/internal/weirtest"
@@ -150,7 +149,7 @@ func relayOnlySite(t tab) {
 }
 
 func holdsDatagrams(t tab, site *weirtest.Site) (found bool) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(site.Kafka))
+	client, err := site.KafkaClient()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,7 +25,7 @@ const first = "1"
 
 // last returns the last record of a partition that has a value.
 func (b broker) last(topic string, partition int32) (last *kgo.Record) {
-	reader, err := kgo.NewClient(b.seed, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
+	reader, err := b.connect(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 	must(b.t, err)
 	defer reader.Close()
 	ctx, cancel := context.WithTimeout(b.t.Context(), weirtest.Timeout)

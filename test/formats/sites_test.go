@@ -85,17 +85,16 @@ func thaw(t *testing.T, release string) (core, ams site) {
 // broker is a client of a site's Kafka.
 type broker struct {
 	*kadm.Client
-	t      *testing.T
-	client *kgo.Client
-	seed   kgo.Opt
+	t       *testing.T
+	client  *kgo.Client
+	connect func(...kgo.Opt) (*kgo.Client, error)
 }
 
 func (s site) broker() broker {
-	seed := kgo.SeedBrokers(s.Kafka)
-	client, err := kgo.NewClient(seed, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	client, err := s.KafkaClient(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	must(s.t, err)
 	s.t.Cleanup(client.Close)
-	return broker{kadm.NewClient(client), s.t, client, seed}
+	return broker{kadm.NewClient(client), s.t, client, s.KafkaClient}
 }
 
 // schema lists every table and view as ClickHouse would create it.

@@ -85,7 +85,7 @@ func diamond(t *testing.T) (edge, left, right, core *site) {
 		wire(ends[0], ends[1], i+1)
 	}
 	for _, s := range []*site{edge, core} {
-		weirtest.Launch(t, s.command(s.weir("engine", "kafka")...))
+		weirtest.Launch(t, s.command(s.weir("engine", "kafka", "--open")...))
 	}
 	return edge, left, right, core
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/internal/weirtest"
@@ -62,7 +61,7 @@ func TestReplayAppliesAChangedOriginAndIsRepeatable(t *testing.T) {
 	r := connect(t, site)
 	r.send(65001, 100)
 	r.send(65002, 50)
-	kafka, err := kgo.NewClient(kgo.SeedBrokers(site.Kafka))
+	kafka, err := site.KafkaClient()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -73,7 +73,7 @@ func TestOutputTopicMustNotBeOneOfWeirs(t *testing.T) {
 func TestHeldDataKeepsTheRouteOfItsTime(t *testing.T) {
 	site := weirtest.NewSite(t, "kafka.partitions=1", "decode.hold_time=3h", "rib.checkpoint_interval=1s", "worker.output_topic=enriched")
 	up := site.Start("up")
-	client, err := kgo.NewClient(kgo.SeedBrokers(site.Kafka), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ConsumeTopics("enriched"))
+	client, err := site.KafkaClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ConsumeTopics("enriched"))
 	if err != nil {
 		t.Fatal(err)
 	}

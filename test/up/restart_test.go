@@ -21,9 +21,9 @@ import (
 )
 
 // wantNumbers checks that the flow topic holds the datagrams "0", "1" and so on, in order.
-func wantNumbers(t *testing.T, broker string, count int) {
+func wantNumbers(t *testing.T, connect func(...kgo.Opt) (*kgo.Client, error), count int) {
 	t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker), kgo.ConsumeTopics(schemas.TopicFlows))
+	client, err := connect(kgo.ConsumeTopics(schemas.TopicFlows))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -94,7 +94,7 @@ func TestSocketActivationBridgesARestart(t *testing.T) {
 	send()
 	weirtest.Send(t, weirtest.Dial(t, "tcp", "127.0.0.1", site.BMP), routegen.AppendInitiation(nil, "edge1"))
 	activate().AwaitMetric(1, "weir_collect_bmp_messages_total")
-	wantNumbers(t, site.Kafka, sent)
+	wantNumbers(t, site.KafkaClient, sent)
 }
 
 func TestCollectReplacesARunningOneUnderTraffic(t *testing.T) {
@@ -125,6 +125,6 @@ func TestCollectReplacesARunningOneUnderTraffic(t *testing.T) {
 		weirtest.Eventually(t, func() error { _, err := running.Get("/readyz"); return err })
 	}
 	stop()
-	wantNumbers(t, broker.Address, <-total)
+	wantNumbers(t, broker.Client, <-total)
 	wantFailure(t, site.Try("collect", "--set", "site=other"), "http.listen: "+site.HTTP+" is in use")
 }

@@ -73,7 +73,7 @@ func checkStatus(t *testing.T, site *weirtest.Site) {
 }
 
 func checkOutput(t *testing.T, site *weirtest.Site, want int) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(site.Kafka), kgo.ConsumeTopics("enriched"))
+	client, err := site.KafkaClient(kgo.ConsumeTopics("enriched"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,7 +19,7 @@ func commandLine(source config.Source, args []string) string {
 		args = append(args, "--config", source.File)
 	}
 	for _, set := range source.Sets {
-		if clientSetting.MatchString(set) {
+		if clientSetting.MatchString(set) || source.File != "" && strings.HasPrefix(set, "data_dir=") { // the file may name another
 			args = append(args, "--set", set)
 		}
 	}

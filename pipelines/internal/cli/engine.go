@@ -12,15 +12,21 @@ import (
 // engineCommands run one embedded engine alone, so that the stages can be tried,
 // and tested, as separate processes.
 func (a *app) engineCommands() []*cobra.Command {
+	var open bool
 	alone := func(start stage.Starter) func(context.Context, *stage.Env) error {
-		return func(ctx context.Context, env *stage.Env) error { return env.Serve(ctx, start) }
+		return func(ctx context.Context, env *stage.Env) error {
+			env.Config.RunEngines()
+			env.Runs.OpenEngines = open
+			return env.Serve(ctx, start)
+		}
 	}
 	cmd := group("engine", "Run an embedded engine alone",
 		a.serveCommand("kafka", "Run the embedded Kafka broker", alone(embedded.StartKafka)),
 		a.serveCommand("clickhouse", "Run the embedded ClickHouse", alone(embedded.StartClickHouse)),
 	)
 	cmd.Hidden = true
-	return []*cobra.Command{cmd, {
+	cmd.PersistentFlags().BoolVar(&open, "open", false, "also admit clients without the secret, to stand in for a server in a test")
+	return []*cobra.Command{a.credentialsCommand(), cmd, {
 		Use:                embedded.ChildCommand + " LIBRARY ARGUMENT...",
 		Short:              "Be the embedded ClickHouse's process",
 		Hidden:             true,

@@ -77,6 +77,7 @@ func serveAllInOne(ctx context.Context, env *stage.Env, names []string, more ...
 		return !slices.Contains(names, s.name) || s.enabled != nil && !s.enabled(env.Config)
 	})
 	env.Runs.Kafka, env.Runs.Broker = true, env.Config.Kafka.Embedded()
+	env.Config.RunEngines()
 	starters := []stage.Starter{stage.StartReload}
 	for i, s := range specs {
 		if s.aroundKafka != nil {

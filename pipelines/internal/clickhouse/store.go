@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/internal/enginesecret"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
@@ -65,8 +66,16 @@ func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry,
 	if s.tls, err = s.config.TLS.Client(); err != nil {
 		return nil, fmt.Errorf("clickhouse.tls.%w", err)
 	}
+	var noSecret error
+	if s.config.Embedded() {
+		var secret string
+		secret, noSecret = c.EngineSecret(s.config.EmbeddedListen)
+		s.config.Username, s.config.Password = enginesecret.User, config.Secret(secret)
+	}
 	addresses, err := s.probe(ctx)
-	if err != nil {
+	if noSecret != nil && ErrorCode(err) != 0 { // if no engine runs, that is the better message
+		return nil, noSecret
+	} else if err != nil {
 		return nil, err
 	}
 	if s.conn, err = s.dial(addresses, database, nil); err != nil {
@@ -94,6 +103,8 @@ func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry,
 func (s *Store) unreachable(err error) error {
 	where := strings.Join(s.config.Servers(), ", ")
 	switch {
+	case ErrorCode(err) != 0 && s.config.Embedded():
+		return fmt.Errorf("the ClickHouse at %s refused the secret in data_dir; give the data_dir of the `weir up` that runs it, or set clickhouse.addresses: %w", where, err)
 	case ErrorCode(err) != 0:
 		return fmt.Errorf("ClickHouse at %s refused user %q; check clickhouse.username and clickhouse.password: %w", where, s.config.Username, Explain(err))
 	case s.config.Embedded() && s.settings.Worker.OutputOnly:

@@ -18,10 +18,10 @@ import (
 // ClickHouse says where ClickHouse is, and how long it keeps rows.
 type ClickHouse struct {
 	Addresses      []string  `koanf:"addresses" doc:"Servers, as host:port of the native protocol, tried in order. Without a cluster, they must all lead to one server. Empty means the embedded engine."`
-	EmbeddedListen string    `koanf:"embedded_listen" doc:"Where the embedded engine listens. It has no password, so this must be a loopback address."`
+	EmbeddedListen string    `koanf:"embedded_listen" doc:"Where the embedded engine listens. It has no TLS, so this must be a loopback address."`
 	EmbeddedBinary string    `koanf:"embedded_binary" doc:"A clickhouse program, 26.7 or later, to run as the embedded engine. Empty takes one from PATH, or else fetches chDB."`
 	Database       string    `koanf:"database" doc:"The database that holds the tables."`
-	Username       string    `koanf:"username" doc:"The ClickHouse user."`
+	Username       string    `koanf:"username" doc:"The ClickHouse user. The embedded engine has its own."`
 	Password       Secret    `koanf:"password" doc:"That user's password."`
 	TLS            TLS       `koanf:"tls"`
 	Compression    string    `koanf:"compression" doc:"none or lz4. lz4 spends a worker's time to send fewer bytes to ClickHouse."`

@@ -11,7 +11,7 @@ import (
 // Config is every setting.
 type Config struct {
 	Site    string `koanf:"site" doc:"This site's name. It is stored with every flow and route collected here."`
-	DataDir string `koanf:"data_dir" doc:"The folder of the embedded engines."`
+	DataDir string `koanf:"data_dir" doc:"The folder of the embedded engines, and of their secret."`
 
 	Log        Log        `koanf:"log"`
 	HTTP       HTTP       `koanf:"http"`
@@ -29,8 +29,11 @@ type Config struct {
 	Console    Console    `koanf:"console"`
 	Billing    Billing    `koanf:"billing"`
 
-	given map[string]bool // the keys that the file, the environment or a flag set at start
+	given       map[string]bool // the keys that the file, the environment or a flag set at start
+	runsEngines bool
 }
+
+const defaultDataDir = "./weir-data"
 
 // Log sets what is logged, and how.
 type Log struct {
@@ -42,7 +45,7 @@ type Log struct {
 func Default() *Config {
 	return &Config{
 		Site:       "default",
-		DataDir:    "./weir-data",
+		DataDir:    defaultDataDir,
 		Log:        Log{Level: "info", Format: "text"},
 		HTTP:       HTTP{Listen: "127.0.0.1:8080"},
 		Kafka:      defaultKafka(),

@@ -78,7 +78,7 @@ func (k *Kafka) validate() error {
 		k.TLS.validate("kafka.tls"),
 		k.SASL.validate(),
 		require(!k.Embedded() || (k.TLS == TLS{} && k.SASL.Mechanism == "" && k.SASL.Password == ""), "kafka.brokers",
-			"must be set to use kafka.tls or kafka.sasl; the embedded broker has neither"),
+			"must be set to use kafka.tls or kafka.sasl; the embedded broker has no TLS, and Weir finds its secret by itself"),
 		positive("kafka.partitions", k.Partitions),
 		require(k.Replicas >= 0, "kafka.replicas", "must not be negative"),
 		positive("kafka.retention", k.Retention),

@@ -5,6 +5,7 @@ package embedded
 import (
 	"context"
 
+	"github.com/weirflow/weir/internal/enginesecret"
 	"github.com/weirflow/weir/pipelines/internal/embedded/chdb"
 	"github.com/weirflow/weir/pipelines/internal/embedded/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -32,12 +33,14 @@ func StartClickHouse(ctx context.Context, env *stage.Env) (stage.Runner, error) 
 	if !c.Embedded() {
 		return nil, nil
 	}
-	dir, err := env.DataFolder("clickhouse")
+	dir, secret, err := env.DataFolder("clickhouse")
 	if err != nil {
 		return nil, err
 	}
 	e, err := chdb.Start(ctx, chdb.Options{
 		Dir:      dir,
+		Secret:   secret,
+		Open:     env.Runs.OpenEngines,
 		Listen:   c.EmbeddedListen,
 		Binary:   c.EmbeddedBinary,
 		Progress: env.Stderr,
@@ -47,6 +50,7 @@ func StartClickHouse(ctx context.Context, env *stage.Env) (stage.Runner, error) 
 		return nil, err
 	}
 	env.Log.Info("embedded ClickHouse is listening", "address", c.EmbeddedListen, "pid", e.PID())
+	announce(ctx, env, c.EmbeddedListen)
 	return e, nil
 }
 
@@ -56,5 +60,18 @@ func StartKafka(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if !env.Config.Kafka.Embedded() {
 		return nil, nil
 	}
-	return kafka.Start(ctx, env)
+	broker, err := kafka.Start(ctx, env)
+	if err == nil {
+		announce(ctx, env, env.Config.Kafka.EmbeddedListen)
+	}
+	return broker, err
+}
+
+// announce lets this user's commands find an engine's secret, until ctx ends.
+func announce(ctx context.Context, env *stage.Env, address string) {
+	if remove, err := enginesecret.Announce(env.Config.DataDir, address); err != nil {
+		env.Log.Debug("other commands will need this data_dir to find the engine's secret", "error", err)
+	} else {
+		context.AfterFunc(ctx, remove)
+	}
 }

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/weirflow/weir/internal/enginesecret"
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
 
@@ -19,6 +22,7 @@ const connectTimeout = 10 * time.Second
 type Cluster struct {
 	Config   *config.Kafka
 	ClientID string
+	Secret   func(address string) (string, error) // the embedded broker's
 }
 
 // NewClient connects to the configured brokers, and fails with one clear line
@@ -56,7 +60,12 @@ func (k Cluster) NewLazyClient(opts ...kgo.Opt) (*kgo.Client, error) {
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 	}
-	if c.SASL.Mechanism != "" {
+	if c.Embedded() { // it is read for each connection, since the broker may start after its clients
+		all = append(all, kgo.SASL(scram.Sha256(func(context.Context) (scram.Auth, error) {
+			secret, err := k.Secret(c.EmbeddedListen)
+			return scram.Auth{User: enginesecret.User, Pass: secret}, err
+		})))
+	} else if c.SASL.Mechanism != "" {
 		m, err := mechanism(&c.SASL)
 		if err != nil {
 			return nil, err
@@ -67,10 +76,12 @@ func (k Cluster) NewLazyClient(opts ...kgo.Opt) (*kgo.Client, error) {
 }
 
 func unreachable(c *config.Kafka, err error) error {
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) || errors.Is(err, config.ErrNoSecret) {
 		return err
 	}
-	if c.Embedded() {
+	if _, dialing := errors.AsType[*net.OpError](err); c.Embedded() && !dialing && !errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the Kafka at %s refused the secret in data_dir: give the data_dir of the `weir up` that runs it, or set kafka.brokers (%w)", c.EmbeddedListen, err)
+	} else if c.Embedded() {
 		return fmt.Errorf("no Kafka at %s: start `weir up`, or set kafka.brokers (%w)", c.EmbeddedListen, err)
 	}
 	return fmt.Errorf("cannot reach Kafka at %s: check kafka.brokers, kafka.tls and kafka.sasl (%w)",

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/bounded"
+	"github.com/weirflow/weir/internal/enginesecret"
 )
 
 const (
@@ -19,13 +20,20 @@ const (
 	formatFile = "weir-format"
 )
 
-// DataFolder returns where an embedded engine keeps its files. It creates
-// data_dir, and refuses one that a newer release has written.
-func (e *Env) DataFolder(engine string) (string, error) {
-	if err := claimFormat(e.Config.DataDir); err != nil {
-		return "", fmt.Errorf("data_dir: %w", err)
+// DataFolder returns where an embedded engine keeps its files, which only their owner
+// can reach, and its secret. It creates data_dir, and refuses one that a newer release has written.
+func (e *Env) DataFolder(engine string) (dir, secret string, err error) {
+	dir = filepath.Join(e.Config.DataDir, engine)
+	if err = claimFormat(e.Config.DataDir); err == nil {
+		secret, err = enginesecret.Create(e.Config.DataDir)
 	}
-	return filepath.Join(e.Config.DataDir, engine), nil
+	if err == nil {
+		err = errors.Join(os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700))
+	}
+	if err != nil {
+		return "", "", fmt.Errorf("data_dir: %w", err)
+	}
+	return dir, secret, nil
 }
 
 func claimFormat(dir string) error {

@@ -13,7 +13,7 @@ func TestDataFolderCarriesItsFormat(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "data")
 	env := &Env{Config: &config.Config{DataDir: dir}}
 	for range 2 {
-		if got, err := env.DataFolder("kafka"); err != nil || got != filepath.Join(dir, "kafka") {
+		if got, _, err := env.DataFolder("kafka"); err != nil || got != filepath.Join(dir, "kafka") {
 			t.Fatalf("got %q, %v", got, err)
 		}
 	}
@@ -25,7 +25,7 @@ func TestDataFolderCarriesItsFormat(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := env.DataFolder("kafka"); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := env.DataFolder("kafka"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v", text, err)
 		}
 		if after, _ := os.ReadFile(path); string(after) != text {

@@ -45,6 +45,8 @@ type Runs struct {
 	Registry bool // it serves a registry
 	Kafka    bool // it is a client of Kafka, unlike a relay that only forwards
 	Broker   bool // it runs the embedded Kafka, which stops with it
+
+	OpenEngines bool // its embedded engines stand in for servers in a test, and need no secret
 }
 
 // NewEnv makes the surroundings of a process that logs to stderr.
@@ -60,7 +62,7 @@ func NewEnv(role string, live *config.Live, stderr io.Writer) *Env {
 		Stderr:    stderr,
 		Mux:       http.NewServeMux(),
 	}
-	e.Kafka = kafka.Cluster{Config: &e.Config.Kafka, ClientID: e.Node}
+	e.Kafka = kafka.Cluster{Config: &e.Config.Kafka, ClientID: e.Node, Secret: e.Config.EngineSecret}
 	e.Monitor = access.NewMonitor(e.Config.Access(), string(e.Config.HTTP.MetricsToken))
 	e.Sockets = sockets.New(e.Log, identity(role, e.Config))
 	e.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -24,6 +24,7 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 
+	"github.com/weirflow/weir/internal/enginesecret"
 	"github.com/weirflow/weir/pipelines/internal/embedded/folderlock"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
@@ -41,6 +42,8 @@ const (
 type Options struct {
 	Dir      string
 	Listen   string
+	Secret   string       // the password of enginesecret.User; with none, a config.xml in Dir sets the users
+	Open     bool         // let the user default in as well, with no password
 	Binary   string       // a clickhouse program; empty to find or fetch an engine
 	Progress io.Writer    // for the first download
 	Log      *slog.Logger // nil for the default one
@@ -54,6 +57,7 @@ type Engine struct {
 	owner  *os.File
 	exited chan struct{}
 
+	login   ch.Options
 	address string
 	logger  *slog.Logger
 }
@@ -62,7 +66,7 @@ type Engine struct {
 func Start(ctx context.Context, o Options) (_ *Engine, err error) {
 	address, err := net.ResolveTCPAddr("tcp", o.Listen)
 	if err != nil || !address.IP.IsLoopback() || address.Port == 0 {
-		return nil, fmt.Errorf("%s: %q must be a loopback address and a port, because the embedded engine has no password", listenKey, o.Listen)
+		return nil, fmt.Errorf("%s: %q must be a loopback address and a port, because the embedded engine has no TLS", listenKey, o.Listen)
 	}
 	if o.Dir, err = filepath.Abs(o.Dir); err != nil {
 		return nil, err
@@ -87,6 +91,9 @@ func Start(ctx context.Context, o Options) (_ *Engine, err error) {
 		return nil, err
 	}
 	e := &Engine{owner: owner, log: filepath.Join(o.Dir, "engine.log"), address: address.String(), logger: cmp.Or(o.Log, slog.Default())}
+	if o.Secret != "" {
+		e.login = ch.Options{User: enginesecret.User, Password: o.Secret}
+	}
 	if err := e.spawn(command, o.Dir, inherited); err != nil {
 		return nil, fmt.Errorf("starting the embedded ClickHouse: %w", err)
 	}
@@ -138,7 +145,7 @@ func (e *Engine) spawn(command []string, dir string, lock *os.File) error {
 }
 
 func (e *Engine) dial(ctx context.Context) (*ch.Client, error) {
-	return ch.Dial(ctx, ch.Options{Address: e.address, HandshakeTimeout: 5 * time.Second})
+	return ch.Dial(ctx, ch.Options{Address: e.address, User: e.login.User, Password: e.login.Password, HandshakeTimeout: 5 * time.Second})
 }
 
 func (e *Engine) await(ctx context.Context) error {

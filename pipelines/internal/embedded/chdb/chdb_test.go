@@ -71,7 +71,7 @@ func TestServerEndsWhenItsInputCloses(t *testing.T) {
 	dir := t.TempDir()
 	owner, inherited, err := lockData(t.Context(), dir)
 	must(t, err)
-	command, err := serverCommand(script(t, "clickhouse", "exec sleep 600"), dir, &net.TCPAddr{})
+	command, err := serverCommand(script(t, "clickhouse", "exec sleep 600"), Options{Dir: dir}, &net.TCPAddr{})
 	must(t, err)
 	e := &Engine{owner: owner, log: filepath.Join(dir, "log"), exited: make(chan struct{})}
 	must(t, errors.Join(e.spawn(command, dir, inherited), inherited.Close()))

@@ -24,7 +24,7 @@ var versionPattern = regexp.MustCompile(`version (\d+)\.(\d+)`)
 func findCommand(ctx context.Context, o Options, address *net.TCPAddr) ([]string, error) {
 	switch path, err := program(ctx, cmp.Or(o.Binary, "clickhouse")); {
 	case err == nil:
-		return serverCommand(path, o.Dir, address)
+		return serverCommand(path, o, address)
 	case o.Binary != "":
 		return nil, fmt.Errorf("clickhouse.embedded_binary: %w", err)
 	}
@@ -34,31 +34,30 @@ func findCommand(ctx context.Context, o Options, address *net.TCPAddr) ([]string
 			"To do without it, put `clickhouse` %d.%d or later on PATH, or name a server in clickhouse.addresses", err, oldestProgram[0], oldestProgram[1])
 	}
 	self, err := os.Executable()
-	return []string{
-		self, ChildCommand, library, "--path=" + o.Dir, "--listen_host=" + address.IP.String(), fmt.Sprint("--tcp_port=", address.Port),
-		"--query=SYSTEM START LISTEN TCP; SELECT count() FROM file('/dev/stdin', LineAsString) FORMAT Null",
-	}, err
+	command := []string{
+		self, ChildCommand, library, "--path=" + o.Dir, "--listen_host=" + address.IP.String(), fmt.Sprint("--tcp_port=", address.Port), "--query=" + startupSQL,
+	}
+	if err != nil || o.Secret == "" {
+		return command, err
+	}
+	config, err := writeConfig(o, false, "")
+	return append(command, config), err
 }
 
-const serverConfig = `<clickhouse>
+const serverConfig = `
   <logger><console>1</console><level>error</level></logger>
   <path>./</path>
   <listen_host>%s</listen_host>
-  <tcp_port>%d</tcp_port>
-  <users><default><password/><networks><ip>::/0</ip></networks><profile>default</profile><quota>default</quota></default></users>
-  <profiles><default/></profiles>
-  <quotas><default/></quotas>
-</clickhouse>
-`
+  <tcp_port>%d</tcp_port>`
 
 // untilInputCloses becomes the program in its arguments, and leaves a process
 // behind that asks it to stop when standard input closes.
 const untilInputCloses = `exec 4<&0; (cat <&4 >/dev/null; kill $$) 3>&- & exec "$@" </dev/null`
 
-func serverCommand(path, dir string, address *net.TCPAddr) ([]string, error) {
-	config := filepath.Join(dir, "server.xml")
-	err := os.WriteFile(config, fmt.Appendf(nil, serverConfig, address.IP, address.Port), 0o600)
-	return []string{"/bin/sh", "-c", untilInputCloses, "sh", path, "server", "--config-file=" + config}, err
+func serverCommand(path string, o Options, address *net.TCPAddr) ([]string, error) {
+	o.Open = o.Open || o.Secret == ""
+	config, err := writeConfig(o, true, fmt.Sprintf(serverConfig, address.IP, address.Port))
+	return []string{"/bin/sh", "-c", untilInputCloses, "sh", path, "server", config}, err
 }
 
 // program returns the path of a ClickHouse that is recent enough.

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
+	"github.com/weirflow/weir/internal/enginesecret"
 	"github.com/weirflow/weir/pipelines/internal/embedded/folderlock"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -30,11 +32,12 @@ import (
 
 // broker runs one instance of kfake after another.
 type broker struct {
-	env  *stage.Env
-	dir  string
-	lock *os.File
-	disk *disk
-	now  *instance
+	secret string
+	env    *stage.Env
+	dir    string
+	lock   *os.File
+	disk   *disk
+	now    *instance
 }
 
 // instance is kfake between two failed writes.
@@ -51,7 +54,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 
 func start(ctx context.Context, env *stage.Env, stat func(dir string) (space, error)) (_ *broker, err error) {
 	b := &broker{env: env}
-	if b.dir, err = env.DataFolder("kafka"); err != nil {
+	if b.dir, b.secret, err = env.DataFolder("kafka"); err != nil {
 		return nil, err
 	}
 	listener, err := b.listen(ctx)
@@ -94,8 +97,17 @@ func (b *broker) open(listener net.Listener) (err error) {
 	if err := repair(b.dir, segmentSize(b.env.Config.Kafka.Partitions), b.env.Log); err != nil {
 		return err
 	}
+	// The users that kfake saved would replace those below.
+	if err := os.RemoveAll(filepath.Join(b.dir, "sasl.json")); err != nil {
+		return err
+	}
 	failed, fail := context.WithCancelCause(context.Background())
-	cluster, err := kfake.NewCluster(
+	// PLAIN must have no user: with one, kfake lets any unknown user in with an empty password.
+	logins := []kfake.Opt{kfake.Superuser("SCRAM-SHA-256", enginesecret.User, b.secret)}
+	if !b.env.Runs.OpenEngines {
+		logins = append(logins, kfake.EnableSASL())
+	}
+	cluster, err := kfake.NewCluster(append(logins,
 		kfake.NumBrokers(1),
 		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return lingeringListener{listener, failed}, nil }),
 		kfake.WithLogger(logger{b.env.Log, fail}),
@@ -109,7 +121,7 @@ func (b *broker) open(listener net.Listener) (err error) {
 			"log.cleaner.backoff.ms": strconv.FormatInt(century.Milliseconds(), 10),
 			"log.segment.bytes":      strconv.FormatInt(segmentSize(b.env.Config.Kafka.Partitions), 10),
 		}),
-	)
+	)...)
 	if err != nil {
 		return err
 	}

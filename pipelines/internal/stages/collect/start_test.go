@@ -128,6 +128,7 @@ func TestListenBuffersUntilTheBrokerHasStarted(t *testing.T) {
 	conf.Collect.FlowListen, conf.Collect.BMPListen = []string{weirtest.FreeAddress(t)}, ""
 	conf.Collect.SocketBuffer = 1 // the kernel cannot hold the datagrams for it
 	f := &fixture{T: t, env: stage.NewEnv("up", config.NewLive(config.Source{}, conf), io.Discard)}
+	f.env.Kafka.Secret = func(string) (string, error) { return "secret", nil }
 	const count = 3000
 	var storedAtStop int64
 	slowBroker := func(context.Context, *stage.Env) (stage.Runner, error) {
@@ -137,7 +138,7 @@ func TestListenBuffersUntilTheBrokerHasStarted(t *testing.T) {
 				weirtest.Eventually(t, func() error { return f.wantRead(i) })
 			}
 		}
-		f.broker = kfake.MustCluster(kfake.NumBrokers(1), kfake.ListenFn(func(network, _ string) (net.Listener, error) {
+		f.broker = kfake.MustCluster(kfake.NumBrokers(1), kfake.Superuser("SCRAM-SHA-256", "weir", "secret"), kfake.ListenFn(func(network, _ string) (net.Listener, error) {
 			return net.Listen(network, conf.Kafka.EmbeddedListen)
 		}))
 		t.Cleanup(f.broker.Close)
