@@ -3,6 +3,7 @@ package rib
 import (
 	"slices"
 
+	"github.com/weirflow/weir/enrich/rib/internal/origin"
 	"github.com/weirflow/weir/enrich/rib/internal/search"
 	"github.com/weirflow/weir/enrich/rib/internal/shard"
 	"github.com/weirflow/weir/schemas"
@@ -16,6 +17,8 @@ type Reader struct {
 	rib   *RIB
 	batch search.Batch
 	attrs []schemas.Attributes // two for each flow of the last call
+
+	origins origin.Checker
 
 	matches map[exporterKey]int // places in state.Views, or -1
 	epoch   uint64              // of the state that matches holds for
@@ -34,8 +37,9 @@ func (r *RIB) NewReader() *Reader { return &Reader{rib: r, matches: map[exporter
 // reads Imported, Site, Exporter, ExporterInfo.Name, the VRFs, NextHop, MPLSLabels
 // and the two addresses. Where it finds a route it sets SrcPrefix, SrcAS and
 // SrcAttributes, or DstPrefix, DstAS, DstPeerAS, DstAttributes, RouteSource and a
-// missing NextHop. It also fills in a VRF's missing name or distinguisher, and
-// changes nothing else. The attributes are valid until the next call.
+// missing NextHop, and after SetVRPs both RPKI states. It also fills in a VRF's
+// missing name or distinguisher, and changes nothing else. The attributes are
+// valid until the next call.
 //
 // It returns how many flows were older than the history kept. Those get the
 // oldest routes known.
@@ -53,7 +57,11 @@ func (rd *Reader) Enrich(flows []schemas.Flow) (tooOld int) {
 		st, run := st.nextRun(flows[done:])
 		n := rd.addLookups(st, run)
 		rd.batch.Run()
+		hasVRPs := rd.origins.Start(&rd.rib.origins, &rd.batch, st.Index)
 		tooOld += rd.copyResults(st, flows[done:done+n], rd.attrs[2*done:])
+		if hasVRPs {
+			rd.validate(st, flows[done:done+n])
+		}
 		done += n
 	}
 	rd.batch.Clear()

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/enrich/rib/internal/index"
+	"github.com/weirflow/weir/enrich/rib/internal/origin"
 	"github.com/weirflow/weir/enrich/rib/internal/search"
 	"github.com/weirflow/weir/enrich/rib/internal/shard"
 	"github.com/weirflow/weir/schemas"
@@ -49,10 +50,11 @@ type Config struct {
 
 // RIB is the routes of every router. Its methods are safe for concurrent use.
 type RIB struct {
-	config Config
-	limits shard.Limits
-	vrfs   vrfConfig
-	state  atomic.Pointer[state]
+	config  Config
+	limits  shard.Limits
+	vrfs    vrfConfig
+	state   atomic.Pointer[state]
+	origins origin.Shared
 
 	mu      sync.Mutex // held to replace state; never by a reader
 	routers map[schemas.RouterID]*Router

@@ -100,6 +100,8 @@ type Candidate struct {
 	PathID           uint32       `json:"path_id"`
 	NextHop          netip.Addr   `json:"next_hop,omitzero"`
 	OriginAS         uint32       `json:"origin_as"`
+	RPKI             string       `json:"rpki" enum:",valid,not_found,invalid,invalid_covered" doc:"Its RPKI state, as in dst_rpki. Empty with no RPKI data."`
+	VRPs             []string     `json:"vrps" doc:"The VRPs that cover its prefix, such as 192.0.2.0/23-24 AS64500."`
 	ASPath           []uint32     `json:"as_path"`
 	Communities      []string     `json:"communities"`
 	LargeCommunities []string     `json:"large_communities"`

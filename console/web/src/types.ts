@@ -503,11 +503,15 @@ export interface RouteviewCandidate {
   route_targets: string[];
   router?: string;
   router_name: string;
+  /** Its RPKI state, as in dst_rpki. Empty with no RPKI data. */
+  rpki: "" | "valid" | "not_found" | "invalid" | "invalid_covered";
   /** When its router's BMP session ended, if it has. The router may have changed the route since. */
   session_ended?: string;
   since: string;
   site: string;
   stale: boolean;
+  /** The VRPs that cover its prefix, such as 192.0.2.0/23-24 AS64500. */
+  vrps: string[];
 }
 
 export interface RouteviewWinner {

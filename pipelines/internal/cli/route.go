@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,7 +55,7 @@ func (a *app) routeCommand() *cobra.Command {
 			return err
 		}
 		defer store.Close()
-		answer, err := lookingglass.New(env.Config, store)(cmd.Context(), query)
+		answer, err := lookingglass.New(env.Config, store, withVRPs{store, env}.VRPs)(cmd.Context(), query)
 		if errors.Is(err, routeview.ErrQuery) {
 			return usageError{err}
 		} else if err != nil {
@@ -112,7 +113,7 @@ type routeColumn struct {
 	value  any
 }
 
-func routeColumns(c routeview.Candidate, manyWinners bool) []routeColumn {
+func routeColumns(c routeview.Candidate, manyWinners, hasRPKI bool) []routeColumn {
 	address := func(a netip.Addr, absent string) any {
 		if a.IsValid() {
 			return a
@@ -138,14 +139,16 @@ func routeColumns(c routeview.Candidate, manyWinners bool) []routeColumn {
 		{"since", false, output.Shown{Value: c.Since, Text: c.Since.Format(time.DateTime)}}, {"reason", false, reason},
 		{"rejected", true, c.Rejected}, {"route_targets", true, c.RouteTargets}, {"session_ended", true, ended},
 		{"chosen_for", !manyWinners, output.Shown{Value: c.ChosenFor, Text: strings.Join(c.ChosenFor, ", ")}},
+		{"rpki", !hasRPKI, c.RPKI}, {"vrps", true, c.VRPs},
 	}
 }
 
 func printRoutes(out io.Writer, format output.Format, a routeview.Answer) error {
 	candidates := a.Candidates
 	manyWinners := len(a.Winners) > 1 || len(a.Winners) == 1 && a.Winners[0].RD != ""
+	hasRPKI := slices.ContainsFunc(candidates, func(c routeview.Candidate) bool { return c.RPKI != "" })
 	row := func(c routeview.Candidate) (names []string, values []any) {
-		for _, column := range routeColumns(c, manyWinners) {
+		for _, column := range routeColumns(c, manyWinners, hasRPKI) {
 			if !column.detail || format != output.Table {
 				names, values = append(names, column.name), append(values, column.value)
 			}

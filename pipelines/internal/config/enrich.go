@@ -19,6 +19,7 @@ type Enrich struct {
 	Classifiers   Classifiers    `koanf:"classifiers"`
 	Networks      Networks       `koanf:"networks"`
 	GeoIP         GeoIP          `koanf:"geoip"`
+	RPKI          RPKI           `koanf:"rpki"`
 	ASOrder       []string       `koanf:"as_order" doc:"Sources of an address's AS number: route, flow, networks and geoip. The first that has one wins."`
 	ASNamesFile   string         `koanf:"as_names_file" doc:"A CSV or JSON file with asn and name. Its names replace those of the GeoIP files."`
 	Truncate      Truncate       `koanf:"truncate"`
@@ -51,6 +52,7 @@ func defaultEnrich() Enrich {
 		MetadataOrder: []string{"static", "options", "snmp", "gnmi"},
 		SNMP:          SNMP{Interval: 10 * time.Minute, Timeout: 3 * time.Second},
 		GNMI:          GNMI{Interval: 10 * time.Minute, Timeout: 30 * time.Second},
+		RPKI:          RPKI{MaxFileAge: 24 * time.Hour},
 		ASOrder:       []string{"route", "flow", "networks", "geoip"},
 		Truncate:      Truncate{IPv4: 32, IPv6: 128},
 	}
@@ -79,6 +81,7 @@ func (e *Enrich) validate() error {
 		e.GNMI.validate(),
 		e.Classifiers.validate(),
 		e.Networks.validate(),
+		e.RPKI.validate(),
 		someOf("enrich.as_order", e.ASOrder, "route", "flow", "networks", "geoip"),
 		require(e.Truncate.IPv4 >= 1 && e.Truncate.IPv4 <= 32, "enrich.truncate.ipv4", "%d must be from 1 to 32", e.Truncate.IPv4),
 		require(e.Truncate.IPv6 >= 1 && e.Truncate.IPv6 <= 128, "enrich.truncate.ipv6", "%d must be from 1 to 128", e.Truncate.IPv6),

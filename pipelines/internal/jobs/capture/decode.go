@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
+	"github.com/weirflow/weir/pipelines/internal/routes/vrpfeed"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -121,6 +122,11 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 		}
 	}
 	d.tracker = tracker.New(&env.Config.RIB, tracker.NewRIB(&env.Config.RIB), env.Telemetry, watch)
+	vrps, err := vrpfeed.Files(&env.Config.Enrich.RPKI, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	d.tracker.RIB().SetVRPs(vrps)
 	d.flows = processor.NewFactory(env.Telemetry, env.Live, processor.Sources{RIB: d.tracker.RIB(), Metadata: base}).New(func(flows []schemas.Flow) {
 		for i := range flows {
 			d.printed = true

@@ -23,6 +23,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes/follower"
+	"github.com/weirflow/weir/pipelines/internal/routes/vrplog"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -115,12 +116,17 @@ func (r *Replay) Run(ctx context.Context, done func(h Hour, flows uint64)) error
 	if err != nil {
 		return err
 	}
+	vrps := vrplog.New(r.env.Kafka, r.client, r.env.Telemetry)
+	if err := vrps.CatchUp(ctx); err != nil {
+		return err
+	}
 	return rewrite.Run(ctx, r.target, r.logs, func(ctx context.Context, w *rewrite.Rewriter) error {
 		past, err := follower.OpenPast(ctx, r.env.Kafka, r.env.Config, r.env.Log, schemas.At(r.Hours[0].Start))
 		if err != nil {
 			return err
 		}
 		defer past.Close()
+		past.RIB().SetVRPs(vrps.Table())
 		j := &job{r, w, past, processor.NewFactory(r.env.Telemetry, r.env.Live, processor.Sources{RIB: past.RIB(), Metadata: base})}
 		for _, h := range r.Hours {
 			flows, err := j.replace(ctx, h)

@@ -248,7 +248,7 @@ func (r *Reader) dropRejected(flow, later *schemas.Flow) {
 		*flow = *later
 		flow.Time = received
 	}
-	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes = source.SrcPrefix, source.SrcAS, source.SrcAttributes
+	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes, flow.SrcRPKI = source.SrcPrefix, source.SrcAS, source.SrcAttributes, source.SrcRPKI
 }
 
 // improve gives a flow the routes of a later lookup, where it has none. If an
@@ -258,14 +258,14 @@ func improve(flow, later *schemas.Flow, partial bool) {
 	rank := func(f *schemas.Flow) int {
 		return slices.Index([]schemas.RouteSource{schemas.RouteOtherRouter, schemas.RouteRouter}, f.RouteSource)
 	}
-	source, sourceAS, sourceAttributes := flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes
+	source, sourceAS, sourceAttributes, sourceRPKI := flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes, flow.SrcRPKI
 	if later.SrcPrefix.Bits() > source.Bits() && (partial || !source.IsValid()) {
-		source, sourceAS, sourceAttributes = later.SrcPrefix, later.SrcAS, later.SrcAttributes
+		source, sourceAS, sourceAttributes, sourceRPKI = later.SrcPrefix, later.SrcAS, later.SrcAttributes, later.SrcRPKI
 	}
 	if rank(later) > rank(flow) || partial && rank(later) == rank(flow) && later.DstPrefix.Bits() > flow.DstPrefix.Bits() {
 		received := flow.Time
 		*flow = *later
 		flow.Time = received
 	}
-	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes = source, sourceAS, sourceAttributes
+	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes, flow.SrcRPKI = source, sourceAS, sourceAttributes, sourceRPKI
 }

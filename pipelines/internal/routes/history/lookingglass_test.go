@@ -22,7 +22,7 @@ import (
 // on the rejected.
 func (a *archive) origins(q routeview.Query) string {
 	a.T.Helper()
-	answer, err := lookingglass.New(a.env.Config, a.store)(a.T.Context(), q)
+	answer, err := lookingglass.New(a.env.Config, a.store, nil)(a.T.Context(), q)
 	rt.Must(a.T, err)
 	var words []string
 	for _, c := range answer.Candidates {
@@ -67,7 +67,7 @@ func TestLookingGlassAgreesWithTheFlows(t *testing.T) {
 		rt.WantAS(t, f.RIB(), addr.String(), rt.At(second), winner)
 	}
 
-	answer, err := lookingglass.New(a.env.Config, a.store)(t.Context(), routeview.Query{Addr: addr, At: rt.At(35).Time(), Exporter: netip.MustParseAddr("203.0.113.77")})
+	answer, err := lookingglass.New(a.env.Config, a.store, nil)(t.Context(), routeview.Query{Addr: addr, At: rt.At(35).Time(), Exporter: netip.MustParseAddr("203.0.113.77")})
 	rt.Must(t, err)
 	best := answer.Candidates[0]
 	got := fmt.Sprintln(answer.Match, best.RouterName, best.Peer, best.ASPath, best.Communities, best.LargeCommunities, best.LocalPref, best.Since.Sub(rt.Epoch.Time()))
@@ -91,7 +91,7 @@ func TestLookingGlassKnowsRouteOlderThanRetention(t *testing.T) {
 		t.Errorf("before the change the routes are %q", got)
 	}
 	q.At = rt.At(10).Time()
-	if _, err := lookingglass.New(a.env.Config, a.store)(t.Context(), q); !errors.Is(err, routeview.ErrQuery) {
+	if _, err := lookingglass.New(a.env.Config, a.store, nil)(t.Context(), q); !errors.Is(err, routeview.ErrQuery) {
 		t.Errorf("a time before the retention gives %v", err)
 	}
 }

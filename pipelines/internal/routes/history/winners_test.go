@@ -38,7 +38,7 @@ func TestLookingGlassGivesEachRouterItsWinnerInEachVRF(t *testing.T) {
 	// This exporter has no router.
 	clickhousetest.Query(t, a.store, fmt.Sprintf("INSERT INTO flows (time, site, exporter, exporter_name) VALUES (toDateTime(%d), 'far', '::ffff:192.0.2.9', 'switch')", rt.At(0).Time().Unix()))
 
-	lookUp, addr := lookingglass.New(a.env.Config, a.store), netip.MustParseAddr("10.1.2.3")
+	lookUp, addr := lookingglass.New(a.env.Config, a.store, nil), netip.MustParseAddr("10.1.2.3")
 	for _, tc := range []struct {
 		query routeview.Query
 		want  string

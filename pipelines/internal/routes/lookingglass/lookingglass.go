@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirflow/weir/enrich/rib"
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/rpki"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/routes/history"
@@ -21,8 +22,8 @@ import (
 
 // New returns a Lookup that answers from the route history. It replays the last
 // change of each covering route into a small RIB and asks that, so the rules of
-// choice are the very ones that flows get.
-func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
+// choice are the very ones that flows get. With nil for vrps, routes have no RPKI state.
+func New(c *config.Config, store *clickhouse.Store, vrps VRPs) routeview.Lookup {
 	return func(ctx context.Context, q routeview.Query) (routeview.Answer, error) {
 		query, err := checkQuery(store.RouteRetention(), &q)
 		if err != nil {
@@ -66,6 +67,7 @@ func New(c *config.Config, store *clickhouse.Store) routeview.Lookup {
 		if len(own) == maxExportingPrefixes {
 			notes = append(notes, "Not all route targets were read, so some imports may be missing. Name an exporter or a VRF.")
 		}
+		notes = append(notes, s.loadVRPs(ctx, &c.Enrich.RPKI, vrps)...)
 		answer := s.answer(q, lookups, eachVRF)
 		answer.Notes = notes
 		return answer, nil
@@ -178,6 +180,7 @@ type snapshot struct {
 	ended    map[schemas.RouterID]schemas.Timestamp     // when the router's latest session was last heard, if it is over
 	vrfs     map[schemas.RouterID]map[schemas.RD]string // those that have peers or a Loc-RIB, with their names
 	since    map[routeID]time.Time
+	vrps     *rpki.Table // nil if none are in force
 }
 
 // silence is how long a session may be unheard before it counts as over.

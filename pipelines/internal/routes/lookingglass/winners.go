@@ -159,7 +159,7 @@ func (v *verdicts) take(l lookup, e rib.Explanation, counts bool) {
 			v.routes = append(v.routes, id)
 		}
 		if !seen || rank > earlier.rank {
-			v.best[id] = verdict{v.candidate(c), rank}
+			v.best[id] = verdict{v.candidate(c, e.Candidates), rank}
 		}
 		if c.Usable && l.own {
 			v.imported[routeOn{l.router, id}] = true
@@ -190,7 +190,7 @@ func (s *snapshot) answer(q routeview.Query, lookups []lookup, eachVRF bool) rou
 			won = !guessed && !claimed && !foreign
 		}
 		if v.take(l, e, won); won {
-			w := routeview.Winner{Site: l.router.Site, Router: l.router.Addr, RouterName: s.names[l.router], RD: rdText(e.RD), Route: s.candidate(e.Candidates[0])}
+			w := routeview.Winner{Site: l.router.Site, Router: l.router.Addr, RouterName: s.names[l.router], RD: rdText(e.RD), Route: s.candidate(e.Candidates[0], e.Candidates)}
 			if l.inVRF() {
 				w.VRF = cmp.Or(l.VRF, s.vrfs[l.router][e.RD])
 			}
@@ -235,7 +235,7 @@ func rdText(rd schemas.RD) string {
 	return rd.String()
 }
 
-func (s *snapshot) candidate(c rib.Candidate) routeview.Candidate {
+func (s *snapshot) candidate(c rib.Candidate, among []rib.Candidate) routeview.Candidate {
 	a := c.Attributes
 	route := routeview.Candidate{
 		Chosen: c.Chosen, ChosenFor: []string{}, Rejected: c.Rejected, Reason: c.Reason, Prefix: c.Route.Prefix, Stale: c.Stale,
@@ -248,5 +248,6 @@ func (s *snapshot) candidate(c rib.Candidate) routeview.Candidate {
 	if end, ended := s.ended[c.Router]; ended {
 		route.SessionEnded = end.Time().UTC()
 	}
+	s.validate(&route, c, among)
 	return route
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
+	"github.com/weirflow/weir/pipelines/internal/routes/vrplog"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/statusreport"
 )
@@ -23,6 +24,7 @@ type database struct {
 	env   *stage.Env
 	store atomic.Pointer[clickhouse.Store] // nil until it has answered once
 	down  atomic.Pointer[status.DownError] // never nil while store is
+	vrps  vrplog.OnDemand
 }
 
 // open connects, or records why it cannot.
@@ -113,7 +115,7 @@ func (d *database) Select(ctx context.Context, sql string, params map[string]str
 
 func (d *database) lookUp(ctx context.Context, q routeview.Query) (answer routeview.Answer, err error) {
 	err = d.use(ctx, func(store *clickhouse.Store) (err error) {
-		answer, err = lookingglass.New(d.env.Config, store)(ctx, q)
+		answer, err = lookingglass.New(d.env.Config, store, d.VRPs)(ctx, q)
 		return err
 	})
 	return answer, err

@@ -10,12 +10,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirflow/weir/internal/rpki"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes/follower"
+	"github.com/weirflow/weir/pipelines/internal/routes/vrpfeed"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
@@ -29,6 +31,7 @@ type worker struct {
 	ledger     exactlyonce.Ledger // likewise
 	metadata   *metadata.Service
 	routes     *follower.Follower
+	vrps       *vrpfeed.Feed
 	processors *processor.Factory
 	metrics    *metrics
 
@@ -67,7 +70,10 @@ func (w *worker) open(ctx context.Context) (err error) {
 	if w.metadata, err = metadata.Open(ctx, w.env.Live, w.env.Kafka, w.env.Telemetry); err != nil {
 		return err
 	}
-	w.routes, err = follower.New(ctx, w.env.Kafka, w.env.Config, w.env.Telemetry)
+	if w.routes, err = follower.New(ctx, w.env.Kafka, w.env.Config, w.env.Telemetry); err != nil {
+		return err
+	}
+	w.vrps, err = vrpfeed.Open(ctx, w.env.Config, w.env.Kafka, w.env.Telemetry, func(t *rpki.Table) { w.routes.RIB().SetVRPs(t) })
 	return err
 }
 
@@ -100,6 +106,7 @@ func (w *worker) Run(ctx context.Context) error {
 	helpers, helpersCtx := errgroup.WithContext(helpersCtx)
 	helpers.Go(func() error { return w.routes.Run(helpersCtx) })
 	helpers.Go(func() error { return w.metadata.Run(helpersCtx) })
+	helpers.Go(func() error { return w.vrps.Run(helpersCtx) })
 	if w.store != nil {
 		helpers.Go(func() error { return w.metadata.ExportASNames(helpersCtx, w.store.AddASNames) })
 		helpers.Go(func() error { return w.carryNAT(helpersCtx) })
@@ -110,6 +117,10 @@ func (w *worker) Run(ctx context.Context) error {
 	defer stop()
 	context.AfterFunc(helpersCtx, stop)
 	var err error
+	select {
+	case <-w.vrps.Ready():
+	case <-ctx.Done():
+	}
 	select {
 	case <-w.routes.Ready():
 		err = w.takePart(ctx)
