@@ -23,6 +23,12 @@ type DecoderConfig struct {
 	// OnNAT is nil, every record is read as a flow.
 	OnNAT func(*schemas.NATEvent)
 
+	// OnCounters is called, from within Decode, with the interface counters of an sFlow
+	// counter sample or of a poll. OnReceipt is called once for each datagram of an
+	// exporter. Either may be nil, and what it is given is valid only during the call.
+	OnCounters func(*schemas.CounterReport)
+	OnReceipt  func(*schemas.Receipt)
+
 	// AwaitRates holds a flow whose sampler's options record has not come yet, for
 	// up to Limits.HoldTime. Call Flush at the end of the input.
 	AwaitRates bool
@@ -118,7 +124,10 @@ func NewDecoder(c DecoderConfig) *Decoder {
 			c.OnProblem(Problem(p))
 		}
 	}
-	d := &Decoder{flow.New(flow.Config{Limits: flow.Limits(c.Limits), Custom: c.Custom, AwaitRates: c.AwaitRates, OnProblem: report, OnNAT: c.OnNAT})}
+	d := &Decoder{flow.New(flow.Config{
+		Limits: flow.Limits(c.Limits), Custom: c.Custom, AwaitRates: c.AwaitRates,
+		OnProblem: report, OnNAT: c.OnNAT, OnCounters: c.OnCounters, OnReceipt: c.OnReceipt,
+	})}
 	d.SetExporters(c.Exporters)
 	return d
 }

@@ -34,6 +34,16 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Flows of {{ $labels.exporter }} are lost before they reach Weir."}
+      - alert: WeirExporterSilent
+        expr: time() - max by (site, exporter) (weir_exporter_last_seen_timestamp_seconds) > 600
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Nothing has come from {{ $labels.exporter }} for 10 minutes."}
+      - alert: WeirFlowsDifferFromCounters
+        expr: max by (cause) (weir_interface_mismatches) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Flows differ from interface counters: {{ $labels.cause }}."}
       - alert: WeirBufferFilling
         expr: weir_collect_buffer_used_ratio > 0.25
         labels: {severity: critical}

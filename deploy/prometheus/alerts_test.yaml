@@ -9,6 +9,8 @@ tests:
       - {series: 'weir_dropped_total{stage="enrich",reason="retention"}', values: 0x40}
       - {series: 'weir_dropped_total{stage="decode",reason="malformed"}', values: 7x40}
       - {series: 'weir_exporter_missed_total', values: 7x40}
+      - {series: 'weir_exporter_last_seen_timestamp_seconds', values: 0+60x40}
+      - {series: 'weir_interface_mismatches', values: 0x40}
       - {series: 'weir_collect_buffer_used_ratio', values: 0.01x40}
       - {series: 'weir_disk_pressure', values: 0x40}
       - {series: 'weir_worker_partition_stalled', values: 0x40}
@@ -33,6 +35,8 @@ tests:
       - {series: 'weir_dropped_total{stage="enrich",reason="retention"}', values: 0+1x40}
       - {series: 'weir_dropped_total{stage="decode",reason="malformed"}', values: 0+1x40}
       - {series: 'weir_exporter_missed_total', values: 0+1x40}
+      - {series: 'weir_exporter_last_seen_timestamp_seconds', values: 0x40}
+      - {series: 'weir_interface_mismatches', values: 2x40}
       - {series: 'weir_collect_buffer_used_ratio', values: 0.5x40}
       - {series: 'weir_disk_pressure', values: 3x40}
       - {series: 'weir_worker_partition_stalled', values: 1x40}
@@ -54,6 +58,8 @@ tests:
           - {labels: '{alertname="WeirKafkaLostData"}', value: 1}
           - {labels: '{alertname="WeirDropsInput"}', value: 1}
           - {labels: '{alertname="WeirExporterGaps"}', value: 1}
+          - {labels: '{alertname="WeirExporterSilent"}', value: 1}
+          - {labels: '{alertname="WeirFlowsDifferFromCounters"}', value: 1}
           - {labels: '{alertname="WeirBufferFilling"}', value: 1}
           - {labels: '{alertname="WeirDiskFilling"}', value: 1}
           - {labels: '{alertname="WeirDiskFull"}', value: 1}

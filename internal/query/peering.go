@@ -29,7 +29,7 @@ type Candidate struct {
 // Peering is the ASes with the most transit traffic.
 type Peering struct {
 	Answer
-	Total      float64     `json:"total" doc:"All traffic on the links, both ways, in bit/s."`
+	Total      Rate        `json:"total" doc:"All traffic on the links, both ways, in bit/s. Null if the range has no data."`
 	Candidates []Candidate `json:"candidates"`
 }
 
@@ -79,12 +79,12 @@ func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) 
 	source := func(t Traffic) string { return indent(indent(nested(j.source(t, 0))))[4:] }
 	sql := fmt.Sprintf(peeringSQL, j.number(max(sent.knownSeconds(), 1)), counted, source(sent), source(received), j.number(q.Limit+1))
 
-	p := &Peering{}
+	p := &Peering{Total: per(0, sent.knownSeconds())}
 	var c Candidate
 	var asn int64
 	err = j.run(ctx, sql, func() {
 		if c.AS.Value = fmt.Sprint(asn); asn < 0 {
-			p.Total = c.Total
+			p.Total = Rate(c.Total)
 		} else {
 			p.Candidates = append(p.Candidates, c)
 		}

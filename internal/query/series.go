@@ -34,6 +34,9 @@ type Series struct {
 	Previous *Graph   `json:"previous,omitempty" doc:"With compare: the same rows, for the earlier period and in its buckets."`
 	Earlier  *Earlier `json:"earlier,omitempty" doc:"With compare: the earlier period."`
 
+	Counters        []Rate `json:"counters,omitempty" doc:"If the filter selects only links: what their interface counters show in each bucket, from samples of five minutes."`
+	ReverseCounters []Rate `json:"reverse_counters,omitempty" doc:"The same for the reverse direction."`
+
 	statistics bool
 }
 
@@ -66,6 +69,12 @@ func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*
 	}
 	if s.Previous != nil {
 		s.Earlier = newEarlier(s, earlier.Period, shift)
+	}
+	if err == nil {
+		s.Counters, err = j.counterLine(ctx, views[0], step)
+	}
+	if err == nil && q.Both {
+		s.ReverseCounters, err = j.counterLine(ctx, views[1], step)
 	}
 	s.Answer = j.Answer
 	return s, err

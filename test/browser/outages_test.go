@@ -66,7 +66,7 @@ func (t tab) on(p *weirtest.Process) tab {
 }
 
 func bothDown(t tab) {
-	for _, page := range []string{"", "explore", "routes?address=10.1.0.1", "moved", "peering", "nat?address=203.0.113.7:1500", "system"} {
+	for _, page := range []string{"", "explore", "interfaces", "routes?address=10.1.0.1", "moved", "peering", "nat?address=203.0.113.7:1500", "system"} {
 		t.open(page)
 		t.awaitDown("Kafka is down.\nClickHouse is down.")
 		t.shows(".unknown", "Unknown")

@@ -36,6 +36,7 @@ func TestConsole(t *testing.T) {
 	run("moved", moved)
 	run("peering", peering)
 	run("nat", natPage)
+	run("interfaces", interfacesPage)
 	run("tenant", tenantPages)
 	run("system", system)
 	run("mesh", func(t tab) {
@@ -92,7 +93,7 @@ func averages(label string) string {
 func emptyStates(t tab) {
 	for path, want := range map[string]string{
 		"": "weir demo", "explore": "Widen the time range", "routes": "Type an address", "routes?address=10.1.0.1": "sends BMP",
-		"moved": "cannot be compared", "peering": "interface classifier", "system": "collect.flow_listen",
+		"moved": "cannot be compared", "peering": "traffic is unknown", "interfaces": "No counters or flows", "system": "collect.flow_listen",
 		"nat": "Type an address and a port", "nat?address=203.0.113.7:1500": "no translator has reported",
 	} {
 		t.open(path)

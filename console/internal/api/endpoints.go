@@ -73,6 +73,8 @@ var endpoints = []*endpoint{
 	declare("route-changes", "The changes to the prefixes that cover an address, and to their sessions.", request.Changes, (*API).changes),
 	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, ask((*request.Request).Moved, (*query.Engine).Moved)),
 	declare("peering", "ASes ranked by the transit traffic that passes through them.", request.Peering, ask((*request.Request).Peering, (*query.Engine).Peering)),
+	declare("interfaces", "Each port's load, and whether its flows agree with its counters.", request.Interfaces, ask((*request.Request).Interfaces, (*query.Engine).Interfaces)),
+	declare("coverage", "What came from each exporter in each five minutes.", request.Coverage, ask((*request.Request).Coverage, (*query.Engine).ExporterHealth)),
 	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, ask((*request.Request).NAT, (*query.Engine).NAT)),
 	declare("bill", "Each account's bill for a period. One that is closed is as it was stored.", request.Bill, (*API).bill),
 	declare("bill/close", "Stores bills, unchanged for ever. It closes each that is over and has figures.", request.CloseBill, (*API).closeBill).forAdmins(),

@@ -2,6 +2,7 @@ import { type FunctionComponent, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Refreshes, useQuery } from "./api";
 import { Explore } from "./pages/Explore";
+import { InterfacesPage } from "./pages/Interfaces";
 import { MovedPage } from "./pages/Moved";
 import { NatPage } from "./pages/Nat";
 import { Overview } from "./pages/Overview";
@@ -20,6 +21,7 @@ import "./styles/status.css";
 import "./styles/controls.css";
 import "./styles/content.css";
 import "./styles/explore.css";
+import "./styles/interfaces.css";
 
 interface Page {
   path: string;
@@ -36,6 +38,7 @@ const tenantHome: Page = { ...home, Body: TenantOverview };
 const pages: Page[] = [
   home,
   { path: "explore", title: "Explore", Body: Explore, tenants: true },
+  { path: "interfaces", title: "Interfaces", Body: InterfacesPage },
   { path: "routes", title: "Routes", Body: RoutesPage },
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },

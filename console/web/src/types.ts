@@ -30,8 +30,10 @@ export interface Answers {
   "bill/close": Closing;
   columns: ColumnList;
   complete: Completion;
+  coverage: ExporterHealth;
   flows: FlowList;
   health: StatusHealth;
+  interfaces: Interfaces;
   moved: Moved;
   nat: NAT;
   peering: Peering;
@@ -277,6 +279,22 @@ export interface Earlier {
   to: string;
 }
 
+export interface ExporterHealth {
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  samples: HealthSample[];
+  /** The statements, with their values written in. Empty for a tenant. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
+}
+
 export interface Failure {
   /** The server that cannot be reached, if that is the cause. */
   down?: string;
@@ -340,6 +358,25 @@ export interface Group {
   other: boolean;
 }
 
+export interface HealthSample {
+  datagrams: number;
+  /** Datagrams, data sets and records that Weir could not decode or set aside. */
+  dropped: number;
+  /** By an sFlow agent. */
+  dropped_samples: number;
+  exporter: string;
+  flows: number;
+  /** Sequence numbers that never arrived. */
+  missed: number;
+  protocol: string;
+  /** Of the latest flow. */
+  sampling_rate: number;
+  sampling_source: string;
+  site: string;
+  state: "seen" | "silent";
+  time: string;
+}
+
 export interface Holder {
   /** False if the allocation or the release is missing. */
   certain: boolean;
@@ -358,6 +395,41 @@ export interface Holder {
   to?: string;
   /** The name or number of the subscriber's VRF. Empty for the global table. */
   vrf: string;
+}
+
+export interface Interface {
+  boundary: string;
+  description: string;
+  down: boolean;
+  exporter: string;
+  exporter_name: string;
+  in: Load;
+  index: number;
+  name: string;
+  out: Load;
+  provider: string;
+  site: string;
+  /** Where its load comes from. */
+  source: "snmp" | "gnmi" | "sflow" | "flows";
+  /** In bit/s. */
+  speed: number | null;
+}
+
+export interface Interfaces {
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  interfaces: Interface[];
+  mismatches: Mismatch[];
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** The statements, with their values written in. Empty for a tenant. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface Line {
@@ -379,6 +451,58 @@ export interface Line {
   points: (number | null)[];
   /** The total in the time that has data: packets or flows with those units, and otherwise bytes. */
   volume: number | null;
+}
+
+export interface Load {
+  /** In bit/s of frames, over the time that has data. */
+  avg: number | null;
+  /** The time that has both counters and complete flows. The next figures are of that time. */
+  compared_seconds: number;
+  /** In bit/s. */
+  counters: number | null;
+  /** Packets, in the range. Null without counters, as is errors. */
+  discards: number | null;
+  errors: number | null;
+  /** The sampling rate with which the flows would agree. */
+  fitting_rate?: number;
+  /** In bit/s, at the counters' layer. */
+  flows: number | null;
+  layer: "" | "frame" | "frame_without_fcs" | "ip";
+  /** In the busiest five minutes. */
+  peak: number | null;
+  /** That peak on the wire, as a share of the speed. */
+  percent: number | null;
+  /** Flows over counters. */
+  ratio: number | null;
+  /** The verdict in words. */
+  reason: string;
+  /** How far the ratio may be from 1, given the sampling and the time compared. */
+  tolerance: number | null;
+  verdict:
+    | "unknown"
+    | "agrees"
+    | "too_little"
+    | "counted_elsewhere"
+    | "wrong_rate"
+    | "missing_rate"
+    | "direction_not_sampled"
+    | "port_not_sampled"
+    | "double_sampling"
+    | "export_loss"
+    | "not_ip"
+    | "no_flows";
+}
+
+export interface Mismatch {
+  advice: string;
+  cause: string;
+  compared_seconds: number;
+  /** How many directions of its ports have it. */
+  directions: number;
+  exporter: string;
+  exporter_name: string;
+  site: string;
+  what: string;
 }
 
 export interface Move {
@@ -456,8 +580,8 @@ export interface Peering {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
-  /** All traffic on the links, both ways, in bit/s. */
-  total: number;
+  /** All traffic on the links, both ways, in bit/s. Null if the range has no data. */
+  total: number | null;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
 }
@@ -567,6 +691,8 @@ export interface SankeyLink {
 
 export interface Series {
   by: string[];
+  /** If the filter selects only links: what their interface counters show in each bucket, from samples of five minutes. */
+  counters?: (number | null)[];
   /** With compare: the earlier period. */
   earlier?: Earlier;
   forward: Graph;
@@ -578,6 +704,8 @@ export interface Series {
   previous?: Graph;
   /** With both: the same rows, for traffic going the other way. */
   reverse?: Graph;
+  /** The same for the reverse direction. */
+  reverse_counters?: (number | null)[];
   /** How much of each bucket the range covers. */
   seconds: number[];
   /** The statements, with their values written in. Empty for a tenant. */

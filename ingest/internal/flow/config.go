@@ -35,7 +35,9 @@ type Config struct {
 	Custom     []schemas.CustomColumn
 	AwaitRates bool
 	OnProblem  func(Problem)
-	OnNAT      func(*schemas.NATEvent) // may be nil
+	OnNAT      func(*schemas.NATEvent) // may be nil, as may the next two
+	OnCounters func(*schemas.CounterReport)
+	OnReceipt  func(*schemas.Receipt)
 }
 
 // Options change how the exporters of one subnet are read.

@@ -38,6 +38,11 @@ type Decoder struct {
 	natEvent   schemas.NATEvent
 	natEvents  int  // yielded so far
 	newRates   bool // the current data set has brought one
+
+	agentUptime uint32 // of the current sFlow datagram
+	counters    schemas.CounterReport
+	receipt     schemas.Receipt
+	heard       *exporter // the current datagram's, if it has one
 }
 
 // state is all that later flows depend on, and so what a snapshot holds.
@@ -138,15 +143,23 @@ func (d *Decoder) Decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow
 	if g.IsTick() {
 		return d.tick(dst, g.Time)
 	}
+	if g.IsPoll() {
+		d.poll(g)
+		return dst
+	}
 	if d.held.bytes > 0 {
 		d.expire(g.Time)
 	}
+	d.heard = nil
 	dst = d.decode(dst, g)
 	if len(d.held.ready) > 0 {
 		dst = d.release(dst, maxReleased)
 	}
 	if d.held.bytes > d.limits.HeldBytes {
 		dst = d.evict(dst)
+	}
+	if d.heard != nil && d.config.OnReceipt != nil {
+		d.reportReceipt(d.heard, g.Time)
 	}
 	if d.charged > uint64(d.budgets.tables) {
 		d.enforceBudget(g.Time)
@@ -208,6 +221,7 @@ func (d *Decoder) decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow
 		dst, err = d.sflow(dst, m, b)
 	}
 	m.owner.count(m)
+	d.heard = m.owner
 	if err != nil {
 		d.malformed(m, err)
 	}
@@ -220,6 +234,7 @@ func (d *Decoder) malformed(m *message, err error) {
 }
 
 func (d *Decoder) problem(e *exporter, reason string, err error) {
+	e.receipted.problems++
 	d.config.OnProblem(Problem{e.site, e.addr, reason, err})
 }
 

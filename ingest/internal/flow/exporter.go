@@ -60,6 +60,7 @@ type exporter struct {
 	stats     Stats
 	via       *exporter // the latest sender
 	sequences sequences
+	receipted receipted
 }
 
 type vrf struct {

@@ -37,8 +37,8 @@ func (d *Decoder) sflow(dst []schemas.Flow, m *message, b []byte) (_ []schemas.F
 	x := xdr{b: b, at: 4}
 	agent := x.address()
 	m.domain = x.uint32() // the sub-agent
-	number, _, count := x.uint32(), x.uint32(), x.uint32()
-	if x.short {
+	number, uptime, count := x.uint32(), x.uint32(), x.uint32()
+	if d.agentUptime = uptime; x.short {
 		return dst, errors.New("the header is cut off, or its agent address has an unknown type")
 	}
 	if m.sender.reportsIdentity() {
@@ -60,7 +60,7 @@ func (d *Decoder) sflow(dst []schemas.Flow, m *message, b []byte) (_ []schemas.F
 		case flowSample, expandedFlowSample:
 			dst, err = d.flowSample(dst, m, agentHash, body, format == expandedFlowSample)
 		case counterSample, expandedCounterSample:
-			err = d.counterSample(m.owner, body, format == expandedCounterSample)
+			err = d.counterSample(m, body, format == expandedCounterSample)
 		}
 		if err != nil && first == nil {
 			first = fmt.Errorf("sample %d: %w", i+1, err)
@@ -125,8 +125,8 @@ func (d *Decoder) flowSample(dst []schemas.Flow, m *message, agentHash uint64, b
 	return d.finish(dst, m), err
 }
 
-// counterSample learns the names that some agents send beside their counters.
-func (d *Decoder) counterSample(e *exporter, b []byte, expanded bool) error {
+// counterSample hands on an interface's counters, and learns the names that some agents send beside them.
+func (d *Decoder) counterSample(m *message, b []byte, expanded bool) error {
 	if len(b) < 12 {
 		return fmt.Errorf("its header is cut off at %d bytes", len(b))
 	}
@@ -134,13 +134,14 @@ func (d *Decoder) counterSample(e *exporter, b []byte, expanded bool) error {
 	if expanded {
 		source, x.at = unpacked(b[4:]), 12
 	}
-	var name []byte
+	e := m.owner
+	var name, counters []byte
 	var speed uint64
 	for count := x.uint32(); count > 0 && !x.short; count-- {
 		format, record := x.uint32(), xdr{b: x.opaque()}
 		switch {
 		case format == interfaceCounters && record.left() >= 16:
-			speed = be.Uint64(record.b[8:]) / 1e6
+			speed, counters = be.Uint64(record.b[8:])/1e6, record.b
 		case format == portName:
 			name = record.opaque()
 		case format == hostDescription && source.kind == sourcePhysical: // virtual machines have their own
@@ -150,6 +151,7 @@ func (d *Decoder) counterSample(e *exporter, b []byte, expanded bool) error {
 	if x.short {
 		return errors.New("the length of a counter record runs past the sample")
 	}
+	d.reportCounters(m, counters, name)
 	if len(name) > 0 {
 		d.learnInterface(e, source.ifIndex(), name, nil, uint32(min(speed, math.MaxUint32)))
 	}

@@ -21,6 +21,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: statusSectionNames(),
 	}
+	cmd.AddCommand(a.forgetCommand())
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		overview, err := statusreport.Overview(cmd.Context(), env.Kafka, env.Config)

@@ -50,8 +50,8 @@ type CustomColumn struct {
 func defaultEnrich() Enrich {
 	return Enrich{
 		MetadataOrder: []string{"static", "options", "snmp", "gnmi"},
-		SNMP:          SNMP{Interval: 10 * time.Minute, Timeout: 3 * time.Second},
-		GNMI:          GNMI{Interval: 10 * time.Minute, Timeout: 30 * time.Second},
+		SNMP:          SNMP{Interval: 10 * time.Minute, CounterInterval: time.Minute, Timeout: 3 * time.Second},
+		GNMI:          GNMI{Interval: 10 * time.Minute, CounterInterval: time.Minute, Timeout: 30 * time.Second},
 		RPKI:          RPKI{MaxFileAge: 24 * time.Hour},
 		ASOrder:       []string{"route", "flow", "networks", "geoip"},
 		Truncate:      Truncate{IPv4: 32, IPv6: 128},

@@ -12,9 +12,10 @@ import (
 
 // SNMP sets which exporters are asked for their names and interfaces over SNMP.
 type SNMP struct {
-	Interval time.Duration `koanf:"interval" doc:"How often an exporter that sends flows is polled."`
-	Timeout  time.Duration `koanf:"timeout" doc:"How long to wait for one answer. A request is sent up to three times."`
-	Targets  []SNMPTarget  `koanf:"targets" doc:"Credentials, by subnet. An exporter uses the longest subnet's, and is not polled if none covers it."`
+	Interval        time.Duration `koanf:"interval" doc:"How often an exporter that sends flows is polled."`
+	CounterInterval time.Duration `koanf:"counter_interval" doc:"How often its interface counters are polled, from 1s to 5m. 0 turns that off."`
+	Timeout         time.Duration `koanf:"timeout" doc:"How long to wait for one answer. A request is sent up to three times."`
+	Targets         []SNMPTarget  `koanf:"targets" doc:"Credentials, by subnet. An exporter uses the longest subnet's, and is not polled if none covers it."`
 }
 
 // SNMPTarget holds the credentials of some exporters.
@@ -33,9 +34,10 @@ type SNMPTarget struct {
 
 // GNMI sets which exporters are asked for their names and interfaces over gNMI.
 type GNMI struct {
-	Interval time.Duration `koanf:"interval" doc:"How often an exporter that sends flows is polled."`
-	Timeout  time.Duration `koanf:"timeout" doc:"How long one poll may take."`
-	Targets  []GNMITarget  `koanf:"targets" doc:"Credentials, by subnet. An exporter uses the longest subnet's, and is not polled if none covers it."`
+	Interval        time.Duration `koanf:"interval" doc:"How often an exporter that sends flows is polled."`
+	CounterInterval time.Duration `koanf:"counter_interval" doc:"How often its interface counters are polled, from 1s to 5m. 0 turns that off."`
+	Timeout         time.Duration `koanf:"timeout" doc:"How long one poll may take."`
+	Targets         []GNMITarget  `koanf:"targets" doc:"Credentials, by subnet. An exporter uses the longest subnet's, and is not polled if none covers it."`
 }
 
 // GNMITarget holds the credentials of some exporters.
@@ -76,9 +78,14 @@ func (f Fingerprint) MarshalText() ([]byte, error) { return []byte(f.String()), 
 func (s *SNMP) validate() error {
 	return errors.Join(
 		require(s.Interval >= time.Second, "enrich.snmp.interval", "%v must be at least 1s", s.Interval),
+		checkCounterInterval("enrich.snmp.counter_interval", s.CounterInterval),
 		positive("enrich.snmp.timeout", s.Timeout),
 		each("enrich.snmp.targets", s.Targets, (*SNMPTarget).validate),
 	)
+}
+
+func checkCounterInterval(key string, d time.Duration) error {
+	return require(d == 0 || d >= time.Second && d <= 5*time.Minute, key, "%v must be from 1s to 5m, or 0 to poll no counters", d)
 }
 
 // protocolAliases turns what routers and net-snmp call a protocol into our name for it.
@@ -100,6 +107,7 @@ func (t *SNMPTarget) validate(key string) error {
 func (g *GNMI) validate() error {
 	return errors.Join(
 		require(g.Interval >= time.Second, "enrich.gnmi.interval", "%v must be at least 1s", g.Interval),
+		checkCounterInterval("enrich.gnmi.counter_interval", g.CounterInterval),
 		positive("enrich.gnmi.timeout", g.Timeout),
 		each("enrich.gnmi.targets", g.Targets, func(t *GNMITarget, key string) error {
 			return errors.Join(

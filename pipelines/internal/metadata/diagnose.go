@@ -20,7 +20,8 @@ func (m *Service) setProblems(source string, found ...status.Problem) {
 	}
 }
 
-func exporterSubject(id schemas.ExporterID) string {
+// ExporterSubject names an exporter in a problem.
+func ExporterSubject(id schemas.ExporterID) string {
 	if id.Site == "default" {
 		return "exporter " + id.Addr.String()
 	}
@@ -47,7 +48,7 @@ func (m *Service) diagnose(r *status.Report) {
 
 func diagnoseExporter(e *status.Exporter, r *status.Report) {
 	add := func(advice, format string, args ...any) {
-		r.AddProblem(exporterSubject(schemas.ExporterID{Site: e.Site, Addr: e.Addr}), fmt.Sprintf(format, args...), advice)
+		r.AddProblem(ExporterSubject(schemas.ExporterID{Site: e.Site, Addr: e.Addr}), fmt.Sprintf(format, args...), advice)
 	}
 	if e.Held > 0 {
 		add("They are decoded when it comes. Set the router to resend templates every 60 seconds or less.",
@@ -93,7 +94,7 @@ func diagnoseExporter(e *status.Exporter, r *status.Report) {
 		add(advice, "It has no matching BMP router.")
 	}
 	if !e.LastSeen.IsZero() && r.Time.Sub(e.LastSeen) > silentAfter {
-		add("Check its export and the path to the collector, unless its partition has a backlog.",
+		add("Check its export and the path to the collector, unless its partition has a backlog. If it is retired, run `weir status forget` with its address.",
 			"Nothing from it has been read since %s.", e.LastSeen.UTC().Format(time.RFC3339))
 	}
 }

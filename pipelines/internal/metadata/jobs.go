@@ -19,7 +19,7 @@ func (p *poller) deviceJobs(c *config.Enrich) []*job {
 	for id, activity := range p.active(max(c.SNMP.Interval, c.GNMI.Interval)) {
 		for _, j := range []*job{snmpJob(c, id), gnmiJob(c, id)} {
 			if j != nil {
-				j.wanted, j.failure.Subject = activity.lastUnlisted, exporterSubject(id)
+				j.wanted, j.failure.Subject = activity.lastUnlisted, ExporterSubject(id)
 				jobs = append(jobs, j)
 			}
 		}

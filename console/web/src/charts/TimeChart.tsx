@@ -35,7 +35,7 @@ function bucketAt({ times, shift = 0 }: Buckets, milliseconds: number): number {
 }
 
 /** A line has a gap where its rate is unknown. A point between two gaps is a dot. */
-function curve(buckets: Buckets, { points }: Line, sign: number): LineSeriesOption {
+function curve(buckets: Buckets, { points }: Pick<Line, "points">, sign: number): LineSeriesOption {
   const alone = (i: number) => points[i] !== null && (points[i - 1] ?? points[i + 1] ?? null) === null;
   const data = points.map((point, bucket) => {
     const [start, end] = covered(buckets, bucket);
@@ -119,6 +119,11 @@ function describe({ series, changes }: Props, at: number): HTMLElement {
     .map((line, i) => ({ label: groupText(line), value: pair(line, reverse?.rows[i]), colour: colour(i, line) }))
     .slice(0, tooltipLines);
   if (forward.rows.length > 1) rows.push({ label: "Total", value: pair(forward.total, reverse?.total) });
+  if (series.counters ?? series.reverse_counters) {
+    const counted = (points: Line["points"] = []) => <Rate value={points[bucket] ?? null} unit={series.unit} />;
+    const back = reverse ? [" / ", counted(series.reverse_counters)] : [];
+    rows.push({ label: "Interface counters", value: [counted(series.counters), ...back] });
+  }
   if (earlier) {
     const then = bucketAt(earlier, at);
     rows.push({ label: `Earlier, ${period(...covered(earlier, then))}`, value: value(previous?.total, then) });
@@ -140,6 +145,12 @@ function option(props: Props, ink: Ink): Option {
       color: ink.text,
       lineStyle: { type: "dashed", width: 1.3 },
     });
+  }
+  for (const [points, sign] of [
+    [series.counters, 1],
+    [series.reverse_counters, -1],
+  ] as const) {
+    if (points) lines.push({ ...curve(series, { points }, sign), color: ink.text, lineStyle: { width: 1.6 }, z: 5 });
   }
   lines.push(shading(series, ink));
   if (changes) lines.push(changeLines(changes));

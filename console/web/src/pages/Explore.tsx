@@ -70,7 +70,10 @@ function Nothing({ total }: { total: Figure }) {
 
 function SeriesView({ series, params }: { series: Series; params: Params }) {
   const { forward, reverse, previous, earlier, step } = series;
-  if (![forward, reverse, previous].some((graph) => graph?.total.avg)) return <Nothing total={forward.total.avg} />;
+  const counted = [series.counters, series.reverse_counters].some((points) => points?.some(Boolean));
+  if (!counted && ![forward, reverse, previous].some((graph) => graph?.total.avg)) {
+    return <Nothing total={forward.total.avg} />;
+  }
   // The view's filter describes the forward direction, and the reverse follows from it.
   const asForward = (row: Line, i: number) => ({ ...row, filter: forward.rows[i]?.filter ?? "" });
   return (
@@ -84,6 +87,14 @@ function SeriesView({ series, params }: { series: Series; params: Params }) {
           <Link to={href("explore", { ...params, step: "5m" })}>Use 5 minutes, as in billing</Link>
         )}
       </p>
+      {(series.counters ?? series.reverse_counters) && (
+        <p class="caption" id="counters">
+          The solid line is what the interface counters show, by five minutes.{" "}
+          <Link to={href("interfaces", { from: params.from, to: params.to, order: "differing" })}>
+            See where flows differ from them
+          </Link>
+        </p>
+      )}
       {earlier && (
         <p class="caption" id="earlier">
           Compared with <b>{period(earlier.from, earlier.to)}</b>

@@ -90,12 +90,19 @@ export function TopCard({ by, title, params, said }: { by: string; title: string
 }
 
 function Traffic({ series }: { series: Series }) {
-  if (!series.forward.total.avg) {
+  if (series.forward.total.avg === null) {
+    return (
+      <Empty title="No data for this time range">
+        Its traffic is unknown. Point a router's NetFlow, IPFIX or sFlow at this host (UDP 2055, 4739 or 6343 by
+        default), load a capture with <code>weir import</code>, or try <code>weir demo</code>. If flows are arriving,
+        widen the range.
+      </Empty>
+    );
+  }
+  if (series.forward.total.avg === 0) {
     return (
       <Empty title="No flows in this time range">
-        Point a router's NetFlow, IPFIX or sFlow at this host (UDP 2055, 4739 or 6343 by default), load a capture with{" "}
-        <code>weir import</code>, or try <code>weir demo</code>. If flows are arriving, widen the range or count every
-        sighting.
+        Exporters were heard, and none of their traffic counts here. Widen the range, or count every sighting.
       </Empty>
     );
   }

@@ -98,6 +98,11 @@ export function PeeringPage({ params: given }: { params: Params }) {
                   clickable
                 />
               </>
+            ) : answer.total === null ? (
+              <Empty title="No data for this time range">
+                No exporter was heard in it, so its traffic is unknown. Widen the time range, or see on the System page
+                which exporters are sending.
+              </Empty>
             ) : (
               <Empty title="No transit traffic in this time range">
                 Give your transit interfaces the connectivity <code>transit</code> with an interface classifier, or{" "}

@@ -48,6 +48,9 @@ type Processor struct {
 	// OnNAT takes NAT events as the sink takes flows, in each Flush that has any.
 	// Set it before the first record. The rows are the same with it or without.
 	OnNAT func([]schemas.NATEvent)
+	// OnCounters and OnReceipt, if set, take what the decoder gives them, also from records that are skipped.
+	OnCounters func(*schemas.CounterReport)
+	OnReceipt  func(_ *schemas.Receipt, offset int64)
 
 	*Factory
 	// AwaitMetadata, if set, is called before flows get their exporters' and interfaces' names.
@@ -67,6 +70,7 @@ type Processor struct {
 	pending  []schemas.Flow
 	events   []schemas.NATEvent // pending too
 	skipping bool
+	offset   int64 // of the datagram
 }
 
 // New returns a Processor that hands flows to sink, about a hundred at a time.
@@ -90,6 +94,16 @@ func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
 	conf.OnNAT = func(e *schemas.NATEvent) {
 		if !p.skipping {
 			p.events = append(p.events, *e)
+		}
+	}
+	conf.OnCounters = func(r *schemas.CounterReport) {
+		if p.OnCounters != nil {
+			p.OnCounters(r)
+		}
+	}
+	conf.OnReceipt = func(r *schemas.Receipt) {
+		if p.OnReceipt != nil {
+			p.OnReceipt(r, p.offset)
 		}
 	}
 	conf.AwaitRates = true
@@ -127,7 +141,7 @@ func (p *Processor) Datagram(ctx context.Context, d *schemas.Datagram) { p.decod
 // counts nothing. No flow may be pending.
 func (p *Processor) Skip(r *kgo.Record) {
 	if p.datagram.ParseRecord(r.Value) == nil && p.seen.advance(&p.datagram, p.maxSeen) {
-		p.skipping = true
+		p.skipping, p.offset = true, r.Offset
 		p.pending = p.decoder.Decode(p.pending, &p.datagram)[:0]
 		p.skipping = false
 	}
@@ -138,6 +152,7 @@ func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition i
 		p.settings = now
 		p.decoder.SetExporters(metadata.DecoderConfig(now).Exporters)
 	}
+	p.offset = offset
 	first, firstEvent := len(p.pending), len(p.events)
 	p.pending = p.decoder.Decode(p.pending, d)
 	for i := first; i < len(p.pending); i++ {

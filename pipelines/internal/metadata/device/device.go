@@ -9,7 +9,9 @@ import (
 const (
 	// MaxInterfaces bounds what is taken from one router.
 	MaxInterfaces = 200_000
-	maxText       = 1024 // bytes; SNMP allows 255
+	// MaxCounted bounds those of them whose counters are polled.
+	MaxCounted = 10_000
+	maxText    = 1024 // bytes; SNMP allows 255
 )
 
 // Device is what a router says of itself. Its JSON is stored in Kafka.
@@ -27,6 +29,9 @@ type Interface struct {
 
 // ErrTooManyInterfaces refuses a router that is past MaxInterfaces.
 var ErrTooManyInterfaces = fmt.Errorf("it lists more than %d interfaces", MaxInterfaces)
+
+// ErrTooManyCounted comes with the first MaxCounted readings of a router that has more.
+var ErrTooManyCounted = fmt.Errorf("it has more than %d interfaces, and the rest are left out", MaxCounted)
 
 // Clean bounds a router's text, and drops the zero bytes that some pad it with.
 func Clean(text string) string {

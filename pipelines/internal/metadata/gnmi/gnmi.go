@@ -40,6 +40,15 @@ const (
 
 // Poll reads an exporter's name and interfaces from the OpenConfig models.
 func Poll(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*device.Device, error) {
+	tree, err := readPaths(ctx, exporter, target, indexPath, hostnamePath, descriptionPath, portSpeedPath, lagSpeedPath, subIndexPath, subDescriptionPath)
+	if err != nil {
+		return nil, err
+	}
+	return tree.device()
+}
+
+// readPaths needs indexPath first. A router may lack any of the others.
+func readPaths(ctx context.Context, exporter netip.Addr, target config.GNMITarget, paths ...string) (*openconfig, error) {
 	conn, err := dial(exporter, target)
 	if err != nil {
 		return nil, err
@@ -52,9 +61,7 @@ func Poll(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*
 		pb.Encoding_PROTO, pb.Encoding_JSON_IETF, pb.Encoding_JSON,
 	}}
 	// One path at a time, since a router refuses a whole request for one path that it lacks.
-	for _, path := range []string{
-		indexPath, hostnamePath, descriptionPath, portSpeedPath, lagSpeedPath, subIndexPath, subDescriptionPath,
-	} {
+	for _, path := range paths {
 		err := reader.read(ctx, path)
 		for path == indexPath && unsupported(err) && len(reader.encodings) > 1 {
 			reader.encodings = reader.encodings[1:]
@@ -64,7 +71,7 @@ func Poll(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*
 			return nil, fmt.Errorf("reading /%s: %s", path, status.Convert(err).Message())
 		}
 	}
-	return reader.tree.device()
+	return &reader.tree, nil
 }
 
 func unsupported(err error) bool {

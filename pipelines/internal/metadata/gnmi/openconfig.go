@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/metadata/device"
+	"github.com/weirflow/weir/schemas"
 )
 
 // openconfig gathers a device from gNMI updates. Routers send single leaves, or
@@ -30,6 +33,10 @@ type portKey struct{ name, sub string }
 type port struct {
 	index, speed uint32
 	description  string
+
+	counters     schemas.CounterValues
+	totalPackets [2]uint64 // in and out
+	packetParts  [2][3]uint64
 }
 
 // position is a path without its keys, and the keys that matter.
@@ -118,7 +125,12 @@ func jsonText(value any) string {
 }
 
 func (o *openconfig) leaf(at position, value string) {
+	if container := path.Dir(at.path); container == countersPath || container == subCountersPath {
+		o.port(at.portKey).counter(path.Base(at.path), value)
+	}
 	switch at.path {
+	case operStatusPath:
+		o.port(at.portKey).counters.Down = !slices.Contains([]string{"UP", "UNKNOWN"}, withoutModule(value))
 	case hostnamePath:
 		o.hostname = device.Clean(value)
 	case indexPath, subIndexPath:
@@ -145,21 +157,33 @@ func (o *openconfig) port(key portKey) *port {
 	return o.ports[key]
 }
 
-func (o *openconfig) device() (*device.Device, error) {
-	found := &device.Device{Name: o.hostname, Interfaces: map[uint32]device.Interface{}}
+// indexed yields each port that has an ifIndex, by its name, and with its parent's speed.
+func (o *openconfig) indexed() iter.Seq2[string, port] {
 	// An interface sorts before its subinterfaces, and keeps an ifIndex that they share.
 	keys := slices.SortedFunc(maps.Keys(o.ports), func(a, b portKey) int {
 		return cmp.Or(strings.Compare(a.name, b.name), strings.Compare(a.sub, b.sub))
 	})
-	for _, key := range keys {
-		p, name := o.ports[key], key.name
-		if _, taken := found.Interfaces[p.index]; taken || p.index == 0 {
-			continue
+	return func(yield func(string, port) bool) {
+		taken := map[uint32]bool{0: true}
+		for _, key := range keys {
+			p, name := *o.ports[key], key.name
+			if taken[p.index] {
+				continue
+			}
+			if key.sub != "" {
+				name += "." + key.sub
+			}
+			if taken[p.index], p.speed = true, o.port(portKey{name: key.name}).speed; !yield(device.Clean(name), p) {
+				return
+			}
 		}
-		if key.sub != "" {
-			name += "." + key.sub
-		}
-		found.Interfaces[p.index] = device.Interface{Name: device.Clean(name), Description: p.description, Speed: o.port(portKey{name: key.name}).speed}
+	}
+}
+
+func (o *openconfig) device() (*device.Device, error) {
+	found := &device.Device{Name: o.hostname, Interfaces: map[uint32]device.Interface{}}
+	for name, p := range o.indexed() {
+		found.Interfaces[p.index] = device.Interface{Name: name, Description: p.description, Speed: p.speed}
 	}
 	if len(found.Interfaces) == 0 {
 		return nil, errors.New("it answers, but gives no interface's ifindex in OpenConfig")

@@ -40,13 +40,11 @@ var (
 
 // Poll reads an exporter's name and all its interfaces. The timeout is for one request.
 func Poll(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, timeout time.Duration) (*device.Device, error) {
-	client := newClient(ctx, exporter, target, timeout)
-	if err := client.Connect(); err != nil {
+	client, disconnect, err := connect(ctx, exporter, target, timeout)
+	if err != nil {
 		return nil, err
 	}
-	conn := client.Conn
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // unblocks a read
+	defer disconnect()
 
 	found := &device.Device{Interfaces: map[uint32]device.Interface{}}
 	if err := walk(client, sysName, func(_ uint32, v gosnmp.SnmpPDU) { found.Name = pduText(v) }); err != nil {
@@ -82,6 +80,19 @@ func Poll(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, ti
 	return found, nil
 }
 
+func connect(ctx context.Context, exporter netip.Addr, t config.SNMPTarget, timeout time.Duration) (_ *gosnmp.GoSNMP, disconnect func(), _ error) {
+	client := newClient(ctx, exporter, t, timeout)
+	if err := client.Connect(); err != nil {
+		return nil, nil, err
+	}
+	conn := client.Conn
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() }) // unblocks a read
+	return client, func() {
+		stop()
+		_ = conn.Close()
+	}, nil
+}
+
 func newClient(ctx context.Context, exporter netip.Addr, t config.SNMPTarget, timeout time.Duration) *gosnmp.GoSNMP {
 	client := &gosnmp.GoSNMP{
 		Context:   ctx,
@@ -115,6 +126,10 @@ func newClient(ctx context.Context, exporter netip.Addr, t config.SNMPTarget, ti
 // library's own walk ends quietly at an error status, which would pass half a
 // table off as the whole.
 func walk(client *gosnmp.GoSNMP, column string, visit func(index uint32, v gosnmp.SnmpPDU)) error {
+	return walkUpTo(client, column, device.MaxInterfaces, visit)
+}
+
+func walkUpTo(client *gosnmp.GoSNMP, column string, rows int, visit func(index uint32, v gosnmp.SnmpPDU)) error {
 	seen := map[uint64]bool{}
 	for oid, repetitions := column, uint32(25); ; {
 		answer, err := client.GetBulk([]string{oid}, 0, repetitions)
@@ -136,7 +151,7 @@ func walk(client *gosnmp.GoSNMP, column string, visit func(index uint32, v gosnm
 			if err != nil || seen[index] {
 				return fmt.Errorf("its table has a bad or repeated row at %s", v.Name)
 			}
-			if seen[index] = true; len(seen) > device.MaxInterfaces {
+			if seen[index] = true; len(seen) > rows {
 				return device.ErrTooManyInterfaces
 			}
 			visit(uint32(index), v)

@@ -32,6 +32,7 @@ type consumer struct {
 	processor   *processor.Processor
 	sinks       []sink
 	warmup      *warmup
+	counterLog  *counterLog // nil with worker.output_only
 
 	position    checkpoint.Position // of the next record
 	rows, limit int                 // the batch's flows and NAT events, and how many fill it
@@ -59,6 +60,9 @@ func (p *partition) consume(ctx context.Context) error {
 		}
 	})
 	c.processor.AwaitMetadata, c.processor.FindRoutes = c.warmup.await, p.routes.NewReader(c.warmup).Enrich
+	if err := c.openCounters(ctx); err != nil {
+		return err
+	}
 	start, err := c.takeOver(p.finishing)
 	if err != nil {
 		return err
@@ -130,6 +134,7 @@ func (c *consumer) Committed(ctx context.Context, offset int64) {
 	c.discardStale(ctx)
 	c.warmup.publish(ctx)
 	c.checkpoint(ctx, checkpointInterval)
+	c.counterLog.storeDue(ctx)
 }
 
 // insertBehind inserts a full batch on a goroutine of its own, and gives the sink a
@@ -168,7 +173,11 @@ func (c *consumer) checkpoint(ctx context.Context, age time.Duration) {
 	c.savedAt = time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if err := c.checkpoints.Save(ctx, c.processor, c.position); err != nil {
+	err := c.counterLog.settle(ctx)
+	if err == nil {
+		err = c.checkpoints.Save(ctx, c.processor, c.position)
+	}
+	if err != nil {
 		c.env.Log.Warn("no checkpoint this time", "partition", c.number, "error", err)
 		return
 	}

@@ -36,6 +36,10 @@ type metrics struct {
 	partitions                           prometheus.Gauge
 	lag, stalled                         *prometheus.GaugeVec
 	expired, truncated, discarded        *telemetry.Counter
+
+	readings                  prometheus.Counter
+	counterGaps, counterPolls *prometheus.CounterVec
+	mismatches                *prometheus.GaugeVec
 }
 
 func newMetrics(env *stage.Env) *metrics {
@@ -57,6 +61,13 @@ func newMetrics(env *stage.Env) *metrics {
 			"A worker had to rebuild its decoder without a checkpoint, and took data with no template as stored. Keep weir.state with weir.flows."),
 		truncated: env.Dropped("enrich", "log_truncated",
 			"Kafka lost the end of a partition. Check its replication and unclean leader elections."),
+
+		readings: env.NewCounter("weir_counter_readings_total", "Readings of interfaces' counters that were taken from Kafka, repeats included."),
+		counterGaps: env.NewCounterVec("weir_counter_gaps_total",
+			"Times between two readings that are unknown, by reason: restart, renumbered, missed or implausible.", "reason"),
+		counterPolls: env.NewCounterVec("weir_counter_polls_total", "Polls of exporters' counters, by source (snmp or gnmi) and result (ok or failed).", "source", "result"),
+		mismatches: env.NewGaugeVec("weir_interface_mismatches",
+			"Directions of ports whose flows differed from their counters in the last hour, by likely cause.", "cause"),
 	}
 }
 
@@ -92,6 +103,10 @@ func (p *partition) lastingStall() *retry.Stall {
 }
 
 func (w *worker) report(r *status.Report) {
+	for _, e := range w.ownExporters() {
+		r.Exporters = append(r.Exporters, e.Exporter)
+	}
+	w.problems.Report(r)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var all gaps.List
@@ -99,9 +114,6 @@ func (w *worker) report(r *status.Report) {
 		p := w.owned[n]
 		if gap := p.repairable.Load(); gap != nil {
 			all.Add(*gap)
-		}
-		if exporters := p.exporters.Load(); exporters != nil {
-			r.Exporters = append(r.Exporters, *exporters...)
 		}
 		if t := p.lastingStall(); t != nil {
 			r.Problems = append(r.Problems, problem(n, t))

@@ -155,7 +155,7 @@ func (w *warmup) startPolls() {
 	started := map[schemas.ExporterID]bool{}
 	var d schemas.Datagram
 	for _, r := range records {
-		if d.ParseRecord(r.Value) != nil || d.IsTick() {
+		if d.ParseRecord(r.Value) != nil || d.IsTick() || d.IsPoll() {
 			continue
 		}
 		if id := (schemas.ExporterID{Site: d.Site, Addr: d.Source.Addr().Unmap()}); !started[id] {

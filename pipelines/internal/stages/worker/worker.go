@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirflow/weir/internal/rpki"
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
@@ -34,6 +36,8 @@ type worker struct {
 	vrps       *vrpfeed.Feed
 	processors *processor.Factory
 	metrics    *metrics
+	known      atomic.Pointer[knownExporters]
+	problems   status.Problems // of counters
 
 	mu       sync.Mutex
 	owned    map[int32]*partition
@@ -110,8 +114,11 @@ func (w *worker) Run(ctx context.Context) error {
 	if w.store != nil {
 		helpers.Go(func() error { return w.metadata.ExportASNames(helpersCtx, w.store.AddASNames) })
 		helpers.Go(func() error { return w.carryNAT(helpersCtx) })
+		helpers.Go(func() error { return w.watchKnown(helpersCtx) })
+		helpers.Go(func() error { return w.reconcileCounters(helpersCtx) })
 	}
 	helpers.Go(func() error { return w.watchLag(helpersCtx) })
+	helpers.Go(func() error { return w.pollCounters(helpersCtx) })
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

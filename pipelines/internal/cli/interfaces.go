@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/request"
+	"github.com/weirflow/weir/internal/timeparse"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+func (a *app) interfacesCommand() *cobra.Command {
+	return exporterListCommand(a, &cobra.Command{
+		Use:   "interfaces [EXPORTER]",
+		Short: "List each port's load, and whether its flows agree with its counters",
+		Example: `  weir interfaces
+  weir interfaces edge1.ams --from -24h --format csv`,
+	}, request.Interfaces, (*request.Request).Interfaces, (*query.Engine).Interfaces)
+}
+
+func (a *app) coverageCommand() *cobra.Command {
+	return exporterListCommand(a, &cobra.Command{
+		Use:     "coverage [ADDRESS]",
+		Short:   "List what came from each exporter in each five minutes, and what was lost",
+		Example: `  weir coverage 192.0.2.1 --from yesterday --to today`,
+	}, request.Coverage, (*request.Request).Coverage, (*query.Engine).ExporterHealth)
+}
+
+// exporterListCommand completes a command that asks about a range, and about one exporter or all.
+func exporterListCommand[Q any, A interface{ Table() *query.Table }](a *app, cmd *cobra.Command, parameters []request.Parameter,
+	read func(*request.Request) Q, answer func(*query.Engine, context.Context, Q, time.Time) (A, error),
+) *cobra.Command {
+	cmd.Args = cobra.MaximumNArgs(1)
+	format := output.Flag(cmd.Flags())
+	from, to := cmd.Flags().String("from", "-1h", "the start `time`, "+timeparse.Help), cmd.Flags().String("to", "now", "the end `time`")
+	explain := func(err error) error {
+		if mistake, ok := errors.AsType[*query.InputError](err); ok && mistake.Parameter == "exporter" {
+			return usageError{mistake}
+		}
+		return flagError(err)
+	}
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
+		r := request.New(cmd.Name(), parameters, url.Values{"from": {*from}, "to": {*to}, "exporter": args}, nil, time.Now().UTC())
+		question := read(r)
+		if err := r.Err(); err != nil {
+			return explain(err)
+		}
+		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
+		if err != nil {
+			return err
+		}
+		defer store.Close()
+		ctx, cancel := context.WithTimeout(cmd.Context(), env.Config.Console.QueryTimeout)
+		defer cancel()
+		engine := queryEngine(env, store)
+		list, err := answer(engine, ctx, question, r.Now)
+		if err != nil {
+			return explain(engine.ExplainTimeout(ctx, err))
+		}
+		table := list.Table()
+		err = table.Write(cmd.OutOrStdout(), *format)
+		printNotes(cmd, table.Notes)
+		return err
+	})
+	return cmd
+}

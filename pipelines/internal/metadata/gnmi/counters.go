@@ -1,0 +1,71 @@
+package gnmi
+
+import (
+	"context"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/device"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	countersPath    = "interfaces/interface/state/counters"
+	operStatusPath  = "interfaces/interface/state/oper-status"
+	subCountersPath = "interfaces/interface/subinterfaces/subinterface/state/counters"
+)
+
+// Counters reads an exporter's interface counters. Past device.MaxCounted, it returns
+// that many, and device.ErrTooManyCounted.
+func Counters(ctx context.Context, exporter netip.Addr, target config.GNMITarget) ([]schemas.CounterReading, error) {
+	tree, err := readPaths(ctx, exporter, target, indexPath, countersPath, subCountersPath, subIndexPath, operStatusPath, portSpeedPath, lagSpeedPath)
+	if err != nil {
+		return nil, err
+	}
+	var readings []schemas.CounterReading
+	for name, p := range tree.indexed() {
+		r := schemas.CounterReading{CounterValues: p.counters, Name: name}
+		if r.Time == 0 {
+			continue
+		} else if len(readings) == device.MaxCounted {
+			return readings, device.ErrTooManyCounted
+		}
+		// Some routers give only the total, and some only its three parts.
+		r.Index, r.Speed, r.In.Packets, r.Out.Packets = p.index, p.speed, max(r.In.Packets, p.totalPackets[0]), max(r.Out.Packets, p.totalPackets[1])
+		readings = append(readings, r)
+	}
+	return readings, nil
+}
+
+// counter takes a leaf of a container of counters.
+func (p *port) counter(leaf, value string) {
+	if leaf == "last-clear" {
+		p.counters.Epoch = xxhash.Sum64String(value)
+		return
+	}
+	n, err := strconv.ParseUint(value, 10, 64)
+	direction, name, _ := strings.Cut(leaf, "-")
+	side, known := map[string]int{"in": 0, "out": 1}[direction]
+	if err != nil || !known {
+		return
+	}
+	switch c := [2]*schemas.Counts{&p.counters.In, &p.counters.Out}[side]; name {
+	case "octets":
+		c.Octets, p.counters.Time = n, schemas.At(time.Now())
+	case "pkts":
+		p.totalPackets[side] = n
+	case "unicast-pkts", "multicast-pkts", "broadcast-pkts":
+		parts := &p.packetParts[side]
+		parts[strings.IndexByte("umb", name[0])] = n // a router may send a leaf twice
+		c.Packets = parts[0] + parts[1] + parts[2]
+	case "discards":
+		c.Discards = n
+	case "errors":
+		c.Errors = n
+	}
+}

@@ -1,0 +1,2 @@
+// Package counters tests interface counters, exporters' health and their comparison with flows, on the real binary.
+package counters
