@@ -44,6 +44,14 @@ func TestDemo(t *testing.T) {
 		min(exporter_name != '' AND in_if_name != '' AND out_if_provider != '' AND dst_country != ''), max(src_net_name != '')
 		FROM flows WHERE time > now() - 3`, "3\t1\t1\t1")
 
+	weirtest.Eventually(t, func() error {
+		problems := site.Run("status", "problems")
+		if strings.Count(problems, "of the counters") != 1 || !regexp.MustCompile(`127\.0\.0\.21.*its flows have 1024, and 4096 would fit`).MatchString(problems) {
+			return errors.New("the core router's rate is not the one mismatch:\n" + problems)
+		}
+		return nil
+	})
+
 	if status := demo.Stop(); status != 0 {
 		t.Errorf("exit status %d", status)
 	}

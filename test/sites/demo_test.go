@@ -22,6 +22,8 @@ func TestDemoWithThreeSites(t *testing.T) {
 		return nil
 	})
 	site.Await("SELECT site, min(route_source = 'router') FROM flows WHERE time > now() - 10 GROUP BY site ORDER BY site", "ams\t1\nfra\t1\nlon\t1")
+	// London's counter samples come through the relays, and the core polls the others.
+	site.Await("SELECT DISTINCT site, source FROM interface_counters WHERE site != 'ams' AND in_octets > 0 ORDER BY site", "fra\tsnmp\nlon\tsflow")
 	if status := demo.Stop(); status != 0 {
 		t.Errorf("exit status %d", status)
 	}

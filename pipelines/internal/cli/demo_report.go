@@ -18,7 +18,7 @@ const (
 	demoPollInterval = 250 * time.Millisecond
 
 	// Enough flows, from every router, for the ranking to be stable.
-	demoReadySQL = `SELECT count() >= 1500 AND uniqExact(exporter) >= %d FROM flows WHERE time >= toDateTime(%d)`
+	demoReadySQL = `SELECT count() >= 1500 AND uniqExactIf(exporter, in_if_boundary = 'external') >= %d FROM flows WHERE time >= toDateTime(%d)`
 
 	// The views leave out the newest flows, which are all that there are yet. Each port of the demo is sampled at ingress.
 	demoTopSQL = `SELECT dst_as, joinGet('as_names', 'name', dst_as) AS name,

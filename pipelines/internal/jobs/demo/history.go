@@ -92,17 +92,20 @@ func (h *history) save(ctx context.Context, store *clickhouse.Store) error {
 	if err := h.saveRoutes(ctx, store); err != nil {
 		return err
 	}
-	past, batch := newPastTraffic(h), store.NewBatch()
+	past, counted, batch := newPastTraffic(h), newPastCounters(h), store.NewBatch()
 	const perInsert = 2 * time.Hour
 	for offset, to := int64(0), h.end; to.After(h.start); offset++ {
 		from := to.Add(-perInsert).Truncate(time.Hour)
 		batch.Reset()
 		for t := from; t.Before(to); t = t.Add(time.Minute) {
 			if !t.Before(h.start) {
-				batch.Append(past.minute(t, offset))
+				batch.Append(counted.count(t, past.minute(t, offset)))
 			}
 		}
 		if err := store.Insert(ctx, batch, clickhouse.Range{TopicID: historyTopic, From: offset, To: offset + 1}); err != nil {
+			return err
+		}
+		if err := counted.save(ctx, store); err != nil {
 			return err
 		}
 		to = from

@@ -151,7 +151,7 @@ func (p *pastTraffic) appendFlow(flows []schemas.Flow, t time.Time, length time.
 		if in.Protocol == schemas.SFlow5 {
 			f.Bytes = f.FrameBytes
 		}
-		f.ExporterInfo = &schemas.ExporterInfo{Name: in.Router.Name, Group: "europe", Role: "edge", Region: in.Router.Region, Tenant: "example"}
+		f.ExporterInfo = in.Router.described()
 		f.InInterface, f.OutInterface = in.described(), out.described()
 		if route := p.routes[out][dst.Prefix]; route != nil {
 			f.NextHop, f.DstAttributes, f.RouteSource = route.NextHop, route.Attributes, schemas.RouteRouter

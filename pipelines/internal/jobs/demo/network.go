@@ -50,6 +50,9 @@ type Network struct {
 	table    *routegen.Table
 	transits []*Link
 	core     [2]*Link // the ends of the link between Amsterdam and Frankfurt
+
+	coreRouter *Router // on that link; nil where the system has one loopback address
+	snmpPort   uint16
 }
 
 // Router is an exporter with a BMP session.
@@ -152,6 +155,7 @@ func NewNetwork() *Network {
 		}
 	}
 	n.addRemotes(direct)
+	n.addCoreRouter()
 	return n
 }
 

@@ -34,6 +34,7 @@ type simulation struct {
 	exporters map[schemas.FlowType]*exporter
 	traffic   *traffic
 	withdrawn *Remote
+	agents    agents
 }
 
 // StartRouters returns the stage that connects routers to the collector of its
@@ -49,6 +50,10 @@ func (n *Network) StartRouters(routers ...*Router) stage.Starter {
 				s.close()
 				return nil, fmt.Errorf("the simulated router %s: %w", r.Name, err)
 			}
+		}
+		if err := s.startAgents(ctx, env.Config.Collect.FlowListen[0]); err != nil {
+			s.close()
+			return nil, fmt.Errorf("the simulated routers' agents: %w", err)
 		}
 		return s, nil
 	}
@@ -85,6 +90,7 @@ func (s *simulation) connect(ctx context.Context, env *stage.Env, r *Router) err
 }
 
 func (s *simulation) close() {
+	s.agents.close()
 	for _, session := range s.sessions {
 		session.Close()
 	}
@@ -125,17 +131,31 @@ func (s *simulation) export(now time.Time, templates bool) error {
 			}
 		}
 	}
+	if err := s.exportCounters(now, templates); err != nil {
+		return err
+	}
 	for _, e := range s.exporters {
-		var datagrams [][]byte
-		if templates {
-			datagrams = e.encoder.Templates(now)
+		if err := e.send(now, templates); err != nil {
+			return err
 		}
-		for _, d := range append(datagrams, e.encoder.Encode(now, e.flows)...) {
-			if _, err := e.conn.Write(d); err != nil {
-				return err
-			}
+	}
+	return nil
+}
+
+func (e *exporter) send(now time.Time, templates bool) error {
+	var datagrams [][]byte
+	if templates {
+		datagrams = e.encoder.Templates(now)
+	}
+	datagrams, e.flows = append(datagrams, e.encoder.Encode(now, e.flows)...), e.flows[:0]
+	return e.write(datagrams)
+}
+
+func (e *exporter) write(datagrams [][]byte) error {
+	for _, d := range datagrams {
+		if _, err := e.conn.Write(d); err != nil {
+			return err
 		}
-		e.flows = e.flows[:0]
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func loopback(address string) string {
 // file that they name into dir.
 func (n *Network) Settings(dir string) ([]string, error) {
 	var exporters, networks, vrfs []object
-	for _, r := range n.Routers {
+	for _, r := range n.exporters() {
 		var interfaces []object
 		for _, l := range r.Links {
 			interfaces = append(interfaces, object{
@@ -66,7 +66,7 @@ func (n *Network) Settings(dir string) ([]string, error) {
 			})
 		}
 		exporters = append(exporters, object{
-			"subnet": r.Addr, "name": r.Name, "group": "europe", "role": "edge", "region": r.Region, "tenant": "example",
+			"subnet": r.Addr, "name": r.Name, "group": "europe", "role": r.described().Role, "region": r.Region, "tenant": "example",
 			"interfaces": interfaces,
 		})
 	}
@@ -82,13 +82,17 @@ func (n *Network) Settings(dir string) ([]string, error) {
 		l := vpn[0].Links[0]
 		vrfs = append(vrfs, object{"id": l.VRF, "rd": l.rd().String()})
 	}
+	counted, err := n.counterSettings()
+	if err != nil {
+		return nil, err
+	}
 	places := filepath.Join(dir, "places.mmdb")
-	return []string{
+	return append(counted,
 		setting("enrich.exporters", exporters),
 		setting("enrich.networks.prefixes", networks),
 		setting("rib.vrfs", vrfs),
 		setting("enrich.geoip.files", []string{places}),
-	}, n.writePlaces(places)
+	), n.writePlaces(places)
 }
 
 func (n *Network) writePlaces(path string) error {
