@@ -83,6 +83,8 @@ type Config struct {
 	Status func(context.Context) (any, error)
 	// Health answers the endpoint health likewise. If it is nil, nothing is said to be down.
 	Health func(context.Context) (any, error)
+	// Attacks is how `weir console` reaches the attacks in Kafka. Other programs leave it nil, and none are listed.
+	Attacks any
 
 	Timeout    time.Duration // for one request, with its wait for a turn; 30 s if 0
 	MaxQueries int           // that run at once; 4 if 0
@@ -124,6 +126,7 @@ func New(c Config) *Console {
 		Status:  c.Status,
 		Health:  c.Health,
 		Billing: c.Billing.forAPI(),
+		Attacks: c.attacks(),
 		Gate:    api.NewGate(c.MaxQueries),
 		Log:     c.Log,
 	}

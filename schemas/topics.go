@@ -20,6 +20,9 @@ const (
 	TopicAttacks  = "weir.attacks"  // the records of attacks
 	TopicDetect   = "weir.detect"   // the detector's position and baselines
 
+	TopicResponses = "weir.responses" // mitigation rules, their log, alerts, and what has been sent
+	TopicRequests  = "weir.requests"  // requests to block, unblock or approve
+
 	// TopicStorePrefix, followed by a store's name, is the topic of that store.
 	TopicStorePrefix = "weir.store."
 )

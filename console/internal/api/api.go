@@ -33,6 +33,7 @@ type API struct {
 	Status  func(context.Context) (any, error)                  // a *status.Overview
 	Health  func(context.Context) (any, error)                  // a *status.Health
 	Billing Billing
+	Attacks Attacks
 	Gate    *Gate
 	Log     *slog.Logger
 
@@ -135,7 +136,7 @@ func (a *API) answer(ctx context.Context, e *endpoint, values url.Values) (any, 
 	ctx, cancel := context.WithTimeout(ctx, a.Engine.Timeout)
 	defer cancel()
 	// What takes no parameters runs no query, and must answer while the database is busy.
-	if len(e.parameters) > 0 {
+	if len(e.parameters) > 0 && !e.unqueued {
 		leave, err := a.Gate.enter(ctx)
 		if err != nil {
 			return nil, err
@@ -143,6 +144,9 @@ func (a *API) answer(ctx context.Context, e *endpoint, values url.Values) (any, 
 		defer leave()
 	}
 	answer, err := work(ctx)
+	if e.unqueued {
+		return answer, err
+	}
 	return answer, a.Engine.ExplainTimeout(ctx, err)
 }
 

@@ -25,6 +25,7 @@ type endpoint struct {
 	prepare func(*API, *request.Request) work[any]
 
 	changes, tenants bool // see forAdmins and forTenants
+	unqueued         bool // see withoutDatabase
 }
 
 // tabular is an answer that has a CSV form.
@@ -55,7 +56,7 @@ func (e *endpoint) allParameters() []request.Parameter {
 	return append(slices.Clip(e.parameters), request.Parameter{Name: "format", Doc: "The form of the answer.", Default: "json", Choices: []string{"json", "csv"}})
 }
 
-var endpoints = []*endpoint{
+var endpoints = append([]*endpoint{
 	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)).forTenants(),
 	declare("top", "The top groups' average rates, and the rest as one.", request.Top, (*API).top).forTenants(),
 	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Sankey, (*API).sankey).forTenants(),
@@ -87,7 +88,7 @@ var endpoints = []*endpoint{
 		{Name: "cursor", Doc: "The place, in characters from 0.", Default: fmt.Sprint(filter.MaxLength), Max: 1 << 20},
 		{Name: "at", Doc: "Values come from the traffic shortly before this time, or else from the latest.", Default: "now"},
 	}, (*API).complete).forTenants(),
-}
+}, attackEndpoints...)
 
 // ask prepares an endpoint that reads one question, and puts it to the engine.
 func ask[Q, T any](read func(*request.Request) Q, answer func(*query.Engine, context.Context, Q, time.Time) (T, error)) func(*API, *request.Request) work[T] {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"time"
 
 	"github.com/weirflow/weir/internal/output"
@@ -17,7 +18,7 @@ const pageWriteTimeout = 5 * time.Minute
 
 func startCSV(w http.ResponseWriter, e *endpoint) {
 	w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-	w.Header().Set("Content-Disposition", `attachment; filename="weir-`+e.name+`.csv"`)
+	w.Header().Set("Content-Disposition", `attachment; filename="weir-`+path.Base(e.name)+`.csv"`)
 }
 
 // exportFlows streams all the flows that match as CSV. Each page is a query with

@@ -91,7 +91,7 @@ func schemaOf(t reflect.Type) object {
 		return object{"type": "string"}
 	case kind == reflect.Bool:
 		return object{"type": "boolean"}
-	case kind == reflect.Float64:
+	case kind == reflect.Float64 || kind == reflect.Float32:
 		return object{"type": "number"}
 	case kind == reflect.Slice:
 		return object{"type": "array", "items": schemaOf(t.Elem())}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/accounts"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/respond/alert"
 )
 
 func (a *app) configShowCommand() *cobra.Command {
@@ -44,6 +45,9 @@ func (a *app) configCheckCommand() *cobra.Command {
 				return err
 			}
 			if err := loaded.CheckCertificates(); err != nil {
+				return err
+			}
+			if _, err := alert.Compile(loaded); err != nil {
 				return err
 			}
 			found, err := metadata.Check(loaded)

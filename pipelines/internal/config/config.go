@@ -82,6 +82,7 @@ func (c *Config) Validate() error {
 		c.Worker.validate(),
 		c.Enrich.validate(),
 		c.Detect.validate(),
+		c.Detect.Mitigation.validate(c.Collect.Allow),
 		c.Registry.validate(),
 		c.Overlay.validate(),
 		c.Relay.validate(),

@@ -21,6 +21,12 @@ type Detect struct {
 	CatchUp   time.Duration `koanf:"catch_up" doc:"How far back the detector looks for the attacks that it missed while it was not running."`
 	Retention time.Duration `koanf:"retention" doc:"How long an attack's record is kept."`
 	Group     string        `koanf:"group" doc:"The Kafka consumer group in which detectors choose the active one."`
+
+	Webhooks   []Webhook  `koanf:"webhooks" doc:"Where attacks and alerts are posted."`
+	Command    []string   `koanf:"command" doc:"A program and its arguments. It is run for each event, with no shell, and gets the record on standard input."`
+	ConsoleURL string     `koanf:"console_url" doc:"The console's address as people reach it, for links in notifications."`
+	Alerts     []Alert    `koanf:"alerts" doc:"Console queries to watch."`
+	Mitigation Mitigation `koanf:"mitigation"`
 }
 
 // Thresholds are the rates above which a target is under attack.
@@ -69,6 +75,8 @@ func defaultDetect() Detect {
 		CatchUp:   6 * time.Hour,
 		Retention: 400 * 24 * time.Hour,
 		Group:     "weir.detect",
+
+		Mitigation: defaultMitigation(),
 	}
 }
 
@@ -82,6 +90,7 @@ func (d *Detect) validate() error {
 		require(d.CatchUp >= 0, "detect.catch_up", "must not be negative"),
 		require(d.Retention >= time.Hour, "detect.retention", "%v must be at least 1h", d.Retention),
 		require(d.Group != "", "detect.group", "must not be empty"),
+		d.validateNotifications(),
 	)
 }
 

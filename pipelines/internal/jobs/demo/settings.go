@@ -31,6 +31,7 @@ func Isolate(c *config.Config, dir string) []string {
 		"data_dir="+dir,
 		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]", "relay.stores=[]",
 		"collect.allow=[]", "worker.output_only=false",
+		"detect.webhooks=[]", "detect.command=[]", "detect.alerts=[]", "detect.mitigation.mode=suggest", "detect.mitigation.peers=[]",
 		setting("collect.flow_listen", []string{loopback(flows)}),
 		"collect.bmp_listen="+loopback(cmp.Or(c.Collect.BMPListen, ":10179")),
 	)

@@ -26,20 +26,24 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	if err := d.open(ctx); err != nil && !statusreport.Unreachable(err) {
 		return nil, err
 	}
+	a, err := newAttacks(env)
+	if err != nil {
+		return nil, err
+	}
 	env.Status.Add(d.report)
-	env.Mux.Handle("/", newConsole(env, d))
+	env.Mux.Handle("/", newConsole(env, d, a))
 	env.Log.Info("the console is up", "url", env.Config.HTTP.URL()+"/")
-	return d, nil
+	return closing{d, a.kafka}, nil
 }
 
 // New makes a console on a store.
 func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 	d := &database{env: env}
 	d.store.Store(store)
-	return newConsole(env, d)
+	return newConsole(env, d, nil)
 }
 
-func newConsole(env *stage.Env, d *database) *console.Console {
+func newConsole(env *stage.Env, d *database, attacks any) *console.Console {
 	c := env.Config.Console
 	columns, _ := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns) // clickhouse.Open checks them first
 	return console.New(console.Config{
@@ -69,6 +73,7 @@ func newConsole(env *stage.Env, d *database) *console.Console {
 		},
 		Access:     accessOf(env.Config),
 		Billing:    d.billing(),
+		Attacks:    attacks,
 		Log:        env.Log,
 		Timeout:    c.QueryTimeout,
 		MaxQueries: c.MaxQueries,

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/weirflow/weir/pipelines/internal/attacklog"
+	"github.com/weirflow/weir/pipelines/internal/respond"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -24,6 +25,11 @@ type term struct {
 type responder func(ctx context.Context, t term) error
 
 // newResponders is called once in a process, at its start.
-func newResponders(_ context.Context, _ *stage.Env) ([]responder, error) {
-	return nil, nil
+func newResponders(_ context.Context, env *stage.Env) ([]responder, error) {
+	db := &database{env: env}
+	r, err := respond.New(env.Live, env.Telemetry, env.Kafka, db.open)
+	return []responder{func(ctx context.Context, t term) error {
+		defer db.close()
+		return r.Run(ctx, respond.Term(t))
+	}}, err
 }

@@ -1,0 +1,189 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/user"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/internal/attackview"
+	"github.com/weirflow/weir/internal/mitigation"
+	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/request"
+	"github.com/weirflow/weir/pipelines/internal/respond"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+)
+
+func (a *app) attacksCommand() *cobra.Command {
+	cmd := a.listing(&cobra.Command{
+		Use: "attacks", Short: "List attacks, and block or unblock them",
+		Long: "List attacks, those under way first. It needs only Kafka.",
+		Example: `  weir attacks --state active
+  weir attacks --from -7d --target 203.0.113.0/24 --format json`,
+	}, attackview.ListParameters, func(r *request.Request) func(*attackview.State) *query.Table {
+		q := attackview.ReadQuestion(r)
+		return func(s *attackview.State) *query.Table { return s.List(q).Table() }
+	})
+	cmd.AddCommand(a.attackShowCommand(),
+		a.listing(&cobra.Command{Use: "rules", Short: "List the rules that are in force or proposed"}, attackview.RulesParameters,
+			func(r *request.Request) func(*attackview.State) *query.Table {
+				all, limit := r.Boolean("all"), attackview.ReadLimit(r)
+				return func(s *attackview.State) *query.Table { return s.ListRules(all, limit).Table() }
+			}),
+		a.listing(&cobra.Command{Use: "log", Short: "List who blocked and unblocked what"}, attackview.LimitParameters,
+			func(r *request.Request) func(*attackview.State) *query.Table {
+				limit := attackview.ReadLimit(r)
+				return func(s *attackview.State) *query.Table { return s.Log(limit).Table() }
+			}),
+		a.changing(mitigation.Block, &cobra.Command{
+			Short: "Have routers drop an attack, or traffic to an address",
+			Long: `Have routers drop an attack, or traffic to an address.
+
+TARGET is an attack's id, which gets the narrowest rule that covers most of it.
+Or it is an address or a prefix, of which all traffic is dropped unless flags narrow it.`,
+			Example: `  weir attacks block 203.0.113.7 --method blackhole --for 30m --reason 'ticket 4711'
+  weir attacks block 203.0.113.0/24 --proto udp --src-port 123,1900`,
+		}),
+		a.changing(mitigation.Unblock, &cobra.Command{
+			Short: "Withdraw rules",
+			Long:  "Withdraw a rule, the rules against an attack, or all rules within an address or a prefix.",
+		}),
+		a.changing(mitigation.Approve, &cobra.Command{
+			Short: "Announce a rule that waits for approval",
+			Long:  "Announce a rule that waits for approval. TARGET is its id, its attack's id, or its target.",
+		}))
+	return cmd
+}
+
+func (a *app) alertsCommand() *cobra.Command {
+	return a.listing(&cobra.Command{Use: "alerts", Short: "List the alerts that are firing, and the latest that have resolved"}, attackview.LimitParameters,
+		func(r *request.Request) func(*attackview.State) *query.Table {
+			limit := attackview.ReadLimit(r)
+			return func(s *attackview.State) *query.Table { return s.ListAlerts(limit).Table() }
+		})
+}
+
+// parameterFlags makes a flag of each of an endpoint's parameters, and the argument of
+// one that is required. It returns a function that reads them.
+func parameterFlags(cmd *cobra.Command, parameters []request.Parameter) func(args []string) *request.Request {
+	flagOf := func(p request.Parameter) string { return strings.ReplaceAll(p.Name, "_", "-") }
+	for _, p := range parameters {
+		usage := string(unicode.ToLower(rune(p.Doc[0]))) + strings.TrimSuffix(p.Doc[1:], ".")
+		if p.Boolean {
+			cmd.Flags().Bool(flagOf(p), false, usage)
+		} else if !p.Required {
+			cmd.Flags().String(flagOf(p), p.Default, usage)
+		}
+	}
+	return func(args []string) *request.Request {
+		values := url.Values{}
+		for _, p := range parameters {
+			if p.Required {
+				values[p.Name] = args
+			} else {
+				values.Set(p.Name, cmd.Flags().Lookup(flagOf(p)).Value.String())
+			}
+		}
+		return request.New(cmd.Name(), parameters, values, nil, time.Now().UTC())
+	}
+}
+
+func withResponses(cmd *cobra.Command, env *stage.Env, use func(*respond.Client) error) error {
+	client, err := env.Kafka.NewClient(cmd.Context())
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return use(respond.NewClient(env.Kafka, client, env.Log))
+}
+
+func printAnswer(cmd *cobra.Command, table *query.Table, format output.Format) error {
+	err := table.Write(cmd.OutOrStdout(), format)
+	printNotes(cmd, table.Notes)
+	return err
+}
+
+// listing completes a command that reads its flags, and prints a part of what is stored.
+func (a *app) listing(cmd *cobra.Command, parameters []request.Parameter, prepare func(*request.Request) func(*attackview.State) *query.Table) *cobra.Command {
+	format, read := output.Flag(cmd.Flags()), parameterFlags(cmd, parameters)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
+		r := read(nil)
+		answer := prepare(r)
+		if r.Err() != nil {
+			return flagError(r.Err())
+		}
+		return withResponses(cmd, env, func(c *respond.Client) error {
+			state, err := c.State(cmd.Context())
+			if err != nil {
+				return err
+			}
+			return printAnswer(cmd, answer(state), *format)
+		})
+	})
+	return cmd
+}
+
+func (a *app) attackShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "show ID", Short: "Print an attack's whole record as JSON, with its rules and their log", Args: cobra.ExactArgs(1),
+		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
+			return withResponses(cmd, env, func(c *respond.Client) error {
+				state, err := c.State(cmd.Context())
+				if err != nil {
+					return err
+				}
+				detail, err := state.Detail(args[0])
+				if err != nil {
+					return errors.Unwrap(err)
+				}
+				return json.NewEncoder(cmd.OutOrStdout()).Encode(detail)
+			})
+		}),
+	}
+}
+
+// changing completes a command that asks the active detector for a change.
+func (a *app) changing(verb mitigation.Verb, cmd *cobra.Command) *cobra.Command {
+	format, read := output.Flag(cmd.Flags()), parameterFlags(cmd, attackview.ChangeParameters[verb])
+	cmd.Use, cmd.Args = string(verb)+" TARGET", cobra.ExactArgs(1)
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
+		r := read(args)
+		q := attackview.ReadChange(r, verb)
+		if mistake, ok := errors.AsType[*query.InputError](r.Err()); ok && mistake.Parameter == "target" {
+			return usageError{mistake}
+		} else if ok {
+			return flagError(mistake)
+		}
+		q.By = whoAmI()
+		return withResponses(cmd, env, func(c *respond.Client) error {
+			rules, err := c.Ask(cmd.Context(), q)
+			if refusal, ok := errors.AsType[*query.InputError](err); ok {
+				return fmt.Errorf("refused: %s", output.Escape(refusal.Err.Error()))
+			} else if err != nil {
+				return err
+			}
+			return printAnswer(cmd, rules.Table(), *format)
+		})
+	})
+	return cmd
+}
+
+// whoAmI names the person at the keyboard, for the log.
+func whoAmI() string {
+	name := fmt.Sprint("uid ", os.Getuid())
+	if u, err := user.Current(); err == nil {
+		name = u.Username
+	}
+	host, _ := os.Hostname() // without one, the name is only less telling
+	return cmp.Or(os.Getenv("SUDO_USER"), name) + "@" + host
+}
