@@ -1,6 +1,7 @@
 import { type FunctionComponent, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Refreshes, useQuery } from "./api";
+import { AttacksPage } from "./pages/Attacks";
 import { Explore } from "./pages/Explore";
 import { InterfacesPage } from "./pages/Interfaces";
 import { MovedPage } from "./pages/Moved";
@@ -22,6 +23,7 @@ import "./styles/controls.css";
 import "./styles/content.css";
 import "./styles/explore.css";
 import "./styles/interfaces.css";
+import "./styles/attacks.css";
 
 interface Page {
   path: string;
@@ -39,6 +41,7 @@ const pages: Page[] = [
   home,
   { path: "explore", title: "Explore", Body: Explore, tenants: true },
   { path: "interfaces", title: "Interfaces", Body: InterfacesPage },
+  { path: "attacks", title: "Attacks", Body: AttacksPage },
   { path: "routes", title: "Routes", Body: RoutesPage },
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },

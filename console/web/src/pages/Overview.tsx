@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useQuery } from "../api";
 import { TimeChart } from "../charts/TimeChart";
 import { count, duration, moment, period, rate } from "../format";
+import { UnderWay } from "../parts/attacks";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Counting } from "../parts/fields";
 import { Ranking } from "../parts/groups";
@@ -137,6 +138,7 @@ export function Overview({ params: given }: { params: Params }) {
         <Range params={params} shown={bits.data} />
         <Counting params={params} />
       </div>
+      <UnderWay />
       <div class="figures">
         <Current id="bits" title="Traffic" series={bits.data} />
         <Current id="packets" title="Packets" series={packets.data} />

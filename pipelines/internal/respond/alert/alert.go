@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -25,7 +24,8 @@ import (
 const (
 	defaultWindow = 5 * time.Minute
 	// maxGroups is how many of a query's largest groups are watched.
-	maxGroups = 1000
+	maxGroups    = 1000
+	maxExporters = 10_000
 	// maxChanges bounds the groups that fire in one round, and maxFiring those that do at once.
 	maxChanges, maxFiring = 50, 200
 	// margin is how far a rate must be back past its level to resolve, so that it does not flap.
@@ -45,7 +45,6 @@ type Engine interface {
 	CompleteUntil(context.Context, query.Traffic, time.Time) (int64, error)
 	Series(context.Context, query.SeriesQuestion, time.Time) (*query.Series, error)
 	Top(context.Context, query.Traffic, int64, time.Time) (*query.Top, error)
-	Coverage(context.Context, query.Period, time.Time) (map[string][]query.Period, error)
 }
 
 // Watch is an entry of detect.alerts, ready to be asked.
@@ -87,7 +86,7 @@ type round struct {
 	engine Engine
 	now    time.Time
 	asked  query.SeriesQuestion
-	heard  map[netip.Addr]int64 // for how many of the window's seconds
+	heard  map[string]int64 // by the filter of each exporter, for how many of the window's seconds
 }
 
 // reading is a group's rate in the window, and in the earlier one.
@@ -233,17 +232,8 @@ func (r *round) resolve(ctx context.Context, a *attackview.Alert, readings []rea
 // whole reports whether a group's low rate is real: that the exporters which have
 // carried it were heard throughout the window. A silent one is unknown, not idle.
 func (r *round) whole(ctx context.Context, group string) (bool, error) {
-	if r.heard == nil {
-		coverage, err := r.engine.Coverage(ctx, r.asked.Period, r.now)
-		if err != nil {
-			return false, err
-		}
-		r.heard = map[netip.Addr]int64{}
-		for exporter, periods := range coverage {
-			for _, p := range periods {
-				r.heard[address(exporter)] += p.To - p.From
-			}
-		}
+	if err := r.findHeard(ctx); err != nil {
+		return false, err
 	}
 	t, err := r.narrowed(group)
 	if err != nil {
@@ -260,7 +250,7 @@ func (r *round) whole(ctx context.Context, group string) (bool, error) {
 			return false, err
 		}
 		for _, row := range top.Rows {
-			if !row.Other && row.Avg > margin*top.Total && 10*r.heard[address(row.Key[0].Value)] < 9*r.seconds() {
+			if !row.Other && row.Avg > margin*top.Total && 10*r.heard[row.Filter] <= 8*r.seconds() {
 				return false, nil
 			}
 		}
@@ -268,9 +258,30 @@ func (r *round) whole(ctx context.Context, group string) (bool, error) {
 	return true, nil
 }
 
-func address(text string) netip.Addr {
-	addr, _ := netip.ParseAddr(text) // ClickHouse wrote it
-	return addr.Unmap()
+// findHeard looks for gaps in each exporter's whole traffic. The engine's own
+// coverage would bridge a pause that is a large part of a short window.
+func (r *round) findHeard(ctx context.Context) error {
+	if r.heard != nil {
+		return nil
+	}
+	step := r.seconds() / 10
+	if r.Window >= defaultWindow { // the rollups serve whole minutes
+		step = max(step/60, 1) * 60
+	}
+	t := query.Traffic{Period: r.asked.Period, Count: query.All, Unit: query.Bits, By: []*schemas.Column{r.columns.Find("exporter")}}
+	s, err := r.engine.Series(ctx, query.SeriesQuestion{Traffic: t, Limit: maxExporters, Step: step}, r.now)
+	if err != nil {
+		return err
+	}
+	r.heard = map[string]int64{}
+	for _, line := range s.Forward.Rows {
+		for i, rate := range line.Points {
+			if rate > 0 && !line.Other {
+				r.heard[line.Filter] += s.Seconds[i]
+			}
+		}
+	}
+	return nil
 }
 
 func (w *Watch) filterOf(group string) string {
