@@ -31,7 +31,7 @@ const (
 // that wrote it, so that no relay may copy it.
 func IsSiteTopic(name string) bool {
 	switch name {
-	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRPKI, TopicRegistry, TopicStatus, TopicAttacks, TopicDetect:
+	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRPKI, TopicRegistry, TopicStatus, TopicAttacks, TopicDetect, TopicResponses, TopicRequests:
 		return true
 	}
 	return strings.HasPrefix(name, TopicStorePrefix)

@@ -95,6 +95,16 @@ groups:
           or (weir_rib_wait_timeouts_total > 0 unless weir_rib_wait_timeouts_total offset 15m)
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} may have given flows the routes of another time."}
+      - alert: WeirCannotMitigate
+        expr: weir_mitigation_sessions_down > 0 or weir_mitigation_unsent_rules > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "Routers do not get the mitigation rules of {{ $labels.instance }}."}
+      - alert: WeirCannotNotify
+        expr: weir_notifications_failing > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A webhook or the command of {{ $labels.instance }} fails."}
       - alert: WeirRelayLag
         expr: weir_relay_lag_records > 100000
         for: 10m

@@ -22,6 +22,8 @@ tests:
       - {series: 'weir_rib_router_incomplete', values: 0x40}
       - {series: 'weir_enrich_flows_before_history_total', values: 7x40}
       - {series: 'weir_relay_lag_records', values: 3x40}
+      - {series: 'weir_mitigation_sessions_down', values: 0x40}
+      - {series: 'weir_notifications_failing', values: 0x40}
       - {series: 'weir_config_refused', values: 0x40}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -48,6 +50,8 @@ tests:
       - {series: 'weir_rib_router_incomplete', values: 1x40}
       - {series: 'weir_enrich_flows_before_history_total', values: 0+1x40}
       - {series: 'weir_relay_lag_records', values: 200000x40}
+      - {series: 'weir_mitigation_sessions_down', values: 1x40}
+      - {series: 'weir_notifications_failing', values: 1x40}
       - {series: 'weir_config_refused', values: 1x40}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -70,6 +74,8 @@ tests:
           - {labels: '{alertname="WeirRouterDown"}', value: 1}
           - {labels: '{alertname="WeirRouterIncomplete"}', value: 1}
           - {labels: '{alertname="WeirWrongRoutes"}', value: 1}
+          - {labels: '{alertname="WeirCannotMitigate"}', value: 1}
+          - {labels: '{alertname="WeirCannotNotify"}', value: 1}
           - {labels: '{alertname="WeirRelayLag"}', value: 1}
           - {labels: '{alertname="WeirConfigRefused"}', value: 1}
   - name: a loss before a process's first scrape raises its alert

@@ -193,12 +193,26 @@ func TestAlertFiresAndADroppingRuleIsKept(t *testing.T) {
 	hook.open.Store(true)
 	site := weirtest.NewSite(t, "collect.allow=127.0.0.0/24", "worker.batch_interval=200ms", "detect.webhooks=[{url: '"+hook.URL+"', events: [alerts]}]",
 		"detect.networks=203.0.113.0/24", "detect.rules=[{networks: [203.0.113.0/24], ignore: true}]", "detect.mitigation.mode=approve",
-		"enrich.exporters=[{subnet: 127.0.0.2, name: edge1, interfaces: [{index: 1, name: et-1, speed: 2G}]}]",
-		"detect.alerts=[{name: full, by: [exporter_name, in_if_name], unit: in_percent, above: 90%, window: 10s}]")
+		"enrich.exporters=[{subnet: 127.0.0.2, name: edge1, interfaces: [{index: 1, name: et-1, speed: 2G}]}, "+
+			"{subnet: 127.0.0.4/31, interfaces: [{index: 1, provider: east}, {index: 3, provider: west}]}]",
+		"detect.alerts=[{name: full, by: [exporter_name, in_if_name], unit: in_percent, above: 90%, window: 10s}, "+
+			"{name: halved, filter: 'in_if_provider in (east, west)', by: [in_if_provider], compare: previous, below: 60%, window: 10s}]")
 	up := site.Start("up")
 	// 500,000 frames of 468 + 38 bytes are 101% of 2 Gbit/s.
 	stop := export(t, site, "127.0.0.2", reflected("203.0.113.7", 130))
 	export(t, site, "127.0.0.2", func() []schemas.Flow { return reflected("203.0.113.8", 64)()[:1] })
+	from := func(router string, link uint32, flows int) (stop func()) {
+		return export(t, site, router, func() []schemas.Flow {
+			list := reflected("203.0.113.9", 64)()[:flows]
+			for i := range list {
+				list[i].InIf = link
+			}
+			return list
+		})
+	}
+	from("127.0.0.4", 1, 1)
+	from("127.0.0.4", 3, 1)
+	stopRouter, stopMostOfWest := from("127.0.0.5", 1, 9), from("127.0.0.4", 3, 9)
 	has(t, hook.await(t, "firing full")[0].Text, "edge1 et-1 is", "above 90.0%")
 	has(t, site.Run("alerts"), "full", "firing")
 	up.AwaitMetric(1, "weir_alerts_firing")
@@ -210,5 +224,11 @@ func TestAlertFiresAndADroppingRuleIsKept(t *testing.T) {
 	has(t, site.Run("attacks", "rules", "--all", "--format", "json"), `"target":"203.0.113.8","state":"expired"`, `"normal_share":0,`)
 	stop()
 	hook.await(t, "firing full", "resolved full")
+
+	// East falls as far as west, but only because a router has gone silent.
+	stopRouter()
+	stopMostOfWest()
+	has(t, hook.await(t, "firing full", "resolved full", "firing halved")[2].Text, "halved: west is")
 	up.AwaitMetric(2, "weir_mitigation_actions_total", `action="expire"`)
+	hook.await(t, "firing full", "resolved full", "firing halved")
 }

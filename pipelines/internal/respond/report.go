@@ -70,6 +70,7 @@ var (
 	rulesMetric   = prometheus.NewDesc("weir_mitigation_rules", "Rules that are in force or proposed, by state.", []string{"state"}, nil)
 	unsentMetric  = prometheus.NewDesc("weir_mitigation_unsent_rules", "Rules in force that no router has.", nil, nil)
 	sessionMetric = prometheus.NewDesc("weir_mitigation_session_up", "Whether the BGP session to a mitigation peer is up.", []string{"peer"}, nil)
+	downMetric    = prometheus.NewDesc("weir_mitigation_sessions_down", "Mitigation peers whose BGP session is down.", nil, nil)
 	firingMetric  = prometheus.NewDesc("weir_alerts_firing", "The groups of an alert that are firing.", []string{"alert"}, nil)
 	unknownMetric = prometheus.NewDesc("weir_alert_unknown", "Whether an alert could not be judged in its last round.", []string{"alert"}, nil)
 )
@@ -78,7 +79,7 @@ var (
 type collector struct{ *Responder }
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{rulesMetric, unsentMetric, sessionMetric, firingMetric, unknownMetric} {
+	for _, d := range []*prometheus.Desc{rulesMetric, unsentMetric, sessionMetric, downMetric, firingMetric, unknownMetric} {
 		out <- d
 	}
 }
@@ -95,9 +96,13 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		gauge(rulesMetric, float64(s.rules[state]), string(state))
 	}
 	gauge(unsentMetric, float64(len(s.unsent)))
+	down := 0.0
 	for _, session := range s.sessions {
-		gauge(sessionMetric, telemetry.OneIf(session.State().Up), session.Peer.Address.String())
+		up := telemetry.OneIf(session.State().Up)
+		gauge(sessionMetric, up, session.Peer.Address.String())
+		down += 1 - up
 	}
+	gauge(downMetric, down)
 	for _, w := range c.watches {
 		gauge(firingMetric, float64(s.firing[w.Name]), w.Name)
 		gauge(unknownMetric, telemetry.OneIf(s.unknown[w.Name]), w.Name)

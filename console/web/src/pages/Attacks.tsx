@@ -89,5 +89,7 @@ function AttackList({ params }: { params: Params }) {
 }
 
 export function AttacksPage({ params }: { params: Params }) {
-  return <Polling>{params.id ? <AttackPage key={params.id} params={params} /> : <AttackList params={params} />}</Polling>;
+  return (
+    <Polling>{params.id ? <AttackPage key={params.id} params={params} /> : <AttackList params={params} />}</Polling>
+  );
 }

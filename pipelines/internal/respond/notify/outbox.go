@@ -77,6 +77,11 @@ func New(t *telemetry.Telemetry, destinations []*Destination) *Notifier {
 		n.sent.WithLabelValues(d.Name, "failed")
 	}
 	t.Status.Add(n.problems.Report)
+	t.NewGaugeFunc("weir_notifications_failing", "Webhooks and commands whose latest try failed.", func() float64 {
+		var r status.Report
+		n.problems.Report(&r)
+		return float64(len(r.Problems))
+	})
 	return n
 }
 

@@ -104,6 +104,9 @@ var tenantQuestions = map[string][]string{
 		"filter=in_if_description%3D", "filter=out_if%3D", "filter=exporter%3D", "filter=src_net_name%3Dg", "filter=in_vrf_name%3D",
 	},
 
+	"attacks": nil, "attacks/show": nil, "attacks/rules": nil, "attacks/log": nil, "alerts": nil,
+	"attacks/block": nil, "attacks/unblock": nil, "attacks/approve": nil,
+
 	"routes": nil, "route-changes": nil, "moved": nil, "peering": nil, "interfaces": nil, "coverage": nil, "nat": nil, "system": nil, "health": nil,
 }
 
