@@ -3,17 +3,22 @@ package hugepage
 
 import "unsafe"
 
+const (
+	pageSize = 2 << 20
+	// minSize is the smallest array that is worth a huge page.
+	minSize = 256 << 10
+)
+
 // Make is make([]T, length, capacity), on huge pages where the system grants
 // them. With small pages, nearly every read of such an array also misses the
 // TLB, and those misses overlap far less than cache misses do.
+//
+// The array shares its first and last page with the rest of the heap, all of
+// which those two pages then keep in memory.
 func Make[T any](length, capacity int) []T {
-	const pageSize = 2 << 20
-	s := make([]T, capacity)
-	if capacity > 0 {
-		b := unsafe.Slice((*byte)(unsafe.Pointer(&s[0])), uintptr(capacity)*unsafe.Sizeof(s[0]))
-		if skip := int(-uintptr(unsafe.Pointer(&b[0])) % pageSize); len(b) >= skip+pageSize {
-			advise(b[skip:][:(len(b)-skip)/pageSize*pageSize])
-		}
+	s := make([]T, length, capacity)
+	if size := uintptr(capacity) * unsafe.Sizeof(s[0]); size >= minSize {
+		advise(uintptr(unsafe.Pointer(unsafe.SliceData(s))), size)
 	}
-	return s[:length]
+	return s
 }
