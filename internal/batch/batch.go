@@ -11,6 +11,8 @@ import (
 	"slices"
 	"time"
 	"unsafe"
+
+	"github.com/weirflow/weir/internal/prefetch"
 )
 
 // Column is one column of a block. Its Native encoding is Data's pieces, one
@@ -32,6 +34,15 @@ func extend[T any](values *[]T, n int) []T {
 	old := len(*values)
 	*values = slices.Grow(*values, n)[:old+n]
 	return (*values)[old:]
+}
+
+// extendColumn is extend for a column, which is too long to stay in the cache. It
+// starts loading the memory for as many values again: the processor cannot follow
+// so many columns by itself.
+func extendColumn[T any](values *[]T, n int) []T {
+	added := extend(values, n)
+	prefetch.Range(raw(added[n:min(2*n, cap(added))]))
+	return added
 }
 
 // appendFixed adds a column of fixed-width values to a block. A column of zeros

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strconv"
 
+	"github.com/weirflow/weir/internal/prefetch"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -107,29 +108,44 @@ func (c *communityLists) resolve() {
 }
 
 // largeLists is a column of large communities, which few routes have.
-type largeLists struct{ coded }
+type largeLists struct {
+	coded
+	waiting []id
+}
 
 func (c *largeLists) add(lists ...[]schemas.LargeCommunity) {
-	keys, n := extendLists(&c.ends, &c.keys, lists), 0
+	extendLists(&c.ends, &c.keys, lists)
+	c.homes = c.homes[:0]
 	for _, list := range lists {
-		for _, v := range list {
-			var isNew bool
-			if keys[n], isNew = c.key(id{uint64(v.Local1)<<32 | uint64(v.Local2), v.Global}); isNew {
-				c.addJoined(v.Global, v.Local1, v.Local2)
-			}
-			n++
+		for _, community := range list {
+			v := id{uint64(community.Local1)<<32 | uint64(community.Local2), community.Global}
+			c.waiting, c.homes = append(c.waiting, v), append(c.homes, uint32(c.home(v)))
 		}
 	}
+	if c.large() {
+		prefetch.Each(c.slots, c.homes, 0)
+	}
+}
+
+func (c *largeLists) resolve() {
+	keys := c.keys[len(c.keys)-len(c.waiting):]
+	for i, v := range c.waiting {
+		var isNew bool
+		if keys[i], isNew = c.key(v); isNew {
+			c.addJoined(v.hi, uint32(v.lo>>32), uint32(v.lo))
+		}
+	}
+	c.waiting = c.waiting[:0]
 }
 
 // extendLists records where each list ends, and returns room for their items.
 func extendLists[T any](ends *[]uint64, items *[]uint32, lists [][]T) []uint32 {
-	out, end := extend(ends, len(lists)), len(*items)
+	out, end := extendColumn(ends, len(lists)), len(*items)
 	for i, list := range lists {
 		end += len(list)
 		out[i] = uint64(end)
 	}
-	return extend(items, end-len(*items))
+	return extendColumn(items, end-len(*items))
 }
 
 // flatten copies the lists' items to out, which has just the room for them.

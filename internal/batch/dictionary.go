@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 
+	"github.com/weirflow/weir/internal/hugepage"
 	"github.com/weirflow/weir/internal/prefetch"
 )
 
@@ -112,7 +113,8 @@ func (d *dictionary) add(v id) *slot {
 
 func (d *dictionary) grow() {
 	old := d.slots
-	d.slots = make([]slot, max(64, 2*len(old)))
+	size := max(64, 2*len(old))
+	d.slots = hugepage.Make[slot](size, size)
 	d.shift = uint8(64 - bits.TrailingZeros(uint(len(d.slots))))
 	for _, s := range old {
 		if s.key != 0 {
@@ -143,6 +145,9 @@ type encodedKeys struct{ before, count, keys []byte }
 func (d *dictionary) encode() encodedKeys {
 	width, keys := uint64(widthWord), raw(d.keys)
 	switch d.short = d.short[:0]; {
+	case d.size == 1:
+		width, keys = widthByte, extend(&d.short, len(d.keys))
+		clear(keys)
 	case d.size <= 1<<8:
 		width, keys = widthByte, extend(&d.short, len(d.keys))
 		for i, key := range d.keys {

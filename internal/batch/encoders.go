@@ -24,7 +24,7 @@ func (c *sparse[T]) extend(n int) []T {
 		clear(extend(&c.values, c.zeros))
 		c.zeros = 0
 	}
-	return extend(&c.values, n)
+	return extendColumn(&c.values, n)
 }
 
 func (c *sparse[T]) appendTo(b []Column) []Column { return appendFixed(b, c.name, c.typ, c.values) }
@@ -58,7 +58,7 @@ type times struct {
 }
 
 func (c *times) add(flows []schemas.Flow) {
-	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
+	out, offset := extendColumn(&c.values, len(flows))[:len(flows)], c.offset
 	for i := range flows {
 		out[i] = *at[int64](&flows[i], offset) / int64(time.Millisecond)
 	}
@@ -107,7 +107,7 @@ type prefixLengths struct {
 }
 
 func (c *prefixLengths) add(flows []schemas.Flow) {
-	out, offset := extend(&c.values, len(flows))[:len(flows)], c.offset
+	out, offset := extendColumn(&c.values, len(flows))[:len(flows)], c.offset
 	for i := range flows {
 		out[i] = int16(at[netip.Prefix](&flows[i], offset).Bits())
 	}
@@ -120,22 +120,42 @@ func (c *prefixLengths) appendTo(b []Column) []Column {
 func (c *prefixLengths) reset() { c.values = c.values[:0] }
 
 // repeated is a LowCardinality column whose neighbouring rows are often equal.
-type repeated[T comparable] struct {
+type repeated[T string | netip.Addr | schemas.MAC] struct {
 	field
-	column coded
-	key    func(*coded, T) uint32
+	column  coded
+	key     func(*coded, T) uint32
+	last    T // in the last row
+	lastKey uint32
 }
 
 func (c *repeated[T]) add(flows []schemas.Flow) {
-	out, offset := extend(&c.column.keys, len(flows))[:len(flows)], c.offset
-	last := at[T](&flows[0], offset)
-	key := c.key(&c.column, *last)
+	out, offset := extendColumn(&c.column.keys, len(flows))[:len(flows)], c.offset
+	if len(out) == len(c.column.keys) {
+		c.last = *at[T](&flows[0], offset)
+		c.lastKey = c.key(&c.column, c.last)
+	}
+	key := c.lastKey
 	for i := range flows {
-		if v := at[T](&flows[i], offset); *v != *last {
-			last, key = v, c.key(&c.column, *v)
+		if v := at[T](&flows[i], offset); !identical(v, &c.last) {
+			key = c.key(&c.column, *v)
+			c.last, c.lastKey = *v, key
 		}
 		out[i] = key
 	}
+}
+
+// identical reports whether two values of one to three words have the same bits.
+// Unlike ==, it calls nothing for a string, and so tells equal ones apart
+// if they lie in two places.
+func identical[T any](a, b *T) bool {
+	differ, size := *at[uint64](a, 0)^*at[uint64](b, 0), unsafe.Sizeof(*a)
+	if size > 8 {
+		differ |= *at[uint64](a, 8) ^ *at[uint64](b, 8)
+	}
+	if size > 16 {
+		differ |= *at[uint64](a, 16) ^ *at[uint64](b, 16)
+	}
+	return differ == 0
 }
 
 func (c *repeated[T]) appendTo(b []Column) []Column { return c.column.appendTo(b, c.name, c.typ) }
@@ -200,7 +220,7 @@ func (c *shared) add(flows []schemas.Flow) {
 }
 
 func (c *shared) resolve() {
-	keys := extend(&c.keys, len(c.waiting))
+	keys := extendColumn(&c.keys, len(c.waiting))
 	for _, i := range known(&c.dictionary, c.waiting, keys) {
 		var isNew bool
 		if keys[i], isNew = c.key(id{lo: uint64(c.waiting[i])}); isNew {

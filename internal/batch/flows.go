@@ -14,8 +14,9 @@ import (
 )
 
 // chunkFlows is how many flows each column reads before the next column does.
-// That many stay in the processor's first cache.
-const chunkFlows = 32
+// That many stay in the processor's second cache. With few enough for the first,
+// starting each column more often costs more than is saved.
+const chunkFlows = 128
 
 // Flows is a batch for the flows table.
 type Flows struct {
@@ -107,6 +108,7 @@ func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 		return &lists[schemas.Community]{field: f, column: column, addAll: column.add}
 	case *[]schemas.LargeCommunity:
 		column := &largeLists{}
+		b.resolvers = append(b.resolvers, column)
 		return &lists[schemas.LargeCommunity]{field: f, column: column, addAll: column.add}
 	}
 	switch reflect.TypeOf(value).Elem().Kind() {
@@ -142,7 +144,11 @@ func prefetchLists(flows []schemas.Flow) {
 	ends := make([]*byte, 0, 2*chunkFlows)
 	for i := range flows {
 		for _, a := range [...]*schemas.Attributes{flows[i].SrcAttributes, flows[i].DstAttributes} {
-			if a != nil && len(a.Communities) > 0 {
+			switch {
+			case a == nil:
+			case len(a.LargeCommunities) > 0:
+				ends = append(ends, at[byte](&a.LargeCommunities[len(a.LargeCommunities)-1].Local2, 0))
+			case len(a.Communities) > 0:
 				ends = append(ends, at[byte](&a.Communities[len(a.Communities)-1], 0))
 			}
 		}

@@ -12,7 +12,7 @@ type layers struct {
 
 func (c *layers) add(flows []schemas.Flow) {
 	const overhead = schemas.EthernetHeader + schemas.EthernetFCS
-	ip, frame := extend(&c.ip, len(flows)), extend(&c.frame, len(flows))
+	ip, frame := extendColumn(&c.ip, len(flows)), extendColumn(&c.frame, len(flows))
 	for i := range flows {
 		switch f := &flows[i]; {
 		case f.FrameBytes == 0: // unknown, so the guess stands

@@ -93,6 +93,7 @@ func (b *Routes) Append(router schemas.RouterID, u *schemas.RouteUpdate, partiti
 		b.communities.add(attributes.Communities)
 		b.communities.resolve()
 		b.largeCommunities.add(attributes.LargeCommunities)
+		b.largeCommunities.resolve()
 		b.origin = append(b.origin, attributes.Origin)
 		b.localPref = append(b.localPref, attributes.LocalPref)
 		b.med = append(b.med, attributes.MED)

@@ -18,3 +18,18 @@ func Each[T any](values []T, at []uint32, skip int) {
 
 // Targets asks for the cache lines that the pointers point into.
 func Targets(pointers []*byte) { targets(pointers) }
+
+const lineSize = 64
+
+// lines counts from 0, for Range.
+var lines = func() (all [32]uint32) {
+	for i := range all {
+		all[i] = uint32(i)
+	}
+	return all
+}()
+
+// Range asks for the cache lines of b, or of its first 2 KiB.
+func Range(b []byte) {
+	each(uintptr(unsafe.Pointer(unsafe.SliceData(b))), lineSize, lines[:min(len(b)/lineSize+1, len(lines))])
+}

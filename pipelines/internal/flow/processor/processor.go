@@ -19,7 +19,7 @@ import (
 
 // chunk is how many flows are enriched together: enough for the lookups' cache
 // misses to overlap, and few enough to stay in the cache themselves.
-const chunk = 96
+const chunk = 112
 
 // Sources is where flows get their context.
 type Sources struct {
