@@ -45,14 +45,16 @@ func (g *billGroup) around() Period {
 
 func (g *billGroup) namesInterfaces() bool { return len(g.by) > 2 && g.by[2].Name == "in_if" }
 
-// hashKeys is the SQL that makes one number of some of a source's keys, counted from 1.
-func hashKeys(from, to int) string {
+// hashKeys is the SQL that makes one number of a source's keys. A column that is hashed by itself has only its dictionary hashed.
+func hashKeys(n int) string {
 	var keys []string
-	for i := from; i <= to; i++ {
-		keys = append(keys, fmt.Sprint("Key", i))
+	for i := range n {
+		keys = append(keys, fmt.Sprintf("cityHash64(Key%d)", i+1))
 	}
 	return "cityHash64(" + strings.Join(keys, ", ") + ")"
 }
+
+func hashPort(exporter, index string) string { return "cityHash64(" + exporter + ") + " + index }
 
 // sightings lists what the flows name, on either side. The hashes are of the exporter and interface, and of all columns.
 func (g *billGroup) sightings(ctx context.Context) (seen []sighting, err error) {
@@ -71,9 +73,13 @@ func (g *billGroup) sightings(ctx context.Context) (seen []sighting, err error) 
 			sources = append(sources, fmt.Sprintf("SELECT %s, min(Time) AS First, max(Time) AS Last FROM %s GROUP BY %[1]s", strings.Join(keys, ", "), nested(source)))
 		}
 	}
+	port := "0"
+	if g.ofPorts {
+		port = hashPort("Key2", "Key3")
+	}
 	var s sighting
 	err = g.lookUp(ctx, fmt.Sprintf("SELECT [%s], toInt64(min(First)), toInt64(max(Last)) + %d, %s, %s FROM %s GROUP BY %s", strings.Join(texts, ", "), hour,
-		hashKeys(2, min(3, len(keys))), hashKeys(1, len(keys)), nested(union(sources)), strings.Join(keys, ", ")),
+		"toUInt64("+port+")", hashKeys(len(keys)), nested(union(sources)), strings.Join(keys, ", ")),
 		func() { seen = append(seen, g.identify(s)) }, &s.values, &s.From, &s.To, &s.hashes[0], &s.hashes[1])
 	return seen, err
 }

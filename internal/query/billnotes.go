@@ -68,6 +68,7 @@ func (d *draft) noteMissing(heard coverage) {
 			first[l.exporter], routers[l.exporter] = l.From, l.router()
 		}
 	}
+	earliest := max(slices.Min(slices.Collect(maps.Values(first))), d.read.From)
 	var silent, gone, late []string
 	for _, exporter := range slices.Sorted(maps.Keys(routers)) {
 		if gaps := silences[exporter]; len(gaps) > 0 {
@@ -75,7 +76,7 @@ func (d *draft) noteMissing(heard coverage) {
 				gone = append(gone, routers[exporter])
 			}
 		}
-		if len(routers) > 1 && first[exporter] > d.read.From && len(heard[exporter].gaps(Period{d.read.From, first[exporter]})) > 0 {
+		if first[exporter] > earliest && len(heard[exporter].gaps(Period{earliest, first[exporter]})) > 0 {
 			late = append(late, routers[exporter]+" from "+d.local(first[exporter]))
 		}
 	}
@@ -113,10 +114,12 @@ func (d *draft) noteTerms() {
 }
 
 // noteBlind names the interfaces on which some traffic may be in no flow, unless the counters show that none is.
+// If that direction has no traffic while the other has, its figures are unknown.
 func (d *draft) noteBlind(blind [2]map[portID]bool) {
 	if d.CounterRatio != nil && *d.CounterRatio > 0.99 {
 		return
 	}
+	idle := d.Samples == 0 || *d.InBytes+*d.OutBytes == 0
 	for side, way := range []string{"enters at", "leaves by"} {
 		var names []string
 		for _, l := range d.links {
@@ -124,8 +127,21 @@ func (d *draft) noteBlind(blind [2]map[portID]bool) {
 				names = append(names, l.String())
 			}
 		}
-		if slices.Sort(names); len(names) > 0 {
-			d.note("Some of what %s %s may be in no flow, since neither that nor every other port of the router is sampled for it.", way, listed(names))
+		if slices.Sort(names); len(names) == 0 {
+			continue
 		}
+		const cause = "since neither that nor every other port of the router is sampled for it. Sample ingress on all ports, or bill from counters."
+		percentile, bytes := [2]**uint64{&d.InP95, &d.OutP95}[side], [2]**uint64{&d.InBytes, &d.OutBytes}[side]
+		if idle || **bytes > 0 {
+			d.note("Some of what %s %s may be in no flow, %s", way, listed(names), cause)
+			continue
+		}
+		if only := [2][]billing.Method{{billing.In, billing.VolumeIn}, {billing.Out, billing.VolumeOut}}; slices.Contains(only[side], d.account.Method) {
+			d.Figures = billing.Figures{}
+			d.fail("What %s %s is unknown, %s", way, listed(names), cause)
+			return
+		}
+		*percentile, *bytes = nil, nil
+		d.note("The bill has only one direction. What %s %s is unknown, %s", way, listed(names), cause)
 	}
 }

@@ -20,6 +20,10 @@ const mostCells = 2_000_000
 type classes struct {
 	numbers map[string]int
 	of      [][]share // by draft
+	sql     string    // for a row's class, or 0
+
+	byPort  bool // of flows: the exporter and the index tell the class, so no labels are read
+	project bool // their table has many rows for each interface, so plain sums from its projection are faster
 }
 
 // share is an account's part in a class.
@@ -58,11 +62,11 @@ func (g *billGroup) lookUpClass(hash string, byHash map[uint64]int) string {
 	return fmt.Sprintf("transform(%s, %s, %s, toUInt32(0))", hash, list(hashes, "UInt64"), list(numbers, "UInt32"))
 }
 
-// classifyFlows returns the classes of flows, the columns that tell them, and the SQL for a source's row.
-// Unless an interface changed hands, its exporter and index do, and no labels need to be read.
-func (g *billGroup) classifyFlows() (c *classes, from, to int, sql string) {
-	c = g.newClasses()
-	byPort, byAll, stable := map[uint64]int{}, map[uint64]int{}, g.ofPorts
+// classifyFlows goes by exporter and index, unless an interface changed hands.
+func (g *billGroup) classifyFlows(ctx context.Context) (*classes, error) {
+	c := g.newClasses()
+	c.byPort = g.ofPorts
+	byPort, byAll := map[uint64]int{}, map[uint64]int{}
 	for i, s := range g.seen {
 		if s.To <= g.span.From {
 			continue
@@ -75,21 +79,26 @@ func (g *billGroup) classifyFlows() (c *classes, from, to int, sql string) {
 			class = c.number(takers)
 		}
 		if before, has := byPort[s.hashes[0]]; has && before != class {
-			stable = false
+			c.byPort = false
 		}
 		byPort[s.hashes[0]], byAll[s.hashes[1]] = class, class
 	}
-	if stable {
-		return c, 1, 3, g.lookUpClass(hashKeys(1, 2), byPort)
+	if !c.byPort {
+		c.sql = g.lookUpClass(hashKeys(len(g.by)), byAll)
+		return c, nil
 	}
-	return c, 0, len(g.by), g.lookUpClass(hashKeys(1, len(g.by)), byAll)
+	c.sql = g.lookUpClass(hashPort("Key1", "Key2"), byPort)
+	var rows uint64
+	err := g.lookUp(ctx, "SELECT count() FROM flows_5m WHERE "+g.during(g.span), func() {}, &rows)
+	c.project = rows > 3*uint64(len(byPort))*uint64(g.span.seconds()/billing.Step)
+	return c, err
 }
 
-// classifyCounters returns the classes of interfaces, and the SQL for a row of counters.
-func (g *billGroup) classifyCounters(ctx context.Context) (c *classes, sql string, err error) {
-	c = g.newClasses()
+// classifyCounters has no classes if there are no counters.
+func (g *billGroup) classifyCounters(ctx context.Context) (*classes, error) {
+	c := g.newClasses()
 	if !g.ofPorts {
-		return c, "", nil
+		return c, nil
 	}
 	takers := map[portID]map[int]Period{}
 	for n, d := range g.drafts {
@@ -105,19 +114,20 @@ func (g *billGroup) classifyCounters(ctx context.Context) (c *classes, sql strin
 	for _, id := range ports {
 		ids = append(ids, fmt.Sprint(id.index, " ", id.exporter, " ", id.site))
 	}
-	const hash = "cityHash64(site, exporter, if_index)"
+	hash := hashPort("exporter", "if_index") + " + cityHash64(site)"
 	byHash := map[uint64]int{}
 	var hashes []uint64
-	err = g.lookUp(ctx, "SELECT groupArray("+hash+") FROM (SELECT splitByChar(' ', Id) AS Parts, Parts[3] AS site, toIPv6OrDefault(Parts[2]) AS exporter, "+
+	err := g.lookUp(ctx, "SELECT groupArray("+hash+") FROM (SELECT splitByChar(' ', Id) AS Parts, Parts[3] AS site, toIPv6OrDefault(Parts[2]) AS exporter, "+
 		"toUInt32OrZero(Parts[1]) AS if_index FROM (SELECT arrayJoin(splitByChar(',', "+g.params.Add("String", strings.Join(ids, ","))+")) AS Id)) "+
 		"WHERE EXISTS (SELECT 1 FROM interface_counters WHERE "+g.during(g.span)+")", func() {}, &hashes)
-	if len(hashes) != len(ports) { // there are no counters
-		return c, "", err
+	if len(hashes) != len(ports) {
+		return c, err
 	}
 	for i, id := range ports {
 		byHash[hashes[i]] = c.number(takers[id])
 	}
-	return c, g.lookUpClass(hash, byHash), err
+	c.sql = g.lookUpClass(hash, byHash)
+	return c, err
 }
 
 // sums holds a class's totals for each sample, as ClickHouse's RowBinary has them.
@@ -149,52 +159,82 @@ func (g *billGroup) sumByClass(ctx context.Context, p Period, class, time, sourc
 
 // sum reads the samples some days at a time, and gives them to the accounts' meters.
 func (g *billGroup) sum(ctx context.Context, heard coverage) error {
-	ofFlows, firstKey, lastKey, flowClass := g.classifyFlows()
-	ofCounters, counterClass, err := g.classifyCounters(ctx)
+	flows, err := g.classifyFlows(ctx)
 	if err != nil {
 		return err
 	}
-	octets := func(side string) string {
-		if g.drafts[0].account.Frames {
-			return side + "_octets"
-		}
-		return fmt.Sprintf("%s_octets - least(%[1]s_octets, %d * %[1]s_packets)", side, schemas.EthernetHeader+schemas.EthernetFCS)
+	counters, err := g.classifyCounters(ctx)
+	if err != nil {
+		return err
 	}
 	silent := make([]periods, len(g.drafts))
 	for n, d := range g.drafts {
 		silent[n] = merged(slices.Concat(slices.Collect(maps.Values(d.silences(heard)))...))
 	}
-	length := max(mostCells/int64(max(len(ofFlows.numbers), len(ofCounters.numbers), 1))*billing.Step/day, 1) * day
+	length := max(mostCells/int64(max(len(flows.numbers), len(counters.numbers), 1))*billing.Step/day, 1) * day
 	var w window
 	for from := g.span.From; from < g.span.To; from = w.To {
 		w.Period, w.flows, w.counters = Period{from, min(floor(from, day)+length, g.span.To)}, [2]map[int][]sums{}, nil
 		for side, t := range g.traffic {
-			if t.read, t.By = w.Period, t.By[firstKey:lastKey]; len(ofFlows.numbers) > 0 {
-				if w.flows[side], err = g.sumByClass(ctx, w.Period, flowClass, "Time", nested(g.source(t, billing.Step)), "Amount"); err != nil {
-					return err
-				}
-			}
-		}
-		if counterClass != "" {
-			w.counters, err = g.sumByClass(ctx, w.Period, counterClass, rowTime, g.counterRows(w.Period), octets("in"), octets("out"), fmt.Sprint("seconds >= ", billing.Step))
-			if err != nil {
+			if w.flows[side], err = g.sumFlows(ctx, t, w.Period, flows); err != nil {
 				return err
 			}
 		}
+		if w.counters, err = g.sumCounters(ctx, w.Period, counters); err != nil {
+			return err
+		}
 		for n, d := range g.drafts {
 			if d.Problem == "" {
-				w.feed(d, ofFlows.of[n], ofCounters.of[n], silent[n])
+				w.feed(d, flows.of[n], counters.of[n], silent[n])
 			}
 		}
 	}
 	return nil
 }
 
+func (g *billGroup) sumFlows(ctx context.Context, t Traffic, p Period, c *classes) (map[int][]sums, error) {
+	if len(c.numbers) == 0 {
+		return nil, nil
+	}
+	if t.read = p; c.byPort {
+		t.By = t.By[1:3]
+	}
+	sources := g.sources(t, billing.Step)
+	if !c.project {
+		return g.sumByClass(ctx, p, c.sql, "Time", nested(union(sources)), "Amount")
+	}
+	for i, source := range sources {
+		sources[i] = fmt.Sprintf("SELECT Time, %s AS Of, sum(Amount) AS Bytes FROM %s GROUP BY Time, Of", c.sql, nested(source))
+	}
+	return g.sumByClass(ctx, p, "Of", "Time", nested(union(sources)), "Bytes")
+}
+
+// octetBits holds the octets of a sum of counters, which is up to 120 Tbit/s. The bits above count its interfaces, modulo 4,096.
+const octetBits = 52
+
+// sumCounters reads the octets of both directions with that count. It reads the input by itself too, if a bill needs it.
+func (g *billGroup) sumCounters(ctx context.Context, p Period, c *classes) (map[int][]sums, error) {
+	if len(c.numbers) == 0 {
+		return nil, nil
+	}
+	octets := func(side string) string {
+		if g.drafts[0].account.Frames {
+			return side + "_octets"
+		}
+		return fmt.Sprintf("toUInt64(%s_octets - least(%[1]s_octets, %d * %[1]s_packets))", side, schemas.EthernetHeader+schemas.EthernetFCS)
+	}
+	amounts := []string{fmt.Sprintf("%s + %s + (seconds >= %d) * %d", octets("in"), octets("out"), billing.Step, uint64(1)<<octetBits)}
+	if slices.ContainsFunc(g.drafts, func(d *draft) bool { return d.account.Source != billing.Flows }) {
+		amounts = append(amounts, octets("in"))
+	}
+	return g.sumByClass(ctx, p, c.sql, rowTime, g.counterRows(p), amounts...)
+}
+
 // window is the sums of some days.
 type window struct {
 	Period
 	flows    [2]map[int][]sums
-	counters map[int][]sums // in, out, and the interfaces that counted for the whole sample
+	counters map[int][]sums // as sumCounters reads them
 
 	slots []slot // reused for each account
 }
@@ -241,9 +281,13 @@ func (w *window) feed(d *draft, flows, counters []share, silent periods) {
 	for _, s := range counters {
 		c := w.counters[s.class]
 		for i, end := w.indexes(s.Period); i < end && c != nil; i++ {
-			slots[i].counters.In += c[0].at(i)
-			slots[i].counters.Out += c[1].at(i)
-			slots[i].counted += int32(c[2].at(i))
+			var in uint64 // a ratio needs only the total
+			if len(c) > 1 {
+				in = c[1].at(i)
+			}
+			slots[i].counters.In += in
+			slots[i].counters.Out += c[0].at(i)%(1<<octetBits) - in
+			slots[i].counted += int32(c[0].at(i) >> octetBits)
 		}
 	}
 	if len(w.counters) > 0 {
@@ -255,7 +299,7 @@ func (w *window) feed(d *draft, flows, counters []share, silent periods) {
 	}
 	for i, end := w.indexes(Period(d.read)); i < end; i++ {
 		s := &slots[i]
-		s.counters.Whole = s.inUse > 0 && s.counted == s.inUse
+		s.counters.Whole = s.inUse > 0 && (s.counted-s.inUse)%(1<<(64-octetBits)) == 0
 		d.meter.Add(s.flows, s.counters)
 	}
 }

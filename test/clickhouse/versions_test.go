@@ -20,7 +20,7 @@ var packages = map[string][]string{
 		"TestRetentionShortensOnlyWithTheFlag", "TestRetentionKeepsTheUsersOwnRules", "TestNamesAreUsableFromSQL",
 		"TestReconcileRepairsWhatWasSpreadIntoTheDayBefore", "TestMigrateFormat1ThroughKillsBesideInserts",
 	},
-	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent"},
+	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay"},
 	"cli":            {"TestCountingFollowsSamplingWithinAnHour", "TestRecipesFindFloodsSpoofingAndPeaks"},
 	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},
 }

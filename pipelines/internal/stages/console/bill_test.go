@@ -100,6 +100,8 @@ func workedDay() (flows []schemas.Flow) {
 		add(byte(1+(i+12)/10%2), 4, 1, 500, nil)
 		add(2, 1, 4, 20, nil)
 		add(1, 5, 1, 300, nil)
+		add(1, 9, 1, 1, nil) // so that every port is seen to be sampled
+		add(2, 8, 1, 1, nil)
 		add(1, 7, 1, map[bool]uint64{true: 70, false: 700}[i < 150], nil)
 		if i < 0 {
 			add(1, 6, 1, 5, nil)
@@ -291,10 +293,21 @@ func TestBillsAgreeWithAReferenceOnRandomMonths(t *testing.T) {
 			t.Errorf("%v: %s, want %s", a, got, want)
 		}
 	}
+
+	// With many rows for each port, as in a real network, the sums are read in another way.
+	f.sql("INSERT INTO flows_5m SELECT * REPLACE (arrayJoin(range(1, 10)) AS dst_as) FROM flows_5m WHERE time < '2025-09-26'")
+	var want uint64
+	for _, sample := range bytes[0][:288] {
+		want += 10 * sample[1]
+	}
+	if b := f.bills("account", "p0", "from", "2025-09-25", "to", "2025-09-26")["p0"]; *b.OutBytes != want {
+		t.Errorf("with ten rows a sample: %d bytes, want %d", *b.OutBytes, want)
+	}
 }
 
 func TestBillsRefuseWhatTheyCannotAnswer(t *testing.T) {
-	f := newFixture(t, heardForTwoHours(), `billing.accounts=[{name: port, filter: "in_if = 1"}, {name: prefix, filter: "src_addr in 10.0.0.0/8"}]`)
+	f := newFixture(t, heardForTwoHours(), `billing.accounts=[{name: port, filter: "in_if = 1"}, {name: prefix, filter: "src_addr in 10.0.0.0/8"},
+		{name: blind, filter: "in_if = 1", method: out}]`)
 	for want, parameters := range map[string][]string{
 		"not a known time zone": {"tz", "Europe/Berln"},
 		"is not a month":        {"month", "2026-13"},
@@ -308,6 +321,7 @@ func TestBillsRefuseWhatTheyCannotAnswer(t *testing.T) {
 	}
 	for _, tc := range []struct{ account, from, to, want string }{
 		{"port", "-410d", "-380d", "clickhouse.retention.flows_5m"},
+		{"blind", at(0), at(time.Hour), "leaves by 192.0.2.1 et-1 is unknown"},
 		{"prefix", "-20d", "now", "enrich.networks"},
 		{"port", "-60d", "-30d", "There is no data"},
 		{"port", at(3 * time.Hour), at(4 * time.Hour), "All 12 samples"},
@@ -319,8 +333,11 @@ func TestBillsRefuseWhatTheyCannotAnswer(t *testing.T) {
 	}
 	// Of 1,200 samples, those after the first 24 and up to now are missing, and the rest are to come.
 	b := f.bills("account", "port", "from", at(0), "to", at(100*time.Hour))["port"]
-	if b.State != "running" || b.Samples != 24 || b.MissingSamples > 90 || *b.BurstsLeft != (1200-b.MissingSamples)/20 {
-		t.Errorf("a running period is %s: %s", b.State, billText(b))
+	if b.State != "running" || b.Samples != 24 || b.MissingSamples < 70 || *b.BurstsLeft != (1200-b.MissingSamples)/20 {
+		t.Errorf("a running period: %+v", b)
+	}
+	if b.OutP95 != nil || b.OutBytes != nil || *b.InBytes != 120 {
+		t.Errorf("only ingress is sampled, and on no other port: %+v", b)
 	}
 }
 
@@ -356,14 +373,21 @@ func TestClosedBillsStayAsTheyWere(t *testing.T) {
 	refused(october(acme), now, "7 datagrams")
 	waiting = 0
 
-	var all sync.WaitGroup
+	var all, ready sync.WaitGroup
 	closings := make([]*query.Closing, 4)
+	ready.Add(len(closings))
+	ledger.Save = func(ctx context.Context, bills []query.ClosedBill) ([]bool, error) { // each has found the bill open
+		ready.Done()
+		ready.Wait()
+		return f.store.SaveBills(ctx, bills)
+	}
 	for i := range closings {
 		all.Go(func() { closings[i] = closeAt(october(acme), fmt.Sprint("closer", i), now) })
 	}
 	if all.Wait(); t.Failed() {
 		return
 	}
+	ledger.Save = f.store.SaveBills
 	winner, closed := f.sql("SELECT closed_by FROM bills"), 0
 	for _, c := range closings {
 		if closed += c.Closed; len(c.Refused) > 0 || c.Bills.Bills[0].ClosedBy != winner {

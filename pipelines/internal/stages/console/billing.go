@@ -6,8 +6,10 @@ import (
 
 	"github.com/weirflow/weir/console"
 	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/accounts"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
 func (d *database) billing() console.Billing {
@@ -23,6 +25,17 @@ func (d *database) accounts() (console.Accounts, error) {
 		all.List = append(all.List, console.Account(terms))
 	}
 	return all, err
+}
+
+// checkAccounts tells weir status of a mistake in the accounts, which would otherwise show only at month end.
+func (d *database) checkAccounts(ctx context.Context) {
+	for again := true; again; again = retry.Sleep(ctx, time.Minute) {
+		var problem *status.Problem
+		if _, err := accounts.Load(d.env.Live.Current()); err != nil {
+			problem = &status.Problem{Subject: "billing", What: "No bill can be made: " + err.Error() + ".", Advice: "Correct the account, and check it with `weir config check`."}
+		}
+		d.badAccounts.Store(problem)
+	}
 }
 
 func (d *database) saveBills(ctx context.Context, bills []console.ClosedBill) (saved []bool, err error) {

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,8 @@ type database struct {
 	store atomic.Pointer[clickhouse.Store] // nil until it has answered once
 	down  atomic.Pointer[status.DownError] // never nil while store is
 	vrps  vrplog.OnDemand
+
+	badAccounts atomic.Pointer[status.Problem]
 }
 
 // open connects, or records why it cannot.
@@ -75,6 +78,9 @@ func (d *database) check(ctx context.Context) *status.DownError {
 
 // Run connects once it can, and keeps the process's report current.
 func (d *database) Run(ctx context.Context) error {
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	checking.Go(func() { d.checkAccounts(ctx) })
 	for retry.Sleep(ctx, watchInterval) {
 		if d.store.Load() == nil {
 			_ = d.open(ctx) // it is recorded
@@ -91,6 +97,9 @@ func (d *database) Run(ctx context.Context) error {
 func (d *database) report(r *status.Report) {
 	if down := d.down.Load(); down != nil {
 		r.Problems = append(r.Problems, down.Problem)
+	}
+	if problem := d.badAccounts.Load(); problem != nil {
+		r.Problems = append(r.Problems, *problem)
 	}
 }
 
