@@ -35,6 +35,7 @@ func TestConsole(t *testing.T) {
 	run("routes", routes)
 	run("moved", moved)
 	run("peering", peering)
+	run("billing", billingPage)
 	run("nat", natPage)
 	run("interfaces", interfacesPage)
 	run("tenant", tenantPages)

@@ -80,3 +80,13 @@ export function cellText(cell: Cell): string {
 export function groupText(group: Group): string {
   return group.other ? "Other" : group.key.map(cellText).join(" · ") || "All traffic";
 }
+
+const clocks = new Map<string, Intl.DateTimeFormat>();
+
+/** A moment to the minute on the clocks of a zone, for bills. Swedish writes it as ISO 8601 does. */
+export function localTime(time: string | number, timeZone: string): string {
+  const clock =
+    clocks.get(timeZone) ?? new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "short" });
+  clocks.set(timeZone, clock);
+  return clock.format(new Date(time));
+}

@@ -2,6 +2,7 @@ import { type FunctionComponent, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Refreshes, useQuery } from "./api";
 import { AttacksPage } from "./pages/Attacks";
+import { BillingPage } from "./pages/Billing";
 import { Explore } from "./pages/Explore";
 import { InterfacesPage } from "./pages/Interfaces";
 import { MovedPage } from "./pages/Moved";
@@ -45,6 +46,7 @@ const pages: Page[] = [
   { path: "routes", title: "Routes", Body: RoutesPage },
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },
+  { path: "billing", title: "Billing", Body: BillingPage },
   { path: "nat", title: "NAT", Body: NatPage },
   { path: "system", title: "System", Body: SystemPage, live: true },
 ];
