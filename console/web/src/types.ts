@@ -26,6 +26,14 @@ export interface Answer {
 }
 
 export interface Answers {
+  alerts: AttackviewAlerts;
+  attacks: AttackviewList;
+  "attacks/approve": AttackviewRules;
+  "attacks/block": AttackviewRules;
+  "attacks/log": AttackviewLog;
+  "attacks/rules": AttackviewRules;
+  "attacks/show": AttackviewDetail;
+  "attacks/unblock": AttackviewRules;
   bill: Bills;
   "bill/close": Closing;
   columns: ColumnList;
@@ -44,6 +52,178 @@ export interface Answers {
   system: StatusOverview;
   top: Top;
   user: AccessUser;
+}
+
+export interface AttackASShare {
+  as: number;
+  name?: string;
+  share: number;
+}
+
+export interface AttackAttack {
+  bps: number;
+  customer?: string;
+  destination_ports: AttackPortShare[];
+  detected: string;
+  direction: string;
+  dropped_bps: number;
+  dropped_pps: number;
+  end?: string;
+  end_reason?: string;
+  events: AttackEvent[];
+  graph: AttackGraph;
+  id: string;
+  imported?: boolean;
+  kind: string;
+  late: boolean;
+  links: AttackLink[];
+  live: boolean;
+  network?: string;
+  normal?: AttackSample[];
+  packet_sizes: AttackSizeShare[];
+  peak_bps: number;
+  peak_pps: number;
+  pps: number;
+  prefixes?: string[];
+  report_delay_ns: number;
+  scope: string;
+  seen: string;
+  signature?: AttackSample[];
+  source_ases: AttackASShare[];
+  source_ports: AttackPortShare[];
+  start: string;
+  state: string;
+  target: string;
+  threshold_bps: number;
+  threshold_pps: number;
+  updated: string;
+  vector?: string;
+}
+
+export interface AttackEvent {
+  at: string;
+  bps: number;
+  pps: number;
+  type: string;
+}
+
+export interface AttackGraph {
+  bps: number[];
+  pps: number[];
+  start: string;
+  step_seconds: number;
+}
+
+export interface AttackLink {
+  exporter: string;
+  exporter_name?: string;
+  in_if: number;
+  in_if_name?: string;
+  provider?: string;
+  share: number;
+  site: string;
+}
+
+export interface AttackPortShare {
+  port: number;
+  share: number;
+}
+
+export interface AttackSample {
+  dst: string;
+  dst_port?: number;
+  fragment?: string;
+  icmp_type?: number;
+  proto: number;
+  share: number;
+  size: number;
+  src: string;
+  src_port?: number;
+  tcp_flags?: number;
+}
+
+export interface AttackSizeShare {
+  from: number;
+  share: number;
+  to: number;
+}
+
+export interface AttackviewAlert {
+  /** With compare, the earlier rate when it fired. */
+  baseline?: number;
+  count: string;
+  end?: string;
+  /** A filter that selects its traffic. */
+  filter: string;
+  /** The value of each column that it is grouped by. */
+  group: number;
+  id: string;
+  /** A filter that selects the group. */
+  key: string;
+  /** The rate at which it fired. */
+  level: number;
+  /** As in detect.alerts. */
+  name: string;
+  side: "above" | "below";
+  start: string;
+  state: "firing" | "resolved";
+  /** Its state in a sentence. */
+  summary: string;
+  unit: Unit;
+  /** The rate when it got its state. */
+  value: number;
+}
+
+export interface AttackviewAlerts {
+  alerts: AttackviewAlert[];
+}
+
+export interface AttackviewDetail {
+  actions: MitigationAction[];
+  attack: AttackAttack;
+  /** Selects the target's flows. */
+  filter: string;
+  /** The mode of mitigation. */
+  mode: "" | "suggest" | "approve" | "automatic";
+  rules: MitigationRule[];
+}
+
+export interface AttackviewList {
+  attacks: AttackviewRow[];
+  notes: string[];
+  /** How many match, past the limit too. */
+  total: number;
+}
+
+export interface AttackviewLog {
+  actions: MitigationAction[];
+}
+
+export interface AttackviewRow {
+  customer?: string;
+  direction: "inbound" | "outbound";
+  /** Absent while it is under way. */
+  end?: string;
+  id: string;
+  kind: string;
+  /** It was found in a backlog or an import, not as it began. */
+  late: boolean;
+  /** The state of the rule against it that got furthest. Empty if there is none. */
+  mitigation: string;
+  peak_bps: number;
+  peak_pps: number;
+  start: string;
+  state: "active" | "ended";
+  /** An address or a prefix. */
+  target: string;
+  vector?: string;
+}
+
+export interface AttackviewRules {
+  /** The mode of mitigation. Empty if no detector has run. */
+  mode: "" | "suggest" | "approve" | "automatic";
+  notes: string[];
+  rules: MitigationRule[];
 }
 
 export interface Bill {
@@ -478,19 +658,7 @@ export interface Load {
   reason: string;
   /** How far the ratio may be from 1, given the sampling and the time compared. */
   tolerance: number | null;
-  verdict:
-    | "unknown"
-    | "agrees"
-    | "too_little"
-    | "counted_elsewhere"
-    | "wrong_rate"
-    | "missing_rate"
-    | "direction_not_sampled"
-    | "port_not_sampled"
-    | "double_sampling"
-    | "export_loss"
-    | "not_ip"
-    | "no_flows";
+  verdict: "unknown" | "agrees" | "too_little" | "counted_elsewhere" | "wrong_rate" | "missing_rate" | "direction_not_sampled" | "port_not_sampled" | "double_sampling" | "export_loss" | "not_ip" | "no_flows";
 }
 
 export interface Mismatch {
@@ -503,6 +671,78 @@ export interface Mismatch {
   exporter_name: string;
   site: string;
   what: string;
+}
+
+export interface MitigationAction {
+  action: "block" | "approve" | "unblock" | "keep" | "expire" | "withdraw";
+  /** The attack's id. */
+  attack?: string;
+  /** A user, or weir for what it did by itself. */
+  by: string;
+  id: string;
+  reason?: string;
+  /** It was asked for, and not done. */
+  refused: boolean;
+  /** The id of the request that it answers. */
+  request?: string;
+  /** The rule's id. */
+  rule?: string;
+  target: string;
+  /** The rule, in words. */
+  text?: string;
+  time: string;
+}
+
+export interface MitigationMatch {
+  destination?: string;
+  dst_ports?: number[];
+  /** TCP flags of which none may be set. */
+  flags_clear?: number;
+  /** TCP flags that must all be set. */
+  flags_set?: number;
+  /** Only fragments after the first, which have no ports. */
+  fragments?: boolean;
+  /** The least IP length. */
+  min_size?: number;
+  proto?: number;
+  source?: string;
+  src_ports?: number[];
+}
+
+export interface MitigationRule {
+  /** The attack's id. Absent if it was made by hand for an address. */
+  attack?: string;
+  /** Who put it in force. */
+  by?: string;
+  /** When it got its state. */
+  changed: string;
+  /** The share of the attack's packets that it hits, from 0 to 1. Absent if unknown. */
+  covers?: number;
+  created: string;
+  /** When an active rule ends, unless it is kept longer. */
+  expires?: string;
+  id: string;
+  /** It has been kept past its first expiry. */
+  kept?: boolean;
+  /** A person made it. */
+  manual?: boolean;
+  /** Each is one BGP route. */
+  matches: MitigationMatch[];
+  method: "flowspec" | "blackhole";
+  /** The share of the target's normal packets that it would also hit, from 0 to 1. Absent if unknown. */
+  normal_share?: number;
+  outbound?: boolean;
+  /** The BGP peers that have been sent it, and are up. */
+  peers: string[];
+  /** Why it has this state. */
+  reason?: string;
+  /** How long it lasts after the last sign of need. */
+  seconds?: number;
+  state: "suggested" | "pending" | "refused" | "active" | "expired" | "withdrawn" | "lapsed";
+  /** What it protects, or the source of an outbound attack. */
+  target: string;
+  /** The matches, in words. */
+  text: string;
 }
 
 export interface Move {
