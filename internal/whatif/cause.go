@@ -11,6 +11,7 @@ const (
 	PrePolicy
 	ByAS
 	Unexplained
+	LocalPref
 	Interface
 	IGP
 	EqualPaths
@@ -24,6 +25,7 @@ var causes = [Causes]struct{ name, explanation string }{
 	PrePolicy:   {"pre_policy", "its new route is known only from before the router's policy, which may reject it"},
 	ByAS:        {"by_as", "single flows have expired, so only its destination's AS is known"},
 	Unexplained: {"unexplained", "it did not follow the best route that Weir knows, so a policy or a route change is at work"},
+	LocalPref:   {"local_pref", "it has several routes left, and their router does not report their local preference"},
 	Interface:   {"interface", "no flow shows which interface its new next hop is on"},
 	IGP:         {"igp", "the IGP decides its way, and Weir does not see the IGP"},
 	EqualPaths:  {"multipath", "it is shared among equal paths, which needs multipath on the router"},

@@ -131,6 +131,7 @@ func sameAS(a, b *router) bool { return a.as == b.as || a.as == 0 || b.as == 0 }
 func (s *scenario) best(list []candidate, covers []cover, router int, within reach) ([]candidate, int) {
 	for _, c := range covers {
 		if list = s.gather(list[:0], c, router, within); len(list) > 0 {
+			s.unranked = s.unranked || len(list) > 1 && slices.ContainsFunc(list, func(c candidate) bool { return c.via.NoLocalPref })
 			return prefer(list), c.prefix.Bits()
 		}
 	}
@@ -193,6 +194,7 @@ func (s *scenario) decide(q *lookup, router int) (winners []candidate, bits int,
 // forward appends the shares of traffic that a router decides on. With
 // entryUnknown, the traffic came from another router, which may decide otherwise.
 func (s *scenario) forward(shares []share, q *lookup, router int, part float64, entryUnknown bool) []share {
+	s.unranked = false
 	winners, bits, cause := s.decide(q, router)
 	if len(winners) == 0 {
 		target, blind := s.unreachable(), q.viewOf(&s.routers[router]) <= bestOnly
@@ -239,6 +241,9 @@ func (s *scenario) spread(shares []share, exits []candidate, covering bool, part
 	}
 	if len(exits) > 1 && s.multipath == MultipathAssumed {
 		cause = cause.or(EqualPaths)
+	}
+	if s.unranked {
+		cause = cause.or(LocalPref)
 	}
 	part /= float64(len(exits))
 	for _, c := range exits {

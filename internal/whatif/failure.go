@@ -14,7 +14,7 @@ const (
 
 // Facts returns the value of a column for a router, a link on it, or a peer on
 // that link. A router has no value for a link's columns, nor a link for a peer's.
-type Facts func(column string) (value string, known bool)
+type Facts = func(column string) (value string, known bool)
 
 func facts(all ...Labels) Facts {
 	return func(column string) (string, bool) {
@@ -29,6 +29,11 @@ func facts(all ...Labels) Facts {
 
 // Facts returns the link's, with those of its exporter.
 func (l *Link) Facts() Facts { return facts(l.Labels, l.Exporter.Labels) }
+
+// FactsOfPeer returns those of a peer on the link.
+func (l *Link) FactsOfPeer(nextHop netip.Addr, as uint32) Facts {
+	return facts(peerLabels(nextHop, as), l.Labels, l.Exporter.Labels)
+}
 
 func peerLabels(addr netip.Addr, as uint32) Labels {
 	return Labels{ColumnNextHop: addressText(addr), ColumnPeerAS: strconv.FormatUint(uint64(as), 10)}
@@ -50,6 +55,7 @@ type scenario struct {
 	states               []*viaState // by source, as far as asked
 
 	candidates, second []candidate // scratch
+	unranked           bool        // a choice has been made without a local preference
 }
 
 type viaState struct {
@@ -109,6 +115,5 @@ func (s *scenario) gone(prefix netip.Prefix, r *Route) bool {
 
 // wayDown reports whether a way's peer cannot be reached by a link.
 func (s *scenario) wayDown(w *Way, link int) bool {
-	l := &s.Links[link]
-	return s.linkDown[link] || !s.links[link].internal && s.Down(facts(peerLabels(w.NextHop, w.NeighbourAS), l.Labels, l.Exporter.Labels))
+	return s.linkDown[link] || !s.links[link].internal && s.Down(s.Links[link].FactsOfPeer(w.NextHop, w.NeighbourAS))
 }

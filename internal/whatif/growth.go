@@ -57,3 +57,20 @@ func (t Trend) DaysUntil(rate float64) float64 {
 	}
 	return (rate - t.Now) / t.PerDay
 }
+
+// Trends returns the trend under the failure of each link that gains traffic: its
+// own, and that of each link that it relieves, by the share that it takes.
+func (r *Result) Trends(byLink map[int]Trend) map[int]Trend {
+	gained := map[int]Trend{}
+	for shift, load := range r.Shifts {
+		if shift.To >= len(r.Down) || shift.To == shift.From {
+			continue
+		}
+		own, started := gained[shift.To]
+		if !started {
+			own = byLink[shift.To]
+		}
+		gained[shift.To] = own.Plus(byLink[shift.From], load.Wire/r.network.Before(shift.From).Wire)
+	}
+	return gained
+}

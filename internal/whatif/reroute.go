@@ -88,7 +88,8 @@ func (n *Network) fail(f Failure, each func(Move), routesGo bool) *Result {
 	}
 	r.loadCore()
 	for shift, load := range r.Shifts {
-		r.change[shift.From], r.change[shift.To] = r.change[shift.From].Plus(load.Times(-1)), r.change[shift.To].Plus(load)
+		r.change[shift.From] = r.change[shift.From].Plus(load.Times(-1))
+		r.change[shift.To] = r.change[shift.To].Plus(load)
 	}
 	return r.Result
 }

@@ -265,12 +265,13 @@ func (r *resolver) findCore() {
 const strayShare = 0.05
 
 // carrying returns the links by which a router sends to a next hop in a table.
-// Neighbours on different links may have the same link-local address, so there the AS must fit too.
+// Neighbours on different links may have the same link-local address, so there the AS
+// must fit too, unless the router has put its own first.
 func (r *resolver) carrying(to hop, rd schemas.RD, as uint32) (links []int) {
 	loads, most := map[int]float64{}, 0.0
 	for _, i := range r.carried[to] {
 		w, t := &r.Ways[i], r.ways[i].table
-		if t.rd == rd && t.known && (!to.addr.IsLinkLocalUnicast() || w.NeighbourAS == as) {
+		if t.rd == rd && t.known && (!to.addr.IsLinkLocalUnicast() || w.NeighbourAS == as || w.NeighbourAS == r.routers[to.router].as) {
 			loads[w.Link] += w.Load.Bits
 			most = max(most, loads[w.Link])
 		}

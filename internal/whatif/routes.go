@@ -53,6 +53,7 @@ type Source struct {
 	NeighbourAS uint32 // the first of the path
 	Session     Session
 	AddPath     bool
+	NoLocalPref bool // the router has left it out
 	// Usable is false for routes that had ended, or that the router did not accept.
 	Usable bool
 }

@@ -44,21 +44,37 @@ func (n *Network) Singles(kinds []Kind) iter.Seq2[Single, *Result] {
 	}
 }
 
+// Label returns the names of the link and its exporter, or else their numbers.
+func (l *Link) Label() string { return l.Exporter.label() + " " + cmp.Or(l.Name, l.Labels["out_if"]) }
+
+func (e *Exporter) label() string { return cmp.Or(e.Name, e.Labels["exporter"]) }
+
+// Identify returns the labels that tell a link from all others.
+func (n *Network) Identify(link int) Labels {
+	l := &n.Links[link]
+	labels := Labels{"exporter": l.Exporter.Labels["exporter"], "out_if": l.Labels["out_if"]}
+	if slices.ContainsFunc(n.routers, func(r router) bool { return r.Addr == l.Exporter.Addr && r.Site != l.Exporter.Site }) {
+		labels["site"] = l.Exporter.Site
+	}
+	return labels
+}
+
 func (n *Network) singles(kinds []Kind) []Single {
 	var links, routers, providers []Single
-	for i, l := range n.Links {
+	seenRouters, seenProviders := map[*Exporter]bool{}, map[string]bool{"": true}
+	for i := range n.Links {
+		l := &n.Links[i]
 		if n.links[i].before.Bits == 0 || l.Index == 0 {
 			continue
 		}
-		e := l.Exporter
-		name := cmp.Or(e.Name, e.Addr.String())
-		links = append(links, Single{LinkFailure, name + " " + cmp.Or(l.Name, l.Labels["out_if"]),
-			Labels{"site": e.Site, "exporter": e.Labels["exporter"], "out_if": l.Labels["out_if"]}})
-		if !slices.ContainsFunc(routers, func(s Single) bool { return s.Labels["site"] == e.Site && s.Labels["exporter"] == e.Labels["exporter"] }) {
-			routers = append(routers, Single{RouterFailure, name, Labels{"site": e.Site, "exporter": e.Labels["exporter"]}})
+		links = append(links, Single{LinkFailure, l.Label(), n.Identify(i)})
+		if !seenRouters[l.Exporter] {
+			labels := n.Identify(i)
+			delete(labels, "out_if")
+			routers, seenRouters[l.Exporter] = append(routers, Single{RouterFailure, l.Exporter.label(), labels}), true
 		}
-		if l.Provider != "" && !n.links[i].internal && !slices.ContainsFunc(providers, func(s Single) bool { return s.Name == l.Provider }) {
-			providers = append(providers, Single{ProviderFailure, l.Provider, Labels{"out_if_provider": l.Provider}})
+		if !seenProviders[l.Provider] && !n.links[i].internal {
+			providers, seenProviders[l.Provider] = append(providers, Single{ProviderFailure, l.Provider, Labels{"out_if_provider": l.Provider}}), true
 		}
 	}
 	if len(n.routers) == 1 { // with its only router, a network loses everything

@@ -175,7 +175,11 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 
 func describe(err error) *failure {
 	if e, ok := errors.AsType[*filter.Error](err); ok {
-		return &failure{Message: e.Message, Parameter: "filter", Span: &span{e.Start, e.End}}
+		f := &failure{Message: e.Message, Parameter: "filter", Span: &span{e.Start, e.End}}
+		if mistake, ok := errors.AsType[*query.InputError](err); ok {
+			f.Parameter = mistake.Parameter
+		}
+		return f
 	}
 	if e, ok := errors.AsType[*status.DownError](err); ok {
 		return &failure{Message: e.Error(), Down: e.Subject}

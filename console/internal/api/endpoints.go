@@ -73,6 +73,7 @@ var endpoints = append([]*endpoint{
 	}, (*API).routes),
 	declare("route-changes", "The changes to the prefixes that cover an address, and to their sessions.", request.Changes, (*API).changes),
 	declare("moved", "The destinations whose traffic changed exit or AS path the most, and why.", request.Moved, ask((*request.Request).Moved, (*query.Engine).Moved)),
+	declare("whatif", "Each link's load after a failure, or its worst over all single failures.", request.WhatIf, (*API).whatIf),
 	declare("peering", "ASes ranked by the transit traffic that passes through them.", request.Peering, ask((*request.Request).Peering, (*query.Engine).Peering)),
 	declare("interfaces", "Each port's load, and whether its flows agree with its counters.", request.Interfaces, ask((*request.Request).Interfaces, (*query.Engine).Interfaces)),
 	declare("coverage", "What came from each exporter in each five minutes.", request.Coverage, ask((*request.Request).Coverage, (*query.Engine).ExporterHealth)),

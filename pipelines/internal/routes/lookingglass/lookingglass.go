@@ -107,7 +107,7 @@ func (s *snapshot) resolveVRFs(lookups []lookup) (rds []schemas.RD) {
 
 // load replays the routes that cover the query's address, and those to some more prefixes.
 func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions []pastSession, q rib.Query, more []netip.Prefix) (*snapshot, error) {
-	changes, err := readChanges(ctx, store, q.Addr, more, q.Time.Time())
+	changes, err := readChanges(ctx, store, append(covering(q.Addr), more...), q.Time.Time())
 	if err != nil {
 		return nil, err
 	}
@@ -125,10 +125,7 @@ func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions 
 	if err != nil {
 		return nil, err
 	}
-	s := &snapshot{
-		config: c, rib: tracker.NewRIB(c), at: q.Time, imported: q.Imported, since: map[routeID]time.Time{},
-		names: map[schemas.RouterID]string{}, ended: map[schemas.RouterID]schemas.Timestamp{}, vrfs: map[schemas.RouterID]map[schemas.RD]string{},
-	}
+	s := newSnapshot(c, q.Time, q.Imported)
 	return s, s.play(sessions, append(changes, views...))
 }
 
@@ -181,6 +178,13 @@ type snapshot struct {
 	vrfs     map[schemas.RouterID]map[schemas.RD]string // those that have peers or a Loc-RIB, with their names
 	since    map[routeID]time.Time
 	vrps     *rpki.Table // nil if none are in force
+}
+
+func newSnapshot(c *config.RIB, at schemas.Timestamp, imported bool) *snapshot {
+	return &snapshot{
+		config: c, rib: tracker.NewRIB(c), at: at, imported: imported, since: map[routeID]time.Time{},
+		names: map[schemas.RouterID]string{}, ended: map[schemas.RouterID]schemas.Timestamp{}, vrfs: map[schemas.RouterID]map[schemas.RD]string{},
+	}
 }
 
 // silence is how long a session may be unheard before it counts as over.

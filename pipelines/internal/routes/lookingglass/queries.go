@@ -147,15 +147,18 @@ func changesUpTo(at time.Time, columns, condition string) string {
 		columns, "("+condition+") AND time <= "+moment(at))
 }
 
-// readChanges returns, oldest first, the last announcement and withdrawal up to a
-// time of each route that covers an address or leads to one of some more
-// prefixes, and each peer's last coming and going.
-func readChanges(ctx context.Context, store *clickhouse.Store, addr netip.Addr, more []netip.Prefix, at time.Time) ([]change, error) {
-	prefixes := []string{""}
+// covering lists the prefixes that hold an address.
+func covering(addr netip.Addr) (prefixes []netip.Prefix) {
 	for bits := range addr.BitLen() + 1 {
-		prefixes = append(prefixes, netip.PrefixFrom(addr, bits).Masked().String())
+		prefixes = append(prefixes, netip.PrefixFrom(addr, bits).Masked())
 	}
-	from := changesUpTo(at, routeColumns+", peer_link, kafka_offset, position", "prefix IN ('"+strings.Join(append(prefixes, texts(more)...), "', '")+"')")
+	return prefixes
+}
+
+// readChanges returns, oldest first, the last announcement and withdrawal up to a
+// time of each route to some prefixes, and each peer's last coming and going.
+func readChanges(ctx context.Context, store *clickhouse.Store, prefixes []netip.Prefix, at time.Time) ([]change, error) {
+	from := changesUpTo(at, routeColumns+", peer_link, kafka_offset, position", "prefix IN ('"+strings.Join(append(texts(prefixes), ""), "', '")+"')")
 	var rows []routeRow
 	err := store.Conn().Select(ctx, &rows, fmt.Sprintf("SELECT %s FROM %s ORDER BY %s LIMIT 1 BY %s, action LIMIT %d",
 		routeColumns, from, clickhouse.LatestFirst, clickhouse.RouteKey, maxChanges))
@@ -163,7 +166,7 @@ func readChanges(ctx context.Context, store *clickhouse.Store, addr netip.Addr, 
 		return nil, clickhouse.Explain(err)
 	}
 	if len(rows) == maxChanges {
-		return nil, fmt.Errorf("%w: more than %d routes and peers bear on %v", routeview.ErrQuery, maxChanges, addr)
+		return nil, fmt.Errorf("%w: more than %d routes and peers bear on it", routeview.ErrQuery, maxChanges)
 	}
 	var changes []change
 	for _, row := range slices.Backward(rows) {

@@ -107,7 +107,7 @@ var tenantQuestions = map[string][]string{
 	"attacks": nil, "attacks/show": nil, "attacks/rules": nil, "attacks/log": nil, "alerts": nil,
 	"attacks/block": nil, "attacks/unblock": nil, "attacks/approve": nil,
 
-	"routes": nil, "route-changes": nil, "moved": nil, "peering": nil, "interfaces": nil, "coverage": nil, "nat": nil, "system": nil, "health": nil,
+	"routes": nil, "route-changes": nil, "moved": nil, "whatif": nil, "peering": nil, "interfaces": nil, "coverage": nil, "nat": nil, "system": nil, "health": nil,
 }
 
 func TestTenantWalksEveryEndpoint(t *testing.T) {

@@ -1,0 +1,425 @@
+package query
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/whatif"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	// linkMemory is how far before a range's end links are looked for, since a backup may be idle within it.
+	linkMemory = 7 * day
+	// mostDestinations bounds those of a question, which take 48 bytes each.
+	mostDestinations = 4_000_000
+)
+
+// networkReader reads what package whatif needs.
+type networkReader struct {
+	*job
+	WhatIfQuestion
+	whatif.Traffic
+
+	exporters []*whatif.Exporter
+	places    map[portID]int // in Links
+	ids       []portID       // by link
+	lastSeen  []int64        // by link, to the hour
+	wayIDs    []uint64
+	byAS      bool   // single flows have expired
+	whole     Period // as asked, before it was narrowed to its peak
+	routesAt  time.Time
+}
+
+// readNetwork reads a question's traffic and the routes of its time. With
+// nothing down it has every destination, and otherwise those that may move.
+func (j *job) readNetwork(ctx context.Context, q WhatIfQuestion) (*whatif.Network, *networkReader, error) {
+	r := &networkReader{job: j, WhatIfQuestion: q, places: map[portID]int{}, whole: q.Period}
+	err := r.readLinks(ctx)
+	if err == nil {
+		err = r.readNeighbours(ctx, "out_if", "dst_peer_as", "route_source = 'router'", 0.2, func(l *whatif.Link) *[]uint32 { return &l.PastNeighbours })
+	}
+	if err == nil && q.Peak {
+		err = r.narrowToPeak(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	t, err := r.readWays(ctx)
+	if err != nil || len(r.Ways) == 0 {
+		return nil, r, err
+	}
+	request := whatif.RouteRequest{Exporters: r.exporters, All: r.byAS || !q.namesFailure()}
+	if err := r.readDestinations(ctx, t, &request); err != nil {
+		return nil, nil, err
+	}
+	// The routes of a router that has since left would be gone at the end of the range.
+	heard := t.coverage.of(t.coverage.exporters(), t.Period)
+	if request.At = unix(t.To); len(heard) > 0 {
+		request.At = unix(heard[len(heard)-1].To)
+	}
+	routes, err := q.Routes.ReadRoutes(ctx, request)
+	if err == nil {
+		err = r.readArrivals(ctx, routes)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	r.routesAt = request.At
+	return whatif.New(r.Traffic, routes, q.Multipath), r, nil
+}
+
+// lately is the condition on flows_1h for the time in which links are looked for.
+func (r *networkReader) lately() string {
+	return r.during(Period{floor(max(0, min(r.whole.From, r.whole.To-linkMemory)), hour), r.whole.To})
+}
+
+func describesExporter(name string) bool {
+	return name == "site" || strings.HasPrefix(name, "exporter")
+}
+func describesLink(name string) bool { return strings.HasPrefix(name, "out_if") }
+
+// readLinks lists the interfaces that flows name on either side, each with its latest labels.
+func (r *networkReader) readLinks(ctx context.Context) error {
+	var names, sides []string
+	for _, c := range builtIn {
+		if c.Rollup && (describesExporter(c.Name) || describesLink(c.Name)) {
+			names = append(names, c.Name)
+		}
+	}
+	list := strings.Join(names, ", ")
+	texts := "[toString(" + strings.Join(names, "), toString(") + ")]"
+	for _, side := range []*strings.Replacer{strings.NewReplacer(), strings.NewReplacer("out_if", "in_if")} {
+		sides = append(sides, fmt.Sprintf("SELECT CAST(%s AS Array(String)) AS Labels, toInt64(max(time)) AS Last FROM flows_1h WHERE %s GROUP BY %s",
+			side.Replace(texts), r.lately(), side.Replace(list)))
+	}
+	var values []string
+	var last int64
+	exporters := map[portID]*whatif.Exporter{}
+	// Within an hour, labels that polling has filled in are the later ones.
+	return r.lookUp(ctx, "SELECT Labels, Last FROM "+nested(union(sides))+" ORDER BY Last DESC, arrayCount(L -> L NOT IN ('', '0'), Labels) DESC, Labels", func() {
+		own, ofExporter := whatif.Labels{}, whatif.Labels{}
+		for i, name := range names {
+			if describesLink(name) {
+				own[name] = values[i]
+			} else {
+				ofExporter[name] = values[i]
+			}
+		}
+		index, _ := strconv.ParseUint(own["out_if"], 10, 32)
+		speed, _ := strconv.ParseFloat(own["out_if_speed"], 64)
+		router := portID{site: ofExporter["site"], exporter: ofExporter["exporter"]}
+		if exporters[router] == nil {
+			ofExporter["exporter"] = address(router.exporter)
+			addr, _ := netip.ParseAddr(ofExporter["exporter"])
+			exporters[router] = &whatif.Exporter{ExporterID: schemas.ExporterID{Site: router.site, Addr: addr}, Name: ofExporter["exporter_name"], Labels: ofExporter}
+			r.exporters = append(r.exporters, exporters[router])
+		}
+		id := portID{router.site, router.exporter, uint32(index)}
+		if _, seen := r.places[id]; !seen {
+			r.places[id], r.ids, r.lastSeen = len(r.Links), append(r.ids, id), append(r.lastSeen, last)
+			r.Links = append(r.Links, whatif.Link{
+				Exporter: exporters[router], Index: id.index, Name: own["out_if_name"], Provider: own["out_if_provider"],
+				Boundary: own["out_if_boundary"], Speed: speed * 1e6, Description: own["out_if_description"], Labels: own,
+			})
+		}
+	}, &values, &last)
+}
+
+// readNeighbours lists, for each link, the ASes in a column of whose traffic on that router it has had some share.
+func (r *networkReader) readNeighbours(ctx context.Context, side, column, condition string, share float64, list func(*whatif.Link) *[]uint32) error {
+	var id portID
+	var ases []uint32
+	return r.lookUp(ctx, fmt.Sprintf(`SELECT toString(site), toString(exporter), %[1]s, groupArray(%[2]s) FROM (
+  SELECT site, exporter, %[1]s, %[2]s, toInt64(sum(ip_bytes)) AS Bytes, sum(Bytes) OVER (PARTITION BY site, exporter, %[2]s) AS Whole
+  FROM flows_1h WHERE %[3]s AND %[2]s != 0 AND %[1]s != 0 AND %[4]s GROUP BY site, exporter, %[1]s, %[2]s
+) WHERE Bytes > Whole * %[5]v GROUP BY site, exporter, %[1]s`, side, column, r.lately(), condition, share), func() {
+		if i, known := r.places[id]; known {
+			*list(&r.Links[i]) = ases
+		}
+	}, &id.site, &id.exporter, &id.index, &ases)
+}
+
+// exitColumns are the first of a Traffic's By, and exitKeys selects them for a portID.
+var exitColumns = []string{"site", "exporter", "out_if"}
+
+const exitKeys = "toString(Key1), toString(Key2), Key3"
+
+// rate makes bit/s of a link's bytes, over the time in which its exporter was heard.
+func (t Traffic) rate(id portID, bytes int64) float64 {
+	return float64(max(bytes, 0)) * 8 / float64(max(1, t.coverage.of([]string{id.exporter}, t.read).within(t.read)))
+}
+
+// readArrivals reads what enters by each link, and by which link each neighbour's own traffic does.
+func (r *networkReader) readArrivals(ctx context.Context, routes *whatif.Routes) error {
+	t, err := r.prepare(ctx, Traffic{Period: r.Period, Count: In, By: columns("site", "exporter", "in_if"), Unit: Bits}, 0)
+	if err != nil {
+		return err
+	}
+	var id portID
+	var bytes int64
+	err = r.run(ctx, "SELECT "+exitKeys+", toInt64(sum(Amount)) FROM "+nested(r.source(t, 0))+" GROUP BY Key1, Key2, Key3", func() {
+		if i, known := r.places[id]; known {
+			r.Links[i].Inbound = t.rate(id, bytes)
+		}
+	}, &id.site, &id.exporter, &id.index, &bytes)
+	ases := map[string]bool{}
+	for _, s := range routes.Sources {
+		if s.Usable && s.Session != whatif.IBGP {
+			ases[fmt.Sprint(s.NeighbourAS)] = true
+		}
+	}
+	if err != nil || len(ases) == 0 {
+		return err
+	}
+	return r.readNeighbours(ctx, "in_if", "src_as", "src_as IN "+r.params.List("UInt32", slices.Collect(maps.Keys(ases))), 0.5,
+		func(l *whatif.Link) *[]uint32 { return &l.MainSources })
+}
+
+// narrowToPeak shortens the range to the bucket in which most left by the links that fail, or else by the upstream links.
+func (r *networkReader) narrowToPeak(ctx context.Context) error {
+	step := int64(5 * minute)
+	if r.seconds() <= 6*hour {
+		step = minute
+	}
+	step = max(step, r.tables(r.now).grain(r.Period.From))
+	t, err := r.prepare(ctx, Traffic{Period: r.Period, Count: Out, By: columns(exitColumns...), Unit: Bits}, step)
+	if t.read = (Period{ceil(t.read.From, step), floor(t.read.To, step)}); err != nil || t.read.From >= t.read.To {
+		return err
+	}
+	var failing, upstream, all []string
+	down := r.Down.Holds()
+	for i, id := range r.ids {
+		l, key := &r.Links[i], fmt.Sprint(id.site, " ", id.exporter, " ", id.index)
+		toPeer := func(as uint32) bool { return down(l.FactsOfPeer(netip.Addr{}, as)) }
+		if all = append(all, key); r.namesFailure() && (down(l.Facts()) || slices.ContainsFunc(l.PastNeighbours, toPeer)) {
+			failing = append(failing, key)
+		}
+		if l.Boundary != "internal" && l.Labels["out_if_connectivity"] != "customer" {
+			upstream = append(upstream, key)
+		}
+	}
+	for _, links := range [][]string{failing, upstream, all} {
+		if len(links) == 0 {
+			continue
+		}
+		var start int64
+		err := r.run(ctx, fmt.Sprintf(`SELECT Bucket FROM (
+  SELECT toInt64(intDiv(Time, %[1]s) * %[1]s) AS Bucket, Key1, Key2, Key3, toInt64(sum(Amount)) AS Bytes FROM %[2]s GROUP BY Bucket, Key1, Key2, Key3
+) WHERE concatWithSeparator(' ', toString(Key1), toString(Key2), toString(Key3)) IN %[3]s
+GROUP BY Bucket HAVING sum(Bytes) > 0 ORDER BY sum(Bytes) DESC, Bucket DESC LIMIT 1`, r.number(step), nested(r.source(t, step)), r.params.List("String", links)), func() {}, &start)
+		if err != nil {
+			return err
+		}
+		if start > 0 {
+			r.Period, r.Answer.From, r.Answer.To = Period{start, start + step}, unix(start), unix(start+step)
+			break
+		}
+	}
+	return nil
+}
+
+// wayColumns are in the rollups too. Single flows add flowColumns.
+var (
+	wayColumns  = slices.Concat(exitColumns, []string{"dst_peer_as", "in_vrf", "out_vrf", "etype", "in_if_boundary", "dst_as"})
+	flowColumns = []string{"next_hop", "in_vrf_name", "out_vrf_name", "dst_addr"}
+)
+
+// wayRows selects t's rows, each with the parts of its way, and the id that those make.
+func (r *networkReader) wayRows(t Traffic) string {
+	rest := "CAST(Key10 AS IPv6) AS Hop, Key11 AS InName, Key12 AS OutName, Key13 AS Address, toInt16(Key14) AS Length"
+	if r.byAS {
+		rest = "toIPv6('::') AS Hop, '' AS InName, '' AS OutName, Hop AS Address, toInt16(-1) AS Length"
+	}
+	return nested(fmt.Sprintf("SELECT *, toBool(Key7 = 34525) AS V6, toBool(Key8 = 'internal') AS FromCore, %s,\n  cityHash64(%s) AS Way\nFROM %s",
+		rest, wayKeys, nested(r.source(t, 0))))
+}
+
+const wayKeys = "Key1, Key2, Key3, Key4, Key5, Key6, V6, FromCore, Hop, InName, OutName"
+
+func (r *networkReader) readWays(ctx context.Context) (Traffic, error) {
+	// The prefix's length is stored, and spelling out the prefix would cost more than all the rest.
+	by := append(columns(slices.Concat(wayColumns, flowColumns)...), &schemas.Column{Name: "dst_prefix_len"})
+	t := Traffic{Period: r.Period, Count: Out, By: by, Unit: Bits, also: []Unit{WireBits}}
+	if oldest := r.tables(r.now).rawOnly().oldest(); t.From < oldest {
+		r.byAS, t.By = true, columns(wayColumns...)
+		r.note("Single flows are kept only back to %s UTC. So each AS's traffic is taken to be even over its prefixes.", unix(oldest).Format(time.DateTime))
+	}
+	t, err := r.prepare(ctx, t, 0)
+	if err != nil {
+		return t, err
+	}
+	var id portID
+	var w whatif.Way
+	var f schemas.Flow
+	var hop string
+	var wayID uint64
+	var bytes, wire int64
+	var carriers []string
+	sql := fmt.Sprintf("SELECT %s, Key4, Key5, Key6, V6, FromCore, toString(Hop), toString(InName), toString(OutName), any(Way), toInt64(sum(Amount)) AS Bytes, toInt64(sum(Amount2))\n"+
+		"FROM %s\nGROUP BY %s HAVING Bytes > 0 ORDER BY %[3]s", exitKeys, r.wayRows(t), wayKeys)
+	err = r.run(ctx, sql, func() {
+		var known bool
+		if w.Link, known = r.places[id]; known { // else its first flow came just now
+			w.NextHop, _ = netip.ParseAddr(address(hop))
+			w.VRF, w.Load = f.DstVRF(), whatif.Load{Bits: t.rate(id, bytes), Wire: t.rate(id, wire)}
+			r.Ways, r.wayIDs, carriers = append(r.Ways, w), append(r.wayIDs, wayID), appendNew(carriers, id.exporter)
+		}
+	}, &id.site, &id.exporter, &id.index, &w.NeighbourAS, &f.InVRF, &f.OutVRF, &w.IPv6, &w.FromCore, &hop, &f.InVRFName, &f.OutVRFName, &wayID, &bytes, &wire)
+	if err != nil {
+		return t, err
+	}
+	perRouter := t
+	perRouter.By = nil // no total is shown, which could have a packet twice
+	_, err = r.inspect(ctx, perRouter, carriers, len(carriers) == 0)
+	return t, err
+}
+
+// neededWays returns the places of the ways whose destinations the question needs, by their ids.
+func (r *networkReader) neededWays() map[uint64]int {
+	down, needed := r.Down.Holds(), map[uint64]int{}
+	// Which links a peer is on is not known before the routes are.
+	all := !r.namesFailure() || slices.ContainsFunc(r.Down.Columns(), describesPeer)
+	var fromCore bool
+	for i, w := range r.Ways {
+		if all || down(r.Links[w.Link].Facts()) {
+			needed[r.wayIDs[i]], fromCore = i, fromCore || w.FromCore
+		}
+	}
+	for i, w := range r.Ways {
+		if fromCore && !w.FromCore && r.Links[w.Link].Boundary == "internal" {
+			needed[r.wayIDs[i]] = i
+		}
+	}
+	return needed
+}
+
+// destinationsSQL packs the destinations of a way into a few strings, since the
+// driver takes longer over a million rows than ClickHouse does.
+const destinationsSQL = `SELECT Way, arrayStringConcat(groupArray(concat(reinterpretAsFixedString(First),
+  reinterpretAsFixedString(Bytes), reinterpretAsFixedString(Wire), reinterpretAsFixedString(ASN), reinterpretAsFixedString(Length))))
+FROM (
+  SELECT Way, Length, Key9 AS ASN, min(Address) AS First, toInt64(sum(Amount)) AS Bytes, toInt64(sum(Amount2)) AS Wire
+  FROM %s
+  WHERE Way IN %s
+  GROUP BY Way, Length, ASN, IPv6CIDRToRange(Address, toUInt8(
+    if(Address BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255'), 96 + greatest(Length, %d), greatest(Length, %d)))).1
+  HAVING Bytes > 0 LIMIT %d
+)
+GROUP BY Way, cityHash64(First) %% 4`
+
+const destinationLen = 16 + 8 + 8 + 4 + 2
+
+// readDestinations fills in the ways' destinations, and lists them in the request.
+func (r *networkReader) readDestinations(ctx context.Context, t Traffic, request *whatif.RouteRequest) error {
+	needed := r.neededWays()
+	if len(needed) == 0 {
+		return nil
+	}
+	var ids []string
+	for id := range needed {
+		ids = append(ids, fmt.Sprint(id))
+	}
+	slices.Sort(ids)
+	// With too many blocks, each route's prefix is one destination, unless it is very short.
+	for _, lengths := range [][2]int{{whatif.BlockLen4, whatif.BlockLen6}, {16, 32}} {
+		for _, i := range needed {
+			r.Ways[i].Destinations, r.Ways[i].Load = nil, whatif.Load{}
+		}
+		var id uint64
+		var packed string
+		count := 0
+		sql := fmt.Sprintf(destinationsSQL, indent(r.wayRows(t))[2:], r.params.List("UInt64", ids), lengths[0], lengths[1], mostDestinations+1)
+		err := r.run(ctx, sql, func() {
+			w := &r.Ways[needed[id]]
+			count += len(packed) / destinationLen
+			unpackDestinations(w, []byte(packed), t.rate(r.ids[w.Link], 1))
+		}, &id, &packed)
+		if err != nil {
+			return err
+		}
+		if count <= mostDestinations {
+			listDestinations(r.Ways, request)
+			return nil
+		}
+	}
+	return Invalid("from", "the range has more than %d destinations; choose a shorter one, or its peak", mostDestinations)
+}
+
+func unpackDestinations(w *whatif.Way, packed []byte, perByte float64) {
+	w.Destinations = slices.Grow(w.Destinations, len(packed)/destinationLen)
+	for b := range slices.Chunk(packed, destinationLen) {
+		d := whatif.Destination{
+			Load: whatif.Load{Bits: float64(binary.LittleEndian.Uint64(b[16:])), Wire: float64(binary.LittleEndian.Uint64(b[24:]))}.Times(perByte),
+			AS:   binary.LittleEndian.Uint32(b[32:]), PrefixLen: int16(binary.LittleEndian.Uint16(b[36:])),
+		}
+		if addr := netip.AddrFrom16([16]byte(b)); !addr.IsUnspecified() {
+			d.Addr = addr.Unmap()
+		}
+		w.Destinations, w.Load = append(w.Destinations, d), w.Load.Plus(d.Load)
+	}
+}
+
+func listDestinations(ways []whatif.Way, request *whatif.RouteRequest) {
+	for _, w := range ways {
+		for _, d := range w.Destinations {
+			if request.All = request.All || !d.Addr.IsValid(); request.All {
+				request.Destinations = nil
+				return
+			}
+			request.Destinations = append(request.Destinations, d.Addr)
+		}
+	}
+}
+
+// readTrends fits a line through each link's busiest hour of each day, on the wire.
+// Day 0 is the end of the range that was asked for.
+func (r *networkReader) readTrends(ctx context.Context) (map[int]whatif.Trend, error) {
+	p := Period{ceil(r.whole.From, day), floor(r.whole.To, day)}
+	if p.seconds() < 2*whatif.LeastDays*day {
+		p.From = max(0, p.To-trendDays*day)
+	}
+	trends := map[int]whatif.Trend{}
+	if p.From = max(p.From, p.To-2*365*day); p.From >= p.To {
+		return trends, nil
+	}
+	t, err := r.prepareCounting(ctx, Traffic{Period: p, Count: Out, By: columns(exitColumns...), Unit: WireBits})
+	if err != nil {
+		return nil, err
+	}
+	var id portID
+	var hours, bytes []int64
+	return trends, r.run(ctx, fmt.Sprintf(`SELECT %s, groupArray(Busiest), groupArray(Most) FROM (
+  SELECT Key1, Key2, Key3, argMax(Hour, Bytes) AS Busiest, max(Bytes) AS Most FROM (
+    SELECT Key1, Key2, Key3, toInt64(intDiv(Time, 3600) * 3600) AS Hour, toInt64(sum(Amount)) AS Bytes FROM %s GROUP BY Key1, Key2, Key3, Hour
+  ) GROUP BY Key1, Key2, Key3, intDiv(Hour, 86400)
+) GROUP BY Key1, Key2, Key3`, exitKeys, nested(r.source(t, hour))), func() {
+		var peaks []whatif.Peak
+		for i, h := range hours {
+			peaks = append(peaks, whatif.Peak{Day: float64(h-r.whole.To) / day, Rate: float64(bytes[i]) * 8 / hour})
+		}
+		trend, fits := whatif.Fit(peaks)
+		if i, known := r.places[id]; known && fits {
+			trends[i] = trend
+		}
+	}, &id.site, &id.exporter, &id.index, &hours, &bytes)
+}
+
+// trendDays is the history that growth comes from, unless the range is long enough itself.
+const trendDays = 90
+
+func labelsFilter(labels whatif.Labels) string {
+	var terms []string
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		terms = append(terms, name+" = "+filter.Quote(labels[name]))
+	}
+	return strings.Join(terms, " and ")
+}
