@@ -11,6 +11,7 @@ import { Overview } from "./pages/Overview";
 import { PeeringPage } from "./pages/Peering";
 import { RoutesPage } from "./pages/Routes";
 import { SystemPage } from "./pages/System";
+import { WhatIfPage } from "./pages/WhatIf";
 import { TenantOverview } from "./pages/TenantOverview";
 import { Account } from "./parts/Account";
 import { Link } from "./parts/Link";
@@ -46,6 +47,7 @@ const pages: Page[] = [
   { path: "routes", title: "Routes", Body: RoutesPage },
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },
+  { path: "whatif", title: "What if", Body: WhatIfPage },
   { path: "billing", title: "Billing", Body: BillingPage },
   { path: "nat", title: "NAT", Body: NatPage },
   { path: "system", title: "System", Body: SystemPage, live: true },

@@ -45,8 +45,19 @@ function Mistake({ text, failure }: { text: string; failure: Failure }) {
   );
 }
 
+interface Props {
+  value: string | undefined;
+  failure: Failure | undefined;
+  /** The URL's parameter, where that is not filter. */
+  name?: string;
+  label?: string;
+  example?: string;
+}
+
+const usualExample = "dst_as in (AS15169, 13335) and proto = tcp";
+
 /** The filter's text box. `failure` is that of the query which used `value`. The key / moves the focus here. */
-export function Filter({ value = "", failure }: { value: string | undefined; failure: Failure | undefined }) {
+export function Filter({ value = "", failure, name = "filter", label = "Filter", example = usualExample }: Props) {
   const box = useRef<HTMLInputElement>(null);
   const [draft, setDraft] = useDraft(value);
   const [cursor, setCursor] = useState(0);
@@ -80,23 +91,23 @@ export function Filter({ value = "", failure }: { value: string | undefined; fai
   const apply = (event: Event) => {
     event.preventDefault();
     suggestions.show(false);
-    change({ filter: box.current?.value.trim() });
+    change({ [name]: box.current?.value.trim() });
   };
   // What is still being typed is no mistake yet.
   const behindCursor = (completion?.error?.span?.end ?? cursor) < cursor ? completion?.error : undefined;
-  const mistake = draft === value && failure?.parameter === "filter" ? failure : behindCursor;
+  const mistake = draft === value && failure?.parameter === name ? failure : behindCursor;
   return (
     <form class="filter" onSubmit={apply} onFocusIn={() => setFocused(true)} onFocusOut={() => setFocused(false)}>
       <label class="field">
-        <span>Filter</span>
+        <span>{label}</span>
         <input
           {...suggestions.input}
           type="text"
-          name="filter"
+          name={name}
           class="mono"
           ref={box}
           value={draft}
-          placeholder="dst_as in (AS15169, 13335) and proto = tcp"
+          placeholder={example}
           aria-invalid={!!mistake}
           aria-describedby={mistake && "filter-mistake"}
           onInput={(event) => {
