@@ -52,6 +52,7 @@ export interface Answers {
   system: StatusOverview;
   top: Top;
   user: AccessUser;
+  whatif: WhatIf;
 }
 
 export interface AttackASShare {
@@ -446,6 +447,14 @@ export interface Difference {
   old: string;
 }
 
+export interface Doubt {
+  because: string;
+  bps: number;
+  cause: "no_routes" | "best_only" | "pre_policy" | "by_as" | "unexplained" | "local_pref" | "interface" | "igp" | "multipath" | "inbound";
+  /** Of touched_bps, from 0 to 1. */
+  share: number;
+}
+
 export interface Earlier {
   /** False if one period has data for less than half as long as the other. A change in the average then says little. */
   comparable: boolean;
@@ -633,6 +642,38 @@ export interface Line {
   volume: number | null;
 }
 
+export interface LinkLoad {
+  /** The same after the failure, or in its worst case. */
+  after_bps: number | null;
+  after_percent: number | null;
+  /** What leaves by it, in bits of IP packets. */
+  before_bps: number;
+  /** Of its speed, on the wire. */
+  before_percent: number | null;
+  /** The first AS of such a route. */
+  dst_peer_as: number;
+  exporter: string;
+  exporter_name: string;
+  /** Selects the link, for down too. Empty if it is no link. */
+  filter: string;
+  /** The place in words. */
+  label: string;
+  /** That of a route whose link is not known. */
+  next_hop: string;
+  /** 0 if it is no known link. */
+  out_if: number;
+  out_if_name: string;
+  out_if_provider: string;
+  /** unknown_link has a route whose interface no flow shows. unknown has no route that Weir can see, or is a link whose load depends on the IGP. */
+  outcome: "up" | "overflow" | "down" | "unreachable" | "unknown_link" | "unknown";
+  site: string;
+  speed_bps: number | null;
+  /** The part of what it gains that is uncertain. */
+  uncertain_bps: number;
+  /** Only where no failure is named. */
+  worst?: WorstCase;
+}
+
 export interface Load {
   /** In bit/s of frames, over the time that has data. */
   avg: number | null;
@@ -808,6 +849,14 @@ export interface NAT {
   unsampled?: Unsampled[];
 }
 
+export interface Part {
+  bps: number;
+  /** The name of an AS, protocol, port or exporter. */
+  name?: string;
+  /** As a filter takes it. Empty if unknown. */
+  value: string;
+}
+
 export interface Peering {
   candidates: Candidate[];
   /** The start of the range that was read. It is rounded where only rollups are left. */
@@ -824,6 +873,24 @@ export interface Peering {
   total: number | null;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
+}
+
+export interface Place {
+  /** The first AS of such a route. */
+  dst_peer_as: number;
+  exporter: string;
+  exporter_name: string;
+  /** Selects the link, for down too. Empty if it is no link. */
+  filter: string;
+  /** The place in words. */
+  label: string;
+  /** That of a route whose link is not known. */
+  next_hop: string;
+  /** 0 if it is no known link. */
+  out_if: number;
+  out_if_name: string;
+  out_if_provider: string;
+  site: string;
 }
 
 export interface RouteviewAnswer {
@@ -974,6 +1041,15 @@ export interface Share {
   other: boolean;
 }
 
+export interface Shift {
+  /** The largest, by destination. */
+  ases: Part[];
+  bps: number;
+  from: Place;
+  prefixes: Part[];
+  to: Place;
+}
+
 export interface Span {
   /** The character after the last. */
   end: number;
@@ -1116,4 +1192,46 @@ export interface Way {
   prefix: string;
   provider: string;
   site: string;
+}
+
+export interface WhatIf {
+  /** How many were tried. */
+  failures: number;
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  links: LinkLoad[];
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  /** The time whose routes were used. */
+  routes_at: string;
+  /** Empty where no failure is named. */
+  shifts: Shift[];
+  /** The statements, with their values written in. Empty for a tenant. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** What loses its way out, and what arrives by the links that are down. With several failures, their sum. */
+  touched_bps: number;
+  /** That part by cause. Traffic with several counts for the first. */
+  uncertain: Doubt[];
+  /** The part of that which is uncertain, from 0 to 1. */
+  uncertain_share: number;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
+}
+
+export interface WorstCase {
+  /** The same as a filter. */
+  down: string;
+  /** What is down. Empty if no failure adds to the link. */
+  failure: string;
+  /** The trend of each day's busiest hour, on the wire. Unknown with less than a week of history. */
+  growth_bps_per_day: number | null;
+  kind: "" | "link" | "router" | "provider";
+  /** The day on which that trend reaches the chosen load. The range's last day if it has, and empty if it is unknown or more than ten years away. */
+  load_date: string;
+  /** The first day on which a single failure in the busiest hour would make it do so. */
+  worst_load_date: string;
 }
