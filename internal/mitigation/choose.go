@@ -15,7 +15,7 @@ const (
 	// enough is the share of an attack that needs no further vector.
 	enough = 0.9
 	// kept is the share of a vector that a match must keep, however it is narrowed.
-	kept = 0.9
+	kept = 0.8
 	// minor is the share of an attack below which a vector is taken for the target's own traffic.
 	minor = 0.1
 	// largePacket is the size from which a length tells amplified answers from ordinary ones.
@@ -102,18 +102,19 @@ func narrow(m Match, samples []attack.Sample, knownBits int) Match {
 	return m
 }
 
-// common returns the fewest values that have the weight needed, or none if that takes too many.
+// common returns the fewest values that have the weight needed, and any others that
+// are more than minor. It returns none if that takes too many.
 func common(samples []attack.Sample, need float64, most int, valueOf func(*attack.Sample) uint16) (values []uint16) {
+	total := weight(samples)
 	for _, v := range rank(samples, valueOf) {
-		if !v.repeated(samples) || len(values) == most {
-			continue
-		}
-		if values, need = append(values, v.value), need-v.weight; need <= 0 {
-			slices.Sort(values)
-			return values
+		if v.repeated(samples) && len(values) < most && (need > 0 || v.weight > minor*total) {
+			values, need = append(values, v.value), need-v.weight
 		}
 	}
-	return nil
+	if slices.Sort(values); need > 0 {
+		return nil
+	}
+	return values
 }
 
 type tally[T comparable] struct {

@@ -43,7 +43,7 @@ type Rule struct {
 	Text     string        `json:"text" doc:"The matches, in words."`
 	State    State         `json:"state" enum:"suggested,pending,refused,active,expired,withdrawn,lapsed"`
 	Reason   string        `json:"reason,omitempty" doc:"Why it has this state."`
-	Manual   bool          `json:"manual,omitzero" doc:"A person made it."`
+	Manual   bool          `json:"manual,omitzero" doc:"A person made it, or set its duration."`
 	By       string        `json:"by,omitempty" doc:"Who put it in force."`
 
 	Covers      *float64 `json:"covers,omitempty" doc:"The share of the attack's packets that it hits, from 0 to 1. Absent if unknown."`

@@ -7,7 +7,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/accounts"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
-	"github.com/weirflow/weir/pipelines/internal/respond/alert"
+	"github.com/weirflow/weir/pipelines/internal/respond"
 )
 
 func (a *app) configShowCommand() *cobra.Command {
@@ -47,7 +47,7 @@ func (a *app) configCheckCommand() *cobra.Command {
 			if err := loaded.CheckCertificates(); err != nil {
 				return err
 			}
-			if _, err := alert.Compile(loaded); err != nil {
+			if err := respond.Check(loaded); err != nil {
 				return err
 			}
 			found, err := metadata.Check(loaded)

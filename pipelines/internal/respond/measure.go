@@ -13,38 +13,59 @@ import (
 )
 
 const (
-	measureInterval = 2 * time.Second
+	measureInterval = time.Second
 	// dropWindow spans the usual active timeouts.
 	dropWindow = 2 * time.Minute
 	// normalWindow is the time before a rule, or its attack, that stands for normal traffic.
-	normalWindow = time.Hour
+	normalWindow = 15 * time.Minute
 )
 
-// measure asks ClickHouse what the attacks' records cannot tell: whether a rule drops
-// traffic that is no attack's, and the normal traffic of a target with no sample of it.
-// While ClickHouse is away these stay unknown, and all else goes on.
-func (a *active) measure(ctx context.Context) {
-	seldom, asked := retry.Occasionally(), map[string]time.Time{}
+// keepDropping keeps the rules that drop traffic which is no attack's.
+func (a *active) keepDropping(ctx context.Context) {
+	a.measure(ctx, 0, func(r *mitigation.Rule, last, now time.Time) (bool, error) {
+		life := time.Duration(r.Seconds) * time.Second
+		if !mitigate.Due(r, now) || now.Sub(last) < min(life/10, time.Minute) {
+			return false, nil
+		}
+		return true, a.measureDrops(ctx, r, min(max(life, 10*time.Second), dropWindow), now)
+	})
+}
+
+// fillNormalShares serves the targets of which the detector has no earlier sample. It
+// rests between queries, since a wave of attacks must not take ClickHouse from people.
+func (a *active) fillNormalShares(ctx context.Context) {
+	a.measure(ctx, 4, func(r *mitigation.Rule, last, _ time.Time) (bool, error) {
+		if r.NormalShare != nil || !last.IsZero() {
+			return false, nil
+		}
+		return true, a.measureNormal(ctx, r)
+	})
+}
+
+// measure offers each current rule to a function again and again, with the time at which
+// that last asked ClickHouse about it. After a query it rests some times as long as that took.
+// While ClickHouse is away its figures stay unknown, and all else goes on.
+func (a *active) measure(ctx context.Context, rest time.Duration, ask func(r *mitigation.Rule, last, now time.Time) (asked bool, _ error)) {
+	seldom, last := retry.Occasionally(), map[string]time.Time{}
 	for retry.Sleep(ctx, measureInterval) {
-		a.mu.Lock()
 		var rules []mitigation.Rule
+		earlier := last
+		last = map[string]time.Time{}
+		a.mu.Lock()
 		for _, r := range a.machine.Current() {
-			rules = append(rules, *r)
+			rules, last[r.ID] = append(rules, *r), earlier[r.ID]
 		}
 		a.mu.Unlock()
-		earlier := asked
-		asked = map[string]time.Time{}
 		for _, r := range rules {
-			var err error
-			last, seen := earlier[r.ID]
-			now, life := time.Now().UTC(), time.Duration(r.Seconds)*time.Second
-			switch {
-			case !seen && r.NormalShare == nil:
-				err = a.measureNormal(ctx, &r, now)
-			case mitigate.Due(&r, now) && now.Sub(last) >= min(life/10, time.Minute):
-				last, err = now, a.measureDrops(ctx, &r, min(max(life, 10*time.Second), dropWindow), now)
+			now := time.Now().UTC()
+			asked, err := ask(&r, last[r.ID], now)
+			if asked {
+				last[r.ID] = now
+				if !retry.Sleep(ctx, rest*time.Since(now)) {
+					return
+				}
 			}
-			if asked[r.ID] = last; err != nil && ctx.Err() == nil {
+			if err != nil {
 				seldom.Do(func() { a.Log.Warn("cannot measure a rule's traffic in ClickHouse", "rule", r.ID, "error", err) })
 			}
 		}
@@ -61,8 +82,8 @@ func (a *active) measureDrops(ctx context.Context, r *mitigation.Rule, window ti
 	return err
 }
 
-func (a *active) measureNormal(ctx context.Context, r *mitigation.Rule, now time.Time) error {
-	to := now
+func (a *active) measureNormal(ctx context.Context, r *mitigation.Rule) error {
+	to := r.Created
 	if x := a.attacks.Get(r.Attack); x != nil {
 		to = x.Start.Add(-5 * time.Second) // its first flows may be a little earlier
 	}

@@ -7,6 +7,7 @@ package respond
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -43,7 +44,7 @@ const (
 // Responder is what a process keeps from one term as the active detector to the next.
 type Responder struct {
 	*telemetry.Telemetry
-	config   *config.Detect // as at the start, so that neither a reload nor the registry changes it
+	config   *config.Detect // as at the start, so that neither a reload nor the registry changes how it responds
 	live     *config.Live
 	kafka    kafka.Cluster
 	engine   func(context.Context) (*query.Engine, error)
@@ -56,7 +57,14 @@ type Responder struct {
 	unread   *telemetry.Counter
 }
 
-// New checks the settings that only it can. The engine is asked for only when ClickHouse is needed.
+// Check refuses the settings under which New would fail.
+func Check(c *config.Config) error {
+	_, alerts := alert.Compile(c)
+	_, destinations := notify.Destinations(&c.Detect)
+	return errors.Join(alerts, destinations)
+}
+
+// New registers the metrics and the status. The engine is asked for only when ClickHouse is needed.
 func New(live *config.Live, t *telemetry.Telemetry, cluster kafka.Cluster, engine func(context.Context) (*query.Engine, error)) (_ *Responder, err error) {
 	c := live.Current()
 	r := &Responder{
@@ -67,16 +75,9 @@ func New(live *config.Live, t *telemetry.Telemetry, cluster kafka.Cluster, engin
 	if r.watches, err = alert.Compile(c); err != nil {
 		return nil, err
 	}
-	var destinations []*notify.Destination
-	for i, w := range r.config.Webhooks {
-		destinations = append(destinations, notify.Webhook(i, w))
-	}
-	if len(r.config.Command) > 0 {
-		command, err := notify.Command(r.config.Command)
-		if err != nil {
-			return nil, err
-		}
-		destinations = append(destinations, command)
+	destinations, err := notify.Destinations(r.config)
+	if err != nil {
+		return nil, err
 	}
 	r.notifier = notify.New(t, destinations)
 	t.Status.Add(r.report)
@@ -101,6 +102,7 @@ type active struct {
 
 	mu      sync.Mutex // guards the rest, and is held while it is saved
 	machine *mitigate.Machine
+	ticked  time.Time
 	recent  []*attack.Attack // those that may have events to tell
 	rules   map[string]mitigation.Rule
 	log     []mitigation.Action // the oldest first
@@ -141,7 +143,8 @@ func (r *Responder) Run(ctx context.Context, t Term) error {
 	for _, w := range r.watches {
 		g.Go(func() error { return a.watch(ctx, w) })
 	}
-	g.Go(func() error { a.measure(ctx); return nil })
+	g.Go(func() error { a.keepDropping(ctx); return nil })
+	g.Go(func() error { a.fillNormalShares(ctx); return nil })
 	g.Go(func() error { return a.outbox.Run(ctx) })
 	g.Go(func() error { return a.loop(ctx, requests) })
 	return g.Wait()
@@ -198,6 +201,7 @@ func (a *active) loop(ctx context.Context, requests <-chan *kgo.Record) error {
 		now := time.Now().UTC()
 		tidy := now.Sub(tidied) > tidyInterval
 		if changed == nil || tidy {
+			a.ticked = time.Time{}
 			changed = a.attacks.Changed()
 			a.recent = slices.DeleteFunc(a.attacks.List(), func(x *attack.Attack) bool { return x.State != attack.Active && !isRecent(x.Updated, now) })
 		}
@@ -221,8 +225,10 @@ func (a *active) loop(ctx context.Context, requests <-chan *kgo.Record) error {
 }
 
 func (a *active) step(ctx context.Context, request *kgo.Record, now time.Time) error {
-	a.machine.Truncate = a.live.Current().Enrich.Truncate
-	a.machine.Tick(slices.DeleteFunc(slices.Clone(a.recent), func(x *attack.Attack) bool { return x.State != attack.Active }), now)
+	if now.Sub(a.ticked) >= time.Second { // its cost grows with the attacks, so it runs less often while none changes
+		a.machine.Truncate, a.ticked = a.live.Current().Enrich.Truncate, now
+		a.machine.Tick(slices.DeleteFunc(slices.Clone(a.recent), func(x *attack.Attack) bool { return x.State != attack.Active }), now)
+	}
 	if request != nil {
 		a.handle(request, now)
 	}

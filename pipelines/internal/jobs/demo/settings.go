@@ -92,6 +92,7 @@ func (n *Network) Settings(dir string) ([]string, error) {
 		setting("enrich.exporters", exporters),
 		setting("enrich.networks.prefixes", networks),
 		setting("rib.vrfs", vrfs),
+		"detect.alerts=[{name: link-full, by: [exporter_name, in_if_name], unit: in_percent, above: 90%}]",
 		setting("enrich.geoip.files", []string{places}),
 	), n.writePlaces(places)
 }

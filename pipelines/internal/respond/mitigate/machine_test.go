@@ -212,6 +212,17 @@ func TestOnlyAFloodInItselfEarnsASecondRule(t *testing.T) {
 	w.want("active"+ntp, "active udp from port 53 to 10.0.0.1 port 80")
 }
 
+func TestRuleSparesTheTargetsOwnTraffic(t *testing.T) {
+	w := newWorld(t, "suggest")
+	a := w.attack("a", "10.0.0.1")
+	a.PPS, a.BPS, a.ThresholdBPS = 9e4, 5e8, 3e8
+	own, large := attack.Sample{Dst: a.Target.Addr(), Proto: mitigation.TCP, DstPort: 443, Size: 200, Share: 0.6}, reflected(a.Target, 123, 0.4)
+	large.Size = 1400
+	a.Signature = []attack.Sample{own, large}
+	w.pass(time.Minute)
+	w.want("suggested" + ntp + ", 700 bytes or more")
+}
+
 func TestBlackholeOfAPrefixWaitsForApproval(t *testing.T) {
 	w := newWorld(t, "automatic")
 	w.config.Method = "blackhole"

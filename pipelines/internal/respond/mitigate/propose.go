@@ -2,7 +2,6 @@ package mitigate
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -71,9 +70,8 @@ func targets(a *attack.Attack) []attack.Target {
 	return []attack.Target{a.Target}
 }
 
-func within(r *mitigation.Rule, samples []attack.Sample) []attack.Sample {
-	base := r.Base()
-	return slices.DeleteFunc(slices.Clone(samples), func(s attack.Sample) bool { return !base.Has(&s) })
+func within(match mitigation.Match, samples []attack.Sample) []attack.Sample {
+	return slices.DeleteFunc(slices.Clone(samples), func(s attack.Sample) bool { return !match.Has(&s) })
 }
 
 // draft returns a rule for all of a target's traffic. The attack may be nil.
@@ -89,8 +87,8 @@ func (m *Machine) draft(a *attack.Attack, target attack.Target, method mitigatio
 	return r
 }
 
-// fit narrows a FlowSpec rule to some samples.
-func (m *Machine) fit(r *mitigation.Rule, samples []attack.Sample) {
+// fit narrows a FlowSpec rule to some of an attack's samples.
+func (m *Machine) fit(r *mitigation.Rule, a *attack.Attack, samples []attack.Sample) {
 	if r.Method != mitigation.FlowSpec || len(samples) == 0 {
 		return
 	}
@@ -98,7 +96,18 @@ func (m *Machine) fit(r *mitigation.Rule, samples []attack.Sample) {
 	if r.Target.Addr().Is6() {
 		knownBits = m.Truncate.IPv6
 	}
-	r.SetMatches(mitigation.Choose(r.Base(), samples, knownBits))
+	weighed := slices.Clone(samples)
+	if a.BPS*a.ThresholdPPS > a.PPS*a.ThresholdBPS && a.ThresholdBPS > 0 { // it is its bits that hurt
+		for i := range weighed {
+			weighed[i].Share *= float64(max(weighed[i].Size, 1))
+		}
+	}
+	matches := mitigation.Choose(r.Base(), weighed, knownBits)
+	// A second protocol may be the target's own traffic, unless it is a flood in itself.
+	main := matches[0].Proto
+	r.SetMatches(slices.DeleteFunc(matches, func(match mitigation.Match) bool {
+		return match.Proto != main && severity(a, within(match, samples)) < 1
+	}))
 }
 
 // assess says how much of an attack, and of the normal traffic, a rule hits.
@@ -111,7 +120,7 @@ func assess(r *mitigation.Rule, a *attack.Attack) {
 		return &hit
 	}
 	if a != nil {
-		r.Covers, r.NormalShare = share(a.Signature), share(within(r, a.Normal))
+		r.Covers, r.NormalShare = share(a.Signature), share(within(r.Base(), a.Normal))
 	}
 	if r.Matches[0].Total() {
 		r.NormalShare = new(1.0)
@@ -158,7 +167,7 @@ func (m *Machine) propose(a *attack.Attack, target attack.Target, now time.Time)
 			stopped = append(stopped, other.Matches...)
 		}
 	}
-	share, passing := mitigation.Cover(stopped, within(r, a.Signature))
+	share, passing := mitigation.Cover(stopped, within(r.Base(), a.Signature))
 	// What gets past a rule may be the target's own traffic. Only a flood in itself earns another.
 	if len(passing) == 0 || (earlier || share > 0) && severity(a, passing) < 1 {
 		return open
@@ -170,7 +179,7 @@ func (m *Machine) propose(a *attack.Attack, target attack.Target, now time.Time)
 		// The new one has a new id, so that nobody approves a rule that they have not seen.
 		m.set(open, mitigation.Lapsed, "the attack changed", now)
 	}
-	m.fit(r, passing)
+	m.fit(r, a, passing)
 	assess(r, a)
 	r.State, r.Changed, m.changed[r.ID] = mitigation.Suggested, now, r
 	m.add(r)
@@ -210,6 +219,6 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 }
 
 func hostOrPrefix(text string) (target attack.Target, ok bool) {
-	ok = target.UnmarshalText([]byte(text)) == nil && target.Prefix != netip.Prefix{}
-	return target, ok
+	err := target.UnmarshalText([]byte(text))
+	return target, err == nil && target.IsValid()
 }

@@ -75,7 +75,7 @@ func (m *Machine) enforce(r *mitigation.Rule, q *mitigation.Request, now time.Ti
 		return err
 	}
 	m.activate(r, q.By, q.Reason, q.Seconds, now)
-	if m.rules[r.ID] == nil {
+	if r.Manual = r.Manual || q.Seconds > 0; m.rules[r.ID] == nil {
 		m.add(r)
 	}
 	for _, other := range m.byAttack[r.Attack] {
@@ -111,11 +111,11 @@ func (m *Machine) block(q *mitigation.Request, attacks Attacks, now time.Time) (
 		r.SetMatches([]mitigation.Match{match})
 		// An id asks to stop that attack. An address with no more said asks for all its traffic.
 		if q.Match == nil && a != nil && a.ID == q.Subject {
-			samples := within(r, a.Signature)
+			samples := within(r.Base(), a.Signature)
 			if len(samples) == 0 && r.Method == mitigation.FlowSpec {
 				continue
 			}
-			m.fit(r, samples)
+			m.fit(r, a, samples)
 		}
 		assess(r, a)
 		same := m.where(func(other *mitigation.Rule) bool { return other.Method == r.Method && other.Text == r.Text })

@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"time"
+
+	"github.com/weirflow/weir/pipelines/internal/config"
 )
 
 // The classes of events.
@@ -60,6 +62,18 @@ type Destination struct {
 	once bool
 	// refresh, if set, is called now and then with the events whose subjects last.
 	refresh func(context.Context, ...*Event) error
+}
+
+// Destinations returns the webhooks and the command that the config names.
+func Destinations(c *config.Detect) (all []*Destination, _ error) {
+	for i, w := range c.Webhooks {
+		all = append(all, Webhook(i, w))
+	}
+	if len(c.Command) == 0 {
+		return all, nil
+	}
+	command, err := Command(c.Command)
+	return append(all, command), err
 }
 
 // refusal is a failure that another try would not mend.
