@@ -46,7 +46,7 @@ type Rule struct {
 	Manual   bool          `json:"manual,omitzero" doc:"A person made it, or set its duration."`
 	By       string        `json:"by,omitempty" doc:"Who put it in force."`
 
-	Covers      *float64 `json:"covers,omitempty" doc:"The share of the attack's packets that it hits, from 0 to 1. Absent if unknown."`
+	Covers      *float64 `json:"covers,omitempty" doc:"The share of the attack that it hits, from 0 to 1. Absent if unknown."`
 	NormalShare *float64 `json:"normal_share,omitempty" doc:"The share of the target's normal packets that it would also hit, from 0 to 1. Absent if unknown."`
 
 	Created time.Time `json:"created"`

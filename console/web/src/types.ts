@@ -757,7 +757,7 @@ export interface MitigationRule {
   by?: string;
   /** When it got its state. */
   changed: string;
-  /** The share of the attack's packets that it hits, from 0 to 1. Absent if unknown. */
+  /** The share of the attack that it hits, from 0 to 1. Absent if unknown. */
   covers?: number;
   created: string;
   /** When an active rule ends, unless it is kept longer. */
@@ -765,7 +765,7 @@ export interface MitigationRule {
   id: string;
   /** It has been kept past its first expiry. */
   kept?: boolean;
-  /** A person made it. */
+  /** A person made it, or set its duration. */
   manual?: boolean;
   /** Each is one BGP route. */
   matches: MitigationMatch[];

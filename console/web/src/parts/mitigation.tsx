@@ -57,7 +57,7 @@ const ruleFields: Field<MitigationRule>[] = [
     ),
   },
   { title: "Method", cell: (r) => (r.method === "flowspec" ? "FlowSpec" : "Blackhole") },
-  { title: "Of the attack", kind: "number", hint: "The share of its packets", cell: (r) => share(r.covers) },
+  { title: "Of the attack", kind: "number", cell: (r) => share(r.covers) },
   {
     title: "Of normal traffic",
     kind: "number",

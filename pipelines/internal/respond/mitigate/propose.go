@@ -47,6 +47,18 @@ func severity(a *attack.Attack, part []attack.Sample) (times float64) {
 	return times
 }
 
+// weigh gives samples their shares of the bytes, if an attack's bits are further above their threshold than its packets.
+func weigh(a *attack.Attack, samples []attack.Sample) []attack.Sample {
+	if a.ThresholdBPS == 0 || a.BPS*a.ThresholdPPS <= a.PPS*a.ThresholdBPS {
+		return samples
+	}
+	samples = slices.Clone(samples)
+	for i := range samples {
+		samples[i].Share *= float64(max(samples[i].Size, 1))
+	}
+	return samples
+}
+
 // need returns why an attack calls for a rule to be kept, or nothing.
 func need(r *mitigation.Rule, a *attack.Attack, now time.Time) string {
 	if !Due(r, now) || !current(a, now) {
@@ -96,13 +108,7 @@ func (m *Machine) fit(r *mitigation.Rule, a *attack.Attack, samples []attack.Sam
 	if r.Target.Addr().Is6() {
 		knownBits = m.Truncate.IPv6
 	}
-	weighed := slices.Clone(samples)
-	if a.BPS*a.ThresholdPPS > a.PPS*a.ThresholdBPS && a.ThresholdBPS > 0 { // it is its bits that hurt
-		for i := range weighed {
-			weighed[i].Share *= float64(max(weighed[i].Size, 1))
-		}
-	}
-	matches := mitigation.Choose(r.Base(), weighed, knownBits)
+	matches := mitigation.Choose(r.Base(), weigh(a, samples), knownBits)
 	// A second protocol may be the target's own traffic, unless it is a flood in itself.
 	main := matches[0].Proto
 	r.SetMatches(slices.DeleteFunc(matches, func(match mitigation.Match) bool {
@@ -120,7 +126,7 @@ func assess(r *mitigation.Rule, a *attack.Attack) {
 		return &hit
 	}
 	if a != nil {
-		r.Covers, r.NormalShare = share(a.Signature), share(within(r.Base(), a.Normal))
+		r.Covers, r.NormalShare = share(weigh(a, a.Signature)), share(within(r.Base(), a.Normal))
 	}
 	if r.Matches[0].Total() {
 		r.NormalShare = new(1.0)
@@ -172,14 +178,14 @@ func (m *Machine) propose(a *attack.Attack, target attack.Target, now time.Time)
 	if len(passing) == 0 || (earlier || share > 0) && severity(a, passing) < 1 {
 		return open
 	}
+	m.fit(r, a, passing)
 	if open != nil {
-		if fits, _ := mitigation.Cover(open.Matches, passing); fits >= stillFits {
+		if fits, _ := mitigation.Cover(open.Matches, weigh(a, passing)); fits >= stillFits || open.Text == r.Text {
 			return open
 		}
 		// The new one has a new id, so that nobody approves a rule that they have not seen.
 		m.set(open, mitigation.Lapsed, "the attack changed", now)
 	}
-	m.fit(r, a, passing)
 	assess(r, a)
 	r.State, r.Changed, m.changed[r.ID] = mitigation.Suggested, now, r
 	m.add(r)
