@@ -154,6 +154,9 @@ func (rd *Reader) copyResults(st *state, flows []schemas.Flow, attrs []schemas.A
 	b, next := &rd.batch, 0
 	for i := range flows {
 		f, old := &flows[i], false
+		if i%(origin.Group/2) == 0 {
+			rd.origins.Prefetch(next)
+		}
 		if f.DstAddr.IsValid() {
 			l := &b.Lookups[next]
 			if l.Hit.View != nil {

@@ -24,11 +24,11 @@ type Checker struct {
 	entries []uint64
 }
 
-// Start takes a batch that has run, and starts loading its states. It returns
-// false if there are no VRPs.
+// Start takes a batch that has run. It returns false if there are no VRPs.
 func (c *Checker) Start(s *Shared, b *search.Batch, x *index.Index) bool {
 	vrps := s.vrps.Load()
 	if vrps == nil || *vrps == nil {
+		c.entries = nil
 		return false
 	}
 	if c.vrps != *vrps || c.index != x || x.Len() >= len(c.entries) {
@@ -39,8 +39,18 @@ func (c *Checker) Start(s *Shared, b *search.Batch, x *index.Index) bool {
 	for i := range ids {
 		ids[i] = b.PrefixID(i, b.Lookups[i].Hit.Bits)
 	}
-	prefetch.Each(c.entries, ids, 0)
 	return true
+}
+
+// Group is how many lookups Prefetch takes.
+const Group = 8
+
+// Prefetch starts loading the states of a Group of lookups. Asking for all at once
+// would stall the core, so the caller spreads this over other work.
+func (c *Checker) Prefetch(first int) {
+	if len(c.entries) > 0 {
+		prefetch.Each(c.entries, c.ids[first:min(first+Group, len(c.ids))], 0)
+	}
 }
 
 // NotBeforeStart moves a time that is at most some lead before the first set to its start.
