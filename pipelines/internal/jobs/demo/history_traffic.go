@@ -1,7 +1,9 @@
 package demo
 
 import (
+	"cmp"
 	"math"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -22,10 +24,11 @@ type pastTraffic struct {
 	steady         []Remote // one prefix has the weight of its whole AS
 	tail           weighted
 	given          map[account]float64 // bytes
+	signed         map[netip.Prefix]schemas.RPKIState
 }
 
 func newPastTraffic(h *history) *pastTraffic {
-	p := &pastTraffic{history: h, live: newTraffic(h.Network), given: map[account]float64{}}
+	p := &pastTraffic{history: h, live: newTraffic(h.Network), given: map[account]float64{}, signed: h.signedPrefixes()}
 	const samples = 50_000
 	for range samples {
 		f, _, hops := p.live.next(h.end)
@@ -126,6 +129,8 @@ func (p *pastTraffic) appendFlow(flows []schemas.Flow, t time.Time, length time.
 	if p.live.rng.IntN(16) == 0 { // the client's side of a connection has few of the bytes
 		flow = p.live.mix.Between(t, dst.Prefix, src.Prefix, false)
 	}
+	src = p.spoof(&flow, src)
+	flow.SrcRPKI, flow.DstRPKI = cmp.Or(p.signed[src.Prefix], schemas.RPKINotFound), cmp.Or(p.signed[dst.Prefix], schemas.RPKINotFound)
 	size := flow.Bytes / flow.Packets
 	flow.Bytes = uint64(bytes / SamplingRate)
 	flow.Packets, flow.SamplingRate, flow.SamplingSource = max(1, flow.Bytes/size), SamplingRate, schemas.SamplingOptions

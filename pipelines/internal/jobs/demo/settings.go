@@ -30,7 +30,7 @@ func Isolate(c *config.Config, dir string) []string {
 	return append(Redirect(c),
 		"data_dir="+dir,
 		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]", "relay.stores=[]",
-		"collect.allow=[]", "worker.output_only=false",
+		"collect.allow=[]", "enrich.rpki.servers=[]", "worker.output_only=false",
 		"detect.webhooks=[]", "detect.command=[]", "detect.alerts=[]", "detect.mitigation.mode=suggest", "detect.mitigation.peers=[]",
 		setting("collect.flow_listen", []string{loopback(flows)}),
 		"collect.bmp_listen="+loopback(cmp.Or(c.Collect.BMPListen, ":10179")),
@@ -87,8 +87,12 @@ func (n *Network) Settings(dir string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	signed, err := n.rpkiSettings(dir)
+	if err != nil {
+		return nil, err
+	}
 	places := filepath.Join(dir, "places.mmdb")
-	return append(counted,
+	return append(slices.Concat(counted, signed),
 		setting("enrich.exporters", exporters),
 		setting("enrich.networks.prefixes", networks),
 		setting("rib.vrfs", vrfs),

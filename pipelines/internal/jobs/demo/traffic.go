@@ -60,6 +60,7 @@ func (t *traffic) next(now time.Time) (f schemas.Flow, to netip.Prefix, hops []h
 	if t.rng.IntN(4) == 0 { // the client's side of a connection
 		f = t.mix.Between(now, dst.Prefix, src.Prefix, false)
 	}
+	t.spoof(&f, src)
 	return f, dst.Prefix, hops
 }
 
