@@ -105,6 +105,11 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "A webhook or the command of {{ $labels.instance }} fails."}
+      - alert: WeirRPKISourceFails
+        expr: weir_rpki_source_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The RPKI source {{ $labels.source }} gives no new data, so its VRPs will expire."}
       - alert: WeirRelayLag
         expr: weir_relay_lag_records > 100000
         for: 10m

@@ -17,7 +17,7 @@ import (
 var static embed.FS
 
 // pages are the paths that the script draws. They all get the same document.
-var pages = []string{"", "explore", "interfaces", "attacks", "routes", "moved", "peering", "whatif", "billing", "nat", "system"}
+var pages = []string{"", "explore", "interfaces", "attacks", "routes", "moved", "peering", "whatif", "rpki", "spoofing", "billing", "nat", "system"}
 
 // Serve answers with a page, or a file that pages load.
 func Serve(w http.ResponseWriter, r *http.Request) {

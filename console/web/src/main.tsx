@@ -10,6 +10,8 @@ import { NatPage } from "./pages/Nat";
 import { Overview } from "./pages/Overview";
 import { PeeringPage } from "./pages/Peering";
 import { RoutesPage } from "./pages/Routes";
+import { RPKIPage } from "./pages/RPKI";
+import { SpoofingPage } from "./pages/Spoofing";
 import { SystemPage } from "./pages/System";
 import { WhatIfPage } from "./pages/WhatIf";
 import { TenantOverview } from "./pages/TenantOverview";
@@ -48,6 +50,8 @@ const pages: Page[] = [
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },
   { path: "whatif", title: "What if", Body: WhatIfPage },
+  { path: "rpki", title: "RPKI", Body: RPKIPage },
+  { path: "spoofing", title: "Spoofing", Body: SpoofingPage },
   { path: "billing", title: "Billing", Body: BillingPage },
   { path: "nat", title: "NAT", Body: NatPage },
   { path: "system", title: "System", Body: SystemPage, live: true },

@@ -47,8 +47,11 @@ export interface Answers {
   peering: Peering;
   "route-changes": Changes;
   routes: RouteviewAnswer;
+  "rpki-impact": RPKIImpact;
+  "rpki-prefixes": InvalidPrefixes;
   sankey: Sankey;
   series: Series;
+  spoofing: Spoofing;
   system: StatusOverview;
   top: Top;
   user: AccessUser;
@@ -586,6 +589,30 @@ export interface Holder {
   vrf: string;
 }
 
+export interface Impact {
+  /** To destinations that no other route covers. */
+  lost_bps: number;
+  /** To destinations that another route covers. */
+  moved_bps: number;
+  /** From sources that no other route covers, and to which no reply could go. */
+  unanswered_bps: number;
+}
+
+export interface ImpactRow {
+  /** The origin of the invalid route. */
+  as: Cell;
+  /** At either end of the traffic. Empty if there is none. */
+  customer: string;
+  /** To destinations that no other route covers. */
+  lost_bps: number;
+  /** To destinations that another route covers. */
+  moved_bps: number;
+  /** Of the invalid route. */
+  prefix: string;
+  /** From sources that no other route covers, and to which no reply could go. */
+  unanswered_bps: number;
+}
+
 export interface Interface {
   boundary: string;
   description: string;
@@ -617,6 +644,44 @@ export interface Interfaces {
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
   to: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
+}
+
+export interface InvalidPrefix {
+  /** origin: the VRPs name other ASes. length: it is longer than its AS may announce. as0: they allow no AS. as_set: its path ends in a set. */
+  cause: "origin" | "length" | "as0" | "as_set";
+  /** Of the customer, or of the network. */
+  name: string;
+  origin_as: Cell;
+  owner: "own" | "customer";
+  prefix: string;
+  /** True if all of them are known to reject it. */
+  rejected: boolean;
+  /** Those that have the route. */
+  routers: string[];
+  /** invalid_covered if a route that is not invalid covers the whole prefix. */
+  rpki: "invalid" | "invalid_covered";
+  /** Those that cover it. */
+  vrps: string[];
+}
+
+export interface InvalidPrefixes {
+  /** How many pairs of a prefix and an origin were checked. */
+  checked: number;
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  rows: InvalidPrefix[];
+  /** The statements, with their values written in. Empty for a tenant. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** Why nothing could be checked, if nothing could. */
+  unknown?: string;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
 }
@@ -891,6 +956,26 @@ export interface Place {
   out_if_name: string;
   out_if_provider: string;
   site: string;
+export interface RPKIImpact {
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  rows: ImpactRow[];
+  /** The statements, with their values written in. Empty for a tenant. */
+  sql: string;
+  /** All traffic. The empty state has no route, or no RPKI data. */
+  states: StateRate[];
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** Absent if it is unknown. */
+  total?: Impact;
+  /** Why the impact is unknown, if it is. */
+  unknown?: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
 }
 
 export interface RouteviewAnswer {
@@ -1055,6 +1140,56 @@ export interface Span {
   end: number;
   /** In characters from 0. */
   start: number;
+}
+
+export interface Spoofed {
+  /** On average over the range. */
+  bps: number;
+  bytes: number;
+  connectivity: string;
+  /** Those of them that the router says it dropped. */
+  dropped_packets: number;
+  exporter: string;
+  exporter_name: string;
+  /** A filter that selects the port. */
+  filter: string;
+  first: string;
+  in_if: number;
+  in_if_name: string;
+  last: string;
+  packets: number;
+  pps: number;
+  provider: string;
+  /** uncovered: not within the customer's routes or networks. own: ours, from outside. reserved: not for use on the Internet. unverified: from a customer of whom no route or network is known. */
+  reason: "uncovered" | "own" | "reserved" | "unverified";
+  site: string;
+  /** How many sources were sampled. Large counts are estimates. */
+  source_count: number;
+  /** The ten with the most packets. */
+  sources: string[];
+}
+
+export interface Spoofing {
+  /** The start of the range that was read. It is rounded where only rollups are left. */
+  from: string;
+  /** What a reader must know to trust the figures. */
+  notes: string[];
+  rows: Spoofed[];
+  /** The statements, with their values written in. Empty for a tenant. */
+  sql: string;
+  /** The tables that the figures came from. */
+  tables: string[];
+  /** Its end, which is excluded, and never in the future. */
+  to: string;
+  /** Why nothing could be checked, if nothing could. */
+  unknown?: string;
+  /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
+  unsampled?: Unsampled[];
+}
+
+export interface StateRate {
+  bps: number;
+  state: "" | "valid" | "not_found" | "invalid" | "invalid_covered";
 }
 
 export interface StatusDrop {

@@ -69,7 +69,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(slices.Concat(a.stageCommands(), a.engineCommands())...)
 	root.AddCommand(a.decodeCommand(), a.importCommand(), a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.resumeCommand(),
 		a.statusCommand(), a.nodesCommand(), a.queryCommand(), a.topCommand(), a.movedCommand(), a.whatIfCommand(), a.routeCommand(), a.natCommand(),
-		a.billCommand(), a.attacksCommand(), a.alertsCommand(), a.overlayCommand(), a.storeCommand(),
+		a.billCommand(), a.attacksCommand(), a.alertsCommand(), a.rpkiCommand(), a.spoofingCommand(), a.overlayCommand(), a.storeCommand(),
 		a.interfacesCommand(), a.coverageCommand(),
 		group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand()),
 		versionCommand())

@@ -6,6 +6,7 @@ import { Text } from "../parts/fields";
 import { Statistics } from "../parts/groups";
 import { Link } from "../parts/Link";
 import { Range } from "../parts/Range";
+import { RPKIState } from "../parts/rpki";
 import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
 import { Path, Value } from "../parts/values";
@@ -44,7 +45,8 @@ function winnerFields(params: Params): Field<RouteviewWinner>[] {
       title: "Prefix",
       cell: (w) => (
         <>
-          <span class="value">{w.route.prefix}</span> <Age route={w.route} />
+          <span class="value">{w.route.prefix}</span> <Age route={w.route} />{" "}
+          {w.route.rpki.startsWith("invalid") && <RPKIState state={w.route.rpki} vrps={w.route.vrps} />}
         </>
       ),
     },
@@ -73,10 +75,17 @@ function Verdict({ route, labelled }: { route: RouteviewCandidate; labelled: boo
   );
 }
 
-const routeFields = (labelled: boolean): Field<RouteviewCandidate>[] => [
+const rpkiField: Field<RouteviewCandidate> = {
+  title: "RPKI",
+  hint: "Point at a state for the VRPs behind it",
+  cell: (r) => <RPKIState state={r.rpki} vrps={r.vrps} />,
+};
+
+const routeFields = (labelled: boolean, routes: RouteviewCandidate[]): Field<RouteviewCandidate>[] => [
   { title: "Prefix", cell: (r) => <span class="value">{[r.rd, r.prefix].filter(Boolean).join(" ")}</span> },
   { title: "Verdict", kind: "prose", cell: (r) => <Verdict route={r} labelled={labelled} /> },
   { title: "AS path", cell: (r) => <Path path={r.as_path} /> },
+  ...(routes.some((r) => r.rpki) ? [rpkiField] : []),
   { title: "Router", cell: (r) => r.router_name || r.router || "MRT file" },
   { title: "Peer", cell: (r) => <Peer as={r.peer_as} address={r.peer_addr} /> },
   { title: "Table", cell: (r) => r.rib },
@@ -233,7 +242,7 @@ export function RoutesPage({ params: given }: { params: Params }) {
           <Loaded query={routes}>
             {(data) =>
               data.candidates.length > 0 ? (
-                <Table fields={routeFields(labelled)} rows={data.candidates} />
+                <Table fields={routeFields(labelled, data.candidates)} rows={data.candidates} />
               ) : (
                 <Empty title="No route covered this address then">
                   Try another time, or check on the System page that a router sends BMP.

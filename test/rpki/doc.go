@@ -1,0 +1,2 @@
+// Package rpki tests RPKI states, their reports and the spoofing report with the real binary.
+package rpki
