@@ -1,4 +1,4 @@
-//go:build suite
+//go:build suite && linux
 
 // Package veth holds Weir against the kernel's own counters, with Debian's snmpd and
 // softflowd on a veth pair. It needs unshare and ip.
@@ -18,6 +18,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/weirtest"
@@ -79,9 +81,19 @@ func inside(t *testing.T) {
 	conn := weirtest.Dial(t, "udp", "198.51.100.1", "198.51.100.2:9")
 	var trickling sync.WaitGroup // it keeps the exporters heard, and is a thousandth of the traffic
 	t.Cleanup(trickling.Wait)
+	// libpcap hands softflowd only full blocks of frames. These fill them: they leave by v1, and are not IP.
+	raw, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	filler := []byte{0: 2, 6: 2, 12: 0x88, 13: 0xb5, 999: 0}
 	trickling.Go(func() {
+		defer unix.Close(raw)
 		for ticks := time.Tick(25 * time.Millisecond); t.Context().Err() == nil; <-ticks {
 			_, _ = conn.Write(nil) // the test's sums show a failure
+			for range 12 {
+				_ = unix.Sendto(raw, filler, 0, &unix.SockaddrLinklayer{Ifindex: 77})
+			}
 		}
 	})
 	site.Await("SELECT uniqExact(exporter) FROM interface_counters WHERE if_name = 'v1'", "2")
