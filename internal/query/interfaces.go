@@ -84,6 +84,9 @@ func (e *Engine) Interfaces(ctx context.Context, q InterfacesQuestion, now time.
 		j.note("This covers only the last day of the range.")
 	}
 	c := &comparison{job: j, period: t.Period, links: map[InterfaceID]*countedLink{}}
+	if address(q.Exporter) != "" {
+		c.only, _ = ofExporter(q.Exporter) // without it the answer only takes longer
+	}
 	err := c.readCounters(ctx)
 	if err != nil || q.Counted && len(c.links) == 0 {
 		return &Interfaces{Answer: j.Answer}, err

@@ -16,6 +16,7 @@ import (
 type comparison struct {
 	*job
 	period   Period
+	only     filter.Filter // selects the exporter in question, if its address is known
 	links    map[InterfaceID]*countedLink
 	step     int64 // of the flows
 	coverage coverage
@@ -47,19 +48,30 @@ func (c *comparison) link(id InterfaceID) *countedLink {
 	return c.links[id]
 }
 
+// mostSamples bounds the samples of counters that a comparison holds, at about 200 bytes each with their flows.
+const mostSamples = 1_500_000
+
+func ofExporter(addr string) (filter.Filter, error) {
+	return filter.Parse("exporter = "+address(addr), builtIn)
+}
+
 func (c *comparison) readCounters(ctx context.Context) error {
+	var samples int
 	var l countedLink
 	var starts []uint32
 	var seconds, first, last []uint16
 	var octets, packets [2][]uint64
 	c.Tables = appendNew(c.Tables, schemas.TableInterfaceCounters)
-	return c.run(ctx, `SELECT Site, Exporter, if_index, Latest.1, Latest.2, Latest.3, Latest.4, Latest.5, Latest.6, Latest.7, Latest.8, Latest.9,
+	err := c.run(ctx, `SELECT Site, Exporter, if_index, Latest.1, Latest.2, Latest.3, Latest.4, Latest.5, Latest.6, Latest.7, Latest.8, Latest.9,
   InDiscards, OutDiscards, InErrors, OutErrors, Rows.1, Rows.2, Rows.3, Rows.4, Rows.5, Rows.6, Rows.7, Rows.8 FROM `+nested(
 		`SELECT toString(site) AS Site, toString(exporter) AS Exporter, if_index,
   argMax((toString(exporter_name), toString(if_name), toString(if_description), toString(if_boundary), toString(if_provider), toString(source), if_speed, if_type, if_down), time) AS Latest,
   sum(in_discards) AS InDiscards, sum(out_discards) AS OutDiscards, sum(in_errors) AS InErrors, sum(out_errors) AS OutErrors,
   arraySort(groupArray((toUnixTimestamp(time), seconds, first_second, last_second, in_octets, out_octets, in_packets, out_packets))) AS Rows
-FROM `+c.counterRows(c.period)+" AND seconds > 0 GROUP BY site, exporter, if_index"), func() {
+FROM `+c.counterRows(c.period)+" AND seconds > 0 AND "+c.only.SQL(&c.params)+" GROUP BY site, exporter, if_index"), func() {
+		if samples += len(starts); samples > mostSamples {
+			return
+		}
 		one := l
 		one.flows = c.link(l.id).flows
 		for i, start := range starts {
@@ -73,6 +85,10 @@ FROM `+c.counterRows(c.period)+" AND seconds > 0 GROUP BY site, exporter, if_ind
 		c.links[l.id] = &one
 	}, &l.id.Site, &l.id.Exporter, &l.id.Index, &l.ExporterName, &l.Name, &l.Description, &l.Boundary, &l.Provider, &l.Source, &l.speed, &l.port.Type, &l.Down,
 		&l.discards[0], &l.discards[1], &l.errors[0], &l.errors[1], &starts, &seconds, &first, &last, &octets[0], &octets[1], &packets[0], &packets[1])
+	if samples > mostSamples {
+		return Invalid("from", "that range has %d samples of counters, and the limit is %d; shorten it, or give an exporter's address", samples, mostSamples)
+	}
+	return err
 }
 
 var linkColumns = [2]string{"in_if", "out_if"}
@@ -88,7 +104,9 @@ func (c *comparison) readFlows(ctx context.Context) error {
 	var t Traffic
 	var err error
 	for d := range linkColumns {
-		if t, err = c.prepare(ctx, byLink(c.period, d), c.step); err != nil {
+		t = byLink(c.period, d)
+		t.Filter = c.only
+		if t, err = c.prepare(ctx, t, c.step); err != nil {
 			return err
 		}
 		if err := c.sumFlows(ctx, t, c.step, func(id InterfaceID, at int64, f reconcile.Flows) { c.link(id).flows[d][at] = f }); err != nil {
@@ -235,7 +253,7 @@ func (c *comparison) compareExactly(ctx context.Context, router InterfaceID, lin
 		return nil
 	}
 	c.exact++
-	only, err := filter.Parse("exporter = "+address(router.Exporter), builtIn)
+	only, err := ofExporter(router.Exporter)
 	for d := 0; d < len(linkColumns) && err == nil; d++ {
 		t := byLink(p, d)
 		t.Filter = only
