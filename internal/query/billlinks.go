@@ -263,7 +263,7 @@ func (g *billGroup) endRetiredLinks(ctx context.Context, heard coverage) error {
 	var exporter string
 	var last int64
 	err := g.lookUp(ctx, "SELECT toString(exporter), toInt64(maxIf(time, datagrams > 0 AND NOT forgotten)) AS Last FROM exporter_health WHERE "+
-		g.during(Period{g.around().From, g.now + day})+" GROUP BY exporter HAVING max(forgotten) AND toInt64(maxIf(time, forgotten)) >= Last", func() {
+		g.during(Period{g.around().From, g.now + day})+" GROUP BY exporter HAVING max(forgotten) AND maxIf(last_seen, forgotten) >= maxIf(last_seen, NOT forgotten)", func() {
 		if runs := heard[exporter]; len(runs) > 0 {
 			last = max(last, runs[len(runs)-1].To)
 		}
