@@ -68,13 +68,23 @@ func (n *Network) scenario(f Failure) *scenario {
 	if f.Down == nil {
 		s.Down = func(Facts) bool { return false }
 	}
-	for _, r := range n.routers {
-		s.routerDown = append(s.routerDown, s.Down(facts(r.Labels)))
+	for i, r := range n.routers {
+		// An exporter that only borrows a router's routes does not take them with it.
+		isUp := func(e *Exporter) bool { return !s.Down(facts(e.Labels)) }
+		own := slices.Contains(n.speakerAddresses(i), r.Addr)
+		s.routerDown = append(s.routerDown, !isUp(r.Exporter) && (own || !slices.ContainsFunc(r.exporters, isUp)))
 	}
 	for i := range n.Links {
-		s.linkDown = append(s.linkDown, s.routerDown[n.links[i].router] || s.Down(n.Links[i].Facts()))
+		s.linkDown = append(s.linkDown, s.Down(n.Links[i].Facts()))
 	}
 	return s
+}
+
+func (n *Network) speakerAddresses(router int) []netip.Addr {
+	if router >= len(n.routes.Speakers) {
+		return nil
+	}
+	return n.routes.Speakers[router].Addresses
 }
 
 // peerDown reports whether a source's peer is down, on a link with some labels. A

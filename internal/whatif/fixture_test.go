@@ -17,6 +17,7 @@ const ownAS = 64496
 
 // fixture builds a network from lines of text. Routers are the letters A to D,
 // with the addresses 10.255.0.1 and on, and a link is its router and index, as in A1.
+// D has an alias that gives it the routes of A.
 //
 //	link A1 [provider=P] [internal] [description=D] [past=AS] [sources=AS] [inbound=RATE]
 //	route A PREFIX NEXT_HOP AS,AS [pref=N] [med=N] [origin=N] [ibgp|loc|pre|rejected] [peer=ADDR] [local=ADDR] [id=ADDR] [rd=N]
@@ -83,7 +84,7 @@ func (f *fixture) link(name string) int {
 	}
 	router := name[:1]
 	if f.exporters[router] == nil {
-		f.exporters[router] = &Exporter{ExporterID: schemas.ExporterID{Addr: hopOf(router)}, Name: router, Labels: Labels{"exporter": router}}
+		f.exporters[router] = &Exporter{ExporterID: schemas.ExporterID{Addr: hopOf(router)}, Name: strings.Replace(router, "D", "A", 1), Labels: Labels{"exporter": router}}
 	}
 	f.Links = append(f.Links, Link{
 		Exporter: f.exporters[router], Index: number(name[1:]), Name: name, Labels: Labels{"out_if": name[1:], "out_if_name": name, "out_if_provider": ""},

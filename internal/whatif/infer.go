@@ -137,7 +137,7 @@ func (c *clues) infer(v *via, router int) (links []int, guessed bool) {
 	at := neighbour{router, v.NeighbourAS}
 	if v.Session == EBGP {
 		// IPv6 routes over a session on IPv4, or the routes of a route server.
-		if links := c.carrying(hop{router, v.Peer.Addr}, v.RD, v.NeighbourAS); len(links) > 0 {
+		if links := c.carrying(hop{router, v.Peer.Addr}, v.RD, v.NeighbourAS, false); len(links) > 0 {
 			return links, false
 		}
 	}

@@ -144,12 +144,14 @@ const (
 // router is an exporter, a speaker, or both.
 type router struct {
 	*Exporter
-	speaks bool
-	as     uint32
-	meshed bool       // it can send traffic to our other routers
-	views  [2][2]view // by whether in a VRF, then by whether IPv6
-	edge   []int      // its links that leave the network
-	core   []int      // its internal ones
+	// exporters are all that take its routes as their own. An alias can give it several.
+	exporters []*Exporter
+	speaks    bool
+	as        uint32
+	meshed    bool       // it can send traffic to our other routers
+	views     [2][2]view // by whether in a VRF, then by whether IPv6
+	edge      []int      // its links that leave the network
+	core      []int      // its internal ones
 }
 
 // link is what follows from a Link's traffic and routes.

@@ -109,7 +109,7 @@ type rerouter struct {
 // reroute moves the traffic of a way that is down, or else that of its destinations whose route is gone.
 func (r *rerouter) reroute(i int, down bool) {
 	w, l := &r.Ways[i], &r.links[r.Ways[i].Link]
-	if l.internal && r.routerDown[l.router] { // it counts where it leaves the network
+	if l.internal && r.scenario.Down(facts(r.Links[w.Link].Exporter.Labels)) { // it counts where it leaves the network
 		r.coreMoved = true
 		return
 	}

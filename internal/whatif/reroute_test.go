@@ -75,6 +75,8 @@ func TestFail(t *testing.T) {
 		{"each router prefers its own exit", coreAB + a2 + b1 + "route A 20.1.0.0/16 2 20; route B 20.1.0.0/16 4 40; flow A1 1 10 20.1.2.2 8 core; flow B9 A 10 20.1.2.2 8", "", "A2=61 B1=9"},
 		{"entry that no flow shows", coreAB + a2 + b1 + "route A 20.1.0.0/16 2 20; route B 20.1.0.0/16 4 40; flow A1 1 10 20.1.2.2 8 core", "", "A2=69 B1=1 (igp 8)"},
 		{"larger core", coreAB + b1 + "link C9 internal; route B 0.0.0.0/0 4 40", "", "A9=? B1=61 B9=? C9=?"},
+		{"exporter that borrows the routes", a2 + "link D9 internal; flow D9 1 10 20.1.1.1 60", "exporter=D", "A1=60 A2=1"},
+		{"its links are not the next hop's", a2 + "link D9 internal; flow D9 1 10 20.1.1.1 60", "", "A2=1 D9=60 unreachable=60"},
 		{"core link", coreAB + b1 + "flow A9 B 40 30.4.0.1 1", "out_if_name=A9", "A1=60 B1=1 B9=? unknown=1 (igp 1)"},
 		{"core link with no boundary", b1 + "flow A9 B 40 30.4.0.1 1; flow A8 B 40 30.4.0.2 2", "out_if_name=A9", "A1=60 A8=3 B1=1"},
 

@@ -116,7 +116,11 @@ func (r *resolver) addRouters() {
 			if i, matched = r.routes.Matcher.Speaker(l.Exporter); !matched {
 				i, r.routers = len(r.routers), append(r.routers, router{})
 			}
-			places[l.Exporter], r.routers[i].Exporter = i, l.Exporter
+			at := &r.routers[i]
+			if len(at.exporters) == 0 || slices.Contains(r.owners[l.Exporter.Addr], i) {
+				at.Exporter = l.Exporter
+			}
+			places[l.Exporter], at.exporters = i, append(at.exporters, l.Exporter)
 			add(r.owners, l.Exporter.Addr, i)
 		}
 		r.links = append(r.links, link{router: i, internal: l.Boundary == "internal"})
@@ -267,11 +271,11 @@ const strayShare = 0.05
 // carrying returns the links by which a router sends to a next hop in a table.
 // Neighbours on different links may have the same link-local address, so there the AS
 // must fit too, unless the router has put its own first.
-func (r *resolver) carrying(to hop, rd schemas.RD, as uint32) (links []int) {
+func (r *resolver) carrying(to hop, rd schemas.RD, as uint32, internal bool) (links []int) {
 	loads, most := map[int]float64{}, 0.0
 	for _, i := range r.carried[to] {
 		w, t := &r.Ways[i], r.ways[i].table
-		if t.rd == rd && t.known && (!to.addr.IsLinkLocalUnicast() || w.NeighbourAS == as || w.NeighbourAS == r.routers[to.router].as) {
+		if t.rd == rd && t.known && r.links[w.Link].internal == internal && (!to.addr.IsLinkLocalUnicast() || w.NeighbourAS == as || w.NeighbourAS == r.routers[to.router].as) {
 			loads[w.Link] += w.Load.Bits
 			most = max(most, loads[w.Link])
 		}
@@ -287,11 +291,13 @@ func (r *resolver) carrying(to hop, rd schemas.RD, as uint32) (links []int) {
 
 func (r *resolver) findLinks() {
 	for i, w := range r.Ways {
-		r.ways[i].links = r.carrying(hop{r.links[w.Link].router, w.NextHop}, r.ways[i].table.rd, w.NeighbourAS)
+		r.ways[i].links = r.carrying(hop{r.links[w.Link].router, w.NextHop}, r.ways[i].table.rd, w.NeighbourAS, r.links[w.Link].internal)
 	}
 	for i := range r.vias {
 		if v := &r.vias[i]; !v.ignored && v.home != nowhere {
-			v.links = r.carrying(hop{v.home, v.NextHop}, v.RD, v.NeighbourAS)
+			if v.links = r.carrying(hop{v.home, v.NextHop}, v.RD, v.NeighbourAS, false); len(v.links) == 0 && v.Session == EBGP {
+				v.links = r.carrying(hop{v.home, v.NextHop}, v.RD, v.NeighbourAS, true) // a network of several ASes
+			}
 			v.byHop = len(v.links) > 0
 			// One next hop is not behind two providers. These flows had theirs from the RIB.
 			v.guessed = slices.ContainsFunc(v.links, func(l int) bool { return r.Links[l].Provider != r.Links[v.links[0]].Provider })
