@@ -61,20 +61,33 @@ func (j *job) readNetwork(ctx context.Context, q WhatIfQuestion) (*whatif.Networ
 	if err := r.readDestinations(ctx, t, &request); err != nil {
 		return nil, nil, err
 	}
-	// The routes of a router that has since left would be gone at the end of the range.
-	heard := t.coverage.of(t.coverage.exporters(), t.Period)
-	if request.At = unix(t.To); len(heard) > 0 {
-		request.At = unix(heard[len(heard)-1].To)
-	}
-	routes, err := q.Routes.ReadRoutes(ctx, request)
+	routes, err := r.readRoutes(ctx, t, request)
 	if err == nil {
 		err = r.readArrivals(ctx, routes)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	r.routesAt = request.At
 	return whatif.New(r.Traffic, routes, q.Multipath), r, nil
+}
+
+// readRoutes reads the routes of the time when t's traffic ends, since those of a router
+// that has left are gone later. If there were none, it reads the present ones.
+func (r *networkReader) readRoutes(ctx context.Context, t Traffic, request whatif.RouteRequest) (*whatif.Routes, error) {
+	usable := func(s whatif.Source) bool { return s.Usable }
+	heard := t.coverage.of(t.coverage.exporters(), t.Period)
+	if request.At = unix(t.To); len(heard) > 0 {
+		request.At = unix(heard[len(heard)-1].To)
+	}
+	routes, err := r.Routes.ReadRoutes(ctx, request)
+	if err == nil && !slices.ContainsFunc(routes.Sources, usable) {
+		request.At = r.asked
+		if routes, err = r.Routes.ReadRoutes(ctx, request); err == nil && slices.ContainsFunc(routes.Sources, usable) {
+			r.note("No routes are known for that time, so the present ones are used.")
+		}
+	}
+	r.routesAt = request.At
+	return routes, err
 }
 
 // lately is the condition on flows_1h for the time in which links are looked for.

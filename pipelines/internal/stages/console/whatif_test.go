@@ -173,7 +173,7 @@ func TestWhatIfAtThePeakAndInThePast(t *testing.T) {
 		}
 	}
 	f := newFixture(t, flows)
-	const opened = -(days + 1) * day * time.Minute
+	const opened = -(days - 1) * day * time.Minute
 	f.addRoutesOf(1, append(f.connect(1, opened, 10, 20), update(opened, 10, "10.1.0.0/16", 10, 1), update(opened, 20, "10.0.0.0/8", 20))...)
 
 	peak := ask[whatIf](f, "whatif", append(tenMinutes, "down", "out_if = 10", "peak", "true")...)
@@ -181,6 +181,9 @@ func TestWhatIfAtThePeakAndInThePast(t *testing.T) {
 
 	const old = -days * day * time.Minute
 	past := ask[whatIf](f, "whatif", "from", at(old), "to", at(old+time.Hour), "down", "out_if = 10")
+	if !strings.Contains(fmt.Sprint(past.Notes), "the present ones are used") {
+		t.Errorf("the notes on a time before the first routes are %q", past.Notes)
+	}
 	f.equal("before the single flows", past.after(), map[string]float64{"r1 to20": 405})
 	if len(past.Uncertain) != 1 || past.Uncertain[0].Cause != "by_as" || past.Uncertain[0].Share != 1 {
 		t.Errorf("the past is uncertain for %v", past.Uncertain)
