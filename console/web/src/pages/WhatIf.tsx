@@ -85,6 +85,7 @@ function linkFields(answer: WhatIf, params: Params): Field<LinkLoad>[] {
   const fields: Field<LinkLoad>[] = [
     {
       title: "Link",
+      kind: worst ? "prose" : undefined,
       cell: (l) => (
         <>
           <PlaceName place={l} params={params} /> <Outcome link={l} />
@@ -113,6 +114,7 @@ function linkFields(answer: WhatIf, params: Params): Field<LinkLoad>[] {
     ...fields,
     {
       title: "If this is down",
+      kind: "prose",
       cell: (l) => l.worst?.down && <Link to={failing(l.worst.down, params)}>{l.worst.failure}</Link>,
     },
     {
@@ -197,14 +199,10 @@ export function WhatIfPage({ params: given }: { params: Params }) {
         {!down && (
           <Choice name="load" label="Date of the load" params={{ load: params.load ?? "80" }} options={loads} />
         )}
-        <Toggle name="peak" label="At its peak" params={params} />
-        <Filter
-          name="down"
-          label="Down"
-          example="out_if_provider = acme, or click a link below"
-          value={down}
-          failure={whatIf.failure}
-        />
+        <div class="toggles">
+          <Toggle name="peak" label="At its peak" params={params} />
+        </div>
+        <Filter name="down" label="Down" example="out_if_provider = acme" value={down} failure={whatIf.failure} />
       </div>
       <Card
         id="loads"
