@@ -40,6 +40,10 @@ func TestDemo(t *testing.T) {
 		}
 	}
 
+	if loads := site.Run("whatif", "--down", "out_if_name = et-0/0/6"); !regexp.MustCompile(`Example Hosting .* overflow`).MatchString(loads) {
+		t.Errorf("the hosting customer's backup port does not overflow:\n%s", loads)
+	}
+
 	site.Await(`SELECT uniqExact(flow_type), min(route_source = 'router' AND dst_as != 0 AND src_as != 0 AND notEmpty(dst_as_path)),
 		min(exporter_name != '' AND in_if_name != '' AND out_if_provider != '' AND dst_country != ''), max(src_net_name != '')
 		FROM flows WHERE time > now() - 3`, "3\t1\t1\t1")

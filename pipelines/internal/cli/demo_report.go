@@ -49,9 +49,9 @@ func printDemoReport(ctx context.Context, n *demo.Network, env *stage.Env, store
 	if err := printQuery(ctx, store, &text, output.Table, fmt.Sprintf(demoTopSQL, since)); err != nil {
 		return err
 	}
-	fmt.Fprintf(&text, "\nLeave this running, and try next in another terminal:\n\n  %s\n\n  %s\n  %s\n  %s\n\n",
+	fmt.Fprintf(&text, "\nLeave this running, and try next in another terminal:\n\n  %s\n\n  %s\n  %s\n  %s\n  %s\n\n",
 		command("query", demoNextSQL), command("top", "in_if_provider", "src_as"),
-		command("route", n.Remotes[0].Prefix.Addr().Next().String()), command("status"))
+		command("route", n.Remotes[0].Prefix.Addr().Next().String()), command("whatif", "--down", demo.OverflowingFailure), command("status"))
 	if env.Config.HTTP.Listen != "" {
 		fmt.Fprintf(&text, "The console is at %s/\n", env.Config.HTTP.URL())
 	}

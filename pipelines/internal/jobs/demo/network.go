@@ -24,6 +24,9 @@ const (
 	// SamplingRate is that of NetFlow and IPFIX.
 	SamplingRate = 4096
 
+	// OverflowingFailure is a link whose backup is too slow: Example Hosting's in Amsterdam.
+	OverflowingFailure = "out_if_name = et-0/0/6"
+
 	samplesBothWays = schemas.NetFlow9 // Frankfurt's router samples each port at egress too
 	hasLongTimeout  = schemas.IPFIX    // Amsterdam's reports a long flow only every longTimeout
 	longTimeout     = 2 * time.Minute
@@ -137,7 +140,11 @@ func NewNetwork() *Network {
 		direct[public.AS] = []*Link{add(IX, site.exchange, public.AS, 40_000)}
 		for c, customer := range customers {
 			if site.code != "fra" || customer.role != "hosting" { // which is reached over the core link
-				toCustomer[c] = append(toCustomer[c], add(Customer, customer.name, customerAS(c), 100_000))
+				speed := uint32(100_000)
+				if site.code == "lon" && customer.role == "hosting" { // too slow to take over from Amsterdam
+					speed = 10_000
+				}
+				toCustomer[c] = append(toCustomer[c], add(Customer, customer.name, customerAS(c), speed))
 			}
 		}
 		if i < len(n.core) {
