@@ -45,6 +45,7 @@ func TestConsole(t *testing.T) {
 		t.open("system") // it refreshes by itself
 		t.await(`document.querySelector("#mesh .chart:has(canvas)")?.ariaLabel.includes("far")`)
 	})
+	run("what if", whatIfPage)
 	run("loading", loading)
 	run("router text", routerText)
 	run("phone and themes", phoneAndThemes)
