@@ -22,6 +22,7 @@ type Attack struct {
 	Scope     Scope     `json:"scope"`
 	Direction Direction `json:"direction"`
 	Kind      Kind      `json:"kind"`
+	Classes   []string  `json:"classes"`            // of traffic, that its rates are the sum of
 	Vector    string    `json:"vector,omitempty"`   // what an amplification abuses, such as "ntp"
 	Customer  string    `json:"customer,omitempty"` // the tenant of the target's network, or else a customer network's name
 	Network   string    `json:"network,omitempty"`  // the name of the target's network

@@ -1,0 +1,497 @@
+// Package detection finds attacks in flows. It does no I/O and reads no clock.
+//
+// A fixed screen picks the hosts, prefixes and customers that have a noticeable part
+// of their threshold. For those, each flow is spread over the seconds in which it
+// was carried, apart for each place where routers sample. An evaluation picks
+// places that see no packet twice, sums them, and tests the sum against the
+// threshold with the sampling error in mind.
+package detection
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weirflow/weir/internal/attack"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	// DefaultSeries take about 50 MB.
+	DefaultSeries = 20_000
+
+	evaluationsPerTick = 500
+	sweepInterval      = 30 // seconds
+	startSeconds       = 5  // of a new exporter, in which its traffic was there from the first
+)
+
+// Config sets up an Engine.
+type Config struct {
+	Plan *Plan
+	// Describe fills in what enrichment knows of flows: names, boundaries and source
+	// ASes. It may truncate their addresses. It is called for few flows.
+	Describe func([]schemas.Flow)
+	// ASName returns the name of an AS, or nothing.
+	ASName    func(uint32) string
+	QuietTime time.Duration
+	// Series bounds the memory, all of which is in proportion to it.
+	Series int
+	// Seed keys the hashes, so that nobody can aim at a cell.
+	Seed     uint64
+	Imported bool // all its flows are from an import
+}
+
+// Stats is what an Engine holds and has done.
+type Stats struct {
+	Targets, Baselines int
+	Flows              uint64 // to or from a protected address
+	Untracked          uint64 // flows of busy targets, for which there was no room
+	Unrecorded         uint64 // times that an attack was one too many
+}
+
+// Engine is for one goroutine.
+type Engine struct {
+	conf  Config
+	plan  *Plan
+	rng   *rand.Rand
+	stats Stats
+
+	clock      schemas.Timestamp
+	now        int64 // the clock's second
+	ticked     schemas.Timestamp
+	swept      int64
+	thinned    int64
+	freshAfter schemas.Timestamp
+
+	exporters map[schemas.ExporterID]*exporter
+	ports     int
+	lanes     uint32
+	edge      *lane
+	sightings []sighting
+	overlaps  overlaps
+
+	screen     screen
+	inverses   map[*given]*[2][total]rates // for the screen: as a host's, and as a prefix's
+	targets    map[uint64]*target
+	carpets    map[int][]*target // by protected network
+	series     int
+	spare      []*series
+	reservoirs int
+	baselines  map[targetName]baseline
+	relearning []relearning
+	normal     normalLog
+
+	queue     []*target
+	suspects  []*target
+	incidents []*incident
+	changed   []*attack.Attack
+
+	// Scratch space.
+	lastGiven   [2]*given
+	lastInverse [2]*[total]rates
+	matches     [3]match
+	described   []schemas.Flow
+	profile     profile
+}
+
+// New returns an Engine whose clock shows a time.
+func New(conf Config, now time.Time) *Engine {
+	conf.Series = cmp.Or(conf.Series, DefaultSeries)
+	cells := 1 << 10
+	for cells < 4*conf.Series {
+		cells *= 2
+	}
+	e := &Engine{
+		conf: conf, plan: conf.Plan, rng: rand.New(rand.NewPCG(conf.Seed, 0)),
+		exporters: map[schemas.ExporterID]*exporter{}, sightings: make([]sighting, cells),
+		screen: screen{cells: make([]cell, cells), bar: baseBar}, inverses: map[*given]*[2][total]rates{},
+		targets: map[uint64]*target{}, carpets: map[int][]*target{}, baselines: map[targetName]baseline{},
+		normal: normalLog{samples: make([]sample, 0, cells), chance: 1},
+	}
+	e.edge = e.newLane(nil, anyPort, 0)
+	e.setClock(schemas.At(now))
+	e.ticked, e.swept, e.freshAfter = e.clock, e.now, 1<<63-1
+	return e
+}
+
+// Stats returns the present figures.
+func (e *Engine) Stats() Stats {
+	e.stats.Targets, e.stats.Baselines = len(e.targets), len(e.baselines)
+	return e.stats
+}
+
+// Busy reports whether a Tick has anything to do.
+func (e *Engine) Busy() bool { return len(e.queue)+len(e.suspects)+len(e.incidents) > 0 }
+
+// FreshAfter says that the flows received after a time count as reported in real
+// time. Until it is called, none do.
+func (e *Engine) FreshAfter(t time.Time) { e.freshAfter = schemas.At(t) }
+
+// Advance moves the clock on. Flows that were received after it count as received then.
+func (e *Engine) Advance(now time.Time) { e.setClock(schemas.At(now)) }
+
+func (e *Engine) setClock(now schemas.Timestamp) {
+	e.clock = max(e.clock, now)
+	if second := int64(e.clock) / 1e9; second != e.now {
+		e.now = second
+		e.screen.nextSecond()
+		e.normal.nextSecond()
+	}
+}
+
+// record is a flow, as it counts for one of its ends.
+type record struct {
+	flow     *schemas.Flow
+	outbound bool
+	port     *port
+	class    class
+	dropped  bool
+	sampling float64
+	volume   rates
+	rate     rates
+	in       interval
+	seconds  float64
+	delay    float64
+	// wasThere is set for a flow that was under way when its exporter was first heard.
+	wasThere bool
+
+	hash    uint64
+	probed  bool
+	matches []match
+}
+
+// Add takes flows whose start and end are by the collector's clock.
+func (e *Engine) Add(flows []schemas.Flow) {
+	var x *exporter
+	for i := range flows {
+		f := &flows[i]
+		dst, _ := e.plan.zones.Lookup(f.DstAddr)
+		src, _ := e.plan.zones.Lookup(f.SrcAddr)
+		if dst == nil && src == nil || f.Packets == 0 && f.IPBytes == 0 {
+			continue
+		}
+		if x == nil || x.id.Addr != f.Exporter || x.id.Site != f.Site {
+			if x = e.exporterOf(f.Site, f.Exporter); x == nil {
+				e.stats.Untracked++
+				continue
+			}
+		}
+		e.stats.Flows++
+		r := record{flow: f}
+		e.read(x, &r)
+		if dst != nil && !dst.ignore {
+			e.count(&r, dst, f.DstAddr)
+		}
+		if r.outbound = true; src != nil && !src.ignore {
+			e.count(&r, src, f.SrcAddr)
+		}
+	}
+}
+
+func (e *Engine) read(x *exporter, r *record) {
+	f := r.flow
+	if x.lastSeen = e.now; f.Proto == protoTCP && f.Fragment == 0 {
+		x.portless = f.SrcPort == 0 && f.DstPort == 0
+	}
+	r.port, r.class, r.dropped = e.portOf(x, f), classify(f, x.portless), f.ForwardingStatus>>6 == 2
+	r.sampling = float64(max(f.SamplingRate, 1))
+	packets := cmp.Or(f.Packets, f.IPBytes/1500+1) // some firewalls count only bytes
+	r.volume = rates{float64(packets), 8 * float64(f.IPBytes)}.times(r.sampling)
+
+	// A second at least, so that it does not matter in which one a batch of samples lands.
+	received, length := min(f.Time, e.clock), time.Second
+	end := min(cmp.Or(f.FlowEnd, received), received)
+	if f.FlowStart != 0 {
+		length = max(length, f.FlowEnd.Sub(f.FlowStart))
+	}
+	r.delay = min(received.Sub(end)+length, time.Hour).Seconds()
+	if oldest := e.clock.Add(-span * 3 / 4 * time.Second); end < oldest {
+		// It has no second of its own any more. Many such flows still give their mean rate.
+		end, length = oldest.Add(span/2*time.Second), max(length, span/2*time.Second)
+	}
+	r.seconds = length.Seconds()
+	r.rate, r.in = r.volume.times(1/r.seconds), intervalOf(max(int64(end)-int64(length), 0), int64(end))
+	r.wasThere = r.in.first < x.firstSeen+startSeconds
+
+	srcHi, srcLo := halves(f.SrcAddr)
+	dstHi, dstLo := halves(f.DstAddr)
+	r.hash = mix(mix(srcHi^e.conf.Seed, srcLo)+uint64(f.SrcPort)<<24+uint64(f.DstPort)<<8+uint64(f.Proto), mix(dstHi^e.conf.Seed, dstLo))
+	if r.hash>>28%probeOneIn == 0 {
+		r.probed, r.matches = true, e.probe(r.hash, r.port.lane, r.in)
+		e.overlaps.note(r.port.lane, r.volume.pps, mix(dstHi, dstLo), r.matches, maxPairs)
+	}
+}
+
+// count adds a flow to the targets of one of its ends.
+func (e *Engine) count(r *record, z *zone, addr netip.Addr) {
+	if len(e.carpets) > 0 {
+		for _, t := range e.carpets[z.root] {
+			if t.outbound == r.outbound && t.prefix.Contains(addr) {
+				e.addTo(t, r, true)
+				return
+			}
+		}
+	}
+	hi, lo := halves(addr)
+	key := e.prefixKey(hi, lo, 0, r.outbound)
+	c := e.screen.cell(key, e.now)
+	host, isNew := e.find(c, key, z.host, hostLevel, r)
+	if isNew {
+		host = e.track(hostLevel, netip.PrefixFrom(addr, addr.BitLen()), nil, r.outbound)
+	}
+	warm := host != nil && e.addTo(host, r, false)
+	if host != nil && host.incident != nil {
+		return
+	}
+	e.normal.offer(r, c.flows, e.rng.Float64())
+
+	if free := addr.BitLen() - z.blockBits; free > 0 {
+		key = e.prefixKey(hi, lo, free, r.outbound)
+		block, isNew := e.find(e.screen.cell(key, e.now), key, z.prefix, blockLevel, r)
+		// A busy host's block is tracked too, to tell whether that host is one of many.
+		if isNew || block == nil && host != nil && e.hasRoom() {
+			block = e.track(blockLevel, netip.PrefixFrom(addr, z.blockBits).Masked(), nil, r.outbound)
+		}
+		if block != nil {
+			warm = e.addTo(block, r, warm)
+		}
+	}
+	for _, g := range z.groups {
+		key = e.groupKey(g.hash, r.outbound)
+		t, isNew := e.find(e.screen.cell(key, e.now), key, g.given, groupLevel, r)
+		if isNew {
+			t = e.track(groupLevel, g.prefixes[0], g, r.outbound)
+		}
+		if t != nil {
+			e.addTo(t, r, warm)
+		}
+	}
+}
+
+func (e *Engine) hasRoom() bool { return e.series < e.conf.Series && len(e.targets) < e.conf.Series/2 }
+
+// find returns a tracked target, or else screens the flow and reports whether to track it.
+func (e *Engine) find(c *cell, key uint64, g *given, l level, r *record) (t *target, isNew bool) {
+	if c.tracked > 0 {
+		if t = e.targets[key]; t != nil {
+			return t, false
+		}
+	}
+	i := min(l, blockLevel)
+	if e.lastGiven[i] != g {
+		e.lastGiven[i], e.lastInverse[i] = g, &e.screenInverses(g)[i]
+	}
+	load := r.volume.load(e.lastInverse[i][r.class])
+	if l == groupLevel { // there are few, and they matter most when the bar is high
+		load *= e.screen.bar / baseBar
+	}
+	if !e.screen.passes(c, load, r) {
+		return nil, false
+	}
+	if !e.hasRoom() {
+		e.stats.Untracked++
+		return nil, false
+	}
+	return nil, true
+}
+
+func (e *Engine) screenInverses(g *given) *[2][total]rates {
+	if e.inverses[g] == nil {
+		host, prefix := target{level: hostLevel, zone: &zone{host: g}}, target{level: blockLevel, zone: &zone{prefix: g}}
+		e.setThresholds(&host)
+		e.setThresholds(&prefix)
+		e.inverses[g] = &[2][total]rates{host.inverse, prefix.inverse}
+	}
+	return e.inverses[g]
+}
+
+// addTo reports whether the target is warm: near enough to its threshold to be sampled.
+func (e *Engine) addTo(t *target, r *record, warm bool) bool {
+	s := e.seriesOf(t, r.port.lane, r.class, r.dropped)
+	if s == nil {
+		e.stats.Untracked++
+		return false
+	}
+	s.advance(e.now)
+	s.add(r.rate, r.in)
+	s.packets, s.scaledPackets = s.packets+r.volume.pps, s.scaledPackets+r.volume.pps*r.sampling
+
+	load := r.volume.load(t.inverse[r.class])
+	raise := load / max(r.seconds, float64(windows[0]))
+	if t.added += raise; r.flow.Time > e.freshAfter {
+		t.fresh += raise
+	}
+	t.longestDelay, t.delays, t.loads = max(t.longestDelay, r.delay), t.delays+load*r.delay, t.loads+load
+	if t.lastFlow != e.now {
+		t.lastFlow, t.probes = e.now, 0
+	}
+	if r.wasThere {
+		t.startUntil = max(t.startUntil, r.port.exporter.firstSeen+startSeconds)
+		if r.seconds > span/2 && raise > 0.25 { // its first seconds may be gone
+			t.startUntil = max(t.startUntil, r.in.last+1)
+		}
+	}
+
+	pressure := t.pressure()
+	if warm = warm || pressure >= samplePressure || t.incident != nil; warm && e.sampling(t) {
+		t.samples.offer(r, load, 1-e.rng.Float64(), e.now)
+	}
+	if warm || pressure >= probePressure {
+		if !r.probed && (t.probes < probesPerSecond || raise > 0.02) {
+			t.probes++
+			r.probed, r.matches = true, e.probe(r.hash, r.port.lane, r.in)
+		}
+		if r.probed {
+			t.overlaps.note(r.port.lane, r.volume.pps, 0, r.matches, maxTargetPairs)
+		}
+	}
+	// What a target learns from its first seconds holds only if they turn out to be normal.
+	if pressure >= 1 && t.added >= 0.01 || t.added >= 0.1 && e.now <= t.startUntil {
+		e.enqueue(t)
+	}
+	return warm
+}
+
+func (e *Engine) enqueue(t *target) {
+	if !t.queued && t.incident == nil {
+		t.queued, e.queue = true, append(e.queue, t)
+	}
+}
+
+// Tick judges the flows so far, and returns the attacks whose records have changed.
+// Call it about ten times a second. While the caller is behind with its reading,
+// silence ends no attack.
+func (e *Engine) Tick(now time.Time, behind bool) []*attack.Attack {
+	e.Advance(now)
+	elapsed := min(e.clock.Sub(e.ticked), 2*time.Second) // more is a stall
+	if e.ticked = e.clock; behind {
+		elapsed = 0
+	}
+	if e.now-e.swept >= sweepInterval || !e.hasRoom() && e.now > e.thinned {
+		e.sweep()
+	}
+	n := min(len(e.queue), evaluationsPerTick)
+	due := slices.Clone(e.queue[:n])
+	e.queue = slices.Delete(e.queue, 0, n)
+	for _, t := range due {
+		if t.queued {
+			t.queued = false
+			e.evaluate(t)
+		}
+	}
+	e.decide()
+	for _, in := range slices.Clone(e.incidents) {
+		e.follow(in, elapsed)
+	}
+	return e.takeChanged()
+}
+
+// Finish judges what is left and ends every attack, as at the end of a file.
+func (e *Engine) Finish() (changed []*attack.Attack) {
+	for i := 0; i < 3 || len(e.queue) > 0 && i < 100; i++ {
+		changed = append(changed, e.Tick(e.clock.Add(settleTime).Time(), true)...)
+	}
+	for _, in := range slices.Clone(e.incidents) {
+		e.end(in, attack.EndQuiet)
+	}
+	return append(changed, e.takeChanged()...)
+}
+
+func (e *Engine) takeChanged() (changed []*attack.Attack) {
+	changed, e.changed = e.changed, nil
+	return changed
+}
+
+// sweep lets old sums fade, and stops tracking what has become quiet. If room is
+// short, the quietest quarter goes.
+func (e *Engine) sweep() {
+	due, crowded := e.now-e.swept >= sweepInterval, !e.hasRoom()
+	if e.thinned = e.now; due {
+		e.swept = e.now
+		e.overlaps.fade(0.9, e.now)
+		e.forgetPorts()
+		e.relearning = slices.DeleteFunc(e.relearning, func(r relearning) bool { return r.until < e.now-span })
+	}
+	var idle []*target
+	for _, t := range e.targets {
+		switch {
+		case t.incident != nil || t.suspect != nil:
+		case e.now-t.lastFlow > span || due && e.now-t.since > span && t.pressure() < baseBar/4:
+			e.forget(t)
+		default:
+			if idle = append(idle, t); due {
+				e.fade(t)
+			}
+		}
+	}
+	slices.SortFunc(idle, func(a, b *target) int {
+		return cmp.Or(cmp.Compare(a.pressure(), b.pressure()), cmp.Compare(a.key, b.key))
+	})
+	if crowded {
+		for _, t := range idle[:(len(idle)+3)/4] {
+			e.forget(t)
+		}
+		e.screen.bar *= 1.5
+		idle = idle[(len(idle)+3)/4:]
+	}
+	if due {
+		for _, t := range idle {
+			e.enqueue(t) // to learn its baseline
+		}
+	}
+}
+
+// fade halves a target's sums, and frees what it has no use for.
+func (e *Engine) fade(t *target) {
+	t.overlaps.fade(0.5, e.now)
+	t.longestDelay, t.delays, t.loads = max(t.longestDelay*0.9, t.delay()), t.delays/2, t.loads/2
+	if t.incident == nil && t.pressure() < samplePressure {
+		e.dropSamples(t)
+	}
+	for i := len(t.series) - 1; i >= 0; i-- {
+		s := t.series[i]
+		if s.packets, s.scaledPackets = s.packets/2, s.scaledPackets/2; s.sum(nil, e.now) == 0 {
+			t.series, t.keys = slices.Delete(t.series, i, i+1), slices.Delete(t.keys, i, i+1)
+			e.spare = append(e.spare, s)
+			e.series--
+		}
+	}
+}
+
+// SetPlan replaces the plan. An attack on what it does not protect ends.
+func (e *Engine) SetPlan(plan *Plan) {
+	protected := func(t *target) bool {
+		z := plan.zoneOf(t.prefix)
+		return z != nil && !z.ignore && (t.group == nil || plan.groups[t.group.name] != nil)
+	}
+	for _, in := range slices.Clone(e.incidents) {
+		if !protected(in.target) {
+			e.end(in, attack.EndUnprotected)
+		}
+	}
+	e.plan, e.carpets, e.inverses = plan, map[int][]*target{}, map[*given]*[2][total]rates{}
+	adopt := func(t *target) {
+		if t.group != nil {
+			t.group = plan.groups[t.group.name]
+			t.prefix = t.group.prefixes[0]
+		}
+		t.zone = plan.zoneOf(t.prefix)
+		e.setThresholds(t)
+	}
+	for _, t := range e.targets {
+		if protected(t) {
+			adopt(t)
+			e.enqueue(t)
+		} else {
+			e.forget(t)
+		}
+	}
+	for _, in := range e.incidents {
+		if t := in.target; t.level == carpetLevel {
+			adopt(t)
+			e.carpets[t.zone.root] = append(e.carpets[t.zone.root], t)
+		}
+	}
+}

@@ -1,0 +1,226 @@
+package detection
+
+import (
+	"cmp"
+	"hash/fnv"
+	"net/netip"
+	"slices"
+
+	"github.com/gaissmai/bart"
+)
+
+// Threshold is a rate in packets and one in bits a second. Zero is not given.
+type Threshold struct{ PPS, BPS float64 }
+
+// Thresholds are the numbers given for hosts, or for prefixes.
+type Thresholds struct {
+	Overall Threshold
+	Classes map[string]Threshold
+}
+
+// Rule overrides thresholds within a prefix.
+type Rule struct {
+	Within       netip.Prefix
+	Ignore       bool
+	Host, Prefix Thresholds
+}
+
+// Label is the operator's description of a prefix. What it leaves empty comes from
+// the labels around it.
+type Label struct {
+	Prefix         netip.Prefix
+	Name, Customer string
+}
+
+// Policy says what to protect, and from what.
+type Policy struct {
+	Networks     []netip.Prefix
+	Labels       []Label
+	Host, Prefix Thresholds
+	Rules        []Rule // among those for one prefix, the last wins
+}
+
+// Plan is a Policy laid out for lookups. It never changes.
+type Plan struct {
+	roots  []netip.Prefix // the protected space, in as few prefixes as can be
+	zones  bart.Table[*zone]
+	groups map[string]*group
+}
+
+// zone is a prefix in which all addresses are treated alike, but for the zones within it.
+type zone struct {
+	root           int
+	blockBits      int // of the block that an address is in
+	ignore         bool
+	name, customer string
+	host, prefix   *given
+	groups         []*group
+}
+
+// group is a sum over more than a block: a protected network, a customer, or the
+// network of a rule that has thresholds for prefixes.
+type group struct {
+	name     string
+	hash     uint64
+	prefixes []netip.Prefix
+	given    *given
+}
+
+// given has the configured thresholds by class. Zero is not given.
+type given [total + 1]rates
+
+func (g *given) with(t Thresholds) *given {
+	if t.Overall == (Threshold{}) && len(t.Classes) == 0 {
+		return g
+	}
+	next := *g
+	set := func(c class, t Threshold) { next[c] = rates{cmp.Or(t.PPS, g[c].pps), cmp.Or(t.BPS, g[c].bps)} }
+	set(total, t.Overall)
+	for name, threshold := range t.Classes {
+		if c, ok := classNamed(name); ok {
+			set(c, threshold)
+		}
+	}
+	return &next
+}
+
+// of returns what holds for a class: its own numbers, or else the overall ones.
+func (g *given) of(c class) rates {
+	return rates{cmp.Or(g[c].pps, g[total].pps), cmp.Or(g[c].bps, g[total].bps)}
+}
+
+// blockBits is the length of the prefixes that are watched within a network.
+func blockBits(a netip.Addr) int {
+	if a.Is4() {
+		return 24
+	}
+	return 48
+}
+
+// NewPlan lays a policy out.
+func NewPlan(policy Policy) *Plan {
+	p := &Plan{roots: aggregate(policy.Networks), groups: map[string]*group{}}
+	top := zone{host: new(given).with(policy.Host), prefix: new(given).with(policy.Prefix)}
+	rules, labels, owned := map[netip.Prefix][]Rule{}, map[netip.Prefix][]Label{}, map[string][]netip.Prefix{}
+	all := slices.Clone(p.roots)
+	for _, r := range policy.Rules {
+		rules[r.Within], all = append(rules[r.Within], r), append(all, r.Within)
+	}
+	for _, l := range policy.Labels {
+		next, _ := slices.BinarySearchFunc(p.roots, l.Prefix, byAddress)
+		if p.Protects(l.Prefix) || next < len(p.roots) && covers(l.Prefix, p.roots[next]) {
+			labels[l.Prefix], all = append(labels[l.Prefix], l), append(all, l.Prefix)
+		}
+	}
+	slices.SortFunc(all, byAddress)
+
+	var described bart.Table[*zone] // also outside of what is protected, to inherit from
+	for _, prefix := range slices.Compact(all) {
+		z := top
+		if around, ok := described.LookupPrefix(prefix); ok {
+			z = *around
+		}
+		customer, hasLimits := z.customer, false
+		for _, l := range labels[prefix] {
+			z.name, z.customer = cmp.Or(l.Name, z.name), cmp.Or(l.Customer, z.customer)
+		}
+		for _, r := range rules[prefix] {
+			before := z.prefix
+			z.ignore, z.host, z.prefix = z.ignore || r.Ignore, z.host.with(r.Host), z.prefix.with(r.Prefix)
+			hasLimits = hasLimits || z.prefix != before
+		}
+		described.Insert(prefix, &z)
+		if z.root = p.rootOf(prefix); z.root < 0 {
+			continue
+		}
+		isRoot := p.roots[z.root] == prefix
+		z.blockBits = max(blockBits(prefix.Addr()), p.roots[z.root].Bits())
+		if (isRoot || hasLimits) && prefix.Bits() != z.blockBits && !prefix.IsSingleIP() {
+			z.groups = append(slices.Clip(z.groups), p.addGroup(prefix.String(), []netip.Prefix{prefix}, z.prefix))
+		}
+		if z.customer != "" && (isRoot || z.customer != customer) {
+			owned[z.customer] = append(owned[z.customer], prefix)
+		}
+		p.zones.Insert(prefix, &z)
+	}
+	p.addCustomers(owned)
+	return p
+}
+
+// addCustomers sums each customer that is not within one block, or a group already.
+func (p *Plan) addCustomers(owned map[string][]netip.Prefix) {
+	customers := map[string]*group{}
+	for name, prefixes := range owned {
+		prefixes = aggregate(prefixes)
+		if first := prefixes[0]; len(prefixes) > 1 || first.Bits() < blockBits(first.Addr()) && p.groups[first.String()] == nil {
+			customers[name] = p.addGroup("customer "+name, prefixes, p.zoneOf(first).prefix)
+		}
+	}
+	for _, z := range p.zones.All() {
+		if g := customers[z.customer]; g != nil {
+			z.groups = append(slices.Clip(z.groups), g)
+		}
+	}
+}
+
+func (p *Plan) addGroup(name string, prefixes []netip.Prefix, limits *given) *group {
+	h := fnv.New64a()
+	h.Write([]byte(name))
+	p.groups[name] = &group{name, h.Sum64(), prefixes, limits}
+	return p.groups[name]
+}
+
+// Networks returns the protected space.
+func (p *Plan) Networks() []netip.Prefix { return p.roots }
+
+// Protects reports whether all of a prefix is protected.
+func (p *Plan) Protects(prefix netip.Prefix) bool { return p.rootOf(prefix.Masked()) >= 0 }
+
+func (p *Plan) rootOf(prefix netip.Prefix) int {
+	i, exact := slices.BinarySearchFunc(p.roots, prefix, byAddress)
+	if !exact {
+		i--
+	}
+	if i < 0 || !covers(p.roots[i], prefix) {
+		return -1
+	}
+	return i
+}
+
+// zoneOf returns nil for a prefix that is not protected.
+func (p *Plan) zoneOf(prefix netip.Prefix) *zone {
+	z, _ := p.zones.LookupPrefix(prefix)
+	return z
+}
+
+func byAddress(a, b netip.Prefix) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) }
+
+func covers(outer, inner netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+}
+
+func widen(p netip.Prefix, bits int) netip.Prefix {
+	return netip.PrefixFrom(p.Addr(), max(bits, 0)).Masked()
+}
+
+// cover returns the longest prefix that holds two of one family.
+func cover(a, b netip.Prefix) netip.Prefix {
+	for !covers(a, b) && a.Bits() > 0 {
+		a = widen(a, a.Bits()-1)
+	}
+	return a
+}
+
+// aggregate sorts prefixes, drops those within others, and joins halves.
+func aggregate(prefixes []netip.Prefix) (joined []netip.Prefix) {
+	for _, p := range slices.SortedFunc(slices.Values(prefixes), byAddress) {
+		if len(joined) > 0 && covers(joined[len(joined)-1], p) {
+			continue
+		}
+		for n := len(joined); n > 0 && joined[n-1].Bits() == p.Bits() && widen(joined[n-1], p.Bits()-1) == widen(p, p.Bits()-1); n-- {
+			p, joined = widen(p, p.Bits()-1), joined[:n-1]
+		}
+		joined = append(joined, p)
+	}
+	return joined
+}

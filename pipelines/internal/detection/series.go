@@ -1,0 +1,153 @@
+package detection
+
+import "math"
+
+// span is how many seconds of the past are kept. It holds a flow that was exported
+// after the usual active and inactive timeouts.
+const span = 128
+
+// rates is packets and bits, usually of one second.
+type rates struct{ pps, bps float64 }
+
+func (r rates) plus(o rates) rates    { return rates{r.pps + o.pps, r.bps + o.bps} }
+func (r rates) minus(o rates) rates   { return rates{r.pps - o.pps, r.bps - o.bps} }
+func (r rates) times(f float64) rates { return rates{r.pps * f, r.bps * f} }
+func (r rates) atLeast(o rates) rates { return rates{max(r.pps, o.pps), max(r.bps, o.bps)} }
+func (r rates) atMost(o rates) rates  { return rates{min(r.pps, o.pps), min(r.bps, o.bps)} }
+func (r rates) inverse() rates        { return rates{1 / r.pps, 1 / r.bps} }
+func (r rates) exceeds(o rates) bool  { return r.pps > o.pps || r.bps > o.bps }
+
+// load is r in multiples of a threshold, given the threshold's inverse.
+func (r rates) load(inverse rates) float64 { return max(r.pps*inverse.pps, r.bps*inverse.bps) }
+
+// series is one lane's traffic of one class, second by second. It holds differences,
+// so that a flow of any duration takes four additions: a second's value is the sum
+// of the steps from it to the newest.
+type series struct {
+	lane    *lane
+	class   class
+	dropped bool
+
+	newest int64 // in Unix seconds
+	// Both fade. Their ratio is how many packets a sample stands for.
+	packets, scaledPackets float64
+	steps                  [span]rates
+}
+
+// interval is a time in Unix seconds, and how far into its first and last second it lies.
+type interval struct {
+	first, last  int64
+	after, until float64
+}
+
+func intervalOf(start, end int64) interval {
+	return interval{start / 1e9, end / 1e9, float64(start%1e9) / 1e9, float64(end%1e9) / 1e9}
+}
+
+func (s *series) advance(now int64) {
+	for second := max(s.newest, now-span) + 1; second <= now; second++ {
+		s.steps[second&(span-1)] = rates{}
+	}
+	s.newest = max(s.newest, now)
+}
+
+// add takes a steady rate over a time that ends by the newest second.
+func (s *series) add(r rates, in interval) {
+	s.step(in.last, r.times(in.until))
+	s.step(in.last-1, r.times(1-in.until))
+	s.step(in.first, r.times(-in.after))
+	s.step(in.first-1, r.times(in.after-1))
+}
+
+// step adds to every second up to one.
+func (s *series) step(second int64, r rates) {
+	if second > s.newest-span {
+		at := &s.steps[second&(span-1)]
+		*at = at.plus(r)
+	}
+}
+
+// merge adds another series, times a sign.
+func (s *series) merge(o *series, sign float64, now int64) {
+	s.advance(now)
+	o.advance(now)
+	for i := range s.steps {
+		s.steps[i] = s.steps[i].plus(o.steps[i].times(sign))
+	}
+	if sign > 0 {
+		s.packets, s.scaledPackets = s.packets+o.packets, s.scaledPackets+o.scaledPackets
+	}
+}
+
+// sum adds the values to a timeline that ends now, and returns their packets.
+func (s *series) sum(into *timeline, now int64) (packets float64) {
+	s.advance(now)
+	var value rates
+	for i := span - 1; i >= 0; i-- {
+		value = value.plus(s.steps[(now+int64(i)+1)&(span-1)])
+		if value.pps > 1e-3 { // less is rounding, or what was taken out twice
+			packets += value.pps
+			if into != nil {
+				into[i] = into[i].plus(value.atLeast(rates{}))
+			}
+		}
+	}
+	return packets
+}
+
+// timeline is the last seconds' traffic, the oldest first.
+type timeline [span]rates
+
+// peak returns the highest means over a width, among the windows within [from, to).
+func (t *timeline) peak(width, from, to int) (highest rates) {
+	from, to = max(from, 0), min(to, span)
+	var sum rates
+	for i := from; i < to; i++ {
+		if sum = sum.plus(t[i]); i-width >= from {
+			sum = sum.minus(t[i-width])
+		}
+		highest = highest.atLeast(sum)
+	}
+	return highest.times(1 / float64(width))
+}
+
+// windows are the widths over which a rate is judged. The short ones see a strong
+// attack at once, and the long ones gather the samples to prove a weak one.
+var windows = [...]int{2, 3, 4, 8, 16, 32}
+
+// evidence is how sure a crossing must be.
+type evidence struct {
+	deviations float64 // of the sampling error, above the threshold
+	samples    float64 // at least
+}
+
+// crossing returns the first and last second from an index on that lie above a
+// threshold, within a window that does so beyond doubt.
+func (t *timeline) crossing(threshold rates, sampling float64, need evidence, from int) (first, last int, found bool) {
+	from, first, last = max(from, 0), span, -1
+	for _, width := range windows {
+		var sum rates
+		for i := from; i < span; i++ {
+			if sum = sum.plus(t[i]); i-width >= from {
+				sum = sum.minus(t[i-width])
+			}
+			limit := threshold.times(float64(width))
+			if !sum.exceeds(limit) {
+				continue
+			}
+			if sampling > 1 {
+				// At the threshold there would be fewer samples by this ratio.
+				ratio := sum.load(limit.inverse())
+				if sum.pps < need.samples*sampling*0.999 || ratio-1 < need.deviations*math.Sqrt((sampling-1)*ratio/sum.pps) {
+					continue
+				}
+			}
+			for j := max(i-width+1, from); j <= i; j++ {
+				if t[j].exceeds(threshold) {
+					first, last = min(first, j), max(last, j)
+				}
+			}
+		}
+	}
+	return first, last, last >= 0
+}
