@@ -95,6 +95,11 @@ groups:
           or (weir_rib_wait_timeouts_total > 0 unless weir_rib_wait_timeouts_total offset 15m)
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} may have given flows the routes of another time."}
+      - alert: WeirDetectorBlind
+        expr: max(weir_detect_active) == 0 or max(weir_detect_lag_seconds) > 15
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "No detector is active, or it reads old flows, so attacks go unseen."}
       - alert: WeirCannotMitigate
         expr: weir_mitigation_sessions_down > 0 or weir_mitigation_unsent_rules > 0
         for: 2m

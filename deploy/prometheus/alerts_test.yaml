@@ -22,6 +22,8 @@ tests:
       - {series: 'weir_rib_router_incomplete', values: 0x40}
       - {series: 'weir_enrich_flows_before_history_total', values: 7x40}
       - {series: 'weir_relay_lag_records', values: 3x40}
+      - {series: 'weir_detect_active', values: 1x40}
+      - {series: 'weir_detect_lag_seconds', values: 0.1x40}
       - {series: 'weir_mitigation_sessions_down', values: 0x40}
       - {series: 'weir_notifications_failing', values: 0x40}
       - {series: 'weir_config_refused', values: 0x40}
@@ -50,6 +52,7 @@ tests:
       - {series: 'weir_rib_router_incomplete', values: 1x40}
       - {series: 'weir_enrich_flows_before_history_total', values: 0+1x40}
       - {series: 'weir_relay_lag_records', values: 200000x40}
+      - {series: 'weir_detect_active', values: 0x40}
       - {series: 'weir_mitigation_sessions_down', values: 1x40}
       - {series: 'weir_notifications_failing', values: 1x40}
       - {series: 'weir_config_refused', values: 1x40}
@@ -74,6 +77,7 @@ tests:
           - {labels: '{alertname="WeirRouterDown"}', value: 1}
           - {labels: '{alertname="WeirRouterIncomplete"}', value: 1}
           - {labels: '{alertname="WeirWrongRoutes"}', value: 1}
+          - {labels: '{alertname="WeirDetectorBlind"}', value: 1}
           - {labels: '{alertname="WeirCannotMitigate"}', value: 1}
           - {labels: '{alertname="WeirCannotNotify"}', value: 1}
           - {labels: '{alertname="WeirRelayLag"}', value: 1}

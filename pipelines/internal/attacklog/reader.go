@@ -40,6 +40,9 @@ type Reader struct {
 	mu         sync.Mutex
 	term       int64
 	attacks    map[string]*attack.Attack
+	sizes      map[string]int
+	read       int             // bytes since the topic was last shortened, roughly
+	stale      map[string]bool // after a trim: the attacks that may have been erased unseen
 	unreadable int
 	changed    chan struct{}
 }
@@ -47,8 +50,8 @@ type Reader struct {
 // NewReader returns a Reader that has read nothing. It sets the topic's name itself.
 func NewReader(topic statelog.Topic) *Reader {
 	topic.Name = schemas.TopicAttacks
-	r := &Reader{attacks: map[string]*attack.Attack{}, changed: make(chan struct{})}
-	r.log = statelog.Reader{Topic: topic, Take: r.take, CaughtUp: r.notify}
+	r := &Reader{attacks: map[string]*attack.Attack{}, sizes: map[string]int{}, changed: make(chan struct{})}
+	r.log = statelog.Reader{Topic: topic, Take: r.take, Restart: r.restart, CaughtUp: r.notify}
 	return r
 }
 
@@ -63,6 +66,7 @@ func (r *Reader) take(record *kgo.Record) {
 	err := json.Unmarshal(record.Value, &e)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.read += len(record.Value)
 	switch {
 	case err != nil || e.Version != version:
 		r.unreadable++
@@ -71,16 +75,38 @@ func (r *Reader) take(record *kgo.Record) {
 	case e.Term < r.term:
 	case e.Attack == nil:
 		r.term = e.Term
-		delete(r.attacks, string(record.Key))
+		r.erase(string(record.Key))
+		if len(record.Key) == 0 { // part of a snapshot, which replaces all before
+			r.read = 0
+		}
 	default:
 		r.term = e.Term
-		r.attacks[e.Attack.ID] = e.Attack
+		r.attacks[e.Attack.ID], r.sizes[e.Attack.ID] = e.Attack, len(record.Value)
+		delete(r.stale, e.Attack.ID)
+	}
+}
+
+func (r *Reader) erase(id string) {
+	delete(r.attacks, id)
+	delete(r.sizes, id)
+}
+
+func (r *Reader) restart() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stale = map[string]bool{}
+	for id := range r.attacks {
+		r.stale[id] = true
 	}
 }
 
 func (r *Reader) notify() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for id := range r.stale {
+		r.erase(id)
+	}
+	r.stale = nil
 	close(r.changed)
 	r.changed = make(chan struct{})
 }

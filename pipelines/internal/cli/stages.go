@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/stages/collect"
 	"github.com/weirflow/weir/pipelines/internal/stages/console"
@@ -40,6 +41,7 @@ type stageSpec struct {
 
 // stageTable lists the stages in the order in which they start. They stop in reverse.
 func stageTable() []stageSpec {
+	sources := new(processor.Sources) // the worker's, if the process has one
 	return []stageSpec{{
 		name: "collect", short: "Receive flows and BMP from routers, and put them in Kafka",
 		start: []stage.Starter{collect.Start}, aroundKafka: collect.StartAroundKafka,
@@ -51,11 +53,11 @@ func stageTable() []stageSpec {
 		enabled: func(c *config.Config) bool { return len(c.Registry.Addresses) == 0 && c.Registry.Listen != "" },
 	}, {
 		name: "enrich", short: "Give flows their routes and context, and store them in ClickHouse",
-		start:      []stage.Starter{worker.Start, storing(worker.StartHistory)},
+		start:      []stage.Starter{worker.StartSharing(sources), storing(worker.StartHistory)},
 		clickHouse: true, runs: stage.Runs{Worker: true},
 	}, {
 		name: "detect", short: "Find attacks in the flows, announce them, and stop them",
-		start:   []stage.Starter{detect.Start},
+		start:   []stage.Starter{detect.Start(sources)},
 		enabled: func(c *config.Config) bool { return c.Detect.Enabled },
 	}, {
 		name: "relay", short: "Join the mesh, and copy Kafka topics to and from other sites",

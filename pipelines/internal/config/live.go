@@ -25,6 +25,10 @@ var reloadable = []string{
 	"enrich.as_order",
 	"enrich.as_names_file",
 	"enrich.truncate",
+	"detect.networks",
+	"detect.host",
+	"detect.prefix",
+	"detect.rules",
 	"billing",
 }
 

@@ -136,6 +136,7 @@ func (m *Service) indexNetworks(c *config.Networks) *enrich.Networks {
 		own = append(own, listRow{n.Prefix.Prefix, n.Name, n.Role, n.Site, n.Tenant, uint32(n.ASN), vrf, uint64(rd)}.entry())
 	}
 	lists = append(lists, m.fetched.list(storeKey), own)
+	m.networkLists.Store(&lists)
 	if !slices.ContainsFunc(lists, func(list []enrich.NetworkEntry) bool { return len(list) > 0 }) {
 		return nil
 	}

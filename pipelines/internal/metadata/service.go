@@ -40,6 +40,8 @@ type Service struct {
 	asNames  atomic.Pointer[map[uint32]string]
 	publish  sync.Mutex // orders the changes of snapshot
 
+	networkLists atomic.Pointer[[][]enrich.NetworkEntry]
+
 	fetched  fetched
 	problems status.Problems
 

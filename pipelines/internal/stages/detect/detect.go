@@ -6,15 +6,18 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
-	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/attacklog"
-	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/detection"
+	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
+	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
@@ -24,23 +27,52 @@ import (
 type detector struct {
 	env        *stage.Env
 	client     *kgo.Client
+	started    time.Time
+	sources    processor.Sources // the RIB is nil without a worker in the process
+	ownSources bool
+	policy     policySource
+	plan       atomic.Pointer[detection.Plan]
 	responders []responder
+	metrics    *metrics
+	retrier    *retry.Retrier
 }
 
-// Start connects to Kafka, and creates the topics that are missing.
-func Start(ctx context.Context, env *stage.Env) (_ stage.Runner, err error) {
-	d := &detector{env: env}
-	if d.client, err = env.Kafka.NewClient(ctx); err != nil {
-		return nil, err
+// Start returns the stage's Starter. If a worker of the same process has filled in
+// its sources by then, the detector uses them.
+func Start(shared *processor.Sources) stage.Starter {
+	return func(ctx context.Context, env *stage.Env) (_ stage.Runner, err error) {
+		d := &detector{env: env, started: time.Now(), sources: *shared, retrier: retry.Logging(env.Log, "detect attacks")}
+		if d.client, err = env.Kafka.NewClient(ctx); err != nil {
+			return nil, err
+		}
+		if err := d.open(ctx); err != nil {
+			d.client.Close()
+			return nil, err
+		}
+		return d, nil
 	}
-	if err = d.topic(schemas.TopicAttacks).Create(ctx); err == nil {
-		d.responders, err = newResponders(ctx, env)
+}
+
+func (d *detector) open(ctx context.Context) (err error) {
+	env := d.env
+	if err := env.Kafka.EnsureCoreTopics(ctx, d.client, env.Config); err != nil {
+		return err
 	}
-	if err != nil {
-		d.client.Close()
-		return nil, err
+	if err := d.topic(schemas.TopicAttacks).Create(ctx); err != nil {
+		return err
 	}
-	return d, nil
+	if d.responders, err = newResponders(ctx, env); err != nil {
+		return err
+	}
+	if d.ownSources = d.sources.Metadata == nil; d.ownSources {
+		if d.sources.Metadata, err = metadata.Following(ctx, env.Live, env.Kafka, env.Telemetry); err != nil {
+			return err
+		}
+	}
+	d.refreshPlan()
+	d.metrics = newMetrics(d)
+	env.Status.Add(d.report)
+	return nil
 }
 
 func (d *detector) topic(name string) statelog.Topic {
@@ -50,32 +82,56 @@ func (d *detector) topic(name string) statelog.Topic {
 // Run stands by, and detects while this process has the one partition of weir.attacks.
 func (d *detector) Run(ctx context.Context) error {
 	defer d.client.Close()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if d.ownSources {
+		helpers.Go(func() { d.sources.Metadata.Follow(ctx) })
+	}
+	helpers.Go(func() {
+		for retry.Sleep(ctx, time.Second) {
+			d.refreshPlan()
+		}
+	})
 	return group.Run(ctx, d.env.Kafka, d.env.Log, group.Group{
 		Name: d.env.Config.Detect.Group, Topic: schemas.TopicAttacks, Session: d.env.Config.Worker.SessionTimeout,
-		Level: slog.LevelDebug, Work: func(_ context.Context, a group.Assignment) {
-			_ = retry.Logging(d.env.Log, "detect attacks").Do(a.Finishing, func() error { return d.lead(a.Finishing, a) })
-		},
+		Level: slog.LevelDebug, Work: d.lead,
 	})
 }
 
-func (d *detector) lead(ctx context.Context, a group.Assignment) error {
+// lead is one term. Once a.Finishing ends, it has until ctx ends to store its position.
+func (d *detector) lead(ctx context.Context, a group.Assignment) {
 	t := term{
-		Attacks: attacklog.NewReader(d.topic(schemas.TopicAttacks)),
-		Confirm: func(ctx context.Context) error { return a.Write(ctx, group.Commit{}) },
-		Protects: func(p netip.Prefix) bool {
-			return slices.ContainsFunc(d.env.Config.Detect.Networks, func(n config.Subnet) bool { return n.Bits() <= p.Bits() && n.Contains(p.Addr()) })
-		},
+		Attacks:  attacklog.NewReader(d.topic(schemas.TopicAttacks)),
+		Confirm:  func(ctx context.Context) error { return a.Write(ctx, group.Commit{}) },
+		Protects: func(p netip.Prefix) bool { return d.plan.Load().Protects(p) },
 	}
-	if err := t.Attacks.CatchUp(ctx); err != nil {
-		return err
-	}
+	d.metrics.attacks.Store(t.Attacks)
+	defer d.metrics.attacks.Store(nil)
+	defer d.retrier.Moved()
 	var running sync.WaitGroup
 	defer running.Wait()
-	for _, respond := range d.responders {
-		running.Go(func() {
-			_ = retry.Logging(d.env.Log, "respond to attacks").Do(ctx, func() error { return respond(ctx, t) })
-		})
-	}
-	t.Attacks.Follow(ctx)
-	return nil
+	running.Go(func() { t.Attacks.Follow(a.Finishing) })
+
+	// Responders start once the reader has all that earlier terms stored.
+	respond := sync.OnceFunc(func() {
+		for _, respond := range d.responders {
+			running.Go(func() {
+				_ = retry.Logging(d.env.Log, "respond to attacks").Do(a.Finishing, func() error { return respond(a.Finishing, t) })
+			})
+		}
+	})
+	_ = d.retrier.Do(a.Finishing, func() error { // it ends only with the term
+		if err := t.Confirm(a.Finishing); err != nil {
+			return err
+		}
+		log, err := t.Attacks.Claim(a.Finishing)
+		if err != nil {
+			return err
+		}
+		respond()
+		w := &watch{detector: d, log: log, confirm: t.Confirm}
+		return w.run(a.Finishing, ctx)
+	})
 }

@@ -1,0 +1,182 @@
+package detect
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/pipelines/internal/detection"
+	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/schemas"
+)
+
+const (
+	maxPastEngines = 3
+	pastSeries     = detection.DefaultSeries / 5
+	pastIdle       = 5 * time.Second // without flows, after which what an engine has is all there is
+	pastTick       = 250 * time.Millisecond
+)
+
+// past finds attacks in old flows: those of a backlog, an import, or a site whose
+// link has healed. Each run of them has an engine whose clock follows their times.
+type past struct {
+	*detector
+	memory  func() detection.Memory
+	engines []*pastEngine
+	found   []finding
+}
+
+type pastEngine struct {
+	*detection.Engine
+	imported      bool
+	clock, ticked time.Time
+	used          time.Time // by the real clock
+}
+
+func (p *past) add(d *schemas.Datagram, flows []schemas.Flow, now time.Time) {
+	at := d.Time.Time()
+	e := p.engineFor(at, d.Imported())
+	for e.used = now; at.Sub(e.ticked) >= pastTick; {
+		if e.ticked = e.ticked.Add(min(at.Sub(e.ticked), time.Second)); !e.Busy() {
+			e.ticked = at
+		}
+		p.found = append(p.found, findings(e.Engine, e.Tick(e.ticked, false))...)
+	}
+	if at.After(e.clock) {
+		e.clock = at
+		e.Advance(at)
+	}
+	e.Add(flows)
+}
+
+// engineFor returns the engine whose clock is nearest to a time, and not too far past it.
+func (p *past) engineFor(at time.Time, imported bool) *pastEngine {
+	var best *pastEngine
+	for _, e := range p.engines {
+		if e.imported == imported && e.clock.Sub(at) <= liveFor && (best == nil || e.clock.After(best.clock)) {
+			best = e
+		}
+	}
+	if best != nil {
+		return best
+	}
+	if len(p.engines) == maxPastEngines {
+		oldest := slices.MinFunc(p.engines, func(a, b *pastEngine) int { return a.used.Compare(b.used) })
+		p.end(func(e *pastEngine) bool { return e == oldest })
+	}
+	best = &pastEngine{Engine: p.newEngine(p.plan.Load(), pastSeries, imported, at), imported: imported, clock: at, ticked: at}
+	memory := p.memory()
+	if imported { // its routers may be busy with anything
+		memory.Exporters = nil
+	}
+	best.Recall(memory)
+	p.engines = append(p.engines, best)
+	return best
+}
+
+func (p *past) end(which func(*pastEngine) bool) {
+	p.engines = slices.DeleteFunc(p.engines, func(e *pastEngine) bool {
+		if !which(e) {
+			return false
+		}
+		p.found = append(p.found, findings(e.Engine, e.Finish())...)
+		return true
+	})
+}
+
+// take returns what has been found since the last call.
+func (p *past) take(now time.Time) (found []finding) {
+	p.end(func(e *pastEngine) bool { return now.Sub(e.used) > pastIdle })
+	found, p.found = p.found, nil
+	return found
+}
+
+func (p *past) finish() []finding { return p.take(time.Now().Add(2 * pastIdle)) }
+
+// readBacklog sends what it finds in spans of weir.flows, and then an empty finding.
+func (d *detector) readBacklog(ctx context.Context, spans []kafka.Span, memory detection.Memory, out chan<- finding) {
+	send := func(found ...finding) {
+		for _, f := range found {
+			select {
+			case out <- f:
+			case <-ctx.Done():
+			}
+		}
+	}
+	defer d.metrics.backlog.Set(0)
+	p := &past{detector: d, memory: func() detection.Memory { return memory }}
+	err := retry.Logging(d.env.Log, "read the backlog of flows").Do(ctx, func() error {
+		held, err := kafka.Spans(ctx, d.client, schemas.TopicFlows)
+		if err != nil {
+			return err
+		}
+		starts, left := make([]int64, len(spans)), int64(0)
+		for i := range min(len(spans), len(held)) {
+			spans[i].Start = min(max(spans[i].Start, held[i].Start), spans[i].End)
+			starts[i], left = spans[i].Start, left+spans[i].End-spans[i].Start
+		}
+		if left == 0 {
+			return nil
+		}
+		d.metrics.backlog.Set(float64(left))
+		decoders, err := d.restoreDecoders(ctx, starts)
+		if err != nil {
+			return err
+		}
+		return d.scanInOrder(ctx, slices.Clone(spans), func(r *kgo.Record) {
+			spans[r.Partition].Start = r.Offset + 1
+			d.metrics.backlog.Dec()
+			if datagram, flows := decoders[r.Partition].Bare(r); len(flows) > 0 {
+				p.add(datagram, flows, r.Timestamp)
+				send(p.found...)
+				p.found = p.found[:0]
+			}
+		})
+	})
+	if err == nil {
+		p.end(func(*pastEngine) bool { return true })
+		send(append(p.found, finding{})...)
+	}
+}
+
+// scanInOrder visits spans of weir.flows, the oldest record of any partition first.
+func (d *detector) scanInOrder(ctx context.Context, spans []kafka.Span, visit func(*kgo.Record)) error {
+	scans, scanning := errgroup.WithContext(ctx)
+	queues, heads := make([]chan *kgo.Record, len(spans)), make([]*kgo.Record, len(spans))
+	for i, span := range spans {
+		queues[i] = make(chan *kgo.Record, 256)
+		scans.Go(func() error {
+			defer close(queues[i])
+			return d.env.Kafka.Scan(scanning, schemas.TopicFlows, int32(i), span, func(r *kgo.Record) error {
+				select {
+				case queues[i] <- r:
+					return nil
+				case <-scanning.Done():
+					return scanning.Err()
+				}
+			}, kgo.FetchMaxPartitionBytes(256<<10))
+		})
+	}
+	for i := range heads {
+		heads[i] = <-queues[i]
+	}
+	for scanning.Err() == nil {
+		next := -1
+		for i, r := range heads {
+			if r != nil && (next < 0 || r.Timestamp.Before(heads[next].Timestamp)) {
+				next = i
+			}
+		}
+		if next < 0 {
+			break
+		}
+		visit(heads[next])
+		heads[next] = <-queues[next]
+	}
+	return errors.Join(scans.Wait(), ctx.Err())
+}
