@@ -44,14 +44,14 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 	if err != nil {
 		return err
 	}
-	a.source.Sets = slices.Concat(described, demo.AccountSettings(time.Now()), user.Sets, demo.Isolate(own, dir))
+	a.source.Sets = slices.Concat(described, network.AttackSettings(), demo.AccountSettings(time.Now()), user.Sets, demo.Isolate(own, dir))
 	// Other commands must find the demo, not the servers that the settings name.
 	client := config.Source{File: user.File, Sets: slices.Concat(user.Sets, demo.Redirect(own))}
 	out, command := cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }
 	report := demo.StoreStage(func(ctx context.Context, env *stage.Env, store *clickhouse.Store) error {
 		return printDemoReport(ctx, network, env, store, out, command)
 	})
-	stages := []stage.Starter{network.StartHistory, network.StartRouters(network.Routers...), report}
+	stages := []stage.Starter{network.StartHistory, network.StartRouters(network.Routers...), network.StartAttacks(network.Routers...), report}
 	if sites != 1 {
 		if sites < 1 || sites > len(network.Routers) {
 			return usagef("--sites must be from 1 to %d", len(network.Routers))
@@ -61,7 +61,7 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 			return err
 		}
 		a.source.Sets = append(a.source.Sets, mesh.Settings()...)
-		stages = append(mesh.Stages(dir, serveDemoEdge), report, startLinkFailures(mesh, sites, out, command))
+		stages = append(mesh.Stages(dir, serveDemoEdge), network.StartAttacks(network.Routers[0]), report, startLinkFailures(mesh, sites, out, command))
 	}
 	env, err := a.env(cmd)
 	if err != nil {
