@@ -38,9 +38,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	site := weirtest.NewSite(t, "registry.listen=", "kafka.partitions=4", "worker.session_timeout=6s", "detect.host.pps=20k", "detect.quiet_time=5s",
+	broker := weirtest.Broker(t)
+	site := weirtest.NewSite(t, "kafka.brokers="+broker.Address, "kafka.partitions=4", "worker.session_timeout=6s", "detect.host.pps=20k", "detect.quiet_time=5s",
 		`enrich.networks.prefixes=[{prefix: 198.51.100.0/24, role: customer, name: acme}]`)
-	site.Start("up", "--stages", "collect")
+	site.Kafka = broker.Address
+	site.Start("collect")
 	client, err := kgo.NewClient(kgo.SeedBrokers(site.Kafka), kgo.ConsumeTopics(schemas.TopicAttacks), kgo.MetadataMinAge(tick), kgo.MetadataMaxAge(2*time.Second))
 	if err != nil {
 		t.Fatal(err)
