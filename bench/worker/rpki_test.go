@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirflow/weir/enrich/rib"
 	"github.com/weirflow/weir/internal/rpki"
 	"github.com/weirflow/weir/internal/sim/routegen"
 	"github.com/weirflow/weir/pipelines/bench/internal/isp"
@@ -59,13 +60,14 @@ func BenchmarkRPKI(b *testing.B) {
 	if len(set) < vrpCount*99/100 || states[schemas.RPKIInvalid] == 0 || states[schemas.RPKIInvalidCovered] == 0 {
 		b.Fatalf("%d VRPs give the states %.1f", len(set), states)
 	}
-	times := result.Compare(15, func() {
-		routes.SetVRPs(nil)
-		w.run(b, records)
-	}, func() {
-		routes.SetVRPs(vrps)
-		w.run(b, records)
-	})
+	// The two take short turns, so that other programs' use of the memory touches both alike.
+	const rounds, parts = 4, 20
+	var times [2]time.Duration
+	for turn := range 2 * rounds * parts {
+		side, part := turn%2, (turn/2+turn%2*parts/2)%parts
+		routes.SetVRPs([]rib.VRPs{nil, vrps}[side])
+		times[side] += result.CPU(func() { w.run(b, records[part*len(records)/parts:(part+1)*len(records)/parts]) }) / rounds
+	}
 	perFlow := func(d time.Duration) float64 { return d.Seconds() * 1e9 / flowCount }
 	result.AtMost(b, "rpki: worker's CPU with 700,000 VRPs / without", times[1].Seconds()/times[0].Seconds(), 1.05,
 		"%.0f and %.0f ns a flow, and %.0f in the first pass; %d VRPs; valid, not found, invalid, covered: %.2f%%",
@@ -81,7 +83,7 @@ func BenchmarkRPKI(b *testing.B) {
 	cost := result.CPU(func() {
 		isp.Must(b, history.Apply(change))
 		routes.SetVRPs(history.Table())
-		w.run(b, records)
-	}) - times[1]
-	result.Report(b, "rpki: CPU seconds for a worker to take a change", cost.Seconds(), "of %d VRPs, with the states that it must find again", len(change.Withdrawn))
+		w.run(b, records[:2]) // the first lookup carries the states over
+	})
+	result.Report(b, "rpki: CPU seconds for a worker to take a change", cost.Seconds(), "of %d VRPs", len(change.Withdrawn))
 }
