@@ -217,7 +217,8 @@ func (list *InvalidPrefixes) Table() *Table {
 	t := &Table{Columns: strings.Fields("prefix origin_as owner name rpki cause vrps routers rejected"), Notes: slices.Clip(list.Notes)}
 	t.Notes = append(t.Notes, cmp.Or(list.Unknown, fmt.Sprintf("%d of our own and our customers' prefixes were checked.", list.Checked)))
 	for _, r := range list.Rows {
-		t.add(r.Prefix, r.Origin.Value, r.Owner, r.Name, r.State, r.Cause, output.Shown{Value: r.VRPs, Text: strings.Join(r.VRPs, ", ")}, r.Routers, r.Rejected)
+		t.add(r.Prefix, r.Origin.Value, r.Owner, r.Name, r.State, r.Cause, output.Shown{Value: r.VRPs, Text: strings.Join(r.VRPs, ", ")},
+			output.Shown{Value: r.Routers, Text: strings.Join(r.Routers, " ")}, r.Rejected)
 	}
 	return t
 }

@@ -112,6 +112,7 @@ func (e *Engine) Spoofing(ctx context.Context, q SpoofingQuestion, now time.Time
 }
 
 func (j *job) findSpoofed(ctx context.Context, q SpoofingQuestion, t Traffic, n *neighbours, s *Spoofing) error {
+	t.By = nil // no total adds links up
 	if _, err := j.inspect(ctx, t, t.coverage.exporters(), false); err != nil {
 		return err
 	}
@@ -194,7 +195,10 @@ func (j *job) readPermitted(ctx context.Context, n *neighbours, p Period) (all p
 	if err != nil {
 		return all, err
 	}
-	permits, bits, err := j.readStaticPermits(ctx, n, earlier)
+	permits, kept, err := j.readStaticPermits(ctx, n, earlier)
+	if err != nil {
+		return all, err
+	}
 	origins, seenWhole, owners := map[*customer][]uint32{}, map[*customer]bool{}, n.owners()
 	for _, r := range routes {
 		during := Period{max(r.from.UnixMilli(), 1000*earlier.From), math.MaxInt64}
@@ -207,7 +211,7 @@ func (j *job) readPermitted(ctx context.Context, n *neighbours, p Period) (all p
 				continue
 			}
 			if origins[c] = appendNew(origins[c], r.origin); during.From < during.To && (r.prefix.Addr().Is4() || !r.prefix.Overlaps(allIPv4)) {
-				permits[c.key] = append(permits[c.key], permit{bits.cut(r.prefix), during})
+				permits[c.key] = append(permits[c.key], permit{kept.cut(r.prefix), during})
 			}
 		}
 	}
@@ -217,18 +221,20 @@ func (j *job) readPermitted(ctx context.Context, n *neighbours, p Period) (all p
 		}
 		for _, hop := range c.hops {
 			addr := netip.MustParseAddr(hop)
-			permits[c.key] = append(permits[c.key], permit{bits.cut(netip.PrefixFrom(addr, addr.BitLen())), always})
+			permits[c.key] = append(permits[c.key], permit{kept.cut(netip.PrefixFrom(addr, addr.BitLen())), always})
 		}
 		all.ranges = appendRanges(all.ranges, c.key, sourceRanges(permits[c.key]))
 		for _, as := range slices.Concat(c.ases, origins[c]) {
+			if as == 0 || slices.Contains(n.ownASes, as) { // of a static route that we announce for it
+				continue
+			}
 			pair := fmt.Sprintf("(%d,%d)", c.key, as)
-			if all.ases = append(all.ases, pair); !seenWhole[c] && as != 0 {
+			if all.ases = append(all.ases, pair); !seenWhole[c] {
 				all.origins = append(all.origins, pair)
 			}
 		}
 	}
-	all.ases = slices.DeleteFunc(all.ases, func(pair string) bool { return pair != "(0,0)" && strings.HasSuffix(pair, ",0)") })
-	return all, err
+	return all, nil
 }
 
 var (

@@ -48,8 +48,8 @@ func TestRPKIAndSpoofingPages(test *testing.T) {
 	site.Await("SELECT count() FROM flows WHERE time < now() - 1", "3")
 
 	t.open("rpki")
-	for _, want := range []string{"covers: 50.0%", "covers: 30.0%", "go: 30.0%", hostile, "64502"} {
-		t.shows("#impact", want)
+	for selector, want := range map[string]string{"#lost_bps": "50.0%", "#moved_bps": "30.0%", "#unanswered_bps": "30.0%", "#impact tbody": hostile} {
+		t.shows(selector, want)
 	}
 	t.shows("#invalid tbody", "Its ROAs name another AS")
 	t.shows("#invalid tbody", "40.0.0.0/16-16 AS64999")

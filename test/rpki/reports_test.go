@@ -22,6 +22,7 @@ const classes = `enrich.exporters=[
   {index: 4, boundary: external, connectivity: customer, provider: static},
   {index: 5, boundary: external, connectivity: customer, provider: Listed},
   {index: 6, boundary: external, connectivity: customer, provider: stranger},
+  {index: 7, boundary: external, connectivity: customer, provider: hidden},
   {index: 9, boundary: internal}]},
 {subnet: 127.0.0.3, name: edge2, interfaces: [
   {index: 1, boundary: external, connectivity: transit, provider: upstream},
@@ -63,6 +64,11 @@ func newNetwork(t *testing.T) *network {
 	}
 	n.core.announce("20.0.0.0/16")
 	n.core.announce("20.0.9.0/24")
+	n.core.announce("50.0.0.0/24", 500) // of a customer whose own session is not monitored
+	n.transit.announce("51.0.0.0/24", 100, 500)
+	for i := range 5000 { // a cone that is longer, written out, than a statement may be by default
+		n.acme.announce(fmt.Sprintf("60.%d.%d.0/24", i/100, i%100*2), 400, 600)
+	}
 	n.acme.announce("40.0.0.0/16", 400)
 	n.acme.announce("2a00:40::/32", 400)
 	n.acme.announce("41.0.0.0/24", 400, 410)
@@ -98,8 +104,8 @@ func (n *network) checkImpact() {
 	n.transit.send(n.static, "33.0.0.1", "20.0.9.1", 128000, 0) // our own route, which would stay
 	n.settle()
 	n.expect("states", n.Query("SELECT src_rpki, dst_rpki, sum(packets) FROM flows_1h GROUP BY ALL ORDER BY 3"),
-		"valid\tvalid\t1000", "valid\tinvalid_covered\t2000", "\tinvalid\t8000", "valid\tinvalid\t8000", "not_found\tinvalid\t16000",
-		"invalid\tvalid\t32000", "not_found\tinvalid\t64000", "not_found\tinvalid_covered\t128000")
+		"valid\tvalid\t1000", "valid\tinvalid_covered\t2000", "\tinvalid\t8000", "valid\tinvalid\t8000",
+		"invalid\tvalid\t32000", "not_found\tinvalid\t80000", "not_found\tinvalid_covered\t128000")
 	n.expect("weir route", n.rows("prefix rpki vrps", "route", "30.0.1.1", "--exporter", "edge1"),
 		"30.0.1.0/24|invalid_covered|[30.0.0.0/16-16 AS300]", "30.0.1.0/24|invalid_covered|[30.0.0.0/16-16 AS300]",
 		"30.0.0.0/16|valid|[30.0.0.0/16-16 AS300]", "30.0.0.0/16|valid|[30.0.0.0/16-16 AS300]")
@@ -148,6 +154,8 @@ func (n *network) checkSpoofing() {
 	}
 	send(n.backup, "43.0.0.1", 100) // not the best route, and nothing ever leaves by that port
 	send(n.static, "20.0.9.7", 100)
+	send(n.acme, "60.49.198.1", 100)
+	send(n.acme.port(7, 0), "51.0.0.1", 100)                                 // only its best routes show, and this one is not
 	for _, src := range []string{"40.0.0.1", n.transit.peer.Addr.String()} { // a customer has other providers, and a link may have our address
 		n.transit.send(n.acme, src, "40.0.0.2", 100, 0)
 	}
@@ -166,6 +174,8 @@ func (n *network) checkSpoofing() {
 		n.transit.send(n.acme, src, "40.0.0.2", uint64(11-i), 0)
 	}
 	n.transit.send(n.acme, "fd00::9", "2a00:40::1", 8, 0)
+	send(n.acme, "60.49.197.9", 5)
+	send(n.acme.port(7, 0), "30.0.0.9", 4)
 	send(n.stranger, "46.0.0.9", 50)
 	n.settle()
 	before := time.Now()
@@ -183,9 +193,10 @@ func (n *network) checkSpoofing() {
 		"uncovered|acme|[30.0.0.9]|20", "uncovered|acme|[43.0.0.9]|19", "uncovered|acme|[48.0.0.9]|18", "uncovered|acme|[49.0.0.9]|17",
 		"uncovered|acme|[2a00:41::9]|16", "reserved|acme|[10.0.0.9]|15", "uncovered|backup|[40.0.0.9]|14", "uncovered|static|[20.0.8.9]|13",
 		"uncovered|Listed|[45.0.1.9]|12", "own|upstream|[20.0.200.9]|11", "own|upstream|[21.0.0.9]|10", "reserved|upstream|[192.168.0.9]|9",
-		"reserved|upstream|[fd00::9]|8", "uncovered|acme|[47.0.0.9]|7", "uncovered|acme|[42.0.0.9]|6", "unverified|stranger|[46.0.0.9]|50")
+		"reserved|upstream|[fd00::9]|8", "uncovered|acme|[47.0.0.9]|7", "uncovered|acme|[42.0.0.9]|6",
+		"uncovered|acme|[60.49.197.9]|5", "uncovered|hidden|[30.0.0.9]|4", "unverified|stranger|[46.0.0.9]|50")
 	n.expect("a port's", n.rows("reason exporter in_if source_count packets", "spoofing", "--filter", "in_if_provider = acme"),
-		"uncovered|127.0.0.2|2|7|103", "reserved|127.0.0.2|2|1|15")
+		"uncovered|127.0.0.2|2|8|108", "reserved|127.0.0.2|2|1|15")
 }
 
 func (n *network) checkChangeAndReplay() {

@@ -956,6 +956,8 @@ export interface Place {
   out_if_name: string;
   out_if_provider: string;
   site: string;
+}
+
 export interface RPKIImpact {
   /** The start of the range that was read. It is rounded where only rollups are left. */
   from: string;

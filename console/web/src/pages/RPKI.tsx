@@ -70,19 +70,18 @@ function Totals({ answer, total }: { answer: RPKIImpact; total: Impact }) {
     <>
       <div class="figures">
         {effects.map(([name, title, hint]) => (
-          <div class="figure" key={name}>
+          <div class="figure" id={name} key={name} title={hint}>
             <span class="muted">{title}</span>
             <strong>
               <Rate value={total[name]} />
             </strong>
-            <span class="muted">
-              {hint}: {percent(total[name], all)}
-            </span>
+            <span class="muted">{percent(total[name], all)} of all traffic</span>
           </div>
         ))}
       </div>
       <p class="caption" id="states">
-        All traffic, by its destination:{" "}
+        Lost traffic has no other route, moved traffic has one, and unanswered traffic comes from sources that replies
+        could not reach. All traffic, by its destination:{" "}
         {answer.states.map((s) => (
           <span key={s.state}>
             <RPKIState state={s.state} /> {percent(s.bps, all)}{" "}
@@ -105,7 +104,7 @@ const prefixFields = (at: string | undefined): Field<InvalidPrefix>[] => [
       </>
     ),
   },
-  { title: "Why", kind: "prose", cell: (r) => causes[r.cause] },
+  { title: "Why", cell: (r) => causes[r.cause] },
   { title: "VRPs that cover it", kind: "prose", cell: (r) => <span class="mono">{r.vrps.join(", ")}</span> },
   { title: "Routers", kind: "prose", cell: (r) => r.routers.join(", ") },
 ];

@@ -46,7 +46,7 @@ function winnerFields(params: Params): Field<RouteviewWinner>[] {
       cell: (w) => (
         <>
           <span class="value">{w.route.prefix}</span> <Age route={w.route} />{" "}
-          {w.route.rpki.startsWith("invalid") && <RPKIState state={w.route.rpki} vrps={w.route.vrps} />}
+          {w.route.rpki.startsWith("invalid") && <RPKIState state={w.route.rpki} vrps={w.route.vrps} named />}
         </>
       ),
     },
@@ -69,23 +69,17 @@ function Verdict({ route, labelled }: { route: RouteviewCandidate; labelled: boo
     <div class="verdict">
       {route.chosen && <span class="badge good">chosen</span>}
       {route.rejected && <span class="badge bad">rejected</span>}
+      {route.rpki && <RPKIState state={route.rpki} vrps={route.vrps} named />}
       <Age route={route} /> {labelled && first && `for ${first}${others.length ? ` and ${others.length} more` : ""}: `}
       {route.reason.replace(/^rejected: /, "")}
     </div>
   );
 }
 
-const rpkiField: Field<RouteviewCandidate> = {
-  title: "RPKI",
-  hint: "Point at a state for the VRPs behind it",
-  cell: (r) => <RPKIState state={r.rpki} vrps={r.vrps} />,
-};
-
-const routeFields = (labelled: boolean, routes: RouteviewCandidate[]): Field<RouteviewCandidate>[] => [
+const routeFields = (labelled: boolean): Field<RouteviewCandidate>[] => [
   { title: "Prefix", cell: (r) => <span class="value">{[r.rd, r.prefix].filter(Boolean).join(" ")}</span> },
   { title: "Verdict", kind: "prose", cell: (r) => <Verdict route={r} labelled={labelled} /> },
   { title: "AS path", cell: (r) => <Path path={r.as_path} /> },
-  ...(routes.some((r) => r.rpki) ? [rpkiField] : []),
   { title: "Router", cell: (r) => r.router_name || r.router || "MRT file" },
   { title: "Peer", cell: (r) => <Peer as={r.peer_as} address={r.peer_addr} /> },
   { title: "Table", cell: (r) => r.rib },
@@ -242,7 +236,7 @@ export function RoutesPage({ params: given }: { params: Params }) {
           <Loaded query={routes}>
             {(data) =>
               data.candidates.length > 0 ? (
-                <Table fields={routeFields(labelled, data.candidates)} rows={data.candidates} />
+                <Table fields={routeFields(labelled)} rows={data.candidates} />
               ) : (
                 <Empty title="No route covered this address then">
                   Try another time, or check on the System page that a router sends BMP.

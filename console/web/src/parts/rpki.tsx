@@ -10,12 +10,12 @@ const states: Record<State, [text: string, look: string]> = {
   invalid_covered: ["invalid, covered", "bad"],
 };
 
-/** A route's RPKI state, with the VRPs behind it. */
-export function RPKIState({ state, vrps }: { state: State; vrps?: string[] }) {
+/** A route's RPKI state, with the VRPs behind it. Among other marks, it is named as such. */
+export function RPKIState({ state, vrps, named }: { state: State; vrps?: string[]; named?: boolean }) {
   const [text, look] = states[state];
   return (
     <span class={`badge ${look}`} title={vrps?.join("\n")}>
-      {text}
+      {named ? `RPKI ${text}` : text}
     </span>
   );
 }
