@@ -4,10 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,9 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
@@ -71,44 +67,6 @@ func (r *receiver) await(t *testing.T, want ...string) (events []event) {
 	return events
 }
 
-// export has a router report some flows five times a second, until the result is called.
-func export(t *testing.T, site *weirtest.Site, router string, flows func() []schemas.Flow) (stop func()) {
-	conn, encoder, done := weirtest.Dial(t, "udp", router, site.Flows), flowgen.NewEncoder(schemas.IPFIX), make(chan struct{})
-	var running sync.WaitGroup
-	running.Go(func() {
-		for ticks := time.Tick(200 * time.Millisecond); ; {
-			select {
-			case <-done:
-				return
-			case now := <-ticks:
-				list := flows()
-				for i := range list {
-					list[i].FlowStart, list[i].FlowEnd = schemas.At(now.Add(-200*time.Millisecond)), schemas.At(now)
-				}
-				for _, datagram := range encoder.Encode(now, list) {
-					_, _ = conn.Write(datagram) // the collector may be restarting
-				}
-			}
-		}
-	})
-	stop = sync.OnceFunc(func() { close(done); running.Wait() })
-	t.Cleanup(stop)
-	return stop
-}
-
-// reflected is half a million NTP answers a second, from anywhere.
-func reflected(to string, status uint8) func() []schemas.Flow {
-	return func() (flows []schemas.Flow) {
-		for range 20 {
-			flows = append(flows, schemas.Flow{
-				SrcAddr: netip.AddrFrom4([4]byte{byte(11 + rand.N(100)), byte(rand.N(256)), 1, 1}), DstAddr: netip.MustParseAddr(to), Proto: 17,
-				SrcPort: 123, DstPort: uint16(1024 + rand.N(60000)), Packets: 5000, Bytes: 5000 * 468, InIf: 1, OutIf: 2, ForwardingStatus: status,
-			})
-		}
-		return flows
-	}
-}
-
 func call(t *testing.T, site *weirtest.Site, method, path, token string) string {
 	t.Helper()
 	request, _ := http.NewRequestWithContext(t.Context(), method, "http://"+site.HTTP+"/api/v1/"+path, nil)
@@ -137,14 +95,14 @@ const admin, reader = "admin-token-0123456789abcdef", "reader-token-0123456789ab
 func TestAttackIsToldOnceAndApprovedAcrossAFailover(t *testing.T) {
 	t.Parallel()
 	hook, file := newReceiver(t), filepath.Join(t.TempDir(), "records")
-	site := weirtest.NewSite(t, "kafka.brokers="+weirtest.Broker(t).Address, "worker.session_timeout=6s", "collect.allow=127.0.0.0/24",
+	site := weirtest.NewSite(t, "kafka.brokers="+weirtest.Broker(t).Address, "worker.session_timeout=3s", "collect.allow=127.0.0.0/24",
 		"detect.networks=203.0.113.0/24", "detect.quiet_time=8s", "detect.mitigation.mode=approve",
 		"detect.webhooks=[{url: '"+hook.URL+"'}]", "detect.command=[tee, -a, '"+file+"']",
 		"console.admins=[{name: ada, tokens: ["+admin+"]}]", "console.readers=[{name: bob, tokens: ["+reader+"]}]")
 	site.Start("console")
 	site.Start("collect")
 	first := site.Start("detect")
-	stops := []func(){export(t, site, "127.0.0.2", reflected("203.0.113.7", 64)), export(t, site, "127.0.0.3", reflected("203.0.113.7", 64))}
+	stops := []func(){site.Export("127.0.0.2", weirtest.Reflected("203.0.113.7", 64)), site.Export("127.0.0.3", weirtest.Reflected("203.0.113.7", 64))}
 	weirtest.Eventually(t, func() error {
 		if said := site.Try("status"); !strings.Contains(said.Stdout, "502 Bad Gateway") {
 			return fmt.Errorf("the status does not name the webhook's failure: %v", said)
@@ -199,11 +157,11 @@ func TestAlertFiresAndADroppingRuleIsKept(t *testing.T) {
 			"{name: halved, filter: 'in_if_provider in (east, west)', by: [in_if_provider], compare: previous, below: 60%, window: 10s}]")
 	up := site.Start("up")
 	// 500,000 frames of 468 + 38 bytes are 101% of 2 Gbit/s.
-	stop := export(t, site, "127.0.0.2", reflected("203.0.113.7", 130))
-	export(t, site, "127.0.0.2", func() []schemas.Flow { return reflected("203.0.113.8", 64)()[:1] })
+	stop := site.Export("127.0.0.2", weirtest.Reflected("203.0.113.7", 130))
+	site.Export("127.0.0.2", func() []schemas.Flow { return weirtest.Reflected("203.0.113.8", 64)()[:1] })
 	from := func(router string, link uint32, flows int) (stop func()) {
-		return export(t, site, router, func() []schemas.Flow {
-			list := reflected("203.0.113.9", 64)()[:flows]
+		return site.Export(router, func() []schemas.Flow {
+			list := weirtest.Reflected("203.0.113.9", 64)()[:flows]
 			for i := range list {
 				list[i].InIf = link
 			}

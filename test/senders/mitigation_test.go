@@ -84,6 +84,7 @@ func startMitigators(t *testing.T) (bird, goBGP, frr mitigator) {
 		"203.0.113.2": {"flow4 { dst 203.0.113.2/32; proto 17; sport 123,1900; length >= 300; }", "(generic, 0x80060000, 0x0)"},
 		"2001:db8::2": {"flow6 { dst 2001:db8::2/128; next header 6; dport 443; tcp flags 0x2/0x2 && 0x0/0x10; }"},
 		"203.0.113.3": {"dst 203.0.113.3/32; proto 17; fragment is_fragment;"},
+		"203.0.113.4": {"flow4 { dst 203.0.113.4/32; proto 17; sport 123; length >= 234; }"},
 	}
 	goBGP.peer = "{address: '127.0.3.2:" + ports[1] + "', local_address: 127.0.3.100, as: 4200000001, communities: ['64500:666', '4200000001:0:666']}"
 	goBGP.shows = map[string][]string{
@@ -92,6 +93,7 @@ func startMitigators(t *testing.T) (bird, goBGP, frr mitigator) {
 		"203.0.113.2": {"[destination: 203.0.113.2/32][protocol: ==udp][source-port: ==123 ==1900][packet-length: >=300]", "discard"},
 		"2001:db8::2": {"[destination: 2001:db8::2/128/0][protocol: ==tcp][destination-port: ==443][tcp-flags: =S&!A]"},
 		"203.0.113.3": {"[destination: 203.0.113.3/32][protocol: ==udp][fragment: =is-fragment]"},
+		"203.0.113.4": {"[destination: 203.0.113.4/32][protocol: ==udp][source-port: ==123][packet-length: >=234]"},
 	}
 	frr.peer = "{address: '127.0.3.3:" + ports[2] + "', local_address: 127.0.3.100}"
 	for _, table := range []string{"ipv4 unicast", "ipv6 unicast", "ipv4 flowspec detail", "ipv6 flowspec detail"} {
@@ -100,6 +102,7 @@ func startMitigators(t *testing.T) (bird, goBGP, frr mitigator) {
 	frr.shows = map[string][]string{
 		"203.0.113.1": {"203.0.113.1/32"}, "2001:db8::1": {"2001:db8::1/128"}, "2001:db8::2": {"Destination Address 2001:db8::2/128"},
 		"203.0.113.2": {"Destination Address 203.0.113.2/32", "FS:rate 0.000000"}, "203.0.113.3": {"Destination Address 203.0.113.3/32"},
+		"203.0.113.4": {"Destination Address 203.0.113.4/32"},
 	}
 	return bird, goBGP, frr
 }
@@ -137,8 +140,8 @@ func TestMitigationReachesRoutersAndLeavesThem(t *testing.T) {
 			m.await(t, targets...)
 		}
 	}
-	site := weirtest.NewSite(t, "kafka.brokers="+weirtest.Broker(t).Address, "worker.session_timeout=6s",
-		"collect.allow=127.0.0.1", "detect.networks=[203.0.113.0/24, '2001:db8::/32']", "detect.mitigation.mode=approve",
+	site := weirtest.NewSite(t, "kafka.brokers="+weirtest.Broker(t).Address, "worker.session_timeout=3s",
+		"collect.allow=127.0.0.0/24", "detect.networks=[203.0.113.0/24, '2001:db8::/32']", "detect.mitigation.mode=approve",
 		fmt.Sprintf("detect.mitigation.peers=[%s, %s, %s]", bird.peer, goBGP.peer, frr.peer))
 	block := func(args string) { site.Run(strings.Fields("attacks block " + args)...) }
 	detector := site.Start("detect")
@@ -163,8 +166,19 @@ func TestMitigationReachesRoutersAndLeavesThem(t *testing.T) {
 	detector.Kill()
 	goBGP.await(t)
 	bird.await(t, "203.0.113.1", "203.0.113.2")
-	site.Start("detect", "--set", "detect.mitigation.graceful_restart=10m", "--set", "detect.mitigation.never_block=203.0.113.1")
+	detector = site.Start("detect", "--set", "detect.mitigation.graceful_restart=10m", "--set", "detect.mitigation.never_block=203.0.113.1")
 	all("203.0.113.2")
 	site.Run("attacks", "unblock", "203.0.113.2")
+	all()
+
+	// The automatic mode blocks a flood that two routers report, until it has stopped and the rule's time is up.
+	detector.Stop()
+	site.Start("collect")
+	site.Start("detect", "--set", "detect.mitigation.mode=automatic", "--set", "detect.mitigation.duration=10s", "--set", "detect.quiet_time=5s")
+	stops := []func(){site.Export("127.0.0.2", weirtest.Reflected("203.0.113.4", 64)), site.Export("127.0.0.3", weirtest.Reflected("203.0.113.4", 130))}
+	all("203.0.113.4")
+	for _, stop := range stops {
+		stop()
+	}
 	all()
 }
