@@ -14,6 +14,7 @@ type Alert struct {
 	ID       string            `json:"id"`
 	Name     string            `json:"name" doc:"As in detect.alerts."`
 	Group    map[string]string `json:"group" doc:"The value of each column that it is grouped by."`
+	Label    string            `json:"label" doc:"The group, in words."`
 	Key      string            `json:"key" doc:"A filter that selects the group."`
 	Filter   string            `json:"filter" doc:"A filter that selects its traffic."`
 	Count    string            `json:"count"`
@@ -51,7 +52,7 @@ func (list *Alerts) Table() *query.Table {
 	t := &query.Table{Columns: strings.Fields("name group state start end value level unit")}
 	for _, a := range list.Alerts {
 		shown := func(v float64) output.Shown { return output.Shown{Value: v, Text: RateText(v, a.Unit)} }
-		t.Rows = append(t.Rows, []any{a.Name, a.Key, a.State, second(a.Start), second(a.End), shown(a.Value), shown(a.Level), a.Unit})
+		t.Rows = append(t.Rows, []any{a.Name, a.Label, a.State, second(a.Start), second(a.End), shown(a.Value), shown(a.Level), a.Unit})
 	}
 	return t
 }

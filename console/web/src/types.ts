@@ -164,6 +164,8 @@ export interface AttackviewAlert {
   id: string;
   /** A filter that selects the group. */
   key: string;
+  /** The group, in words. */
+  label: string;
   /** The rate at which it fired. */
   level: number;
   /** As in detect.alerts. */

@@ -85,7 +85,7 @@ const alertFields: Field<AttackviewAlert>[] = [
       <Link to={href("explore", { filter: a.filter, unit: a.unit, count: a.count, ...around(a, 3600) })}>{a.name}</Link>
     ),
   },
-  { title: "Group", cell: (a) => Object.values(a.group).join(" · ") || "–" },
+  { title: "Group", cell: (a) => a.label || "–" },
   { title: "Start (UTC)", cell: (a) => moment(a.start) },
   { title: "Duration", kind: "number", cell: lasted },
   { title: "Rate", kind: "number", hint: "When it got its state", cell: (a) => <Rate value={a.value} unit={a.unit} /> },

@@ -183,12 +183,14 @@ func (r *round) fire(ctx context.Context, g reading) (*attackview.Alert, error) 
 	} else {
 		return nil, nil
 	}
+	var words []string
 	for i, cell := range g.Key {
-		a.Group[r.traffic.By[i].Name] = cmp.Or(cell.Name, cell.Value)
+		a.Group[r.traffic.By[i].Name], words = cell.Value, append(words, strings.TrimSpace(cmp.Or(cell.Value, "(none)")+" "+cell.Name))
 	}
-	if a.Summary = fmt.Sprintf("%s is %s, %s %s", r.subject(a), r.text(value), a.Side, r.text(a.Level)); r.Compare != "" {
+	a.Label = strings.Join(words, " ")
+	if a.Summary = fmt.Sprintf("%s is %s, %s %s", subject(a), r.text(value), a.Side, r.text(a.Level)); r.Compare != "" {
 		a.Baseline = float64(g.baseline)
-		a.Summary = fmt.Sprintf("%s is %s, %.0f%% of the %s %s", r.subject(a), r.text(value), 100*value/a.Baseline, r.text(a.Baseline),
+		a.Summary = fmt.Sprintf("%s is %s, %.0f%% of the %s %s", subject(a), r.text(value), 100*value/a.Baseline, r.text(a.Baseline),
 			map[string]string{"previous": "just before", "day": "a day before", "week": "a week before"}[r.Compare])
 	}
 	return a, nil
@@ -225,7 +227,7 @@ func (r *round) resolve(ctx context.Context, a *attackview.Alert, readings []rea
 			return false, err
 		}
 	}
-	a.State, a.End, a.Value, a.Summary = attackview.Resolved, r.now, value, fmt.Sprintf("%s is now %s", r.subject(a), r.text(value))
+	a.State, a.End, a.Value, a.Summary = attackview.Resolved, r.now, value, fmt.Sprintf("%s is now %s", subject(a), r.text(value))
 	return true, nil
 }
 
@@ -299,12 +301,6 @@ func (r *round) narrowed(group string) (t query.Traffic, err error) {
 	return t, err
 }
 
-func (r *round) subject(a *attackview.Alert) string {
-	var values []string
-	for _, c := range r.traffic.By {
-		values = append(values, cmp.Or(a.Group[c.Name], "(unknown)"))
-	}
-	return r.Name + ": " + cmp.Or(strings.Join(values, " "), "the traffic")
-}
+func subject(a *attackview.Alert) string { return a.Name + ": " + cmp.Or(a.Label, "the traffic") }
 
 func (r *round) text(rate float64) string { return attackview.RateText(rate, r.traffic.Unit) }
