@@ -97,39 +97,7 @@ func TestTrackerStoresTheSameRowsWhateverCrashes(t *testing.T) {
 			next.Time, next.Uptime, next.In.Octets = next.Time.Add(time.Duration(seconds)*time.Second), 0, next.In.Octets+rng.Uint64N(seconds*octetsEach)
 			log = append(log, next)
 		}
-		run := func(crashes bool) (table map[int64]Sample) {
-			table = map[int64]Sample{}
-			var tracker Tracker
-			var saved []byte
-			var savedAt schemas.Timestamp
-			var checkpoint int
-			for i := 0; i < len(log); i++ {
-				tracker.Add(Key{}, &log[i], time.Time{})
-				step := rng.IntN(12)
-				if step < 4 || i == len(log)-1 {
-					for _, row := range tracker.Rows() {
-						if row.Seconds >= table[row.Time].Seconds {
-							table[row.Time] = row.Sample
-						}
-					}
-					tracker.RowsStored()
-				}
-				if s := tracker.Unsaved()[Key{}]; step < 2 && s.Time() >= savedAt {
-					saved, _ = s.MarshalBinary()
-					if savedAt = s.Time(); step == 0 {
-						checkpoint = i + 1
-					}
-				}
-				if crashes && step == 11 && i < len(log)-1 {
-					tracker, i = Tracker{}, max(checkpoint-rng.IntN(2)*rng.IntN(12), 0)-1
-					if s := new(Series); s.UnmarshalBinary(saved) == nil {
-						tracker.Resume(Key{}, s)
-					}
-				}
-			}
-			return table
-		}
-		want := run(false)
+		want := storeLog(rng, log, false)
 		var octets uint64
 		for _, s := range want {
 			octets += s.In.Octets
@@ -137,10 +105,44 @@ func TestTrackerStoresTheSameRowsWhateverCrashes(t *testing.T) {
 		if last := log[len(log)-1].In.Octets; octets != last {
 			t.Fatalf("seed %d: the samples have %d octets of %d", seed, octets, last)
 		}
-		if got := run(true); !reflect.DeepEqual(got, want) {
+		if got := storeLog(rng, log, true); !reflect.DeepEqual(got, want) {
 			t.Fatalf("seed %d:\n got %v\nwant %v", seed, got, want)
 		}
 	}
+}
+
+// storeLog returns the samples that a log leaves stored.
+func storeLog(rng *rand.Rand, log []schemas.CounterReading, crashes bool) (table map[int64]Sample) {
+	table = map[int64]Sample{}
+	var tracker Tracker
+	var saved []byte
+	var savedAt schemas.Timestamp
+	var checkpoint int
+	for i := 0; i < len(log); i++ {
+		tracker.Add(Key{}, &log[i], time.Time{})
+		step := rng.IntN(12)
+		if step < 4 || i == len(log)-1 {
+			for _, row := range tracker.Rows() {
+				if row.Seconds >= table[row.Time].Seconds {
+					table[row.Time] = row.Sample
+				}
+			}
+			tracker.RowsStored()
+		}
+		if s := tracker.Unsaved()[Key{}]; step < 2 && s.Time() >= savedAt {
+			saved, _ = s.MarshalBinary()
+			if savedAt = s.Time(); step == 0 {
+				checkpoint = i + 1
+			}
+		}
+		if crashes && step == 11 && i < len(log)-1 {
+			tracker, i = Tracker{}, max(checkpoint-rng.IntN(2)*rng.IntN(12), 0)-1
+			if s := new(Series); s.UnmarshalBinary(saved) == nil {
+				tracker.Resume(Key{}, s)
+			}
+		}
+	}
+	return table
 }
 
 func TestHealthLogCountsEachDatagramOnce(t *testing.T) {

@@ -71,7 +71,11 @@ func (e *Engine) ExporterHealth(ctx context.Context, q HealthQuestion, now time.
 	var id InterfaceID
 	err = j.run(ctx, "SELECT toString(site), toString(exporter) FROM exporter_health WHERE "+j.during(Period{0, p.From})+
 		" AND NOT imported GROUP BY site, exporter HAVING max(flows) > 0 AND NOT argMax(forgotten, last_seen)",
-		func() { expected[id], stored[id] = true, stored[id] }, &id.Site, &id.Exporter)
+		func() {
+			if expected[id] = true; stored[id] == nil {
+				stored[id] = []HealthSample{}
+			}
+		}, &id.Site, &id.Exporter)
 	answer := &ExporterHealth{}
 	for _, id := range slices.SortedFunc(maps.Keys(stored), compareIDs) {
 		samples, due := stored[id], expected[id]
