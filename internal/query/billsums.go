@@ -100,6 +100,11 @@ func (g *billGroup) classifyCounters(ctx context.Context) (*classes, error) {
 	if !g.ofPorts {
 		return c, nil
 	}
+	var some bool
+	err := g.lookUp(ctx, "SELECT 1 FROM interface_counters WHERE "+g.during(g.span)+" LIMIT 1", func() { some = true })
+	if err != nil || !some {
+		return c, err
+	}
 	takers := map[portID]map[int]Period{}
 	for n, d := range g.drafts {
 		for _, l := range d.links {
@@ -117,9 +122,8 @@ func (g *billGroup) classifyCounters(ctx context.Context) (*classes, error) {
 	hash := hashPort("exporter", "if_index") + " + cityHash64(site)"
 	byHash := map[uint64]int{}
 	var hashes []uint64
-	err := g.lookUp(ctx, "SELECT groupArray("+hash+") FROM (SELECT splitByChar(' ', Id) AS Parts, Parts[3] AS site, toIPv6OrDefault(Parts[2]) AS exporter, "+
-		"toUInt32OrZero(Parts[1]) AS if_index FROM (SELECT arrayJoin(splitByChar(',', "+g.params.Add("String", strings.Join(ids, ","))+")) AS Id)) "+
-		"WHERE EXISTS (SELECT 1 FROM interface_counters WHERE "+g.during(g.span)+")", func() {}, &hashes)
+	err = g.lookUp(ctx, "SELECT groupArray("+hash+") FROM (SELECT splitByChar(' ', Id) AS Parts, Parts[3] AS site, toIPv6OrDefault(Parts[2]) AS exporter, "+
+		"toUInt32OrZero(Parts[1]) AS if_index FROM (SELECT arrayJoin(splitByChar(',', "+g.params.Add("String", strings.Join(ids, ","))+")) AS Id))", func() {}, &hashes)
 	if len(hashes) != len(ports) {
 		return c, err
 	}
