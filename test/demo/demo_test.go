@@ -56,6 +56,14 @@ func TestDemo(t *testing.T) {
 		return nil
 	})
 
+	weirtest.Eventually(t, func() error {
+		attacks := site.Run("attacks", "--format", "csv")
+		if !regexp.MustCompile(`^[^\n]*\n\w+,198.51.100.80,udp_amplification,.*active.*\n\w+,192.0.2.0/24,syn_flood,.*ended.*\n$`).MatchString(attacks) {
+			return errors.New("the demo does not have its two attacks alone: " + attacks)
+		}
+		return nil
+	})
+
 	if status := demo.Stop(); status != 0 {
 		t.Errorf("exit status %d", status)
 	}

@@ -173,18 +173,16 @@ func TestDetectSumsRoutersAndSurvivesFailover(t *testing.T) {
 func TestDetectFindsBacklogsAndImportsLate(t *testing.T) {
 	const recent, hourOld, imported = "198.51.100.1", "198.51.100.2", "198.51.100.3"
 	r := newRig(t)
-	// An hour ago, a collector received a flood that only three routers together make one.
+	// An hour ago, a collector received a flood that only three routers together make one. A capture has another.
 	began := time.Now().Add(-time.Hour).Truncate(time.Second)
 	var records []*kgo.Record
 	var packets []pcapgen.Packet
-	for part := range byte(4) {
+	for part := range byte(3) {
 		source, encoder := netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, part}), 2055), flowgen.NewEncoder(schemas.IPFIX)
+		captured := flowgen.NewEncoder(schemas.NetFlow9)
 		for at := began; at.Before(began.Add(90 * time.Second)); at = at.Add(tick) {
-			if part == 3 {
-				for _, payload := range encoder.Encode(at, syns(at, imported, part, 50_000)) {
-					packets = append(packets, pcapgen.Packet{Time: at, Data: pcapgen.UDP(source, payload)})
-				}
-				continue
+			for _, payload := range captured.Encode(at, syns(at, imported, part, 10_000)) {
+				packets = append(packets, pcapgen.Packet{Time: at, Data: pcapgen.UDP(source, payload)})
 			}
 			for _, payload := range encoder.Encode(at, syns(at, hourOld, part, 10_000)) {
 				d := schemas.Datagram{Time: schemas.At(at), Site: "default", Source: source, Payload: payload, Stream: 1, Sequence: uint64(len(records) + 1)}
@@ -193,6 +191,7 @@ func TestDetectFindsBacklogsAndImportsLate(t *testing.T) {
 		}
 	}
 	slices.SortStableFunc(records, func(a, b *kgo.Record) int { return a.Timestamp.Compare(b.Timestamp) })
+	slices.SortStableFunc(packets, func(a, b pcapgen.Packet) int { return a.Time.Compare(b.Time) })
 	producer, err := kgo.NewClient(kgo.SeedBrokers(r.Kafka))
 	if err != nil {
 		t.Fatal(err)
@@ -221,7 +220,9 @@ func TestDetectFindsBacklogsAndImportsLate(t *testing.T) {
 	}
 	r.Site.Run("import", file)
 	all := map[string]func(*attack.Attack) bool{recent: late, hourOld: late, imported: func(a *attack.Attack) bool { return late(a) && a.Imported }}
-	r.await(all)
+	if got := r.await(all)[imported]; math.Abs(got.PeakPPS-30_000) > 1000 || got.End.Sub(got.Start) < 88*time.Second {
+		t.Errorf("the imported flood was found as %v pps from %v to %v", got.PeakPPS, got.Start, got.End)
+	}
 
 	// After a restart, only what is new is announced.
 	if status := detector.Stop(); status != 0 {

@@ -186,8 +186,7 @@ func (a *attacker) importPast(ctx context.Context, env *stage.Env) error {
 				Time: schemas.At(start.Add(elapsed)), Site: env.Config.Site, Source: netip.AddrPortFrom(r.Addr, 0),
 				Payload: payload, Stream: floodStream, Sequence: uint64(len(records) + 1),
 			}
-			// One key for all routers keeps them in step.
-			records = append(records, &kgo.Record{Topic: schemas.TopicFlows, Key: schemas.AppendKey(nil, d.Site, a.routers[0].Addr), Value: d.AppendRecord(nil)})
+			records = append(records, &kgo.Record{Topic: schemas.TopicFlows, Key: schemas.AppendKey(nil, d.Site, r.Addr), Value: d.AppendRecord(nil)})
 		}
 	}
 	return kafka.Produce(ctx, client, records...)

@@ -20,6 +20,10 @@ const (
 	pastSeries     = detection.DefaultSeries / 5
 	pastIdle       = 5 * time.Second // without flows, after which what an engine has is all there is
 	pastTick       = 250 * time.Millisecond
+
+	// Old flows wait this long, or until they are this many, to be put in order.
+	sortWait  = 2 * time.Second
+	sortFlows = 50_000
 )
 
 // past finds attacks in old flows: those of a backlog, an import, or a site whose
@@ -29,6 +33,16 @@ type past struct {
 	memory  func() detection.Memory
 	engines []*pastEngine
 	found   []finding
+
+	waiting      []oldDatagram
+	waitingFlows int
+	waitingSince time.Time
+}
+
+type oldDatagram struct {
+	at       time.Time
+	imported bool
+	flows    []schemas.Flow
 }
 
 type pastEngine struct {
@@ -38,9 +52,31 @@ type pastEngine struct {
 	used          time.Time // by the real clock
 }
 
-func (p *past) add(d *schemas.Datagram, flows []schemas.Flow, now time.Time) {
-	at := d.Time.Time()
-	e := p.engineFor(at, d.Imported())
+// addUnsorted is for a reader of several partitions, in which minutes of one come before the next.
+func (p *past) addUnsorted(d *schemas.Datagram, flows []schemas.Flow, now time.Time) {
+	if len(p.waiting) == 0 {
+		p.waitingSince = now
+	}
+	p.waiting = append(p.waiting, oldDatagram{d.Time.Time(), d.Imported(), slices.Clone(flows)})
+	if p.waitingFlows += len(flows); p.waitingFlows > sortFlows {
+		p.release(sortFlows*3/4, now)
+		p.waitingSince = now
+	}
+}
+
+// release adds the oldest waiting flows, until so many are left.
+func (p *past) release(left int, now time.Time) {
+	slices.SortStableFunc(p.waiting, func(a, b oldDatagram) int { return a.at.Compare(b.at) })
+	n := 0
+	for ; p.waitingFlows > left; n++ {
+		p.add(p.waiting[n], now)
+		p.waitingFlows -= len(p.waiting[n].flows)
+	}
+	p.waiting = slices.Delete(p.waiting, 0, n)
+}
+
+func (p *past) add(d oldDatagram, now time.Time) {
+	at, e := d.at, p.engineFor(d.at, d.imported)
 	for e.used = now; at.Sub(e.ticked) >= pastTick; {
 		if e.ticked = e.ticked.Add(min(at.Sub(e.ticked), time.Second)); !e.Busy() {
 			e.ticked = at
@@ -51,7 +87,7 @@ func (p *past) add(d *schemas.Datagram, flows []schemas.Flow, now time.Time) {
 		e.clock = at
 		e.Advance(at)
 	}
-	e.Add(flows)
+	e.Add(d.flows)
 }
 
 // engineFor returns the engine whose clock is nearest to a time, and not too far past it.
@@ -91,12 +127,20 @@ func (p *past) end(which func(*pastEngine) bool) {
 
 // take returns what has been found since the last call.
 func (p *past) take(now time.Time) (found []finding) {
+	if now.Sub(p.waitingSince) >= sortWait {
+		p.release(0, now)
+	}
 	p.end(func(e *pastEngine) bool { return now.Sub(e.used) > pastIdle })
 	found, p.found = p.found, nil
 	return found
 }
 
-func (p *past) finish() []finding { return p.take(time.Now().Add(2 * pastIdle)) }
+// finish returns all that is left.
+func (p *past) finish() []finding {
+	p.release(0, time.Now())
+	p.end(func(*pastEngine) bool { return true })
+	return p.take(time.Now())
+}
 
 // readBacklog sends what it finds in spans of weir.flows, and then an empty finding.
 func (d *detector) readBacklog(ctx context.Context, spans []kafka.Span, memory detection.Memory, out chan<- finding) {
@@ -132,15 +176,14 @@ func (d *detector) readBacklog(ctx context.Context, spans []kafka.Span, memory d
 			spans[r.Partition].Start = r.Offset + 1
 			d.metrics.backlog.Dec()
 			if datagram, flows := decoders[r.Partition].Bare(r); len(flows) > 0 {
-				p.add(datagram, flows, r.Timestamp)
+				p.add(oldDatagram{datagram.Time.Time(), datagram.Imported(), flows}, r.Timestamp)
 				send(p.found...)
 				p.found = p.found[:0]
 			}
 		})
 	})
 	if err == nil {
-		p.end(func(*pastEngine) bool { return true })
-		send(append(p.found, finding{})...)
+		send(append(p.finish(), finding{})...)
 	}
 }
 

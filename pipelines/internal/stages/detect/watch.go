@@ -181,7 +181,7 @@ func (w *watch) read(ctx context.Context, consumer *kgo.Client) (behind bool, er
 				continue
 			}
 			if d.Imported() || d.Time < oldest {
-				w.past.add(d, flows, now)
+				w.past.addUnsorted(d, flows, now)
 			} else {
 				w.engine.Add(flows)
 			}
