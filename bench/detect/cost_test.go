@@ -51,9 +51,10 @@ func BenchmarkCost(b *testing.B) {
 	if judged < flows/2 {
 		b.Fatalf("the detector judged %v of %v flows", judged, flows)
 	}
-	result.AtMost(b, "the detector's CPU, to the collector's and the worker's", own/weir, 0.2,
-		"%.2f and %.2f µs a flow; %.2f µs with Kafka and ClickHouse; %.0f flows a second, %.0f%% of them with a protected end; %v attacks",
-		1e6*own/flows, 1e6*weir/flows, 1e6*all/flows, flows/took.Seconds(), 100*judged/flows, detector.Metric("weir_attacks_total"))
+	result.AtMost(b, "the detector's CPU, to the rest with Kafka and ClickHouse", own/all, 0.2,
+		"%.2f and %.2f µs a flow; %.0f flows a second, %.0f%% of them with a protected end; %v attacks",
+		1e6*own/flows, 1e6*all/flows, flows/took.Seconds(), 100*judged/flows, detector.Metric("weir_attacks_total"))
+	result.AtMost(b, "the detector's CPU, to the collector's and the worker's alone", own/weir, 0.2, "%.2f and %.2f µs a flow", 1e6*own/flows, 1e6*weir/flows)
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", detector.PID()))
 	isp.Must(b, err)
 	peak, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)

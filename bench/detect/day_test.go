@@ -29,6 +29,9 @@ func BenchmarkDemoDay(b *testing.B) {
 				b.Logf("after %v: %s %s on %v, %v pps and %v bps", now.Sub(start), a.Direction, a.Kind, a.Target, a.PeakPPS, a.PeakBPS)
 			}
 		}
+		if now.Sub(start)%time.Hour == 0 {
+			b.Logf("%d alarms after %v", alarms, now.Sub(start))
+		}
 		if now.Sub(start) >= 24*time.Hour {
 			break
 		}
