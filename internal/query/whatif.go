@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -28,6 +29,8 @@ type WhatIfQuestion struct {
 
 	Failures []whatif.Kind
 	Load     int64 // in percent of a link's speed
+
+	allWays bool // read every destination, though a failure is named
 }
 
 func (q *WhatIfQuestion) namesFailure() bool { return len(q.Down.Columns()) > 0 }
@@ -126,11 +129,17 @@ func (e *Engine) WhatIf(ctx context.Context, q WhatIfQuestion, now time.Time) (*
 	case answer.worst:
 		err = answer.tryAll(ctx, r, network)
 	default:
-		err = answer.try(ctx, r, network)
+		if err = answer.try(ctx, r, network); errors.Is(err, errMoreWays) {
+			q.allWays = true
+			return e.WhatIf(ctx, q, now)
+		}
 	}
 	answer.Answer = j.Answer
 	return answer, err
 }
+
+// errMoreWays marks a failure that the routes show to reach further than the flows did.
+var errMoreWays = errors.New("more destinations are needed")
 
 // parts sums a shift's traffic by destination.
 type parts struct {
@@ -150,6 +159,9 @@ func (a *WhatIf) try(ctx context.Context, r *networkReader, n *whatif.Network) e
 			p.prefixes[m.Destination.Prefix()] += m.Load.Bits
 		}
 	})
+	if result.Incomplete && !r.allWays {
+		return errMoreWays
+	}
 	if !result.Matched {
 		return Invalid("down", "that names no link, peer or router of this range; leave it out to list the links, and mind the letter case")
 	}

@@ -57,7 +57,7 @@ func (j *job) readNetwork(ctx context.Context, q WhatIfQuestion) (*whatif.Networ
 	if err != nil || len(r.Ways) == 0 {
 		return nil, r, err
 	}
-	request := whatif.RouteRequest{Exporters: r.exporters, All: r.byAS || !q.namesFailure()}
+	request := whatif.RouteRequest{Exporters: r.exporters, All: r.byAS || q.allWays || !q.namesFailure()}
 	if err := r.readDestinations(ctx, t, &request); err != nil {
 		return nil, nil, err
 	}
@@ -299,11 +299,17 @@ func (r *networkReader) readWays(ctx context.Context) (Traffic, error) {
 // neededWays returns the places of the ways whose destinations the question needs, by their ids.
 func (r *networkReader) neededWays() map[uint64]int {
 	down, needed := r.Down.Holds(), map[uint64]int{}
-	// Which links a peer is on is not known before the routes are.
-	all := !r.namesFailure() || slices.ContainsFunc(r.Down.Columns(), describesPeer)
+	failing := map[int]bool{} // links
+	for _, w := range r.Ways {
+		if l := &r.Links[w.Link]; down(l.FactsOfPeer(w.NextHop, w.NeighbourAS)) {
+			failing[w.Link] = true
+		}
+	}
+	// Only the routes tell which links a route server is on.
+	all := r.allWays || len(failing) == 0 && slices.ContainsFunc(r.Down.Columns(), describesPeer)
 	var fromCore bool
 	for i, w := range r.Ways {
-		if all || down(r.Links[w.Link].Facts()) {
+		if all || failing[w.Link] {
 			needed[r.wayIDs[i]], fromCore = i, fromCore || w.FromCore
 		}
 	}

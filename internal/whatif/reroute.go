@@ -25,6 +25,8 @@ type Result struct {
 	Uncertain [Causes]float64
 	// Matched says that the failure names some router, link or peer.
 	Matched bool
+	// Incomplete says that it touches a way whose destinations were left out.
+	Incomplete bool
 
 	network   *Network
 	change    map[int]Load    // by target
@@ -113,6 +115,7 @@ func (r *rerouter) reroute(i int, down bool) {
 		r.coreMoved = true
 		return
 	}
+	r.Incomplete = r.Incomplete || len(w.Destinations) == 0 && w.Load.Bits > 0
 	if down && r.keepNextHop(i) {
 		return
 	}

@@ -25,7 +25,7 @@ func (r *tableReader) probeAddr(place int) netip.Addr {
 func (r *tableReader) judge() error {
 	// A source of which no route is needed still shows how much its router reports, and its next hop's link.
 	for _, s := range r.sources {
-		if last := len(s.breaks); s.places[last] == 0 && s.NextHop.IsValid() && (last == 0 || s.breaks[last-1].time < s.Time) {
+		if last := len(s.breaks); s.places[last] == 0 && s.NextHop.IsValid() && (last == 0 || s.breaks[last-1].compare(position{time: s.Time}) <= 0) {
 			r.probes = append(r.probes, probe{s, s.Time})
 		}
 	}

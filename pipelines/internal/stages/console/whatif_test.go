@@ -129,8 +129,9 @@ func TestWhatIfTakesTheRoutesOfItsTime(t *testing.T) {
 		edited(update(earlier, 50, "10.1.0.0/16", 50), inVRF(7)), edited(update(earlier, 60, "10.0.0.0/8", 60), inVRF(7)), edited(update(earlier, 70, "10.1.0.0/16", 70), inVRF(8)),
 		update(time.Minute, 30, "10.2.0.0/16"), update(time.Hour, 30, "10.1.0.0/16"), update(time.Hour, 30, "10.5.0.0/16", 30),
 	)...)
+	overRouteServer := func(u *schemas.RouteUpdate) { u.Peer = update(0, 41, "").Peer }
 	overIBGP := func(u *schemas.RouteUpdate) { u.Peer.AS, u.NextHop = 64496, routerAt(1).Addr }
-	f.addRoutesOf(2, append(f.connect(2, earlier, 40), update(earlier, 40, "10.40.0.0/16", 40), update(earlier, 40, "10.7.0.0/16", 40, 9, 7),
+	f.addRoutesOf(2, append(f.connect(2, earlier, 40, 41), edited(update(earlier, 40, "10.40.0.0/16", 40), overRouteServer), update(earlier, 40, "10.7.0.0/16", 40, 9, 7),
 		edited(update(earlier, 1, "10.6.0.0/16", 10, 6), overIBGP), edited(update(earlier, 1, "10.7.0.0/16", 10, 7), overIBGP))...)
 
 	down := func(filter string) whatIf { return ask[whatIf](f, "whatif", append(tenMinutes, "down", filter)...) }
@@ -143,6 +144,7 @@ func TestWhatIfTakesTheRoutesOfItsTime(t *testing.T) {
 	f.equal("the largest shift", link.Shifts[0].Prefixes[:2], []cell{{Value: "2400::/32"}, {Value: "10.5.0.0/16"}})
 	f.equal("its second AS", link.Shifts[0].ASes[1].Value, "5")
 	f.equal("a VRF", down("out_if = 50").after()["r1 to60"], 6.0)
+	f.equal("a peer and a route server", down("dst_peer_as in (30, 41)").after()["unreachable"], 200.0)
 	f.equal("a router", down("exporter_name = r1").after(), map[string]float64{"r2 to40": 164, "unreachable": 1197})
 
 	worst := ask[whatIf](f, "whatif", append(tenMinutes, "failures", "link")...)
