@@ -24,24 +24,6 @@ type State struct {
 	Alerts  []Alert
 }
 
-// Restrict returns the attacks that pass a test, with the rules made for them. It has
-// no log, no alerts and nothing about who made a rule or which routers have it.
-func (s *State) Restrict(keep func(*attack.Attack) bool) *State {
-	own, ids := &State{Mode: s.Mode}, map[string]bool{}
-	for _, a := range s.Attacks {
-		if keep(a) {
-			own.Attacks, ids[a.ID] = append(own.Attacks, a), true
-		}
-	}
-	for _, r := range s.Rules {
-		if ids[r.Attack] {
-			r.By, r.Reason, r.Peers = "", "", nil
-			own.Rules = append(own.Rules, r)
-		}
-	}
-	return own
-}
-
 // Question selects attacks. A zero field selects all.
 type Question struct {
 	From, To time.Time

@@ -1,10 +1,12 @@
 package query
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
@@ -117,6 +119,25 @@ func (j *job) namesIn(t nameTable) string {
 		return "(SELECT asn, name FROM as_names WHERE asn < 64512 OR asn BETWEEN 65552 AND 4199999999)"
 	}
 	return t.table
+}
+
+// TenantBills is Bills for a tenant's engine, and the accounts that it may see. They are worked out from all flows, so
+// that they equal the operator's. They lack the notes and the interfaces, which name routers.
+func (e *Engine) TenantBills(ctx context.Context, q BillQuestion, accounts []string, now time.Time) (*Bills, error) {
+	q.Visible = func(account string) bool {
+		return slices.ContainsFunc(accounts, func(own string) bool { return strings.EqualFold(own, account) })
+	}
+	bills, err := e.tenant.parent.Bills(ctx, q, now)
+	if err != nil {
+		return nil, err
+	}
+	bills.Notes = nil
+	for _, b := range bills.Bills {
+		if b.Notes, b.Interfaces, b.ClosedBy = nil, nil, ""; b.Problem != "" {
+			b.Problem = "This bill has no figures. Ask the network's operator."
+		}
+	}
+	return bills, nil
 }
 
 var errOutOfScope = errors.New("a statement for a tenant lacks the tenant's filter")

@@ -136,7 +136,7 @@ func (a *API) answer(ctx context.Context, e *endpoint, values url.Values) (any, 
 	ctx, cancel := context.WithTimeout(ctx, a.Engine.Timeout)
 	defer cancel()
 	// What takes no parameters runs no query, and must answer while the database is busy.
-	if len(e.parameters) > 0 && !e.unqueued {
+	if len(e.parameters) > 0 && (!e.unqueued || a.tenant != nil) {
 		leave, err := a.Gate.enter(ctx)
 		if err != nil {
 			return nil, err

@@ -19,11 +19,11 @@ var attackEndpoints = []*endpoint{
 	fromAttacks("attacks", "Attacks, those under way first.", attackview.ListParameters, func(r *request.Request) view[attackview.List] {
 		q := attackview.ReadQuestion(r)
 		return func(s *attackview.State) (*attackview.List, error) { return s.List(q), nil }
-	}),
+	}).forTenants(),
 	fromAttacks("attacks/show", "One attack's whole record, with its rules and their log.", attackview.DetailParameters, func(r *request.Request) view[attackview.Detail] {
 		id := r.Text("id")
 		return func(s *attackview.State) (*attackview.Detail, error) { return s.Detail(id) }
-	}),
+	}).forTenants(),
 	fromAttacks("attacks/rules", "The mitigation rules that are in force or proposed.", attackview.RulesParameters, func(r *request.Request) view[attackview.Rules] {
 		all, limit := r.Boolean("all"), attackview.ReadLimit(r)
 		return func(s *attackview.State) (*attackview.Rules, error) { return s.ListRules(all, limit), nil }
@@ -57,6 +57,9 @@ func fromAttacks[T any](name, summary string, parameters []request.Parameter, re
 			state, err := a.Attacks.State(ctx)
 			if err != nil {
 				return nil, err
+			}
+			if a.tenant != nil {
+				state = state.ForTenant(a.tenant.Name, a.tenant.Scope)
 			}
 			return answer(state)
 		}

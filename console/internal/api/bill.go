@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/weirflow/weir/internal/access"
 	"github.com/weirflow/weir/internal/query"
@@ -26,11 +27,16 @@ func (a *API) withAccounts(q query.BillQuestion) (_ query.BillQuestion, err erro
 func (a *API) bill(r *request.Request) work[*query.Bills] {
 	q := r.Bill()
 	return func(ctx context.Context) (*query.Bills, error) {
-		q, err := a.withAccounts(q)
-		if err != nil {
+		switch q, err := a.withAccounts(q); {
+		case err != nil && a.tenant != nil: // it can quote any account, so it must not pass as a mistake in the request
+			return nil, errors.New(err.Error())
+		case err != nil:
 			return nil, err
+		case a.tenant != nil:
+			return a.Engine.TenantBills(ctx, q, a.tenant.Accounts, r.Now)
+		default:
+			return a.Engine.Bills(ctx, q, r.Now)
 		}
-		return a.Engine.Bills(ctx, q, r.Now)
 	}
 }
 

@@ -81,7 +81,7 @@ var endpoints = append([]*endpoint{
 	declare("rpki-prefixes", "Our own and our customers' prefixes that are RPKI-invalid.", request.RPKIPrefixes, ask((*request.Request).RPKIPrefixes, (*query.Engine).InvalidPrefixes)),
 	declare("spoofing", "Traffic whose source does not belong on the port where it entered.", request.Spoofing, ask((*request.Request).Spoofing, (*query.Engine).Spoofing)),
 	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, ask((*request.Request).NAT, (*query.Engine).NAT)),
-	declare("bill", "Each account's bill for a period. One that is closed is as it was stored.", request.Bill, (*API).bill),
+	declare("bill", "Each account's bill for a period. One that is closed is as it was stored.", request.Bill, (*API).bill).forTenants(),
 	declare("bill/close", "Stores bills, unchanged for ever. It closes each that is over and has figures.", request.CloseBill, (*API).closeBill).forAdmins(),
 	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
 	delegate[status.Health]("health", "Which of Kafka and ClickHouse the console cannot reach.", nil, (*API).health),

@@ -23,7 +23,10 @@ func (a *API) ServeTenants(tenants []Tenant) {
 	gate := NewGate(max(2, cap(a.Gate.running)))
 	a.tenants = map[string]*API{}
 	for _, t := range tenants {
-		a.tenants[t.Name] = &API{Engine: a.Engine.ForTenant(t.Scope), Gate: gate.share(), Log: a.Log.With("tenant", t.Name), tenant: &t}
+		a.tenants[t.Name] = &API{
+			Engine: a.Engine.ForTenant(t.Scope), Billing: Billing{Accounts: a.Billing.Accounts}, Attacks: a.Attacks,
+			Gate: gate.share(), Log: a.Log.With("tenant", t.Name), tenant: &t,
+		}
 	}
 }
 

@@ -13,8 +13,8 @@ import { RoutesPage } from "./pages/Routes";
 import { RPKIPage } from "./pages/RPKI";
 import { SpoofingPage } from "./pages/Spoofing";
 import { SystemPage } from "./pages/System";
-import { WhatIfPage } from "./pages/WhatIf";
 import { TenantOverview } from "./pages/TenantOverview";
+import { WhatIfPage } from "./pages/WhatIf";
 import { Account } from "./parts/Account";
 import { Link } from "./parts/Link";
 import { Outages } from "./parts/Outages";
@@ -45,14 +45,14 @@ const pages: Page[] = [
   home,
   { path: "explore", title: "Explore", Body: Explore, tenants: true },
   { path: "interfaces", title: "Interfaces", Body: InterfacesPage },
-  { path: "attacks", title: "Attacks", Body: AttacksPage },
+  { path: "attacks", title: "Attacks", Body: AttacksPage, tenants: true },
   { path: "routes", title: "Routes", Body: RoutesPage },
   { path: "moved", title: "What moved", Body: MovedPage },
   { path: "peering", title: "Peering", Body: PeeringPage },
   { path: "whatif", title: "What if", Body: WhatIfPage },
   { path: "rpki", title: "RPKI", Body: RPKIPage },
   { path: "spoofing", title: "Spoofing", Body: SpoofingPage },
-  { path: "billing", title: "Billing", Body: BillingPage },
+  { path: "billing", title: "Billing", Body: BillingPage, tenants: true },
   { path: "nat", title: "NAT", Body: NatPage },
   { path: "system", title: "System", Body: SystemPage, live: true },
 ];

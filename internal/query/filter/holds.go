@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/weirflow/weir/schemas"
 )
@@ -19,7 +20,7 @@ const (
 	yes
 )
 
-// Values gives a column's value as a filter writes it, if that is known.
+// Values gives a column's value as a filter writes it, if that is known. For an address it can give a prefix that holds it.
 type Values = func(column string) (value string, known bool)
 
 // Holds returns the filter as a function. That reports whether the known values are
@@ -55,13 +56,22 @@ func compile(n node) func(Values) truth {
 	matches := c.matcher()
 	return func(values Values) truth {
 		switch text, known := values(c.column.Name); {
-		case !known:
+		case !known || c.splits(text):
 			return maybe
 		case matches(text):
 			return yes
 		}
 		return no
 	}
+}
+
+// splits reports whether a prefix has addresses that the comparison may tell apart.
+func (c comparison) splits(text string) bool {
+	if c.column.Kind != schemas.KindAddress {
+		return false
+	}
+	prefix, err := netip.ParsePrefix(text)
+	return err == nil && slices.ContainsFunc(c.values, func(v value) bool { return v.prefix.Overlaps(prefix) && v.prefix.Bits() > prefix.Bits() })
 }
 
 func (c comparison) matcher() func(text string) bool {
@@ -72,7 +82,8 @@ func (c comparison) matcher() func(text string) bool {
 	switch {
 	case c.column.Kind == schemas.KindAddress:
 		return func(text string) bool {
-			addr, _ := netip.ParseAddr(text) // an unknown one is empty
+			first, _, _ := strings.Cut(text, "/")
+			addr, _ := netip.ParseAddr(first) // an unknown one is empty
 			return slices.ContainsFunc(c.values, func(v value) bool { return v.prefix.Contains(addr) || !v.prefix.IsValid() && !addr.IsValid() })
 		}
 	case c.operator == "like":

@@ -24,7 +24,7 @@ type Grant struct {
 type Tenant struct {
 	Grant    `koanf:",squash"`
 	Filter   string   `koanf:"filter" doc:"The flows that it may see."`
-	Accounts []string `koanf:"accounts" doc:"The billing accounts that it may see. By default, the configured one with its name."`
+	Accounts []string `koanf:"accounts" doc:"The billing accounts that it may see. By default, the one with its name."`
 }
 
 // Secrets returns the tokens as text.

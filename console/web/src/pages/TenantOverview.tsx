@@ -1,6 +1,7 @@
 import { useQuery } from "../api";
 import { TimeChart } from "../charts/TimeChart";
 import { period } from "../format";
+import { UnderWay } from "../parts/attacks";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Range } from "../parts/Range";
 import { useUser } from "../user";
@@ -22,6 +23,7 @@ export function TenantOverview({ params: given }: { params: Params }) {
         <Current id="bits" title="Traffic" series={bits.data} />
         <Current id="packets" title="Packets" series={packets.data} />
       </div>
+      <UnderWay />
       <Card id="traffic" title={`Traffic of ${tenant}`} aside={bits.data && period(bits.data.from, bits.data.to)}>
         <Notes notes={bits.data?.notes} />
         <Loaded query={bits}>

@@ -1,7 +1,9 @@
 package console
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -15,14 +17,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirflow/weir/internal/attack"
+	"github.com/weirflow/weir/internal/attackview"
+	"github.com/weirflow/weir/internal/mitigation"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/schemas"
 )
 
 // The same customer, by its networks' label, by its addresses and by its port.
 const tenantSettings = `console.tenants=[
   {name: acme, tokens: [acme], filter: "src_net_tenant = acme or dst_net_tenant = acme"},
-  {name: addresses, tokens: [addresses], filter: "(src_addr in 10.1.0.0/16 or dst_addr in 10.1.0.0/16) and src_net_tenant != globex-hidden"},
-  {name: port, tokens: [port], filter: "in_if_provider = acme or out_if_provider = acme"}]`
+  {name: addresses, tokens: [addresses], filter: "src_addr in 10.1.0.0/16 and src_net_tenant != globex-hidden or dst_addr in (10.0.0.0/16, 10.1.0.0/16)"},
+  {name: port, accounts: [acme], tokens: [port], filter: "in_if_provider = acme or out_if_provider = acme"}]`
 
 var acmeTokens = []string{"acme", "addresses", "port"}
 
@@ -73,7 +79,61 @@ func (f *fixture) as(token string) *fixture {
 }
 
 func tenantFixture(t *testing.T) *fixture {
-	return newFixture(t, customerFlows(), tenantSettings, "console.admins=[{name: noc, tokens: [admin]}]", "console.password=reader")
+	sets := []string{tenantSettings, "console.admins=[{name: noc, tokens: [admin]}]", "console.password=reader"}
+	f, d := newFixture(t, customerFlows(), sets...), &database{env: clickhousetest.Env(t, sets...)}
+	d.store.Store(f.store)
+	f.console = newConsole(d.env, d, customerAttacks{})
+	return f
+}
+
+// customerAttacks has an attack from globex's port on each end, and one on a prefix that holds them all.
+type customerAttacks struct{}
+
+func (customerAttacks) Ask(context.Context, mitigation.Request) (*attackview.Rules, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (customerAttacks) State(context.Context) (*attackview.State, error) {
+	s := &attackview.State{Mode: "suggest", Alerts: []attackview.Alert{{Name: "globex"}}}
+	for _, e := range append(slices.Clone(ends), end{address: "10.0.0.0/8"}) {
+		a := &attack.Attack{
+			ID: e.address, Customer: e.name, Network: e.name, Start: start, State: attack.Active, Direction: attack.Inbound,
+			Links: []attack.Link{{Provider: "globex"}}, SourceASes: []attack.ASShare{{AS: 64512, Name: "globex"}},
+		}
+		if err := a.Target.UnmarshalText([]byte(e.address)); err != nil {
+			return nil, err
+		}
+		s.Attacks = append(s.Attacks, a)
+		s.Rules = append(s.Rules, mitigation.Rule{Attack: a.ID, Target: a.Target, By: "upstream", Reason: "globex asked"})
+		s.Actions = append(s.Actions, mitigation.Action{Attack: a.ID, By: "upstream"})
+	}
+	return s, nil
+}
+
+func TestTenantSeesOnlyItsOwnAttacksAndBills(t *testing.T) {
+	all := tenantFixture(t)
+	type bills struct {
+		Bills []struct {
+			Account  string
+			InBytes  float64 `json:"in_bytes"`
+			OutBytes float64 `json:"out_bytes"`
+		}
+	}
+	period := []string{"from", at(0), "to", at(time.Hour)}
+	operators := ask[bills](all.as("reader"), "bill", period...)
+	all.equal("the operator's bills", len(operators.Bills), len(ends))
+	for _, token := range acmeTokens {
+		f := all.as(token)
+		all.equal(token+"'s attacks", fmt.Sprint(ask[struct{ Attacks []struct{ ID string } }](f, "attacks")), "{[{10.1.0.1}]}")
+		all.equal("another's attack", f.request("attacks/show", "id", "10.2.0.1").Code, http.StatusBadRequest)
+		if token != "addresses" { // which has no account
+			all.equal(token+"'s bills", ask[bills](f, "bill", period...).Bills, operators.Bills[:1])
+		}
+		guess := func(name string) string {
+			return strings.ReplaceAll(f.request("bill", append(period, "account", name)...).Body.String(), name, "")
+		}
+		all.equal("another's bill, and nobody's", guess("globex"), guess("nobody"))
+	}
 }
 
 // assertNoLeak fails if an answer has what only others' data or the routes hold.
@@ -104,7 +164,11 @@ var tenantQuestions = map[string][]string{
 		"filter=in_if_description%3D", "filter=out_if%3D", "filter=exporter%3D", "filter=src_net_name%3Dg", "filter=in_vrf_name%3D",
 	},
 
-	"attacks": nil, "attacks/show": nil, "attacks/rules": nil, "attacks/log": nil, "alerts": nil,
+	"attacks": {"", "format=csv"}, "attacks/show": {"id=10.1.0.1"},
+	"bill": {"", "samples=true&format=csv"},
+
+	"bill/close": nil, "rpki-impact": nil, "rpki-prefixes": nil, "spoofing": nil,
+	"attacks/rules": nil, "attacks/log": nil, "alerts": nil,
 	"attacks/block": nil, "attacks/unblock": nil, "attacks/approve": nil,
 
 	"routes": nil, "route-changes": nil, "moved": nil, "whatif": nil, "peering": nil, "interfaces": nil, "coverage": nil, "nat": nil, "system": nil, "health": nil,
