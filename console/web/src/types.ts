@@ -66,6 +66,7 @@ export interface AttackASShare {
 
 export interface AttackAttack {
   bps: number;
+  classes: string[];
   customer?: string;
   destination_ports: AttackPortShare[];
   detected: string;
