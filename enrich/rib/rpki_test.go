@@ -69,6 +69,19 @@ func crowdedPrefix(rng *rand.Rand) netip.Prefix {
 	return netip.PrefixFrom(netip.AddrFrom16([16]byte{0x2a, some(), some(), some(), 8: some(), 15: some()}), []int{8, 12, 24, 32, 64, 65, 128}[rng.IntN(7)]).Masked()
 }
 
+// nextUpdate takes some VRPs out of a source's last set, and adds some.
+func nextUpdate(rng *rand.Rand, earlier []naiveUpdate, now int) naiveUpdate {
+	next := naiveUpdate{time: now, expires: now + 5 + rng.IntN(60)}
+	if n := len(earlier); n > 0 {
+		next.vrps = slices.DeleteFunc(slices.Clone(earlier[n-1].vrps), func(naiveVRP) bool { return rng.IntN(12) == 0 })
+	}
+	for range rng.IntN(3) {
+		p := crowdedPrefix(rng)
+		next.vrps = append(next.vrps, naiveVRP{p, min(p.Bits()+[]int{0, 1, 8, 128}[rng.IntN(4)], p.Addr().BitLen()), rng.Uint32N(4)})
+	}
+	return next
+}
+
 func TestRPKIStatesMatchANaiveModel(t *testing.T) {
 	seen := map[schemas.RPKIState]int{}
 	for seed := range uint64(20) {
@@ -79,14 +92,7 @@ func TestRPKIStatesMatchANaiveModel(t *testing.T) {
 		reader := r.NewReader()
 		for now := 100; now < 400; now += rng.IntN(12) {
 			source := rng.IntN(len(model))
-			next := naiveUpdate{time: now, expires: now + 5 + rng.IntN(60)}
-			if n := len(model[source]); n > 0 {
-				next.vrps = slices.DeleteFunc(slices.Clone(model[source][n-1].vrps), func(naiveVRP) bool { return rng.IntN(12) == 0 })
-			}
-			for range rng.IntN(3) {
-				p := crowdedPrefix(rng)
-				next.vrps = append(next.vrps, naiveVRP{p, min(p.Bits()+[]int{0, 1, 8, 128}[rng.IntN(4)], p.Addr().BitLen()), rng.Uint32N(4)})
-			}
+			next := nextUpdate(rng, model[source], now)
 			publish(t, &history, string(rune('a'+source)), next, len(model[source]) == 0 || rng.IntN(8) == 0)
 			model[source] = append(model[source], next)
 			r.SetVRPs(history.Table())

@@ -99,7 +99,7 @@ func TestHistoryIgnoresAChangeToAnotherSetAndForgets(t *testing.T) {
 			t.Fatalf("at %v: %v", tc.Time.Unix(), err)
 		}
 	}
-	if got := fmt.Sprint([]schemas.RPKIState{state(9), state(19), state(99), state(100)}); got != "[ invalid not_found ]" {
+	if got := fmt.Sprint([]any{state(9), state(19), state(99), state(100)}); got != "[ invalid not_found ]" {
 		t.Errorf("got %s", got)
 	}
 	h.Forget(at(30))

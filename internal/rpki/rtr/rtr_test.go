@@ -70,7 +70,10 @@ func TestSession(t *testing.T) {
 			}
 		}
 		sent := hex.EncodeToString(out.Bytes())
-		if !strings.Contains(got, tc.want) || sent != tc.sent && !(strings.Contains(tc.sent, "010a") && strings.HasPrefix(sent, tc.sent)) {
+		if strings.Contains(tc.sent, "010a") { // of an Error Report, only the code is compared
+			sent = sent[:min(len(sent), len(tc.sent))]
+		}
+		if !strings.Contains(got, tc.want) || sent != tc.sent {
 			t.Errorf("%s: got %s after sending %s", tc.name, got, sent)
 		}
 	}
