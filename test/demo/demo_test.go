@@ -64,6 +64,12 @@ func TestDemo(t *testing.T) {
 		return nil
 	})
 
+	for command, want := range map[string]string{"rpki impact": "Example University", "rpki prefixes": "2001:db8:4000::/36", "spoofing": "uncovered,Example Hosting"} {
+		if got := site.Run(append(strings.Fields(command), "--format", "csv")...); !strings.Contains(got, want) {
+			t.Errorf("weir %s lacks %q:\n%s", command, want, got)
+		}
+	}
+
 	if status := demo.Stop(); status != 0 {
 		t.Errorf("exit status %d", status)
 	}
