@@ -101,11 +101,12 @@ func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] 
 
 func (m *mix) next() (schemas.Flow, *demo.Router) {
 	src, dst := pick(m.rng, m.remotes), pick(m.rng, m.customers)
-	for dst.Prefix.Addr().Is4() != src.Prefix.Addr().Is4() {
+	in := pick(m.rng, src.Links)
+	atRouter := func(l *demo.Link) bool { return l.Router == in.Router }
+	for dst.Prefix.Addr().Is4() != src.Prefix.Addr().Is4() || !slices.ContainsFunc(dst.Links, atRouter) {
 		dst = pick(m.rng, m.customers)
 	}
-	in := pick(m.rng, src.Links)
-	out := dst.Links[slices.IndexFunc(dst.Links, func(l *demo.Link) bool { return l.Protocol == in.Protocol })]
+	out := dst.Links[slices.IndexFunc(dst.Links, atRouter)]
 	if m.rng.Float64() < demo.OutboundShare {
 		src, dst, in, out = dst, src, out, in
 	}
