@@ -20,7 +20,7 @@ func (r Range) hoursAround(more int) string {
 }
 
 // InterfaceKeys are the columns of a rollup that say how its traffic was sampled.
-// A projection of flows_1h has them.
+// The rollups that have projections have one by them.
 const InterfaceKeys = "site, exporter, etype, in_if, out_if, direction, in_if_boundary, out_if_boundary, forwarding_status"
 
 // Significant is how many records in a row are more than chance. Two samplers of

@@ -9,6 +9,8 @@ package spread
 import (
 	"fmt"
 	"time"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 // Longest is the most time that a flow is spread over.
@@ -20,6 +22,20 @@ func Duration(start, end int64) int64 {
 		return 0
 	}
 	return min(max(end-start, 0), Longest.Milliseconds())
+}
+
+// piecesPerRow is how many pieces a batch may make for each row that it may have.
+const piecesPerRow = 3
+
+// Weight is how many of a batch's rows some flows stand for. ClickHouse cuts a flow
+// into a piece for each minute, and holds all of a batch's pieces at once.
+func Weight(flows []schemas.Flow) int {
+	const millisecond = int64(time.Millisecond)
+	var total int64
+	for i := range flows {
+		total += Duration(int64(flows[i].FlowStart)/millisecond, int64(flows[i].FlowEnd)/millisecond)
+	}
+	return max(len(flows), (len(flows)+int(total/time.Minute.Milliseconds()))/piecesPerRow)
 }
 
 var duration = fmt.Sprintf("if(toUnixTimestamp64Milli(flow_start) = 0, 0, "+

@@ -57,6 +57,11 @@ func ofPartition(topicID [16]byte, partition int32) string {
 // Insert stores a range for the first time, as one block. If it fails, anything
 // may have been stored, and the caller must call Reconcile until that succeeds.
 func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
+	return s.insert(ctx, b, r, time.Now())
+}
+
+// insert is Insert by a worker that is known to have owned the range at a time.
+func (s *Store) insert(ctx context.Context, b Batch, r Range, owned time.Time) error {
 	if b.Len() == 0 {
 		return nil
 	}
@@ -67,7 +72,7 @@ func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 		query := InsertQuery(s.Local(b.Table()), b, r, s.insertSettings(r.Partition, r.token(), ""))
 		query.QueryID = s.queryID(b, r)
 		// The server frees an id a moment after it has answered the query that had it.
-		return Explain(retry.UpTo(ctx, 3, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return v.Send(ctx, query) }))
+		return Explain(retry.UpTo(ctx, 3, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return v.sendAsOf(ctx, query, owned) }))
 	})
 }
 
@@ -117,21 +122,25 @@ func (s *Store) insertSettings(partition int32, token, skipped string) map[strin
 		"group_by_two_level_threshold_bytes":                 0,
 		"optimize_on_insert":                                 0, // they are summed already
 		"max_partitions_per_insert_block":                    0,
-		"log_comment":                                        skipped,
+		"log_comment":                                        formatComment + skipped,
 	})
 }
 
 // InsertQuery returns the query that sends a batch to a table.
 func InsertQuery(target string, b Batch, r Range, settings map[string]any) ch.Query {
-	var query ch.Query
+	query := ch.Query{Settings: settingList(settings)}
 	for _, c := range append(b.Block(), batch.Constant(topicColumn.Name, TopicText(r.TopicID), b.Len())) {
 		query.Input = append(query.Input, proto.InputColumn{Name: c.Name, Data: encoded{c, b.Len()}})
 	}
-	for key, value := range settings {
-		query.Settings = append(query.Settings, ch.Setting{Key: key, Value: fmt.Sprint(value), Important: true})
-	}
 	query.Body = "INSERT INTO " + target + " " + query.Input.Columns() + " VALUES"
 	return query
+}
+
+func settingList(settings map[string]any) (list []ch.Setting) {
+	for key, value := range settings {
+		list = append(list, ch.Setting{Key: key, Value: fmt.Sprint(value), Important: true})
+	}
+	return list
 }
 
 // encoded hands ch-go a column that is already in its wire format.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
@@ -81,6 +82,8 @@ type reconciliation struct {
 	stored   map[time.Time]int       // the server's, at the last look
 	began    map[time.Time]time.Time // by the stored rows where there are any, or else by the batch
 	present  string                  // makes an insert skip the rollups' parts that are there
+	unspread []*Table                // the rollups that have some of the range as format 1 wrote it
+	owned    time.Time               // when the fence was last asked
 	missing  []part                  // the raw table's first
 	attempts map[part]int
 }
@@ -103,7 +106,8 @@ func (t *reconciliation) run(ctx context.Context) error {
 	// What the rollups have is skipped, in case it came under another token, or so
 	// many blocks have followed that they no longer know this one.
 	whole := slices.DeleteFunc(slices.Clone(t.derived), t.lacks)
-	skipped := SkipViews(whole...) + t.present
+	// What format 1 began is finished in its way, or pieces would be lost or doubled at midnight.
+	skipped := SkipViews(slices.Concat(whole, t.unspread)...) + t.present
 	if len(t.stored) == 0 {
 		if err := t.write(ctx, t.resend(skipped)); err != nil {
 			return err
@@ -158,6 +162,7 @@ type change func(context.Context) error
 
 // write makes a change if this worker still may, and looks at the result.
 func (t *reconciliation) write(ctx context.Context, c change) error {
+	t.owned = time.Now()
 	if err := t.fence(ctx); err != nil {
 		return err
 	}
@@ -200,7 +205,7 @@ func (t *reconciliation) awaitDuplicate(ctx context.Context) {
 }
 
 func (t *reconciliation) findMissing(ctx context.Context) error {
-	t.missing, t.present, t.stored = nil, "", map[time.Time]int{}
+	t.missing, t.unspread, t.present, t.stored = nil, nil, "", map[time.Time]int{}
 	t.began = maps.Clone(t.batchBegan)
 	for _, table := range append([]*Table{t.raw}, t.derived...) {
 		found, err := t.look(ctx, table)
@@ -215,6 +220,9 @@ func (t *reconciliation) findMissing(ctx context.Context) error {
 				t.present += skipPartition(table, start)
 				unspread = unspread || f.unspread
 			}
+		}
+		if unspread {
+			t.unspread = append(t.unspread, table)
 		}
 		var starts []time.Time
 		for start := range t.want {
@@ -275,7 +283,7 @@ func (t *reconciliation) span(table *Table) string {
 // resend sends the batch under the range's own token.
 func (t *reconciliation) resend(skipped string) change {
 	return func(ctx context.Context) error {
-		return t.server.Send(ctx, InsertQuery(t.Local(t.raw.Name), t.batch, t.r, t.insertSettings(t.r.Partition, t.r.token(), skipped)))
+		return t.server.sendAsOf(ctx, InsertQuery(t.Local(t.raw.Name), t.batch, t.r, t.insertSettings(t.r.Partition, t.r.token(), skipped)), t.owned)
 	}
 }
 
@@ -284,8 +292,10 @@ func (t *reconciliation) resend(skipped string) change {
 // certain only if it has ORDER BY ALL.
 func (t *reconciliation) resendStored(skipped string) change {
 	return func(ctx context.Context) error {
-		return t.server.Exec(ctx, t.insertSettings(t.r.Partition, t.r.token(), skipped), fmt.Sprintf(
-			"INSERT INTO %[1]s SELECT * FROM %[1]s AS f WHERE %[2]s AND %[3]s ORDER BY ALL", t.Local(t.raw.Name), t.span(t.raw), t.r.rows()))
+		return t.server.sendAsOf(ctx, ch.Query{
+			Body:     fmt.Sprintf("INSERT INTO %[1]s SELECT * FROM %[1]s AS f WHERE %[2]s AND %[3]s ORDER BY ALL", t.Local(t.raw.Name), t.span(t.raw), t.r.rows()),
+			Settings: settingList(t.insertSettings(t.r.Partition, t.r.token(), skipped)),
+		}, t.owned)
 	}
 }
 
@@ -326,8 +336,12 @@ func (t *reconciliation) repairPart(p part, attempt int) change {
 		settings := t.insertSettings(t.r.Partition, fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), SkipViews(t.derived...))
 		within := p.table.During(p.start, p.start.Add(p.table.Partition))
 		if p.table != t.raw {
+			rollUp := t.RollUpStored
+			if slices.Contains(t.unspread, p.table) {
+				rollUp = t.rollUpUnspread
+			}
 			return t.server.Exec(ctx, settings, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM (%s) AS f WHERE %s ORDER BY ALL",
-				t.Local(p.table.Name), NameList(p.table.Columns), t.RollUpStored(p.table, t.span(t.raw)+" AND "+t.r.rows()), within))
+				t.Local(p.table.Name), NameList(p.table.Columns), rollUp(p.table, t.span(t.raw)+" AND "+t.r.rows()), within))
 		}
 		// The server picks the part out of the whole batch.
 		query := InsertQuery("", t.batch, t.r, settings)

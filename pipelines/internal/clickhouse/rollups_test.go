@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
+	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -71,6 +72,17 @@ func TestRollupsSpreadInWholeBytesThatSumExactly(t *testing.T) {
 	expectRollupsMatch(t, s, "dst_as")
 	expectProjectionsMatch(t, s)
 	expect(t, s, fmt.Sprintf("SELECT sum(bytes), sum(flows), max(bytes) < %d, min(time) >= %d FROM flows_1m", total, midnight.Unix()-3600), fmt.Sprint(total, "\t500\t1\t1"))
+}
+
+func TestRollupsGetOneRowForEachKeyAndBucket(t *testing.T) {
+	t.Parallel()
+	s, r := clickhousetest.Open(t), clickhouse.Range{To: 2}
+	long := lasting(30*time.Minute+30*time.Second, time.Hour, 7200)
+	must(t, s.Insert(t.Context(), batchOf(s, r, long, long), r))
+	for rollup, rows := range map[string]string{"flows_1m": "61", "flows_5m": "13", "flows_1h": "2"} {
+		expect(t, s, "SELECT count(), sum(bytes), sum(flows) FROM "+rollup, rows+"\t14400\t2")
+	}
+	expect(t, s, bytesByMinute("flows_1h"), "-60:7080 0:7320")
 }
 
 func TestRollupsKeepLayersDropsAndVRFsApart(t *testing.T) {
@@ -205,4 +217,35 @@ func TestMigrateAgainKeepsTheTokens(t *testing.T) {
 	must(t, migrate.Run(t.Context(), c.s))
 	c.insert()
 	c.expectOnce()
+}
+
+func TestReconcileFinishesAFormat1InsertThatCrossedMidnight(t *testing.T) {
+	t.Parallel()
+	s, r := openFormat1(t), clickhouse.Range{To: 2}
+	b := batchOf(s, r, lasting(-time.Second, 0, 70), lasting(time.Minute, 3*time.Minute, 300))
+	must(t, s.Insert(t.Context(), b, r))
+	c := fixture{t, s, r}
+	c.run(fmt.Sprint("ALTER TABLE flows_1m DROP PARTITION ", midnight.Unix()), fmt.Sprint("ALTER TABLE flows_5m DROP PARTITION ", midnight.Unix()-86400))
+	must(t, migrate.Run(t.Context(), s))
+	must(t, s.Reconcile(t.Context(), b, r, nil))
+	expect(t, s, bytesByMinute("flows_1m"), "-1:70 1:300")
+	expect(t, s, bytesByMinute("flows_5m"), "-5:70 0:300")
+
+	// The old release's worker had only been paused, and sends the range as it would.
+	err := s.Entry().Send(t.Context(), clickhouse.InsertQuery(s.Local("flows"), b, r, map[string]any{
+		"insert_deduplication_token": clickhouse.TopicText(r.TopicID) + ":0:0:2", "deduplicate_blocks_in_dependent_materialized_views": 1, "async_insert": 0,
+	}))
+	expectError(t, err, "upgrade it")
+	expect(t, s, "SELECT count() FROM flows", "2")
+	expectRollupsMatch(t, s, "proto")
+}
+
+func TestWriteSendsNothingToAServerThatMayHaveRestartedSinceTheDeclaration(t *testing.T) {
+	t.Parallel()
+	s, r := clickhousetest.Open(t), clickhouse.Range{To: 1}
+	b := batchOf(s, r, lasting(0, 0, 7))
+	expectError(t, s.Write(t.Context(), b, exactlyonce.Attempt{Range: exactlyonce.Range(r), Declared: time.Now().Add(-time.Minute)}), "must be checked first")
+	expect(t, s, "SELECT count() FROM flows", "0")
+	must(t, s.Write(t.Context(), b, exactlyonce.Attempt{Range: exactlyonce.Range(r), Uncertain: true}))
+	expect(t, s, bytesByMinute("flows_1m"), "0:7")
 }

@@ -51,13 +51,16 @@ func (t *Table) PartitionKey() string {
 }
 
 // RunRecords is how many neighbouring Kafka records' flows are sorted together.
-// Sorting by address is what makes flows compress. But where the rows of two
+// Sorting by interfaces and ASes is what makes flows compress. But where the rows of two
 // parts interleave, a merge copies them one by one, which takes four times as
 // long as copying runs. So a full batch ends where a run does.
-const RunRecords = 1024
+const RunRecords = 4096
 
 func (t *Table) layOutFlows(columns schemas.Columns) {
-	t.Keys = fmt.Sprintf("ORDER BY (toStartOfFiveMinutes(time), kafka_partition, intDiv(kafka_offset, %d), exporter, dst_addr, src_addr)", RunRecords)
+	// Long flows lie together, so that the index by_start finds them in few granules.
+	// A table of format 1 keeps its order, which ClickHouse cannot change.
+	t.Keys = fmt.Sprintf("ORDER BY (toStartOfFiveMinutes(time), kafka_partition, intDiv(kafka_offset, %d), "+
+		"dateDiff('second', flow_start, flow_end) > 5, exporter, in_if, out_if, dst_as, src_as, src_addr)", RunRecords)
 	t.Indexes = []string{
 		"INDEX by_time time TYPE minmax GRANULARITY 1",
 		"INDEX by_src_addr src_addr TYPE bloom_filter(0.01) GRANULARITY 1",

@@ -13,7 +13,7 @@ import (
 
 // steps take a server from each version of the schema to the next. New columns,
 // indexes, settings and views need none, but a release that adds any needs a version.
-var steps = []func(*migration, context.Context, *server) error{
+var steps = [clickhouse.Format]func(*migration, context.Context, *server) error{
 	(*migration).createTables,
 	(*migration).keyCarriedRoutesByLink,
 }

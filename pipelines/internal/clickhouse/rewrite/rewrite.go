@@ -103,9 +103,13 @@ func (w *Rewriter) eachShard(ctx context.Context, f func(context.Context, *click
 func (w *Rewriter) Begin(ctx context.Context) error {
 	return w.eachShard(ctx, func(ctx context.Context, h *clickhouse.Shard) error {
 		flows := w.s.Table(schemas.TableFlows)
+		tables, err := w.s.Definitions(ctx, h.Replicas[0]) // the order is that of the release that made the table
+		if err != nil {
+			return err
+		}
 		return h.Replicas[0].Define(ctx, w.drop(stagedTable),
-			fmt.Sprintf("CREATE TABLE %s AS %s ENGINE = MergeTree PARTITION BY %s %s SETTINGS fsync_after_insert = 1, fsync_part_directory = 1",
-				w.s.Qualified(stagedTable), w.s.Local(schemas.TableFlows), flows.PartitionKey(), flows.Keys))
+			fmt.Sprintf("CREATE TABLE %s AS %s ENGINE = MergeTree PARTITION BY %s ORDER BY (%s) SETTINGS fsync_after_insert = 1, fsync_part_directory = 1",
+				w.s.Qualified(stagedTable), w.s.Local(schemas.TableFlows), flows.PartitionKey(), tables[w.s.LocalName(flows.Name)].Key))
 	})
 }
 

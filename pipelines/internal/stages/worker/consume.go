@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
@@ -54,7 +55,7 @@ func (p *partition) consume(ctx context.Context) error {
 	defer checkpoints.Close()
 	c := &consumer{partition: p, checkpoints: checkpoints, warmup: newWarmup(p), saved: -1}
 	c.processor = p.processors.New(func(flows []schemas.Flow) {
-		c.rows += len(flows)
+		c.rows += spread.Weight(flows)
 		for _, sink := range c.sinks {
 			sink.Append(ctx, flows, c.repeat)
 		}
@@ -113,7 +114,7 @@ func (c *consumer) Add(ctx context.Context, record *kgo.Record, repeat bool) (fu
 	// rows interleave with no other batch's when ClickHouse merges them.
 	run := rows - c.beforeRun
 	c.beforeRun = rows
-	return rows >= c.limit || rows+run >= c.limit && rows >= c.limit*2/3
+	return rows >= c.limit || rows+run >= c.limit && rows >= c.limit/2
 }
 
 func (c *consumer) Linger() time.Duration { return c.batchInterval() }
