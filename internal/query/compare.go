@@ -36,15 +36,26 @@ func leads(views []Traffic, i int) bool {
 
 // countLeading counts each view by the leading groups. It returns their keys, the first view's largest first.
 func (j *job) countLeading(ctx context.Context, views []Traffic, limit, step int64) (counted []tallies, keys [][]string, err error) {
+	if t := views[0]; len(views) == 1 && step == 0 && len(t.By) > 0 && !t.local() {
+		ts, err := j.rankAndCount(ctx, t, limit)
+		return []tallies{ts}, ts.keys(), err
+	}
+	alone := !slices.ContainsFunc(views, func(t Traffic) bool { return t.Period != views[0].Period })
 	var rankings []string
 	for i, view := range views {
-		if leads(views, i) {
-			ranking, err := j.rank(ctx, view, limit)
-			if err != nil {
-				return nil, nil, err
-			}
-			rankings = append(rankings, ranking)
+		if !leads(views, i) {
+			continue
 		}
+		var ranking string
+		if alone {
+			ranking, err = j.shortlist(ctx, view, limit, step)
+		} else {
+			ranking, err = j.rank(ctx, view, limit)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		rankings = append(rankings, ranking)
 	}
 	for i, view := range views {
 		ts, err := j.count(ctx, view, union(rankings), step)
@@ -57,6 +68,9 @@ func (j *job) countLeading(ctx context.Context, views []Traffic, limit, step int
 				keys = append(keys, key)
 			}
 		}
+	}
+	if alone {
+		keys = keys[:min(len(keys), int(limit))]
 	}
 	return counted, keys, nil
 }

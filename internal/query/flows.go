@@ -91,12 +91,22 @@ func (e *Engine) Flows(ctx context.Context, q FlowsQuestion, now time.Time) (*Fl
 		return nil, err
 	}
 	list := &FlowList{Columns: columnNames(l.columns)}
-	rows, next, err := l.page(ctx, l.period, start, q.Limit)
-	if err != nil {
-		return nil, err
+	var rows [][]string
+	var next Cursor
+	// Most addresses have few flows, and looking for one costs a pass over the whole range's index.
+	few := q.Page == (Cursor{}) && (q.Filter.Fixes("src_addr") || q.Filter.Fixes("dst_addr"))
+	if few {
+		some := fmt.Sprintf("FROM (SELECT time AS Received, %s AS Flow %s LIMIT %d)", l.texts(), l.from(l.period), q.Limit+1)
+		rows, next, err = l.read(ctx, "SELECT toUnixTimestamp64Milli(Received), Flow "+some+"\nORDER BY Received DESC, Flow", start, q.Limit)
+		list.Total = int64(len(rows))
 	}
-	sql := fmt.Sprintf("SELECT toInt64(count()), toInt64(countIf(time > %s)) %s", l.instant(start.Time), l.from(l.period))
-	if err := l.lookUp(ctx, sql, func() {}, &list.Total, &list.Offset); err != nil {
+	if err == nil && (!few || next != (Cursor{})) {
+		if rows, next, err = l.page(ctx, l.period, start, q.Limit); err == nil {
+			sql := fmt.Sprintf("SELECT toInt64(count()), toInt64(countIf(time > %s)) %s", l.instant(start.Time), l.from(l.period))
+			err = l.lookUp(ctx, sql, func() {}, &list.Total, &list.Offset)
+		}
+	}
+	if err != nil {
 		return nil, err
 	}
 	if list.Offset += start.Skip; list.Offset > 0 {
@@ -135,17 +145,27 @@ func (l *flowLister) resolve(ctx context.Context, c Cursor) (Cursor, error) {
 // page reads up to limit flows of a period. It returns where the rest starts,
 // or the zero Cursor if there is none.
 func (l *flowLister) page(ctx context.Context, p Period, start Cursor, limit int64) (rows [][]string, next Cursor, err error) {
+	// Flows of one millisecond are ordered by their text, so that pages agree. The
+	// subquery spares writing that text for all the flows of the period.
+	sql := fmt.Sprintf(`SELECT toUnixTimestamp64Milli(time) AS Milliseconds, %s AS Flow
+%s AND time <= %s
+  AND time >= (SELECT min(time) FROM (SELECT time %[2]s AND time <= %[3]s ORDER BY time DESC LIMIT %[4]d))
+ORDER BY time DESC, Flow LIMIT %[5]d OFFSET %[6]d`,
+		l.texts(), l.from(p), l.instant(start.Time), start.Skip+limit+1, limit+1, start.Skip)
+	return l.read(ctx, sql, start, limit)
+}
+
+// texts is the SQL for a flow's row.
+func (l *flowLister) texts() string {
 	var texts []string
 	for _, c := range l.columns {
 		texts = append(texts, asText(c, l.column(c)))
 	}
-	// Flows of one millisecond are ordered by their text, so that pages agree. The
-	// subquery spares writing that text for all the flows of the period.
-	sql := fmt.Sprintf(`SELECT toUnixTimestamp64Milli(time) AS Milliseconds, [%s] AS Flow
-%s AND time <= %s
-  AND time >= (SELECT min(time) FROM (SELECT time %[2]s AND time <= %[3]s ORDER BY time DESC LIMIT %[4]d))
-ORDER BY time DESC, Flow LIMIT %[5]d OFFSET %[6]d`,
-		strings.Join(texts, ", "), l.from(p), l.instant(start.Time), start.Skip+limit+1, limit+1, start.Skip)
+	return "[" + strings.Join(texts, ", ") + "]"
+}
+
+// read runs a statement for a page and one flow more, each after the millisecond of its receipt.
+func (l *flowLister) read(ctx context.Context, sql string, start Cursor, limit int64) (rows [][]string, next Cursor, err error) {
 	var received int64
 	var flow []string
 	place := start

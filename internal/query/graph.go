@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -70,35 +69,6 @@ func keyAliases(n int) []string {
 	}
 	return aliases
 }
-
-// rank finds t's largest groups, and returns a statement that selects their keys
-// without reading a table. It needs no buckets, so it reads coarser tables than
-// the graph does.
-func (j *job) rank(ctx context.Context, t Traffic, limit int64) (string, error) {
-	if len(t.By) == 0 {
-		return "", nil
-	}
-	keys := strings.Join(keyAliases(len(t.By)), ", ")
-	kept, size, sources := keys, "sum(Amount)", j.sources(t, 0)
-	if t.Unit.interfaceColumn() != "" {
-		kept, size = keys+", Interface, Speed", size+" / arraySum(maxMap([Interface], [Speed]).2)"
-	}
-	if len(sources) > 1 {
-		for i, source := range sources {
-			sources[i] = fmt.Sprintf("SELECT %s, sum(Amount) AS Amount FROM %s\nGROUP BY %[1]s", kept, nested(source))
-		}
-	}
-	largest := fmt.Sprintf("SELECT %s FROM %s\nGROUP BY %[1]s ORDER BY %[3]s DESC, %[1]s LIMIT %[4]s", keys, nested(union(sources)), size, j.number(limit))
-	var list string
-	err := j.run(ctx, fmt.Sprintf("SELECT toString(groupArray(tuple(%s))) FROM %s", keys, nested(largest)), func() {}, &list)
-	var types []string
-	for _, c := range t.By {
-		types = append(types, lowCardinality.ReplaceAllString(c.Type, "$1"))
-	}
-	return fmt.Sprintf("SELECT untuple(arrayJoin(CAST(%s AS Array(Tuple(%s)))))", j.params.Add("String", list), strings.Join(types, ", ")), err
-}
-
-var lowCardinality = regexp.MustCompile(`LowCardinality\((\w+)\)`)
 
 // grouped returns a statement that gives, for each source, slot and group in the
 // ranking, the slot, the key as texts, a function of a column, and the exporters if t is local. All

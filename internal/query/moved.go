@@ -64,9 +64,12 @@ type Moved struct {
 }
 
 var movedColumns = []string{
-	"dst_prefix", "dst_as", "dst_addr", "dst_prefix_len", "site", "exporter", "out_if", "dst_as_path", "route_source", "next_hop",
+	"dst_as", "dst_addr", "dst_prefix_len", "site", "exporter", "out_if", "dst_as_path", "route_source", "next_hop",
 	"exporter_name", "out_if_name", "out_if_provider", "in_vrf", "in_vrf_name", "out_vrf", "out_vrf_name",
 }
+
+// summedBy are the columns that waysSQL first groups by, besides an address.
+const summedBy = "{dst_as}, {dst_prefix_len}, {site}, {exporter}, {out_if}, {dst_as_path}, {route_source}, {next_hop}, {in_vrf}, {in_vrf_name}, {out_vrf}, {out_vrf_name}"
 
 // movedKeys writes {column} as the key that holds that column.
 var movedKeys = func() *strings.Replacer {
@@ -89,17 +92,25 @@ func destinationVRF() string {
 
 // waysSQL selects the ways of the destinations whose shares changed most.
 //
+// Sums groups the flows before any text is written for them.
+//
 // A path is only as good as its source. Where an exit has paths from a better
 // source too, as when BMP starts or stops, the lesser ones count as the busiest
 // of those. Squares is for the scatter that sampling alone would give.
-const waysSQL = `WITH Sightings AS (
-  SELECT {dst_prefix} AS Prefix, %[1]s AS Destination,
-    %[2]s AS VRF,
-    {site} AS Site, {exporter} AS Exporter, {out_if} AS Exit, {dst_as_path} AS OwnPath, {next_hop} AS Hop, Time >= %[3]s AS Later,
-    multiIf({route_source} = 'router', 3, {route_source} = 'other_router', 2, notEmpty(OwnPath)) AS Source,
-    max([toString({exporter_name}), toString({out_if_name}), toString({out_if_provider})]) AS Names, min(Time) AS First,
-    sum(Amount) * 8 / if(Later, %[4]s, %[5]s) AS Rate, sum(pow(Amount * 8, 2)) / pow(if(Later, %[4]s, %[5]s), 2) AS Squares
+const waysSQL = `WITH Sums AS (
+  SELECT %[9]s AS Address, %[10]s, Time >= %[3]s AS Later,
+    max({exporter_name}) AS ExporterName, max({out_if_name}) AS ExitName, max({out_if_provider}) AS Provider, min(Time) AS Earliest,
+    sum(Amount) AS Bytes, sum(toFloat64(Amount) * Amount) AS BytesSquared
   FROM %[6]s
+  GROUP BY ALL
+), Sightings AS (
+  SELECT %[11]s AS Prefix, %[1]s AS Destination,
+    %[2]s AS VRF,
+    {site} AS Site, {exporter} AS Exporter, {out_if} AS Exit, {dst_as_path} AS OwnPath, {next_hop} AS Hop, Later,
+    multiIf({route_source} = 'router', 3, {route_source} = 'other_router', 2, notEmpty(OwnPath)) AS Source,
+    max([toString(ExporterName), toString(ExitName), toString(Provider)]) AS Names, min(Earliest) AS First,
+    sum(Bytes) * 8 / if(Later, %[4]s, %[5]s) AS Rate, sum(BytesSquared) * 64 / pow(if(Later, %[4]s, %[5]s), 2) AS Squares
+  FROM Sums
   WHERE toString(Destination) NOT IN ('', '0')
   GROUP BY Prefix, Destination, VRF, Site, Exporter, Exit, OwnPath, Hop, Later, Source
 ), PrefixWays AS (
@@ -192,16 +203,17 @@ func (j *job) bothPeriods(q MovedQuestion, names ...string) string {
 
 // shifts returns what may be moves, the largest first.
 func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
-	key := "{dst_as}"
+	key, standIn := "{dst_as}", network("{dst_addr}", "{dst_prefix_len}")
 	if !q.ByAS {
-		specifics, err := j.specifics(ctx, j.bothPeriods(q, "dst_prefix", "dst_addr", "dst_prefix_len"))
+		specifics, err := j.specifics(ctx, j.bothPeriods(q, "dst_addr", "dst_prefix_len"))
 		if err != nil {
 			return nil, err
 		}
-		key = j.mostSpecific(specifics, "{dst_addr}", "{dst_prefix_len}", "{dst_prefix}")
+		key, standIn = j.mostSpecific(specifics, "Address", "{dst_prefix_len}", "Prefix"), j.standIn(specifics, "{dst_addr}", standIn)
 	}
 	sql := fmt.Sprintf(movedKeys.Replace(waysSQL), movedKeys.Replace(key), movedKeys.Replace(destinationVRF()), j.number(q.After.From),
-		j.number(max(q.traffic[1].knownSeconds(), 1)), j.number(max(q.traffic[0].knownSeconds(), 1)), j.bothPeriods(q, movedColumns...), leastShare, shiftsJudged)
+		j.number(max(q.traffic[1].knownSeconds(), 1)), j.number(max(q.traffic[0].knownSeconds(), 1)), j.bothPeriods(q, movedColumns...), leastShare, shiftsJudged,
+		movedKeys.Replace(standIn), movedKeys.Replace(summedBy), movedKeys.Replace(filter.PrefixText("Address", "{dst_prefix_len}")))
 
 	var moves []Move
 	var destination, vrf string
@@ -233,20 +245,29 @@ func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
 
 // whyIncomparable says which period has no traffic to compare, or returns "".
 func (j *job) whyIncomparable(ctx context.Context, q MovedQuestion) (string, error) {
-	// next_hop is a key only so that this reads single flows, as the comparison does.
-	routed := map[bool]bool{} // by whether it is the later period; absent if that has no flows
-	var later, some bool
-	err := j.lookUp(ctx, fmt.Sprintf("SELECT toBool(Time >= %s) AS Later, toBool(max(toString(Key1) NOT IN ('', '0'))) FROM %s WHERE Amount > 0 GROUP BY Later",
-		j.number(q.After.From), j.bothPeriods(q, q.destination()[0].Name, "next_hop")), func() { routed[later] = some }, &later, &some)
+	column, known := prefixLength, "Key1 >= 0"
+	if q.ByAS {
+		column, known = builtIn.Find("dst_as"), "Key1 != 0"
+	}
+	exists := func(t Traffic, condition string) (found bool, err error) {
+		t.By = []*schemas.Column{column}
+		err = j.lookUp(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE %s LIMIT 1", nested(j.source(t, 0)), condition), func() { found = true })
+		return found, err
+	}
 	for i, period := range []string{"earlier", "later"} {
-		switch some, flows := routed[i == 1]; {
-		case !flows && len(q.Filter.Columns()) > 0:
-			return "The " + period + " period has no flows that match the filter, so what moved is unknown.", err
-		case !flows:
-			return "The " + period + " period has no flows, so what moved is unknown.", err
-		case !some:
+		if routed, err := exists(q.traffic[i], "Amount > 0 AND "+known); err != nil {
+			return "", err
+		} else if routed {
+			continue
+		}
+		switch flows, err := exists(q.traffic[i], "Amount > 0"); {
+		case flows:
 			return "No flow of the " + period + " period has a route, so what moved is unknown.", err
+		case len(q.Filter.Columns()) > 0:
+			return "The " + period + " period has no flows that match the filter, so what moved is unknown.", err
+		default:
+			return "The " + period + " period has no flows, so what moved is unknown.", err
 		}
 	}
-	return "", err
+	return "", nil
 }

@@ -86,17 +86,19 @@ type verdicts struct {
 type sidePeriod struct {
 	counting.Side
 	Period
+	network bool
 }
 
 // rule returns the rule that counts t's traffic once, and the verdicts in it.
 func (j *job) rule(ctx context.Context, t Traffic) (rule counting.Rule, v verdicts, err error) {
 	side := t.Count.side()
-	v, done := j.verdicts[sidePeriod{side, t.Period}]
+	asked := sidePeriod{side, t.Period, t.Count.network()}
+	v, done := j.verdicts[asked]
 	if !done {
-		if v, err = j.judge(ctx, side, t.Period); err != nil {
+		if v, err = j.judge(ctx, asked); err != nil {
 			return rule, v, err
 		}
-		j.verdicts[sidePeriod{side, t.Period}] = v
+		j.verdicts[asked] = v
 	}
 	return counting.Rule{
 		Side: side, Network: t.Count.network(), FarEdge: !t.names(side.Near),
@@ -110,16 +112,20 @@ const mostExceptions = 5000
 
 // judge finds the simplest verdicts that are right for a period. Most networks
 // sample one way throughout, and their queries then need no columns for it.
-func (j *job) judge(ctx context.Context, side counting.Side, p Period) (v verdicts, err error) {
-	v.link, v.core = counting.Always(true), counting.Always(true)
-	if side == counting.In {
-		var egress bool
-		err := j.lookUpShared(ctx, "SELECT toBool(count()) FROM (SELECT direction FROM flows_1h WHERE "+j.during(Period{floor(p.From, hour), p.To})+
-			" GROUP BY direction) WHERE direction = 'egress'", func() {}, &egress)
-		if err != nil || !egress {
-			v.core = counting.Always(false)
-			return v, err
-		}
+func (j *job) judge(ctx context.Context, asked sidePeriod) (v verdicts, err error) {
+	side, p := asked.Side, asked.Period
+	v.link, v.core = counting.Always(true), counting.Always(false)
+	// With only ingress records, all of them count on their links. Where the
+	// network's traffic leaves depends on more, unless all name a port at the edge.
+	columns, doubtful := "direction", "direction = 'egress'"
+	if side == counting.Out && asked.network {
+		columns, doubtful = columns+", out_if, out_if_boundary", doubtful+" OR out_if = 0 OR out_if_boundary = 'internal'"
+	}
+	var found bool
+	err = j.lookUpShared(ctx, fmt.Sprintf("SELECT toBool(count()) FROM (SELECT %s FROM flows_1h WHERE %s GROUP BY %[1]s) WHERE %[3]s",
+		columns, j.during(Period{floor(p.From, hour), p.To}), doubtful), func() {}, &found)
+	if err != nil || !found {
+		return v, err
 	}
 	var keys, exceptions, changes string
 	var tooMany bool

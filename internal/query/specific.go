@@ -15,16 +15,25 @@ import (
 var prefixLength = &schemas.Column{Name: "dst_prefix_len"}
 
 // specificsSQL finds the /24s and /48s whose traffic went by prefixes of several
-// lengths, and lists the longer ones. Its source has a prefix, an address and a length.
-const specificsSQL = `SELECT Prefix FROM (
+// lengths, and lists the longer ones. Its source has an address and a length.
+var specificsSQL = `SELECT ` + filter.PrefixText("Network", "Length") + ` FROM (
   SELECT *, min(Length) OVER (PARTITION BY Block) AS Shortest FROM (
-    SELECT tupleElement(IPv6CIDRToRange(Key2, if(tupleElement(IPv6CIDRToRange(Key2, 96), 1) = toIPv6('::ffff:0.0.0.0'), 120, 48)), 1) AS Block,
-      Key1 AS Prefix, Key3 AS Length, sum(Amount) AS Bytes
+    SELECT tupleElement(IPv6CIDRToRange(Key1, if(` + isIPv4("Key1") + `, 120, 48)), 1) AS Block,
+      ` + network("Key1", "Key2") + ` AS Network, Key2 AS Length, sum(Amount) AS Bytes
     FROM %s
-    WHERE Key3 >= 0 GROUP BY ALL
+    WHERE Key2 >= 0 GROUP BY ALL
   )
 )
-WHERE Length > Shortest GROUP BY Prefix ORDER BY sum(Bytes) DESC, Prefix LIMIT 2000`
+WHERE Length > Shortest GROUP BY Network, Length ORDER BY sum(Bytes) DESC, Network, Length LIMIT 2000`
+
+func isIPv4(address string) string {
+	return address + " BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255')"
+}
+
+// network is the SQL for the first address of the prefix that has a length, or -1, and holds an address.
+func network(address, length string) string {
+	return fmt.Sprintf("tupleElement(IPv6CIDRToRange(%s, toUInt8(greatest(%s, 0) + 96 * (%s))), 1)", address, length, isIPv4(address))
+}
 
 // specifics returns the busiest prefixes that took addresses over from a
 // shorter prefix, or gave them back.
@@ -56,4 +65,17 @@ func (j *job) mostSpecific(prefixes []netip.Prefix, address, length, own string)
 			length, set[0].Bits(), set.Holds(&j.params, address), set.Network(&j.params, address)))
 	}
 	return "multiIf(" + strings.Join(append(cases, own), ",\n    ") + ")"
+}
+
+// standIn returns SQL for an address for which mostSpecific gives the same as for a flow's.
+// That is the first of its prefix, own, unless either lies in one of the prefixes.
+func (j *job) standIn(prefixes []netip.Prefix, address, own string) string {
+	var within []string
+	for _, set := range filter.ByLength(prefixes) {
+		within = append(within, set.Holds(&j.params, address), set.Holds(&j.params, own))
+	}
+	if len(within) == 0 {
+		return own
+	}
+	return fmt.Sprintf("if(%s, %s, %s)", strings.Join(within, " OR "), address, own)
 }

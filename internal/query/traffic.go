@@ -150,6 +150,11 @@ func union(statements []string) string { return strings.Join(statements, "\nUNIO
 // ClickHouse answers from a rollup's projection only if that table's rows are
 // grouped before any union, and Amount is summed as it is.
 func (j *job) sources(t Traffic, step int64) []string {
+	return j.sourcesOf(t, j.tablesFor(t).coverFinely(t.read, step, t.changed), step)
+}
+
+// sourcesOf is sources for some pieces of t.
+func (j *job) sourcesOf(t Traffic, pieces []piece, step int64) []string {
 	var keys, where string
 	for i, c := range t.By {
 		keys += fmt.Sprintf("%s AS Key%d, ", j.column(c), i+1)
@@ -161,17 +166,19 @@ func (j *job) sources(t Traffic, step int64) []string {
 		keys += fmt.Sprintf("cityHash64(site, exporter, %s) AS Interface, %[1]s_speed AS Speed, ", name)
 		where = " AND " + j.column(builtIn.Find(name+"_speed")) + " > 0"
 	}
-	// Both ends of the range share a statement, since planning one takes longer than reading an end.
+	// Both ends of the range share a rollup's statement, since planning one takes longer than reading an end.
 	var read []table
 	parts := map[table][]Period{}
-	for _, p := range j.tablesFor(t).coverFinely(t.read, step, t.changed) {
+	for _, p := range pieces {
 		j.Tables = appendNew(j.Tables, p.name)
 		read, parts[p.table] = appendNew(read, p.table), append(parts[p.table], p.Period)
 	}
 	var statements []string
 	for _, from := range read {
 		if from.grain == 1 && !t.AtReceipt {
-			statements = append(statements, j.spread(t, parts[from], step, keys, where))
+			for _, p := range parts[from] {
+				statements = append(statements, j.spread(t, p, step, keys, where))
+			}
 			continue
 		}
 		var during []string
@@ -213,23 +220,20 @@ func (t Traffic) amounts(time string, bucket int64, counter func(Unit) string) s
 	return strings.Join(list, ", ")
 }
 
-// spread is a source for periods of the raw table, with each flow shared out over its
+// spread is a source for a period of the raw table, with each flow shared out over its
 // duration as in the rollups. As there, the flow itself counts when it was received.
-func (j *job) spread(t Traffic, parts []Period, step int64, keys, where string) string {
+func (j *job) spread(t Traffic, p Period, step int64, keys, where string) string {
 	milliseconds := func(seconds int64) string { return "toInt64(" + j.number(seconds) + ") * 1000" }
-	var bounds, carried []string
-	for _, p := range parts {
-		bounds = append(bounds, fmt.Sprintf("(%s, %s)", milliseconds(p.From), milliseconds(p.To)))
-		carried = append(carried, fmt.Sprintf("%s AND Began < %s", j.during(Period{p.From, p.To + longestFlow}), milliseconds(p.To)))
-	}
+	from, to := milliseconds(p.From), milliseconds(p.To)
 	if t.timed { // each minute has its own verdict
 		step = gcd(step, minute)
 	}
-	slice := "intDiv(Bounds.1, 1000) AS Start, Bounds.1 AS Since, Bounds.2 AS Until"
-	if step > 0 {
-		slice = milliseconds(step) + ` AS Step,
-  arrayJoin(range(intDiv(greatest(Began, Bounds.1), Step), intDiv(least(Received, Bounds.2 - 1), Step) + 1)) * Step AS Bucket,
-  intDiv(Since, 1000) AS Start, greatest(Bounds.1, Bucket) AS Since, least(Bounds.2, Bucket + Step) AS Until`
+	// Within one bucket, as a range's ragged end is, no flow needs cutting up.
+	slice := fmt.Sprintf("materialize(%s) AS Start, %s AS Since, %s AS Until", j.number(p.From), from, to)
+	if step > 0 && p.From/step != (p.To-1)/step {
+		slice = fmt.Sprintf(`%s AS Step,
+  arrayJoin(range(intDiv(greatest(Began, %s), Step), intDiv(least(Received, %s - 1), Step) + 1)) * Step AS Bucket,
+  intDiv(Since, 1000) AS Start, greatest(%[2]s, Bucket) AS Since, least(%[3]s, Bucket + Step) AS Until`, milliseconds(step), from, to)
 	}
 	amounts := t.amounts("Start", 1, func(u Unit) string {
 		if u == Flows {
@@ -238,13 +242,12 @@ func (j *job) spread(t Traffic, parts []Period, step int64, keys, where string) 
 		return spread.Share("("+u.counter()+" * sampling_rate)", "Before", "After")
 	})
 	return fmt.Sprintf(`WITH %s,
-  arrayJoin([%s]) AS Bounds,
   %s,
   %s AS Before, %s AS After
 SELECT toUInt32(Start) AS Time, %s%s FROM flows
-WHERE (%s) AND Began < Until AND Received >= Since%s%s`,
-		spread.Aliases, strings.Join(bounds, ", "), slice, spread.Progress("Since"), spread.Progress("Until"),
-		keys, amounts, strings.Join(carried, " OR "), where, j.conditionsAt(t, "Start", 1))
+WHERE %s AND Began < %s%s%s`,
+		spread.Aliases, slice, spread.Progress("Since"), spread.Progress("Until"),
+		keys, amounts, j.during(Period{p.From, p.To + longestFlow}), to, where, j.conditionsAt(t, "Start", 1))
 }
 
 // conditions returns what selects t's single flows apart from time, each part after an AND.

@@ -90,3 +90,11 @@ func (s PrefixSet) Holds(p *Params, address string) string {
 	}
 	return s.Network(p, address) + " IN " + p.List("IPv6", firsts)
 }
+
+// PrefixText is the SQL that writes a prefix from an address within it and its length,
+// which is how the flows table stores one. It is slow, so group by those first.
+func PrefixText(addr, length string) string {
+	return fmt.Sprintf(`if(%[2]s < 0, '', concat(if(%[1]s BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255'), `+
+		`substring(toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s + 96)), 1)), 8), `+
+		`toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s)), 1))), '/', toString(%[2]s)))`, addr, length)
+}

@@ -45,9 +45,7 @@ func (t *Table) layOutRollup(flowColumns schemas.Columns) {
 	}
 	t.Columns = append(t.Columns, Column{"kafka_offset", "SimpleAggregateFunction(max, UInt64)", packed})
 	t.Keys = "PRIMARY KEY time ORDER BY (" + strings.Join(t.GroupedBy, ", ") + ")"
-	if t.Bucket > time.Minute { // long ranges read only these
-		t.Indexes, t.Settings = projections(), projectionSettings
-	}
+	t.Indexes, t.Settings = projections(t.Bucket), projectionSettings
 }
 
 func dimensions(flowColumns schemas.Columns) (columns []Column) {
@@ -70,15 +68,14 @@ var leadingDimensions = []string{"exporter", "in_if", "out_if", "dst_as", "src_a
 // that counting traffic once needs. ClickHouse answers from one where it can. A
 // projection lies within its part and is made from that part's rows, so whatever
 // stores, repairs or deletes those rows does the same to it.
-func projections() []string {
-	const interfaceKeys = counting.InterfaceKeys
-	const counting = "direction, in_if_boundary, out_if_boundary, forwarding_status"
-	return []string{
-		projection("src_as", counting),
-		projection("dst_as", counting),
-		projection("exporter", counting),
-		projection("site", strings.TrimPrefix(interfaceKeys, "site, ")), // for bills, and to tell how each interface is sampled
+func projections(bucket time.Duration) []string {
+	const once = "direction, in_if_boundary, out_if_boundary, forwarding_status"
+	all := []string{projection("exporter", once)} // every answer asks when each was heard
+	if bucket > time.Minute {                     // long ranges read only these
+		all = append(all, projection("src_as", once), projection("dst_as", once),
+			projection("site", strings.TrimPrefix(counting.InterfaceKeys, "site, "))) // for bills, and to tell how each interface is sampled
 	}
+	return all
 }
 
 // projection is named after its definition, so that a migration replaces one that has changed.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/schemas"
@@ -77,7 +78,7 @@ func (t *Table) layOutFlows(columns schemas.Columns) {
 		case c.Kind == schemas.KindPrefix:
 			length := c.Name + "_len"
 			t.Columns = append(t.Columns,
-				Column{c.Name, c.Type, "ALIAS " + prefixText(strings.TrimSuffix(c.Name, "prefix")+"addr", length)},
+				Column{c.Name, c.Type, "ALIAS " + filter.PrefixText(strings.TrimSuffix(c.Name, "prefix")+"addr", length)},
 				Column{length, "Int16", "DEFAULT -1 CODEC(T64, ZSTD(1))"})
 		default:
 			t.Columns = append(t.Columns, Column{c.Name, c.Type, codec(c)})
@@ -92,14 +93,6 @@ var derivedColumns = map[string]string{
 	"ip_bytes":    "toUInt64(if(flow_type = 'sflow5', toUInt64(bytes - least(bytes, 18 * packets)), bytes) + ip_bytes_diff)",
 	"frame_bytes": "toUInt64(if(flow_type = 'sflow5', bytes, greatest(bytes + 18 * packets, 64 * packets)) + frame_bytes_diff)",
 	"packet_size": "toUInt16(least(intDivOrZero(ip_bytes, packets), 65535))",
-}
-
-// prefixText writes a prefix from an address within it and its length. That
-// takes a fraction of the disk, and of the worker's time, that the text would.
-func prefixText(addr, length string) string {
-	return fmt.Sprintf(`if(%[2]s < 0, '', concat(if(%[1]s BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255'), `+
-		`substring(toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s + 96)), 1)), 8), `+
-		`toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s)), 1))), '/', toString(%[2]s)))`, addr, length)
 }
 
 func codec(c schemas.Column) string {
