@@ -42,7 +42,8 @@ func Views(database string, columns map[string][]string) []View {
 		{"traffic_in", Rule{Side: In}},
 		{"traffic_out", Rule{Side: Out, Forwarded: true}},
 	} {
-		head := with + ",\n" + v.refinement(asked) + " AS Refinement\n"
+		head := fmt.Sprintf("%s,\n(SELECT Changes FROM %s) AS SamplingChanges,\nassumeNotNull(%s) AS Refinement\n",
+			with, nested(v.Summary(asked)), nested(v.Shares(database, "SamplingChanges", schemas.Rollups()[:2])))
 		v.Link = v.ByHour(asked).Refined("Refinement.1", "Refinement.2")
 		v.Core = v.Link
 		views = append(views, View{v.name, head + v.flows(r, columns[schemas.TableFlows])})
@@ -51,16 +52,6 @@ func Views(database string, columns map[string][]string) []View {
 		}
 	}
 	return views
-}
-
-// refinement is what Shares selects for a range. Planning that takes half a second, and
-// without egress records sampling cannot have changed. ClickHouse plans both branches of
-// an if, but gives up the one that a constant condition rules out at its first error.
-func (s Side) refinement(r Range) string {
-	egress := fmt.Sprintf("assumeNotNull((SELECT count() > 0 FROM (SELECT direction FROM %s%s WHERE %s GROUP BY direction) WHERE %s))",
-		r.Database, hourly.Name, r.hoursAround(0), In.other)
-	shares := fmt.Sprintf("WITH (SELECT Changes FROM %s) AS SamplingChanges\n%s", nested(s.Summary(r)), s.Shares(r.Database, "SamplingChanges", schemas.Rollups()[:2]))
-	return fmt.Sprintf("if(%s AS HasEgress, assumeNotNull(((SELECT throwIf(NOT HasEgress)), %s).2), ([toUInt64(0)], [0.0], emptyArrayUInt32()))", egress, nested(shares))
 }
 
 // dimensions lists the columns that a view passes on as they are.

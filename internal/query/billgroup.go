@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/billing"
-	"github.com/weirflow/weir/internal/counting"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -161,13 +160,6 @@ func (g *billGroup) prepareSides(ctx context.Context) (err error) {
 	out := in.reverse(builtIn)
 	if out.Filter = in.Filter.Reverse(g.Columns); !in.names("in_if") {
 		out.Count = in.Count
-	}
-	var egress bool
-	if err := g.lookUp(ctx, "SELECT toBool(count()) FROM (SELECT direction FROM flows_1h WHERE "+g.during(Period{floor(g.span.From, hour) - hour, g.span.To + hour})+
-		" GROUP BY direction) WHERE direction = 'egress'", func() {}, &egress); err != nil {
-		return err
-	} else if !egress && out.Count == Out { // then no record repeats another on a link, and judging each interface's hours can be spared
-		g.verdicts[sidePeriod{counting.Out, g.span}] = verdicts{link: counting.Always(true), core: counting.Always(true)}
 	}
 	for i, t := range []Traffic{in, out} {
 		if g.traffic[i], err = g.prepareCounting(ctx, t); err != nil {

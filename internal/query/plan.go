@@ -22,6 +22,9 @@ const (
 	day    = 24 * hour
 )
 
+// worthRounding is the shortest range to which the odd seconds at its ends make little difference.
+const worthRounding = 10 * minute
+
 // table is the raw table or a rollup.
 type table struct {
 	name   string
@@ -116,7 +119,7 @@ func autoStep(p Period, grain int64) int64 {
 	for _, s := range []struct{ step, upTo int64 }{
 		{1, 2 * minute}, {10, 20 * minute}, {minute, 12 * hour}, {5 * minute, 3 * day}, {hour, 35 * day}, {6 * hour, 180 * day},
 	} {
-		if p.seconds() <= s.upTo && s.step%grain == 0 {
+		if p.seconds() < s.upTo+min(s.step, minute) && s.step%grain == 0 {
 			return s.step
 		}
 	}

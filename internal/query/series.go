@@ -18,6 +18,7 @@ type SeriesQuestion struct {
 	Both    bool   // add the reverse direction
 	Compare string // "previous", "day", "week" or empty
 
+	Round      bool // a long range may start up to a minute earlier
 	Statistics bool // the answer's table has a row for each group, and not for each bucket
 }
 
@@ -42,6 +43,9 @@ type Series struct {
 
 // Series answers with the top groups' rates over time.
 func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*Series, error) {
+	if q.Round && q.Compare != "previous" && q.seconds() >= worthRounding {
+		q.From = floor(q.From, minute)
+	}
 	j, t := e.beginTraffic(q.Traffic, now)
 	shift := map[string]int64{"previous": t.seconds(), "day": day, "week": 7 * day}[q.Compare]
 	step, err := chooseStep(q.Step, t.Period, j.tablesFor(t), shift)

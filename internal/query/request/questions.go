@@ -47,6 +47,7 @@ var (
 		{Name: "step", Doc: "The length of a bucket, such as 5m. By default it suits the range."},
 		{Name: "both", Doc: "Add the reverse direction.", Boolean: true},
 		{Name: "compare", Doc: "Add an earlier period.", Choices: []string{"previous", "day", "week"}},
+		{Name: "round", Doc: "Start a range of ten minutes or more on a whole minute, which spares reading single flows. It does nothing with compare=previous.", Boolean: true},
 		{Name: "rows", Doc: "What CSV has a row for: each group's buckets, or each group with its statistics.", Default: "buckets", Choices: []string{"buckets", "groups"}},
 	})
 	Top     = slices.Concat(selecting, measuring)
@@ -79,7 +80,7 @@ func (r *Request) Traffic() query.Traffic {
 func (r *Request) Series() query.SeriesQuestion {
 	return query.SeriesQuestion{
 		Traffic: r.Traffic(), Limit: r.Integer("limit", 1), Step: r.step(), Both: r.boolean("both"), Compare: r.Text("compare"),
-		Statistics: r.Text("rows") == "groups",
+		Statistics: r.Text("rows") == "groups", Round: r.boolean("round"),
 	}
 }
 

@@ -157,10 +157,11 @@ export function Explore({ params: { page, ...given } }: { params: Params }) {
   const by = groupColumns(params.by);
   const { from, to, filter, count, unit, limit, spread, step, compare, both } = params;
   const scope = { from, to, filter, count, by: by.join(",") };
+  const isRelative = /^-?\d+[a-z]+$/.test(from ?? "");
   const asked = {
     flows: { ...scope, page },
     sankey: { ...scope, unit, limit, spread },
-    series: { ...scope, unit, limit, spread, step, compare, both },
+    series: { ...scope, unit, limit, spread, step, compare, both, round: isRelative ? "true" : undefined },
   };
   const series = useQuery("series", endpoint === "series" ? asked.series : undefined);
   const sankey = useQuery("sankey", endpoint === "sankey" && by.length > 0 ? asked.sankey : undefined);
