@@ -137,24 +137,28 @@ func compareCost(b *testing.B, name string) {
 	}
 }
 
-// comparePages asks for each page's figures, over a range with ragged ends.
+// comparePages asks for each page's figures, over a range with ragged ends. Explore
+// lets a relative range start on a whole minute, and routers' timeouts end it on one.
 func comparePages(b *testing.B, now, release *subject, start time.Time, length time.Duration, needle netip.Addr) {
 	from, to := start.Add(length/20+time.Second).Unix(), start.Add(length*19/20).Unix()
-	for _, page := range []struct{ name, path string }{
-		{"finding one address", "flows?filter=src_addr%3D" + needle.String()},
-		{"Explore by AS", "series?by=dst_as&step=1m"},
-		{"Explore by provider", "series?by=out_if_provider&step=1m"},
-		{"Explore by address", "top?by=src_addr"},
-		{"Flows", "flows?limit=100"},
-		{"What moved", "moved?by=prefix"},
-		{"Peering", "peering?links=all"},
+	ragged := fmt.Sprintf("&from=%d&to=%d", from, to)
+	preset := fmt.Sprintf("&from=%d&to=%d", from, to-to%60)
+	for _, page := range []struct{ name, path, ours string }{
+		{"finding one address", "flows?filter=src_addr%3D" + needle.String() + ragged, ""},
+		{"Explore by AS", "series?by=dst_as&step=1m" + preset, "&round=true"},
+		{"Explore by provider", "series?by=out_if_provider&step=1m" + preset, "&round=true"},
+		{"Explore by AS, to the second", "series?by=dst_as&step=1m" + ragged, ""},
+		{"Explore by address", "top?by=src_addr" + ragged, ""},
+		{"Flows", "flows?limit=100" + ragged, ""},
+		{"What moved", fmt.Sprintf("moved?by=prefix&before_from=%d&from=%d&to=%d", from, (from+to)/2, to), ""},
+		{"Peering", "peering?links=all" + ragged, ""},
 	} {
 		var spent [2][]float64
 		for range 2 {
 			for i, s := range []*subject{now, release} {
 				const cpu = "SELECT sum(value) / 1e3 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"
 				before := number(b, s.store, cpu)
-				_, err := s.up.Get(fmt.Sprintf("/api/v1/%s&from=%d&to=%d", page.path, from, to))
+				_, err := s.up.Get("/api/v1/" + page.path + []string{page.ours, ""}[i])
 				must(b, err)
 				spent[i] = append(spent[i], number(b, s.store, cpu)-before)
 			}

@@ -25,7 +25,7 @@ func Duration(start, end int64) int64 {
 }
 
 // piecesPerRow is how many pieces a batch may make for each row that it may have.
-const piecesPerRow = 3
+const piecesPerRow = 2
 
 // Weight is how many of a batch's rows some flows stand for. ClickHouse cuts a flow
 // into a piece for each minute, and holds all of a batch's pieces at once.

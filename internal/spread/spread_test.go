@@ -15,9 +15,9 @@ func TestWeightBoundsABatchsPieces(t *testing.T) {
 		want       int
 	}{
 		{start, start, 300},
-		{start, start.Add(2 * time.Minute), 300},
-		{start, start.Add(time.Hour), 6100},
-		{start, start.Add(24 * time.Hour), 6100},
+		{start, start.Add(time.Minute), 300},
+		{start, start.Add(time.Hour), 9150},
+		{start, start.Add(24 * time.Hour), 9150},
 		{start, start.Add(-time.Hour), 300},
 		{0, start, 300},
 	} {

@@ -122,7 +122,7 @@ func (s *Store) Feed() string {
 		}
 		list = append(list, fmt.Sprintf("(sum(Sum_%s) OVER %s, row_number() OVER %[2]s) AS %s", strings.Join(Counters, ") OVER "+window+", sum(Sum_"), window, t.Name))
 	}
-	return fmt.Sprintf("SELECT %s FROM (%s) WHERE %s WINDOW %s SETTINGS query_plan_enable_optimizations = 0, short_circuit_function_evaluation = 'disable'",
+	return fmt.Sprintf("SELECT %s FROM (%s) WHERE %s WINDOW %s",
 		strings.Join(list, ", "), s.sums(time.Minute, spread.Began, s.Local(schemas.TableFlows)), ViewVersion, strings.Join(windows, ", "))
 }
 

@@ -62,7 +62,7 @@ func (s *Store) DimensionList() string { return NameList(dimensions(s.all)) }
 
 // leadingDimensions come first in a rollup's order. Most of the others follow
 // from them, and so compress to almost nothing.
-var leadingDimensions = []string{"exporter", "in_if", "out_if", "dst_as", "src_as", "proto", "dst_as_path"}
+var leadingDimensions = []string{"in_if", "out_if", "exporter", "dst_as", "src_as", "proto", "dst_as_path"}
 
 // projections are narrow sums for the commonest groupings, each with the columns
 // that counting traffic once needs. ClickHouse answers from one where it can. A
