@@ -3,7 +3,9 @@ package store
 import (
 	"flag"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -27,6 +29,7 @@ const costRate = 20_000
 // subject is a `weir up` on its own embedded engines, into whose ClickHouse the benchmark inserts.
 type subject struct {
 	up    *weirtest.Process
+	http  string
 	store *clickhouse.Store
 	rows  *batch.Flows
 	from  int64
@@ -36,7 +39,7 @@ type subject struct {
 func newSubject(b *testing.B, binary string, ends func(int, int64) bool) *subject {
 	site := weirtest.NewSite(b, "console.query_timeout=5m")
 	site.Binary = binary
-	s := &subject{up: site.Start("up", "--stages", "enrich,console"), ends: ends}
+	s := &subject{up: site.Start("up", "--stages", "enrich,console"), http: site.HTTP, ends: ends}
 	_, login := site.Login()
 	env := clickhousetest.EnvAt(b, site.ClickHouse, append(login, "clickhouse.database=weir")...)
 	var err error
@@ -54,6 +57,18 @@ func (s *subject) add(b *testing.B, datagram []schemas.Flow, last bool) {
 		must(b, s.store.Insert(b.Context(), s.rows, clickhouse.Range{TopicID: [16]byte{1}, From: s.from, To: next}))
 		s.rows.Reset()
 		s.from = next
+	}
+}
+
+// ask waits for the API's answer, however long that takes.
+func (s *subject) ask(b *testing.B, path string) {
+	request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+s.http+"/api/v1/"+path, nil)
+	must(b, err)
+	response, err := http.DefaultClient.Do(request)
+	must(b, err)
+	defer response.Body.Close()
+	if body, err := io.ReadAll(response.Body); err != nil || response.StatusCode != http.StatusOK {
+		b.Fatalf("%s: %v: %.500s", path, err, body)
 	}
 }
 
@@ -154,12 +169,11 @@ func comparePages(b *testing.B, now, release *subject, start time.Time, length t
 		{"Peering", "peering?links=all" + ragged, ""},
 	} {
 		var spent [2][]float64
-		for range 2 {
+		for round := 0; round == 0 || round < 5 && spent[0][0] < 3000; round++ {
 			for i, s := range []*subject{now, release} {
 				const cpu = "SELECT sum(value) / 1e3 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"
 				before := number(b, s.store, cpu)
-				_, err := s.up.Get("/api/v1/" + page.path + []string{page.ours, ""}[i])
-				must(b, err)
+				s.ask(b, page.path+[]string{page.ours, ""}[i])
 				spent[i] = append(spent[i], number(b, s.store, cpu)-before)
 			}
 		}
