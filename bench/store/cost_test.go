@@ -101,7 +101,9 @@ func compareCost(b *testing.B, name string) {
 	must(b, err)
 	limit := defaults.Worker.BatchRows
 	release := newSubject(b, result.Release(b), func(rows int, _ int64) bool { return rows >= batchRows })
-	now := newSubject(b, "", func(rows int, next int64) bool { return next%clickhouse.RunRecords == 0 && rows+run >= limit && rows >= limit/2 })
+	now := newSubject(b, "", func(rows int, next int64) bool {
+		return next%clickhouse.RunRecords == 0 && rows+run >= limit && rows >= limit/2
+	})
 	length := time.Duration(*costFlows) * time.Second / costRate
 	start := time.Now().Add(-length).Truncate(time.Hour).Add(-time.Hour)
 	m, scattered := newMix(start), newScatter()

@@ -146,10 +146,11 @@ func (l *flowLister) resolve(ctx context.Context, c Cursor) (Cursor, error) {
 // or the zero Cursor if there is none.
 func (l *flowLister) page(ctx context.Context, p Period, start Cursor, limit int64) (rows [][]string, next Cursor, err error) {
 	// Flows of one millisecond are ordered by their text, so that pages agree. The
-	// subquery spares writing that text for all the flows of the period.
+	// subquery spares writing that text for all the flows of the period, and stops
+	// early because its order begins as the table's does.
 	sql := fmt.Sprintf(`SELECT toUnixTimestamp64Milli(time) AS Milliseconds, %s AS Flow
 %s AND time <= %s
-  AND time >= (SELECT min(time) FROM (SELECT time %[2]s AND time <= %[3]s ORDER BY time DESC LIMIT %[4]d))
+  AND time >= (SELECT min(time) FROM (SELECT time %[2]s AND time <= %[3]s ORDER BY toStartOfFiveMinutes(time) DESC, time DESC LIMIT %[4]d))
 ORDER BY time DESC, Flow LIMIT %[5]d OFFSET %[6]d`,
 		l.texts(), l.from(p), l.instant(start.Time), start.Skip+limit+1, limit+1, start.Skip)
 	return l.read(ctx, sql, start, limit)
