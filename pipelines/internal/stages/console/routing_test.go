@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -207,7 +208,8 @@ func TestMovedIgnoresSamplingNoise(t *testing.T) {
 func TestAPIAcceptsEveryDocumentedChoice(t *testing.T) {
 	f := movingFixture(t)
 	for path, item := range f.document().Paths {
-		if path == "/system" || path == "/health" { // it needs Kafka; the browser suite covers it
+		needsKafka := path == "/system" || path == "/health" || path == "/alerts" || strings.HasPrefix(path, "/attacks")
+		if needsKafka || item.Get.Responses == nil { // the browser suite covers those, and each POST
 			continue
 		}
 		values := map[string]string{"from": at(time.Hour), "to": at(2 * time.Hour), "address": "10.1.0.1"}
