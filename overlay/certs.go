@@ -1,6 +1,8 @@
 package overlay
 
 import (
+	"bytes"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,58 +12,29 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"math/big"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/weirflow/weir/overlay/internal/codec"
 )
 
-// Credentials are a node's certificate and the authorities that it trusts.
-type Credentials struct {
-	roots *x509.CertPool
-	own   tls.Certificate
-}
+// A certificate names each of its sites in a URI, as weir:site:NAME.
+const siteScheme, sitePrefix = "weir", "site:"
 
-// NewCredentials reads PEM data. The certificate's common name is the node's
-// id. It also permits that id followed by a tilde and anything, for short-lived
-// nodes that act for the same party. Host names play no part.
-func NewCredentials(authorities, certificate, key []byte) (c *Credentials, err error) {
-	c = &Credentials{roots: x509.NewCertPool()}
-	if !c.roots.AppendCertsFromPEM(authorities) {
-		return nil, errors.New("overlay: the authority's file holds no PEM certificate")
+// sitesOf returns a certificate's sites. One that names none is for the site of its own name.
+func sitesOf(certificate *x509.Certificate) (sites []string) {
+	for _, uri := range certificate.URIs {
+		if site, found := strings.CutPrefix(uri.Opaque, sitePrefix); found && uri.Scheme == siteScheme && codec.ValidID(site) {
+			sites = append(sites, site)
+		}
 	}
-	if c.own, err = tls.X509KeyPair(certificate, key); err != nil {
-		return nil, fmt.Errorf("overlay: %w", err)
+	if sites == nil {
+		return []string{certificate.Subject.CommonName}
 	}
-	return c, nil
-}
-
-// Name returns the id that the certificate was issued for.
-func (c *Credentials) Name() string { return c.own.Leaf.Subject.CommonName }
-
-func permits(name, id string) bool { return id == name || strings.HasPrefix(id, name+"~") }
-
-func (c *Credentials) tlsConfig() *tls.Config {
-	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		Certificates:           []tls.Certificate{c.own},
-		ClientAuth:             tls.RequireAnyClientCert,
-		SessionTicketsDisabled: true,
-		// The usual check wants a host name. Both ends run verify in its place.
-		InsecureSkipVerify: true,
-		VerifyConnection:   c.verify,
-	}
-}
-
-func (c *Credentials) verify(state tls.ConnectionState) error {
-	options := x509.VerifyOptions{Roots: c.roots, Intermediates: x509.NewCertPool()}
-	for _, intermediate := range state.PeerCertificates[1:] {
-		options.Intermediates.AddCert(intermediate)
-	}
-	if _, err := state.PeerCertificates[0].Verify(options); err != nil {
-		return fmt.Errorf("untrusted certificate: %w", err)
-	}
-	return nil
+	return sites
 }
 
 // KeyPair is a certificate and its private key, as PEM.
@@ -71,12 +44,24 @@ type KeyPair struct{ Certificate, Key []byte }
 func NewAuthority(validity time.Duration) (KeyPair, error) {
 	return issue(&x509.Certificate{
 		Subject: pkix.Name{CommonName: "Weir overlay authority"},
-		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		IsCA:    true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	}, validity, nil)
 }
 
-// Issue makes a node's certificate, signed by an authority.
+// Issue makes a node's certificate, signed by an authority. The node's site has the same name.
 func Issue(authority KeyPair, id string, validity time.Duration) (KeyPair, error) {
+	return IssueForSites(authority, id, nil, validity)
+}
+
+// IssueForSites is like Issue, for a node of the first site that may also speak for the others.
+func IssueForSites(authority KeyPair, id string, sites []string, validity time.Duration) (KeyPair, error) {
+	var uris []*url.URL
+	for _, site := range sites {
+		if !codec.ValidID(site) {
+			return KeyPair{}, fmt.Errorf("overlay: %q is not the name of a site", site)
+		}
+		uris = append(uris, &url.URL{Scheme: siteScheme, Opaque: sitePrefix + site})
+	}
 	if !codec.ValidID(id) {
 		return KeyPair{}, fmt.Errorf("overlay: %q is not a node id", id)
 	}
@@ -85,7 +70,7 @@ func Issue(authority KeyPair, id string, validity time.Duration) (KeyPair, error
 		return KeyPair{}, fmt.Errorf("overlay: reading the authority: %w", err)
 	}
 	return issue(&x509.Certificate{
-		Subject:  pkix.Name{CommonName: id},
+		Subject: pkix.Name{CommonName: id}, URIs: uris,
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, validity, &signer)
 }
@@ -109,4 +94,61 @@ func issue(template *x509.Certificate, validity time.Duration, signer *tls.Certi
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}),
 	}, err
+}
+
+// Revoke returns the authority's file with some PEM certificates added to its revocation list.
+func Revoke(authority KeyPair, certificates ...[]byte) ([]byte, error) {
+	signer, err := tls.X509KeyPair(authority.Certificate, authority.Key)
+	if err != nil {
+		return nil, fmt.Errorf("overlay: reading the authority: %w", err)
+	}
+	lists, file, err := splitLists(authority.Certificate)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	next := &x509.RevocationList{Number: big.NewInt(now.UnixNano()), ThisUpdate: now, NextUpdate: signer.Leaf.NotAfter}
+	for _, list := range lists {
+		if bytes.Equal(list.RawIssuer, signer.Leaf.RawSubject) {
+			next.RevokedCertificateEntries = append(next.RevokedCertificateEntries, list.RevokedCertificateEntries...)
+		} else {
+			file = append(file, pem.EncodeToMemory(&pem.Block{Type: listType, Bytes: list.Raw})...)
+		}
+	}
+	for _, text := range certificates {
+		certificate, err := parseCertificate(text)
+		if err != nil {
+			return nil, err
+		}
+		if certificate.IsCA || certificate.CheckSignatureFrom(signer.Leaf) != nil {
+			return nil, fmt.Errorf("overlay: the certificate of %q is not a node's from this authority", certificate.Subject.CommonName)
+		}
+		if !slices.ContainsFunc(next.RevokedCertificateEntries, func(e x509.RevocationListEntry) bool { return e.SerialNumber.Cmp(certificate.SerialNumber) == 0 }) {
+			next.RevokedCertificateEntries = append(next.RevokedCertificateEntries, x509.RevocationListEntry{SerialNumber: certificate.SerialNumber, RevocationTime: now})
+		}
+	}
+	// The first release's authorities lack this usage. A list counts for being in their file.
+	signer.Leaf.KeyUsage |= x509.KeyUsageCRLSign
+	list, err := x509.CreateRevocationList(rand.Reader, next, signer.Leaf, signer.PrivateKey.(crypto.Signer))
+	if err != nil {
+		return nil, fmt.Errorf("overlay: %w", err)
+	}
+	return append(file, pem.EncodeToMemory(&pem.Block{Type: listType, Bytes: list})...), nil
+}
+
+// SitesOf returns the sites of a PEM certificate, its own first.
+func SitesOf(certificate []byte) ([]string, error) {
+	parsed, err := parseCertificate(certificate)
+	if err != nil {
+		return nil, err
+	}
+	return sitesOf(parsed), nil
+}
+
+func parseCertificate(text []byte) (*x509.Certificate, error) {
+	block, _ := pem.Decode(text)
+	if block == nil {
+		return nil, errors.New("overlay: that is no PEM certificate")
+	}
+	return x509.ParseCertificate(block.Bytes)
 }

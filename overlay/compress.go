@@ -24,7 +24,7 @@ func (p *compressor) compress(frame []byte) []byte {
 		return frame
 	}
 	if p.encoder == nil {
-		p.encoder = must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20)))
+		p.encoder = newEncoder(1)
 	}
 	p.scratch = p.encoder.EncodeAll(frame[wire.HeaderLen:], wire.Begin(p.scratch, wire.Type(frame[0])|wire.Compressed))
 	if len(p.scratch) >= len(frame) {
@@ -37,7 +37,7 @@ func (p *compressor) compress(frame []byte) []byte {
 func (p *compressor) expand(packed *wire.Buffer) (*wire.Buffer, error) {
 	defer packed.Free()
 	if p.decoder == nil {
-		p.decoder = must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(wire.MaxBody)))
+		p.decoder = newDecoder(1)
 	}
 	body, err := p.decoder.DecodeAll(packed.B[wire.HeaderLen:], p.scratch[:0])
 	if err != nil {
@@ -47,6 +47,15 @@ func (p *compressor) expand(packed *wire.Buffer) (*wire.Buffer, error) {
 	frame := wire.NewBuffer(wire.HeaderLen + len(body))
 	frame.B = wire.Finish(append(wire.Begin(frame.B, wire.Type(packed.B[0])&^wire.Compressed), body...))
 	return frame, nil
+}
+
+// newEncoder makes an encoder for so many goroutines at once.
+func newEncoder(users int) *zstd.Encoder {
+	return must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(users), zstd.WithWindowSize(1<<20)))
+}
+
+func newDecoder(users int) *zstd.Decoder {
+	return must(zstd.NewReader(nil, zstd.WithDecoderConcurrency(users), zstd.WithDecoderMaxMemory(wire.MaxBody)))
 }
 
 // must is for constructors that fail only on bad options.

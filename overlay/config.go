@@ -8,6 +8,10 @@
 //   - [Node.Produce] and [Node.Consume] make a channel, which delivers each event once and in order.
 //   - [Node.Master] and [Node.Clone] replicate a key-value store.
 //
+// With [Credentials], channels and stores are encrypted and authenticated from
+// end to end. What Publish sends is protected on each link only, so a node that
+// forwards it can read it, alter it and name another source.
+//
 // A node does not receive its own messages.
 package overlay
 
@@ -16,6 +20,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/overlay/internal/codec"
@@ -36,12 +41,16 @@ type Config struct {
 	// ID is the node's name, unique in the mesh and the same after a restart:
 	// up to 128 letters, digits, dots, dashes, underscores and tildes.
 	ID string
+	// Site is the party that the node acts for. With Credentials it is their
+	// first site, and may be left out. Otherwise the default is the id, up to any tilde.
+	Site string
 	// Listen is the TCP address for links. If it is empty, the node only dials.
 	Listen string
 	// Peers are addresses to keep a link to.
 	Peers []string
-	// Credentials turn on mutual TLS. Without them links are plain TCP, and
-	// anyone who can reach the node can join under any id.
+	// Credentials turn on mutual TLS, signed adverts and sealed channels. Without
+	// them links are plain TCP, and anyone who can reach the node can join under
+	// any id and site.
 	Credentials *Credentials
 	// Leaf turns forwarding off: no path passes through this node.
 	Leaf bool
@@ -54,7 +63,14 @@ type Config struct {
 	// Window bounds the unacknowledged bytes of each consumer of a channel. The default is 64 MiB.
 	Window int
 
-	// Log receives a line for each link that comes, goes or is refused.
+	// AllowWriter says whether a site may write to the stores that this node is
+	// the master of. Nil allows all. It must not block.
+	AllowWriter func(site string) bool
+	// AllowMaster says whether a site may be the master of this node's clones.
+	// Nil allows all. It must not block.
+	AllowMaster func(site string) bool
+
+	// Log receives a line for each link that comes, goes or is refused, and for each write to a master.
 	Log *slog.Logger
 	// OnEvent is called with each event, in order. It must not block.
 	OnEvent func(Event)
@@ -68,6 +84,11 @@ func (c Config) withDefaults() (Config, error) {
 	c.LinkQueue = cmp.Or(c.LinkQueue, 256<<20)
 	c.Window = cmp.Or(c.Window, 64<<20)
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	site, _, _ := strings.Cut(c.ID, "~")
+	if c.Credentials != nil {
+		site = c.Credentials.Sites()[0]
+	}
+	c.Site = cmp.Or(c.Site, site)
 	switch {
 	case !codec.ValidID(c.ID):
 		return c, fmt.Errorf("overlay: %q is not a node id", c.ID)
@@ -77,8 +98,17 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("overlay: the link queue must be positive, and the window from 1 byte to 1 GiB")
 	case c.Credentials != nil && !permits(c.Credentials.Name(), c.ID):
 		return c, fmt.Errorf("overlay: the certificate is for %s, and this node is %s", c.Credentials.Name(), c.ID)
+	case c.Credentials != nil && c.Site != site:
+		return c, fmt.Errorf("overlay: the certificate is for the site %s, and this node is at %s", site, c.Site)
+	case !codec.ValidID(c.Site):
+		return c, fmt.Errorf("overlay: %q is not the name of a site", c.Site)
 	}
 	return c, nil
+}
+
+// allows asks a rule, which may be nil, about a site. An unknown site is never allowed.
+func allows(rule func(site string) bool, site string) bool {
+	return rule == nil || site != "" && rule(site)
 }
 
 // checkName checks a topic, prefix, channel or store name. Topics that start

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"github.com/weirflow/weir/overlay/internal/channel"
+	"github.com/weirflow/weir/overlay/internal/wire"
 )
 
 // The first two bytes of the topics that carry channels and stores. The name follows.
@@ -20,7 +21,8 @@ type address struct {
 
 // endpoint is one end of a channel or store.
 type endpoint interface {
-	receive(from string, m channel.Message)
+	// receive takes a message from a node of the first site. It copies what it keeps of it.
+	receive(from string, sites []string, m channel.Message)
 	tick()
 }
 
@@ -45,19 +47,28 @@ func (n *Node) detach(a address, e endpoint) {
 // dispatch hands a message to its endpoint. A bad one closes no link, because
 // the neighbour that brought it has not looked inside.
 func (n *Node) dispatch(m Message) {
-	parsed, err := channel.Parse(m.Payload)
-	if err != nil {
-		n.counts.malformed.Add(1)
-		return
-	}
 	n.mu.Lock()
-	e := n.endpoints[address{m.Topic, m.Source}]
+	from, e := n.identities[m.Source], n.endpoints[address{m.Topic, m.Source}]
 	if e == nil {
 		e = n.endpoints[address{topic: m.Topic}]
 	}
 	n.mu.Unlock()
-	if e != nil {
-		e.receive(m.Source, parsed)
+	if from == nil { // it is not trusted, or its adverts are still on their way
+		n.counts.unauthentic.Add(1)
+		return
+	}
+	if n.keyring != nil {
+		buffer := wire.NewBuffer(len(m.Payload))
+		defer buffer.Free()
+		var ok bool
+		if m.Payload, ok = n.open(buffer.B, from, m); !ok {
+			return
+		}
+	}
+	if parsed, err := channel.Parse(m.Payload); err != nil {
+		n.counts.malformed.Add(1)
+	} else if e != nil {
+		e.receive(m.Source, from.sites, parsed)
 	}
 }
 
@@ -65,6 +76,10 @@ func (n *Node) dispatch(m Message) {
 func (n *Node) transmit(topic string, lane int, sends []channel.Send) {
 	var head []byte
 	for _, s := range sends {
+		if n.keyring != nil {
+			n.sendSealed(topic, lane, s)
+			continue
+		}
 		head = s.AppendHead(head[:0])
 		n.out.direct(s.To, topic, lane, head, s.Payload)
 	}

@@ -30,6 +30,10 @@ type link struct {
 	peer   wire.Hello
 	queue  // guarded by sender.mu
 
+	// With TLS. Node.mu guards them once the link is up.
+	holder holder       // the peer
+	shown  *Credentials // those that the peer knows this node by
+
 	ending sync.Once
 	cause  error // why it ended; read it after a call of ending.Do
 }
@@ -61,10 +65,11 @@ func (s *socket) Write(b []byte) (int, error) {
 func (n *Node) newLink(conn net.Conn, d *dialer) *link {
 	l := &link{node: n, dialer: d, socket: &socket{Conn: conn, counts: &n.counts}}
 	l.conn, l.wake = l.socket, make(chan struct{}, 1)
-	if c := n.config.Credentials; c != nil && d != nil {
-		l.conn = tls.Client(l.socket, c.tlsConfig())
-	} else if c != nil {
-		l.conn = tls.Server(l.socket, c.tlsConfig())
+	trusted := func(h holder) { l.holder = h }
+	if l.shown = n.credentials.Load(); l.shown != nil && d != nil {
+		l.conn = tls.Client(l.socket, l.shown.tlsConfig(trusted))
+	} else if l.shown != nil {
+		l.conn = tls.Server(l.socket, l.shown.tlsConfig(trusted))
 	}
 	l.reader = bufio.NewReader(l.conn)
 	return l
@@ -122,15 +127,12 @@ func (l *link) readMagic() error {
 	return nil
 }
 
+// verify serves the handshake, which runs under n.mu.
 func (l *link) verify(id string) error {
-	conn, secure := l.conn.(*tls.Conn)
-	if !secure {
+	if l.shown == nil {
 		return nil
 	}
-	if name := conn.ConnectionState().PeerCertificates[0].Subject.CommonName; !permits(name, id) {
-		return fmt.Errorf("a certificate for %q does not permit the id %s", name, id)
-	}
-	return nil
+	return l.holder.permits(id)
 }
 
 // linkedTo serves the handshake, which runs under n.mu.
@@ -148,6 +150,11 @@ func (l *link) step(shake *wire.Handshake, frame []byte) (answer []byte, up bool
 	if n.ctx.Err() != nil {
 		return nil, false, ErrClosed
 	}
+	if c := n.credentials.Load(); c != l.shown { // they have changed since the connection began
+		if l.holder, err = c.verify(l.holder.chain, time.Now()); err != nil {
+			return nil, false, err
+		}
+	}
 	answer, up, err = shake.Step(wire.Type(frame[0]), frame[wire.HeaderLen:])
 	if l.peer = shake.Peer; l.dialer != nil && l.peer.ID != "" {
 		l.dialer.peer = l.peer.ID
@@ -162,6 +169,7 @@ func (l *link) step(shake *wire.Handshake, frame []byte) (answer []byte, up bool
 	if answer != nil {
 		n.out.control(l, answer)
 	}
+	l.showCertificate()
 	n.links[l.peer.ID] = l
 	n.table.LinkUp(l.peer.ID)
 	n.applyRouting()

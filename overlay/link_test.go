@@ -52,7 +52,7 @@ func TestLinkClosesAloneOnBadInput(t *testing.T) {
 	linked := greeting("x", wire.Version)
 	for reason, input := range map[string][]byte{
 		"wrong magic number":          []byte("GET / HTTP/1.1\r\n\r\n"),
-		"no shared protocol version":  greeting("x", 2),
+		"no shared protocol version":  greeting("x", 1),
 		"both ends have the id a":     greeting("a", wire.Version),
 		"the limit is 1024":           []byte(wire.Magic + "\x01\x00\x01\x00\x00"),
 		"frame of 4294967295 bytes":   slices.Concat(linked, []byte("\x06\xff\xff\xff\xff")),

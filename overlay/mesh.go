@@ -37,6 +37,7 @@ type NodeInfo struct {
 	Filter   []string // the prefixes that it subscribes to
 	Consumes []string // prefixes of channels
 	Offers   []string // channels
+	Site     string   // as [Node.Site] gives it
 }
 
 // Nodes lists the reachable nodes, nearest first. This node leads.
@@ -45,7 +46,7 @@ func (n *Node) Nodes() []NodeInfo {
 	nodes := make([]NodeInfo, len(view.Order))
 	for i, id := range view.Order {
 		v := view.Nodes[id]
-		nodes[i] = NodeInfo{id, v.Known && !v.Forwards, slices.Clone(v.Links), slices.Clone(v.Filter), slices.Clone(v.Consumes), slices.Clone(v.Offers)}
+		nodes[i] = NodeInfo{id, v.Known && !v.Forwards, slices.Clone(v.Links), slices.Clone(v.Filter), slices.Clone(v.Consumes), slices.Clone(v.Offers), n.Site(id)}
 	}
 	return nodes
 }
@@ -98,13 +99,18 @@ type Stats struct {
 	Refused       uint64 // connections closed for breaking a rule
 
 	// Messages dropped. Channels and stores send theirs again.
-	NoPath    uint64 // the next hop was gone
-	QueueFull uint64 // the next link's queue was full
-	Malformed uint64 // a channel's message was unreadable
+	NoPath      uint64 // the next hop was gone
+	QueueFull   uint64 // the next link's queue was full
+	Malformed   uint64 // a channel's message was unreadable
+	Unauthentic uint64 // it was altered, or its sender is unknown, untrusted or has restarted
+	Replayed    uint64 // it had come before, or was far too late
+
+	UntrustedAdverts uint64 // ignored for their signature or certificate
 }
 
 type counters struct {
 	delivered, forwarded, sent, received, resent, refused, noPath, queueFull, malformed atomic.Uint64
+	unauthentic, replayed, untrusted                                                    atomic.Uint64
 }
 
 // Stats returns the node's counters.
@@ -113,5 +119,6 @@ func (n *Node) Stats() Stats {
 	return Stats{
 		c.delivered.Load(), c.forwarded.Load(), c.sent.Load(), c.received.Load(), c.resent.Load(),
 		c.refused.Load(), c.noPath.Load(), c.queueFull.Load(), c.malformed.Load(),
+		c.unauthentic.Load(), c.replayed.Load(), c.untrusted.Load(),
 	}
 }

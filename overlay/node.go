@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirflow/weir/internal/notify"
 	"github.com/weirflow/weir/overlay/internal/routing"
+	"github.com/weirflow/weir/overlay/internal/seal"
 	"github.com/weirflow/weir/overlay/internal/wire"
 )
 
@@ -37,6 +38,9 @@ type Node struct {
 	handlers atomic.Pointer[[]*subscription]
 	changed  notify.Signal // the view
 
+	credentials atomic.Pointer[Credentials] // nil without TLS; it changes under mu
+	keyring     *seal.Keyring               // nil without TLS
+
 	// Locks are taken in this order: a producer's, stream's or store's own, then
 	// this one, then sender.mu.
 	mu        sync.Mutex
@@ -48,6 +52,10 @@ type Node struct {
 	offers    []string
 	events    []Event
 	contested time.Time // when that was last logged
+
+	identities    map[string]*identity // of the other nodes in the table
+	missedAdverts bool                 // some were refused since the last resync
+	ticks         int
 }
 
 // Start makes a node, binds its address and dials its peers. Close it when done.
@@ -61,9 +69,12 @@ func Start(config Config) (*Node, error) {
 	n := &Node{
 		config: config, started: started,
 		hello: wire.Hello{Lowest: wire.Version, Highest: wire.Version, ID: config.ID, Incarnation: incarnation, Forwards: !config.Leaf},
-		table: routing.New(config.ID, incarnation, !config.Leaf),
-		links: map[string]*link{}, dialers: map[string]*dialer{}, endpoints: map[address]endpoint{},
+		links: map[string]*link{}, dialers: map[string]*dialer{}, endpoints: map[address]endpoint{}, identities: map[string]*identity{},
 	}
+	if n.credentials.Store(config.Credentials); config.Credentials != nil {
+		n.keyring = seal.NewKeyring(config.ID)
+	}
+	n.table = routing.New(config.ID, incarnation, !config.Leaf, n.signAdvert)
 	if config.Listen != "" {
 		if n.listener, err = net.Listen("tcp", config.Listen); err != nil {
 			return nil, fmt.Errorf("overlay: %w", err)
@@ -127,6 +138,7 @@ func (n *Node) runTicker() {
 func (n *Node) tick() {
 	n.mu.Lock()
 	n.table.Tick()
+	n.tickTrust()
 	n.applyRouting()
 	for _, l := range n.links {
 		l.tick()

@@ -19,11 +19,15 @@ import (
 // some events may not have arrived.
 var ErrBroken = errors.New("overlay: the channel broke")
 
+// ErrRefused says that a producer does not admit this node's site.
+var ErrRefused = errors.New("overlay: the producer does not admit this site")
+
 // Producer is the sending end of a channel. Each consumer gets, once and in
 // order, the events that are sent to it after it has joined.
 type Producer struct {
 	node     *Node
 	name     string
+	allow    func(site string) bool
 	withdraw func()
 	changed  notify.Signal
 
@@ -42,6 +46,9 @@ type Consumer struct {
 // ID returns the consumer's node id.
 func (c Consumer) ID() string { return c.session.ID }
 
+// Site returns the consumer's site, as [Node.Site] gave it when it joined.
+func (c Consumer) Site() string { return c.session.Site }
+
 // Request returns what the consumer passed to [Stream.Join].
 func (c Consumer) Request() []byte { return bytes.Clone(c.session.Request) }
 
@@ -55,11 +62,15 @@ func (c Consumer) Room() float64 {
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())) }
 
 // Produce offers a channel to the mesh. Other nodes may offer the same name.
-func (n *Node) Produce(name string) (p *Producer, err error) {
+func (n *Node) Produce(name string) (*Producer, error) { return n.ProduceFor(name, nil) }
+
+// ProduceFor is like Produce, and admits only the nodes of sites that allow
+// accepts. The others get [ErrRefused]. Allow must not block.
+func (n *Node) ProduceFor(name string, allow func(site string) bool) (p *Producer, err error) {
 	if err := checkName(name); err != nil {
 		return nil, err
 	}
-	p = &Producer{node: n, name: name, machine: channel.NewProducer(n.config.Window, newRand())}
+	p = &Producer{node: n, name: name, allow: allow, machine: channel.NewProducer(n.config.Window, newRand())}
 	if !n.attach(p.address(), p) {
 		return nil, fmt.Errorf("overlay: this node produces %q already", name)
 	}
@@ -85,13 +96,26 @@ func (p *Producer) update(step func()) {
 	p.node.transmit(toConsumer+p.name, laneBulk, p.machine.Drain())
 }
 
-func (p *Producer) receive(from string, m channel.Message) {
-	p.update(func() { p.machine.Receive(from, m) })
+func (p *Producer) receive(from string, sites []string, m channel.Message) {
+	p.update(func() {
+		if m.Kind == channel.Join && !allows(p.allow, sites[0]) {
+			p.machine.Refuse(from, m)
+		} else if session := p.machine.Receive(from, m); session != nil {
+			session.Site = sites[0]
+		}
+	})
 	p.changed.Fire()
 }
 
 func (p *Producer) tick() {
-	p.update(p.machine.Tick)
+	p.update(func() {
+		for _, session := range p.machine.Sessions() {
+			if p.node.Site(session.ID) != session.Site { // it is no longer trusted
+				p.machine.Drop(session)
+			}
+		}
+		p.machine.Tick()
+	})
 	p.changed.Fire()
 }
 
@@ -125,13 +149,13 @@ func (p *Producer) Consumers() []Consumer {
 func (p *Producer) Changed() <-chan struct{} { return p.changed.Next() }
 
 // AwaitConsumers waits until at least count nodes have joined, and so has every
-// reachable node that consumes this channel.
+// reachable node that consumes this channel and is allowed to.
 func (p *Producer) AwaitConsumers(ctx context.Context, count int) error {
 	return p.await(ctx, func() bool {
 		sessions, view := p.machine.Sessions(), p.node.view.Load()
 		for _, id := range view.Order[1:] {
 			joined := slices.ContainsFunc(sessions, func(m *channel.Session) bool { return m.ID == id })
-			if !joined && consumes(view.Nodes[id], p.name) {
+			if !joined && consumes(view.Nodes[id], p.name) && allows(p.allow, p.node.Site(id)) {
 				return false
 			}
 		}

@@ -16,7 +16,7 @@ const maxCachedRoutes = 1 << 20
 
 // Message is what a subscriber receives.
 type Message struct {
-	Source  string // the publisher's id
+	Source  string // the publisher's id, by the word of the nodes on the way
 	Topic   string
 	Payload []byte // valid only until the handler returns
 }
@@ -112,6 +112,13 @@ func (r *receiver) take(frame *wire.Buffer) error {
 		return nil
 	case wire.TypeAdverts:
 		return r.learn(body)
+	case wire.TypeCertificate:
+		return r.takeCertificate(body)
+	case wire.TypeResync:
+		r.node.mu.Lock()
+		defer r.node.mu.Unlock()
+		r.node.table.Resend(r.peer.ID) // the next tick sends them
+		return nil
 	case wire.TypeDrop:
 		return wire.ParseDrop(body)
 	default:
@@ -130,11 +137,13 @@ func (r *receiver) learn(body []byte) error {
 			return fmt.Errorf("%w: %s does not forward, and speaks for %s", wire.ErrForged, r.peer.ID, a.Origin)
 		}
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	defer n.applyRouting()
+	defer func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.applyRouting()
+	}()
 	for _, a := range adverts {
-		if !n.table.Receive(r.peer.ID, a) {
+		if !n.learn(r.peer.ID, a) {
 			return fmt.Errorf("%w: the mesh would have more than %d nodes", codec.ErrMalformed, routing.MaxNodes)
 		}
 	}

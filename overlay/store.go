@@ -28,6 +28,7 @@ var (
 	ErrKind      = store.ErrKind      // Add or Subtract met another type of value
 	ErrTooLarge  = store.ErrTooLarge  // 1 KiB a key, 512 KiB a value, 256 MiB a store
 	ErrBackend   = store.ErrBackend   // the master could not save it
+	ErrDenied    = store.ErrDenied    // the master takes no writes from this site
 	ErrBusy      = store.ErrBusy      // too many writes wait at this node
 	ErrUncertain = store.ErrUncertain // it reached the master's channel, and no verdict came
 )
@@ -93,6 +94,7 @@ func (n *Node) Master(ctx context.Context, name string, backend Backend) (s *Sto
 		}
 	}
 	master := store.NewMaster(n.ID(), convert(saved, Change.inner), newRand())
+	master.MayWrite = func(id string) bool { return allows(n.config.AllowWriter, n.Site(id)) }
 	if s, err = n.newStore(name, toMaster, toClone, master); err != nil {
 		return nil, err
 	}
@@ -121,9 +123,23 @@ func (s *Store) decide(master *store.Master, backend Backend) {
 			return // a save that was cut short has no verdict
 		}
 		s.update(func() { master.Commit(plan, err == nil) })
+		s.logWrites(plan.Writes)
 		if err != nil {
 			s.node.config.Log.Warn("could not save a store", "store", s.name, "reason", err)
 			sleepFor(s.ctx, time.Second)
+		}
+	}
+}
+
+// logWrites says who has changed the store, and who was not allowed to.
+func (s *Store) logWrites(writes []store.Outcome) {
+	log := s.node.config.Log
+	for _, w := range writes {
+		who := []any{"store", s.name, "operation", w.Op.String(), "key", w.Key, "site", s.node.Site(w.Writer), "node", w.Writer}
+		if w.Err == nil {
+			log.Info("store written", who...)
+		} else if errors.Is(w.Err, ErrDenied) {
+			log.Warn("refused a write to a store", who...)
 		}
 	}
 }
@@ -139,7 +155,21 @@ func (n *Node) Clone(name string) (*Store, error) {
 }
 
 // Masters lists, by id, the reachable nodes that claim to be a store's master.
+// It leaves out those that [Config.AllowMaster] refuses.
 func (n *Node) Masters(name string) []string {
+	return slices.DeleteFunc(n.claimants(name), func(id string) bool { return !n.mayBeMaster(id) })
+}
+
+// IgnoredMasters lists the nodes that Masters leaves out.
+func (n *Node) IgnoredMasters(name string) []string {
+	return slices.DeleteFunc(n.claimants(name), n.mayBeMaster)
+}
+
+func (n *Node) mayBeMaster(id string) bool {
+	return id == n.ID() || allows(n.config.AllowMaster, n.Site(id))
+}
+
+func (n *Node) claimants(name string) []string {
 	var masters []string
 	for id, node := range n.view.Load().Nodes {
 		if slices.Contains(node.Offers, storeOffer+name) {
@@ -171,7 +201,10 @@ func (s *Store) update(step func()) {
 	s.changed.Fire()
 }
 
-func (s *Store) receive(from string, m channel.Message) {
+func (s *Store) receive(from string, sites []string, m channel.Message) {
+	if _, isClone := s.machine.(*store.Clone); isClone && !allows(s.node.config.AllowMaster, sites[0]) {
+		return
+	}
 	s.update(func() { s.machine.Receive(from, m) })
 }
 

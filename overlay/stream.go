@@ -20,11 +20,13 @@ const (
 type Stream struct {
 	Producer string // its node id
 	Channel  string
+	Site     string // the producer's, as [Node.Site] gives it
 
 	node    *Node
 	changed notify.Signal
 	mu      sync.Mutex
 	machine *channel.Consumer // nil until Join
+	sites   []string          // that the producer may speak for
 }
 
 // Consume calls handle, on a goroutine of its own, for each channel that another
@@ -54,7 +56,11 @@ func (n *Node) Consume(ctx context.Context, prefix string, handle func(context.C
 				if !covers(prefix, name) || checkName(name) != nil {
 					continue
 				}
-				if s := (&Stream{Producer: id, Channel: name, node: n}); n.attach(s.address(), s) {
+				who := n.identity(id)
+				if who == nil {
+					break
+				}
+				if s := (&Stream{Producer: id, Channel: name, Site: who.sites[0], node: n, sites: who.sites}); n.attach(s.address(), s) {
 					streams.Go(func() { s.serve(ctx, handle) })
 				}
 			}
@@ -83,16 +89,29 @@ func (s *Stream) update(step func(*channel.Consumer)) {
 	}
 }
 
-func (s *Stream) receive(_ string, m channel.Message) {
-	s.update(func(c *channel.Consumer) { c.Receive(m) })
+func (s *Stream) receive(_ string, sites []string, m channel.Message) {
+	s.update(func(c *channel.Consumer) {
+		if sites[0] == s.Site {
+			s.sites = sites // a renewed certificate may name others
+			c.Receive(m)
+		}
+	})
 	s.changed.Fire()
+}
+
+// Sites returns the producer's site, and then any others that its certificate lets it speak for.
+func (s *Stream) Sites() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.sites)
 }
 
 func (s *Stream) tick() {
 	producer := s.node.view.Load().Nodes[s.Producer]
 	withdrawn := producer != nil && producer.Known && !slices.Contains(producer.Offers, s.Channel)
+	trusted := s.node.Site(s.Producer) == s.Site
 	s.update(func(c *channel.Consumer) {
-		if c.Tick(); withdrawn {
+		if c.Tick(); withdrawn || !trusted {
 			c.Leave()
 		}
 		if c.Broken() {
@@ -122,18 +141,24 @@ func (n *Node) nonce() uint64 { return uint64(n.started.UnixNano() + int64(time.
 
 // Receive waits for events, and returns some that are next in order. It first
 // acknowledges those of the call before. It returns [ErrBroken] once the
-// producer has closed, restarted, dropped this node, or been silent for 50 s.
+// producer has closed, restarted, dropped this node, lost its trust, or been
+// silent for 50 s. It returns [ErrRefused] if the producer does not admit this site.
 func (s *Stream) Receive(ctx context.Context) (events [][]byte, err error) {
 	if err := s.Join(nil); err != nil {
 		return nil, err
 	}
 	s.Ack()
-	var broken bool
+	var broken, refused bool
 	err = s.node.await(ctx, &s.changed, func() bool {
 		// Taking a whole window at once would leave the producer idle while it is dealt with.
-		s.update(func(c *channel.Consumer) { events, broken = c.TakeAbout(s.node.config.Window/16), c.Broken() })
+		s.update(func(c *channel.Consumer) {
+			events, broken, refused = c.TakeAbout(s.node.config.Window/16), c.Broken(), c.Refused()
+		})
 		return broken || len(events) > 0
 	})
+	if refused {
+		return nil, ErrRefused
+	}
 	if err == nil && len(events) == 0 {
 		err = ErrBroken
 	}

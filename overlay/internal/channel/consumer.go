@@ -25,7 +25,7 @@ type Consumer struct {
 	held     int               // the cost of both
 
 	quiet, stuck, silent int // ticks
-	broken               bool
+	broken, refused      bool
 }
 
 // NewConsumer asks to join. It holds about window bytes of events at most.
@@ -43,6 +43,9 @@ func (c *Consumer) Offset() uint64 { return c.offset }
 
 // Broken reports whether the producer has dropped this consumer or fallen silent.
 func (c *Consumer) Broken() bool { return c.broken }
+
+// Refused reports whether it is broken because the producer did not admit it.
+func (c *Consumer) Refused() bool { return c.refused }
 
 // Idle reports whether it is attached, and its owner has dealt with all it has heard of.
 func (c *Consumer) Idle() bool { return c.offset != 0 && c.acked == c.last }
@@ -69,6 +72,9 @@ func (c *Consumer) Receive(m Message) {
 		}
 	case Failed:
 		c.broken = c.ours(m.Seq)
+	case Refused:
+		c.refused = c.offset == 0 && m.Nonce == c.join.Nonce
+		c.broken = c.refused
 	default:
 	}
 }

@@ -38,6 +38,7 @@ const (
 	Event                 // Numbers and Payload
 	Heartbeat             // Seq is the last event sent; Round counts retransmissions
 	Failed                // retransmit-failed: nothing after Seq will come
+	Refused               // answers Nonce: the consumer is not admitted
 )
 
 // FromConsumer reports which way the kind travels.
@@ -89,7 +90,7 @@ func (m *Message) AppendHead(b []byte) []byte {
 func Parse(b []byte) (Message, error) {
 	r := codec.NewReader(b)
 	m := Message{
-		Kind: Kind(r.UpTo("kind", int(Failed))), Seq: r.Uint("number"),
+		Kind: Kind(r.UpTo("kind", int(Refused))), Seq: r.Uint("number"),
 		Nonce: r.Uint("nonce"), Round: r.Uint("round"), Window: r.UpTo("window", 1<<30),
 	}
 	for range r.Count("consumer count", maxConsumers) {

@@ -10,6 +10,7 @@ import (
 // Session is a producer's record of one consumer, from its join until it is dropped.
 type Session struct {
 	ID      string
+	Site    string // for the producer's owner to set
 	Request []byte // what it sent with its join
 	Offset  uint64 // its first event is the one after this
 
@@ -142,6 +143,11 @@ func (p *Producer) Receive(from string, msg Message) (joined *Session) {
 		}
 	}
 	return nil
+}
+
+// Refuse answers a join that the owner does not admit.
+func (p *Producer) Refuse(from string, join Message) {
+	p.send(from, Message{Kind: Refused, Nonce: join.Nonce})
 }
 
 func (p *Producer) join(from string, s *Session, msg Message) (joined *Session) {

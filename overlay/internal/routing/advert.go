@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -12,6 +13,10 @@ const (
 	MaxNodes = 4096 // in a mesh
 	MaxNames = 4096 // in each list of a node's Interests
 	MaxHops  = 64   // in a path
+
+	maxChain       = 5
+	maxCertificate = 16 << 10
+	maxSignature   = 2 << 10
 )
 
 // Version orders a node's adverts, across restarts too.
@@ -58,18 +63,47 @@ type Advert struct {
 	Links    []string // with KindLinks: the neighbours, sorted
 
 	Interests // with KindInterests
+
+	Site string // the origin's, by its own word; with TLS the certificate's counts
+
+	// With TLS.
+	Key       [32]byte // to seal messages for the origin's process
+	Chain     [][]byte // its certificate and any intermediates, as DER
+	Signature []byte   // of all the rest
 }
 
 // Append encodes the advert.
-func (a *Advert) Append(b []byte) []byte {
+func (a *Advert) Append(b []byte) []byte { return codec.AppendText(a.AppendSigned(b), a.Signature) }
+
+// AppendSigned encodes all but the signature.
+func (a *Advert) AppendSigned(b []byte) []byte {
 	b = codec.AppendText(b, a.Origin)
 	b = codec.AppendUint(b, a.Version.Incarnation)
 	b = codec.AppendUint(b, a.Version.Clock)
 	b = codec.AppendUint(b, a.Kind)
 	if a.Kind == KindLinks {
-		return codec.AppendList(codec.AppendBool(b, a.Forwards), a.Links)
+		b = codec.AppendList(codec.AppendBool(b, a.Forwards), a.Links)
+	} else {
+		b = codec.AppendList(codec.AppendList(codec.AppendList(b, a.Filter), a.Consumes), a.Offers)
 	}
-	return codec.AppendList(codec.AppendList(codec.AppendList(b, a.Filter), a.Consumes), a.Offers)
+	return AppendChain(codec.AppendText(codec.AppendText(b, a.Site), a.Key[:]), a.Chain)
+}
+
+// AppendChain encodes a list of certificates.
+func AppendChain(b []byte, chain [][]byte) []byte {
+	b = codec.AppendUint(b, len(chain))
+	for _, certificate := range chain {
+		b = codec.AppendText(b, certificate)
+	}
+	return b
+}
+
+// ReadChain decodes a copy of what AppendChain wrote.
+func ReadChain(r *codec.Reader) (chain [][]byte) {
+	for range r.Count("certificate count", maxChain) {
+		chain = append(chain, bytes.Clone(r.Bytes("certificate", maxCertificate)))
+	}
+	return chain
 }
 
 // ParseAdverts decodes adverts that follow one another.
@@ -90,6 +124,12 @@ func ParseAdverts(b []byte) ([]*Advert, error) {
 			a.Consumes = r.List("channel prefixes", MaxNames, codec.MaxTopic)
 			a.Offers = r.List("channels", MaxNames, codec.MaxTopic)
 		}
+		if a.Site = r.Text("site", codec.MaxID); a.Site != "" && !codec.ValidID(a.Site) {
+			r.Fail("%q is not the name of a site", a.Site)
+		}
+		copy(a.Key[:], r.Bytes("key", len(a.Key)))
+		a.Chain = ReadChain(&r)
+		a.Signature = append(a.Signature, r.Bytes("signature", maxSignature)...)
 		adverts = append(adverts, a)
 	}
 	if err := r.Close(); err != nil {

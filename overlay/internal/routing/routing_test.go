@@ -32,7 +32,7 @@ func FuzzParseAdverts(f *testing.F) {
 	f.Add((&Advert{Origin: "a", Kind: KindInterests, Interests: Interests{Filter{"x"}, []string{"y"}, []string{"z"}}}).Append(nil))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		adverts, _ := ParseAdverts(b)
-		table := New("b", 1, true)
+		table := New("b", 1, true, func(*Advert) {})
 		table.LinkUp("a")
 		for _, a := range adverts {
 			if again, err := ParseAdverts(a.Append(nil)); err != nil || !reflect.DeepEqual(again[0], a) {
@@ -48,7 +48,7 @@ func FuzzParseAdverts(f *testing.F) {
 }
 
 func TestTableEvictsUnreachableNodesFirst(t *testing.T) {
-	table := New("self", 1, true)
+	table := New("self", 1, true, func(*Advert) {})
 	for i := range MaxNodes - 1 {
 		table.Receive("x", &Advert{Origin: fmt.Sprint(i)})
 	}
@@ -65,7 +65,7 @@ func TestTableEvictsUnreachableNodesFirst(t *testing.T) {
 func grid() *Table {
 	const side = 7
 	id := func(x, y int) string { return fmt.Sprintf("n%d%d", x, y) }
-	table := New(id(0, 0), 1, true)
+	table := New(id(0, 0), 1, true, func(*Advert) {})
 	table.LinkUp(id(0, 1))
 	table.LinkUp(id(1, 0))
 	for i := 1; i < side*side; i++ {

@@ -56,6 +56,7 @@ type record struct {
 type Table struct {
 	self      string
 	forwards  bool
+	sign      func(*Advert)
 	version   Version
 	links     map[string]bool // true until the neighbour has been sent the table
 	interests Interests
@@ -68,10 +69,10 @@ type Table struct {
 	out       Output
 }
 
-// New makes the table of a node with no links.
-func New(self string, incarnation uint64, forwards bool) *Table {
+// New makes the table of a node with no links. Sign completes each of its own adverts.
+func New(self string, incarnation uint64, forwards bool, sign func(*Advert)) *Table {
 	t := &Table{
-		self: self, forwards: forwards, version: Version{Incarnation: incarnation},
+		self: self, forwards: forwards, sign: sign, version: Version{Incarnation: incarnation},
 		links: map[string]bool{}, records: map[string]*record{self: {}},
 		view: &View{}, due: [kinds]bool{true, true},
 	}
@@ -102,6 +103,40 @@ func (t *Table) SetInterests(i Interests) {
 	if !i.equal(t.interests) {
 		t.interests, t.due[KindInterests] = i, true
 	}
+}
+
+// Announce makes the node's own adverts again.
+func (t *Table) Announce() { t.due = [kinds]bool{true, true} }
+
+// Resend has a neighbour sent the whole table, as if it were new.
+func (t *Table) Resend(id string) {
+	if _, linked := t.links[id]; linked {
+		t.links[id], t.dirty = true, true
+	}
+}
+
+// Forget drops another node's adverts, and so every path through it.
+func (t *Table) Forget(id string) {
+	delete(t.records, id)
+	t.dirty = true
+}
+
+// IsNews reports whether Receive would believe an advert, and not pass over it.
+func (t *Table) IsNews(a *Advert) bool {
+	rec := t.records[a.Origin]
+	return rec == nil || rec.adverts[a.Kind] == nil || a.Version.Compare(rec.adverts[a.Kind].Version) > 0
+}
+
+// Latest returns a node's newest advert of either kind, or nil.
+func (t *Table) Latest(id string) (latest *Advert) {
+	if rec := t.records[id]; rec != nil {
+		for _, a := range rec.adverts {
+			if a != nil && (latest == nil || a.Version.Compare(latest.Version) > 0) {
+				latest = a
+			}
+		}
+	}
+	return latest
 }
 
 // Receive takes an advert from a neighbour. It returns false if the table is full.
@@ -185,6 +220,7 @@ func (t *Table) announce() {
 		} else {
 			a.Interests = t.interests
 		}
+		t.sign(a)
 		own.adverts[kind], own.fresh[kind] = a, true
 		t.due[kind], t.announced[kind], t.dirty = false, true, true
 	}

@@ -74,7 +74,7 @@ func (m *mesh) reset() {
 
 func (m *mesh) add(id string, leaf bool) {
 	if m.nodes[id] == nil {
-		m.nodes[id] = &node{id: id, leaf: leaf, table: routing.New(id, 1000, !leaf)}
+		m.nodes[id] = &node{id: id, leaf: leaf, table: routing.New(id, 1000, !leaf, func(*routing.Advert) {})}
 		m.ids = slices.Sorted(maps.Keys(m.nodes))
 	}
 }
@@ -115,7 +115,7 @@ func (m *mesh) restart(id string, incarnation uint64, prefixes ...string) {
 	for _, peer := range peers {
 		m.cut(id, peer)
 	}
-	n.table = routing.New(id, incarnation, !n.leaf)
+	n.table = routing.New(id, incarnation, !n.leaf, func(*routing.Advert) {})
 	m.subscribe(id, prefixes...)
 	for _, peer := range peers {
 		m.link(id, peer)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -25,6 +26,9 @@ type attachment struct {
 // that its owner can save the changes between them.
 type Master struct {
 	Replica
+	// MayWrite says whether a clone may. Nil allows all.
+	MayWrite func(id string) bool
+
 	self     string
 	updates  *channel.Producer
 	clones   map[string]*attachment
@@ -127,15 +131,19 @@ func (m *Master) Drain() Output {
 // Plan is the effect of some writes, worked out but not yet visible.
 type Plan struct {
 	Changes []Change
+	Writes  []Outcome // final after Commit
 
-	base     map[string]Change
-	staged   map[string]Change
-	size     int
-	verdicts []plannedVerdict
+	base   map[string]Change
+	staged map[string]Change
+	size   int
 }
 
-type plannedVerdict struct {
-	Verdict
+// Outcome is a write, who made it, and how it ended.
+type Outcome struct {
+	Write
+	Writer string
+	Err    error
+
 	clone *attachment // nil for a local write
 }
 
@@ -145,7 +153,7 @@ func (m *Master) Plan(now time.Time) *Plan {
 	p := &Plan{base: m.entries, staged: map[string]Change{}, size: m.size}
 	m.expire(p, now)
 	for _, w := range m.queue {
-		p.verdicts = append(p.verdicts, plannedVerdict{Verdict{w.ID, p.write(w, now)}, nil})
+		p.Writes = append(p.Writes, Outcome{w, m.self, p.write(w, now), nil})
 	}
 	m.queue = nil
 	for _, clone := range m.attachments() {
@@ -155,10 +163,13 @@ func (m *Master) Plan(now time.Time) *Plan {
 				m.updates.Drop(clone.updates)
 				break
 			}
-			p.verdicts = append(p.verdicts, plannedVerdict{Verdict{w.ID, p.write(w, now)}, clone})
+			if err = ErrDenied; m.MayWrite == nil || m.MayWrite(clone.updates.ID) {
+				err = p.write(w, now)
+			}
+			p.Writes = append(p.Writes, Outcome{w, clone.updates.ID, err, clone})
 		}
 	}
-	if len(p.Changes)+len(p.verdicts) == 0 {
+	if len(p.Changes)+len(p.Writes) == 0 {
 		return nil
 	}
 	return p
@@ -193,8 +204,9 @@ func (m *Master) Commit(p *Plan, saved bool) {
 		m.size = p.size
 		m.publish(p.Changes, m.updates.Sessions()...)
 	}
-	for _, v := range p.verdicts {
-		if !saved {
+	for i := range p.Writes {
+		v := &p.Writes[i]
+		if !saved && !errors.Is(v.Err, ErrDenied) {
 			v.Err = ErrBackend
 		}
 		if v.clone == nil {

@@ -36,12 +36,13 @@ var (
 	ErrKind      = errors.New("the key holds another type of value")
 	ErrTooLarge  = errors.New("too large: a key may have 1 KiB, a value 512 KiB, a counter 64 bits and a store 256 MiB")
 	ErrBackend   = errors.New("the master could not save the write")
+	ErrDenied    = errors.New("the master takes no writes from this site")
 	ErrBusy      = errors.New("too many writes wait for the master")
 	ErrUncertain = errors.New("contact with the master was lost, so the write may or may not have been applied")
 )
 
 // verdicts gives each answer of a master its code on the wire.
-var verdicts = []error{nil, ErrExists, ErrKind, ErrTooLarge, ErrBackend}
+var verdicts = []error{nil, ErrExists, ErrKind, ErrTooLarge, ErrBackend, ErrDenied}
 
 // ChangeKind says what happened to a key.
 type ChangeKind uint8
@@ -105,6 +106,10 @@ const (
 	Add
 	Subtract
 )
+
+func (o Op) String() string {
+	return [...]string{"put", "put-unique", "erase", "clear", "add", "subtract"}[o]
+}
 
 // Write is a request to change the store.
 type Write struct {

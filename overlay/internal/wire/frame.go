@@ -30,7 +30,9 @@ const (
 	TypeHeartbeat
 	TypeAdverts
 	TypeBatch
-	TypeUrgent // a batch that overtakes others in each queue
+	TypeUrgent      // a batch that overtakes others in each queue
+	TypeCertificate // the sender's renewed one
+	TypeResync      // asks for all adverts again
 
 	// Compressed is a flag on a type: the body is a zstd frame.
 	Compressed Type = 0x80

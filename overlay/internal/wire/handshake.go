@@ -10,8 +10,9 @@ import (
 // Magic opens each direction of a connection, before the first frame.
 const Magic = "WEIR"
 
-// Version is the only protocol version so far.
-const Version = 1
+// Version is the protocol's. Version 1 signs and seals nothing, so a node that
+// also spoke it could be made to do without both.
+const Version = 2
 
 // Hello is the first frame from each end.
 type Hello struct {
@@ -116,7 +117,7 @@ func (h *Handshake) hello(body []byte) (answer []byte, up bool, err error) {
 	}
 	version := min(h.Self.Highest, peer.Highest)
 	if version < max(h.Self.Lowest, peer.Lowest) {
-		return nil, false, fmt.Errorf("no shared protocol version: %s speaks %d to %d, and %s speaks %d to %d",
+		return nil, false, fmt.Errorf("no shared protocol version: %s speaks %d to %d, and %s speaks %d to %d; upgrade the older one",
 			h.Self.ID, h.Self.Lowest, h.Self.Highest, peer.ID, peer.Lowest, peer.Highest)
 	}
 	if err := h.Verify(peer.ID); err != nil {
