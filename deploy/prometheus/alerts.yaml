@@ -120,6 +120,27 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "The relay on {{ $labels.instance }} falls behind."}
+      - alert: WeirImportRefused
+        expr: weir_relay_refused_imports > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A site's records do not reach {{ $labels.instance }}, because of relay.export_to or a certificate."}
+      - alert: WeirLinkDown
+        expr: weir_overlay_link_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The relay on {{ $labels.instance }} has no link to {{ $labels.peer }}."}
+      # A relay forgets a lost site when it restarts, so this also looks back.
+      - alert: WeirSiteUnreachable
+        expr: max_over_time(weir_overlay_site_reachable[1d]) unless weir_overlay_site_reachable == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "The relay on {{ $labels.instance }} has no path to the site {{ $labels.site }}."}
+      - alert: WeirCertificateExpires
+        expr: weir_overlay_certificate_expiry_timestamp_seconds - time() < 30 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The overlay certificate of {{ $labels.instance }} has less than 30 days left."}
       - alert: WeirConfigRefused
         expr: weir_config_refused == 1
         for: 5m

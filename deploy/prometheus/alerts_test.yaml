@@ -22,6 +22,10 @@ tests:
       - {series: 'weir_rib_router_incomplete', values: 0x40}
       - {series: 'weir_enrich_flows_before_history_total', values: 7x40}
       - {series: 'weir_relay_lag_records', values: 3x40}
+      - {series: 'weir_relay_refused_imports', values: 0x40}
+      - {series: 'weir_overlay_link_up{peer="ams"}', values: 1x32 0x1 1x6}
+      - {series: 'weir_overlay_site_reachable{site="ams"}', values: 1x32 0x2 1x5}
+      - {series: 'weir_overlay_certificate_expiry_timestamp_seconds', values: 2678400x40}
       - {series: 'weir_detect_active', values: 1x40}
       - {series: 'weir_detect_lag_seconds', values: 0.1x40}
       - {series: 'weir_mitigation_sessions_down', values: 0x40}
@@ -52,6 +56,10 @@ tests:
       - {series: 'weir_rib_router_incomplete', values: 1x40}
       - {series: 'weir_enrich_flows_before_history_total', values: 0+1x40}
       - {series: 'weir_relay_lag_records', values: 200000x40}
+      - {series: 'weir_relay_refused_imports', values: 1x40}
+      - {series: 'weir_overlay_link_up{peer="ams"}', values: 1x20 0x19}
+      - {series: 'weir_overlay_site_reachable{site="ams"}', values: 1x20 0x19}
+      - {series: 'weir_overlay_certificate_expiry_timestamp_seconds', values: 2505600x40}
       - {series: 'weir_detect_active', values: 0x40}
       - {series: 'weir_mitigation_sessions_down', values: 1x40}
       - {series: 'weir_notifications_failing', values: 1x40}
@@ -81,6 +89,10 @@ tests:
           - {labels: '{alertname="WeirCannotMitigate"}', value: 1}
           - {labels: '{alertname="WeirCannotNotify"}', value: 1}
           - {labels: '{alertname="WeirRelayLag"}', value: 1}
+          - {labels: '{alertname="WeirImportRefused"}', value: 1}
+          - {labels: '{alertname="WeirLinkDown"}', value: 1}
+          - {labels: '{alertname="WeirSiteUnreachable"}', value: 1}
+          - {labels: '{alertname="WeirCertificateExpires"}', value: 1}
           - {labels: '{alertname="WeirConfigRefused"}', value: 1}
   - name: a loss before a process's first scrape raises its alert
     interval: 1m
@@ -99,3 +111,13 @@ tests:
           - {labels: '{alertname="WeirKafkaLostData"}', value: 1}
           - {labels: '{alertname="WeirDropsInput"}', value: 1}
           - {labels: '{alertname="WeirWrongRoutes"}', value: 1}
+  - name: a lost site stays lost when the relay restarts and forgets it
+    interval: 1m
+    input_series:
+      - {series: 'weir_overlay_site_reachable{site="ams"}', values: 1x5 0x2 stale}
+      - {series: 'weir_overlay_site_reachable{site="fra"}', values: 1x8 stale _ 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, site) (ALERTS{alertstate="firing", alertname="WeirSiteUnreachable"})
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="WeirSiteUnreachable", site="ams"}', value: 1}

@@ -61,8 +61,20 @@ func TestMeshCommands(t *testing.T) {
 
 	events := a.Launch("overlay", "events", "--format", "csv")
 	contains(t, events.Log, "here,discovered,c,")
-	relays[2].Kill()
-	contains(t, events.Log, "here,unreachable,c,")
+
+	// Revoking what a renewal has replaced leaves the node in. Revoking the node shuts it out.
+	plain.Run("overlay", "certs", "--dir", dir, "--renew", "--days", "7", "c")
+	contains(t, relays[2].Log, "took up the changed files")
+	contains(t, func() string { return c.Run("config", "check") }, "Warning: the overlay certificate of c")
+	plain.Run("overlay", "revoke", "--dir", dir, "--replaced", "c")
+	contains(t, func() string { return c.Run("overlay", "paths", "--format", "json") }, `"from":"c","to":"a"`)
+	plain.Run("overlay", "revoke", "--dir", dir, "c")
+	contains(t, events.Log, "b,unreachable,c,")
+	refused(t, c.Try("config", "check"), 1, "it is revoked")
+	refused(t, plain.Try("overlay", "revoke", "--dir", dir, "d"), 1, "no such certificate")
+	refused(t, a.Try("relay", "--set", "site=b", "--set", "relay.export=weir.flows"), 2, "is for the site a")
+	relays[1].Kill()
+	contains(t, events.Log, "here,unreachable,b,")
 }
 
 func TestStoreCommands(t *testing.T) {

@@ -37,7 +37,7 @@ func TestEdgeRelaysToCore(t *testing.T) {
 	const topics = "weir.flows,weir.bmp"
 	address := weirtest.FreeAddress(t)
 	core := weirtest.NewSite(t, "site=core", "overlay.listen="+address, "relay.import="+topics)
-	edge := weirtest.NewSite(t, "site=ams", "overlay.peers="+address, "relay.export="+topics, "relay.stores=networks")
+	edge := weirtest.NewSite(t, "site=ams", "overlay.peers="+address, "relay.export="+topics, "relay.stores=networks", "relay.store_writers=core")
 
 	// The edge collects before the core exists.
 	collector := edge.Start("up", "--stages", "collect,relay")

@@ -8,6 +8,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/accounts"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/respond"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 )
 
 func (a *app) configShowCommand() *cobra.Command {
@@ -57,6 +58,11 @@ func (a *app) configCheckCommand() *cobra.Command {
 			if _, err := accounts.Load(loaded); err != nil {
 				return err
 			}
+			warnings, err := relay.Check(loaded)
+			if err != nil {
+				return err
+			}
+			found = append(found, warnings...)
 			for _, line := range append(found, "The config is valid.") {
 				fmt.Fprintln(cmd.OutOrStdout(), line)
 			}

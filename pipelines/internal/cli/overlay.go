@@ -20,7 +20,7 @@ import (
 
 func (a *app) overlayCommand() *cobra.Command {
 	return group("overlay", "Look at the mesh of relays, and send lines over it",
-		a.peersCommand(), a.pathsCommand(), a.eventsCommand(), a.pubCommand(), a.subCommand(), certsCommand())
+		a.peersCommand(), a.pathsCommand(), a.eventsCommand(), a.pubCommand(), a.subCommand(), certsCommand(), revokeCommand())
 }
 
 // visitor is a command that joins the mesh as a leaf while it runs.
@@ -55,10 +55,10 @@ func (a *app) peersCommand() *cobra.Command {
 	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
 		nodes := slices.DeleteFunc(v.Nodes(), func(n overlay.NodeInfo) bool { return relay.IsVisitor(n.ID) })
 		slices.SortFunc(nodes, func(a, b overlay.NodeInfo) int { return strings.Compare(a.ID, b.ID) })
-		w := output.New(cmd.OutOrStdout(), *format, "node", "peers", "forwards", "exports", "imports")
+		w := output.New(cmd.OutOrStdout(), *format, "node", "peers", "forwards", "exports", "imports", "site")
 		for _, n := range nodes {
 			peers := slices.DeleteFunc(n.Peers, relay.IsVisitor)
-			_ = w.Row(n.ID, joined(peers, " "), !n.Leaf, joined(relay.Exports(n), " "), joined(relay.Imports(n), " "))
+			_ = w.Row(n.ID, joined(peers, " "), !n.Leaf, joined(relay.Exports(n), " "), joined(relay.Imports(n), " "), n.Site)
 		}
 		return w.Close()
 	})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,10 +14,13 @@ import (
 
 	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/stages/relay"
 )
 
 const (
-	authorityName     = "ca"
+	authorityName = "ca"
+	// replacedFolder keeps the certificates that were renewed, which stay valid until they are revoked.
+	replacedFolder    = "replaced"
 	authorityValidity = 20 * 365 * 24 * time.Hour
 )
 
@@ -25,11 +29,14 @@ func certsCommand() *cobra.Command {
 		Use:   "certs NODE...",
 		Short: "Make a certificate authority, and a certificate for each node",
 		Long: "Make NODE.pem and NODE.key for each node, signed by the folder's ca.pem and ca.key,\n" +
-			"which are made first if they are missing. No file is ever overwritten.",
+			"which are made first if they are missing. Only --renew overwrites a file.\n" +
+			"A node belongs to the site of its own name, unless --site says otherwise.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	dir := cmd.Flags().String("dir", "certs", "the `folder` for the files")
 	days := cmd.Flags().Uint16("days", 3650, "how long the nodes' certificates are valid")
+	sites := cmd.Flags().StringSlice("site", nil, "the nodes' `site`, then any others whose records they export")
+	renew := cmd.Flags().Bool("renew", false, "replace the nodes' certificates and keys; they keep their sites")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
 		if *days == 0 {
 			return usagef("--days must be more than 0")
@@ -39,6 +46,7 @@ func certsCommand() *cobra.Command {
 			return err
 		}
 		var names []string
+		replaced := map[string][]byte{}
 		pairs := map[string]overlay.KeyPair{authorityName: authority}
 		if isNew {
 			names = append(names, authorityName)
@@ -47,17 +55,36 @@ func certsCommand() *cobra.Command {
 			if _, twice := pairs[id]; twice || strings.EqualFold(id, authorityName) {
 				return usagef("%q is given twice, or is the name of the authority's files", id)
 			}
-			if pairs[id], err = overlay.Issue(authority, id, time.Duration(*days)*24*time.Hour); err != nil {
+			if relay.IsVisitor(id) {
+				return usagef("%q is not a node id: a tilde marks the commands that join under a node's name", id)
+			}
+			own := *sites
+			if *renew {
+				if replaced[id], err = bounded.ReadFile(filepath.Join(*dir, id+".pem"), bounded.Credential); err == nil && own == nil {
+					own, err = overlay.SitesOf(replaced[id])
+				}
+				if err != nil {
+					return fmt.Errorf("%s has no certificate to renew: %w", id, err)
+				}
+			}
+			if pairs[id], err = overlay.IssueForSites(authority, id, own, time.Duration(*days)*24*time.Hour); err != nil {
 				return usageError{err}
 			}
-			if _, err := os.Stat(filepath.Join(*dir, id+".key")); err == nil {
-				return fmt.Errorf("%s has a certificate in %s already; remove its two files to renew it", id, *dir)
+			if !*renew && (exists(filepath.Join(*dir, id+".key")) || exists(filepath.Join(*dir, id+".pem"))) {
+				return fmt.Errorf("%s has a certificate in %s already; add --renew to replace it", id, *dir)
 			}
 			names = append(names, id)
 		}
 		for _, name := range names {
 			base := filepath.Join(*dir, name)
-			if err := errors.Join(createFile(base+".key", pairs[name].Key, 0o600), createFile(base+".pem", pairs[name].Certificate, 0o644)); err != nil {
+			write := createFile
+			if old := replaced[name]; old != nil {
+				write = replaceFile
+				if err := createFile(filepath.Join(*dir, replacedFolder, name, rand.Text()[:8]+".pem"), old, 0o644); err != nil {
+					return err
+				}
+			}
+			if err := errors.Join(write(base+".key", pairs[name].Key, 0o600), write(base+".pem", pairs[name].Certificate, 0o644)); err != nil {
 				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "%s.pem\n%s.key\n", base, base)
@@ -91,4 +118,18 @@ func createFile(path string, content []byte, mode fs.FileMode) error {
 	}
 	_, err = file.Write(content)
 	return errors.Join(err, file.Close())
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// replaceFile never shows a relay that reads the file half of it.
+func replaceFile(path string, content []byte, mode fs.FileMode) error {
+	draft := path + "." + rand.Text()[:8]
+	if err := createFile(draft, content, mode); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
 }

@@ -86,6 +86,9 @@ func subscribeLines(ctx context.Context, node *overlay.Node, prefix string, show
 	err := node.Consume(running, prefix, func(ctx context.Context, stream *overlay.Stream) {
 		for {
 			events, err := stream.Receive(ctx)
+			if errors.Is(err, overlay.ErrRefused) {
+				fail(fmt.Errorf("%s does not send %s to this site; see relay.export_to there", stream.Producer, stream.Channel))
+			}
 			if err != nil {
 				return // the publisher has gone, and it knows what was not acknowledged
 			}

@@ -67,6 +67,9 @@ func stageTable() []stageSpec {
 			if !relay.Configured(c) {
 				return usageError{relay.ErrNoMesh}
 			}
+			if err := relay.CheckSites(c); err != nil {
+				return usageError{err}
+			}
 			return nil
 		},
 		usesKafka: func(c *config.Config) bool { return c.Relay.UsesKafka() },

@@ -58,6 +58,7 @@ func Default() *Config {
 		Detect:     defaultDetect(),
 		Registry:   defaultRegistry(),
 		Overlay:    defaultOverlay(),
+		Relay:      defaultRelay(),
 		Console:    defaultConsole(),
 		Billing:    defaultBilling(),
 	}

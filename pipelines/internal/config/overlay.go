@@ -25,8 +25,8 @@ type Overlay struct {
 
 // MeshTLS names the files that `weir overlay certs` makes.
 type MeshTLS struct {
-	CAFile   string `koanf:"ca_file" doc:"The mesh's authority, as PEM. With the next two, it turns on mutual TLS."`
-	CertFile string `koanf:"cert_file" doc:"This node's certificate."`
+	CAFile   string `koanf:"ca_file" doc:"The mesh's authorities and their revocation lists, as PEM. With the next two, it turns on mutual TLS. A relay takes up changes to all three as it runs."`
+	CertFile string `koanf:"cert_file" doc:"This node's certificate, which names its site."`
 	KeyFile  string `koanf:"key_file" doc:"That certificate's key."`
 }
 

@@ -10,10 +10,16 @@ import (
 
 // Relay sets which topics cross the mesh.
 type Relay struct {
-	Export []string `koanf:"export" doc:"Kafka topics that this site offers. Only its own records leave, never those that it imported."`
-	Import []string `koanf:"import" doc:"Kafka topics that this site takes from every site that offers them."`
-	Stores []string `koanf:"stores" doc:"Stores that this relay is the master of, such as networks. Each needs one master in the mesh. If no relay names networks, the core takes it."`
+	Export   []string `koanf:"export" doc:"Kafka topics that this site offers. Only its own records leave, never those that it imported."`
+	ExportTo []string `koanf:"export_to" doc:"The sites that may import them. With TLS, a site is known by its certificate."`
+	Import   []string `koanf:"import" doc:"Kafka topics that this site takes from every site that offers them."`
+	Stores   []string `koanf:"stores" doc:"Stores that this relay is the master of, such as networks. Each needs one master in the mesh. If no relay names networks, the core takes it."`
+
+	StoreWriters []string `koanf:"store_writers" doc:"The sites that may write to this relay's stores, besides its own."`
+	StoreMasters []string `koanf:"store_masters" doc:"With TLS, the sites whose stores this one follows, besides its own. Empty means those of export_to."`
 }
+
+func defaultRelay() Relay { return Relay{ExportTo: []string{"core"}} }
 
 // UsesKafka reports whether the relay does more than forward.
 func (r *Relay) UsesKafka() bool { return len(r.Export)+len(r.Import)+len(r.Stores) > 0 }
@@ -25,7 +31,17 @@ func (r *Relay) validate() error {
 		relayedNames("relay.export", &r.Export),
 		relayedNames("relay.import", &r.Import),
 		relayedNames("relay.stores", &r.Stores),
+		siteNames("relay.export_to", r.ExportTo),
+		siteNames("relay.store_writers", r.StoreWriters),
+		siteNames("relay.store_masters", r.StoreMasters),
 	)
+}
+
+func siteNames(key string, sites []string) (err error) {
+	for _, site := range sites {
+		err = errors.Join(err, require(sitePattern.MatchString(site), key, "%q must be the whole name of one site", site))
+	}
+	return err
 }
 
 // relayedNames checks a list of topics or stores, and removes repeats.

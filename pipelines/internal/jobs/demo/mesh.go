@@ -49,6 +49,7 @@ func freeAddresses(n int) (addresses []string, err error) {
 func (m *Mesh) Settings() []string {
 	return []string{
 		"site=" + sites[0].code, "overlay.listen=" + m.addresses[0], "relay.import=" + relayed, "relay.stores=" + relay.NetworksStore,
+		"relay.store_writers=" + config.Default().Site, // that of a command with no settings
 		"overlay.id=", "overlay.discover=false", "overlay.forward=true", "overlay.tls.ca_file=", "overlay.tls.cert_file=", "overlay.tls.key_file=",
 	}
 }
@@ -78,6 +79,7 @@ func (m *Mesh) site(i int, dir string, stderr io.Writer) (*stage.Env, error) {
 	c.Site, c.DataDir, c.HTTP.Listen, c.Log.Level = sites[i].code, filepath.Join(dir, sites[i].code), "", "error"
 	c.Kafka.EmbeddedListen, c.Collect.FlowListen, c.Collect.BMPListen = free[0], free[1:2], free[2]
 	c.Registry.Listen, c.Relay.Export = "", strings.Split(relayed, ",")
+	c.Relay.ExportTo = []string{sites[0].code}
 	c.Overlay.Listen, c.Overlay.Peers = m.addresses[i], m.addresses[:i]
 	if i == 1 {
 		c.Overlay.Peers = []string{m.proxy.from}

@@ -30,7 +30,7 @@ func (r *relay) flagBlank(store string, log *statelog.Table) (written func(), er
 // vouchForEmpty says why a store that looks empty may not be so.
 func (r *relay) vouchForEmpty(store string) error {
 	for _, n := range r.node.Nodes() {
-		if slices.Contains(n.Offers, blankPrefix+store) {
+		if slices.Contains(n.Offers, blankPrefix+store) && r.trustsMaster(n.Site) {
 			return fmt.Errorf("%s is a master of the store, and has never held an entry", n.ID)
 		}
 	}

@@ -80,7 +80,7 @@ func (r *relay) export(ctx context.Context, topic string, working func()) error 
 	for _, span := range spans {
 		e.live = append(e.live, span.End)
 	}
-	if e.producer, err = r.node.Produce(newSource(topic, r.env.Config.Site, info).channel()); err != nil {
+	if e.producer, err = r.node.ProduceFor(newSource(topic, r.env.Config.Site, info).channel(), r.admitter(topic)); err != nil {
 		return err
 	}
 	defer e.producer.Close()

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,6 +21,8 @@ import (
 const (
 	checkpointInterval = 5 * time.Second
 	drainTime          = 5 * time.Second // for a write that is under way at shutdown
+	refusedPause       = 10 * time.Second
+	refusedPoll        = 200 * time.Millisecond
 	slowWrite          = 15 * time.Second
 	retryPause         = 2 * time.Second
 	defaultBatchLimit  = 1 << 20 // Kafka's own max.message.bytes, about
@@ -35,6 +39,8 @@ type importer struct {
 	writer   *kgo.Client
 	limit    int // the largest batch that the topic takes
 	imported prometheus.Counter
+	vetter   vetter
+	warned   time.Time // of a foreign record
 }
 
 // importStream serves one stream. The overlay calls it again when it returns.
@@ -45,6 +51,13 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 		retry.Sleep(ctx, time.Minute)
 		return
 	}
+	claimed := "offer of " + s.topic + " as " + s.site + " by " + stream.Producer
+	if sites := stream.Sites(); r.credentials.Load() != nil && !slices.Contains(sites, s.site) {
+		r.refuse(ctx, stream, claimed,
+			fmt.Errorf("it offers the records of the site %s, and its certificate is for %s", s.site, strings.Join(sites, " and ")))
+		return
+	}
+	r.recovered(claimed)
 	// If two relays of a site offer the same topic, the second stands by.
 	token, _ := r.sources.LoadOrStore(s.group(), make(chan struct{}, 1))
 	select {
@@ -54,9 +67,30 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 		return
 	}
 	i := &importer{relay: r, source: s, subject: "import of " + s.topic + " from " + s.site, origin: s.origin()}
-	if err := i.run(ctx, stream); ctx.Err() == nil && !errors.Is(err, overlay.ErrBroken) {
+	switch err := i.run(ctx, stream); {
+	case errors.Is(err, overlay.ErrRefused):
+		r.refuse(ctx, stream, i.subject, fmt.Errorf("%s does not send it to this site; add %s to relay.export_to there. The records wait in its Kafka",
+			stream.Producer, r.node.Site(r.node.ID())))
+	case ctx.Err() == nil && !errors.Is(err, overlay.ErrBroken):
 		r.fail(i.subject, err)
 		retry.Sleep(ctx, retryPause)
+	}
+}
+
+// refuse reports an import that is not allowed. It returns when it is time to ask
+// again, or once the offer has gone, as when the exporter restarts with other settings.
+func (r *relay) refuse(ctx context.Context, stream *overlay.Stream, subject string, why error) {
+	r.fail(subject, why)
+	r.refusals.Store(subject, true)
+	offered := func() bool {
+		return slices.ContainsFunc(r.node.Nodes(), func(n overlay.NodeInfo) bool {
+			return n.ID == stream.Producer && slices.Contains(n.Offers, stream.Channel)
+		})
+	}
+	for end := time.Now().Add(refusedPause); time.Now().Before(end) && offered() && retry.Sleep(ctx, refusedPoll); {
+	}
+	if !offered() {
+		r.recovered(subject)
 	}
 }
 
@@ -119,6 +153,9 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 		if len(events) == 0 {
 			continue
 		}
+		if i.credentials.Load() != nil {
+			i.vetter.topic, i.vetter.sites = i.source.topic, stream.Sites()
+		}
 		if err := i.write(writing, events); err != nil {
 			return err
 		}
@@ -177,13 +214,28 @@ func (i *importer) buffer(ctx context.Context, event []byte, result *kgo.FirstEr
 	position := &i.ledger.positions[partition]
 	for n := range records {
 		record := &records[n]
+		if claim, foreign := i.vetter.foreign(record); foreign {
+			i.dropForeign(claim)
+			continue
+		}
 		if size := recordSize(record) + batchOverhead + len(i.source.topic); size > i.limit {
-			return n, fmt.Errorf("the record at offset %d of partition %d needs %d bytes, and the topic here takes %d; raise its max.message.bytes",
+			return count, fmt.Errorf("the record at offset %d of partition %d needs %d bytes, and the topic here takes %d; raise its max.message.bytes",
 				record.Offset, partition, size, i.limit)
 		}
 		record.Topic, record.Partition = i.source.topic, position.home
 		i.writer.Produce(ctx, record, result.Promise())
+		count++
 	}
 	position.next = next
-	return len(records), nil
+	return count, nil
+}
+
+// dropForeign counts a record that claims to be another site's. To wait would
+// not mend it, and would hold up the source's own records behind it.
+func (i *importer) dropForeign(claim string) {
+	i.metrics.foreign.Add(1)
+	if time.Since(i.warned) > time.Minute {
+		i.warned = time.Now()
+		i.env.Log.Warn("dropping records that claim to be another site's", "topic", i.source.topic, "from", i.source.site, "claim", claim)
+	}
 }

@@ -18,8 +18,8 @@ type metrics struct {
 	imported *prometheus.CounterVec
 	lag      *prometheus.GaugeVec
 
-	trimmed, oversized, malformed *telemetry.Counter
-	counted                       uint64 // of Stats.Malformed
+	trimmed, oversized, malformed, foreign *telemetry.Counter
+	counted                                uint64 // of Stats.Malformed
 }
 
 func newMetrics(env *stage.Env) *metrics {
@@ -34,6 +34,7 @@ func newMetrics(env *stage.Env) *metrics {
 		lag:       env.NewGaugeVec("weir_relay_lag_records", "Records that wait in Kafka for a joined node, by topic and node.", "topic", "node"),
 		trimmed:   env.Dropped("relay", "trimmed", "Kafka deleted records before a site had taken them. Raise the topic's retention, or repair outages sooner."),
 		oversized: env.Dropped("relay", "too_large", "A record above 15 MiB cannot be relayed. Make the producer split it."),
+		foreign:   env.Dropped("relay", "foreign_site", "A site exported records under another site's name; the log names both. Correct site at its collectors, or add that site to its certificate."),
 		malformed: env.Dropped("overlay", "malformed", "A node sent channel messages that this one cannot read. Check that all run the same release."),
 	}
 }
@@ -45,9 +46,10 @@ func (m *metrics) countDrops(s overlay.Stats) {
 	m.counted = s.Malformed
 }
 
-// watch exports a node's own counters. Messages that a hop discards are sent
+// watchMetrics exports the node's own counters. Messages that a hop discards are sent
 // again, so they are not among the drops that `weir status` reports as loss.
-func (m *metrics) watch(env *stage.Env, node *overlay.Node) {
+func (r *relay) watchMetrics() {
+	env, node := r.env, r.node
 	const messages, bytes, discarded = "Messages, by what this node did with them.", "Bytes on links, by direction.", "Messages discarded on the way, by reason. Channels send theirs again."
 	for _, c := range []struct {
 		name, help string
@@ -61,11 +63,22 @@ func (m *metrics) watch(env *stage.Env, node *overlay.Node) {
 		{"bytes", bytes, prometheus.Labels{"direction": "received"}, func(s overlay.Stats) uint64 { return s.BytesReceived }},
 		{"discarded", discarded, prometheus.Labels{"reason": "no_path"}, func(s overlay.Stats) uint64 { return s.NoPath }},
 		{"discarded", discarded, prometheus.Labels{"reason": "queue_full"}, func(s overlay.Stats) uint64 { return s.QueueFull }},
+		{"discarded", discarded, prometheus.Labels{"reason": "unauthentic"}, func(s overlay.Stats) uint64 { return s.Unauthentic }},
+		{"discarded", discarded, prometheus.Labels{"reason": "replayed"}, func(s overlay.Stats) uint64 { return s.Replayed }},
+		{"untrusted_adverts", "Adverts ignored for their signature or certificate.", nil, func(s overlay.Stats) uint64 { return s.UntrustedAdverts }},
 		{"refused", "Connections closed for breaking a rule.", nil, func(s overlay.Stats) uint64 { return s.Refused }},
 	} {
 		promauto.With(env.Metrics).NewCounterFunc(prometheus.CounterOpts{Name: "weir_overlay_" + c.name + "_total", Help: c.help, ConstLabels: c.labels},
 			func() float64 { return float64(c.read(node.Stats())) })
 	}
+	env.Metrics.MustRegister(presenceMetrics{r})
+	env.NewGaugeFunc("weir_overlay_certificate_expiry_timestamp_seconds", "When this node's certificate or its authority expires. Infinite without TLS.", r.expiry)
+	env.NewGaugeFunc("weir_relay_refused_imports", "Imports that do not flow, because the exporter leaves this site out or cannot prove its own.", func() (n float64) {
+		for range r.refusals.Range {
+			n++
+		}
+		return n
+	})
 	env.NewGaugeFunc("weir_overlay_links", "This node's links that are up.",
 		func() float64 { return float64(len(node.Nodes()[0].Peers)) })
 	env.NewGaugeFunc("weir_overlay_nodes", "Other nodes that this one can reach.",

@@ -9,8 +9,8 @@ import (
 	"net/netip"
 	"os"
 	"regexp"
+	"slices"
 
-	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
@@ -18,28 +18,38 @@ import (
 // ErrNoMesh says that the settings name no way into a mesh.
 var ErrNoMesh = errors.New("the overlay is not set up: set overlay.listen or overlay.peers")
 
-// nodeConfig turns the settings into those of this site's relay.
-func nodeConfig(c *config.Config) (overlay.Config, error) {
+// nodeConfig turns the settings into those of this site's relay. It also returns what it has read.
+func nodeConfig(c *config.Config) (node overlay.Config, files tlsFiles, err error) {
 	o := &c.Overlay
-	node := overlay.Config{
-		ID: o.ID, Listen: o.Listen, Peers: o.Peers, Leaf: !o.Forward, Compress: o.Compress,
+	node = overlay.Config{
+		ID: o.ID, Site: c.Site, Listen: o.Listen, Peers: o.Peers, Leaf: !o.Forward, Compress: o.Compress,
 		LinkTimeout: o.LinkTimeout, LinkQueue: int(o.LinkQueue), Window: int(o.Window),
 	}
 	if o.TLS.Enabled() {
-		authority, errCA := bounded.ReadFile(o.TLS.CAFile, bounded.Credential)
-		certificate, errCert := bounded.ReadFile(o.TLS.CertFile, bounded.Credential)
-		key, errKey := bounded.ReadFile(o.TLS.KeyFile, bounded.Credential)
-		err := cmp.Or(errCA, errCert, errKey)
-		if err == nil {
-			node.Credentials, err = overlay.NewCredentials(authority, certificate, key)
+		if files, err = readTLSFiles(o.TLS); err == nil {
+			node.Credentials, err = files.credentials()
 		}
 		if err != nil {
-			return node, fmt.Errorf("overlay.tls: %w", err)
+			return node, files, fmt.Errorf("overlay.tls: %w", err)
 		}
-		node.ID = cmp.Or(node.ID, node.Credentials.Name())
+		node.ID, node.Site = cmp.Or(node.ID, node.Credentials.Name()), node.Credentials.Sites()[0]
 	}
 	node.ID = cmp.Or(node.ID, defaultID(c))
-	return node, nil
+	own := node.Site
+	node.AllowWriter = func(site string) bool { return site == own || slices.Contains(c.Relay.StoreWriters, site) }
+	node.AllowMaster = func(site string) bool { return mayBeMaster(c, own, site) }
+	return node, files, nil
+}
+
+// mayBeMaster reports whether the site own follows a master at another. Whoever
+// may be a master decides what a store holds, whatever relay.store_writers says.
+// Without TLS any node can claim any site, so a list would keep nobody out.
+func mayBeMaster(c *config.Config, own, site string) bool {
+	masters := c.Relay.StoreMasters
+	if len(masters) == 0 {
+		masters = c.Relay.ExportTo
+	}
+	return site == own || slices.Contains(masters, site) || !c.Overlay.TLS.Enabled()
 }
 
 var notInID = regexp.MustCompile(`[^A-Za-z0-9.-]`)

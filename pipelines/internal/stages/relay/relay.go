@@ -42,6 +42,11 @@ type relay struct {
 	routes   atomic.Pointer[exporter] // of weir.bmp
 	events   chan overlay.Event
 	sources  sync.Map // a source's key, to a chan that holds a token while it is imported
+
+	firstFiles  tlsFiles
+	credentials atomic.Pointer[overlay.Credentials] // in use; nil without TLS
+	presence    presence
+	refusals    sync.Map // the subjects of the imports that their exporters refuse
 }
 
 // Configured reports whether the settings put this process in a mesh.
@@ -53,11 +58,16 @@ func Configured(c *config.Config) bool {
 // Start is the relay stage. The settings must be Configured.
 func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	c := env.Config
-	settings, err := nodeConfig(c)
+	settings, files, err := nodeConfig(c)
+	if err == nil {
+		err = checkSites(c, settings)
+	}
 	if err != nil {
 		return nil, err
 	}
 	r := &relay{env: env, started: time.Now(), metrics: newMetrics(env), events: make(chan overlay.Event, 1024)}
+	r.firstFiles, r.presence.sites, r.presence.neighbours = files, map[string]bool{}, map[string]bool{}
+	r.credentials.Store(settings.Credentials)
 	settings.Log, settings.OnEvent, settings.OnBatch = env.Log, r.event, r.metrics.observeBatch
 	if r.node, err = overlay.Start(settings); err != nil {
 		if listening, failed := errors.AsType[*net.OpError](err); failed {
@@ -69,9 +79,13 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		r.close()
 		return nil, err
 	}
-	r.metrics.watch(env, r.node)
+	r.watchMetrics()
 	env.Status.Add(r.report)
-	env.Log.Info("relay started", "id", r.node.ID(), "listen", r.node.Addr(), "export", c.Relay.Export, "import", c.Relay.Import)
+	if other := otherSite(c, settings); other != "" {
+		env.Log.Warn(other)
+	}
+	env.Log.Info("relay started", "id", r.node.ID(), "site", settings.Site, "listen", r.node.Addr(),
+		"export", c.Relay.Export, "export_to", c.Relay.ExportTo, "import", c.Relay.Import)
 	return r, nil
 }
 
@@ -116,6 +130,9 @@ func (r *relay) Run(ctx context.Context) error {
 	defer r.close()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return r.publishEvents(ctx) })
+	if r.credentials.Load() != nil {
+		g.Go(func() error { r.followCertificate(ctx, r.firstFiles); return nil })
+	}
 	for _, topic := range r.env.Config.Relay.Export {
 		g.Go(func() error {
 			return r.persist(ctx, "export of "+topic, func(working func()) error { return r.export(ctx, topic, working) })
@@ -156,6 +173,7 @@ func (r *relay) persist(ctx context.Context, subject string, job func(working fu
 
 func (r *relay) event(e overlay.Event) {
 	r.metrics.events.WithLabelValues(string(e.Kind)).Inc()
+	r.presence.note(e)
 	select {
 	case r.events <- e:
 	default: // only `weir overlay events` misses it; the log and the metric have it
@@ -170,6 +188,7 @@ func (r *relay) publishEvents(ctx context.Context) error {
 			return nil
 		case <-ticks:
 			r.metrics.countDrops(r.node.Stats())
+			r.presence.look(r.node) // so that a site is missed even if nobody asked while it was there
 		case e := <-r.events:
 			if (e.Kind == overlay.Discovered || e.Kind == overlay.Unreachable) && !IsVisitor(e.Node) {
 				r.env.Log.Info("node "+string(e.Kind), "node", e.Node)

@@ -49,9 +49,19 @@ type site struct {
 
 // newSite makes a site whose topic has some partitions, or does not exist.
 func newSite(t *testing.T, name string, partitions int32, r config.Relay, peers ...*site) *site {
+	s := planSite(t, name, partitions, r, peers...)
+	s.start()
+	return s
+}
+
+// planSite is like newSite, and does not start the relay.
+func planSite(t *testing.T, name string, partitions int32, r config.Relay, peers ...*site) *site {
 	s := &site{t: t, config: config.Default()}
 	c := s.config
 	c.Site, c.Relay, c.Kafka.Compression = name, r, "none"
+	if r.ExportTo == nil {
+		c.Relay.ExportTo = []string{"core", "leaf", "a", "b", "one", "two"}
+	}
 	c.Overlay.Listen, c.Overlay.Window, c.Overlay.LinkTimeout = weirtest.FreeAddress(t), 1<<20, time.Minute
 	for _, peer := range peers {
 		c.Overlay.Peers = append(c.Overlay.Peers, peer.config.Overlay.Listen)
@@ -71,7 +81,6 @@ func newSite(t *testing.T, name string, partitions int32, r config.Relay, peers 
 		ok(t, err)
 	}
 	t.Cleanup(func() { s.stop() })
-	s.start()
 	return s
 }
 

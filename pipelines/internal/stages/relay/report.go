@@ -19,7 +19,10 @@ func (r *relay) fail(subject string, err error) {
 }
 
 // recovered clears a job's failure.
-func (r *relay) recovered(subject string) { r.failures.Set(subject) }
+func (r *relay) recovered(subject string) {
+	r.failures.Set(subject)
+	r.refusals.Delete(subject)
+}
 
 func (r *relay) report(report *status.Report) {
 	report.Exports = r.env.Config.Relay.Export
@@ -53,5 +56,8 @@ func (r *relay) report(report *status.Report) {
 			report.AddProblem("store "+name, "it has several masters: "+strings.Join(masters, ", "), "Name it in relay.stores at one relay only, and delete the topic "+schemas.TopicStorePrefix+name+" at the other sites.")
 		}
 	}
+	r.reportAccess(report, nodes)
+	r.reportLostSites(report)
+	r.reportCertificate(report)
 	r.failures.Report(report)
 }

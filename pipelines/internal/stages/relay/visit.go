@@ -29,9 +29,14 @@ type Visit struct {
 // Join enters the mesh through the site's own relay and through overlay.peers.
 // It waits up to timeout for one of them. OnEvent may be nil.
 func Join(ctx context.Context, c *config.Config, timeout time.Duration, onEvent func(overlay.Event)) (*Visit, error) {
-	settings, err := nodeConfig(c)
+	settings, _, err := nodeConfig(c)
 	if err != nil {
 		return nil, err
+	}
+	if certificate := settings.Credentials; certificate != nil {
+		if _, err := checkExpiry(certificate, time.Now()); err != nil {
+			return nil, fmt.Errorf("%w; %s", err, renewalStep(certificate))
+		}
 	}
 	if c.Overlay.Listen != "" {
 		settings.Peers = append([]string{hostPort(c.Overlay.Listen, "127.0.0.1")}, settings.Peers...)

@@ -1,0 +1,125 @@
+package relay
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/schemas"
+)
+
+// exportsTo reports whether a site may take this one's topics.
+func (r *relay) exportsTo(site string) bool {
+	return slices.Contains(r.env.Config.Relay.ExportTo, site)
+}
+
+// admitter is exportsTo for one producer, under whose lock it runs. It logs each site that it refuses, once.
+func (r *relay) admitter(topic string) func(site string) bool {
+	logged := map[string]bool{}
+	return func(site string) bool {
+		if !r.exportsTo(site) && !logged[site] && len(logged) < maxRemembered {
+			logged[site] = true
+			r.env.Log.Warn("refused a topic to a site that is not in relay.export_to", "topic", topic, "site", site)
+		}
+		return r.exportsTo(site)
+	}
+}
+
+// trustsMaster reports whether a site may be the master of what this one follows.
+func (r *relay) trustsMaster(site string) bool {
+	return mayBeMaster(r.env.Config, r.node.Site(r.node.ID()), site)
+}
+
+// ignoredMasters names the nodes that claim a store, and are not believed.
+func ignoredMasters(node *overlay.Node, store string) error {
+	var names []string
+	for _, id := range node.IgnoredMasters(store) {
+		names = append(names, id+" of the site "+node.Site(id))
+	}
+	if names == nil {
+		return nil
+	}
+	return fmt.Errorf("%s claims to be the master of the store %s; if it is, add that site to relay.store_masters here", strings.Join(names, ", and "), store)
+}
+
+// IgnoredMasters names the nodes that claim a store and are not believed, if there are any.
+func (v *Visit) IgnoredMasters(store string) error { return ignoredMasters(v.Node, store) }
+
+// reportAccess shows where relay.export_to or relay.store_masters may hold data back.
+func (r *relay) reportAccess(report *status.Report, nodes []overlay.NodeInfo) {
+	c := r.env.Config
+	for _, topic := range c.Relay.Export {
+		taken, refused := false, []string{}
+		for _, n := range nodes[1:] {
+			if IsVisitor(n.ID) || !slices.Contains(Imports(n), topic) || n.Site == nodes[0].Site {
+				continue
+			}
+			if r.exportsTo(n.Site) {
+				taken = true
+			} else {
+				refused = append(refused, n.Site)
+			}
+		}
+		// Who has written the list, and is served by it, means to leave the others out.
+		if len(refused) > 0 && !(taken && c.IsSet("relay.export_to")) {
+			slices.Sort(refused)
+			report.AddProblem("export of "+topic,
+				fmt.Sprintf("%s asks for it, and relay.export_to at %s has only %s", strings.Join(slices.Compact(refused), ", "), c.Site, strings.Join(c.Relay.ExportTo, ", ")),
+				"Set relay.export_to to the sites that may have it. The records wait in Kafka for as long as it keeps them.")
+		}
+	}
+	if err := ignoredMasters(r.node, NetworksStore); err != nil && r.client != nil {
+		report.AddProblem("store "+NetworksStore, err.Error(), "Otherwise, remove the store from relay.stores there. This site's copy does not follow that node.")
+	}
+}
+
+// vetter tells a source's own records from those that claim to be another site's.
+type vetter struct {
+	topic string   // empty without TLS, which leaves no site proven
+	sites []string // that the exporter may speak for
+
+	datagram schemas.Datagram // reused, to spare allocations
+	bmp      schemas.BMPRecord
+}
+
+// foreign says whose a record claims to be, if that is not the exporter's to say.
+// The record is from parseChunk, so its last header is the true origin.
+//
+// It passes what names no site: a tick, an MRT table, and what no reader can parse.
+func (v *vetter) foreign(record *kgo.Record) (claim string, found bool) {
+	for _, h := range record.Headers[:len(record.Headers)-1] {
+		if h.Key == OriginHeader {
+			return fmt.Sprintf("the origin %.80q", h.Value), true
+		}
+	}
+	var site string
+	switch v.topic {
+	case schemas.TopicFlows:
+		if v.datagram.ParseRecord(record.Value) != nil || v.datagram.Site == "" && len(v.datagram.Payload) == 0 {
+			return "", false
+		}
+		site = v.datagram.Site
+	case schemas.TopicBMP:
+		if v.bmp.ParseRecord(record.Value) != nil || v.bmp.Router == schemas.MRTRouter {
+			return "", false
+		}
+		site = strings.TrimSuffix(v.bmp.Router.Site, schemas.ImportSuffix)
+	case schemas.TopicMetadata:
+		parts := bytes.SplitN(record.Key, []byte("/"), 3) // a device's key is kind/site/address
+		if len(parts) < 3 {
+			return "", false
+		}
+		site = string(parts[1])
+	default:
+		return "", false
+	}
+	if slices.Contains(v.sites, site) {
+		return "", false
+	}
+	return fmt.Sprintf("the site %.64q", site), true
+}
