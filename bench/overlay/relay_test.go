@@ -89,12 +89,17 @@ func runRelay(b *testing.B, c *config.Config) (stop func()) {
 	return func() { cancel(); running.Wait() }
 }
 
-// copyRate returns records per second, from the first one's arrival to the last one's.
+// copyRate has a new core import from the edge.
 func copyRate(b *testing.B, edge string, roundTrip time.Duration) float64 {
 	core, client, closeAll := newSite(b, "core")
 	defer closeAll()
 	core.Overlay.Peers, core.Relay.Import = []string{delayed(b, edge, roundTrip/2)}, []string{relayTopic}
 	defer runRelay(b, core)()
+	return arrivalRate(b, client)
+}
+
+// arrivalRate returns records per second, from the first one's arrival to the last one's.
+func arrivalRate(b *testing.B, client *kgo.Client) float64 {
 	var first int64
 	began := time.Now()
 	for time.Since(began) < weirtest.Timeout {
@@ -120,11 +125,7 @@ func BenchmarkRelay(b *testing.B) {
 	edge, client, closeAll := newSite(b, "edge")
 	defer closeAll()
 	edge.Overlay.Listen, edge.Relay.Export = weirtest.FreeAddress(b), []string{relayTopic}
-	value := make([]byte, recordSize)
-	for i := range relayRecords {
-		client.Produce(b.Context(), &kgo.Record{Topic: relayTopic, Key: []byte{byte(i)}, Value: value}, nil)
-	}
-	check(b, client.Flush(b.Context()))
+	fill(b, client)
 	defer runRelay(b, edge)()
 	var near, far []float64
 	for range 3 {
