@@ -7,3 +7,4 @@ overlay:
   tls: {ca_file: certs/ca.pem, cert_file: certs/ams.pem, key_file: certs/ams.key}
 relay:
   export: [weir.flows, weir.bmp]
+  export_to: [core]

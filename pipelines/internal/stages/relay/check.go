@@ -64,7 +64,8 @@ func checkSites(c *config.Config, node overlay.Config) error {
 			"If the node %s does belong to %[1]s, run `weir overlay certs --renew --site %[1]s %[3]s`",
 			c.Site, strings.Join(certificate.Sites(), " and "), certificate.Name())
 	}
-	if exports && !slices.ContainsFunc(c.Relay.ExportTo, func(site string) bool { return site != node.Site }) {
+	// Two Kafkas may have one site's name, but only who writes the list can mean that.
+	if to := c.Relay.ExportTo; exports && (len(to) == 0 || to[0] == node.Site && !c.IsSet("relay.export_to")) {
 		return fmt.Errorf("relay.export_to: it names no site but this one (%s), so relay.export would reach nobody; list the sites that import from here", node.Site)
 	}
 	return nil
