@@ -101,10 +101,7 @@ func (e *Engine) Flows(ctx context.Context, q FlowsQuestion, now time.Time) (*Fl
 		list.Total = int64(len(rows))
 	}
 	if err == nil && (!few || next != (Cursor{})) {
-		if rows, next, err = l.page(ctx, l.period, start, q.Limit); err == nil {
-			sql := fmt.Sprintf("SELECT toInt64(count()), toInt64(countIf(time > %s)) %s", l.instant(start.Time), l.from(l.period))
-			err = l.lookUp(ctx, sql, func() {}, &list.Total, &list.Offset)
-		}
+		rows, next, err = l.countAndPage(ctx, list, start, q.Limit)
 	}
 	if err != nil {
 		return nil, err
@@ -118,6 +115,23 @@ func (e *Engine) Flows(ctx context.Context, q FlowsQuestion, now time.Time) (*Fl
 	list.Answer, list.Rows = l.Answer, rows
 	list.Tables = []string{schemas.TableFlows}
 	return list, nil
+}
+
+// countAndPage fills a list's Total and Offset, and reads a page. Where flows are many, the
+// last seconds before its start fill it, which spares a second pass over the period.
+func (l *flowLister) countAndPage(ctx context.Context, list *FlowList, start Cursor, limit int64) (rows [][]string, next Cursor, err error) {
+	const lastSeconds = 10
+	var newest int64
+	sql := fmt.Sprintf("SELECT toInt64(count()), toInt64(countIf(time > %s)), toUnixTimestamp64Milli(maxIf(time, time <= %[1]s)) %s", l.instant(start.Time), l.from(l.period))
+	if err := l.lookUp(ctx, sql, func() {}, &list.Total, &list.Offset, &newest); err != nil {
+		return nil, next, err
+	}
+	if end := (Period{newest/1000 - lastSeconds, l.period.To}); end.From > l.period.From {
+		if rows, next, err = l.page(ctx, end, start, limit); err != nil || next != (Cursor{}) {
+			return rows, next, err
+		}
+	}
+	return l.page(ctx, l.period, start, limit)
 }
 
 func (l *flowLister) from(p Period) string { return "FROM flows WHERE " + l.during(p) + l.where }
@@ -146,11 +160,10 @@ func (l *flowLister) resolve(ctx context.Context, c Cursor) (Cursor, error) {
 // or the zero Cursor if there is none.
 func (l *flowLister) page(ctx context.Context, p Period, start Cursor, limit int64) (rows [][]string, next Cursor, err error) {
 	// Flows of one millisecond are ordered by their text, so that pages agree. The
-	// subquery spares writing that text for all the flows of the period, and stops
-	// early because its order begins as the table's does.
+	// subquery spares writing that text for all the flows of the period.
 	sql := fmt.Sprintf(`SELECT toUnixTimestamp64Milli(time) AS Milliseconds, %s AS Flow
 %s AND time <= %s
-  AND time >= (SELECT min(time) FROM (SELECT time %[2]s AND time <= %[3]s ORDER BY toStartOfFiveMinutes(time) DESC, time DESC LIMIT %[4]d))
+  AND time >= (SELECT min(time) FROM (SELECT time %[2]s AND time <= %[3]s ORDER BY time DESC LIMIT %[4]d))
 ORDER BY time DESC, Flow LIMIT %[5]d OFFSET %[6]d`,
 		l.texts(), l.from(p), l.instant(start.Time), start.Skip+limit+1, limit+1, start.Skip)
 	return l.read(ctx, sql, start, limit)

@@ -19,6 +19,7 @@ var packages = map[string][]string{
 		"TestReconcileSurvivesEachFaultAndACrashAtEachWrite", "TestRewriteReplacesAnHour", "TestLedgerSeesRowsThatOnlyRollupsHave",
 		"TestRetentionShortensOnlyWithTheFlag", "TestRetentionKeepsTheUsersOwnRules", "TestNamesAreUsableFromSQL",
 		"TestReconcileRepairsWhatWasSpreadIntoTheDayBefore", "TestMigrateFormat1ThroughKillsBesideInserts",
+		"TestRollupsGetOneRowForEachKeyAndBucket", "TestReconcileFinishesAFormat1InsertThatCrossedMidnight",
 		"TestCounterSamplesAndCoverageReadEachSampleOnce", "TestCountersAndHealthAreReadBackAsStored",
 	},
 	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay"},
