@@ -15,17 +15,19 @@ import (
 
 // ClientOptions configure a Client.
 type ClientOptions struct {
-	Addresses []string // the servers, as host:port
-	TLS       *tls.Config
-	Token     string
-	Timeout   time.Duration // for one attempt at one server; 3 s by default
+	Addresses  []string // the servers, as host:port
+	TLS        *tls.Config
+	Token      string
+	AdminToken string        // for pushes and UpdateConfig, and sent with no other call
+	Timeout    time.Duration // for one attempt at one server; 3 s by default
 }
 
 // Client calls the registry. Each call finds the leader, and is repeated until
 // it has an answer or its context ends. A Client is safe for concurrent use.
 type Client struct {
-	pool    *rpc.Pool
-	timeout time.Duration
+	pool       *rpc.Pool
+	timeout    time.Duration
+	adminToken string
 }
 
 // NewClient returns a client that connects when it is first used.
@@ -37,7 +39,7 @@ func NewClient(o ClientOptions) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{pool, cmp.Or(o.Timeout, 3*time.Second)}, nil
+	return &Client{pool, cmp.Or(o.Timeout, 3*time.Second), o.AdminToken}, nil
 }
 
 // Close ends the connections. End the contexts of calls in progress first.
@@ -165,16 +167,9 @@ func (c *Client) UpdateConfig(ctx context.Context, edit func(*Config) error) err
 		if err := edit(&config); err != nil {
 			return err
 		}
-		_, err = call(ctx, c, api.SetConfig, &pb.SetConfigRequest{Config: config.wire(res.GetConfig().GetRevision())})
+		_, err = call(rpc.AsAdmin(ctx, c.adminToken), c, api.SetConfig, &pb.SetConfigRequest{Config: config.wire(res.GetConfig().GetRevision())})
 		if !errors.Is(err, errConflict) {
 			return err
 		}
 	}
-}
-
-// Push stores a document of up to 512 KiB for every joined node, and returns
-// its version. An equal document keeps the version that it has.
-func (c *Client) Push(ctx context.Context, document []byte) (uint64, error) {
-	res, err := call(ctx, c, api.PushSettings, &pb.PushSettingsRequest{Document: document})
-	return res.GetVersion(), err
 }

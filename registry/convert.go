@@ -51,7 +51,11 @@ func deltaOf(d *pb.Delta) Delta {
 }
 
 func settingsOf(s *pb.Settings) Settings {
-	return Settings{Version: s.GetVersion(), Document: s.GetDocument()}
+	from := s.GetSource()
+	return Settings{
+		Version: s.GetVersion(), Document: s.GetDocument(), Time: timeOf(s.GetTime()),
+		Source: Source{Author: from.GetAuthor(), Restores: from.GetRestores(), Upstream: from.GetUpstream()},
+	}
 }
 
 func configOf(c *pb.Config) Config {

@@ -18,6 +18,7 @@ var (
 	ErrNameInUse       = errors.New("node name in use")
 	ErrNoFreeID        = errors.New("no free node id") // until one is removed
 	ErrUnauthenticated = errors.New("wrong credentials")
+	ErrNotAdmin        = errors.New("not an admin")
 	// ErrUnavailable means that no leader answered before the context ended. The
 	// call may have taken effect, and is safe to repeat.
 	ErrUnavailable = errors.New("registry unavailable")
@@ -54,6 +55,8 @@ func errorOf(s *rpc.Server, err error) error {
 		return &callError{ErrUnavailable, "no answer from the registry at " + s.Address + ": " + st.Message()}
 	case rpc.RefusalOf(err).GetReason() == pb.Reason_REASON_NO_FREE_ID:
 		return &callError{ErrNoFreeID, st.Message()}
+	case rpc.RefusalOf(err).GetReason() == pb.Reason_REASON_NOT_ADMIN:
+		return &callError{ErrNotAdmin, st.Message()}
 	}
 	return &callError{kinds[st.Code()], st.Message()}
 }

@@ -143,7 +143,8 @@ func (j *joinState) listen(ctx context.Context, reported *pb.Subscription) error
 			j.applySettings(settingsOf(res.GetSettings()))
 		}
 		j.announce(res.GetDrained(), res.GetBanned())
-		if j.running.GetVersion() != reported.GetVersion() || j.running.GetError() != reported.GetError() {
+		changed := j.running.GetVersion() != reported.GetVersion() || j.running.GetError() != reported.GetError()
+		if changed && j.options.OnSettings != nil {
 			req := &pb.UpdateSubscriptionRequest{Grant: j.node.grant(), Subscription: j.running}
 			if _, err := attempt(ctx, j.client, api.UpdateSubscription, req); err != nil {
 				return err

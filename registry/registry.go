@@ -93,4 +93,13 @@ type Config struct {
 type Settings struct {
 	Version  uint64 // 0 until the first push
 	Document []byte
+	Time     time.Time // of the push; zero if it is not known
+	Source
+}
+
+// Source is what a caller says about the settings that it pushes. The registry does not check it.
+type Source struct {
+	Author   string // up to 253 bytes
+	Restores uint64 // the earlier version that they bring back, if any
+	Upstream uint64 // their version in the registry that they were copied from, if any
 }

@@ -36,6 +36,9 @@ type ServerOptions struct {
 	TLS      *tls.Config // with RequireAndVerifyClientCert, it authenticates callers
 	Token    string      // asked of every caller
 	Insecure bool        // allow an address beyond loopback with neither
+	// IsAdmin checks the token that a caller sends to change the config or push
+	// settings. If it is nil, every accepted caller may do both.
+	IsAdmin func(token string) bool
 
 	Groups          []string
 	FirstID, LastID uint32        // 1 and 100,000 by default
@@ -107,7 +110,7 @@ func Listen(o ServerOptions) (*Server, error) {
 			}
 		},
 	})
-	return &Server{listener, b, rpc.ServerOptions{TLS: o.TLS, Token: o.Token, Observe: o.Observe}}, nil
+	return &Server{listener, b, rpc.ServerOptions{TLS: o.TLS, Token: o.Token, IsAdmin: o.IsAdmin, Observe: o.Observe}}, nil
 }
 
 func (o *ServerOptions) bind() (net.Listener, error) {

@@ -104,7 +104,7 @@ func TestLogStaysBounded(t *testing.T) {
 func TestDamagedLogIsReportedNotServed(t *testing.T) {
 	for want, damage := range map[string]func(r *rig){
 		"no snapshot": func(r *rig) { _ = r.log.Trim(r.t.Context(), 2) },
-		"format 2":    func(r *rig) { r.log.Append(r.t.Context(), []byte("WRL\x02"), func(error) {}) },
+		"format 3":    func(r *rig) { r.log.Append(r.t.Context(), []byte("WRL\x03"), func(error) {}) },
 	} {
 		scenario(t, func(r *rig) {
 			r.register("a")

@@ -76,12 +76,12 @@ func (b *Broker) SetConfig(ctx context.Context, req *pb.SetConfigRequest) (*pb.S
 
 // PushSettings stores a document for the nodes.
 func (b *Broker) PushSettings(ctx context.Context, req *pb.PushSettingsRequest) (*pb.PushSettingsResponse, error) {
-	if err := state.CheckDocument(req.GetDocument()); err != nil {
+	if err := state.CheckPush(req.GetDocument(), req.GetSource()); err != nil {
 		return nil, err
 	}
 	res := &pb.PushSettingsResponse{}
 	return reply(res, b.transact(ctx, 0, func(s *state.State) (change *pb.Change, _ error) {
-		res.Version, change = s.PushSettings(req.GetDocument())
+		res.Version, change = s.PushSettings(req.GetDocument(), req.GetSource(), time.Now().UnixMilli())
 		return change, nil
 	}))
 }
@@ -113,6 +113,15 @@ func (b *Broker) GetConfig(ctx context.Context, _ *pb.GetConfigRequest) (*pb.Get
 	res := &pb.GetConfigResponse{}
 	return reply(res, b.view(ctx, 0, func(s *state.State) error {
 		res.Config, res.Settings = s.Config(), s.Settings()
+		return nil
+	}))
+}
+
+// ListSettings returns the pushed settings' history.
+func (b *Broker) ListSettings(ctx context.Context, _ *pb.ListSettingsRequest) (*pb.ListSettingsResponse, error) {
+	res := &pb.ListSettingsResponse{}
+	return reply(res, b.view(ctx, 0, func(s *state.State) error {
+		res.Settings = s.History()
 		return nil
 	}))
 }

@@ -24,7 +24,7 @@ type Log interface {
 
 const (
 	magic      = "WRL"
-	format     = 1
+	format     = 2 // 1 lacks the history of the settings, and reads the same otherwise
 	chunkBytes = 512 << 10
 )
 
@@ -41,8 +41,8 @@ func Decode(b []byte) (*pb.Record, error) {
 	if len(b) <= len(magic) || string(b[:len(magic)]) != magic {
 		return nil, ErrForeign
 	}
-	if got := b[len(magic)]; got != format {
-		return nil, fmt.Errorf("the log has format %d and this build reads format %d; upgrade it", got, format)
+	if got := b[len(magic)]; got < 1 || got > format {
+		return nil, fmt.Errorf("the log has format %d and this build reads up to format %d; upgrade it", got, format)
 	}
 	r := &pb.Record{}
 	if err := proto.Unmarshal(b[len(magic)+1:], r); err != nil {

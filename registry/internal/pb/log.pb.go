@@ -574,16 +574,18 @@ func (x *Chunk) GetData() []byte {
 }
 
 type Snapshot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Term          uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
-	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Leader        *Leader                `protobuf:"bytes,3,opt,name=leader,proto3" json:"leader,omitempty"`
-	Resigned      bool                   `protobuf:"varint,4,opt,name=resigned,proto3" json:"resigned,omitempty"`
-	Version       uint64                 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
-	Epoch         *Epoch                 `protobuf:"bytes,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Config        *Config                `protobuf:"bytes,7,opt,name=config,proto3" json:"config,omitempty"`
-	Settings      *Settings              `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
-	Nodes         []*Node                `protobuf:"bytes,9,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Term     uint64                 `protobuf:"varint,1,opt,name=term,proto3" json:"term,omitempty"`
+	Sequence uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Leader   *Leader                `protobuf:"bytes,3,opt,name=leader,proto3" json:"leader,omitempty"`
+	Resigned bool                   `protobuf:"varint,4,opt,name=resigned,proto3" json:"resigned,omitempty"`
+	Version  uint64                 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	Epoch    *Epoch                 `protobuf:"bytes,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Config   *Config                `protobuf:"bytes,7,opt,name=config,proto3" json:"config,omitempty"`
+	Settings *Settings              `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
+	Nodes    []*Node                `protobuf:"bytes,9,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// The settings before the newest, oldest first.
+	History       []*Settings `protobuf:"bytes,10,rep,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -681,6 +683,13 @@ func (x *Snapshot) GetNodes() []*Node {
 	return nil
 }
 
+func (x *Snapshot) GetHistory() []*Settings {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
 var File_weir_registry_v1_log_proto protoreflect.FileDescriptor
 
 const file_weir_registry_v1_log_proto_rawDesc = "" +
@@ -719,7 +728,7 @@ const file_weir_registry_v1_log_proto_rawDesc = "" +
 	"\bposition\x18\x02 \x01(\x03R\bposition\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\rR\x05index\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\rR\x05count\x12\x12\n" +
-	"\x04data\x18\x05 \x01(\fR\x04data\"\xe9\x02\n" +
+	"\x04data\x18\x05 \x01(\fR\x04data\"\x9f\x03\n" +
 	"\bSnapshot\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x120\n" +
@@ -729,7 +738,9 @@ const file_weir_registry_v1_log_proto_rawDesc = "" +
 	"\x05epoch\x18\x06 \x01(\v2\x17.weir.registry.v1.EpochR\x05epoch\x120\n" +
 	"\x06config\x18\a \x01(\v2\x18.weir.registry.v1.ConfigR\x06config\x126\n" +
 	"\bsettings\x18\b \x01(\v2\x1a.weir.registry.v1.SettingsR\bsettings\x12,\n" +
-	"\x05nodes\x18\t \x03(\v2\x16.weir.registry.v1.NodeR\x05nodesB/Z-github.com/weirflow/weir/registry/internal/pbb\x06proto3"
+	"\x05nodes\x18\t \x03(\v2\x16.weir.registry.v1.NodeR\x05nodes\x124\n" +
+	"\ahistory\x18\n" +
+	" \x03(\v2\x1a.weir.registry.v1.SettingsR\ahistoryB/Z-github.com/weirflow/weir/registry/internal/pbb\x06proto3"
 
 var (
 	file_weir_registry_v1_log_proto_rawDescOnce sync.Once
@@ -774,11 +785,12 @@ var file_weir_registry_v1_log_proto_depIdxs = []int32{
 	9,  // 12: weir.registry.v1.Snapshot.config:type_name -> weir.registry.v1.Config
 	10, // 13: weir.registry.v1.Snapshot.settings:type_name -> weir.registry.v1.Settings
 	8,  // 14: weir.registry.v1.Snapshot.nodes:type_name -> weir.registry.v1.Node
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 15: weir.registry.v1.Snapshot.history:type_name -> weir.registry.v1.Settings
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_weir_registry_v1_log_proto_init() }

@@ -1068,16 +1068,98 @@ func (x *SetConfigResponse) GetConfig() *Config {
 	return nil
 }
 
+type ListSettingsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSettingsRequest) Reset() {
+	*x = ListSettingsRequest{}
+	mi := &file_weir_registry_v1_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSettingsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSettingsRequest) ProtoMessage() {}
+
+func (x *ListSettingsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_registry_v1_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSettingsRequest.ProtoReflect.Descriptor instead.
+func (*ListSettingsRequest) Descriptor() ([]byte, []int) {
+	return file_weir_registry_v1_service_proto_rawDescGZIP(), []int{21}
+}
+
+type ListSettingsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The versions that are kept, oldest first.
+	Settings      []*Settings `protobuf:"bytes,1,rep,name=settings,proto3" json:"settings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSettingsResponse) Reset() {
+	*x = ListSettingsResponse{}
+	mi := &file_weir_registry_v1_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSettingsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSettingsResponse) ProtoMessage() {}
+
+func (x *ListSettingsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_registry_v1_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSettingsResponse.ProtoReflect.Descriptor instead.
+func (*ListSettingsResponse) Descriptor() ([]byte, []int) {
+	return file_weir_registry_v1_service_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListSettingsResponse) GetSettings() []*Settings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
 type PushSettingsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Document      []byte                 `protobuf:"bytes,1,opt,name=document,proto3" json:"document,omitempty"`
+	Source        *Source                `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PushSettingsRequest) Reset() {
 	*x = PushSettingsRequest{}
-	mi := &file_weir_registry_v1_service_proto_msgTypes[21]
+	mi := &file_weir_registry_v1_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1171,7 @@ func (x *PushSettingsRequest) String() string {
 func (*PushSettingsRequest) ProtoMessage() {}
 
 func (x *PushSettingsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_registry_v1_service_proto_msgTypes[21]
+	mi := &file_weir_registry_v1_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,12 +1184,19 @@ func (x *PushSettingsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushSettingsRequest.ProtoReflect.Descriptor instead.
 func (*PushSettingsRequest) Descriptor() ([]byte, []int) {
-	return file_weir_registry_v1_service_proto_rawDescGZIP(), []int{21}
+	return file_weir_registry_v1_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PushSettingsRequest) GetDocument() []byte {
 	if x != nil {
 		return x.Document
+	}
+	return nil
+}
+
+func (x *PushSettingsRequest) GetSource() *Source {
+	if x != nil {
+		return x.Source
 	}
 	return nil
 }
@@ -1121,7 +1210,7 @@ type PushSettingsResponse struct {
 
 func (x *PushSettingsResponse) Reset() {
 	*x = PushSettingsResponse{}
-	mi := &file_weir_registry_v1_service_proto_msgTypes[22]
+	mi := &file_weir_registry_v1_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1222,7 @@ func (x *PushSettingsResponse) String() string {
 func (*PushSettingsResponse) ProtoMessage() {}
 
 func (x *PushSettingsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_registry_v1_service_proto_msgTypes[22]
+	mi := &file_weir_registry_v1_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1235,7 @@ func (x *PushSettingsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushSettingsResponse.ProtoReflect.Descriptor instead.
 func (*PushSettingsResponse) Descriptor() ([]byte, []int) {
-	return file_weir_registry_v1_service_proto_rawDescGZIP(), []int{22}
+	return file_weir_registry_v1_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PushSettingsResponse) GetVersion() uint64 {
@@ -1216,11 +1305,15 @@ const file_weir_registry_v1_service_proto_rawDesc = "" +
 	"\x10SetConfigRequest\x120\n" +
 	"\x06config\x18\x01 \x01(\v2\x18.weir.registry.v1.ConfigR\x06config\"E\n" +
 	"\x11SetConfigResponse\x120\n" +
-	"\x06config\x18\x01 \x01(\v2\x18.weir.registry.v1.ConfigR\x06config\"1\n" +
+	"\x06config\x18\x01 \x01(\v2\x18.weir.registry.v1.ConfigR\x06config\"\x15\n" +
+	"\x13ListSettingsRequest\"N\n" +
+	"\x14ListSettingsResponse\x126\n" +
+	"\bsettings\x18\x01 \x03(\v2\x1a.weir.registry.v1.SettingsR\bsettings\"c\n" +
 	"\x13PushSettingsRequest\x12\x1a\n" +
-	"\bdocument\x18\x01 \x01(\fR\bdocument\"0\n" +
+	"\bdocument\x18\x01 \x01(\fR\bdocument\x120\n" +
+	"\x06source\x18\x02 \x01(\v2\x18.weir.registry.v1.SourceR\x06source\"0\n" +
 	"\x14PushSettingsResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\x04R\aversion2\xb4\a\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion2\x93\b\n" +
 	"\x0fRegistryService\x12Q\n" +
 	"\bRegister\x12!.weir.registry.v1.RegisterRequest\x1a\".weir.registry.v1.RegisterResponse\x12K\n" +
 	"\x06Extend\x12\x1f.weir.registry.v1.ExtendRequest\x1a .weir.registry.v1.ExtendResponse\x12Q\n" +
@@ -1230,7 +1323,8 @@ const file_weir_registry_v1_service_proto_rawDesc = "" +
 	"\aResolve\x12 .weir.registry.v1.ResolveRequest\x1a!.weir.registry.v1.ResolveResponse\x12E\n" +
 	"\x04List\x12\x1d.weir.registry.v1.ListRequest\x1a\x1e.weir.registry.v1.ListResponse\x12L\n" +
 	"\x05Watch\x12\x1e.weir.registry.v1.WatchRequest\x1a\x1f.weir.registry.v1.WatchResponse(\x010\x01\x12T\n" +
-	"\tGetConfig\x12\".weir.registry.v1.GetConfigRequest\x1a#.weir.registry.v1.GetConfigResponse\x12T\n" +
+	"\tGetConfig\x12\".weir.registry.v1.GetConfigRequest\x1a#.weir.registry.v1.GetConfigResponse\x12]\n" +
+	"\fListSettings\x12%.weir.registry.v1.ListSettingsRequest\x1a&.weir.registry.v1.ListSettingsResponse\x12T\n" +
 	"\tSetConfig\x12\".weir.registry.v1.SetConfigRequest\x1a#.weir.registry.v1.SetConfigResponse\x12]\n" +
 	"\fPushSettings\x12%.weir.registry.v1.PushSettingsRequest\x1a&.weir.registry.v1.PushSettingsResponseB/Z-github.com/weirflow/weir/registry/internal/pbb\x06proto3"
 
@@ -1246,7 +1340,7 @@ func file_weir_registry_v1_service_proto_rawDescGZIP() []byte {
 	return file_weir_registry_v1_service_proto_rawDescData
 }
 
-var file_weir_registry_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_weir_registry_v1_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_weir_registry_v1_service_proto_goTypes = []any{
 	(*RegisterRequest)(nil),            // 0: weir.registry.v1.RegisterRequest
 	(*RegisterResponse)(nil),           // 1: weir.registry.v1.RegisterResponse
@@ -1269,64 +1363,71 @@ var file_weir_registry_v1_service_proto_goTypes = []any{
 	(*GetConfigResponse)(nil),          // 18: weir.registry.v1.GetConfigResponse
 	(*SetConfigRequest)(nil),           // 19: weir.registry.v1.SetConfigRequest
 	(*SetConfigResponse)(nil),          // 20: weir.registry.v1.SetConfigResponse
-	(*PushSettingsRequest)(nil),        // 21: weir.registry.v1.PushSettingsRequest
-	(*PushSettingsResponse)(nil),       // 22: weir.registry.v1.PushSettingsResponse
-	(*Registration)(nil),               // 23: weir.registry.v1.Registration
-	(*Node)(nil),                       // 24: weir.registry.v1.Node
-	(*Epoch)(nil),                      // 25: weir.registry.v1.Epoch
-	(*Grant)(nil),                      // 26: weir.registry.v1.Grant
-	(*Settings)(nil),                   // 27: weir.registry.v1.Settings
-	(*Subscription)(nil),               // 28: weir.registry.v1.Subscription
-	(*Config)(nil),                     // 29: weir.registry.v1.Config
+	(*ListSettingsRequest)(nil),        // 21: weir.registry.v1.ListSettingsRequest
+	(*ListSettingsResponse)(nil),       // 22: weir.registry.v1.ListSettingsResponse
+	(*PushSettingsRequest)(nil),        // 23: weir.registry.v1.PushSettingsRequest
+	(*PushSettingsResponse)(nil),       // 24: weir.registry.v1.PushSettingsResponse
+	(*Registration)(nil),               // 25: weir.registry.v1.Registration
+	(*Node)(nil),                       // 26: weir.registry.v1.Node
+	(*Epoch)(nil),                      // 27: weir.registry.v1.Epoch
+	(*Grant)(nil),                      // 28: weir.registry.v1.Grant
+	(*Settings)(nil),                   // 29: weir.registry.v1.Settings
+	(*Subscription)(nil),               // 30: weir.registry.v1.Subscription
+	(*Config)(nil),                     // 31: weir.registry.v1.Config
+	(*Source)(nil),                     // 32: weir.registry.v1.Source
 }
 var file_weir_registry_v1_service_proto_depIdxs = []int32{
-	23, // 0: weir.registry.v1.RegisterRequest.registration:type_name -> weir.registry.v1.Registration
-	24, // 1: weir.registry.v1.RegisterResponse.node:type_name -> weir.registry.v1.Node
-	25, // 2: weir.registry.v1.RegisterResponse.epoch:type_name -> weir.registry.v1.Epoch
-	26, // 3: weir.registry.v1.ExtendRequest.grant:type_name -> weir.registry.v1.Grant
-	24, // 4: weir.registry.v1.ExtendResponse.node:type_name -> weir.registry.v1.Node
-	25, // 5: weir.registry.v1.ExtendResponse.epoch:type_name -> weir.registry.v1.Epoch
-	26, // 6: weir.registry.v1.ShutdownRequest.grant:type_name -> weir.registry.v1.Grant
-	26, // 7: weir.registry.v1.AttachRequest.grant:type_name -> weir.registry.v1.Grant
-	27, // 8: weir.registry.v1.AttachResponse.settings:type_name -> weir.registry.v1.Settings
-	26, // 9: weir.registry.v1.UpdateSubscriptionRequest.grant:type_name -> weir.registry.v1.Grant
-	28, // 10: weir.registry.v1.UpdateSubscriptionRequest.subscription:type_name -> weir.registry.v1.Subscription
-	24, // 11: weir.registry.v1.ResolveResponse.node:type_name -> weir.registry.v1.Node
-	25, // 12: weir.registry.v1.Delta.epoch:type_name -> weir.registry.v1.Epoch
-	24, // 13: weir.registry.v1.Delta.nodes:type_name -> weir.registry.v1.Node
+	25, // 0: weir.registry.v1.RegisterRequest.registration:type_name -> weir.registry.v1.Registration
+	26, // 1: weir.registry.v1.RegisterResponse.node:type_name -> weir.registry.v1.Node
+	27, // 2: weir.registry.v1.RegisterResponse.epoch:type_name -> weir.registry.v1.Epoch
+	28, // 3: weir.registry.v1.ExtendRequest.grant:type_name -> weir.registry.v1.Grant
+	26, // 4: weir.registry.v1.ExtendResponse.node:type_name -> weir.registry.v1.Node
+	27, // 5: weir.registry.v1.ExtendResponse.epoch:type_name -> weir.registry.v1.Epoch
+	28, // 6: weir.registry.v1.ShutdownRequest.grant:type_name -> weir.registry.v1.Grant
+	28, // 7: weir.registry.v1.AttachRequest.grant:type_name -> weir.registry.v1.Grant
+	29, // 8: weir.registry.v1.AttachResponse.settings:type_name -> weir.registry.v1.Settings
+	28, // 9: weir.registry.v1.UpdateSubscriptionRequest.grant:type_name -> weir.registry.v1.Grant
+	30, // 10: weir.registry.v1.UpdateSubscriptionRequest.subscription:type_name -> weir.registry.v1.Subscription
+	26, // 11: weir.registry.v1.ResolveResponse.node:type_name -> weir.registry.v1.Node
+	27, // 12: weir.registry.v1.Delta.epoch:type_name -> weir.registry.v1.Epoch
+	26, // 13: weir.registry.v1.Delta.nodes:type_name -> weir.registry.v1.Node
 	13, // 14: weir.registry.v1.ListResponse.delta:type_name -> weir.registry.v1.Delta
 	13, // 15: weir.registry.v1.WatchResponse.delta:type_name -> weir.registry.v1.Delta
-	29, // 16: weir.registry.v1.GetConfigResponse.config:type_name -> weir.registry.v1.Config
-	27, // 17: weir.registry.v1.GetConfigResponse.settings:type_name -> weir.registry.v1.Settings
-	29, // 18: weir.registry.v1.SetConfigRequest.config:type_name -> weir.registry.v1.Config
-	29, // 19: weir.registry.v1.SetConfigResponse.config:type_name -> weir.registry.v1.Config
-	0,  // 20: weir.registry.v1.RegistryService.Register:input_type -> weir.registry.v1.RegisterRequest
-	2,  // 21: weir.registry.v1.RegistryService.Extend:input_type -> weir.registry.v1.ExtendRequest
-	4,  // 22: weir.registry.v1.RegistryService.Shutdown:input_type -> weir.registry.v1.ShutdownRequest
-	6,  // 23: weir.registry.v1.RegistryService.Attach:input_type -> weir.registry.v1.AttachRequest
-	8,  // 24: weir.registry.v1.RegistryService.UpdateSubscription:input_type -> weir.registry.v1.UpdateSubscriptionRequest
-	10, // 25: weir.registry.v1.RegistryService.Resolve:input_type -> weir.registry.v1.ResolveRequest
-	12, // 26: weir.registry.v1.RegistryService.List:input_type -> weir.registry.v1.ListRequest
-	15, // 27: weir.registry.v1.RegistryService.Watch:input_type -> weir.registry.v1.WatchRequest
-	17, // 28: weir.registry.v1.RegistryService.GetConfig:input_type -> weir.registry.v1.GetConfigRequest
-	19, // 29: weir.registry.v1.RegistryService.SetConfig:input_type -> weir.registry.v1.SetConfigRequest
-	21, // 30: weir.registry.v1.RegistryService.PushSettings:input_type -> weir.registry.v1.PushSettingsRequest
-	1,  // 31: weir.registry.v1.RegistryService.Register:output_type -> weir.registry.v1.RegisterResponse
-	3,  // 32: weir.registry.v1.RegistryService.Extend:output_type -> weir.registry.v1.ExtendResponse
-	5,  // 33: weir.registry.v1.RegistryService.Shutdown:output_type -> weir.registry.v1.ShutdownResponse
-	7,  // 34: weir.registry.v1.RegistryService.Attach:output_type -> weir.registry.v1.AttachResponse
-	9,  // 35: weir.registry.v1.RegistryService.UpdateSubscription:output_type -> weir.registry.v1.UpdateSubscriptionResponse
-	11, // 36: weir.registry.v1.RegistryService.Resolve:output_type -> weir.registry.v1.ResolveResponse
-	14, // 37: weir.registry.v1.RegistryService.List:output_type -> weir.registry.v1.ListResponse
-	16, // 38: weir.registry.v1.RegistryService.Watch:output_type -> weir.registry.v1.WatchResponse
-	18, // 39: weir.registry.v1.RegistryService.GetConfig:output_type -> weir.registry.v1.GetConfigResponse
-	20, // 40: weir.registry.v1.RegistryService.SetConfig:output_type -> weir.registry.v1.SetConfigResponse
-	22, // 41: weir.registry.v1.RegistryService.PushSettings:output_type -> weir.registry.v1.PushSettingsResponse
-	31, // [31:42] is the sub-list for method output_type
-	20, // [20:31] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	31, // 16: weir.registry.v1.GetConfigResponse.config:type_name -> weir.registry.v1.Config
+	29, // 17: weir.registry.v1.GetConfigResponse.settings:type_name -> weir.registry.v1.Settings
+	31, // 18: weir.registry.v1.SetConfigRequest.config:type_name -> weir.registry.v1.Config
+	31, // 19: weir.registry.v1.SetConfigResponse.config:type_name -> weir.registry.v1.Config
+	29, // 20: weir.registry.v1.ListSettingsResponse.settings:type_name -> weir.registry.v1.Settings
+	32, // 21: weir.registry.v1.PushSettingsRequest.source:type_name -> weir.registry.v1.Source
+	0,  // 22: weir.registry.v1.RegistryService.Register:input_type -> weir.registry.v1.RegisterRequest
+	2,  // 23: weir.registry.v1.RegistryService.Extend:input_type -> weir.registry.v1.ExtendRequest
+	4,  // 24: weir.registry.v1.RegistryService.Shutdown:input_type -> weir.registry.v1.ShutdownRequest
+	6,  // 25: weir.registry.v1.RegistryService.Attach:input_type -> weir.registry.v1.AttachRequest
+	8,  // 26: weir.registry.v1.RegistryService.UpdateSubscription:input_type -> weir.registry.v1.UpdateSubscriptionRequest
+	10, // 27: weir.registry.v1.RegistryService.Resolve:input_type -> weir.registry.v1.ResolveRequest
+	12, // 28: weir.registry.v1.RegistryService.List:input_type -> weir.registry.v1.ListRequest
+	15, // 29: weir.registry.v1.RegistryService.Watch:input_type -> weir.registry.v1.WatchRequest
+	17, // 30: weir.registry.v1.RegistryService.GetConfig:input_type -> weir.registry.v1.GetConfigRequest
+	21, // 31: weir.registry.v1.RegistryService.ListSettings:input_type -> weir.registry.v1.ListSettingsRequest
+	19, // 32: weir.registry.v1.RegistryService.SetConfig:input_type -> weir.registry.v1.SetConfigRequest
+	23, // 33: weir.registry.v1.RegistryService.PushSettings:input_type -> weir.registry.v1.PushSettingsRequest
+	1,  // 34: weir.registry.v1.RegistryService.Register:output_type -> weir.registry.v1.RegisterResponse
+	3,  // 35: weir.registry.v1.RegistryService.Extend:output_type -> weir.registry.v1.ExtendResponse
+	5,  // 36: weir.registry.v1.RegistryService.Shutdown:output_type -> weir.registry.v1.ShutdownResponse
+	7,  // 37: weir.registry.v1.RegistryService.Attach:output_type -> weir.registry.v1.AttachResponse
+	9,  // 38: weir.registry.v1.RegistryService.UpdateSubscription:output_type -> weir.registry.v1.UpdateSubscriptionResponse
+	11, // 39: weir.registry.v1.RegistryService.Resolve:output_type -> weir.registry.v1.ResolveResponse
+	14, // 40: weir.registry.v1.RegistryService.List:output_type -> weir.registry.v1.ListResponse
+	16, // 41: weir.registry.v1.RegistryService.Watch:output_type -> weir.registry.v1.WatchResponse
+	18, // 42: weir.registry.v1.RegistryService.GetConfig:output_type -> weir.registry.v1.GetConfigResponse
+	22, // 43: weir.registry.v1.RegistryService.ListSettings:output_type -> weir.registry.v1.ListSettingsResponse
+	20, // 44: weir.registry.v1.RegistryService.SetConfig:output_type -> weir.registry.v1.SetConfigResponse
+	24, // 45: weir.registry.v1.RegistryService.PushSettings:output_type -> weir.registry.v1.PushSettingsResponse
+	34, // [34:46] is the sub-list for method output_type
+	22, // [22:34] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_weir_registry_v1_service_proto_init() }
@@ -1341,7 +1442,7 @@ func file_weir_registry_v1_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_registry_v1_service_proto_rawDesc), len(file_weir_registry_v1_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,6 +28,7 @@ const (
 	RegistryService_List_FullMethodName               = "/weir.registry.v1.RegistryService/List"
 	RegistryService_Watch_FullMethodName              = "/weir.registry.v1.RegistryService/Watch"
 	RegistryService_GetConfig_FullMethodName          = "/weir.registry.v1.RegistryService/GetConfig"
+	RegistryService_ListSettings_FullMethodName       = "/weir.registry.v1.RegistryService/ListSettings"
 	RegistryService_SetConfig_FullMethodName          = "/weir.registry.v1.RegistryService/SetConfig"
 	RegistryService_PushSettings_FullMethodName       = "/weir.registry.v1.RegistryService/PushSettings"
 )
@@ -50,6 +51,8 @@ type RegistryServiceClient interface {
 	List(ctx context.Context, in *ListRequest, opts ...grpc.CallOption) (*ListResponse, error)
 	Watch(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[WatchRequest, WatchResponse], error)
 	GetConfig(ctx context.Context, in *GetConfigRequest, opts ...grpc.CallOption) (*GetConfigResponse, error)
+	ListSettings(ctx context.Context, in *ListSettingsRequest, opts ...grpc.CallOption) (*ListSettingsResponse, error)
+	// These two are for admins.
 	SetConfig(ctx context.Context, in *SetConfigRequest, opts ...grpc.CallOption) (*SetConfigResponse, error)
 	PushSettings(ctx context.Context, in *PushSettingsRequest, opts ...grpc.CallOption) (*PushSettingsResponse, error)
 }
@@ -164,6 +167,16 @@ func (c *registryServiceClient) GetConfig(ctx context.Context, in *GetConfigRequ
 	return out, nil
 }
 
+func (c *registryServiceClient) ListSettings(ctx context.Context, in *ListSettingsRequest, opts ...grpc.CallOption) (*ListSettingsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSettingsResponse)
+	err := c.cc.Invoke(ctx, RegistryService_ListSettings_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *registryServiceClient) SetConfig(ctx context.Context, in *SetConfigRequest, opts ...grpc.CallOption) (*SetConfigResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SetConfigResponse)
@@ -202,6 +215,8 @@ type RegistryServiceServer interface {
 	List(context.Context, *ListRequest) (*ListResponse, error)
 	Watch(grpc.BidiStreamingServer[WatchRequest, WatchResponse]) error
 	GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error)
+	ListSettings(context.Context, *ListSettingsRequest) (*ListSettingsResponse, error)
+	// These two are for admins.
 	SetConfig(context.Context, *SetConfigRequest) (*SetConfigResponse, error)
 	PushSettings(context.Context, *PushSettingsRequest) (*PushSettingsResponse, error)
 	mustEmbedUnimplementedRegistryServiceServer()
@@ -240,6 +255,9 @@ func (UnimplementedRegistryServiceServer) Watch(grpc.BidiStreamingServer[WatchRe
 }
 func (UnimplementedRegistryServiceServer) GetConfig(context.Context, *GetConfigRequest) (*GetConfigResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetConfig not implemented")
+}
+func (UnimplementedRegistryServiceServer) ListSettings(context.Context, *ListSettingsRequest) (*ListSettingsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSettings not implemented")
 }
 func (UnimplementedRegistryServiceServer) SetConfig(context.Context, *SetConfigRequest) (*SetConfigResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetConfig not implemented")
@@ -412,6 +430,24 @@ func _RegistryService_GetConfig_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RegistryService_ListSettings_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSettingsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RegistryServiceServer).ListSettings(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RegistryService_ListSettings_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RegistryServiceServer).ListSettings(ctx, req.(*ListSettingsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RegistryService_SetConfig_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SetConfigRequest)
 	if err := dec(in); err != nil {
@@ -482,6 +518,10 @@ var RegistryService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetConfig",
 			Handler:    _RegistryService_GetConfig_Handler,
+		},
+		{
+			MethodName: "ListSettings",
+			Handler:    _RegistryService_ListSettings_Handler,
 		},
 		{
 			MethodName: "SetConfig",

@@ -89,6 +89,7 @@ const (
 	Reason_REASON_OVERLOADED  Reason = 6
 	Reason_REASON_CONFLICT    Reason = 7
 	Reason_REASON_UNAVAILABLE Reason = 8
+	Reason_REASON_NOT_ADMIN   Reason = 9
 )
 
 // Enum value maps for Reason.
@@ -103,6 +104,7 @@ var (
 		6: "REASON_OVERLOADED",
 		7: "REASON_CONFLICT",
 		8: "REASON_UNAVAILABLE",
+		9: "REASON_NOT_ADMIN",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -114,6 +116,7 @@ var (
 		"REASON_OVERLOADED":  6,
 		"REASON_CONFLICT":    7,
 		"REASON_UNAVAILABLE": 8,
+		"REASON_NOT_ADMIN":   9,
 	}
 )
 
@@ -750,9 +753,12 @@ func (x *Config) GetDrainedNames() []string {
 
 // Settings is a document for the nodes. The registry does not read it.
 type Settings struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Document      []byte                 `protobuf:"bytes,2,opt,name=document,proto3" json:"document,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Version  uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Document []byte                 `protobuf:"bytes,2,opt,name=document,proto3" json:"document,omitempty"`
+	// When it was stored; 0 in a log of format 1.
+	Time          int64   `protobuf:"varint,3,opt,name=time,proto3" json:"time,omitempty"`
+	Source        *Source `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,6 +807,83 @@ func (x *Settings) GetDocument() []byte {
 	return nil
 }
 
+func (x *Settings) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Settings) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+// Source is what a caller says about the settings that it pushes.
+type Source struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Author string                 `protobuf:"bytes,1,opt,name=author,proto3" json:"author,omitempty"`
+	// The earlier version that they bring back, if any.
+	Restores uint64 `protobuf:"varint,2,opt,name=restores,proto3" json:"restores,omitempty"`
+	// Their version in the registry that they were copied from, if any.
+	Upstream      uint64 `protobuf:"varint,3,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Source) Reset() {
+	*x = Source{}
+	mi := &file_weir_registry_v1_types_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Source) ProtoMessage() {}
+
+func (x *Source) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_registry_v1_types_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Source.ProtoReflect.Descriptor instead.
+func (*Source) Descriptor() ([]byte, []int) {
+	return file_weir_registry_v1_types_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Source) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *Source) GetRestores() uint64 {
+	if x != nil {
+		return x.Restores
+	}
+	return 0
+}
+
+func (x *Source) GetUpstream() uint64 {
+	if x != nil {
+		return x.Upstream
+	}
+	return 0
+}
+
 // Refusal is the detail of an error status.
 type Refusal struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -813,7 +896,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_weir_registry_v1_types_proto_msgTypes[9]
+	mi := &file_weir_registry_v1_types_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +908,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_registry_v1_types_proto_msgTypes[9]
+	mi := &file_weir_registry_v1_types_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +921,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_weir_registry_v1_types_proto_rawDescGZIP(), []int{9}
+	return file_weir_registry_v1_types_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Refusal) GetReason() Reason {
@@ -912,10 +995,16 @@ const file_weir_registry_v1_types_proto_rawDesc = "" +
 	"\n" +
 	"banned_ids\x18\x04 \x03(\v2\x19.weir.registry.v1.IdRangeR\tbannedIds\x12!\n" +
 	"\fbanned_names\x18\x05 \x03(\tR\vbannedNames\x12#\n" +
-	"\rdrained_names\x18\x06 \x03(\tR\fdrainedNames\"@\n" +
+	"\rdrained_names\x18\x06 \x03(\tR\fdrainedNames\"\x86\x01\n" +
 	"\bSettings\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12\x1a\n" +
-	"\bdocument\x18\x02 \x01(\fR\bdocument\"S\n" +
+	"\bdocument\x18\x02 \x01(\fR\bdocument\x12\x12\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\x120\n" +
+	"\x06source\x18\x04 \x01(\v2\x18.weir.registry.v1.SourceR\x06source\"X\n" +
+	"\x06Source\x12\x16\n" +
+	"\x06author\x18\x01 \x01(\tR\x06author\x12\x1a\n" +
+	"\brestores\x18\x02 \x01(\x04R\brestores\x12\x1a\n" +
+	"\bupstream\x18\x03 \x01(\x04R\bupstream\"S\n" +
 	"\aRefusal\x120\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x18.weir.registry.v1.ReasonR\x06reason\x12\x16\n" +
 	"\x06leader\x18\x02 \x01(\tR\x06leader*n\n" +
@@ -923,7 +1012,7 @@ const file_weir_registry_v1_types_proto_rawDesc = "" +
 	"\x16NODE_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11NODE_STATE_ACTIVE\x10\x01\x12\x16\n" +
 	"\x12NODE_STATE_EXPIRED\x10\x02\x12\x16\n" +
-	"\x12NODE_STATE_REMOVED\x10\x03*\xd0\x01\n" +
+	"\x12NODE_STATE_REMOVED\x10\x03*\xe6\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x14\n" +
@@ -933,7 +1022,8 @@ const file_weir_registry_v1_types_proto_rawDesc = "" +
 	"\x11REASON_NO_FREE_ID\x10\x05\x12\x15\n" +
 	"\x11REASON_OVERLOADED\x10\x06\x12\x13\n" +
 	"\x0fREASON_CONFLICT\x10\a\x12\x16\n" +
-	"\x12REASON_UNAVAILABLE\x10\bB/Z-github.com/weirflow/weir/registry/internal/pbb\x06proto3"
+	"\x12REASON_UNAVAILABLE\x10\b\x12\x14\n" +
+	"\x10REASON_NOT_ADMIN\x10\tB/Z-github.com/weirflow/weir/registry/internal/pbb\x06proto3"
 
 var (
 	file_weir_registry_v1_types_proto_rawDescOnce sync.Once
@@ -948,7 +1038,7 @@ func file_weir_registry_v1_types_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_registry_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_registry_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_weir_registry_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_weir_registry_v1_types_proto_goTypes = []any{
 	(NodeState)(0),       // 0: weir.registry.v1.NodeState
 	(Reason)(0),          // 1: weir.registry.v1.Reason
@@ -961,20 +1051,22 @@ var file_weir_registry_v1_types_proto_goTypes = []any{
 	(*IdRange)(nil),      // 8: weir.registry.v1.IdRange
 	(*Config)(nil),       // 9: weir.registry.v1.Config
 	(*Settings)(nil),     // 10: weir.registry.v1.Settings
-	(*Refusal)(nil),      // 11: weir.registry.v1.Refusal
+	(*Source)(nil),       // 11: weir.registry.v1.Source
+	(*Refusal)(nil),      // 12: weir.registry.v1.Refusal
 }
 var file_weir_registry_v1_types_proto_depIdxs = []int32{
-	0, // 0: weir.registry.v1.Node.state:type_name -> weir.registry.v1.NodeState
-	3, // 1: weir.registry.v1.Node.registration:type_name -> weir.registry.v1.Registration
-	4, // 2: weir.registry.v1.Node.slot:type_name -> weir.registry.v1.Slot
-	6, // 3: weir.registry.v1.Node.subscription:type_name -> weir.registry.v1.Subscription
-	8, // 4: weir.registry.v1.Config.banned_ids:type_name -> weir.registry.v1.IdRange
-	1, // 5: weir.registry.v1.Refusal.reason:type_name -> weir.registry.v1.Reason
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	0,  // 0: weir.registry.v1.Node.state:type_name -> weir.registry.v1.NodeState
+	3,  // 1: weir.registry.v1.Node.registration:type_name -> weir.registry.v1.Registration
+	4,  // 2: weir.registry.v1.Node.slot:type_name -> weir.registry.v1.Slot
+	6,  // 3: weir.registry.v1.Node.subscription:type_name -> weir.registry.v1.Subscription
+	8,  // 4: weir.registry.v1.Config.banned_ids:type_name -> weir.registry.v1.IdRange
+	11, // 5: weir.registry.v1.Settings.source:type_name -> weir.registry.v1.Source
+	1,  // 6: weir.registry.v1.Refusal.reason:type_name -> weir.registry.v1.Reason
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_weir_registry_v1_types_proto_init() }
@@ -988,7 +1080,7 @@ func file_weir_registry_v1_types_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_registry_v1_types_proto_rawDesc), len(file_weir_registry_v1_types_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

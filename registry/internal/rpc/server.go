@@ -40,6 +40,7 @@ const (
 type ServerOptions struct {
 	TLS     *tls.Config
 	Token   string
+	IsAdmin func(token string) bool
 	Observe func(method, code string, took time.Duration)
 }
 
@@ -71,6 +72,9 @@ func NewServer(b *broker.Broker, o ServerOptions) (*grpc.Server, *health.Server)
 func (o ServerOptions) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (res any, err error) {
 	start := time.Now()
 	if err = o.authorize(ctx, info.FullMethod); err == nil {
+		err = o.authorizeAdmin(ctx, info.FullMethod)
+	}
+	if err == nil {
 		res, err = handler(ctx, req)
 		err = toStatus(err)
 	}

@@ -15,6 +15,7 @@ var codeOf = map[pb.Reason]codes.Code{
 	pb.Reason_REASON_INVALID:     codes.InvalidArgument,
 	pb.Reason_REASON_NOT_FOUND:   codes.NotFound,
 	pb.Reason_REASON_BANNED:      codes.PermissionDenied,
+	pb.Reason_REASON_NOT_ADMIN:   codes.PermissionDenied,
 	pb.Reason_REASON_NAME_IN_USE: codes.AlreadyExists,
 	pb.Reason_REASON_NO_FREE_ID:  codes.ResourceExhausted,
 	pb.Reason_REASON_OVERLOADED:  codes.Unavailable,

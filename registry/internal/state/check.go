@@ -51,12 +51,12 @@ func CheckRegistration(r *pb.Registration, l *Limits) error {
 // CheckSubscription refuses a subscription that no state would accept.
 func CheckSubscription(sub *pb.Subscription) error { return checkText("error", sub.GetError()) }
 
-// CheckDocument refuses settings that are too large.
-func CheckDocument(document []byte) error {
+// CheckPush refuses settings that are too large.
+func CheckPush(document []byte, source *pb.Source) error {
 	if len(document) > MaxDocument {
 		return invalid("the settings have %d bytes; the limit is %d", len(document), MaxDocument)
 	}
-	return nil
+	return checkText("author", source.GetAuthor())
 }
 
 // CheckConfig refuses a config that cannot work.

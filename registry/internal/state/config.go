@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -42,16 +41,6 @@ func copyConfig(c *pb.Config) *pb.Config {
 		out.BannedIds = append(out.BannedIds, &pb.IdRange{First: r.GetFirst(), Last: r.GetLast()})
 	}
 	return out
-}
-
-// PushSettings executes a push, and returns the document's version. An equal
-// document keeps the version that it has.
-func (s *State) PushSettings(document []byte) (uint64, *pb.Change) {
-	if bytes.Equal(document, s.settings.GetDocument()) {
-		return s.settings.GetVersion(), nil
-	}
-	next := &pb.Settings{Version: s.settings.GetVersion() + 1, Document: document}
-	return next.Version, &pb.Change{Kind: &pb.Change_Settings{Settings: next}}
 }
 
 // Banned reports whether a node's id or name is banned.

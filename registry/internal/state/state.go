@@ -29,6 +29,7 @@ type State struct {
 	epoch    *pb.Epoch // id 0 until the first load
 	config   *pb.Config
 	settings *pb.Settings
+	history  []*pb.Settings      // before those, oldest first
 	nodes    map[uint32]*pb.Node // tombstones too, so the id range bounds it
 
 	// The rest is derived.
@@ -48,6 +49,7 @@ func Restore(snap *pb.Snapshot) *State {
 		epoch:    cmp.Or(snap.GetEpoch(), &pb.Epoch{}),
 		config:   cmp.Or(snap.GetConfig(), &pb.Config{}),
 		settings: cmp.Or(snap.GetSettings(), &pb.Settings{}),
+		history:  snap.GetHistory(),
 		nodes:    make(map[uint32]*pb.Node, len(snap.GetNodes())),
 		names:    map[string]uint32{},
 		slots:    map[string]*slots{},
@@ -62,7 +64,7 @@ func Restore(snap *pb.Snapshot) *State {
 // Snapshot returns all that Restore needs. Its nodes are in no order.
 func (s *State) Snapshot() *pb.Snapshot {
 	nodes := slices.AppendSeq(make([]*pb.Node, 0, len(s.nodes)), maps.Values(s.nodes))
-	return &pb.Snapshot{Version: s.version, Epoch: s.epoch, Config: s.config, Settings: s.settings, Nodes: nodes}
+	return &pb.Snapshot{Version: s.version, Epoch: s.epoch, Config: s.config, Settings: s.settings, History: s.history, Nodes: nodes}
 }
 
 // Clone returns a copy that changes apart from s.
@@ -92,7 +94,7 @@ func (s *State) Apply(c *pb.Change) {
 	case *pb.Change_Config:
 		s.config, s.lowID = kind.Config, 0
 	case *pb.Change_Settings:
-		s.settings = kind.Settings
+		s.applySettings(kind.Settings)
 	}
 }
 
