@@ -25,6 +25,8 @@ const (
 
 	// TopicStorePrefix, followed by a store's name, is the topic of that store.
 	TopicStorePrefix = "weir.store."
+	// TopicClonePrefix, followed by a store's name, is a site's copy of a store whose master is elsewhere.
+	TopicClonePrefix = "weir.clone."
 )
 
 // IsSiteTopic reports whether a topic holds state that is true only of the site
@@ -34,7 +36,7 @@ func IsSiteTopic(name string) bool {
 	case TopicRIB, TopicImports, TopicState, TopicNetworks, TopicRPKI, TopicRegistry, TopicStatus, TopicAttacks, TopicDetect, TopicResponses, TopicRequests:
 		return true
 	}
-	return strings.HasPrefix(name, TopicStorePrefix)
+	return strings.HasPrefix(name, TopicStorePrefix) || strings.HasPrefix(name, TopicClonePrefix)
 }
 
 // IsWeirTopic reports whether Weir keeps a topic's name for itself.

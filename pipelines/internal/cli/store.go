@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
@@ -38,12 +37,7 @@ func (a *app) withStore(cmd *cobra.Command, run func(ctx context.Context, s *ove
 	v := &visitor{}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
 		name := args[0]
-		if name == relay.NetworksStore && len(args) > 1 {
-			// One form of each prefix, so that a put replaces and an erase finds it.
-			if prefix, err := textparse.Prefix(args[1]); err == nil {
-				args[1] = prefix.String()
-			}
-		}
+		normalizeKey(args)
 		s, err := v.Clone(name)
 		if err != nil {
 			return usageError{err}
@@ -51,73 +45,30 @@ func (a *app) withStore(cmd *cobra.Command, run func(ctx context.Context, s *ove
 		defer s.Close()
 		ctx, cancel := context.WithTimeout(cmd.Context(), v.timeout)
 		defer cancel()
-		if err := s.AwaitIdle(ctx); errors.Is(err, context.DeadlineExceeded) {
-			return fmt.Errorf("no master of the store %q answered within %v; one reachable relay must name it in relay.stores", name, v.timeout)
-		} else if err != nil {
-			return err
+		if err := s.AwaitIdle(ctx); err != nil {
+			return explainNoMaster(err, v.Visit, name)
 		}
-		return run(ctx, s, args)
-	})
-}
-
-func (a *app) storeGet() *cobra.Command {
-	cmd := &cobra.Command{Use: "get STORE KEY", Short: "Print a key's value: a text as it is, other types as JSON", Args: cobra.ExactArgs(2)}
-	return a.withStore(cmd, func(ctx context.Context, s *overlay.Store, args []string) error {
-		value, found, err := s.Get(ctx, args[1])
-		if err != nil {
-			return err
-		}
-		if !found {
-			return fmt.Errorf("the store %s has no key %q", args[0], args[1])
-		}
-		text, isText := value.Any().(string)
-		if !isText {
-			encoded, err := json.Marshal(value.Any())
-			if err != nil {
-				return err
-			}
-			text = string(encoded)
-		}
-		return printText(cmd.OutOrStdout(), text+"\n")
-	})
-}
-
-func (a *app) storeKeys() *cobra.Command {
-	cmd := &cobra.Command{Use: "keys STORE", Short: "List a store's keys", Args: cobra.ExactArgs(1)}
-	format := output.Flag(cmd.Flags())
-	return a.withStore(cmd, func(ctx context.Context, s *overlay.Store, _ []string) error {
-		keys, err := s.Keys(ctx)
-		if err != nil {
-			return err
-		}
-		w := output.New(cmd.OutOrStdout(), *format, "key")
-		for _, key := range keys {
-			_ = w.Row(key)
-		}
-		return w.Close()
-	})
-}
-
-func (a *app) storeWatch() *cobra.Command {
-	cmd := &cobra.Command{Use: "watch STORE", Short: "Print a store's content, then each change", Args: cobra.ExactArgs(1)}
-	format := output.Flag(cmd.Flags())
-	return a.withStore(cmd, func(_ context.Context, s *overlay.Store, _ []string) error {
-		w := output.New(cmd.OutOrStdout(), *format, "event", "key", "value")
-		err := s.Watch(cmd.Context(), func(changes []overlay.Change) error {
-			for _, c := range changes {
-				var value any
-				if !c.Removes() {
-					value = c.Value.Any()
-				}
-				_ = w.Row(c.Kind.String(), c.Key, value)
-			}
-			return w.Close() // which only flushes
-		})
-		if cmd.Context().Err() != nil {
-			return nil
+		if err = run(ctx, s, args); errors.Is(err, overlay.ErrDenied) {
+			return fmt.Errorf("%w; add this site to relay.store_writers at the master", err)
 		}
 		return err
 	})
+}
+
+// normalizeKey gives each prefix of the networks store one form, so that a put replaces and an erase finds it.
+func normalizeKey(args []string) {
+	if args[0] == relay.NetworksStore && len(args) > 1 {
+		if prefix, err := textparse.Prefix(args[1]); err == nil {
+			args[1] = prefix.String()
+		}
+	}
+}
+
+func explainNoMaster(err error, visit *relay.Visit, name string) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return errors.Join(fmt.Errorf("no master of the store %q answered in time; one reachable relay must name it in relay.stores", name), visit.IgnoredMasters(name))
 }
 
 type storeWriter func(s *overlay.Store, ctx context.Context, key string, v overlay.Value, ttl time.Duration) error

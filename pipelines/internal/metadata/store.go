@@ -21,11 +21,23 @@ const networkVersion = 1
 // NetworkRecord returns the version, and then an entry's value as CheckStoredNetwork takes it.
 func NetworkRecord(value string) []byte { return append([]byte{networkVersion}, value...) }
 
-func parseNetworkRecord(key, record string) (enrich.NetworkEntry, error) {
-	if record[0] != networkVersion {
-		return enrich.NetworkEntry{}, fmt.Errorf("it has format version %d, and this release reads %d", record[0], networkVersion)
+// NetworkText undoes NetworkRecord.
+func NetworkText(record string) (string, error) {
+	if record == "" {
+		return "", errors.New("its record is empty")
 	}
-	return parseStored(key, record[1:])
+	if record[0] != networkVersion {
+		return "", fmt.Errorf("it has format version %d, and this release reads %d", record[0], networkVersion)
+	}
+	return record[1:], nil
+}
+
+func parseNetworkRecord(key, record string) (enrich.NetworkEntry, error) {
+	text, err := NetworkText(record)
+	if err != nil {
+		return enrich.NetworkEntry{}, err
+	}
+	return parseStored(key, text)
 }
 
 // storeKey is the overlay's networks store among the fetched lists.

@@ -143,6 +143,7 @@ func (r *relay) Run(ctx context.Context) error {
 	}
 	if r.client != nil {
 		g.Go(func() error { return r.mirrorNetworks(ctx) })
+		g.Go(func() error { return r.copyStores(ctx) })
 	}
 	if r.discovers() {
 		g.Go(func() error {
