@@ -12,7 +12,7 @@ x-stage: &stage
   cap_drop: [ALL]
   stop_grace_period: 30s
   volumes: ["./weir.yaml:/etc/weir/weir.yaml:ro"]
-  environment:
+  environment: &environment
     WEIR_CLICKHOUSE__PASSWORD: ${CLICKHOUSE_PASSWORD:?}
     WEIR_REGISTRY__TOKEN: ${REGISTRY_TOKEN:?}
     WEIR_CONSOLE__PASSWORD: ${CONSOLE_PASSWORD:?}
@@ -56,6 +56,10 @@ services:
   registry:
     <<: *stage
     command: [registry, --config, /etc/weir/weir.yaml]
+    environment:
+      <<: *environment
+      # With this set, drain, ban and push by `docker compose exec registry weir ...`.
+      WEIR_REGISTRY__ADMIN_TOKEN: ${REGISTRY_ADMIN_TOKEN:-}
 
   # Weir tells exporters apart by their source address. Docker keeps it for
   # traffic from other hosts, but not for traffic through its userland proxy.

@@ -1,6 +1,7 @@
 # One site with a Kafka cluster and a ClickHouse cluster. Every stage reads this file.
 # Give secrets in the environment: WEIR_KAFKA__SASL__PASSWORD,
 # WEIR_CLICKHOUSE__PASSWORD, WEIR_REGISTRY__TOKEN and WEIR_CONSOLE__PASSWORD.
+# Give WEIR_REGISTRY__ADMIN_TOKEN to the registries and to admins alone.
 site: core
 kafka:
   brokers: ["kafka1.example.net:9093", "kafka2.example.net:9093", "kafka3.example.net:9093"]

@@ -1,6 +1,7 @@
 # Weir's stages, for a cluster that has Kafka and ClickHouse. Edit weir.yaml, name
 # your image below, and then:
 #
+#   kubectl create secret generic weir-admin --from-literal=token=...   # to drain, ban and push
 #   kubectl create secret generic weir --from-literal=WEIR_CLICKHOUSE__PASSWORD=... \
 #     --from-literal=WEIR_REGISTRY__TOKEN=... --from-literal=WEIR_CONSOLE__PASSWORD=... \
 #     --from-literal=WEIR_HTTP__METRICS_TOKEN=...   # Prometheus must send this one

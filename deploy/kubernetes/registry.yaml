@@ -17,6 +17,7 @@ spec:
             requests: {cpu: 100m, memory: 128Mi}
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: WEIR_REGISTRY__ADMIN_TOKEN, valueFrom: {secretKeyRef: {name: weir-admin, key: token, optional: true}}}
 ---
 apiVersion: v1
 kind: Service

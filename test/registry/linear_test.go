@@ -162,7 +162,7 @@ func (h *history) progress(t *testing.T) {
 }
 
 func dial(t *testing.T, timeout time.Duration, addresses ...string) *registry.Client {
-	client, err := registry.NewClient(registry.ClientOptions{Addresses: addresses, Timeout: timeout})
+	client, err := registry.NewClient(registry.ClientOptions{Addresses: addresses, Timeout: timeout, AdminToken: "admin"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -222,7 +222,7 @@ func TestLinearizableAcrossKillsAndPauses(t *testing.T) {
 	c := &trio{addresses: []string{weirtest.FreeAddress(t), weirtest.FreeAddress(t), weirtest.FreeAddress(t)}}
 	c.kafka = weirtest.Broker(t)
 	c.site = weirtest.NewSite(t, "kafka.brokers="+c.kafka.Address,
-		"registry.epoch=1h", "registry.failover=1500ms", "registry.addresses="+strings.Join(c.addresses, ","))
+		"registry.admin_token=admin", "registry.epoch=1h", "registry.failover=1500ms", "registry.addresses="+strings.Join(c.addresses, ","))
 	for i := range c.servers {
 		c.start(i)
 		c.servers[i].AwaitMetric(1, "weir_registry_joined")

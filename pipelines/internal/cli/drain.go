@@ -33,7 +33,7 @@ func (a *app) nodesEditCommands() []*cobra.Command {
 	} {
 		cmd := &cobra.Command{
 			Use: edit.verb + " NODE...", Short: edit.short, Args: cobra.MinimumNArgs(1),
-			Long: edit.short + ".\nNODE is a name, a slot or an id. It holds for the name, across restarts.",
+			Long: edit.short + ".\nNODE is a name, a slot or an id. It holds for the name, across restarts. Only an admin may do this.",
 		}
 		var wait time.Duration
 		if edit.verb == "drain" {
@@ -49,6 +49,9 @@ func (a *app) nodesEditCommands() []*cobra.Command {
 			}
 			for _, n := range nodes {
 				fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", n.Name, edit.done)
+				if edit.add && registryclient.AtEdge(n) {
+					fmt.Fprintf(cmd.ErrOrStderr(), "That only ends its registration here. To stop its work, ban it at the site %s.\n", n.Site)
+				}
 			}
 			return nil
 		})
@@ -68,7 +71,9 @@ func (edit listEdit) apply(cmd *cobra.Command, env *stage.Env, client *registry.
 		if nodes[i], err = roster.Find(word); err != nil {
 			return nil, err
 		}
-		if n := nodes[i]; edit.verb == "drain" && n.Group != "" && !roles()[n.Group] {
+		if n := nodes[i]; edit.verb == "drain" && registryclient.AtEdge(n) {
+			return nil, fmt.Errorf("%s has its partitions at the site %s; drain it there", n.Name, n.Site)
+		} else if edit.verb == "drain" && n.Group != "" && !roles()[n.Group] {
 			return nil, fmt.Errorf("%s has the role %s, and only a worker has partitions to hand over", n.Name, n.Group)
 		}
 	}

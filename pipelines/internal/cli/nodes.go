@@ -41,15 +41,17 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 		for _, n := range slices.Concat(roster.Nodes, roster.Absent()) {
 			var partitions, lag any
 			switch {
+			case registryclient.AtEdge(n): // they are in its own site's Kafka
 			case err == nil:
 				partitions, lag = workers.Assignment(n, lags)
 			case workers != nil: // only the lag is unknown
 				partitions, _ = workers.Assignment(n, nil)
 			}
-			_ = w.Row(n.ID, n.Name, n.Group, n.Slot, roster.State(n), partitions, lag, n.SettingsVersion,
+			role, slot := registryclient.RoleAndSlot(n)
+			_ = w.Row(n.ID, n.Name, role, slot, roster.State(n), partitions, lag, n.SettingsVersion,
 				n.Site, n.Host, n.Address, n.Build, leaseOf(n))
 			if n.SettingsError != "" {
-				env.Log.Warn("a node refused the pushed settings", "node", n.Name, "error", n.SettingsError)
+				env.Log.Warn("a node does not run the pushed settings", "node", n.Name, "error", n.SettingsError)
 			}
 		}
 		return w.Close()
@@ -102,7 +104,8 @@ func (a *app) nodesWatchCommand() *cobra.Command {
 			for _, e := range tracker.Events(d) {
 				// A table cannot widen the lines that it has printed, so leave room for the longest event.
 				what := output.Shown{Value: e.What, Text: fmt.Sprintf("%-14s", e.What)}
-				_ = w.Row(time.Now().UTC().Truncate(time.Second), what, e.Node.ID, e.Node.Name, e.Node.Group, e.Node.Slot, e.Node.SettingsVersion)
+				role, slot := registryclient.RoleAndSlot(e.Node)
+				_ = w.Row(time.Now().UTC().Truncate(time.Second), what, e.Node.ID, e.Node.Name, role, slot, e.Node.SettingsVersion)
 			}
 			return w.Close() // it only flushes
 		})

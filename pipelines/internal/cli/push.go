@@ -22,7 +22,7 @@ func (a *app) configPushCommand() *cobra.Command {
 		Use:   "push [FILE] [KEY=VALUE...]",
 		Short: "Check live settings, store them as a version and deliver them to every node",
 		Long: "Check live settings, store them as a version and deliver them to every node.\n" +
-			"They replace all that was pushed before, and override each node's own.\n" +
+			"They replace all that was pushed before, and override each node's own. Only an admin may push.\n" +
 			"FILE holds only the settings to push; --config and --set say where the registry is.",
 		Example: "  weir config push live.yaml\n  weir config push worker.batch_rows=50000",
 	}
@@ -42,7 +42,7 @@ func (a *app) configPushCommand() *cobra.Command {
 		if *show {
 			return showPushed(ctx, cmd, client)
 		}
-		version, err := client.Push(ctx, document)
+		version, err := client.PushFrom(ctx, registry.Source{Author: author()}, document)
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "Stored as version %d. `weir nodes` shows which version each node runs.\n", version)
 		}
@@ -79,6 +79,10 @@ func showPushed(ctx context.Context, cmd *cobra.Command, client *registry.Client
 	if err != nil {
 		return err
 	}
+	return printSettings(cmd, stored)
+}
+
+func printSettings(cmd *cobra.Command, stored registry.Settings) error {
 	settings, err := registryclient.DecodeSettings(stored.Document)
 	if err != nil {
 		return err

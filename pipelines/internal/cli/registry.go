@@ -14,7 +14,7 @@ import (
 // withRegistry adapts the body of a command that calls the registry.
 func (a *app) withRegistry(run func(cmd *cobra.Command, env *stage.Env, client *registry.Client, args []string) error) func(*cobra.Command, []string) error {
 	return a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		client, err := registryclient.Dial(&env.Config.Registry)
+		client, err := registryclient.DialAdmin(env.Config)
 		if err != nil {
 			return usageError{err}
 		}

@@ -71,7 +71,7 @@ func (a *app) root() *cobra.Command {
 		a.statusCommand(), a.nodesCommand(), a.queryCommand(), a.topCommand(), a.movedCommand(), a.whatIfCommand(), a.routeCommand(), a.natCommand(),
 		a.billCommand(), a.attacksCommand(), a.alertsCommand(), a.rpkiCommand(), a.spoofingCommand(), a.overlayCommand(), a.storeCommand(),
 		a.interfacesCommand(), a.coverageCommand(),
-		group("config", "Show, check or push settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand()),
+		group("config", "Show, check, push or roll back settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand(), a.configHistoryCommand(), a.configRollbackCommand()),
 		versionCommand())
 	return root
 }

@@ -44,7 +44,7 @@ type node struct {
 // Join registers the process, if there is a registry, and keeps it registered.
 // List it before the worker. Only a name that is in use stops the process.
 func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	if !env.Runs.Registry && len(env.Config.Registry.Addresses) == 0 {
+	if !hasRegistry(env) {
 		return nil, nil
 	}
 	client, err := registryclient.Dial(&env.Config.Registry)
@@ -141,16 +141,22 @@ func (n *node) onStanding(s registry.Standing) (first bool) {
 }
 
 func (n *node) onSettings(s registry.Settings) error {
-	settings, err := registryclient.DecodeSettings(s.Document)
-	if err == nil {
-		err = n.env.Live.SetPushed(settings)
-	}
+	err := applySettings(n.env, s)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.refused = err; err != nil {
-		n.env.Log.Warn("refused pushed settings", "version", s.Version, "error", err)
+	n.refused = err
+	return err
+}
+
+func applySettings(env *stage.Env, s registry.Settings) error {
+	settings, err := registryclient.DecodeSettings(s.Document)
+	if err == nil {
+		err = env.Live.SetPushed(settings)
+	}
+	if err != nil {
+		env.Log.Warn("refused pushed settings", "version", s.Version, "error", err)
 	} else {
-		n.env.Log.Info("took pushed settings", "version", s.Version)
+		env.Log.Info("took pushed settings", "version", s.Version)
 	}
 	return err
 }

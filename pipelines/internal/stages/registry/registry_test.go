@@ -48,7 +48,7 @@ func serve(_ context.Context, env *stage.Env) (stage.Runner, error) {
 func site(t *testing.T) []string {
 	cluster := must(kfake.NewCluster(kfake.NumBrokers(1)))
 	t.Cleanup(cluster.Close)
-	return []string{"kafka.brokers=" + cluster.ListenAddrs()[0], "registry.listen=" + weirtest.FreeAddress(t)}
+	return []string{"kafka.brokers=" + cluster.ListenAddrs()[0], "registry.listen=" + weirtest.FreeAddress(t), "registry.admin_token=admin"}
 }
 
 // run starts stages, and returns the way to stop them.
@@ -67,7 +67,7 @@ func run(t *testing.T, env *stage.Env, stages ...stage.Starter) func() {
 }
 
 func dial(t *testing.T, env *stage.Env) *registry.Client {
-	client := must(registryclient.Dial(&env.Config.Registry))
+	client := must(registryclient.DialAdmin(env.Config))
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }

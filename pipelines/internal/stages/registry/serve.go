@@ -17,6 +17,7 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/registry"
@@ -41,10 +42,11 @@ func Serve(env *stage.Env, isWorker map[string]bool) (stage.Runner, error) {
 		return nil, err
 	}
 	evictor := newEvictor(env, log.client)
+	isAdmin := adminCheck(env)
 	options := registry.ServerOptions{
 		Log: log, Listen: c.Listen, Advertise: c.Advertise,
-		TLS: conf, Token: string(c.Token), Insecure: c.Insecure,
-		Groups: append(slices.Sorted(maps.Keys(isWorker)), "overlay"),
+		TLS: conf, Token: string(c.Token), IsAdmin: isAdmin, Insecure: c.Insecure,
+		Groups: groups(isWorker),
 		LastID: uint32(c.MaxNodes), Epoch: c.Epoch, Failover: c.Failover,
 		Logger: env.Log, Observe: observer(env),
 		OnExpire: func(n registry.Node) {
@@ -67,8 +69,10 @@ func Serve(env *stage.Env, isWorker map[string]bool) (stage.Runner, error) {
 		return nil, stage.ListenError("registry.listen", c.Listen, err)
 	}
 	report(env, server)
+	withdraw := announceSecret(env)
 	return stage.RunFunc(func(ctx context.Context) error {
 		defer log.Close()
+		defer withdraw()
 		var wg sync.WaitGroup
 		defer wg.Wait()
 		ctx, cancel := context.WithCancel(ctx)
@@ -76,6 +80,14 @@ func Serve(env *stage.Env, isWorker map[string]bool) (stage.Runner, error) {
 		wg.Go(func() { evictor.run(ctx) })
 		return server.Run(ctx)
 	}), nil
+}
+
+// groups gives the nodes of edge sites groups of their own, so that they take no slot of this site's.
+func groups(isWorker map[string]bool) (all []string) {
+	for _, role := range slices.Sorted(maps.Keys(isWorker)) {
+		all = append(all, role, registryclient.EdgeGroup(role))
+	}
+	return append(all, registryclient.MeshGroup)
 }
 
 // serverTLS asks callers for a certificate from the CA, unless a token identifies them.

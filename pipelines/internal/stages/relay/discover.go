@@ -13,10 +13,6 @@ import (
 	"github.com/weirflow/weir/registry"
 )
 
-// meshGroup is the registry's group of overlay addresses. A relay has an entry
-// there beside that of its process, which holds its HTTP address.
-const meshGroup = "overlay"
-
 // discovers reports whether there is a registry to find peers in.
 func (r *relay) discovers() bool {
 	c := r.env.Config
@@ -31,11 +27,11 @@ func (r *relay) discover(ctx context.Context, working func()) error {
 		return err
 	}
 	defer client.Close()
-	name := meshGroup + "-" + r.node.ID()
+	name := registryclient.MeshGroup + "-" + r.node.ID()
 	g, ctx := errgroup.WithContext(ctx)
 	if c.Overlay.Listen != "" {
 		host, _ := os.Hostname() // without one, a wildcard address needs overlay.advertise
-		entry := registry.Registration{Name: name, Group: meshGroup, Host: host, Address: c.Overlay.Advertise, Site: c.Site}
+		entry := registry.Registration{Name: name, Group: registryclient.MeshGroup, Host: host, Address: c.Overlay.Advertise, Site: c.Site}
 		if entry.Address == "" {
 			entry.Address = hostPort(r.node.Addr(), host)
 		}
@@ -50,7 +46,7 @@ func (r *relay) discover(ctx context.Context, working func()) error {
 			}
 			for _, n := range d.Nodes {
 				delete(addresses, n.ID)
-				if n.State == registry.Active && n.Group == meshGroup && n.Name != name {
+				if n.State == registry.Active && n.Group == registryclient.MeshGroup && n.Name != name {
 					addresses[n.ID] = n.Address
 				}
 			}

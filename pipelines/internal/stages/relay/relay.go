@@ -24,6 +24,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/stages/registry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -145,6 +146,7 @@ func (r *relay) Run(ctx context.Context) error {
 		g.Go(func() error { return r.mirrorNetworks(ctx) })
 		g.Go(func() error { return r.copyStores(ctx) })
 	}
+	g.Go(func() error { return registry.LinkSites(ctx, r.env, r.node) })
 	if r.discovers() {
 		g.Go(func() error {
 			return r.persist(ctx, "finding peers in the registry", func(working func()) error { return r.discover(ctx, working) })

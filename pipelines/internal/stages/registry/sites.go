@@ -1,0 +1,141 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/registryclient"
+	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
+)
+
+// Two channels join an edge to its core, and the core's site completes the name
+// of each. Neither can carry a ban or a push to the core, and no token crosses them.
+const (
+	nodesChannel    = "$registry/nodes/"    // an edge offers rosters
+	settingsChannel = "$registry/settings/" // a core offers its pushed settings
+
+	messageFormat = 1
+	syncInterval  = time.Second
+	callTimeout   = 3 * time.Second
+)
+
+// message is an event of either channel.
+type message struct {
+	Format   int           `json:"format"`
+	Nodes    []edgeNode    `json:"nodes,omitempty"` // all of the edge's
+	Settings *coreSettings `json:"settings,omitempty"`
+}
+
+// edgeNode is what an edge says about one of its processes.
+type edgeNode struct {
+	Name          string `json:"name"`
+	Instance      string `json:"instance"`
+	Role          string `json:"role"`
+	Host          string `json:"host"`
+	Address       string `json:"address"`
+	Site          string `json:"site"`
+	Build         string `json:"build"`
+	Stopped       bool   `json:"stopped"`
+	Settings      uint64 `json:"settings"` // the core's version that it runs
+	SettingsError string `json:"settings_error"`
+}
+
+// coreSettings is the version in force at the core.
+type coreSettings struct {
+	Version  uint64    `json:"version"`
+	Time     time.Time `json:"time"`
+	Author   string    `json:"author"`
+	Document []byte    `json:"document"`
+}
+
+func (m message) encode() ([]byte, error) {
+	m.Format = messageFormat
+	return json.Marshal(m)
+}
+
+func parseMessage(event []byte) (m message, err error) {
+	if err = json.Unmarshal(event, &m); err == nil && m.Format != messageFormat {
+		err = fmt.Errorf("its message has format %d, and this release reads %d", m.Format, messageFormat)
+	}
+	return m, err
+}
+
+// receive waits for a stream's newest message. Each replaces those before it.
+func receive(ctx context.Context, s *overlay.Stream) ([]byte, error) {
+	events, err := s.Receive(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return events[len(events)-1], nil
+}
+
+// coreOf returns the site whose registry the site own follows, or nothing. Being
+// sent a topic gives no site that power, unless it is where this one's flows go.
+func coreOf(c *config.Config, own string) (core string) {
+	const usual = "core"
+	r := &c.Relay
+	switch {
+	case c.Registry.Core != "":
+		core = c.Registry.Core
+	case own == usual || slices.Contains(r.Import, schemas.TopicFlows):
+	case slices.Contains(r.ExportTo, usual):
+		core = usual
+	case len(r.ExportTo) == 1 && (len(r.Export) == 0 || slices.Contains(r.Export, schemas.TopicFlows)):
+		core = r.ExportTo[0]
+	}
+	if core == own {
+		return ""
+	}
+	return core
+}
+
+func hasRegistry(env *stage.Env) bool {
+	return env.Runs.Registry || len(env.Config.Registry.Addresses) > 0
+}
+
+// LinkSites is a relay's part in the registry, until ctx ends. It lists other
+// sites' nodes in this site's registry, if there is one, and this site's in its core's.
+func LinkSites(ctx context.Context, env *stage.Env, mesh *overlay.Node) error {
+	problems := &siteProblems{env: env}
+	env.Status.Add(problems.Report)
+	site := mesh.Site(mesh.ID())
+	up := &uplink{env: env, mesh: mesh, core: coreOf(env.Config, site), problems: problems}
+	g, ctx := errgroup.WithContext(ctx)
+	if hasRegistry(env) {
+		client, err := registryclient.Dial(&env.Config.Registry)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		up.local = client
+		g.Go(func() error { return newGateway(mesh, client, problems).run(ctx) })
+	}
+	if up.core != "" {
+		g.Go(func() error { return up.run(ctx) })
+	}
+	return g.Wait()
+}
+
+// siteProblems shows what holds a site up in `weir status`, and logs it once.
+type siteProblems struct {
+	status.Problems
+	env *stage.Env
+}
+
+// set clears the subject's problem if err is nil.
+func (p *siteProblems) set(subject string, err error, advice string) {
+	if err == nil {
+		p.Set(subject)
+	} else if len(p.Set(subject, status.Problem{Subject: subject, What: err.Error(), Advice: advice})) > 0 {
+		p.env.Log.Warn(subject+" are held up", "error", err)
+	}
+}
