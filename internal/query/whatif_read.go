@@ -45,7 +45,7 @@ func (j *job) readNetwork(ctx context.Context, q WhatIfQuestion) (*whatif.Networ
 	r := &networkReader{job: j, WhatIfQuestion: q, places: map[portID]int{}, whole: q.Period}
 	err := r.readLinks(ctx)
 	if err == nil {
-		err = r.readNeighbours(ctx, "out_if", "dst_peer_as", "route_source = 'router'", 0.2, func(l *whatif.Link) *[]uint32 { return &l.PastNeighbours })
+		err = r.readLinkASes(ctx, "out_if", "dst_peer_as", "route_source = 'router'", 0.2, func(l *whatif.Link) *[]uint32 { return &l.PastNeighbours })
 	}
 	if err == nil && q.Peak {
 		err = r.narrowToPeak(ctx)
@@ -147,8 +147,8 @@ func (r *networkReader) readLinks(ctx context.Context) error {
 	}, &values, &last)
 }
 
-// readNeighbours lists, for each link, the ASes in a column of whose traffic on that router it has had some share.
-func (r *networkReader) readNeighbours(ctx context.Context, side, column, condition string, share float64, list func(*whatif.Link) *[]uint32) error {
+// readLinkASes lists, for each link, the ASes in a column of whose traffic on that router it has had some share.
+func (r *networkReader) readLinkASes(ctx context.Context, side, column, condition string, share float64, list func(*whatif.Link) *[]uint32) error {
 	var id portID
 	var ases []uint32
 	return r.lookUp(ctx, fmt.Sprintf(`SELECT toString(site), toString(exporter), %[1]s, groupArray(%[2]s) FROM (
@@ -193,7 +193,7 @@ func (r *networkReader) readArrivals(ctx context.Context, routes *whatif.Routes)
 	if err != nil || len(ases) == 0 {
 		return err
 	}
-	return r.readNeighbours(ctx, "in_if", "src_as", "src_as IN "+r.params.List("UInt32", slices.Collect(maps.Keys(ases))), 0.5,
+	return r.readLinkASes(ctx, "in_if", "src_as", "src_as IN "+r.params.List("UInt32", slices.Collect(maps.Keys(ases))), 0.5,
 		func(l *whatif.Link) *[]uint32 { return &l.MainSources })
 }
 

@@ -197,9 +197,6 @@ func (n *Network) unknown() int     { return len(n.Links) + 1 }
 // Before returns a link's load with nothing down.
 func (n *Network) Before(link int) Load { return n.links[link].before }
 
-// Internal reports whether a link leads to another of our routers.
-func (n *Network) Internal(link int) bool { return n.links[link].internal }
-
 func bit(b bool) int {
 	if b {
 		return 1
