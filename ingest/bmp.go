@@ -59,6 +59,9 @@ func (p *BMPParser) Fault() error { return p.session.Fault }
 // Name returns the router's sysName, or "" if it has sent none.
 func (p *BMPParser) Name() string { return p.session.Name }
 
+// OmitsLocalPref reports whether the router is known to leave the local preference out of eBGP routes.
+func (p *BMPParser) OmitsLocalPref() bool { return p.session.AsSent }
+
 // Counts returns what this parser has met. Snapshots do not hold it.
 func (p *BMPParser) Counts() BMPCounts { return BMPCounts(p.session.Counts) }
 

@@ -53,12 +53,12 @@ func pmacct(plugin string) func(*testing.T, string, string) {
 	}
 }
 
-func TestBMPFromGoBGP(t *testing.T) { sendThrough(t, goBGP, "64500 64510 4200000001") }
+func TestBMPFromGoBGP(t *testing.T) { sendThrough(t, goBGP) }
 
-// FRR 8.4 puts its own AS before the path that it reports.
-func TestBMPFromFRR(t *testing.T) { sendThrough(t, frr, "64496 64500 64510 4200000001") }
+// FRR 8.4 puts its own AS before the path that it reports, and Weir takes it off.
+func TestBMPFromFRR(t *testing.T) { sendThrough(t, frr) }
 
-func sendThrough(t *testing.T, monitored router, path string) {
+func sendThrough(t *testing.T, monitored router) {
 	t.Parallel()
 	site := weirtest.NewSite(t)
 	site.Start("up")
@@ -66,7 +66,7 @@ func sendThrough(t *testing.T, monitored router, path string) {
 
 	upstream("add", prefix, "aspath", "64510,4200000001", "community", "64500:7", "nexthop", "198.51.100.1")
 	site.Await("SELECT DISTINCT action FROM routes WHERE prefix = '"+prefix+"'", "announce")
-	send(t, site, 1, path+"\t4200000001\t64500:7\trouter")
+	send(t, site, 1, "64500 64510 4200000001\t4200000001\t64500:7\trouter")
 
 	upstream("del", prefix)
 	site.Await("SELECT count() > 0 FROM routes WHERE action = 'withdraw' AND prefix = '"+prefix+"'", "1")

@@ -29,10 +29,14 @@ func (a *attributes) decodePath(enc Encoding) error {
 	if twoByteAS {
 		path = a.withAS4Path(path)
 	}
-	for _, s := range path {
-		kind := schemas.SegmentType(s.GetType())
-		if a.kept.AddSegment(kind, s.GetAS()); kind.IsConfederation() {
-			a.confederation = append(a.confederation, s.GetAS()...)
+	prepended := enc.PrependedAS != 0 && a.values[bgp.BGP_ATTR_TYPE_LOCAL_PREF] == nil
+	for i, s := range path {
+		kind, numbers := schemas.SegmentType(s.GetType()), s.GetAS()
+		if prepended && i == 0 && kind == schemas.ASSequence && len(numbers) > 0 && numbers[0] == enc.PrependedAS {
+			numbers = numbers[1:]
+		}
+		if a.kept.AddSegment(kind, numbers); kind.IsConfederation() {
+			a.confederation = append(a.confederation, numbers...)
 		}
 	}
 	return nil

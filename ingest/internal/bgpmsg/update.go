@@ -54,6 +54,8 @@ type Encoding struct {
 	// Installed says that the router wrote the routes out of a table of its own.
 	// It has them, whatever RFC 7606 would make of their attributes.
 	Installed bool
+	// PrependedAS is one that the router puts first in the path of each route without a LOCAL_PREF.
+	PrependedAS uint32
 }
 
 // Update is a decoded UPDATE. Reusing one reuses its memory.

@@ -31,6 +31,7 @@ const (
 
 const (
 	peerHeaderLen = 42
+	tlvSysDescr   = 1
 	tlvSysName    = 2
 	tlvTableName  = 3
 	maxText       = 255
@@ -48,7 +49,9 @@ type Parser struct {
 	Forced  bool
 	PathIDs bgpmsg.Families
 
-	Name   string
+	Name string
+	// AsSent says that the router writes an eBGP route as it would send it to that peer.
+	AsSent bool
 	Counts Counts
 	// Fault is why the last message's routes were treated as withdrawn, or nil.
 	Fault error
@@ -70,6 +73,9 @@ func (p *Parser) Parse(t schemas.Timestamp, msg []byte, emit func(*schemas.Route
 	if kind == typeInitiation {
 		if name, ok := findText(body, tlvSysName); ok {
 			p.Name = name
+		}
+		if description, ok := findText(body, tlvSysDescr); ok {
+			p.AsSent = writesAsSent(description)
 		}
 		return nil
 	}
@@ -160,7 +166,8 @@ func (p *Parser) monitor(version, flags byte, b []byte, emit func(*schemas.Route
 		TwoByteAS: flags&flagTwoByteAS != 0, PathIDs: p.PathIDs, Fixed: p.Forced,
 		External: kind == schemas.AdjInPre && peer != nil && peer.External,
 		// Routers report the routes that they originate as those of a peer with no address.
-		Installed: kind != schemas.AdjInPre && kind != schemas.AdjInPost || p.out.Peer.Addr.IsUnspecified(),
+		Installed:   kind != schemas.AdjInPre && kind != schemas.AdjInPost || p.out.Peer.Addr.IsUnspecified(),
+		PrependedAS: p.prependedAS(peer),
 	}
 	switch {
 	case p.Forced:

@@ -23,6 +23,7 @@ type peerState struct {
 	Key      schemas.PeerKey          `json:"peer"`
 	Views    [schemas.LocRIB + 1]view `json:"views"`
 	External bool                     `json:"external,omitzero"` // it is in another AS than the router
+	LocalAS  uint32                   `json:"local_as,omitzero"`
 }
 
 // view is how one RIB kind of a peer is encoded.
@@ -81,7 +82,7 @@ func (p *Parser) peerUp(flags byte, b []byte, emit func(*schemas.RouteUpdate)) e
 	local, rest, localKnown := nextOpen(b[addressLen:])
 	remote, rest, remoteKnown := nextOpen(rest)
 	if peer := p.peer(p.out.Peer); peer != nil && localKnown {
-		peer.External = local.AS != 0 && local.AS != p.out.Peer.AS
+		peer.LocalAS, peer.External = local.AS, local.AS != 0 && local.AS != p.out.Peer.AS
 		// A Loc-RIB may come up once for each family.
 		peer.Views[schemas.LocRIB].PathIDs |= pathIDs(schemas.LocRIB, local, remote)
 		for kind := schemas.AdjInPre; kind < schemas.LocRIB && remoteKnown; kind++ {
@@ -111,18 +112,19 @@ func nextOpen(b []byte) (open bgpmsg.Open, rest []byte, ok bool) {
 	return open, rest, true
 }
 
-// Version 1 lacks External, and the AS and BGP id of link-local peers.
+// Version 1 lacks AsSent, External, LocalAS, and the AS and BGP id of link-local peers.
 const snapshotVersion = 2
 
 type snapshot struct {
 	Version int          `json:"version"`
 	Name    string       `json:"name"`
+	AsSent  bool         `json:"as_sent,omitzero"`
 	Peers   []*peerState `json:"peers"`
 }
 
 // MarshalBinary returns all that later messages of the session depend on.
 func (p *Parser) MarshalBinary() ([]byte, error) {
-	s := snapshot{Version: snapshotVersion, Name: p.Name}
+	s := snapshot{Version: snapshotVersion, Name: p.Name, AsSent: p.AsSent}
 	for _, peer := range p.peers {
 		if *peer != (peerState{Key: peer.Key}) {
 			s.Peers = append(s.Peers, peer)
@@ -140,7 +142,7 @@ func (p *Parser) UnmarshalBinary(b []byte) error {
 	if s.Version < 1 || s.Version > snapshotVersion {
 		return fmt.Errorf("BMP session snapshot: format version %d, and this release reads up to %d", s.Version, snapshotVersion)
 	}
-	p.Name, p.peers = s.Name, map[schemas.PeerKey]*peerState{}
+	p.Name, p.AsSent, p.peers = s.Name, s.AsSent, map[schemas.PeerKey]*peerState{}
 	for _, peer := range s.Peers {
 		if peer != nil {
 			p.peers[peer.Key] = peer

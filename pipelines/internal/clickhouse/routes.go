@@ -97,6 +97,8 @@ const (
 	SessionClosed   = "closed"
 	SessionTookOver = "took_over"
 	SessionEndOfRIB = "end_of_rib"
+	// SessionNoLocalPref says that the router leaves the local preference out of eBGP routes.
+	SessionNoLocalPref = "no_local_pref"
 )
 
 // SessionEvent is a row of bmp_sessions. A later row of the same event replaces it.

@@ -102,6 +102,9 @@ func (w *writer) take(raw *kgo.Record, wanted bool) {
 		if r.TookOver {
 			w.note(clickhouse.SessionEvent{Event: clickhouse.SessionTookOver}, r.Opened)
 		}
+		if r.OmitsLocalPref() {
+			w.note(clickhouse.SessionEvent{Event: clickhouse.SessionNoLocalPref}, r.Opened)
+		}
 	})
 	w.changed = w.changed || wanted && record.Kind != schemas.BMPAlive
 }

@@ -112,9 +112,6 @@ func (m *matcher) describe(place int) whatif.Source {
 		Peer: p.Peer, LocalAddr: p.up.LocalAddr, RIB: p.RIB, IPv6: p.Routes[0].Prefix.Addr().Is6(), RD: tableOf(e.Candidates[0]).Canonical(),
 		NextHop: p.NextHop, NeighbourAS: p.Attributes.PeerAS(), AddPath: p.addPath, Usable: true,
 	}
-	if p.asSent {
-		s.NeighbourAS, s.NoLocalPref = p.Attributes.ASPath[1], true
-	}
 	var speaker *whatif.Speaker
 	s.Speaker, speaker = m.speaker(p.router)
 	switch localAS := cmp.Or(p.up.LocalAS, speaker.AS); {
@@ -122,7 +119,7 @@ func (m *matcher) describe(place int) whatif.Source {
 	case len(p.ConfederationPath) > 0 || p.Peer.AS == localAS:
 		s.Session = whatif.IBGP
 	case localAS != 0 || p.Peer.AS == s.NeighbourAS:
-		s.Session = whatif.EBGP
+		s.Session, s.NoLocalPref = whatif.EBGP, p.noLocalPref
 	}
 	return s
 }

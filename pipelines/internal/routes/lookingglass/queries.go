@@ -27,6 +27,7 @@ type pastSession struct {
 	name             string
 	opened, lastSeen schemas.Timestamp
 	closed, tookOver bool
+	noLocalPref      bool                  // the router leaves it out of eBGP routes
 	complete         []schemas.RouteUpdate // its End-of-RIB markers
 }
 
@@ -103,6 +104,7 @@ func readSessions(ctx context.Context, store *clickhouse.Store, at time.Time) ([
 		s := &sessions[len(sessions)-1]
 		s.name, s.lastSeen, s.closed = cmp.Or(row.Name, s.name), c.Time, s.closed || row.Event == clickhouse.SessionClosed
 		s.tookOver = s.tookOver || row.Event == clickhouse.SessionTookOver
+		s.noLocalPref = s.noLocalPref || row.Event == clickhouse.SessionNoLocalPref
 		if c.Action = schemas.EndOfRIB; row.Event == clickhouse.SessionEndOfRIB && !row.Time.After(at) {
 			s.complete = append(s.complete, c.RouteUpdate)
 		}

@@ -91,13 +91,11 @@ const recordSQL = "toUInt64(bitShiftLeft(kafka_offset, 24) + position)"
 // source is what many routes share. Its routes from between two breaks share their fate.
 type source struct {
 	change
-	up      change // its peer's last Peer Up, if there is one
-	addPath bool
-	// asSent says that the router reports an eBGP route as it would send it to that peer: with
-	// its own AS first, and no local preference. FRR 8 does.
-	asSent bool
-	breaks []position // its router's sessions opening, and its peer going down, in order
-	places []uint32   // in routes.Sources plus one, for the time before each break and after the last
+	up          change // its peer's last Peer Up, if there is one
+	addPath     bool
+	noLocalPref bool       // its router leaves that out of eBGP routes
+	breaks      []position // its router's sessions opening, and its peer going down, in order
+	places      []uint32   // in routes.Sources plus one, for the time before each break and after the last
 }
 
 // probe is the last route of a source before a break.
@@ -111,17 +109,8 @@ const (
 	sourceColumns = "site, router, peer_type, peer_rd, peer_addr, peer_link, rib, family, rd"
 	sourceTraits  = "peer_as, peer_bgp_id, next_hop, route_targets, as_path[1], notEmpty(confederation_path), path_id != 0, prefix LIKE '%:%'"
 	tableHash     = "cityHash64(" + sourceColumns + ")"
+	sourceHash    = "cityHash64(" + tableHash + ", " + sourceTraits + ")"
 )
-
-// sourceHash returns the SQL for a source's key. Where a path starts with our own AS, the neighbour is the next.
-func (r *tableReader) sourceHash() string {
-	own := []string{"0"}
-	for _, up := range r.ups {
-		own = append(own, fmt.Sprint(up.LocalAS))
-	}
-	slices.Sort(own)
-	return fmt.Sprintf("cityHash64(%s, %s, if(as_path[1] IN (%s), as_path[2], 0))", tableHash, sourceTraits, strings.Join(slices.Compact(own), ", "))
-}
 
 // maxSources bounds those of a question, which take about a kilobyte each.
 const maxSources = 500_000
@@ -140,7 +129,7 @@ func (r *tableReader) readSources(ctx context.Context) error {
 	for name := range strings.SplitSeq("site router peer_type peer_rd peer_addr rib family rd peer_as peer_bgp_id next_hop route_targets as_path confederation_path path_id prefix", " ") {
 		picks = append(picks, fmt.Sprintf("any(f.%s) AS %[1]s", name))
 	}
-	from := changesUpTo(r.At, r.sourceHash()+" AS Hash, time, action, peer_as, peer_bgp_id, next_hop, route_targets, as_path, confederation_path, path_id, prefix, "+sourceColumns,
+	from := changesUpTo(r.At, sourceHash+" AS Hash, time, action, peer_as, peer_bgp_id, next_hop, route_targets, as_path, confederation_path, path_id, prefix, "+sourceColumns,
 		"prefix != '' AND rib IN ('adj-in-pre', 'adj-in-post', 'loc')")
 	err = r.Store.Conn().Select(ctx, &rows, fmt.Sprintf("SELECT Hash, max(f.time) AS time, 'announce' AS action, %s FROM %s AS f GROUP BY Hash LIMIT %d",
 		strings.Join(picks, ", "), from, maxSources))
@@ -157,10 +146,9 @@ func (r *tableReader) readSources(ctx context.Context) error {
 		}
 		peer := peerAt{c.router, c.Peer.Addr, c.Peer.RD}
 		s := &source{change: c, up: r.ups[peer], addPath: row.PathID != 0, breaks: slices.Clone(downs[peer])}
-		s.asSent = len(row.ASPath) > 1 && row.ASPath[0] == s.up.LocalAS && c.Peer.AS != s.up.LocalAS
 		for _, session := range r.sessions {
 			if session.router == c.router {
-				s.breaks = append(s.breaks, position{time: session.opened})
+				s.breaks, s.noLocalPref = append(s.breaks, position{time: session.opened}), session.noLocalPref
 			}
 		}
 		slices.SortFunc(s.breaks, position.compare)
@@ -206,7 +194,7 @@ func (r *tableReader) packedColumns() string {
 	return "cityHash64(" + tableHash + ", prefix, path_id) AS Route, " +
 		"bitShiftLeft(toUInt128(toUnixTimestamp64Micro(time)), 64) + " + recordSQL + " AS Sequence, " +
 		"if(action = 'announce', concat(reinterpretAsFixedString(" + strings.Join([]string{
-		r.sourceHash(), "Sequence", "local_pref", "med", "origin_as", "path_length", "origin",
+		sourceHash, "Sequence", "local_pref", "med", "origin_as", "path_length", "origin",
 	}, "), reinterpretAsFixedString(") + "), prefix), '') AS Packed"
 }
 
@@ -280,8 +268,5 @@ func (r *tableReader) add(prefix netip.Prefix, b []byte) error {
 	place := s.places[era] - 1
 	r.probes[place].time = max(r.probes[place].time, at.time)
 	route := whatif.Route{Source: place, LocalPref: le.Uint32(b[24:]), MED: le.Uint32(b[28:]), OriginAS: le.Uint32(b[32:]), PathLength: le.Uint16(b[36:]), Origin: b[38]}
-	if s.asSent {
-		route.PathLength--
-	}
 	return r.routes.Add(prefix, route)
 }

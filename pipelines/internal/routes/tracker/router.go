@@ -102,6 +102,9 @@ func (r *Router) Locked(use func(*Router)) bool {
 	return true
 }
 
+// OmitsLocalPref reports whether the router is known to leave the local preference out of eBGP routes.
+func (r *Router) OmitsLocalPref() bool { return r.parser.OmitsLocalPref() }
+
 // Published returns the session as of the last Publish.
 func (r *Router) Published() *Session { return r.shown.Load() }
 
