@@ -17,7 +17,7 @@ const ownAS = 64496
 
 // fixture builds a network from lines of text. Routers are the letters A to D,
 // with the addresses 10.255.0.1 and on, and a link is its router and index, as in A1.
-// D has an alias that gives it the routes of A.
+// D has an alias that gives it the routes of A. M stands for the MRT files.
 //
 //	link A1 [provider=P] [internal] [description=D] [past=AS] [sources=AS] [inbound=RATE]
 //	route A PREFIX NEXT_HOP AS,AS [pref=N] [med=N] [origin=N] [ibgp|loc|pre|rejected] [peer=ADDR] [local=ADDR] [id=ADDR] [rd=N]
@@ -99,6 +99,9 @@ func (f *fixture) route(words []string, options map[string]string, has func(stri
 		f.routes.Speakers = append(f.routes.Speakers, Speaker{
 			ID: schemas.RouterID{Addr: hopOf(words[1])}, Name: words[1], AS: ownAS, Addresses: []netip.Addr{hopOf(words[1])},
 		})
+		if words[1] == "M" {
+			f.routes.Speakers[speaker] = Speaker{Name: "M"}
+		}
 	}
 	prefix, path := netip.MustParsePrefix(words[2]), strings.Split(words[4], ",")
 	s := Source{
@@ -117,6 +120,8 @@ func (f *fixture) route(words []string, options map[string]string, has func(stri
 		s.Session = IBGP
 	case has("loc"):
 		s.Session, s.RIB, s.Peer = UnknownSession, schemas.LocRIB, schemas.Peer{}
+	case words[1] == "M":
+		s.Session, s.RIB = UnknownSession, schemas.AdjInPre
 	case has("pre"):
 		s.RIB = schemas.AdjInPre
 	}

@@ -7,6 +7,7 @@ package whatif
 
 import (
 	"net/netip"
+	"strings"
 
 	"github.com/weirflow/weir/schemas"
 )
@@ -46,6 +47,11 @@ type Link struct {
 	PastNeighbours []uint32
 	// MainSources are the ASes whose traffic enters its router mostly by it.
 	MainSources []uint32
+}
+
+// ToCustomer reports whether the link has the connectivity customer.
+func (l *Link) ToCustomer() bool {
+	return strings.EqualFold(l.Labels["out_if_connectivity"], "customer")
 }
 
 // Way is the traffic that leaves by a link for one next hop.

@@ -72,6 +72,7 @@ type resolver struct {
 	edgeHops  map[netip.Addr][]int // the routers that send to it by a link that is not internal
 	neighbour map[netip.Addr][]int // the routers that have it as the next hop of eBGP routes
 	tablesOf  map[hop][]schemas.RD // in which it is a next hop, apart from iBGP
+	dumped    []int                // the routers whose own tables are in the MRT files
 }
 
 func (n *Network) resolve() {
@@ -82,6 +83,7 @@ func (n *Network) resolve() {
 	r.addRouters()
 	r.addSources()
 	r.addWays()
+	r.readDumps()
 	for i := range n.vias {
 		r.findHome(&n.vias[i])
 	}
@@ -216,15 +218,19 @@ func (r *resolver) findHome(v *via) {
 	default:
 		v.home = sending
 	}
-	fromFile := r.routes.Speakers[v.holder].ID.Source() == schemas.SourceMRT
-	// A file may be a stranger's table. Its routes count only where our own flows have their next hop.
-	if v.ignored = fromFile && (v.home == nowhere || r.routers[v.home].speaks); v.ignored {
+	if v.home == nowhere && r.isDumpedPeer(v) && len(r.dumped) == 1 {
+		v.home = r.dumped[0]
+	}
+	// A file may be a stranger's table. Its routes count only where flows tie them to a router of ours.
+	if v.ignored = r.fromFile(v) && (v.home == nowhere || r.routers[v.home].speaks); v.ignored {
 		return
 	}
 	// Where a router reports no routes, the copies that others hold stand in for them.
 	v.original = v.home == v.holder || v.home != nowhere && !r.routers[v.home].speaks
 	seen, by := bestOnly, v.holder
 	switch {
+	case r.isDumpedPeer(v) && slices.Contains(r.dumped, v.home):
+		seen, by = prePolicy, v.home
 	case v.home != v.holder && v.original:
 		by = v.home
 	case v.RIB == schemas.AdjInPre:
@@ -269,13 +275,12 @@ func (r *resolver) findCore() {
 const strayShare = 0.05
 
 // carrying returns the links by which a router sends to a next hop in a table.
-// Neighbours on different links may have the same link-local address, so there the AS
-// must fit too, unless the router has put its own first.
+// Neighbours on different links may have the same link-local address, so there the AS must fit too.
 func (r *resolver) carrying(to hop, rd schemas.RD, as uint32, internal bool) (links []int) {
 	loads, most := map[int]float64{}, 0.0
 	for _, i := range r.carried[to] {
 		w, t := &r.Ways[i], r.ways[i].table
-		if t.rd == rd && t.known && r.links[w.Link].internal == internal && (!to.addr.IsLinkLocalUnicast() || w.NeighbourAS == as || w.NeighbourAS == r.routers[to.router].as) {
+		if t.rd == rd && t.known && r.links[w.Link].internal == internal && (!to.addr.IsLinkLocalUnicast() || w.NeighbourAS == as) {
 			loads[w.Link] += w.Load.Bits
 			most = max(most, loads[w.Link])
 		}
