@@ -2,10 +2,10 @@ package rib
 
 import (
 	"net/netip"
-	"time"
 
 	"github.com/weirflow/weir/enrich/rib/internal/search"
 	"github.com/weirflow/weir/enrich/rib/internal/shard"
+	"github.com/weirflow/weir/internal/rpki"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -27,10 +27,6 @@ type VRPs interface {
 // SetVRPs makes readers set each flow's SrcRPKI and DstRPKI, as of its Time. Nil ends that.
 func (r *RIB) SetVRPs(v VRPs) { r.origins.Set(v) }
 
-// importLead is how long before the first set an imported flow still gets it. An
-// import ends at the present, so a trial's first one starts before any set.
-const importLead = 24 * time.Hour
-
 // validate gives the flows of the batch their RPKI states.
 func (rd *Reader) validate(st *state, flows []schemas.Flow) {
 	b, checker, next := &rd.batch, &rd.origins, 0
@@ -39,7 +35,7 @@ func (rd *Reader) validate(st *state, flows []schemas.Flow) {
 		if i == 0 || f.Time != flows[i-1].Time || f.Imported != flows[i-1].Imported {
 			at := either(f.Time, shard.Forever)
 			if f.Imported {
-				at = checker.NotBeforeStart(at, importLead)
+				at = checker.NotBeforeStart(at, rpki.ImportLead)
 			}
 			checker.SetTime(at)
 		}

@@ -148,6 +148,9 @@ func (impact *RPKIImpact) Table() *Table {
 	} else {
 		t.Notes = append(t.Notes, fmt.Sprintf("In all, dropping invalid routes would lose %s, move %s, and leave %s unanswered.",
 			bitRate(all.Lost).Text, bitRate(all.Moved).Text, bitRate(all.Unanswered).Text))
+		if all.Moved > 0 {
+			t.Notes = append(t.Notes, "`weir whatif --drop-invalid` shows the links that it would move to.")
+		}
 	}
 	for _, r := range impact.Rows {
 		t.add(r.Customer, r.AS.Value, r.AS.Name, r.Prefix, bitRate(r.Lost), bitRate(r.Moved), bitRate(r.Unanswered))

@@ -20,6 +20,21 @@ type VRPSource interface {
 	VRPs(context.Context) (*rpki.Table, error)
 }
 
+// readVRPs returns them with the moment whose set judges the routes of a time.
+func (j *job) readVRPs(ctx context.Context, of time.Time) (vrps *rpki.Table, at schemas.Timestamp, err error) {
+	vrps, at = new(rpki.History).Table(), schemas.At(of)
+	if source, ok := j.Database.(VRPSource); ok {
+		if vrps, err = source.VRPs(ctx); err != nil {
+			return nil, 0, err
+		}
+	}
+	if start := vrps.Start(); at < start && start.Sub(at) <= rpki.ImportLead {
+		j.note("The RPKI data starts later, at %s UTC, so its first set is used.", start.Time().UTC().Format(time.DateTime))
+		at = start
+	}
+	return vrps, at, nil
+}
+
 // InvalidQuestion asks which of our own and our customers' prefixes were invalid at a time.
 type InvalidQuestion struct {
 	At    time.Time
@@ -51,17 +66,15 @@ type InvalidPrefixes struct {
 // send, or that carry traffic within a network with the role own or customer.
 func (e *Engine) InvalidPrefixes(ctx context.Context, q InvalidQuestion, now time.Time) (*InvalidPrefixes, error) {
 	p := Period{q.At.Unix(), q.At.Unix() + 1}
-	j, list, vrps := e.begin(p, now), &InvalidPrefixes{}, new(rpki.History).Table()
-	var err error
-	if source, ok := e.Database.(VRPSource); ok {
-		if vrps, err = source.VRPs(ctx); err != nil {
-			return nil, err
-		}
+	j, list := e.begin(p, now), &InvalidPrefixes{}
+	vrps, vrpsAt, err := j.readVRPs(ctx, q.At)
+	if err != nil {
+		return nil, err
 	}
-	if vrps.InForce(schemas.At(q.At)) == 0 {
+	if vrps.InForce(vrpsAt) == 0 {
 		list.Unknown = "No RPKI data is known for that time, so which prefixes are invalid is unknown. Give enrich.rpki a server or file, and look at `weir status`."
 	} else {
-		err = (&prefixCheck{job: j, vrps: vrps, at: q.At, period: p}).fill(ctx, list, q.Limit)
+		err = (&prefixCheck{job: j, vrps: vrps, vrpsAt: vrpsAt, at: q.At, period: p}).fill(ctx, list, q.Limit)
 	}
 	list.Answer = j.Answer
 	return list, err
@@ -71,6 +84,7 @@ type prefixCheck struct {
 	*job
 	*neighbours
 	vrps   *rpki.Table
+	vrpsAt schemas.Timestamp
 	at     time.Time
 	period Period
 }
@@ -87,7 +101,7 @@ func originOf(r *heldRoute) prefixOrigin {
 }
 
 func (c *prefixCheck) isInvalid(o prefixOrigin) bool {
-	return c.vrps.RouteState(o.prefix, o.origin, o.endsInSet, schemas.At(c.at)) == schemas.RPKIInvalid
+	return c.vrps.RouteState(o.prefix, o.origin, o.endsInSet, c.vrpsAt) == schemas.RPKIInvalid
 }
 
 func (c *prefixCheck) fill(ctx context.Context, list *InvalidPrefixes, limit int64) (err error) {
@@ -149,7 +163,7 @@ func (c *prefixCheck) readInvalidNetworks(ctx context.Context) (map[string]Inval
 
 func (c *prefixCheck) describe(o prefixOrigin, row InvalidPrefix) InvalidPrefix {
 	row.Prefix, row.Origin.Value, row.State, row.Cause = o.prefix, fmt.Sprint(o.origin), schemas.RPKIInvalid.String(), "as0"
-	for _, v := range c.vrps.Covering(o.prefix, schemas.At(c.at)) {
+	for _, v := range c.vrps.Covering(o.prefix, c.vrpsAt) {
 		switch row.VRPs = append(row.VRPs, v.String()); {
 		case v.AS == 0:
 		case o.endsInSet:

@@ -14,15 +14,17 @@ import (
 
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/whatif"
+	"github.com/weirflow/weir/schemas"
 )
 
 // WhatIfQuestion asks where traffic would go after a failure.
 type WhatIfQuestion struct {
 	Period
-	Down      filter.Filter // with none, every single failure is tried
-	Peak      bool
-	Multipath whatif.Multipath
-	Routes    whatif.RouteReader
+	Down        filter.Filter // with none, every single failure is tried
+	DropInvalid bool          // routers refuse the RPKI-invalid routes too
+	Peak        bool
+	Multipath   whatif.Multipath
+	Routes      whatif.RouteReader
 
 	Limit int64  // ASes and prefixes for each shift
 	By    string // what the rows of the answer's table are: link, as or prefix
@@ -33,7 +35,10 @@ type WhatIfQuestion struct {
 	allWays bool // read every destination, though a failure is named
 }
 
-func (q *WhatIfQuestion) namesFailure() bool { return len(q.Down.Columns()) > 0 }
+func (q *WhatIfQuestion) namesDown() bool { return len(q.Down.Columns()) > 0 }
+
+// NamesFailure reports whether the question is about one failure, and not about every single one.
+func (q *WhatIfQuestion) NamesFailure() bool { return q.namesDown() || q.DropInvalid }
 
 func describesPeer(name string) bool {
 	return name == whatif.ColumnNextHop || name == whatif.ColumnPeerAS
@@ -117,25 +122,51 @@ type WhatIf struct {
 // WhatIf answers with each link's load after a failure, or with its worst over all single failures.
 func (e *Engine) WhatIf(ctx context.Context, q WhatIfQuestion, now time.Time) (*WhatIf, error) {
 	j, t := e.beginTraffic(Traffic{Period: q.Period}, now)
-	q.Period = t.Period
+	q.Period, q.allWays = t.Period, q.allWays || q.DropInvalid
 	network, r, err := j.readNetwork(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	answer := &WhatIf{by: q.By, worst: !q.namesFailure(), RoutesAt: r.routesAt}
+	answer := &WhatIf{by: q.By, worst: !q.NamesFailure(), RoutesAt: r.routesAt}
 	switch {
 	case network == nil:
 		j.note("No traffic is known in this range, so there is nothing to move.")
 	case answer.worst:
 		err = answer.tryAll(ctx, r, network)
 	default:
-		if err = answer.try(ctx, r, network); errors.Is(err, errMoreWays) {
+		var f whatif.Failure
+		if f, err = r.failure(ctx); err != nil {
+			return nil, err
+		}
+		if err = answer.try(ctx, r, network, f); errors.Is(err, errMoreWays) {
 			q.allWays = true
 			return e.WhatIf(ctx, q, now)
 		}
 	}
 	answer.Answer = j.Answer
 	return answer, err
+}
+
+// failure returns what a question takes away.
+func (r *networkReader) failure(ctx context.Context) (f whatif.Failure, err error) {
+	if r.namesDown() {
+		f.Down = r.Down.Holds()
+	}
+	if !r.DropInvalid {
+		return f, nil
+	}
+	vrps, at, err := r.readVRPs(ctx, r.routesAt)
+	if err != nil {
+		return f, err
+	}
+	if vrps.InForce(at) == 0 {
+		return f, Invalid("drop_invalid", "no RPKI data is known for that time; give enrich.rpki a server or file, and look at `weir status`")
+	}
+	// Routers validate only what they learn over eBGP, so our own routes stay.
+	f.Gone = func(p netip.Prefix, route *whatif.Route, _ *whatif.Source) bool {
+		return route.PathLength > 0 && vrps.RouteState(p, route.OriginAS, route.EndsInSet, at) == schemas.RPKIInvalid
+	}
+	return f, nil
 }
 
 // errMoreWays marks a failure that the routes show to reach further than the flows did.
@@ -147,9 +178,9 @@ type parts struct {
 	prefixes map[netip.Prefix]float64
 }
 
-func (a *WhatIf) try(ctx context.Context, r *networkReader, n *whatif.Network) error {
+func (a *WhatIf) try(ctx context.Context, r *networkReader, n *whatif.Network, f whatif.Failure) error {
 	behind := map[whatif.Shift]parts{}
-	result := n.Fail(whatif.Failure{Down: r.Down.Holds()}, func(m whatif.Move) {
+	result := n.Fail(f, func(m whatif.Move) {
 		shift := whatif.Shift{From: m.Way.Link, To: m.Target}
 		if behind[shift].ases == nil {
 			behind[shift] = parts{map[uint32]float64{}, map[netip.Prefix]float64{}}
@@ -162,7 +193,7 @@ func (a *WhatIf) try(ctx context.Context, r *networkReader, n *whatif.Network) e
 	if result.Incomplete && !r.allWays {
 		return errMoreWays
 	}
-	if !result.Matched {
+	if r.namesDown() && !result.Matched {
 		return Invalid("down", "that names no link, peer or router of this range; leave it out to list the links, and mind the letter case")
 	}
 	for target := range n.Targets {

@@ -57,7 +57,7 @@ func (j *job) readNetwork(ctx context.Context, q WhatIfQuestion) (*whatif.Networ
 	if err != nil || len(r.Ways) == 0 {
 		return nil, r, err
 	}
-	request := whatif.RouteRequest{Exporters: r.exporters, All: r.byAS || q.allWays || !q.namesFailure()}
+	request := whatif.RouteRequest{Exporters: r.exporters, All: r.byAS || q.allWays || !q.NamesFailure()}
 	if err := r.readDestinations(ctx, t, &request); err != nil {
 		return nil, nil, err
 	}
@@ -213,10 +213,10 @@ func (r *networkReader) narrowToPeak(ctx context.Context) error {
 	for i, id := range r.ids {
 		l, key := &r.Links[i], fmt.Sprint(id.site, " ", id.exporter, " ", id.index)
 		toPeer := func(as uint32) bool { return down(l.FactsOfPeer(netip.Addr{}, as)) }
-		if all = append(all, key); r.namesFailure() && (down(l.Facts()) || slices.ContainsFunc(l.PastNeighbours, toPeer)) {
+		if all = append(all, key); r.namesDown() && (down(l.Facts()) || slices.ContainsFunc(l.PastNeighbours, toPeer)) {
 			failing = append(failing, key)
 		}
-		if l.Boundary != "internal" && l.Labels["out_if_connectivity"] != "customer" {
+		if l.Boundary != "internal" && !l.ToCustomer() {
 			upstream = append(upstream, key)
 		}
 	}

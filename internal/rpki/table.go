@@ -8,6 +8,10 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
+// ImportLead is how long before the first set an imported flow still gets it. An
+// import ends at the present, so a trial's first one starts before any set.
+const ImportLead = 24 * time.Hour
+
 // Table is every source's VRPs over time. It never changes. At any time, the VRPs
 // in force are those of all the sources that have not expired.
 type Table struct {

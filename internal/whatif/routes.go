@@ -76,6 +76,7 @@ type Route struct {
 	OriginAS   uint32
 	PathLength uint16
 	Origin     uint8
+	EndsInSet  bool
 
 	next uint32 // the place of the prefix's next route, plus one
 }

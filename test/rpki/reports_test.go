@@ -142,7 +142,7 @@ func (n *network) checkPrefixes() {
 		"41.0.0.0/24|410|customer|acme|invalid|origin|[edge1]|false",
 		"20.0.9.0/24|64496|own||invalid_covered|length|[edge1]|false",
 		"40.0.7.0/24|400|customer|acme|invalid_covered|length|[edge1]|true")
-	if r := n.Try("rpki", "prefixes", "--at", "-1d"); r.Status != 1 || !strings.Contains(r.Stderr, "No RPKI data") {
+	if r := n.Try("rpki", "prefixes", "--at", "-2d"); r.Status != 1 || !strings.Contains(r.Stderr, "No RPKI data") {
 		n.t.Errorf("before the first set: %+v", r)
 	}
 }

@@ -12,6 +12,7 @@ import (
 // WhatIf is the parameters of the question where traffic would go after a failure.
 var WhatIf = []Parameter{
 	{Name: "down", Doc: "A filter for what fails: routers by site and exporter*, links by out_if*, and peers by next_hop and dst_peer_as. With none, every single failure is tried."},
+	{Name: "drop_invalid", Doc: "Have the routers drop RPKI-invalid routes, alone or beside what is down.", Boolean: true},
 	from, to,
 	{Name: "peak", Doc: "Take the range's busiest five minutes, or minute in up to six hours, on the links that fail.", Boolean: true},
 	{Name: "multipath", Doc: "Which equal paths routers share traffic among. By default all, and that traffic counts as uncertain.", Choices: []string{"on", "same-as", "off"}},
@@ -27,10 +28,11 @@ func (r *Request) WhatIf() query.WhatIfQuestion {
 		r.values.Set("load", strings.TrimSuffix(strings.TrimSpace(load), "%"))
 	}
 	q := query.WhatIfQuestion{
-		Period: r.Period("from", "to"), Down: r.down(), Peak: r.boolean("peak"), Multipath: whatif.Multipath(r.Text("multipath")),
+		Period: r.Period("from", "to"), Down: r.down(), DropInvalid: r.boolean("drop_invalid"),
+		Peak: r.boolean("peak"), Multipath: whatif.Multipath(r.Text("multipath")),
 		By: r.Text("by"), Limit: r.Integer("limit", 1), Load: r.Integer("load", 1),
 	}
-	if q.By != "link" && len(q.Down.Columns()) == 0 {
+	if q.By != "link" && !q.NamesFailure() {
 		r.fail("by", "shifts belong to one failure; say what is down")
 	}
 	for name := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(r.Text("failures"), ",", " "))) {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -28,6 +29,7 @@ date on which its growth reaches --load.`,
   weir whatif --down 'out_if_provider = acme' --from -7d --peak
   weir whatif --down 'dst_peer_as = 64500' --by prefix
   weir whatif --down 'exporter = 192.0.2.1'
+  weir whatif --drop-invalid
   weir whatif --from -7d --peak --load 70`,
 		Args: cobra.NoArgs,
 	}
@@ -35,6 +37,7 @@ date on which its growth reaches --load.`,
 	format := output.Flag(flags)
 	// Each flag is the API's parameter of the same name.
 	down := flags.StringArray("down", nil, "a `filter` for what fails, on site, exporter*, out_if*, next_hop or dst_peer_as; may be repeated")
+	flags.Bool("drop-invalid", false, "have the routers drop RPKI-invalid routes, alone or beside --down")
 	flags.String("from", "-1h", "the range's start `time`, "+timeparse.Help)
 	flags.String("to", "now", "the range's end `time`")
 	flags.Bool("peak", false, "take the range's busiest minutes in place of its average")
@@ -46,7 +49,7 @@ date on which its growth reaches --load.`,
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
 		values := url.Values{}
 		for _, p := range request.WhatIf {
-			values.Set(p.Name, flags.Lookup(p.Name).Value.String())
+			values.Set(p.Name, flags.Lookup(strings.ReplaceAll(p.Name, "_", "-")).Value.String())
 		}
 		values.Set("down", anyOf(*down))
 		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
@@ -63,6 +66,7 @@ date on which its growth reaches --load.`,
 		ctx, cancel := context.WithTimeout(cmd.Context(), env.Config.Console.QueryTimeout)
 		defer cancel()
 		engine := queryEngine(env, store)
+		engine.Database = withVRPs{store, env}
 		answer, err := engine.WhatIf(ctx, question, r.Now)
 		if err != nil {
 			return flagError(engine.ExplainTimeout(ctx, err))

@@ -134,6 +134,13 @@ export function RPKIPage({ params: given }: { params: Params }) {
               <>
                 <Totals answer={answer} total={answer.total} />
                 {answer.rows.length > 0 && <Table fields={impactFields(params)} rows={answer.rows} clickable />}
+                {answer.total.moved_bps + answer.total.lost_bps > 0 && (
+                  <p class="caption">
+                    <Link to={href("whatif", { from: params.from, to, drop_invalid: "true" })}>
+                      Show each link's load without those routes
+                    </Link>
+                  </p>
+                )}
               </>
             ) : (
               <Empty title="Unknown">{answer.unknown}</Empty>

@@ -178,17 +178,18 @@ function Verdict({ answer }: { answer: WhatIf }) {
 }
 
 export function WhatIfPage({ params: given }: { params: Params }) {
-  const { from = "1h", to, down, peak, multipath, limit = "5" } = given;
-  const params = { from, to, down, peak, multipath, limit, failures: given.failures, load: given.load };
+  const { from = "1h", to, down, drop_invalid, peak, multipath, limit = "5" } = given;
+  const params = { from, to, down, drop_invalid, peak, multipath, limit, failures: given.failures, load: given.load };
   const whatIf = useQuery("whatif", params);
   const { data } = whatIf;
-  const exports = down ? { "Export the links": {}, "Export the prefixes": { by: "prefix", limit: "1000" } } : undefined;
+  const one = down || drop_invalid === "true";
+  const exports = one ? { "Export the links": {}, "Export the prefixes": { by: "prefix", limit: "1000" } } : undefined;
   return (
     <>
       <div class="controls">
         <Range params={params} shown={peak ? undefined : data} />
         <Choice name="multipath" label="BGP multipath" params={params} options={multipaths} />
-        {!down && (
+        {!one && (
           <Choice
             name="failures"
             label="Failures"
@@ -196,17 +197,18 @@ export function WhatIfPage({ params: given }: { params: Params }) {
             options={failures}
           />
         )}
-        {!down && (
+        {!one && (
           <Choice name="load" label="Date of the load" params={{ load: params.load ?? "80" }} options={loads} />
         )}
         <div class="toggles">
           <Toggle name="peak" label="At its peak" params={params} />
+          <Toggle name="drop_invalid" label="Drop RPKI-invalid routes" params={params} />
         </div>
         <Filter name="down" label="Down" example="out_if_provider = acme" value={down} failure={whatIf.failure} />
       </div>
       <Card
         id="loads"
-        title={down ? "Outbound load after the failure" : "Each link's worst single failure"}
+        title={one ? `Outbound load after the ${down ? "failure" : "change"}` : "Each link's worst single failure"}
         aside={data && period(data.from, data.to)}
       >
         <Notes notes={data?.notes} />

@@ -194,11 +194,11 @@ func (r *tableReader) packedColumns() string {
 	return "cityHash64(" + tableHash + ", prefix, path_id) AS Route, " +
 		"bitShiftLeft(toUInt128(toUnixTimestamp64Micro(time)), 64) + " + recordSQL + " AS Sequence, " +
 		"if(action = 'announce', concat(reinterpretAsFixedString(" + strings.Join([]string{
-		sourceHash, "Sequence", "local_pref", "med", "origin_as", "path_length", "origin",
+		sourceHash, "Sequence", "local_pref", "med", "origin_as", "path_length", "origin", "toUInt8(ends_in_set)",
 	}, "), reinterpretAsFixedString(") + "), prefix), '') AS Packed"
 }
 
-const packedLen = 8 + 16 + 4 + 4 + 4 + 2 + 1
+const packedLen = 8 + 16 + 4 + 4 + 4 + 2 + 1 + 1
 
 // mostListed is the most prefixes that a statement names, to read them by the table's index.
 const mostListed = 4096
@@ -267,6 +267,6 @@ func (r *tableReader) add(prefix netip.Prefix, b []byte) error {
 	}
 	place := s.places[era] - 1
 	r.probes[place].time = max(r.probes[place].time, at.time)
-	route := whatif.Route{Source: place, LocalPref: le.Uint32(b[24:]), MED: le.Uint32(b[28:]), OriginAS: le.Uint32(b[32:]), PathLength: le.Uint16(b[36:]), Origin: b[38]}
+	route := whatif.Route{Source: place, LocalPref: le.Uint32(b[24:]), MED: le.Uint32(b[28:]), OriginAS: le.Uint32(b[32:]), PathLength: le.Uint16(b[36:]), Origin: b[38], EndsInSet: b[39] != 0}
 	return r.routes.Add(prefix, route)
 }
