@@ -184,21 +184,47 @@ func (r *tableReader) readPeerDowns(ctx context.Context) (map[peerAt][]position,
 	return downs, clickhouse.Explain(err)
 }
 
-// routesSQL selects each route's last change, if that announced it, as one string:
-// the driver would take longer over its columns than ClickHouse does to find it.
-const routesSQL = `SELECT Last FROM (
-  SELECT argMax(Packed, Sequence) AS Last FROM %s GROUP BY Route
-) WHERE Last != ''`
+// routesSQL selects each change as one string, since the driver would take longer over
+// its columns than ClickHouse does to find it. The tables are sorted by prefix, so this
+// streams, and costs less than having ClickHouse keep the last change of millions of
+// routes. Each part of a table holds a block meanwhile, so blocks are small.
+const routesSQL = "SELECT Packed FROM %s ORDER BY prefix SETTINGS max_block_size = 8192"
 
-func (r *tableReader) packedColumns() string {
-	return "cityHash64(" + tableHash + ", prefix, path_id) AS Route, " +
-		"bitShiftLeft(toUInt128(toUnixTimestamp64Micro(time)), 64) + " + recordSQL + " AS Sequence, " +
-		"if(action = 'announce', concat(reinterpretAsFixedString(" + strings.Join([]string{
-		sourceHash, "Sequence", "local_pref", "med", "origin_as", "path_length", "origin", "toUInt8(ends_in_set)",
-	}, "), reinterpretAsFixedString(") + "), prefix), '') AS Packed"
+var packedColumns = "prefix, concat(reinterpretAsFixedString(" + strings.Join([]string{
+	"cityHash64(" + tableHash + ", path_id)", sourceHash, "toUnixTimestamp64Micro(time)", recordSQL,
+	"local_pref", "med", "origin_as", "path_length", "origin", "toUInt8(ends_in_set)", "toUInt8(action = 'announce')",
+}, "), reinterpretAsFixedString(") + "), prefix) AS Packed"
+
+const packedLen = 4*8 + 3*4 + 2 + 3
+
+// packedChange is a row of routesSQL.
+type packedChange struct {
+	key, source uint64 // the first tells the routes to one prefix apart
+	at          position
+	route       whatif.Route
+	announces   bool
 }
 
-const packedLen = 8 + 16 + 4 + 4 + 4 + 2 + 1 + 1
+func unpack(b []byte) packedChange {
+	le := binary.LittleEndian
+	return packedChange{
+		key: le.Uint64(b), source: le.Uint64(b[8:]), announces: b[48] != 0,
+		at:    position{schemas.Timestamp(le.Uint64(b[16:])) * schemas.Timestamp(time.Microsecond), le.Uint64(b[24:])},
+		route: whatif.Route{LocalPref: le.Uint32(b[32:]), MED: le.Uint32(b[36:]), OriginAS: le.Uint32(b[40:]), PathLength: le.Uint16(b[44:]), Origin: b[46], EndsInSet: b[47] != 0},
+	}
+}
+
+// keepLatest adds a change to a list that has the latest of each route, by key.
+func keepLatest(list []packedChange, c packedChange) []packedChange {
+	i, found := slices.BinarySearchFunc(list, c.key, func(c packedChange, key uint64) int { return cmp.Compare(c.key, key) })
+	if !found {
+		return slices.Insert(list, i, c)
+	}
+	if list[i].at.compare(c.at) < 0 {
+		list[i] = c
+	}
+	return list
+}
 
 // mostListed is the most prefixes that a statement names, to read them by the table's index.
 const mostListed = 4096
@@ -226,37 +252,56 @@ func (r *tableReader) readRoutes(ctx context.Context, described <-chan struct{})
 	for _, addr := range r.Destinations {
 		wanted.Insert(netip.PrefixFrom(addr, addr.BitLen()))
 	}
-	rows, err := r.Store.Conn().Query(ctx, fmt.Sprintf(routesSQL, changesUpTo(r.At, r.packedColumns(), r.condition())))
+	rows, err := r.Store.Conn().Query(ctx, fmt.Sprintf(routesSQL, changesUpTo(r.At, packedColumns, r.condition())))
 	if err != nil {
 		return clickhouse.Explain(err)
 	}
 	defer rows.Close()
 	<-described
-	var packed string
+	var packed, text string
+	var prefix netip.Prefix
+	var needed bool
+	var latest []packedChange // of that prefix
 	for rows.Next() {
 		if err := rows.Scan(&packed); err != nil {
 			return err
 		}
-		prefix, err := netip.ParsePrefix(packed[packedLen:])
-		if err != nil {
-			return fmt.Errorf("a row of the routes table: %w", err)
+		if packed[packedLen:] != text {
+			if err := r.addAll(prefix, latest); err != nil {
+				return err
+			}
+			text, latest = packed[packedLen:], latest[:0]
+			if prefix, err = netip.ParsePrefix(text); err != nil {
+				return fmt.Errorf("a row of the routes table: %w", err)
+			}
+			needed = r.All || wanted.OverlapsPrefix(prefix)
 		}
-		if r.All || wanted.OverlapsPrefix(prefix) {
-			if err := r.add(prefix, []byte(packed[:packedLen])); err != nil {
+		if needed {
+			latest = keepLatest(latest, unpack([]byte(packed[:packedLen])))
+		}
+	}
+	if err := rows.Err(); err != nil {
+		return clickhouse.Explain(err)
+	}
+	return r.addAll(prefix, latest)
+}
+
+// addAll adds the routes that some last changes leave standing.
+func (r *tableReader) addAll(prefix netip.Prefix, latest []packedChange) error {
+	for _, c := range latest {
+		// One with no source is of an Adj-RIB-Out, or was stored only just now.
+		if s := r.sources[c.source]; s != nil && c.announces {
+			c.route.Source = r.place(s, c.at)
+			if err := r.routes.Add(prefix, c.route); err != nil {
 				return query.Invalid("down", "%w", err)
 			}
 		}
 	}
-	return clickhouse.Explain(rows.Err())
+	return nil
 }
 
-func (r *tableReader) add(prefix netip.Prefix, b []byte) error {
-	le := binary.LittleEndian
-	s := r.sources[le.Uint64(b)]
-	if s == nil { // of an Adj-RIB-Out, or stored only just now
-		return nil
-	}
-	at := position{schemas.Timestamp(le.Uint64(b[16:])) * schemas.Timestamp(time.Microsecond), le.Uint64(b[8:])}
+// place returns the place in routes.Sources of a source's routes from a time.
+func (r *tableReader) place(s *source, at position) uint32 {
 	era, _ := slices.BinarySearchFunc(s.breaks, at, func(p, at position) int { return cmp.Or(p.compare(at), -1) })
 	if era < len(s.breaks) { // it must stay before a break that has the same time
 		at.time = min(at.time, s.breaks[era].time-1)
@@ -267,6 +312,5 @@ func (r *tableReader) add(prefix netip.Prefix, b []byte) error {
 	}
 	place := s.places[era] - 1
 	r.probes[place].time = max(r.probes[place].time, at.time)
-	route := whatif.Route{Source: place, LocalPref: le.Uint32(b[24:]), MED: le.Uint32(b[28:]), OriginAS: le.Uint32(b[32:]), PathLength: le.Uint16(b[36:]), Origin: b[38], EndsInSet: b[39] != 0}
-	return r.routes.Add(prefix, route)
+	return place
 }
