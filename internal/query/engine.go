@@ -79,6 +79,7 @@ type job struct {
 	coverages map[Period]coverage
 	portLists map[Period][]port
 	delays    map[float64]int64
+	sparse    bool // some exporter has so few records that it is taken to be heard for whole hours or five minutes
 }
 
 // begin starts the work on a question about a period.

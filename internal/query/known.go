@@ -107,6 +107,7 @@ func (j *job) cover(ctx context.Context, p Period, step int64) (coverage, error)
 		if p.To-h.To <= pause {
 			h.To = max(h.To, p.To)
 		}
+		j.sparse = j.sparse || !steady
 		h.openFrom, h.openTo = steady && h.From == run.From && h.From > read.From, steady && h.To == run.To && h.To < read.To
 		runs = append(runs, &h)
 	}, &run.exporter, &run.From, &run.To, &pause, &steady)
@@ -203,11 +204,13 @@ func (j *job) completeUntil(ctx context.Context, t Traffic, heard periods) (int6
 	if delay >= minute/2 {
 		until = floor(until, minute)
 	}
-	const unreported = "Routers report a long flow only when its timeout ends, so traffic after %s UTC is "
-	switch {
-	case delay == 0 || until >= t.To:
+	if delay == 0 || until >= t.To {
 		return t.To, nil
-	case until <= heard[0].From: // it is all that there is
+	}
+	const unreported = "Routers report a long flow only when its timeout ends, so traffic after %s UTC is "
+	if earlier, err := j.carriedBefore(ctx, t, Period{heard[0].From, until}); err != nil {
+		return 0, err
+	} else if !earlier { // it is all that there is
 		j.note(unreported+"not complete yet, and its rates are too low.", unix(until).Format(time.TimeOnly))
 		return t.To, nil
 	}
@@ -215,6 +218,19 @@ func (j *job) completeUntil(ctx context.Context, t Traffic, heard periods) (int6
 		j.note(unreported+"unknown as yet.", unix(until).Format(time.TimeOnly))
 	}
 	return until, nil
+}
+
+// carriedBefore reports whether traffic was carried in the time from when an exporter was first
+// heard to the start of what is incomplete. The first may be a bucket's start, long before any flow.
+func (j *job) carriedBefore(ctx context.Context, t Traffic, p Period) (found bool, err error) {
+	const apart = 10 // seconds, by which routers' first reports may differ
+	if p.From >= p.To || p.seconds() > hour || p.From == t.From && !j.sparse {
+		return p.From < p.To, nil
+	}
+	var began int64
+	err = j.lookUpShared(ctx, fmt.Sprintf("WITH %s SELECT toInt64(Began) FROM flows WHERE %s AND Began < 1000 * %s LIMIT 1",
+		spread.Aliases, j.during(Period{p.From, j.now + 1}), j.number(p.To-apart)), func() { found = true }, &began)
+	return found, err
 }
 
 // noteSilence says for how much of t's period some exporters have no data.
