@@ -2,6 +2,7 @@ package whatif
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/weirflow/weir/schemas"
 )
@@ -24,10 +25,11 @@ func (r *resolver) isDumpedPeer(v *via) bool {
 
 // readDumps finds the routers whose whole tables the files hold.
 func (r *resolver) readDumps() {
-	hops, hasIdle := map[netip.Addr]bool{}, false
+	hops := map[netip.Addr]bool{}
+	r.peerRouters = map[schemas.Peer][]int{}
 	for i := range r.vias {
 		if v := &r.vias[i]; r.isDumpedPeer(v) {
-			hops[v.NextHop], hasIdle = true, hasIdle || len(r.edgeHops[v.NextHop]) == 0
+			hops[v.NextHop], r.peerRouters[peerID(v)] = true, append(r.peerRouters[peerID(v)], r.edgeHops[v.NextHop]...)
 		}
 	}
 	upstream, found := make([]float64, len(r.routers)), make([]float64, len(r.routers))
@@ -45,7 +47,27 @@ func (r *resolver) readDumps() {
 			r.dumped = append(r.dumped, i)
 		}
 	}
-	if hasIdle && len(r.dumped) > 1 { // nothing tells which of them has that peer
-		r.dumped = nil
+	for _, routers := range r.peerRouters {
+		if len(routers) == 0 && len(r.dumped) > 1 { // nothing tells which of them has that peer
+			r.dumped = nil
+		}
 	}
+}
+
+// peerID is the same for a neighbour's sessions in both address families.
+func peerID(v *via) schemas.Peer {
+	if id := v.Peer.BGPID; id.IsValid() && !id.IsUnspecified() {
+		return schemas.Peer{AS: v.Peer.AS, BGPID: id}
+	}
+	return v.Peer
+}
+
+// dumpedHome returns the router that has a file's routes whose next hop no flow has, or nowhere.
+func (r *resolver) dumpedHome(v *via) int {
+	for _, i := range r.dumped {
+		if routers := r.peerRouters[peerID(v)]; len(routers) == 0 || slices.Contains(routers, i) {
+			return i
+		}
+	}
+	return nowhere
 }

@@ -9,6 +9,7 @@ func TestFailWithMRTFiles(t *testing.T) {
 		{"no route left", own, "A2=40 unreachable=60"},
 		{"another peer", own + "route M 20.1.0.0/16 2 20,9", "A2=100 (pre_policy 60)"},
 		{"an idle backup", own + idle + "route M 20.1.0.0/16 2 20,9,9", "A2=40 A3=60 (pre_policy 60)"},
+		{"an idle next hop of a busy peer", own + "route M 20.1.0.0/16 7 20,9 peer=2 id=2; route M 30.4.0.0/16 4 40; flow B1 4 40 30.4.0.1 1", "A2=100 B1=1 (pre_policy 60)"},
 		{"a stranger's table with one of our peers", first + idle, "A2=40 unknown=60 (best_only 60)"},
 		{"an idle peer of either of two routers", own + idle + "route M 30.4.0.0/16 4 40; flow B1 4 40 30.4.0.1 1", "A2=40 B1=1 unknown=60 (best_only 60)"},
 	} {

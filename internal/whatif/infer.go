@@ -92,7 +92,7 @@ func (c *clues) readRoutes() {
 			if network, direct := c.sharedNetwork(v); direct {
 				add(c.byLocal, network, l)
 			}
-			if v.Session == EBGP && v.Peer.BGPID.IsValid() {
+			if (v.Session == EBGP || c.isDumpedPeer(v)) && v.Peer.BGPID.IsValid() {
 				add(c.byPeerID, session{at, v.RD, v.Peer.BGPID, v.IPv6}, l)
 			}
 		}
@@ -135,7 +135,7 @@ func (c *clues) readLinks() {
 // infer returns the links of routes whose next hop no flow has, and whether that is a guess.
 func (c *clues) infer(v *via, router int) (links []int, guessed bool) {
 	at := neighbour{router, v.NeighbourAS}
-	if v.Session == EBGP {
+	if v.Session == EBGP || c.isDumpedPeer(v) {
 		// IPv6 routes over a session on IPv4, or the routes of a route server.
 		if links := c.carrying(hop{router, v.Peer.Addr}, v.RD, v.NeighbourAS, false); len(links) > 0 {
 			return links, false

@@ -67,12 +67,13 @@ type hop struct {
 // resolver holds the indexes that tie routes to links.
 type resolver struct {
 	*Network
-	owners    map[netip.Addr][]int // the routers that have an address
-	carried   map[hop][]int        // the ways to a next hop
-	edgeHops  map[netip.Addr][]int // the routers that send to it by a link that is not internal
-	neighbour map[netip.Addr][]int // the routers that have it as the next hop of eBGP routes
-	tablesOf  map[hop][]schemas.RD // in which it is a next hop, apart from iBGP
-	dumped    []int                // the routers whose own tables are in the MRT files
+	owners      map[netip.Addr][]int   // the routers that have an address
+	carried     map[hop][]int          // the ways to a next hop
+	edgeHops    map[netip.Addr][]int   // the routers that send to it by a link that is not internal
+	neighbour   map[netip.Addr][]int   // the routers that have it as the next hop of eBGP routes
+	tablesOf    map[hop][]schemas.RD   // in which it is a next hop, apart from iBGP
+	dumped      []int                  // the routers whose own tables are in the MRT files
+	peerRouters map[schemas.Peer][]int // the routers that send to each peer of those files
 }
 
 func (n *Network) resolve() {
@@ -218,8 +219,8 @@ func (r *resolver) findHome(v *via) {
 	default:
 		v.home = sending
 	}
-	if v.home == nowhere && r.isDumpedPeer(v) && len(r.dumped) == 1 {
-		v.home = r.dumped[0]
+	if v.home == nowhere && r.isDumpedPeer(v) {
+		v.home = r.dumpedHome(v)
 	}
 	// A file may be a stranger's table. Its routes count only where flows tie them to a router of ours.
 	if v.ignored = r.fromFile(v) && (v.home == nowhere || r.routers[v.home].speaks); v.ignored {
