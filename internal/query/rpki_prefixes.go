@@ -28,7 +28,7 @@ func (j *job) readVRPs(ctx context.Context, of time.Time) (vrps *rpki.Table, at 
 			return nil, 0, err
 		}
 	}
-	if start := vrps.Start(); at < start && start.Sub(at) <= rpki.ImportLead {
+	if start := vrps.ForImport(at); start != at {
 		j.note("The RPKI data starts later, at %s UTC, so its first set is used.", start.Time().UTC().Format(time.DateTime))
 		at = start
 	}

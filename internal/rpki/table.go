@@ -67,6 +67,14 @@ func (t *Table) Start() (first schemas.Timestamp) {
 	return first
 }
 
+// ForImport returns the moment whose set an imported flow of some time gets.
+func (t *Table) ForImport(at schemas.Timestamp) schemas.Timestamp {
+	if start := t.Start(); at < start && start.Sub(at) <= ImportLead {
+		return start
+	}
+	return at
+}
+
 func timestamp(seconds uint32) schemas.Timestamp {
 	return schemas.Timestamp(seconds) * schemas.Timestamp(time.Second)
 }

@@ -197,9 +197,7 @@ export function WhatIfPage({ params: given }: { params: Params }) {
             options={failures}
           />
         )}
-        {!one && (
-          <Choice name="load" label="Date of the load" params={{ load: params.load ?? "80" }} options={loads} />
-        )}
+        {!one && <Choice name="load" label="Date of the load" params={{ load: params.load ?? "80" }} options={loads} />}
         <div class="toggles">
           <Toggle name="peak" label="At its peak" params={params} />
           <Toggle name="drop_invalid" label="Drop RPKI-invalid routes" params={params} />

@@ -177,7 +177,8 @@ type snapshot struct {
 	ended    map[schemas.RouterID]schemas.Timestamp     // when the router's latest session was last heard, if it is over
 	vrfs     map[schemas.RouterID]map[schemas.RD]string // those that have peers or a Loc-RIB, with their names
 	since    map[routeID]time.Time
-	vrps     *rpki.Table // nil if none are in force
+	vrps     *rpki.Table       // nil if none are in force
+	vrpsAt   schemas.Timestamp // the moment whose set counts
 }
 
 func newSnapshot(c *config.RIB, at schemas.Timestamp, imported bool) *snapshot {

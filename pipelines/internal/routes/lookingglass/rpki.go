@@ -30,8 +30,11 @@ func (s *snapshot) loadVRPs(ctx context.Context, c *config.RPKI, read VRPs) (not
 		defer cancel()
 	}
 	table, err := read(ctx)
+	if s.vrpsAt = s.at; err == nil && s.imported {
+		s.vrpsAt = table.ForImport(s.at)
+	}
 	switch {
-	case err == nil && table.InForce(s.at) != 0:
+	case err == nil && table.InForce(s.vrpsAt) != 0:
 		s.vrps = table
 	case err == nil && (c.Enabled() || table.Start() != 0):
 		return []string{"No RPKI data is known for that time."}
@@ -42,7 +45,7 @@ func (s *snapshot) loadVRPs(ctx context.Context, c *config.RPKI, read VRPs) (not
 }
 
 func (s *snapshot) ownState(c rib.Candidate) schemas.RPKIState {
-	return s.vrps.RouteState(c.Route.Prefix, c.OriginAS, c.Attributes.EndsInSet, s.at)
+	return s.vrps.RouteState(c.Route.Prefix, c.OriginAS, c.Attributes.EndsInSet, s.vrpsAt)
 }
 
 // validate gives a route the state that a flow would have if it took it, among the routes of one lookup.
@@ -56,5 +59,5 @@ func (s *snapshot) validate(route *routeview.Candidate, c rib.Candidate, among [
 			state = schemas.RPKIInvalidCovered
 		}
 	}
-	route.RPKI, route.VRPs = state.String(), texts(s.vrps.Covering(c.Route.Prefix, s.at))
+	route.RPKI, route.VRPs = state.String(), texts(s.vrps.Covering(c.Route.Prefix, s.vrpsAt))
 }
