@@ -72,6 +72,10 @@ services:
     <<: *stage
     command: [enrich, --config, /etc/weir/weir.yaml]
 
+  detect:
+    <<: *stage
+    command: [detect, --config, /etc/weir/weir.yaml]
+
   console:
     <<: *stage
     command: [console, --config, /etc/weir/weir.yaml]

@@ -8,7 +8,7 @@
 #   kubectl apply -k .
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [collect.yaml, enrich.yaml, registry.yaml, console.yaml]
+resources: [collect.yaml, enrich.yaml, detect.yaml, registry.yaml, console.yaml]
 images:
   - {name: weir, newName: weir, newTag: latest}
 configMapGenerator:

@@ -89,7 +89,7 @@ func same[T comparable](t *testing.T, what string, got, want []T) {
 // change, to free ports and the embedded engines. Listeners stay open to every
 // interface, since that is when a stage insists on a password or a token.
 func runStages(t *testing.T, containers map[string]container) {
-	stages := []string{"registry", "collect", "enrich", "console"}
+	stages := []string{"registry", "collect", "enrich", "detect", "console"}
 	same(t, "the stages", slices.Collect(maps.Keys(containers)), stages)
 	site := weirtest.NewSite(t)
 	site.Start("engine", "kafka")
