@@ -2,8 +2,12 @@
 package bill_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
+	"maps"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -20,6 +24,7 @@ import (
 var (
 	days  = flag.Int("days", 31, "the length of the period")
 	scale = flag.Int("scale", 10, "how many times larger the second network is; 0 leaves it out")
+	parts = flag.Bool("profile", false, "log the CPU of each kind of statement")
 )
 
 func TestMain(m *testing.M) { clickhousetest.Main(m) }
@@ -66,12 +71,35 @@ func load(b *testing.B, store *clickhouse.Store, ports int) {
 	}
 }
 
-// cpu is the seconds that this process and the engine's queries have used.
-func cpu(b *testing.B, store *clickhouse.Store) float64 {
+func ownCPU() float64 {
 	var own syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // it cannot fail for this process
-	engine, _ := strconv.ParseFloat(clickhousetest.Query(b, store, "SELECT sum(value) / 1e6 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"), 64)
-	return engine + time.Duration(own.Utime.Nano()+own.Stime.Nano()).Seconds()
+	return time.Duration(own.Utime.Nano() + own.Stime.Nano()).Seconds()
+}
+
+// engineCPU is the seconds that the engine's queries have used.
+func engineCPU(b *testing.B, store *clickhouse.Store) float64 {
+	seconds, _ := strconv.ParseFloat(clickhousetest.Query(b, store, "SELECT sum(value) / 1e6 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"), 64)
+	return seconds
+}
+
+// profiler sums the engine's CPU by how statements begin, and by the table that they read.
+type profiler struct {
+	b       *testing.B
+	store   *clickhouse.Store
+	seconds map[string]float64
+}
+
+var table = regexp.MustCompile(`FROM \w+`)
+
+func (p *profiler) Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error {
+	if *parts {
+		before := engineCPU(p.b, p.store)
+		defer func() {
+			p.seconds[fmt.Sprintf("%.24q %s", sql, table.FindString(sql))] += engineCPU(p.b, p.store) - before
+		}()
+	}
+	return p.store.Select(ctx, sql, params, settings, row)
 }
 
 // cost is the seconds that the bills took.
@@ -99,11 +127,19 @@ func measure(b *testing.B, accounts int) (with, without cost) {
 	}
 	times := map[bool]uint64{false: 19, true: 20}[peaks > samples/20]
 
-	engine := &query.Engine{Database: store, Columns: store.Columns(), Oldest: store.Oldest}
 	bill := func(counters bool) cost {
-		before, began := cpu(b, store), time.Now()
+		profile := &profiler{b, store, map[string]float64{}}
+		engine := &query.Engine{Database: profile, Columns: store.Columns(), Oldest: store.Oldest}
+		inEngine, own, began := engineCPU(b, store), ownCPU(), time.Now()
 		bills, err := engine.Bills(b.Context(), q, time.Now())
-		took := cost{time.Since(began).Seconds(), cpu(b, store) - before}
+		own = ownCPU() - own
+		took := cost{time.Since(began).Seconds(), engineCPU(b, store) - inEngine + own}
+		if *parts {
+			fmt.Printf("%d accounts, counters %v:\n%6.2f s  Weir\n", accounts, counters, own)
+			for _, statement := range slices.Sorted(maps.Keys(profile.seconds)) {
+				fmt.Printf("%6.2f s  %s\n", profile.seconds[statement], statement)
+			}
+		}
 		if err != nil || len(bills.Bills) != accounts {
 			b.Fatal(err)
 		}

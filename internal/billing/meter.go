@@ -24,7 +24,7 @@ type Meter struct {
 	in, out, both            highest
 	inBytes, outBytes        uint64
 	known, missing, counters int
-	compared                 struct{ flows, counters uint64 }
+	compared                 struct{ flows, counters, samples uint64 }
 }
 
 // NewMeter starts a period. With keep, it holds every sample.
@@ -39,6 +39,7 @@ func dropped(samples int) int { return samples / 20 }
 // Add takes the next five minutes.
 func (m *Meter) Add(flows, counters Reading) {
 	if flows.Whole && counters.Whole {
+		m.compared.samples++
 		m.compared.flows += flows.In + flows.Out
 		m.compared.counters += counters.In + counters.Out
 	}
@@ -72,6 +73,14 @@ func (m *Meter) rank(r Reading) {
 	case Sum:
 		m.both.add(r.In + r.Out)
 	}
+}
+
+// Unseen is the mean bit/s in the counters of an account that is billed from flows and has none.
+func (m *Meter) Unseen() uint64 {
+	if m.account.Source == Counters || m.compared.flows > 0 || m.compared.samples == 0 {
+		return 0
+	}
+	return BitRate(m.compared.counters / m.compared.samples)
 }
 
 // Samples returns those that were kept.

@@ -114,6 +114,7 @@ type biller struct {
 	BillQuestion
 	whole    *Engine
 	complete int64 // routers have yet to report some of the traffic after this
+	records  map[Period]*exporterRecord
 }
 
 // newBiller keeps to the tables that last as long as flows_5m, so that a bill does not change when finer ones expire.
@@ -126,7 +127,7 @@ func (e *Engine) newBiller(ctx context.Context, q BillQuestion, now time.Time) (
 	}}
 	always := Period{0, now.Unix()}
 	complete, err := e.begin(always, now).completeUntil(ctx, Traffic{Period: always, By: columns("exporter")}, periods{always})
-	return &biller{job: lasting.begin(always, now), BillQuestion: q, whole: e, complete: complete}, err
+	return &biller{job: lasting.begin(always, now), BillQuestion: q, whole: e, complete: complete, records: map[Period]*exporterRecord{}}, err
 }
 
 // Bills works out bills. One that is closed is returned as it was stored.
@@ -207,11 +208,11 @@ func (b *biller) drafts(ctx context.Context) (drafts []*draft, around []*Bill, e
 		if err != nil {
 			return nil, nil, err
 		}
-		for _, d := range providers {
-			if !slices.ContainsFunc(drafts, func(o *draft) bool { return o.Account == d.Account }) {
-				drafts = append(drafts, d)
-			}
+		taken := map[string]bool{}
+		for _, d := range drafts {
+			taken[d.Account] = true
 		}
+		drafts = append(drafts, slices.DeleteFunc(providers, func(d *draft) bool { return taken[d.Account] })...)
 	}
 	slices.SortStableFunc(drafts, func(x, y *draft) int { return cmp.Compare(strings.ToLower(x.Account), strings.ToLower(y.Account)) })
 	picked, unknown := pickDrafts(drafts, b.Names)
@@ -243,13 +244,15 @@ func pickDrafts(all []*draft, names []string) (picked []*draft, unknown string) 
 func (b *biller) providers(ctx context.Context, usual *draft) (drafts []*draft, err error) {
 	g := &billGroup{biller: b, job: b.job, by: columns("site", "exporter", "in_if", "in_if_provider", "in_if_boundary"), ofPorts: true}
 	g.span = Period{usual.From.Unix(), min(usual.To.Unix(), b.now)}
-	seen, err := g.sightings(ctx)
+	seen, err := g.sightings(ctx, nil)
+	for _, declared := range b.Declared { // it may have been idle all along
+		seen = append(seen, sighting{values: []string{3: declared["in_if_provider"], 4: declared["in_if_boundary"]}})
+	}
 	names := map[string]bool{"": true}
 	for _, s := range seen {
 		if name := s.values[3]; s.values[4] == "external" && !names[name] && b.visible(name) {
 			names[name] = true
-			terms := billing.Terms{Name: strings.ToValidUTF8(fmt.Sprintf("%.50s", strings.Join(strings.Fields(name), " ")), "?"),
-				Filter: "in_if_provider = " + filter.Quote(name) + " and in_if_boundary = external"}
+			terms := billing.Terms{Name: strings.ToValidUTF8(name, "?"), Filter: "in_if_provider = " + filter.Quote(name) + " and in_if_boundary = external"}
 			if d, err := b.draft(terms.Or(b.Defaults)); err != nil {
 				b.note("The provider %q cannot be an account: %v", name, err)
 			} else {

@@ -134,20 +134,20 @@ func (g *billGroup) measure(ctx context.Context) error {
 	if err := g.prepareSides(ctx); err != nil {
 		return err
 	}
-	heard, err := g.biller.coverSamples(ctx, g.span)
+	record, err := g.biller.exporters(ctx, g.span)
 	if err != nil {
 		return err
 	}
-	if err := g.findLinks(ctx, heard); err != nil {
+	if err := g.findLinks(ctx, record); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(g.drafts, func(d *draft) bool { return d.Problem == "" }) {
 		return nil
 	}
-	if err := g.sum(ctx, heard); err != nil {
+	if err := g.sum(ctx, record.heard); err != nil {
 		return err
 	}
-	return g.finish(ctx, heard)
+	return g.finish(ctx, record)
 }
 
 // prepareSides chooses how each direction counts. An interface counts all that passes it. A

@@ -30,6 +30,7 @@ type link struct {
 	portID
 	name, exporterName string
 	kind               uint32
+	last               int64 // the end of its last sighting
 }
 
 func (l *link) router() string { return cmp.Or(l.exporterName, address(l.exporter)) }
@@ -56,8 +57,9 @@ func hashKeys(n int) string {
 
 func hashPort(exporter, index string) string { return "cityHash64(" + exporter + ") + " + index }
 
-// sightings lists what the flows name, on either side. The hashes are of the exporter and interface, and of all columns.
-func (g *billGroup) sightings(ctx context.Context) (seen []sighting, err error) {
+// sightings lists what the flows name, on either side. For a dormant exporter it looks back from when that was last heard.
+// The hashes are of the exporter and interface, and of all columns.
+func (g *billGroup) sightings(ctx context.Context, dormant map[string]int64) (seen []sighting, err error) {
 	sides := g.traffic
 	if g.ofPorts {
 		sides[0] = Traffic{By: g.by, Count: All}
@@ -67,11 +69,18 @@ func (g *billGroup) sightings(ctx context.Context) (seen []sighting, err error) 
 	for i, c := range g.by {
 		keys, texts = append(keys, fmt.Sprint("Key", i+1)), append(texts, asText(c, fmt.Sprint("Key", i+1)))
 	}
-	for _, t := range sides {
-		t.read, t.changed = g.around(), nil
-		for _, source := range g.sources(t, hour) {
-			sources = append(sources, fmt.Sprintf("SELECT %s, min(Time) AS First, max(Time) AS Last FROM %s GROUP BY %[1]s", strings.Join(keys, ", "), nested(source)))
+	add := func(read Period, where string) {
+		for _, t := range sides {
+			t.read, t.changed, t.also = read, nil, []Unit{Flows}
+			for _, source := range g.sources(t, hour) { // a replay leaves rows that are empty, or that cancel out
+				sources = append(sources, fmt.Sprintf("SELECT %s, min(Time) AS First, max(Time) AS Last FROM %s WHERE bitOr(Amount, Amount2) != 0%s GROUP BY %[1]s "+
+					"HAVING sum(Amount + Amount2) != 0", strings.Join(keys, ", "), nested(source), where))
+			}
 		}
+	}
+	if add(g.around(), ""); len(dormant) > 0 {
+		add(Period{max(slices.Min(slices.Collect(maps.Values(dormant)))-lookBack, 0), g.around().From},
+			" AND toString(Key2) IN "+g.params.List("String", slices.Collect(maps.Keys(dormant))))
 	}
 	port := "0"
 	if g.ofPorts {
@@ -81,7 +90,7 @@ func (g *billGroup) sightings(ctx context.Context) (seen []sighting, err error) 
 	err = g.lookUp(ctx, fmt.Sprintf("SELECT [%s], toInt64(min(First)), toInt64(max(Last)) + %d, %s, %s FROM %s GROUP BY %s", strings.Join(texts, ", "), hour,
 		"toUInt64("+port+")", hashKeys(len(keys)), nested(union(sources)), strings.Join(keys, ", ")),
 		func() { seen = append(seen, g.identify(s)) }, &s.values, &s.From, &s.To, &s.hashes[0], &s.hashes[1])
-	return seen, err
+	return slices.DeleteFunc(seen, func(s sighting) bool { return s.To <= dormant[s.exporter]-lookBack }), err
 }
 
 // identify reads which interface a sighting is of, and makes its values readable.
@@ -149,14 +158,17 @@ type matcher struct {
 	*billGroup
 	all    []sighting
 	rows   *filter.Rows
-	latest map[portID]int64 // the end of each interface's last sighting
+	sites  []string
+	ofPort map[portID][]int
+	latest map[string]int64 // the end of each exporter's last sighting
 }
 
 func (g *billGroup) newMatcher(seen []sighting) *matcher {
-	m := &matcher{billGroup: g, all: seen, latest: map[portID]int64{}}
+	m := &matcher{billGroup: g, all: seen, ofPort: map[portID][]int{}, latest: map[string]int64{}}
 	rows := make([][]string, len(seen))
 	for i, s := range seen {
-		rows[i], m.latest[s.portID] = s.values, max(m.latest[s.portID], s.To)
+		rows[i], m.ofPort[s.portID], m.latest[s.exporter] = s.values, append(m.ofPort[s.portID], i), max(m.latest[s.exporter], s.To)
+		m.sites = appendNew(m.sites, s.site)
 	}
 	m.rows = filter.NewRows(columnNames(g.by), rows)
 	return m
@@ -175,35 +187,57 @@ func (m *matcher) match(d *draft) (matched []int, links []*link) {
 		s := m.all[i]
 		l := byID[s.portID]
 		if l == nil {
-			l = &link{Period: Period{From: s.From}, portID: s.portID}
+			l = &link{Period: Period{s.From, math.MaxInt64}, portID: s.portID}
 			byID[s.portID], links = l, append(links, l)
 		}
-		if l.From, l.kind = min(l.From, s.From), max(l.kind, s.kind); s.To > l.To && m.namesInterfaces() {
+		if l.From, l.kind = min(l.From, s.From), max(l.kind, s.kind); s.To > l.last && m.namesInterfaces() {
 			l.name, l.exporterName = s.values[3], s.values[4]
 		}
-		l.To = max(l.To, s.To)
+		l.last = max(l.last, s.To)
 	}
-	return matched, slices.DeleteFunc(links, func(l *link) bool {
-		if !m.ofPorts || l.To == m.latest[l.portID] {
-			l.To = math.MaxInt64
+	for _, l := range links {
+		if m.ofPorts && slices.ContainsFunc(m.ofPort[l.portID], func(i int) bool { return m.all[i].To > l.last }) {
+			l.To = l.last
 		}
-		return l.To <= d.read.From || l.From >= d.read.To && l.To != math.MaxInt64
-	})
+	}
+	return matched, links
+}
+
+// inPeriod drops the links that have no part in the account's period.
+func (d *draft) inPeriod(links []*link) []*link {
+	return slices.DeleteFunc(links, func(l *link) bool { return l.To <= d.read.From || l.From >= d.read.To && l.To != math.MaxInt64 })
+}
+
+// relabelled names those of some links that had traffic in the account's period apart from the sightings that it matched.
+func (m *matcher) relabelled(d *draft, links []*link, matched []int) (names []string) {
+	for _, l := range links {
+		if slices.ContainsFunc(m.ofPort[l.portID], func(i int) bool {
+			_, own := slices.BinarySearch(matched, i)
+			return !own && billing.Period(m.all[i].Period).Overlaps(d.read)
+		}) {
+			names = append(names, l.String())
+		}
+	}
+	return slices.Sorted(slices.Values(names))
 }
 
 // findLinks finds each account's links: in flows, or else in counters, or else in the config.
-func (g *billGroup) findLinks(ctx context.Context, heard coverage) (err error) {
-	if g.seen, err = g.sightings(ctx); err != nil {
+func (g *billGroup) findLinks(ctx context.Context, r *exporterRecord) (err error) {
+	if g.seen, err = g.sightings(ctx, r.dormant); err != nil {
 		return err
 	}
 	g.matches = make([][]int, len(g.seen))
 	inFlows := g.newMatcher(g.seen)
 	var inCounters, inConfig *matcher
 	for n, d := range g.drafts {
-		var matched []int
-		matched, d.links = inFlows.match(d)
+		matched, links := inFlows.match(d)
 		for _, i := range matched {
 			g.matches[i] = append(g.matches[i], n)
+		}
+		if d.links = d.inPeriod(links); g.ofPorts {
+			if names := inFlows.relabelled(d, d.links, matched); len(names) > 0 {
+				d.note("Some traffic of %s is stored under labels that the filter does not match, and is not in this bill.", listed(names))
+			}
 		}
 		hasColumns := !slices.ContainsFunc(d.filter.Columns(), func(name string) bool { return counterColumn(name) == "" })
 		if g.ofPorts && hasColumns && (len(d.links) == 0 || d.account.Source != billing.Flows) {
@@ -215,31 +249,60 @@ func (g *billGroup) findLinks(ctx context.Context, heard coverage) (err error) {
 				inCounters = g.newMatcher(seen)
 			}
 			_, links := inCounters.match(d)
-			d.addCounted(links)
+			d.addCounted(links, inCounters.latest)
 		}
 		if g.ofPorts && len(d.links) == 0 {
 			if inConfig == nil {
-				inConfig = g.newMatcher(g.declaredSightings(heard))
+				inConfig = g.newMatcher(g.declaredSightings(r.heard))
 			}
 			_, d.links = inConfig.match(d)
+			inFlows.refuseRelabelled(d)
 		}
-		if d.unmatched = len(d.links) == 0; d.unmatched && len(heard.of(heard.exporters(), Period(d.read))) == 0 {
+		for _, l := range d.links {
+			if at, is := r.retired[l.exporter]; is {
+				l.To = min(l.To, at)
+			}
+		}
+		if d.unmatched = len(d.links) == 0; d.unmatched && len(r.heard.of(r.heard.exporters(), Period(d.read))) == 0 {
 			d.fail("There is no data from %s to %s.", d.local(d.read.From), d.local(d.read.To))
 		} else if d.unmatched {
 			d.fail("Its filter, %s, matches no interface or network in this period or the week before. Check the names with weir top.", d.Terms.Filter)
 		}
 	}
-	return g.endRetiredLinks(ctx, heard)
+	return nil
+}
+
+// refuseRelabelled fails an account that only today's config knows, if its interfaces were not idle.
+func (m *matcher) refuseRelabelled(d *draft) {
+	var links []*link
+	for _, l := range d.links {
+		for _, site := range m.sites { // the config need not say it
+			links = append(links, &link{portID: portID{site, l.exporter, l.index}, name: l.name, exporterName: l.exporterName})
+		}
+	}
+	if names := m.relabelled(d, links, nil); len(names) > 0 {
+		d.links = nil
+		d.fail("The config gives it %s, but this period's flows were stored with other labels. "+
+			"Name the interfaces by exporter and in_if, or label the flows anew with weir replay.", listed(names))
+	}
 }
 
 // addCounted adds the links that counters name. A LAG and its members count the same packets, and often
 // share a description. So on an exporter whose flows name some of the account's interfaces, only those count.
-func (d *draft) addCounted(counted []*link) {
+//
+// An interface has been removed if its counters and flows end while its exporter's counters go on, until latest.
+func (d *draft) addCounted(counted []*link, latest map[string]int64) {
 	inFlows, kinds := slices.Clone(d.links), map[string]uint32{}
 	var leftOut []string
 	for _, l := range counted {
-		if i := slices.IndexFunc(inFlows, func(o *link) bool { return o.portID == l.portID }); i >= 0 {
+		i := slices.IndexFunc(inFlows, func(o *link) bool { return o.portID == l.portID })
+		if l.last+hour <= latest[l.exporter] && (i < 0 || inFlows[i].last <= ceil(l.last+billing.Step, hour)) {
+			l.To = l.last
+		}
+		if i >= 0 {
 			inFlows[i].From, inFlows[i].To = min(inFlows[i].From, l.From), l.To
+		}
+		if i >= 0 || len(d.inPeriod([]*link{l})) == 0 {
 			continue
 		}
 		if slices.ContainsFunc(inFlows, func(o *link) bool { return o.exporter == l.exporter }) {
@@ -252,66 +315,8 @@ func (d *draft) addCounted(counted []*link) {
 		}
 		d.links, kinds[l.exporter] = append(d.links, l), l.kind
 	}
+	d.links = d.inPeriod(d.links)
 	if slices.Sort(leftOut); len(leftOut) > 0 {
 		d.note("The counters of %s are left out, since no flow names them. They may be members of a LAG that is counted.", listed(leftOut))
 	}
-}
-
-// endRetiredLinks ends those of an exporter that weir status forget has retired, when it was last heard.
-func (g *billGroup) endRetiredLinks(ctx context.Context, heard coverage) error {
-	retired := map[string]int64{}
-	var exporter string
-	var last int64
-	err := g.lookUp(ctx, "SELECT toString(exporter), toInt64(maxIf(time, datagrams > 0 AND NOT forgotten)) AS Last FROM exporter_health WHERE "+
-		g.during(Period{g.around().From, g.now + day})+" GROUP BY exporter HAVING max(forgotten) AND maxIf(last_seen, forgotten) >= maxIf(last_seen, NOT forgotten)", func() {
-		if runs := heard[exporter]; len(runs) > 0 {
-			last = max(last, runs[len(runs)-1].To)
-		}
-		retired[exporter] = last
-	}, &exporter, &last)
-	for _, d := range g.drafts {
-		for _, l := range d.links {
-			if at, is := retired[l.exporter]; is {
-				l.To = min(l.To, at)
-			}
-		}
-	}
-	return err
-}
-
-// silences returns when a sample of the account lacks flows, by exporter. That is while any exporter of a
-// link is silent, since the sum of the rest would be too low. With no link in use, all must be silent.
-func (d *draft) silences(heard coverage) map[string]periods {
-	needed, all := map[string][]Period{}, []Period(nil)
-	for _, l := range d.links {
-		p := Period{max(l.From, d.read.From), min(l.To, d.read.To)}
-		needed[l.exporter], all = append(needed[l.exporter], p), append(all, p)
-	}
-	exporters := slices.Collect(maps.Keys(needed))
-	unknown := merged(slices.Concat(all, heard.of(exporters, Period(d.read)))).gaps(Period(d.read))
-	silent := map[string]periods{}
-	for exporter, times := range needed {
-		gaps := slices.Clone(unknown)
-		for _, p := range merged(times) {
-			gaps = append(gaps, heard[exporter].gaps(p)...)
-		}
-		if len(gaps) > 0 {
-			silent[exporter] = merged(gaps)
-		}
-	}
-	return silent
-}
-
-// gaps returns the parts of p that are in none of them.
-func (ps periods) gaps(p Period) (gaps []Period) {
-	for _, q := range ps {
-		if end := min(q.From, p.To); p.From < end {
-			gaps = append(gaps, Period{p.From, end})
-		}
-		p.From = max(p.From, q.To)
-	}
-	if p.From < p.To {
-		gaps = append(gaps, p)
-	}
-	return gaps
 }

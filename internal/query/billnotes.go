@@ -10,29 +10,24 @@ import (
 	"github.com/weirflow/weir/internal/billing"
 )
 
+// mostUnseen is the bit/s that an idle port may count for the router itself, in no flow.
+const mostUnseen = 1_000_000
+
 // finish takes each account's figures from its meter, and notes what a reader must know of them.
-func (g *billGroup) finish(ctx context.Context, heard coverage) error {
-	rates, err := g.SamplingRates(ctx, g.span, g.asked)
-	if err != nil {
-		return err
-	}
-	ports, err := g.ports(ctx, g.traffic[0])
-	if err != nil {
-		return err
-	}
-	blind := [2]map[portID]bool{{}, {}}
-	for side, count := range []Count{In, Out} {
-		for _, spot := range blindSpots(ports, count) {
-			blind[side][spot.near.portID] = true
-		}
-	}
+func (g *billGroup) finish(ctx context.Context, r *exporterRecord) error {
+	var unproven []*draft // the counters do not show that flows hold all of their traffic
 	for _, d := range g.drafts {
 		if d.Problem != "" {
 			continue
 		}
-		d.Figures, d.samples = d.meter.Figures(d.samplingRate(rates)), d.meter.Samples()
+		d.Figures, d.samples = d.meter.Figures(d.samplingRate(r.rates)), d.meter.Samples()
+		if unseen := d.meter.Unseen(); unseen > mostUnseen {
+			d.Figures, d.samples = billing.Figures{}, nil
+			d.fail("Its interfaces counted %s on average, and no flow has any of it. Sample them, or bill from counters.", withUnit(&unseen, "bit/s").Text)
+			continue
+		}
 		d.meter = nil
-		d.noteMissing(heard)
+		d.noteMissing(r)
 		if d.noteTerms(); !g.namesInterfaces() {
 			continue
 		}
@@ -40,11 +35,24 @@ func (g *billGroup) finish(ctx context.Context, heard coverage) error {
 			d.Interfaces = append(d.Interfaces, l.String())
 		}
 		slices.Sort(d.Interfaces)
-		if d.Interfaces = slices.Compact(d.Interfaces); d.CounterSamples < d.Samples {
-			d.noteBlind(blind)
+		if d.Interfaces = slices.Compact(d.Interfaces); d.CounterSamples < d.Samples && (d.CounterRatio == nil || *d.CounterRatio <= 0.99) {
+			unproven = append(unproven, d)
 		}
 	}
-	return nil
+	if len(unproven) == 0 {
+		return nil
+	}
+	ports, err := g.ports(ctx, g.traffic[0])
+	blind := [2]map[portID]bool{{}, {}}
+	for side, count := range []Count{In, Out} {
+		for _, spot := range blindSpots(ports, count) {
+			blind[side][spot.near.portID] = true
+		}
+	}
+	for _, d := range unproven {
+		d.noteBlind(blind)
+	}
+	return err
 }
 
 // samplingRate is the highest of the account's exporters, or 0 if one's is unknown.
@@ -60,7 +68,8 @@ func (d *draft) samplingRate(rates map[string]uint32) (highest uint64) {
 	return highest
 }
 
-func (d *draft) noteMissing(heard coverage) {
+func (d *draft) noteMissing(r *exporterRecord) {
+	heard := r.heard
 	silences, routers := d.silences(heard), map[string]string{}
 	first := map[string]int64{}
 	for _, l := range d.links {
@@ -97,6 +106,9 @@ func (d *draft) noteMissing(heard coverage) {
 	if d.account.Source == billing.Fill && d.CounterSamples > 0 {
 		d.note("%d samples lack flows, and come from interface counters.", d.CounterSamples)
 	}
+	if n, routers := d.lossy(r, joined(silences)); n > 0 && d.account.Source != billing.Counters {
+		d.note("%d of the samples may be too low, since some of what %s exported then was lost. See weir coverage.", n, listed(routers))
+	}
 	if len(late) > 0 && d.account.Source != billing.Counters {
 		d.note("Some exporters are taken to be new to this account, so earlier samples do not wait for them: %s.", listed(late))
 	}
@@ -113,12 +125,9 @@ func (d *draft) noteTerms() {
 	}
 }
 
-// noteBlind names the interfaces on which some traffic may be in no flow, unless the counters show that none is.
+// noteBlind names the interfaces on which some traffic may be in no flow.
 // If that direction has no traffic while the other has, its figures are unknown.
 func (d *draft) noteBlind(blind [2]map[portID]bool) {
-	if d.CounterRatio != nil && *d.CounterRatio > 0.99 {
-		return
-	}
 	idle := d.Samples == 0 || *d.InBytes+*d.OutBytes == 0
 	for side, way := range []string{"enters at", "leaves by"} {
 		var names []string

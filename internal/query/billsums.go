@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weirflow/weir/internal/billing"
@@ -20,7 +21,7 @@ const mostCells = 2_000_000
 type classes struct {
 	numbers map[string]int
 	of      [][]share // by draft
-	sql     string    // for a row's class, or 0
+	byHash  map[uint64]int
 
 	byPort  bool // of flows: the exporter and the index tell the class, so no labels are read
 	project bool // their table has many rows for each interface, so plain sums from its projection are faster
@@ -49,11 +50,11 @@ func (g *billGroup) newClasses() *classes {
 }
 
 // lookUpClass is the SQL that gives a hash its class, or 0.
-func (g *billGroup) lookUpClass(hash string, byHash map[uint64]int) string {
+func (g *billGroup) lookUpClass(hash string, c *classes) string {
 	hashes, numbers := []string{"0"}, []string{"0"}
-	for h, class := range byHash {
+	for h, class := range c.byHash {
 		if class != 0 {
-			hashes, numbers = append(hashes, fmt.Sprint(h)), append(numbers, fmt.Sprint(class))
+			hashes, numbers = append(hashes, strconv.FormatUint(h, 10)), append(numbers, strconv.Itoa(class))
 		}
 	}
 	list := func(items []string, itemType string) string {
@@ -83,16 +84,17 @@ func (g *billGroup) classifyFlows(ctx context.Context) (*classes, error) {
 		}
 		byPort[s.hashes[0]], byAll[s.hashes[1]] = class, class
 	}
-	if !c.byPort {
-		c.sql = g.lookUpClass(hashKeys(len(g.by)), byAll)
+	if c.byHash = byAll; !c.byPort {
 		return c, nil
 	}
-	c.sql = g.lookUpClass(hashPort("Key1", "Key2"), byPort)
+	c.byHash = byPort
 	var rows uint64
 	err := g.lookUp(ctx, "SELECT count() FROM flows_5m WHERE "+g.during(g.span), func() {}, &rows)
 	c.project = rows > 3*uint64(len(byPort))*uint64(g.span.seconds()/billing.Step)
 	return c, err
 }
+
+var counterHash = hashPort("exporter", "if_index") + " + cityHash64(site)"
 
 // classifyCounters has no classes if there are no counters.
 func (g *billGroup) classifyCounters(ctx context.Context) (*classes, error) {
@@ -119,46 +121,52 @@ func (g *billGroup) classifyCounters(ctx context.Context) (*classes, error) {
 	for _, id := range ports {
 		ids = append(ids, fmt.Sprint(id.index, " ", id.exporter, " ", id.site))
 	}
-	hash := hashPort("exporter", "if_index") + " + cityHash64(site)"
-	byHash := map[uint64]int{}
+	c.byHash = map[uint64]int{}
 	var hashes []uint64
-	err = g.lookUp(ctx, "SELECT groupArray("+hash+") FROM (SELECT splitByChar(' ', Id) AS Parts, Parts[3] AS site, toIPv6OrDefault(Parts[2]) AS exporter, "+
+	err = g.lookUp(ctx, "SELECT groupArray("+counterHash+") FROM (SELECT splitByChar(' ', Id) AS Parts, Parts[3] AS site, toIPv6OrDefault(Parts[2]) AS exporter, "+
 		"toUInt32OrZero(Parts[1]) AS if_index FROM (SELECT arrayJoin(splitByChar(',', "+g.params.Add("String", strings.Join(ids, ","))+")) AS Id))", func() {}, &hashes)
 	if len(hashes) != len(ports) {
 		return c, err
 	}
 	for i, id := range ports {
-		byHash[hashes[i]] = c.number(takers[id])
+		c.byHash[hashes[i]] = c.number(takers[id])
 	}
-	c.sql = g.lookUpClass(hash, byHash)
 	return c, err
 }
 
-// sums holds a class's totals for each sample, as ClickHouse's RowBinary has them.
+// sums is an array of totals, as ClickHouse's RowBinary has them.
 type sums string
 
 func (s sums) at(i int) uint64 { return binary.LittleEndian.Uint64([]byte(s[8*i : 8*i+8])) }
 
-// sumByClass reads, for each of some amounts, the sums of each class.
-func (g *billGroup) sumByClass(ctx context.Context, p Period, class, time, source string, amounts ...string) (map[int][]sums, error) {
-	samples := int(p.seconds() / billing.Step)
+// term is an amount, and the place in an array to which it is added.
+type term struct{ amount, place string }
+
+// sumArrays reads, for each value of a key below keys, an array of some length for each term. One with no rows is nil.
+// The key should be what the table is sorted by: rows that follow each other then add to
+// the same array, which stays in the processor's cache however many accounts there are.
+func (g *billGroup) sumArrays(ctx context.Context, key string, keys, length int, source string, terms ...term) ([][]sums, error) {
 	var list []string
-	for _, amount := range amounts {
-		list = append(list, fmt.Sprintf("formatRow('RowBinary', sumResample(0, %d, 1)(toUInt64(%s), Sample))", samples, amount))
+	for _, t := range terms {
+		list = append(list, fmt.Sprintf("formatRow('RowBinary', sumResample(0, %d, 1)(toUInt64(%s), %s))", length, t.amount, t.place))
 	}
-	found := map[int][]sums{}
-	return found, g.selectRows(ctx, fmt.Sprintf("WITH intDiv(toUInt32(%s - %s), toUInt32(%d)) AS Sample\nSELECT %s AS Class, %s\nFROM %s GROUP BY Class HAVING Class > 0",
-		time, g.number(p.From), billing.Step, class, strings.Join(list, ", "), source), func(row []any) error {
-		class, _ := row[0].(uint32)
+	found := make([][]sums, keys)
+	return found, g.selectRows(ctx, fmt.Sprintf("SELECT %s AS Which, %s\nFROM %s GROUP BY Which", key, strings.Join(list, ", "), source), func(row []any) error {
+		key, _ := row[0].(uint32)
 		for _, column := range row[1:] {
 			packed, _ := column.(string)
-			if len(packed) < 8*samples {
-				return fmt.Errorf("ClickHouse returned %d bytes for %d samples", len(packed), samples)
+			if len(packed) < 8*length || int(key) >= keys {
+				return fmt.Errorf("ClickHouse returned %d bytes for the %d sums of array %d", len(packed), length, key)
 			}
-			found[int(class)] = append(found[int(class)], sums(packed[len(packed)-8*samples:])) // after their count
+			found[key] = append(found[key], sums(packed[len(packed)-8*length:])) // after their count
 		}
 		return nil
 	})
+}
+
+// sampleOf is the SQL for the number of a time's sample in a period.
+func (g *billGroup) sampleOf(time string, p Period) string {
+	return fmt.Sprintf("intDiv(toUInt32(%s - %s), toUInt32(%d))", time, g.number(p.From), billing.Step)
 }
 
 // sum reads the samples some days at a time, and gives them to the accounts' meters.
@@ -173,16 +181,14 @@ func (g *billGroup) sum(ctx context.Context, heard coverage) error {
 	}
 	silent := make([]periods, len(g.drafts))
 	for n, d := range g.drafts {
-		silent[n] = merged(slices.Concat(slices.Collect(maps.Values(d.silences(heard)))...))
+		silent[n] = joined(d.silences(heard))
 	}
 	length := max(mostCells/int64(max(len(flows.numbers), len(counters.numbers), 1))*billing.Step/day, 1) * day
 	var w window
 	for from := g.span.From; from < g.span.To; from = w.To {
-		w.Period, w.flows, w.counters = Period{from, min(floor(from, day)+length, g.span.To)}, [2]map[int][]sums{}, nil
-		for side, t := range g.traffic {
-			if w.flows[side], err = g.sumFlows(ctx, t, w.Period, flows); err != nil {
-				return err
-			}
+		w = window{Period: Period{from, min(floor(from, day)+length, g.span.To)}, slots: w.slots}
+		if w.flows, err = g.sumFlows(ctx, w.Period, flows); err != nil {
+			return err
 		}
 		if w.counters, err = g.sumCounters(ctx, w.Period, counters); err != nil {
 			return err
@@ -196,28 +202,56 @@ func (g *billGroup) sum(ctx context.Context, heard coverage) error {
 	return nil
 }
 
-func (g *billGroup) sumFlows(ctx context.Context, t Traffic, p Period, c *classes) (map[int][]sums, error) {
+// sumFlows reads, for each direction and sample, the bytes of each class.
+func (g *billGroup) sumFlows(ctx context.Context, p Period, c *classes) (bySide [2][]sums, err error) {
 	if len(c.numbers) == 0 {
-		return nil, nil
+		return bySide, nil
 	}
-	if t.read = p; c.byPort {
-		t.By = t.By[1:3]
+	read := func(side int, time, source string, terms ...term) error {
+		found, err := g.sumArrays(ctx, g.sampleOf(time, p), billing.Period(p).Samples(), len(c.numbers)+1, source, terms...)
+		for n := range terms {
+			bySide[side+n] = make([]sums, len(found))
+			for i, arrays := range found {
+				if arrays != nil {
+					bySide[side+n][i] = arrays[n]
+				}
+			}
+		}
+		return err
 	}
-	sources := g.sources(t, billing.Step)
-	if !c.project {
-		return g.sumByClass(ctx, p, c.sql, "Time", nested(union(sources)), "Amount")
+	if c.byPort && !c.project && !g.traffic[0].timed && !g.traffic[1].timed { // one pass serves both directions
+		var terms []term
+		for _, t := range g.traffic {
+			terms = append(terms, term{t.Unit.counter() + " * (1" + g.conditions(t) + ")", g.lookUpClass(hashPort("exporter", t.By[2].Name), c)})
+		}
+		err = read(0, rowTime, "flows_5m WHERE "+g.during(p), terms...)
+		return bySide, err
 	}
-	for i, source := range sources {
-		sources[i] = fmt.Sprintf("SELECT Time, %s AS Of, sum(Amount) AS Bytes FROM %s GROUP BY Time, Of", c.sql, nested(source))
+	for side, t := range g.traffic {
+		hash := hashKeys(len(g.by))
+		if t.read = p; c.byPort {
+			t.By, hash = t.By[1:3], hashPort("Key1", "Key2")
+		}
+		sources, sum := g.sources(t, billing.Step), term{"Amount", g.lookUpClass(hash, c)}
+		if c.project {
+			for i, source := range sources {
+				sources[i] = fmt.Sprintf("SELECT Time, %s AS Class, sum(Amount) AS Bytes FROM %s GROUP BY Time, Class", sum.place, nested(source))
+			}
+			sum = term{"Bytes", "Class"}
+		}
+		if err := read(side, "Time", nested(union(sources)), sum); err != nil {
+			return bySide, err
+		}
 	}
-	return g.sumByClass(ctx, p, "Of", "Time", nested(union(sources)), "Bytes")
+	return bySide, nil
 }
 
 // octetBits holds the octets of a sum of counters, which is up to 120 Tbit/s. The bits above count its interfaces, modulo 4,096.
 const octetBits = 52
 
-// sumCounters reads the octets of both directions with that count. It reads the input by itself too, if a bill needs it.
-func (g *billGroup) sumCounters(ctx context.Context, p Period, c *classes) (map[int][]sums, error) {
+// sumCounters reads, for each class and sample, the octets of both directions with that count.
+// It reads the input by itself too, if a bill needs it.
+func (g *billGroup) sumCounters(ctx context.Context, p Period, c *classes) ([][]sums, error) {
 	if len(c.numbers) == 0 {
 		return nil, nil
 	}
@@ -227,18 +261,19 @@ func (g *billGroup) sumCounters(ctx context.Context, p Period, c *classes) (map[
 		}
 		return fmt.Sprintf("toUInt64(%s_octets - least(%[1]s_octets, %d * %[1]s_packets))", side, schemas.EthernetHeader+schemas.EthernetFCS)
 	}
-	amounts := []string{fmt.Sprintf("%s + %s + (seconds >= %d) * %d", octets("in"), octets("out"), billing.Step, uint64(1)<<octetBits)}
+	sample := g.sampleOf(rowTime, p)
+	terms := []term{{fmt.Sprintf("%s + %s + (seconds >= %d) * %d", octets("in"), octets("out"), billing.Step, uint64(1)<<octetBits), sample}}
 	if slices.ContainsFunc(g.drafts, func(d *draft) bool { return d.account.Source != billing.Flows }) {
-		amounts = append(amounts, octets("in"))
+		terms = append(terms, term{octets("in"), sample})
 	}
-	return g.sumByClass(ctx, p, c.sql, rowTime, g.counterRows(p), amounts...)
+	return g.sumArrays(ctx, g.lookUpClass(counterHash, c), len(c.numbers)+1, billing.Period(p).Samples(), g.counterRows(p), terms...)
 }
 
 // window is the sums of some days.
 type window struct {
 	Period
-	flows    [2]map[int][]sums
-	counters map[int][]sums // as sumCounters reads them
+	flows    [2][]sums // as sumFlows reads them
+	counters [][]sums  // as sumCounters does
 
 	slots []slot // reused for each account
 }
@@ -271,14 +306,12 @@ func (w *window) feed(d *draft, flows, counters []share, silent periods) {
 		}
 	}
 	for _, s := range flows {
-		if in := w.flows[0][s.class]; in != nil {
-			for i := range slots {
-				slots[i].flows.In += in[0].at(i)
+		for i, in := range w.flows[0] {
+			if in != "" {
+				slots[i].flows.In += in.at(s.class)
 			}
-		}
-		if out := w.flows[1][s.class]; out != nil {
-			for i := range slots {
-				slots[i].flows.Out += out[0].at(i)
+			if out := w.flows[1][i]; out != "" {
+				slots[i].flows.Out += out.at(s.class)
 			}
 		}
 	}

@@ -115,7 +115,10 @@ func (c *comparison) readFlows(ctx context.Context) error {
 	}
 	// At a start, prepare offers flows that it knows to be incomplete.
 	c.complete = min(t.read.To, c.now-c.delays[0])
-	if c.coverage, err = c.coverSamples(ctx, c.period); err != nil {
+	if c.coverage, err = c.cover(ctx, c.period, SampleSeconds); err != nil {
+		return err
+	}
+	if c.coverage, err = c.withIdle(ctx, c.period, c.coverage); err != nil {
 		return err
 	}
 	ports, err := c.ports(ctx, t)

@@ -20,9 +20,9 @@ var packages = map[string][]string{
 		"TestRetentionShortensOnlyWithTheFlag", "TestRetentionKeepsTheUsersOwnRules", "TestNamesAreUsableFromSQL",
 		"TestReconcileRepairsWhatWasSpreadIntoTheDayBefore", "TestMigrateFormat1ThroughKillsBesideInserts",
 		"TestRollupsGetOneRowForEachKeyAndBucket", "TestReconcileFinishesAFormat1InsertThatCrossedMidnight",
-		"TestCounterSamplesAndCoverageReadEachSampleOnce", "TestCountersAndHealthAreReadBackAsStored",
+		"TestCountersAndHealthAreReadBackAsStored",
 	},
-	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay"},
+	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay", "TestBillsTellSilenceFromIdleness"},
 	"cli":            {"TestCountingFollowsSamplingWithinAnHour", "TestRecipesFindFloodsSpoofingAndPeaks"},
 	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},
 }

@@ -36,17 +36,22 @@ func NewRows(names []string, rows [][]string) *Rows {
 
 // Match returns the rows that the filter's SQL would, in order. The table must have all of its columns.
 func (t *Rows) Match(f Filter) (found []int) {
-	holds := t.compile(f.root)
-	lists, count := t.candidates(f.root)
-	if count >= len(t.rows) {
+	alternatives := []node{f.root}
+	if j, ok := f.root.(junction); ok && j.keyword == "OR" { // so that each is tried only on its own candidates
+		alternatives = j.operands
+	}
+	for _, n := range alternatives {
+		holds := t.compile(n)
+		if lists, count := t.candidates(n); count < len(t.rows) {
+			found = append(found, slices.DeleteFunc(slices.Concat(lists...), func(i int) bool { return !holds(i) })...)
+			continue
+		}
 		for i := range t.rows {
 			if holds(i) {
 				found = append(found, i)
 			}
 		}
-		return found
 	}
-	found = slices.DeleteFunc(slices.Concat(lists...), func(i int) bool { return !holds(i) })
 	slices.Sort(found)
 	return slices.Compact(found)
 }

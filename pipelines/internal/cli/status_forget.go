@@ -43,6 +43,13 @@ func (a *app) forgetCommand() *cobra.Command {
 		}
 		var chosen []clickhouse.KnownExporter
 		for _, arg := range args {
+			if addr, err := netip.ParseAddr(arg); err == nil && !slices.ContainsFunc(known, func(k clickhouse.KnownExporter) bool { return k.ID().Addr == addr.Unmap() }) {
+				inFlows, err := store.ExportersInFlows(cmd.Context(), addr)
+				if err != nil {
+					return err
+				}
+				known = append(known, inFlows...)
+			}
 			e, err := findExporter(known, overview.Exporters, arg, *site)
 			if err != nil {
 				return err

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/weirflow/weir/internal/counters"
@@ -85,6 +86,14 @@ SELECT toString(site) AS Site, toString(exporter) AS Address, argMax(kafka_parti
   toString(argMax(flow_type, Latest)) AS Protocol, toString(argMax(sampling_source, Latest)) AS SamplingSource, argMax(sampling_rate, Latest) AS SamplingRate,
   toUInt64(greatest(sumIf(missed, Today), 0)) AS Missed, sumIf(dropped_samples, Today) AS DroppedSamples
 FROM %s FINAL WHERE time >= toDateTime(?) GROUP BY site, exporter`, s.Qualified(schemas.TableExporterHealth)), max(since.Unix(), 0))
+	return list, Explain(err)
+}
+
+// ExportersInFlows lists those that have an address in stored flows. History from before exporter_health has no other trace of them.
+func (s *Store) ExportersInFlows(ctx context.Context, addr netip.Addr) (list []KnownExporter, err error) {
+	err = s.entry.SQL.Select(ctx, &list, fmt.Sprintf("SELECT toString(site) AS Site, toString(exporter) AS Address, max(time) AS LastSeen "+
+		"FROM (SELECT site, exporter, time FROM %s WHERE exporter = toIPv6(?) GROUP BY site, exporter, time) GROUP BY site, exporter",
+		s.Qualified("flows_1h")), asIPv6(addr).String())
 	return list, Explain(err)
 }
 

@@ -40,7 +40,13 @@ func billText(b *query.Bill) string {
 	if b.Problem != "" {
 		return b.Problem
 	}
-	return fmt.Sprint(float64(*b.InP95)/1e6, float64(*b.OutP95)/1e6, float64(*b.BilledBPS)/1e6, b.Samples, b.MissingSamples)
+	mbps := func(bps *uint64) any {
+		if bps == nil {
+			return "unknown"
+		}
+		return float64(*bps) / 1e6
+	}
+	return fmt.Sprintf("%v %v %v %d %d", mbps(b.InP95), mbps(b.OutP95), mbps(b.BilledBPS), b.Samples, b.MissingSamples)
 }
 
 func (f *fixture) bills(parameters ...string) map[string]*query.Bill {
