@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +13,7 @@ func TestBillsTellSilenceFromIdleness(t *testing.T) {
 	const routers, day = 12, 288
 	first := time.Date(2025, 10, 1, 0, 0, 0, 0, time.UTC).Unix()
 	var accounts []map[string]string
-	for _, name := range strings.Fields("sparse idle back dead gone lossy relabelled unlabelled unsampled moved") {
+	for _, name := range strings.Fields("sparse idle back dead gone old lossy relabelled unlabelled unsampled moved") {
 		accounts = append(accounts, map[string]string{"name": name, "filter": "in_if_provider = " + name})
 	}
 	accounts[len(accounts)-1]["source"] = "counters"
@@ -51,6 +52,9 @@ func TestBillsTellSilenceFromIdleness(t *testing.T) {
 	health(5, "1, 1, 0", early)
 	insert("exporter_health", "forgotten, last_seen", 5, fmt.Sprint("true, ", first), "n = 0")
 
+	flows(7, 1, "old", "n BETWEEN 0 AND 199") // it is retired, though only flows know it
+	flows(routers, 4, "old", "n >= 0")
+
 	flows(6, 1, "lossy", "n >= 0")
 	health(6, "1, 1, n % 100 = 0", "n >= 0")
 
@@ -65,6 +69,14 @@ func TestBillsTellSilenceFromIdleness(t *testing.T) {
 	counters(11, "moved", "n > -300")
 	f.sql("INSERT INTO flows_1h (time, site, exporter, %s) SELECT toStartOfHour(time), site, exporter, %[1]s FROM flows_5m WHERE time < '2025-11-01'", columns)
 
+	old, err := f.store.ExportersInFlows(t.Context(), netip.MustParseAddr("192.0.2.7"))
+	if err != nil || len(old) != 1 {
+		t.Fatal(old, err)
+	}
+	if err := f.store.Forget(t.Context(), &old[0], time.Now()); err != nil {
+		t.Fatal(err)
+	}
+
 	period := []string{"from", "2025-10-01", "to", "2025-10-02"}
 	bills := f.bills(period...)
 	bills["spare"] = f.bills(append(period, "account", "spare")...)["spare"]
@@ -74,6 +86,7 @@ func TestBillsTellSilenceFromIdleness(t *testing.T) {
 		"back":       {"20 2 20 192 96", "Nothing came from 192.0.2.3"},
 		"dead":       {"If 192.0.2.4 is gone for good"},
 		"gone":       {"10 1 10 288 0"},
+		"old":        {"20 2 20 288 0"},
 		"lossy":      {"10 1 10 288 0", "3 of the samples may be too low"},
 		"relabelled": {"10 1 10 288 0", "Some traffic of 192.0.2.12 7 is stored under labels"},
 		"unlabelled": {"stored with other labels"},
