@@ -142,7 +142,10 @@ func (e *Engine) learn(t *target, p *profile) {
 		return now + (old-now)*math.Exp(-away/baselineFall)
 	}
 	for c := range total + 1 {
-		old, now := b.Rates[c].rates(), p.traffic[c].peak(16, e.index(t.judgeFrom), span)
+		old, now := b.Rates[c].rates(), rates{}
+		if c == total || p.present.has(c) {
+			now = p.traffic[c].peak(16, e.index(t.judgeFrom), span)
+		}
 		b.Rates[c] = store(rates{toward(old.pps, now.pps), toward(old.bps, now.bps)})
 	}
 	t.evaluated = e.now
@@ -184,6 +187,8 @@ type Memory struct {
 	Baselines []namedBaseline `json:"baselines"`
 	// Exporters are those whose first traffic has been learned.
 	Exporters []knownExporter `json:"exporters"`
+	// Covered is what was protected. The first traffic of anything else has yet to be learned.
+	Covered *coverage `json:"covered,omitempty"`
 }
 
 type namedBaseline struct {
@@ -198,6 +203,9 @@ type knownExporter struct {
 
 // Memory returns what another Engine needs to go on where this one is.
 func (e *Engine) Memory() (m Memory) {
+	if m.Covered = new(e.earlier); e.now-e.replanned > span || e.replanned == 0 {
+		*m.Covered = e.plan.coverage()
+	}
 	for name, b := range e.baselines {
 		m.Baselines = append(m.Baselines, namedBaseline{name, b})
 	}
@@ -212,6 +220,9 @@ func (e *Engine) Memory() (m Memory) {
 
 // Recall takes another Engine's Memory, before the first flow.
 func (e *Engine) Recall(m Memory) {
+	if m.Covered != nil {
+		e.earlier, e.replanned = *m.Covered, e.now
+	}
 	for _, b := range m.Baselines[:min(len(m.Baselines), maxBaselines)] {
 		e.baselines[b.targetName] = b.baseline
 	}

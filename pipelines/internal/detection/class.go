@@ -107,6 +107,8 @@ func classifyTCP(f *schemas.Flow) class {
 	switch flags, bare := f.TCPFlags&flagAll, f.PacketSize <= 80; {
 	case flags == 0 && f.Type != schemas.SFlow5: // the exporter does not report flags
 		return tcp
+	case flags == flagSYN && f.Packets > 3 && f.PacketSize > 400: // data, from an exporter that gives the first packet's flags
+		return tcp
 	case flags&(flagSYN|flagACK|flagFIN) == flagSYN:
 		return syn
 	case flags&flagACK == 0, flags == flagAll,

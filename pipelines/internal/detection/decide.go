@@ -162,7 +162,7 @@ func (e *Engine) openSpread(t *target, s suspicion) bool {
 	}
 	outside := min(outsideShare+background, 0.35)
 	within := t.prefix
-	if t.group != nil {
+	if t.group != nil && len(t.group.prefixes) > 1 {
 		var part float64
 		if within, part = busiest(t.group.prefixes, samples); part < 1-outside {
 			t.prefix, t.zone = within, e.plan.zoneOf(within)

@@ -24,7 +24,12 @@ const (
 
 	evaluationsPerTick = 500
 	sweepInterval      = 30 // seconds
-	startSeconds       = 5  // of a new exporter, in which its traffic was there from the first
+	startSeconds       = 5  // of a new exporter or network, in which its traffic was there from the first
+
+	// A record with no times and at least so many packets, as exported and as scaled,
+	// is too large to be taken for one second's.
+	longFlowPackets, longFlowScaled = 100, 20_000
+	usualActiveTimeout              = time.Minute
 )
 
 // Config sets up an Engine.
@@ -81,6 +86,8 @@ type Engine struct {
 	reservoirs int
 	baselines  map[targetName]baseline
 	relearning []relearning
+	earlier    coverage // of the plan before the last change
+	replanned  int64    // the second of that change, or 0
 	normal     normalLog
 
 	queue     []*target
@@ -154,8 +161,7 @@ type record struct {
 	in       interval
 	seconds  float64
 	delay    float64
-	// wasThere is set for a flow that was under way when its exporter was first heard.
-	wasThere bool
+	fresh    bool // it came in real time
 
 	hash    uint64
 	probed  bool
@@ -200,28 +206,41 @@ func (e *Engine) read(x *exporter, r *record) {
 	packets := cmp.Or(f.Packets, f.IPBytes/1500+1) // some firewalls count only bytes
 	r.volume = rates{float64(packets), 8 * float64(f.IPBytes)}.times(r.sampling)
 
+	srcHi, srcLo := halves(f.SrcAddr)
+	dstHi, dstLo := halves(f.DstAddr)
+	r.hash = mix(mix(srcHi^e.conf.Seed, srcLo)+uint64(f.SrcPort)<<24+uint64(f.DstPort)<<8+uint64(f.Proto), mix(dstHi^e.conf.Seed, dstLo))
+
 	// A second at least, so that it does not matter in which one a batch of samples lands.
 	received, length := min(f.Time, e.clock), time.Second
 	end := min(cmp.Or(f.FlowEnd, received), received)
 	if f.FlowStart != 0 {
 		length = max(length, f.FlowEnd.Sub(f.FlowStart))
 	}
+	untimed := packets >= longFlowPackets && r.volume.pps >= longFlowScaled && hasNoTimes(f)
+	if untimed {
+		length = e.sinceLastReport(r.hash, r.port.lane, usualActiveTimeout)
+	}
+	r.fresh = f.Time > e.freshAfter
 	r.delay = min(received.Sub(end)+length, time.Hour).Seconds()
 	if oldest := e.clock.Add(-span * 3 / 4 * time.Second); end < oldest {
 		// It has no second of its own any more. Many such flows still give their mean rate.
 		end, length = oldest.Add(span/2*time.Second), max(length, span/2*time.Second)
+		r.fresh = false // the router itself had a backlog
 	}
 	r.seconds = length.Seconds()
 	r.rate, r.in = r.volume.times(1/r.seconds), intervalOf(max(int64(end)-int64(length), 0), int64(end))
-	r.wasThere = r.in.first < x.firstSeen+startSeconds
 
-	srcHi, srcLo := halves(f.SrcAddr)
-	dstHi, dstLo := halves(f.DstAddr)
-	r.hash = mix(mix(srcHi^e.conf.Seed, srcLo)+uint64(f.SrcPort)<<24+uint64(f.DstPort)<<8+uint64(f.Proto), mix(dstHi^e.conf.Seed, dstLo))
 	if r.hash>>28%probeOneIn == 0 {
 		r.probed, r.matches = true, e.probe(r.hash, r.port.lane, r.in)
 		e.overlaps.note(r.port.lane, r.volume.pps, mix(dstHi, dstLo), r.matches, maxPairs)
+	} else if untimed { // for its next report to find
+		r.probed, r.matches = true, e.probe(r.hash, r.port.lane, r.in)
 	}
+}
+
+// hasNoTimes reports whether a record's template lacks times, so that it has the collector's.
+func hasNoTimes(f *schemas.Flow) bool {
+	return (f.Type == schemas.NetFlow9 || f.Type == schemas.IPFIX) && f.FlowStart == f.Time && f.FlowEnd == f.Time
 }
 
 // count adds a flow to the targets of one of its ends.
@@ -314,21 +333,20 @@ func (e *Engine) addTo(t *target, r *record, warm bool) bool {
 		e.stats.Untracked++
 		return false
 	}
-	s.advance(e.now)
 	s.add(r.rate, r.in)
 	s.packets, s.scaledPackets = s.packets+r.volume.pps, s.scaledPackets+r.volume.pps*r.sampling
 
 	load := r.volume.load(t.inverse[r.class])
 	raise := load / max(r.seconds, float64(windows[0]))
-	if t.added += raise; r.flow.Time > e.freshAfter {
+	if t.added += raise; r.fresh {
 		t.fresh += raise
 	}
 	t.longestDelay, t.delays, t.loads = max(t.longestDelay, r.delay), t.delays+load*r.delay, t.loads+load
 	if t.lastFlow != e.now {
 		t.lastFlow, t.probes = e.now, 0
 	}
-	if r.wasThere {
-		t.startUntil = max(t.startUntil, r.port.exporter.firstSeen+startSeconds)
+	if until := max(r.port.exporter.firstSeen, t.protectedAt) + startSeconds; r.in.first < until {
+		t.startUntil = max(t.startUntil, until)
 		if r.seconds > span/2 && raise > 0.25 { // its first seconds may be gone
 			t.startUntil = max(t.startUntil, r.in.last+1)
 		}
@@ -339,6 +357,7 @@ func (e *Engine) addTo(t *target, r *record, warm bool) bool {
 		t.samples.offer(r, load, 1-e.rng.Float64(), e.now)
 	}
 	if warm || pressure >= probePressure {
+		s.nextHop.vote(r.flow.NextHop, r.volume.pps)
 		if !r.probed && (t.probes < probesPerSecond || raise > 0.02) {
 			t.probes++
 			r.probed, r.matches = true, e.probe(r.hash, r.port.lane, r.in)
@@ -452,7 +471,8 @@ func (e *Engine) fade(t *target) {
 	}
 	for i := len(t.series) - 1; i >= 0; i-- {
 		s := t.series[i]
-		if s.packets, s.scaledPackets = s.packets/2, s.scaledPackets/2; s.sum(nil, e.now) == 0 {
+		s.nextHop.lead /= 2
+		if s.packets, s.scaledPackets = s.packets/2, s.scaledPackets/2; s.newest <= e.now-span {
 			t.series, t.keys = slices.Delete(t.series, i, i+1), slices.Delete(t.keys, i, i+1)
 			e.spare = append(e.spare, s)
 			e.series--
@@ -471,6 +491,10 @@ func (e *Engine) SetPlan(plan *Plan) {
 			e.end(in, attack.EndUnprotected)
 		}
 	}
+	if e.now-e.replanned > span { // else what the last change added is still new
+		e.earlier = e.plan.coverage()
+	}
+	e.replanned = e.now
 	e.plan, e.carpets, e.inverses = plan, map[int][]*target{}, map[*given]*[2][total]rates{}
 	adopt := func(t *target) {
 		if t.group != nil {

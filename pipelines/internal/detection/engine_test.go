@@ -1,6 +1,7 @@
 package detection
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"runtime"
@@ -122,6 +123,31 @@ func TestEngineSpreadsFlowsOverTheirTime(t *testing.T) {
 		s.run(5 * time.Second)
 		s.wantNone()
 	})
+	t.Run("a download that has only its first packet's flags", func(t *testing.T) {
+		s, f := newSim(t, defaults), flood{to: victim, pps: 50_000, shape: dataShape}
+		f.shape.TCPFlags = flagSYN
+		s.report(f, 0, time.Minute, 0)
+		s.run(70 * time.Second)
+		s.wantNone()
+	})
+	t.Run("records with no times", func(t *testing.T) {
+		s, f := newSim(t, given20k), download
+		f.shape.Type = schemas.IPFIX
+		repeat := func(every time.Duration, times int) {
+			flow := view{1, 1, false}.of(s.draw(f, uint64(f.pps*every.Seconds())))
+			for range times {
+				s.run(every)
+				flow.Time, flow.FlowStart, flow.FlowEnd = schemas.At(s.at), schemas.At(s.at), schemas.At(s.at)
+				s.Add([]schemas.Flow{flow})
+			}
+			s.run(time.Second)
+		}
+		repeat(time.Minute, 3)
+		s.wantNone()
+		f.to, f.pps = "10.0.1.8/32", 50_000
+		repeat(time.Second, 8)
+		s.near("the peak", s.wantOne("10.0.1.8", attack.KindTCP).PeakPPS, 50_000, 2000)
+	})
 	t.Run("a minute's short flows in one burst", func(t *testing.T) {
 		s := newSim(t, given20k)
 		for second := range time.Duration(60) {
@@ -166,6 +192,7 @@ func TestEngineCountsEachPacketOnce(t *testing.T) {
 		sampling   uint32
 		boundaries map[uint32]string
 		learn      bool // from normal traffic on the same ways
+		nextHop    byte // a router
 	}{
 		{name: "split over three routers", parts: [][]view{{edge1}, {edge2}, {edge3}}},
 		{name: "split and sampled", parts: [][]view{{edge1}, {edge2}, {edge3}}, sampling: 100, learn: true},
@@ -179,12 +206,16 @@ func TestEngineCountsEachPacketOnce(t *testing.T) {
 		{name: "split, and partly seen twice", parts: [][]view{{edge1, core}, {edge2}}},
 		{name: "sampled in series, with boundaries", parts: [][]view{{edge1, egress1, core}, {edge2, core}}, sampling: 100, boundaries: marked},
 		{name: "sampled in series, known from other traffic", parts: [][]view{{edge1, core}, {edge2, core}}, sampling: 100, learn: true},
+		{name: "sampled in series, known from the next hop", parts: [][]view{{edge1, core}}, sampling: 100, nextHop: core.router},
+		{name: "split, then joined at the next hop", parts: [][]view{{edge1, core}, {edge2, core}}, sampling: 100, nextHop: core.router},
+		{name: "split, and the next hop samples only its edge", parts: [][]view{{edge1}, {edge2}, {edge3}, {edge3}, {edge3}, {edge3}}, sampling: 100, nextHop: edge3.router},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			s := newSim(t, given20k)
 			s.boundaries = tc.boundaries
 			split := func(f flood) (floods []flood) {
 				f.pps /= float64(len(tc.parts))
+				f.shape.NextHop = netip.AddrFrom4([4]byte{192, 0, 2, tc.nextHop})
 				for _, f.views = range tc.parts {
 					floods = append(floods, f)
 				}
@@ -281,6 +312,57 @@ func TestEngineSumsACustomersPrefixes(t *testing.T) {
 		t.Fatalf("got %+v", s.found)
 	}
 	s.near("the peak", s.found[0].PeakPPS, 90_000, 1000)
+}
+
+func TestEngineLabelsAnAttackOnlyWithWhatAllOfItsTargetHas(t *testing.T) {
+	policy := defaults
+	for _, l := range [][3]string{{"10.0.4.0/22", "campus", "acme"}, {"10.0.5.0/24", "lab", ""}, {"10.0.6.64/26", "shop", "beta"}} {
+		policy.Labels = append(policy.Labels, Label{netip.MustParsePrefix(l[0]), l[1], l[2]})
+	}
+	for to, want := range map[string][2]string{
+		"10.0.4.0/24": {"campus", "acme"}, "10.0.4.0/23": {"", "acme"}, "10.0.6.0/24": {}, "10.0.4.0/22": {}, "10.0.6.64/26": {"shop", "beta"},
+	} {
+		s := newSim(t, policy)
+		s.run(8*time.Second, flood{to: to, pps: 800_000, shape: synShape, sampling: 1000})
+		if a := s.wantOne(to, attack.KindSYN); [2]string{a.Network, a.Customer} != want {
+			t.Errorf("an attack on %s has the network %q and the customer %q, want %q", to, a.Network, a.Customer, want)
+		}
+	}
+}
+
+func TestEngineLearnsANetworkThatIsAddedLater(t *testing.T) {
+	wider := Policy{Networks: append([]netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}, protected...)}
+	for name, add := range map[string]func(*sim){
+		"by a reload": func(s *sim) { s.SetPlan(NewPlan(wider)) },
+		"by a restart": func(s *sim) {
+			var memory Memory
+			if text, err := json.Marshal(s.Memory()); err != nil || json.Unmarshal(text, &memory) != nil {
+				s.Fatal("cannot store the memory:", err)
+			}
+			s.restart(wider)
+			s.Recall(memory)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSim(t, defaults)
+			s.warmUp()
+			s.run(3 * time.Minute)
+			add(s)
+			// The same traffic is news in a network that has been watched.
+			s.run(20*time.Second, flood{to: "10.1.0.9/32", pps: 900_000, shape: dataShape}, flood{to: "10.1.0.0/16", pps: 3e6, shape: dataShape, sampling: 4000},
+				flood{to: victim, pps: 900_000, shape: dataShape})
+			s.wantOne("10.0.1.7", attack.KindTCP)
+		})
+	}
+}
+
+func TestEngineFindsARoutersOwnBacklogLate(t *testing.T) {
+	s := newSim(t, defaults)
+	s.report(flood{to: victim, pps: 400_000, shape: synShape}, -11*time.Minute, time.Minute, 10*time.Minute)
+	s.run(3 * time.Second)
+	if got := s.wantOne("10.0.1.7", attack.KindSYN); !got.Late || got.Live {
+		t.Errorf("late is %v and live is %v", got.Late, got.Live)
+	}
 }
 
 func TestEngineFollowsRules(t *testing.T) {

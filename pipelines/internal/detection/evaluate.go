@@ -60,6 +60,7 @@ func (e *Engine) measureClass(t *target, c class) {
 			i, p.found = len(p.found), append(p.found, candidate{lane: s.lane})
 		}
 		p.found[i].packets += s.sum(nil, e.now)
+		p.found[i].nextHop.vote(s.nextHop.addr, s.nextHop.lead)
 	}
 	p.lanes[c] = e.countOnce(t, p.found, p.lanes[c])
 	for _, s := range t.series {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/internal/attack"
@@ -92,7 +93,7 @@ func (e *Engine) Resume(a *attack.Attack) {
 	if time.Duration(e.now-in.last)*time.Second > e.holdTime(in) {
 		in.record.Live = false // until routers report it again
 	}
-	z, customer := e.plan.zoneOf(prefix), e.plan.groups["customer "+a.Customer]
+	z, customer := e.plan.zoneOf(prefix), e.plan.groups[customerPrefix+a.Customer]
 	reason := attack.EndQuiet
 	switch {
 	case z == nil || z.ignore || a.Scope == attack.ScopeCustomer && customer == nil:
@@ -204,9 +205,11 @@ func (e *Engine) update(in *incident) {
 	if r.Kind == "" || in.last > last && (e.now-in.first < 10 || e.now%3 == 0) || r.Target.Prefix != t.prefix {
 		e.describe(in, p)
 	}
-	r.Target.Prefix, r.Customer, r.Network = t.prefix, t.zone.customer, t.zone.name
-	if t.group != nil {
-		r.Customer = t.group.name[len("customer "):]
+	if r.Target.Prefix = t.prefix; t.group == nil {
+		r.Network, r.Customer = e.plan.labelsOf(t.prefix)
+	} else { // its sum leaves out other customers within its prefixes
+		r.Network, _ = e.plan.labelsOf(t.group.prefixes...)
+		r.Customer = strings.TrimPrefix(t.group.name, customerPrefix)
 	}
 }
 

@@ -3,7 +3,9 @@ package detection
 import (
 	"cmp"
 	"math/bits"
+	"net/netip"
 	"slices"
+	"time"
 )
 
 // Routers in series report the same flows at the same time, and routers side by
@@ -41,10 +43,7 @@ type match struct {
 
 // probe notes a flow's report, and returns the others.
 func (e *Engine) probe(hash uint64, l *lane, in interval) []match {
-	s, matches := &e.sightings[hash>>32%uint64(len(e.sightings))], e.matches[:0]
-	if s.tag != uint32(hash) {
-		*s = sighting{tag: uint32(hash)}
-	}
+	s, matches := e.sightingOf(hash), e.matches[:0]
 	start, end, slot := uint32(in.first), uint32(in.last), 0
 	for i, w := range s.where {
 		if s.where[slot].lane != l.id && (w.lane == l.id || w.end < s.where[slot].end) {
@@ -60,6 +59,39 @@ func (e *Engine) probe(hash uint64, l *lane, in interval) []match {
 	}
 	w.lane, w.coarse, w.start, w.end = l.id, l.coarse.id, start, end
 	return matches
+}
+
+// sinceLastReport returns how long ago a lane last reported a flow that was probed, up to a limit.
+func (e *Engine) sinceLastReport(hash uint64, l *lane, limit time.Duration) time.Duration {
+	s := e.sightingOf(hash)
+	for _, w := range s.where {
+		if w.lane == l.id {
+			return min(time.Duration(max(e.now-int64(w.end), 1))*time.Second, limit)
+		}
+	}
+	return limit
+}
+
+func (e *Engine) sightingOf(hash uint64) *sighting {
+	s := &e.sightings[hash>>32&uint64(len(e.sightings)-1)]
+	if s.tag != uint32(hash) {
+		*s = sighting{tag: uint32(hash)}
+	}
+	return s
+}
+
+// majority finds the address that has most of some packets, by Boyer and Moore's vote.
+type majority struct {
+	addr netip.Addr
+	lead float64
+}
+
+func (m *majority) vote(addr netip.Addr, packets float64) {
+	if addr == m.addr {
+		m.lead += packets
+	} else if m.lead -= packets; m.lead < 0 {
+		m.addr, m.lead = addr, -m.lead
+	}
 }
 
 // overlaps is what probes have shown about pairs of lanes. Its sums fade.
@@ -149,9 +181,13 @@ func (o *overlaps) merge(from *overlaps) {
 	}
 }
 
-func (e *Engine) conflict(t *target, a, b *lane) bool {
+func (e *Engine) conflict(t *target, x, y *candidate) bool {
+	a, b := x.lane, y.lane
 	if twice, known := seenTwice(a, b, e.now); known {
 		return twice
+	}
+	if x.feeds(y) || y.feeds(x) {
+		return true
 	}
 	key := pairOf(a.id, b.id)
 	if a.exporter != nil && a.inIf == anyPort || b.exporter != nil && b.inIf == anyPort {
@@ -164,7 +200,22 @@ func (e *Engine) conflict(t *target, a, b *lane) bool {
 type candidate struct {
 	lane      *lane
 	packets   float64
+	nextHop   majority
+	arriving  float64 // the packets of the lanes that send to its router
 	conflicts []int
+}
+
+// sendsTo reports whether the lane's router names another lane's as the next hop of the
+// traffic. It does where routers export from the address that they peer from.
+func (c *candidate) sendsTo(l *lane) bool {
+	return l.exporter != nil && l.exporter != c.lane.exporter && c.nextHop.addr == l.exporter.id.Addr
+}
+
+// feeds reports whether the lane's packets arrive in another. The next hop alone does
+// not say so, since that router may sample only its own external ports.
+func (c *candidate) feeds(next *candidate) bool {
+	alike := func(packets float64) bool { return min(packets, next.packets) >= 0.7*max(packets, next.packets) }
+	return c.sendsTo(next.lane) && (alike(c.packets) || alike(next.arriving))
 }
 
 // countOnce picks lanes that share no packet and have as many as can be found. Any
@@ -173,11 +224,18 @@ func (e *Engine) countOnce(t *target, found []candidate, picked []*lane) []*lane
 	if len(found) == 1 {
 		return append(picked, found[0].lane)
 	}
+	for i := range found {
+		for j := range found {
+			if found[j].sendsTo(found[i].lane) {
+				found[i].arriving += found[j].packets
+			}
+		}
+	}
 	order := make([]int, len(found))
 	for i := range found {
 		order[i] = i
 		for j := range i {
-			if e.conflict(t, found[i].lane, found[j].lane) {
+			if e.conflict(t, &found[i], &found[j]) {
 				found[i].conflicts, found[j].conflicts = append(found[i].conflicts, j), append(found[j].conflicts, i)
 			}
 		}

@@ -3,6 +3,7 @@ package detection
 import (
 	"cmp"
 	"hash/fnv"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -65,6 +66,9 @@ type group struct {
 	prefixes []netip.Prefix
 	given    *given
 }
+
+// customerPrefix starts the name of a customer's group.
+const customerPrefix = "customer "
 
 // given has the configured thresholds by class. Zero is not given.
 type given [total + 1]rates
@@ -153,7 +157,7 @@ func (p *Plan) addCustomers(owned map[string][]netip.Prefix) {
 	for name, prefixes := range owned {
 		prefixes = aggregate(prefixes)
 		if first := prefixes[0]; len(prefixes) > 1 || first.Bits() < blockBits(first.Addr()) && p.groups[first.String()] == nil {
-			customers[name] = p.addGroup("customer "+name, prefixes, p.zoneOf(first).prefix)
+			customers[name] = p.addGroup(customerPrefix+name, prefixes, p.zoneOf(first).prefix)
 		}
 	}
 	for _, z := range p.zones.All() {
@@ -176,12 +180,58 @@ func (p *Plan) Networks() []netip.Prefix { return p.roots }
 // Protects reports whether all of a prefix is protected.
 func (p *Plan) Protects(prefix netip.Prefix) bool { return p.rootOf(prefix.Masked()) >= 0 }
 
-func (p *Plan) rootOf(prefix netip.Prefix) int {
-	i, exact := slices.BinarySearchFunc(p.roots, prefix, byAddress)
+// coverage is the targets that a Plan has. Both lists are sorted.
+type coverage struct {
+	Networks []netip.Prefix `json:"networks"`
+	Groups   []string       `json:"groups"`
+}
+
+func (p *Plan) coverage() coverage { return coverage{p.roots, slices.Sorted(maps.Keys(p.groups))} }
+
+func (c *coverage) has(t *target) bool {
+	if t.group == nil {
+		return indexAround(c.Networks, t.prefix) >= 0
+	}
+	_, found := slices.BinarySearch(c.Groups, t.group.name)
+	return found
+}
+
+// labelsOf returns the network's name and the customer that all addresses of some prefixes have.
+// Tenants see attacks by these, so what only a part has is left empty.
+func (p *Plan) labelsOf(prefixes ...netip.Prefix) (name, customer string) {
+	first := p.zoneOf(prefixes[0])
+	if first == nil {
+		return "", ""
+	}
+	name, customer = first.name, first.customer
+	compare := func(z *zone) {
+		if z == nil || z.name != name {
+			name = ""
+		}
+		if z == nil || z.customer != customer {
+			customer = ""
+		}
+	}
+	for _, prefix := range prefixes {
+		compare(p.zoneOf(prefix))
+		for _, z := range p.zones.Subnets(prefix) {
+			if compare(z); name == "" && customer == "" {
+				return "", ""
+			}
+		}
+	}
+	return name, customer
+}
+
+func (p *Plan) rootOf(prefix netip.Prefix) int { return indexAround(p.roots, prefix) }
+
+// indexAround returns which of some sorted, disjoint prefixes covers another, or -1.
+func indexAround(sorted []netip.Prefix, prefix netip.Prefix) int {
+	i, exact := slices.BinarySearchFunc(sorted, prefix, byAddress)
 	if !exact {
 		i--
 	}
-	if i < 0 || !covers(p.roots[i], prefix) {
+	if i < 0 || !covers(sorted[i], prefix) {
 		return -1
 	}
 	return i

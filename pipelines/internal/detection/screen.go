@@ -4,7 +4,7 @@ const (
 	screenEpoch = 2 // seconds, after which a cell starts from zero
 	// baseBar is the traffic in an epoch that makes a target worth tracking, in
 	// seconds at its threshold. That much of an attack goes uncounted.
-	baseBar       = 0.1
+	baseBar       = 0.2
 	screenSamples = 4   // at least, to reach the bar
 	maxPromotions = 500 // in a second, before the bar rises
 )

@@ -28,9 +28,10 @@ type series struct {
 	class   class
 	dropped bool
 
-	newest int64 // in Unix seconds
+	oldest, newest int64 // the Unix seconds outside of which it has nothing
 	// Both fade. Their ratio is how many packets a sample stands for.
 	packets, scaledPackets float64
+	nextHop                majority
 	steps                  [span]rates
 }
 
@@ -44,15 +45,20 @@ func intervalOf(start, end int64) interval {
 	return interval{start / 1e9, end / 1e9, float64(start%1e9) / 1e9, float64(end%1e9) / 1e9}
 }
 
-func (s *series) advance(now int64) {
-	for second := max(s.newest, now-span) + 1; second <= now; second++ {
+// extend makes room for some seconds.
+func (s *series) extend(first, last int64) {
+	if s.newest == 0 {
+		s.oldest, s.newest = first, last
+	}
+	for second := max(s.newest, last-span) + 1; second <= last; second++ {
 		s.steps[second&(span-1)] = rates{}
 	}
-	s.newest = max(s.newest, now)
+	s.oldest, s.newest = min(s.oldest, first), max(s.newest, last)
 }
 
-// add takes a steady rate over a time that ends by the newest second.
+// add takes a steady rate over a time.
 func (s *series) add(r rates, in interval) {
+	s.extend(in.first, in.last)
 	s.step(in.last, r.times(in.until))
 	s.step(in.last-1, r.times(1-in.until))
 	s.step(in.first, r.times(-in.after))
@@ -68,27 +74,29 @@ func (s *series) step(second int64, r rates) {
 }
 
 // merge adds another series, times a sign.
-func (s *series) merge(o *series, sign float64, now int64) {
-	s.advance(now)
-	o.advance(now)
-	for i := range s.steps {
-		s.steps[i] = s.steps[i].plus(o.steps[i].times(sign))
+func (s *series) merge(o *series, sign float64) {
+	s.extend(o.oldest, o.newest)
+	for second := o.newest - span + 1; second <= o.newest; second++ {
+		s.step(second, o.steps[second&(span-1)].times(sign))
 	}
 	if sign > 0 {
 		s.packets, s.scaledPackets = s.packets+o.packets, s.scaledPackets+o.scaledPackets
+		s.nextHop.vote(o.nextHop.addr, o.nextHop.lead)
 	}
 }
 
 // sum adds the values to a timeline that ends now, and returns their packets.
 func (s *series) sum(into *timeline, now int64) (packets float64) {
-	s.advance(now)
-	var value rates
-	for i := span - 1; i >= 0; i-- {
-		value = value.plus(s.steps[(now+int64(i)+1)&(span-1)])
-		if value.pps > 1e-3 { // less is rounding, or what was taken out twice
-			packets += value.pps
-			if into != nil {
-				into[i] = into[i].plus(value.atLeast(rates{}))
+	var pps, bps float64
+	for second, first := s.newest, max(s.oldest, now-span+1); second >= first; second-- {
+		step := &s.steps[second&(span-1)]
+		if pps, bps = pps+step.pps, bps+step.bps; pps <= 1e-3 { // that is rounding, or what was taken out twice
+			continue
+		}
+		if packets += pps; into != nil {
+			at := &into[(second-now-1)&(span-1)]
+			if at.pps += pps; bps > 0 {
+				at.bps += bps
 			}
 		}
 	}
@@ -106,7 +114,9 @@ func (t *timeline) peak(width, from, to int) (highest rates) {
 		if sum = sum.plus(t[i]); i-width >= from {
 			sum = sum.minus(t[i-width])
 		}
-		highest = highest.atLeast(sum)
+		if sum.exceeds(highest) {
+			highest = highest.atLeast(sum)
+		}
 	}
 	return highest.times(1 / float64(width))
 }

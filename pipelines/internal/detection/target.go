@@ -52,6 +52,7 @@ type target struct {
 	since, lastFlow, evaluated int64
 	judgeFrom                  int64 // the seconds before are dealt with
 	startUntil                 int64 // the seconds before were there when a router was first heard
+	protectedAt                int64 // if a change of the plan has added it
 	queued                     bool
 	probes                     int // in this second
 
@@ -120,7 +121,9 @@ func (e *Engine) track(l level, prefix netip.Prefix, g *group, outbound bool) *t
 	if old := e.targets[t.key]; old != nil {
 		return old
 	}
-	t.baseline = e.baselines[t.name()]
+	if t.baseline = e.baselines[t.name()]; e.replanned != 0 && !e.earlier.has(t) {
+		t.protectedAt = e.replanned
+	}
 	e.setThresholds(t)
 	e.targets[t.key] = t
 	e.screen.cell(t.key, e.now).tracked++
@@ -194,7 +197,8 @@ func (e *Engine) seriesOf(t *target, l *lane, c class, dropped bool) *series {
 	} else {
 		s = new(series)
 	}
-	*s = series{lane: l, class: c, dropped: dropped, newest: e.now}
+	*s = series{}
+	s.lane, s.class, s.dropped = l, c, dropped
 	t.keys, t.series = append(t.keys, seriesKey(l, c, dropped)), append(t.series, s)
 	e.series++
 	return s
@@ -221,7 +225,7 @@ func (e *Engine) withdraw(t *target) {
 	for _, outer := range e.around(t) {
 		for _, s := range t.series {
 			if from := outer.findSeries(s.lane, s.class, s.dropped); from != nil {
-				from.merge(s, -1, e.now)
+				from.merge(s, -1)
 			}
 		}
 		outer.samples.kept = slices.DeleteFunc(outer.samples.kept, func(k keptSample) bool { return t.contains(k.addr()) })
@@ -233,7 +237,7 @@ func (e *Engine) withdraw(t *target) {
 func (e *Engine) move(from, to *target) {
 	for _, s := range from.series {
 		if into := e.seriesOf(to, s.lane, s.class, s.dropped); into != nil {
-			into.merge(s, 1, e.now)
+			into.merge(s, 1)
 		}
 	}
 	if e.sampling(to) {
