@@ -236,3 +236,19 @@ func TestDetectFindsBacklogsAndImportsLate(t *testing.T) {
 		t.Errorf("the second detector announced %d attacks", n)
 	}
 }
+
+func TestDetectTrustsOnlyTheSendersThatItsOwnConfigAllows(t *testing.T) {
+	const reported, forged = "198.51.100.7", "198.51.100.8"
+	r := newRig(t) // whose collector allows anyone
+	detector := r.Start("detect", "--set", "collect.allow=127.0.0.2", "--set", "detect.mitigation.mode=automatic")
+	detector.AwaitMetric(1, "weir_detect_active")
+	r.router("127.0.0.3", schemas.IPFIX, 0, forged, 1, 500_000)
+	r.router("127.0.0.2", schemas.IPFIX, 0, reported, 2, 500_000)
+	r.await(map[string]func(*attack.Attack) bool{
+		reported: func(a *attack.Attack) bool { return a.Live },
+		forged:   func(a *attack.Attack) bool { return a.Late && !a.Live && a.Seen.Sub(a.Start) > 2*time.Second },
+	})
+	if rules := r.Site.Run("attacks", "rules", "--all"); !strings.Contains(rules, reported) || strings.Contains(rules, forged) {
+		t.Errorf("the rules are:\n%s", rules)
+	}
+}

@@ -251,3 +251,14 @@ func TestRestartAppliesTheTimeAndTheNewConfig(t *testing.T) {
 	w.save()
 	w.want("expired all to 10.0.0.1", "withdrawn all to 10.0.0.2", "withdrawn all to 10.0.0.3")
 }
+
+func TestAutomaticModeLeavesACrowdOnAPrefixForApproval(t *testing.T) {
+	for class, want := range map[string]string{"quic": "pending", "udp": "active"} {
+		w := newWorld(t, "automatic")
+		a := w.attack("a", "10.0.0.0/24")
+		a.Classes, a.Signature = []string{class}, []attack.Sample{reflected(a.Target, 443, 1)}
+		a.Normal = a.Signature
+		w.pass(time.Minute)
+		w.want(want + " udp from port 443 to 10.0.0.0/24 port 80")
+	}
+}

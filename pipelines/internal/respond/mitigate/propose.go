@@ -212,6 +212,8 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 		wait("an earlier rule for this attack was withdrawn")
 	case r.Matches[0].Total() && a.Scope != attack.ScopeHost:
 		wait("it would drop all traffic of a whole prefix")
+	case a.Scope != attack.ScopeHost && likeACrowd(r, a):
+		wait("the traffic looks like connections, and the rule would drop most of a prefix's normal traffic")
 	case !current(a, now):
 		wait("the attack is not known to go on")
 	default:
@@ -222,6 +224,12 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 		m.activate(r, mitigation.Weir, "", 0, now)
 		m.log(mitigation.Weir, "block", r, "the mode is automatic", now)
 	}
+}
+
+// likeACrowd reports whether an attack may be only more of its target's own traffic.
+func likeACrowd(r *mitigation.Rule, a *attack.Attack) bool {
+	connections := len(a.Classes) > 0 && !slices.ContainsFunc(a.Classes, func(class string) bool { return class != "tcp" && class != "quic" })
+	return connections && r.NormalShare != nil && *r.NormalShare >= 0.5
 }
 
 func hostOrPrefix(text string) (target attack.Target, ok bool) {

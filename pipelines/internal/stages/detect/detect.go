@@ -32,6 +32,7 @@ type detector struct {
 	ownSources bool
 	policy     policySource
 	plan       atomic.Pointer[detection.Plan]
+	senders    *senders
 	responders []responder
 	metrics    *metrics
 	retrier    *retry.Retrier
@@ -70,7 +71,7 @@ func (d *detector) open(ctx context.Context) (err error) {
 		}
 	}
 	d.refreshPlan()
-	d.metrics = newMetrics(d)
+	d.metrics, d.senders = newMetrics(d), newSenders(env)
 	env.Status.Add(d.report)
 	return nil
 }

@@ -180,7 +180,7 @@ func (w *watch) read(ctx context.Context, consumer *kgo.Client) (behind bool, er
 			if len(flows) == 0 {
 				continue
 			}
-			if d.Imported() || d.Time < oldest {
+			if d.Imported() || d.Time < oldest || !w.senders.trusts(d.Source.Addr()) {
 				w.past.addUnsorted(d, flows, now)
 			} else {
 				w.engine.Add(flows)
