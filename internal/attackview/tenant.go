@@ -17,6 +17,7 @@ func (s *State) ForTenant(name string, scope filter.Filter) *State {
 		if a.Customer != "" && strings.EqualFold(a.Customer, name) || inScope(a, holds) {
 			shown := *a
 			shown.Links, shown.SourceASes = nil, slices.Clone(a.SourceASes)
+			shown.Normal = nil // for a quiet target, it is its neighbours' traffic
 			for i, source := range shown.SourceASes {
 				if private := source.AS >= 64512 && source.AS < 65552 || source.AS >= 4_200_000_000; private {
 					shown.SourceASes[i].Name = ""
