@@ -1,6 +1,7 @@
 package detect
 
 import (
+	"flag"
 	"testing"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/jobs/demo"
 	"github.com/weirflow/weir/schemas"
 )
+
+var dayLength = flag.Duration("day", 24*time.Hour, "how much of the demo's traffic DemoDay plays")
 
 // BenchmarkDemoDay starts at the night's low, so that the traffic outgrows what was learned first.
 // The clock is injected, so fastnetmon cannot take part.
@@ -32,7 +35,7 @@ func BenchmarkDemoDay(b *testing.B) {
 		if now.Sub(start)%time.Hour == 0 {
 			b.Logf("%d alarms after %v", alarms, now.Sub(start))
 		}
-		if now.Sub(start) >= 24*time.Hour {
+		if now.Sub(start) >= *dayLength {
 			break
 		}
 	}

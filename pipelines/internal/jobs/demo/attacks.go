@@ -58,11 +58,11 @@ func (n *Network) AttackSettings() []string {
 }
 
 // Traffic yields what the routers export from a time on, tick by tick and without
-// end, as a decoder would give it. It has no attack, and it ebbs and swells over a
-// day as the history does. The flows are valid until the next tick.
+// end, as a decoder would give it. It has no attack, and over a day it ebbs and swells
+// around the live rate as the history does. The flows are valid until the next tick.
 func (n *Network) Traffic(from time.Time) iter.Seq2[time.Time, []schemas.Flow] {
 	return func(yield func(time.Time, []schemas.Flow) bool) {
-		live, day := newTraffic(n), pastTraffic{history: &history{end: from}}
+		live, day := newTraffic(n), pastTraffic{history: &history{end: time.Unix(13*3600, 0)}} // an hour at the mean
 		var flows []schemas.Flow
 		for now := from; yield(now, flows); {
 			now, flows = now.Add(tick), flows[:0]

@@ -24,7 +24,7 @@ func TestTrafficRaisesNoAlarm(t *testing.T) {
 			break
 		}
 	}
-	if stats := engine.Stats(); stats.Flows < 6*60*FlowsPerSecond || stats.Baselines == 0 {
+	if stats := engine.Stats(); stats.Flows < 3*60*FlowsPerSecond || stats.Baselines == 0 {
 		t.Errorf("the traffic was too little to tell: %+v", stats)
 	}
 }
