@@ -24,6 +24,8 @@ func TestEngineSeesAFloodSoonerTheStrongerItIs(t *testing.T) {
 			s.run(time.Duration(phase) * step)
 			if took := s.run(5*time.Second, flood{to: victim, pps: tc.times * 20_000, shape: udpShape}); took < 0 || took > tc.within {
 				t.Errorf("%v times the threshold, %d steps into a second: took %v, want at most %v", tc.times, phase, took, tc.within)
+			} else if len(s.found[0].Normal) > 0 {
+				t.Errorf("%v times the threshold, %d steps into a second: its own first flows count as normal", tc.times, phase)
 			}
 		}
 	}

@@ -19,6 +19,9 @@ const (
 	normalFromStart = time.Hour
 	normalAfter     = 24 * time.Hour
 
+	// onset is how many seconds before a weak attack crosses its threshold its first flows may start.
+	onset = 4
+
 	peakSamples = 400 // in a window, for a rate within 10%
 	maxEvents   = 32
 )
@@ -67,7 +70,7 @@ func (e *Engine) open(t *target, s suspicion) {
 	id := fnv.New64a()
 	fmt.Fprint(id, t.name(), s.first, r.Imported)
 	r.ID = fmt.Sprintf("%012x", mix(id.Sum64(), 0)>>16)
-	r.Normal = e.signature(e.normal.before(t, s.first-1))
+	r.Normal = e.signature(e.normal.before(t, s.first-onset))
 	e.update(in)
 	e.announce(in, attack.EventStart)
 }
