@@ -79,7 +79,7 @@ func TestEvaluateComparesWithADayOrAWeekBefore(t *testing.T) {
 			changed, err := watches[0].Evaluate(t.Context(), engine, firing, time.Unix(2e9, 0))
 			var got []string
 			for _, a := range changed {
-				if got = append(got, a.Label+" "+a.Side); string(a.State) != state {
+				if got = append(got, a.Label+" "+a.Side); a.State != state {
 					t.Errorf("%s: %s is %s, want %s", compare, a.Label, a.State, state)
 				}
 			}
