@@ -137,24 +137,27 @@ func modelExits(routes []modelRoute, addr netip.Addr, down int) (links []int) {
 	return links
 }
 
+func randomModel(seed uint64, links int) (routes []modelRoute, addrs []netip.Addr) {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	for link := 1; link <= links; link++ { // each has some traffic of its own
+		own := netip.AddrFrom4([4]byte{30, byte(link), 0, 0})
+		routes, addrs = append(routes, modelRoute{netip.PrefixFrom(own, 16), link, 100, 1, 0}), append(addrs, own)
+	}
+	for range 60 {
+		addr := netip.AddrFrom4([4]byte{20, byte(rng.IntN(4)), byte(rng.IntN(4)), 1})
+		prefix, _ := addr.Prefix(8 * (1 + rng.IntN(3)))
+		r := modelRoute{prefix, 1 + rng.IntN(links), 100 + rng.IntN(2), 1 + rng.IntN(2), rng.IntN(2)}
+		if addrs = append(addrs, addr); !slices.ContainsFunc(routes, func(o modelRoute) bool { return o.prefix == prefix && o.link == r.link }) {
+			routes = append(routes, r)
+		}
+	}
+	return routes, addrs
+}
+
 func TestSinglesMatchModel(t *testing.T) {
 	const links = 5
 	for seed := range uint64(30) {
-		rng := rand.New(rand.NewPCG(seed, 0))
-		var routes []modelRoute
-		var addrs []netip.Addr
-		for link := 1; link <= links; link++ { // each has some traffic of its own
-			own := netip.AddrFrom4([4]byte{30, byte(link), 0, 0})
-			routes, addrs = append(routes, modelRoute{netip.PrefixFrom(own, 16), link, 100, 1, 0}), append(addrs, own)
-		}
-		for range 60 {
-			addr := netip.AddrFrom4([4]byte{20, byte(rng.IntN(4)), byte(rng.IntN(4)), 1})
-			prefix, _ := addr.Prefix(8 * (1 + rng.IntN(3)))
-			r := modelRoute{prefix, 1 + rng.IntN(links), 100 + rng.IntN(2), 1 + rng.IntN(2), rng.IntN(2)}
-			if addrs = append(addrs, addr); !slices.ContainsFunc(routes, func(o modelRoute) bool { return o.prefix == prefix && o.link == r.link }) {
-				routes = append(routes, r)
-			}
-		}
+		routes, addrs := randomModel(seed, links)
 		var text strings.Builder
 		for _, r := range routes {
 			fmt.Fprintf(&text, "route A %v %d %d%s pref=%d med=%d;", r.prefix, r.link, max(r.link, 2), strings.Repeat(",9", r.length-1), r.pref, r.med)
