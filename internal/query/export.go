@@ -47,7 +47,7 @@ func (x *FlowExport) More() bool { return len(x.windows) > 0 }
 func (x *FlowExport) Next(ctx context.Context) ([][]any, error) {
 	// A copy, since a job keeps the text and the parameters of all its statements.
 	l, j, window := *x.lister, *x.lister.job, x.windows[0]
-	l.job, j.params = &j, maps.Clone(j.params)
+	l.job, j.params, j.partySQL = &j, maps.Clone(j.params), maps.Clone(j.partySQL) // that SQL refers to the parameters
 	if x.next == (Cursor{}) {
 		x.next.Time = window.To * 1000
 	}
