@@ -149,9 +149,6 @@ func (j *job) selectUnscoped(ctx context.Context, sql string, row func([]any) er
 	if j.Timeout > 0 { // for when this process dies before it can cancel
 		settings["max_execution_time"] = int(j.Timeout.Seconds()) + 1
 	}
-	if j.tenant != nil {
-		settings["max_threads"], settings["max_memory_usage"] = tenantThreads, tenantMemory
-	}
 	return j.Database.Select(ctx, sql, j.params.Used(sql), settings, row)
 }
 

@@ -49,6 +49,14 @@ const (
 	tenantMemory  = 2 << 30
 )
 
+// tenantDatabase holds each statement to that.
+type tenantDatabase struct{ Database }
+
+func (d tenantDatabase) Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error {
+	settings["max_threads"], settings["max_memory_usage"] = tenantThreads, tenantMemory
+	return d.Database.Select(ctx, sql, params, settings, row)
+}
+
 // tenant is what confines an engine.
 type tenant struct {
 	scope  filter.Filter
@@ -60,7 +68,7 @@ func (e *Engine) ForTenant(scope filter.Filter) *Engine {
 	columns := slices.DeleteFunc(slices.Clone(e.Columns), func(c schemas.Column) bool {
 		return c.Kind == schemas.KindPrefix || c.Group == "custom" || parties[c.Name] == "" && !slices.Contains(publicColumns, c.Name)
 	})
-	return &Engine{Database: e.Database, Columns: columns, Oldest: e.Oldest, Timeout: e.Timeout, MaxRows: e.MaxRows, tenant: &tenant{scope, e}}
+	return &Engine{Database: tenantDatabase{e.Database}, Columns: columns, Oldest: e.Oldest, Timeout: e.Timeout, MaxRows: e.MaxRows, tenant: &tenant{scope, e}}
 }
 
 // tenantScope is the zero Filter for an operator.
@@ -122,18 +130,23 @@ func (j *job) namesIn(t nameTable) string {
 }
 
 // TenantBills is Bills for a tenant's engine, and the accounts that it may see. They are worked out from all flows, so
-// that they equal the operator's. They lack the notes and the interfaces, which name routers.
+// that they equal the operator's. They lack the notes, the interfaces and the filter, which can name routers and other customers.
 func (e *Engine) TenantBills(ctx context.Context, q BillQuestion, accounts []string, now time.Time) (*Bills, error) {
 	q.Visible = func(account string) bool {
 		return slices.ContainsFunc(accounts, func(own string) bool { return strings.EqualFold(own, account) })
 	}
-	bills, err := e.tenant.parent.Bills(ctx, q, now)
+	unscoped := &Engine{Database: e.Database, Columns: e.tenant.parent.Columns, Oldest: e.Oldest, Timeout: e.Timeout, MaxRows: e.MaxRows}
+	bills, err := unscoped.Bills(ctx, q, now)
 	if err != nil {
 		return nil, err
 	}
 	bills.Notes = nil
 	for _, b := range bills.Bills {
-		if b.Notes, b.Interfaces, b.ClosedBy = nil, nil, ""; b.Problem != "" {
+		b.Notes, b.Interfaces, b.Terms.Filter = nil, nil, ""
+		if b.ClosedBy != "" {
+			b.ClosedBy = "the network's operator"
+		}
+		if b.Problem != "" {
 			b.Problem = "This bill has no figures. Ask the network's operator."
 		}
 	}
