@@ -21,8 +21,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/weirflow/weir/overlay/internal/codec"
@@ -38,8 +38,6 @@ const (
 	maxPairs     = maxReceivers + 512
 	// A counter's upper bits choose the key, so that none protects too much.
 	keyShift = 16
-	// A pair that was evicted and is made again counts on from far above.
-	pairShift = 40
 )
 
 // The reasons to refuse a message that is well formed.
@@ -59,9 +57,9 @@ type Keyring struct {
 	self    string
 	private *ecdh.PrivateKey
 
-	mu         sync.Mutex
-	pairs      map[Peer]*pair
-	made, uses uint64
+	mu    sync.Mutex
+	pairs map[Peer]*pair
+	uses  uint64 // of any pair; no counter is greater
 }
 
 // pair is what two processes share. Keyring.mu guards it.
@@ -115,12 +113,11 @@ func (k *Keyring) pair(peer Peer) *pair {
 			return nil
 		}
 		k.evict()
-		k.made++
 		p = &pair{}
 		self := Peer{k.self, k.Key()}
 		for lane := range Lanes {
 			p.out[lane].secret, p.in[lane].secret = derive(shared, self, peer, lane), derive(shared, peer, self, lane)
-			p.next[lane] = k.made << pairShift
+			p.next[lane] = k.uses // so a pair that was evicted repeats no nonce
 		}
 		k.pairs[peer] = p
 	}
@@ -137,18 +134,31 @@ func derive(shared []byte, from, to Peer, lane int) []byte {
 	return must(hkdf.Key(sha256.New, shared, nil, string(info), keySize))
 }
 
-// evict makes room, at the cost of the pair that has been idle for longest.
+// holder names the certificate behind a peer, which permits any number of ids after a tilde.
+func (p Peer) holder() string {
+	name, _, _ := strings.Cut(p.ID, "~")
+	return name
+}
+
+// evict makes room, at the cost of the idlest pair of the holder that has the most.
+// A pair's window goes with it, so no node may push out another's and then replay to it.
 func (k *Keyring) evict() {
 	if len(k.pairs) < maxPairs {
 		return
 	}
-	oldest, used := Peer{}, uint64(math.MaxUint64)
+	held := map[string]int{}
+	for peer := range k.pairs {
+		held[peer.holder()]++
+	}
+	var chosen Peer
+	var most int
+	var used uint64
 	for peer, p := range k.pairs {
-		if p.used < used {
-			oldest, used = peer, p.used
+		if n := held[peer.holder()]; n > most || n == most && p.used < used {
+			chosen, most, used = peer, n, p.used
 		}
 	}
-	delete(k.pairs, oldest)
+	delete(k.pairs, chosen)
 }
 
 // context is what a box vouches for beyond its content.

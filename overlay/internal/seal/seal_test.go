@@ -96,6 +96,20 @@ func TestLanesAndKeysChangeIndependently(t *testing.T) {
 	}
 }
 
+func TestKeyringKeepsAWindowThroughAnotherNodesManyIds(t *testing.T) {
+	a, b, hop := NewKeyring("a"), NewKeyring("b"), NewKeyring("hop")
+	message := sealText(a, 0, "once", b)
+	if _, err := b.Open(nil, peerOf(a), "topic", message); err != nil {
+		t.Fatal(err)
+	}
+	for i := range maxPairs + 1 {
+		b.pair(Peer{"hop~" + strconv.Itoa(i), hop.Key()})
+	}
+	if _, err := b.Open(nil, peerOf(a), "topic", message); !errors.Is(err, ErrReplayed) || len(b.pairs) != maxPairs {
+		t.Errorf("a replay, with %d pairs: %v", len(b.pairs), err)
+	}
+}
+
 func TestWindowMatchesModel(t *testing.T) {
 	rng, w, seen, top := rand.New(rand.NewPCG(1, 2)), window{}, map[uint64]bool{}, uint64(0)
 	for base := uint64(1); base < 300_000; base += rng.Uint64N(4) + 3000*(rng.Uint64N(2000)/1999) {
