@@ -73,7 +73,8 @@ func (c *Config) validateGrants() error {
 		key := fmt.Sprintf("console.%ss[%d]", g.Role, len(names[g.Role]))
 		errs = append(errs,
 			require(g.Name != "", key+".name", "is required"),
-			require(!slices.Contains(names[g.Role], g.Name), key+".name", "%q stands twice; list all its tokens, users and groups in one entry", g.Name),
+			// A tenant's name finds its bills and attacks in any letter case.
+			require(!slices.ContainsFunc(names[g.Role], func(name string) bool { return strings.EqualFold(name, g.Name) }), key+".name", "%q stands twice; list all its tokens, users and groups in one entry", g.Name),
 			require(len(g.Users)+len(g.Groups) == 0 || c.Console.ProxyHeader != "", key,
 				"has users or groups, which only a proxy can name; set console.proxy_header and console.proxy_addresses, or use tokens"),
 			require(len(g.Groups) == 0 || c.Console.ProxyGroupsHeader != "", key+".groups",
