@@ -16,10 +16,25 @@ type Relay struct {
 	Stores   []string `koanf:"stores" doc:"Stores that this relay is the master of, such as networks. Each needs one master in the mesh. If no relay names networks, the core takes it."`
 
 	StoreWriters []string `koanf:"store_writers" doc:"The sites that may write to this relay's stores, besides its own."`
-	StoreMasters []string `koanf:"store_masters" doc:"With TLS, the sites whose stores this one follows, besides its own. Empty means those of export_to."`
+	StoreMasters []string `koanf:"store_masters" doc:"With TLS, the sites whose stores this one follows, besides its own. Empty means those of export_to, but a core follows none of its edges."`
 }
 
-func defaultRelay() Relay { return Relay{ExportTo: []string{"core"}} }
+// CoreSite is the core's usual name.
+const CoreSite = "core"
+
+func defaultRelay() Relay { return Relay{ExportTo: []string{CoreSite}} }
+
+// IsCore reports whether the site own is one to which edges send their flows.
+func (r *Relay) IsCore(own string) bool {
+	return own == CoreSite || slices.Contains(r.Import, schemas.TopicFlows)
+}
+
+// Upstreams returns the sites that the site own trusts by default. Being sent a topic,
+// as an edge is sent weir.resend, gives a site no power, unless an edge's flows go there.
+func (r *Relay) Upstreams(own string) []string {
+	sendsFlows := !r.IsCore(own) && (len(r.Export) == 0 || slices.Contains(r.Export, schemas.TopicFlows))
+	return slices.DeleteFunc(slices.Clone(r.ExportTo), func(site string) bool { return !sendsFlows && site != CoreSite })
+}
 
 // UsesKafka reports whether the relay does more than forward.
 func (r *Relay) UsesKafka() bool { return len(r.Export)+len(r.Import)+len(r.Stores) > 0 }

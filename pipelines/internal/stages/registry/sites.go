@@ -14,7 +14,6 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/registryclient"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	"github.com/weirflow/weir/schemas"
 )
 
 // Two channels join an edge to its core, and the core's site completes the name
@@ -78,19 +77,16 @@ func receive(ctx context.Context, s *overlay.Stream) ([]byte, error) {
 	return events[len(events)-1], nil
 }
 
-// coreOf returns the site whose registry the site own follows, or nothing. Being
-// sent a topic gives no site that power, unless it is where this one's flows go.
+// coreOf returns the site whose registry the site own follows, or nothing.
 func coreOf(c *config.Config, own string) (core string) {
-	const usual = "core"
-	r := &c.Relay
-	switch {
+	switch upstreams := c.Relay.Upstreams(own); {
 	case c.Registry.Core != "":
 		core = c.Registry.Core
-	case own == usual || slices.Contains(r.Import, schemas.TopicFlows):
-	case slices.Contains(r.ExportTo, usual):
-		core = usual
-	case len(r.ExportTo) == 1 && (len(r.Export) == 0 || slices.Contains(r.Export, schemas.TopicFlows)):
-		core = r.ExportTo[0]
+	case c.Relay.IsCore(own):
+	case slices.Contains(upstreams, config.CoreSite):
+		core = config.CoreSite
+	case len(upstreams) == 1:
+		core = upstreams[0]
 	}
 	if core == own {
 		return ""

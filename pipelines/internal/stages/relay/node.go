@@ -47,7 +47,7 @@ func nodeConfig(c *config.Config) (node overlay.Config, files tlsFiles, err erro
 func mayBeMaster(c *config.Config, own, site string) bool {
 	masters := c.Relay.StoreMasters
 	if len(masters) == 0 {
-		masters = c.Relay.ExportTo
+		masters = c.Relay.Upstreams(own)
 	}
 	return site == own || slices.Contains(masters, site) || !c.Overlay.TLS.Enabled()
 }
