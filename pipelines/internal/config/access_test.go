@@ -25,3 +25,16 @@ func TestGrantsThatWouldLeakAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestMonitorTokenIsAnAdminsOnlyIfNoOtherWillDo(t *testing.T) {
+	admins, readers := []Grant{{Tokens: []Secret{"admin"}}}, []Grant{{Tokens: []Secret{"reader"}}}
+	for want, console := range map[string]Console{
+		"":       {Admins: admins},
+		"reader": {Admins: admins, Readers: readers},
+		"admin":  {Admins: admins, Tenants: []Tenant{{Grant: readers[0]}}},
+	} {
+		if got := (&Config{Console: console}).MonitorToken(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -5,8 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-
-	"github.com/weirflow/weir/internal/access"
+	"slices"
 )
 
 // HTTP is the listener for metrics, probes and the console.
@@ -41,13 +40,14 @@ func (h *HTTP) Certificate() (*tls.Certificate, error) {
 	return &cert, nil
 }
 
-// MonitorToken returns a secret that opens /statusz, if the settings have one.
+// MonitorToken returns the weakest secret that opens /statusz, if that needs one.
+// It goes to whichever program holds the port.
 func (c *Config) MonitorToken() string {
-	token := string(cmp.Or(c.HTTP.MetricsToken, c.Console.Password))
-	for _, g := range c.Console.grants() {
-		if g.Role != access.Tenant && len(g.Tokens) > 0 {
+	token := cmp.Or(c.HTTP.MetricsToken, c.Console.Password)
+	for _, g := range slices.Concat(c.Console.Readers, c.Console.Admins) {
+		if len(g.Tokens) > 0 && !c.Access().Open() {
 			token = cmp.Or(token, g.Tokens[0])
 		}
 	}
-	return token
+	return string(token)
 }
