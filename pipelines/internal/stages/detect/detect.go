@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,6 +57,10 @@ func Start(shared *processor.Sources) stage.Starter {
 
 func (d *detector) open(ctx context.Context) (err error) {
 	env := d.env
+	if !env.Runs.Worker && !env.Runs.Broker {
+		// Its heap is mostly tables of numbers, which cost little to mark, and garbage would double them.
+		debug.SetGCPercent(50)
+	}
 	if err := env.Kafka.EnsureCoreTopics(ctx, d.client, env.Config); err != nil {
 		return err
 	}
