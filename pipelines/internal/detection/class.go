@@ -39,7 +39,7 @@ var classes = [total + 1]struct {
 	tcpFlags:      {"tcp_flags", attack.KindTCPFlags, rates{20e3, 1e9}, rates{50e3, 2.5e9}, 0, 0.2},
 	amplification: {"amplification", attack.KindAmplification, rates{20e3, 200e6}, rates{50e3, 500e6}, 0, 0.1},
 	fragments:     {"fragments", attack.KindFragments, rates{20e3, 200e6}, rates{50e3, 500e6}, 0, 0.1},
-	icmp:          {"icmp", attack.KindICMP, rates{50e3, 200e6}, rates{125e3, 500e6}, 0, 0.1},
+	icmp:          {"icmp", attack.KindICMP, rates{100e3, 200e6}, rates{250e3, 500e6}, 0, 0.1},
 	gre:           {"gre", attack.KindGRE, rates{100e3, 1e9}, rates{250e3, 2.5e9}, 4, 0.5},
 	udp:           {"udp", attack.KindUDP, rates{100e3, 1e9}, rates{250e3, 2.5e9}, 4, 0.5},
 	tcp:           {"tcp", attack.KindTCP, unlimited, unlimited, 0, 1},
