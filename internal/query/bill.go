@@ -273,7 +273,7 @@ func (b *biller) draft(terms billing.Terms) (*draft, error) {
 		return nil, err
 	}
 	var p billing.Period
-	if b.BillQuestion.From == "" {
+	if b.From == "" {
 		month := *cmp.Or(b.Month, new(d.account.MonthAt(b.asked)))
 		p, d.Month = d.account.Period(month), month.String()
 	} else if p, err = b.ownRange(d); err != nil {
@@ -296,11 +296,11 @@ func (b *biller) newDraft(terms billing.Terms) (*draft, error) {
 }
 
 func (b *biller) ownRange(d *draft) (p billing.Period, err error) {
-	from, err := timeparse.TimeIn(b.BillQuestion.From, b.asked, d.account.Zone)
+	from, err := timeparse.TimeIn(b.From, b.asked, d.account.Zone)
 	if err != nil {
 		return p, &InputError{"from", err}
 	}
-	to, err := timeparse.TimeIn(cmp.Or(b.BillQuestion.To, "now"), b.asked, d.account.Zone)
+	to, err := timeparse.TimeIn(cmp.Or(b.To, "now"), b.asked, d.account.Zone)
 	if err != nil {
 		return p, &InputError{"to", err}
 	}

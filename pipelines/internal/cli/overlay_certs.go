@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -75,23 +76,28 @@ func certsCommand() *cobra.Command {
 			}
 			names = append(names, id)
 		}
-		for _, name := range names {
-			base := filepath.Join(*dir, name)
-			write := createFile
-			if old := replaced[name]; old != nil {
-				write = replaceFile
-				if err := createFile(filepath.Join(*dir, replacedFolder, name, rand.Text()[:8]+".pem"), old, 0o644); err != nil {
-					return err
-				}
-			}
-			if err := errors.Join(write(base+".key", pairs[name].Key, 0o600), write(base+".pem", pairs[name].Certificate, 0o644)); err != nil {
-				return err
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s.pem\n%s.key\n", base, base)
-		}
-		return nil
+		return writePairs(cmd.OutOrStdout(), *dir, names, pairs, replaced)
 	}
 	return cmd
+}
+
+// writePairs writes the named key pairs, and keeps the certificates that they replace.
+func writePairs(out io.Writer, dir string, names []string, pairs map[string]overlay.KeyPair, replaced map[string][]byte) error {
+	for _, name := range names {
+		base := filepath.Join(dir, name)
+		write := createFile
+		if old := replaced[name]; old != nil {
+			write = replaceFile
+			if err := createFile(filepath.Join(dir, replacedFolder, name, rand.Text()[:8]+".pem"), old, 0o644); err != nil {
+				return err
+			}
+		}
+		if err := errors.Join(write(base+".key", pairs[name].Key, 0o600), write(base+".pem", pairs[name].Certificate, 0o644)); err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "%s.pem\n%s.key\n", base, base)
+	}
+	return nil
 }
 
 func loadAuthority(dir string) (pair overlay.KeyPair, isNew bool, err error) {

@@ -66,7 +66,7 @@ func (r *relay) reportAccess(report *status.Report, nodes []overlay.NodeInfo) {
 			}
 		}
 		// Who has written the list, and is served by it, means to leave the others out.
-		if len(refused) > 0 && !(taken && c.IsSet("relay.export_to")) {
+		if len(refused) > 0 && (!taken || !c.IsSet("relay.export_to")) {
 			slices.Sort(refused)
 			report.AddProblem("export of "+topic,
 				fmt.Sprintf("%s asks for it, and relay.export_to at %s has only %s", strings.Join(slices.Compact(refused), ", "), c.Site, strings.Join(c.Relay.ExportTo, ", ")),

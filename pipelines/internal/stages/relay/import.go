@@ -87,7 +87,10 @@ func (r *relay) refuse(ctx context.Context, stream *overlay.Stream, subject stri
 			return n.ID == stream.Producer && slices.Contains(n.Offers, stream.Channel)
 		})
 	}
-	for end := time.Now().Add(refusedPause); time.Now().Before(end) && offered() && retry.Sleep(ctx, refusedPoll); {
+	for end := time.Now().Add(refusedPause); time.Now().Before(end) && offered(); {
+		if !retry.Sleep(ctx, refusedPoll) {
+			break
+		}
 	}
 	if !offered() {
 		r.recovered(subject)
