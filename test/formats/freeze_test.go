@@ -37,15 +37,26 @@ registry: {name: core, epoch: 1s, failover: 500ms}
 worker: {session_timeout: 2s}
 decode: {hold_time: 7300d}
 rib: {grace: 7300d}
+collect: {allow: [127.0.0.0/8, 192.0.2.0/24]}
+detect:
+  networks: [198.18.0.0/16]
+  quiet_time: 3s
+  catch_up: 7300d
+  retention: 7300d
+  mitigation: {mode: approve, max_duration: 7300d}
 clickhouse:
-  retention: {flows: 7300d, flows_1m: 7300d, flows_5m: 7300d, flows_1h: 7300d, routes: 7300d}
+  retention: {flows: 7300d, flows_1m: 7300d, flows_5m: 7300d, flows_1h: 7300d, routes: 7300d, nat_events: 7300d}
 enrich:
+  rpki: {files: [vrps.json], max_file_age: 7300d}
   networks:
     sources: [{url: %q, interval: 7300d}]
 `
 	amsSettings = "relay: {export: [weir.flows]}\n"
 
 	router, lateRouter = "127.0.0.2", "127.0.0.3"
+
+	// numbered selects an exporter's flows, and none of a bill or an attack.
+	numbered = " WHERE proto = 6"
 )
 
 // things has a value of each type that a store takes.
@@ -103,9 +114,14 @@ func TestFreeze(t *testing.T) {
 		core.run("store", "put", "things", kind, value, "--type", kind, "--ttl", "175200h")
 	}
 	core.run("store", "put", "networks", "203.0.113.0/24", "name=from-store")
+	ams.awaitCopyOfThings()
 
-	// A first worker learns templates, routes and names, and saves them.
+	// A first worker learns templates, routes, names and VRPs, and saves them.
+	vrps := filepath.Join(t.TempDir(), "vrps.json")
+	must(t, os.WriteFile(vrps, []byte(`{"roas": [{"prefix": "203.0.113.0/24", "maxLength": 25, "asn": 64501}]}`), 0o600))
+	core.Set("enrich.rpki.files=" + vrps)
 	worker := core.start("enrich", "--set", "rib.checkpoint_interval=1s", "--set", snmpAgent(t))
+	closeBill(t, core)
 	bmp, local := weirtest.Dial(t, "tcp", router, core.BMP), netip.MustParseAddr(router)
 	weirtest.Send(t, bmp, routegen.AppendInitiation(nil, "edge1"),
 		routegen.AppendBMP(nil, &schemas.RouteUpdate{Action: schemas.PeerUp, Peer: peer, RIB: schemas.AdjInPost, LocalAddr: local, LocalAS: 64496, LocalBGPID: local}),
@@ -119,7 +135,7 @@ func TestFreeze(t *testing.T) {
 	hub.AwaitMetric(1, "weir_collect_datagrams_total")
 	near.flow(1, "203.0.113.9")
 	far.flow(2, "203.0.113.9")
-	core.Await("SELECT count() FROM flows", "2")
+	core.Await("SELECT count() FROM flows"+numbered, "2")
 	worker.AwaitMetric(1, "weir_enrich_polls_total", `source="snmp"`, `result="ok"`)
 	weirtest.Eventually(t, func() error {
 		if worker.Metric("weir_rib_checkpoints_total") < saves+2 {
@@ -133,7 +149,7 @@ func TestFreeze(t *testing.T) {
 	// A second one stores a flow, and is made to look as if it died before acknowledging it.
 	worker = core.start("enrich")
 	near.flow(3, "203.0.113.9")
-	core.Await("SELECT count() FROM flows", "3")
+	core.Await("SELECT count() FROM flows"+numbered, "3")
 	worker.Stop()
 	kafka.unacknowledge()
 
@@ -150,6 +166,8 @@ func TestFreeze(t *testing.T) {
 		}
 		return nil
 	})
+	kafka.logPolls()
+	fillAttacks(t, core)
 	for _, saved := range []kadm.Offsets{routesSaved, flowsSaved} {
 		deleted, err := kafka.DeleteRecords(t.Context(), saved)
 		must(t, errors.Join(err, deleted.Error()))
@@ -179,13 +197,14 @@ func configure(t *testing.T, dir string) (core, ams site) {
 	return sitesIn(t, dir)
 }
 
-// fillRegistry logs enough for a snapshot, which alone then holds a ban, and
-// pushes settings after it.
+// fillRegistry logs enough for a snapshot, which alone then holds a ban and
+// the first push, and pushes settings after it.
 func fillRegistry(t *testing.T, core site) {
 	registry := "registry.addresses=" + core.Registry
 	banned := core.start("console", "--set", registry, "--set", "registry.name=unwanted")
 	core.run("nodes", "ban", "unwanted")
 	banned.Stop()
+	core.run("config", "push", "enrich.classifiers.exporters={role: from-history}")
 	kafka := core.broker()
 	for n := 0; ; n++ {
 		starts, err := kafka.ListStartOffsets(t.Context(), "weir.registry")

@@ -24,7 +24,11 @@ import (
 const first = "1"
 
 // last returns the last record of a partition that has a value.
-func (b broker) last(topic string, partition int32) (last *kgo.Record) {
+func (b broker) last(topic string, partition int32) *kgo.Record {
+	return b.lastWhere(topic, partition, func(r *kgo.Record) bool { return len(r.Value) > 0 })
+}
+
+func (b broker) lastWhere(topic string, partition int32, match func(*kgo.Record) bool) (last *kgo.Record) {
 	reader, err := b.connect(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {partition: kgo.NewOffset().AtStart()}}))
 	must(b.t, err)
 	defer reader.Close()
@@ -34,7 +38,7 @@ func (b broker) last(topic string, partition int32) (last *kgo.Record) {
 		fetches := reader.PollFetches(ctx)
 		must(b.t, fetches.Err())
 		fetches.EachRecord(func(r *kgo.Record) {
-			if next = r.Offset + 1; len(r.Value) > 0 {
+			if next = r.Offset + 1; match(r) {
 				last = r
 			}
 		})
@@ -50,6 +54,14 @@ func (b broker) repeat(topic string, change func(*kgo.Record)) {
 		change(r)
 		must(b.t, b.client.ProduceSync(b.t.Context(), r).FirstErr())
 	}
+}
+
+func gunzip(t *testing.T, b []byte) []byte {
+	zipped, err := gzip.NewReader(bytes.NewReader(b))
+	must(t, err)
+	b, err = io.ReadAll(zipped)
+	must(t, err)
+	return b
 }
 
 // kafkaOf thaws the core, and runs its broker alone.
@@ -131,11 +143,7 @@ func TestRegistryAndDataFolderRefuseNewerFormats(t *testing.T) {
 // A report counts for only seconds, so the frozen one is sent again until it shows.
 func TestStatusReports(t *testing.T) {
 	core, _, kafka := kafkaOf(t)
-	frozen := kafka.last("weir.status", 0)
-	zipped, err := gzip.NewReader(bytes.NewReader(frozen.Value))
-	must(t, err)
-	report, err := io.ReadAll(zipped)
-	must(t, err)
+	report := gunzip(t, kafka.last("weir.status", 0).Value)
 	for version, want := range map[string]string{"1": `"site":"core"`, "51": "format version 51"} {
 		var value bytes.Buffer
 		z := gzip.NewWriter(&value)

@@ -1,6 +1,9 @@
 package formats
 
 import (
+	"encoding/json"
+	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +17,7 @@ import (
 )
 
 // archive holds a deployment's folder: core.yaml, ams.yaml, and the certificates
-// and data folders that they name.
+// and data folders that they name, and the captures that were imported.
 const archive = "sites.tar.gz"
 
 func must(t *testing.T, err error) {
@@ -47,6 +50,31 @@ func (s site) run(args ...string) string {
 	return strings.TrimSpace(s.Run(s.with(args)...))
 }
 
+// path names a file of the deployment's folder.
+func (s site) path(name string) string { return filepath.Join(filepath.Dir(s.file), name) }
+
+// row is some columns of a command's answer.
+type row map[string]any
+
+// awaitRow repeats a command until it prints a row with these values, and returns all that it then printed.
+func (s site) awaitRow(want row, args ...string) (printed string) {
+	s.t.Helper()
+	weirtest.Eventually(s.t, func() error {
+		r := s.Try(s.with(append(args, "--format", "json"))...)
+		printed = r.Stdout
+		for line := range strings.Lines(printed) {
+			var got row
+			must(s.t, json.Unmarshal([]byte(line), &got))
+			maps.DeleteFunc(got, func(column string, _ any) bool { return want[column] == nil })
+			if maps.Equal(got, want) {
+				return nil
+			}
+		}
+		return fmt.Errorf("weir %v has no row with %v:\n%s%s", args, want, printed, r.Stderr)
+	})
+	return printed
+}
+
 // sitesIn gives free ports to the two sites of a folder.
 func sitesIn(t *testing.T, dir string) (core, ams site) {
 	mesh := weirtest.FreeAddress(t)
@@ -60,7 +88,7 @@ func sitesIn(t *testing.T, dir string) (core, ams site) {
 }
 
 // eachRelease runs a test on a copy of each frozen deployment.
-func eachRelease(t *testing.T, test func(t *testing.T, core, ams site)) {
+func eachRelease(t *testing.T, test func(t *testing.T, release string, core, ams site)) {
 	t.Parallel()
 	releases, err := os.ReadDir("testdata")
 	if err != nil || len(releases) == 0 {
@@ -69,7 +97,7 @@ func eachRelease(t *testing.T, test func(t *testing.T, core, ams site)) {
 	for _, release := range releases {
 		t.Run(release.Name(), func(t *testing.T) {
 			core, ams := thaw(t, release.Name())
-			test(t, core, ams)
+			test(t, release.Name(), core, ams)
 		})
 	}
 }
