@@ -60,7 +60,7 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 			child := toNode(v, inList)
 			if isPath(name) {
 				makeAbsolute(child)
-			} else if name == "url" {
+			} else if strings.HasSuffix(name, "url") {
 				child.Value = secretParameter.ReplaceAllString(child.Value, "${1}"+hidden)
 			}
 			n.Content = append(n.Content, textNode(name), child)
@@ -73,7 +73,7 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 func (c *Config) placeholders() (errs []error) {
 	walk("", reflect.ValueOf(c).Elem(), func(key string, value reflect.Value) bool {
 		if value.Type() == reflect.TypeFor[Secret]() && value.String() == hidden ||
-			strings.HasSuffix(key, ".url") && strings.Contains(value.String(), "="+hidden) {
+			strings.HasSuffix(key, "url") && strings.Contains(value.String(), "="+hidden) {
 			errs = append(errs, fmt.Errorf("%s: %s is how `weir config show` hides a secret; put the secret in its place", key, hidden))
 		}
 		return true

@@ -3,6 +3,7 @@ package console
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -208,11 +209,11 @@ func TestMovedIgnoresSamplingNoise(t *testing.T) {
 func TestAPIAcceptsEveryDocumentedChoice(t *testing.T) {
 	f := movingFixture(t)
 	for path, item := range f.document().Paths {
-		needsKafka := path == "/system" || path == "/health" || path == "/alerts" || strings.HasPrefix(path, "/attacks")
+		needsKafka := slices.Contains([]string{"/system", "/health", "/alerts", "/rpki-prefixes"}, path) || strings.HasPrefix(path, "/attacks")
 		if needsKafka || item.Get.Responses == nil { // the browser suite covers those, and each POST
 			continue
 		}
-		values := map[string]string{"from": at(time.Hour), "to": at(2 * time.Hour), "address": "10.1.0.1"}
+		values := map[string]string{"from": at(time.Hour), "to": at(2 * time.Hour), "address": "10.1.0.1", "down": "out_if = 2"}
 		if path == "/nat" {
 			values["address"] += ":1024"
 		}
