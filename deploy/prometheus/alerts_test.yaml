@@ -121,3 +121,13 @@ tests:
         eval_time: 35m
         exp_samples:
           - {labels: '{alertname="WeirSiteUnreachable", site="ams"}', value: 1}
+  - name: an RPKI source raises its alert only if it goes on failing
+    interval: 1m
+    input_series:
+      - {series: 'weir_rpki_source_failing{source="down"}', values: 1x30}
+      - {series: 'weir_rpki_source_failing{source="restarted"}', values: 0x20 1x9}
+    promql_expr_test:
+      - expr: count by (source) (ALERTS{alertstate="firing", alertname="WeirRPKISourceFails"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{source="down"}', value: 1}

@@ -57,9 +57,6 @@ ORDER BY ASN != -1, Total DESC, ASN LIMIT %[5]s`
 // Peering answers with ASes ranked by the transit traffic that passes through them.
 func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) (*Peering, error) {
 	by := columns("dst_as_path", "dst_as", "out_if_connectivity", "src_as", "in_if_connectivity")
-	if q.seconds() >= worthRounding { // odd seconds would change no ranking, and single flows cost most of the time
-		q.Period = Period{floor(q.From, minute), max(min(ceil(q.To, minute), now.Unix()), q.To)}
-	}
 	j, sent := e.beginTraffic(Traffic{Period: q.Period, Filter: q.Filter, Count: Leaving, By: by[:3], Unit: Bits}, now)
 	received, counted := sent, "Transit"
 	received.Count, received.By = Entering, by[3:]

@@ -78,7 +78,7 @@ func (p pod) container(t *testing.T, objects map[string]object, podIP string) co
 	for _, from := range spec.EnvFrom {
 		_, flags, _ := strings.Cut(recipe, "create secret generic "+from.SecretRef.Name+" ")
 		for _, key := range regexp.MustCompile(`--from-literal=(\w+)`).FindAllStringSubmatch(flags, -1) {
-			c.env[key[1]] = "secret"
+			c.env[key[1]] = "secret-" + key[1]
 		}
 	}
 	configMaps := map[string]object{}

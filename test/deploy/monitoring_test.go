@@ -52,7 +52,7 @@ func dashboardQueries(t *testing.T) (queries []query) {
 func TestMonitoring(t *testing.T) {
 	t.Parallel()
 	mesh := weirtest.FreeAddress(t)
-	site := weirtest.NewSite(t, "site=ams", "overlay.listen="+mesh, "relay.export=weir.flows")
+	site := weirtest.NewSite(t, "site=ams", "overlay.listen="+mesh, "relay.export=weir.flows", "enrich.rpki.servers="+weirtest.FreeAddress(t))
 	site.Start("up")
 	weirtest.NewSite(t, "site=core", "overlay.peers="+mesh, "relay.import=weir.flows").Start("up", "--stages", "relay")
 	weirtest.Send(t, weirtest.Dial(t, "tcp", "127.0.0.1", site.BMP), routegen.AppendInitiation(nil, "edge1"))
