@@ -79,6 +79,31 @@ func udp(dst netip.Addr, router int, pps float64, now time.Time, lasted time.Dur
 	}
 }
 
+// flowsAt returns what a router exports of the trials that have begun.
+func flowsAt(trials []*trial, router int, elapsed time.Duration, now time.Time) (flows []schemas.Flow) {
+	for _, t := range trials {
+		if elapsed == t.from {
+			t.began = now
+		}
+		if elapsed >= t.from {
+			flows = append(flows, t.flows(router, now)...)
+		}
+	}
+	return flows
+}
+
+// noteAlarms times the trials that first appear in Weir's log, or in fastnetmon's bans.
+func noteAlarms(trials []*trial, log, banned string) {
+	for _, t := range trials {
+		if t.weir == 0 && strings.Contains(log, "target="+t.target+" ") {
+			t.weir = time.Since(t.began)
+		}
+		if block := t.target[:strings.LastIndex(t.target, ".")+1]; t.another == 0 && strings.Contains(banned, "target="+block) {
+			t.another = time.Since(t.began)
+		}
+	}
+}
+
 func BenchmarkBesideFastNetMon(b *testing.B) {
 	var networks []string
 	var trials []*trial
@@ -134,15 +159,7 @@ func BenchmarkBesideFastNetMon(b *testing.B) {
 			time.Sleep(time.Until(start.Add(elapsed)))
 			for r := 0; r < len(conns) && elapsed%tick == 0; r++ {
 				now := start.Add(elapsed)
-				var flows []schemas.Flow
-				for _, t := range trials {
-					if elapsed == t.from {
-						t.began = now
-					}
-					if elapsed >= t.from {
-						flows = append(flows, t.flows(r, now)...)
-					}
-				}
+				flows := flowsAt(trials, r, elapsed, now)
 				for _, d := range append(encoders[r].Templates(now), encoders[r].Encode(now, flows)...) {
 					for _, conn := range conns[r] {
 						_, _ = conn.Write(d) // refused only until it listens, which the warm-up waits for
@@ -151,15 +168,7 @@ func BenchmarkBesideFastNetMon(b *testing.B) {
 			}
 			banned, err := os.ReadFile(bans)
 			isp.Must(b, err)
-			log := weir.Log()
-			for _, t := range trials {
-				if t.weir == 0 && strings.Contains(log, "target="+t.target+" ") {
-					t.weir = time.Since(t.began)
-				}
-				if block := t.target[:strings.LastIndex(t.target, ".")+1]; t.another == 0 && strings.Contains(string(banned), "target="+block) {
-					t.another = time.Since(t.began)
-				}
-			}
+			noteAlarms(trials, weir.Log(), string(banned))
 		}
 	}
 	weirtest.Eventually(b, func() error {

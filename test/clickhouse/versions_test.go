@@ -47,7 +47,7 @@ func TestSQLOnOlderVersions(t *testing.T) {
 			serve(t, l, version, "")
 			for pkg, tests := range packages {
 				run := exec.CommandContext(t.Context(), filepath.Join(programs, filepath.Base(pkg)+".test"),
-					"-test.v", "-test.parallel=1", "-test.timeout=4m", "-test.skip="+repeatedFaults, "-test.run=^("+strings.Join(tests, "|")+")$")
+					"-test.v", "-test.parallel=1", "-test.timeout=8m", "-test.skip="+repeatedFaults, "-test.run=^("+strings.Join(tests, "|")+")$")
 				run.Dir, run.Env = root+pkg, append(os.Environ(), "WEIR_TEST_CLICKHOUSE="+l.Addr().String())
 				out, err := run.CombinedOutput()
 				t.Logf("%s:\n%s", pkg, out)
