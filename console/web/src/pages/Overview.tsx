@@ -15,7 +15,7 @@ import { colour } from "../theme";
 import type { Series } from "../types";
 import { href, type Params } from "../view";
 
-export const rankings = [
+const rankings = [
   ["src_as", "Top source ASes"],
   ["dst_as", "Top destination ASes"],
   ["src_port", "Top source ports"],
@@ -72,7 +72,7 @@ export function Current({ id, title, series }: { id: string; title: string; seri
 }
 
 /** `said` holds the notes that the page shows already. */
-export function TopCard({ by, title, params, said }: { by: string; title: string; params: Params; said?: string[] }) {
+function TopCard({ by, title, params, said }: { by: string; title: string; params: Params; said?: string[] }) {
   const top = useQuery("top", { ...params, by, limit: "5" });
   return (
     <Card id={by} title={title} aside={<Link to={href("explore", { ...params, by })}>Explore</Link>}>
@@ -87,6 +87,16 @@ export function TopCard({ by, title, params, said }: { by: string; title: string
         }
       </Loaded>
     </Card>
+  );
+}
+
+export function Rankings({ params, said }: { params: Params; said?: string[] }) {
+  return (
+    <div class="columns">
+      {rankings.map(([by, title]) => (
+        <TopCard key={by} by={by} title={title} params={params} said={said} />
+      ))}
+    </div>
   );
 }
 
@@ -171,11 +181,7 @@ export function Overview({ params: given }: { params: Params }) {
         <NeedsSampling answer={bits.data} />
         <Loaded query={bits}>{(series) => <Traffic series={series} />}</Loaded>
       </Card>
-      <div class="columns">
-        {rankings.map(([by, title]) => (
-          <TopCard key={by} by={by} title={title} params={params} said={bits.data?.notes} />
-        ))}
-      </div>
+      <Rankings params={params} said={bits.data?.notes} />
     </>
   );
 }

@@ -6,7 +6,7 @@ import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Range } from "../parts/Range";
 import { useUser } from "../user";
 import type { Params } from "../view";
-import { Current, rankings, TopCard } from "./Overview";
+import { Current, Rankings } from "./Overview";
 
 /** A customer's first page: its traffic, and nothing of the network that carries it. */
 export function TenantOverview({ params: given }: { params: Params }) {
@@ -38,11 +38,7 @@ export function TenantOverview({ params: given }: { params: Params }) {
           }
         </Loaded>
       </Card>
-      <div class="columns">
-        {rankings.map(([by, title]) => (
-          <TopCard key={by} by={by} title={title} params={params} said={bits.data?.notes} />
-        ))}
-      </div>
+      <Rankings params={params} said={bits.data?.notes} />
     </>
   );
 }
