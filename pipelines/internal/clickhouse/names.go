@@ -3,6 +3,8 @@ package clickhouse
 import (
 	"context"
 	"errors"
+
+	"github.com/weirflow/weir/internal/asnames"
 )
 
 // AddASNames stores names for AS numbers on every server. Numbers that it is
@@ -11,13 +13,18 @@ func (s *Store) AddASNames(ctx context.Context, names map[uint32]string) error {
 	var errs []error
 	for _, h := range s.shards {
 		for _, v := range h.Replicas {
-			errs = append(errs, s.addASNames(ctx, v, names))
+			errs = append(errs, s.addASNames(ctx, v, names, true))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (s *Store) addASNames(ctx context.Context, v *Server, names map[uint32]string) error {
+// AddWellKnownASNames gives a server the built-in names of the numbers that have none there.
+func (s *Store) AddWellKnownASNames(ctx context.Context, v *Server) error {
+	return s.addASNames(ctx, v, asnames.WellKnown, false)
+}
+
+func (s *Store) addASNames(ctx context.Context, v *Server, names map[uint32]string, rename bool) error {
 	var rows []struct {
 		ASN  uint32 `ch:"asn"`
 		Name string `ch:"name"`
@@ -35,7 +42,7 @@ func (s *Store) addASNames(ctx context.Context, v *Server, names map[uint32]stri
 	}
 	defer insert.Close()
 	for asn, name := range names {
-		if stored[asn] != name {
+		if old, has := stored[asn]; !has || rename && old != name {
 			if err := insert.Append(asn, name); err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"time"
 
@@ -21,7 +22,8 @@ type Enrich struct {
 	GeoIP         GeoIP          `koanf:"geoip"`
 	RPKI          RPKI           `koanf:"rpki"`
 	ASOrder       []string       `koanf:"as_order" doc:"Sources of an address's AS number: route, flow, networks and geoip. The first that has one wins."`
-	ASNamesFile   string         `koanf:"as_names_file" doc:"A CSV or JSON file with asn and name. Its names replace those of the GeoIP files."`
+	ASNamesFile   string         `koanf:"as_names_file" doc:"A CSV or JSON file with asn and name. Its names replace all others."`
+	ASNamesURL    string         `koanf:"as_names_url" doc:"A list of AS names to fetch each day, such as https://ftp.ripe.net/ripe/asnames/asn.txt. Its names replace the built-in ones and those of the GeoIP files."`
 	Truncate      Truncate       `koanf:"truncate"`
 	Custom        []CustomColumn `koanf:"custom_columns" doc:"New columns, each filled from a NetFlow v9 or IPFIX field."`
 
@@ -82,11 +84,18 @@ func (e *Enrich) validate() error {
 		e.Classifiers.validate(),
 		e.Networks.validate(),
 		e.RPKI.validate(),
+		validateASNamesURL(e.ASNamesURL),
 		someOf("enrich.as_order", e.ASOrder, "route", "flow", "networks", "geoip"),
 		require(e.Truncate.IPv4 >= 1 && e.Truncate.IPv4 <= 32, "enrich.truncate.ipv4", "%d must be from 1 to 32", e.Truncate.IPv4),
 		require(e.Truncate.IPv6 >= 1 && e.Truncate.IPv6 <= 128, "enrich.truncate.ipv6", "%d must be from 1 to 128", e.Truncate.IPv6),
 		e.validateColumns(),
 	)
+}
+
+func validateASNamesURL(text string) error {
+	u, err := url.Parse(text)
+	return require(text == "" || err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https"),
+		"enrich.as_names_url", "must be an http or https URL, with no user or password; for a file, set enrich.as_names_file")
 }
 
 func (e *Enrich) validateColumns() error {

@@ -24,6 +24,7 @@ var reloadable = []string{
 	"enrich.geoip",
 	"enrich.as_order",
 	"enrich.as_names_file",
+	"enrich.as_names_url",
 	"enrich.truncate",
 	"detect.networks",
 	"detect.host",

@@ -18,6 +18,8 @@ const (
 	kindSNMP = "snmp" // a device.Device
 	kindGNMI = "gnmi" // a device.Device
 	kindList = "http" // a list of listRow
+
+	kindASNames = "as_names" // an object of names by number
 )
 
 func deviceKey(kind string, id schemas.ExporterID) string {
@@ -59,6 +61,9 @@ type fetched struct {
 	devices      sync.Map    // a cache key to *enrich.Inventory
 	lists        sync.Map    // a cache key, or storeKey, to []enrich.NetworkEntry
 	listsChanged atomic.Bool // since the networks were last indexed
+
+	asNames        sync.Map // a cache key to map[uint32]string
+	asNamesChanged atomic.Bool
 }
 
 func (l *fetched) device(kind string, id schemas.ExporterID) *enrich.Inventory {
@@ -99,6 +104,8 @@ func (m *Service) receive(key string, decode func(any) error) error {
 			inventory.Interfaces[index] = schemas.Interface{Name: i.Name, Description: i.Description, Speed: i.Speed}
 		}
 		m.update(func(*enrich.Knowledge) { m.fetched.devices.Store(key, inventory) }) // a new snapshot makes enrichers ask again
+	case kindASNames:
+		return m.receiveASNames(key, decode)
 	case kindList:
 		var rows []listRow
 		if err := decode(&rows); err != nil {

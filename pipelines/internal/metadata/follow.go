@@ -40,11 +40,3 @@ func (m *Service) Follow(ctx context.Context) {
 // NetworkLists returns the operator's networks, as enrich.NewNetworks takes them.
 // The pointer stays the same for as long as they do.
 func (m *Service) NetworkLists() *[][]enrich.NetworkEntry { return m.networkLists.Load() }
-
-// ASName returns the name of an AS, or nothing.
-func (m *Service) ASName(as uint32) string {
-	if names := m.asNames.Load(); names != nil {
-		return (*names)[as]
-	}
-	return ""
-}

@@ -2,10 +2,71 @@ package metadata
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
 	"time"
 
+	"github.com/weirflow/weir/internal/asnames"
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 )
+
+// asNamesInterval is as often as the public lists change.
+const asNamesInterval = 24 * time.Hour
+
+// asNamesKey hashes the URL, whose query may hold a token.
+func asNamesKey(url string) string {
+	return fmt.Sprintf("%s/%x", kindASNames, sha256.Sum256([]byte(url)))
+}
+
+func asNameJobs(c *config.Enrich) []*job {
+	if c.ASNamesURL == "" {
+		return nil
+	}
+	return []*job{{
+		key: asNamesKey(c.ASNamesURL), interval: asNamesInterval,
+		fetch: func(ctx context.Context) (any, error) { return netlist.FetchASNames(ctx, c.ASNamesURL) },
+		failure: status.Problem{
+			Subject: "AS names",
+			What:    "The list cannot be fetched, so the names stay as they are: ",
+			Advice:  "Check the server, and enrich.as_names_url.",
+		},
+	}}
+}
+
+func (m *Service) receiveASNames(key string, decode func(any) error) error {
+	var names map[uint32]string
+	if err := decode(&names); err != nil {
+		return err
+	}
+	m.fetched.asNames.Store(key, names)
+	m.fetched.asNamesChanged.Store(true)
+	return nil
+}
+
+// mergeASNames leaves out the well-known names. Stored, they would replace those that a user has put in the table.
+func (m *Service) mergeASNames(c *config.Enrich) {
+	names := map[uint32]string{}
+	if geo := m.files.geo.value; geo != nil {
+		maps.Insert(names, geo.ASNames())
+	}
+	if fetched, found := m.fetched.asNames.Load(asNamesKey(c.ASNamesURL)); found {
+		maps.Copy(names, fetched.(map[uint32]string))
+	}
+	maps.Copy(names, m.files.asNames.value)
+	m.asNames.Store(&names)
+}
+
+// ASName returns the name of an AS, or nothing.
+func (m *Service) ASName(as uint32) string {
+	if names := m.asNames.Load(); names != nil && (*names)[as] != "" {
+		return (*names)[as]
+	}
+	return asnames.WellKnown[as]
+}
 
 // ExportASNames gives store the names of AS numbers, at once and whenever they
 // change, until ctx ends. It retries after a failure, and returns nil.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -81,7 +82,7 @@ func newPoller(m *Service) *poller {
 	return &poller{
 		service: m,
 		polls: m.telemetry.NewCounterVec("weir_enrich_polls_total",
-			"Polls of exporters and fetches of networks, by source (snmp, gnmi or http) and result (ok or failed).", "source", "result"),
+			"Polls of exporters and fetches of lists, by source (snmp, gnmi, http or as_names) and result (ok or failed).", "source", "result"),
 		wake:      make(chan struct{}, 1),
 		exporters: map[schemas.ExporterID]activity{},
 		attempts:  map[string]*attempt{},
@@ -152,7 +153,7 @@ func (p *poller) run(ctx context.Context) {
 		case <-p.wake:
 		}
 		c := &p.service.live.Current().Enrich
-		all := append(listJobs(c), p.deviceJobs(c)...)
+		all := slices.Concat(listJobs(c), asNameJobs(c), p.deviceJobs(c))
 		p.forgetOthers(all)
 		for _, j := range all {
 			if p.claim(j) {

@@ -2,7 +2,6 @@ package metadata
 
 import (
 	"errors"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -31,8 +30,8 @@ func (m *Service) refresh() error {
 	if geo {
 		m.update(func(k *enrich.Knowledge) { k.Geo = m.files.geo.value })
 	}
-	if geo || asNames {
-		m.mergeASNames()
+	if m.fetched.asNamesChanged.Swap(false) || geo || asNames || old != nil && c.ASNamesURL != old.ASNamesURL {
+		m.mergeASNames(c)
 	}
 	if m.fetched.listsChanged.Swap(false) || networks || old == nil || (c != old && !reflect.DeepEqual(c.Networks, old.Networks)) {
 		index := m.indexNetworks(&c.Networks)
@@ -141,15 +140,6 @@ func (m *Service) indexNetworks(c *config.Networks) *enrich.Networks {
 		return nil
 	}
 	return enrich.NewNetworks(lists...)
-}
-
-func (m *Service) mergeASNames() {
-	names := map[uint32]string{}
-	if geo := m.files.geo.value; geo != nil {
-		maps.Insert(names, geo.ASNames())
-	}
-	maps.Copy(names, m.files.asNames.value)
-	m.asNames.Store(&names)
 }
 
 func (m *Service) reportFiles(errs []error) {

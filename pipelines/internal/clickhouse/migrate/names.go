@@ -35,7 +35,7 @@ func createNames(ctx context.Context, s *clickhouse.Store, v *clickhouse.Server)
 	if err != nil {
 		return err
 	}
-	return errors.Join(fill("protocol_names", "proto UInt8", protocols), fill("port_names", "port UInt16", ports))
+	return errors.Join(fill("protocol_names", "proto UInt8", protocols), fill("port_names", "port UInt16", ports), s.AddWellKnownASNames(ctx, v))
 }
 
 // Numbers are from IANA's registries of protocols and service names, plus ports

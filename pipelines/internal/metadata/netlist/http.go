@@ -21,6 +21,13 @@ const (
 
 // Fetch reads every page of a list of networks. It gives all or nothing.
 func Fetch(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEntry, error) {
+	return fetchPages(ctx, source, Networks)
+}
+
+// pageParser returns a page's rows, and its link to the next page if it has one.
+type pageParser[T any] func(name string, body []byte) (rows []T, next string, err error)
+
+func fetchPages[T any](ctx context.Context, source config.NetworkSource, parse pageParser[T]) ([]T, error) {
 	page, err := url.Parse(source.URL)
 	if err != nil {
 		return nil, err
@@ -29,13 +36,14 @@ func Fetch(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEn
 	if err != nil {
 		return nil, fmt.Errorf("tls.%w", err)
 	}
-	p := &pager{
+	p := &pager[T]{
+		parse:         parse,
 		client:        &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tls}},
 		authorization: string(source.Authorization),
 		budget:        int64(maxListSize),
 	}
 	defer p.client.CloseIdleConnections()
-	var all []enrich.NetworkEntry
+	var all []T
 	for seen := map[string]bool{}; !seen[page.String()] && len(seen) < maxPages; {
 		seen[page.String()] = true
 		entries, next, err := p.read(ctx, page, fmt.Sprintf("page %d", len(seen)))
@@ -63,7 +71,8 @@ func Fetch(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEn
 	return nil, fmt.Errorf("its pages repeat, or are more than %d", maxPages)
 }
 
-type pager struct {
+type pager[T any] struct {
+	parse         pageParser[T]
 	client        *http.Client
 	authorization string
 	budget        int64 // bytes
@@ -71,12 +80,13 @@ type pager struct {
 
 var nextLink = regexp.MustCompile(`<([^>]*)>[^,<]*;\s*rel="?next\b`)
 
-func (p *pager) read(ctx context.Context, page *url.URL, name string) (_ []enrich.NetworkEntry, next string, _ error) {
+func (p *pager[T]) read(ctx context.Context, page *url.URL, name string) (_ []T, next string, _ error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, page.String(), nil)
 	if err != nil {
 		return nil, "", err
 	}
 	request.Header.Set("Accept", "application/json, text/csv;q=0.9, */*;q=0.1")
+	request.Header.Set("User-Agent", "Weir (github.com/weirflow/weir)") // public lists refuse a library's default
 	if p.authorization != "" {
 		request.Header.Set("Authorization", p.authorization)
 	}
@@ -96,7 +106,7 @@ func (p *pager) read(ctx context.Context, page *url.URL, name string) (_ []enric
 	if p.budget -= int64(len(body)); p.budget < 0 {
 		return nil, "", fmt.Errorf("the list is larger than the limit of %v", maxListSize)
 	}
-	entries, next, err := Networks(name, body)
+	entries, next, err := p.parse(name, body)
 	if link := nextLink.FindStringSubmatch(strings.Join(response.Header.Values("Link"), ",")); link != nil {
 		next = link[1]
 	}

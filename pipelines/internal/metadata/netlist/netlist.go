@@ -4,7 +4,6 @@ package netlist
 
 import (
 	"bytes"
-	"fmt"
 
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/internal/textparse"
@@ -51,19 +50,4 @@ func Networks(name string, data []byte) (entries []enrich.NetworkEntry, next str
 		return nil, "", err
 	}
 	return entries, next, nil
-}
-
-// ASNames reads a list of AS numbers and names in CSV or JSON.
-func ASNames(name string, data []byte) (map[uint32]string, error) {
-	names := map[uint32]string{}
-	columns := []column{asnColumn, {"name", "asname", "autonomoussystemorganization", "organization", "description"}}
-	_, err := read(name, data, columns, func(row []string) error {
-		asn, err := textparse.ASN(row[0])
-		if err == nil && row[1] == "" {
-			return fmt.Errorf("AS%d has no name", asn)
-		}
-		names[asn] = row[1]
-		return err
-	})
-	return names, err
 }
