@@ -85,6 +85,8 @@ type Config struct {
 	Health func(context.Context) (any, error)
 	// Attacks is how `weir console` reaches the attacks in Kafka. Other programs leave it nil, and none are listed.
 	Attacks any
+	// Views is how `weir console` stores saved views. Other programs leave it nil, and none can be saved.
+	Views any
 
 	Timeout    time.Duration // for one request, with its wait for a turn; 30 s if 0
 	MaxQueries int           // that run at once; 4 if 0
@@ -127,6 +129,7 @@ func New(c Config) *Console {
 		Health:  c.Health,
 		Billing: c.Billing.forAPI(),
 		Attacks: c.attacks(),
+		Views:   c.views(),
 		Gate:    api.NewGate(c.MaxQueries),
 		Log:     c.Log,
 	}

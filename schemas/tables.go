@@ -21,6 +21,7 @@ const (
 	TableBMPSessions   = "bmp_sessions"   // the events of routers' sessions
 	TableNATEvents     = "nat_events"     // what translators allocated and released
 	TableBills         = "bills"          // closed bills
+	TableSavedViews    = "saved_views"    // the console's saved views and dashboards
 )
 
 const day = 24 * time.Hour
@@ -38,6 +39,7 @@ var tables = []Table{
 	{Name: TableBMPSessions, Partition: 7 * day, Retention: 90 * day},
 	{Name: TableNATEvents, Partition: day, Retention: 365 * day},
 	{Name: TableBills, Partition: 36_500 * day},
+	{Name: TableSavedViews, Partition: 36_500 * day},
 	{Name: TableInterfaceCounters, Partition: day, Retention: 400 * day},
 	{Name: TableCounterReadings, Partition: day, Retention: 30 * day},
 	{Name: TableExporterHealth, Partition: 7 * day, Retention: 400 * day},

@@ -45,7 +45,9 @@ func NewGuard(p Policy) *Guard {
 	users := map[string]User{}
 	for _, g := range p.Grants {
 		for _, token := range g.Tokens {
-			users[token], _ = p.user(g.Name, func(other Grant) bool { return other.Name == g.Name && other.Role == g.Role })
+			u, _ := p.user(g.Name, func(other Grant) bool { return other.Name == g.Name && other.Role == g.Role })
+			u.ID = string(g.Role) + ":" + g.Name
+			users[token] = u
 		}
 	}
 	users[p.Password] = User{Role: Reader}
@@ -78,6 +80,7 @@ func (g *Guard) Protect(next http.Handler) http.Handler {
 func (g *Guard) Identify(w http.ResponseWriter, r *http.Request) (_ User, ok bool) {
 	if name := g.policy.namedByProxy(r); name != "" {
 		u, known := g.policy.proxyUser(name, r)
+		u.ID = "user:" + name
 		if !known {
 			http.Error(w, fmt.Sprintf("You are signed in as %q, who has no access here. Ask the network's operator for it.", name), http.StatusForbidden)
 		}

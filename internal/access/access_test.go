@@ -21,7 +21,10 @@ var policy = Policy{
 	},
 }
 
-var whoAmI = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, UserOf(r.Context())) })
+var whoAmI = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	u := UserOf(r.Context())
+	fmt.Fprintf(w, "{%s %s %s %s}", u.Name, u.Role, u.Tenant, u.MayView)
+})
 
 // call returns the body of a successful answer, or else the status.
 func call(h http.Handler, method, from string, headers ...string) string {

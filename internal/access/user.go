@@ -29,6 +29,12 @@ type User struct {
 	Role    Role     `json:"role" enum:"tenant,reader,admin"`
 	Tenant  string   `json:"tenant,omitempty" doc:"The tenant whose data the answers hold."`
 	MayView []string `json:"may_view" doc:"The tenants that the parameter as may name."`
+
+	// ID tells apart a proxy's user and the holders of tokens, whose names may be the same. It is
+	// stored as the owner of saved views, and is empty where Name is.
+	ID string `json:"-"`
+	// Visiting is set for an admin who views as a tenant.
+	Visiting bool `json:"-"`
 }
 
 type userKey struct{}
@@ -48,7 +54,7 @@ func WithUser(ctx context.Context, u User) context.Context {
 
 // ViewAs returns the user as a tenant, if the user may see that one.
 func (u User) ViewAs(tenant string) (_ User, may bool) {
-	u.Role, u.Tenant = Tenant, tenant
+	u.Role, u.Tenant, u.Visiting = Tenant, tenant, u.Role == Admin
 	return u, slices.Contains(u.MayView, tenant)
 }
 

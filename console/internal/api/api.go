@@ -20,6 +20,7 @@ import (
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/savedview"
 	"github.com/weirflow/weir/internal/status"
 )
 
@@ -34,6 +35,7 @@ type API struct {
 	Health  func(context.Context) (any, error)                  // a *status.Health
 	Billing Billing
 	Attacks Attacks
+	Views   *savedview.Library
 	Gate    *Gate
 	Log     *slog.Logger
 
@@ -156,7 +158,7 @@ func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {
 	case f.Parameter != "":
 		code = http.StatusBadRequest
 	case f.Down != "": // the log has it once
-	case errors.Is(err, errForbidden):
+	case errors.Is(err, errForbidden), errors.Is(err, savedview.ErrForbidden):
 		code = http.StatusForbidden
 	case errors.Is(err, errBusy):
 		code = http.StatusServiceUnavailable

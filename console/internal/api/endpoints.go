@@ -24,8 +24,8 @@ type endpoint struct {
 	// mistake is refused at once, without a wait for the database.
 	prepare func(*API, *request.Request) work[any]
 
-	changes, tenants bool // see forAdmins and forTenants
-	unqueued         bool // see withoutDatabase
+	changes, admins, tenants bool // see forAdmins, forOwners and forTenants
+	unqueued                 bool // see withoutDatabase
 }
 
 // tabular is an answer that has a CSV form.
@@ -92,7 +92,7 @@ var endpoints = append([]*endpoint{
 		{Name: "cursor", Doc: "The place, in characters from 0.", Default: fmt.Sprint(filter.MaxLength), Max: 1 << 20},
 		{Name: "at", Doc: "Values come from the traffic shortly before this time, or else from the latest.", Default: "now"},
 	}, (*API).complete).forTenants(),
-}, attackEndpoints...)
+}, slices.Concat(attackEndpoints, viewEndpoints)...)
 
 // ask prepares an endpoint that reads one question, and puts it to the engine.
 func ask[Q, T any](read func(*request.Request) Q, answer func(*query.Engine, context.Context, Q, time.Time) (T, error)) func(*API, *request.Request) work[T] {

@@ -40,7 +40,7 @@ func openAPI() object {
 	}
 	return object{
 		"openapi":  "3.1.0",
-		"info":     object{"title": "Weir", "version": "1", "description": "Questions about traffic, routes and Weir's own state. A POST changes something, and needs an admin."},
+		"info":     object{"title": "Weir", "version": "1", "description": "Questions about traffic, routes and Weir's own state. A POST changes something, and needs an admin unless that is a saved view."},
 		"servers":  []object{{"url": "."}},
 		"paths":    paths,
 		"security": []object{{}, {"password": []string{}}, {"token": []string{}}},

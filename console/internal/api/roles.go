@@ -22,6 +22,12 @@ var errForbidden = errors.New("not allowed")
 
 // forAdmins makes an endpoint one that changes something: a POST that only admins may make.
 func (e *endpoint) forAdmins() *endpoint {
+	e.changes, e.admins = true, true
+	return e
+}
+
+// forOwners makes an endpoint a POST that any role may make. Its work must change only what the user may.
+func (e *endpoint) forOwners() *endpoint {
 	e.changes = true
 	return e
 }
@@ -57,7 +63,7 @@ func admit(ctx context.Context, e *endpoint, values url.Values) (context.Context
 	switch {
 	case !may:
 		return ctx, fmt.Errorf("%w: you cannot view as %.40q", errForbidden, u.Tenant)
-	case e.changes && u.Role != access.Admin:
+	case e.admins && u.Role != access.Admin:
 		return ctx, fmt.Errorf("%w: only an admin may do this, and %s is a %s; sign in as one of console.admins", errForbidden, cmp.Or(u.Name, "this user"), u.Role)
 	case u.Role == access.Tenant && !e.tenants:
 		return ctx, fmt.Errorf("%w: %s is for the network's operators", errForbidden, e.name)

@@ -11,18 +11,17 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weirflow/weir/internal/pages"
 )
 
 //go:embed static
 var static embed.FS
 
-// pages are the paths that the script draws. They all get the same document.
-var pages = []string{"", "explore", "interfaces", "attacks", "routes", "moved", "peering", "whatif", "rpki", "spoofing", "billing", "nat", "system"}
-
 // Serve answers with a page, or a file that pages load.
 func Serve(w http.ResponseWriter, r *http.Request) {
 	name := strings.TrimPrefix(r.URL.Path, "/")
-	if slices.Contains(pages, name) {
+	if slices.Contains(pages.Paths, name) { // they all get the same document
 		name = "index.html"
 	}
 	content, err := static.ReadFile("static/" + name)

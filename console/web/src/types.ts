@@ -55,6 +55,9 @@ export interface Answers {
   system: StatusOverview;
   top: Top;
   user: AccessUser;
+  views: SavedviewList;
+  "views/delete": SavedviewView;
+  "views/save": SavedviewView;
   whatif: WhatIf;
 }
 
@@ -1084,6 +1087,41 @@ export interface SankeyLink {
   from: number;
   /** The place of one in the next. */
   to: number;
+}
+
+export interface SavedviewList {
+  /** Whether you can keep a view private, which needs a login of your own. */
+  has_private: boolean;
+  notes: string[];
+  views: SavedviewView[];
+}
+
+export interface SavedviewPanel {
+  title: string;
+  /** Of the Explore page. With no from, the panel has the dashboard's time range. */
+  url: string;
+}
+
+export interface SavedviewView {
+  changed?: string;
+  /** Whether it is from the config. */
+  declared: boolean;
+  id: string;
+  kind: "view" | "dashboard";
+  may_change: boolean;
+  name: string;
+  /** Whether you did. */
+  own: boolean;
+  /** Who made it. Empty if they had no name. */
+  owner: string;
+  /** A dashboard's graphs. */
+  panels: SavedviewPanel[];
+  /** Whether all operators see it or, if it is a tenant's, all of that tenant's users. */
+  shared: boolean;
+  /** Relative to the console. A dashboard's holds its time range and other settings. */
+  url: string;
+  /** It rises with each change. */
+  version: number;
 }
 
 export interface Series {

@@ -142,6 +142,8 @@ func layOut(flowColumns schemas.Columns, c *config.Config) (tables []*Table) {
 			t.layOutNAT()
 		case schemas.TableBills:
 			t.layOutBills()
+		case schemas.TableSavedViews:
+			t.layOutSavedViews()
 		case schemas.TableInterfaceCounters, schemas.TableCounterReadings, schemas.TableExporterHealth:
 			t.layOutCounters()
 		default:

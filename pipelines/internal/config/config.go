@@ -90,5 +90,6 @@ func (c *Config) Validate() error {
 		c.Console.validate(),
 		c.Billing.validate(),
 		c.validateGrants(),
+		c.validateViews(),
 	)
 }

@@ -20,6 +20,8 @@ type Console struct {
 	Admins            []Grant       `koanf:"admins" doc:"Who may see everything, block traffic and close bills."`
 	Readers           []Grant       `koanf:"readers" doc:"Who may see everything. With neither readers nor tenants, that is every user whom the proxy names."`
 	Tenants           []Tenant      `koanf:"tenants" doc:"Customers, who each see their own traffic, bills and attacks."`
+	Views             []View        `koanf:"views" doc:"Shared views that the page cannot change."`
+	Dashboards        []Dashboard   `koanf:"dashboards" doc:"Dashboards, likewise."`
 	Insecure          bool          `koanf:"insecure" doc:"Serve the console beyond loopback with neither a password nor a proxy."`
 	Hosts             []string      `koanf:"hosts" doc:"The DNS names by which the console is reached. localhost and plain addresses always work."`
 	QueryTimeout      time.Duration `koanf:"query_timeout" doc:"How long one request may take."`

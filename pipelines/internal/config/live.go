@@ -30,6 +30,8 @@ var reloadable = []string{
 	"detect.host",
 	"detect.prefix",
 	"detect.rules",
+	"console.views",
+	"console.dashboards",
 	"billing",
 }
 

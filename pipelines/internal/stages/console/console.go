@@ -74,6 +74,7 @@ func newConsole(env *stage.Env, d *database, attacks any) *console.Console {
 		Access:     accessOf(env.Config),
 		Billing:    d.billing(),
 		Attacks:    attacks,
+		Views:      d.views(),
 		Log:        env.Log,
 		Timeout:    c.QueryTimeout,
 		MaxQueries: c.MaxQueries,

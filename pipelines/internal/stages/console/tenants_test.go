@@ -167,6 +167,8 @@ var tenantQuestions = map[string][]string{
 	"attacks": {"", "format=csv"}, "attacks/show": {"id=10.1.0.1"},
 	"bill": {"", "samples=true&format=csv"},
 
+	"views": {""}, "views/save": {}, "views/delete": {}, // TestViewsAreSeenAndChangedOnlyByTheirOwn asks them
+
 	"bill/close": nil, "rpki-impact": nil, "rpki-prefixes": nil, "spoofing": nil,
 	"attacks/rules": nil, "attacks/log": nil, "alerts": nil,
 	"attacks/block": nil, "attacks/unblock": nil, "attacks/approve": nil,
@@ -206,7 +208,7 @@ func TestTenantWalksEveryEndpoint(t *testing.T) {
 				call("acme", "", http.StatusForbidden)
 				call("admin", "as=acme", http.StatusForbidden)
 			}
-			if method != "get" {
+			if method != "get" && questions == nil {
 				call("reader", "", http.StatusForbidden)
 			}
 			call("acme", "as=port", http.StatusForbidden)
