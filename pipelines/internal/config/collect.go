@@ -3,7 +3,11 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
 )
 
 // Collect sets the listeners that routers send to.
@@ -15,6 +19,9 @@ type Collect struct {
 	SocketBuffer Size     `koanf:"socket_buffer" doc:"The kernel's receive buffer for each socket. Without CAP_NET_ADMIN, Linux caps it at net.core.rmem_max."`
 	Buffer       Size     `koanf:"buffer" doc:"How much flow data waits in memory while Kafka is away. BMP has as much again."`
 	MaxSessions  int      `koanf:"max_sessions" doc:"The most BMP sessions at once, and the most BGP sessions."`
+
+	Forward       []string `koanf:"forward" doc:"Other collectors, as host:port, that get a copy of each flow datagram."`
+	ForwardSource string   `koanf:"forward_source" doc:"The address that copies come from: router, which needs CAP_NET_RAW, or own, for a path that drops such packets."`
 
 	BGPListen string    `koanf:"bgp_listen" doc:"The TCP address for plain BGP, for routers that have no BMP. Empty turns it off."`
 	BGPAS     ASN       `koanf:"bgp_as" doc:"The collector's AS number in BGP sessions."`
@@ -40,13 +47,14 @@ func (c *Collect) BGPPeer(addr netip.Addr) (best BGPPeer, found bool) {
 
 func defaultCollect() Collect {
 	return Collect{
-		FlowListen:   []string{":2055", ":4739", ":6343"},
-		BMPListen:    ":10179",
-		Sockets:      1,
-		SocketBuffer: 32 << 20,
-		Buffer:       256 << 20,
-		MaxSessions:  4096,
-		BGPAS:        64496,
+		FlowListen:    []string{":2055", ":4739", ":6343"},
+		BMPListen:     ":10179",
+		Sockets:       1,
+		SocketBuffer:  32 << 20,
+		Buffer:        256 << 20,
+		MaxSessions:   4096,
+		BGPAS:         64496,
+		ForwardSource: "router",
 	}
 }
 
@@ -59,7 +67,22 @@ func (c *Collect) validate() error {
 		require(c.Buffer >= 1<<20, "collect.buffer", "%v must be at least 1 MiB", c.Buffer),
 		positive("collect.max_sessions", c.MaxSessions),
 		c.validateBGP(),
+		c.validateForward(),
 	)
+}
+
+func (c *Collect) validateForward() error {
+	const key = "collect.forward"
+	c.ForwardSource = strings.ToLower(c.ForwardSource)
+	faults := []error{require(c.ForwardSource == "router" || c.ForwardSource == "own", key+"_source", "%q must be router or own", c.ForwardSource)}
+	for i, target := range c.Forward {
+		host, port, _ := net.SplitHostPort(target)
+		number, err := strconv.ParseUint(port, 10, 16)
+		faults = append(faults,
+			require(host != "" && err == nil && number != 0, key, "%q must be host:port, such as 192.0.2.9:2055 or [2001:db8::9]:2055", target),
+			require(!slices.Contains(c.Forward[:i], target), key, "%s is listed twice, and would count each flow twice", target))
+	}
+	return errors.Join(faults...)
 }
 
 func (c *Collect) validateBGP() error {

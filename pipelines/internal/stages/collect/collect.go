@@ -18,6 +18,7 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/pipelines/internal/stages/collect/forward"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
 )
@@ -30,6 +31,7 @@ type collector struct {
 	allowed   *bart.Lite // nil allows all
 	sockets   []*net.UDPConn
 	listeners []*routeListener
+	forwarder *forward.Forwarder // nil without collect.forward
 
 	kernelDropsSeen []uint32 // by socket
 
@@ -90,7 +92,7 @@ func (c *collector) open(ctx context.Context) (err error) {
 			return stage.ListenError("collect.flow_listen", address, err)
 		}
 	}
-	if err := errors.Join(c.listenBMP(ctx), c.listenBGP(ctx)); err != nil {
+	if err := errors.Join(c.listenBMP(ctx), c.listenBGP(ctx), c.openForwarder()); err != nil {
 		return err
 	}
 	// Each topic has a client of its own, so that a router's full table does
@@ -128,8 +130,16 @@ func (c *collector) run(ctx context.Context, released func()) error {
 	if len(c.listeners) > 0 {
 		g.Go(func() error { return c.obeyResendRequests(ctx) })
 	}
+	forwarding, stopForwarding := context.WithCancel(context.WithoutCancel(ctx)) // it outlasts the readers
+	if c.forwarder != nil {
+		g.Go(func() error {
+			c.forwarder.Run(forwarding)
+			return nil
+		})
+	}
 	<-ctx.Done()
 	readers.Wait()
+	stopForwarding()
 	released()
 	err := g.Wait()
 	if !c.hasTopics.Load() {

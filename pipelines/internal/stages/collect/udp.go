@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/pipelines/internal/stages/collect/forward"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -44,6 +45,20 @@ func (c *collector) bindFlows(ctx context.Context, address string) error {
 		c.kernelDropsSeen = append(c.kernelDropsSeen, earlier)
 	}
 	return nil
+}
+
+func (c *collector) openForwarder() (err error) {
+	conf := &c.env.Config.Collect
+	if len(conf.Forward) == 0 {
+		return nil
+	}
+	settings := forward.Config{Targets: conf.Forward, OwnAddress: conf.ForwardSource == "own"}
+	for _, socket := range c.sockets {
+		local, _ := socket.LocalAddr().(*net.UDPAddr)
+		settings.Listeners = append(settings.Listeners, local.AddrPort())
+	}
+	c.forwarder, err = forward.New(settings, c.env.Telemetry)
+	return err
 }
 
 // flowReader moves one socket's datagrams to the outbox.
@@ -106,6 +121,10 @@ func (r *flowReader) accept(m *ipv4.Message) {
 	case !r.allows(d.Source.Addr()):
 		r.drops.notAllowed.Add(1)
 		r.logLimit.Do(func() { r.env.Log.Warn("dropping datagrams: not in collect.allow", "sender", d.Source.Addr()) })
+	case r.forwarder != nil && !r.forwarder.Forward(d.Source, m.Buffers[0][:m.N], d.Time.Time()):
+		r.logLimit.Do(func() {
+			r.env.Log.Warn("dropping datagrams: they have come back from a target in collect.forward", "sender", d.Source.Addr())
+		})
 	case r.flows.full():
 		r.drops.bufferFull.Add(1)
 		r.logLimit.Do(func() { r.env.Log.Error("dropping datagrams: Kafka is not keeping up, and collect.buffer is full") })

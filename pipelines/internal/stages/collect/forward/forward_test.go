@@ -1,0 +1,130 @@
+package forward
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
+)
+
+var at = netip.MustParseAddrPort
+
+func report(t *telemetry.Telemetry) (drops map[string]uint64, problems string) {
+	var r status.Report
+	t.Status.Fill(&r)
+	drops = map[string]uint64{}
+	for _, d := range r.Drops {
+		drops[d.Reason] = d.Count
+	}
+	for _, p := range r.Problems {
+		problems += p.What
+	}
+	return drops, problems
+}
+
+// drain sends what is queued, as at the collector's end.
+func drain(f *Forwarder) {
+	ended, end := context.WithCancel(context.Background())
+	end()
+	f.Run(ended)
+}
+
+func listen(t *testing.T) *net.UDPConn {
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(at("127.0.0.1:0")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	_ = conn.SetReadDeadline(time.Now().Add(time.Minute))
+	return conn
+}
+
+func TestForwardTellsCopiesFromTwins(t *testing.T) {
+	const router, target = "192.0.2.1:1000", "192.0.2.9:2055"
+	for name, tc := range map[string]struct {
+		sources        []string
+		apart          time.Duration
+		stored, copied int
+	}{
+		"the target repeats it":             {[]string{router, "192.0.2.9:5", "192.0.2.9:5"}, 0, 1, 1},
+		"with the router's address":         {[]string{router, "192.0.2.1:5"}, 0, 1, 1},
+		"from another of its addresses":     {[]string{router, "198.51.100.1:5", "198.51.100.1:5"}, 0, 3, 2},
+		"a router sends the same again":     {[]string{router, router, router}, 0, 3, 3},
+		"routers have the same template":    {[]string{router, "192.0.2.2:1000", "192.0.2.3:1000"}, 0, 3, 3},
+		"a router restarts on another port": {[]string{router, "192.0.2.1:5"}, time.Minute, 2, 2},
+	} {
+		f, err := New(Config{Targets: []string{target}}, telemetry.Discard()) // it never runs, so nothing is sent
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored := 0
+		for i, source := range tc.sources {
+			if f.Forward(at(source), []byte("flows"), time.Unix(1e9, 0).Add(time.Duration(i)*tc.apart)) {
+				stored++
+			}
+		}
+		drops, _ := report(f.telemetry)
+		if copied := len(f.targets[0].queue); stored != tc.stored || copied != tc.copied || int(drops["forward_loop"]) != len(tc.sources)-copied {
+			t.Errorf("%s: %d stored, %d copied, and the drops are %v", name, stored, copied, drops)
+		}
+	}
+}
+
+func TestForwardNeverWaitsForAStuckTarget(t *testing.T) {
+	f, err := New(Config{Targets: []string{"192.0.2.9:2055"}}, telemetry.Discard()) // it never runs, so nothing is sent
+	if err != nil {
+		t.Fatal(err)
+	}
+	payload := make([]byte, 1<<15)
+	for range queueBytes/len(payload) + 7 {
+		f.Forward(at("192.0.2.1:1"), payload, time.Now())
+	}
+	if drops, _ := report(f.telemetry); drops["forward_queue_full"] != 7 {
+		t.Errorf("the drops are %v", drops)
+	}
+}
+
+func TestForwardRefusesItsOwnListener(t *testing.T) {
+	for target, refused := range map[string]bool{"127.0.0.5:2055": true, "[::1]:2055": true, "0.0.0.0:4739": true, "127.0.0.1:4739": true, "127.0.0.2:4739": false, "127.0.0.1:9995": false} {
+		if _, err := New(Config{Targets: []string{target}, Listeners: []netip.AddrPort{at("[::]:2055"), at("127.0.0.1:4739")}}, telemetry.Discard()); (err != nil) != refused {
+			t.Errorf("%s: %v", target, err)
+		}
+	}
+	own := at(listen(t).LocalAddr().String())
+	f, _ := New(Config{Targets: []string{"localhost:" + strconv.Itoa(int(own.Port()))}, Listeners: []netip.AddrPort{own}}, telemetry.Discard())
+	f.targets[0].lookUp(t.Context())
+	f.Forward(at("127.0.0.2:1"), []byte("flows"), time.Now())
+	drain(f)
+	if drops, problems := report(f.telemetry); drops["forward_failed"] != 1 || !strings.Contains(problems, "own address") {
+		t.Errorf("by name: %v, %q", drops, problems)
+	}
+}
+
+func TestForwardFromItsOwnAddressKeepsAPortForEachRouter(t *testing.T) {
+	for _, ownAddress := range []bool{true, false} {
+		old := listen(t)
+		f, _ := New(Config{Targets: []string{old.LocalAddr().String()}, OwnAddress: ownAddress}, telemetry.Discard())
+		for i, source := range []string{"[2001:db8::1]:1", "[2001:db8::2]:1", "[2001:db8::1]:1"} { // no IPv4 packet can come from these
+			f.Forward(at(source), []byte{byte(i)}, time.Now())
+		}
+		drain(f)
+		var from [3]netip.AddrPort
+		for range from {
+			b := make([]byte, 1)
+			_, source, err := old.ReadFromUDPAddrPort(b)
+			if err != nil {
+				t.Fatal(err)
+			}
+			from[b[0]] = source
+		}
+		if _, problems := report(f.telemetry); from[0] != from[2] || from[0] == from[1] || strings.Contains(problems, "IP version") == ownAddress {
+			t.Errorf("own address %v: copies came from %v, and the status says %q", ownAddress, from, problems)
+		}
+	}
+}
