@@ -109,6 +109,7 @@ type ExporterStats struct {
 	AwaitingRate   int           // data sets that wait for a sampling rate now
 	Implausible    uint64        // records that were set aside
 	DroppedSamples uint64        // by an sFlow agent; the next sample's rate makes up for them
+	Imported       bool          // only imports have brought it
 }
 
 // Decoder turns NetFlow v5 and v9, IPFIX and sFlow v5 datagrams into flows.

@@ -44,6 +44,10 @@ type Datagram struct {
 // Imported reports whether the datagram comes from a file, not from a collector.
 func (d *Datagram) Imported() bool { return d.Stream%2 == 0 }
 
+// ConvertedDomain is the IPFIX observation domain of flows that an import has
+// converted from another format. No options record gives them a sampling rate.
+const ConvertedDomain = 0xffffffff
+
 // Tick returns a record that no router sent. A worker writes it to a quiet
 // partition, so that every reader of the log ends a wait at the same offset.
 func Tick(now Timestamp) *Datagram {

@@ -2,6 +2,7 @@ package rib
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weirflow/weir/enrich/rib/internal/search"
 	"github.com/weirflow/weir/enrich/rib/internal/shard"
@@ -23,6 +24,18 @@ func (st *state) serving(imported bool) *state {
 		return st
 	}
 	return st.live
+}
+
+// dropLiveRoute reports whether an imported flow is over a day older than the routes' history.
+// Today's routes would then misstate it, so it keeps what its exporter said.
+func (st *state) dropLiveRoute(l *search.Lookup) bool {
+	if st.history.Sub(l.Time) <= 24*time.Hour {
+		return false
+	}
+	if v := l.Hit.View; v != nil && v.ID.Source() == schemas.SourceLive {
+		l.Hit.View = nil
+	}
+	return true
 }
 
 // nextRun returns the first flows that the same routers serve, and those routers.

@@ -46,6 +46,7 @@ type Exporter struct {
 	SamplingSource string        `json:"sampling_source"`          // of the latest flow
 	Missed         uint64        `json:"missed"`                   // sequence numbers that never arrived
 	ClockSkew      time.Duration `json:"clock_skew_ns"`            // the exporter's clock less the collector's
+	Imported       bool          `json:"imported,omitzero"`        // only weir import has brought it
 	Router         netip.Addr    `json:"router,omitzero"`          // the BMP router that it is matched to
 }
 

@@ -1251,6 +1251,7 @@ export interface StatusExporter {
   flows: number;
   held: number;
   implausible?: number;
+  imported?: boolean;
   last_seen: string;
   malformed: number;
   missed: number;

@@ -96,4 +96,5 @@ type Stats struct {
 	AwaitingRate   int
 	Implausible    uint64
 	DroppedSamples uint64
+	Imported       bool
 }

@@ -46,7 +46,7 @@ var errVolume = errors.New("its exporter's large records add up to more than 100
 // carry books the time that the exporter needs for a flow that is plausible by itself.
 func (e *exporter) carry(f *schemas.Flow, now schemas.Timestamp) error {
 	bytes := max(f.Bytes, f.Packets*minFrameBytes) * uint64(f.SamplingRate)
-	if bytes < largeRecordBytes {
+	if bytes < largeRecordBytes || e.imported && now < e.seen { // history is imported in any order
 		return nil
 	}
 	until := max(e.busyUntil, now).Add(time.Duration(bytes / (maxExporterBytes / uint64(time.Second))))

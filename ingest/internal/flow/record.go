@@ -380,7 +380,7 @@ func (r *recordReader) readRate(f *schemas.Flow, w window) (expected bool) {
 			rate: rate, size: w.uint(s[sSampleSize]), population: w.uint(s[sPopulation]), probability: w.bytes(s[sProbability]),
 			packets: w.systematic(s[sInterval], s[sSpace]), flows: w.systematic(s[sFlowInterval], s[sFlowSpace]),
 		}.oneIn()
-		if f.SamplingRate != 0 {
+		if f.SamplingRate != 0 || r.m.imported && r.m.domain == schemas.ConvertedDomain {
 			return false
 		}
 	}

@@ -25,7 +25,7 @@ func (d *Decoder) Stats() []Stats {
 			continue
 		}
 		s, sender := e.stats, cmp.Or(e.via, e)
-		s.Site, s.Addr, s.LastSeen = e.site, e.addr, e.seen
+		s.Site, s.Addr, s.LastSeen, s.Imported = e.site, e.addr, e.seen, e.imported
 		s.Templates = len(sender.templates)
 		for _, q := range sender.queues {
 			if q.awaitsRate() {

@@ -78,6 +78,9 @@ func diagnoseExporter(e *status.Exporter, r *status.Report) {
 		add("The worker's log names the field at fault, and the datagrams are still in Kafka.",
 			"%d of its datagrams were malformed.", e.Malformed)
 	}
+	if e.Imported { // the rest is advice for a router that is sending
+		return
+	}
 	if skew := e.ClockSkew.Round(time.Second); skew.Abs() > maxSkew {
 		direction := "ahead of"
 		if skew < 0 {

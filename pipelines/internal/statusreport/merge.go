@@ -65,6 +65,11 @@ func addDrops(a, b status.Drop) status.Drop {
 
 // addExporters serves an exporter that reaches two partitions, through two replicators.
 func addExporters(a, b status.Exporter) status.Exporter {
+	if a.Imported && !b.Imported { // an import says nothing of a router that is sending
+		return b
+	} else if b.Imported && !a.Imported {
+		return a
+	}
 	if b.LastSeen.After(a.LastSeen) {
 		a, b = b, a
 	}

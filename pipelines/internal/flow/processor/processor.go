@@ -229,7 +229,7 @@ func (p *Processor) Exporters() []status.Exporter {
 			Site: e.Site, Addr: e.Addr, Name: e.Name, Protocol: e.Type.String(), LastSeen: e.LastSeen.Time(),
 			Datagrams: e.Datagrams, Flows: e.Flows, Malformed: e.Malformed, Held: e.Held, Templates: e.Templates,
 			SamplingRate: e.SamplingRate, SamplingSource: e.SamplingSource.String(),
-			Missed: e.Missed, ClockSkew: e.ClockSkew,
+			Missed: e.Missed, ClockSkew: e.ClockSkew, Imported: e.Imported,
 			AwaitingRate: e.AwaitingRate, Implausible: e.Implausible, DroppedSamples: e.DroppedSamples,
 		})
 	}

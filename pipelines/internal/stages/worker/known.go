@@ -70,7 +70,9 @@ func (w *worker) ownExporters() (list []ownExporter) {
 		if exporters := w.owned[n].exporters.Load(); exporters != nil {
 			for _, e := range *exporters {
 				own := ownExporter{Exporter: e, partition: n, missed: e.Missed}
-				list, heard[own.id()] = append(list, own), true
+				if !e.Imported || !known[own.id()].HadFlows { // an import says nothing of a router that has been live
+					list, heard[own.id()] = append(list, own), true
+				}
 			}
 		}
 	}
