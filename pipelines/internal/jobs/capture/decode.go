@@ -13,6 +13,7 @@ import (
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
+	"github.com/weirflow/weir/pipelines/internal/jobs/capture/flowfile"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/routes/tracker"
 	"github.com/weirflow/weir/pipelines/internal/routes/vrpfeed"
@@ -25,6 +26,7 @@ const releaseEvery = 1 << 16
 
 // DecodeOptions say what Decode reads and prints.
 type DecodeOptions struct {
+	FlowFileOptions
 	Files  []string
 	RIBs   []string // MRT dumps, loaded first
 	Routes bool     // print route changes in place of flows
@@ -66,11 +68,7 @@ func Decode(ctx context.Context, env *stage.Env, o DecodeOptions) error {
 	d.loading = false
 	var faults []error
 	for _, path := range o.Files {
-		read := d.readCapture
-		if path != Stdin && isMRT(path) {
-			read = d.readDump
-		}
-		err := read(ctx, path)
+		err := d.read(ctx, path)
 		if faults = append(faults, err); err != nil && !isFileError(err) {
 			break
 		}
@@ -88,6 +86,42 @@ func Decode(ctx context.Context, env *stage.Env, o DecodeOptions) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %s", strings.Join(o.Files, ", "), d.whyNothing())
+}
+
+func (d *decoder) read(ctx context.Context, path string) error {
+	if isPipe(path) {
+		return d.readCapture(ctx, path)
+	}
+	s, err := openFlowSource(ctx, path, nil, nil)
+	switch {
+	case err != nil:
+		return err
+	case s.format != flowfile.Other:
+		return d.readFlowFile(ctx, s)
+	case isMRT(path):
+		return d.readDump(ctx, path)
+	}
+	return d.readCapture(ctx, path)
+}
+
+func (d *decoder) readFlowFile(ctx context.Context, s *flowSource) error {
+	defer s.close()
+	converter := d.newConverter(d.env.Config, func(g schemas.Datagram) error {
+		if d.datagrams++; !d.Routes {
+			d.datagram(ctx, ingest.CaptureItem{Time: g.Time, Source: g.Source, Payload: g.Payload})
+		}
+		return d.failed
+	})
+	file, fault := converter.Inspect(s.format, s.source(func(r io.Reader) io.Reader { return r }), func(*flowfile.Record) error { return ctx.Err() })
+	if err := converter.Convert(file, ctx.Err); err != nil {
+		return err
+	} else if fault == nil && file.Flows == 0 {
+		fault = errors.New("found no flow")
+	}
+	if fault != nil {
+		return badFile(s.path, fault)
+	}
+	return nil
 }
 
 func (d *decoder) whyNothing() string {

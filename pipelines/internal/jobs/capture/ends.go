@@ -11,6 +11,9 @@ import (
 // A decoder releases about this much held data for each datagram, at the least.
 const releasedBytes = 1 << 20
 
+// maxEnds is enough for all that a decoder can hold, however long the import.
+const maxEnds = 1024
+
 // captureEnds makes the empty datagrams that tell a decoder that a sender's
 // capture is over. Flows that wait for a sampling rate are then stored at once.
 type captureEnds map[netip.Addr]captureEnd
@@ -29,7 +32,7 @@ func (c captureEnds) add(d *schemas.Datagram) {
 
 func (c captureEnds) datagrams() (ends []schemas.Datagram) {
 	for _, addr := range slices.SortedFunc(maps.Keys(c), netip.Addr.Compare) {
-		for range 1 + c[addr].bytes/releasedBytes {
+		for range min(1+c[addr].bytes/releasedBytes, maxEnds) {
 			ends = append(ends, schemas.Datagram{Time: c[addr].time, Source: netip.AddrPortFrom(addr, 0)})
 		}
 	}

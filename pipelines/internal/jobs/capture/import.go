@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/ingest"
+	"github.com/weirflow/weir/pipelines/internal/jobs/capture/flowfile"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
@@ -29,11 +31,15 @@ type Imported struct {
 	Path        string
 	MRT         bool
 	Datagrams   int
+	Flows       int // of a file of stored flows
+	Notes       flowfile.Notes
 	BMPMessages int
 	MRTBytes    int
 	Ignored     int               // packets of other traffic
 	From, To    schemas.Timestamp // as stored
 
+	source  *flowSource
+	stored  *flowfile.File // nil for a capture or a dump
 	shift   time.Duration
 	fault   error
 	content content
@@ -42,16 +48,31 @@ type Imported struct {
 
 // ImportOptions say how Import treats its files.
 type ImportOptions struct {
-	KeepTime bool // or else times shift so that the capture ends now
+	FlowFileOptions
+	KeepTime bool // or else a capture's times shift so that it ends now
 	Force    bool // import what was imported before, or yields nothing by itself
+	Stdin    io.Reader
+	NewBar   func(step string, unit Unit, total int64) Bar // may be nil; a total of -1 is unknown
+
+	stepBytes int // for tests
 }
 
-// Import writes captures and MRT dumps to Kafka as if a collector had received
-// them. A damaged file gives what it holds, and an error beside the results. A
+// Import writes captures, MRT dumps and stored flows to Kafka as if a collector had
+// received them. A damaged file gives what it holds, and an error beside the results. A
 // file that gives nothing, or was imported before, stops the import before
 // anything is written. An import that was interrupted goes on where it stopped.
 func Import(ctx context.Context, env *stage.Env, paths []string, o ImportOptions) ([]*Imported, error) {
-	files, err := inspectAll(ctx, env.Config, paths, nil, o.Force)
+	im := &importer{ImportOptions: o, env: env, progress: &progress{newBar: o.NewBar}, failed: make(chan error, 1), ends: captureEnds{}}
+	var sources []*flowSource
+	for _, path := range paths {
+		s, err := openFlowSource(ctx, path, o.Stdin, im.progress)
+		if err != nil {
+			return nil, err
+		}
+		defer s.close()
+		sources = append(sources, s)
+	}
+	files, err := im.inspectAll(ctx, sources, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -68,28 +89,34 @@ func Import(ctx context.Context, env *stage.Env, paths []string, o ImportOptions
 		return nil, err
 	}
 	if lengths := journal.shorter(files); len(lengths) > 0 { // rare, so worth a second reading
-		if files, err = inspectAll(ctx, env.Config, paths, lengths, o.Force); err != nil {
+		if files, err = im.inspectAll(ctx, sources, lengths); err != nil {
 			return nil, err
 		}
 	}
-	im := &importer{client: client, failed: make(chan error, 1)}
-	if im.run, im.written, err = journal.begin(ctx, newRun(env.Config.Site, files, o.KeepTime), files, o.Force); err != nil {
+	im.client, im.journal, im.pacer = client, journal, pacer{client: client, group: env.Config.Worker.Group, log: env.Log}
+	if im.run, im.written, err = journal.begin(ctx, newRun(env.Config.Site, files, o), files, o.Force); err != nil {
 		return nil, err
 	}
 	if im.written != nil {
 		env.Log.Info("going on with an import that was interrupted", "begun", im.run.Time.Time().Format(time.RFC3339))
 	}
-	captures := slices.DeleteFunc(slices.Clone(files), func(f *Imported) bool { return f.MRT })
-	slices.SortStableFunc(captures, func(a, b *Imported) int { return cmp.Compare(a.From, b.From) })
+	withFlows := slices.DeleteFunc(slices.Clone(files), func(f *Imported) bool { return f.MRT })
+	slices.SortStableFunc(withFlows, func(a, b *Imported) int { return cmp.Compare(a.From, b.From) })
+	captures := slices.DeleteFunc(slices.Clone(withFlows), func(f *Imported) bool { return f.stored != nil })
 	var dumpTime schemas.Timestamp
 	if !o.KeepTime {
 		dumpTime = shiftToEnd(captures, im.run.Time)
+		for _, f := range withFlows {
+			if f.Flows > 0 { // a dump serves the flows that come with it
+				dumpTime = min(dumpTime, f.From)
+			}
+		}
 	}
 	// Routes go first, and are flushed, so that no worker sees a flow before them.
 	if err := im.routes(ctx, files, captures, dumpTime); err != nil {
 		return nil, err
 	}
-	if err := im.flows(ctx, captures); err != nil {
+	if err := im.flows(ctx, withFlows); err != nil {
 		return nil, err
 	}
 	faults := []error{journal.finish(ctx, im.run)}
@@ -99,8 +126,11 @@ func Import(ctx context.Context, env *stage.Env, paths []string, o ImportOptions
 	return files, errors.Join(faults...)
 }
 
+// IsStored reports whether the file holds stored flows, and so whether Flows counts.
+func (f *Imported) IsStored() bool { return f.stored != nil }
+
 func (f *Imported) cover(t schemas.Timestamp) {
-	if f.Datagrams+f.BMPMessages+f.MRTBytes == 0 {
+	if f.Datagrams+f.Flows+f.BMPMessages+f.MRTBytes == 0 {
 		f.From = t
 	}
 	f.From, f.To = min(f.From, t), max(f.To, t)
@@ -126,15 +156,26 @@ func shiftToEnd(captures []*Imported, now schemas.Timestamp) (earliest schemas.T
 }
 
 type importer struct {
+	ImportOptions
+	env       *stage.Env
+	progress  *progress
+	converter *flowfile.Converter
+
+	journal *journal
 	run     run
 	written map[position]uint64 // the next sequence number, where an interrupted import got to
 	client  *kgo.Client
 	failed  chan error // the first record that Kafka did not take
+
+	pacer    pacer
+	sequence uint64 // of the last datagram
+	inStep   int    // bytes of datagrams
+	ends     captureEnds
 }
 
 func (im *importer) routes(ctx context.Context, files, captures []*Imported, dumpTime schemas.Timestamp) error {
 	produce := func(r *schemas.BMPRecord) error {
-		if r.Sequence < im.written[routePosition(r)] {
+		if im.run.Flushed > 0 || r.Sequence < im.written[routePosition(r)] {
 			return nil
 		}
 		return im.produce(ctx, schemas.TopicBMP, schemas.AppendKey(nil, r.Router.Site, r.Router.Addr), r.AppendRecord(nil))
@@ -170,35 +211,79 @@ func (im *importer) routes(ctx context.Context, files, captures []*Imported, dum
 	return im.flush(ctx)
 }
 
-func (im *importer) flows(ctx context.Context, captures []*Imported) error {
-	var sequence uint64
-	send := func(d schemas.Datagram) error {
-		sequence++
-		if d.Site, d.Stream, d.Sequence = im.run.Site, im.run.stream(), sequence; d.Sequence < im.written[flowPosition(&d)] {
-			return nil
-		}
-		return im.produce(ctx, schemas.TopicFlows, schemas.AppendKey(nil, d.Site, d.Source.Addr()), d.AppendRecord(nil))
+func (im *importer) flows(ctx context.Context, files []*Imported) error {
+	var total int
+	for _, f := range files {
+		total += f.Datagrams + f.Flows
 	}
-	ends := captureEnds{}
-	for _, f := range captures {
-		if f.Datagrams == 0 {
-			continue
+	im.progress.begin("importing", Records, int64(total))
+	for _, f := range files {
+		var err error
+		if f.stored != nil {
+			before := im.sequence
+			err = im.converter.Convert(f.stored, func() error {
+				im.progress.add(1)
+				return ctx.Err()
+			})
+			f.source.rest()
+			f.Datagrams = int(im.sequence - before)
+		} else if f.Datagrams > 0 {
+			err = f.reread(ctx, false, func(item ingest.CaptureItem) error {
+				im.progress.add(1)
+				return im.sendFlows(ctx, schemas.Datagram{Time: item.Time, Source: item.Source, Payload: item.Payload, Shift: f.shift})
+			})
 		}
-		err := f.reread(ctx, false, func(item ingest.CaptureItem) error {
-			d := schemas.Datagram{Time: item.Time, Source: item.Source, Payload: item.Payload, Shift: f.shift}
-			ends.add(&d)
-			return send(d)
-		})
 		if err != nil {
+			return fmt.Errorf("%s: %w", f.Path, err)
+		}
+	}
+	for _, d := range im.ends.datagrams() {
+		if err := im.sendFlows(ctx, d); err != nil {
 			return err
 		}
 	}
-	for _, d := range ends.datagrams() {
-		if err := send(d); err != nil {
-			return err
+	err := im.flush(ctx)
+	if err == nil {
+		im.progress.end()
+	}
+	return err
+}
+
+func (im *importer) sendFlows(ctx context.Context, d schemas.Datagram) error {
+	im.sequence++
+	im.ends.add(&d)
+	d.Site, d.Stream, d.Sequence = im.run.Site, im.run.stream(), im.sequence
+	if d.Sequence <= im.run.Flushed || d.Sequence < im.written[flowPosition(&d)] {
+		return nil
+	}
+	if err := im.produce(ctx, schemas.TopicFlows, schemas.AppendKey(nil, d.Site, d.Source.Addr()), d.AppendRecord(nil)); err != nil {
+		return err
+	}
+	if im.inStep += len(d.Payload); im.inStep < cmp.Or(im.stepBytes, defaultStepBytes) {
+		return nil
+	}
+	im.inStep = 0
+	if err := im.flush(ctx); err != nil {
+		return err
+	}
+	ends, err := im.journal.endsOf(ctx, schemas.TopicFlows)
+	// An earlier attempt's datagrams lie before these ends, so no note may pass them by.
+	if err == nil && !im.isBehindEarlierAttempt() {
+		err = im.journal.note(ctx, im.run, im.sequence, ends)
+	}
+	if err != nil {
+		return err
+	}
+	return im.pacer.await(ctx, ends)
+}
+
+func (im *importer) isBehindEarlierAttempt() bool {
+	for p, next := range im.written {
+		if p.id == im.run.stream() && next > im.sequence+1 {
+			return true
 		}
 	}
-	return im.flush(ctx)
+	return false
 }
 
 // reread visits a capture's BMP or its datagrams, at their shifted times.

@@ -10,12 +10,12 @@ import (
 	"fmt"
 	"hash"
 	"net/netip"
-	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/weirflow/weir/ingest"
-	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/jobs/capture/flowfile"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -23,7 +23,7 @@ import (
 // compression or capture format makes no difference.
 type content struct {
 	Digest string            `json:"sha256"`
-	Items  int               `json:"items"` // datagrams, runs of BMP and batches of MRT records
+	Items  int               `json:"items"` // datagrams, runs of BMP, batches of MRT records and stored flows
 	Start  schemas.Timestamp `json:"start"` // the time of the first
 }
 
@@ -37,16 +37,24 @@ type inspector struct {
 
 // inspectAll fails if a file is of no use. Unless forced, that includes one
 // whose every message the workers would refuse, and files that yield nothing.
-func inspectAll(ctx context.Context, c *config.Config, paths []string, lengths map[int]bool, force bool) (files []*Imported, err error) {
-	y := newYield(c)
-	for _, path := range paths {
-		if info, err := os.Stat(path); path == Stdin || err == nil && !info.Mode().IsRegular() {
-			return nil, badFile(path, errors.New("not a regular file, and an import reads its files more than once"))
-		}
-		in := inspector{&Imported{Path: path, MRT: isMRT(path)}, y, sha256.New(), lengths}
+func (im *importer) inspectAll(ctx context.Context, sources []*flowSource, lengths map[int]bool) (files []*Imported, err error) {
+	y, force := newYield(im.env.Config), im.Force
+	im.converter = im.newConverter(im.env.Config, func(d schemas.Datagram) error { return im.sendFlows(ctx, d) })
+	var paths []string
+	var size int64
+	for _, s := range sources {
+		paths, size = append(paths, s.path), size+s.inspectedBytes()
+	}
+	im.progress.begin("checking", Bytes, size)
+	defer im.progress.end()
+	for _, s := range sources {
+		path := s.path
+		in := inspector{&Imported{Path: path, MRT: s.format == flowfile.Other && isMRT(path), source: s}, y, sha256.New(), lengths}
 		read := in.capture
 		if in.MRT {
 			read = in.dump
+		} else if s.format != flowfile.Other {
+			read = func(ctx context.Context) error { return in.flowFile(ctx, im) }
 		}
 		y.nextFile()
 		if err := cmp.Or(read(ctx), ctx.Err()); err != nil {
@@ -59,6 +67,9 @@ func inspectAll(ctx context.Context, c *config.Config, paths []string, lengths m
 		files = append(files, in.Imported)
 	}
 	if err := y.err(); err != nil && !force {
+		if !slices.ContainsFunc(sources, func(s *flowSource) bool { return s.format == flowfile.Other }) {
+			return nil, fmt.Errorf("%s: found no flow", strings.Join(paths, ", "))
+		}
 		return nil, fmt.Errorf("%s: %w; name all files of a capture in one command, or use --force to import it anyway", strings.Join(paths, ", "), err)
 	}
 	return files, nil
@@ -82,6 +93,41 @@ func (in *inspector) capture(ctx context.Context) error {
 		return cmp.Or(err, noTraffic(in.Path, counts))
 	}
 	in.Ignored, in.fault = counts.Ignored, err
+	return nil
+}
+
+// maxLead is how far in the future a stored flow may have ended, by its router's clock.
+const maxLead = 10 * time.Minute
+
+func (in *inspector) flowFile(ctx context.Context, im *importer) error {
+	defer in.source.rest()
+	var err error
+	in.stored, err = im.converter.Inspect(in.source.format, in.source.source(im.progress.reader), func(r *flowfile.Record) error {
+		in.add(r.Time, netip.AddrPortFrom(r.Exporter, 0), r.Data)
+		in.cover(r.Time)
+		in.Flows++
+		return ctx.Err()
+	})
+	in.Notes = in.stored.Notes
+	isJSON := in.source.format == flowfile.NfdumpJSON
+	switch {
+	case in.To.Time().After(time.Now().Add(maxLead)) && !im.Force:
+		advice := "check the router's clock"
+		if isJSON {
+			advice = "give the time zone that nfdump ran in with --tz"
+		}
+		return badFile(in.Path, fmt.Errorf("it has flows from the future, up to %s; %s, or use --force", in.To.Time().UTC().Format(time.RFC3339), advice))
+	case err == nil:
+	case in.Flows == 0, errors.Is(err, flowfile.ErrNoExporter), errors.Is(err, flowfile.ErrOptions):
+		return badFile(in.Path, err)
+	case isJSON && !im.Force: // nfdump can print it again, and a part would stand in the way of the whole
+		return badFile(in.Path, fmt.Errorf("%w; nothing was imported, and --force takes the %d flows before that", err, in.Flows))
+	default:
+		in.fault = badFile(in.Path, err)
+	}
+	if in.Flows > 0 {
+		in.yield.found()
+	}
 	return nil
 }
 

@@ -15,18 +15,24 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-const journalVersion = 1
+const (
+	journalVersion = 1
+	maxEntryBytes  = 900_000 // below what a broker takes by default
+)
 
 // run is one import, as weir.imports has it: once before its first record is
-// written, and once more, with Done, after its last. All that it writes follows
-// from its files and these fields, so a second attempt writes the same records.
+// written, and once more, with Done, after its last. Between them are notes of its
+// place, which have no files. All that it writes follows from its files and these
+// fields, so a second attempt writes the same records.
 type run struct {
 	Version  int                `json:"version"`
 	Time     schemas.Timestamp  `json:"time"` // when it began, which also names it
 	Site     string             `json:"site"`
 	KeepTime bool               `json:"keep_time"`
+	Flags    []string           `json:"flags,omitempty"`   // the others that its files were read with
+	Flushed  uint64             `json:"flushed,omitempty"` // Kafka has all routes, and the datagrams up to this one
 	Files    []file             `json:"files"`
-	From     map[string][]int64 `json:"from,omitempty"` // the topics' end offsets when it began
+	From     map[string][]int64 `json:"from,omitempty"` // the topics' end offsets when it began, or at Flushed
 	Done     bool               `json:"done"`
 }
 
@@ -35,8 +41,14 @@ type file struct {
 	content
 }
 
-func newRun(site string, files []*Imported, keepTime bool) run {
-	r := run{Version: journalVersion, Time: schemas.At(time.Now()), Site: site, KeepTime: keepTime}
+func newRun(site string, files []*Imported, o ImportOptions) run {
+	r := run{Version: journalVersion, Time: schemas.At(time.Now()), Site: site, KeepTime: o.KeepTime}
+	if o.Zone != nil {
+		r.Flags = append(r.Flags, "--tz", o.Zone.String())
+	}
+	if o.Exporter.IsValid() {
+		r.Flags = append(r.Flags, "--exporter", o.Exporter.String())
+	}
 	for _, f := range files {
 		r.Files = append(r.Files, file{f.Path, f.content})
 	}
@@ -53,7 +65,7 @@ func (r *run) isLike(other run) bool {
 }
 
 func (r *run) command() string {
-	words := []string{"weir import"}
+	words := append([]string{"weir import"}, r.Flags...)
 	if r.KeepTime {
 		words = append(words, "--keep-time")
 	}
@@ -91,7 +103,11 @@ func (j *journal) read(ctx context.Context) error {
 			return fmt.Errorf("record %d of %s is not of format version %d, so what was imported is unknown; use the newest weir",
 				record.Offset, schemas.TopicImports, journalVersion)
 		}
-		if i, ok := places[r.Time]; ok {
+		if i, ok := places[r.Time]; r.Flushed > 0 {
+			if ok && !j.runs[i].Done && r.Flushed > j.runs[i].Flushed {
+				j.runs[i].Flushed, j.runs[i].From = r.Flushed, r.From
+			}
+		} else if ok {
 			j.runs[i] = r
 		} else {
 			places[r.Time], j.runs = len(j.runs), append(j.runs, r)
@@ -105,7 +121,23 @@ func (j *journal) write(ctx context.Context, r run) error {
 	if err != nil {
 		return err
 	}
+	if len(value) > maxEntryBytes {
+		return fmt.Errorf("%d files are too many for one import; name at most %d at a time", len(r.Files), len(r.Files)*maxEntryBytes/len(value)*9/10)
+	}
 	return kafka.Produce(ctx, j.client, &kgo.Record{Topic: schemas.TopicImports, Value: value})
+}
+
+// note records that Kafka has a run's datagrams up to one, before these ends of weir.flows.
+func (j *journal) note(ctx context.Context, r run, flushed uint64, ends []int64) error {
+	return j.write(ctx, run{Version: journalVersion, Time: r.Time, Flushed: flushed, From: map[string][]int64{schemas.TopicFlows: ends}})
+}
+
+func (j *journal) endsOf(ctx context.Context, topic string) (ends []int64, err error) {
+	spans, err := kafka.Spans(ctx, j.client, topic)
+	for _, span := range spans {
+		ends = append(ends, span.End)
+	}
+	return ends, err
 }
 
 // shorter returns the lengths of the imported files that one of these may begin with.
@@ -124,29 +156,30 @@ func (j *journal) shorter(files []*Imported) map[int]bool {
 // begin notes a new run. If the same one was interrupted, it returns that
 // instead, with how far it got.
 func (j *journal) begin(ctx context.Context, r run, files []*Imported, force bool) (run, map[position]uint64, error) {
-	if !force {
-		for _, earlier := range slices.Backward(j.runs) {
-			if !r.isLike(earlier) {
-				continue
-			} else if earlier.Done {
-				break
-			}
-			written, err := j.progress(ctx, earlier)
+	for _, earlier := range slices.Backward(j.runs) {
+		if !r.isLike(earlier) {
+			continue
+		} else if earlier.Done {
+			break
+		}
+		// A forced import goes on too, since it may have needed the flag to begin at all.
+		if written, err := j.progress(ctx, earlier); !force || !errors.Is(err, errNoTrace) {
 			return earlier, written, err
 		}
+		break
+	}
+	if !force {
 		if err := checkNew(files, j.runs); err != nil {
 			return r, nil, err
 		}
 	}
 	r.From = map[string][]int64{}
 	for _, topic := range []string{schemas.TopicFlows, schemas.TopicBMP} {
-		spans, err := kafka.Spans(ctx, j.client, topic)
+		ends, err := j.endsOf(ctx, topic)
 		if err != nil {
 			return r, nil, err
 		}
-		for _, span := range spans {
-			r.From[topic] = append(r.From[topic], span.End)
-		}
+		r.From[topic] = ends
 	}
 	if err := j.write(ctx, r); err != nil || force {
 		return r, nil, err
@@ -165,7 +198,7 @@ func (j *journal) begin(ctx context.Context, r run, files []*Imported, force boo
 }
 
 func (j *journal) finish(ctx context.Context, r run) error {
-	r.Done, r.From = true, nil
+	r.Done, r.From, r.Flushed = true, nil, 0
 	return j.write(ctx, r)
 }
 
@@ -173,6 +206,9 @@ func (j *journal) finish(ctx context.Context, r run) error {
 func checkNew(files []*Imported, runs []run) error {
 	const advice = "its flows and routes would count twice; use --force to import it anyway"
 	for i, f := range files {
+		if f.content.Items == 0 { // a quiet time gives such a file
+			continue
+		}
 		if same := slices.IndexFunc(files[:i], func(other *Imported) bool { return other.content == f.content }); same >= 0 {
 			return fmt.Errorf("%s is the same as %s, and %s", f.Path, files[same].Path, advice)
 		}
@@ -207,6 +243,8 @@ func flowPosition(d *schemas.Datagram) position {
 
 func routePosition(r *schemas.BMPRecord) position { return position{r.Router, r.Session} }
 
+var errNoTrace = errors.New("Kafka no longer shows how far it got") //nolint:staticcheck // a name
+
 // progress reads what Kafka has taken since a run began, and returns the next
 // sequence number of each imported position.
 func (j *journal) progress(ctx context.Context, r run) (map[position]uint64, error) {
@@ -227,11 +265,12 @@ func (j *journal) progress(ctx context.Context, r run) (map[position]uint64, err
 			return nil, err
 		}
 		for partition, span := range spans {
-			if partition < len(from) && (from[partition] < span.Start || from[partition] > span.End) {
-				return nil, fmt.Errorf("this import already began at %s and was interrupted, and Kafka no longer shows how far it got; use --force to import all of it again",
-					r.Time.Time().Format(time.RFC3339))
+			// Past a note, at most one step is in doubt, and the workers drop what they have seen of it.
+			if partition < len(from) && (from[partition] < span.Start && r.Flushed == 0 || from[partition] > span.End) {
+				return nil, fmt.Errorf("this import already began at %s and was interrupted, and %w; use --force to import all of it again",
+					r.Time.Time().Format(time.RFC3339), errNoTrace)
 			} else if partition < len(from) {
-				span.Start = from[partition]
+				span.Start = max(span.Start, from[partition])
 			}
 			if err := j.kafka.Scan(ctx, topic, int32(partition), span, note); err != nil {
 				return nil, err

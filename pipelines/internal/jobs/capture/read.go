@@ -1,5 +1,5 @@
 // Package capture feeds files to the pipeline in place of routers: packet
-// captures and MRT dumps, to standard output or to Kafka.
+// captures, MRT dumps and files of stored flows, to standard output or to Kafka.
 package capture
 
 import (
@@ -31,7 +31,7 @@ func badFile(path string, err error) error {
 		err = pathErr.Err
 	}
 	if errors.Is(err, ingest.ErrNotCapture) {
-		err = errors.New("not a pcap or pcapng capture, nor an MRT dump")
+		err = errors.New("not a pcap or pcapng capture, an MRT dump, an IPFIX file or the output of nfdump -o json")
 	}
 	return fileError{path, err}
 }
