@@ -6,27 +6,39 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/query/calendar"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
 
 // Earlier is the period that a series is compared with. Its buckets are its own,
-// aligned to the epoch as the rollups are, so the shift need not be whole buckets.
+// aligned to the clock, so the shift need not be whole buckets.
 type Earlier struct {
 	From       time.Time `json:"from"`
 	To         time.Time `json:"to"`
-	Shift      int64     `json:"shift" doc:"How many seconds earlier it is."`
+	Shift      int64     `json:"shift" doc:"How many seconds earlier it starts."`
 	Times      []int64   `json:"times" doc:"When each of its buckets starts, in Unix seconds."`
 	Seconds    []int64   `json:"seconds" doc:"How much of each bucket it covers."`
 	Comparable bool      `json:"comparable" doc:"False if one period has data for less than half as long as the other. A change in the average then says little."`
 }
 
-func newEarlier(s *Series, p Period, shift int64) *Earlier {
+func newEarlier(s *Series, p Period, g grid, shift int64) *Earlier {
 	e := &Earlier{From: unix(p.From), To: unix(p.To), Shift: shift}
-	e.Times, e.Seconds = buckets(p, s.Step)
+	e.Times, e.Seconds = g.starts(), g.covered(p)
 	a, b := s.Forward.KnownSeconds, s.Previous.KnownSeconds
 	e.Comparable = min(a, b) > 0 && 2*min(a, b) >= max(a, b)
 	return e
+}
+
+// earlierPeriod returns the period that a question compares p with, or p if there is none.
+func (q SeriesQuestion) earlierPeriod(p Period) Period {
+	if q.Compare == "previous" {
+		return Period{p.From - p.seconds(), p.From}
+	}
+	if back, ok := map[string]struct{ months, days int }{"day": {0, 1}, "week": {0, 7}, "month": {1, 0}, "year": {12, 0}}[q.Compare]; ok {
+		p.From, p.To = calendar.Earlier(p.From, p.To, back.months, back.days, q.zone())
+	}
+	return p
 }
 
 // leads reports whether a view's top groups get rows: those of the first do, and those of another period.
@@ -35,8 +47,8 @@ func leads(views []Traffic, i int) bool {
 }
 
 // countLeading counts each view by the leading groups. It returns their keys, the first view's largest first.
-func (j *job) countLeading(ctx context.Context, views []Traffic, limit, step int64) (counted []tallies, keys [][]string, err error) {
-	if t := views[0]; len(views) == 1 && step == 0 && len(t.By) > 0 && !t.local() {
+func (j *job) countLeading(ctx context.Context, views []Traffic, limit int64, b Buckets) (counted []tallies, keys [][]string, err error) {
+	if t := views[0]; len(views) == 1 && b.Step.Seconds == 0 && len(t.By) > 0 && !t.local() {
 		ts, err := j.rankAndCount(ctx, t, limit)
 		return []tallies{ts}, ts.keys(), err
 	}
@@ -47,9 +59,12 @@ func (j *job) countLeading(ctx context.Context, views []Traffic, limit, step int
 			continue
 		}
 		var ranking string
-		if alone {
-			ranking, err = j.shortlist(ctx, view, limit, step)
-		} else {
+		switch {
+		case view.Rank.needsBuckets():
+			ranking, err = j.rankByFigure(ctx, view, j.layOut(view, b), limit)
+		case alone:
+			ranking, err = j.shortlist(ctx, view, j.layOut(view, b), limit)
+		default:
 			ranking, err = j.rank(ctx, view, limit)
 		}
 		if err != nil {
@@ -57,22 +72,24 @@ func (j *job) countLeading(ctx context.Context, views []Traffic, limit, step int
 		}
 		rankings = append(rankings, ranking)
 	}
+	leading := map[string]bool{}
 	for i, view := range views {
-		ts, err := j.count(ctx, view, union(rankings), step)
+		ts, err := j.count(ctx, view, union(rankings), j.layOut(view, b))
 		if err != nil {
 			return nil, nil, err
 		}
-		counted = append(counted, ts)
-		for _, key := range ts.keys() {
-			if leads(views, i) && !slices.ContainsFunc(keys, func(listed []string) bool { return slices.Equal(listed, key) }) {
+		if counted = append(counted, ts); !leads(views, i) {
+			continue
+		}
+		for place, key := range ts.keys() {
+			id := keyID(key)
+			if _, listed := leading[id]; !listed {
 				keys = append(keys, key)
 			}
+			leading[id] = leading[id] || place < int(limit)
 		}
 	}
-	if alone {
-		keys = keys[:min(len(keys), int(limit))]
-	}
-	return counted, keys, nil
+	return counted, slices.DeleteFunc(keys, func(key []string) bool { return !leading[keyID(key)] }), nil
 }
 
 // blindBeside reports whether a group with no traffic in ts, whose sampling has blind
@@ -106,7 +123,7 @@ func (t Traffic) direction(columns schemas.Columns) string {
 	for _, names := range [][]string{columnNames(t.By), t.Filter.Columns()} {
 		var words []string
 		for _, name := range names {
-			if c := columns.Find(name); c != nil && filter.Opposite(c, columns) != c {
+			if c := columns.Find(filter.StoredName(name)); c != nil && filter.Opposite(c, columns) != c {
 				side, _, _ := strings.Cut(name, "_")
 				words = appendNew(words, sideWords[side]+name)
 			}

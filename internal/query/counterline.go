@@ -31,7 +31,7 @@ func (t Traffic) linkSide() (d int, is bool) {
 
 // counterLine returns what the counters of a prepared t's links show in each bucket, in its
 // unit. It is nil unless t is all of their traffic. A bucket is known only if all have counters for it.
-func (j *job) counterLine(ctx context.Context, t Traffic, step int64) ([]Rate, error) {
+func (j *job) counterLine(ctx context.Context, t Traffic, g grid) ([]Rate, error) {
 	d, isLink := t.linkSide()
 	if !isLink || j.tenant != nil { // a tenant's traffic may be only a part of a link's
 		return nil, nil
@@ -41,7 +41,7 @@ func (j *job) counterLine(ctx context.Context, t Traffic, step int64) ([]Rate, e
 	if err != nil || len(ids) == 0 || len(ids) > mostCounted {
 		return nil, err
 	}
-	starts, _ := buckets(t.Period, step)
+	starts := g.starts()
 	amounts, seconds := make([]float64, len(starts)), make([]int64, len(starts))
 	var p Period
 	var octets, packets, speed float64
@@ -57,9 +57,8 @@ FROM %s%s AND seconds > 0 GROUP BY time HAVING count() = %s`, side, j.counterRow
 		if speed == 0 && t.Unit.interfaceColumn() != "" {
 			return
 		}
-		i, _ := slices.BinarySearch(starts, floor(p.From, step))
-		for ; i < len(starts) && starts[i] < p.To; i++ {
-			if overlap := min(p.To, starts[i]+step, t.To) - max(p.From, starts[i], t.From); overlap > 0 {
+		for i := g.index(p.From); i < len(starts) && starts[i] < p.To; i++ {
+			if overlap := min(p.To, g.bucket(i).To, t.To) - max(p.From, starts[i], t.From); overlap > 0 {
 				amounts[i], seconds[i], found = amounts[i]+rate*float64(overlap), seconds[i]+overlap, true
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -72,11 +71,12 @@ func (e *Engine) listFlows(ctx context.Context, t Traffic, now time.Time) (*flow
 		return nil, err
 	}
 	l := &flowLister{job: j, period: t.Period, where: j.conditions(t)}
-	for _, name := range slices.Concat(listedColumns, columnNames(t.By)) {
+	for _, name := range listedColumns {
 		if c := e.Columns.Find(name); c != nil {
-			l.columns = appendNew(l.columns, c)
+			l.columns = append(l.columns, c)
 		}
 	}
+	l.columns = AppendColumns(l.columns, t.By...)
 	return l, nil
 }
 

@@ -17,6 +17,7 @@ type Line struct {
 	Avg    Rate   `json:"avg" doc:"The rate over the time that has data."`
 	Max    Rate   `json:"max" doc:"The highest rate in a whole bucket."`
 	P95    Rate   `json:"p95" doc:"The highest rate left when the top 5% of whole buckets are dropped."`
+	Last   Rate   `json:"last" doc:"The rate in the latest whole bucket that has data from any exporter. Null if the row's own were silent then."`
 	Volume Rate   `json:"volume" doc:"The total in the time that has data: packets or flows with those units, and otherwise bytes."`
 }
 
@@ -48,8 +49,8 @@ type tallies struct {
 	Traffic
 	scope
 	groups map[string]*tally
-	starts []int64 // of the buckets
-	step   int64
+	grid   grid
+	latest int // the bucket that gives a line's Last, or -1
 }
 
 func keyID(key []string) string { return fmt.Sprintf("%q", key) }
@@ -57,7 +58,7 @@ func keyID(key []string) string { return fmt.Sprintf("%q", key) }
 func (ts tallies) of(key []string) *tally {
 	id := keyID(key)
 	if ts.groups[id] == nil {
-		ts.groups[id] = &tally{key: slices.Clone(key), amounts: make([]float64, len(ts.starts)), speeds: map[int64]float64{}, carriers: map[string]bool{}}
+		ts.groups[id] = &tally{key: slices.Clone(key), amounts: make([]float64, len(ts.grid.starts())), speeds: map[int64]float64{}, carriers: map[string]bool{}}
 	}
 	return ts.groups[id]
 }
@@ -99,20 +100,18 @@ func grouped(t Traffic, ranking string, sources []string, slot, function, column
 }
 
 // count adds up t's flows by bucket, for the groups in the ranking.
-func (j *job) count(ctx context.Context, t Traffic, ranking string, step int64) (tallies, error) {
-	starts, _ := buckets(t.Period, step)
-	ts := tallies{Traffic: t, groups: map[string]*tally{}, starts: starts, step: step}
-	sources, bucket := j.sources(t, step), "materialize(0)"
-	if step > 0 {
-		bucket = fmt.Sprintf("intDiv(Time, %s) * %[1]s", j.number(step))
+func (j *job) count(ctx context.Context, t Traffic, ranking string, g grid) (tallies, error) {
+	ts := tallies{Traffic: t, scope: scope{exporters: t.coverage.exporters()}, groups: map[string]*tally{}, grid: g}
+	if g.grain > 0 {
+		ts.latest = latest(g.samples(t.heard()))
 	}
+	sources := j.sources(t, g.grain)
 	var slot int64
 	var key, carriers []string
 	var figure float64
-	err := j.run(ctx, grouped(t, ranking, sources, bucket, "sum", "Amount"), func() {
-		i, _ := slices.BinarySearch(starts, slot)
+	err := j.run(ctx, grouped(t, ranking, sources, j.slot(g), "sum", "Amount"), func() {
 		group := ts.of(key)
-		group.amounts[i] += figure * t.Unit.perAmount()
+		group.amounts[g.index(slot)] += figure * t.Unit.perAmount()
 		for _, exporter := range carriers {
 			group.carriers[exporter] = true
 		}
@@ -126,17 +125,21 @@ func (j *job) count(ctx context.Context, t Traffic, ranking string, step int64) 
 	}, &slot, &key, &figure, &carriers)
 }
 
-// keys lists the ranked groups, the largest first.
+// keys lists the ranked groups by the figure that ranks them, and then by volume, the largest first.
 func (ts tallies) keys() [][]string {
 	var keys [][]string
-	rates := map[string]float64{}
+	figures, volumes := map[string]Rate{}, map[string]float64{}
 	for id, t := range ts.groups {
-		if len(t.key) > 0 {
-			keys, rates[id] = append(keys, t.key), sum(t.amounts)/ts.scale(t)
+		if len(t.key) == 0 {
+			continue
+		}
+		if keys, volumes[id] = append(keys, t.key), sum(t.amounts)/ts.scale(t); ts.Rank.needsBuckets() {
+			figures[id] = ts.Rank.of(ts.line(t))
 		}
 	}
 	slices.SortFunc(keys, func(a, b []string) int {
-		return cmp.Or(cmp.Compare(rates[keyID(b)], rates[keyID(a)]), slices.Compare(a, b))
+		idA, idB := keyID(a), keyID(b)
+		return cmp.Or(cmp.Compare(figures[idB], figures[idA]), cmp.Compare(volumes[idB], volumes[idA]), slices.Compare(a, b))
 	})
 	return keys
 }
@@ -198,7 +201,7 @@ func (ts tallies) scale(parts ...*tally) float64 {
 // line turns the sum of some tallies into rates. They are known while one of its
 // exporters is heard, so an idle link of a live router has a rate of zero.
 func (ts tallies) line(parts ...*tally) Line {
-	amounts, scale := make([]float64, len(ts.starts)), ts.scale(parts...)
+	amounts, scale := make([]float64, len(ts.grid.starts())), ts.scale(parts...)
 	var volume float64
 	for _, part := range parts {
 		volume += sum(part.amounts) / ts.Unit.perAmount()
@@ -214,26 +217,21 @@ func (ts tallies) line(parts ...*tally) Line {
 	if ts.blind && sum(amounts) == 0 && (len(parts) > 0 || !ts.hasTraffic()) { // no sampler would have seen it
 		heard = nil
 	}
-	line := Line{Points: make([]Rate, len(amounts)), Min: unknown, Avg: per(sum(amounts), heard.within(ts.read)), Max: unknown, P95: unknown}
+	line := Line{Points: make([]Rate, len(amounts)), Min: unknown, Avg: per(sum(amounts), heard.within(ts.read)), Max: unknown, P95: unknown, Last: unknown}
 	if line.Volume = unknown; line.Avg.Known() {
 		line.Volume = Rate(volume)
 	}
-	var whole, cut []Rate
-	for i, start := range ts.starts {
-		bucket := ts.read
-		if ts.step > 0 {
-			bucket = Period{start, start + ts.step}
-		}
-		known := heard.within(bucket)
-		if line.Points[i] = per(amounts[i], known); known == bucket.seconds() {
-			whole = append(whole, line.Points[i])
-		} else if known > 0 {
-			cut = append(cut, line.Points[i])
-		}
+	if ts.grid.grain == 0 {
+		return line
 	}
-	// A sliver of a bucket is no fair sample: it counts only where there is nothing else.
-	if len(whole) == 0 {
-		whole = cut
+	var whole []Rate
+	for i, seconds := range ts.grid.samples(heard) {
+		if line.Points[i] = per(amounts[i], heard.within(ts.grid.bucket(i))); seconds == 0 {
+			continue
+		}
+		if whole = append(whole, line.Points[i]); i == ts.latest {
+			line.Last = line.Points[i]
+		}
 	}
 	if slices.Sort(whole); len(whole) > 0 {
 		line.Min, line.Max, line.P95 = whole[0], whole[len(whole)-1], whole[len(whole)-1-len(whole)/20]

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weirflow/weir/internal/query/filter"
@@ -15,7 +16,7 @@ import (
 // Cell is a column's value.
 type Cell struct {
 	Value string `json:"value" doc:"As a filter takes it. Empty if unknown."`
-	Name  string `json:"name,omitempty" doc:"The name of an AS, protocol, port or exporter."`
+	Name  string `json:"name,omitempty" doc:"The name of an AS, protocol, port or exporter, or the names of TCP flags."`
 }
 
 // Group is the traffic that has the same values in some columns.
@@ -38,8 +39,11 @@ func asText(c *schemas.Column, value string) string {
 
 // readable turns what asText wrote into what people type.
 func readable(c *schemas.Column, text string) string {
-	if c.Kind == schemas.KindAddress {
-		return address(text)
+	if c.Kind != schemas.KindAddress {
+		return text
+	}
+	if text = address(text); text != "" && filter.Cuts(c) {
+		return filter.Network(c, netip.MustParseAddr(text)).String() // address has checked it
 	}
 	return text
 }
@@ -58,10 +62,21 @@ func newGroup(by []*schemas.Column, key []string) Group {
 	var terms []string
 	for i, c := range by {
 		value := readable(c, key[i])
-		g.Key, terms = append(g.Key, Cell{Value: value}), append(terms, c.Name+" = "+filter.Quote(value))
+		g.Key, terms = append(g.Key, Cell{Value: value}), append(terms, equals(c, value))
 	}
 	g.Filter = strings.Join(terms, " and ")
 	return g
+}
+
+// equals writes the filter that a column has a value.
+func equals(c *schemas.Column, value string) string {
+	switch {
+	case filter.Cuts(c):
+		return filter.StoredName(c.Name) + " in " + filter.Quote(value)
+	case c.Kind == schemas.KindNumberList || c.Kind == schemas.KindTextList:
+		return c.Name + ` = "` + value + `"` // the quotes say that the whole list is meant
+	}
+	return c.Name + " = " + filter.Quote(value)
 }
 
 // namedCell is a cell that may get a name.
@@ -92,17 +107,34 @@ var (
 	}
 )
 
+func isPathPlace(column string) bool { return strings.HasPrefix(column, "dst_as_path[") }
+
+// namesOf returns the table that names a column's values, if there is one.
+func namesOf(column string) (nameTable, bool) {
+	if isPathPlace(column) {
+		return asNames, true
+	}
+	table, ok := nameTables[column]
+	return table, ok
+}
+
 // name gives names to the cells whose values have one. Figures are of use
 // without names, so a failure is only a note.
 func (j *job) name(ctx context.Context, cells []namedCell) {
 	wanted := map[nameTable]map[string][]*Cell{}
 	for _, c := range cells {
-		d, ok := nameTables[c.column]
+		if c.column == "tcp_flags" {
+			bits, _ := strconv.ParseUint(c.Value, 10, 16) // ClickHouse wrote it
+			c.Name = filter.FlagsText(bits)
+		}
+		d, ok := namesOf(c.column)
 		if !ok || c.Value == "" || j.tenant != nil && c.column == "exporter" { // a router can be named after its customer
 			continue
 		}
 		if d == asNames && c.Value == "0" {
-			c.Name = "unknown"
+			if c.Name = "unknown"; isPathPlace(c.column) {
+				c.Name = "none"
+			}
 			continue
 		}
 		if wanted[d] == nil {

@@ -125,16 +125,3 @@ func autoStep(p Period, grain int64) int64 {
 	}
 	return day
 }
-
-// buckets returns the start of each bucket that a period touches, and the
-// seconds of it that the period covers. A step of 0 gives one bucket.
-func buckets(p Period, step int64) (starts, seconds []int64) {
-	if step == 0 {
-		return []int64{0}, []int64{p.seconds()}
-	}
-	for t := floor(p.From, step); t < p.To; t += step {
-		starts = append(starts, t)
-		seconds = append(seconds, min(t+step, p.To)-max(t, p.From))
-	}
-	return starts, seconds
-}

@@ -25,8 +25,13 @@ func (j *job) rank(ctx context.Context, t Traffic, limit int64) (string, error) 
 		sources = sumEach(sources, kept)
 	}
 	largest := fmt.Sprintf("SELECT %s FROM %s\nGROUP BY %[1]s ORDER BY %[3]s DESC, %[1]s LIMIT %[4]s", keys, nested(union(sources)), size, j.number(limit))
+	return j.listKeys(ctx, t, largest)
+}
+
+// listKeys runs a statement that selects some of t's keys, and returns one that does so without reading a table.
+func (j *job) listKeys(ctx context.Context, t Traffic, selecting string) (string, error) {
 	var list string
-	err := j.run(ctx, fmt.Sprintf("SELECT toString(groupArray(tuple(%s))) FROM %s", keys, nested(largest)), func() {}, &list)
+	err := j.run(ctx, fmt.Sprintf("SELECT toString(groupArray(tuple(%s))) FROM %s", strings.Join(keyAliases(len(t.By)), ", "), nested(selecting)), func() {}, &list)
 	return j.ranking(t, list), err
 }
 
@@ -55,10 +60,10 @@ const spareCandidates = 20
 // shortlist is rank, but may add a few groups so as to read no single flows, which
 // cost most. A group has at least its traffic of the range's whole minutes, and at most
 // that of the minutes that the range touches. So it is out if enough others must have more.
-func (j *job) shortlist(ctx context.Context, t Traffic, limit, step int64) (string, error) {
+func (j *job) shortlist(ctx context.Context, t Traffic, g grid, limit int64) (string, error) {
 	ts, whole := j.tablesFor(t), Period{ceil(t.read.From, minute), floor(t.read.To, minute)}
 	most := limit + spareCandidates
-	if len(ts) == 1 || whole == t.read || whole.seconds() < 5*minute || t.Unit.interfaceColumn() != "" || step > 0 && (t.seconds()/step+2)*(most+1) > maxResultRows {
+	if len(ts) == 1 || whole == t.read || whole.seconds() < 5*minute || t.Unit.interfaceColumn() != "" || int64(len(g.edges))*(most+1) > maxResultRows {
 		return j.rank(ctx, t, limit)
 	}
 	pieces := slices.Concat(ts.cover(Period{floor(t.read.From, minute), whole.From}, 0), ts.coverFinely(whole, 0, t.changed), ts.cover(Period{whole.To, ceil(t.read.To, minute)}, 0))
@@ -90,7 +95,7 @@ func (j *job) rankAndCount(ctx context.Context, t Traffic, limit int64) (tallies
 	}
 	largest := fmt.Sprintf("SELECT %s, grouping(Key1) AS IsTotal, toInt64(sum(Amount)) AS Figure FROM %s\n"+
 		"GROUP BY GROUPING SETS ((%[1]s), ()) ORDER BY IsTotal DESC, Figure DESC, %[1]s LIMIT %[3]s", keys, nested(union(sources)), j.number(limit+1))
-	ts := tallies{Traffic: t, groups: map[string]*tally{}, starts: []int64{0}}
+	ts := tallies{Traffic: t, groups: map[string]*tally{}}
 	var isTotal bool
 	var key []string
 	var figure, rest int64

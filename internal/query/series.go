@@ -1,7 +1,9 @@
 package query
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weirflow/weir/schemas"
@@ -13,10 +15,10 @@ const MaxBuckets = 18_000
 // SeriesQuestion asks for rates over time.
 type SeriesQuestion struct {
 	Traffic
+	Buckets
 	Limit   int64
-	Step    int64  // seconds; 0 picks one
 	Both    bool   // add the reverse direction
-	Compare string // "previous", "day", "week" or empty
+	Compare string // "previous", "day", "week", "month", "year" or empty
 
 	Round      bool // a long range may start up to a minute earlier
 	Statistics bool // the answer's table has a row for each group, and not for each bucket
@@ -27,7 +29,9 @@ type Series struct {
 	Answer
 	Unit     Unit     `json:"unit"`
 	By       []string `json:"by"`
-	Step     int64    `json:"step" doc:"The seconds in a bucket."`
+	Step     int64    `json:"step" doc:"The seconds in a bucket. A day has more or fewer when the clocks change, and a month stands here as 30 days."`
+	Months   int      `json:"months,omitempty" doc:"The months in a bucket, if it is of months."`
+	Rank     Rank     `json:"rank" enum:"avg,max,last,p95" doc:"The figure by which the rows were chosen and ordered."`
 	Times    []int64  `json:"times" doc:"When each bucket starts, in Unix seconds. The first may start before the range."`
 	Seconds  []int64  `json:"seconds" doc:"How much of each bucket the range covers."`
 	Forward  *Graph   `json:"forward"`
@@ -39,6 +43,7 @@ type Series struct {
 	ReverseCounters []Rate `json:"reverse_counters,omitempty" doc:"The same for the reverse direction."`
 
 	statistics bool
+	zone       *time.Location
 }
 
 // Series answers with the top groups' rates over time.
@@ -47,19 +52,22 @@ func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*
 		q.From = floor(q.From, minute)
 	}
 	j, t := e.beginTraffic(q.Traffic, now)
-	shift := map[string]int64{"previous": t.seconds(), "day": day, "week": 7 * day}[q.Compare]
-	step, err := chooseStep(q.Step, t.Period, j.tablesFor(t), shift)
-	if err != nil {
-		return nil, err
-	}
-	s := &Series{Unit: t.Unit, By: columnNames(t.By), Step: step, statistics: q.Statistics}
-	s.Times, s.Seconds = buckets(t.Period, step)
-
 	earlier := t
-	if shift > t.From {
+	earlier.Period = q.earlierPeriod(t.Period)
+	shift := t.From - earlier.From
+	var err error
+	if q.Step.Seconds, err = chooseStep(q.Step.Seconds, t.Period, j.tablesFor(t), shift); err != nil {
+		return nil, err
+	} else if earlier.From < 0 {
 		return nil, Invalid("compare", "the earlier period would start before 1970")
 	}
-	earlier.Period = j.tablesFor(t).widen(Period{t.From - shift, t.To - shift})
+	earlier.Period = j.tablesFor(t).widen(earlier.Period)
+	g := j.layOut(t, q.Buckets)
+	s := &Series{
+		Unit: t.Unit, By: columnNames(t.By), Step: q.Step.Seconds, Months: q.Step.Months, Rank: cmp.Or(t.Rank, ByAverage),
+		Times: g.starts(), Seconds: g.covered(t.Period), statistics: q.Statistics, zone: q.zone(),
+	}
+
 	views, targets := []Traffic{t}, []**Graph{&s.Forward}
 	if q.Both {
 		views, targets = append(views, t.reverse(e.Columns)), append(targets, &s.Reverse)
@@ -67,18 +75,18 @@ func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*
 	if shift > 0 {
 		views, targets = append(views, earlier), append(targets, &s.Previous)
 	}
-	graphs, err := j.graphs(ctx, views, q.Limit, step)
-	for i, g := range graphs {
-		*targets[i] = g
+	graphs, err := j.graphs(ctx, views, q.Limit, q.Buckets)
+	for i, graph := range graphs {
+		*targets[i] = graph
 	}
 	if s.Previous != nil {
-		s.Earlier = newEarlier(s, earlier.Period, shift)
+		s.Earlier = newEarlier(s, earlier.Period, j.layOut(earlier, q.Buckets), shift)
 	}
 	if err == nil {
-		s.Counters, err = j.counterLine(ctx, views[0], step)
+		s.Counters, err = j.counterLine(ctx, views[0], g)
 	}
 	if err == nil && q.Both {
-		s.ReverseCounters, err = j.counterLine(ctx, views[1], step)
+		s.ReverseCounters, err = j.counterLine(ctx, views[1], g)
 	}
 	s.Answer = j.Answer
 	return s, err
@@ -110,14 +118,14 @@ func chooseStep(step int64, p Period, ts tables, shift int64) (int64, error) {
 
 // graphs makes a graph of each view. All have the groups that lead in the first,
 // and those that lead in a view of another period, so that one that has vanished is named.
-func (j *job) graphs(ctx context.Context, views []Traffic, limit, step int64) ([]*Graph, error) {
+func (j *job) graphs(ctx context.Context, views []Traffic, limit int64, b Buckets) ([]*Graph, error) {
 	var err error
 	for i := range views {
-		if views[i], err = j.prepare(ctx, views[i], step); err != nil {
+		if views[i], err = j.prepare(ctx, views[i], j.layOut(views[i], b).grain); err != nil {
 			return nil, err
 		}
 	}
-	counted, keys, err := j.countLeading(ctx, views, limit, step)
+	counted, keys, err := j.countLeading(ctx, views, limit, b)
 	if err != nil {
 		return nil, err
 	}
@@ -154,28 +162,70 @@ type Share struct {
 	Avg Rate `json:"avg" doc:"Over the time that has data."`
 }
 
+// TopRow is a Share, with the figure that ranks it.
+type TopRow struct {
+	Share
+	Ranked *Rate `json:"ranked,omitempty" doc:"The maximum, latest value or 95th percentile, if that is what ranks the rows."`
+}
+
+// TopQuestion asks for the largest groups. Its buckets matter only to a rank that needs them.
+type TopQuestion struct {
+	Traffic
+	Buckets
+	Limit int64
+}
+
+// rankingBuckets returns the buckets in which to rank t, which are none for an average.
+func (j *job) rankingBuckets(t Traffic, b Buckets) (_ Buckets, err error) {
+	if !t.Rank.needsBuckets() {
+		return Buckets{}, nil
+	}
+	b.Step.Seconds, err = chooseStep(b.Step.Seconds, t.Period, j.tablesFor(t), 0)
+	return b, err
+}
+
 // Top is the largest groups, then the rest as one.
 type Top struct {
 	Answer
 	Unit  Unit     `json:"unit"`
 	By    []string `json:"by"`
-	Rows  []Share  `json:"rows"`
+	Rank  Rank     `json:"rank" enum:"avg,max,last,p95" doc:"The figure by which the rows were chosen and ordered."`
+	Step  int64    `json:"step,omitempty" doc:"The seconds in a bucket, unless that figure is the average."`
+	Rows  []TopRow `json:"rows"`
 	Total Rate     `json:"total" doc:"The rate of all the traffic selected."`
 	Basis
 }
 
 // Top answers with the top groups' average rates.
-func (e *Engine) Top(ctx context.Context, t Traffic, limit int64, now time.Time) (*Top, error) {
-	j, t := e.beginTraffic(t, now)
-	graphs, err := j.graphs(ctx, []Traffic{t}, limit, 0)
+func (e *Engine) Top(ctx context.Context, q TopQuestion, now time.Time) (*Top, error) {
+	j, t := e.beginTraffic(q.Traffic, now)
+	b, err := j.rankingBuckets(t, q.Buckets)
 	if err != nil {
 		return nil, err
 	}
-	top := &Top{Answer: j.Answer, Unit: t.Unit, By: columnNames(t.By), Total: graphs[0].Total.Avg, Basis: graphs[0].Basis}
+	graphs, err := j.graphs(ctx, []Traffic{t}, q.Limit, b)
+	if err != nil {
+		return nil, err
+	}
+	top := &Top{Answer: j.Answer, Unit: t.Unit, By: columnNames(t.By), Rank: cmp.Or(t.Rank, ByAverage), Step: b.Step.Seconds, Total: graphs[0].Total.Avg, Basis: graphs[0].Basis}
 	for _, line := range graphs[0].Rows {
-		top.Rows = append(top.Rows, Share{line.Group, line.Avg})
+		row := TopRow{Share: Share{line.Group, line.Avg}}
+		if t.Rank.needsBuckets() {
+			row.Ranked = new(t.Rank.of(line))
+		}
+		top.Rows = append(top.Rows, row)
 	}
 	return top, nil
+}
+
+// AppendColumns adds the columns that a list lacks.
+func AppendColumns(list []*schemas.Column, more ...*schemas.Column) []*schemas.Column {
+	for _, c := range more {
+		if !slices.Contains(columnNames(list), c.Name) {
+			list = append(list, c)
+		}
+	}
+	return list
 }
 
 func columnNames(columns []*schemas.Column) []string {

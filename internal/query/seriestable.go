@@ -24,6 +24,9 @@ func (s *Series) parts() []seriesPart {
 	return parts
 }
 
+// local writes a time with the offset of the series' zone.
+func (s *Series) local(t time.Time) string { return t.In(s.zone).Format(time.RFC3339) }
+
 // Table has a row for each group and bucket, which suits a pivot table, or else the groups' statistics.
 func (s *Series) Table() *Table {
 	if s.statistics {
@@ -34,7 +37,7 @@ func (s *Series) Table() *Table {
 		for _, line := range part.Rows {
 			key := keyValues(line.Group, len(s.By))
 			for i, point := range line.Points {
-				t.add(slices.Concat([]any{unix(part.times[i]), part.seconds[i], part.name}, key, []any{point.value(), part.Direction, part.period})...)
+				t.add(slices.Concat([]any{s.local(unix(part.times[i])), part.seconds[i], part.name}, key, []any{point.value(), part.Direction, part.period})...)
 			}
 		}
 	}
@@ -59,9 +62,12 @@ func (s *Series) statisticsTable() *Table {
 	if s.Earlier != nil {
 		t.Columns = append(t.Columns, "change_percent")
 	}
+	if s.Rank == ByLatest {
+		t.Columns = append(t.Columns, "last_"+rateColumn(s.Unit))
+	}
 	for _, part := range s.parts() {
 		for i, line := range part.withTotal() {
-			row := slices.Concat([]any{part.Direction, part.period, part.from, part.to}, namedKey(line.Group, s.By),
+			row := slices.Concat([]any{part.Direction, part.period, s.local(part.from), s.local(part.to)}, namedKey(line.Group, s.By),
 				[]any{line.Min.value(), line.Avg.value(), line.Max.value(), line.P95.value(), line.Volume.value(), s.Step})
 			if s.Earlier != nil {
 				change := unknown
@@ -69,6 +75,9 @@ func (s *Series) statisticsTable() *Table {
 					change = 100 * (line.Avg - before) / before
 				}
 				row = append(row, change.value())
+			}
+			if s.Rank == ByLatest {
+				row = append(row, line.Last.value())
 			}
 			t.add(row...)
 		}
@@ -84,7 +93,10 @@ func (g *Graph) withTotal() []Line {
 	return append(slices.Clip(g.Rows), g.Total)
 }
 
-func hasNames(column string) bool { return nameTables[column] != nameTable{} }
+func hasNames(column string) bool {
+	_, has := namesOf(column)
+	return has
+}
 
 // namedKey returns a group's values, each followed by its name if the column has names.
 func namedKey(g Group, by []string) (values []any) {

@@ -61,8 +61,15 @@ func bitRate(rate float64) output.Shown {
 // Table returns the answer as rows.
 func (top *Top) Table() *Table {
 	t := &Table{Columns: slices.Concat(top.By, []string{rateColumn(top.Unit)}), Notes: top.Notes}
+	if top.Rank.needsBuckets() {
+		t.Columns = append(t.Columns, string(top.Rank)+"_"+rateColumn(top.Unit))
+	}
 	for _, row := range top.Rows {
-		t.add(append(keyValues(row.Group, len(top.By)), row.Avg.value())...)
+		values := append(keyValues(row.Group, len(top.By)), row.Avg.value())
+		if row.Ranked != nil {
+			values = append(values, row.Ranked.value())
+		}
+		t.add(values...)
 	}
 	return t
 }

@@ -93,11 +93,12 @@ func (j *job) selects(f filter.Filter) string {
 
 // column is the SQL for a column's value, as the asker may see it.
 func (j *job) column(c *schemas.Column) string {
-	name := filter.Identifier(c.Name)
-	if j.tenant == nil || slices.Contains(publicColumns, c.Name) {
-		return name
+	name := filter.StoredName(c.Name)
+	value := filter.Identifier(name)
+	if j.tenant != nil && !slices.Contains(publicColumns, name) {
+		value = fmt.Sprintf("if(%s, %s, defaultValueOfArgumentType(%[2]s))", j.isTenant(parties[name]), value)
 	}
-	return fmt.Sprintf("if(%s, %s, defaultValueOfArgumentType(%[2]s))", j.isTenant(parties[c.Name]), name)
+	return filter.Expression(c, value)
 }
 
 // isTenant is the condition that a party to a flow is the tenant: that it alone brings the flow into scope.

@@ -60,6 +60,7 @@ type Traffic struct {
 	Count     Count
 	By        []*schemas.Column
 	Unit      Unit
+	Rank      Rank
 	AtReceipt bool // count each flow when it was received, and do not spread it; this reads no rollups
 	Raw       bool // read no rollups
 
@@ -106,6 +107,9 @@ func (j *job) tablesFor(t Traffic) tables {
 
 // prepareCounting chooses how t counts. It is all that a list of flows needs.
 func (j *job) prepareCounting(ctx context.Context, t Traffic) (_ Traffic, err error) {
+	for _, hint := range t.Filter.Hints() {
+		j.note("%s", hint.Message)
+	}
 	t.tenantScope = j.tenantScope()
 	if t.Count, t.read = t.resolvedCount(), t.Period; t.Count != All {
 		t.rule, t.verdicts, err = j.rule(ctx, t)

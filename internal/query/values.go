@@ -57,7 +57,9 @@ func (e *Engine) seenValues(ctx context.Context, c filter.Completion, at, now ti
 		matches = fmt.Sprintf("startsWith(Text, %s) OR Value IN (SELECT %s FROM %s WHERE %s)", typed, names.key, j.namesIn(names), holds(names.name))
 	}
 	text := "CAST(Value AS String)"
-	if c.Lookup.Kind == schemas.KindAddress {
+	if filter.Cuts(c.Lookup) { // its text is its last address, which need not hold what was typed
+		matches = holds("CAST(" + j.column(e.Columns.Find(filter.StoredName(column))) + " AS String)")
+	} else if c.Lookup.Kind == schemas.KindAddress {
 		text = "replaceRegexpOne(" + text + ", '^::ffff:', '')" // or a name that starts with f would find every IPv4 address
 	}
 	sql := fmt.Sprintf(`SELECT Text, arrayStringConcat(arraySort(groupUniqArrayIf(3)(Name, Name != '')), ', ')

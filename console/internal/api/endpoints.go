@@ -50,15 +50,19 @@ func delegate[T any](name, summary string, parameters []request.Parameter, prepa
 }
 
 func (e *endpoint) allParameters() []request.Parameter {
-	if !e.hasTable() {
-		return e.parameters
+	all := slices.Clip(e.parameters)
+	if !slices.ContainsFunc(all, func(p request.Parameter) bool { return p.Name == request.Zone.Name }) {
+		all = append(all, request.Zone)
 	}
-	return append(slices.Clip(e.parameters), request.Parameter{Name: "format", Doc: "The form of the answer.", Default: "json", Choices: []string{"json", "csv"}})
+	if e.hasTable() {
+		all = append(all, request.Parameter{Name: "format", Doc: "The form of the answer.", Default: "json", Choices: []string{"json", "csv"}})
+	}
+	return all
 }
 
 var endpoints = append([]*endpoint{
 	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)).forTenants(),
-	declare("top", "The top groups' average rates, and the rest as one.", request.Top, (*API).top).forTenants(),
+	declare("top", "The top groups' average rates, and the rest as one.", request.Top, ask((*request.Request).Top, (*query.Engine).Top)).forTenants(),
 	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Sankey, (*API).sankey).forTenants(),
 	declare("flows", "A page of single flows, the newest first, with the usual columns and those in by. With no limit or page, CSV has them all.",
 		request.Flows, ask((*request.Request).Flows, (*query.Engine).Flows)).forTenants(),
@@ -102,11 +106,6 @@ func ask[Q, T any](read func(*request.Request) Q, answer func(*query.Engine, con
 	}
 }
 
-func (a *API) top(r *request.Request) work[*query.Top] {
-	t, limit := r.Traffic(), r.Integer("limit", 1)
-	return func(ctx context.Context) (*query.Top, error) { return a.Engine.Top(ctx, t, limit, r.Now) }
-}
-
 func (a *API) sankey(r *request.Request) work[*query.Sankey] {
 	t, limit := r.Traffic(), r.Integer("limit", 1)
 	return func(ctx context.Context) (*query.Sankey, error) { return a.Engine.Sankey(ctx, t, limit, r.Now) }
@@ -144,12 +143,16 @@ type column struct {
 
 type columnList struct {
 	Columns []column `json:"columns"`
+	Derived []column `json:"derived" doc:"Some columns that are worked out from those. Other prefix lengths and places in the path can be named too."`
 }
 
 func (a *API) columns(*request.Request) work[*columnList] {
 	list := &columnList{}
 	for _, c := range a.Engine.Columns {
 		list.Columns = append(list.Columns, column{c.Name, c.Doc, c.Type, query.CanGroup(&c), c.Rollup})
+		for _, d := range filter.Derived(&c) {
+			list.Derived = append(list.Derived, column{d.Name, d.Doc, d.Type, true, d.Rollup})
+		}
 	}
 	return func(context.Context) (*columnList, error) { return list, nil }
 }
@@ -158,6 +161,7 @@ type completion struct {
 	Start       int                 `json:"start" doc:"The first character that a suggestion replaces."`
 	End         int                 `json:"end" doc:"The one after the last."`
 	Suggestions []filter.Suggestion `json:"suggestions"`
+	Hints       []filter.Hint       `json:"hints" doc:"About comparisons that may not mean what was intended."`
 	Error       *failure            `json:"error,omitempty"`
 }
 
@@ -165,7 +169,8 @@ func (a *API) complete(r *request.Request) work[*completion] {
 	text, at := r.Raw("filter"), r.Time("at")
 	c := filter.Complete(text, int(r.Integer("cursor", 0)), a.Engine.Columns)
 	answer := &completion{Start: c.Start, End: c.End, Suggestions: c.Suggestions}
-	if _, err := filter.Parse(text, a.Engine.Columns); err != nil {
+	f, err := filter.Parse(text, a.Engine.Columns)
+	if answer.Hints = f.Hints(); err != nil {
 		answer.Error = describe(query.Invalid("filter", "%w", err))
 	}
 	return func(ctx context.Context) (*completion, error) {

@@ -368,7 +368,7 @@ export interface Candidate {
 }
 
 export interface Cell {
-  /** The name of an AS, protocol, port or exporter. */
+  /** The name of an AS, protocol, port or exporter, or the names of TCP flags. */
   name?: string;
   /** As a filter takes it. Empty if unknown. */
   value: string;
@@ -439,12 +439,16 @@ export interface Column {
 
 export interface ColumnList {
   columns: Column[];
+  /** Some columns that are worked out from those. Other prefix lengths and places in the path can be named too. */
+  derived: Column[];
 }
 
 export interface Completion {
   /** The one after the last. */
   end: number;
   error?: Failure;
+  /** About comparisons that may not mean what was intended. */
+  hints: FilterHint[];
   /** The first character that a suggestion replaces. */
   start: number;
   suggestions: FilterSuggestion[];
@@ -470,7 +474,7 @@ export interface Earlier {
   from: string;
   /** How much of each bucket it covers. */
   seconds: number[];
-  /** How many seconds earlier it is. */
+  /** How many seconds earlier it starts. */
   shift: number;
   /** When each of its buckets starts, in Unix seconds. */
   times: number[];
@@ -501,6 +505,16 @@ export interface Failure {
   parameter?: string;
   /** The place of a mistake in a filter. */
   span?: Span;
+}
+
+export interface FilterHint {
+  /** The one after its last. */
+  end: number;
+  /** What could stand there. */
+  instead: string;
+  message: string;
+  /** The comparison's first character, from 0. */
+  start: number;
 }
 
 export interface FilterSuggestion {
@@ -699,6 +713,8 @@ export interface Line {
   filter: string;
   /** One value for each column grouped by. Empty for the rest, and for a total. */
   key: Cell[];
+  /** The rate in the latest whole bucket that has data from any exporter. Null if the row's own were silent then. */
+  last: number | null;
   /** The highest rate in a whole bucket. */
   max: number | null;
   /** The lowest rate in a whole bucket. */
@@ -922,7 +938,7 @@ export interface NAT {
 
 export interface Part {
   bps: number;
-  /** The name of an AS, protocol, port or exporter. */
+  /** The name of an AS, protocol, port or exporter, or the names of TCP flags. */
   name?: string;
   /** As a filter takes it. Empty if unknown. */
   value: string;
@@ -1133,10 +1149,14 @@ export interface Series {
   forward: Graph;
   /** The start of the range that was read. It is rounded where only rollups are left. */
   from: string;
+  /** The months in a bucket, if it is of months. */
+  months?: number;
   /** What a reader must know to trust the figures. */
   notes: string[];
   /** With compare: the same rows, for the earlier period and in its buckets. */
   previous?: Graph;
+  /** The figure by which the rows were chosen and ordered. */
+  rank: "avg" | "max" | "last" | "p95";
   /** With both: the same rows, for traffic going the other way. */
   reverse?: Graph;
   /** The same for the reverse direction. */
@@ -1145,7 +1165,7 @@ export interface Series {
   seconds: number[];
   /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
-  /** The seconds in a bucket. */
+  /** The seconds in a bucket. A day has more or fewer when the clocks change, and a month stands here as 30 days. */
   step: number;
   /** The tables that the figures came from. */
   tables: string[];
@@ -1334,9 +1354,13 @@ export interface Top {
   known_seconds: number;
   /** What a reader must know to trust the figures. */
   notes: string[];
-  rows: Share[];
+  /** The figure by which the rows were chosen and ordered. */
+  rank: "avg" | "max" | "last" | "p95";
+  rows: TopRow[];
   /** The statements, with their values written in. Empty for a tenant. */
   sql: string;
+  /** The seconds in a bucket, unless that figure is the average. */
+  step?: number;
   /** The tables that the figures came from. */
   tables: string[];
   /** Its end, which is excluded, and never in the future. */
@@ -1346,6 +1370,19 @@ export interface Top {
   unit: Unit;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
+}
+
+export interface TopRow {
+  /** Over the time that has data. */
+  avg: number | null;
+  /** A filter that selects this group. */
+  filter: string;
+  /** One value for each column grouped by. Empty for the rest, and for a total. */
+  key: Cell[];
+  /** True for the rest: all groups below the top ones, as one. */
+  other: boolean;
+  /** The maximum, latest value or 95th percentile, if that is what ranks the rows. */
+  ranked?: number | null;
 }
 
 export type Unit = "bits" | "frame_bits" | "wire_bits" | "packets" | "flows" | "in_percent" | "out_percent";

@@ -51,6 +51,9 @@ func Complete(text string, cursor int, columns schemas.Columns) Completion {
 	}
 	if p.expected.value != nil {
 		c.offerValues(p.expected.value)
+		if p.expected.sign != "" {
+			c.offerOthers(p.expected.value, p.expected.sign, columns)
+		}
 		c.Among = beside(text[:current.start]+" "+text[current.end:], p.expected.start, columns)
 	}
 	for _, word := range p.expected.words {
@@ -93,10 +96,16 @@ func (c *Completion) offer(text, detail string) {
 }
 
 // offerColumns lists the names that start with what was typed, then those that hold it.
+// What is derived from a column is listed once that is typed in full.
 func (c *Completion) offerColumns(columns schemas.Columns) {
 	var holding []Suggestion
 	for _, column := range columns {
 		c.offer(column.Name, column.Doc)
+		if strings.HasPrefix(strings.ToLower(c.Typed), column.Name) {
+			for _, derived := range Derived(&column) {
+				c.offer(derived.Name, derived.Doc)
+			}
+		}
 		if strings.Index(column.Name, strings.ToLower(c.Typed)) > 0 {
 			holding = append(holding, Suggestion{column.Name, column.Doc})
 		}
@@ -105,6 +114,10 @@ func (c *Completion) offerColumns(columns schemas.Columns) {
 }
 
 func (c *Completion) offerValues(column *schemas.Column) {
+	if column.Name == flagsColumn {
+		c.offerFlags()
+		return
+	}
 	known := slices.Concat(choices(column), slices.Sorted(maps.Keys(numberNames[column.Name])))
 	for _, text := range known {
 		c.offer(Quote(text), "")

@@ -5,7 +5,7 @@
 //	filter     = term { "or" term }
 //	term       = factor { "and" factor }
 //	factor     = "not" factor | "(" filter ")" | comparison
-//	comparison = column ( sign value | [ "not" ] word values )
+//	comparison = column ( sign ( value | column ) | [ "not" ] ( word values | "has" column ) )
 //	sign       = "=" | "!=" | "<" | "<=" | ">" | ">="
 //	word       = "in" | "has" | "like"
 //	values     = value | "(" value { "," value } ")"
@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/weirflow/weir/schemas"
@@ -34,10 +35,17 @@ type Filter struct {
 // Parse reads a filter on the given columns. Blank text matches every flow.
 // Its error is an *Error.
 func Parse(text string, columns schemas.Columns) (Filter, error) {
+	return ParseIn(text, columns, time.UTC)
+}
+
+// ParseIn is Parse for a person in another time zone.
+func ParseIn(text string, columns schemas.Columns, zone *time.Location) (Filter, error) {
 	if len(text) > MaxLength {
 		return Filter{}, &Error{Message: fmt.Sprintf("the filter has %d bytes, and the limit is %d", len(text), MaxLength)}
 	}
-	root, err := newParser(text, columns).parse()
+	p := newParser(text, columns)
+	p.zone = zone
+	root, err := p.parse()
 	if err != nil {
 		return Filter{}, err
 	}
@@ -62,10 +70,12 @@ func (f Filter) SQL(params *Params) string {
 	return f.root.sql(params)
 }
 
-// SQLOver is like SQL, with an expression in place of each column but the prefixes.
+// SQLOver is like SQL, with an expression in place of each stored column but the prefixes.
 func (f Filter) SQLOver(params *Params, operand func(*schemas.Column) string) string {
 	return f.rewrite(func(c comparison) comparison {
-		c.operand = operand(c.column)
+		if c.operand = operand(stored(c.column)); c.other != nil {
+			c.otherOperand = operand(stored(c.other))
+		}
 		return c
 	}).SQL(params)
 }
@@ -87,7 +97,7 @@ func (f Filter) InRollups() bool {
 
 func (f Filter) compared() (columns []*schemas.Column) {
 	f.rewrite(func(c comparison) comparison {
-		columns = append(columns, c.column)
+		columns = append(columns, c.compared()...)
 		return c
 	})
 	return columns
@@ -121,7 +131,7 @@ func (f Filter) Certain(params *Params, has func(*schemas.Column) bool) string {
 
 func (f Filter) decidedBy(has func(*schemas.Column) bool) Filter {
 	return f.rewrite(func(c comparison) comparison {
-		c.undecided = !has(c.column)
+		c.undecided = slices.ContainsFunc(c.compared(), func(column *schemas.Column) bool { return !has(column) })
 		return c
 	})
 }
@@ -129,7 +139,9 @@ func (f Filter) decidedBy(has func(*schemas.Column) bool) Filter {
 // Reverse returns the filter for the same traffic going the other way.
 func (f Filter) Reverse(columns schemas.Columns) Filter {
 	return f.rewrite(func(c comparison) comparison {
-		c.column = Opposite(c.column, columns)
+		if c.column = Opposite(c.column, columns); c.other != nil {
+			c.other = Opposite(c.other, columns)
+		}
 		return c
 	})
 }
@@ -144,9 +156,14 @@ func (f Filter) rewrite(change func(comparison) comparison) Filter {
 // Opposite returns the column that holds for a reply what c holds for the
 // request: dst_as for src_as, out_if for in_if. A column without one is its own.
 func Opposite(c *schemas.Column, columns schemas.Columns) *schemas.Column {
-	side, rest, _ := strings.Cut(c.Name, "_")
+	name, suffix := splitName(c.Name)
+	side, rest, _ := strings.Cut(name, "_")
 	other := map[string]string{"src": "dst", "dst": "src", "in": "out", "out": "in"}[side]
-	if found := columns.Find(other + "_" + rest); found != nil && found.Type == c.Type {
+	found := columns.Find(other + "_" + rest)
+	if found != nil && suffix != "" {
+		found, _ = derive(found, suffix) // nil if it is of another kind
+	}
+	if found != nil && found.Type == c.Type {
 		return found
 	}
 	return c

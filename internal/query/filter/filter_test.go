@@ -38,6 +38,15 @@ func TestSQL(t *testing.T) {
 		"in_if_name like et_0/*":         `in_if_name ILIKE 'et\\_0/%'`,
 		`site = “it's”`:                  `site = 'it\'s'`,
 		`flow_end < "2026-01-02 3:04"`:   "flow_end < '2026-01-02 03:04:00.000'",
+
+		"tcp_flags has SYN and tcp_flags not has (ack+psh, 4)":  "(bitAnd(tcp_flags, 2) = 2 AND NOT ((bitAnd(tcp_flags, 24) = 24 OR bitAnd(tcp_flags, 4) = 4)))",
+		"tcp_flags in (syn-ack, 'fin, ack')":                    "tcp_flags IN [18, 17]",
+		"Dst2ndAS = AS174 or dst_as_path[1] = dst_as":           "(arrayCompact(dst_as_path)[2] = 174 OR arrayCompact(dst_as_path)[1] = dst_as)",
+		"src_port < dst_port and InIfProvider != OutIfProvider": "(src_port < dst_port AND NOT (in_if_provider = out_if_provider))",
+		"dst_as_path has src_as or ttl = interval":              "(has(dst_as_path, src_as) OR ttl = interval)",
+		"src_net_role = site or src_net_site = `site`":          "(src_net_role = 'site' OR src_net_site = site)",
+		`in_if_name in ("out_if_name", in_1)`:                   "in_if_name IN ['out_if_name', 'in_1']",
+		"src_addr/24 = 10.1.2.3":                                "(src_addr BETWEEN toIPv6('::ffff:10.1.2.0') AND toIPv6('::ffff:10.1.2.255'))",
 	} {
 		f, err := Parse(text, columns)
 		if err != nil {
@@ -60,6 +69,13 @@ func TestParseErrorsPointAtTheMistake(t *testing.T) {
 		{"direction = up", "up", "ingress"},
 		{"dst_communities has 1:2:3", "1:2:3", "65000:1"},
 		{`site = "abc`, `"abc`, "never closed"},
+		{"tcp_flags has syn+akc", "syn+akc", "fin, syn, rst"},
+		{"src_as = dst_addr", "dst_addr", "cannot be compared"},
+		{"src_as = dst_ass", "dst_ass", "did you mean dst_as?"},
+		{"src_addr/24 = dst_addr/16", "dst_addr/16", "cannot be compared"},
+		{"src_addr/33/48 = ::", "src_addr/33/48", "up to 32"},
+		{"src_as/24 = 1", "src_as/24", "not an address"},
+		{"dst_as_path[0] = 1", "dst_as_path[0]", "from 1 to"},
 		{"(proto = 6", "", "the filter ends"},
 		{"proto in (6 17)", "17", `"," or ")"`},
 		{"proto = 6 tos = 1", "tos", `"and" or "or"`},
@@ -103,6 +119,10 @@ func TestComplete(t *testing.T) {
 		{"proto in (tcp, u|)", "udp", "u", ""},
 		{"(site = 'é' |", "and or )", "", ""},
 		{`site = "a b|`, "", `"a b`, "site"},
+		{"tcp_flags has syn+a|", "syn+ack", "syn+a", ""},
+		{"dst_as_path[|", "dst_as_path[1] dst_as_path[2] dst_as_path[3]", "dst_as_path[", ""},
+		{"src_port < dst_port|", "dst_port dst_port_nat", "dst_port", "src_port"},
+		{"src_addr/20 = dst|", "dst_addr/20 dst_addr_nat/20", "dst", "src_addr/20"},
 		{"nothing = |", "", "", ""},
 	} {
 		before, after, _ := strings.Cut(tc.text, "|")
@@ -146,14 +166,19 @@ func TestCompleteKeepsTheRestOfTheFilter(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("in_if_boundary = external and dst_as in (AS15169, 13335) and src_addr in ::/0 and dst_as_path has 174", 20)
 	f.Add(`not (site like "a\"'; --*" or dst_prefix != 10.0.0.0/8) and time > 1h`, 18)
+	f.Add("tcp_flags has syn+ack and src_addr/24/56 != dst_addr/24/56 or dst_as_path[2] = src_as or site = `site`", 17)
+	derivations := regexp.MustCompile(`toIPv6\('[:f.0-9]+'\)|\b\d+\b`)
 	words := regexp.MustCompile(`[^ (),\[\]` + "`]+")
-	keywords := strings.Fields("true AND OR NOT IN BETWEEN ILIKE has hasAny match tupleElement IPv6CIDRToRange 1 = < <= > >= 0 src_prefix_len dst_prefix_len")
+	keywords := strings.Fields("true AND OR NOT IN BETWEEN ILIKE has hasAny match tupleElement IPv6CIDRToRange multiIf arrayCompact bitAnd = < <= > >= src_prefix_len dst_prefix_len")
 	f.Fuzz(func(t *testing.T, text string, cursor int) {
 		if c := Complete(text, cursor, columns); c.Start > c.End || c.End > len([]rune(text)) || c.Among.SQL(new(Params)) == "" {
 			t.Fatalf("completion replaces %d to %d", c.Start, c.End)
 		}
 		if got := scan(Quote(text), 0); got.text != text {
 			t.Fatalf("%q is read back as %q", text, got.text)
+		}
+		if quoted, err := Parse("site = "+Quote(text), columns); err == nil && len(quoted.Columns()) != 1 {
+			t.Fatalf("%q is taken for a column", text)
 		}
 		parsed, err := Parse(text, columns)
 		if err != nil {
@@ -162,7 +187,7 @@ func FuzzParse(f *testing.F) {
 			}
 			return
 		}
-		sql := placeholder.ReplaceAllString(parsed.SQL(new(Params)), "")
+		sql := derivations.ReplaceAllString(placeholder.ReplaceAllString(parsed.SQL(new(Params)), ""), "")
 		for _, word := range words.FindAllString(sql, -1) {
 			if columns.Find(word) == nil && !slices.Contains(keywords, word) {
 				t.Fatalf("%q in %s", word, sql)
@@ -181,5 +206,45 @@ func TestFixesWantsOneValueWhateverElseHolds(t *testing.T) {
 		if f, err := Parse(text, columns); err != nil || f.Fixes("exporter") != want {
 			t.Errorf("%q: want %v, and the error is %v", text, want, err)
 		}
+	}
+}
+
+func TestHintsOfferWhatWasLikelyMeant(t *testing.T) {
+	for text, want := range map[string]string{
+		"site = é and DstASPath = AS174 or ttl = 1":                          "site = é and dst_as_path has 174 or ttl = 1",
+		"dst_communities != 65000:1":                                         "dst_communities not has 65000:1",
+		"src_country = dst_contry":                                           "src_country = dst_country",
+		`dst_as_path = "174" or dst_as_path has 1 or in_if_name = in_uplink`: "",
+	} {
+		f, err := Parse(text, columns)
+		var got string
+		for _, h := range f.Hints() {
+			got = string([]rune(text)[:h.Start]) + h.Instead + string([]rune(text)[h.End:])
+		}
+		if got != want || err != nil {
+			t.Errorf("%s: offers %q, want %q; error %v", text, got, want, err)
+		}
+	}
+}
+
+func TestPairsOfColumnsHoldInMemoryToo(t *testing.T) {
+	names, rows := []string{"in_if", "out_if", "in_if_provider", "out_if_provider"}, [][]string{{"9", "10", "a", "a"}, {"10", "9", "a", "b"}, {"7", "7", "b", "a"}}
+	for text, want := range map[string][]int{"in_if <= out_if": {0, 2}, "in_if_provider != out_if_provider": {1, 2}, "in_if = out_if or in_if = 9": {0, 2}} {
+		f, _ := Parse(text, columns)
+		if got := NewRows(names, rows).Match(f.Inbound(columns)); !slices.Equal(got, want) {
+			t.Errorf("%s matches %v, want %v", text, got, want)
+		}
+		for i, row := range rows {
+			if f.Holds()(func(name string) (string, bool) { return row[slices.Index(names, name)], true }) != slices.Contains(want, i) {
+				t.Errorf("%s is misjudged for %v", text, row)
+			}
+		}
+	}
+	f, _ := Parse("src_net_tenant = in_if_provider", columns)
+	if got := f.Certain(new(Params), func(c *schemas.Column) bool { return c.Name == "src_net_tenant" }); strings.Contains(got, "provider") {
+		t.Errorf("one column of two decides: %s", got)
+	}
+	if got := inlined(f.Reverse(columns)); got != "dst_net_tenant = out_if_provider" {
+		t.Errorf("reversed: %s", got)
 	}
 }

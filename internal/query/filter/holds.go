@@ -1,7 +1,6 @@
 package filter
 
 import (
-	"cmp"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -24,7 +23,7 @@ const (
 type Values = func(column string) (value string, known bool)
 
 // Holds returns the filter as a function. That reports whether the known values are
-// enough for the filter to hold. It can judge numbers, text and addresses, and no other kind.
+// enough for the filter to hold. It can judge numbers, text and addresses, but not flags or any other kind.
 func (f Filter) Holds() func(Values) bool {
 	if f.root == nil {
 		return func(Values) bool { return true }
@@ -53,6 +52,9 @@ func compile(n node) func(Values) truth {
 		}
 	}
 	c := n.(comparison)
+	if c.other != nil {
+		return c.pairTruth
+	}
 	matches := c.matcher()
 	return func(values Values) truth {
 		switch text, known := values(c.column.Name); {
@@ -63,6 +65,18 @@ func compile(n node) func(Values) truth {
 		}
 		return no
 	}
+}
+
+func (c comparison) pairTruth(values Values) truth {
+	left, leftKnown := values(c.column.Name)
+	right, rightKnown := values(c.other.Name)
+	switch {
+	case !leftKnown || !rightKnown || c.column.Kind == schemas.KindAddress && strings.Contains(left+right, "/"):
+		return maybe
+	case c.pairHolds(left, right):
+		return yes
+	}
+	return no
 }
 
 // splits reports whether a prefix has addresses that the comparison may tell apart.
@@ -92,9 +106,8 @@ func (c comparison) matcher() func(text string) bool {
 		return func(text string) bool { return slices.Contains(texts, text) }
 	}
 	bound, _ := strconv.ParseUint(texts[0], 10, 64) // the parser has checked it
-	orders := map[string][]int{"<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}}[c.operator]
 	return func(text string) bool {
 		n, _ := strconv.ParseUint(text, 10, 64)
-		return slices.Contains(orders, cmp.Compare(n, bound))
+		return c.orders(n, bound)
 	}
 }

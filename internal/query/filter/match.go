@@ -91,7 +91,7 @@ func (c comparison) equalTo() (texts []string, exact bool) {
 		}
 		texts = append(texts, v.text)
 	}
-	return texts, c.operator == "=" || c.operator == "in"
+	return texts, c.other == nil && (c.operator == "=" || c.operator == "in")
 }
 
 func (t *Rows) compile(n node) func(row int) bool {
@@ -118,6 +118,9 @@ func (t *Rows) compare(c comparison) func(row int) bool {
 	column := t.columns[c.column.Name]
 	texts, exact := c.equalTo()
 	switch {
+	case c.other != nil:
+		other := t.columns[c.other.Name]
+		return func(row int) bool { return c.pairHolds(t.rows[row][column], t.rows[row][other]) }
 	case exact:
 		return func(row int) bool { return slices.Contains(texts, t.rows[row][column]) }
 	case c.column.Kind == schemas.KindAddress:
@@ -131,7 +134,7 @@ func (t *Rows) compare(c comparison) func(row int) bool {
 	bound, _ := strconv.ParseUint(texts[0], 10, 64) // the parser wrote it
 	return func(row int) bool {
 		n, _ := strconv.ParseUint(t.rows[row][column], 10, 64)
-		return n < bound && c.operator[0] == '<' || n > bound && c.operator[0] == '>' || n == bound && len(c.operator) == 2
+		return c.orders(n, bound)
 	}
 }
 

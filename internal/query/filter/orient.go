@@ -30,6 +30,8 @@ func (f Filter) Inbound(columns schemas.Columns) Filter {
 			return n
 		}
 		switch n := n.(type) {
+		case comparison: // of one side with the other
+			return n
 		case negation:
 			return negation{both(n.operand)}
 		case junction:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agnivade/levenshtein"
 
@@ -15,6 +16,7 @@ import (
 type parser struct {
 	text    string
 	columns schemas.Columns
+	zone    *time.Location // of times that name no offset
 	next    token
 	depth   int
 
@@ -32,11 +34,12 @@ type expectation struct {
 	words  []string
 	column bool
 	value  *schemas.Column
-	start  int // of the comparison that lacks the value
+	sign   string // the operator before the value, unless that is in a list
+	start  int    // of the comparison that lacks the value
 }
 
 func newParser(text string, columns schemas.Columns) *parser {
-	return &parser{text: text, columns: columns, next: scan(text, 0), typing: -1}
+	return &parser{text: text, columns: columns, zone: time.UTC, next: scan(text, 0), typing: -1}
 }
 
 func (p *parser) advance() token {
@@ -151,10 +154,15 @@ func (p *parser) comparison() (node, *Error) {
 	if operator == "!=" {
 		c.operator = "="
 	}
-	if c.values, err = p.values(c); err != nil {
+	last := p.next
+	if c.other, err = p.otherColumn(c); err == nil && c.other == nil {
+		c.values, err = p.values(c)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if c.operator != operator {
+	c.hint = p.hint(c, c.operator != operator, name, last)
+	if c = c.uncut(p.columns); c.operator != operator {
 		return negation{c}, nil
 	}
 	return c, nil
@@ -180,6 +188,9 @@ var wordOperators = []string{"in", "has", "like"}
 func operators(c *schemas.Column) []string {
 	switch c.Kind {
 	case schemas.KindNumber:
+		if c.Name == flagsColumn {
+			return []string{"has", "=", "!=", "in", "<", "<=", ">", ">="}
+		}
 		return []string{"=", "!=", "in", "<", "<=", ">", ">="}
 	case schemas.KindTime:
 		return []string{"<", "<=", ">", ">="}
@@ -213,12 +224,14 @@ func (p *parser) values(c comparison) ([]value, *Error) {
 	for more := true; more; more = list && p.accept(",") {
 		if p.next.kind != quoted && (p.next.kind != word || isKeyword(p.next.text)) {
 			if p.next.kind == end {
-				p.expected.value = c.column
+				if p.expected.value = c.column; !list {
+					p.expected.sign = c.operator
+				}
 			}
 			return nil, p.unexpected("a value for " + c.column.Name)
 		}
 		t := p.advance()
-		v, err := readValue(c.column, c.operator, t.text)
+		v, err := readValue(c.column, c.operator, t.text, p.zone)
 		if err != nil {
 			return nil, errorAt(p.text, t, "%v", err)
 		}
@@ -230,21 +243,33 @@ func (p *parser) values(c comparison) ([]value, *Error) {
 	return values, nil
 }
 
-// FindColumn returns the column with that name, in any letter case and with or
-// without its underscores. Its error suggests the nearest name.
+// FindColumn returns the stored or derived column with that name, in any letter case and
+// with or without its underscores. Its error suggests the nearest name.
 func FindColumn(name string, columns schemas.Columns) (*schemas.Column, error) {
 	if c := columns.Find(name); c != nil {
 		return c, nil
 	}
-	plain := func(s string) string { return strings.ToLower(strings.ReplaceAll(s, "_", "")) }
-	typed := plain(fmt.Sprintf("%.64s", name))
-	distance := func(c schemas.Column) int { return levenshtein.ComputeDistance(typed, plain(c.Name)) }
-	nearest := slices.MinFunc(columns, func(a, b schemas.Column) int { return cmp.Compare(distance(a), distance(b)) })
-	switch d := distance(nearest); {
-	case d == 0:
-		return columns.Find(nearest.Name), nil
-	case d <= 3:
+	if source, suffix := splitName(cmp.Or(ordinalNames[plainName(name)], name)); suffix != "" {
+		c, err := FindColumn(source, columns)
+		if err != nil {
+			return nil, err
+		}
+		return derive(c, suffix)
+	}
+	switch nearest, distance := nearestColumn(name, columns); {
+	case distance == 0:
+		return nearest, nil
+	case distance <= 3:
 		return nil, fmt.Errorf("there is no column %.40q; did you mean %s?", name, nearest.Name)
 	}
 	return nil, fmt.Errorf("there is no column %.40q", name)
+}
+
+func plainName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
+func nearestColumn(name string, columns schemas.Columns) (*schemas.Column, int) {
+	typed := plainName(fmt.Sprintf("%.64s", name))
+	distance := func(c schemas.Column) int { return levenshtein.ComputeDistance(typed, plainName(c.Name)) }
+	nearest := slices.MinFunc(columns, func(a, b schemas.Column) int { return cmp.Compare(distance(a), distance(b)) })
+	return columns.Find(nearest.Name), distance(nearest)
 }

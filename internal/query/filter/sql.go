@@ -45,27 +45,43 @@ func (n negation) rewrite(change func(comparison) comparison) node {
 	return negation{n.operand.rewrite(change)}
 }
 
-// comparison holds if the column matches any of the values.
+// comparison holds if the column matches any of the values, or else the other column.
 type comparison struct {
 	column   *schemas.Column
 	operator string
 	values   []value
+	other    *schemas.Column
+	hint     *Hint
 
-	undecided bool   // its column is not at hand
-	operand   string // the SQL for the column's value, if that is not its name
+	undecided             bool   // one of its columns is not at hand
+	operand, otherOperand string // the SQL for the stored columns' values, if that is not their names
 }
 
-func (c comparison) name() string { return cmp.Or(c.operand, Identifier(c.column.Name)) }
+func (c comparison) name() string {
+	return Expression(c.column, cmp.Or(c.operand, Identifier(StoredName(c.column.Name))))
+}
 
 func (c comparison) rewrite(change func(comparison) comparison) node { return change(c) }
 
+// compared lists the stored columns that it compares.
+func (c comparison) compared() []*schemas.Column {
+	if c.other != nil {
+		return []*schemas.Column{stored(c.column), stored(c.other)}
+	}
+	return []*schemas.Column{stored(c.column)}
+}
+
 // reads names the columns that the SQL reads. A prefix is stored as its
 // length, beside an address within it.
-func (c comparison) reads() []string {
-	if c.column.Kind == schemas.KindPrefix {
-		return []string{strings.TrimSuffix(c.column.Name, "prefix") + "addr", c.column.Name + "_len"}
+func (c comparison) reads() (names []string) {
+	for _, column := range c.compared() {
+		if column.Kind == schemas.KindPrefix {
+			names = append(names, strings.TrimSuffix(column.Name, "prefix")+"addr", column.Name+"_len")
+		} else {
+			names = append(names, column.Name)
+		}
 	}
-	return []string{c.column.Name}
+	return names
 }
 
 // fewValues is the most values that are compared one by one, where a set or a
@@ -73,8 +89,13 @@ func (c comparison) reads() []string {
 const fewValues = 4
 
 func (c comparison) sql(p *Params) string {
-	if c.undecided {
+	switch {
+	case c.undecided:
 		return "CAST(NULL AS Nullable(Bool))"
+	case c.other != nil:
+		return c.pairSQL()
+	case c.operator == "has" && c.column.Name == flagsColumn:
+		return c.hasFlags(p)
 	}
 	name, texts := c.name(), make([]string, len(c.values))
 	for i, v := range c.values {

@@ -85,7 +85,7 @@ var quoteEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\r", `
 
 // Quote writes a value as a filter must hold it.
 func Quote(value string) string {
-	if value != "" && !strings.ContainsFunc(value, endsWord) && !isKeyword(value) {
+	if value != "" && !strings.ContainsFunc(value, endsWord) && !isKeyword(value) && !looksLikeColumn(value) {
 		return value
 	}
 	return `"` + quoteEscapes.Replace(value) + `"`

@@ -30,7 +30,7 @@ var numberNames = map[string]map[string]uint64{
 
 // HoldsASNumbers reports whether a column's values are AS numbers, or lists of them.
 func HoldsASNumbers(c *schemas.Column) bool {
-	return c.Name == "src_as" || c.Name == "dst_as" || c.Name == "dst_peer_as" || c.Name == "dst_as_path"
+	return c.Name == "src_as" || c.Name == "dst_as" || c.Name == "dst_peer_as" || StoredName(c.Name) == pathColumn
 }
 
 // choices lists a column's values, where they are few and fixed.
@@ -44,7 +44,7 @@ func choices(c *schemas.Column) []string {
 	return c.Values
 }
 
-func readValue(c *schemas.Column, operator, text string) (v value, err error) {
+func readValue(c *schemas.Column, operator, text string, zone *time.Location) (v value, err error) {
 	switch c.Kind {
 	case schemas.KindNumber:
 		v.text, err = readNumber(c, text)
@@ -54,7 +54,7 @@ func readValue(c *schemas.Column, operator, text string) (v value, err error) {
 		}
 	case schemas.KindTime:
 		var t time.Time
-		t, err = timeparse.Time(text, time.Now())
+		t, err = timeparse.TimeIn(text, time.Now(), zone)
 		v.text = t.Format("2006-01-02 15:04:05.000")
 	case schemas.KindMAC:
 		v.text, err = readMAC(text)
@@ -78,6 +78,9 @@ func readNumber(c *schemas.Column, text string) (string, error) {
 	if n, ok := names[lower]; ok {
 		return fmt.Sprint(n), nil
 	}
+	if flags, ok := readFlags(lower); ok && c.Name == flagsColumn {
+		return fmt.Sprint(flags), nil
+	}
 	base := 10 // not 0, which would read 080 as octal
 	if digits, ok := strings.CutPrefix(lower, "0x"); ok {
 		lower, base = digits, 16
@@ -88,6 +91,8 @@ func readNumber(c *schemas.Column, text string) (string, error) {
 		hint := ""
 		if names != nil {
 			hint = ", or one of " + strings.Join(slices.Sorted(maps.Keys(names)), ", ")
+		} else if c.Name == flagsColumn {
+			hint = ", or some of " + strings.Join(flagNames, ", ") + " joined by +"
 		}
 		return "", fmt.Errorf("%s takes a number from 0 to %d%s, not %.40q", c.Name, ^uint64(0)>>(64-bits), hint, text)
 	}

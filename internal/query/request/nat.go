@@ -25,9 +25,9 @@ func (r *Request) NAT() query.NATQuestion {
 	}
 	q := query.NATQuestion{Address: netip.AddrPortFrom(address.Addr().Unmap().WithZone(""), address.Port())}
 	// Unlike the end of a range, a time in the future is not taken for now: that could name the wrong person.
-	q.At, err = timeparse.Time(r.Text("at"), r.Now)
+	q.At, err = timeparse.TimeIn(r.Text("at"), r.Now, r.zone)
 	if r.check("at", err); q.At.After(r.Now) {
-		r.fail("at", "%.40q is in the future; times are UTC unless they name an offset", r.Text("at"))
+		r.fail("at", "%.40q is in the future; times are %s unless they name an offset", r.Text("at"), r.zone)
 	}
 	proto := strings.ToLower(r.Text("proto"))
 	var named bool

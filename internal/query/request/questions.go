@@ -15,6 +15,9 @@ var Units = []string{"bits", "frame_bits", "wire_bits", "packets", "flows", "in_
 // Counts lists the values of a query.Count.
 var Counts = []string{"auto", "entering", "leaving", "in", "out", "all"}
 
+// Ranks lists the values of a query.Rank.
+var Ranks = []string{"avg", "max", "last", "p95"}
+
 func limit(fallback, most int64) Parameter {
 	return Parameter{Name: "limit", Doc: "How many rows to list.", Default: fmt.Sprint(fallback), Max: most}
 }
@@ -22,6 +25,8 @@ func limit(fallback, most int64) Parameter {
 var (
 	from = Parameter{Name: "from", Doc: "The start of the range, " + timeparse.Help + ".", Default: "-1h"}
 	to   = Parameter{Name: "to", Doc: "The end of the range, which is excluded.", Default: "now"}
+	// Zone is taken by every question.
+	Zone = Parameter{Name: "tz", Doc: "An IANA time zone, such as Europe/Berlin, in place of UTC. Buckets, comparisons and times that name no offset follow it."}
 	// Filter selects flows.
 	Filter = Parameter{Name: "filter", Doc: "Selects flows, in the filter language."}
 	// Address is the subject of a question about routes.
@@ -31,7 +36,8 @@ var (
 		from, to, Filter,
 		{Name: "count", Doc: "Count traffic where it enters or leaves the network, at each router as it comes in or goes out, or at every sighting. " +
 			"With auto, a link or an exporter answers a question about itself, and all else counts where it enters.", Default: "auto", Choices: Counts},
-		{Name: "by", Doc: fmt.Sprintf("Up to %d columns, separated by commas.", maxGroupColumns)},
+		{Name: "by", Doc: fmt.Sprintf("Up to %d columns, separated by commas. An address takes a prefix length, as in src_addr/24 or src_addr/24/48, "+
+			"and dst_as_path a place, as in dst_as_path[2].", maxGroupColumns)},
 	}
 	measuring = []Parameter{
 		{Name: "unit", Doc: "What to measure per second: bits of IP packets, of Ethernet frames or on the wire, packets or flows. A share of interface speed is of the wire rate.", Default: "bits", Choices: Units},
@@ -39,18 +45,21 @@ var (
 		{Name: "raw", Doc: "Read single flows even where a rollup would do.", Boolean: true},
 		limit(10, 50),
 	}
+	ranking = []Parameter{
+		{Name: "rank", Doc: "Choose and order the groups by their average, or by the maximum, the latest or the 95th percentile of their buckets.", Default: "avg", Choices: Ranks},
+		{Name: "step", Doc: "The length of a bucket, such as 5m, 1d, 1w or 1mo. By default it suits the range."},
+	}
 )
 
 // The parameters of each question.
 var (
-	Series = slices.Concat(selecting, measuring, []Parameter{
-		{Name: "step", Doc: "The length of a bucket, such as 5m. By default it suits the range."},
+	Series = slices.Concat(selecting, measuring, ranking, []Parameter{
 		{Name: "both", Doc: "Add the reverse direction.", Boolean: true},
-		{Name: "compare", Doc: "Add an earlier period.", Choices: []string{"previous", "day", "week"}},
+		{Name: "compare", Doc: "Add an earlier period.", Choices: []string{"previous", "day", "week", "month", "year"}},
 		{Name: "round", Doc: "Start a range of ten minutes or more on a whole minute, which spares reading single flows. It does nothing with compare=previous.", Boolean: true},
 		{Name: "rows", Doc: "What CSV has a row for: each group's buckets, or each group with its statistics.", Default: "buckets", Choices: []string{"buckets", "groups"}},
 	})
-	Top     = slices.Concat(selecting, measuring)
+	Top     = slices.Concat(selecting, measuring, ranking)
 	Changes = []Parameter{Address, from, to}
 	Moved   = []Parameter{
 		from, to, Filter, limit(20, 200),
@@ -76,10 +85,18 @@ func (r *Request) Traffic() query.Traffic {
 	return t
 }
 
+// Top reads the parameters in Top.
+func (r *Request) Top() query.TopQuestion {
+	q := query.TopQuestion{Traffic: r.Traffic(), Buckets: r.buckets(), Limit: r.Integer("limit", 1)}
+	q.Rank = query.Rank(r.Text("rank"))
+	return q
+}
+
 // Series reads the parameters in Series.
 func (r *Request) Series() query.SeriesQuestion {
+	top := r.Top()
 	return query.SeriesQuestion{
-		Traffic: r.Traffic(), Limit: r.Integer("limit", 1), Step: r.step(), Both: r.boolean("both"), Compare: r.Text("compare"),
+		Traffic: top.Traffic, Buckets: top.Buckets, Limit: top.Limit, Both: r.boolean("both"), Compare: r.Text("compare"),
 		Statistics: r.Text("rows") == "groups", Round: r.boolean("round"),
 	}
 }

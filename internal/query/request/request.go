@@ -12,7 +12,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/calendar"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/internal/timeparse"
@@ -39,6 +41,7 @@ type Request struct {
 	declared []Parameter
 	values   url.Values
 	columns  schemas.Columns
+	zone     *time.Location
 	err      error
 }
 
@@ -56,6 +59,9 @@ func New(question string, declared []Parameter, values url.Values, columns schem
 			r.fail(name, "it is given %d times", len(values[name]))
 		}
 	}
+	zone, err := billing.Zone(values.Get(Zone.Name))
+	r.check(Zone.Name, err)
+	r.zone = cmp.Or(zone, time.UTC)
 	return r
 }
 
@@ -113,7 +119,7 @@ func (r *Request) Integer(name string, least int64) int64 {
 
 // Time reads a time, which is now if it is absent or in the future.
 func (r *Request) Time(name string) time.Time {
-	t, err := timeparse.Time(cmp.Or(r.Text(name), "now"), r.Now)
+	t, err := timeparse.TimeIn(cmp.Or(r.Text(name), "now"), r.Now, r.zone)
 	r.check(name, err)
 	if t.After(r.Now) {
 		return r.Now
@@ -125,26 +131,20 @@ func (r *Request) Time(name string) time.Time {
 func (r *Request) Period(from, to string) query.Period {
 	p := query.Period{From: max(0, r.Time(from).Unix()), To: r.Time(to).Unix()}
 	if p.From >= p.To {
-		r.fail(from, "the range must start before it ends, at %s UTC", r.Time(to).Format(time.DateTime))
+		r.fail(from, "the range must start before it ends, at %s %s", r.Time(to).In(r.zone).Format(time.DateTime), r.zone)
 	}
 	return p
 }
 
-// step reads whole seconds, or 0 if absent.
-func (r *Request) step() int64 {
-	if r.Text("step") == "" {
-		return 0
-	}
-	d, err := timeparse.Duration(r.Text("step"))
+// buckets reads a step, which is zero if absent, and the zone.
+func (r *Request) buckets() query.Buckets {
+	step, err := calendar.ParseStep(r.Text("step"))
 	r.check("step", err)
-	if d < time.Second || d%time.Second != 0 || d > 366*24*time.Hour {
-		r.fail("step", "it must be whole seconds, from 1s to a year")
-	}
-	return int64(d / time.Second)
+	return query.Buckets{Step: step, Zone: r.zone}
 }
 
 func (r *Request) filter() filter.Filter {
-	f, err := filter.Parse(r.Raw("filter"), r.columns) // not trimmed, so that an error's place is right
+	f, err := filter.ParseIn(r.Raw("filter"), r.columns, r.zone) // not trimmed, so that an error's place is right
 	r.check("filter", err)
 	return f
 }
@@ -163,8 +163,8 @@ func (r *Request) groupColumns() []*schemas.Column {
 			r.check("by", err)
 		case !query.CanGroup(c):
 			r.fail("by", "traffic cannot be grouped by %s, which is a time", c.Name)
-		case !slices.Contains(by, c):
-			by = append(by, c)
+		default:
+			by = query.AppendColumns(by, c)
 		}
 	}
 	return by

@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// Sankey is the parameters in Top, with columns to start from, and without the units that do not add up.
+// Sankey is the parameters that select and measure, with columns to start from, and without the units that do not add up.
 var Sankey = func() []Parameter {
-	parameters := slices.Clone(Top)
+	parameters := slices.Concat(selecting, measuring)
 	for i, p := range parameters {
 		switch p.Name {
 		case "by":

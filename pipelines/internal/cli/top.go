@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -10,8 +11,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/calendar"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/internal/timeparse"
@@ -24,6 +27,7 @@ var topMeasures = map[string]query.Unit{"bytes": query.Bits, "packets": query.Pa
 
 type topFlags struct {
 	filter, by, count, unit string
+	rank, step, zone        string
 	limit                   int64
 }
 
@@ -32,9 +36,12 @@ func (a *app) topCommand() *cobra.Command {
 		Use:   "top COLUMN...",
 		Short: "Show who had the most traffic",
 		Long: "Show the values of some columns that had the most traffic. Bytes and packets are scaled by the sampling rate, " +
-			"and counted as in the console. The rate is over the time that has data.",
+			"and counted as in the console. The rate is over the time that has data. " +
+			"An address takes a prefix length, as in src_addr/24 or src_addr/24/48, and dst_as_path a place, as in dst_as_path[2].",
 		Example: `  weir top dst_as
-  weir top src_addr dst_port --since 5m --filter "proto = udp and dst_addr in 192.0.2.0/24"`,
+  weir top src_addr dst_port --since 5m --filter "proto = udp and dst_addr in 192.0.2.0/24"
+  weir top src_addr/24 --rank max --filter "tcp_flags = syn"
+  weir top 'dst_as_path[2]' --rank p95 --step 5m --since yesterday --until today --tz Europe/Berlin`,
 		Args: cobra.MinimumNArgs(1),
 	}
 	var flags topFlags
@@ -44,11 +51,14 @@ func (a *app) topCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.by, "by", "bytes", "rank by this `measure`: bytes, packets or flows")
 	cmd.Flags().StringVar(&flags.count, "count", "auto", "count traffic by this `rule`: "+strings.Join(request.Counts, ", "))
 	cmd.Flags().StringVar(&flags.unit, "unit", "bits", "measure bytes and rates in this `unit`: bits (of IP), frame_bits or wire_bits")
+	cmd.Flags().StringVar(&flags.rank, "rank", "avg", "rank by this `figure` of the measure: avg, or the max, last or p95 of its buckets")
+	cmd.Flags().StringVar(&flags.step, "step", "", "make the buckets for --rank this `long`, such as 5m or 1d; by default it suits the range")
+	cmd.Flags().StringVar(&flags.zone, "tz", "UTC", "read times and cut buckets in this time `zone`, such as Europe/Berlin")
 	cmd.Flags().Int64Var(&flags.limit, "limit", 10, "show this many `rows`")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		now := time.Now().Truncate(time.Second).Add(time.Second) // ranges are whole seconds, and this one counts
-		t, err := flags.traffic(cmd, env, args, now)
+		q, err := flags.question(cmd, env, args, now)
 		if err != nil {
 			return usageError{err}
 		}
@@ -58,21 +68,26 @@ func (a *app) topCommand() *cobra.Command {
 		}
 		defer store.Close()
 		engine := &query.Engine{Database: store, Columns: store.Columns(), Oldest: store.Oldest} // no limits: whoever runs this can stop it
-		talkers, err := engine.Talkers(cmd.Context(), t, topMeasures[strings.ToLower(flags.by)], flags.limit, now)
-		if err != nil {
+		measure := topMeasures[strings.ToLower(flags.by)]
+		talkers, err := engine.Talkers(cmd.Context(), q, measure, now)
+		if mistake, ok := errors.AsType[*query.InputError](err); ok {
+			return usageError{fmt.Errorf("--%w", mistake)}
+		} else if err != nil {
 			return err
 		}
 		if len(talkers.Rows) == 0 {
-			cmd.PrintErrf("No flows match since %s UTC. Try an earlier --since, or see `weir status`.\n", talkers.From.Format(time.DateTime))
+			cmd.PrintErrf("No flows match since %s %s. Try an earlier --since, or see `weir status`.\n", talkers.From.In(q.Zone).Format(time.DateTime), q.Zone)
+		} else if talkers.Step > 0 && flags.step == "" {
+			talkers.Notes = append(talkers.Notes, fmt.Sprintf("The rank is of buckets of %v; --step sets another length.", time.Duration(talkers.Step)*time.Second))
 		}
-		err = printTalkers(cmd, *format, t.By, talkers.Rows)
+		err = printTalkers(cmd, *format, q, measure, talkers)
 		printNotes(cmd, talkers.Notes)
 		return err
 	})
 	return cmd
 }
 
-func (f *topFlags) traffic(cmd *cobra.Command, env *stage.Env, args []string, now time.Time) (t query.Traffic, err error) {
+func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string, now time.Time) (t query.TopQuestion, err error) {
 	columns, err := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns)
 	if err != nil {
 		return t, err
@@ -84,15 +99,21 @@ func (f *topFlags) traffic(cmd *cobra.Command, env *stage.Env, args []string, no
 			return t, err
 		case topMeasures[c.Name] != "":
 			return t, fmt.Errorf("%[1]s is a measure: name a column such as dst_as, and rank it with --by %[1]s", c.Name)
-		case !slices.Contains(t.By, c):
-			t.By = append(t.By, c)
 		}
+		t.By = query.AppendColumns(t.By, c)
 	}
-	from, to, err := timeRange(cmd, "since", "until", now)
+	if t.Zone, err = billing.Zone(f.zone); err != nil {
+		return t, fmt.Errorf("--tz: %w", err)
+	}
+	if t.Step, err = calendar.ParseStep(f.step); err != nil {
+		return t, fmt.Errorf("--step: %w", err)
+	}
+	t.Rank, t.Limit = query.Rank(strings.ToLower(f.rank)), f.limit
+	from, to, err := timeRangeIn(cmd, "since", "until", now, t.Zone)
 	if err != nil {
 		return t, err
 	}
-	if t.Filter, err = filter.Parse(f.filter, columns); err != nil {
+	if t.Filter, err = filter.ParseIn(f.filter, columns, t.Zone); err != nil {
 		return t, fmt.Errorf("--filter: %w", err)
 	}
 	t.Period = query.Period{From: min(from.Unix(), math.MaxInt32-1), To: min(max(to.Unix(), from.Unix()+1), math.MaxInt32)}
@@ -105,26 +126,41 @@ func (f *topFlags) traffic(cmd *cobra.Command, env *stage.Env, args []string, no
 		err = fmt.Errorf("--count: %q is not one of %s", f.count, strings.Join(request.Counts, ", "))
 	case !slices.Contains([]query.Unit{query.Bits, query.FrameBits, query.WireBits}, t.Unit):
 		err = fmt.Errorf("--unit: %q is not bits, frame_bits or wire_bits", f.unit)
+	case !slices.Contains(request.Ranks, string(t.Rank)):
+		err = fmt.Errorf("--rank: %q is not one of %s", f.rank, strings.Join(request.Ranks, ", "))
+	case f.step != "" && t.Rank == query.ByAverage:
+		err = errors.New("--step makes no difference to an average; add --rank max, last or p95")
 	case f.limit < 1:
 		err = fmt.Errorf("--limit: %d must be at least 1", f.limit)
 	}
 	return t, err
 }
 
-func printTalkers(cmd *cobra.Command, format output.Format, by []*schemas.Column, talkers []query.Talker) error {
+func printTalkers(cmd *cobra.Command, format output.Format, q query.TopQuestion, measure query.Unit, talkers *query.Talkers) error {
 	var header []string
-	for _, c := range by {
+	for _, c := range q.By {
 		header = append(header, c.Name)
 	}
-	w := output.New(cmd.OutOrStdout(), format, append(header, "bytes", "packets", "flows", "bits_per_second", "percent")...)
-	for _, t := range talkers {
-		_ = w.Row(append(t.Values, // Close reports a failure
+	if header = append(header, "bytes", "packets", "flows", "bits_per_second", "percent"); talkers.Step > 0 {
+		header = append(header, fmt.Sprintf("%s_%s_per_second", q.Rank, measure))
+	}
+	w := output.New(cmd.OutOrStdout(), format, header...)
+	for _, t := range talkers.Rows {
+		row := append(t.Values,
 			output.Shown{Value: t.Bytes, Text: humanize.Bytes(t.Bytes)},
 			output.Shown{Value: t.Packets, Text: humanize.Comma(int64(t.Packets))},
 			output.Shown{Value: t.Flows, Text: humanize.Comma(int64(t.Flows))},
 			t.BitRate.Bits(),
 			output.Number(fmt.Sprintf("%.1f", 100*t.Share)),
-		)...)
+		)
+		switch {
+		case talkers.Step == 0:
+		case measure == query.Bits || !t.Ranked.Known():
+			row = append(row, t.Ranked.Bits())
+		default:
+			row = append(row, output.Shown{Value: float64(t.Ranked), Text: humanize.CommafWithDigits(float64(t.Ranked), 2)})
+		}
+		_ = w.Row(row...) // Close reports a failure
 	}
 	return w.Close()
 }

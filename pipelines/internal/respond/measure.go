@@ -124,7 +124,7 @@ func (a *active) packets(ctx context.Context, selection string, count query.Coun
 	if t.Filter, err = filter.Parse(selection, engine.Columns); err != nil {
 		return 0, err
 	}
-	talkers, err := engine.Talkers(ctx, t, query.Packets, 10, time.Now().UTC())
+	talkers, err := engine.Talkers(ctx, query.TopQuestion{Traffic: t, Limit: 10}, query.Packets, time.Now().UTC())
 	if err != nil {
 		return 0, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirflow/weir/internal/attackview"
 	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/calendar"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/pipelines/internal/config"
@@ -44,7 +45,7 @@ var ErrUnknown = errors.New("there is too little data")
 type Engine interface {
 	CompleteUntil(context.Context, query.Traffic, time.Time) (int64, error)
 	Series(context.Context, query.SeriesQuestion, time.Time) (*query.Series, error)
-	Top(context.Context, query.Traffic, int64, time.Time) (*query.Top, error)
+	Top(context.Context, query.TopQuestion, time.Time) (*query.Top, error)
 }
 
 // Watch is an entry of detect.alerts, ready to be asked.
@@ -247,7 +248,7 @@ func (r *round) whole(ctx context.Context, group string) (bool, error) {
 		periods = append(periods, query.Period{From: t.From - back, To: t.To - back})
 	}
 	for _, t.Period = range periods {
-		top, err := r.engine.Top(ctx, t, maxGroups, r.now)
+		top, err := r.engine.Top(ctx, query.TopQuestion{Traffic: t, Limit: maxGroups}, r.now)
 		if err != nil {
 			return false, err
 		}
@@ -271,7 +272,7 @@ func (r *round) findHeard(ctx context.Context) error {
 		step = max(step/60, 1) * 60
 	}
 	t := query.Traffic{Period: r.asked.Period, Count: query.All, Unit: query.Bits, By: []*schemas.Column{r.columns.Find("exporter")}}
-	s, err := r.engine.Series(ctx, query.SeriesQuestion{Traffic: t, Limit: maxExporters, Step: step}, r.now)
+	s, err := r.engine.Series(ctx, query.SeriesQuestion{Traffic: t, Limit: maxExporters, Buckets: query.Buckets{Step: calendar.Step{Seconds: step}}}, r.now)
 	if err != nil {
 		return err
 	}

@@ -45,11 +45,11 @@ func (list providers) Series(_ context.Context, q query.SeriesQuestion, _ time.T
 	return s, nil
 }
 
-func (list providers) Top(_ context.Context, t query.Traffic, _ int64, _ time.Time) (*query.Top, error) {
+func (list providers) Top(_ context.Context, t query.TopQuestion, _ time.Time) (*query.Top, error) {
 	holds, top := t.Filter.Holds(), &query.Top{Total: 1}
 	for _, p := range list {
 		if holds(func(string) (string, bool) { return p.name, true }) {
-			top.Rows = append(top.Rows, query.Share{Group: query.Group{Filter: "the router of " + p.name}, Avg: 1})
+			top.Rows = append(top.Rows, query.TopRow{Share: query.Share{Group: query.Group{Filter: "the router of " + p.name}, Avg: 1}})
 		}
 	}
 	return top, nil

@@ -156,12 +156,14 @@ var tenantQuestions = map[string][]string{
 		"by=src_net_name,dst_net_tenant,in_if_description,out_if_provider,exporter&both=true&compare=previous",
 		"by=in_vrf_name,out_vrf_name,exporter_name,exporter_tenant&format=csv",
 		"by=out_if_name&unit=out_percent",
+		"by=src_net_name,dst_addr/24&rank=p95&tz=Asia/Kolkata&compare=month",
+		"by=in_if_name,exporter/16&rank=max&unit=in_percent&filter=in_if_provider!%3Dout_if_provider",
 	},
 	"top":    {"by=exporter,src_net_name&count=all", "filter=src_addr%3D10.2.0.1&by=dst_net_name&count=out&format=csv"},
 	"sankey": {"by=in_if_name,dst_net_name"},
 	"flows":  {"by=src_net_name,dst_net_name,exporter_name&limit=100", "by=in_if_description&format=csv"},
 	"complete": {
-		"filter=in_if_description%3D", "filter=out_if%3D", "filter=exporter%3D", "filter=src_net_name%3Dg", "filter=in_vrf_name%3D",
+		"filter=in_if_description%3D", "filter=out_if%3D", "filter=exporter%3D", "filter=src_net_name%3Dg", "filter=in_vrf_name%3D", "filter=src_addr/24%3D",
 	},
 
 	"attacks": {"", "format=csv"}, "attacks/show": {"id=10.1.0.1"},
@@ -248,6 +250,9 @@ func TestTenantSeesItsOwnNamesAndNoOthers(t *testing.T) {
 		all.equal(token+" by "+by, got, want)
 	}
 	all.equal("a route's column", all.as("acme").request("top", "filter", "dst_as_path has 64777").Code, http.StatusBadRequest)
+	for _, question := range [][2]string{{"by", "dst_as_path[1]"}, {"by", "Dst1stAS"}, {"filter", "dst_as = dst_as_path[1]"}, {"by", "next_hop/24"}, {"filter", "dst_addr = next_hop"}} {
+		all.equal(question[1], all.as("acme").request("top", question[:]...).Code, http.StatusBadRequest)
+	}
 	// Whether a name exists must not show in how an empty answer reads.
 	guess := func(name string) string {
 		return all.as("port").request("top", "from", at(0), "to", at(time.Hour), "filter", "in_if_provider = "+name).Body.String()
@@ -269,7 +274,11 @@ func randomFilter(r *rand.Rand, depth int) (string, func(schemas.Flow) bool) {
 		return a + " or " + b, func(f schemas.Flow) bool { return isA(f) || isB(f) }
 	}
 	e := ends[r.IntN(len(ends))]
-	switch r.IntN(6) {
+	switch r.IntN(8) {
+	case 6: // only the tenant's own networks have names, and no link has one
+		return "src_net_name = in_if_provider", func(f schemas.Flow) bool { return f.InIf != 1 }
+	case 7:
+		return "out_if_provider != dst_net_tenant", func(f schemas.Flow) bool { return f.OutIf == 1 }
 	case 0:
 		return "proto = udp", func(f schemas.Flow) bool { return f.Proto == 17 }
 	case 1:
