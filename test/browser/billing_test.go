@@ -64,6 +64,6 @@ func billingPage(t tab) {
 	if page := t.text("body"); strings.Contains(page, "Export") || strings.Contains(page, "Overview") || !strings.Contains(page, "95th percentile 100 Mbit/s") {
 		t.Errorf("on paper the page has %q", page)
 	}
-	open("billing?tz=Mars/Olympus")
+	open("billing?zone=Mars/Olympus")
 	t.shows("[role=alert]", "not a known time zone")
 }

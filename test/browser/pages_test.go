@@ -49,6 +49,7 @@ func TestConsole(t *testing.T) {
 	run("loading", loading)
 	run("router text", routerText)
 	run("phone and themes", phoneAndThemes)
+	run("asking", asking)
 	run("password", password)
 	run("server gone", func(t tab) {
 		t.open("explore")

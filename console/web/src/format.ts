@@ -1,4 +1,5 @@
 import type { Cell, Group, Unit } from "./types";
+import { wallClock, zone } from "./zone";
 
 /** A figure from the API. It is null for a time that has no data. */
 export type Figure = number | null;
@@ -48,14 +49,18 @@ export function iso(milliseconds: number): string {
   return new Date(milliseconds).toISOString().replace(/\.\d+/, "");
 }
 
-/** A moment for reading. The console shows all times in UTC. */
+/** A moment for reading, to the millisecond. By default it is in the console's zone. */
+export function exactMoment(time: string | number, timeZone?: string): string {
+  return new Date(wallClock(new Date(time).getTime(), timeZone)).toISOString().slice(0, 23).replace("T", " ");
+}
+
 export function moment(time: string | number): string {
-  return new Date(time).toISOString().slice(0, 19).replace("T", " ");
+  return exactMoment(time).slice(0, 19);
 }
 
 export function period(from: string | number, to: string | number): string {
   const [start, end] = [moment(from), moment(to)];
-  return `${start} to ${end.startsWith(start.slice(0, 10)) ? end.slice(11) : end} UTC`;
+  return `${start} to ${end.startsWith(start.slice(0, 10)) ? end.slice(11) : end} ${zone()}`;
 }
 
 export function duration(seconds: number): string {
@@ -81,12 +86,7 @@ export function groupText(group: Group): string {
   return group.other ? "Other" : group.key.map(cellText).join(" · ") || "All traffic";
 }
 
-const clocks = new Map<string, Intl.DateTimeFormat>();
-
-/** A moment to the minute on the clocks of a zone, for bills. Swedish writes it as ISO 8601 does. */
+/** A moment to the minute on the clocks of a zone, for bills. */
 export function localTime(time: string | number, timeZone: string): string {
-  const clock =
-    clocks.get(timeZone) ?? new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "short" });
-  clocks.set(timeZone, clock);
-  return clock.format(new Date(time));
+  return exactMoment(time, timeZone).slice(0, 16);
 }

@@ -1,6 +1,7 @@
 import { type FunctionComponent, render } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect } from "preact/hooks";
 import { Refreshes, useQuery } from "./api";
+import { RefreshInterval, useRefreshes } from "./autoRefresh";
 import { AttacksPage } from "./pages/Attacks";
 import { BillingPage } from "./pages/Billing";
 import { Explore } from "./pages/Explore";
@@ -33,7 +34,7 @@ interface Page {
   path: string;
   title: string;
   Body: FunctionComponent<{ params: Params }>;
-  /** Whether it refreshes by itself. */
+  /** Whether it refreshes by itself, where the URL does not say. */
   live?: boolean;
   /** Whether tenants have it. */
   tenants?: boolean;
@@ -57,29 +58,14 @@ const pages: Page[] = [
   { path: "system", title: "System", Body: SystemPage, live: true },
 ];
 
-const refreshMilliseconds = 30_000;
-
-function useRefreshes(live: boolean): number {
-  const [refreshes, setRefreshes] = useState(0);
-  useEffect(() => {
-    const next = () => setRefreshes((n) => n + 1);
-    const timer = setInterval(() => live && !document.hidden && next(), refreshMilliseconds);
-    addEventListener("refresh", next);
-    return () => {
-      clearInterval(timer);
-      removeEventListener("refresh", next);
-    };
-  }, [live]);
-  return refreshes;
-}
-
 function App() {
   const view = useView();
   const user = useUser();
   const offered = user.role === "tenant" ? [tenantHome, ...pages.filter((p) => p.tenants)] : pages;
   const page = offered.find((p) => p.path === view.page) ?? offered[0] ?? home;
   const [theme, toggleTheme] = useTheme();
-  const refreshes = useRefreshes(!!page.live && !view.params.to);
+  const interval = view.params.refresh ?? (page.live && !view.params.to ? "30s" : "off");
+  const refreshes = useRefreshes(interval);
   useEffect(() => {
     document.title = `${page.title} · Weir`;
   }, [page]);
@@ -108,7 +94,9 @@ function App() {
         <h1 class="hidden">{page.title}</h1>
         {user.role !== "tenant" && <Outages />}
         <Refreshes.Provider value={refreshes}>
-          <page.Body params={view.params} />
+          <RefreshInterval.Provider value={interval}>
+            <page.Body params={view.params} />
+          </RefreshInterval.Provider>
         </Refreshes.Provider>
       </main>
     </CurrentTheme.Provider>
@@ -126,5 +114,8 @@ function SignedIn() {
     </CurrentUser.Provider>
   );
 }
+
+const remembered = localStorage.getItem("tz");
+if (remembered && !location.search) history.replaceState(null, "", `?${new URLSearchParams({ tz: remembered })}`);
 
 render(<SignedIn />, document.getElementById("app") ?? document.body);

@@ -2,6 +2,7 @@
 // Links are relative, so the console also works below a proxy's path.
 
 import { useEffect, useState } from "preact/hooks";
+import { chosenZone, dateIn } from "./zone";
 
 export type Params = Record<string, string | undefined>;
 
@@ -17,8 +18,7 @@ const undated = /^\s*(?:(today|yesterday)[\s_t]*|(?=\d\d?:\d\d))(.*)$/i;
 function dated(time: string): string {
   const parts = undated.exec(time);
   if (!parts) return time;
-  const day = new Date(Date.now() - (parts[1]?.toLowerCase() === "yesterday" ? 86400_000 : 0));
-  return `${day.toISOString().slice(0, 10)} ${parts[2]}`.trim();
+  return `${dateIn(parts[1]?.toLowerCase() === "yesterday" ? -1 : 0)} ${parts[2]}`.trim();
 }
 
 function current(): View {
@@ -33,9 +33,10 @@ function current(): View {
   return { page, params };
 }
 
-/** A relative URL, without the parameters that are empty. */
+/** A relative URL, without the parameters that are empty. It keeps the time zone, unless the parameters have tz. */
 export function href(path: string, params: Params = {}): string {
-  const query = new URLSearchParams(Object.entries(params).filter((pair): pair is [string, string] => !!pair[1]));
+  const all = "tz" in params ? params : { ...params, tz: chosenZone() };
+  const query = new URLSearchParams(Object.entries(all).filter((pair): pair is [string, string] => !!pair[1]));
   return `./${path}${query.size > 0 ? `?${query}` : ""}`;
 }
 

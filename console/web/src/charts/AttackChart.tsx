@@ -5,6 +5,7 @@ import { colour, type Ink } from "../theme";
 import type { AttackAttack } from "../types";
 import { Chart } from "./Chart";
 import type { Option } from "./echarts";
+import { timeAxis } from "./timeAxis";
 import { tooltip, tooltipStyle } from "./tooltip";
 
 export type AttackUnit = "bits" | "packets";
@@ -21,15 +22,8 @@ function option(attack: AttackAttack, unit: AttackUnit, ink: Ink): Option {
       { label: "Packets", value: <Rate value={known(graph.pps[i])} unit="packets" /> },
     ]);
   return {
-    useUTC: true,
     grid: { left: 78, right: 12, top: 14, bottom: 26 },
-    xAxis: {
-      type: "time",
-      min: start,
-      max: start + values.length * step,
-      axisLine: { lineStyle: { color: ink.line } },
-      axisLabel: { color: ink.muted, hideOverlap: true, formatter: { day: "{MMM} {d}" } },
-    },
+    xAxis: timeAxis(start, start + values.length * step, ink),
     yAxis: {
       type: "value",
       splitLine: { lineStyle: { color: ink.line } },

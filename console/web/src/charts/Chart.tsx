@@ -7,7 +7,7 @@ interface Props {
   label: string;
   /** The chart is drawn again when this function changes. */
   draw: (ink: Ink) => Option;
-  size?: "short";
+  size?: "short" | "small";
   /** Receives the two ends of a drag, as values of the x axis. */
   onDrag?: (from: number, to: number) => void;
 }

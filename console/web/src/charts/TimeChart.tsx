@@ -1,18 +1,25 @@
 import { useCallback } from "preact/hooks";
-import { groupText, iso, period, rate } from "../format";
+import { groupText, iso, percent, period, rate } from "../format";
 import { Rate } from "../parts/values";
 import { colour, type Ink } from "../theme";
 import type { Change, Graph, Line, Series } from "../types";
 import { change } from "../view";
 import { Chart } from "./Chart";
 import type { LineSeriesOption, Option } from "./echarts";
+import { timeAxis } from "./timeAxis";
 import { type TooltipRow, tooltip, tooltipStyle } from "./tooltip";
 
 interface Props {
   series: Series;
   stacked: boolean;
   changes?: Change[];
-  size?: "short";
+  size?: "short" | "small";
+  /** Each row is drawn as its share of the total. */
+  shares?: boolean;
+  /** The place of the first row, which gives it its colour. */
+  row?: number;
+  /** The lowest and highest values that the scale must have room for. */
+  reach?: [number, number];
 }
 
 const tooltipLines = 12;
@@ -83,15 +90,27 @@ function shading(series: Series, ink: Ink): LineSeriesOption {
   };
 }
 
-function curves({ series, stacked }: Props, graph: Graph | undefined, sign: number): LineSeriesOption[] {
+/** The sum of the rows, which differs from the total where a router was heard for only a part of the bucket. */
+function stackHeight(graph: Graph, bucket: number): number {
+  return graph.rows.reduce((sum, line) => sum + (line.points[bucket] ?? 0), 0);
+}
+
+function curves(
+  { series, stacked, shares, row = 0 }: Props,
+  graph: Graph | undefined,
+  sign: number,
+): LineSeriesOption[] {
   // In a stack, an unknown row takes no room. As a gap, it would hide the rows above it too.
   const stackable = (line: Line): Line => ({
     ...line,
-    points: line.points.map((point, bucket) => point ?? (graph?.total.points[bucket] === null ? null : 0)),
+    points: line.points.map((point, bucket) => {
+      if (point === null) return graph?.total.points[bucket] === null ? null : 0;
+      return shares && graph ? (100 * point) / (stackHeight(graph, bucket) || 1) : point;
+    }),
   });
   return (graph?.rows ?? []).map((line, i) => ({
     ...curve(series, stacked ? stackable(line) : line, sign),
-    color: colour(i, line),
+    color: colour(row + i, line),
     lineStyle: { width: stacked ? 0 : 1.8 },
     ...(stacked && { stack: `${sign}`, stackStrategy: "all", areaStyle: { opacity: sign > 0 ? 0.82 : 0.55 } }),
   }));
@@ -110,13 +129,19 @@ function changeLines(changes: Change[]): LineSeriesOption {
   };
 }
 
-function describe({ series, changes }: Props, at: number): HTMLElement {
+function describe({ series, changes, shares, row = 0 }: Props, at: number): HTMLElement {
   const bucket = bucketAt(series, at);
   const value = (line: Line | undefined, i = bucket) => <Rate value={line?.points[i] ?? null} unit={series.unit} />;
   const pair = (line: Line, back: Line | undefined) => (back ? [value(line), " / ", value(back)] : value(line));
   const { forward, reverse, previous, earlier } = series;
+  const share = (line: Line) =>
+    shares ? ` (${percent(line.points[bucket] ?? null, stackHeight(forward, bucket))})` : "";
   const rows: TooltipRow[] = forward.rows
-    .map((line, i) => ({ label: groupText(line), value: pair(line, reverse?.rows[i]), colour: colour(i, line) }))
+    .map((line, i) => ({
+      label: groupText(line) + share(line),
+      value: pair(line, reverse?.rows[i]),
+      colour: colour(row + i, line),
+    }))
     .slice(0, tooltipLines);
   if (forward.rows.length > 1) rows.push({ label: "Total", value: pair(forward.total, reverse?.total) });
   if (series.counters ?? series.reverse_counters) {
@@ -137,9 +162,9 @@ function describe({ series, changes }: Props, at: number): HTMLElement {
 }
 
 function option(props: Props, ink: Ink): Option {
-  const { series, changes } = props;
+  const { series, changes, shares, size, reach } = props;
   const lines = [...curves(props, series.forward, 1), ...curves(props, series.reverse, -1)];
-  if (series.previous && series.earlier) {
+  if (series.previous && series.earlier && !shares) {
     lines.push({
       ...curve(series.earlier, series.previous.total, 1),
       color: ink.text,
@@ -150,24 +175,32 @@ function option(props: Props, ink: Ink): Option {
     [series.counters, 1],
     [series.reverse_counters, -1],
   ] as const) {
-    if (points) lines.push({ ...curve(series, { points }, sign), color: ink.text, lineStyle: { width: 1.6 }, z: 5 });
+    if (points && !shares)
+      lines.push({ ...curve(series, { points }, sign), color: ink.text, lineStyle: { width: 1.6 }, z: 5 });
   }
+  // Unseen points stretch the scale, which then still ends on round figures.
+  if (reach)
+    lines.push({
+      type: "line",
+      data: reach.map((y) => [Date.parse(series.from), y]),
+      symbol: "none",
+      lineStyle: { width: 0 },
+      tooltip: { show: false },
+    });
   lines.push(shading(series, ink));
   if (changes) lines.push(changeLines(changes));
   return {
-    useUTC: true,
     grid: { left: 78, right: 12, top: 14, bottom: 26 },
-    xAxis: {
-      type: "time",
-      min: Date.parse(series.from),
-      max: Date.parse(series.to),
-      axisLine: { lineStyle: { color: ink.line } },
-      axisLabel: { color: ink.muted, hideOverlap: true, formatter: { day: "{MMM} {d}" } },
-    },
+    xAxis: timeAxis(Date.parse(series.from), Date.parse(series.to), ink, size === "small" ? 5 : undefined),
     yAxis: {
       type: "value",
+      ...(shares && { min: series.reverse ? -100 : 0, max: 100 }),
+      ...(size === "small" && { splitNumber: 3 }),
       splitLine: { lineStyle: { color: ink.line } },
-      axisLabel: { color: ink.muted, formatter: (value: number) => rate(Math.abs(value), series.unit) },
+      axisLabel: {
+        color: ink.muted,
+        formatter: (value: number) => (shares ? `${Math.abs(value)}%` : rate(Math.abs(value), series.unit)),
+      },
     },
     tooltip: {
       ...tooltipStyle(ink),
@@ -179,13 +212,16 @@ function option(props: Props, ink: Ink): Option {
 }
 
 /** Rates over time. The reverse direction hangs below the axis, and a drag zooms in. */
-export function TimeChart({ series, stacked, changes, size }: Props) {
-  const draw = useCallback((ink: Ink) => option({ series, stacked, changes }, ink), [series, stacked, changes]);
+export function TimeChart({ series, stacked, changes, size, shares, row, reach }: Props) {
+  const draw = useCallback(
+    (ink: Ink) => option({ series, stacked, changes, size, shares, row, reach }, ink),
+    [series, stacked, changes, size, shares, row, reach],
+  );
   const zoom = (from: number, to: number) => {
     const start = Math.max(from, Date.parse(series.from));
     change({ from: iso(start), to: iso(Math.max(Math.min(to, Date.parse(series.to)), start + 1000)) });
   };
-  const label = `Traffic from ${period(series.from, series.to)}, on average ${rate(series.forward.total.avg, series.unit)}`;
+  const label = `${shares ? "Shares of traffic" : "Traffic"} from ${period(series.from, series.to)}, on average ${rate(series.forward.total.avg, series.unit)}`;
   const unknown = gaps(series)
     .slice(0, gapsNamed)
     .map((gap) => `. No data from ${period(...gap)}`);

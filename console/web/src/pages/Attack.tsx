@@ -9,6 +9,7 @@ import { ActionTable, announces, BlockForm, Mode, RuleTable } from "../parts/mit
 import { Bar, Rate } from "../parts/values";
 import type { AttackAttack, AttackviewDetail } from "../types";
 import { href, type Params } from "../view";
+import { zone } from "../zone";
 
 const units: Options = [
   ["", "Bits"],
@@ -74,7 +75,9 @@ function Figures({ attack }: { attack: AttackAttack }) {
       <div class="card figure">
         <span class="muted">{active ? "Under way for" : "Lasted"}</span>
         <strong class={active ? "bad" : undefined}>{lasted(attack)}</strong>
-        <span class="muted">from {moment(attack.start)} UTC</span>
+        <span class="muted">
+          from {moment(attack.start)} {zone()}
+        </span>
       </div>
       <div class="card figure">
         <span class="muted">Peak</span>
@@ -108,7 +111,7 @@ function Detail({ detail, params }: { detail: AttackviewDetail; params: Params }
   const unit = params.unit === "packets" ? "packets" : "bits";
   const explore = { filter, unit, ...around(attack, 120) };
   const notes = [
-    attack.late && `It was found late, at ${moment(attack.detected)} UTC, in a backlog or an import.`,
+    attack.late && `It was found late, at ${moment(attack.detected)} ${zone()}, in a backlog or an import.`,
     endReasons[attack.end_reason ?? ""],
     attack.prefixes && `It is spread over ${attack.prefixes.join(", ")}.`,
   ].filter((note) => typeof note === "string");

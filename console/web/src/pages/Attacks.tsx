@@ -3,8 +3,10 @@ import { AlertTable, AttackTable, Polling } from "../parts/attacks";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Choice, type Options, Text } from "../parts/fields";
 import { ActionTable, announces, BlockForm, Mode, RuleTable } from "../parts/mitigation";
+import { Zone } from "../parts/Zone";
 import { useUser } from "../user";
 import type { Params } from "../view";
+import { zoned } from "../zone";
 import { AttackPage } from "./Attack";
 
 const states: Options = [
@@ -61,8 +63,9 @@ function AttackList({ params }: { params: Params }) {
       <div class="controls">
         <Text name="target" label="Address or prefix" params={params} placeholder="any" />
         <Choice name="state" label="State" params={params} options={states} />
-        <Text name="since" label="From (UTC)" params={params} placeholder="the first" />
-        <Text name="until" label="To (UTC)" params={params} placeholder="now" />
+        <Text name="since" label={zoned("From")} params={params} placeholder="the first" />
+        <Text name="until" label={zoned("To")} params={params} placeholder="now" />
+        <Zone />
       </div>
       {operator && <Rules />}
       <Card

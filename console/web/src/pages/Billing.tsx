@@ -12,9 +12,9 @@ import { useUser } from "../user";
 import { change, href, type Params } from "../view";
 import "../styles/billing.css";
 
-/** The page has its own names for a range, since the navigation brings other pages' from and to along. */
-function question({ account, month, start, end, tz }: Params): Params {
-  return { account, tz, ...(start ? { from: start, to: end } : { month }) };
+/** The page has its own names for a range and a zone, since the navigation brings those of other pages along. */
+function question({ account, month, start, end, zone }: Params): Params {
+  return { account, tz: zone, ...(start ? { from: start, to: end } : { month }) };
 }
 
 function months(): string[] {
@@ -139,7 +139,7 @@ export function BillingPage({ params }: { params: Params }) {
         <Month params={params} />
         <Text name="start" label="Or from" params={params} placeholder="2026-11-15" />
         <Text name="end" label="To" params={params} placeholder="now" />
-        <Text name="tz" label="Time zone" params={params} placeholder="each account's own" />
+        <Text name="zone" label="Time zone" params={params} placeholder="each account's own" />
       </div>
       <Card
         id="bills"

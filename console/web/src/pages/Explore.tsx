@@ -1,6 +1,6 @@
 import { useQuery } from "../api";
 import { SankeyChart } from "../charts/Sankey";
-import { TimeChart } from "../charts/TimeChart";
+import { SeriesChart } from "../charts/SeriesChart";
 import { duration, type Figure, isPercent, period } from "../format";
 import { Card, Empty, Loaded, NoTraffic, Notes } from "../parts/Card";
 import { Filter } from "../parts/Filter";
@@ -20,7 +20,9 @@ const defaults = { from: "6h", by: "dst_as", unit: "bits", limit: "10", count: "
 
 const charts: Options = [
   ["stacked", "Stacked"],
+  ["percent", "100%"],
   ["lines", "Lines"],
+  ["grid", "Grid"],
   ["sankey", "Sankey"],
   ["flows", "Flows"],
 ];
@@ -40,12 +42,22 @@ const steps: Options = [
   ["5m", "5 minutes"],
   ["1h", "1 hour"],
   ["24h", "1 day"],
+  ["1w", "1 week"],
+  ["1mo", "1 month"],
 ];
 const comparisons: Options = [
   ["", "Nothing"],
   ["previous", "Previous period"],
   ["day", "A day earlier"],
   ["week", "A week earlier"],
+  ["month", "A month earlier"],
+  ["year", "A year earlier"],
+];
+const ranks: Options = [
+  ["", "Average"],
+  ["max", "Maximum"],
+  ["last", "Latest"],
+  ["p95", "95th percentile"],
 ];
 
 const countings: Record<Graph["count"], string> = {
@@ -55,6 +67,8 @@ const countings: Record<Graph["count"], string> = {
   out: "Traffic counts at each router, as it goes out.",
   all: "Traffic counts at every sighting.",
 };
+
+const earlierLines: Params = { percent: ", in the table.", grid: ", which the dashed lines show." };
 
 const billingStep = 300;
 
@@ -69,7 +83,7 @@ function Nothing({ total }: { total: Figure }) {
 }
 
 function SeriesView({ series, params }: { series: Series; params: Params }) {
-  const { forward, reverse, previous, earlier, step } = series;
+  const { forward, reverse, previous, earlier, step, months } = series;
   const counted = [series.counters, series.reverse_counters].some((points) => points?.some(Boolean));
   if (!counted && ![forward, reverse, previous].some((graph) => graph?.total.avg)) {
     return <Nothing total={forward.total.avg} />;
@@ -78,16 +92,16 @@ function SeriesView({ series, params }: { series: Series; params: Params }) {
   const asForward = (row: Line, i: number) => ({ ...row, filter: forward.rows[i]?.filter ?? "" });
   return (
     <>
-      <TimeChart series={series} stacked={params.chart !== "lines"} />
+      <SeriesChart series={series} params={params} />
       <p class="caption">
         {countings[forward.count]} Drag across the graph to zoom. Minimum, maximum and 95th percentile are of whole
-        buckets of {duration(step)}.
+        buckets of {months ? `${months} ${months > 1 ? "months" : "month"}` : duration(step)}.
         {forward.total.points.includes(null) && " Shaded time has no data, and is in no figure."}{" "}
         {step !== billingStep && (
           <Link to={href("explore", { ...params, step: "5m" })}>Use 5 minutes, as in billing</Link>
         )}
       </p>
-      {(series.counters ?? series.reverse_counters) && (
+      {(series.counters ?? series.reverse_counters) && params.chart !== "percent" && params.chart !== "grid" && (
         <p class="caption" id="counters">
           The solid line is what the interface counters show, by five minutes.{" "}
           <Link to={href("interfaces", { from: params.from, to: params.to, order: "differing" })}>
@@ -98,7 +112,9 @@ function SeriesView({ series, params }: { series: Series; params: Params }) {
       {earlier && (
         <p class="caption" id="earlier">
           Compared with <b>{period(earlier.from, earlier.to)}</b>
-          {previous?.total.avg === null ? ", for which there is no data." : ", whose total is the dashed line."}
+          {previous?.total.avg === null
+            ? ", for which there is no data."
+            : (earlierLines[params.chart ?? ""] ?? ", whose total is the dashed line.")}
           {series.by.length > 0 && " The rows are the top ones of either period."}
         </p>
       )}
@@ -151,17 +167,18 @@ function SankeyView({ sankey, params }: { sankey: Sankey; params: Params }) {
 export function Explore({ params: { page, ...given } }: { params: Params }) {
   const params: Params = { ...defaults, ...given };
   const endpoint = params.chart === "flows" || params.chart === "sankey" ? params.chart : "series";
-  // Shares of different speeds do not add up, as a Sankey diagram's figures must.
-  const offered = units.filter(([unit]) => endpoint !== "sankey" || !isPercent(unit));
-  if (endpoint === "sankey" && isPercent(params.unit)) params.unit = "wire_bits";
+  // Shares of different speeds do not add up, as the figures of these charts must.
+  const addsUp = endpoint === "sankey" || params.chart === "percent";
+  const offered = units.filter(([unit]) => !addsUp || !isPercent(unit));
+  if (addsUp && isPercent(params.unit)) params.unit = "wire_bits";
   const by = groupColumns(params.by);
-  const { from, to, filter, count, unit, limit, spread, step, compare, both } = params;
+  const { from, to, filter, count, unit, limit, spread, step, compare, both, rank } = params;
   const scope = { from, to, filter, count, by: by.join(",") };
   const isRelative = /^-?\d+[a-z]+$/.test(from ?? "");
   const asked = {
     flows: { ...scope, page },
     sankey: { ...scope, unit, limit, spread },
-    series: { ...scope, unit, limit, spread, step, compare, both, round: isRelative ? "true" : undefined },
+    series: { ...scope, unit, limit, spread, step, compare, both, rank, round: isRelative ? "true" : undefined },
   };
   const series = useQuery("series", endpoint === "series" ? asked.series : undefined);
   const sankey = useQuery("sankey", endpoint === "sankey" && by.length > 0 ? asked.sankey : undefined);
@@ -180,12 +197,18 @@ export function Explore({ params: { page, ...given } }: { params: Params }) {
         <Counting params={params} />
         {endpoint !== "flows" && <Choice name="unit" label="Unit" params={params} options={offered} />}
         {endpoint !== "flows" && <Limit params={params} />}
+        {endpoint === "series" && <Choice name="rank" label="Rank by" params={params} options={ranks} />}
         {endpoint === "series" && <Choice name="step" label="Buckets" params={params} options={steps} />}
         {endpoint === "series" && <Choice name="compare" label="Compare with" params={params} options={comparisons} />}
         <div class="toggles">
           {endpoint === "series" && <Toggle name="both" label="Both directions" params={params} />}
           {endpoint !== "flows" && <Toggle name="spread" label="Spread long flows" params={params} usual />}
         </div>
+        {params.chart === "grid" && (
+          <div class="toggles">
+            <Toggle name="same_scale" label="Same scale" params={params} usual />
+          </div>
+        )}
       </div>
       <Card
         id="result"

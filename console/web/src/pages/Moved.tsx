@@ -11,6 +11,7 @@ import { type Field, Table } from "../parts/Table";
 import { Bar, Path, Rate } from "../parts/values";
 import type { Move, Moved, Way } from "../types";
 import { href, type Params } from "../view";
+import { zoned } from "../zone";
 
 const groupings: Options = [
   ["prefix", "Prefixes"],
@@ -107,8 +108,8 @@ export function MovedPage({ params: given }: { params: Params }) {
     <>
       <div class="controls">
         <Range params={params} shown={data} />
-        <Text name="before_from" label="Compare with, from (UTC)" params={params} placeholder="the period before" />
-        <Text name="before_to" label="To (UTC)" params={params} placeholder="as long again" />
+        <Text name="before_from" label={zoned("Compare with, from")} params={params} placeholder="the period before" />
+        <Text name="before_to" label={zoned("To")} params={params} placeholder="as long again" />
         <Segments name="by" label="Show" params={params} options={groupings} />
         <Limit params={params} />
         <Filter value={filter} failure={moved.failure} />

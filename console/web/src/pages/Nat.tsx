@@ -1,10 +1,13 @@
 import { useQuery } from "../api";
+import { exactMoment } from "../format";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Choice, type Options, Text } from "../parts/fields";
 import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
+import { Zone } from "../parts/Zone";
 import type { Holder, NAT } from "../types";
 import type { Params } from "../view";
+import { zoned } from "../zone";
 
 const protocols: Options = [
   ["", "Any"],
@@ -14,19 +17,15 @@ const protocols: Options = [
 ];
 const protocolNames: Record<number, string> = { 0: "all", 1: "ICMP", 6: "TCP", 17: "UDP" };
 
-/** A port can change hands within a second, so milliseconds are shown. */
-function exactly(time: string): string {
-  return new Date(time).toISOString().slice(0, 23).replace("T", " ");
-}
-
+// A port can change hands within a second, so milliseconds are shown.
 const fields: Field<Holder>[] = [
   { title: "Subscriber", cell: (h) => <span class="value">{h.subscriber}</span> },
   { title: "VRF", cell: (h) => h.vrf || "global" },
   { title: "Ports", cell: (h) => (h.port_start === h.port_end ? h.port_start : `${h.port_start}–${h.port_end}`) },
   { title: "Protocol", cell: (h) => protocolNames[h.proto] ?? h.proto },
   { title: "Kind", cell: (h) => h.kind.replace("_", " ") },
-  { title: "From (UTC)", cell: (h) => (h.from ? exactly(h.from) : "unknown") },
-  { title: "To (UTC)", cell: (h) => (h.to ? exactly(h.to) : "not released") },
+  { title: "From", zoned: true, cell: (h) => (h.from ? exactMoment(h.from) : "unknown") },
+  { title: "To", zoned: true, cell: (h) => (h.to ? exactMoment(h.to) : "not released") },
   { title: "Exporter", cell: (h) => h.exporter },
   { title: "Site", cell: (h) => h.site },
 ];
@@ -52,7 +51,8 @@ export function NatPage({ params }: { params: Params }) {
     <>
       <div class="controls">
         <Text name="address" label="Outside address and port" params={params} placeholder="203.0.113.7:40312" />
-        <Text name="at" label="At (UTC)" params={params} placeholder="now" />
+        <Text name="at" label={zoned("At")} params={params} placeholder="now" />
+        <Zone />
         <Choice name="proto" label="Protocol" params={params} options={protocols} />
       </div>
       <Card id="nat" title="Who was behind the NAT?">

@@ -14,6 +14,7 @@ import { Rate, Swatch } from "../parts/values";
 import { colour } from "../theme";
 import type { Series } from "../types";
 import { href, type Params } from "../view";
+import { zone } from "../zone";
 
 const rankings = [
   ["src_as", "Top source ASes"],
@@ -65,7 +66,11 @@ export function Current({ id, title, series }: { id: string; title: string; seri
   const current = known >= 0 && (newest - known) * series.step <= Math.max(reportingSeconds, series.step);
   const last = known < 0 ? "no data in this range" : `last ${rate(value, series.unit)}, at ${start}`;
   return (
-    <Figure id={id} title={title} detail={current ? `the ${duration(series.step)} from ${start.slice(11)} UTC` : last}>
+    <Figure
+      id={id}
+      title={title}
+      detail={current ? `the ${duration(series.step)} from ${start.slice(11)} ${zone()}` : last}
+    >
       <Rate value={current ? value : null} unit={series.unit} />
     </Figure>
   );

@@ -11,6 +11,7 @@ import { type Field, Table } from "../parts/Table";
 import { Rate, Value } from "../parts/values";
 import type { Impact, ImpactRow, InvalidPrefix, RPKIImpact } from "../types";
 import { both, href, type Params } from "../view";
+import { zone } from "../zone";
 
 const groupings: Options = [
   ["customer,as", "Customer and AS"],
@@ -152,7 +153,7 @@ export function RPKIPage({ params: given }: { params: Params }) {
       <Card
         id="invalid"
         title="Your own and your customers' invalid prefixes"
-        aside={prefixes.data && `as of ${moment(prefixes.data.from)} UTC`}
+        aside={prefixes.data && `as of ${moment(prefixes.data.from)} ${zone()}`}
       >
         <Notes notes={prefixes.data?.notes} />
         <Loaded query={prefixes}>

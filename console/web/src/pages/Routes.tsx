@@ -12,6 +12,7 @@ import { type Field, Table } from "../parts/Table";
 import { Path, Value } from "../parts/values";
 import type { Change, RouteviewAnswer, RouteviewCandidate, RouteviewWinner } from "../types";
 import { both, href, type Params } from "../view";
+import { zone, zoned } from "../zone";
 
 function Peer({ as, address }: { as: number; address: string | undefined }) {
   return (
@@ -108,7 +109,8 @@ function changeFields(params: Params): Field<Change>[] {
   const lost = (c: Change) => c.action === "withdraw" || c.action === "peer_down";
   return [
     {
-      title: "Time (UTC)",
+      title: "Time",
+      zoned: true,
       cell: (c) => (
         <Link to={justAfter(c)} title="Show the routes just after this">
           {moment(c.time)}
@@ -217,7 +219,7 @@ export function RoutesPage({ params: given }: { params: Params }) {
     <>
       <div class="controls">
         <Text name="address" label="Address or prefix" params={params} placeholder="192.0.2.1" />
-        <Text name="at" label="Routes as of (UTC)" params={params} placeholder="now" />
+        <Text name="at" label={zoned("Routes as of")} params={params} placeholder="now" />
         <Text name="exporter" label="Exporter (name or address)" params={params} placeholder="each" />
         {site && <Text name="site" label="At site" params={params} placeholder="any" />}
         <Text name="vrf" label="In VRF (name or RD)" params={params} placeholder="each" />
@@ -231,7 +233,11 @@ export function RoutesPage({ params: given }: { params: Params }) {
         </Card>
       )}
       {address && (
-        <Card id="routes" title={`Routes to ${address}`} aside={routes.data && `as of ${moment(routes.data.at)} UTC`}>
+        <Card
+          id="routes"
+          title={`Routes to ${address}`}
+          aside={routes.data && `as of ${moment(routes.data.at)} ${zone()}`}
+        >
           <Notes notes={matchNotes(routes.data)} />
           <Loaded query={routes}>
             {(data) =>

@@ -68,7 +68,7 @@ function fields(params: Params): Field<Spoofed>[] {
       kind: "number",
       cell: (r) => (r.dropped_packets > 0 ? percent(r.dropped_packets, r.packets) : "–"),
     },
-    { title: "Last seen (UTC)", cell: (r) => moment(r.last) },
+    { title: "Last seen", zoned: true, cell: (r) => moment(r.last) },
   ];
 }
 

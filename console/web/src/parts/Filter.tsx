@@ -54,6 +54,9 @@ interface Props {
   example?: string;
 }
 
+/** A filter that came in the URL is checked too, if it compares a list with "=". */
+const mayHaveHint = /(path|communities|labels)\s*!?=/i;
+
 const usualExample = "dst_as in (AS15169, 13335) and proto = tcp";
 
 /** The filter's text box. `failure` is that of the query which used `value`. The key / moves the focus here. */
@@ -63,7 +66,7 @@ export function Filter({ value = "", failure, name = "filter", label = "Filter",
   const [cursor, setCursor] = useState(0);
   const [inserted, setInserted] = useState<{ end: number }>();
   const [focused, setFocused] = useState(false);
-  const { completion, pending } = useCompletion(draft, cursor, focused);
+  const { completion, pending } = useCompletion(draft, cursor, focused || mayHaveHint.test(draft));
   const insert = (text: string) => {
     if (!completion) return;
     const head = `${slice(draft, 0, completion.start)}${text} `;
@@ -125,6 +128,19 @@ export function Filter({ value = "", failure, name = "filter", label = "Filter",
       </button>
       {suggestions.list}
       {mistake && <Mistake text={draft} failure={mistake} />}
+      {completion?.hints.slice(0, 3).map(({ start, end, instead }) => (
+        <p class="hint" key={start}>
+          Did you mean{" "}
+          <button
+            type="button"
+            class="mono"
+            onClick={() => change({ [name]: (slice(draft, 0, start) + instead + slice(draft, end)).trim() })}
+          >
+            {instead}
+          </button>
+          ?
+        </p>
+      ))}
     </form>
   );
 }

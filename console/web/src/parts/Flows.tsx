@@ -1,9 +1,10 @@
 // A page of single flows.
 
-import { count } from "../format";
+import { count, exactMoment } from "../format";
 import type { FlowList } from "../types";
 import { useUser } from "../user";
 import { href, type Params } from "../view";
+import { zone } from "../zone";
 import { Empty, NoTraffic } from "./Card";
 import { groupColumns } from "./GroupBy";
 import { Link } from "./Link";
@@ -19,17 +20,23 @@ export function flowCount(total: number): string {
   return `${count(total)} ${total === 1 ? "flow" : "flows"}`;
 }
 
+/** The API writes a flow's times in UTC, with no offset. */
+const instant = (time: string | undefined) => time && `${time.replace(" ", "T")}Z`;
+const local = (time: string | undefined) => time && exactMoment(instant(time) ?? "");
+
 /** A time by the exporter's clock, without its date if the flow was received on that day. */
 function reported(title: string, column: string): Field<Flow> {
   return {
     title,
     hint: `${column}, by the exporter's clock`,
-    cell: (flow) => flow[column]?.replace(flow.time?.slice(0, 11) ?? "", "") || <span class="muted">unknown</span>,
+    cell: (flow) =>
+      local(flow[column])?.replace(local(flow.time)?.slice(0, 11) ?? "", "") || <span class="muted">unknown</span>,
   };
 }
 
 function routeLink(flow: Flow, { from, to }: FlowList) {
-  const { dst_addr: address, time: at, exporter, site, next_hop } = flow;
+  const { dst_addr: address, exporter, site, next_hop } = flow;
+  const at = instant(flow.time);
   const vrf = flow.out_vrf_name || flow.in_vrf_name;
   return (
     <Link to={href("routes", { address, at, exporter, site, next_hop, vrf, from, to })} title="Show its route">
@@ -68,7 +75,7 @@ export function Flows({ flows, params }: { flows: FlowList; params: Params }) {
     (c) => !timeColumns.includes(c) && (asked.includes(c) || !routeColumns.includes(c)),
   );
   const fields: Field<Flow>[] = [
-    { title: "Received", hint: "time", cell: (flow) => flow.time },
+    { title: "Received", hint: "time", cell: (flow) => local(flow.time) },
     reported("Began", "flow_start"),
     reported("Ended", "flow_end"),
     ...shown.map((title) => ({
@@ -79,7 +86,9 @@ export function Flows({ flows, params }: { flows: FlowList; params: Params }) {
   const rows = flows.rows.map((row): Flow => Object.fromEntries(flows.columns.map((column, i) => [column, row[i]])));
   return (
     <>
-      <p class="caption">The newest come first. Times are UTC. Bytes and packets are as exported, before scaling.</p>
+      <p class="caption">
+        The newest come first. Times are in {zone()}. Bytes and packets are as exported, before scaling.
+      </p>
       <Pager flows={flows} params={params} />
       {rows.length > 0 ? <Table fields={fields} rows={rows} /> : <Empty title="This page is past the last flow" />}
       <Pager flows={flows} params={params} />

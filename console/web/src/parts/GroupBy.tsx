@@ -6,17 +6,29 @@ import { useSuggestions } from "./Suggestions";
 /** An empty parameter would bring back the default, so grouping by nothing has a name. */
 const nothing = "none";
 
+const derivedName = /^\w+((\/\d+){1,2}|\[\d+\])$/;
+const storedName = (name: string) => name.split(/[/[]/)[0];
+
 export function groupColumns(by: string | undefined): string[] {
   return !by || by === nothing ? [] : by.split(",");
 }
 
 export function GroupBy({ by }: { by: string[] }) {
-  const columns = useQuery("columns", {}).data?.columns ?? [];
+  const { columns = [], derived = [] } = useQuery("columns", {}).data ?? {};
   const [typed, setTyped] = useState("");
   const set = (names: string[]) => change({ by: names.join(",") || nothing });
+  const wanted = typed.trim().toLowerCase();
   const offered = columns
-    .filter((c) => c.group && !by.includes(c.name) && c.name.includes(typed.trim().toLowerCase()))
+    .flatMap((c) => [c, ...derived.filter((d) => storedName(d.name) === c.name)])
+    .filter((c) => c.group && !by.includes(c.name) && c.name.includes(wanted))
     .map((c) => ({ text: c.name, detail: c.doc }));
+  // Any length or place can be typed, and the API checks it.
+  if (derivedName.test(wanted) && !by.includes(wanted) && offered[0]?.text !== wanted) {
+    offered.unshift({
+      text: wanted,
+      detail: wanted.includes("/") ? "Addresses by this prefix length." : "This AS of the path.",
+    });
+  }
   const add = (name: string) => {
     setTyped("");
     suggestions.show(false);

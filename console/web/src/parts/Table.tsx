@@ -1,10 +1,13 @@
 import type { ComponentChildren } from "preact";
+import { zoned } from "../zone";
 
 export interface Field<T> {
   title: string;
   cell: (row: T, index: number) => ComponentChildren;
   kind?: "number" | "prose" | "wide";
   hint?: string;
+  /** The title is followed by the time zone. */
+  zoned?: boolean;
 }
 
 interface Props<T> {
@@ -28,7 +31,7 @@ export function Table<T>({ fields, rows, rowClass, clickable }: Props<T>) {
           <tr>
             {fields.map((field) => (
               <th key={field.title} scope="col" class={field.kind} title={field.hint}>
-                {field.title}
+                {field.zoned ? zoned(field.title) : field.title}
               </th>
             ))}
           </tr>

@@ -58,7 +58,7 @@ const attackFields: Field<AttackviewRow>[] = [
     ),
   },
   { title: "Kind", cell: (a) => kindText(a) + (a.direction === "outbound" ? ", outbound" : "") },
-  { title: "Start (UTC)", cell: (a) => moment(a.start) },
+  { title: "Start", zoned: true, cell: (a) => moment(a.start) },
   { title: "Duration", kind: "number", cell: lasted },
   { title: "Peak", kind: "number", cell: (a) => <Rate value={a.peak_bps} /> },
   { title: "Peak packets", kind: "number", cell: (a) => <Rate value={a.peak_pps} unit="packets" /> },
@@ -86,7 +86,7 @@ const alertFields: Field<AttackviewAlert>[] = [
     ),
   },
   { title: "Group", cell: (a) => a.label || "–" },
-  { title: "Start (UTC)", cell: (a) => moment(a.start) },
+  { title: "Start", zoned: true, cell: (a) => moment(a.start) },
   { title: "Duration", kind: "number", cell: lasted },
   { title: "Rate", kind: "number", hint: "When it got its state", cell: (a) => <Rate value={a.value} unit={a.unit} /> },
   {

@@ -53,8 +53,8 @@ interface StatisticsProps {
 
 export function Statistics({ series, graph, previous, params }: StatisticsProps) {
   const withTotal = (g: Graph) => (series.by.length > 0 ? [...g.rows, g.total] : g.rows);
-  const figure = (title: string, name: "min" | "avg" | "max" | "p95"): Field<Line> => ({
-    title,
+  const figure = (title: string, name: "min" | Series["rank"]): Field<Line> => ({
+    title: name === series.rank && name !== "avg" && graph === series.forward ? `${title} ↓` : title,
     kind: "number",
     cell: (row) => <Rate value={row[name]} unit={series.unit} />,
   });
@@ -64,12 +64,16 @@ export function Statistics({ series, graph, previous, params }: StatisticsProps)
     figure("Average", "avg"),
     figure("Maximum", "max"),
     figure("95th percentile", "p95"),
+    ...(series.rank === "last" ? [figure("Latest", "last")] : []),
     {
       title: "Total",
       kind: "number",
       cell: (row) => <span title={row.volume ? count(row.volume) : undefined}>{volume(row.volume, series.unit)}</span>,
     },
   ];
+  if (params.chart === "percent") {
+    fields.push({ title: "Share", kind: "number", cell: (row) => percent(row.volume, graph.total.volume) });
+  }
   if (previous) {
     const earlier = (i: number) => withTotal(previous)[i]?.avg ?? null;
     const change = (row: Line, i: number) =>

@@ -65,7 +65,7 @@ const ruleFields: Field<MitigationRule>[] = [
     cell: (r) => share(r.normal_share),
   },
   { title: "State", cell: (r) => <StateBadge state={r.state} /> },
-  { title: "Until (UTC)", cell: (r) => (r.state === "active" && r.expires ? moment(r.expires) : "–") },
+  { title: "Until", zoned: true, cell: (r) => (r.state === "active" && r.expires ? moment(r.expires) : "–") },
 ];
 
 const routersField: Field<MitigationRule> = {
@@ -170,7 +170,7 @@ export function BlockForm({ target = "" }: { target?: string }) {
 }
 
 const actionFields: Field<MitigationAction>[] = [
-  { title: "Time (UTC)", cell: (a) => moment(a.time) },
+  { title: "Time", zoned: true, cell: (a) => moment(a.time) },
   { title: "Who", cell: (a) => a.by },
   { title: "Action", cell: (a) => (a.refused ? <span class="bad">{a.action}, refused</span> : a.action) },
   { title: "Rule", kind: "prose", cell: (a) => <span class="mono">{a.text ?? a.target}</span> },

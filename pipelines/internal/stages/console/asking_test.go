@@ -140,18 +140,15 @@ func TestRankAgreesWithAModel(t *testing.T) {
 }
 
 func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
-	// From January to April of last year, the rate in bit/s is 800 times the day of the month in Berlin.
+	// In the first quarter of last year, the rate in bit/s is 800 times the day of the month in Berlin.
 	year := time.Now().Year() - 1
 	berlin, _ := time.LoadLocation("Europe/Berlin")
 	first := time.Date(year-1, 12, 31, 0, 0, 0, 0, time.UTC)
 	bytesAt := func(at time.Time) uint64 { return uint64(30_000 * at.In(berlin).Day()) }
-	fill := func(f *fixture) *fixture {
-		f.fillRollups(first, 1, 95*288, func(_, sample int) (uint64, uint64, bool) {
-			return bytesAt(first.Add(time.Duration(sample) * 5 * time.Minute)), 0, true
-		})
-		return f
-	}
-	f := fill(newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=0"))
+	f := newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=0")
+	f.fillRollups(first, 1, 95*288, func(_, sample int) (uint64, uint64, bool) {
+		return bytesAt(first.Add(time.Duration(sample) * 5 * time.Minute)), 0, true
+	})
 	type answer struct {
 		Times, Seconds    []int64
 		Notes             []string
@@ -183,9 +180,10 @@ func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
 	got = ask[answer](f, "series", "from", fmt.Sprint(year+1, "-01-01"), "to", fmt.Sprint(year+1, "-01-01 00:00:01"), "tz", "Pacific/Kiritimati", "compare", "year")
 	f.equal("a year earlier", got.Earlier.From.Format(time.DateTime), fmt.Sprint(year-1, "-12-31 10:00:00"))
 
-	hourly := fill(newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=40d"))
+	hourly := newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=40d")
+	hourly.sql("INSERT INTO flows_1h (time, exporter, ip_bytes, flows) SELECT toDateTime('%s', 'UTC') + 3600 * number AS at, '::ffff:192.0.2.1', 360000 * toDayOfMonth(at), 100 FROM numbers(200)", date("02-07"))
 	got = ask[answer](hourly, "series", "from", date("02-10"), "to", date("02-12"), "tz", "Asia/Kolkata", "step", "1d")
-	f.equal("a day of India, in hours of UTC", got.Forward.Total.Points[0], 800*(5*9+19*10)/24.0)
+	f.equal("a day of India, in hours of UTC", got.Forward.Total.Points[0], 800*(6*9+18*10)/24.0)
 	f.equal("a note on it", strings.Contains(fmt.Sprint(got.Notes), "starts a little before"), true)
 	f.equal("an unknown zone", f.request("series", "tz", "Mars/Olympus").Code, 400)
 }
