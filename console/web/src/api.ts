@@ -9,6 +9,8 @@ export interface Query<T> {
   data?: T;
   failure?: Failure;
   loading: boolean;
+  /** The same question is being asked again. */
+  refreshing?: boolean;
 }
 
 /** Counts refreshes. Every query runs again when it changes. */
@@ -62,5 +64,7 @@ export function useQuery<E extends keyof Answers>(endpoint: E, params: Params | 
     return () => request.abort();
   }, [url, question]);
   if (!url) return { loading: false };
-  return answer.question === question ? answer : { data: answer.data, loading: true };
+  return answer.question === question
+    ? answer
+    : { data: answer.data, loading: true, refreshing: answer.question?.endsWith(` ${url}`) };
 }

@@ -189,6 +189,8 @@ export function Explore({ params: { page, ...given } }: { params: Params }) {
     <>
       <div class="controls">
         <Range params={params} shown={answer} />
+        {endpoint === "series" && <Choice name="step" label="Buckets" params={params} options={steps} />}
+        {endpoint === "series" && <Choice name="compare" label="Compare with" params={params} options={comparisons} />}
         <GroupBy by={by} />
         <Filter value={filter} failure={failure} />
       </div>
@@ -198,8 +200,6 @@ export function Explore({ params: { page, ...given } }: { params: Params }) {
         {endpoint !== "flows" && <Choice name="unit" label="Unit" params={params} options={offered} />}
         {endpoint !== "flows" && <Limit params={params} />}
         {endpoint === "series" && <Choice name="rank" label="Rank by" params={params} options={ranks} />}
-        {endpoint === "series" && <Choice name="step" label="Buckets" params={params} options={steps} />}
-        {endpoint === "series" && <Choice name="compare" label="Compare with" params={params} options={comparisons} />}
         <div class="toggles">
           {endpoint === "series" && <Toggle name="both" label="Both directions" params={params} />}
           {endpoint !== "flows" && <Toggle name="spread" label="Spread long flows" params={params} usual />}

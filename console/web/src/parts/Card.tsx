@@ -72,7 +72,7 @@ interface LoadedProps<T> {
 export function Loaded<T>({ query, children }: LoadedProps<T>) {
   if (query.failure) return <Failed failure={query.failure} />;
   return (
-    <div class="loaded" aria-busy={query.loading}>
+    <div class={query.refreshing ? "loaded refreshing" : "loaded"} aria-busy={query.loading}>
       {query.data ? (
         children(query.data)
       ) : (

@@ -137,11 +137,16 @@ func TestRankAgreesWithAModel(t *testing.T) {
 			}
 		}
 	}
+	// The second router's link is twice as fast, so its groups lead only with twice the traffic.
+	leading := func(limit string) []line {
+		return ask[series](f, "series", "from", at(0), "to", at(minutes*time.Minute), "by", "dst_as", "rank", "max", "unit", "out_percent", "limit", limit).Forward.Rows[:3]
+	}
+	f.equal("the top shares of speed", leading("3"), leading("50"))
 }
 
 func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
-	// In the first quarter of last year, the rate in bit/s is 800 times the day of the month in Berlin.
-	year := time.Now().Year() - 1
+	// In the first quarter of the year before last, the rate in bit/s is 800 times the day of the month in Berlin.
+	year := time.Now().Year() - 2
 	berlin, _ := time.LoadLocation("Europe/Berlin")
 	first := time.Date(year-1, 12, 31, 0, 0, 0, 0, time.UTC)
 	bytesAt := func(at time.Time) uint64 { return uint64(30_000 * at.In(berlin).Day()) }
@@ -177,8 +182,8 @@ func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
 	f.equal("February", got.Previous.Total.Points[:28], got.Forward.Total.Points[:28])
 	f.equal("its end", got.Earlier.To.Unix(), got.Times[0])
 	f.equal("a day in CSV", f.table("series", march...)[30]["time"], date("03-31T00:00:00+02:00"))
-	got = ask[answer](f, "series", "from", fmt.Sprint(year+1, "-01-01"), "to", fmt.Sprint(year+1, "-01-01 00:00:01"), "tz", "Pacific/Kiritimati", "compare", "year")
-	f.equal("a year earlier", got.Earlier.From.Format(time.DateTime), fmt.Sprint(year-1, "-12-31 10:00:00"))
+	later := ask[answer](f, "series", "from", fmt.Sprint(year+1, "-03-01"), "to", fmt.Sprint(year+1, "-04-01"), "tz", "Europe/Berlin", "step", "1d", "compare", "year")
+	f.equal("a year earlier", later.Previous.Total.Points, got.Forward.Total.Points)
 
 	hourly := newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=40d")
 	hourly.sql("INSERT INTO flows_1h (time, exporter, ip_bytes, flows) SELECT toDateTime('%s', 'UTC') + 3600 * number AS at, '::ffff:192.0.2.1', 360000 * toDayOfMonth(at), 100 FROM numbers(200)", date("02-07"))
