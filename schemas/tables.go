@@ -26,7 +26,7 @@ const (
 
 const day = 24 * time.Hour
 
-// tables declares each table. The DDL, the views that fill the rollups, repairs,
+// tables declares each table. The DDL, the sums for the rollups, repairs,
 // replay and the query engine all derive from it. Rollups stand finest first, and
 // a bucket is a whole number of minutes that divides an hour.
 var tables = []Table{

@@ -28,18 +28,19 @@ const costRate = 20_000
 
 // subject is a `weir up` on its own embedded engines, into whose ClickHouse the benchmark inserts.
 type subject struct {
-	up    *weirtest.Process
-	http  string
-	store *clickhouse.Store
-	rows  *batch.Flows
-	from  int64
-	ends  func(rows int, next int64) bool // whether its worker would end a batch before that offset
+	up       *weirtest.Process
+	http     string
+	store    *clickhouse.Store
+	rows     *batch.Flows
+	from     int64
+	ends     func(rows int, next int64) bool // whether its worker would end a batch before that offset
+	released bool
 }
 
 func newSubject(b *testing.B, binary string, ends func(int, int64) bool) *subject {
 	site := weirtest.NewSite(b, "console.query_timeout=5m")
 	site.Binary = binary
-	s := &subject{up: site.Start("up", "--stages", "enrich,console"), http: site.HTTP, ends: ends}
+	s := &subject{up: site.Start("up", "--stages", "enrich,console"), http: site.HTTP, ends: ends, released: binary != ""}
 	_, login := site.Login()
 	env := clickhousetest.EnvAt(b, site.ClickHouse, append(login, "clickhouse.database=weir")...)
 	var err error
@@ -54,7 +55,11 @@ func newSubject(b *testing.B, binary string, ends func(int, int64) bool) *subjec
 func (s *subject) add(b *testing.B, datagram []schemas.Flow, last bool) {
 	s.rows.Append(datagram)
 	if next := datagram[0].KafkaOffset + 1; last || s.ends(s.rows.Len(), next) {
-		must(b, s.store.Insert(b.Context(), s.rows, clickhouse.Range{TopicID: [16]byte{1}, From: s.from, To: next}))
+		if r := (clickhouse.Range{TopicID: [16]byte{1}, From: s.from, To: next}); s.released {
+			must(b, clickhousetest.InsertAsFormat1(b.Context(), s.store, s.rows, r))
+		} else {
+			must(b, s.store.Insert(b.Context(), s.rows, r))
+		}
 		s.rows.Reset()
 		s.from = next
 	}

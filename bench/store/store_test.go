@@ -65,6 +65,26 @@ func BenchmarkBatch(b *testing.B) {
 		"%.0f allocations a batch of %d", testing.AllocsPerRun(3, encode), len(flows))
 }
 
+// BenchmarkSums measures making the rollups' blocks of a batch.
+func BenchmarkSums(b *testing.B) {
+	columns, _ := schemas.FlowColumns(nil, nil)
+	flows, scattered := newMix(lastHour()).flows(batchRows), newScatter()
+	for _, name := range []string{"demo", "scattered"} {
+		for i := 0; name == "scattered" && i < len(flows); i++ {
+			scattered.move(&flows[i])
+		}
+		rows := batch.NewFlows(columns)
+		rows.Append(flows)
+		times := result.Compare(11, func() {
+			sums := rows.Sum()
+			for _, t := range schemas.Rollups() {
+				sums.Rollup(t)
+			}
+		})
+		result.Report(b, "summing for the rollups: ns a flow, "+name, float64(times[0])/float64(len(flows)), "in batches of %d", len(flows))
+	}
+}
+
 // BenchmarkInsert compares the client's processor time with that of
 // clickhouse-go's own batch. The server is another process, and discards the rows.
 func BenchmarkInsert(b *testing.B) {
@@ -80,7 +100,7 @@ func BenchmarkInsert(b *testing.B) {
 	times := result.Compare(5, func() {
 		rows.Reset()
 		inChunks(flows, rows.Append)
-		must(b, s.Insert(b.Context(), rows, clickhouse.Range{}))
+		must(b, s.Entry().Send(b.Context(), clickhouse.InsertQuery("flows", rows, clickhouse.Range{}, nil)))
 	}, func() {
 		theirs, err := s.Conn().PrepareBatch(b.Context(), "INSERT INTO flows ("+strings.Join(names, ", ")+")")
 		must(b, err)

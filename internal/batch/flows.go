@@ -24,6 +24,10 @@ type Flows struct {
 	resolvers []resolver
 	times     map[string]*times // by column
 	received  *times
+	layers    *layers
+
+	dimensions []string // the columns that the rollups are grouped by
+	block      []Column // nil after a change
 }
 
 // encoder fills one column from flows, or several that vary together.
@@ -44,6 +48,9 @@ func NewFlows(columns schemas.Columns) *Flows {
 	b, p := &Flows{times: map[string]*times{}}, newProbe()
 	groups := map[uintptr]*shared{}
 	for _, c := range columns {
+		if IsDimension(c) {
+			b.dimensions = append(b.dimensions, c.Name)
+		}
 		value := c.Field(p.flow)
 		if _, ok := value.(*schemas.CustomValue); ok {
 			b.encoders = append(b.encoders, &custom{column: c})
@@ -51,7 +58,8 @@ func NewFlows(columns schemas.Columns) *Flows {
 		}
 		switch c.Name {
 		case "ip_bytes":
-			b.encoders = append(b.encoders, &layers{knowsType: columns.Find("flow_type") != nil})
+			b.layers = &layers{knowsType: columns.Find("flow_type") != nil}
+			b.encoders = append(b.encoders, b.layers)
 			continue
 		case "frame_bytes", "packet_size": // the table derives them
 			continue
@@ -127,6 +135,7 @@ func (b *Flows) newEncoder(c schemas.Column, f field, value any) encoder {
 // Append adds flows. Of their pointers it keeps only those to interfaces,
 // exporters, places and networks, which never change.
 func (b *Flows) Append(flows []schemas.Flow) {
+	b.block = nil
 	for chunk := range slices.Chunk(flows, chunkFlows) {
 		prefetchLists(chunk)
 		for _, e := range b.encoders {
@@ -161,6 +170,7 @@ func (b *Flows) Len() int { return len(b.received.values) }
 
 // Reset empties the batch and keeps its memory.
 func (b *Flows) Reset() {
+	b.block = nil
 	for _, e := range b.encoders {
 		e.reset()
 	}
@@ -171,11 +181,12 @@ func (*Flows) Table() string { return schemas.TableFlows }
 
 // Block returns the columns. One that holds only its default may be left out.
 func (b *Flows) Block() []Column {
-	var block []Column
-	for _, e := range b.encoders {
-		block = e.appendTo(block)
+	if b.block == nil {
+		for _, e := range b.encoders {
+			b.block = e.appendTo(b.block)
+		}
 	}
-	return block
+	return slices.Clip(b.block)
 }
 
 // Count returns the number of rows in each period that has any, by its start.

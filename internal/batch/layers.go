@@ -11,18 +11,23 @@ type layers struct {
 }
 
 func (c *layers) add(flows []schemas.Flow) {
-	const overhead = schemas.EthernetHeader + schemas.EthernetFCS
 	ip, frame := extendColumn(&c.ip, len(flows)), extendColumn(&c.frame, len(flows))
 	for i := range flows {
-		switch f := &flows[i]; {
-		case f.FrameBytes == 0: // unknown, so the guess stands
+		if f := &flows[i]; f.FrameBytes == 0 { // unknown, so the guess stands
 			ip[i], frame[i] = 0, 0
-		case f.Type == schemas.SFlow5 && c.knowsType:
-			ip[i], frame[i] = int64(f.IPBytes-f.Bytes+min(f.Bytes, overhead*f.Packets)), int64(f.FrameBytes-f.Bytes)
-		default:
-			ip[i], frame[i] = int64(f.IPBytes-f.Bytes), int64(f.FrameBytes-max(f.Bytes+overhead*f.Packets, schemas.MinFrame*f.Packets))
+		} else {
+			ipGuess, frameGuess := guessLayers(f.Type == schemas.SFlow5 && c.knowsType, f.Bytes, f.Packets)
+			ip[i], frame[i] = int64(f.IPBytes-ipGuess), int64(f.FrameBytes-frameGuess)
 		}
 	}
+}
+
+func guessLayers(sflow bool, bytes, packets uint64) (ip, frame uint64) {
+	const overhead = schemas.EthernetHeader + schemas.EthernetFCS
+	if sflow {
+		return bytes - min(bytes, overhead*packets), bytes
+	}
+	return bytes, max(bytes+overhead*packets, schemas.MinFrame*packets)
 }
 
 func (c *layers) appendTo(block []Column) []Column {

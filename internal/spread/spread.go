@@ -1,6 +1,6 @@
 // Package spread shares a flow's counters out over the time that it was carried.
-// The rollups and the queries on single flows use the same SQL, so that their
-// figures can be added up.
+// Workers, the rollups' views and the queries on single flows use the same
+// arithmetic, so that their figures can be added up.
 //
 // A flow ends when it was received, so a router's wrong clock moves nothing. All
 // times are Unix milliseconds.
@@ -24,11 +24,21 @@ func Duration(start, end int64) int64 {
 	return min(max(end-start, 0), Longest.Milliseconds())
 }
 
+// Carried is how much of a total was carried before a time that is past began. It
+// rounds as Share does.
+func Carried(total uint64, began, received, before int64) uint64 {
+	if before >= received {
+		return total
+	}
+	progress := float64(before-began) / float64(received-began)
+	return uint64(float64(float64(total)*progress) + 0.5) // the conversion keeps the two steps from being fused
+}
+
 // piecesPerRow is how many pieces a batch may make for each row that it may have.
 const piecesPerRow = 2
 
-// Weight is how many of a batch's rows some flows stand for. ClickHouse cuts a flow
-// into a piece for each minute, and holds all of a batch's pieces at once.
+// Weight is how many of a batch's rows some flows stand for. A flow is cut into
+// a piece for each minute, and all of a batch's pieces are in memory at once.
 func Weight(flows []schemas.Flow) int {
 	const millisecond = int64(time.Millisecond)
 	var total int64

@@ -19,7 +19,7 @@ var packages = map[string][]string{
 		"TestReconcileSurvivesEachFaultAndACrashAtEachWrite", "TestRewriteReplacesAnHour", "TestLedgerSeesRowsThatOnlyRollupsHave",
 		"TestRetentionShortensOnlyWithTheFlag", "TestRetentionKeepsTheUsersOwnRules", "TestNamesAreUsableFromSQL",
 		"TestReconcileRepairsWhatWasSpreadIntoTheDayBefore", "TestMigrateFormat1ThroughKillsBesideInserts",
-		"TestRollupsGetOneRowForEachKeyAndBucket", "TestReconcileFinishesAFormat1InsertThatCrossedMidnight",
+		"TestRollupsGetTheSameRowsFromAWorkerAndFromTheViews", "TestReconcileFinishesAFormat1InsertThatCrossedMidnight",
 		"TestCountersAndHealthAreReadBackAsStored",
 	},
 	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay", "TestBillsTellSilenceFromIdleness"},
@@ -28,7 +28,7 @@ var packages = map[string][]string{
 }
 
 // repeatedFaults lead to the same statements as the other faults do.
-const repeatedFaults = "^TestReconcileSurvives/^(nothing|only|no_view|the_second)"
+const repeatedFaults = "^TestReconcileSurvives/^(nothing|only|no_rollup|the_second_hour.s)"
 
 func TestSQLOnOlderVersions(t *testing.T) {
 	const root = "../../pipelines/internal/"

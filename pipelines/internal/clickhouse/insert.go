@@ -20,12 +20,16 @@ const writeTimeout = 3 * time.Minute
 // OneBlock is more rows than any insert has.
 const OneBlock = 1 << 30
 
-// Batch is rows for one table: a *batch.Flows or a *batch.Routes. Storing it
-// leaves it unchanged.
-type Batch interface {
+// Rows are rows for one table. Storing them leaves them unchanged.
+type Rows interface {
 	Table() string
 	Len() int
 	Block() []batch.Column
+}
+
+// Batch is the rows of a range of Kafka offsets: a *batch.Flows or a *batch.Routes.
+type Batch interface {
+	Rows
 	Count(period time.Duration) map[time.Time]int
 }
 
@@ -54,25 +58,36 @@ func ofPartition(topicID [16]byte, partition int32) string {
 	return fmt.Sprintf("kafka_topic_id = '%s' AND kafka_partition = %d", TopicText(topicID), partition)
 }
 
-// Insert stores a range for the first time, as one block. If it fails, anything
-// may have been stored, and the caller must call Reconcile until that succeeds.
+// Insert stores a range for the first time: as one block in its table, and then as one
+// in each rollup. If it fails, anything may have been stored, and the caller must call
+// Reconcile until that succeeds.
 func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
-	return s.insert(ctx, b, r, time.Now())
-}
-
-// insert is Insert by a worker that is known to have owned the range at a time.
-func (s *Store) insert(ctx context.Context, b Batch, r Range, owned time.Time) error {
 	if b.Len() == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	s.countExpired(b)
+	err := s.insert(ctx, b, b.Table(), r)
+	flows, ok := b.(*batch.Flows)
+	if err != nil || !ok {
+		return err
+	}
+	sums := flows.Sum()
+	for _, t := range s.Rollups() {
+		if err := s.insert(ctx, sums.Rollup(t.Table), b.Table(), r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) insert(ctx context.Context, rows Rows, raw string, r Range) error {
+	query := InsertQuery(s.Local(rows.Table()), rows, r, s.insertSettings(r.Partition, r.token()))
+	query.QueryID = s.queryID(raw, rows.Table(), r)
 	return s.ShardOf(r.Partition).try(func(v *Server) error {
-		query := InsertQuery(s.Local(b.Table()), b, r, s.insertSettings(r.Partition, r.token(), ""))
-		query.QueryID = s.queryID(b, r)
 		// The server frees an id a moment after it has answered the query that had it.
-		return Explain(retry.UpTo(ctx, 3, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return v.sendAsOf(ctx, query, owned) }))
+		return Explain(retry.UpTo(ctx, 3, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return v.Send(ctx, query) }))
 	})
 }
 
@@ -92,16 +107,20 @@ func (s *Store) countExpired(b Batch) {
 	}
 }
 
-// queryID lets Reconcile see that an Insert of the range is still running.
-func (s *Store) queryID(b Batch, r Range) string {
-	return s.config.Database + "." + b.Table() + ":" + r.token()
+// queryID lets others see that an Insert of a range is still running, into its raw table or a rollup.
+func (s *Store) queryID(raw, target string, r Range) string {
+	id := s.config.Database + "." + raw + ":" + r.token()
+	if target != raw {
+		id += ":" + target
+	}
+	return id
 }
 
 // insertSettings make an insert one block in every table that it reaches, and
 // make each of those drop it if it has seen the token. ClickHouse 25.8 numbers the
 // blocks of a SELECT, and adds each number to the token before it joins them. So a
-// sort must yield one block, which it does on one thread. Skipped is from SkipViews.
-func (s *Store) insertSettings(partition int32, token, skipped string) map[string]any {
+// sort must yield one block, which it does on one thread.
+func (s *Store) insertSettings(partition int32, token string) map[string]any {
 	return s.ShardOf(partition).WithQuorum(map[string]any{
 		"insert_deduplication_token":                         token,
 		"insert_deduplicate":                                 1,
@@ -112,7 +131,7 @@ func (s *Store) insertSettings(partition int32, token, skipped string) map[strin
 		"max_insert_block_size":                              OneBlock,
 		"min_insert_block_size_rows":                         OneBlock,
 		"min_insert_block_size_bytes":                        0,
-		"max_block_size":                                     1 << 25, // the views' sums stay one block too
+		"max_block_size":                                     1 << 25, // a repair's sums stay one block too
 		"max_threads":                                        1,
 		"prefer_external_sort_block_bytes":                   0,
 		"max_bytes_before_external_sort":                     0,
@@ -122,12 +141,12 @@ func (s *Store) insertSettings(partition int32, token, skipped string) map[strin
 		"group_by_two_level_threshold_bytes":                 0,
 		"optimize_on_insert":                                 0, // they are summed already
 		"max_partitions_per_insert_block":                    0,
-		"log_comment":                                        formatComment + skipped,
+		"log_comment":                                        s.SkipViews(),
 	})
 }
 
 // InsertQuery returns the query that sends a batch to a table.
-func InsertQuery(target string, b Batch, r Range, settings map[string]any) ch.Query {
+func InsertQuery(target string, b Rows, r Range, settings map[string]any) ch.Query {
 	query := ch.Query{Settings: settingList(settings)}
 	for _, c := range append(b.Block(), batch.Constant(topicColumn.Name, TopicText(r.TopicID), b.Len())) {
 		query.Input = append(query.Input, proto.InputColumn{Name: c.Name, Data: encoded{c, b.Len()}})

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
-	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
@@ -22,7 +23,7 @@ const (
 	// duplicateTimeout is how long Reconcile waits for an Insert of the same range that
 	// is still running. One whose sender is paused runs for minutes.
 	duplicateTimeout = 5 * time.Second
-	maxAttempts      = 8 // for one part; each past the first takes a crash of the server
+	maxAttempts      = 8 // for one table; each past the second takes a crash of the server
 )
 
 // Reconcile leaves a range exactly once in its table and in every rollup, whatever
@@ -30,17 +31,16 @@ const (
 // Fence, if not nil, is called before each write and must fail for a worker that
 // no longer owns the partition.
 //
-// It rests on two facts. An insert makes one part for each table and partition
-// that it reaches, and a part is stored whole or not at
-// all. And a table that has logged a token for a partition drops every later
-// part with that token, even if a crash lost the first. So Reconcile:
+// It rests on two facts. An insert makes one part for each partition that it
+// reaches, and a part is stored whole or not at all. And a table that has logged a
+// token for a partition drops every later part with that token, even if a crash
+// lost the first. So Reconcile looks for the parts, and writes each that is missing:
 //
-//  1. looks for the parts, and is done if all are there;
-//  2. sends the range under its own token, after which no late duplicate can add a part;
-//  3. writes each part still missing under numbered tokens, trying them in
-//     order, so that two workers who repair at once make the same writes.
+//  1. under the range's own token, after which no late duplicate can add it;
+//  2. then under numbered tokens, trying them in order, so that two workers who
+//     repair at once make the same writes.
 //
-// Rollups get their parts from stored rows where there are any, since the
+// The raw table comes first. Rollups get their parts from its rows, since the
 // worker who stored those may have enriched them differently.
 func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(context.Context) error) error {
 	if b.Len() == 0 {
@@ -52,12 +52,11 @@ func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(cont
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	_ = s.Refresh(ctx) // what has expired is not repaired; if this server is down, a replica may not be
-	t := &reconciliation{Store: s, shard: s.ShardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.Table(b.Table()), attempts: map[part]int{}}
-	t.batchBegan = map[time.Time]time.Time{}
+	t := &reconciliation{Store: s, shard: s.ShardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.Table(b.Table())}
+	t.want, t.batchBegan = b.Count(t.raw.Partition), map[time.Time]time.Time{}
 	if flows, ok := b.(*batch.Flows); ok {
-		t.derived, t.batchBegan = s.Rollups(), flows.Began(t.raw.Partition)
+		t.rollups, t.batchBegan, t.sums = s.Rollups(), flows.Began(t.raw.Partition), sync.OnceValue(flows.Sum)
 	}
-	t.want = b.Count(t.raw.Partition)
 	return t.shard.try(func(v *Server) error {
 		t.server = v
 		if err := t.run(ctx); err != nil {
@@ -72,30 +71,18 @@ type reconciliation struct {
 	shard      *Shard
 	server     *Server
 	batch      Batch
+	sums       func() *batch.Sums
 	r          Range
 	fence      func(context.Context) error
 	raw        *Table
-	derived    []*Table
+	rollups    []*Table
 	want       map[time.Time]int       // the batch's rows, by partition of the raw table
 	batchBegan map[time.Time]time.Time // when the first of those flows began
 
-	stored   map[time.Time]int       // the server's, at the last look
+	// At the last look:
 	began    map[time.Time]time.Time // by the stored rows where there are any, or else by the batch
-	present  string                  // makes an insert skip the rollups' parts that are there
 	unspread []*Table                // the rollups that have some of the range as format 1 wrote it
-	owned    time.Time               // when the fence was last asked
-	missing  []part                  // the raw table's first
-	attempts map[part]int
-}
-
-// part is a range's rows in one partition of one table.
-type part struct {
-	table *Table
-	start time.Time
-}
-
-func (t *reconciliation) lacks(table *Table) bool {
-	return slices.ContainsFunc(t.missing, func(p part) bool { return p.table == table })
+	missing  map[*Table][]time.Time  // the starts of the partitions that lack their part
 }
 
 func (t *reconciliation) run(ctx context.Context) error {
@@ -103,33 +90,47 @@ func (t *reconciliation) run(ctx context.Context) error {
 	if err := t.findMissing(ctx); err != nil {
 		return err
 	}
-	// What the rollups have is skipped, in case it came under another token, or so
-	// many blocks have followed that they no longer know this one.
-	whole := slices.DeleteFunc(slices.Clone(t.derived), t.lacks)
-	// What format 1 began is finished in its way, or pieces would be lost or doubled at midnight.
-	skipped := SkipViews(slices.Concat(whole, t.unspread)...) + t.present
-	if len(t.stored) == 0 {
-		if err := t.write(ctx, t.resend(skipped)); err != nil {
-			return err
-		}
-		return t.repair(ctx, append([]*Table{t.raw}, t.derived...)...)
-	}
-	if t.lacks(t.raw) {
-		if err := t.write(ctx, t.resend(SkipViews(t.derived...))); err != nil {
+	for _, table := range append([]*Table{t.raw}, t.rollups...) {
+		if err := t.complete(ctx, table); err != nil {
 			return err
 		}
 	}
-	if err := t.repair(ctx, t.raw); err != nil || len(whole) == len(t.derived) {
-		return err
+	return nil
+}
+
+// complete writes the parts that a table lacks.
+func (t *reconciliation) complete(ctx context.Context, table *Table) error {
+	for attempt := range maxAttempts {
+		starts, token := t.missing[table], t.r.token()
+		if attempt > 0 {
+			starts = slices.DeleteFunc(slices.Clone(starts), func(start time.Time) bool { return !t.kept(table, start) })
+			token += fmt.Sprint(":repair:", attempt)
+		}
+		if len(starts) == 0 {
+			return nil
+		}
+		if err := t.fence(ctx); err != nil {
+			return err
+		}
+		if attempt > 0 {
+			t.Log().Warn("repairing an interrupted insert", "table", table.Name, "range", t.r.token())
+		}
+		if err := t.write(ctx, table, starts, token); err != nil {
+			return err
+		}
+		if err := t.findMissing(ctx); err != nil {
+			return err
+		}
 	}
-	feed := t.resendStored(skipped)
-	if t.lacks(t.raw) { // retention has taken some
-		feed = t.resend(skipped)
+	return fmt.Errorf("table %s still lacks offsets %d to %d after %d attempts", table.Name, t.r.From, t.r.To, maxAttempts)
+}
+
+// missingParts counts the parts that were missing at the last look.
+func (t *reconciliation) missingParts() (n int) {
+	for _, starts := range t.missing {
+		n += len(starts)
 	}
-	if err := t.write(ctx, feed); err != nil {
-		return err
-	}
-	return t.repair(ctx, append([]*Table{t.raw}, t.derived...)...)
+	return n
 }
 
 // confirmQuorum fails unless a majority of the replicas have what this one has.
@@ -145,7 +146,7 @@ func (t *reconciliation) confirmQuorum(ctx context.Context) (err error) {
 		other.server = v
 		if failure := other.findMissing(ctx); failure != nil {
 			err = failure
-		} else if len(other.missing) <= len(t.missing) {
+		} else if other.missingParts() <= t.missingParts() {
 			needed--
 		}
 	}
@@ -157,68 +158,25 @@ func (t *reconciliation) confirmQuorum(ctx context.Context) (err error) {
 
 var errReplicaBehind = errors.New("a replica lacks them")
 
-// change is a statement that changes the tables.
-type change func(context.Context) error
-
-// write makes a change if this worker still may, and looks at the result.
-func (t *reconciliation) write(ctx context.Context, c change) error {
-	t.owned = time.Now()
-	if err := t.fence(ctx); err != nil {
-		return err
-	}
-	if err := c(ctx); err != nil {
-		return err
-	}
-	return t.findMissing(ctx)
-}
-
-// repair is the third step, for some of the tables.
-func (t *reconciliation) repair(ctx context.Context, tables ...*Table) error {
-	for {
-		var next change
-		var p part
-		i := slices.IndexFunc(t.missing, func(p part) bool { return slices.Contains(tables, p.table) && t.repairable(p) })
-		if doubled := t.doubled(); doubled != nil {
-			p, next = *doubled, t.remove(*doubled)
-		} else if i >= 0 {
-			p = t.missing[i]
-			next = t.repairPart(p, t.attempts[p]+1)
-			t.attempts[p]++
-		} else {
-			return nil
-		}
-		if t.attempts[p] > maxAttempts {
-			return fmt.Errorf("table %s still lacks offsets %d to %d after %d repairs", p.table.Name, t.r.From, t.r.To, maxAttempts)
-		}
-		if err := t.write(ctx, next); err != nil {
-			return err
-		}
-	}
-}
-
 // awaitDuplicate uses the server's refusal to run two queries under one id. Sums are
 // right without it; it keeps two enrichments from racing for different tables.
 func (t *reconciliation) awaitDuplicate(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(clickhousego.Context(ctx, clickhousego.WithQueryID(t.queryID(t.batch, t.r))), duplicateTimeout)
+	ctx, cancel := context.WithTimeout(clickhousego.Context(ctx, clickhousego.WithQueryID(t.queryID(t.raw.Name, t.raw.Name, t.r))), duplicateTimeout)
 	defer cancel()
 	_ = retry.While(ctx, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return t.server.SQL.Exec(ctx, "SELECT 1") })
 }
 
 func (t *reconciliation) findMissing(ctx context.Context) error {
-	t.missing, t.unspread, t.present, t.stored = nil, nil, "", map[time.Time]int{}
-	t.began = maps.Clone(t.batchBegan)
-	for _, table := range append([]*Table{t.raw}, t.derived...) {
+	t.missing, t.unspread, t.began = map[*Table][]time.Time{}, nil, maps.Clone(t.batchBegan)
+	for _, table := range append([]*Table{t.raw}, t.rollups...) {
 		found, err := t.look(ctx, table)
 		if err != nil {
 			return err
 		}
 		unspread := false
 		for start, f := range found {
-			if table == t.raw {
-				t.stored[start], t.began[start] = f.rows, f.began
-			} else {
-				t.present += skipPartition(table, start)
-				unspread = unspread || f.unspread
+			if unspread = unspread || f.unspread; table == t.raw {
+				t.began[start] = f.began
 			}
 		}
 		if unspread {
@@ -232,8 +190,8 @@ func (t *reconciliation) findMissing(ctx context.Context) error {
 		}
 		slices.SortFunc(starts, time.Time.Compare)
 		for _, start := range slices.Compact(starts) {
-			if found[start].rows == 0 {
-				t.missing = append(t.missing, part{table, start})
+			if _, present := found[start]; !present {
+				t.missing[table] = append(t.missing[table], start)
 			}
 		}
 	}
@@ -242,12 +200,11 @@ func (t *reconciliation) findMissing(ctx context.Context) error {
 
 // contents is what one partition of a table has of a range.
 type contents struct {
-	rows     int
 	began    time.Time // when the first of its flows did
 	unspread bool      // format 1 wrote them, so they reach no earlier partition
 }
 
-// look returns the range's rows in each partition. A rollup's row that has
+// look returns the partitions that have rows of the range. A rollup's row that has
 // since been merged with a later range's counts too.
 func (t *reconciliation) look(ctx context.Context, table *Table) (map[time.Time]contents, error) {
 	if err := t.SyncReplica(ctx, t.shard, t.server, table.Name); err != nil {
@@ -257,14 +214,14 @@ func (t *reconciliation) look(ctx context.Context, table *Table) (map[time.Time]
 	if table != t.raw {
 		where = fmt.Sprintf("%s AND kafka_offset >= %d", ofPartition(t.r.TopicID, t.r.Partition), t.r.From)
 		unspread = "max(received = '')"
-	} else if t.derived != nil {
+	} else if t.rollups != nil {
 		began = "min(" + spread.Began + ")"
 	}
-	rows, err := Values[[]int64](ctx, t.server, fmt.Sprintf("SELECT [toInt64(%s AS start), toInt64(count()), %s, %s] FROM %s AS f WHERE %s AND %s GROUP BY start",
+	rows, err := Values[[]int64](ctx, t.server, fmt.Sprintf("SELECT [toInt64(%s AS start), %s, %s] FROM %s AS f WHERE %s AND %s GROUP BY start",
 		table.PartitionKey(), began, unspread, t.Local(table.Name), t.span(table), where))
 	found := map[time.Time]contents{}
 	for _, row := range rows {
-		found[time.Unix(row[0], 0).UTC()] = contents{int(row[1]), time.UnixMilli(row[2]).UTC(), row[3] != 0}
+		found[time.Unix(row[0], 0).UTC()] = contents{time.UnixMilli(row[1]).UTC(), row[2] != 0}
 	}
 	return found, err
 }
@@ -280,73 +237,47 @@ func (t *reconciliation) span(table *Table) string {
 	return table.During(first, starts[len(starts)-1].Add(bucket))
 }
 
-// resend sends the batch under the range's own token.
-func (t *reconciliation) resend(skipped string) change {
-	return func(ctx context.Context) error {
-		return t.server.sendAsOf(ctx, InsertQuery(t.Local(t.raw.Name), t.batch, t.r, t.insertSettings(t.r.Partition, t.r.token(), skipped)), t.owned)
+// kept is false for a partition whose part retention may have taken.
+func (t *reconciliation) kept(table *Table, partition time.Time) bool {
+	holds := func(at time.Time) bool {
+		return at.Truncate(table.Partition).Equal(partition) && !t.expired(table.Name, at.Truncate(t.raw.Partition))
 	}
-}
-
-// resendStored does the same with the stored rows. The raw table drops them, and
-// the views see them all the same. ClickHouse deduplicates an INSERT SELECT for
-// certain only if it has ORDER BY ALL.
-func (t *reconciliation) resendStored(skipped string) change {
-	return func(ctx context.Context) error {
-		return t.server.sendAsOf(ctx, ch.Query{
-			Body:     fmt.Sprintf("INSERT INTO %[1]s SELECT * FROM %[1]s AS f WHERE %[2]s AND %[3]s ORDER BY ALL", t.Local(t.raw.Name), t.span(t.raw), t.r.rows()),
-			Settings: settingList(t.insertSettings(t.r.Partition, t.r.token(), skipped)),
-		}, t.owned)
-	}
-}
-
-// doubled returns a part of the raw table that holds its rows twice. That takes
-// a resend after the table has forgotten the token.
-func (t *reconciliation) doubled() *part {
-	for start, want := range t.want {
-		if stored := t.stored[start]; stored > want && stored%want == 0 {
-			return &part{t.raw, start}
-		}
-	}
-	return nil
-}
-
-func (t *reconciliation) remove(p part) change {
-	return func(ctx context.Context) error {
-		t.Log().Warn("replacing rows that were stored twice", "table", p.table.Name, "range", t.r.token())
-		return t.server.Exec(ctx, nil, fmt.Sprintf("DELETE FROM %s IN PARTITION %d WHERE %s", t.Local(p.table.Name), p.start.Unix(), t.r.rows()))
-	}
-}
-
-// repairable is false for a part that retention may have taken, or whose source it has.
-func (t *reconciliation) repairable(p part) bool {
 	for start := range t.want {
-		holds := func(at time.Time) bool {
-			return at.Truncate(p.table.Partition).Equal(p.start) && !t.expired(p.table.Name, at.Truncate(t.raw.Partition))
-		}
-		if p.table == t.raw && holds(start) || p.table != t.raw && t.stored[start] > 0 && (holds(start) || holds(t.began[start])) {
+		if holds(start) || table != t.raw && holds(t.began[start]) {
 			return true
 		}
 	}
 	return false
 }
 
-func (t *reconciliation) repairPart(p part, attempt int) change {
-	return func(ctx context.Context) error {
-		t.Log().Warn("repairing an interrupted insert", "table", p.table.Name, "range", t.r.token())
-		settings := t.insertSettings(t.r.Partition, fmt.Sprintf("%s:repair:%d", t.r.token(), attempt), SkipViews(t.derived...))
-		within := p.table.During(p.start, p.start.Add(p.table.Partition))
-		if p.table != t.raw {
-			rollUp := t.RollUpStored
-			if slices.Contains(t.unspread, p.table) {
-				rollUp = t.rollUpUnspread
-			}
-			return t.server.Exec(ctx, settings, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM (%s) AS f WHERE %s ORDER BY ALL",
-				t.Local(p.table.Name), NameList(p.table.Columns), rollUp(p.table, t.span(t.raw)+" AND "+t.r.rows()), within))
-		}
-		// The server picks the part out of the whole batch.
-		query := InsertQuery("", t.batch, t.r, settings)
-		query.Body = fmt.Sprintf("INSERT INTO %s %s SELECT * FROM sent AS f WHERE %s ORDER BY ALL", t.Local(t.raw.Name), query.Input.Columns(), within)
-		query.ExternalTable, query.ExternalData, query.Input = "sent", query.Input, nil
-		return t.server.Send(ctx, query)
+// write stores a table's parts in some partitions. ClickHouse deduplicates an
+// INSERT SELECT for certain only if it has ORDER BY ALL.
+func (t *reconciliation) write(ctx context.Context, table *Table, starts []time.Time, token string) error {
+	var keys []string
+	for _, start := range starts {
+		keys = append(keys, fmt.Sprint(start.Unix()))
 	}
+	within := fmt.Sprintf("WHERE %s IN (%s) ORDER BY ALL", table.PartitionKey(), strings.Join(keys, ", "))
+	settings, target, rollUp := t.insertSettings(t.r.Partition, token), t.Local(table.Name), t.RollUpStored
+	switch {
+	case table == t.raw:
+		query := InsertQuery(target, t.batch, t.r, settings)
+		if len(starts) < len(t.want) { // the server picks the parts out of the whole batch
+			query.Body = fmt.Sprintf("INSERT INTO %s %s SELECT * FROM sent %s", target, query.Input.Columns(), within)
+			query.ExternalTable, query.ExternalData, query.Input = "sent", query.Input, nil
+		}
+		return t.server.Send(ctx, query)
+	case slices.Contains(t.unspread, table): // what format 1 began is finished in its way, or pieces would be lost or doubled at midnight
+		rollUp = t.rollUpUnspread
+	case t.rawMayExpire():
+		return t.server.Send(ctx, InsertQuery(target, t.sums().RollupWithin(table.Table, starts), t.r, settings))
+	}
+	return t.server.Exec(ctx, settings, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM (%s) %s",
+		target, NameList(table.Columns), rollUp(table, t.span(t.raw)+" AND "+t.r.rows()), within))
+}
+
+// rawMayExpire reports whether retention may take some of the range's raw rows before they are summed.
+func (t *reconciliation) rawMayExpire() bool {
+	first := slices.MinFunc(slices.Collect(maps.Keys(t.want)), time.Time.Compare)
+	return t.expired(t.raw.Name, first.Add(-writeTimeout))
 }

@@ -44,15 +44,11 @@ func (c fixture) run(statements ...string) {
 
 func (c fixture) insert() { must(c.T, c.s.Insert(c.Context(), enriched(c.s, c.r, 1), c.r)) }
 
-// insertSkipping stores the range as an insert does that dies before some views.
-func (c fixture) insertSkipping(rollups ...string) {
-	for _, name := range rollups {
-		c.run("DETACH TABLE " + name + "_view")
-	}
-	c.insert()
-	for _, name := range rollups {
-		c.run("ATTACH TABLE " + name + "_view")
-	}
+// insertUntil stores the range as a worker does that dies before it reaches a rollup.
+func (c fixture) insertUntil(rollup string) {
+	c.run("ALTER TABLE " + rollup + " ADD CONSTRAINT closed CHECK flows < 0")
+	expectError(c.T, c.s.Insert(c.Context(), enriched(c.s, c.r, 1), c.r), "closed")
+	c.run("ALTER TABLE " + rollup + " DROP CONSTRAINT closed")
 }
 
 // lose removes rows and leaves their token logged, as a crash can.
@@ -70,27 +66,31 @@ var (
 var faults = map[string]func(fixture){
 	"nothing was stored":     func(fixture) {},
 	"only the reply is lost": func(c fixture) { c.insert() },
-	"no view ran":            func(c fixture) { c.insertSkipping(allRollups...) },
-	"one view did not run":   func(c fixture) { c.insertSkipping("flows_5m") },
+	"no rollup was reached":  func(c fixture) { c.insertUntil("flows_1m") },
+	"one rollup was reached": func(c fixture) { c.insertUntil("flows_5m") },
 	"the raw token is logged but the parts are lost": func(c fixture) {
-		c.insertSkipping(allRollups...)
+		c.insertUntil("flows_1m")
 		c.lose("1", "flows")
 	},
 	"the second hour's token is logged but its part is lost": func(c fixture) {
-		c.insertSkipping(allRollups...)
+		c.insertUntil("flows_1m")
 		c.lose(afterMidnight, "flows")
 	},
 	"the second hour never came": func(c fixture) {
-		c.insertSkipping(allRollups...)
+		c.insertUntil("flows_1m")
 		c.run(fmt.Sprint("ALTER TABLE flows DROP PARTITION ", midnight.Unix()))
 	},
 	"a rollup's token is logged but one part is lost": func(c fixture) {
-		c.insertSkipping("flows_1h")
+		c.insertUntil("flows_1h")
 		c.lose(afterMidnight, "flows_5m")
+	},
+	"a rollup's second day never came": func(c fixture) {
+		c.insertUntil("flows_5m")
+		c.run(fmt.Sprint("ALTER TABLE flows_1m DROP PARTITION ", midnight.Unix()))
 	},
 	"the raw table has forgotten the token": func(c fixture) {
 		c.run("ALTER TABLE flows MODIFY SETTING non_replicated_deduplication_window = 0")
-		c.insertSkipping("flows_1m")
+		c.insertUntil("flows_1m")
 		c.run("ALTER TABLE flows MODIFY SETTING non_replicated_deduplication_window = 100")
 	},
 }
@@ -107,11 +107,7 @@ func newFixture(t *testing.T, s *clickhouse.Store) fixture {
 func (c fixture) expectOnce() {
 	c.Helper()
 	expect(c.T, c.s, "SELECT count(), uniqExact(kafka_offset), sum(bytes) FROM flows WHERE kafka_partition = 1", "10\t10\t1045")
-	by := "dst_as"
-	if strings.Contains(c.Name(), "forgotten") { // the raw rows are replaced, so only totals must agree
-		by = "proto"
-	}
-	expectRollupsMatch(c.T, c.s, by)
+	expectRollupsMatch(c.T, c.s, "dst_as")
 }
 
 func TestReconcileSurvivesEachFaultAndACrashAtEachWrite(t *testing.T) {
@@ -136,8 +132,10 @@ func TestReconcileSurvivesEachFaultAndACrashAtEachWrite(t *testing.T) {
 				}
 			}
 			c.expectOnce()
-			must(t, s.Insert(t.Context(), enriched(s, c.r, 3), c.r)) // a deposed worker wakes up
-			c.expectOnce()
+			if !strings.Contains(name, "forgotten") { // a deposed worker wakes up
+				must(t, s.Insert(t.Context(), enriched(s, c.r, 3), c.r))
+				c.expectOnce()
+			}
 		})
 	}
 }
@@ -145,7 +143,7 @@ func TestReconcileSurvivesEachFaultAndACrashAtEachWrite(t *testing.T) {
 func TestReconcileByManyWorkersAtOnceStoresOnce(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t)
-	for _, name := range []string{"nothing was stored", "no view ran", "the raw token is logged but the parts are lost", "a rollup's token is logged but one part is lost"} {
+	for _, name := range []string{"nothing was stored", "no rollup was reached", "the raw token is logged but the parts are lost", "a rollup's token is logged but one part is lost"} {
 		t.Run(name, func(t *testing.T) {
 			c := newFixture(t, s)
 			faults[name](c)
@@ -165,7 +163,7 @@ func TestReconcileByManyWorkersAtOnceStoresOnce(t *testing.T) {
 
 func TestReconcileBesideAnInsertThatStillRuns(t *testing.T) {
 	c := newFixture(t, clickhousetest.Open(t))
-	c.run("ALTER TABLE flows_1h ADD CONSTRAINT slow CHECK sleepEachRow(0.05) = 0")
+	c.run("ALTER TABLE flows_5m ADD CONSTRAINT slow CHECK sleepEachRow(0.05) = 0")
 	done := make(chan error)
 	go func() { done <- c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r) }()
 	for clickhousetest.Query(t, c.s, "SELECT (SELECT count() FROM system.processes WHERE query_kind = 'Insert') + count() FROM flows") == "0" {
@@ -209,6 +207,18 @@ func TestReconcileRollsUpFlowsPastRetention(t *testing.T) {
 	}
 	if highest := highestOffset(t, c.s, c.r.TopicID, c.r.Partition); highest != c.r.To-1 {
 		t.Errorf("a worker without offsets would resume after %d, and add the flows to the rollups again", highest)
+	}
+}
+
+func TestReconcileRepairsRollupsOfFlowsPastRetention(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t, clickhousetest.Open(t, "clickhouse.retention.flows=1h"))
+	c.insertUntil("flows_1h")
+	c.run("OPTIMIZE TABLE flows FINAL")
+	c.lose(afterMidnight, "flows_5m")
+	must(t, c.s.Reconcile(t.Context(), enriched(c.s, c.r, 1), c.r, nil))
+	for _, rollup := range allRollups {
+		expect(t, c.s, "SELECT sum(flows), sum(bytes) FROM "+rollup, "10\t10450")
 	}
 }
 

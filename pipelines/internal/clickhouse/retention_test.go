@@ -130,10 +130,10 @@ func TestRetentionInMinutesIsRefused(t *testing.T) {
 func TestMigrateAddsARollupToADatabaseInUse(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t)
+	insertAged(t, s, time.Hour)
 	for _, sql := range []string{"DROP TABLE flows_5m_view", "DROP TABLE flows_5m", "ALTER TABLE flows RESET SETTING fsync_after_insert"} {
 		clickhousetest.Query(t, s, sql)
 	}
-	insertAged(t, s, time.Hour)
 	s, _ = remigrate(t, s, false)
 	b, r := aged(s, 0, 1)
 	must(t, s.Insert(t.Context(), b, r))

@@ -5,17 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/rewrite"
-	"github.com/weirflow/weir/pipelines/internal/exactlyonce"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -173,7 +176,7 @@ func TestMigrateFormat1ThroughKillsBesideInserts(t *testing.T) {
 	s, r := openFormat1(t), clickhouse.Range{To: 1}
 	old := lasting(time.Minute, 3*time.Minute, 318)
 	old.Type = schemas.SFlow5
-	must(t, s.Insert(t.Context(), batchOf(s, r, old), r))
+	must(t, clickhousetest.InsertAsFormat1(t.Context(), s, batchOf(s, r, old), r))
 	for _, sql := range []string{
 		"CREATE MATERIALIZED VIEW own ENGINE = Memory AS SELECT in_if_name, bytes FROM flows",
 		"ALTER TABLE flows_1h ADD PROJECTION by_proto (SELECT proto, sum(bytes) GROUP BY proto)",
@@ -223,7 +226,7 @@ func TestReconcileFinishesAFormat1InsertThatCrossedMidnight(t *testing.T) {
 	t.Parallel()
 	s, r := openFormat1(t), clickhouse.Range{To: 2}
 	b := batchOf(s, r, lasting(-time.Second, 0, 70), lasting(time.Minute, 3*time.Minute, 300))
-	must(t, s.Insert(t.Context(), b, r))
+	must(t, clickhousetest.InsertAsFormat1(t.Context(), s, b, r))
 	c := fixture{t, s, r}
 	c.run(fmt.Sprint("ALTER TABLE flows_1m DROP PARTITION ", midnight.Unix()), fmt.Sprint("ALTER TABLE flows_5m DROP PARTITION ", midnight.Unix()-86400))
 	must(t, migrate.Run(t.Context(), s))
@@ -232,20 +235,55 @@ func TestReconcileFinishesAFormat1InsertThatCrossedMidnight(t *testing.T) {
 	expect(t, s, bytesByMinute("flows_5m"), "-5:70 0:300")
 
 	// The old release's worker had only been paused, and sends the range as it would.
-	err := s.Entry().Send(t.Context(), clickhouse.InsertQuery(s.Local("flows"), b, r, map[string]any{
-		"insert_deduplication_token": clickhouse.TopicText(r.TopicID) + ":0:0:2", "deduplicate_blocks_in_dependent_materialized_views": 1, "async_insert": 0,
-	}))
-	expectError(t, err, "upgrade it")
+	expectError(t, clickhousetest.InsertAsFormat1(t.Context(), s, b, r), "upgrade it")
 	expect(t, s, "SELECT count() FROM flows", "2")
 	expectRollupsMatch(t, s, "proto")
 }
 
-func TestWriteSendsNothingToAServerThatMayHaveRestartedSinceTheDeclaration(t *testing.T) {
+// A worker and the views each have the arithmetic, and a repair or a replay mixes their rows.
+func TestRollupsGetTheSameRowsFromAWorkerAndFromTheViews(t *testing.T) {
 	t.Parallel()
-	s, r := clickhousetest.Open(t), clickhouse.Range{To: 1}
-	b := batchOf(s, r, lasting(0, 0, 7))
-	expectError(t, s.Write(t.Context(), b, exactlyonce.Attempt{Range: exactlyonce.Range(r), Declared: time.Now().Add(-time.Minute)}), "must be checked first")
-	expect(t, s, "SELECT count() FROM flows", "0")
-	must(t, s.Write(t.Context(), b, exactlyonce.Attempt{Range: exactlyonce.Range(r), Uncertain: true}))
-	expect(t, s, bytesByMinute("flows_1m"), "0:7")
+	s, r, rng := clickhousetest.Open(t), clickhouse.Range{To: 100}, rand.New(rand.NewPCG(3, 1))
+	models := make([]schemas.Flow, 300) // past one-byte dictionary keys
+	for i := range models {
+		randomize(rng, reflect.ValueOf(&models[i]).Elem())
+	}
+	var flows []schemas.Flow
+	for range 1000 {
+		f, times := models[rng.IntN(len(models))], lasting(time.Duration(rng.IntN(400))*20*time.Second, time.Duration(rng.IntN(3)*rng.IntN(200e3))*time.Millisecond, 0)
+		f.Time, f.FlowStart, f.FlowEnd, f.Bytes, f.SamplingRate = times.Time, times.FlowStart, times.FlowEnd, rng.Uint64()>>(20+rng.IntN(44)), rng.Uint32N(1000)
+		f.Packets, f.IPBytes, f.FrameBytes, f.SrcPrefix, f.DstPrefix = rng.Uint64N(1000), f.Bytes/2, f.Bytes*rng.Uint64N(3), netip.Prefix{}, netip.Prefix{}
+		flows = append(flows, f)
+	}
+	must(t, s.Insert(t.Context(), batchOf(s, r, flows...), r))
+	rows := func() (all []string) {
+		for _, rollup := range allRollups {
+			clickhousetest.Query(t, s, "OPTIMIZE TABLE "+rollup+" FINAL")
+			all = append(all, strings.Split(clickhousetest.Query(t, s, "SELECT * EXCEPT kafka_offset FROM "+rollup+" ORDER BY ALL"), "\n")...)
+			clickhousetest.Query(t, s, "TRUNCATE TABLE "+rollup)
+		}
+		return all
+	}
+	byWorker := rows()
+	clickhousetest.Query(t, s, "INSERT INTO flows SELECT * FROM flows")
+	if diff := cmp.Diff(byWorker, rows()); diff != "" || len(byWorker) < len(flows) {
+		t.Errorf("%d rows (-worker +views):\n%.3000s", len(byWorker), diff)
+	}
+}
+
+func TestRollupsMergeOnlyRowsThatAgreeInEveryDimension(t *testing.T) {
+	t.Parallel()
+	s := clickhousetest.Open(t)
+	var rows []string
+	for _, c := range s.Columns() {
+		value := map[schemas.Kind]string{schemas.KindNumber: "1", schemas.KindEnum: "1", schemas.KindText: "'a'", schemas.KindAddress: "'::1'", schemas.KindNumberList: "[1]"}[c.Kind]
+		if c.Rollup {
+			rows = append(rows, fmt.Sprintf(`{"%s": %s, "flows": #, "time": %d}`, c.Name, strings.ReplaceAll(value, "'", `"`), midnight.Unix()))
+		}
+	}
+	for _, flows := range []string{"1", "2"} {
+		clickhousetest.Query(t, s, "INSERT INTO flows_1h FORMAT JSONEachRow "+strings.ReplaceAll(strings.Join(rows, " "), "#", flows))
+	}
+	clickhousetest.Query(t, s, "OPTIMIZE TABLE flows_1h FINAL")
+	expect(t, s, "SELECT count(), groupUniqArray(flows) FROM flows_1h", fmt.Sprint(len(rows), "\t[3]"))
 }

@@ -28,12 +28,7 @@ type Server struct {
 	options   ch.Options
 
 	mu   sync.Mutex
-	idle []*connection
-}
-
-type connection struct {
-	*ch.Client
-	opened time.Time
+	idle []*ch.Client
 }
 
 func (s *Store) newServer(addresses ...string) (*Server, error) {
@@ -71,25 +66,9 @@ var errWriteFailed = errors.New("ClickHouse could not write a file; its disk may
 
 // Send runs a query that carries a block.
 func (v *Server) Send(ctx context.Context, query ch.Query) error {
-	return v.sendAsOf(ctx, query, time.Time{})
-}
-
-// shortestTakeover is less than it takes for another worker to store a paused one's range, and for the server to restart.
-const shortestTakeover = 3 * time.Second
-
-var errConnectedLate = errors.New("the connection to ClickHouse was made too long after the range was declared, so the range must be checked first")
-
-// sendAsOf is Send for a range that the worker owned at a time, if that is not zero. It
-// sends only to a server that has run since. At its first restart after a view was
-// altered, ClickHouse 26.7 forgets the rollups' tokens, and would not drop a duplicate.
-func (v *Server) sendAsOf(ctx context.Context, query ch.Query, owned time.Time) error {
 	client, err := v.acquire(ctx)
 	if err != nil {
 		return err
-	}
-	if !owned.IsZero() && client.opened.Sub(owned) > shortestTakeover {
-		v.release(client)
-		return errConnectedLate
 	}
 	query.OnProfileEvents = func(_ context.Context, events []ch.ProfileEvent) error {
 		for _, e := range events {
@@ -108,7 +87,7 @@ func (v *Server) sendAsOf(ctx context.Context, query ch.Query, owned time.Time) 
 	return nil
 }
 
-func (v *Server) release(client *connection) {
+func (v *Server) release(client *ch.Client) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if len(v.idle) == maxIdle {
@@ -118,7 +97,7 @@ func (v *Server) release(client *connection) {
 	}
 }
 
-func (v *Server) acquire(ctx context.Context) (client *connection, err error) {
+func (v *Server) acquire(ctx context.Context) (client *ch.Client, err error) {
 	v.mu.Lock()
 	if n := len(v.idle); n > 0 {
 		client, v.idle = v.idle[n-1], v.idle[:n-1]
@@ -127,10 +106,7 @@ func (v *Server) acquire(ctx context.Context) (client *connection, err error) {
 	options := v.options
 	for i := 0; client == nil && i < len(v.Addresses); i++ {
 		options.Address = v.Addresses[i]
-		var dialed *ch.Client
-		if dialed, err = ch.Dial(ctx, options); err == nil {
-			client = &connection{dialed, time.Now()}
-		}
+		client, err = ch.Dial(ctx, options)
 	}
 	return client, err
 }

@@ -11,7 +11,7 @@ func (s *Store) Write(ctx context.Context, b Batch, a exactlyonce.Attempt) error
 	if a.Uncertain {
 		return s.reconcileWhole(ctx, b, Range(a.Range), a.Fence)
 	}
-	if err := s.insert(ctx, b, Range(a.Range), a.Declared); err != nil || !a.Verify {
+	if err := s.Insert(ctx, b, Range(a.Range)); err != nil || !a.Verify {
 		return err
 	}
 	return s.Reconcile(ctx, b, Range(a.Range), a.Fence)

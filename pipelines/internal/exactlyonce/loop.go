@@ -84,8 +84,6 @@ type Attempt struct {
 	// Verify says that a range whose commit was lost may have used the same token,
 	// and left no row. The sink must then check that the rows have arrived.
 	Verify bool
-	// Declared is a time just before the range was declared.
-	Declared time.Time
 	// Fence fails once the partition has another owner. Call it before any write but the first.
 	Fence func(context.Context) error
 }
@@ -247,7 +245,6 @@ func (l *Loop) store(ctx context.Context, first Attempt, done group.Commit, sink
 		err := l.Retry(func() error {
 			ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 			defer cancel()
-			a.Declared = time.Now()
 			if err := a.Fence(ctx); err != nil {
 				return err
 			}

@@ -126,3 +126,20 @@ func Query(tb testing.TB, store *clickhouse.Store, sql string) string {
 	_, rows, _ := strings.Cut(out.String(), "\n")
 	return strings.TrimSuffix(rows, "\n")
 }
+
+// InsertAsFormat1 stores a range as the first release's worker does, which leaves the rollups to the views.
+func InsertAsFormat1(ctx context.Context, store *clickhouse.Store, b clickhouse.Batch, r clickhouse.Range) error {
+	return store.Entry().Send(ctx, clickhouse.InsertQuery(store.Local(b.Table()), b, r, map[string]any{
+		"insert_deduplication_token":                         fmt.Sprintf("%s:%d:%d:%d", clickhouse.TopicText(r.TopicID), r.Partition, r.From, r.To),
+		"deduplicate_blocks_in_dependent_materialized_views": 1,
+		"async_insert":                       0,
+		"max_block_size":                     1 << 22,
+		"group_by_two_level_threshold":       0,
+		"group_by_two_level_threshold_bytes": 0,
+		"optimize_on_insert":                 0,
+		"max_insert_threads":                 1,
+		"max_insert_block_size":              clickhouse.OneBlock,
+		"min_insert_block_size_rows":         clickhouse.OneBlock,
+		"min_insert_block_size_bytes":        0,
+	}))
+}

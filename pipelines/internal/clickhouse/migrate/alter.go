@@ -34,9 +34,9 @@ func (m *migration) addColumns(ctx context.Context, v *server, name string, want
 		return nil
 	}
 	if key := v.tables[name].Key; key != "" {
-		stored := strings.Split(key, ", ")
+		stored := strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune("(), `", r) })
 		if added := slices.DeleteFunc(slices.Clone(keys), func(k string) bool { return slices.Contains(stored, k) }); len(added) > 0 {
-			changes = append(changes, "MODIFY ORDER BY ("+strings.Join(append(stored, added...), ", ")+")")
+			changes = append(changes, "MODIFY ORDER BY ("+key+", `"+strings.Join(added, "`, `")+"`)")
 		}
 	}
 	return v.Define(ctx, "ALTER TABLE "+m.Qualified(name)+" "+strings.Join(changes, ", "))

@@ -20,7 +20,7 @@ import (
 
 // The scratch tables of a rewrite. They exist only during one, or after one was cut short.
 const (
-	stagedTable = "replay_staged"      // the hour as it will be
+	stagedTable = "replay_staged"      // the hour as it will be; its comment has the ends that were committed
 	lateTable   = "replay_late"        // what workers insert into the hour while it is swapped
 	lateView    = "replay_late_view"   // feeds lateTable
 	beforeTable = "replay_rollup_copy" // a rollup's hour at one instant
@@ -136,7 +136,7 @@ func (w *Rewriter) plainInsert() map[string]any {
 	return map[string]any{
 		"insert_deduplicate": 0, "async_insert": 0, "max_insert_threads": 1,
 		"min_insert_block_size_rows": clickhouse.OneBlock, "min_insert_block_size_bytes": 0,
-		"log_comment": clickhouse.SkipViews(w.s.Rollups()...),
+		"log_comment": w.s.SkipViews(),
 	}
 }
 
@@ -145,6 +145,10 @@ func (w *Rewriter) plainInsert() map[string]any {
 // also those that arrive meanwhile. Then it makes the rollups agree.
 func (w *Rewriter) Commit(ctx context.Context, hour time.Time, ends []int64) error {
 	return w.eachShard(ctx, func(ctx context.Context, h *clickhouse.Shard) error {
+		err := h.Replicas[0].Define(ctx, fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT '%s'", w.s.Qualified(stagedTable), strings.Trim(fmt.Sprint(ends), "[]")))
+		if err != nil {
+			return err
+		}
 		if err := w.swap(ctx, h, hour, ends); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/retry"
@@ -20,39 +21,34 @@ import (
 // swapped. Instead this inserts the difference as one block, with negative sums
 // where the rollup has too much. They wrap around in UInt64, and so does sum().
 //
-// The rollup's rows are copied first, and the raw rows are taken only up to the
-// highest offset in that copy, or in the staged hour, whichever is higher. Later
-// ranges are on neither side of the difference, so they come out once.
+// The rollup's rows are copied first, and the raw rows are taken only up to the highest
+// offset in that copy, or up to the committed end, whichever is higher. A worker stores
+// raw rows before it sums them, so all of those are there. Later ranges are on neither
+// side of the difference, so they come out once.
 func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *clickhouse.Table, hour time.Time) error {
 	s, v, next := w.s, h.Replicas[0], hour.Add(time.Hour)
-	ofTopic := w.logs.rows()
-	// Each staged row's own insert has then reached the rollup.
-	if err := awaitInserts(ctx, s, h); err != nil {
-		return err
-	}
 	if err := s.SyncReplica(ctx, h, v, rollup.Name); err != nil {
 		return err
 	}
 	err := v.Define(ctx, w.drop(beforeTable), fmt.Sprintf("CREATE TABLE %s ENGINE = MergeTree ORDER BY tuple() AS SELECT * FROM %s AS f WHERE %s AND %s",
-		s.Qualified(beforeTable), s.Local(rollup.Name), rollup.ReceivedIn(hour), ofTopic))
+		s.Qualified(beforeTable), s.Local(rollup.Name), rollup.ReceivedIn(hour), w.logs.rows()))
 	if err != nil {
-		return err
-	}
-	if err := awaitInserts(ctx, s, h); err != nil { // and each copied row's the raw table
 		return err
 	}
 	if err := s.SyncReplica(ctx, h, v, schemas.TableFlows); err != nil {
 		return err
 	}
-	highest, err := clickhouse.Values[[]uint64](ctx, v, fmt.Sprintf("SELECT [toUInt64(kafka_partition), max(o)] FROM (SELECT kafka_partition, toUInt64(kafka_offset) AS o FROM %s "+
-		"UNION ALL SELECT kafka_partition, kafka_offset FROM %s WHERE %s) GROUP BY kafka_partition ORDER BY kafka_partition",
-		s.Qualified(beforeTable), s.Qualified(stagedTable), ofTopic))
+	highest, err := clickhouse.Values[[]uint64](ctx, v, fmt.Sprintf("SELECT [toUInt64(Partition), max(End)] FROM ("+
+		"SELECT kafka_partition AS Partition, toUInt64(kafka_offset + 1) AS End FROM %s UNION ALL "+
+		"SELECT Place - 1, toUInt64(Text) FROM (SELECT extractAll(comment, '[0-9]+') AS Ends FROM system.tables WHERE database = '%s' AND name = '%s') "+
+		"ARRAY JOIN Ends AS Text, arrayEnumerate(Ends) AS Place) GROUP BY Partition ORDER BY Partition",
+		s.Qualified(beforeTable), s.Database(), stagedTable))
 	if err != nil || len(highest) == 0 {
 		return err
 	}
 	ends := make([]int64, highest[len(highest)-1][0]+1)
 	for _, pair := range highest {
-		ends[pair[0]] = int64(pair[1]) + 1
+		ends[pair[0]] = int64(pair[1])
 	}
 	raw := s.RollUpStored(rollup, s.Table(schemas.TableFlows).During(hour, next)+" AND "+below(w.logs, ends))
 	return v.Exec(ctx, h.WithQuorum(w.plainInsert()), fmt.Sprintf("INSERT INTO %[1]s (%[2]s) SELECT time, %[3]s, %[4]s, max(Record) FROM ("+
@@ -65,7 +61,7 @@ func (w *Rewriter) correct(ctx context.Context, h *clickhouse.Shard, rollup *cli
 // eachCounter writes an expression for each of a rollup's counters, whose name replaces #.
 func eachCounter(expression, separator string) string {
 	var all []string
-	for _, name := range clickhouse.Counters {
+	for _, name := range batch.Counters {
 		all = append(all, strings.ReplaceAll(expression, "#", name))
 	}
 	return strings.Join(all, separator)
