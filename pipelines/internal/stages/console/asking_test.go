@@ -181,7 +181,7 @@ func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
 	got := ask[answer](f, "series", append(march, "compare", "month")...)
 	f.equal("February", got.Previous.Total.Points[:28], got.Forward.Total.Points[:28])
 	f.equal("its end", got.Earlier.To.Unix(), got.Times[0])
-	f.equal("a day in CSV", f.table("series", march...)[30]["time"], date("03-31T00:00:00+02:00"))
+	f.equal("a day in CSV", f.table("series", march...)[30]["time"], time.Date(year, 3, 31, 0, 0, 0, 0, berlin).Format(time.RFC3339))
 	later := ask[answer](f, "series", "from", fmt.Sprint(year+1, "-03-01"), "to", fmt.Sprint(year+1, "-04-01"), "tz", "Europe/Berlin", "step", "1d", "compare", "year")
 	f.equal("a year earlier", later.Previous.Total.Points, got.Forward.Total.Points)
 
