@@ -29,8 +29,8 @@ func (e *Enricher) ask(f *schemas.Flow, i int) {
 	}
 }
 
-// After gives networks, places and AS numbers to the flows that Before was last
-// given, and then truncates their addresses. It is fastest on about a hundred flows.
+// After gives networks, places, AS numbers and the values of lookup tables to the flows that
+// Before was last given, and then truncates their addresses. It is fastest on about a hundred flows.
 func (e *Enricher) After(flows []schemas.Flow) {
 	k, slots := e.metadata, 2*len(flows)
 	e.networks = slices.Grow(e.networks[:0], slots)[:slots]
@@ -57,6 +57,9 @@ func (e *Enricher) After(flows []schemas.Flow) {
 		}
 	}
 	e.chooseASs(flows)
+	if len(k.Lookups) > 0 {
+		e.applyLookups(flows)
+	}
 	if (k.IPv4Bits > 0 && k.IPv4Bits < 32) || (k.IPv6Bits > 0 && k.IPv6Bits < 128) {
 		e.truncated = e.truncated[:0]
 		for i := range flows {

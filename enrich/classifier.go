@@ -1,6 +1,7 @@
 package enrich
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,15 +13,29 @@ import (
 
 // ExporterRule classifies the exporters for which When holds. When is a
 // condition in expr, and the other fields may quote its captures, as $1.
-type ExporterRule struct{ When, Group, Role, Region, Tenant string }
+type ExporterRule struct {
+	When, Group, Role, Region, Tenant string
+	Reject                            bool // has Enricher.Reject take their flows out
+}
 
-// InterfaceRule is like ExporterRule, for interfaces.
-type InterfaceRule struct{ When, Boundary, Connectivity, Provider string }
+// InterfaceRule is like ExporterRule, for interfaces. Its Name and Description
+// replace those that the interface has.
+type InterfaceRule struct {
+	When, Boundary, Connectivity, Provider string
+	Name, Description                      string
+	Reject                                 bool
+}
+
+type compiledRule struct {
+	*rule.Rule
+	reject bool
+}
 
 // Classifier fills the classes that an exporter or interface lacks, each from
 // the first rule that holds and sets it. It is safe for concurrent use.
 type Classifier struct {
-	exporters, interfaces []*rule.Rule
+	exporters, interfaces []compiledRule
+	rejects, usesVLAN     bool // true of some rule
 	failure               atomic.Pointer[error]
 }
 
@@ -34,18 +49,21 @@ func NewClassifier(exporters []ExporterRule, interfaces []InterfaceRule) (*Class
 		compiled, err := forExporters.Compile(r.When,
 			rule.Value{Key: "group", Template: r.Group}, rule.Value{Key: "role", Template: r.Role},
 			rule.Value{Key: "region", Template: r.Region}, rule.Value{Key: "tenant", Template: r.Tenant})
-		if c.exporters = append(c.exporters, compiled); err != nil {
+		c.rejects = c.rejects || r.Reject
+		if c.exporters = append(c.exporters, compiledRule{compiled, r.Reject}); err != nil {
 			errs = append(errs, fmt.Errorf("exporters[%d].%w", i, err))
 		}
 	}
 	for i, r := range interfaces {
 		compiled, err := forInterfaces.Compile(r.When,
 			rule.Value{Key: "boundary", Template: r.Boundary}, rule.Value{Key: "connectivity", Template: r.Connectivity},
-			rule.Value{Key: "provider", Template: r.Provider})
+			rule.Value{Key: "provider", Template: r.Provider}, rule.Value{Key: "name", Template: r.Name},
+			rule.Value{Key: "description", Template: r.Description})
+		c.rejects, c.usesVLAN = c.rejects || r.Reject, c.usesVLAN || err == nil && compiled.UsesVLAN()
 		if err == nil && r.Boundary != "" && !strings.Contains(r.Boundary, "$") && boundary(r.Boundary) == "" {
 			err = fmt.Errorf("boundary: %q is not external or internal", r.Boundary)
 		}
-		if c.interfaces = append(c.interfaces, compiled); err != nil {
+		if c.interfaces = append(c.interfaces, compiledRule{compiled, r.Reject}); err != nil {
 			errs = append(errs, fmt.Errorf("interfaces[%d].%w", i, err))
 		}
 	}
@@ -78,30 +96,37 @@ func exporterSubject(id schemas.ExporterID, info *schemas.ExporterInfo) rule.Sub
 	}}
 }
 
-func (c *Classifier) classifyExporter(id schemas.ExporterID, info *schemas.ExporterInfo) {
+func (c *Classifier) classifyExporter(id schemas.ExporterID, info *schemas.ExporterInfo) (rejected bool) {
 	if c == nil {
-		return
+		return false
 	}
 	for i, r := range c.exporters {
-		if err := r.Apply(exporterSubject(id, info), &info.Group, &info.Role, &info.Region, &info.Tenant); err != nil {
+		holds, err := r.Apply(exporterSubject(id, info), &info.Group, &info.Role, &info.Region, &info.Tenant)
+		if err != nil {
 			c.failure.Store(new(fmt.Errorf("exporters[%d] on %v: %w", i, id.Addr, err)))
 		}
+		rejected = rejected || holds && r.reject
 	}
+	return rejected
 }
 
-func (c *Classifier) classifyInterface(id schemas.ExporterID, info *schemas.ExporterInfo, index uint32, in *schemas.Interface) {
+func (c *Classifier) classifyInterface(id schemas.ExporterID, info *schemas.ExporterInfo, p port, in *schemas.Interface) (rejected bool) {
 	if c == nil {
-		return
+		return false
 	}
+	var name, description string
 	subject := exporterSubject(id, info)
 	for i, r := range c.interfaces {
 		subject.Interface = &rule.Interface{
-			Index: int(index), Name: in.Name, Description: in.Description, Speed: int(in.Speed),
+			Index: int(p.index()), VLAN: int(p.vlan()), Name: in.Name, Description: in.Description, Speed: int(in.Speed),
 			Boundary: in.Boundary, Connectivity: in.Connectivity, Provider: in.Provider,
 		}
-		if err := r.Apply(subject, &in.Boundary, &in.Connectivity, &in.Provider); err != nil {
-			c.failure.Store(new(fmt.Errorf("interfaces[%d] on interface %d of %v: %w", i, index, id.Addr, err)))
+		holds, err := r.Apply(subject, &in.Boundary, &in.Connectivity, &in.Provider, &name, &description)
+		if err != nil {
+			c.failure.Store(new(fmt.Errorf("interfaces[%d] on interface %d of %v: %w", i, p.index(), id.Addr, err)))
 		}
-		in.Boundary = boundary(in.Boundary)
+		in.Boundary, in.Name, in.Description = boundary(in.Boundary), cmp.Or(name, in.Name), cmp.Or(description, in.Description)
+		rejected = rejected || holds && r.reject
 	}
+	return rejected
 }

@@ -14,12 +14,13 @@ const maxRemembered = 1 << 19
 // Enricher applies Knowledge to flows, and allocates only when it meets a new
 // exporter or interface. It is for one goroutine. What it puts in a flow never
 // changes, and keeps its address for as long as the Knowledge behind it holds;
-// only a truncated custom address lasts no longer than until the next After.
+// only its custom values may last no longer than until the next After.
 type Enricher struct {
 	source   Source
-	metadata *Knowledge // as of the last Before
+	metadata *Knowledge // as of the last Reject or Before
+	vlanMask uint16     // 0 unless some rule tells VLANs apart
 
-	exporters  map[schemas.ExporterID]*exporter
+	exporters  map[exporterKey]*exporter
 	remembered int
 
 	// Each has two slots for a flow: its source, then its destination.
@@ -27,78 +28,121 @@ type Enricher struct {
 	networks, places, geoASs []uint32
 	addresses                flat.Batch
 
-	truncated []byte // the custom addresses of the last After
+	// The custom addresses and values of the last After.
+	truncated []byte
+	custom    []schemas.CustomValue
 }
 
 // NewEnricher returns an Enricher that follows a source.
 func NewEnricher(source Source) *Enricher {
-	return &Enricher{source: source, exporters: map[schemas.ExporterID]*exporter{}}
+	return &Enricher{source: source, exporters: map[exporterKey]*exporter{}}
+}
+
+// Reject takes out the flows whose exporter, or either of whose interfaces, a rule
+// rejects, and calls rejected with each. The others keep their order, and are not changed.
+func (e *Enricher) Reject(flows []schemas.Flow, rejected func(*schemas.Flow)) []schemas.Flow {
+	if e.follow(); e.metadata.Classifier == nil || !e.metadata.Classifier.rejects {
+		return flows
+	}
+	var x *exporter
+	kept := 0
+	for i := range flows {
+		f := &flows[i]
+		if x == nil || !x.current(f, e.metadata) {
+			x = e.exporter(f)
+		}
+		if x.rejected || e.lookup(x, f.InIf, f.SrcVLAN, f.InInterface).rejected || e.lookup(x, f.OutIf, f.DstVLAN, f.OutInterface).rejected {
+			rejected(f)
+			continue
+		}
+		if kept != i {
+			flows[kept] = *f
+		}
+		kept++
+	}
+	return flows[:kept]
+}
+
+// follow takes the Knowledge of the moment.
+func (e *Enricher) follow() {
+	e.metadata, e.vlanMask = e.source.Knowledge(), 0
+	if c := e.metadata.Classifier; c != nil && c.usesVLAN {
+		e.vlanMask = ^uint16(0)
+	}
+	if e.remembered > maxRemembered {
+		e.exporters, e.remembered = map[exporterKey]*exporter{}, 0
+	}
 }
 
 // Before describes the flows' exporters and interfaces. It also takes the AS
 // numbers out of the flows, so that After can tell them from those that a route
 // lookup puts there in between.
 func (e *Enricher) Before(flows []schemas.Flow) {
-	e.metadata = e.source.Knowledge()
-	if e.remembered > maxRemembered {
-		e.exporters, e.remembered = map[schemas.ExporterID]*exporter{}, 0
-	}
+	e.follow()
 	e.flowAS = e.flowAS[:0]
 	e.addresses.Reset()
 	var x *exporter
 	for i := range flows {
 		f := &flows[i]
-		if x == nil || f.Exporter != x.id.Addr || f.Site != x.id.Site {
+		if x == nil || !x.current(f, e.metadata) {
 			x = e.exporter(f)
 		}
-		if x.metadata != e.metadata || (f.ExporterInfo != nil && f.ExporterInfo != x.reported) {
-			x.learn(e.metadata, f.ExporterInfo)
-		}
 		f.ExporterInfo = x.info
-		f.InInterface = e.lookup(x, f.InIf, f.InInterface)
-		f.OutInterface = e.lookup(x, f.OutIf, f.OutInterface)
+		f.InInterface = e.lookup(x, f.InIf, f.SrcVLAN, f.InInterface).result
+		f.OutInterface = e.lookup(x, f.OutIf, f.DstVLAN, f.OutInterface).result
 		e.flowAS = append(e.flowAS, f.SrcAS, f.DstAS)
 		f.SrcAS, f.DstAS = 0, 0
 		e.ask(f, i)
 	}
 }
 
+// exporter returns a flow's, brought up to date.
 func (e *Enricher) exporter(f *schemas.Flow) *exporter {
 	id := schemas.ExporterID{Site: f.Site, Addr: f.Exporter}
-	x, known := e.exporters[id]
+	key := exporterKey{id, f.Imported}
+	x, known := e.exporters[key]
 	if !known {
-		x = &exporter{id: id}
-		e.exporters[id] = x
+		x = &exporter{id: id, imported: f.Imported}
+		e.exporters[key] = x
 		e.remembered++
 	}
 	if !known || f.Time.Sub(x.seen).Abs() >= time.Second {
 		x.seen = f.Time
 		e.source.Seen(id, false)
 	}
+	if !x.current(f, e.metadata) {
+		x.learn(e.metadata, f.ExporterInfo)
+	}
 	return x
 }
 
-func (e *Enricher) lookup(x *exporter, index uint32, reported *schemas.Interface) *schemas.Interface {
+// unnamed stands for the interface of a flow that has no index.
+var unnamed described
+
+// lookup returns what is known of an interface. The pointer holds until the next call.
+func (e *Enricher) lookup(x *exporter, index uint32, vlan uint16, reported *schemas.Interface) *described {
 	if index == 0 {
-		return nil
+		return &unnamed
 	}
-	if d := x.slot(index); d.holds(index, reported) {
-		return d.result
+	p := port(index) | port(vlan&e.vlanMask)<<32
+	if d := x.slot(p); d.holds(p, reported) {
+		return d
 	}
-	d, known := x.interfaces[index]
-	if !d.holds(index, reported) {
+	d, known := x.interfaces[p]
+	if !d.holds(p, reported) {
 		if !known || d.reported == nil || *reported != *d.reported {
 			var listed bool
-			if d.result, listed = x.describe(index, reported); !listed {
+			if d, listed = x.describe(p, reported); !listed {
 				e.source.Seen(x.id, true)
 			}
 			e.remembered++
 		}
-		d.index, d.reported = index, reported
-		if x.interfaces[index] = d; len(x.recent) < 2*len(x.interfaces) {
+		d.port, d.reported = p, reported
+		if x.interfaces[p] = d; len(x.recent) < 2*len(x.interfaces) {
 			x.recent = make([]described, 2*len(x.recent))
 		}
 	}
-	*x.slot(index) = d
-	return d.result
+	slot := x.slot(p)
+	*slot = d
+	return slot
 }

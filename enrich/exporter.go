@@ -7,10 +7,17 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
+// exporterKey keeps what an imported file reports of an exporter from its live flows.
+type exporterKey struct {
+	schemas.ExporterID
+	imported bool
+}
+
 // exporter is an Enricher's memory of one exporter.
 type exporter struct {
-	id   schemas.ExporterID
-	seen schemas.Timestamp // when the Source was last told
+	id       schemas.ExporterID
+	imported bool
+	seen     schemas.Timestamp // when the Source was last told
 
 	// What the results were made from.
 	metadata    *Knowledge
@@ -18,24 +25,38 @@ type exporter struct {
 	reported    *schemas.ExporterInfo
 
 	info       *schemas.ExporterInfo
-	interfaces map[uint32]described
+	rejected   bool
+	interfaces map[port]described
 
 	// recent repeats some of interfaces, by the index's low bits. It is several
 	// times as fast as the map.
 	recent []described
 }
 
+// port is an interface's index, and above it a VLAN if some rule tells VLANs apart.
+type port uint64
+
+func (p port) index() uint32 { return uint32(p) }
+func (p port) vlan() uint16  { return uint16(p >> 32) }
+
 type described struct {
-	index            uint32
+	port             port
 	reported, result *schemas.Interface
+	rejected         bool
 }
 
 // holds reports whether d serves a flow. One that reports nothing leaves what earlier ones reported.
-func (d *described) holds(index uint32, reported *schemas.Interface) bool {
-	return d.index == index && (reported == d.reported || reported == nil)
+func (d *described) holds(p port, reported *schemas.Interface) bool {
+	return d.port == p && (reported == d.reported || reported == nil)
 }
 
-func (x *exporter) slot(index uint32) *described { return &x.recent[index&uint32(len(x.recent)-1)] }
+func (x *exporter) slot(p port) *described { return &x.recent[(p+p>>32*31)&port(len(x.recent)-1)] }
+
+// current reports whether x is a flow's exporter, and has nothing to learn from it or from k.
+func (x *exporter) current(f *schemas.Flow, k *Knowledge) bool {
+	return f.Exporter == x.id.Addr && f.Site == x.id.Site && f.Imported == x.imported &&
+		x.metadata == k && (f.ExporterInfo == nil || f.ExporterInfo == x.reported)
+}
 
 // learn brings x up to date, and forgets its interfaces if they may have changed.
 // A flow that reports nothing leaves what earlier ones reported.
@@ -65,16 +86,16 @@ func (x *exporter) learn(k *Knowledge, reported *schemas.ExporterInfo) {
 			Tenant: cmp.Or(info.Tenant, from.Tenant),
 		}
 	}
-	k.Classifier.classifyExporter(x.id, info)
-	x.info, x.interfaces, x.recent = info, map[uint32]described{}, make([]described, 8)
+	x.rejected = k.Classifier.classifyExporter(x.id, info)
+	x.info, x.interfaces, x.recent = info, map[port]described{}, make([]described, 8)
 }
 
-// describe merges and classifies what is known of an interface. It returns nil
+// describe merges and classifies what is known of an interface. The result is nil
 // if that is nothing.
-func (x *exporter) describe(index uint32, reported *schemas.Interface) (_ *schemas.Interface, listed bool) {
+func (x *exporter) describe(p port, reported *schemas.Interface) (d described, listed bool) {
 	var in schemas.Interface
 	for _, inventory := range x.inventories {
-		from, found := inventory.Interfaces[index]
+		from, found := inventory.Interfaces[p.index()]
 		if inventory.FromFlows && reported != nil {
 			from, found = *reported, true
 		}
@@ -88,9 +109,8 @@ func (x *exporter) describe(index uint32, reported *schemas.Interface) (_ *schem
 			Provider:     cmp.Or(in.Provider, from.Provider),
 		}
 	}
-	x.metadata.Classifier.classifyInterface(x.id, x.info, index, &in)
-	if in == (schemas.Interface{}) {
-		return nil, listed
+	if d.rejected = x.metadata.Classifier.classifyInterface(x.id, x.info, p, &in); in != (schemas.Interface{}) {
+		d.result = new(in)
 	}
-	return new(in), listed
+	return d, listed
 }

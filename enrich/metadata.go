@@ -26,6 +26,7 @@ type Knowledge struct {
 	Classifier  *Classifier
 	Networks    *Networks
 	Geo         *Geo
+	Lookups     []*Lookup // applied in order, so one may be keyed by the columns of another
 
 	// ASOrder lists the sources of an AS number, the most trusted first, from
 	// RouteRouter (any router's route), RouteFlow, RouteNetworks and RouteGeoIP.

@@ -62,16 +62,20 @@ var customNamePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
 // reservedNames are taken by what the tables add to a flow's own columns.
 var reservedNames = []string{"flows", "kafka_topic_id", "src_prefix_len", "dst_prefix_len", "ip_bytes_diff", "frame_bytes_diff"}
 
+// reservedForLookups matches the names of the rollups' own columns, and words of filters and of SQL.
+var reservedForLookups = regexp.MustCompile(`^(received|flows_\d+[mh]|f|and|or|not|in|has|like|between|true|false|null|inf|nan|all|distinct|select|from|case|interval)$`)
+
 // FlowColumns returns the built-in columns, less those turned off, and then the
 // custom ones. With neither argument it cannot fail.
 func FlowColumns(custom []CustomColumn, disabled []string) (Columns, error) {
 	all := slices.Clone(builtIn)
 	for i, c := range custom {
-		all = slices.DeleteFunc(all, func(b Column) bool { return b.yields && b.Name == c.Name })
+		lookup := c.Kind == CustomLookup
+		all = slices.DeleteFunc(all, func(b Column) bool { return b.yields && b.Name == c.Name && !lookup })
 		switch {
 		case !customNamePattern.MatchString(c.Name):
 			return nil, fmt.Errorf("custom column %q: a name is lower-case letters, digits and underscores, and starts with a letter", c.Name)
-		case all.Find(c.Name) != nil || slices.Contains(reservedNames, c.Name):
+		case all.Find(c.Name) != nil || slices.Contains(reservedNames, c.Name) || lookup && reservedForLookups.MatchString(c.Name):
 			return nil, fmt.Errorf("custom column %q: that name is taken", c.Name)
 		}
 		column, err := c.column(i)
@@ -114,6 +118,8 @@ func (c CustomColumn) column(i int) (Column, error) {
 		column.Kind, column.Type = KindText, "String"
 	case CustomAddress:
 		column.Kind, column.Type = KindAddress, "IPv6"
+	case CustomLookup:
+		column.Kind, column.Type, column.Rollup, column.Doc = KindText, "LowCardinality(String)", c.Rollup, "From a lookup table."
 	default:
 		return column, fmt.Errorf("custom column %q: kind %q is not number, text or address", c.Name, c.Kind)
 	}

@@ -137,6 +137,10 @@ type Receipt struct {
 	DroppedSamples uint64 // by an sFlow agent
 	Dropped        uint64 // datagrams, sets and records that the decoder gave up on
 
+	// A rate limit fills these in, after the decoder.
+	Resampled uint64 // those of Flows that it left out
+	Threshold uint64 // the most bytes that it let one smaller flow stand for
+
 	SamplingRate   uint32 // of the latest flow
 	SamplingSource SamplingSource
 }

@@ -84,7 +84,7 @@ type Flow struct {
 	DstNetwork   *Network
 
 	// Custom has one value for each configured CustomColumn, in their order,
-	// or none if the record held none of their fields.
+	// or fewer if the rest are empty.
 	Custom []CustomValue
 
 	// The Kafka record that yielded the flow. For data that waited for its
@@ -147,12 +147,13 @@ type Network struct {
 	Name, Role, Site, Tenant string
 }
 
-// CustomColumn maps a NetFlow or IPFIX field to a column of its own.
+// CustomColumn maps a NetFlow or IPFIX field, or a lookup table's value, to a column of its own.
 type CustomColumn struct {
 	Name       string
 	Enterprise uint32 // 0 for IANA and NetFlow v9 fields
 	Field      uint16
 	Kind       CustomKind
+	Rollup     bool // the rollups are grouped by it; only for CustomLookup
 }
 
 // CustomKind says how a custom column's field is read and stored.
@@ -163,6 +164,7 @@ const (
 	CustomNumber  CustomKind = "number"  // an unsigned integer of 1 to 8 bytes
 	CustomText    CustomKind = "text"    // a string, without trailing zero bytes
 	CustomAddress CustomKind = "address" // 4 or 16 bytes
+	CustomLookup  CustomKind = "lookup"  // text from a lookup table, and from no field
 )
 
 // CustomValue is a custom column's value: Number for CustomNumber, and the

@@ -25,8 +25,8 @@ groups:
         annotations: {summary: "Kafka lost records before {{ $labels.stage }} read them: {{ $labels.reason }}."}
       - alert: WeirDropsInput
         expr: |
-          increase(weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired"}[15m]) > 0
-          or (weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired"} > 0 unless weir_dropped_total offset 15m)
+          increase(weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired|rejected|rate_limit"}[15m]) > 0
+          or (weir_dropped_total{reason!~"socket_overflow|buffer_full|kafka_refused|retention|log_truncated|trimmed|history_expired|rejected|rate_limit"} > 0 unless weir_dropped_total offset 15m)
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.stage }} on {{ $labels.instance }} drops input: {{ $labels.reason }}."}
       - alert: WeirExporterGaps

@@ -8,6 +8,8 @@ tests:
       - {series: 'weir_dropped_total{stage="collect",reason="buffer_full"}', values: 7x40}
       - {series: 'weir_dropped_total{stage="enrich",reason="retention"}', values: 0x40}
       - {series: 'weir_dropped_total{stage="decode",reason="malformed"}', values: 7x40}
+      - {series: 'weir_dropped_total{stage="enrich",reason="rejected"}', values: 0+9x40}
+      - {series: 'weir_dropped_total{stage="enrich",reason="rate_limit"}', values: 0+9x40}
       - {series: 'weir_exporter_missed_total', values: 7x40}
       - {series: 'weir_exporter_last_seen_timestamp_seconds', values: 0+60x40}
       - {series: 'weir_interface_mismatches', values: 0x40}

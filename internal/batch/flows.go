@@ -53,7 +53,7 @@ func NewFlows(columns schemas.Columns) *Flows {
 		}
 		value := c.Field(p.flow)
 		if _, ok := value.(*schemas.CustomValue); ok {
-			b.encoders = append(b.encoders, &custom{column: c})
+			b.encoders = append(b.encoders, newCustom(c))
 			continue
 		}
 		switch c.Name {

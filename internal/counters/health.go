@@ -13,6 +13,8 @@ type Health struct {
 	Start           int64
 	Datagrams       uint64
 	HeldDatagrams   uint64
+	Rejected        uint64 // flows, by classifiers
+	RejectedBytes   uint64 // theirs as frames, scaled
 	FirstOffset     int64
 	LastOffset      int64
 
@@ -54,9 +56,7 @@ func (l *HealthLog) Add(r *schemas.Receipt, offset int64) {
 		h = &Health{Receipt: schemas.Receipt{Exporter: r.Exporter, Imported: r.Imported}, Start: start, FirstOffset: offset}
 		l.Resume(h)
 	}
-	if l.last = h; !h.unstored {
-		h.unstored, l.unstored = true, append(l.unstored, h)
-	}
+	l.touch(h)
 	if h.Time, h.LastOffset = max(h.Time, r.Time), offset; r.Flows > 0 || h.Flows == 0 { // some routers send only their counters by sFlow
 		h.Type = r.Type
 	}
@@ -65,11 +65,27 @@ func (l *HealthLog) Add(r *schemas.Receipt, offset int64) {
 	h.Missed += r.Missed
 	h.DroppedSamples += r.DroppedSamples
 	h.Dropped += r.Dropped
+	h.Resampled, h.Threshold = h.Resampled+r.Resampled, max(h.Threshold, r.Threshold)
 	if r.Held {
 		h.HeldDatagrams++
 	}
 	if r.SamplingRate != 0 {
 		h.SamplingRate, h.SamplingSource = r.SamplingRate, r.SamplingSource
+	}
+}
+
+// Reject counts a rejected flow in its exporter's latest row. Unlike Add, it cannot tell what
+// has been counted, so the figures can be off by the few seconds around a takeover.
+func (l *HealthLog) Reject(f *schemas.Flow) {
+	if h := l.open[healthKey{schemas.ExporterID{Site: f.Site, Addr: f.Exporter}, f.Imported}]; h != nil {
+		h.Rejected, h.RejectedBytes = h.Rejected+1, h.RejectedBytes+f.FrameBytes*uint64(f.SamplingRate)
+		l.touch(h)
+	}
+}
+
+func (l *HealthLog) touch(h *Health) {
+	if l.last = h; !h.unstored {
+		h.unstored, l.unstored = true, append(l.unstored, h)
 	}
 }
 

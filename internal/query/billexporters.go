@@ -23,6 +23,9 @@ type exporterRecord struct {
 // longestSilence is how long before a period an exporter that is still due may have been last heard.
 const longestSilence = 92 * day
 
+// equivalentRate is the sampling of full-size packets that is as coarse as an exporter's own and its rate limit's together.
+const equivalentRate = "toUInt32(least(maxIf(sampling_rate + intDiv(resampling_threshold + 1499, 1500), flows > 0), 0xffffffff))"
+
 // exporters reads the record of a period, once.
 func (b *biller) exporters(ctx context.Context, p Period) (r *exporterRecord, err error) {
 	if r = b.records[p]; r != nil {
@@ -40,7 +43,7 @@ func (b *biller) exporters(ctx context.Context, p Period) (r *exporterRecord, er
 	var times []uint32
 	b.records[p] = r
 	return r, b.lookUp(ctx, "SELECT toString(exporter), max(Rate), arraySort(groupArrayIf(toUnixTimestamp(time), Lossy)) FROM "+nested(
-		"SELECT exporter, time, maxIf(sampling_rate, flows > 0) AS Rate, sum(missed) > 0 OR sum(dropped + dropped_samples) > 0 AS Lossy\n"+
+		"SELECT exporter, time, "+equivalentRate+" AS Rate, sum(missed) > 0 OR sum(dropped + dropped_samples) > 0 AS Lossy\n"+
 			"FROM exporter_health FINAL WHERE "+b.during(p)+" GROUP BY exporter, time")+" GROUP BY exporter",
 		func() { r.rates[exporter], r.lossy[exporter] = rate, samplesAt(times) }, &exporter, &rate, &times)
 }

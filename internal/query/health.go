@@ -22,10 +22,13 @@ type HealthSample struct {
 	Missed         uint64    `json:"missed" doc:"Sequence numbers that never arrived."`
 	DroppedSamples uint64    `json:"dropped_samples" doc:"By an sFlow agent."`
 	Dropped        uint64    `json:"dropped" doc:"Datagrams, data sets and records that Weir could not decode or set aside."`
+	Rejected       uint64    `json:"rejected" doc:"Flows that classifiers rejected."`
+	Resampled      uint64    `json:"resampled" doc:"Flows that a rate limit left out. Those that it kept stand for them."`
 	SamplingRate   uint32    `json:"sampling_rate" doc:"Of the latest flow."`
 	SamplingSource string    `json:"sampling_source"`
 
-	forgotten bool
+	forgotten                bool
+	rejectedBytes, threshold uint64
 }
 
 // health reads each exporter's stored samples, in order. The keys have no Index.
@@ -36,11 +39,13 @@ func (j *job) health(ctx context.Context, p Period) (map[InterfaceID][]HealthSam
 	j.Tables = appendNew(j.Tables, schemas.TableExporterHealth)
 	err := j.run(ctx, `WITH (flows > 0, last_seen) AS Latest
 SELECT toString(site), toString(exporter), time, toString(argMax(flow_type, Latest)), sum(datagrams), sum(flows), toUInt64(greatest(sum(missed), 0)),
-  sum(dropped_samples), sum(dropped), argMax(sampling_rate, Latest), toString(argMax(sampling_source, Latest)), toBool(argMax(forgotten, last_seen))
+  sum(dropped_samples), sum(dropped), argMax(sampling_rate, Latest), toString(argMax(sampling_source, Latest)), toBool(argMax(forgotten, last_seen)),
+  sum(rejected), sum(rejected_bytes), sum(resampled), max(resampling_threshold)
 FROM exporter_health FINAL WHERE `+j.during(p)+" GROUP BY site, exporter, time ORDER BY time", func() {
 		h.Site, h.Exporter, h.State = id.Site, address(id.Exporter), "seen"
 		all[id] = append(all[id], h)
-	}, &id.Site, &id.Exporter, &h.Time, &h.Protocol, &h.Datagrams, &h.Flows, &h.Missed, &h.DroppedSamples, &h.Dropped, &h.SamplingRate, &h.SamplingSource, &h.forgotten)
+	}, &id.Site, &id.Exporter, &h.Time, &h.Protocol, &h.Datagrams, &h.Flows, &h.Missed, &h.DroppedSamples, &h.Dropped, &h.SamplingRate, &h.SamplingSource, &h.forgotten,
+		&h.Rejected, &h.rejectedBytes, &h.Resampled, &h.threshold)
 	return all, err
 }
 
@@ -102,13 +107,13 @@ func (e *Engine) ExporterHealth(ctx context.Context, q HealthQuestion, now time.
 
 // Table returns the answer as rows.
 func (list *ExporterHealth) Table() *Table {
-	t := &Table{Notes: list.Notes, Columns: strings.Fields("time exporter state datagrams flows missed dropped_samples dropped sampling_rate sampling_source protocol site")}
+	t := &Table{Notes: list.Notes, Columns: strings.Fields("time exporter state datagrams flows missed dropped_samples dropped sampling_rate sampling_source protocol site rejected resampled")}
 	for _, h := range list.Samples {
 		figures := []any{h.Missed, h.DroppedSamples, h.Dropped, h.SamplingRate}
 		if h.Datagrams == 0 { // what it lost meanwhile shows when it is heard again
 			figures = make([]any, len(figures))
 		}
-		t.add(slices.Concat([]any{h.Time, h.Exporter, h.State, h.Datagrams, h.Flows}, figures, []any{h.SamplingSource, h.Protocol, h.Site})...)
+		t.add(slices.Concat([]any{h.Time, h.Exporter, h.State, h.Datagrams, h.Flows}, figures, []any{h.SamplingSource, h.Protocol, h.Site, h.Rejected, h.Resampled})...)
 	}
 	return t
 }

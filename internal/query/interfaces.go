@@ -29,7 +29,7 @@ type Load struct {
 	Discards Rate `json:"discards" doc:"Packets, in the range. Null without counters, as is errors."`
 	Errors   Rate `json:"errors"`
 
-	Verdict         reconcile.Verdict `json:"verdict" enum:"unknown,agrees,too_little,counted_elsewhere,wrong_rate,missing_rate,direction_not_sampled,port_not_sampled,double_sampling,export_loss,not_ip,no_flows"`
+	Verdict         reconcile.Verdict `json:"verdict" enum:"unknown,agrees,too_little,counted_elsewhere,rejected,wrong_rate,missing_rate,direction_not_sampled,port_not_sampled,double_sampling,export_loss,not_ip,no_flows"`
 	Reason          string            `json:"reason" doc:"The verdict in words."`
 	ComparedSeconds int64             `json:"compared_seconds" doc:"The time that has both counters and complete flows. The next figures are of that time."`
 	Counters        Rate              `json:"counters" doc:"In bit/s."`

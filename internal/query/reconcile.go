@@ -312,6 +312,7 @@ func summarizeHealth(health []HealthSample, counts func(HealthSample) bool) *rec
 			e.SeveralRates = e.SeveralRates || e.Rate != 0 && e.Rate != h.SamplingRate
 			e.Rate, e.RateSource, e.SFlow = max(e.Rate, h.SamplingRate), h.SamplingSource, strings.HasPrefix(h.Protocol, "sflow")
 		}
+		e.RejectedBytes, e.Threshold = e.RejectedBytes+float64(h.rejectedBytes), max(e.Threshold, float64(h.threshold))
 		// Sequence numbers count records in NetFlow v5 and IPFIX, and datagrams in the others.
 		missed, perDatagram := float64(h.Missed), float64(h.Flows)/float64(max(h.Datagrams-min(h.Dropped, h.Datagrams), 1))
 		if h.Protocol != schemas.NetFlow5.String() && h.Protocol != schemas.IPFIX.String() {

@@ -18,6 +18,7 @@ const (
 	Agrees    Verdict = "agrees"            // within the tolerance
 	TooLittle Verdict = "too_little"        // the traffic is too small to tell
 	Elsewhere Verdict = "counted_elsewhere" // flows name its bundle, its members or its subinterfaces
+	Rejected  Verdict = "rejected"          // what classifiers rejected can make up the shortfall
 )
 
 // The causes of a difference.
@@ -92,6 +93,9 @@ type Exporter struct {
 	SFlow        bool    // each record is one packet
 	Loss         float64 // the share of its export that was lost on the way, or dropped by Weir
 	Heard        bool    // it has sent datagrams
+
+	RejectedBytes float64 // in the flows that classifiers rejected, as frames
+	Threshold     float64 // the most bytes that a rate limit let one smaller flow stand for
 }
 
 const (
@@ -131,7 +135,15 @@ func (e *Exporter) samples(s *Side) float64 {
 	if e.SFlow {
 		return s.Flows.Records
 	}
-	return max(s.Flows.Packets/float64(max(e.Rate, 1)), s.Flows.Records)
+	return max(e.due(s.Flows.Packets, s.Flows.FrameBytes), s.Flows.Records)
+}
+
+// due is how many samples some traffic should yield, after the exporter's sampling and any rate limit's.
+func (e *Exporter) due(packets, bytes float64) float64 {
+	if e.Threshold > 0 {
+		return min(packets/float64(max(e.Rate, 1)), bytes/e.Threshold)
+	}
+	return packets / float64(max(e.Rate, 1))
 }
 
 // noise is four standard errors of a sum of sampled packets of mixed sizes, as a share.
@@ -146,14 +158,16 @@ func near(ratio, to, tolerance float64) bool {
 // measure gives a verdict unless the side differs.
 func (e *Exporter) measure(s *Side) {
 	if s.Seconds == 0 {
-		if s.Verdict = Unknown; s.Uncovered {
+		if s.Verdict = Unknown; s.Uncovered && e.RejectedBytes > 0 {
+			s.Verdict = Rejected
+		} else if s.Uncovered {
 			s.Verdict = NoFlows
 		}
 		return
 	}
 	s.Layer, s.FlowBytes = s.chooseLayer()
 	samples := e.samples(s)
-	if e.SFlow && samples > 0 {
+	if e.SFlow && samples > 0 && e.Threshold == 0 {
 		s.Rate = s.Flows.Packets / samples
 	} else if !e.SeveralRates {
 		s.Rate = float64(e.Rate)
@@ -163,7 +177,7 @@ func (e *Exporter) measure(s *Side) {
 	if packets == 0 {
 		packets = s.Octets / 1500
 	}
-	switch due := packets / float64(max(e.Rate, 1)); {
+	switch due := e.due(packets, s.Octets); {
 	case s.Octets == 0 && samples >= leastSamples: // some agents list counters that they do not keep
 		s.Verdict = Unknown
 	case due < leastSamples && samples < leastSamples:
@@ -172,6 +186,8 @@ func (e *Exporter) measure(s *Side) {
 		s.Verdict = Agrees
 	case math.Abs(s.Octets-s.FlowBytes) < controlBytes*float64(s.Seconds):
 		s.Verdict = TooLittle
+	case e.RejectedBytes > 0 && s.Ratio() < 1 && (s.FlowBytes+e.RejectedBytes)*(1+min(s.Tolerance, 0.5)) >= s.Octets:
+		s.Verdict = Rejected
 	}
 }
 

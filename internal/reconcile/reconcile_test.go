@@ -59,6 +59,10 @@ func TestJudgeNamesTheCause(t *testing.T) {
 			"agrees agrees counted_elsewhere counted_elsewhere port_not_sampled port_not_sampled"},
 		{"a bundle of sampled members", Exporter{Rate: 1000, Ports: []*Port{port(1, 1), with(port(0, 0), func(p *Port) { p.Name = "bond0" })}},
 			"agrees agrees counted_elsewhere counted_elsewhere"},
+		{"a rejected port, and the way to it", Exporter{Rate: 1000, RejectedBytes: 2e8 * 818, Ports: []*Port{port(0.5, 0.5), port(0, 0)}}, strings.Repeat("rejected ", 4)},
+		{"a little is rejected, and the rate is wrong", Exporter{Rate: 1000, RejectedBytes: 1e6, Ports: all(0.1)}, strings.Repeat("wrong_rate:10000 ", 4)},
+		{"a rejected exporter", Exporter{Heard: true, RejectedBytes: 1, Ports: []*Port{{Sides: [2]Side{{Uncovered: true}, {}}}}}, "rejected unknown"},
+		{"a rate limit's error", Exporter{Rate: 1, Threshold: 1e8, Ports: all(0.9)}, "agrees agrees agrees agrees"},
 		{"only keepalives", Exporter{Rate: 1, Ports: []*Port{{Sides: [2]Side{{Seconds: 3600, Octets: 5e6, Packets: 5e4}, {}}}}}, "too_little unknown"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

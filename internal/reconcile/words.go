@@ -26,6 +26,7 @@ func (e *Exporter) Reason(s *Side) string {
 	return map[Verdict]string{
 		TooLittle:           "It has too little traffic to compare.",
 		Elsewhere:           "No flow names it, and its traffic fits within that of the bundles, members or subinterfaces that flows name.",
+		Rejected:            "Classifiers reject enough of its exporter's flows to make up the shortfall.",
 		WrongRate:           rate,
 		MissingRate:         fmt.Sprintf("The exporter gives no sampling rate, and %d would fit.", s.FittingRate),
 		DirectionNotSampled: "This direction is not sampled, and other ports' records do not make up for it.",

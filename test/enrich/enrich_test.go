@@ -137,6 +137,10 @@ func TestConfigCheck(t *testing.T) {
 		{"interface.description", "interface.descr", "weir.yaml:14: enrich.classifiers.interfaces[0].when: interface has no field descr"},
 		{"[networks.csv]", "[names.csv]", "names.csv:1: no header row"},
 		{"raw_ingress", "bytes", `weir.yaml:18: enrich.custom_columns: custom column "bytes": that name is taken`},
+		{"  truncate", "  lookups: {file: names.csv, keys: [asn], columns: [owner]}\n  truncate", `enrich.lookups[0].keys[0]: flows have no column "asn"`},
+		{"  truncate", "  lookups: {file: names.csv, keys: [dst_as], columns: [site]}\n  truncate", `enrich.lookups[0].columns: custom column "site": that name is taken`},
+		{"  truncate", "  lookups: {file: networks.csv, keys: [dst_as], columns: [x=name, y]}\n  truncate", "networks.csv:2: the header has no column y"},
+		{"  truncate", "  gnmi: {models: {name: x, interfaces: {index: '/a[b/c'}}}\n  truncate", `enrich.gnmi.models[0].interfaces[0].index: "/a[b/c" is not a path`},
 		{"  truncate", "  gnmi: {targets: {tls: {ca_file: none.pem}}}\n  truncate", "enrich.gnmi.targets[0].tls.ca_file: open"},
 	} {
 		save(strings.Replace(settings, tc.old, tc.new, 1))

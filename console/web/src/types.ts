@@ -581,6 +581,10 @@ export interface HealthSample {
   /** Sequence numbers that never arrived. */
   missed: number;
   protocol: string;
+  /** Flows that classifiers rejected. */
+  rejected: number;
+  /** Flows that a rate limit left out. Those that it kept stand for them. */
+  resampled: number;
   /** Of the latest flow. */
   sampling_rate: number;
   sampling_source: string;
@@ -786,7 +790,7 @@ export interface Load {
   reason: string;
   /** How far the ratio may be from 1, given the sampling and the time compared. */
   tolerance: number | null;
-  verdict: "unknown" | "agrees" | "too_little" | "counted_elsewhere" | "wrong_rate" | "missing_rate" | "direction_not_sampled" | "port_not_sampled" | "double_sampling" | "export_loss" | "not_ip" | "no_flows";
+  verdict: "unknown" | "agrees" | "too_little" | "counted_elsewhere" | "rejected" | "wrong_rate" | "missing_rate" | "direction_not_sampled" | "port_not_sampled" | "double_sampling" | "export_loss" | "not_ip" | "no_flows";
 }
 
 export interface Mismatch {

@@ -33,6 +33,7 @@ type Exporter struct {
 // Interface is what a condition sees as interface.
 type Interface struct {
 	Index        int    `expr:"index"`
+	VLAN         int    `expr:"vlan"`
 	Name         string `expr:"name"`
 	Description  string `expr:"description"`
 	Speed        int    `expr:"speed"`
@@ -69,7 +70,11 @@ type Rule struct {
 	condition *vm.Program // nil always holds
 	patterns  []*regexp.Regexp
 	values    []Value
+	usesVLAN  bool
 }
+
+// UsesVLAN reports whether the rule's condition or values name the interface's VLAN.
+func (r *Rule) UsesVLAN() bool { return r.usesVLAN }
 
 // Compiler makes rules for subjects like its example. It compiles a condition
 // once, however many rules repeat it.
@@ -90,9 +95,9 @@ func (c *Compiler) Compile(when string, values ...Value) (*Rule, error) {
 	if err != nil {
 		return nil, fmt.Errorf("when: %w", err)
 	}
-	r := &Rule{shared.condition, shared.patterns, values}
+	r := &Rule{shared.condition, shared.patterns, values, shared.usesVLAN}
 	for _, v := range values {
-		if err := r.checkTemplate(v.Template); err != nil {
+		if err := r.checkTemplate(v.Template, c.Example); err != nil {
 			return nil, fmt.Errorf("%s: %w", v.Key, err)
 		}
 	}
@@ -158,6 +163,10 @@ func (p *patcher) Visit(node *ast.Node) {
 			Arguments: []ast.Node{n.Left, &ast.IntegerNode{Value: len(p.rule.patterns)}},
 		})
 		p.rule.patterns = append(p.rule.patterns, pattern)
+	case *ast.MemberNode:
+		if name, constant := n.Property.(*ast.StringNode); constant && name.Value == "vlan" {
+			p.rule.usesVLAN = true
+		}
 	case *ast.CallNode:
 		if callee, ok := n.Callee.(*ast.IdentifierNode); ok && callee.Value == "inSubnet" && len(n.Arguments) == 2 {
 			if subnet, constant := n.Arguments[1].(*ast.StringNode); constant {
@@ -175,9 +184,9 @@ func (p *patcher) fail(at ast.Node, err error) bool {
 	return err != nil
 }
 
-// Apply runs the rule. If it holds, it fills those targets that are empty. They
-// go with the rule's values, in order.
-func (r *Rule) Apply(subject Subject, targets ...*string) error {
+// Apply runs the rule, and reports whether it holds. If so, it fills those targets
+// that are empty. They go with the rule's values, in order.
+func (r *Rule) Apply(subject Subject, targets ...*string) (holds bool, _ error) {
 	captures := map[string]string{}
 	capture := func(text string, index int) bool {
 		pattern := r.patterns[index]
@@ -190,16 +199,16 @@ func (r *Rule) Apply(subject Subject, targets ...*string) error {
 	if r.condition != nil {
 		result, err := expr.Run(r.condition, subject.variables(capture))
 		if e, ok := errors.AsType[*file.Error](err); ok {
-			return errors.New(e.Message) // on one line, for the status
+			return false, errors.New(e.Message) // on one line, for the status
 		}
 		if holds, _ := result.(bool); !holds {
-			return err
+			return false, err
 		}
 	}
 	for i, target := range targets {
 		if *target == "" {
-			*target = expand(r.values[i].Template, captures)
+			*target = expand(r.values[i].Template, captures, subject)
 		}
 	}
-	return nil
+	return true, nil
 }

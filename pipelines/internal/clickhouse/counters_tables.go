@@ -35,7 +35,7 @@ func (t *Table) layOutCounters() {
 		add("DateTime64(3, 'UTC')", "CODEC(Delta, ZSTD(1))", "last_seen")
 		add("UInt64", counted, "datagrams", "flows")
 		add("Int64", packed, "missed")
-		add("UInt64", counted, "dropped_samples", "dropped", "held")
+		add("UInt64", counted, "dropped_samples", "dropped", "held", "rejected", "rejected_bytes", "resampled", "resampling_threshold")
 		add("UInt32", packed, "sampling_rate")
 		add(text, packed, "sampling_source", "flow_type")
 		add("Bool", packed, "imported", "forgotten")

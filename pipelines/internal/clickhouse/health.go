@@ -18,6 +18,7 @@ func (s *Store) SaveHealth(ctx context.Context, partition int32, rows []*counter
 func healthRow(h *counters.Health, partition int32, forgotten bool) []any {
 	return []any{
 		time.Unix(h.Start, 0), h.Exporter.Site, asIPv6(h.Exporter.Addr), h.Time.Time(), h.Datagrams, h.Flows, h.Missed, h.DroppedSamples, h.Dropped, h.HeldDatagrams,
+		h.Rejected, h.RejectedBytes, h.Resampled, h.Threshold,
 		h.SamplingRate, h.SamplingSource.String(), h.Type.String(), h.Imported, forgotten, partition, h.FirstOffset, h.LastOffset,
 	}
 }
@@ -29,6 +30,7 @@ func (s *Store) LoadHealth(ctx context.Context, partition int32, since time.Time
 		Start, Missed, First, Last                      int64
 		Seen                                            time.Time
 		Datagrams, Flows, DroppedSamples, Dropped, Held uint64
+		Rejected, RejectedBytes, Resampled, Threshold   uint64
 		Rate                                            uint32
 		Imported                                        bool
 	}
@@ -36,7 +38,8 @@ func (s *Store) LoadHealth(ctx context.Context, partition int32, since time.Time
 	err := s.readShard(ctx, partition, schemas.TableExporterHealth, &rows,
 		`SELECT toString(site) AS Site, toString(exporter) AS Address, toString(sampling_source) AS Source, toInt64(time) AS Start, missed AS Missed,
   first_offset AS First, last_offset AS Last, last_seen AS Seen, datagrams AS Datagrams, flows AS Flows, dropped_samples AS DroppedSamples,
-  dropped AS Dropped, held AS Held, sampling_rate AS Rate, imported AS Imported, toString(flow_type) AS Protocol
+  dropped AS Dropped, held AS Held, sampling_rate AS Rate, imported AS Imported, toString(flow_type) AS Protocol,
+  rejected AS Rejected, rejected_bytes AS RejectedBytes, resampled AS Resampled, resampling_threshold AS Threshold
 FROM %s WHERE kafka_partition = ? AND time >= toDateTime(?) AND datagrams > 0
 ORDER BY if(imported, 0, toInt64(last_seen)) DESC, last_offset DESC LIMIT 1 BY site, exporter, imported`, partition, max(since.Unix(), 0))
 	for _, r := range rows {
@@ -44,6 +47,7 @@ ORDER BY if(imported, 0, toInt64(last_seen)) DESC, last_offset DESC LIMIT 1 BY s
 			Time: schemas.At(r.Seen), Exporter: exporterID(r.Site, r.Address), Imported: r.Imported,
 			Flows: r.Flows, Missed: r.Missed, DroppedSamples: r.DroppedSamples, Dropped: r.Dropped, SamplingRate: r.Rate,
 		}}
+		h.Rejected, h.RejectedBytes, h.Resampled, h.Threshold = r.Rejected, r.RejectedBytes, r.Resampled, r.Threshold
 		h.SamplingSource, h.Type = named[schemas.SamplingSource](r.Source), named[schemas.FlowType](r.Protocol)
 		l.Resume(h)
 	}

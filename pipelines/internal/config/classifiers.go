@@ -25,6 +25,7 @@ type ExporterRule struct {
 	Role   string `koanf:"role" doc:"The value of exporter_role."`
 	Region string `koanf:"region" doc:"The value of exporter_region."`
 	Tenant string `koanf:"tenant" doc:"The value of exporter_tenant."`
+	Reject bool   `koanf:"reject" doc:"Store none of its flows."`
 }
 
 // InterfaceRule classifies the interfaces for which its condition holds.
@@ -33,6 +34,9 @@ type InterfaceRule struct {
 	Boundary     string `koanf:"boundary" doc:"external or internal."`
 	Connectivity string `koanf:"connectivity" doc:"The kind of link, such as transit, pni or ix."`
 	Provider     string `koanf:"provider" doc:"Who is at the other end."`
+	Name         string `koanf:"name" doc:"A name in place of the one that the interface has."`
+	Description  string `koanf:"description" doc:"A description in place of the one that it has."`
+	Reject       bool   `koanf:"reject" doc:"Store no flow that enters or leaves by it."`
 }
 
 // Compile makes the rules ready to run.

@@ -13,8 +13,9 @@ import (
 // Enrich sets where a flow's context comes from.
 type Enrich struct {
 	Exporters     []Exporter     `koanf:"exporters" doc:"Settings for exporters, by subnet. An exporter takes each from the longest subnet that sets it."`
+	Inventory     Inventory      `koanf:"inventory"`
 	Sampling      []Sampling     `koanf:"sampling" doc:"Sampling rates for exporters, by subnet. An exporter takes each from the longest subnet that sets it."`
-	MetadataOrder []string       `koanf:"metadata_order" doc:"Sources of exporter and interface names, descriptions and speeds: static, options, snmp and gnmi. Each value comes from the first that has it."`
+	MetadataOrder []string       `koanf:"metadata_order" doc:"Sources of exporter and interface names, descriptions and speeds: static (enrich.exporters, then enrich.inventory), options, snmp and gnmi. Each value comes from the first that has it."`
 	SNMP          SNMP           `koanf:"snmp"`
 	GNMI          GNMI           `koanf:"gnmi"`
 	Classifiers   Classifiers    `koanf:"classifiers"`
@@ -26,6 +27,7 @@ type Enrich struct {
 	ASNamesURL    string         `koanf:"as_names_url" doc:"A list of AS names to fetch each day, such as https://ftp.ripe.net/ripe/asnames/asn.txt. Its names replace the built-in ones and those of the GeoIP files."`
 	Truncate      Truncate       `koanf:"truncate"`
 	Custom        []CustomColumn `koanf:"custom_columns" doc:"New columns, each filled from a NetFlow v9 or IPFIX field."`
+	Lookups       []Lookup       `koanf:"lookups" doc:"Tables that give flows new columns, by the values of other columns. They apply in order."`
 
 	DisabledColumns []string `koanf:"disabled_columns" doc:"Columns of the flows table to leave empty."`
 }
@@ -60,8 +62,11 @@ func defaultEnrich() Enrich {
 	}
 }
 
-// CustomColumns returns the configured columns, in their order.
-func (e *Enrich) CustomColumns() []schemas.CustomColumn {
+// CustomColumns returns the configured columns, in their order: FieldColumns, then those of the lookup tables.
+func (e *Enrich) CustomColumns() []schemas.CustomColumn { return e.ColumnsBefore(len(e.Lookups)) }
+
+// FieldColumns returns the columns that a decoder fills.
+func (e *Enrich) FieldColumns() []schemas.CustomColumn {
 	var columns []schemas.CustomColumn
 	for _, c := range e.Custom {
 		kind := schemas.CustomKind(c.Type)
@@ -77,6 +82,7 @@ func (e *Enrich) validate() error {
 	e.GeoIP.Files = distinct(e.GeoIP.Files, filepath.Clean)
 	return errors.Join(
 		each("enrich.exporters", e.Exporters, (*Exporter).validate),
+		e.Inventory.validate(),
 		each("enrich.sampling", e.Sampling, (*Sampling).validate),
 		someOf("enrich.metadata_order", e.MetadataOrder, "static", "options", "snmp", "gnmi"),
 		e.SNMP.validate(),
@@ -108,8 +114,11 @@ func (e *Enrich) validateColumns() error {
 	if err != nil {
 		return err
 	}
-	if _, err := schemas.FlowColumns(e.CustomColumns(), nil); err != nil {
+	if _, err := schemas.FlowColumns(e.FieldColumns(), nil); err != nil {
 		return fmt.Errorf("enrich.custom_columns: %w", err)
+	}
+	if err := e.validateLookups(); err != nil {
+		return err
 	}
 	_, err = schemas.FlowColumns(e.CustomColumns(), e.DisabledColumns)
 	return require(err == nil, "enrich.disabled_columns", "%v", err)

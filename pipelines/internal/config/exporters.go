@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -74,6 +75,8 @@ type Sampling struct {
 	Scope   `koanf:",squash"`
 	Force   uint32 `koanf:"force" doc:"The rate to store, whatever the exporter says."`
 	Default uint32 `koanf:"default" doc:"The rate to store when the exporter gives none."`
+
+	RateLimit uint32 `koanf:"rate_limit" doc:"The most flows a second to store of each exporter. Above it they are sampled again, and their sampling rate is raised to match. 0 means no limit."`
 }
 
 func (e *Exporter) validate(key string) error {
@@ -97,5 +100,17 @@ func (e *Exporter) validate(key string) error {
 }
 
 func (s *Sampling) validate(key string) error {
-	return require(s.Force > 0 || s.Default > 0, key, "give force or default")
+	return require(s.Force > 0 || s.Default > 0 || s.RateLimit > 0, key, "give force, default or rate_limit")
+}
+
+// Inventory says where else exporters and their interfaces are described.
+type Inventory struct {
+	Files   []string     `koanf:"files" doc:"CSV or JSON files of exporters and interfaces. enrich.exporters overrides them. A file is read again when it changes."`
+	Sources []HTTPSource `koanf:"sources" doc:"HTTP sources of the same CSV or JSON, or NetBox's list of devices. Files override them."`
+}
+
+func (i *Inventory) validate() error {
+	err := each("enrich.inventory.sources", i.Sources, (*HTTPSource).validate)
+	i.Files, i.Sources = distinctLast(i.Files, filepath.Clean), distinctLast(i.Sources, func(s HTTPSource) string { return s.URL })
+	return err
 }

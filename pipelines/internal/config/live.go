@@ -15,6 +15,7 @@ var reloadable = []string{
 	"worker.batch_rows",
 	"worker.batch_interval",
 	"enrich.exporters",
+	"enrich.inventory",
 	"enrich.sampling",
 	"enrich.metadata_order",
 	"enrich.snmp",

@@ -10,9 +10,9 @@ import (
 
 // Networks says where the operator's own names for prefixes come from.
 type Networks struct {
-	Prefixes []Network       `koanf:"prefixes" doc:"Networks given here. For one prefix they override the overlay's store, then files, then sources."`
-	Files    []string        `koanf:"files" doc:"CSV or JSON files with prefix, name, role, site, tenant, asn, vrf and status. A file is read again when it changes."`
-	Sources  []NetworkSource `koanf:"sources" doc:"HTTP sources of the same CSV or JSON, or NetBox's list of prefixes."`
+	Prefixes []Network    `koanf:"prefixes" doc:"Networks given here. For one prefix they override the overlay's store, then files, then sources."`
+	Files    []string     `koanf:"files" doc:"CSV or JSON files with prefix, name, role, site, tenant, asn, vrf and status. A file is read again when it changes."`
+	Sources  []HTTPSource `koanf:"sources" doc:"HTTP sources of the same CSV or JSON, or NetBox's list of prefixes."`
 }
 
 // Network describes a prefix. What it leaves empty comes from the prefixes that cover it.
@@ -26,8 +26,8 @@ type Network struct {
 	VRF    string `koanf:"vrf" doc:"The VRF that it is in: a name, a route distinguisher, or both as in blue (65000:1). Empty means none."`
 }
 
-// NetworkSource is a list of networks that is fetched over HTTP.
-type NetworkSource struct {
+// HTTPSource is a list that is fetched over HTTP.
+type HTTPSource struct {
 	URL           string        `koanf:"url" doc:"The first page. Further pages are found from the JSON's next, or from a Link header."`
 	Authorization Secret        `koanf:"authorization" doc:"The Authorization header, such as Token 0123abcd for NetBox."`
 	Interval      time.Duration `koanf:"interval" doc:"How often it is fetched. 0 means 10m."`
@@ -55,17 +55,17 @@ func distinctLast[T any](items []T, key func(T) string) []T {
 func (n *Networks) validate() error {
 	defer func() { // afterwards, so that errors count the items as they were written
 		n.Files = distinctLast(n.Files, filepath.Clean)
-		n.Sources = distinctLast(n.Sources, func(s NetworkSource) string { return s.URL })
+		n.Sources = distinctLast(n.Sources, func(s HTTPSource) string { return s.URL })
 	}()
 	return errors.Join(
 		each("enrich.networks.prefixes", n.Prefixes, func(p *Network, key string) error {
 			return require(p.Prefix.IsValid(), key, "give a prefix")
 		}),
-		each("enrich.networks.sources", n.Sources, (*NetworkSource).validate),
+		each("enrich.networks.sources", n.Sources, (*HTTPSource).validate),
 	)
 }
 
-func (s *NetworkSource) validate(key string) error {
+func (s *HTTPSource) validate(key string) error {
 	u, err := url.Parse(s.URL)
 	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return require(false, key+".url", "must be an http or https URL")

@@ -19,17 +19,17 @@ type CounterPoll struct {
 }
 
 // CounterPolls lists those that the settings give for an exporter.
-func CounterPolls(c *config.Enrich, id schemas.ExporterID) (polls []CounterPoll) {
+func (m *Service) CounterPolls(c *config.Enrich, id schemas.ExporterID) (polls []CounterPoll) {
 	if targets := config.Covering(c.SNMP.Targets, id.Site, id.Addr); len(targets) > 0 && c.SNMP.CounterInterval > 0 {
 		polls = append(polls, CounterPoll{schemas.CountersSNMP, c.SNMP.CounterInterval, func(ctx context.Context) ([]schemas.CounterReading, error) {
-			return snmp.Counters(ctx, id.Addr, targets[0], c.SNMP.Timeout)
+			return snmp.Ask(ctx, &m.communities, id, targets[0], c.SNMP.Timeout, snmp.Counters)
 		}})
 	}
 	if targets := config.Covering(c.GNMI.Targets, id.Site, id.Addr); len(targets) > 0 && c.GNMI.CounterInterval > 0 {
 		polls = append(polls, CounterPoll{schemas.CountersGNMI, c.GNMI.CounterInterval, func(ctx context.Context) ([]schemas.CounterReading, error) {
 			ctx, cancel := context.WithTimeout(ctx, c.GNMI.Timeout)
 			defer cancel()
-			return gnmi.Counters(ctx, id.Addr, targets[0])
+			return gnmi.Counters(ctx, id.Addr, targets[0], c.GNMI.Models...)
 		}})
 	}
 	return polls

@@ -31,5 +31,5 @@ func DecoderConfig(c *config.Config) ingest.DecoderConfig {
 			Site: s.Site, Subnet: s.Subnet.Prefix, SamplingRate: s.Force, DefaultSamplingRate: s.Default,
 		})
 	}
-	return ingest.DecoderConfig{Limits: c.Decode.Limits(), Exporters: options, Custom: c.Enrich.CustomColumns()}
+	return ingest.DecoderConfig{Limits: c.Decode.Limits(), Exporters: options, Custom: c.Enrich.FieldColumns()}
 }

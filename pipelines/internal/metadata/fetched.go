@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/pipelines/internal/metadata/device"
+	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -19,15 +20,18 @@ const (
 	kindGNMI = "gnmi" // a device.Device
 	kindList = "http" // a list of listRow
 
-	kindASNames = "as_names" // an object of names by number
+	kindASNames   = "as_names"  // an object of names by number
+	kindInventory = "inventory" // a list of netlist.InventoryRow
 )
 
 func deviceKey(kind string, id schemas.ExporterID) string {
 	return kind + "/" + string(schemas.AppendKey(nil, id.Site, id.Addr))
 }
 
-// listKey hashes the URL, whose query may hold a token.
-func listKey(url string) string { return fmt.Sprintf("%s/%x", kindList, sha256.Sum256([]byte(url))) }
+// sourceKey hashes the URL, whose query may hold a token.
+func sourceKey(kind, url string) string {
+	return fmt.Sprintf("%s/%x", kind, sha256.Sum256([]byte(url)))
+}
 
 // listRow is a network as it is stored in Kafka.
 type listRow struct {
@@ -60,6 +64,7 @@ func (r listRow) entry() enrich.NetworkEntry {
 type fetched struct {
 	devices      sync.Map    // a cache key to *enrich.Inventory
 	lists        sync.Map    // a cache key, or storeKey, to []enrich.NetworkEntry
+	inventories  sync.Map    // a cache key to *inventory
 	listsChanged atomic.Bool // since the networks were last indexed
 
 	asNames        sync.Map // a cache key to map[uint32]string
@@ -70,6 +75,12 @@ func (l *fetched) device(kind string, id schemas.ExporterID) *enrich.Inventory {
 	value, _ := l.devices.Load(deviceKey(kind, id))
 	inventory, _ := value.(*enrich.Inventory)
 	return inventory
+}
+
+func (l *fetched) inventory(key string) *inventory {
+	value, _ := l.inventories.Load(key)
+	found, _ := value.(*inventory)
+	return found
 }
 
 func (l *fetched) list(key string) []enrich.NetworkEntry {
@@ -106,6 +117,12 @@ func (m *Service) receive(key string, decode func(any) error) error {
 		m.update(func(*enrich.Knowledge) { m.fetched.devices.Store(key, inventory) }) // a new snapshot makes enrichers ask again
 	case kindASNames:
 		return m.receiveASNames(key, decode)
+	case kindInventory:
+		var rows []netlist.InventoryRow
+		if err := decode(&rows); err != nil {
+			return err
+		}
+		m.fetched.inventories.Store(key, newInventory(rows))
 	case kindList:
 		var rows []listRow
 		if err := decode(&rows); err != nil {

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,9 +16,11 @@ import (
 
 // files is what was read from the files that the config names.
 type files struct {
-	networks map[string]*watched[[]enrich.NetworkEntry] // by path
-	geo      watched[*enrich.Geo]
-	asNames  watched[map[uint32]string]
+	networks    map[string]*watched[[]enrich.NetworkEntry] // by path
+	inventories map[string]*watched[*inventory]            // likewise
+	lookups     []watched[lookupTable]                     // as in the config
+	geo         watched[*enrich.Geo]
+	asNames     watched[map[uint32]string]
 }
 
 // watched is the last good result of reading some files.
@@ -42,17 +45,33 @@ func (w *watched[T]) refresh(read func(paths ...string) (T, error), paths ...str
 	return err == nil
 }
 
-// refresh reads what has changed, and says which results are new.
-func (f *files) refresh(c *config.Enrich) (networks, geo, asNames bool) {
-	kept := map[string]*watched[[]enrich.NetworkEntry]{}
-	for _, path := range c.Networks.Files {
-		if kept[path] = f.networks[path]; kept[path] == nil {
-			kept[path] = &watched[[]enrich.NetworkEntry]{}
-		}
-		networks = kept[path].refresh(readNetworks, path) || networks
+// refreshEach watches each of some files by itself, and forgets the others.
+func refreshEach[T any](files *map[string]*watched[T], read func(...string) (T, error), paths []string) (changed bool) {
+	kept := map[string]*watched[T]{}
+	for _, path := range paths {
+		kept[path] = cmp.Or((*files)[path], &watched[T]{})
+		changed = kept[path].refresh(read, path) || changed
 	}
-	f.networks = kept
-	return networks, f.geo.refresh(readGeo, c.GeoIP.Files...), f.asNames.refresh(readASNames, c.ASNamesFile)
+	*files = kept
+	return changed
+}
+
+// changes says which results are new.
+type changes struct{ networks, lookups, geo, asNames bool }
+
+// refresh reads what has changed.
+func (f *files) refresh(c *config.Enrich) (changed changes) {
+	if f.lookups == nil { // their settings take a restart
+		f.lookups = make([]watched[lookupTable], len(c.Lookups))
+	}
+	for i := range f.lookups {
+		read := func(...string) (lookupTable, error) { return readLookup(c, i) }
+		changed.lookups = f.lookups[i].refresh(read, c.Lookups[i].File) || changed.lookups
+	}
+	refreshEach(&f.inventories, readInventory, c.Inventory.Files)
+	changed.networks = refreshEach(&f.networks, readNetworks, c.Networks.Files)
+	changed.geo, changed.asNames = f.geo.refresh(readGeo, c.GeoIP.Files...), f.asNames.refresh(readASNames, c.ASNamesFile)
+	return changed
 }
 
 // errs lists the files that failed when they were last read.
@@ -61,19 +80,29 @@ func (f *files) errs(c *config.Enrich) []error {
 	for _, path := range c.Networks.Files {
 		errs = append(errs, f.networks[path].err)
 	}
+	for _, path := range c.Inventory.Files {
+		errs = append(errs, f.inventories[path].err)
+	}
+	for _, table := range f.lookups {
+		errs = append(errs, table.err)
+	}
 	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 }
 
 func readNetworks(paths ...string) ([]enrich.NetworkEntry, error) {
-	data, err := bounded.ReadFile(paths[0], netlist.MaxSize)
+	return readList("enrich.networks", paths[0], netlist.Networks)
+}
+
+func readList[T any](section, path string, parse netlist.Parser[T]) ([]T, error) {
+	data, err := bounded.ReadFile(path, netlist.MaxSize)
 	if err != nil {
-		return nil, fmt.Errorf("enrich.networks.files: %w", err)
+		return nil, fmt.Errorf("%s.files: %w", section, err)
 	}
-	entries, next, err := netlist.Networks(paths[0], data)
+	rows, next, err := parse(path, data)
 	if next != "" {
-		return nil, fmt.Errorf("%s: it is one page of a longer list; export the whole, or use enrich.networks.sources", paths[0])
+		return nil, fmt.Errorf("%s: it is one page of a longer list; export the whole, or use %s.sources", path, section)
 	}
-	return entries, err
+	return rows, err
 }
 
 func readGeo(paths ...string) (*enrich.Geo, error) {
@@ -108,6 +137,12 @@ func Check(settings *config.Config) (found []string, err error) {
 	}
 	for _, path := range c.Networks.Files {
 		found = append(found, path+": "+describeList(f.networks[path].value))
+	}
+	for _, path := range c.Inventory.Files {
+		found = append(found, fmt.Sprint(path, ": ", f.inventories[path].value))
+	}
+	for i, table := range f.lookups {
+		found = append(found, fmt.Sprintf("%s: %d rows to look up", c.Lookups[i].File, table.value.rows))
 	}
 	if f.geo.value != nil {
 		places, asns := f.geo.value.Counts()
@@ -146,10 +181,26 @@ func checkNewFiles(current, next *config.Enrich) error {
 	}
 	var c config.Config
 	c.Enrich.Networks.Files = added(next.Networks.Files, current.Networks.Files...)
+	c.Enrich.Inventory.Files = added(next.Inventory.Files, current.Inventory.Files...)
 	c.Enrich.GeoIP.Files = added(next.GeoIP.Files, current.GeoIP.Files...)
 	if next.ASNamesFile != current.ASNamesFile {
 		c.Enrich.ASNamesFile = next.ASNamesFile
 	}
 	_, err := Check(&c)
 	return err
+}
+
+// lookupTable is one of enrich.lookups.
+type lookupTable struct {
+	*enrich.Lookup
+	rows int
+}
+
+func readLookup(c *config.Enrich, n int) (table lookupTable, err error) {
+	data, err := bounded.ReadFile(c.Lookups[n].File, netlist.MaxSize)
+	if err != nil {
+		return table, fmt.Errorf("enrich.lookups[%d].file: %w", n, err)
+	}
+	table.Lookup, table.rows, err = netlist.Lookup(c, n, data)
+	return table, err
 }

@@ -65,7 +65,7 @@ func (a *attempt) due(j *job, fetched, now time.Time) bool {
 
 type activity struct{ lastFlow, lastUnlisted time.Time }
 
-// poller fetches the lists of networks, and polls the exporters whose flows this
+// poller fetches the lists of networks and exporters, and polls the exporters whose flows this
 // process handles. An exporter's flows go to one worker, so it has one poller.
 type poller struct {
 	service *Service
@@ -82,7 +82,7 @@ func newPoller(m *Service) *poller {
 	return &poller{
 		service: m,
 		polls: m.telemetry.NewCounterVec("weir_enrich_polls_total",
-			"Polls of exporters and fetches of lists, by source (snmp, gnmi, http or as_names) and result (ok or failed).", "source", "result"),
+			"Polls of exporters and fetches of lists, by source (snmp, gnmi, http, inventory or as_names) and result (ok or failed).", "source", "result"),
 		wake:      make(chan struct{}, 1),
 		exporters: map[schemas.ExporterID]activity{},
 		attempts:  map[string]*attempt{},
@@ -124,7 +124,7 @@ func (m *Service) anyUnpolled(id schemas.ExporterID, fits func(key string) bool)
 	if m.poller == nil || len(c.SNMP.Targets)+len(c.GNMI.Targets) == 0 {
 		return false
 	}
-	for _, j := range []*job{snmpJob(c, id), gnmiJob(c, id)} {
+	for _, j := range []*job{m.snmpJob(c, id), gnmiJob(c, id)} {
 		if j != nil && !m.hasDevice(j.key) && fits(j.key) {
 			return true
 		}
@@ -163,7 +163,7 @@ func (p *poller) run(ctx context.Context) {
 	}
 }
 
-// fetchMissingLists gives the first flows their networks, if the sources answer soon.
+// fetchMissingLists gives the first flows their networks and inventory, if the sources answer soon.
 func (p *poller) fetchMissingLists(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()

@@ -21,19 +21,28 @@ var asSources = map[string]schemas.RouteSource{
 func (m *Service) refresh() error {
 	c, old := &m.live.Current().Enrich, m.settings
 	m.settings = c
-	if c != old {
-		if err := m.applySettings(c, old); err != nil {
+	changed := m.files.refresh(c)
+	if listed := m.listed(&c.Inventory); c != old || !slices.Equal(listed, m.inventoryLists) {
+		if err := m.applySettings(c, old, listed); err != nil {
 			return err
 		}
 	}
-	networks, geo, asNames := m.files.refresh(c)
-	if geo {
+	if changed.lookups {
+		var lookups []*enrich.Lookup
+		for _, table := range m.files.lookups {
+			if table.value.Lookup != nil {
+				lookups = append(lookups, table.value.Lookup)
+			}
+		}
+		m.update(func(k *enrich.Knowledge) { k.Lookups = lookups })
+	}
+	if changed.geo {
 		m.update(func(k *enrich.Knowledge) { k.Geo = m.files.geo.value })
 	}
-	if m.fetched.asNamesChanged.Swap(false) || geo || asNames || old != nil && c.ASNamesURL != old.ASNamesURL {
+	if m.fetched.asNamesChanged.Swap(false) || changed.geo || changed.asNames || old != nil && c.ASNamesURL != old.ASNamesURL {
 		m.mergeASNames(c)
 	}
-	if m.fetched.listsChanged.Swap(false) || networks || old == nil || (c != old && !reflect.DeepEqual(c.Networks, old.Networks)) {
+	if m.fetched.listsChanged.Swap(false) || changed.networks || old == nil || (c != old && !reflect.DeepEqual(c.Networks, old.Networks)) {
 		index := m.indexNetworks(&c.Networks)
 		m.update(func(k *enrich.Knowledge) { k.Networks = index })
 	}
@@ -46,7 +55,7 @@ func (m *Service) refresh() error {
 
 // applySettings keeps the classifier and the static inventories while their
 // settings stay the same, so that enrichers keep what they have worked out.
-func (m *Service) applySettings(c, old *config.Enrich) (err error) {
+func (m *Service) applySettings(c, old *config.Enrich, listed []*inventory) (err error) {
 	current := m.snapshot.Load()
 	classifier, inventories := current.Classifier, current.Inventories
 	if old == nil || !reflect.DeepEqual(c.Classifiers, old.Classifiers) {
@@ -54,8 +63,8 @@ func (m *Service) applySettings(c, old *config.Enrich) (err error) {
 			return err
 		}
 	}
-	if old == nil || !reflect.DeepEqual(c.Exporters, old.Exporters) || !slices.Equal(c.MetadataOrder, old.MetadataOrder) {
-		inventories = m.inventories(c)
+	if old == nil || !reflect.DeepEqual(c.Exporters, old.Exporters) || !slices.Equal(c.MetadataOrder, old.MetadataOrder) || !slices.Equal(listed, m.inventoryLists) {
+		inventories, m.inventoryLists = m.inventories(c, listed), listed
 	}
 	var order []schemas.RouteSource
 	for _, name := range c.ASOrder {
@@ -81,7 +90,7 @@ type staticInventory struct {
 
 var fromFlows = &enrich.Inventory{FromFlows: true}
 
-func (m *Service) inventories(c *config.Enrich) func(schemas.ExporterID) []*enrich.Inventory {
+func (m *Service) inventories(c *config.Enrich, listed []*inventory) func(schemas.ExporterID) []*enrich.Inventory {
 	var static []staticInventory
 	for _, e := range c.Exporters {
 		static = append(static, staticInventory{e.Scope, inventoryOf(e)})
@@ -93,6 +102,9 @@ func (m *Service) inventories(c *config.Enrich) func(schemas.ExporterID) []*enri
 			case "static":
 				for _, s := range config.Covering(static, id.Site, id.Addr) {
 					found = append(found, s.inventory)
+				}
+				for _, list := range listed {
+					found = list.appendCovering(found, id)
 				}
 			case "options":
 				found = append(found, fromFlows)
@@ -124,7 +136,7 @@ func inventoryOf(e config.Exporter) *enrich.Inventory {
 func (m *Service) indexNetworks(c *config.Networks) *enrich.Networks {
 	var lists [][]enrich.NetworkEntry
 	for _, source := range c.Sources {
-		lists = append(lists, m.fetched.list(listKey(source.URL)))
+		lists = append(lists, m.fetched.list(sourceKey(kindList, source.URL)))
 	}
 	for _, path := range c.Files {
 		lists = append(lists, m.files.networks[path].value)

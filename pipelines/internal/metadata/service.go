@@ -19,6 +19,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/metadata/cache"
+	"github.com/weirflow/weir/pipelines/internal/metadata/snmp"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
@@ -42,12 +43,14 @@ type Service struct {
 
 	networkLists atomic.Pointer[[][]enrich.NetworkEntry]
 
-	fetched  fetched
-	problems status.Problems
+	fetched     fetched
+	problems    status.Problems
+	communities snmp.Communities
 
 	// These belong to the goroutine that calls refresh.
-	settings *config.Enrich
-	files    files
+	settings       *config.Enrich
+	files          files
+	inventoryLists []*inventory // that the snapshot has
 }
 
 // Offline reads the config and the files that it names. It reaches no server.

@@ -29,6 +29,7 @@ const verdicts: Record<Load["verdict"], [string, "good" | "bad" | "muted"]> = {
   agrees: ["agree", "good"],
   too_little: ["too little traffic", "muted"],
   counted_elsewhere: ["counted elsewhere", "muted"],
+  rejected: ["flows rejected", "muted"],
   wrong_rate: ["wrong rate", "bad"],
   missing_rate: ["no rate", "bad"],
   direction_not_sampled: ["direction not sampled", "bad"],

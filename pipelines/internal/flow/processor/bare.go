@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
@@ -14,9 +15,9 @@ import (
 
 // NewBare returns a Processor that enriches and counts nothing, for a second reader
 // of a partition. It can be restored from a worker's checkpoint, and takes records
-// with Skip and Bare only.
-func NewBare(live *config.Live) *Processor {
-	p := &Processor{Factory: &Factory{live: live}, settings: live.Current(), seen: positions{}}
+// with Skip and Bare only. It leaves out the flows that the enricher rejects, and has no rate limits.
+func NewBare(live *config.Live, enricher *enrich.Enricher) *Processor {
+	p := &Processor{Factory: &Factory{live: live}, settings: live.Current(), seen: positions{}, enricher: enricher}
 	conf := metadata.DecoderConfig(p.settings)
 	conf.OnNAT, conf.AwaitRates = func(*schemas.NATEvent) {}, true
 	p.decoder = ingest.NewDecoder(conf)
@@ -38,7 +39,7 @@ func (p *Processor) Bare(r *kgo.Record) (*schemas.Datagram, []schemas.Flow) {
 	if cap(p.pending) > 64*chunk { // a template released much held data
 		p.pending = nil
 	}
-	p.pending = p.decoder.Decode(p.pending[:0], d)
+	p.pending = p.enricher.Reject(p.decoder.Decode(p.pending[:0], d), func(*schemas.Flow) {})
 	if behind := clockBehind(d); behind != 0 {
 		for i := range p.pending {
 			if f := &p.pending[i]; f.FlowEnd != f.Time && f.FlowStart != 0 { // a record with no times has the collector's

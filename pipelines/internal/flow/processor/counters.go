@@ -38,14 +38,15 @@ var advice = map[string]string{
 }
 
 type counters struct {
-	log             *slog.Logger
-	flows, repeated prometheus.Counter
-	natEvents       prometheus.Counter
-	problems        *prometheus.CounterVec
-	byReason        map[string]*telemetry.Counter
-	badRecords      *telemetry.Counter
-	tooOld          atomic.Uint64
-	logLimit        *rate.Sometimes
+	log                 *slog.Logger
+	flows, repeated     prometheus.Counter
+	natEvents           prometheus.Counter
+	problems            *prometheus.CounterVec
+	byReason            map[string]*telemetry.Counter
+	badRecords          *telemetry.Counter
+	rejected, resampled *telemetry.Counter
+	tooOld              atomic.Uint64
+	logLimit            *rate.Sometimes
 
 	mu       sync.Mutex
 	labelled map[netip.Addr]string
@@ -61,6 +62,10 @@ func newCounters(t *telemetry.Telemetry) *counters {
 		byReason:  map[string]*telemetry.Counter{},
 		badRecords: t.Dropped(stageName, "unreadable_record",
 			"Another program, or a newer Weir, wrote to weir.flows. Upgrade the workers, then run `weir replay`."),
+		rejected: t.Dropped("enrich", "rejected",
+			"Rules in enrich.classifiers rejected flows. If one should not have, correct it and run `weir replay`."),
+		resampled: t.Dropped("enrich", "rate_limit",
+			"An exporter sent more flows than its rate_limit in enrich.sampling. Those that were kept stand for the rest, so totals are right but coarser. `weir coverage` names it."),
 		logLimit: retry.Occasionally(),
 		labelled: map[netip.Addr]string{},
 	}

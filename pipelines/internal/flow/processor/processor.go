@@ -12,6 +12,7 @@ import (
 	"github.com/weirflow/weir/ingest"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/config"
+	"github.com/weirflow/weir/pipelines/internal/flow/resample"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 	"github.com/weirflow/weir/schemas"
@@ -43,7 +44,8 @@ func NewFactory(t *telemetry.Telemetry, live *config.Live, sources Sources) *Fac
 }
 
 // Processor handles one partition's records, in order, on one goroutine. Which
-// rows it yields, and their order, depend only on those records.
+// rows it yields, and their order, depend only on those records and the settings,
+// and where a rule rejects flows, on the names that the rule reads.
 type Processor struct {
 	// OnNAT takes NAT events as the sink takes flows, in each Flush that has any.
 	// Set it before the first record. The rows are the same with it or without.
@@ -51,6 +53,8 @@ type Processor struct {
 	// OnCounters and OnReceipt, if set, take what the decoder gives them, also from records that are skipped.
 	OnCounters func(*schemas.CounterReport)
 	OnReceipt  func(_ *schemas.Receipt, offset int64)
+	// OnRejected, if set, takes each flow that a classifier rejects.
+	OnRejected func(*schemas.Flow)
 
 	*Factory
 	// AwaitMetadata, if set, is called before flows get their exporters' and interfaces' names.
@@ -65,12 +69,13 @@ type Processor struct {
 	maxSeen  int
 	series   series
 	enricher *enrich.Enricher
+	limiter  resample.Limiter
 
 	datagram schemas.Datagram
+	receipt  *schemas.Receipt // of the datagram, once the decoder has given one
 	pending  []schemas.Flow
 	events   []schemas.NATEvent // pending too
 	skipping bool
-	offset   int64 // of the datagram
 }
 
 // New returns a Processor that hands flows to sink, about a hundred at a time.
@@ -101,11 +106,8 @@ func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
 			p.OnCounters(r)
 		}
 	}
-	conf.OnReceipt = func(r *schemas.Receipt) {
-		if p.OnReceipt != nil {
-			p.OnReceipt(r, p.offset)
-		}
-	}
+	conf.OnReceipt = func(r *schemas.Receipt) { p.receipt = r }
+	p.limiter.SetLimits(rateLimits(&p.settings.Enrich))
 	conf.AwaitRates = true
 	p.decoder = ingest.NewDecoder(conf)
 	p.DivideMemory(1)
@@ -141,9 +143,19 @@ func (p *Processor) Datagram(ctx context.Context, d *schemas.Datagram) { p.decod
 // counts nothing. No flow may be pending.
 func (p *Processor) Skip(r *kgo.Record) {
 	if p.datagram.ParseRecord(r.Value) == nil && p.seen.advance(&p.datagram, p.maxSeen) {
-		p.skipping, p.offset = true, r.Offset
-		p.pending = p.decoder.Decode(p.pending, &p.datagram)[:0]
-		p.skipping = false
+		p.skipping = true
+		p.take(&p.datagram, r.Offset)
+		p.pending, p.skipping = p.pending[:0], false
+	}
+}
+
+// take adds a datagram's flows to the pending ones, within their exporter's rate limit.
+func (p *Processor) take(d *schemas.Datagram, offset int64) {
+	first := len(p.pending)
+	p.receipt = nil
+	p.pending = p.decoder.Decode(p.pending, d)
+	if p.resample(first); p.receipt != nil && p.OnReceipt != nil {
+		p.OnReceipt(p.receipt, offset)
 	}
 }
 
@@ -151,10 +163,10 @@ func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition i
 	if now := p.live.Current(); now != p.settings {
 		p.settings = now
 		p.decoder.SetExporters(metadata.DecoderConfig(now).Exporters)
+		p.limiter.SetLimits(rateLimits(&now.Enrich))
 	}
-	p.offset = offset
 	first, firstEvent := len(p.pending), len(p.events)
-	p.pending = p.decoder.Decode(p.pending, d)
+	p.take(d, offset)
 	for i := first; i < len(p.pending); i++ {
 		p.pending[i].KafkaPartition, p.pending[i].KafkaOffset = partition, offset
 	}
@@ -171,7 +183,9 @@ func (p *Processor) Pending() int { return len(p.pending) }
 
 // End takes the end of a file, and flushes the flows that wait for a sampling rate too.
 func (p *Processor) End(ctx context.Context) {
-	p.pending = p.decoder.Flush(p.pending)
+	first := len(p.pending)
+	p.pending, p.receipt = p.decoder.Flush(p.pending), nil
+	p.resample(first)
 	p.Flush(ctx)
 }
 
@@ -185,6 +199,16 @@ func (p *Processor) Flush(ctx context.Context) {
 	if p.AwaitMetadata != nil {
 		p.AwaitMetadata(ctx, flows)
 	}
+	if flows = p.enricher.Reject(flows, p.rejected); len(flows) > 0 {
+		p.enrich(ctx, flows)
+	}
+	p.pending = flows[:0]
+	if cap(flows) > 64*chunk { // a template released much held data
+		p.pending = nil
+	}
+}
+
+func (p *Processor) enrich(ctx context.Context, flows []schemas.Flow) {
 	p.enricher.Before(flows)
 	if p.sources.AwaitRoutes != nil {
 		p.sources.AwaitRoutes(ctx, flows)
@@ -193,10 +217,6 @@ func (p *Processor) Flush(ctx context.Context) {
 	p.enricher.After(flows)
 	p.counters.enriched(len(flows), tooOld)
 	p.sink(flows)
-	p.pending = flows[:0]
-	if cap(flows) > 64*chunk { // a template released much held data
-		p.pending = nil
-	}
 }
 
 func (p *Processor) flushEvents() {

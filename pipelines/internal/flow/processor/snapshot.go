@@ -5,15 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+
+	"github.com/weirflow/weir/pipelines/internal/flow/resample"
 )
 
 // A snapshot is, in big-endian:
 //
-//	version(1) count(4) count × [stream(8) address(16) sequence(8) time(8)] decoder snapshot
-const (
-	snapshotVersion = 1
-	snapshotHeader  = 5
-)
+//	version(1) count(4) count × [stream(8) address(16) sequence(8) time(8)] count(4) count × resample.Bucket decoder snapshot
+//
+// Version 1 has neither the buckets nor their count.
+const snapshotVersion = 2
 
 var errSnapshot = errors.New("unreadable decoder state")
 
@@ -64,18 +65,25 @@ func (p *Processor) marshal(heldCount uint64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := binary.BigEndian.AppendUint32([]byte{snapshotVersion}, uint32(len(p.seen)))
-	b, err = binary.Append(b, binary.BigEndian, p.seen.oldestFirst())
+	b, err := appendList([]byte{snapshotVersion}, p.seen.oldestFirst())
+	if err == nil {
+		b, err = appendList(b, p.limiter.Buckets())
+	}
 	return append(b, decoder...), err
+}
+
+func appendList[T any](b []byte, list []T) ([]byte, error) {
+	return binary.Append(binary.BigEndian.AppendUint32(b, uint32(len(list))), binary.BigEndian, list)
 }
 
 // Restore takes the data of a series' checkpoints, from the first up to the one
 // that is wanted. After an error the Processor is unchanged.
 func (p *Processor) Restore(snapshots [][]byte) (err error) {
 	var list []position
+	var buckets []resample.Bucket
 	decoders := make([][]byte, len(snapshots))
 	for i, b := range snapshots {
-		if list, decoders[i], err = splitSnapshot(b); err != nil {
+		if list, buckets, decoders[i], err = splitSnapshot(b); err != nil {
 			return err
 		}
 	}
@@ -86,25 +94,39 @@ func (p *Processor) Restore(snapshots [][]byte) (err error) {
 	for i := range list {
 		p.seen[list[i].Key] = &list[i]
 	}
-	p.series = series{}
+	if p.series = (series{}); p.limiter.On() {
+		p.limiter.Restore(buckets)
+	}
 	return nil
 }
 
-func splitSnapshot(b []byte) (list []position, decoder []byte, err error) {
-	if len(b) < snapshotHeader {
-		return nil, nil, fmt.Errorf("%w: it has only %d bytes", errSnapshot, len(b))
+func splitSnapshot(b []byte) (list []position, buckets []resample.Bucket, decoder []byte, err error) {
+	if len(b) == 0 {
+		return nil, nil, nil, fmt.Errorf("%w: it is empty", errSnapshot)
 	}
-	if b[0] != snapshotVersion {
-		return nil, nil, fmt.Errorf("%w: format version %d, and this release reads %d", errSnapshot, b[0], snapshotVersion)
+	if b[0] < 1 || b[0] > snapshotVersion {
+		return nil, nil, nil, fmt.Errorf("%w: format version %d, and this release reads up to %d", errSnapshot, b[0], snapshotVersion)
 	}
-	count := binary.BigEndian.Uint32(b[1:])
-	if count > maxPositions {
-		return nil, nil, fmt.Errorf("%w: it claims %d positions", errSnapshot, count)
+	list, decoder, err = cutList[position](b[1:], "positions", maxPositions)
+	if err == nil && b[0] > 1 {
+		buckets, decoder, err = cutList[resample.Bucket](decoder, "rate limits", resample.MaxBuckets)
 	}
-	list = make([]position, count)
-	n, err := binary.Decode(b[snapshotHeader:], binary.BigEndian, list)
+	return list, buckets, decoder, err
+}
+
+func cutList[T any](b []byte, what string, most uint32) (list []T, rest []byte, err error) {
+	const countBytes = 4
+	if len(b) < countBytes {
+		return nil, nil, fmt.Errorf("%w: it ends before its %s", errSnapshot, what)
+	}
+	count := binary.BigEndian.Uint32(b)
+	if count > most {
+		return nil, nil, fmt.Errorf("%w: it claims %d %s", errSnapshot, count, what)
+	}
+	list = make([]T, count)
+	n, err := binary.Decode(b[countBytes:], binary.BigEndian, list)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w: positions: %w", errSnapshot, err)
+		return nil, nil, fmt.Errorf("%w: %s: %w", errSnapshot, what, err)
 	}
-	return list, b[snapshotHeader+n:], nil
+	return list, b[countBytes+n:], nil
 }

@@ -180,7 +180,7 @@ func (j *job) replace(ctx context.Context, h Hour) (uint64, error) {
 		return 0, err
 	case flows < stored && j.options.Into == "" && !j.options.Force:
 		return 0, errors.Join(fmt.Errorf("it yields %d flows where %d are stored, so it is left as it was. "+
-			"Compare them with --into, or replace it all the same with --force", flows, stored), j.rewriter.Abandon(ctx))
+			"A new reject rule or rate_limit does that too. Compare them with --into, or replace it all the same with --force", flows, stored), j.rewriter.Abandon(ctx))
 	case flows == 0:
 		return 0, j.rewriter.Abandon(ctx)
 	}

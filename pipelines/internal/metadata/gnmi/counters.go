@@ -14,22 +14,24 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-const (
-	countersPath    = "interfaces/interface/state/counters"
-	operStatusPath  = "interfaces/interface/state/oper-status"
-	subCountersPath = "interfaces/interface/subinterfaces/subinterface/state/counters"
-)
-
 // Counters reads an exporter's interface counters. Past device.MaxCounted, it returns
 // that many, and device.ErrTooManyCounted.
-func Counters(ctx context.Context, exporter netip.Addr, target config.GNMITarget) ([]schemas.CounterReading, error) {
-	tree, err := readPaths(ctx, exporter, target, indexPath, countersPath, subCountersPath, subIndexPath, operStatusPath, portSpeedPath, lagSpeedPath)
+func Counters(ctx context.Context, exporter netip.Addr, target config.GNMITarget, custom ...config.GNMIModel) ([]schemas.CounterReading, error) {
+	tree, err := readTree(ctx, exporter, target, custom, func(m *config.GNMIModel) (wanted paths) {
+		var rest paths // after the counters, so that those are read at nearly one time
+		for _, list := range m.Interfaces {
+			if wanted = append(wanted, list.Counters); list.Counters != "" {
+				rest = append(append(rest, list.Name, list.Status, list.Parent), list.Speed...)
+			}
+		}
+		return append(wanted, rest...)
+	})
 	if err != nil {
 		return nil, err
 	}
 	var readings []schemas.CounterReading
-	for name, p := range tree.indexed() {
-		r := schemas.CounterReading{CounterValues: p.counters, Name: name}
+	for p := range tree.indexed() {
+		r := schemas.CounterReading{CounterValues: p.counters, Name: p.name}
 		if r.Time == 0 {
 			continue
 		} else if len(readings) == device.MaxCounted {
@@ -42,7 +44,7 @@ func Counters(ctx context.Context, exporter netip.Addr, target config.GNMITarget
 	return readings, nil
 }
 
-// counter takes a leaf of a container of counters.
+// counter takes a leaf of a container of counters, by OpenConfig's name for it or by Nokia's.
 func (p *port) counter(leaf, value string) {
 	if leaf == "last-clear" {
 		p.counters.Epoch = xxhash.Sum64String(value)
@@ -57,15 +59,15 @@ func (p *port) counter(leaf, value string) {
 	switch c := [2]*schemas.Counts{&p.counters.In, &p.counters.Out}[side]; name {
 	case "octets":
 		c.Octets, p.counters.Time = n, schemas.At(time.Now())
-	case "pkts":
+	case "pkts", "packets":
 		p.totalPackets[side] = n
-	case "unicast-pkts", "multicast-pkts", "broadcast-pkts":
+	case "unicast-pkts", "multicast-pkts", "broadcast-pkts", "unicast-packets", "multicast-packets", "broadcast-packets":
 		parts := &p.packetParts[side]
 		parts[strings.IndexByte("umb", name[0])] = n // a router may send a leaf twice
 		c.Packets = parts[0] + parts[1] + parts[2]
-	case "discards":
+	case "discards", "discarded-packets":
 		c.Discards = n
-	case "errors":
+	case "errors", "error-packets":
 		c.Errors = n
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -27,28 +28,22 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 )
 
-// The OpenConfig leaves that are read.
-const (
-	hostnamePath       = "system/state/hostname"
-	indexPath          = "interfaces/interface/state/ifindex"
-	descriptionPath    = "interfaces/interface/state/description"
-	portSpeedPath      = "interfaces/interface/ethernet/state/port-speed"
-	lagSpeedPath       = "interfaces/interface/aggregation/state/lag-speed"
-	subIndexPath       = "interfaces/interface/subinterfaces/subinterface/state/ifindex"
-	subDescriptionPath = "interfaces/interface/subinterfaces/subinterface/state/description"
-)
-
-// Poll reads an exporter's name and interfaces from the OpenConfig models.
-func Poll(ctx context.Context, exporter netip.Addr, target config.GNMITarget) (*device.Device, error) {
-	tree, err := readPaths(ctx, exporter, target, indexPath, hostnamePath, descriptionPath, portSpeedPath, lagSpeedPath, subIndexPath, subDescriptionPath)
+// Poll reads an exporter's name and interfaces, by the first model that fits it.
+func Poll(ctx context.Context, exporter netip.Addr, target config.GNMITarget, custom ...config.GNMIModel) (*device.Device, error) {
+	t, err := readTree(ctx, exporter, target, custom, func(m *config.GNMIModel) (wanted paths) {
+		for _, list := range m.Interfaces {
+			wanted = append(append(wanted, list.Name, list.Description, list.Parent), list.Speed...)
+		}
+		return append(wanted, m.Hostname)
+	})
 	if err != nil {
 		return nil, err
 	}
-	return tree.device()
+	return t.device(), nil
 }
 
-// readPaths needs indexPath first. A router may lack any of the others.
-func readPaths(ctx context.Context, exporter netip.Addr, target config.GNMITarget, paths ...string) (*openconfig, error) {
+// readTree reads the interfaces' indexes, and then the other paths, any of which a router may lack.
+func readTree(ctx context.Context, exporter netip.Addr, target config.GNMITarget, custom []config.GNMIModel, others func(*config.GNMIModel) paths) (*tree, error) {
 	conn, err := dial(exporter, target)
 	if err != nil {
 		return nil, err
@@ -57,22 +52,57 @@ func readPaths(ctx context.Context, exporter netip.Addr, target config.GNMITarge
 	if target.Username != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "username", target.Username, "password", string(target.Password))
 	}
-	reader := &subscriber{client: pb.NewGNMIClient(conn), encodings: []pb.Encoding{
-		pb.Encoding_PROTO, pb.Encoding_JSON_IETF, pb.Encoding_JSON,
-	}}
-	// One path at a time, since a router refuses a whole request for one path that it lacks.
-	for _, path := range paths {
-		err := reader.read(ctx, path)
-		for path == indexPath && unsupported(err) && len(reader.encodings) > 1 {
-			reader.encodings = reader.encodings[1:]
-			err = reader.read(ctx, path)
+	var misfits []string
+	for _, m := range modelsFor(target, custom) {
+		r := &subscriber{client: pb.NewGNMIClient(conn), origin: m.Origin, tree: newTree(&m)}
+		err := r.readIndexes(ctx, &m)
+		switch status.Code(err) {
+		case codes.OK:
+			return r.tree, r.readAll(ctx, others(&m))
+		case codes.Unauthenticated, codes.Unavailable, codes.DeadlineExceeded, codes.Canceled: // no model would fare better
+			return nil, err
 		}
-		if err != nil && (path == indexPath || !unsupported(err)) {
-			return nil, fmt.Errorf("reading /%s: %s", path, status.Convert(err).Message())
+		misfits = append(misfits, fmt.Sprintf("as %s, %v", m.Name, err))
+	}
+	return nil, errors.New(strings.Join(misfits, "; "))
+}
+
+// readIndexes finds an encoding that the router takes. It fails unless some interface has an index.
+func (r *subscriber) readIndexes(ctx context.Context, m *config.GNMIModel) (err error) {
+	for _, r.encoding = range []pb.Encoding{pb.Encoding_PROTO, pb.Encoding_JSON_IETF, pb.Encoding_JSON} {
+		if err = r.read(ctx, m.Interfaces[0].Index); !unsupported(err) {
+			break
 		}
 	}
-	return &reader.tree, nil
+	for _, list := range m.Interfaces[1:] {
+		if err == nil {
+			err = r.readAll(ctx, paths{list.Index})
+		}
+	}
+	if err == nil && !r.tree.hasIndex() {
+		return errNoIndex
+	}
+	return err
 }
+
+// readAll asks for one path at a time, since a router refuses a whole request for one path that it lacks.
+func (r *subscriber) readAll(ctx context.Context, wanted paths) error {
+	for _, path := range wanted {
+		if err := r.read(ctx, path); err != nil && !unsupported(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// readError keeps a failure's gRPC code, and leaves that out of its text.
+type readError struct {
+	path   config.GNMIPath
+	status *status.Status
+}
+
+func (e readError) Error() string              { return fmt.Sprintf("reading %s: %s", e.path, e.status.Message()) }
+func (e readError) GRPCStatus() *status.Status { return e.status }
 
 func unsupported(err error) bool {
 	return slices.Contains([]codes.Code{codes.Unimplemented, codes.InvalidArgument, codes.NotFound}, status.Code(err))
@@ -91,7 +121,11 @@ func dial(exporter netip.Addr, t config.GNMITarget) (*grpc.ClientConn, error) {
 		}
 		security = credentials.NewTLS(conf)
 	}
-	address := net.JoinHostPort(cmp.Or(t.Host, exporter.String()), strconv.Itoa(int(cmp.Or(t.Port, 9339))))
+	port := uint16(9339)
+	if slices.Contains([]string{"srlinux", "sros", "sros-global"}, t.Model) {
+		port = 57400
+	}
+	address := net.JoinHostPort(cmp.Or(t.Host, exporter.String()), strconv.Itoa(int(cmp.Or(t.Port, port))))
 	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
 }
@@ -109,27 +143,41 @@ func pin(conf *tls.Config, trusted []config.Fingerprint) {
 }
 
 type subscriber struct {
-	client    pb.GNMIClient
-	encodings []pb.Encoding // those not yet refused
-	tree      openconfig
+	client   pb.GNMIClient
+	origin   string
+	encoding pb.Encoding
+	tree     *tree
 }
 
-// read makes a subscription of mode ONCE.
-func (r *subscriber) read(ctx context.Context, path string) error {
+// read adds what lies at a path to the tree. A list's key needs no asking, since it comes with every leaf.
+func (r *subscriber) read(ctx context.Context, path config.GNMIPath) error {
+	elems, err := path.Elems()
+	if n := len(elems); err != nil || n == 0 || n > 1 && elems[n-2].Keys[elems[n-1].Name] != "" {
+		return err
+	}
+	wanted := &pb.Path{}
+	for _, elem := range elems {
+		maps.DeleteFunc(elem.Keys, func(_, value string) bool { return value == "*" }) // a key that is left out matches all
+		wanted.Elem = append(wanted.Elem, &pb.PathElem{Name: elem.Name, Key: elem.Keys})
+	}
+	if err := r.subscribe(ctx, wanted); err != nil {
+		return readError{path, status.Convert(err)}
+	}
+	return nil
+}
+
+// subscribe makes a subscription of mode ONCE.
+func (r *subscriber) subscribe(ctx context.Context, wanted *pb.Path) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := r.client.Subscribe(ctx)
 	if err != nil {
 		return err
 	}
-	wanted := &pb.Path{}
-	for name := range strings.SplitSeq(path, "/") {
-		wanted.Elem = append(wanted.Elem, &pb.PathElem{Name: name})
-	}
 	err = stream.Send(&pb.SubscribeRequest{Request: &pb.SubscribeRequest_Subscribe{Subscribe: &pb.SubscriptionList{
-		Prefix:       &pb.Path{Origin: "openconfig"},
+		Prefix:       &pb.Path{Origin: r.origin},
 		Mode:         pb.SubscriptionList_ONCE,
-		Encoding:     r.encodings[0],
+		Encoding:     r.encoding,
 		Subscription: []*pb.Subscription{{Path: wanted}},
 	}}})
 	if err != nil && !errors.Is(err, io.EOF) { // at EOF, Recv has the cause

@@ -31,6 +31,20 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/metadata/device"
 )
 
+// The OpenConfig paths, as a router is asked for them.
+const (
+	hostnamePath       = "system/state/hostname"
+	indexPath          = "interfaces/interface/state/ifindex"
+	descriptionPath    = "interfaces/interface/state/description"
+	portSpeedPath      = "interfaces/interface/ethernet/state/port-speed"
+	lagSpeedPath       = "interfaces/interface/aggregation/state/lag-speed"
+	countersPath       = "interfaces/interface/state/counters"
+	operStatusPath     = "interfaces/interface/state/oper-status"
+	subIndexPath       = "interfaces/interface/subinterfaces/subinterface/state/ifindex"
+	subDescriptionPath = "interfaces/interface/subinterfaces/subinterface/state/description"
+	subCountersPath    = "interfaces/interface/subinterfaces/subinterface/state/counters"
+)
+
 // gnmiRouter answers subscriptions in one encoding, and refuses paths that it has nothing for.
 type gnmiRouter struct {
 	pb.UnimplementedGNMIServer
@@ -211,12 +225,11 @@ func TestPollTrustsOnlyAPinnedCertificate(t *testing.T) {
 func FuzzOpenConfig(f *testing.F) {
 	f.Add([]byte(`{"interface": [{"name": "a", "state": {"ifindex": 1}, "subinterfaces": {"subinterface": [{"index": 1}]}}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var tree openconfig
-		if tree.add(update("", "interfaces", data)) != nil {
-			return
-		}
-		if found, err := tree.device(); err == nil && found.Interfaces[0] != (device.Interface{}) {
-			t.Error("an interface has ifIndex 0")
+		for _, m := range builtIn {
+			tree := newTree(&m)
+			if tree.add(update("", "interfaces", data)) == nil && tree.add(update("", "", data)) == nil && tree.device().Interfaces[0] != (device.Interface{}) {
+				t.Error("an interface has ifIndex 0")
+			}
 		}
 	})
 }

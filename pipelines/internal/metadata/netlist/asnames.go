@@ -27,7 +27,7 @@ func ASNames(name string, data []byte) (map[uint32]string, error) {
 // FetchASNames reads every page of such a list. Its reader cannot correct it, so
 // a row with no name is left out, and a byte that is not UTF-8 is replaced.
 func FetchASNames(ctx context.Context, url string) (map[uint32]string, error) {
-	rows, err := fetchPages(ctx, config.NetworkSource{URL: url}, func(name string, data []byte) ([]asName, string, error) {
+	rows, err := Fetch(ctx, config.HTTPSource{URL: url}, func(name string, data []byte) ([]asName, string, error) {
 		if bytes.IndexByte(data, 0) < 0 { // else it may be UTF-16
 			data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
 		}

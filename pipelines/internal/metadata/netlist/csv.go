@@ -44,7 +44,7 @@ func (r *reader) findHeader() (*header, error) {
 			if found, err := h.match(r.columns); err != nil {
 				return nil, r.errorAt(number, err)
 			} else if found {
-				return h, nil
+				return h, r.checkHeader(h)
 			}
 		}
 	}
@@ -54,6 +54,19 @@ func (r *reader) findHeader() (*header, error) {
 	}
 	return nil, r.errorAt(1, fmt.Errorf("no header row; it needs the column %s and at least one of %s",
 		names[0], strings.Join(names[1:], ", ")))
+}
+
+func (r *reader) checkHeader(h *header) error {
+	for i, at := range h.positions {
+		switch first := slices.Index(h.positions, at); {
+		case !r.needsAll:
+		case at < 0:
+			return r.errorAt(h.line, fmt.Errorf("the header has no column %s; if the file calls it otherwise, write column=header in enrich.lookups", r.columns[i][0]))
+		case first < i:
+			return r.errorAt(h.line, fmt.Errorf("the header's %q could be %s or %s; give each a column of its own", h.cells[at], r.columns[first][0], r.columns[i][0]))
+		}
+	}
+	return nil
 }
 
 func (h *header) match(columns []column) (bool, error) {
@@ -113,7 +126,7 @@ func (r *reader) readCSV() error {
 // checkComments refuses a comment that may be a row, whose first value is a
 // name such as #1 or a spreadsheet's #N/A.
 func (r *reader) checkComments(h *header) error {
-	if h.positions[0] == 0 { // no prefix or number starts with #
+	if h.positions[0] == 0 && !r.needsAll { // no prefix or number starts with #
 		return nil
 	}
 	number := h.line

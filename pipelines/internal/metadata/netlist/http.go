@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/weirflow/weir/enrich"
 	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
@@ -19,15 +18,11 @@ const (
 	maxListSize = config.Size(2 << 30) // all pages together; NetBox writes about 1 kB a prefix
 )
 
-// Fetch reads every page of a list of networks. It gives all or nothing.
-func Fetch(ctx context.Context, source config.NetworkSource) ([]enrich.NetworkEntry, error) {
-	return fetchPages(ctx, source, Networks)
-}
+// Parser returns a page's rows, and its link to the next page if it has one.
+type Parser[T any] func(name string, body []byte) (rows []T, next string, err error)
 
-// pageParser returns a page's rows, and its link to the next page if it has one.
-type pageParser[T any] func(name string, body []byte) (rows []T, next string, err error)
-
-func fetchPages[T any](ctx context.Context, source config.NetworkSource, parse pageParser[T]) ([]T, error) {
+// Fetch reads every page of a list. It gives all or nothing.
+func Fetch[T any](ctx context.Context, source config.HTTPSource, parse Parser[T]) ([]T, error) {
 	page, err := url.Parse(source.URL)
 	if err != nil {
 		return nil, err
@@ -72,7 +67,7 @@ func fetchPages[T any](ctx context.Context, source config.NetworkSource, parse p
 }
 
 type pager[T any] struct {
-	parse         pageParser[T]
+	parse         Parser[T]
 	client        *http.Client
 	authorization string
 	budget        int64 // bytes

@@ -40,11 +40,11 @@ func TestFetchFollowsPages(t *testing.T) {
 	}))
 	defer server.Close()
 
-	entries, err := Fetch(t.Context(), config.NetworkSource{URL: server.URL + "/api", Authorization: "Token abc"})
+	entries, err := Fetch(t.Context(), config.HTTPSource{URL: server.URL + "/api", Authorization: "Token abc"}, Networks)
 	if err != nil || len(entries) != 3 || entries[2].Prefix.String() != "10.3.0.0/16" {
 		t.Errorf("got %v, %v", entries, err)
 	}
-	for want, source := range map[string]config.NetworkSource{
+	for want, source := range map[string]config.HTTPSource{
 		"page 1: larger than the limit of 256 MiB": {URL: server.URL + "/api?oversized", Authorization: "Token abc"},
 		"403 Forbidden":           {URL: server.URL},
 		"the list is empty":       {URL: server.URL + "/api?empty", Authorization: "Token abc"},
@@ -52,7 +52,7 @@ func TestFetchFollowsPages(t *testing.T) {
 		"its pages repeat":        {URL: server.URL + "/api?loop", Authorization: "Token abc"},
 		"page 2:1: no header row": {URL: server.URL + "/api?broken", Authorization: "Token abc"},
 	} {
-		if entries, err := Fetch(t.Context(), source); entries != nil || err == nil || !strings.Contains(err.Error(), want) {
+		if entries, err := Fetch(t.Context(), source, Networks); entries != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, %v; want %s", entries, err, want)
 		}
 	}

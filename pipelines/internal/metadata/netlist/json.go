@@ -2,6 +2,7 @@ package netlist
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 // readJSON takes a list of rows, rows one after another, an object that holds
 // lists of rows, or an object with a field for each row.
 func (r *reader) readJSON() error {
-	r.window.text = r.text
+	r.window.text, r.line = r.text, 1
 	d := json.NewDecoder(&r.window)
 	d.UseNumber()
 	for r.peek(d) != 0 {
@@ -42,7 +43,8 @@ const betweenValues = " \t\r\n,:"
 // decoder read as far as a row that starts there may reach.
 func (r *reader) peek(d *json.Decoder) byte {
 	if rest := bytes.TrimLeft(r.text[d.InputOffset():], betweenValues); len(rest) > 0 {
-		r.window.end = len(r.text) - len(rest) + maxRow
+		start := len(r.text) - len(rest)
+		r.line, r.counted, r.window.end = r.line+bytes.Count(r.text[r.counted:start], []byte("\n")), start, start+maxRow
 		return rest[0]
 	}
 	return 0
@@ -87,7 +89,7 @@ func (r *reader) readObject(d *json.Decoder) (at int64, err error) {
 		}
 		name, _ := token.(string)
 		switch kind := r.peek(d); {
-		case kind == '[' && listName.MatchString(fold(name)):
+		case kind == '[' && cmp.Or(r.lists, listName).MatchString(fold(name)):
 			holdsRows = true
 			at, err = r.readList(d)
 		case kind == '{' && strings.ContainsAny(name, "0123456789:"): // a prefix or an AS number
@@ -131,13 +133,28 @@ func (r *reader) readItem(d *json.Decoder, key string) error {
 	return r.readRowObject(fields, key)
 }
 
-// readRowObject reads one row. A key stands for its first column.
+// readRowObject reads one object. A key stands for its first column.
 func (r *reader) readRowObject(fields map[string]any, key string) error {
-	names := slices.Sorted(maps.Keys(fields))
-	folded := make([]string, len(names))
+	if r.split == nil {
+		return r.readFields(fields, key)
+	}
+	rows, err := r.split(fields)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = r.readFields(rows[i], key)
+	}
+	return err
+}
+
+func fieldNames(fields map[string]any) (names, folded []string) {
+	names, folded = slices.Sorted(maps.Keys(fields)), make([]string, len(fields))
 	for i, name := range names {
 		folded[i] = fold(name)
 	}
+	return names, folded
+}
+
+func (r *reader) readFields(fields map[string]any, key string) error {
+	names, folded := fieldNames(fields)
 	for i, column := range r.columns {
 		r.row[i] = ""
 		if at := column.find(folded); at >= 0 {
@@ -157,7 +174,7 @@ func (r *reader) readRowObject(fields map[string]any, key string) error {
 }
 
 // cellText reads a value. NetBox gives a role, site or tenant as an object with a
-// name, and a status as one with a value.
+// name, a status as one with a value, and a device's address as one with an address.
 func cellText(value any, column column) (string, bool) {
 	switch v := value.(type) {
 	case nil:
@@ -170,7 +187,7 @@ func cellText(value any, column column) (string, bool) {
 		if column[0] == "vrf" {
 			return vrfText(v)
 		}
-		for _, field := range []string{column[0], "name", "value"} {
+		for _, field := range []string{column[0], "name", "value", "address"} {
 			if inner, ok := v[field]; ok {
 				return cellText(inner, column)
 			}

@@ -1,5 +1,5 @@
-// Package netlist reads lists of networks and of AS names from CSV or JSON, as
-// spreadsheets, scripts and NetBox write them, and fetches them over HTTP.
+// Package netlist reads lists of networks, AS names and exporters, and lookup tables, from
+// CSV or JSON, as spreadsheets, scripts and NetBox write them, and fetches them over HTTP.
 package netlist
 
 import (

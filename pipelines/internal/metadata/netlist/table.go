@@ -3,6 +3,7 @@ package netlist
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -18,19 +19,23 @@ type column []string
 // column is one that every row has. The slice is reused. read returns the link
 // to the next page, if the JSON has one. An error starts with name and the line.
 func read(name string, data []byte, columns []column, visit func(row []string) error) (next string, err error) {
-	text, err := textparse.Text(name, data)
-	if err != nil {
-		return "", err
+	r := &reader{name: name, columns: columns, visit: visit}
+	err = r.read(data)
+	return r.next, err
+}
+
+func (r *reader) read(data []byte) (err error) {
+	if r.text, err = textparse.Text(r.name, data); err != nil {
+		return err
 	}
-	r := &reader{name: name, text: text, columns: columns, visit: visit, row: make([]string, len(columns))}
-	switch start := bytes.TrimSpace(text); {
+	r.row = make([]string, len(r.columns))
+	switch start := bytes.TrimSpace(r.text); {
 	case len(start) == 0:
-		return "", fmt.Errorf("%s: it is empty", name)
+		return fmt.Errorf("%s: it is empty", r.name)
 	case start[0] == '[' || start[0] == '{':
-		err = r.readJSON()
-		return r.next, err
+		return r.readJSON()
 	}
-	return "", r.readCSV()
+	return r.readCSV()
 }
 
 type reader struct {
@@ -38,12 +43,18 @@ type reader struct {
 	text    []byte
 	columns []column
 	visit   func([]string) error
+
+	needsAll bool                                           // a header must have each column, and no two of them under one name
+	lists    *regexp.Regexp                                 // matches a field of JSON that holds rows, if not listName
+	split    func(map[string]any) ([]map[string]any, error) // if set, makes rows of an object of JSON
+
 	row     []string
 	next    string
 	rows    int
 	window  window  // for JSON
 	header  *header // for CSV
-	line    int     // of the CSV row being read
+	line    int     // of the row being read
+	counted int     // how much of the JSON line has passed
 }
 
 func (r *reader) errorAt(line int, err error) error {

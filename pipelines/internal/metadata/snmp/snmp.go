@@ -19,6 +19,8 @@ import (
 
 // Objects of SNMPv2-MIB (RFC 3418) and IF-MIB (RFC 2863).
 const (
+	interfacesGroup = ".1.3.6.1.2.1.2"
+
 	sysName     = ".1.3.6.1.2.1.1.5"
 	ifDescr     = ".1.3.6.1.2.1.2.2.1.2"
 	ifSpeed     = ".1.3.6.1.2.1.2.2.1.5"
@@ -37,6 +39,8 @@ var (
 		"aes192": gosnmp.AES192, "aes256": gosnmp.AES256, "aes192c": gosnmp.AES192C, "aes256c": gosnmp.AES256C,
 	}
 )
+
+var errNoInterface = errors.New("it answers, but lists no interface; its view must include IF-MIB")
 
 // Poll reads an exporter's name and all its interfaces. The timeout is for one request.
 func Poll(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, timeout time.Duration) (*device.Device, error) {
@@ -75,7 +79,7 @@ func Poll(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, ti
 		}
 	}
 	if len(found.Interfaces) == 0 {
-		return nil, errors.New("it answers, but lists no interface; its view must include IF-MIB")
+		return nil, errNoInterface
 	}
 	return found, nil
 }

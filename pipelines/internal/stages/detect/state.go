@@ -161,7 +161,7 @@ func (d *detector) restoreDecoders(ctx context.Context, offsets []int64) ([]*pro
 	restoring, ctx := errgroup.WithContext(ctx)
 	restoring.SetLimit(4)
 	for i, offset := range offsets {
-		decoders[i] = processor.NewBare(d.env.Live)
+		decoders[i] = processor.NewBare(d.env.Live, d.sources.Metadata.NewQuietEnricher())
 		restoring.Go(func() error {
 			workers := group.Offsets{Client: d.client, Group: d.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: int32(i)}
 			commit, _ := workers.Read(ctx) // without it, the topic's own id is the best guess

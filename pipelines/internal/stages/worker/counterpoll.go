@@ -55,7 +55,7 @@ func (w *worker) pollCounters(ctx context.Context) error {
 			continue
 		}
 		for _, e := range w.ownExporters() {
-			for _, poll := range metadata.CounterPolls(c, e.id()) {
+			for _, poll := range w.metadata.CounterPolls(c, e.id()) {
 				key := pollKey{e.id(), poll.Source}
 				if wanted[key] = true; states[key] == nil {
 					states[key] = &pollRun{}

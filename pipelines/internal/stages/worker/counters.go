@@ -55,6 +55,7 @@ func (c *consumer) openCounters(ctx context.Context) error {
 		l.health.Add(r, offset)
 		l.bound(ctx)
 	}
+	c.processor.OnRejected = l.health.Reject
 	since := time.Now().Add(-max(c.env.Config.Kafka.Retention, 7*24*time.Hour))
 	if err := c.store.LoadHealth(c.finishing, c.number, since, &l.health); err != nil {
 		return insertError{err}
