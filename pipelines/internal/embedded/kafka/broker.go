@@ -5,7 +5,8 @@
 // it could not store, and takes the retry of a failed batch for a duplicate. So
 // writes are refused before the disk is full (disk.go). If one fails all the
 // same, the broker falls silent at once and is opened again from its files, as
-// after a kill (repair.go), which clients know how to survive.
+// after a kill (repair.go), which clients know how to survive. A sync that fails
+// counts as such a write (files.go).
 package kafka
 
 import (
@@ -113,6 +114,7 @@ func (b *broker) open(listener net.Listener) (err error) {
 		kfake.WithLogger(logger{b.env.Log, fail}),
 		kfake.DataDir(b.dir),
 		kfake.SyncWrites(),
+		files{fail}.option(),
 		kfake.GroupMinSessionTimeout(time.Second),
 		kfake.GroupMaxSessionTimeout(30*time.Minute),
 		kfake.BrokerConfigs(map[string]string{

@@ -50,6 +50,8 @@ func TestRepairKeepsWhatIsWrittenAfterATear(t *testing.T) {
 		{"a new segment that is empty", firstPartition + "5.dat", appending(nil), 5, 2},
 		{"a new segment that is torn", firstPartition + "5.dat", appending(stray), 5, 2},
 		{"half an index entry", firstPartition + "0.idx", lessOne, 5, 2},
+		{"an index that never reached the disk", firstPartition + "0.idx", func([]byte) []byte { return nil }, 5, 2},
+		{"an index of zeros", firstPartition + "0.idx", func(data []byte) []byte { return make([]byte, len(data)) }, 5, 2},
 		{"a torn snapshot", firstPartition + snapshotFile, appending(stray), 5, 2},
 		{"torn sequence numbers", sequencesFile, appending(stray), 5, 2},
 	} {
