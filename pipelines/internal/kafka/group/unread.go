@@ -13,7 +13,7 @@ import (
 // OldestUnread returns the earliest receive time of the flows that are still to
 // be stored: those of each partition's first unacknowledged datagram, and those
 // held for their template. It returns 0 if there are none.
-func OldestUnread(ctx context.Context, k kafka.Cluster, client *kgo.Client, group string, holdTime time.Duration) (schemas.Timestamp, error) {
+func OldestUnread(ctx context.Context, client *kgo.Client, group string, holdTime time.Duration) (schemas.Timestamp, error) {
 	committed, err := kafka.Committed(ctx, client, group)
 	if err != nil {
 		return 0, err
@@ -33,7 +33,7 @@ func OldestUnread(ctx context.Context, k kafka.Cluster, client *kgo.Client, grou
 		commit := parseCommit(c.Offset)
 		span.Start = max(span.Start, commit.Offset)
 		next := schemas.At(time.Now())
-		err := k.Scan(ctx, schemas.TopicFlows, int32(p), span, func(record *kgo.Record) error {
+		err := kafka.Peek(ctx, client, schemas.TopicFlows, int32(p), span, func(record *kgo.Record) error {
 			var d schemas.Datagram
 			if d.ParseRecord(record.Value) != nil {
 				return nil // the worker counts it

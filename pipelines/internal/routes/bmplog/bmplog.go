@@ -96,7 +96,7 @@ type Reader struct {
 func (l *Log) Reader(partition int32, offset int64) *Reader {
 	return &Reader{log: l, Tail: statelog.Tail{
 		Kafka: l.Kafka, Topic: schemas.TopicBMP, Partition: partition, Next: offset,
-		Options: []kgo.Opt{kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(1 << 20), kgo.FetchMaxWait(time.Second)},
+		Options: []kgo.Opt{kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(1 << 20)},
 	}}
 }
 

@@ -100,7 +100,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	defer f.log.Client.Close()
 	var oldest schemas.Timestamp
 	if !f.log.KeepTrying(ctx, "find the oldest waiting flow", func() (err error) {
-		oldest, err = group.OldestUnread(ctx, f.log.Kafka, f.log.Client, f.config.Worker.Group, f.config.Decode.HoldTime)
+		oldest, err = group.OldestUnread(ctx, f.log.Client, f.config.Worker.Group, f.config.Decode.HoldTime)
 		return err
 	}) {
 		return nil

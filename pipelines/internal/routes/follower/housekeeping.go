@@ -74,7 +74,7 @@ func (f *Follower) tidy(ctx context.Context) error {
 	} else if topic != f.log.Topic {
 		return fmt.Errorf("topic %s %w", schemas.TopicBMP, errReshaped)
 	}
-	oldest, err := group.OldestUnread(ctx, f.log.Kafka, f.log.Client, f.config.Worker.Group, f.config.Decode.HoldTime)
+	oldest, err := group.OldestUnread(ctx, f.log.Client, f.config.Worker.Group, f.config.Decode.HoldTime)
 	if err != nil {
 		return err
 	}
