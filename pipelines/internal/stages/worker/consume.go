@@ -15,6 +15,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/flow/checkpoint"
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
+	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -40,6 +41,7 @@ type consumer struct {
 	beforeRun   int                 // those of them that came before the present run of records
 	repeat      bool                // of the batch's records
 	tickedAt    time.Time
+	trickle     trickle
 
 	saved   int64 // the offset of the last checkpoint
 	savedAt time.Time
@@ -94,8 +96,17 @@ func (p *partition) consume(ctx context.Context) error {
 
 func (c *consumer) Poll(ctx, wait context.Context) ([]*kgo.Record, error) {
 	c.processor.Flush(ctx) // so that the output topic need not wait for the batch
+	if due, _ := wait.Deadline(); c.rows > 0 && c.env.Config.Worker.OutputTopic == "" {
+		if pause := c.trickle.pause(time.Until(due)); pause > 0 {
+			retry.Sleep(wait, pause)
+		}
+	}
 	fetches := c.reader.PollFetches(wait)
-	records := fetches.Records()
+	records, more := fetches.Records(), false
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		more = len(p.Records) > 0 && p.Records[len(p.Records)-1].Offset+1 < p.HighWatermark
+	})
+	c.trickle.polled(len(records), more)
 	c.limit, c.warmup.fetched = c.batchRows(), records
 	if err := kafka.FetchErr(fetches); err != nil {
 		return records, fmt.Errorf("fetching at offset %d: %w", c.position.Offset, err)
@@ -127,7 +138,8 @@ func (c *consumer) Seal(ctx context.Context) (schemas.Timestamp, json.RawMessage
 }
 
 func (c *consumer) Committed(ctx context.Context, offset int64) {
-	if c.rows = 0; offset == c.acknowledged.Load() { // nothing has come
+	idle := offset == c.acknowledged.Load() // nothing has come
+	if c.rows = 0; idle {
 		c.publishExporters()
 		c.tick(ctx)
 	}
@@ -135,7 +147,7 @@ func (c *consumer) Committed(ctx context.Context, offset int64) {
 	c.discardStale(ctx)
 	c.warmup.publish(ctx)
 	c.checkpoint(ctx, checkpointInterval)
-	c.counterLog.storeDue(ctx)
+	c.counterLog.storeDue(ctx, idle)
 }
 
 // insertBehind inserts a full batch on a goroutine of its own, and gives the sink a

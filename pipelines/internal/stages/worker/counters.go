@@ -75,8 +75,9 @@ func (l *counterLog) bound(ctx context.Context) {
 }
 
 // storeDue stores what has waited long enough. After a failure, that goes on waiting.
-func (l *counterLog) storeDue(ctx context.Context) {
-	if l != nil && !l.lost && time.Since(l.storedAt) >= countersInterval {
+// Health changes with every datagram, so while they come it waits for counters or a checkpoint.
+func (l *counterLog) storeDue(ctx context.Context, idle bool) {
+	if l != nil && !l.lost && time.Since(l.storedAt) >= countersInterval && (idle || len(l.readings)+l.tracker.Pending() > 0) {
 		if err := l.write(ctx); err != nil && ctx.Err() == nil {
 			l.env.Log.Warn("counters and health wait to be stored", "partition", l.number, "error", err)
 		}
