@@ -171,7 +171,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	defer e.owner.Close()
 	tick := time.NewTicker(watchInterval)
 	defer tick.Stop()
-	for known := uint64(0); ; {
+	for known, asked := uint64(0), time.Now(); ; {
 		select {
 		case <-e.exited:
 			return e.died()
@@ -181,8 +181,11 @@ func (e *Engine) Run(ctx context.Context) error {
 			}
 			e.stop()
 			return nil
-		case <-tick.C:
-			if e.failedWrites(ctx) > known {
+		case now := <-tick.C:
+			if now.Sub(asked) < roomyInterval && roomy(e.cmd.Dir) {
+				continue
+			}
+			if asked = now; e.failedWrites(ctx) > known {
 				if err := e.restart(ctx); err != nil && ctx.Err() != nil {
 					return nil
 				} else if err != nil {

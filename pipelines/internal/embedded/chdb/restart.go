@@ -7,6 +7,7 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
+	"golang.org/x/sys/unix"
 
 	"github.com/weirflow/weir/pipelines/internal/embedded/folderlock"
 )
@@ -17,8 +18,15 @@ import (
 // detaches the broken part and takes them back.
 const (
 	watchInterval = 2 * time.Second
+	roomyInterval = 30 * time.Second // while the disk has room, since asking costs the engine more than a quiet site's flows
 	watchTimeout  = 5 * time.Second
 )
+
+// roomy reports whether a folder's disk has a tenth free, and a gigabyte.
+func roomy(dir string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && fs.Bavail > fs.Blocks/10 && fs.Bavail*uint64(fs.Bsize) > 1<<30
+}
 
 // failedWrites returns how many writes have failed in this child, or 0 if it does not say.
 func (e *Engine) failedWrites(ctx context.Context) uint64 {

@@ -21,7 +21,14 @@ const (
 	lockedDefault = `<default><password/><profile>startup</profile><grants><query>GRANT SYSTEM LISTEN, CREATE TEMPORARY TABLE, FILE ON *.*</query></grants></default>`
 	openDefault   = `<default><password/><profile>default</profile></default>`
 
-	usersConfig = `<clickhouse>
+	// An idle engine would read its memory use 20 times a second, and look for work as
+	// often. An insert, or the end of a merge, still starts the next at once.
+	idleConfig = `
+  <memory_worker_period_ms>500</memory_worker_period_ms>
+  <background_processing_pool_thread_sleep_seconds_if_nothing_to_do>2</background_processing_pool_thread_sleep_seconds_if_nothing_to_do>
+  <background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>10</background_streaming_processing_pool_thread_sleep_seconds_if_nothing_to_do>`
+
+	usersConfig = `<clickhouse>` + idleConfig + `
   <users_config>` + usersFile + `</users_config>
   <users>
     %s
@@ -29,7 +36,7 @@ const (
   </users>
   <profiles>
     <default/>
-    <startup><max_sessions_for_user>1</max_sessions_for_user></startup>
+    <startup><max_sessions_for_user>1</max_sessions_for_user><interactive_delay>5000000</interactive_delay></startup>
   </profiles>
   <quotas><default/></quotas>%[4]s
 </clickhouse>
