@@ -1,6 +1,7 @@
 package load
 
 import (
+	"flag"
 	"fmt"
 	"strconv"
 	"testing"
@@ -25,6 +26,8 @@ const (
 	bytesPerRow, bytesPerPartition = 400, 10 << 20
 )
 
+var longestBacklog = flag.Int("backlog", 0, "the most flows in a backlog of BenchmarkTenTimes")
+
 // backlog is flows that wait in Kafka for a worker that has its routes and no partitions.
 type backlog struct {
 	site                         *weirtest.Site
@@ -47,7 +50,9 @@ func newBacklog(b *testing.B, n *network, scale int, gogc string) *backlog {
 	l.worker.AwaitMetric(n.routes(), "weir_rib_routes")
 	sender := isp.NewSender(b, l.site.Flows, l.exporters, n.datagrams)
 	flows := scale * baseBacklog
-	if testing.Short() {
+	if *longestBacklog > 0 {
+		flows = min(flows, *longestBacklog)
+	} else if testing.Short() {
 		flows /= 8
 	}
 	sender.Fill(b, collector, flows)
