@@ -22,7 +22,8 @@ var packages = map[string][]string{
 		"TestRollupsGetTheSameRowsFromAWorkerAndFromTheViews", "TestReconcileFinishesAFormat1InsertThatCrossedMidnight",
 		"TestCountersAndHealthAreReadBackAsStored",
 	},
-	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay", "TestBillsTellSilenceFromIdleness"},
+	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay", "TestBillsTellSilenceFromIdleness",
+		"TestRankAgreesWithAModel", "TestBucketsAndComparisonsFollowTheZone"},
 	"cli":            {"TestCountingFollowsSamplingWithinAnHour", "TestRecipesFindFloodsSpoofingAndPeaks"},
 	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},
 }
