@@ -39,6 +39,9 @@ func TestConsole(t *testing.T) {
 	run("nat", natPage)
 	run("interfaces", interfacesPage)
 	run("tenant", tenantPages)
+	run("saved views", savedViews)
+	run("dashboards", dashboards)
+	run("private and declared views", privateAndDeclaredViews)
 	run("system", system)
 	run("mesh", func(t tab) {
 		defer weirtest.NewSite(t, "site=far", "overlay.insecure=true", "overlay.peers="+relay).Start("up", "--stages", "relay").Stop()
@@ -276,7 +279,7 @@ func routerText(t tab) {
 func phoneAndThemes(t tab) {
 	t.do(chromedp.EmulateViewport(375, 700))
 	defer t.do(chromedp.EmulateViewport(1280, 900))
-	for _, page := range []string{"?", "explore?", "routes?address=10.1.0.1&", "moved?", "peering?", "system?"} {
+	for _, page := range []string{"?", "explore?", "views?", "routes?address=10.1.0.1&", "moved?", "peering?", "system?"} {
 		t.open(page + ragged)
 		if width := evaluate[int](t, "document.documentElement.scrollWidth"); width > 375 {
 			t.Errorf("%s is %d pixels wide on a phone", page, width)

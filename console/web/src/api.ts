@@ -2,7 +2,7 @@ import { createContext } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
 import type { Answers, Failure } from "./types";
 import { viewedTenant } from "./user";
-import { href, type Params } from "./view";
+import { form, href, type Params } from "./view";
 
 export interface Query<T> {
   /** While loading, the answer to the previous question. */
@@ -28,9 +28,9 @@ export function ask<T>(url: string, signal: AbortSignal): Promise<Query<T>> {
   return send(url, { signal });
 }
 
-/** Makes a change that only admins may, and then asks every question again. */
+/** Makes a change, and then asks every question again. */
 export async function post<E extends keyof Answers>(endpoint: E, params: Params): Promise<Query<Answers[E]>> {
-  const result = await send<Answers[E]>(apiURL(endpoint, params), { method: "POST" });
+  const result = await send<Answers[E]>(apiURL(endpoint), { method: "POST", body: form(params) });
   refresh();
   return result;
 }

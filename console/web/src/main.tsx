@@ -15,10 +15,12 @@ import { RPKIPage } from "./pages/RPKI";
 import { SpoofingPage } from "./pages/Spoofing";
 import { SystemPage } from "./pages/System";
 import { TenantOverview } from "./pages/TenantOverview";
+import { ViewsPage } from "./pages/Views";
 import { WhatIfPage } from "./pages/WhatIf";
 import { Account } from "./parts/Account";
 import { Link } from "./parts/Link";
 import { Outages } from "./parts/Outages";
+import { SaveView } from "./parts/SaveView";
 import { CurrentTheme, useTheme } from "./theme";
 import { CurrentUser, useUser, viewAs, viewedTenant } from "./user";
 import { href, type Params, useView } from "./view";
@@ -29,6 +31,7 @@ import "./styles/content.css";
 import "./styles/explore.css";
 import "./styles/interfaces.css";
 import "./styles/attacks.css";
+import "./styles/views.css";
 
 interface Page {
   path: string;
@@ -45,6 +48,7 @@ const tenantHome: Page = { ...home, Body: TenantOverview };
 const pages: Page[] = [
   home,
   { path: "explore", title: "Explore", Body: Explore, tenants: true },
+  { path: "views", title: "Saved", Body: ViewsPage, tenants: true },
   { path: "interfaces", title: "Interfaces", Body: InterfacesPage },
   { path: "attacks", title: "Attacks", Body: AttacksPage, tenants: true },
   { path: "routes", title: "Routes", Body: RoutesPage },
@@ -86,6 +90,7 @@ function App() {
           ))}
         </nav>
         <Account />
+        <SaveView page={page.path} params={view.params} />
         <button type="button" id="theme" class="quiet" onClick={toggleTheme}>
           {theme === "dark" ? "Light" : "Dark"} theme
         </button>

@@ -33,10 +33,14 @@ function current(): View {
   return { page, params };
 }
 
+/** The parameters that are not empty. */
+export function form(params: Params): URLSearchParams {
+  return new URLSearchParams(Object.entries(params).filter((pair): pair is [string, string] => !!pair[1]));
+}
+
 /** A relative URL, without the parameters that are empty. It keeps the time zone, unless the parameters have tz. */
 export function href(path: string, params: Params = {}): string {
-  const all = "tz" in params ? params : { ...params, tz: chosenZone() };
-  const query = new URLSearchParams(Object.entries(all).filter((pair): pair is [string, string] => !!pair[1]));
+  const query = form("tz" in params ? params : { ...params, tz: chosenZone() });
   return `./${path}${query.size > 0 ? `?${query}` : ""}`;
 }
 

@@ -44,7 +44,7 @@ func (a *app) demo(cmd *cobra.Command, sites int) error {
 	if err != nil {
 		return err
 	}
-	a.source.Sets = slices.Concat(described, network.AttackSettings(), demo.AccountSettings(time.Now()), user.Sets, demo.Isolate(own, dir))
+	a.source.Sets = slices.Concat(described, network.AttackSettings(), demo.AccountSettings(time.Now()), demo.ViewSettings(), user.Sets, demo.Isolate(own, dir))
 	// Other commands must find the demo, not the servers that the settings name.
 	client := config.Source{File: user.File, Sets: slices.Concat(user.Sets, demo.Redirect(own))}
 	out, command := cmd.OutOrStdout(), func(args ...string) string { return commandLine(client, args) }

@@ -73,7 +73,7 @@ const earlierLines: Params = { percent: ", in the table.", grid: ", which the da
 const billingStep = 300;
 
 /** Tells a time that has no data from one in which nothing matched. */
-function Nothing({ total }: { total: Figure }) {
+export function Nothing({ total }: { total: Figure }) {
   if (total !== null) return <NoTraffic />;
   return (
     <Empty title="This traffic is unknown">
@@ -164,16 +164,16 @@ function SankeyView({ sankey, params }: { sankey: Sankey; params: Params }) {
   );
 }
 
-export function Explore({ params: { page, ...given } }: { params: Params }) {
+/** Asks the question that a URL of Explore stands for. A dashboard's panels do too. */
+export function useExploration({ page, ...given }: Params) {
   const params: Params = { ...defaults, ...given };
   const endpoint = params.chart === "flows" || params.chart === "sankey" ? params.chart : "series";
   // Shares of different speeds do not add up, as the figures of these charts must.
   const addsUp = endpoint === "sankey" || params.chart === "percent";
-  const offered = units.filter(([unit]) => !addsUp || !isPercent(unit));
   if (addsUp && isPercent(params.unit)) params.unit = "wire_bits";
   const by = groupColumns(params.by);
   const { from, to, filter, count, unit, limit, spread, step, compare, both, rank } = params;
-  const scope = { from, to, filter, count, by: by.join(",") };
+  const scope = { from, to, tz: params.tz, filter, count, by: by.join(",") };
   const isRelative = /^-?\d+[a-z]+$/.test(from ?? "");
   const asked = {
     flows: { ...scope, page },
@@ -184,6 +184,12 @@ export function Explore({ params: { page, ...given } }: { params: Params }) {
   const sankey = useQuery("sankey", endpoint === "sankey" && by.length > 0 ? asked.sankey : undefined);
   const flows = useQuery("flows", endpoint === "flows" ? asked.flows : undefined);
   const { data: answer, failure } = { series, sankey, flows }[endpoint];
+  return { params, endpoint, addsUp, by, asked, series, sankey, flows, answer, failure } as const;
+}
+
+export function Explore({ params: given }: { params: Params }) {
+  const { params, endpoint, addsUp, by, asked, series, sankey, flows, answer, failure } = useExploration(given);
+  const offered = units.filter(([unit]) => !addsUp || !isPercent(unit));
   const allFlows = flows.data && { [`Export all ${flowCount(flows.data.total)}`]: { page: undefined } };
   return (
     <>
@@ -192,7 +198,7 @@ export function Explore({ params: { page, ...given } }: { params: Params }) {
         {endpoint === "series" && <Choice name="step" label="Buckets" params={params} options={steps} />}
         {endpoint === "series" && <Choice name="compare" label="Compare with" params={params} options={comparisons} />}
         <GroupBy by={by} />
-        <Filter value={filter} failure={failure} />
+        <Filter value={params.filter} failure={failure} />
       </div>
       <div class="controls">
         <Segments name="chart" label="Chart" params={params} options={charts} />
