@@ -166,11 +166,11 @@ func (j *job) narrow(ctx context.Context, runs []*heard, grain int64, finer tabl
 func (j *job) extents(starts []int64, grain int64, finer table) string {
 	var texts, during []string
 	for _, start := range starts {
-		read := Period{start, start + grain}
-		if finer.grain == 1 {
-			read.To += 5 * minute // enough of the flows that were carried in it have arrived by then
+		read := j.during(Period{start, start + grain})
+		if finer.grain == 1 { // enough of its flows have arrived five minutes later, and the index by_start skips the others
+			read = fmt.Sprintf("%s AND Began < toInt64(%s) * 1000", j.during(Period{start, start + grain + 5*minute}), j.number(start+grain))
 		}
-		texts, during = append(texts, fmt.Sprint(start)), append(during, j.during(read))
+		texts, during = append(texts, fmt.Sprint(start)), append(during, read)
 	}
 	where := strings.Join(during, " OR ")
 	if finer.grain > 1 {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -25,6 +26,8 @@ type Site struct {
 	tb   testing.TB
 	sets []string
 	http *Process // the process that listens on HTTP
+
+	awaited atomic.Int64 // the Unix second in which Await last found its rows
 }
 
 // NewSite picks free ports and a data folder. Each set is key=value, and
@@ -113,6 +116,10 @@ type Result struct {
 func (s *Site) Try(args ...string) Result {
 	s.tb.Helper()
 	s.binary() // building must not count against the command's time
+	// A range that ends now leaves out the present second, and so the flows that were awaited in it.
+	if !slices.Contains(args, "query") {
+		time.Sleep(time.Until(time.Unix(s.awaited.Load()+1, 0)))
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
@@ -153,6 +160,7 @@ func (s *Site) Await(sql, want string) {
 		}
 		return nil
 	})
+	s.awaited.Store(time.Now().Unix())
 }
 
 // rows cuts the header and the last line end from TSV.
