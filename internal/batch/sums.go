@@ -2,6 +2,7 @@ package batch
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weirflow/weir/internal/spread"
@@ -51,9 +52,23 @@ type sum struct {
 
 // summer gathers rows, and adds up those with one key.
 type summer struct {
-	index  dictionary
+	index  *dictionary
 	hashes []id
 	rows   []sum
+}
+
+// indexes spares each batch the growing of a table, which asks the system for huge pages.
+var indexes = sync.Pool{New: func() any { return &dictionary{} }}
+
+func (s *Sums) newSummer(rows int) summer {
+	index, _ := indexes.Get().(*dictionary)
+	return summer{index, s.hashes, make([]sum, 0, rows)}
+}
+
+func (s *summer) finish() []sum {
+	s.index.reset()
+	indexes.Put(s.index)
+	return s.rows
 }
 
 func (s *summer) add(part *sum) {
@@ -93,7 +108,7 @@ func (b *Flows) Sum() *Sums {
 		starts, ends   = numbersIn[int64](block, "flow_start", n), numbersIn[int64](block, "flow_end", n)
 		bytes, packets = numbersIn[uint64](block, "bytes", n), numbersIn[uint64](block, "packets", n)
 		rates, types   = numbersIn[uint32](block, "sampling_rate", n), numbersIn[schemas.FlowType](block, "flow_type", n)
-		minutes        = summer{hashes: s.hashes}
+		minutes        = s.newSummer(n / 4)
 	)
 	for i, received := range b.received.values {
 		ip, frame := guessLayers(types[i] == schemas.SFlow5, bytes[i], packets[i])
@@ -116,7 +131,7 @@ func (b *Flows) Sum() *Sums {
 			minutes.add(&part)
 		}
 	}
-	s.minutes = minutes.rows
+	s.minutes = minutes.finish()
 	return s
 }
 
@@ -150,12 +165,12 @@ func (s *Sums) by(bucket time.Duration) []sum {
 	if bucket == time.Minute {
 		return s.minutes
 	}
-	coarser := summer{hashes: s.hashes, rows: make([]sum, 0, len(s.minutes))}
+	coarser := s.newSummer(len(s.minutes))
 	for _, part := range s.minutes {
 		part.start -= part.start % uint32(bucket/time.Second)
 		coarser.add(&part)
 	}
-	return coarser.rows
+	return coarser.finish()
 }
 
 func (s *Sums) encode(t schemas.Table, rows []sum) *Rollup {
