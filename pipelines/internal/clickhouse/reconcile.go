@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -15,7 +14,6 @@ import (
 	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/weirflow/weir/internal/batch"
-	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
@@ -41,9 +39,10 @@ const (
 //     repair at once make the same writes.
 //
 // The raw table comes first. Rollups get their parts from its rows, since the
-// worker who stored those may have enriched them differently.
+// worker who stored those may have enriched or rejected flows differently.
 func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(context.Context) error) error {
-	if b.Len() == 0 {
+	flows, ofFlows := b.(*batch.Flows)
+	if b.Len() == 0 && !ofFlows {
 		return nil
 	}
 	if fence == nil {
@@ -53,9 +52,10 @@ func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(cont
 	defer cancel()
 	_ = s.Refresh(ctx) // what has expired is not repaired; if this server is down, a replica may not be
 	t := &reconciliation{Store: s, shard: s.ShardOf(r.Partition), batch: b, r: r, fence: fence, raw: s.Table(b.Table())}
-	t.want, t.batchBegan = b.Count(t.raw.Partition), map[time.Time]time.Time{}
-	if flows, ok := b.(*batch.Flows); ok {
-		t.rollups, t.batchBegan, t.sums = s.Rollups(), flows.Began(t.raw.Partition), sync.OnceValue(flows.Sum)
+	t.own = extentsOf(b, t.raw.Partition)
+	if ofFlows {
+		t.rollups, t.sums = s.Rollups(), sync.OnceValue(flows.Sum)
+		t.fromBatch = len(t.own) > 0 && s.expired(t.raw.Name, t.own.span().first.Truncate(t.raw.Partition).Add(-writeTimeout))
 	}
 	return t.shard.try(func(v *Server) error {
 		t.server = v
@@ -68,21 +68,21 @@ func (s *Store) Reconcile(ctx context.Context, b Batch, r Range, fence func(cont
 
 type reconciliation struct {
 	*Store
-	shard      *Shard
-	server     *Server
-	batch      Batch
-	sums       func() *batch.Sums
-	r          Range
-	fence      func(context.Context) error
-	raw        *Table
-	rollups    []*Table
-	want       map[time.Time]int       // the batch's rows, by partition of the raw table
-	batchBegan map[time.Time]time.Time // when the first of those flows began
+	shard     *Shard
+	server    *Server
+	batch     Batch
+	sums      func() *batch.Sums
+	r         Range
+	fence     func(context.Context) error
+	raw       *Table
+	rollups   []*Table
+	own       extents // of the batch
+	fromBatch bool    // retention may take some of the range's raw rows before they are summed
 
 	// At the last look:
-	began    map[time.Time]time.Time // by the stored rows where there are any, or else by the batch
-	unspread []*Table                // the rollups that have some of the range as format 1 wrote it
-	missing  map[*Table][]time.Time  // the starts of the partitions that lack their part
+	extents  extents                // of the stored rows where there are any, or else of the batch
+	unspread []*Table               // the rollups that have some of the range as format 1 wrote it
+	missing  map[*Table][]time.Time // the starts of the partitions that lack their part
 }
 
 func (t *reconciliation) run(ctx context.Context) error {
@@ -166,90 +166,6 @@ func (t *reconciliation) awaitDuplicate(ctx context.Context) {
 	_ = retry.While(ctx, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return t.server.SQL.Exec(ctx, "SELECT 1") })
 }
 
-func (t *reconciliation) findMissing(ctx context.Context) error {
-	t.missing, t.unspread, t.began = map[*Table][]time.Time{}, nil, maps.Clone(t.batchBegan)
-	for _, table := range append([]*Table{t.raw}, t.rollups...) {
-		found, err := t.look(ctx, table)
-		if err != nil {
-			return err
-		}
-		unspread := false
-		for start, f := range found {
-			if unspread = unspread || f.unspread; table == t.raw {
-				t.began[start] = f.began
-			}
-		}
-		if unspread {
-			t.unspread = append(t.unspread, table)
-		}
-		var starts []time.Time
-		for start := range t.want {
-			if starts = append(starts, start.Truncate(table.Partition)); table != t.raw && !unspread {
-				starts = append(starts, t.began[start].Truncate(table.Partition))
-			}
-		}
-		slices.SortFunc(starts, time.Time.Compare)
-		for _, start := range slices.Compact(starts) {
-			if _, present := found[start]; !present {
-				t.missing[table] = append(t.missing[table], start)
-			}
-		}
-	}
-	return nil
-}
-
-// contents is what one partition of a table has of a range.
-type contents struct {
-	began    time.Time // when the first of its flows did
-	unspread bool      // format 1 wrote them, so they reach no earlier partition
-}
-
-// look returns the partitions that have rows of the range. A rollup's row that has
-// since been merged with a later range's counts too.
-func (t *reconciliation) look(ctx context.Context, table *Table) (map[time.Time]contents, error) {
-	if err := t.SyncReplica(ctx, t.shard, t.server, table.Name); err != nil {
-		return nil, err
-	}
-	where, began, unspread := t.r.rows(), "0", "0"
-	if table != t.raw {
-		where = fmt.Sprintf("%s AND kafka_offset >= %d", ofPartition(t.r.TopicID, t.r.Partition), t.r.From)
-		unspread = "max(received = '')"
-	} else if t.rollups != nil {
-		began = "min(" + spread.Began + ")"
-	}
-	rows, err := Values[[]int64](ctx, t.server, fmt.Sprintf("SELECT [toInt64(%s AS start), %s, %s] FROM %s AS f WHERE %s AND %s GROUP BY start",
-		table.PartitionKey(), began, unspread, t.Local(table.Name), t.span(table), where))
-	found := map[time.Time]contents{}
-	for _, row := range rows {
-		found[time.Unix(row[0], 0).UTC()] = contents{time.UnixMilli(row[1]).UTC(), row[2] != 0}
-	}
-	return found, err
-}
-
-// span is the condition that selects a table's rows from the batch's first minute, or bucket, to its last.
-func (t *reconciliation) span(table *Table) string {
-	bucket := max(table.Bucket, time.Minute)
-	starts := slices.SortedFunc(maps.Keys(t.batch.Count(bucket)), time.Time.Compare)
-	first := starts[0]
-	if table != t.raw {
-		first = slices.MinFunc(slices.Collect(maps.Values(t.began)), time.Time.Compare).Truncate(bucket)
-	}
-	return table.During(first, starts[len(starts)-1].Add(bucket))
-}
-
-// kept is false for a partition whose part retention may have taken.
-func (t *reconciliation) kept(table *Table, partition time.Time) bool {
-	holds := func(at time.Time) bool {
-		return at.Truncate(table.Partition).Equal(partition) && !t.expired(table.Name, at.Truncate(t.raw.Partition))
-	}
-	for start := range t.want {
-		if holds(start) || table != t.raw && holds(t.began[start]) {
-			return true
-		}
-	}
-	return false
-}
-
 // write stores a table's parts in some partitions. ClickHouse deduplicates an
 // INSERT SELECT for certain only if it has ORDER BY ALL.
 func (t *reconciliation) write(ctx context.Context, table *Table, starts []time.Time, token string) error {
@@ -262,22 +178,16 @@ func (t *reconciliation) write(ctx context.Context, table *Table, starts []time.
 	switch {
 	case table == t.raw:
 		query := InsertQuery(target, t.batch, t.r, settings)
-		if len(starts) < len(t.want) { // the server picks the parts out of the whole batch
+		if len(starts) < len(t.own) { // the server picks the parts out of the whole batch
 			query.Body = fmt.Sprintf("INSERT INTO %s %s SELECT * FROM sent %s", target, query.Input.Columns(), within)
 			query.ExternalTable, query.ExternalData, query.Input = "sent", query.Input, nil
 		}
 		return t.server.Send(ctx, query)
 	case slices.Contains(t.unspread, table): // what format 1 began is finished in its way, or pieces would be lost or doubled at midnight
 		rollUp = t.rollUpUnspread
-	case t.rawMayExpire():
+	case t.fromBatch:
 		return t.server.Send(ctx, InsertQuery(target, t.sums().RollupWithin(table.Table, starts), t.r, settings))
 	}
 	return t.server.Exec(ctx, settings, fmt.Sprintf("INSERT INTO %s (%s) SELECT * FROM (%s) %s",
 		target, NameList(table.Columns), rollUp(table, t.span(t.raw)+" AND "+t.r.rows()), within))
-}
-
-// rawMayExpire reports whether retention may take some of the range's raw rows before they are summed.
-func (t *reconciliation) rawMayExpire() bool {
-	first := slices.MinFunc(slices.Collect(maps.Keys(t.want)), time.Time.Compare)
-	return t.expired(t.raw.Name, first.Add(-writeTimeout))
 }

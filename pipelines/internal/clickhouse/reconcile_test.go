@@ -174,6 +174,17 @@ func TestReconcileBesideAnInsertThatStillRuns(t *testing.T) {
 	c.expectOnce()
 }
 
+func TestReconcileFinishesRowsThatItsOwnBatchLacks(t *testing.T) {
+	t.Parallel()
+	s := clickhousetest.Open(t)
+	for _, kept := range []int64{0, 2} { // the new owner rejects the other flows, or all
+		c := newFixture(t, s)
+		c.insertUntil("flows_5m")
+		must(t, s.Reconcile(t.Context(), enriched(s, clickhouse.Range{Partition: 1, From: 100, To: 100 + kept}, 2), c.r, nil))
+		c.expectOnce()
+	}
+}
+
 func TestReconcileIgnoresOtherRanges(t *testing.T) {
 	t.Parallel()
 	c := newFixture(t, clickhousetest.Open(t))

@@ -25,7 +25,7 @@ func defaultWorker() Worker {
 		Group:          "weir.enrich",
 		BatchRows:      200_000,
 		MaxRows:        1_000_000,
-		BatchInterval:  5 * time.Second,
+		BatchInterval:  7 * time.Second,
 		SessionTimeout: 10 * time.Second,
 		RouteWait:      5 * time.Second,
 		WarmupWait:     10 * time.Second,

@@ -204,7 +204,7 @@ func (l *Loop) commit(ctx context.Context, full bool) error {
 	for _, sink := range l.Sinks {
 		if more, err := sink.Flush(ctx); err != nil {
 			return err
-		} else if more {
+		} else if more || l.uncertain() { // an earlier owner with other settings may have had rows
 			pending = append(pending, sink)
 		}
 	}

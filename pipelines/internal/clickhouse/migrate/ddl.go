@@ -79,7 +79,8 @@ func (m *migration) settings(v *server, t *clickhouse.Table, engine string) []st
 	if !m.Cloud() { // whose parts are in an object store
 		settings = append(settings, "fsync_after_insert = 1", "fsync_part_directory = 1", "min_rows_to_fsync_after_merge = 1")
 	}
-	settings = append(settings, "ttl_only_drop_parts = 1", "materialize_ttl_recalculate_only = 1", "min_bytes_for_wide_part = 67108864")
+	settings = append(settings, "ttl_only_drop_parts = 1", "materialize_ttl_recalculate_only = 1", "min_bytes_for_wide_part = 67108864",
+		"write_marks_for_substreams_in_compact_parts = 0") // one file less in each part
 	// A row is merged once where ClickHouse would do it three times, and whole runs of rows are copied at once.
 	settings = append(settings, "merge_selector_base = 100", "allow_vertical_merges_from_compact_to_wide_parts = 0")
 	if v.statistics { // they would cost each merge more than they save any query
