@@ -279,7 +279,7 @@ func routerText(t tab) {
 func phoneAndThemes(t tab) {
 	t.do(chromedp.EmulateViewport(375, 700))
 	defer t.do(chromedp.EmulateViewport(1280, 900))
-	for _, page := range []string{"?", "explore?", "views?", "routes?address=10.1.0.1&", "moved?", "peering?", "system?"} {
+	for _, page := range []string{"?", "explore?", "explore?chart=grid&", "views?", "routes?address=10.1.0.1&", "moved?", "peering?", "system?"} {
 		t.open(page + ragged)
 		if width := evaluate[int](t, "document.documentElement.scrollWidth"); width > 375 {
 			t.Errorf("%s is %d pixels wide on a phone", page, width)
