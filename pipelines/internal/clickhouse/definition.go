@@ -74,12 +74,30 @@ func (s *Store) Refresh(ctx context.Context) error {
 	return nil
 }
 
+// keepFresh reads the definitions again when one has changed, since spelling them takes the
+// server long. Every few minutes it does so anyway, as the answers may come from several servers.
 func (s *Store) keepFresh(ctx context.Context) {
+	const trustFor = 5 * time.Minute
+	var known uint64
+	var readAt time.Time
 	for retry.Sleep(ctx, refreshInterval) {
 		attempt, cancel := context.WithTimeout(ctx, refreshInterval)
-		_ = s.Refresh(attempt) // the last answer stands, and inserts and queries report the outage
+		stamp := s.definitionsStamp(attempt)
+		if stamp == 0 || stamp != known || time.Since(readAt) >= trustFor {
+			if s.Refresh(attempt) == nil { // or the last answer stands, and inserts and queries report the outage
+				known, readAt = stamp, time.Now()
+			}
+		}
 		cancel()
 	}
+}
+
+// definitionsStamp changes with any table's definition. It is 0 if that cannot be told, as
+// in the second of a change, during which another would leave the same time.
+func (s *Store) definitionsStamp(ctx context.Context) (stamp uint64) {
+	_ = s.entry.SQL.QueryRow(ctx, "SELECT if(max(metadata_modification_time) < now() - 1, sum(cityHash64(name, metadata_modification_time)), 0) "+
+		"FROM system.tables WHERE database = ?", s.config.Database).Scan(&stamp)
+	return stamp
 }
 
 // Retention returns how long a table keeps its rows, or will once it is made. 0 is for ever.
