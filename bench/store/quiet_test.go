@@ -37,13 +37,7 @@ func BenchmarkQuietSite(b *testing.B) {
 			conns[i][r] = weirtest.Dial(b, "udp", fmt.Sprint("127.0.0.", 2+r), sites[i].Flows)
 		}
 	}
-	spent := func() (cpu, written [2]float64) {
-		for i, up := range ups {
-			cpu[i], written[i] = result.TreeCPU(b, up.PID()), bytesWritten(b, up.PID())
-		}
-		return cpu, written
-	}
-	cpuBefore, writtenBefore := spent()
+	before := [2]usage{usageOf(b, ups[0].PID()), usageOf(b, ups[1].PID())}
 	m, encoders := newMix(time.Now()), [2]*flowgen.Encoder{flowgen.NewEncoder(schemas.IPFIX), flowgen.NewEncoder(schemas.IPFIX)}
 	var sentAt []time.Time // of each datagram
 	var delays []time.Duration
@@ -62,26 +56,45 @@ func BenchmarkQuietSite(b *testing.B) {
 			delays = append(delays, time.Duration(waiting)*time.Second*perDatagram/100)
 		}
 	}
-	cpu, written := spent()
-	for i := range ups {
-		cpu[i], written[i] = (cpu[i]-cpuBefore[i])/quietLength.Seconds(), (written[i]-writtenBefore[i])/quietLength.Seconds()*86400/1e9
-		sites[i].Await("SELECT sum(flows) FROM flows_1h", fmt.Sprint(len(sentAt)*perDatagram))
+	now, first := usageOf(b, ups[0].PID()).since(before[0]), usageOf(b, ups[1].PID()).since(before[1])
+	for _, site := range sites {
+		site.Await("SELECT sum(flows) FROM flows_1h", fmt.Sprint(len(sentAt)*perDatagram))
 	}
-	result.AtMost(b, "quiet site: bytes written / the first release's", written[0]/written[1], 0.1, "%.1f GB a day against %.1f, over %v", written[0], written[1], *quietLength)
-	result.AtMost(b, "quiet site: CPU / the first release's", cpu[0]/cpu[1], 0.25, "%.1f%% of a core against %.1f%%, with ClickHouse and Kafka", cpu[0]*100, cpu[1]*100)
+	report := func(what, unit string, goal, scale float64, now, first shares) {
+		result.AtMost(b, "quiet site: "+what+" / the first release's", (now.own+now.engine)/(first.own+first.engine), goal,
+			"%s over %v: %.1f in Weir and its Kafka and %.1f in ClickHouse, against %.1f and %.1f",
+			unit, *quietLength, now.own*scale, now.engine*scale, first.own*scale, first.engine*scale)
+	}
+	report("bytes written", "GB a day", 0.1, 86400/1e9/quietLength.Seconds(), now.written, first.written)
+	report("CPU", "percent of a core", 0.25, 100/quietLength.Seconds(), now.cpu, first.cpu)
 	result.AtMost(b, "quiet site: the most seconds of flows that were not yet stored", slices.Max(delays).Seconds(), 10, "in %d looks", len(delays))
 }
 
-// bytesWritten is what a process and its children have sent to the disk, less what they deleted before it got there.
-func bytesWritten(b *testing.B, pid int) (total float64) {
+// shares divides an amount between a `weir up` and its child, ClickHouse.
+type shares struct{ own, engine float64 }
+
+// usage is seconds of CPU, and bytes sent to the disk less those deleted before they got there.
+type usage struct{ cpu, written shares }
+
+func (u usage) since(before usage) usage {
+	less := func(a, b shares) shares { return shares{a.own - b.own, a.engine - b.engine} }
+	return usage{less(u.cpu, before.cpu), less(u.written, before.written)}
+}
+
+func usageOf(b *testing.B, pid int) (u usage) {
 	all, err := procfs.AllProcs()
 	must(b, err)
 	for _, p := range all {
 		if stat, err := p.Stat(); err == nil && (p.PID == pid || stat.PPID == pid) {
 			io, err := p.IO()
 			must(b, err)
-			total += float64(int64(io.WriteBytes) - io.CancelledWriteBytes)
+			cpu, written := &u.cpu.engine, &u.written.engine
+			if p.PID == pid {
+				cpu, written = &u.cpu.own, &u.written.own
+			}
+			*cpu += stat.CPUTime()
+			*written += float64(int64(io.WriteBytes) - io.CancelledWriteBytes)
 		}
 	}
-	return total
+	return u
 }
