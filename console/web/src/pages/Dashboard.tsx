@@ -17,11 +17,12 @@ import { linkTo, paramsOf, type Saved, save, useChanges } from "../saved";
 import { colour } from "../theme";
 import type { Answer, Sankey, SavedviewPanel, Series } from "../types";
 import { go, href, type Params } from "../view";
-import { Nothing, useExploration } from "./Explore";
+import { isBlank, Nothing, useExploration } from "./Explore";
 
 function SeriesPanel({ series, params }: { series: Series; params: Params }) {
-  const { forward, reverse, previous, unit } = series;
-  if (![forward, reverse, previous].some((graph) => graph?.total.avg)) return <Nothing total={forward.total.avg} />;
+  const { forward, reverse, unit } = series;
+  if (isBlank(series)) return <Nothing total={forward.total.avg} />;
+  const hasOneScale = params.chart !== "percent" && params.chart !== "grid";
   return (
     <>
       <SeriesChart series={series} params={params} size="short" />
@@ -40,6 +41,7 @@ function SeriesPanel({ series, params }: { series: Series; params: Params }) {
         {series.earlier &&
           params.chart !== "percent" &&
           ` The dashed line is ${period(series.earlier.from, series.earlier.to)}.`}
+        {(series.counters ?? series.reverse_counters) && hasOneScale && " The solid line is the interface counters."}
       </p>
     </>
   );

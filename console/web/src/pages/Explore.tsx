@@ -82,12 +82,15 @@ export function Nothing({ total }: { total: Figure }) {
   );
 }
 
+/** Whether a series has nothing to draw. */
+export function isBlank({ forward, reverse, previous, counters, reverse_counters }: Series): boolean {
+  const counted = [counters, reverse_counters].some((points) => points?.some(Boolean));
+  return !counted && ![forward, reverse, previous].some((graph) => graph?.total.avg);
+}
+
 function SeriesView({ series, params }: { series: Series; params: Params }) {
   const { forward, reverse, previous, earlier, step, months } = series;
-  const counted = [series.counters, series.reverse_counters].some((points) => points?.some(Boolean));
-  if (!counted && ![forward, reverse, previous].some((graph) => graph?.total.avg)) {
-    return <Nothing total={forward.total.avg} />;
-  }
+  if (isBlank(series)) return <Nothing total={forward.total.avg} />;
   // The view's filter describes the forward direction, and the reverse follows from it.
   const asForward = (row: Line, i: number) => ({ ...row, filter: forward.rows[i]?.filter ?? "" });
   return (
