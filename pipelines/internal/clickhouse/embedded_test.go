@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -93,6 +94,10 @@ func TestClusterOfTwoShardsStoresOnce(t *testing.T) {
 		clickhousetest.Query(t, one, "DROP TABLE "+table.Name) // it names the cluster
 	}
 	first, second := join(addresses[0]), join(addresses[1])
+	must(t, errors.Join(saveView(t, first), saveView(t, second)))
+	if rows, err := second.SavedViews(t.Context(), ""); err != nil || len(rows) != 2 {
+		t.Errorf("two consoles saved %v, %v", rows, err)
+	}
 	ranges := []clickhouse.Range{{Partition: 0, To: 10}, {Partition: 1, To: 20}, {Partition: 2, To: 30}}
 	for _, r := range ranges {
 		must(t, first.Insert(t.Context(), inFirstHour(first, r, 1), r))

@@ -59,6 +59,7 @@ const usersConfig = `<clickhouse>
     <default><password/><profile>default</profile></default>
     <cloud><password/><profile>cloud</profile></cloud>
     <weir><password/><profile>default</profile><grants>%s</grants></weir>
+    <viewer><password/><profile>default</profile><grants><query>GRANT SELECT ON weir.*</query></grants></viewer>
     <weir_console><password/><profile>default</profile><grants>%s</grants></weir_console>
   </users>
   <profiles><default/><cloud><cloud_mode>1</cloud_mode></cloud></profiles>
@@ -104,6 +105,16 @@ func TestUsers(t *testing.T) {
 		faults["the raw table has forgotten the token"](c)
 		must(t, s.Reconcile(t.Context(), enriched(s, c.r, 1), c.r, nil))
 		expect(t, s, "SELECT count() FROM flows WHERE kafka_partition = 1", "10")
+	})
+
+	t.Run("saving a view needs its grant", func(t *testing.T) {
+		save := func(user string) error {
+			console, err := open(t, clickhousetest.Env(t, as(user)...))
+			must(t, err)
+			return saveView(t, console)
+		}
+		must(t, save("weir_console"))
+		expectError(t, save("viewer"), "needs INSERT on saved_views")
 	})
 
 	t.Run("ClickHouse Cloud is read consistently, and not replayed", func(t *testing.T) {

@@ -114,11 +114,8 @@ func TestMovedAndPeering(t *testing.T) {
 		Candidates []candidate
 	}
 	got := ask[peering](f, "peering", secondHour...)
-	for i := range got.Candidates {
-		got.Candidates[i].AS.Name = ""
-	}
 	f.equal("peering", got, peering{997, []candidate{
-		{cell{Value: "174"}, 990, 0, 0, "provider"}, {cell{Value: "3"}, 900, 0, 900, ""}, {cell{Value: "1"}, 90, 0, 50, ""}, {cell{Value: "2"}, 40, 7, 40, ""},
+		{cell{"174", "Cogent"}, 990, 0, 0, "provider"}, {cell{Value: "3"}, 900, 0, 900, ""}, {cell{Value: "1"}, 90, 0, 50, ""}, {cell{Value: "2"}, 40, 7, 40, ""},
 	}})
 }
 
