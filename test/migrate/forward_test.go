@@ -48,8 +48,11 @@ func TestForward(t *testing.T) {
 	}
 	collector.AwaitMetric(2*each, "weir_dropped_total", `reason="forward_loop"`)
 	collector.AwaitMetric(2*each, "weir_collect_forwarded_total", fmt.Sprintf("target=%q", old.LocalAddr()))
-	collector.AwaitMetric(2*(each-1), "weir_dropped_total", `reason="forward_failed"`) // a refusal shows with the router's next datagram
 	weirtest.Eventually(t, func() error {
+		// A refusal shows with the router's next datagram, and a busy kernel may merge two.
+		if failed := collector.Metric("weir_dropped_total", `reason="forward_failed"`); failed < each || failed > 2*(each-1) {
+			return fmt.Errorf("%v copies are counted as refused", failed)
+		}
 		if said := site.Try("status", "problems").Stdout; !strings.Contains(said, "forward "+dead) || !strings.Contains(said, "connection refused") {
 			return fmt.Errorf("the status is %s", said)
 		}

@@ -48,12 +48,14 @@ func flowOf(bytes uint64, end time.Time) []schemas.Flow {
 func TestImport(t *testing.T) {
 	broker := kfake.MustCluster(kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second))
 	t.Cleanup(broker.Close)
-	site := weirtest.NewSite(t, "kafka.brokers="+broker.ListenAddrs()[0], "collect.allow=127.0.0.0/24",
+	told := filepath.Join(t.TempDir(), "events")
+	site := weirtest.NewSite(t, "detect.command=[tee, -a, '"+told+"']", "worker.batch_interval=500ms",
+		"kafka.brokers="+broker.ListenAddrs()[0], "collect.allow=127.0.0.0/24",
 		"detect.networks=203.0.113.0/24", "detect.host.pps=20k", "detect.mitigation.mode=approve")
 	up := site.Start("up")
 	besideALiveRouter(t, site, up)
 	afterAKill(t, site, broker)
-	attackGetsNoRule(t, site)
+	attackGetsNoRule(t, site, told)
 }
 
 func besideALiveRouter(t *testing.T, site *weirtest.Site, up *weirtest.Process) {
@@ -143,27 +145,32 @@ func afterAKill(t *testing.T, site *weirtest.Site, broker *kfake.Cluster) {
 }
 
 // attackGetsNoRule imports a flood that lasts until now, from a router that the detector trusts.
-func attackGetsNoRule(t *testing.T, site *weirtest.Site) {
+// Another, of last week, is recorded and not announced.
+func attackGetsNoRule(t *testing.T, site *weirtest.Site, told string) {
 	var text bytes.Buffer
-	now := time.Now()
-	for i := range 600 {
-		text.WriteString(nfdump("127.0.0.9", now.Add(-time.Duration(i/20)*time.Second),
-			fmt.Sprintf(`"in_packets":25000,"in_bytes":11700000,"src_port":123,"dst_port":%d,"src4_addr":"11.%d.1.1","dst4_addr":"203.0.113.7"`, 2000+i, i%250)))
+	for target, end := range map[string]time.Time{"203.0.113.7": time.Now(), "203.0.113.6": time.Now().AddDate(0, 0, -7)} {
+		for i := range 600 {
+			text.WriteString(nfdump("127.0.0.9", end.Add(-time.Duration(i/20)*time.Second),
+				fmt.Sprintf(`"in_packets":25000,"in_bytes":11700000,"src_port":123,"dst_port":%d,"src4_addr":"11.%d.1.1","dst4_addr":%q`, 2000+i, i%250, target)))
+		}
 	}
 	site.Run("import", "--tz", "UTC", save(t, text.Bytes()))
 	// A live flood that starts later shows when the detector has had its chance.
 	defer site.Export("127.0.0.3", weirtest.Reflected("203.0.113.8", 64))()
 	weirtest.Eventually(t, func() error {
 		mitigation := map[string]any{}
-		for line := range strings.Lines(site.Run("attacks", "--format", "json")) {
+		for line := range strings.Lines(site.Run("attacks", "--from", "-10d", "--format", "json")) {
 			var row map[string]any
 			if err := json.Unmarshal([]byte(line), &row); err != nil {
 				return err
 			}
 			mitigation[fmt.Sprint(row["target"])] = row["mitigation"]
 		}
-		if _, found := mitigation["203.0.113.7"]; !found || mitigation["203.0.113.8"] != "pending" {
-			return fmt.Errorf("the attacks are %v", mitigation)
+		events, _ := os.ReadFile(told)
+		if len(mitigation) != 3 || mitigation["203.0.113.8"] != "pending" || !bytes.Contains(events, []byte("203.0.113.7")) {
+			return fmt.Errorf("the attacks are %v, and the events %s", mitigation, events)
+		} else if bytes.Contains(events, []byte("203.0.113.6")) {
+			t.Errorf("last week's attack was announced: %s", events)
 		}
 		return nil
 	})

@@ -25,6 +25,9 @@ func isRecent(t, now time.Time) bool { return now.Sub(t) < horizon }
 // newEvents derives from what is stored the events that the outbox does not have.
 func (a *active) newEvents(now time.Time) (events []*notify.Event) {
 	for _, x := range slices.Backward(a.recent) {
+		if x.Imported && !isRecent(x.Seen, now) { // a year of history must not page anyone
+			continue
+		}
 		for i := range x.Events {
 			if id := fmt.Sprintf("%s/%d", x.ID, i); !a.outbox.Has(id) {
 				events = append(events, a.attackEvent(id, x, &x.Events[i]))

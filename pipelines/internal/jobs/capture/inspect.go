@@ -46,7 +46,6 @@ func (im *importer) inspectAll(ctx context.Context, sources []*flowSource, lengt
 		paths, size = append(paths, s.path), size+s.inspectedBytes()
 	}
 	im.progress.begin("checking", Bytes, size)
-	defer im.progress.end()
 	for _, s := range sources {
 		path := s.path
 		in := inspector{&Imported{Path: path, MRT: s.format == flowfile.Other && isMRT(path), source: s}, y, sha256.New(), lengths}
@@ -66,6 +65,7 @@ func (im *importer) inspectAll(ctx context.Context, sources []*flowSource, lengt
 		in.content.Digest = hex.EncodeToString(in.hash.Sum(nil))
 		files = append(files, in.Imported)
 	}
+	im.progress.end()
 	if err := y.err(); err != nil && !force {
 		if !slices.ContainsFunc(sources, func(s *flowSource) bool { return s.format == flowfile.Other }) {
 			return nil, fmt.Errorf("%s: found no flow", strings.Join(paths, ", "))

@@ -21,34 +21,32 @@ type Bar interface {
 type progress struct {
 	newBar func(step string, unit Unit, total int64) Bar // may be nil
 
-	step           string
-	unit           Unit
-	total, unshown int64
-	bar            Bar
+	bar     Bar // nil between steps
+	unit    Unit
+	unshown int64
+	shown   bool
 }
 
 var shownAtOnce = map[Unit]int64{Bytes: 1 << 20, Records: 2048}
 
 func (p *progress) begin(step string, unit Unit, total int64) {
-	p.step, p.unit, p.total, p.unshown = step, unit, total, -shownAtOnce[unit]
+	if p.unit, p.unshown, p.shown = unit, 0, false; p.newBar != nil && total != 0 {
+		p.bar = p.newBar(step, unit, total)
+	}
 }
 
 func (p *progress) add(n int64) {
-	if p.unshown += n; p.unshown < 0 || p.newBar == nil || p.step == "" {
-		return
+	if p.unshown += n; p.bar != nil && p.unshown >= shownAtOnce[p.unit] {
+		_ = p.bar.Add64(p.unshown) // a bar that cannot be drawn stops no import
+		p.unshown, p.shown = 0, true
 	}
-	if p.bar == nil {
-		p.bar = p.newBar(p.step, p.unit, p.total)
-	}
-	_ = p.bar.Add64(p.unshown + shownAtOnce[p.unit]) // a bar that cannot be drawn stops no import
-	p.unshown = -shownAtOnce[p.unit]
 }
 
 func (p *progress) end() {
-	if p.bar != nil {
+	if p.shown {
 		_ = p.bar.Finish()
 	}
-	p.step, p.bar = "", nil
+	p.bar, p.shown = nil, false
 }
 
 // reader counts what is read during a step that counts bytes.

@@ -104,7 +104,7 @@ func (r *ipfixReader) read() error {
 	for number, offset := 1, 0; ; number++ {
 		at := func(err error) error { return fmt.Errorf("message %d, at byte %d: %w", number, offset, err) }
 		b, err := in.Peek(headerLen)
-		if len(b) == 0 && err == io.EOF { //nolint:errorlint // one that is wrapped is a fault
+		if len(b) == 0 && err == io.EOF {
 			break
 		}
 		if err == nil {

@@ -56,7 +56,7 @@ func (s *objectScanner) skipToObject() error {
 	for {
 		c, err := s.in.ReadByte()
 		switch {
-		case err == io.EOF && !s.inArray: //nolint:errorlint // one that is wrapped is a fault
+		case err == io.EOF && !s.inArray:
 			return io.EOF
 		case err != nil:
 			return cutOff(err)
@@ -127,9 +127,10 @@ func splitValue(b []byte) (value, rest []byte) {
 // stringLen returns the length of the string that starts b, with its quotes, or 0 if it does not end.
 func stringLen(b []byte) int {
 	for i := 1; i < len(b); i++ {
-		if b[i] == '"' {
+		switch b[i] {
+		case '"':
 			return i + 1
-		} else if b[i] == '\\' {
+		case '\\':
 			i++
 		}
 	}
