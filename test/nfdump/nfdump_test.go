@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -91,6 +92,39 @@ func options(kind schemas.FlowType, rate uint32) (datagrams [][]byte) {
 	return datagrams
 }
 
+// vary gives the filters of the manual something to tell apart.
+func vary(f *schemas.Flow, i int) {
+	f.InIf, f.OutIf, f.TOS = uint32(10+i%2), uint32(12+i%3), uint8(32*(i%5))
+	if i%7 == 0 && f.DstAddr.Is4() {
+		f.DstAddr = netip.MustParseAddr("203.0.113.9")
+	}
+	if f.Proto == 6 {
+		f.TCPFlags = []uint16{0x02, 0x12, 0x10, 0x18, 0x03, 0x42}[i%6]
+	}
+}
+
+// filtersAgree runs each pair of filters in the manual on one router's 300 flows.
+func filtersAgree(t *testing.T, up *weirtest.Process, folder string) {
+	page, err := os.ReadFile(filepath.Join(weirtest.Root(), "docs/migrating.md"))
+	_, table, _ := strings.Cut(string(page), "| nfdump filter |")
+	table, _, _ = strings.Cut(table, "\n\n")
+	pairs := regexp.MustCompile("(?m)^. `(.*?)` . `(.*?)`").FindAllStringSubmatch(table, -1)
+	if len(pairs) == 0 {
+		t.Fatalf("the manual has no filters: %v", err)
+	}
+	for _, pair := range pairs {
+		if strings.Contains(pair[1], " as ") { // nfdump 1.7.1 refuses it without a GeoIP database
+			continue
+		}
+		want := strings.Count(run(t, exec.Command("nfdump", "-R", folder, "-o", "json", "router ip 192.0.2.3 and ("+pair[1]+")")), `"in_bytes"`)
+		question := url.Values{"from": {"-4d"}, "limit": {"500"}, "format": {"csv"}, "filter": {"site = history and exporter = 192.0.2.3 and (" + pair[2] + ")"}}
+		rows, err := up.Get("/api/v1/flows?" + question.Encode())
+		if got := strings.Count(rows, "\n") - 1; err != nil || got != want || want == 0 || want == 300 {
+			t.Errorf("%q picks %d flows, and %q picks %d: %v", pair[1], want, pair[2], got, err)
+		}
+	}
+}
+
 func totalsAgree(t *testing.T) {
 	folder, nfcapdAddress := t.TempDir(), weirtest.FreeAddress(t)
 	host, port, _ := net.SplitHostPort(nfcapdAddress)
@@ -119,6 +153,7 @@ func totalsAgree(t *testing.T) {
 			if flows[j].SamplingRate = r.rate; r.kind != schemas.NetFlow5 {
 				flows[j].SamplingRate = 0
 			}
+			vary(&flows[j], j)
 			bytes, packets = bytes+flows[j].Bytes*uint64(r.rate), packets+flows[j].Packets*uint64(r.rate)
 		}
 		truth[r.address] = fmt.Sprintf("%d\t%d\t%d", len(flows), bytes, packets)
@@ -158,6 +193,7 @@ func totalsAgree(t *testing.T) {
 	// Each flow is stored as Weir itself decoded it from the router.
 	const columns = "exporter, src_addr, dst_addr, proto, if(proto IN (1, 58), (0, 0), (src_port, dst_port)), tcp_flags, in_if, out_if, bytes, packets, sampling_rate"
 	site.Await("SELECT count() FROM (SELECT 1 FROM flows GROUP BY "+columns+" HAVING countIf(site = 'history') != countIf(site != 'history'))", "0")
+	filtersAgree(t, up, folder)
 
 	file := filepath.Join(t.TempDir(), "flows.json")
 	if err := os.WriteFile(file, []byte(run(t, exec.Command("env", "TZ=UTC", "nfdump", "-R", folder, "-o", "json"))), 0o600); err != nil {
