@@ -14,6 +14,9 @@ const maxMatches = 1 << 16
 
 // Reader looks routes up for one goroutine.
 type Reader struct {
+	// AnyAge gives an imported flow a live router's route however old it is.
+	AnyAge bool
+
 	rib   *RIB
 	batch search.Batch
 	attrs []schemas.Attributes // two for each flow of the last call
@@ -159,7 +162,7 @@ func (rd *Reader) copyResults(st *state, flows []schemas.Flow, attrs []schemas.A
 		}
 		if f.DstAddr.IsValid() {
 			l := &b.Lookups[next]
-			ancient := f.Imported && st.dropLiveRoute(l)
+			ancient := f.Imported && !rd.AnyAge && st.dropLiveRoute(l)
 			if l.Hit.View != nil {
 				f.DstPrefix = b.Prefix(next)
 				setDestination(f, l, &attrs[2*i])
@@ -169,7 +172,7 @@ func (rd *Reader) copyResults(st *state, flows []schemas.Flow, attrs []schemas.A
 		}
 		if f.SrcAddr.IsValid() {
 			l := &b.Lookups[next]
-			ancient := f.Imported && st.dropLiveRoute(l)
+			ancient := f.Imported && !rd.AnyAge && st.dropLiveRoute(l)
 			if v := l.Hit.View; v != nil {
 				f.SrcPrefix, f.SrcAS = b.Prefix(next), either(v.OriginAS(l.Hit.Route), f.SrcAS)
 				f.SrcAttributes = &attrs[2*i+1]

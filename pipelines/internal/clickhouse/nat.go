@@ -66,7 +66,7 @@ func (s *Store) SaveNAT(ctx context.Context, events []nat.Event) error {
 		}
 		if err = rows.Send(); err == nil && expired > 0 {
 			s.telemetry.Dropped("store", "nat_past_retention",
-				"NAT events arrived older than clickhouse.retention.nat_events. Raise it, or import without --keep-time.").Add(expired)
+				"NAT events arrived older than clickhouse.retention.nat_events. To keep older ones, raise it before you import them.").Add(expired)
 		}
 		return err
 	}))

@@ -167,6 +167,9 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 			_, d.failed = d.out.Write(append(columns.AppendJSON(d.out.AvailableBuffer(), &flows[i]), '\n'))
 		}
 	})
+	routes := d.tracker.RIB().NewReader()
+	routes.AnyAge = true // the user has named these routes for these flows
+	d.flows.FindRoutes = func(_ context.Context, flows []schemas.Flow) int { return routes.Enrich(flows) }
 	d.flows.OnNAT = func(events []schemas.NATEvent) {
 		for i := range events {
 			if !events[i].IsFlow {
