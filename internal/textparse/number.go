@@ -9,13 +9,14 @@ import (
 var (
 	dotGrouped   = regexp.MustCompile(`^[0-9]{1,3}(\.[0-9]{3})+$`)
 	zeroDecimals = regexp.MustCompile(`^(.*[0-9])[.,]0{1,2}$`)
+	scientific   = regexp.MustCompile(`^([0-9])(?:[.,]([0-9]+))?[eE]\+?0?([0-9])$`)
 )
 
 // Digits undoes what a spreadsheet does to a whole number: separators of thousands, decimals
 // that are zero, and an exponent. Text that is no such number is returned as it is.
 func Digits(text string) (string, error) {
 	number := zeroDecimals.ReplaceAllString(text, "$1")
-	if parts := exponent.FindStringSubmatch(strings.Replace(text, ",", ".", 1)); parts != nil {
+	if parts := scientific.FindStringSubmatch(text); parts != nil {
 		places := int(parts[3][0] - '0')
 		if len(parts[2]) < places || strings.Trim(parts[2][places:], "0") != "" {
 			return "", fmt.Errorf("%q may have lost digits; format the column as text, and write the number in full", text)

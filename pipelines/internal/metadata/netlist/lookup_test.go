@@ -24,7 +24,7 @@ func TestLookupReadsAlikeHoweverSaved(t *testing.T) {
 		"proto,dst_port,dst_addr,dst_service\n6,8080,192.0.2.0/24,web\n",
 		"\ufeffsep=;\r\nServices\r\n\r\nService;Protocol;Prefix;Port;Note\r\nweb;TCP;192.0.2.9/24;8.080;x\r\n;;;;\r\nweb;6;192.0.2.0/24;8080,00;again\r\n",
 		"PROTO\tDst Port\tIP address\tservice\n6.0\t8,080\t*\t web \n",
-		"proto,port,address,service\n*,8.080E+03,192.0.2.1,web",
+		"proto,port,address,service\n6E+00,8.080E+03,192.0.2.1,web",
 		`[{"proto": "tcp", "dstPort": 8080, "prefix": "192.0.2.0/24", "service": "web"}]`,
 	} {
 		l, _, err := Lookup(services, 0, []byte(text))
