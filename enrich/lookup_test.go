@@ -76,7 +76,7 @@ func TestLookupTakesEveryKindOfColumn(t *testing.T) {
 	} {
 		e := lookingUp(t, 1, []LookupRow{{Keys: keys[1:], Values: []string{"wrong"}}, {Keys: keys[:1], Values: []string{"right"}}}, column)
 		if got := run(e, f).Custom; string(got[1].Bytes) != "right" || len(got[0].Bytes) != 4 {
-			t.Errorf("by %s, the flow gets %q", column, got)
+			t.Errorf("by %s, the flow gets %v", column, got)
 		}
 		flows := make([]schemas.Flow, 1)
 		if n := testing.AllocsPerRun(5, func() { flows[0] = f; e.Before(flows); e.After(flows) }); n > 0 {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -193,6 +194,9 @@ func TestNetworkIsDescribedLookedUpAndThinned(t *testing.T) {
 		}
 		up.AwaitMetric(floodFlows-kept, "weir_dropped_total", `reason="rate_limit"`)
 		n.Await("SELECT sum(resampled), max(resampling_threshold) > 0, sum(rejected) FROM exporter_health FINAL", fmt.Sprintf("%v\t1\t4", floodFlows-kept))
+		if got := n.run("coverage", "--format", "json"); !regexp.MustCompile(`"resampled":[1-9]`).MatchString(got) || !regexp.MustCompile(`"rejected":[1-9]`).MatchString(got) {
+			t.Errorf("weir coverage gives %s", got)
+		}
 	})
 	t.Run("a replay keeps the same flows, and applies a changed table", func(t *testing.T) {
 		const rows = "SELECT count(), sum(cityHash64(exporter, src_port, bytes, sampling_rate, in_if_name)) FROM flows"

@@ -177,7 +177,7 @@ var usualKeys = map[string]string{"name": "*", "index": "*"}
 func (t *tree) descend(at position, value any, inList bool) {
 	switch v := value.(type) {
 	case map[string]any:
-		names, keys, wanted := t.keys[at.path], map[string]string{}, true
+		names, keys := t.keys[at.path], map[string]string{}
 		if names == nil && inList {
 			names = usualKeys
 		}
@@ -186,9 +186,9 @@ func (t *tree) descend(at position, value any, inList bool) {
 				keys[name] = jsonText(child)
 			}
 		}
-		if at, wanted = t.enter(at, keys); wanted {
+		if item, wanted := t.enter(at, keys); wanted {
 			for name, child := range v {
-				t.descend(at.child(name), child, false)
+				t.descend(item.child(name), child, false)
 			}
 		}
 	case []any:

@@ -36,7 +36,7 @@ func TestLookupReadsAlikeHoweverSaved(t *testing.T) {
 		flows := []schemas.Flow{{Proto: 6, DstPort: 8080, DstAddr: to}, {Proto: 6, DstPort: 8, DstAddr: to}}
 		e.Before(flows)
 		if e.After(flows); string(flows[0].Custom[0].Bytes) != "web" || flows[1].Custom[0].Bytes != nil {
-			t.Errorf("%q gives %q and %q", text, flows[0].Custom, flows[1].Custom)
+			t.Errorf("%q gives %v and %v", text, flows[0].Custom, flows[1].Custom)
 		}
 	}
 }
