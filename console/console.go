@@ -1,5 +1,5 @@
 // Package console is Weir's web console: a page, and the JSON API behind it.
-// docs/console.md is its manual.
+// docs/reference/console.md is its manual.
 package console
 
 import (

@@ -20,7 +20,7 @@ func (f *Flow) srcAttributes() *Attributes { return cmp.Or(f.SrcAttributes, &noA
 func (f *Flow) exporter() *ExporterInfo    { return cmp.Or(f.ExporterInfo, &noExporter) }
 
 // builtIn declares each column of the flows table. The tables, the insert
-// block, JSON, the filter language and docs/columns.md all derive from it.
+// block, JSON, the filter language and docs/reference/columns.md all derive from it.
 var builtIn = slices.Concat(
 	group("origin",
 		declare("time", required, func(f *Flow) any { return &f.Time }, "When the collector received the flow."),

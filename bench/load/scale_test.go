@@ -22,7 +22,7 @@ const (
 	baseExporters, basePartitions, baseBacklog = 40, 4, 800_000
 	// maxRows is the default. The large backlog is eight times that.
 	maxRows = 1_000_000
-	// What docs/sizing.md allows a worker for its flows.
+	// What docs/guide/sizing.md allows a worker for its flows.
 	bytesPerRow, bytesPerPartition = 400, 10 << 20
 )
 

@@ -1,4 +1,4 @@
-# docs/operations.md says what to do about each alert. Name the scrape job "weir".
+# docs/reference/operations.md says what to do about each alert. Name the scrape job "weir".
 #
 # increase() does not see what a counter held at its first scrape, and a worker
 # finds what retention has taken as it starts. So the alerts on losses also fire

@@ -136,7 +136,7 @@ func (m *model) superseded(r *modelRoute, t schemas.Timestamp) bool {
 		by(schemas.LocRIB, func(v *modelRoute) bool { return v.Peer.RD == r.Peer.RD })
 }
 
-// choose follows docs/rib.md, for flows with no label and routes with no targets.
+// choose follows docs/internals/rib.md, for flows with no label and routes with no targets.
 // The second route is the
 // own router's default, if that yielded.
 func (m *model) choose(own schemas.RouterID, t schemas.Timestamp, addr netip.Addr, vrf schemas.RD, hop netip.Addr) (best, yielded *modelRoute) {

@@ -3,7 +3,7 @@
 //
 // Each Router has one writer at a time. Readers take no lock and never wait
 // for a writer. The package has no clock and starts no goroutine: all times
-// come from the caller. docs/rib.md describes the structure.
+// come from the caller. docs/internals/rib.md describes the structure.
 package rib
 
 import (

@@ -1,5 +1,5 @@
 // Package mitigation describes the rules that Weir announces against attacks, and
-// chooses them. It does no I/O and has no clock. docs/mitigation.md is its manual.
+// chooses them. It does no I/O and has no clock. docs/reference/mitigation.md is its manual.
 package mitigation
 
 import (

@@ -1,5 +1,5 @@
 // Package nat works out who held a translated port at a time, from a
-// translator's events. It does no I/O. docs/nat.md has the rules.
+// translator's events. It does no I/O. docs/reference/nat.md has the rules.
 package nat
 
 import (

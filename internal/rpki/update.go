@@ -37,7 +37,7 @@ const (
 	MaxUpdateLen = updateHeaderLen + 1<<16 + 2*MaxVRPs*(vrpHeaderLen+16)
 )
 
-// Append appends the update as it is stored. docs/rpki.md has the layout.
+// Append appends the update as it is stored. docs/reference/rpki.md has the layout.
 func (u *Update) Append(b []byte) []byte {
 	var kind byte
 	if u.Snapshot {

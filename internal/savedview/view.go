@@ -1,5 +1,5 @@
 // Package savedview has the rules for the console's saved views and dashboards:
-// what they hold, and who may see and change them. docs/views.md is its manual.
+// what they hold, and who may see and change them. docs/reference/views.md is its manual.
 package savedview
 
 import (

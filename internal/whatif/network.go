@@ -1,5 +1,5 @@
 // Package whatif works out where traffic would go if links, peers, routers or
-// routes were gone. It does no I/O. docs/whatif.md has its rules.
+// routes were gone. It does no I/O. docs/reference/whatif.md has its rules.
 //
 // It starts from the traffic that was measured, and moves only what loses its way.
 // So a link that a failure does not touch keeps its load, whatever the routes say.

@@ -19,7 +19,7 @@ func must[T any](value T, err error) T {
 // fromManual saves the manual's block of code that holds some text, with replacements, and returns the file's path.
 func fromManual(t *testing.T, holding string, replacements ...string) string {
 	t.Helper()
-	for i, block := range strings.Split(string(must(os.ReadFile("../../docs/access.md"))), "```") {
+	for i, block := range strings.Split(string(must(os.ReadFile("../../docs/reference/access.md"))), "```") {
 		if language, text, _ := strings.Cut(block, "\n"); i%2 == 1 && strings.Contains(text, holding) {
 			path := filepath.Join(t.TempDir(), "config."+language)
 			if err := os.WriteFile(path, []byte(strings.NewReplacer(replacements...).Replace(text)), 0o600); err != nil {

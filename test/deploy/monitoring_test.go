@@ -23,7 +23,7 @@ func TestAlertRules(t *testing.T) {
 	run(t, exec.Command("promtool", "check", "config", path("deploy/prometheus/prometheus.yaml")))
 	run(t, exec.Command("promtool", "test", "rules", path("deploy/prometheus/alerts_test.yaml")))
 	for _, alert := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "deploy/prometheus/alerts.yaml"), -1) {
-		for _, file := range []string{"docs/operations.md", "deploy/prometheus/alerts_test.yaml"} {
+		for _, file := range []string{"docs/reference/operations.md", "deploy/prometheus/alerts_test.yaml"} {
 			if !strings.Contains(read(t, file), alert[1]) {
 				t.Errorf("%s lacks %s", file, alert[1])
 			}

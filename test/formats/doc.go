@@ -5,5 +5,5 @@
 //
 //	go test ./test/formats -run Freeze -freeze NAME
 //
-// which needs Debian's snmpd. docs/formats.md lists the formats.
+// which needs Debian's snmpd. docs/reference/formats.md lists the formats.
 package formats

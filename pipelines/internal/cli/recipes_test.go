@@ -16,9 +16,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// recipes returns the SQL of docs/querying.md, by its heading.
+// recipes returns the SQL of docs/reference/querying.md, by its heading.
 func recipes(t *testing.T) map[string]string {
-	page, err := os.ReadFile("../../../docs/querying.md")
+	page, err := os.ReadFile("../../../docs/reference/querying.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-var update = flag.Bool("update", false, "rewrite the tables in docs/columns.md")
+var update = flag.Bool("update", false, "rewrite the tables in docs/reference/columns.md")
 
 func documentRow(b *strings.Builder, c schemas.Column, more ...string) {
 	typ, doc := c.Type, c.Doc
@@ -21,7 +21,7 @@ func documentRow(b *strings.Builder, c schemas.Column, more ...string) {
 }
 
 func TestColumnsPageIsCurrent(t *testing.T) {
-	const path, marker = "../../../docs/columns.md", "<!-- The rest is made by: go test ./pipelines/internal/clickhouse -run ColumnsPage -update -->\n"
+	const path, marker = "../../../docs/reference/columns.md", "<!-- The rest is made by: go test ./pipelines/internal/clickhouse -run ColumnsPage -update -->\n"
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
@@ -43,7 +43,7 @@ func TestColumnsPageIsCurrent(t *testing.T) {
 	if *update {
 		err = os.WriteFile(path, []byte(want.String()), 0o644)
 	} else if string(page) != want.String() {
-		t.Error("docs/columns.md is out of date; run: go test ./pipelines/internal/clickhouse -run ColumnsPage -update")
+		t.Error("docs/reference/columns.md is out of date; run: go test ./pipelines/internal/clickhouse -run ColumnsPage -update")
 	}
 	if err != nil {
 		t.Fatal(err)

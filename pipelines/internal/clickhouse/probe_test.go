@@ -67,7 +67,7 @@ const usersConfig = `<clickhouse>
 
 // documentedGrants returns those that the manual gives a user.
 func documentedGrants(t *testing.T, user string) string {
-	page, err := os.ReadFile("../../../docs/clickhouse.md")
+	page, err := os.ReadFile("../../../docs/reference/clickhouse.md")
 	must(t, err)
 	var grants strings.Builder
 	for _, m := range regexp.MustCompile(`(?m)^(GRANT [^;]*) TO `+user+`;`).FindAllSubmatch(page, -1) {

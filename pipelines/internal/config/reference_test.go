@@ -13,10 +13,10 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-var update = flag.Bool("update", false, "rewrite the list of keys in docs/configuration.md")
+var update = flag.Bool("update", false, "rewrite the list of keys in docs/reference/configuration.md")
 
 const (
-	referencePath = "../../../docs/configuration.md"
+	referencePath = "../../../docs/reference/configuration.md"
 	referenceMark = "<!-- Generated from here on, by: go test ./pipelines/internal/config -update -->\n"
 )
 
@@ -32,7 +32,7 @@ func TestManualListsEveryKey(t *testing.T) {
 			t.Fatal(err)
 		}
 	case listed != want:
-		t.Error("docs/configuration.md is out of date; run: go test ./pipelines/internal/config -update")
+		t.Error("docs/reference/configuration.md is out of date; run: go test ./pipelines/internal/config -update")
 	}
 }
 
@@ -88,7 +88,7 @@ func writeRows(t *testing.T, b *strings.Builder, s setting, value, change string
 }
 
 func TestEnrichmentDocExamplesLoad(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/enrichment.md")
+	page, err := os.ReadFile("../../../docs/reference/enrichment.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,7 +108,7 @@ func (d describedPorts) Knowledge() *enrich.Knowledge { return d.knowledge }
 func (describedPorts) Seen(schemas.ExporterID, bool)  {}
 
 func TestEnrichmentDocFirstClassifierMarksOnlyCoreLinksInternal(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/enrichment.md")
+	page, err := os.ReadFile("../../../docs/reference/enrichment.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@
 // offset a with b as the metadata. The group fences that commit, and a declared
 // range never changes. So whoever retries the range, this process or the
 // partition's next owner, builds the same rows under the same deduplication
-// token. docs/guarantees.md has the argument.
+// token. docs/internals/exactly-once.md has the argument.
 //
 // The loop may take the next batch while it stores a full one, but it declares a
 // range only after it has acknowledged the one before.

@@ -18,7 +18,7 @@ func Denied(err error, operation, name string) error {
 	} else if !errors.Is(err, kerr.TopicAuthorizationFailed) {
 		return err
 	}
-	return fmt.Errorf("Kafka's ACLs must allow this user %s on %s %s; see docs/kafka.md (%w)", operation, kind, name, err) //nolint:staticcheck // a proper name
+	return fmt.Errorf("Kafka's ACLs must allow this user %s on %s %s; see docs/reference/kafka.md (%w)", operation, kind, name, err) //nolint:staticcheck // a proper name
 }
 
 // Produce returns once Kafka has the records.

@@ -11,7 +11,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// A checkpoint is a header and a body. docs/rib.md gives the layout.
+// A checkpoint is a header and a body. docs/internals/rib.md gives the layout.
 const (
 	checkpointMagic   = "WRIB"
 	checkpointVersion = 2

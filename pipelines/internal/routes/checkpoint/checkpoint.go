@@ -1,5 +1,5 @@
 // Package checkpoint saves routers' routes to weir.rib and restores them, so that
-// no router has to resend. docs/routes.md gives the format.
+// no router has to resend. docs/reference/routes.md gives the format.
 package checkpoint
 
 import (

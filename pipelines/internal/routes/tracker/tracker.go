@@ -1,5 +1,5 @@
 // Package tracker is the state machine that turns the records of weir.bmp into
-// changes to a RIB. docs/routes.md gives the rules.
+// changes to a RIB. docs/reference/routes.md gives the rules.
 package tracker
 
 import (
