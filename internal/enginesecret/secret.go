@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/weirflow/weir/internal/atomicfile"
 	"github.com/weirflow/weir/internal/bounded"
 )
 
@@ -23,30 +24,13 @@ const fileName = "secret"
 func Create(dataDir string) (string, error) {
 	path := filepath.Join(dataDir, fileName)
 	if err := os.Chmod(path, 0o600); errors.Is(err, fs.ErrNotExist) {
-		if err := write(path); err != nil {
+		if err := atomicfile.CreateIfMissing(path, []byte(rand.Text()+"\n"), 0o600); err != nil {
 			return "", err
 		}
 	} else if err != nil {
 		return "", err
 	}
 	return Read(dataDir)
-}
-
-// write links a whole file into place, so that of two processes both get the first one's.
-func write(path string) error {
-	file, err := os.CreateTemp(filepath.Dir(path), fileName+"-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = fmt.Fprintln(file, rand.Text())
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Link(file.Name(), path); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
 }
 
 // Read returns a data folder's secret.

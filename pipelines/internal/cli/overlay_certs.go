@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/internal/atomicfile"
 	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/stages/relay"
@@ -87,7 +88,7 @@ func writePairs(out io.Writer, dir string, names []string, pairs map[string]over
 		base := filepath.Join(dir, name)
 		write := createFile
 		if old := replaced[name]; old != nil {
-			write = replaceFile
+			write = atomicfile.Replace // a running relay may read it at any moment
 			if err := createFile(filepath.Join(dir, replacedFolder, name, rand.Text()[:8]+".pem"), old, 0o644); err != nil {
 				return err
 			}
@@ -129,13 +130,4 @@ func createFile(path string, content []byte, mode fs.FileMode) error {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-// replaceFile never shows a relay that reads the file half of it.
-func replaceFile(path string, content []byte, mode fs.FileMode) error {
-	draft := path + "." + rand.Text()[:8]
-	if err := createFile(draft, content, mode); err != nil {
-		return err
-	}
-	return os.Rename(draft, path)
 }

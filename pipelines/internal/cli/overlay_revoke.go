@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weirflow/weir/internal/atomicfile"
 	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/overlay"
 )
@@ -50,7 +51,7 @@ func revokeCommand() *cobra.Command {
 			return err
 		}
 		path := filepath.Join(*dir, authorityName+".pem")
-		if err := replaceFile(path, revoked, 0o644); err != nil {
+		if err := atomicfile.Replace(path, revoked, 0o644); err != nil {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), path)

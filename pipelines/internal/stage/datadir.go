@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weirflow/weir/internal/atomicfile"
 	"github.com/weirflow/weir/internal/bounded"
 	"github.com/weirflow/weir/internal/enginesecret"
 )
@@ -40,7 +41,10 @@ func claimFormat(dir string) error {
 	path := filepath.Join(dir, formatFile)
 	text, err := bounded.ReadFile(path, 1<<10)
 	if errors.Is(err, fs.ErrNotExist) {
-		return writeFormat(dir)
+		if err := os.MkdirAll(dir, 0o750); err != nil {
+			return err
+		}
+		return atomicfile.CreateIfMissing(path, fmt.Appendln(nil, dataFormat), 0o600)
 	} else if err != nil {
 		return err
 	}
@@ -51,21 +55,4 @@ func claimFormat(dir string) error {
 		return fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade Weir, or set another folder", dir, format, dataFormat)
 	}
 	return nil
-}
-
-// writeFormat renames the file into place, so that neither a crash nor the
-// other engine's process sees half of it.
-func writeFormat(dir string) error {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(dir, formatFile+"-*")
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(file, dataFormat)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return os.Rename(file.Name(), filepath.Join(dir, formatFile))
 }

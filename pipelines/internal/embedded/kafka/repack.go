@@ -14,6 +14,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirflow/weir/internal/atomicfile"
 )
 
 // Weir's first release wrote segments of 100 MiB, in batches of 20 ms. kfake
@@ -100,7 +102,7 @@ func (s segment) repack(dir string, pieceSize int64) error {
 		if start > 0 {
 			piece.Base = firstOffset(data[start:])
 		}
-		if err := replaceFile(piece.path(dir), m.merge(data[start:end])); err != nil {
+		if err := atomicfile.Replace(piece.path(dir), m.merge(data[start:end]), 0o644); err != nil {
 			return err
 		}
 		if err := os.Truncate(marked, start); err != nil {

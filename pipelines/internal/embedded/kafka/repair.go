@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"hash/crc32"
 	"log/slog"
 	"math"
@@ -13,6 +12,8 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weirflow/weir/internal/atomicfile"
 )
 
 const (
@@ -67,7 +68,7 @@ func repairStateLog(path string, log *slog.Logger) error {
 	if bytes.HasPrefix(data, whole) {
 		return os.Truncate(path, int64(len(whole))) // which needs no room
 	}
-	return replaceFile(path, whole)
+	return atomicfile.Replace(path, whole, 0o644)
 }
 
 // wholeEntries returns the entries whose checksums hold, also those behind a tear.
@@ -123,7 +124,7 @@ func repairPartition(dir string, segmentSize int64, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, data)
+	return atomicfile.Replace(path, data, 0o644)
 }
 
 // cutTornEnd leaves a partition ending in a whole batch. If it has none, an empty
@@ -156,24 +157,4 @@ func cutTornEnd(dir string, log *slog.Logger) error {
 		}
 	}
 	return nil
-}
-
-// replaceFile writes a file whole or not at all. kfake removes what a crash leaves.
-func replaceFile(path string, data []byte) error {
-	file, err := os.Create(path + ".tmp")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
