@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/billing"
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/timeparse"
 )
@@ -90,7 +91,7 @@ type draft struct {
 }
 
 func (d *draft) note(format string, args ...any) {
-	d.Notes = appendNew(d.Notes, fmt.Sprintf(format, args...))
+	d.Notes = listset.Add(d.Notes, fmt.Sprintf(format, args...))
 }
 
 func (d *draft) fail(format string, args ...any) {
@@ -235,7 +236,7 @@ func pickDrafts(all []*draft, names []string) (picked []*draft, unknown string) 
 		if i < 0 {
 			return nil, cmp.Or(name, " ")
 		}
-		picked = appendNew(picked, all[i])
+		picked = listset.Add(picked, all[i])
 	}
 	return picked, ""
 }

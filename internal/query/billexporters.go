@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/counting"
+	"github.com/weirflow/weir/internal/listset"
 )
 
 // exporterRecord is what bills need to know of the exporters, by their addresses as ClickHouse writes them.
@@ -145,7 +146,7 @@ func (d *draft) lossy(r *exporterRecord, silent periods) (samples int64, routers
 	for _, l := range d.links {
 		for _, p := range r.lossy[l.exporter] {
 			if gaps := silent.gaps(Period{max(p.From, l.From, d.read.From), min(p.To, l.To, d.read.To)}); len(gaps) > 0 {
-				all, routers = append(all, gaps...), appendNew(routers, l.router())
+				all, routers = append(all, gaps...), listset.Add(routers, l.router())
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/billing"
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -125,7 +126,7 @@ func (g *billGroup) add(d *draft, listable bool) {
 	g.drafts, g.span = append(g.drafts, d), Period{min(g.span.From, d.read.From), max(g.span.To, d.read.To)}
 	if listable {
 		for _, c := range columns(d.filter.Columns()...) {
-			g.by = appendNew(g.by, c)
+			g.by = listset.Add(g.by, c)
 		}
 	}
 }

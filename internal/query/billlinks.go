@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/billing"
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 )
 
@@ -168,7 +169,7 @@ func (g *billGroup) newMatcher(seen []sighting) *matcher {
 	rows := make([][]string, len(seen))
 	for i, s := range seen {
 		rows[i], m.ofPort[s.portID], m.latest[s.exporter] = s.values, append(m.ofPort[s.portID], i), max(m.latest[s.exporter], s.To)
-		m.sites = appendNew(m.sites, s.site)
+		m.sites = listset.Add(m.sites, s.site)
 	}
 	m.rows = filter.NewRows(columnNames(g.by), rows)
 	return m

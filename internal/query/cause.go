@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -17,7 +18,7 @@ func (j *job) explain(ctx context.Context, moves []Move, q MovedQuestion) error 
 	}
 	var prefixes []string
 	for _, m := range moves {
-		prefixes = appendNew(appendNew(prefixes, m.Old.Prefix), m.New.Prefix)
+		prefixes = listset.Add(listset.Add(prefixes, m.Old.Prefix), m.New.Prefix)
 	}
 	h, err := j.readHistory(ctx, prefixes, q.After.To)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/calendar"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
@@ -125,7 +126,7 @@ func (t Traffic) direction(columns schemas.Columns) string {
 		for _, name := range names {
 			if c := columns.Find(filter.StoredName(name)); c != nil && filter.Opposite(c, columns) != c {
 				side, _, _ := strings.Cut(name, "_")
-				words = appendNew(words, sideWords[side]+name)
+				words = listset.Add(words, sideWords[side]+name)
 			}
 		}
 		if len(words) > 0 {

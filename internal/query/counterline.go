@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -66,7 +67,7 @@ FROM %s%s AND seconds > 0 GROUP BY time HAVING count() = %s`, side, j.counterRow
 	if err != nil || !found {
 		return nil, err
 	}
-	j.Tables = appendNew(j.Tables, schemas.TableInterfaceCounters)
+	j.Tables = listset.Add(j.Tables, schemas.TableInterfaceCounters)
 	line := make([]Rate, len(starts))
 	for i := range line {
 		line[i] = per(amounts[i], seconds[i])

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weirflow/weir/internal/listset"
 )
 
 // Nothing configures which BGP neighbour is which customer. The flows tell.
@@ -52,7 +54,7 @@ func onSource(sql string) (string, []string) {
 	var names []string
 	sql = braced.ReplaceAllStringFunc(sql, func(found string) string {
 		name := found[1 : len(found)-1]
-		names = appendNew(names, name)
+		names = listset.Add(names, name)
 		return fmt.Sprint("Key", slices.Index(names, name)+1)
 	})
 	return sql, names
@@ -167,7 +169,7 @@ func (j *job) readNeighbours(ctx context.Context, p Period) (*neighbours, error)
 			c := n.customer(key, "")
 			// A private or link-local address may be several neighbours'.
 			if c.hops = append(c.hops, hop); len(peerASes[hop]) == 1 {
-				c.ases = appendNew(c.ases, peerASes[hop][0])
+				c.ases = listset.Add(c.ases, peerASes[hop][0])
 			}
 		}
 	}
@@ -193,10 +195,10 @@ func (j *job) readPeers(ctx context.Context, n *neighbours) (peerASes map[string
 			localAS = peerAS
 		}
 		if localAS != 0 {
-			n.ownASes = appendNew(n.ownASes, localAS)
+			n.ownASes = listset.Add(n.ownASes, localAS)
 		}
 		if peer := address(addresses[0]); peerAS != localAS && peer != "" {
-			peerASes[peer], n.addresses, addresses = appendNew(peerASes[peer], peerAS), append(n.addresses, peer), addresses[1:]
+			peerASes[peer], n.addresses, addresses = listset.Add(peerASes[peer], peerAS), append(n.addresses, peer), addresses[1:]
 		}
 		for _, own := range addresses {
 			routers[address(own)] = true
@@ -310,7 +312,7 @@ func (n *neighbours) owners() func(*Change) []*customer {
 		}
 		for _, c := range slices.Concat(byHop[route.NextHop], byHop[route.Peer]) {
 			if slices.Contains(c.ases, first) || !slices.Contains(n.outsideASes, first) {
-				owners = appendNew(owners, c)
+				owners = listset.Add(owners, c)
 			}
 		}
 		if len(owners) > 0 {

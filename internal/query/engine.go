@@ -8,10 +8,10 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -93,14 +93,7 @@ func (e *Engine) begin(p Period, now time.Time) *job {
 func unix(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
 
 func (j *job) note(format string, args ...any) {
-	j.Notes = appendNew(j.Notes, fmt.Sprintf(format, args...))
-}
-
-func appendNew[T comparable](list []T, s T) []T {
-	if slices.Contains(list, s) {
-		return list
-	}
-	return append(list, s)
+	j.Notes = listset.Add(j.Notes, fmt.Sprintf(format, args...))
 }
 
 // number passes a number as a parameter.

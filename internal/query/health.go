@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -36,7 +37,7 @@ func (j *job) health(ctx context.Context, p Period) (map[InterfaceID][]HealthSam
 	all := map[InterfaceID][]HealthSample{}
 	var id InterfaceID
 	var h HealthSample
-	j.Tables = appendNew(j.Tables, schemas.TableExporterHealth)
+	j.Tables = listset.Add(j.Tables, schemas.TableExporterHealth)
 	err := j.run(ctx, `WITH (flows > 0, last_seen) AS Latest
 SELECT toString(site), toString(exporter), time, toString(argMax(flow_type, Latest)), sum(datagrams), sum(flows), toUInt64(greatest(sum(missed), 0)),
   sum(dropped_samples), sum(dropped), argMax(sampling_rate, Latest), toString(argMax(sampling_source, Latest)), toBool(argMax(forgotten, last_seen)),

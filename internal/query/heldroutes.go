@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weirflow/weir/internal/listset"
 )
 
 // heldRoute is an announcement, and the time in which its router held it.
@@ -43,7 +45,7 @@ func (j *job) readHeldRoutes(ctx context.Context, condition string, p Period) ([
 	matching := fromAllRoutes(key, known+" AND action = 'announce' AND "+condition)
 	rows := fromAllRoutes("time, kafka_offset, position, action, peer_as, peer_rd, peer_link, family, rd, path_id, next_hop, as_path, origin_as, ends_in_set, "+key,
 		fmt.Sprintf("%s AND (prefix = '' OR (%s) IN (SELECT DISTINCT %[2]s FROM %s))", known, key, matching))
-	j.Tables = appendNew(j.Tables, "routes")
+	j.Tables = listset.Add(j.Tables, "routes")
 	h := &history{routers: map[routerID]*router{}}
 	var routes []heldRoute
 	var row Change

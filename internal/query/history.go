@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/weirflow/weir/internal/listset"
 )
 
 const (
@@ -96,9 +98,9 @@ func (j *job) readChanges(ctx context.Context, h *history, prefixes []string, to
 	for _, a := range otherAttributes {
 		attributes = append(attributes, a.sql)
 	}
-	where := j.during(Period{0, to}) + " AND NOT startsWith(toString(rib), 'adj-out') AND prefix IN " + j.params.List("String", appendNew(prefixes, ""))
+	where := j.during(Period{0, to}) + " AND NOT startsWith(toString(rib), 'adj-out') AND prefix IN " + j.params.List("String", listset.Add(prefixes, ""))
 	sql := fmt.Sprintf(changesSQL, where, strings.Join(attributes, ", "), 2*changesKept, changeColumns)
-	j.Tables = appendNew(j.Tables, "routes")
+	j.Tables = listset.Add(j.Tables, "routes")
 	var row Change
 	var microseconds, order int64
 	var t []string

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/counting"
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/spread"
 )
 
@@ -130,10 +131,10 @@ func (j *job) narrow(ctx context.Context, runs []*heard, grain int64, finer tabl
 	var starts []int64
 	for _, h := range runs {
 		if h.openFrom && h.From >= finer.oldest && len(starts) < mostEnds {
-			starts = appendNew(starts, h.From)
+			starts = listset.Add(starts, h.From)
 		}
 		if h.openTo && h.To-grain >= finer.oldest && len(starts) < mostEnds {
-			starts = appendNew(starts, h.To-grain)
+			starts = listset.Add(starts, h.To-grain)
 		}
 	}
 	type bucket struct {

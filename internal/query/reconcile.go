@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/reconcile"
 	"github.com/weirflow/weir/schemas"
@@ -61,7 +62,7 @@ func (c *comparison) readCounters(ctx context.Context) error {
 	var starts []uint32
 	var seconds, first, last []uint16
 	var octets, packets [2][]uint64
-	c.Tables = appendNew(c.Tables, schemas.TableInterfaceCounters)
+	c.Tables = listset.Add(c.Tables, schemas.TableInterfaceCounters)
 	err := c.run(ctx, `SELECT Site, Exporter, if_index, Latest.1, Latest.2, Latest.3, Latest.4, Latest.5, Latest.6, Latest.7, Latest.8, Latest.9,
   InDiscards, OutDiscards, InErrors, OutErrors, Rows.1, Rows.2, Rows.3, Rows.4, Rows.5, Rows.6, Rows.7, Rows.8 FROM `+nested(
 		`SELECT toString(site) AS Site, toString(exporter) AS Exporter, if_index,

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/rpki"
 	"github.com/weirflow/weir/schemas"
@@ -133,7 +134,7 @@ func (c *prefixCheck) fill(ctx context.Context, list *InvalidPrefixes, limit int
 			row.Rejected, checked[o] = true, &row
 		}
 		found := checked[o]
-		found.Routers, found.Rejected = appendNew(found.Routers, cmp.Or(r.RouterName, r.Router, "MRT")), found.Rejected && r.rejected
+		found.Routers, found.Rejected = listset.Add(found.Routers, cmp.Or(r.RouterName, r.Router, "MRT")), found.Rejected && r.rejected
 	}
 	for o, row := range checked {
 		if c.isInvalid(o) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/spread"
@@ -210,7 +211,7 @@ func (j *job) readPermitted(ctx context.Context, n *neighbours, p Period) (all p
 			if seenWhole[c] = seenWhole[c] || r.RIB != "loc" && !slices.Contains(n.ownASes, r.PeerAS); r.rejected || r.prefix.Bits() == 0 {
 				continue
 			}
-			if origins[c] = appendNew(origins[c], r.origin); during.From < during.To && (r.prefix.Addr().Is4() || !r.prefix.Overlaps(allIPv4)) {
+			if origins[c] = listset.Add(origins[c], r.origin); during.From < during.To && (r.prefix.Addr().Is4() || !r.prefix.Overlaps(allIPv4)) {
 				permits[c.key] = append(permits[c.key], permit{kept.cut(r.prefix), during})
 			}
 		}

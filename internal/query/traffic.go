@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/counting"
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
@@ -174,8 +175,8 @@ func (j *job) sourcesOf(t Traffic, pieces []piece, step int64) []string {
 	var read []table
 	parts := map[table][]Period{}
 	for _, p := range pieces {
-		j.Tables = appendNew(j.Tables, p.name)
-		read, parts[p.table] = appendNew(read, p.table), append(parts[p.table], p.Period)
+		j.Tables = listset.Add(j.Tables, p.name)
+		read, parts[p.table] = listset.Add(read, p.table), append(parts[p.table], p.Period)
 	}
 	var statements []string
 	for _, from := range read {

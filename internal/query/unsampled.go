@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/counting"
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -104,7 +105,7 @@ func (j *job) labels(ctx context.Context, t Traffic, ports []port) (map[portID]l
 	var hours []int64
 	for _, p := range ports {
 		if len(hours) < mostHours {
-			hours = appendNew(hours, p.lastHour)
+			hours = listset.Add(hours, p.lastHour)
 		}
 	}
 	var during []string
@@ -214,8 +215,8 @@ func (j *job) noteBlindSpots(count Count, spots []blindSpot, labels map[portID]l
 	add := func(p port, direction int) {
 		l := labels[p.portID]
 		u := Unsampled{cmp.Or(l.exporter, address(p.exporter)), cmp.Or(l.name, fmt.Sprint(p.index)), directions[direction]}
-		names[direction] = appendNew(names[direction], u.Exporter+" "+u.Interface)
-		j.Unsampled = appendNew(j.Unsampled, u)
+		names[direction] = listset.Add(names[direction], u.Exporter+" "+u.Interface)
+		j.Unsampled = listset.Add(j.Unsampled, u)
 	}
 	near := 0
 	if count.side() == counting.Out {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/whatif"
 	"github.com/weirflow/weir/schemas"
 )
@@ -56,7 +57,7 @@ func (r *networkReader) readWays(ctx context.Context) (Traffic, error) {
 		if w.Link, known = r.places[id]; known { // else its first flow came just now
 			w.NextHop, _ = netip.ParseAddr(address(hop))
 			w.VRF, w.Load = f.DstVRF(), whatif.Load{Bits: t.rate(id, bytes), Wire: t.rate(id, wire)}
-			r.Ways, r.wayIDs, carriers = append(r.Ways, w), append(r.wayIDs, wayID), appendNew(carriers, id.exporter)
+			r.Ways, r.wayIDs, carriers = append(r.Ways, w), append(r.wayIDs, wayID), listset.Add(carriers, id.exporter)
 		}
 	}, &id.site, &id.exporter, &id.index, &w.NeighbourAS, &f.InVRF, &f.OutVRF, &w.IPv6, &w.FromCore, &hop, &f.InVRFName, &f.OutVRFName, &wayID, &bytes, &wire)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -209,7 +210,7 @@ func (s *scenario) forward(shares []share, q *lookup, router int, part float64, 
 	var buffer [8]int
 	homes := buffer[:0]
 	for _, c := range winners {
-		homes = appendNew(homes, c.home)
+		homes = listset.Add(homes, c.home)
 	}
 	local := slices.Contains(homes, router)
 	if len(homes) > 1 && (entryUnknown || !local) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -109,7 +110,7 @@ func (c *clues) readLinks() {
 		var ases []uint32
 		for _, w := range l.ways {
 			way := &c.Ways[w]
-			if ases = appendNew(ases, way.NeighbourAS); !c.hops[hop{l.router, way.NextHop}] {
+			if ases = listset.Add(ases, way.NeighbourAS); !c.hops[hop{l.router, way.NextHop}] {
 				add(c.unclaimed, session{neighbour: neighbour{l.router, way.NeighbourAS}, rd: c.ways[w].table.rd}, i)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -92,14 +93,7 @@ func (n *Network) resolve() {
 	r.findLinks()
 }
 
-func add[K, V comparable](m map[K][]V, key K, value V) { m[key] = appendNew(m[key], value) }
-
-func appendNew[T comparable](list []T, value T) []T {
-	if slices.Contains(list, value) {
-		return list
-	}
-	return append(list, value)
-}
+func add[K, V comparable](m map[K][]V, key K, value V) { m[key] = listset.Add(m[key], value) }
 
 // addRouters makes a router of each speaker, in their order, and of each exporter that has none.
 func (r *resolver) addRouters() {

@@ -135,21 +135,26 @@ func (a *API) answer(ctx context.Context, e *endpoint, values url.Values) (any, 
 	if r.Err() != nil {
 		return nil, r.Err()
 	}
+	return inTurn(ctx, a, e, work)
+}
+
+// inTurn does an endpoint's work once the gate lets it, within the time limit of a request.
+func inTurn[T any](ctx context.Context, a *API, e *endpoint, do work[T]) (result T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, a.Engine.Timeout)
 	defer cancel()
 	// What takes no parameters runs no query, and must answer while the database is busy.
 	if len(e.parameters) > 0 && (!e.unqueued || a.tenant != nil) {
 		leave, err := a.Gate.enter(ctx)
 		if err != nil {
-			return nil, err
+			return result, err
 		}
 		defer leave()
 	}
-	answer, err := work(ctx)
+	result, err = do(ctx)
 	if e.unqueued {
-		return answer, err
+		return result, err
 	}
-	return answer, a.Engine.ExplainTimeout(ctx, err)
+	return result, a.Engine.ExplainTimeout(ctx, err)
 }
 
 func (a *API) refuse(w http.ResponseWriter, e *endpoint, err error) {

@@ -37,7 +37,7 @@ func (a *API) exportFlows(w http.ResponseWriter, r *http.Request, e *endpoint, v
 		a.refuse(w, e, errBusy)
 		return
 	}
-	export, err := inTurn(r.Context(), a, func(ctx context.Context) (*query.FlowExport, error) {
+	export, err := inTurn(r.Context(), a, e, func(ctx context.Context) (*query.FlowExport, error) {
 		return a.Engine.ExportFlows(ctx, t, question.Now)
 	})
 	if err != nil {
@@ -49,7 +49,7 @@ func (a *API) exportFlows(w http.ResponseWriter, r *http.Request, e *endpoint, v
 	startCSV(w, e)
 	out, response, sent := output.New(w, output.CSV, export.Columns...), http.NewResponseController(w), 0
 	for export.More() {
-		rows, err := inTurn(r.Context(), a, export.Next)
+		rows, err := inTurn(r.Context(), a, e, export.Next)
 		if r.Context().Err() != nil {
 			return
 		}
@@ -73,17 +73,4 @@ func (a *API) exportFlows(w http.ResponseWriter, r *http.Request, e *endpoint, v
 		sent += len(rows)
 	}
 	_ = out.Close() // it fails only if the client has left
-}
-
-// inTurn does some work once the gate lets it, within the time limit of a request.
-func inTurn[T any](ctx context.Context, a *API, do work[T]) (result T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, a.Engine.Timeout)
-	defer cancel()
-	leave, err := a.Gate.enter(ctx)
-	if err != nil {
-		return result, err
-	}
-	defer leave()
-	result, err = do(ctx)
-	return result, a.Engine.ExplainTimeout(ctx, err)
 }
