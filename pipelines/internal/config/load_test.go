@@ -197,18 +197,20 @@ func TestPathsInAFileStartFromItsFolder(t *testing.T) {
 func TestShowHidesSecretsAndLoadsAgain(t *testing.T) {
 	c := mustLoad(t, `
 kafka: {brokers: [a:1], sasl: {mechanism: plain, username: "null", password: hunter2}}
+detect: {command: [/bin/page, --token=hunter2]}
 enrich:
   exporters: [{subnet: "2001:db8::/32", name: "0123", interfaces: [{index: 1, speed: 2.5G, description: "a: #b\nc"}]}]
   snmp: {interval: 1h30m, targets: [{community: hunter2}]}
   networks: {sources: [{url: "https://netbox.example/?private_token=hunter2&limit=5", authorization: Token hunter2}]}`)
 	first := shown(t, c)
-	printed := strings.ReplaceAll(fmt.Sprintf("%v %+v", c, c), c.Enrich.Networks.Sources[0].URL, "")
+	printed := strings.NewReplacer(c.Enrich.Networks.Sources[0].URL, "", c.Detect.Command[1], "").Replace(fmt.Sprintf("%v %+v", c, c))
 	if strings.Contains(first+printed, "hunter2") || !strings.Contains(first, "&limit=5") {
 		t.Errorf("a secret shows:\n%s", first)
 	}
 	_, err := Source{File: saveFile(t, first), Sets: []string{"kafka.sasl.password=hunter2"}}.Load()
 	for key, refused := range map[string]bool{
 		"kafka.sasl.password": false, "snmp.targets[0].community": true, "sources[0].url": true, "sources[0].authorization": true,
+		"detect.command[0]": false, "detect.command[1]": true,
 	} {
 		if strings.Contains(fmt.Sprint(err), key+": [hidden] is how") != refused {
 			t.Errorf("%s, with the secrets still hidden: %v", key, err)

@@ -62,6 +62,10 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 				makeAbsolute(child)
 			} else if strings.HasSuffix(name, "url") {
 				child.Value = secretParameter.ReplaceAllString(child.Value, "${1}"+hidden)
+			} else if name == "command" && len(child.Content) > 1 {
+				for _, argument := range child.Content[1:] { // any may be a token
+					argument.Value = hidden
+				}
 			}
 			n.Content = append(n.Content, textNode(name), child)
 		}
@@ -72,7 +76,7 @@ func toNode(value reflect.Value, inList bool) *yaml.Node {
 // placeholders finds the secrets that still read as WriteYAML hid them.
 func (c *Config) placeholders() (errs []error) {
 	walk("", reflect.ValueOf(c).Elem(), func(key string, value reflect.Value) bool {
-		if value.Type() == reflect.TypeFor[Secret]() && value.String() == hidden ||
+		if (value.Type() == reflect.TypeFor[Secret]() || strings.Contains(key, ".command[")) && value.String() == hidden ||
 			strings.HasSuffix(key, "url") && strings.Contains(value.String(), "="+hidden) {
 			errs = append(errs, fmt.Errorf("%s: %s is how `weir config show` hides a secret; put the secret in its place", key, hidden))
 		}
