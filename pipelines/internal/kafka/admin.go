@@ -14,11 +14,18 @@ import (
 )
 
 // DeleteBefore deletes the records of a partition that lie before an offset.
+// It is no error if another process has already deleted those and more.
 func DeleteBefore(ctx context.Context, client *kgo.Client, topic string, partition int32, offset int64) error {
 	var cut kadm.Offsets
 	cut.AddOffset(topic, partition, offset, -1)
 	deleted, err := kadm.NewClient(client).DeleteRecords(ctx, cut)
-	return Denied(errors.Join(err, deleted.Error()), "Delete", topic)
+	if err = errors.Join(err, deleted.Error()); errors.Is(err, kerr.OffsetOutOfRange) {
+		// The embedded broker also says that of an offset before the partition's start.
+		if span, err := PartitionSpan(ctx, client, topic, partition); err == nil && offset <= span.Start {
+			return nil
+		}
+	}
+	return Denied(err, "Delete", topic)
 }
 
 // Committed returns a group's offsets. A group that does not exist has none.

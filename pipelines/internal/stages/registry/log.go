@@ -2,12 +2,10 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/pipelines/internal/kafka"
@@ -91,9 +89,5 @@ func (l *Log) Follow(ctx context.Context, each func(position int64, record []byt
 
 // Trim implements registry.Log.
 func (l *Log) Trim(ctx context.Context, before int64) error {
-	err := kafka.DeleteBefore(ctx, l.client, schemas.TopicRegistry, 0, before)
-	if errors.Is(err, kerr.OffsetOutOfRange) {
-		return nil // another server has trimmed further
-	}
-	return err
+	return kafka.DeleteBefore(ctx, l.client, schemas.TopicRegistry, 0, before)
 }
