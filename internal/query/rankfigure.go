@@ -26,27 +26,32 @@ func (r Rank) of(line Line) Rate {
 }
 
 // rankByFigure is rank for a figure that needs buckets. It looks at every group in every bucket, since
-// volume says nothing about a spike. Its figures are those of tallies.line, but for a group
-// whose exporters were heard at different times, where they can be off. So it then keeps some spare.
+// volume says nothing about a spike. Its figures are those of tallies.line.
 func (j *job) rankByFigure(ctx context.Context, t Traffic, g grid, limit int64) (string, error) {
-	buckets := int64(len(g.starts()))
-	if (limit+1)*buckets > maxResultRows {
+	if buckets := int64(len(g.starts())); (limit+1)*buckets > maxResultRows {
 		return "", Invalid("limit", "%d groups in %d buckets are too many; choose fewer, or longer buckets", limit, buckets)
 	}
 	network := g.samples(t.heard())
 	keys := strings.Join(keyAliases(len(t.By)), ", ")
-	kept, speeds, scale := keys+", "+j.slot(g)+" AS Slot", "", ""
+	kept, more, scale := keys+", "+j.slot(g)+" AS Slot", "", ""
 	seconds := fmt.Sprintf("transform(Slot, %s, %s, 0)", j.numbers(g.starts()), j.numbers(network))
 	dropped := j.number(droppedOf(network))
-	if t.local() {
-		kept, limit = kept+", Carrier", min(limit+spareCandidates, maxResultRows/buckets-1)
-		seconds, dropped = j.carrierSamples(t, g, network, seconds)
+	if classes := j.classifyCarriers(t); len(classes.heard) > 1 {
+		sets, err := j.carrierSets(ctx, t, classes)
+		if err == nil {
+			seconds, dropped, err = j.setSamples(sets, g, network, seconds, dropped)
+		}
+		if err != nil {
+			return "", err
+		}
+		kept += ", Carrier"
+		more = fmt.Sprintf(", %s AS Carriers", setName(fmt.Sprintf("groupUniqArrayArray(groupUniqArray(%s)) OVER (PARTITION BY %s)", classes.sql, keys)))
 	}
 	if t.Unit.interfaceColumn() != "" {
-		kept, speeds, scale = kept+", Interface, Speed", ", maxMap([Interface], [Speed]) AS Speeds", " / arraySum(maxMap(Speeds.1, Speeds.2).2)"
+		kept, more, scale = kept+", Interface, Speed", more+", maxMap([Interface], [Speed]) AS Speeds", " / arraySum(maxMap(Speeds.1, Speeds.2).2)"
 	}
-	rates := fmt.Sprintf("SELECT %s, Slot, sum(Amount) AS Volume, max(%s) AS Seconds, if(Seconds > 0, Volume / Seconds, 0) AS Rate, max(%s) AS Dropped%s FROM %s\nGROUP BY %[1]s, Slot",
-		keys, seconds, dropped, speeds, nested(union(sumEach(j.sources(t, g.grain), kept))))
+	volumes := fmt.Sprintf("SELECT %s, Slot, sum(Amount) AS Volume%s FROM %s\nGROUP BY %[1]s, Slot", keys, more, nested(union(sumEach(j.sources(t, g.grain), kept))))
+	rates := fmt.Sprintf("SELECT *, %s AS Seconds, if(Seconds > 0, Volume / Seconds, 0) AS Rate, %s AS Dropped FROM %s", seconds, dropped, nested(volumes))
 	figure := "max(Rate)"
 	switch t.Rank {
 	case ByLatest:
@@ -61,23 +66,4 @@ func (j *job) rankByFigure(ctx context.Context, t Traffic, g grid, limit int64) 
 // droppedOf is how many of some samples lie above their 95th percentile.
 func droppedOf(samples []int64) int64 {
 	return int64(len(slices.DeleteFunc(slices.Clone(samples), func(seconds int64) bool { return seconds == 0 })) / 20)
-}
-
-// carrierSamples returns SQL for the seconds of a Slot that count for a Carrier, and for how many of its
-// buckets lie above the percentile. It lists only the buckets with data in which an exporter differs from the network.
-func (j *job) carrierSamples(t Traffic, g grid, network []int64, usual string) (seconds, dropped string) {
-	exporters, differing := []string{""}, []string{""} // transform takes no empty list
-	drops, own := []int64{0}, []int64{0}
-	for _, exporter := range t.coverage.exporters() {
-		heard := t.coverage.of([]string{exporter}, t.read)
-		samples := g.samples(heard)
-		exporters, drops = append(exporters, exporter), append(drops, droppedOf(samples))
-		for i, known := range samples {
-			if known != network[i] && heard.within(g.bucket(i)) > 0 {
-				differing, own = append(differing, fmt.Sprint(exporter, " ", g.edges[i])), append(own, known)
-			}
-		}
-	}
-	return fmt.Sprintf("transform(concat(toString(Carrier), ' ', toString(Slot)), %s, %s, %s)", j.params.List("String", differing), j.numbers(own), usual),
-		fmt.Sprintf("transform(toString(Carrier), %s, %s, 0)", j.params.List("String", exporters), j.numbers(drops))
 }

@@ -144,6 +144,43 @@ func TestRankAgreesWithAModel(t *testing.T) {
 	f.equal("the top shares of speed", leading("3"), leading("50"))
 }
 
+// TestRankOfGroupsThatSpanRouters has one router throughout, and one that another replaces in the middle of a bucket.
+// A group's figures rest on the buckets in which any of its routers was heard.
+func TestRankOfGroupsThatSpanRouters(t *testing.T) {
+	const minutes, replaced = 200, 102
+	const steady, old, successor = 1, 2, 3
+	var flows []schemas.Flow
+	add := func(router byte, as uint32, minute int, bytes uint64) {
+		flows = append(flows, flow(time.Duration(minute)*time.Minute+30*time.Second, bytes*300/8, func(f *schemas.Flow) {
+			f.Exporter, f.DstAS = netip.AddrFrom4([4]byte{192, 0, 2, router}), as
+		}))
+	}
+	for minute := range minutes {
+		edge := map[bool]byte{true: old, false: successor}[minute < replaced]
+		add(steady, 1, minute, 8)
+		add(edge, 2, minute, 160) // it has the highest percentile, 800 bit/s
+	}
+	// These have two spikes each, which 40 buckets drop and 20 do not.
+	for as := range uint32(30) {
+		add(old, 100+as, 10, 8000)
+		add(successor, 100+as, 150, 8000)
+	}
+	// The highest peak is on the old router just before it fell silent. The group's other router was heard then.
+	add(steady, 3, 0, 8)
+	add(old, 3, replaced-1, 80_000)
+	// A higher one is on the old router alone, where that bucket is not whole.
+	add(old, 4, replaced-1, 800_000)
+	f := newFixture(t, flows)
+	for rank, want := range map[string]string{"max": "3 80000", "p95": "2 800", "last": "2 800"} {
+		type row struct {
+			Key    []cell
+			Ranked float64
+		}
+		first := ask[struct{ Rows []row }](f, "top", "from", at(0), "to", at(minutes*time.Minute), "by", "dst_as,out_if_name", "count", "in", "rank", rank, "limit", "1", "step", "5m").Rows[0]
+		f.equal("the leader by "+rank, fmt.Sprintf("%s %.0f", first.Key[0].Value, first.Ranked), want)
+	}
+}
+
 func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
 	// In the first quarter of the year before last, the rate in bit/s is 800 times the day of the month in Berlin.
 	year := time.Now().Year() - 2
