@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -46,7 +47,7 @@ func listen(t *testing.T) *net.UDPConn {
 }
 
 func TestForwardTellsCopiesFromTwins(t *testing.T) {
-	const router, target = "192.0.2.1:1000", "192.0.2.9:2055"
+	const router, target, local = "192.0.2.1:1000", "192.0.2.9:2055", "127.0.0.1:9995"
 	for name, tc := range map[string]struct {
 		sources        []string
 		apart          time.Duration
@@ -55,11 +56,14 @@ func TestForwardTellsCopiesFromTwins(t *testing.T) {
 		"the target repeats it":             {[]string{router, "192.0.2.9:5", "192.0.2.9:5"}, 0, 1, 1},
 		"with the router's address":         {[]string{router, "192.0.2.1:5"}, 0, 1, 1},
 		"from another of its addresses":     {[]string{router, "198.51.100.1:5", "198.51.100.1:5"}, 0, 3, 2},
+		"the target had it first":           {[]string{"192.0.2.9:5", "192.0.2.9:5"}, 0, 1, 1},
+		"a target on this host did":         {[]string{"127.0.0.1:5", "127.0.0.1:5"}, 0, 2, 1},
+		"one did, at another address":       {slices.Repeat([]string{"198.51.100.1:5"}, 5), 0, 5, 4},
 		"a router sends the same again":     {[]string{router, router, router}, 0, 3, 3},
 		"routers have the same template":    {[]string{router, "192.0.2.2:1000", "192.0.2.3:1000"}, 0, 3, 3},
 		"a router restarts on another port": {[]string{router, "192.0.2.1:5"}, time.Minute, 2, 2},
 	} {
-		f, err := New(Config{Targets: []string{target}}, telemetry.Discard()) // it never runs, so nothing is sent
+		f, err := New(Config{Targets: []string{target, local}}, telemetry.Discard()) // it never runs, so nothing is sent
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -82,7 +86,8 @@ func TestForwardNeverWaitsForAStuckTarget(t *testing.T) {
 		t.Fatal(err)
 	}
 	payload := make([]byte, 1<<15)
-	for range queueBytes/len(payload) + 7 {
+	for i := range queueBytes/len(payload) + 7 {
+		copy(payload, strconv.Itoa(i))
 		f.Forward(at("192.0.2.1:1"), payload, time.Now())
 	}
 	if drops, _ := report(f.telemetry); drops["forward_queue_full"] != 7 {
