@@ -20,7 +20,8 @@ func (c *collector) listenBGP(ctx context.Context) error {
 	conf := &c.env.Config.Collect
 	unknown := c.env.Dropped(stageName, "bgp_unknown_peer", "A BGP connection came from outside collect.bgp_peers. The log names the sender; add it if it is yours.")
 	failed := c.env.Dropped(stageName, "bgp_error", "A BGP session failed, as when a peer's AS is not the one in collect.bgp_peers. The log has the peer and the cause.")
-	l := c.newRouteListener("BGP", "BGP UPDATE messages received, and two more for the start of each session.")
+	l := c.newRouteListener("BGP", "weir_collect_bgp_sessions", "weir_collect_bgp_messages_total",
+		"BGP UPDATE messages received, and two more for the start of each session.")
 	l.opening = schemas.OpenedByBGP
 	l.admit = func(s *session) (protocol, error) {
 		peer, ok := conf.BGPPeer(s.addr)

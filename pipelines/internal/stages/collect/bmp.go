@@ -12,7 +12,7 @@ import (
 type bmpProtocol struct{ *session }
 
 func (c *collector) listenBMP(ctx context.Context) error {
-	l := c.newRouteListener("BMP", "BMP messages received.")
+	l := c.newRouteListener("BMP", "weir_collect_bmp_sessions", "weir_collect_bmp_messages_total", "BMP messages received.")
 	l.admit = func(s *session) (protocol, error) {
 		if !c.allows(s.addr) {
 			c.drops.notAllowed.Add(1)

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -48,12 +47,11 @@ type routeListener struct {
 	sessions []*session // oldest first
 }
 
-func (c *collector) newRouteListener(name, messagesHelp string) *routeListener {
-	prefix := "weir_collect_" + strings.ToLower(name)
+func (c *collector) newRouteListener(name, sessionsMetric, messagesMetric, messagesHelp string) *routeListener {
 	return &routeListener{
 		collector: c, name: name,
-		messages:    c.env.NewCounter(prefix+"_messages_total", messagesHelp),
-		connections: c.env.NewGauge(prefix+"_sessions", "Open "+name+" connections."),
+		messages:    c.env.NewCounter(messagesMetric, messagesHelp),
+		connections: c.env.NewGauge(sessionsMetric, "Open "+name+" connections."),
 	}
 }
 

@@ -56,19 +56,19 @@ func (r *relay) watchMetrics() {
 		labels     prometheus.Labels
 		read       func(overlay.Stats) uint64
 	}{
-		{"messages", messages, prometheus.Labels{"action": "delivered"}, func(s overlay.Stats) uint64 { return s.Delivered }},
-		{"messages", messages, prometheus.Labels{"action": "forwarded"}, func(s overlay.Stats) uint64 { return s.Forwarded }},
-		{"messages", messages, prometheus.Labels{"action": "resent"}, func(s overlay.Stats) uint64 { return s.Resent }},
-		{"bytes", bytes, prometheus.Labels{"direction": "sent"}, func(s overlay.Stats) uint64 { return s.BytesSent }},
-		{"bytes", bytes, prometheus.Labels{"direction": "received"}, func(s overlay.Stats) uint64 { return s.BytesReceived }},
-		{"discarded", discarded, prometheus.Labels{"reason": "no_path"}, func(s overlay.Stats) uint64 { return s.NoPath }},
-		{"discarded", discarded, prometheus.Labels{"reason": "queue_full"}, func(s overlay.Stats) uint64 { return s.QueueFull }},
-		{"discarded", discarded, prometheus.Labels{"reason": "unauthentic"}, func(s overlay.Stats) uint64 { return s.Unauthentic }},
-		{"discarded", discarded, prometheus.Labels{"reason": "replayed"}, func(s overlay.Stats) uint64 { return s.Replayed }},
-		{"untrusted_adverts", "Adverts ignored for their signature or certificate.", nil, func(s overlay.Stats) uint64 { return s.UntrustedAdverts }},
-		{"refused", "Connections closed for breaking a rule.", nil, func(s overlay.Stats) uint64 { return s.Refused }},
+		{"weir_overlay_messages_total", messages, prometheus.Labels{"action": "delivered"}, func(s overlay.Stats) uint64 { return s.Delivered }},
+		{"weir_overlay_messages_total", messages, prometheus.Labels{"action": "forwarded"}, func(s overlay.Stats) uint64 { return s.Forwarded }},
+		{"weir_overlay_messages_total", messages, prometheus.Labels{"action": "resent"}, func(s overlay.Stats) uint64 { return s.Resent }},
+		{"weir_overlay_bytes_total", bytes, prometheus.Labels{"direction": "sent"}, func(s overlay.Stats) uint64 { return s.BytesSent }},
+		{"weir_overlay_bytes_total", bytes, prometheus.Labels{"direction": "received"}, func(s overlay.Stats) uint64 { return s.BytesReceived }},
+		{"weir_overlay_discarded_total", discarded, prometheus.Labels{"reason": "no_path"}, func(s overlay.Stats) uint64 { return s.NoPath }},
+		{"weir_overlay_discarded_total", discarded, prometheus.Labels{"reason": "queue_full"}, func(s overlay.Stats) uint64 { return s.QueueFull }},
+		{"weir_overlay_discarded_total", discarded, prometheus.Labels{"reason": "unauthentic"}, func(s overlay.Stats) uint64 { return s.Unauthentic }},
+		{"weir_overlay_discarded_total", discarded, prometheus.Labels{"reason": "replayed"}, func(s overlay.Stats) uint64 { return s.Replayed }},
+		{"weir_overlay_untrusted_adverts_total", "Adverts ignored for their signature or certificate.", nil, func(s overlay.Stats) uint64 { return s.UntrustedAdverts }},
+		{"weir_overlay_refused_total", "Connections closed for breaking a rule.", nil, func(s overlay.Stats) uint64 { return s.Refused }},
 	} {
-		promauto.With(env.Metrics).NewCounterFunc(prometheus.CounterOpts{Name: "weir_overlay_" + c.name + "_total", Help: c.help, ConstLabels: c.labels},
+		promauto.With(env.Metrics).NewCounterFunc(prometheus.CounterOpts{Name: c.name, Help: c.help, ConstLabels: c.labels},
 			func() float64 { return float64(c.read(node.Stats())) })
 	}
 	env.Metrics.MustRegister(presenceMetrics{r})
