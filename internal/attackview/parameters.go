@@ -20,7 +20,7 @@ const maxText = 500
 var (
 	limit    = request.Parameter{Name: "limit", Doc: "How many rows to list.", Default: "100", Max: 100_000}
 	target   = request.Parameter{Name: "target", Doc: "An attack's id, a rule's id, an address or a prefix.", Required: true}
-	reason   = request.Parameter{Name: "reason", Doc: "Why, for the log."}
+	reason   = request.Parameter{Name: "reason", Doc: "The reason, which is written to the log."}
 	duration = request.Parameter{Name: "for", Doc: "How long the rule lasts once it drops nothing, such as 30m. By default, detect.mitigation.duration."}
 )
 
@@ -28,9 +28,9 @@ var (
 var (
 	ListParameters = []request.Parameter{
 		{Name: "from", Doc: "Only the attacks that lasted past this time, " + timeparse.Help + "."},
-		{Name: "to", Doc: "Only those that started before this time."},
-		{Name: "state", Doc: "Only those that are active, or ended.", Choices: []string{"active", "ended"}},
-		{Name: "target", Doc: "Only those whose target overlaps this address or prefix."},
+		{Name: "to", Doc: "Only the attacks that started before this time."},
+		{Name: "state", Doc: "Only the attacks that are active, or those that have ended.", Choices: []string{"active", "ended"}},
+		{Name: "target", Doc: "Only the attacks whose target overlaps this address or prefix."},
 		limit,
 	}
 	DetailParameters = []request.Parameter{{Name: "id", Doc: "The attack's id.", Required: true}}

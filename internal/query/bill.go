@@ -22,7 +22,7 @@ type Accounts struct {
 	Declared []map[string]string
 }
 
-// BillQuestion asks for a period's bills. With no month or range, it asks for each account's running period.
+// BillQuestion asks for a period's bills. With no month or range, it asks for each account's current period.
 type BillQuestion struct {
 	Accounts
 	Names    []string // none asks for all

@@ -36,9 +36,9 @@ var attackEndpoints = []*endpoint{
 		limit := attackview.ReadLimit(r)
 		return func(s *attackview.State) (*attackview.Alerts, error) { return s.ListAlerts(limit), nil }
 	}),
-	changeRules(mitigation.Block, "Have routers drop an attack, or traffic to an address."),
-	changeRules(mitigation.Unblock, "Withdraw a rule, the rules against an attack, or all within a prefix."),
-	changeRules(mitigation.Approve, "Announce a rule that waits for approval."),
+	changeRules(mitigation.Block, "Has routers drop an attack, or traffic to an address."),
+	changeRules(mitigation.Unblock, "Withdraws a rule, the rules against an attack, or all within a prefix."),
+	changeRules(mitigation.Approve, "Announces a rule that waits for approval."),
 }
 
 type view[T any] func(*attackview.State) (*T, error)

@@ -61,10 +61,10 @@ func (e *endpoint) allParameters() []request.Parameter {
 }
 
 var endpoints = append([]*endpoint{
-	declare("series", "The top groups' rates over time, and the rest as one.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)).forTenants(),
-	declare("top", "The top groups' average rates, and the rest as one.", request.Top, ask((*request.Request).Top, (*query.Engine).Top)).forTenants(),
+	declare("series", "The top groups' rates over time. All other traffic is summed as one more group.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)).forTenants(),
+	declare("top", "The top groups' average rates, with any other figure that ranks them in ranked. All other traffic is summed as one more group.", request.Top, ask((*request.Request).Top, (*query.Engine).Top)).forTenants(),
 	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Sankey, (*API).sankey).forTenants(),
-	declare("flows", "A page of single flows, the newest first, with the usual columns and those in by. With no limit or page, CSV has them all.",
+	declare("flows", "A page of single flows, the newest first, with the usual columns and any that the parameter by names.",
 		request.Flows, ask((*request.Request).Flows, (*query.Engine).Flows)).forTenants(),
 	delegate[routeview.Answer]("routes", "Every route that covered an address at a time, and why one wins.", []request.Parameter{
 		request.Address,
@@ -82,18 +82,18 @@ var endpoints = append([]*endpoint{
 	declare("interfaces", "Each port's load, and whether its flows agree with its counters.", request.Interfaces, ask((*request.Request).Interfaces, (*query.Engine).Interfaces)),
 	declare("coverage", "What came from each exporter in each five minutes.", request.Coverage, ask((*request.Request).Coverage, (*query.Engine).ExporterHealth)),
 	declare("rpki-impact", "What dropping RPKI-invalid routes would move and lose.", request.RPKIImpact, ask((*request.Request).RPKIImpact, (*query.Engine).RPKIImpact)),
-	declare("rpki-prefixes", "Our own and our customers' prefixes that are RPKI-invalid.", request.RPKIPrefixes, ask((*request.Request).RPKIPrefixes, (*query.Engine).InvalidPrefixes)),
+	declare("rpki-prefixes", "Your own and your customers' prefixes that are RPKI-invalid.", request.RPKIPrefixes, ask((*request.Request).RPKIPrefixes, (*query.Engine).InvalidPrefixes)),
 	declare("spoofing", "Traffic whose source does not belong on the port where it entered.", request.Spoofing, ask((*request.Request).Spoofing, (*query.Engine).Spoofing)),
 	declare("nat", "The subscriber who held a translated address and port at a time.", request.NAT, ask((*request.Request).NAT, (*query.Engine).NAT)),
-	declare("bill", "Each account's bill for a period. One that is closed is as it was stored.", request.Bill, (*API).bill).forTenants(),
-	declare("bill/close", "Stores bills, unchanged for ever. It closes each that is over and has figures.", request.CloseBill, (*API).closeBill).forAdmins(),
-	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong.", nil, (*API).system),
+	declare("bill", "Each account's bill for a period. A closed bill is returned as it was stored.", request.Bill, (*API).bill).forTenants(),
+	declare("bill/close", "Closes each bill whose period is over and that has figures. A closed bill never changes.", request.CloseBill, (*API).closeBill).forAdmins(),
+	delegate[status.Overview]("system", "Exporters, BMP sessions, lag, nodes, overlay links, and what is wrong. The field unknown names the lists that could not be read.", nil, (*API).system),
 	delegate[status.Health]("health", "Which of Kafka and ClickHouse the console cannot reach.", nil, (*API).health),
 	declare("user", "Who you are, and what you may do.", nil, (*API).user).forTenants(),
 	declare("columns", "The columns of a flow.", nil, (*API).columns).forTenants(),
-	declare("complete", "What could be typed at a place in a filter, and the filter's first mistake.", []request.Parameter{
+	declare("complete", "Suggestions for a position in a filter, and the filter's first error.", []request.Parameter{
 		request.Filter,
-		{Name: "cursor", Doc: "The place, in characters from 0.", Default: fmt.Sprint(filter.MaxLength), Max: 1 << 20},
+		{Name: "cursor", Doc: "The position, in characters from 0.", Default: fmt.Sprint(filter.MaxLength), Max: 1 << 20},
 		{Name: "at", Doc: "Values come from the traffic shortly before this time, or else from the latest.", Default: "now"},
 	}, (*API).complete).forTenants(),
 }, slices.Concat(attackEndpoints, viewEndpoints)...)

@@ -12,7 +12,7 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite console/web/src/types.ts")
+var update = flag.Bool("update", false, "rewrite console/web/src/types.ts and docs/reference/api.md")
 
 const (
 	typesPath   = "../../web/src/types.ts"

@@ -10,21 +10,21 @@ import (
 	"github.com/weirflow/weir/internal/savedview"
 )
 
-var viewVersion = request.Parameter{Name: "version", Doc: "Refuse if its version is no longer this one. 0 takes any.", Default: "0", Max: math.MaxInt32}
+var viewVersion = request.Parameter{Name: "version", Doc: "Refuse the change unless the view still has this version. 0 skips the check.", Default: "0", Max: math.MaxInt32}
 
 var viewEndpoints = []*endpoint{
-	declare("views", "The saved views and dashboards that you may see.", []request.Parameter{{Name: "id", Doc: "Only this one."}}, (*API).listViews).forTenants(),
+	declare("views", "The saved views and dashboards that you may see.", []request.Parameter{{Name: "id", Doc: "Only the view with this id."}}, (*API).listViews).forTenants(),
 	declare("views/save", "Stores a view or a dashboard.", []request.Parameter{
-		{Name: "id", Doc: "The one to replace. By default a new one is made."},
+		{Name: "id", Doc: "The id of the view to replace. By default a new view is made."},
 		viewVersion,
-		{Name: "kind", Doc: "What it is.", Default: savedview.KindView, Choices: []string{savedview.KindView, savedview.KindDashboard}},
+		{Name: "kind", Doc: "The kind of view.", Default: savedview.KindView, Choices: []string{savedview.KindView, savedview.KindDashboard}},
 		{Name: "name", Doc: "Its name.", Required: true},
 		{Name: "url", Doc: "A view's page, such as explore?by=dst_as. For a dashboard, its settings, such as from=24h."},
 		{Name: "panels", Doc: `A dashboard's graphs, as JSON such as [{"title": "Top ASes", "url": "explore?by=dst_as"}].`},
 		{Name: "shared", Doc: "Whether others see it. If this is not given, it stays as it was; with no login of your own, a new one is shared.", Boolean: true},
 	}, (*API).saveView).forTenants().forOwners(),
 	declare("views/delete", "Deletes a view or a dashboard, and answers with it.", []request.Parameter{
-		{Name: "id", Doc: "Which.", Required: true},
+		{Name: "id", Doc: "The id of the view to delete.", Required: true},
 		viewVersion,
 	}, (*API).deleteView).forTenants().forOwners(),
 }

@@ -8,9 +8,9 @@ import (
 // CloseBill is the parameters that choose bills.
 var CloseBill = []Parameter{
 	{Name: "account", Doc: "One account's name. By default, all accounts."},
-	{Name: "month", Doc: "The month in which the period starts, such as 2026-12. With neither this nor from, each account's running period."},
+	{Name: "month", Doc: "The month in which the period starts, such as 2026-12. With neither this nor from, each account's current period."},
 	{Name: "from", Doc: "The start of a period of your own, in the account's time zone unless it names an offset."},
-	{Name: "to", Doc: "Its end. By default, now."},
+	{Name: "to", Doc: "The end of that period. By default, now."},
 	{Name: "tz", Doc: "An IANA time zone, such as Europe/Berlin, in place of each account's own."},
 }
 

@@ -9,7 +9,7 @@ import (
 // Flows is the parameters of a list of single flows.
 var Flows = slices.Concat(selecting, []Parameter{
 	limit(100, 10_000),
-	{Name: "page", Doc: "The older or newer of an earlier answer. By default the page starts with the newest flow."},
+	{Name: "page", Doc: "The field older or newer of an earlier answer. By default the page starts with the newest flow."},
 })
 
 // Flows reads the parameters in Flows.

@@ -30,11 +30,11 @@ var (
 	// Filter selects flows.
 	Filter = Parameter{Name: "filter", Doc: "Selects flows, in the filter language."}
 	// Address is the subject of a question about routes.
-	Address = Parameter{Name: "address", Doc: "An address. A prefix stands for its first.", Required: true}
+	Address = Parameter{Name: "address", Doc: "An address. A prefix stands for its first address.", Required: true}
 
 	selecting = []Parameter{
 		from, to, Filter,
-		{Name: "count", Doc: "Count traffic where it enters or leaves the network, at each router as it comes in or goes out, or at every sighting. " +
+		{Name: "count", Doc: "Count traffic where it enters or leaves the network, at each router as it comes in or goes out, or in every record. " +
 			"With auto, a link or an exporter answers a question about itself, and all else counts where it enters.", Default: "auto", Choices: Counts},
 		{Name: "by", Doc: fmt.Sprintf("Up to %d columns, separated by commas. An address takes a prefix length, as in src_addr/24 or src_addr/24/48, "+
 			"and dst_as_path a place, as in dst_as_path[2].", maxGroupColumns)},
@@ -65,7 +65,7 @@ var (
 		from, to, Filter, limit(20, 200),
 		{Name: "before_from", Doc: "The start of the earlier period. By default that is as long as the range."},
 		{Name: "before_to", Doc: "The end of the earlier period. With neither given, it ends where the range starts."},
-		{Name: "by", Doc: "What a destination is.", Default: "prefix", Choices: []string{"prefix", "as"}},
+		{Name: "by", Doc: "Whether a destination is a prefix or an AS.", Default: "prefix", Choices: []string{"prefix", "as"}},
 	}
 	Peering = []Parameter{
 		from, to, Filter, limit(20, 1000),

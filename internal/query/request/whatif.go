@@ -11,7 +11,7 @@ import (
 
 // WhatIf is the parameters of the question where traffic would go after a failure.
 var WhatIf = []Parameter{
-	{Name: "down", Doc: "A filter for what fails: routers by site and exporter*, links by out_if*, and peers by next_hop and dst_peer_as. With none, every single failure is tried."},
+	{Name: "down", Doc: "A filter for what fails: routers by site and the exporter columns, links by the out_if columns, and peers by next_hop and dst_peer_as. With none, every single failure is tried."},
 	{Name: "drop_invalid", Doc: "Have the routers drop RPKI-invalid routes, alone or beside what is down.", Boolean: true},
 	from, to,
 	{Name: "peak", Doc: "Take the range's busiest five minutes, or minute in up to six hours, on the links that fail.", Boolean: true},
@@ -19,7 +19,7 @@ var WhatIf = []Parameter{
 	{Name: "by", Doc: "What CSV has a row for: each link, or each shift's largest ASes or prefixes.", Default: "link", Choices: []string{"link", "as", "prefix"}},
 	{Name: "limit", Doc: "How many ASes and prefixes to list for each shift.", Default: "10", Max: 1000},
 	{Name: "failures", Doc: "The kinds of single failure to try, separated by commas: link, router and provider.", Default: "link,router"},
-	{Name: "load", Doc: "The load whose date is sought, in percent of a link's speed.", Default: "80", Max: 1000},
+	{Name: "load", Doc: "Forecast the date on which each link reaches this percent of its speed.", Default: "80", Max: 1000},
 }
 
 // WhatIf reads the parameters in WhatIf.

@@ -26,7 +26,7 @@ import (
 func (a *app) attacksCommand() *cobra.Command {
 	cmd := a.listing(&cobra.Command{
 		Use: "attacks", Short: "List attacks, and block or unblock them",
-		Long: "List attacks, those under way first. It needs only Kafka.",
+		Long: "List attacks, starting with those that are under way. This command works while ClickHouse is down.",
 		Example: `  weir attacks --state active
   weir attacks --from -7d --target 203.0.113.0/24 --format json`,
 	}, attackview.ListParameters, func(r *request.Request) func(*attackview.State) *query.Table {
@@ -48,8 +48,8 @@ func (a *app) attacksCommand() *cobra.Command {
 			Short: "Have routers drop an attack, or traffic to an address",
 			Long: `Have routers drop an attack, or traffic to an address.
 
-TARGET is an attack's id, which gets the narrowest rule that covers most of it.
-Or it is an address or a prefix, of which all traffic is dropped unless flags narrow it.`,
+If TARGET is an attack's id, Weir announces the narrowest rule that covers most of the attack.
+If it is an address or a prefix, routers drop all traffic to it, unless flags narrow the rule.`,
 			Example: `  weir attacks block 203.0.113.7 --method blackhole --for 30m --reason 'ticket 4711'
   weir attacks block 203.0.113.0/24 --proto udp --src-port 123,1900`,
 		}),
@@ -59,7 +59,7 @@ Or it is an address or a prefix, of which all traffic is dropped unless flags na
 		}),
 		a.changing(mitigation.Approve, &cobra.Command{
 			Short: "Announce a rule that waits for approval",
-			Long:  "Announce a rule that waits for approval. TARGET is its id, its attack's id, or its target.",
+			Long:  "Announce a rule that waits for approval. TARGET is the rule's id, its attack's id, or the address that it protects.",
 		}))
 	return cmd
 }

@@ -26,9 +26,9 @@ func (a *app) billCommand() *cobra.Command {
 		Short: "Print each account's 95th percentile, volume and amount for a period",
 		Long: `Print each account's 95th percentile, volume and amount for a period.
 
-By default that is the running month. "In" is what enters our network. With no
+The default period is the current month. "In" is what enters your network. With no
 billing.accounts, each provider of an external interface is an account.
-It fails if any bill has no figures, or could not be closed.`,
+The command fails if any bill has no figures, or could not be closed.`,
 		Example: `  weir bill
   weir bill --month 2026-12 --format csv
   weir bill acme --from 2026-11-15 --to 2026-12-15 --tz Europe/Berlin
@@ -39,10 +39,10 @@ It fails if any bill has no figures, or could not be closed.`,
 	format := output.Flag(flags)
 	month := flags.String("month", "", "the `month` in which the period starts, such as 2026-12")
 	from := flags.String("from", "", "the start `time` of a period of your own, in the account's time zone unless it names an offset")
-	to := flags.String("to", "", "its end `time`; by default, now")
+	to := flags.String("to", "", "the end `time` of that period; by default, now")
 	zone := flags.String("tz", "", "an IANA time `zone`, such as Europe/Berlin, in place of each account's own")
 	samples := flags.Bool("samples", false, "print the 5-minute samples behind each bill")
-	closing := flags.Bool("close", false, "store the bills, unchanged for ever")
+	closing := flags.Bool("close", false, "store the bills, so that they can never change")
 	cmd.MarkFlagsMutuallyExclusive("samples", "close")
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, names []string) (err error) {
 		values := url.Values{"month": {*month}, "from": {*from}, "to": {*to}, "tz": {*zone}, "samples": {fmt.Sprint(*samples)}}

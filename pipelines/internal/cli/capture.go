@@ -24,7 +24,7 @@ func (a *app) decodeCommand() *cobra.Command {
 		Long: "Print the flows in packet captures as JSON lines, with no servers.\n\n" +
 			"A capture is pcap or pcapng, gzipped or not, on any port; - is standard input.\n" +
 			"A file may also hold IPFIX (RFC 5655), or the output of nfdump -o json.\n" +
-			"Flows are enriched from the config, and from the BMP before them in the files.",
+			"Flows are enriched from the config, and from the BMP messages that come before them in the files.",
 		Example: "  weir decode router.pcap\n  weir decode --routes bmp.pcapng\n  weir decode --rib bview.gz router.pcap",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
@@ -66,9 +66,9 @@ func (a *app) importCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	var options capture.ImportOptions
-	cmd.Flags().BoolVar(&options.KeepTime, "keep-time", false, "keep the own times of captures and dumps")
+	cmd.Flags().BoolVar(&options.KeepTime, "keep-time", false, "keep the original times of captures and dumps")
 	flowFileFlags(cmd, &options.FlowFileOptions)
-	cmd.Flags().BoolVar(&options.Force, "force", false, "import a file again, which counts its flows twice, or one that yields nothing by itself")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "import a file even if it has no flow or route, or was imported before (its flows then count twice)")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		options.Stdin = cmd.InOrStdin()

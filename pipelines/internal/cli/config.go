@@ -31,7 +31,7 @@ func (a *app) configCheckCommand() *cobra.Command {
 		Use:   "check [FILE]",
 		Short: "Check the settings, their classifiers and the files that they name",
 		Long: "Check the settings, compile their classifiers and read the files that they name.\n" +
-			"It reaches no server. FILE is the same as --config FILE.",
+			"It contacts no server. FILE is the same as --config FILE.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			source := a.source

@@ -28,12 +28,12 @@ func (a *app) nodesEditCommands() []*cobra.Command {
 	for _, edit := range []listEdit{
 		{"drain", "is drained", "Hand a worker's partitions to the others, and wait until it has none", drained, true},
 		{"undrain", "is not drained", "Let a drained worker take partitions again", drained, false},
-		{"ban", "is banned", "Take a node's partitions, end its lease and keep it from registering", banned, true},
+		{"ban", "is banned", "Remove a node and take its partitions away, until it is unbanned", banned, true},
 		{"unban", "is not banned", "Let a banned node register again", banned, false},
 	} {
 		cmd := &cobra.Command{
 			Use: edit.verb + " NODE...", Short: edit.short, Args: cobra.MinimumNArgs(1),
-			Long: edit.short + ".\nNODE is a name, a slot or an id. It holds for the name, across restarts. Only an admin may do this.",
+			Long: edit.short + ".\nNODE is a name, a slot or an id. The change applies to the node's name, so it outlasts restarts. Only an admin may do this.",
 		}
 		var wait time.Duration
 		if edit.verb == "drain" {

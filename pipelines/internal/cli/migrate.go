@@ -15,7 +15,7 @@ func (a *app) migrateCommand() *cobra.Command {
 	var deleteOlder bool
 	cmd := &cobra.Command{
 		Use:   "migrate",
-		Short: "Create or upgrade Kafka topics and ClickHouse tables, and apply the configured retention",
+		Short: "Create or upgrade Kafka topics and ClickHouse tables, and apply their retention",
 		Args:  cobra.NoArgs,
 		RunE: a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
 			kept, err := env.Kafka.Migrate(cmd.Context(), env.Config, env.Log, deleteOlder)

@@ -23,7 +23,7 @@ func (a *app) natCommand() *cobra.Command {
 		Short: "Name the subscriber who held a translated address and port at a time",
 		Long: `Name the subscriber who held a translated address and port at a time.
 
-It prints no row if nobody did, and fails if it cannot know.`,
+The command prints no row if nobody held the port, and fails if the answer is unknown.`,
 		Example: `  weir nat 203.0.113.7:40312 --at '2026-12-24 13:00:05'
   weir nat 203.0.113.7:40312 --at 2026-12-24T14:00:05.250+01:00 --proto tcp --format json`,
 		Args: cobra.ExactArgs(1),

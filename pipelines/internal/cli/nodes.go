@@ -90,7 +90,7 @@ func (a *app) nodesWatchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "watch",
 		Short: "Print each node, and then each change, until interrupted",
-		Long:  "Print each node, and then a line when one joins, restarts, stops, expires, is removed or takes new settings.",
+		Long:  "Print each node, and then a line when one joins, restarts, stops, expires, is removed or applies new settings.",
 		Args:  cobra.NoArgs,
 	}
 	format := output.Flag(cmd.Flags())

@@ -19,7 +19,7 @@ import (
 )
 
 func (a *app) overlayCommand() *cobra.Command {
-	return group("overlay", "Look at the mesh of relays, and send lines over it",
+	return group("overlay", "Inspect the relays that link your sites, and manage their certificates",
 		a.peersCommand(), a.pathsCommand(), a.eventsCommand(), a.pubCommand(), a.subCommand(), certsCommand(), revokeCommand())
 }
 

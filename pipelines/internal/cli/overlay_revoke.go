@@ -20,7 +20,7 @@ func revokeCommand() *cobra.Command {
 		Use:   "revoke NODE|FILE.pem...",
 		Short: "Revoke a node's certificates",
 		Long: "Add a node's certificate, and those that it replaced, to the revocation list in the folder's ca.pem.\n" +
-			"Then copy ca.pem to every site. A running relay takes it up, and shuts the node out.",
+			"Then copy ca.pem to every site. A running relay reloads the file and disconnects the node.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	dir := cmd.Flags().String("dir", "certs", "the `folder` of the authority and the certificates")
@@ -30,7 +30,7 @@ func revokeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		} else if isNew {
-			return fmt.Errorf("%s holds no authority; give the folder of ca.pem and ca.key with --dir", *dir)
+			return fmt.Errorf("%s holds no certificate authority; give the folder of ca.pem and ca.key with --dir", *dir)
 		}
 		var certificates [][]byte
 		for _, node := range nodes {

@@ -20,13 +20,13 @@ import (
 func (a *app) configPushCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "push [FILE] [KEY=VALUE...]",
-		Short: "Check live settings, store them as a version and deliver them to every node",
-		Long: "Check live settings, store them as a version and deliver them to every node.\n" +
+		Short: "Change settings on every running node",
+		Long: "Check the settings, store them as a new version and deliver them to every running node.\n" +
 			"They replace all that was pushed before, and override each node's own. Only an admin may push.\n" +
 			"FILE holds only the settings to push; --config and --set say where the registry is.",
 		Example: "  weir config push live.yaml\n  weir config push worker.batch_rows=50000",
 	}
-	none := cmd.Flags().Bool("clear", false, "push no settings, so that each node returns to its own")
+	none := cmd.Flags().Bool("clear", false, "withdraw the pushed settings, so that each node returns to its own config")
 	show := cmd.Flags().Bool("show", false, "print the pushed settings, and change nothing")
 	cmd.MarkFlagsMutuallyExclusive("clear", "show")
 	cmd.RunE = a.withRegistry(func(cmd *cobra.Command, env *stage.Env, client *registry.Client, args []string) error {

@@ -91,7 +91,7 @@ func findVersion(history []registry.Settings, word string) (registry.Settings, e
 	return registry.Settings{}, fmt.Errorf("the history has no version %d; it holds %d to %d", version, history[0].Version, history[len(history)-1].Version)
 }
 
-var errNothingPushed = errors.New("nothing has been pushed")
+var errNothingPushed = errors.New("nothing has been pushed; `weir config push` stores the first version")
 
 func (a *app) configRollbackCommand() *cobra.Command {
 	return &cobra.Command{

@@ -69,7 +69,7 @@ func readSQL(stdin io.Reader, args []string) (string, error) {
 	}
 	switch {
 	case len(sql) > maxSQL:
-		return "", usagef("the SQL is longer than %d KiB", maxSQL>>10)
+		return "", usagef("the SQL is longer than %d KiB; shorten it, or use a ClickHouse client", maxSQL>>10)
 	case strings.TrimSpace(sql) == "":
 		return "", usageError{errors.New(`give SQL as an argument or on standard input, such as: weir query "SELECT count() FROM flows"`)}
 	}

@@ -19,9 +19,10 @@ import (
 func (a *app) replayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay --from TIME [--to TIME]",
-		Short: "Enrich past hours again from Kafka, and replace them",
-		Long: "Enrich every hour that the range touches again, with today's settings and the routes of that time, and replace it\n" +
-			"in the flows table and the rollups. Workers may keep running. It is safe to interrupt, and to run again.",
+		Short: "Process past hours again from Kafka, to apply corrected settings",
+		Long: "Process each hour of the range again, with today's settings and the routes of that time,\n" +
+			"and replace it in the flows table and the rollups.\n" +
+			"Workers may keep running. It is safe to interrupt a replay and to run it again.",
 		Example: `  weir replay --from -2h --dry-run
   weir replay --from "2026-12-24 13:00" --to "2026-12-24 18:00" --into trial`,
 		Args: cobra.NoArgs,

@@ -17,10 +17,10 @@ import (
 func (a *app) resumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume --partition N --from TIME",
-		Short: "Say where a stopped partition goes on",
+		Short: "Restart a partition that a worker has stopped, from a given time",
 		Long: "A worker stops a partition if its topic has changed and it cannot tell which records are stored already.\n" +
-			"`weir status` then gives this command. The partition goes on with the first record received at or after --from.\n" +
-			"Workers may keep running, and a partition that is not stopped takes no notice.",
+			"`weir status` then prints the command to run. The partition continues with the first record received at or after --from.\n" +
+			"Workers may keep running, and a partition that is not stopped is not affected.",
 		Example: `  weir resume --partition 2 --from 2026-12-24T13:05:09.120Z`,
 		Args:    cobra.NoArgs,
 	}

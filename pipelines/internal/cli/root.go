@@ -73,6 +73,7 @@ func (a *app) root() *cobra.Command {
 		a.interfacesCommand(), a.coverageCommand(),
 		group("config", "Show, check, push or roll back settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand(), a.configHistoryCommand(), a.configRollbackCommand()),
 		versionCommand())
+	groupCommands(root)
 	return root
 }
 

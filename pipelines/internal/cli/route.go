@@ -31,19 +31,19 @@ func (a *app) routeCommand() *cobra.Command {
 		Use:   "route ADDRESS",
 		Short: "Show the routes to an address, and why one wins",
 		Long: "Show every route that covers an address, and why a flow would get one and not the others.\n" +
-			"The flags say what is known of that flow. Without an exporter, each router has its own winner,\n" +
-			"and without a VRF, each table. The answer comes from the route history in ClickHouse.",
+			"The flags describe that flow. Without --exporter and --vrf, a best route is shown for each\n" +
+			"router and each VRF. The answer comes from the route history in ClickHouse.",
 		Example: "  weir route 203.0.113.9\n  weir route 203.0.113.9 --exporter edge1 --vrf red --at '2026-12-24 03:12'",
 		Args:    cobra.ExactArgs(1),
 	}
 	var flags routeFlags
 	cmd.Flags().StringVar(&flags.at, "at", "", "answer for this `time`, such as -2h or '2026-12-24 03:12' (UTC)")
-	cmd.Flags().StringVar(&flags.exporter, "exporter", "", "the flow's `exporter`, by name or address, whose own router comes first")
+	cmd.Flags().StringVar(&flags.exporter, "exporter", "", "the flow's `exporter`, by name or address; the routes of that router are preferred")
 	cmd.Flags().StringVar(&flags.site, "site", "", "the exporter's `site`, where several have its name or address")
 	cmd.Flags().StringVar(&flags.rd, "rd", "", "the `distinguisher` of the flow's VRF, such as 65000:1")
 	cmd.Flags().StringVar(&flags.vrf, "vrf", "", "the `name` of the flow's VRF, or global")
 	cmd.Flags().StringVar(&flags.nextHop, "next-hop", "", "the flow's next hop `address`")
-	cmd.Flags().BoolVar(&flags.imported, "imported", false, "answer for an imported flow, which the routes of imported captures serve too")
+	cmd.Flags().BoolVar(&flags.imported, "imported", false, "answer for an imported flow, which can also use the routes of imported captures")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		query, err := flags.query(args[0])

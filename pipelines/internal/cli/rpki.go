@@ -35,7 +35,7 @@ func (a *app) rpkiCommand() *cobra.Command {
 	})
 	prefixes := a.report(&cobra.Command{
 		Use:     "prefixes",
-		Short:   "List our own and our customers' prefixes that are RPKI-invalid",
+		Short:   "List your own and your customers' prefixes that are RPKI-invalid",
 		Example: "  weir rpki prefixes\n  weir rpki prefixes --at -1d --format csv",
 	}, request.RPKIPrefixes, func(r *request.Request) answerer {
 		q := r.RPKIPrefixes()
@@ -55,7 +55,7 @@ func (a *app) spoofingCommand() *cobra.Command {
 		Use:   "spoofing",
 		Short: "List traffic whose source does not belong on the port where it entered",
 		Long: "List traffic from a customer with a source outside its BGP routes and networks,\n" +
-			"and traffic from outside with our own or a reserved source.",
+			"and traffic from outside whose source is reserved or is one of your own addresses.",
 		Example: `  weir spoofing
   weir spoofing --from -1d --by source --filter 'in_if_provider = acme'`,
 	}, request.Spoofing, func(r *request.Request) answerer {

@@ -37,7 +37,7 @@ func (a *app) serveCommand(use, short string, serve func(context.Context, *stage
 func (a *app) upCommand() *cobra.Command {
 	var names []string
 	all := stageNames()
-	cmd := a.serveCommand("up", "Run every stage in one process, on embedded Kafka and ClickHouse unless the config names others",
+	cmd := a.serveCommand("up", "Run every stage in one process, with embedded Kafka and ClickHouse by default",
 		func(ctx context.Context, env *stage.Env) error {
 			for _, name := range names {
 				if !slices.Contains(all, name) {

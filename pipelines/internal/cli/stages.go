@@ -47,20 +47,20 @@ func stageTable() []stageSpec {
 		start: []stage.Starter{collect.Start}, aroundKafka: collect.StartAroundKafka,
 		early: true, // so that routers are heard while the rest comes up
 	}, {
-		name: "registry", short: "Give the stages ids, leases, slots and pushed settings",
+		name: "registry", short: "Track the running processes, and deliver pushed settings to them",
 		start: []stage.Starter{serveRegistry},
 		early: true, runs: stage.Runs{Registry: true},
 		enabled: func(c *config.Config) bool { return len(c.Registry.Addresses) == 0 && c.Registry.Listen != "" },
 	}, {
-		name: "enrich", short: "Give flows their routes and context, and store them in ClickHouse",
+		name: "enrich", short: "Run a worker, which decodes flows, adds routes and names, and stores them",
 		start:      []stage.Starter{worker.StartSharing(sources), storing(worker.StartHistory)},
 		clickHouse: true, runs: stage.Runs{Worker: true},
 	}, {
-		name: "detect", short: "Find attacks in the flows, announce them, and stop them",
+		name: "detect", short: "Detect attacks, send notifications, and announce mitigation rules",
 		start:   []stage.Starter{detect.Start(sources)},
 		enabled: func(c *config.Config) bool { return c.Detect.Enabled },
 	}, {
-		name: "relay", short: "Join the mesh, and copy Kafka topics to and from other sites",
+		name: "relay", short: "Copy Kafka topics to and from other sites",
 		start:   []stage.Starter{relay.Start},
 		enabled: func(c *config.Config) bool { return relay.Configured(c) || c.Relay.UsesKafka() },
 		check: func(c *config.Config) error {
@@ -80,7 +80,7 @@ func stageTable() []stageSpec {
 		enabled:    func(c *config.Config) bool { return console.Enabled(c) && !c.Worker.OutputOnly },
 		check: func(c *config.Config) error {
 			if !console.Enabled(c) {
-				return errors.New("the console is off: it needs console.enabled and http.listen")
+				return errors.New("the console is off; set console.enabled to true, and give http.listen an address")
 			}
 			return c.CheckListener()
 		},

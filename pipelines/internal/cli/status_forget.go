@@ -19,9 +19,9 @@ import (
 func (a *app) forgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget EXPORTER...",
-		Short: "Retire exporters, by address or name, so that their silence is no longer a problem",
-		Long: "Retire exporters, by address or name, so that their silence is no longer a problem.\n" +
-			"Their flows, counters and health stay. One that is heard again is remembered again.",
+		Short: "Retire exporters, so that they are no longer reported as silent",
+		Long: "Retire exporters, by address or name, so that they are no longer reported as silent.\n" +
+			"Their stored flows, counters and health are kept. An exporter that sends again is tracked again.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	site := cmd.Flags().String("site", "", "the exporters' `site`, where several have their address or name")

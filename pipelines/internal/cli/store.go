@@ -18,7 +18,7 @@ import (
 )
 
 func (a *app) storeCommand() *cobra.Command {
-	return group("store", "Read and write the key-value stores that the mesh replicates",
+	return group("store", "Read and write the key-value stores that relays replicate between sites",
 		a.storeGet(), a.storeKeys(), a.storeWatch(),
 		a.storeWrite("put", "Set a key", (*overlay.Store).Put),
 		a.storeWrite("put-unique", "Set a key, and fail if it exists", (*overlay.Store).PutUnique),
@@ -94,7 +94,7 @@ func (a *app) storeWrite(verb, short string, write storeWriter) *cobra.Command {
 			return nil
 		}
 		if _, isText := value.Any().(string); !isText || !isPut {
-			return usagef("the networks store takes only texts, with put")
+			return usagef("the networks store holds only text values; use `weir store put` without --type")
 		}
 		if err := metadata.CheckStoredNetwork(args[1], args[2]); err != nil {
 			return usageError{err}

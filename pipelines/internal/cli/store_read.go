@@ -127,7 +127,7 @@ func (a *app) storeGet() *cobra.Command {
 			return err
 		}
 		if !found {
-			return fmt.Errorf("the store %s has no key %q", args[0], args[1])
+			return fmt.Errorf("the store %s has no key %q; `weir store keys` lists its keys", args[0], args[1])
 		}
 		text, isText := value.Any().(string)
 		if !isText {

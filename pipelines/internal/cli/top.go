@@ -34,10 +34,12 @@ type topFlags struct {
 func (a *app) topCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top COLUMN...",
-		Short: "Show who had the most traffic",
-		Long: "Show the values of some columns that had the most traffic. Bytes and packets are scaled by the sampling rate, " +
-			"and counted as in the console. The rate is over the time that has data. " +
-			"An address takes a prefix length, as in src_addr/24 or src_addr/24/48, and dst_as_path a place, as in dst_as_path[2].",
+		Short: "Rank ASes, addresses, ports or any other column by traffic",
+		Long: "Group traffic by one or more columns, and show the largest groups.\n\n" +
+			"As in the console, each packet counts once and is scaled by the sampling rate.\n" +
+			"Rates are averages over the time that has data. A rank other than avg adds a last column.\n" +
+			"An address column takes a prefix length, as in `src_addr/24` or `src_addr/24/48`,\n" +
+			"and the AS path takes a position, as in `dst_as_path[2]`.",
 		Example: `  weir top dst_as
   weir top src_addr dst_port --since 5m --filter "proto = udp and dst_addr in 192.0.2.0/24"
   weir top src_addr/24 --rank max --filter "tcp_flags = syn"
@@ -52,7 +54,7 @@ func (a *app) topCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.count, "count", "auto", "count traffic by this `rule`: "+strings.Join(request.Counts, ", "))
 	cmd.Flags().StringVar(&flags.unit, "unit", "bits", "measure bytes and rates in this `unit`: bits (of IP), frame_bits or wire_bits")
 	cmd.Flags().StringVar(&flags.rank, "rank", "avg", "rank by this `figure` of the measure: avg, or the max, last or p95 of its buckets")
-	cmd.Flags().StringVar(&flags.step, "step", "", "make the buckets for --rank this `long`, such as 5m or 1d; by default it suits the range")
+	cmd.Flags().StringVar(&flags.step, "step", "", "the `length` of the buckets for --rank, such as 5m or 1d; by default it suits the range")
 	cmd.Flags().StringVar(&flags.zone, "tz", "UTC", "read times and cut buckets in this time `zone`, such as Europe/Berlin")
 	cmd.Flags().Int64Var(&flags.limit, "limit", 10, "show this many `rows`")
 	format := output.Flag(cmd.Flags())

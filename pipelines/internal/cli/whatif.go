@@ -36,16 +36,16 @@ date on which its growth reaches --load.`,
 	flags := cmd.Flags()
 	format := output.Flag(flags)
 	// Each flag is the API's parameter of the same name.
-	down := flags.StringArray("down", nil, "a `filter` for what fails, on site, exporter*, out_if*, next_hop or dst_peer_as; may be repeated")
+	down := flags.StringArray("down", nil, "a `filter` that selects the routers, links or peers that fail; may be repeated")
 	flags.Bool("drop-invalid", false, "have the routers drop RPKI-invalid routes, alone or beside --down")
 	flags.String("from", "-1h", "the range's start `time`, "+timeparse.Help)
 	flags.String("to", "now", "the range's end `time`")
-	flags.Bool("peak", false, "take the range's busiest minutes in place of its average")
+	flags.Bool("peak", false, "use the range's busiest minutes in place of its average")
 	flags.String("multipath", "", "the equal `paths` that share traffic: on, same-as or off; by default all, marked as uncertain")
 	flags.String("by", "link", "print a `row` for each link, or for each as or prefix that moves")
 	flags.String("limit", "10", "list at most this `number` of ASes or prefixes for each shift")
 	flags.String("failures", "link,router", "with no --down, the `kinds` to try: link, router, provider")
-	flags.String("load", "80", "with no --down, the `percent` of a link's speed whose date is sought")
+	flags.String("load", "80", "with no --down, forecast the date on which each link reaches this `percent` of its speed")
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
 		values := url.Values{}
 		for _, p := range request.WhatIf {

@@ -3,10 +3,10 @@ package clickhouse_test
 import (
 	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
+	"github.com/weirflow/weir/internal/docpage"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -21,14 +21,8 @@ func documentRow(b *strings.Builder, c schemas.Column, more ...string) {
 }
 
 func TestColumnsPageIsCurrent(t *testing.T) {
-	const path, marker = "../../../docs/reference/columns.md", "<!-- The rest is made by: go test ./pipelines/internal/clickhouse -run ColumnsPage -update -->\n"
-	page, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	intro, _, _ := strings.Cut(string(page), marker)
 	var want strings.Builder
-	want.WriteString(intro + marker + "\n## flows\n")
+	want.WriteString("\n## flows\n")
 	builtIn, _ := schemas.FlowColumns(nil, nil)
 	for i, c := range builtIn {
 		if i == 0 || c.Group != builtIn[i-1].Group {
@@ -40,12 +34,7 @@ func TestColumnsPageIsCurrent(t *testing.T) {
 	for _, c := range schemas.RouteColumns() {
 		documentRow(&want, c)
 	}
-	if *update {
-		err = os.WriteFile(path, []byte(want.String()), 0o644)
-	} else if string(page) != want.String() {
-		t.Error("docs/reference/columns.md is out of date; run: go test ./pipelines/internal/clickhouse -run ColumnsPage -update")
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	docpage.Page{
+		Path: "../../../docs/reference/columns.md", Command: "go test ./pipelines/internal/clickhouse -run ColumnsPage -update",
+	}.Check(t, want.String(), *update)
 }

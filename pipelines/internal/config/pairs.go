@@ -39,7 +39,7 @@ func variableLayer(variable string) (*layer, error) {
 	}
 	for _, s := range settingsOf("", reflect.Zero(configType)) {
 		if strings.ReplaceAll(s.key, ".", "_") == key {
-			return nil, fmt.Errorf("%s: two underscores part a section from its key; write %s", name, variableName(s.key))
+			return nil, fmt.Errorf("%s: a section and its key are separated by two underscores; write %s", name, variableName(s.key))
 		}
 	}
 	return nil, nil

@@ -58,7 +58,7 @@ func onlyPushable(layers []*layer) error {
 	for _, s := range Default().settings() {
 		for _, l := range layers {
 			if place, set := l.places[s.key]; set && !within(s.key, pushable) {
-				errs = append(errs, fmt.Errorf("%s: %s: cannot be pushed; those that can are %s",
+				errs = append(errs, fmt.Errorf("%s: %s: cannot be pushed; set it in each node's own config. The keys that can be pushed are %s",
 					place, s.key, strings.Join(pushable, ", ")))
 			}
 		}

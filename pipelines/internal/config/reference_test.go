@@ -10,30 +10,16 @@ import (
 	"testing"
 
 	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/docpage"
 	"github.com/weirflow/weir/schemas"
 )
 
 var update = flag.Bool("update", false, "rewrite the list of keys in docs/reference/configuration.md")
 
-const (
-	referencePath = "../../../docs/reference/configuration.md"
-	referenceMark = "<!-- Generated from here on, by: go test ./pipelines/internal/config -update -->\n"
-)
-
 func TestManualListsEveryKey(t *testing.T) {
-	page, err := os.ReadFile(referencePath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	introduction, listed, _ := strings.Cut(string(page), referenceMark)
-	switch want := reference(t); {
-	case *update:
-		if err := os.WriteFile(referencePath, []byte(introduction+referenceMark+want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	case listed != want:
-		t.Error("docs/reference/configuration.md is out of date; run: go test ./pipelines/internal/config -update")
-	}
+	docpage.Page{
+		Path: "../../../docs/reference/configuration.md", Command: "go test ./pipelines/internal/config -update",
+	}.Check(t, reference(t), *update)
 }
 
 func TestLiveKeysExist(t *testing.T) {
@@ -76,10 +62,7 @@ func writeRows(t *testing.T, b *strings.Builder, s setting, value, change string
 	if s.doc == "" {
 		t.Errorf("%s has no doc tag", s.key)
 	}
-	if value != "" {
-		value = "`" + value + "`"
-	}
-	fmt.Fprintf(b, "| `%s` | %s | %s | %s |\n", s.key, value, change, strings.ReplaceAll(s.doc, "|", `\|`))
+	b.WriteString(docpage.Row(docpage.Code(s.key), docpage.Code(value), change, s.doc))
 	if list := s.value.Type(); list.Kind() == reflect.Slice && isSection(list.Elem()) {
 		for _, item := range settingsOf(s.key+"[]", reflect.Zero(list.Elem())) {
 			writeRows(t, b, item, "", "")

@@ -78,7 +78,7 @@ func (c *Config) placeholders() (errs []error) {
 	walk("", reflect.ValueOf(c).Elem(), func(key string, value reflect.Value) bool {
 		if (value.Type() == reflect.TypeFor[Secret]() || strings.Contains(key, ".command[")) && value.String() == hidden ||
 			strings.HasSuffix(key, "url") && strings.Contains(value.String(), "="+hidden) {
-			errs = append(errs, fmt.Errorf("%s: %s is how `weir config show` hides a secret; put the secret in its place", key, hidden))
+			errs = append(errs, fmt.Errorf("%s: %s is how `weir config show` hides a secret; replace it with the real value", key, hidden))
 		}
 		return true
 	})
