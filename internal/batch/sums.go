@@ -117,7 +117,7 @@ func (b *Flows) Sum() *Sums {
 		began := received - spread.Duration(starts[i], ends[i])
 		var before [len(totals)]uint64
 		for start := began - began%minute; start <= received; start += minute {
-			part := sum{flow: uint32(i), start: uint32(start / 1000), received: sameHour}
+			part := sum{flow: uint32(i), start: uint32(max(start, 0) / 1000), received: sameHour} // a DateTime cannot be before 1970
 			if start/hour < received/hour {
 				part.received = nextHour
 			}

@@ -122,6 +122,7 @@ func (t *reconciliation) lookAtRollup(ctx context.Context, rollup *Table) error 
 	for _, row := range rows {
 		delete(wanted, time.Unix(row[0], 0).UTC())
 	}
+	maps.DeleteFunc(wanted, func(start time.Time, _ bool) bool { return start.Unix() < 0 }) // no partition key can name it
 	t.missing[rollup] = slices.Collect(maps.Keys(wanted))
 	return err
 }
