@@ -87,6 +87,9 @@ type reconciliation struct {
 
 func (t *reconciliation) run(ctx context.Context) error {
 	t.awaitDuplicate(ctx)
+	if err := t.excludeFormat1(ctx); err != nil {
+		return err
+	}
 	if err := t.findMissing(ctx); err != nil {
 		return err
 	}
@@ -164,6 +167,20 @@ func (t *reconciliation) awaitDuplicate(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(clickhousego.Context(ctx, clickhousego.WithQueryID(t.queryID(t.raw.Name, t.raw.Name, t.r))), duplicateTimeout)
 	defer cancel()
 	_ = retry.While(ctx, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error { return t.server.SQL.Exec(ctx, "SELECT 1") })
+}
+
+// excludeFormat1 fails while a worker of format 1 still inserts the range. An insert that
+// began before the migration goes through the old views, which do not refuse it.
+func (t *reconciliation) excludeFormat1(ctx context.Context) error {
+	if t.rollups == nil {
+		return nil
+	}
+	running, err := Values[string](ctx, t.server, fmt.Sprintf("SELECT query_id FROM system.processes WHERE current_database = '%s' "+
+		"AND Settings['insert_deduplication_token'] = '%s' AND position(Settings['log_comment'], '%s') = 0", t.config.Database, t.r.token(), formatComment))
+	if err == nil && len(running) > 0 {
+		return fmt.Errorf("a worker of an earlier release is still inserting offsets %d to %d, as query %s; stop that worker, or wait for the query to time out", t.r.From, t.r.To, running[0])
+	}
+	return err
 }
 
 // write stores a table's parts in some partitions. ClickHouse deduplicates an

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/ClickHouse/ch-go"
+
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
@@ -129,7 +131,12 @@ func Query(tb testing.TB, store *clickhouse.Store, sql string) string {
 
 // InsertAsFormat1 stores a range as the first release's worker does, which leaves the rollups to the views.
 func InsertAsFormat1(ctx context.Context, store *clickhouse.Store, b clickhouse.Batch, r clickhouse.Range) error {
-	return store.Entry().Send(ctx, clickhouse.InsertQuery(store.Local(b.Table()), b, r, map[string]any{
+	return store.Entry().Send(ctx, Format1Insert(store, b, r))
+}
+
+// Format1Insert is the query of InsertAsFormat1.
+func Format1Insert(store *clickhouse.Store, b clickhouse.Batch, r clickhouse.Range) ch.Query {
+	return clickhouse.InsertQuery(store.Local(b.Table()), b, r, map[string]any{
 		"insert_deduplication_token":                         fmt.Sprintf("%s:%d:%d:%d", clickhouse.TopicText(r.TopicID), r.Partition, r.From, r.To),
 		"deduplicate_blocks_in_dependent_materialized_views": 1,
 		"async_insert":                       0,
@@ -141,5 +148,5 @@ func InsertAsFormat1(ctx context.Context, store *clickhouse.Store, b clickhouse.
 		"max_insert_block_size":              clickhouse.OneBlock,
 		"min_insert_block_size_rows":         clickhouse.OneBlock,
 		"min_insert_block_size_bytes":        0,
-	}))
+	})
 }
