@@ -52,9 +52,6 @@ func dimensions(flowColumns schemas.Columns) (columns []Column) {
 	return append(columns, topicColumn, receivedColumn)
 }
 
-// DimensionList lists the columns that the rollups are grouped by, besides time.
-func (s *Store) DimensionList() string { return NameList(dimensions(s.all)) }
-
 // leadingDimensions come first in a rollup's order. Most of the others follow
 // from them, and so compress to almost nothing.
 var leadingDimensions = []string{"in_if", "out_if", "exporter", "dst_as", "src_as", "proto"}

@@ -7,14 +7,17 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/ClickHouse/ch-go/proto"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
@@ -149,6 +152,59 @@ func TestRewriteLeavesWhatOtherHoursSpread(t *testing.T) {
 	expect(t, s, "SELECT max(bytes) <= 101 FROM flows_5m", "1")
 }
 
+// A range's insert into a rollup stores its two days one after the other.
+func TestRewriteBesideARangeThatHasReachedOneDayOfARollup(t *testing.T) {
+	t.Parallel()
+	s, old := clickhousetest.Open(t), clickhouse.Range{To: 1}
+	for i, lacking := range []time.Time{midnight, midnight.Add(-day)} {
+		c := newFixture(t, s)
+		c.r.Partition, c.r.TopicID[1] = 0, byte(i) // tokens outlive a replay's parts
+		b := batchOf(s, c.r, lasting(-time.Second, 0, 7), lasting(time.Minute, 2*time.Minute, 200))
+		must(t, s.Insert(t.Context(), b, c.r))
+		c.run(fmt.Sprint("ALTER TABLE flows_1m DROP PARTITION ", lacking.Unix())) // which forgets the token
+		old.TopicID = c.r.TopicID
+		replayHour(t, s, old, lasting(5*time.Minute, 0, 1))
+		if lacking.Equal(midnight) {
+			must(t, s.Insert(t.Context(), b, c.r)) // the insert goes on
+		}
+		must(t, s.Reconcile(t.Context(), b, c.r, nil))
+		expect(t, s, bytesByMinute("flows_1m"), "-1:107 0:100 5:1")
+	}
+}
+
+func TestRewriteTakesNoOffsetsFromTheCommentOfFlows(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t, clickhousetest.Open(t))
+	c.run("ALTER TABLE flows MODIFY COMMENT 'Complete from 2026-01-01 00:00:00 UTC.'")
+	c.r.Partition = 0
+	c.insertUntil("flows_1m")
+	logs, killed := rewrite.LogIDs{c.r.TopicID}, errors.New("killed")
+	expectError(t, rewrite.Run(t.Context(), c.s, logs, func(ctx context.Context, w *rewrite.Rewriter) error {
+		return errors.Join(w.Begin(ctx), w.Stage(ctx, 0, inFirstHour(c.s, clickhouse.Range{To: 1}, 2)), killed)
+	}), killed.Error())
+	must(t, rewrite.Run(t.Context(), c.s, logs, func(context.Context, *rewrite.Rewriter) error { return nil }))
+	c.insert() // the worker was only slow
+	expectRollupsMatch(t, c.s, "dst_as")
+}
+
+func TestRewriteCancelsRowsOfALookupColumnThatIsGone(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "services.csv")
+	must(t, os.WriteFile(file, []byte("proto,service,tier\ntcp,web,gold\n"), 0o600))
+	lookup := "enrich.lookups=[{file: " + file + ", keys: [proto], rollup: true, columns: [%s]}]"
+	first, r := clickhousetest.Open(t, fmt.Sprintf(lookup, "service")), clickhouse.Range{To: 1} // which puts it into the hash
+	with, _ := remigrate(t, first, false, fmt.Sprintf(lookup, "service, tier"))
+	f := lasting(0, 0, 100)
+	f.DstAS, f.Custom = 1, []schemas.CustomValue{{Bytes: []byte("web")}, {Bytes: []byte("gold")}}
+	must(t, with.Insert(t.Context(), batchOf(with, r, f), r))
+	expect(t, with, "SELECT service, tier FROM flows_1h", "web\tgold")
+	s, _ := remigrate(t, first, false)
+	replayHour(t, s, r, lasting(0, 0, 70))
+	for _, rollup := range allRollups {
+		expect(t, s, "SELECT dst_as, service, tier, bytes FROM "+rollup, "0\t\t\t70")
+	}
+}
+
 // openFormat1 returns a store that is not migrated, on the tables and views of format 1.
 func openFormat1(t *testing.T) *clickhouse.Store {
 	ddl, err := os.ReadFile("../../../test/formats/testdata/1/schema.txt")
@@ -238,6 +294,47 @@ func TestReconcileFinishesAFormat1InsertThatCrossedMidnight(t *testing.T) {
 	expectError(t, clickhousetest.InsertAsFormat1(t.Context(), s, b, r), "upgrade it")
 	expect(t, s, "SELECT count() FROM flows", "2")
 	expectRollupsMatch(t, s, "proto")
+}
+
+// pausing is a column that holds an insert up, after the server has planned it.
+type pausing struct {
+	proto.ColInput
+	pause func()
+}
+
+func (c pausing) WriteColumn(w *proto.Writer) {
+	c.pause()
+	c.ColInput.WriteColumn(w)
+}
+
+func TestReconcileWaitsForAFormat1InsertThatBeganBeforeTheMigration(t *testing.T) {
+	t.Parallel()
+	s, r := openFormat1(t), clickhouse.Range{To: 1}
+	b := batchOf(s, r, lasting(time.Minute, 0, 300))
+	query, planned, wake, done := clickhousetest.Format1Insert(s, b, r), make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	query.Input[0].Data = pausing{query.Input[0].Data, func() { close(planned); <-wake }}
+	go func() { done <- s.Entry().Send(t.Context(), query) }()
+	<-planned
+	migrated := migrate.Run(t.Context(), s)
+	early := s.Reconcile(t.Context(), b, r, nil)
+	close(wake)
+	must(t, errors.Join(migrated, <-done))
+	weirtest.Eventually(t, func() error { return s.Reconcile(t.Context(), b, r, nil) })
+	expect(t, s, "SELECT count() FROM flows", "1")
+	expectRollupsMatch(t, s, "proto")
+	expectError(t, early, "an earlier release")
+}
+
+func TestRollupsPutNothingBefore1970InTheFuture(t *testing.T) {
+	t.Parallel()
+	s, r := clickhousetest.Open(t, "clickhouse.retention.flows=0", "clickhouse.retention.flows_1m=0", "clickhouse.retention.flows_5m=0", "clickhouse.retention.flows_1h=0"), clickhouse.Range{To: 1}
+	f := lasting(0, 5*time.Minute, 300)
+	f.Time = schemas.At(time.Unix(30, 0)) // as in a capture from a host with no clock
+	must(t, s.Insert(t.Context(), batchOf(s, r, f), r))
+	must(t, s.Reconcile(t.Context(), batchOf(s, r, f), r, nil))
+	for _, rollup := range allRollups {
+		expect(t, s, "SELECT toUInt32(time) AS t, sum(bytes) FROM "+rollup+" GROUP BY t", "0\t300")
+	}
 }
 
 // A worker and the views each have the arithmetic, and a repair or a replay mixes their rows.

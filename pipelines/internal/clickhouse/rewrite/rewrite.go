@@ -26,6 +26,9 @@ const (
 	beforeTable = "replay_rollup_copy" // a rollup's hour at one instant
 )
 
+// endsLabel tells that comment from one that the staged table has inherited from flows.
+const endsLabel = "Weir replays up to offsets "
+
 // ErrRunning means that another process is rewriting the database.
 var ErrRunning = errors.New("another replay is running on this database")
 
@@ -145,7 +148,7 @@ func (w *Rewriter) plainInsert() map[string]any {
 // also those that arrive meanwhile. Then it makes the rollups agree.
 func (w *Rewriter) Commit(ctx context.Context, hour time.Time, ends []int64) error {
 	return w.eachShard(ctx, func(ctx context.Context, h *clickhouse.Shard) error {
-		err := h.Replicas[0].Define(ctx, fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT '%s'", w.s.Qualified(stagedTable), strings.Trim(fmt.Sprint(ends), "[]")))
+		err := h.Replicas[0].Define(ctx, fmt.Sprintf("ALTER TABLE %s MODIFY COMMENT '%s%s'", w.s.Qualified(stagedTable), endsLabel, strings.Trim(fmt.Sprint(ends), "[]")))
 		if err != nil {
 			return err
 		}
