@@ -159,8 +159,8 @@ func compareCost(b *testing.B, name string) {
 	}
 }
 
-// comparePages asks for each page's figures, over a range with ragged ends. Explore
-// lets a relative range start on a whole minute, and routers' timeouts end it on one.
+// comparePages asks for each page's figures, over a range with ragged ends. Explore and
+// Peering let a relative range start on a whole minute, and routers' timeouts end it on one.
 func comparePages(b *testing.B, now, release *subject, start time.Time, length time.Duration, needle netip.Addr) {
 	from, to := start.Add(length/20+time.Second).Unix(), start.Add(length*19/20).Unix()
 	ragged := fmt.Sprintf("&from=%d&to=%d", from, to)
@@ -173,7 +173,8 @@ func comparePages(b *testing.B, now, release *subject, start time.Time, length t
 		{"Explore by address", "top?by=src_addr" + ragged, ""},
 		{"Flows", "flows?limit=100" + ragged, ""},
 		{"What moved", fmt.Sprintf("moved?by=prefix&before_from=%d&from=%d&to=%d", from, (from+to)/2, to), ""},
-		{"Peering", "peering?links=all" + ragged, ""},
+		{"Peering", "peering?links=all" + preset, "&round=true"},
+		{"Peering, to the second", "peering?links=all" + ragged, ""},
 	} {
 		var spent [2][]float64
 		for round := 0; round == 0 || round < 5 && spent[0][0] < 3000; round++ {

@@ -14,6 +14,7 @@ type PeeringQuestion struct {
 	Filter   filter.Filter
 	AllLinks bool // every link at the edge counts as transit
 	Limit    int64
+	Round    bool // as for a series
 }
 
 // Candidate is an AS, with the transit traffic that a link to it could take.
@@ -56,6 +57,9 @@ ORDER BY ASN != -1, Total DESC, ASN LIMIT %[5]s`
 
 // Peering answers with ASes ranked by the transit traffic that passes through them.
 func (e *Engine) Peering(ctx context.Context, q PeeringQuestion, now time.Time) (*Peering, error) {
+	if q.Round {
+		q.Period = q.rounded()
+	}
 	by := columns("dst_as_path", "dst_as", "out_if_connectivity", "src_as", "in_if_connectivity")
 	j, sent := e.beginTraffic(Traffic{Period: q.Period, Filter: q.Filter, Count: Leaving, By: by[:3], Unit: Bits}, now)
 	received, counted := sent, "Transit"

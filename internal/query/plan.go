@@ -25,6 +25,14 @@ const (
 // worthRounding is the shortest range to which the odd seconds at its ends make little difference.
 const worthRounding = 10 * minute
 
+// rounded starts a long period on a whole minute.
+func (p Period) rounded() Period {
+	if p.seconds() >= worthRounding {
+		p.From = floor(p.From, minute)
+	}
+	return p
+}
+
 // table is the raw table or a rollup.
 type table struct {
 	name   string

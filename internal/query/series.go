@@ -48,8 +48,8 @@ type Series struct {
 
 // Series answers with the top groups' rates over time.
 func (e *Engine) Series(ctx context.Context, q SeriesQuestion, now time.Time) (*Series, error) {
-	if q.Round && q.Compare != "previous" && q.seconds() >= worthRounding {
-		q.From = floor(q.From, minute)
+	if q.Round && q.Compare != "previous" {
+		q.Period = q.rounded()
 	}
 	j, t := e.beginTraffic(q.Traffic, now)
 	earlier := t

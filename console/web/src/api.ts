@@ -68,3 +68,8 @@ export function useQuery<E extends keyof Answers>(endpoint: E, params: Params | 
     ? answer
     : { data: answer.data, loading: true, refreshing: answer.question?.endsWith(` ${url}`) };
 }
+
+/** The parameter round for a range. One that counts back from now need not start to the second. */
+export function roundIfRelative(from: string | undefined): string | undefined {
+  return /^-?\d+[a-z]+$/.test(from ?? "") ? "true" : undefined;
+}

@@ -70,6 +70,7 @@ var (
 	Peering = []Parameter{
 		from, to, Filter, limit(20, 1000),
 		{Name: "links", Doc: "The interfaces whose connectivity is transit, or all at the edge.", Default: "transit", Choices: []string{"transit", "all"}},
+		{Name: "round", Doc: "Start a range of ten minutes or more on a whole minute, as for a series.", Boolean: true},
 	}
 )
 
@@ -103,7 +104,7 @@ func (r *Request) Series() query.SeriesQuestion {
 
 // Peering reads the parameters in Peering.
 func (r *Request) Peering() query.PeeringQuestion {
-	return query.PeeringQuestion{Period: r.Period("from", "to"), Filter: r.filter(), AllLinks: r.Text("links") == "all", Limit: r.Integer("limit", 1)}
+	return query.PeeringQuestion{Period: r.Period("from", "to"), Filter: r.filter(), AllLinks: r.Text("links") == "all", Limit: r.Integer("limit", 1), Round: r.boolean("round")}
 }
 
 // Moved reads the parameters in Moved.

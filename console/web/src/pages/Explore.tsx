@@ -1,4 +1,4 @@
-import { useQuery } from "../api";
+import { roundIfRelative, useQuery } from "../api";
 import { SankeyChart } from "../charts/Sankey";
 import { SeriesChart } from "../charts/SeriesChart";
 import { duration, type Figure, isPercent, period } from "../format";
@@ -177,11 +177,10 @@ export function useExploration({ page, ...given }: Params) {
   const by = groupColumns(params.by);
   const { from, to, filter, count, unit, limit, spread, step, compare, both, rank } = params;
   const scope = { from, to, tz: params.tz, filter, count, by: by.join(",") };
-  const isRelative = /^-?\d+[a-z]+$/.test(from ?? "");
   const asked = {
     flows: { ...scope, page },
     sankey: { ...scope, unit, limit, spread },
-    series: { ...scope, unit, limit, spread, step, compare, both, rank, round: isRelative ? "true" : undefined },
+    series: { ...scope, unit, limit, spread, step, compare, both, rank, round: roundIfRelative(from) },
   };
   const series = useQuery("series", endpoint === "series" ? asked.series : undefined);
   const sankey = useQuery("sankey", endpoint === "sankey" && by.length > 0 ? asked.sankey : undefined);

@@ -1,4 +1,4 @@
-import { useQuery } from "../api";
+import { roundIfRelative, useQuery } from "../api";
 import { percent, period } from "../format";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Filter } from "../parts/Filter";
@@ -71,7 +71,7 @@ export function PeeringPage({ params: given }: { params: Params }) {
     links: given.links ?? "transit",
     limit: given.limit ?? "20",
   };
-  const peering = useQuery("peering", params);
+  const peering = useQuery("peering", { ...params, round: roundIfRelative(params.from) });
   const { data } = peering;
   return (
     <>

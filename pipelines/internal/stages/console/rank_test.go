@@ -33,4 +33,10 @@ func TestRankingCountsRaggedEndsToTheSecond(t *testing.T) {
 		f.equal("the top two and the rest, to "+end.String(), volumes("to", at(end)), []float64{500, 100, 21})
 	}
 	f.equal("rounded", volumes("to", at(11*time.Minute), "round", "true"), []float64{9001, 500, 120})
+	for round, from := range map[string]int64{"false": 30, "true": 0} {
+		peering := ask[struct{ From time.Time }](f, "peering", "from", at(30*time.Second), "to", at(11*time.Minute), "round", round)
+		if peering.From.Unix()%60 != from {
+			t.Errorf("with round=%s, Peering starts at %v", round, peering.From)
+		}
+	}
 }
