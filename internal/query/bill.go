@@ -87,6 +87,7 @@ type draft struct {
 	meter    *billing.Meter
 
 	unmatched bool
+	onTrunk   bool // it has only a part of some link, so counters say nothing of it
 	filling   bool // its last sample lacks an exporter that has not been heard since
 }
 

@@ -229,13 +229,20 @@ func (g *billGroup) findLinks(ctx context.Context, r *exporterRecord) (err error
 	}
 	g.matches = make([][]int, len(g.seen))
 	inFlows := g.newMatcher(g.seen)
+	trunks, err := inFlows.readTrunks(ctx)
+	if err != nil {
+		return err
+	}
 	var inCounters, inConfig *matcher
 	for n, d := range g.drafts {
 		matched, links := inFlows.match(d)
 		for _, i := range matched {
 			g.matches[i] = append(g.matches[i], n)
 		}
-		if d.links = d.inPeriod(links); g.ofPorts {
+		d.links = d.inPeriod(links)
+		if shared := trunks.split(d, g.seen, matched); len(shared) > 0 {
+			d.shareTrunks(shared)
+		} else if g.ofPorts {
 			if names := inFlows.relabelled(d, d.links, matched); len(names) > 0 {
 				d.note("Some traffic of %s is stored under labels that the filter does not match, and is not in this bill.", listed(names))
 			}
@@ -271,6 +278,16 @@ func (g *billGroup) findLinks(ctx context.Context, r *exporterRecord) (err error
 		}
 	}
 	return nil
+}
+
+// shareTrunks keeps the counters of some links out of the bill.
+func (d *draft) shareTrunks(names []string) {
+	const cause = "It has only a part of %s, such as a VLAN, and counters are of whole interfaces."
+	if d.onTrunk = true; d.account.Source == billing.Flows {
+		d.note(cause+" So it is not compared with them.", listed(names))
+	} else {
+		d.fail(cause+" Set its source to flows.", listed(names))
+	}
 }
 
 // refuseRelabelled fails an account that only today's config knows, if its interfaces were not idle.

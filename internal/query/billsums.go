@@ -109,6 +109,9 @@ func (g *billGroup) classifyCounters(ctx context.Context) (*classes, error) {
 	}
 	takers := map[portID]map[int]Period{}
 	for n, d := range g.drafts {
+		if d.onTrunk {
+			continue
+		}
 		for _, l := range d.links {
 			if takers[l.portID] == nil {
 				takers[l.portID] = map[int]Period{}

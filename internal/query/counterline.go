@@ -42,6 +42,9 @@ func (j *job) counterLine(ctx context.Context, t Traffic, g grid) ([]Rate, error
 	if err != nil || len(ids) == 0 || len(ids) > mostCounted {
 		return nil, err
 	}
+	if split, err := j.splitsTrunk(ctx, t, d, ids); err != nil || split {
+		return nil, err
+	}
 	starts := g.starts()
 	amounts, seconds := make([]float64, len(starts)), make([]int64, len(starts))
 	var p Period

@@ -23,7 +23,7 @@ var packages = map[string][]string{
 		"TestCountersAndHealthAreReadBackAsStored",
 	},
 	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay", "TestBillsTellSilenceFromIdleness",
-		"TestRankAgreesWithAModel", "TestRankOfGroupsThatSpanRouters", "TestBucketsAndComparisonsFollowTheZone"},
+		"TestRankAgreesWithAModel", "TestRankOfGroupsThatSpanRouters", "TestCountersOfATrunkAreNotAVLANs", "TestBucketsAndComparisonsFollowTheZone"},
 	"cli":            {"TestCountingFollowsSamplingWithinAnHour", "TestRecipesFindFloodsSpoofingAndPeaks"},
 	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},
 }

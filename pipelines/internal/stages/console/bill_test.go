@@ -125,8 +125,8 @@ func workedDay() (flows []schemas.Flow) {
 
 // addCounters gives an interface of the long day a steady input of 1,000-byte packets.
 func (f *fixture) addCounters(router, index, kind int, provider string, mbps int, when string) {
-	f.sql(`INSERT INTO interface_counters (time, site, exporter, if_index, source, seconds, version, in_octets, in_packets, if_name, if_provider, if_type)
-		SELECT %d + number * 300, 'ams', toIPv6('::ffff:192.0.2.%d'), %d, 'snmp', 300, 1203, %d * 1018, %[4]d, 'et-%[3]d', '%[5]s', %d FROM numbers(300) WHERE %s`,
+	f.sql(`INSERT INTO interface_counters (time, site, exporter, if_index, source, seconds, last_second, version, in_octets, in_packets, if_name, if_provider, if_type)
+		SELECT %d + number * 300, 'ams', toIPv6('::ffff:192.0.2.%d'), %d, 'snmp', 300, 300, 1203, %d * 1018, %[4]d, 'et-%[3]d', '%[5]s', %d FROM numbers(300) WHERE %s`,
 		longDay.Unix(), router, index, mbps*perMbps/1000, provider, kind, when)
 }
 
