@@ -27,7 +27,7 @@ func cellsOf(c Column, rows int) cells {
 	case strings.HasPrefix(c.Type, "Low"):
 		return codedCellsOf(c)
 	case c.Type == "String":
-		return textCells(splitTexts(c.Data[0]))
+		return splitTexts(c.Data[0])
 	}
 	return fixedCellsOf(c.Data[0], len(c.Data[0])/rows)
 }
