@@ -79,6 +79,9 @@ func (e *Engine) Talkers(ctx context.Context, q TopQuestion, by Unit, now time.T
 			known, all = t.coverage.of(exporters, t.read).within(t.read), append(all, exporters...)
 		}
 		talker.Values, talker.BitRate = slices.Clone(row.Values), per(settled*8, known)
+		if settled == 0 && row.Bytes > 0 { // all its traffic is too new for a rate
+			talker.BitRate = unknown
+		}
 		for i, c := range t.By {
 			if filter.Cuts(c) {
 				talker.Values[i] = readable(c, fmt.Sprint(row.Values[i]))

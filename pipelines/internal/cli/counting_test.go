@@ -227,6 +227,21 @@ func TestCountingGivesTheTrueRatesOfRandomNetworks(t *testing.T) {
 	}
 }
 
+func TestTopGivesNoRateForTrafficThatIsTooNew(t *testing.T) {
+	flow := func(age, duration time.Duration, as uint32, bytes uint64) schemas.Flow {
+		at := schemas.At(time.Now().Add(-age))
+		return schemas.Flow{Time: at, FlowStart: at.Add(-duration), FlowEnd: at, DstAS: as, Bytes: bytes, Packets: 1, SamplingRate: 1}
+	}
+	flows := []schemas.Flow{flow(5*time.Second, 0, 2, 1000)}
+	for age := 5 * time.Second; age < time.Hour; age += 5 * time.Minute { // a router that holds a flow for five minutes
+		flows = append(flows, flow(age, 5*time.Minute, 1, 3_000_000))
+	}
+	rows, _ := newTools(t, flows).weir("top", "dst_as", "--since", "30m")
+	if rates := figures(rows, 1, 4); !near(rates["1"], 80_000) || !math.IsNaN(rates["2"]) {
+		t.Errorf("want 80 kbit/s for AS 1 and no rate for AS 2: %q", rows)
+	}
+}
+
 // checkSeries wants each figure true, and no point where nothing was collected.
 func (x tools) checkSeries(n *netgen.Network, truth map[string]float64, a apiAnswer) {
 	x.Helper()
