@@ -37,12 +37,12 @@ func (p describedParameter) row() string {
 	return docpage.Row(docpage.Code(p.Name), fallback, meaning)
 }
 
-// sharedParameters returns the rows of the parameters that at least five endpoints describe in the same way.
+// sharedParameters returns, for each name, the first row that three endpoints have in common.
 func sharedParameters(all []describedParameter) (rows []string) {
-	uses := map[string]int{}
+	uses, taken := map[string]int{}, map[string]bool{}
 	for _, p := range all {
-		if uses[p.row()]++; uses[p.row()] == 5 {
-			rows = append(rows, p.row())
+		if uses[p.row()]++; uses[p.row()] == 3 && !taken[p.Name] {
+			rows, taken[p.Name] = append(rows, p.row()), true
 		}
 	}
 	slices.Sort(rows)

@@ -37,7 +37,7 @@ var (
 		{Name: "count", Doc: "Count traffic where it enters or leaves the network, at each router as it comes in or goes out, or in every record. " +
 			"With auto, a link or an exporter answers a question about itself, and all else counts where it enters.", Default: "auto", Choices: Counts},
 		{Name: "by", Doc: fmt.Sprintf("Up to %d columns, separated by commas. An address takes a prefix length, as in src_addr/24 or src_addr/24/48, "+
-			"and dst_as_path a place, as in dst_as_path[2].", maxGroupColumns)},
+			"and dst_as_path a position, as in dst_as_path[2].", maxGroupColumns)},
 	}
 	measuring = []Parameter{
 		{Name: "unit", Doc: "What to measure per second: bits of IP packets, of Ethernet frames or on the wire, packets or flows. A share of interface speed is of the wire rate.", Default: "bits", Choices: Units},

@@ -64,6 +64,9 @@ func documentFlag(b *strings.Builder, f *pflag.Flag) {
 		return
 	}
 	value, usage := pflag.UnquoteUsage(f)
+	if value == "string" {
+		value = "value"
+	}
 	fallback := f.DefValue
 	if slices.Contains([]string{"false", "[]", "0", "0s"}, fallback) {
 		fallback = ""

@@ -14,7 +14,7 @@ import (
 
 // Grant names those who have a role in the console.
 type Grant struct {
-	Name   string   `koanf:"name" doc:"Who this is. The log has it beside what a token's holder did."`
+	Name   string   `koanf:"name" doc:"Its name. The log records it for actions taken with its tokens."`
 	Tokens []Secret `koanf:"tokens" doc:"Secrets to send as Authorization: Bearer, or to give a browser as the password."`
 	Users  []string `koanf:"users" doc:"Users, as the proxy names them."`
 	Groups []string `koanf:"groups" doc:"Groups, as the proxy names them."`

@@ -14,13 +14,13 @@ const (
 
 // Classifiers derive groups and classes from names and descriptions.
 type Classifiers struct {
-	Exporters  []ExporterRule  `koanf:"exporters" doc:"Rules for exporters. Each value comes from the first rule that holds and sets it."`
-	Interfaces []InterfaceRule `koanf:"interfaces" doc:"Rules for interfaces. Each value comes from the first rule that holds and sets it."`
+	Exporters  []ExporterRule  `koanf:"exporters" doc:"Rules for exporters. Each value comes from the first matching rule that sets it."`
+	Interfaces []InterfaceRule `koanf:"interfaces" doc:"Rules for interfaces. Each value comes from the first matching rule that sets it."`
 }
 
 // ExporterRule classifies the exporters for which its condition holds.
 type ExporterRule struct {
-	When   string `koanf:"when" doc:"A condition in expr, on exporter. Empty always holds. The values below may use its captures, such as $1."`
+	When   string `koanf:"when" doc:"A condition in expr, on exporter. Empty always matches. The values below may use its captures, such as $1."`
 	Group  string `koanf:"group" doc:"The value of exporter_group."`
 	Role   string `koanf:"role" doc:"The value of exporter_role."`
 	Region string `koanf:"region" doc:"The value of exporter_region."`
@@ -30,7 +30,7 @@ type ExporterRule struct {
 
 // InterfaceRule classifies the interfaces for which its condition holds.
 type InterfaceRule struct {
-	When         string `koanf:"when" doc:"A condition in expr, on interface and exporter. Empty always holds. The values below may use its captures, such as $1."`
+	When         string `koanf:"when" doc:"A condition in expr, on interface and exporter. Empty always matches. The values below may use its captures, such as $1."`
 	Boundary     string `koanf:"boundary" doc:"external or internal."`
 	Connectivity string `koanf:"connectivity" doc:"The kind of link, such as transit, pni or ix."`
 	Provider     string `koanf:"provider" doc:"Who is at the other end."`

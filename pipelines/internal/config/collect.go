@@ -12,12 +12,12 @@ import (
 
 // Collect sets the listeners that routers send to.
 type Collect struct {
-	FlowListen   []string `koanf:"flow_listen" doc:"UDP addresses for NetFlow, IPFIX and sFlow. Each takes any of them."`
+	FlowListen   []string `koanf:"flow_listen" doc:"UDP addresses for NetFlow, IPFIX and sFlow. Each address accepts all of these protocols."`
 	BMPListen    string   `koanf:"bmp_listen" doc:"The TCP address for BMP. Empty turns it off."`
 	Allow        []Subnet `koanf:"allow" doc:"Addresses and prefixes that may send. Empty allows all."`
-	Sockets      int      `koanf:"sockets" doc:"Sockets, each with its own reader, for each flow address."`
+	Sockets      int      `koanf:"sockets" doc:"How many sockets to open on each flow address. Each has its own reader."`
 	SocketBuffer Size     `koanf:"socket_buffer" doc:"The kernel's receive buffer for each socket. Without CAP_NET_ADMIN, Linux caps it at net.core.rmem_max."`
-	Buffer       Size     `koanf:"buffer" doc:"How much flow data waits in memory while Kafka is away. BMP has as much again."`
+	Buffer       Size     `koanf:"buffer" doc:"How much flow data waits in memory while Kafka is away. BMP has a separate buffer of the same size."`
 	MaxSessions  int      `koanf:"max_sessions" doc:"The most BMP sessions at once, and the most BGP sessions."`
 
 	Forward       []string `koanf:"forward" doc:"Other collectors, as host:port, that get a copy of each flow datagram."`

@@ -16,12 +16,12 @@ type Console struct {
 	Password          Secret        `koanf:"password" doc:"A password that readers share. They give it with any user name."`
 	ProxyHeader       string        `koanf:"proxy_header" doc:"The header in which a proxy names the user it has checked, such as X-Forwarded-User."`
 	ProxyGroupsHeader string        `koanf:"proxy_groups_header" doc:"The header in which it lists the user's groups, such as X-Forwarded-Groups."`
-	ProxyAddresses    []Subnet      `koanf:"proxy_addresses" doc:"The proxies whose header is believed."`
+	ProxyAddresses    []Subnet      `koanf:"proxy_addresses" doc:"The proxies whose headers are trusted."`
 	Admins            []Grant       `koanf:"admins" doc:"Who may see everything, block traffic and close bills."`
 	Readers           []Grant       `koanf:"readers" doc:"Who may see everything. With neither readers nor tenants, that is every user whom the proxy names."`
 	Tenants           []Tenant      `koanf:"tenants" doc:"Customers, who each see their own traffic, bills and attacks."`
 	Views             []View        `koanf:"views" doc:"Shared views that the page cannot change."`
-	Dashboards        []Dashboard   `koanf:"dashboards" doc:"Dashboards, likewise."`
+	Dashboards        []Dashboard   `koanf:"dashboards" doc:"Shared dashboards that the page cannot change."`
 	Insecure          bool          `koanf:"insecure" doc:"Serve the console beyond loopback with neither a password nor a proxy."`
 	Hosts             []string      `koanf:"hosts" doc:"The DNS names by which the console is reached. localhost and plain addresses always work."`
 	QueryTimeout      time.Duration `koanf:"query_timeout" doc:"How long one request may take."`

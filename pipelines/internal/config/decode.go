@@ -9,7 +9,7 @@ import (
 
 // Decode sets the flow decoders' limits. Each Kafka partition has a decoder.
 type Decode struct {
-	Memory       Size          `koanf:"memory" doc:"The most that the decoders of all partitions keep together: templates, options, running totals and held data. Each partition of weir.flows gets an equal part, whichever worker reads it."`
+	Memory       Size          `koanf:"memory" doc:"The memory for the decoders of all partitions together: templates, options, running totals and held data. Each partition of weir.flows gets an equal part, whichever worker reads it."`
 	MaxExporters int           `koanf:"max_exporters" doc:"The most exporters in one partition. Datagrams from further ones are counted and skipped."`
 	MaxTemplates int           `koanf:"max_templates" doc:"The most templates of one exporter. Past it, the least recently sent one is forgotten."`
 	MaxOptions   int           `koanf:"max_options" doc:"The most samplers, VRFs and interfaces that are learned from one exporter's options records, and the most flows whose running totals are followed."`

@@ -16,8 +16,8 @@ type Detect struct {
 	Networks  []Subnet      `koanf:"networks" doc:"The prefixes to protect. Empty means the networks with the role own or customer."`
 	Host      Thresholds    `koanf:"host"`
 	Prefix    Thresholds    `koanf:"prefix"`
-	Rules     []DetectRule  `koanf:"rules" doc:"Other thresholds for some networks. A target takes each number from the longest network that covers it and sets it."`
-	QuietTime time.Duration `koanf:"quiet_time" doc:"An attack ends after this long below its threshold, or longer where routers hold flows back longer."`
+	Rules     []DetectRule  `koanf:"rules" doc:"Other thresholds for some networks. Each threshold comes from the longest matching prefix that sets it."`
+	QuietTime time.Duration `koanf:"quiet_time" doc:"An attack ends after this long below its threshold, or after the routers' export delay if that is longer."`
 	CatchUp   time.Duration `koanf:"catch_up" doc:"How far back the detector looks for the attacks that it missed while it was not running."`
 	Retention time.Duration `koanf:"retention" doc:"How long an attack's record is kept."`
 	Group     string        `koanf:"group" doc:"The Kafka consumer group in which detectors choose the active one."`
@@ -31,8 +31,8 @@ type Detect struct {
 
 // Thresholds are the rates above which a target is under attack.
 type Thresholds struct {
-	PPS     Rate             `koanf:"pps" doc:"Packets a second, such as 50000 or 50k. 0 takes the default, which a learned baseline can raise. A number holds from the start."`
-	BPS     Rate             `koanf:"bps" doc:"Bits a second, such as 2G, likewise."`
+	PPS     Rate             `koanf:"pps" doc:"Packets a second, such as 50000 or 50k. 0 takes the default, which a learned baseline can raise. Any other value applies from the start."`
+	BPS     Rate             `koanf:"bps" doc:"Bits a second, such as 2G. 0 takes the default, as for pps."`
 	Classes []ClassThreshold `koanf:"classes" doc:"Thresholds for classes of traffic."`
 }
 
@@ -40,12 +40,12 @@ type Thresholds struct {
 type ClassThreshold struct {
 	Class string `koanf:"class" doc:"syn, tcp_flags, amplification, fragments, icmp, gre or udp."`
 	PPS   Rate   `koanf:"pps" doc:"Packets a second. 0 takes the overall number if one is given, and otherwise the class's default."`
-	BPS   Rate   `koanf:"bps" doc:"Bits a second, likewise."`
+	BPS   Rate   `koanf:"bps" doc:"Bits a second. 0 works as for pps."`
 }
 
 // DetectRule overrides the thresholds within some networks.
 type DetectRule struct {
-	Networks []Subnet   `koanf:"networks" doc:"The addresses and prefixes that it holds for."`
+	Networks []Subnet   `koanf:"networks" doc:"The addresses and prefixes that the rule applies to."`
 	Ignore   bool       `koanf:"ignore" doc:"Look for no attacks there."`
 	Host     Thresholds `koanf:"host"`
 	Prefix   Thresholds `koanf:"prefix"`
@@ -113,5 +113,7 @@ func (t *Thresholds) validate(key string) error {
 }
 
 func subnetsGiven(key string, subnets []Subnet) error {
-	return each(key, subnets, func(s *Subnet, key string) error { return require(s.IsValid(), key, "give a prefix") })
+	return each(key, subnets, func(s *Subnet, key string) error {
+		return require(s.IsValid(), key, "give a prefix, such as 192.0.2.0/24")
+	})
 }

@@ -12,9 +12,9 @@ import (
 
 // Enrich sets where a flow's context comes from.
 type Enrich struct {
-	Exporters     []Exporter     `koanf:"exporters" doc:"Settings for exporters, by subnet. An exporter takes each from the longest subnet that sets it."`
+	Exporters     []Exporter     `koanf:"exporters" doc:"Settings for exporters, by subnet. Each value comes from the longest matching subnet that sets it."`
 	Inventory     Inventory      `koanf:"inventory"`
-	Sampling      []Sampling     `koanf:"sampling" doc:"Sampling rates for exporters, by subnet. An exporter takes each from the longest subnet that sets it."`
+	Sampling      []Sampling     `koanf:"sampling" doc:"Sampling rates for exporters, by subnet. Each value comes from the longest matching subnet that sets it."`
 	MetadataOrder []string       `koanf:"metadata_order" doc:"Sources of exporter and interface names, descriptions and speeds: static (enrich.exporters, then enrich.inventory), options, snmp and gnmi. Each value comes from the first that has it."`
 	SNMP          SNMP           `koanf:"snmp"`
 	GNMI          GNMI           `koanf:"gnmi"`

@@ -12,7 +12,7 @@ type Kafka struct {
 	EmbeddedListen string        `koanf:"embedded_listen" doc:"Where the embedded broker listens."`
 	TLS            TLS           `koanf:"tls"`
 	SASL           SASL          `koanf:"sasl"`
-	Partitions     int32         `koanf:"partitions" doc:"Partitions of weir.flows when Weir creates it. It is the most workers that can share the load."`
+	Partitions     int32         `koanf:"partitions" doc:"Partitions of weir.flows when Weir creates it. At most this many workers can share the load."`
 	Replicas       int16         `koanf:"replicas" doc:"Replicas of each topic that Weir creates. 0 takes the broker's default."`
 	Retention      time.Duration `koanf:"retention" doc:"How long weir.flows keeps datagrams, and so how far back a replay can reach. Unset, it leaves existing topics as they are. Only weir migrate --delete-older-data shortens it."`
 	Compression    string        `koanf:"compression" doc:"How Weir compresses what it writes, in every topic: none, gzip, lz4, snappy or zstd. snappy takes the least CPU, and zstd the least disk."`

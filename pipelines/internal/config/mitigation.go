@@ -61,9 +61,9 @@ type MitigationPeer struct {
 	AS           ASN         `koanf:"as" doc:"Its AS number. With none it is Weir's, which makes the session iBGP."`
 	LocalAddress netip.Addr  `koanf:"local_address" doc:"The address to connect from."`
 	Password     Secret      `koanf:"password" doc:"The TCP MD5 password. It needs Linux."`
-	Only         string      `koanf:"only" doc:"flowspec or blackhole, to send it only those. By default it gets what it offers to take."`
+	Only         string      `koanf:"only" doc:"flowspec or blackhole, to send it only those. By default it gets each family that it offers."`
 	Communities  []Community `koanf:"communities" doc:"The communities of its blackhole routes, in place of the general ones."`
-	NextHop      netip.Addr  `koanf:"next_hop" doc:"The next hop of its IPv4 blackhole routes, likewise."`
+	NextHop      netip.Addr  `koanf:"next_hop" doc:"The next hop of its IPv4 blackhole routes, in place of the general one."`
 	NextHop6     netip.Addr  `koanf:"next_hop6" doc:"The same for IPv6."`
 }
 
@@ -159,8 +159,8 @@ func (m *Mitigation) validate(allow []Subnet) error {
 
 // fewCommunities keeps an UPDATE far below BGP's limit on a message.
 func fewCommunities(key string, list []Community) error {
-	return errors.Join(require(len(list) <= 100, key, "must have at most 100"),
-		require(!slices.Contains(list, ""), key, "must not have an empty one"))
+	return errors.Join(require(len(list) <= 100, key, "must have at most 100 communities"),
+		require(!slices.Contains(list, ""), key, "must not have an empty community"))
 }
 
 func nextHops(key string, v4, v6 netip.Addr) error {

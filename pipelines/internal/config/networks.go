@@ -59,7 +59,7 @@ func (n *Networks) validate() error {
 	}()
 	return errors.Join(
 		each("enrich.networks.prefixes", n.Prefixes, func(p *Network, key string) error {
-			return require(p.Prefix.IsValid(), key, "give a prefix")
+			return require(p.Prefix.IsValid(), key, "give a prefix, such as 192.0.2.0/24")
 		}),
 		each("enrich.networks.sources", n.Sources, (*HTTPSource).validate),
 	)

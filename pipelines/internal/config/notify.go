@@ -30,8 +30,8 @@ type Alert struct {
 	Window  time.Duration `koanf:"window" doc:"The time that the rate is averaged over. By default 5m."`
 	Compare string        `koanf:"compare" doc:"previous, day or week. The levels are then percentages of the rate in that earlier window."`
 	Above   Level         `koanf:"above" doc:"It fires above this rate or percentage, such as 8G or 90%."`
-	Below   Level         `koanf:"below" doc:"It fires below this one."`
-	MinRate Rate          `koanf:"min_rate" doc:"With compare, a group is left alone while both of its rates are below this."`
+	Below   Level         `koanf:"below" doc:"It fires below this rate or percentage."`
+	MinRate Rate          `koanf:"min_rate" doc:"With compare, a group is ignored while both of its rates are below this."`
 }
 
 // Level is a rate such as 8G, or a percentage such as 90%. The zero Level is none.

@@ -25,7 +25,7 @@ type Overlay struct {
 
 // MeshTLS names the files that `weir overlay certs` makes.
 type MeshTLS struct {
-	CAFile   string `koanf:"ca_file" doc:"The mesh's authorities and their revocation lists, as PEM. With the next two, it turns on mutual TLS. A relay takes up changes to all three as it runs."`
+	CAFile   string `koanf:"ca_file" doc:"The mesh's authorities and their revocation lists, as PEM. With the next two, it turns on mutual TLS. A running relay reloads all three files when they change."`
 	CertFile string `koanf:"cert_file" doc:"This node's certificate, which names its site."`
 	KeyFile  string `koanf:"key_file" doc:"That certificate's key."`
 }

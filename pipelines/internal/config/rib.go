@@ -11,7 +11,7 @@ import (
 
 // RIB sets which routes are kept, and for how long.
 type RIB struct {
-	Kinds           []string      `koanf:"kinds" doc:"The views to keep: loc, adj-in-post, adj-in-pre, adj-out-post and adj-out-pre. Empty means all. Adj-RIB-Out goes only to weir.routes."`
+	Kinds           []string      `koanf:"kinds" doc:"The views to keep: loc, adj-in-post, adj-in-pre, adj-out-post and adj-out-pre. Empty means all. Adj-RIB-Out is stored only in the table routes."`
 	RDs             []RD          `koanf:"rds" doc:"The route distinguishers to keep, where 0:0 is the global table. Empty means all."`
 	KeepASPaths     bool          `koanf:"keep_as_paths" doc:"Keep whole AS paths in memory. Without them a flow's path is only its origin AS."`
 	KeepCommunities bool          `koanf:"keep_communities" doc:"Keep communities and large communities in memory."`
@@ -20,10 +20,10 @@ type RIB struct {
 	AddPath         []AddPath     `koanf:"add_path" doc:"Routers whose Peer Up messages are wrong about ADD-PATH."`
 
 	Grace              time.Duration `koanf:"grace" doc:"How long a router's routes serve flows after its BMP session ends."`
-	Settle             time.Duration `koanf:"settle" doc:"How long the routes of a router's earlier session outlast the start of the next, where no End-of-RIB ends them."`
+	Settle             time.Duration `koanf:"settle" doc:"How long a router's old routes are kept after it reconnects, if it sends no End-of-RIB."`
 	SessionTimeout     time.Duration `koanf:"session_timeout" doc:"A session whose collector writes nothing for this long counts as ended."`
 	CheckpointInterval time.Duration `koanf:"checkpoint_interval" doc:"How often the routes are saved to Kafka."`
-	MemoryLimit        Size          `koanf:"memory_limit" doc:"Past this size the RIB gives up the history that waiting flows need. It never gives up present routes."`
+	MemoryLimit        Size          `koanf:"memory_limit" doc:"Above this size, the RIB drops the old routes that waiting flows need. It never drops current routes."`
 	MaxRoutes          int           `koanf:"max_routes" doc:"The most routes that one router may have."`
 }
 
@@ -37,7 +37,7 @@ type RouterAlias struct {
 
 // VRF says what routers do not tell of a VRF.
 type VRF struct {
-	Subnet        Subnet `koanf:"subnet" doc:"The exporters that use this name or id. Empty means all. The first entry that fits holds."`
+	Subnet        Subnet `koanf:"subnet" doc:"The exporters that use this name or id. Empty means all. The first matching entry applies."`
 	Name          string `koanf:"name" doc:"The VRF's name, as exporters give it."`
 	ID            uint32 `koanf:"id" doc:"The VRF's id in flows, for exporters that give no name."`
 	RD            string `koanf:"rd" doc:"The VRF's route distinguisher, or 0:0 if BGP shows its routes as the global table."`
@@ -61,7 +61,7 @@ func (v *VRF) validate(key string) error {
 
 // AddPath overrides what routers negotiated.
 type AddPath struct {
-	Subnet Subnet `koanf:"subnet" doc:"The routers' address or prefix. Empty means all. The first entry that fits holds."`
+	Subnet Subnet `koanf:"subnet" doc:"The routers' address or prefix. Empty means all. The first matching entry applies."`
 	Mode   string `koanf:"mode" doc:"always or never: whether prefixes carry path identifiers. auto follows Peer Up."`
 }
 
@@ -83,7 +83,7 @@ func (r *RIB) validate() error {
 		someOf("rib.kinds", r.Kinds, "loc", "adj-in-post", "adj-in-pre", "adj-out-post", "adj-out-pre"),
 		each("rib.aliases", r.Aliases, func(a *RouterAlias, key string) error {
 			a.Exporter, a.Router = a.Exporter.Unmap(), a.Router.Unmap()
-			return require(a.Exporter.IsValid() && a.Router.IsValid(), key, "give exporter and router")
+			return require(a.Exporter.IsValid() && a.Router.IsValid(), key, "give exporter and router, each as an IP address")
 		}),
 		each("rib.vrfs", r.VRFs, (*VRF).validate),
 		each("rib.add_path", r.AddPath, func(a *AddPath, key string) error {

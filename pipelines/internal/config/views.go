@@ -27,7 +27,7 @@ type Dashboard struct {
 	From     string   `koanf:"from" doc:"The start of its time range, such as 24h. Empty means 6h."`
 	Settings string   `koanf:"settings" doc:"Other parameters of its URL, such as refresh=1m&tz=Europe/Berlin."`
 	Panels   []Panel  `koanf:"panels" doc:"Its graphs."`
-	Tenants  []string `koanf:"tenants" doc:"As for a view."`
+	Tenants  []string `koanf:"tenants" doc:"The tenants who have it, or * for all. With none, the operators have it."`
 }
 
 // Panel is one of a dashboard's graphs.

@@ -10,7 +10,7 @@ import (
 // Worker sets how flows go from Kafka to ClickHouse.
 type Worker struct {
 	Group          string        `koanf:"group" doc:"The Kafka consumer group of the workers."`
-	BatchRows      int           `koanf:"batch_rows" doc:"A batch is inserted when it has this many flows. One that lasted minutes counts as one for every two of them."`
+	BatchRows      int           `koanf:"batch_rows" doc:"A batch is inserted when it has this many flows. A long flow counts once for every two minutes that it lasted."`
 	MaxRows        int           `koanf:"max_rows" doc:"The most flows in all of a worker's batches together. With many partitions, each batch gets an equal share."`
 	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old. A worker with more than four partitions stretches it, but not past 8 s."`
 	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions. With a registry, its lease decides."`
