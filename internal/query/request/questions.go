@@ -28,7 +28,7 @@ var (
 	// Zone is taken by every question.
 	Zone = Parameter{Name: "tz", Doc: "An IANA time zone, such as Europe/Berlin, in place of UTC. Buckets, comparisons and times that name no offset follow it."}
 	// Filter selects flows.
-	Filter = Parameter{Name: "filter", Doc: "Selects flows, in the filter language."}
+	Filter = Parameter{Name: "filter", Doc: "A filter that selects the flows to count."}
 	// Address is the subject of a question about routes.
 	Address = Parameter{Name: "address", Doc: "An address. A prefix stands for its first address.", Required: true}
 

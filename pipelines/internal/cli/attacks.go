@@ -10,7 +10,6 @@ import (
 	"os/user"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -77,7 +76,7 @@ func (a *app) alertsCommand() *cobra.Command {
 func parameterFlags(cmd *cobra.Command, parameters []request.Parameter) func(args []string) *request.Request {
 	flagOf := func(p request.Parameter) string { return strings.ReplaceAll(p.Name, "_", "-") }
 	for _, p := range parameters {
-		usage := string(unicode.ToLower(rune(p.Doc[0]))) + strings.TrimSuffix(p.Doc[1:], ".")
+		usage := flagUsage(p)
 		if p.Boolean {
 			cmd.Flags().Bool(flagOf(p), false, usage)
 		} else if !p.Required {

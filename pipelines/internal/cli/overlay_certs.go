@@ -36,7 +36,7 @@ func certsCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 	}
 	dir := cmd.Flags().String("dir", "certs", "the `folder` for the files")
-	days := cmd.Flags().Uint16("days", 3650, "how long the nodes' certificates are valid")
+	days := cmd.Flags().Uint16("days", 3650, "how many `days` the nodes' certificates are valid")
 	sites := cmd.Flags().StringSlice("site", nil, "the nodes' `site`, then any others whose records they export")
 	renew := cmd.Flags().Bool("renew", false, "replace the nodes' certificates and keys; they keep their sites")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {

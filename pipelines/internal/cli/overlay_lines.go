@@ -14,7 +14,7 @@ const reservedTopics = "topics that start with $ are the relays' own"
 
 func (a *app) pubCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "pub TOPIC", Short: "Send each line of standard input, and end when all are acknowledged", Args: cobra.ExactArgs(1)}
-	count, v := cmd.Flags().Uint("subscribers", 1, "wait for this many subscribers before sending"), &visitor{}
+	count, v := cmd.Flags().Uint("subscribers", 1, "wait for this `number` of subscribers before sending"), &visitor{}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, args []string) error {
 		if strings.HasPrefix(args[0], "$") {
 			return usagef(reservedTopics)

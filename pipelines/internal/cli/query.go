@@ -22,7 +22,7 @@ func (a *app) queryCommand() *cobra.Command {
 		Use:   "query [SQL]",
 		Short: "Run SQL in ClickHouse",
 		Long:  "Run one SQL statement in Weir's database. With no SQL, or with -, read it from standard input.",
-		Example: `  weir query "SELECT dst_as, sum(bytes) AS total FROM flows_1m GROUP BY dst_as ORDER BY total DESC LIMIT 10"
+		Example: `  weir query "SELECT dst_as, sum(ip_bytes) AS total FROM traffic_1m(since = now() - 3600, until = now()) GROUP BY ALL ORDER BY total DESC LIMIT 10"
   weir query --format csv < report.sql`,
 		Args: cobra.MaximumNArgs(1),
 	}

@@ -82,7 +82,7 @@ func (a *app) report(cmd *cobra.Command, parameters []request.Parameter, read fu
 	cmd.Args = cobra.NoArgs
 	format := output.Flag(cmd.Flags())
 	for _, p := range parameters {
-		cmd.Flags().String(p.Name, p.Default, p.Doc)
+		cmd.Flags().String(p.Name, p.Default, flagUsage(p))
 	}
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
 		values := url.Values{}
