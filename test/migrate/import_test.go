@@ -54,6 +54,7 @@ func TestImport(t *testing.T) {
 		"detect.networks=203.0.113.0/24", "detect.host.pps=20k", "detect.mitigation.mode=approve")
 	up := site.Start("up")
 	besideALiveRouter(t, site, up)
+	notWhatCameLive(t, site)
 	afterAKill(t, site, broker)
 	attackGetsNoRule(t, site, told)
 }
@@ -101,6 +102,23 @@ func besideALiveRouter(t *testing.T, site *weirtest.Site, up *weirtest.Process) 
 			t.Errorf("the import has caused the problem %s", line)
 		}
 	}
+}
+
+// notWhatCameLive has a router that Weir heard for an hour, and again after an outage of one.
+func notWhatCameLive(t *testing.T, site *weirtest.Site) {
+	const router = "192.0.2.50"
+	began := time.Now().Add(-48 * time.Hour).Truncate(5 * time.Minute)
+	site.Run("query", fmt.Sprintf(`INSERT INTO exporter_health (time, site, exporter, datagrams, flows)
+		SELECT %d + 300 * number, (SELECT any(site) FROM flows), '::ffff:%s', 1, 1 FROM numbers(36) WHERE intDiv(number, 12) != 1`, began.Unix(), router))
+	at := func(from string, minute time.Duration) string {
+		return nfdump(from, began.Add(minute*time.Minute), `"in_bytes":7`)
+	}
+	missed := at(router, -1) + at(router, 2) + at(router, 58) + at(router, 90) + at(router, 200) + at("192.0.2.51", 30)
+	if r := site.Try("import", "--tz", "UTC", save(t, []byte(missed+at(router, 30)+at(router, 150)))); r.Status != 1 || !strings.Contains(r.Stderr, "2 of its flows would count twice") {
+		t.Errorf("flows that Weir has give %+v", r)
+	}
+	site.Run("import", "--tz", "UTC", save(t, []byte(missed)))
+	site.Await("SELECT count() FROM flows WHERE bytes = 7", "6")
 }
 
 // afterAKill kills an import while the broker has one of its writes in hand.

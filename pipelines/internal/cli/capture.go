@@ -1,19 +1,24 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/weirflow/weir/internal/billing"
+	"github.com/weirflow/weir/internal/counters"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/jobs/capture"
 	"github.com/weirflow/weir/pipelines/internal/stage"
+	"github.com/weirflow/weir/schemas"
 )
 
 func (a *app) decodeCommand() *cobra.Command {
@@ -72,6 +77,13 @@ func (a *app) importCommand() *cobra.Command {
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		options.Stdin = cmd.InOrStdin()
+		options.Live = sync.OnceValue(func() capture.LiveSpans {
+			spans, err := liveSpans(cmd.Context(), env)
+			if err != nil { // an edge site has no ClickHouse
+				env.Log.Warn("cannot check whether Weir has received some of these flows itself, in which case they count twice", "error", err)
+			}
+			return spans
+		})
 		options.NewBar = func(step string, unit capture.Unit, total int64) capture.Bar {
 			if unit == capture.Bytes {
 				return output.NewProgress(cmd.ErrOrStderr(), total, step, progressbar.OptionShowBytes(true))
@@ -86,6 +98,26 @@ func (a *app) importCommand() *cobra.Command {
 		return errors.Join(printImported(cmd.OutOrStdout(), *format, files), err)
 	})
 	return cmd
+}
+
+// liveSpans leaves out each run's first and last sample, of which Weir may have only a part.
+func liveSpans(ctx context.Context, env *stage.Env) (capture.LiveSpans, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	store, err := clickhouse.Open(ctx, env.Config, env.Telemetry)
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	runs, err := store.LiveRuns(ctx, env.Config.Site)
+	spans := capture.LiveSpans{}
+	for _, run := range runs {
+		addr, _ := netip.ParseAddr(run.Address) // ClickHouse wrote it
+		if from := run.First.Add(counters.SampleSeconds * time.Second); from.Before(run.Last) {
+			spans[addr.Unmap()] = append(spans[addr.Unmap()], capture.Span{From: schemas.At(from), To: schemas.At(run.Last)})
+		}
+	}
+	return spans, err
 }
 
 // warnImported gives each warning once, with the first file that it is about.

@@ -93,6 +93,21 @@ FROM %s FINAL WHERE time >= toDateTime(?) GROUP BY site, exporter`, s.Qualified(
 	return list, Explain(err)
 }
 
+// LiveRun is the starts of the first and last of some samples in a row, each of which has live flows of an exporter.
+type LiveRun struct {
+	Address     string
+	First, Last time.Time
+}
+
+// LiveRuns lists a site's, in order.
+func (s *Store) LiveRuns(ctx context.Context, site string) (list []LiveRun, err error) {
+	err = s.entry.SQL.Select(ctx, &list, fmt.Sprintf(`SELECT toString(exporter) AS Address, min(time) AS First, max(time) AS Last FROM (
+  SELECT exporter, time, toInt64(time) - %d * toInt64(row_number() OVER (PARTITION BY exporter ORDER BY time)) AS Run
+  FROM (SELECT DISTINCT exporter, time FROM %s WHERE site = ? AND flows > 0 AND NOT imported)
+) GROUP BY exporter, Run ORDER BY First`, counters.SampleSeconds, s.Qualified(schemas.TableExporterHealth)), site)
+	return list, Explain(err)
+}
+
 // ExportersInFlows lists those that have an address in stored flows. History from before exporter_health has no other trace of them.
 func (s *Store) ExportersInFlows(ctx context.Context, addr netip.Addr) (list []KnownExporter, err error) {
 	err = s.entry.SQL.Select(ctx, &list, fmt.Sprintf("SELECT toString(site) AS Site, toString(exporter) AS Address, max(time) AS LastSeen "+

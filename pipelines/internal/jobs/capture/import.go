@@ -52,6 +52,7 @@ type ImportOptions struct {
 	KeepTime bool // or else a capture's times shift so that it ends now
 	Force    bool // import what was imported before, or yields nothing by itself
 	Stdin    io.Reader
+	Live     func() LiveSpans                              // may be nil; it is called for each file of stored flows
 	NewBar   func(step string, unit Unit, total int64) Bar // may be nil; a total of -1 is unknown
 
 	stepBytes int // for tests

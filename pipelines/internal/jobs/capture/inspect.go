@@ -101,10 +101,15 @@ const maxLead = 10 * time.Minute
 
 func (in *inspector) flowFile(ctx context.Context, im *importer) error {
 	defer in.source.rest()
+	var twice overlap
+	if im.Live != nil && !im.Force {
+		twice.live = im.Live()
+	}
 	var err error
 	in.stored, err = im.converter.Inspect(in.source.format, in.source.source(im.progress.reader), func(r *flowfile.Record) error {
 		in.add(r.Time, netip.AddrPortFrom(r.Exporter, 0), r.Data)
 		in.cover(r.Time)
+		twice.add(r)
 		in.Flows++
 		return ctx.Err()
 	})
@@ -117,6 +122,8 @@ func (in *inspector) flowFile(ctx context.Context, im *importer) error {
 			advice = "give the time zone that nfdump ran in with --tz"
 		}
 		return badFile(in.Path, fmt.Errorf("it has flows from the future, up to %s; %s, or use --force", in.To.Time().UTC().Format(time.RFC3339), advice))
+	case twice.err() != nil:
+		return badFile(in.Path, twice.err())
 	case err == nil:
 	case in.Flows == 0, errors.Is(err, flowfile.ErrNoExporter), errors.Is(err, flowfile.ErrOptions):
 		return badFile(in.Path, err)
