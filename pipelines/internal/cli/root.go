@@ -67,7 +67,7 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringArrayVar(&a.source.Sets, "set", nil, "override one setting, as `key=value`")
 	addVersionFlag(root)
 	root.AddCommand(slices.Concat(a.stageCommands(), a.engineCommands())...)
-	root.AddCommand(a.decodeCommand(), a.importCommand(), a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.resumeCommand(),
+	root.AddCommand(a.initCommand(), a.decodeCommand(), a.importCommand(), a.demoCommand(), a.migrateCommand(), a.replayCommand(), a.resumeCommand(),
 		a.statusCommand(), a.nodesCommand(), a.queryCommand(), a.topCommand(), a.movedCommand(), a.whatIfCommand(), a.routeCommand(), a.natCommand(),
 		a.billCommand(), a.attacksCommand(), a.alertsCommand(), a.rpkiCommand(), a.spoofingCommand(), a.overlayCommand(), a.storeCommand(),
 		a.interfacesCommand(), a.coverageCommand(),

@@ -46,6 +46,7 @@ func (a *app) upCommand() *cobra.Command {
 			}
 			return serveAllInOne(ctx, env, names, announce)
 		})
+	cmd.PreRun = a.warnOfUnreadStarter
 	cmd.Flags().StringSliceVar(&names, "stages", all, "run only these `stages`; without enrich and console, no ClickHouse starts")
 	return cmd
 }
