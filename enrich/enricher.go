@@ -136,6 +136,7 @@ func (e *Enricher) lookup(x *exporter, index uint32, vlan uint16, reported *sche
 				e.source.Seen(x.id, true)
 			}
 			e.remembered++
+			x.census = nil
 		}
 		d.port, d.reported = p, reported
 		if x.interfaces[p] = d; len(x.recent) < 2*len(x.interfaces) {

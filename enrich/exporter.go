@@ -31,6 +31,8 @@ type exporter struct {
 	// recent repeats some of interfaces, by the index's low bits. It is several
 	// times as fast as the map.
 	recent []described
+
+	census *Census // of interfaces; nil after they have changed
 }
 
 // port is an interface's index, and above it a VLAN if some rule tells VLANs apart.
@@ -87,7 +89,7 @@ func (x *exporter) learn(k *Knowledge, reported *schemas.ExporterInfo) {
 		}
 	}
 	x.rejected = k.Classifier.classifyExporter(x.id, info)
-	x.info, x.interfaces, x.recent = info, map[port]described{}, make([]described, 8)
+	x.info, x.interfaces, x.recent, x.census = info, map[port]described{}, make([]described, 8), nil
 }
 
 // describe merges and classifies what is known of an interface. The result is nil

@@ -48,6 +48,7 @@ type Exporter struct {
 	ClockSkew      time.Duration `json:"clock_skew_ns"`            // the exporter's clock less the collector's
 	Imported       bool          `json:"imported,omitzero"`        // only weir import has brought it
 	Router         netip.Addr    `json:"router,omitzero"`          // the BMP router that it is matched to
+	Naming         Naming        `json:"naming,omitzero"`
 }
 
 // Router is a BMP session and the routes that came over it.

@@ -1280,6 +1280,7 @@ export interface StatusExporter {
   malformed: number;
   missed: number;
   name: string;
+  naming?: StatusNaming;
   protocol: string;
   router?: string;
   sampling_rate: number;
@@ -1296,6 +1297,15 @@ export interface StatusHealth {
 export interface StatusLink {
   from: string;
   to: string;
+}
+
+export interface StatusNaming {
+  description?: string;
+  first_unclassified?: string;
+  first_unnamed?: number;
+  interfaces: number;
+  unclassified: number;
+  unnamed: number;
 }
 
 export interface StatusNode {

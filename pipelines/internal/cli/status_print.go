@@ -107,7 +107,18 @@ func printStatus(out io.Writer, format output.Format, o *status.Overview) error 
 			return err
 		}
 	}
+	if format == output.Table && o.WhyUnknown("exporters") == "" {
+		printSetup(out, o.NextStep())
+	}
 	return nil
+}
+
+func printSetup(out io.Writer, next status.Step) {
+	if next.Number == 0 {
+		fmt.Fprintf(out, "\nSetup is done:\n%s\n", next.What)
+		return
+	}
+	fmt.Fprintf(out, "\nSetup, step %d of %d:\n%s\n%s\n", next.Number, status.SetupSteps, output.Escape(next.What), next.Advice)
 }
 
 // A summary shows only the first rows of a longer list.

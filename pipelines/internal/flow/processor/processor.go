@@ -245,12 +245,17 @@ func (p *Processor) DiscardHeld(before schemas.Timestamp) int { return p.decoder
 func (p *Processor) Exporters() []status.Exporter {
 	var exporters []status.Exporter
 	for _, e := range p.decoder.Exporters() {
+		c := p.enricher.Census(schemas.ExporterID{Site: e.Site, Addr: e.Addr})
 		exporters = append(exporters, status.Exporter{
 			Site: e.Site, Addr: e.Addr, Name: e.Name, Protocol: e.Type.String(), LastSeen: e.LastSeen.Time(),
 			Datagrams: e.Datagrams, Flows: e.Flows, Malformed: e.Malformed, Held: e.Held, Templates: e.Templates,
 			SamplingRate: e.SamplingRate, SamplingSource: e.SamplingSource.String(),
 			Missed: e.Missed, ClockSkew: e.ClockSkew, Imported: e.Imported,
 			AwaitingRate: e.AwaitingRate, Implausible: e.Implausible, DroppedSamples: e.DroppedSamples,
+			Naming: status.Naming{
+				Interfaces: c.Interfaces, Unnamed: c.Unnamed, Unclassified: c.Unclassified,
+				FirstUnnamed: c.FirstUnnamed, FirstUnclassified: c.Example.Name, Description: c.Example.Description,
+			},
 		})
 	}
 	return exporters
