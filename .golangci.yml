@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [suite]
+  build-tags: [suite, screenshots]
   allow-serial-runners: true
 
 formatters:

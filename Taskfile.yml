@@ -63,6 +63,10 @@ tasks:
       - go test ./pipelines/internal/config -update
       - go test ./pipelines/internal/clickhouse -run ColumnsPage -update
 
+  screenshots:
+    desc: Remake the manual's pictures in docs/img from the demo (needs Chromium)
+    cmd: go test -tags suite,screenshots -count=1 -run Screenshots ./test/browser
+
   corpus:
     desc: Compare `weir decode` with the expected values of the corpus in WEIR_CORPUS
     deps: [build]
