@@ -53,7 +53,7 @@ func (u account) completes(t *testing.T, weir, setUp string) {
 	}
 }
 
-// copyEngine gives the user the embedded ClickHouse as docs/reference/operations.md says
+// copyEngine gives the user the embedded ClickHouse as docs/guide/production.md says
 // to for a host with no internet access.
 func (u account) copyEngine(t *testing.T) {
 	weirtest.NewSite(t).Start("engine", "clickhouse").Stop() // which fetches it, if need be
