@@ -62,6 +62,7 @@ tasks:
       - go test ./console/internal/api -update
       - go test ./pipelines/internal/config -update
       - go test ./pipelines/internal/clickhouse -run ColumnsPage -update
+      - go test ./pipelines/internal/cli -run CommandsPage -update
 
   screenshots:
     desc: Remake the manual's pictures in docs/img from the demo (needs Chromium)
