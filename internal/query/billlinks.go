@@ -239,13 +239,8 @@ func (g *billGroup) findLinks(ctx context.Context, r *exporterRecord) (err error
 		for _, i := range matched {
 			g.matches[i] = append(g.matches[i], n)
 		}
-		d.links = d.inPeriod(links)
-		if shared := trunks.split(d, g.seen, matched); len(shared) > 0 {
-			d.shareTrunks(shared)
-		} else if g.ofPorts {
-			if names := inFlows.relabelled(d, d.links, matched); len(names) > 0 {
-				d.note("Some traffic of %s is stored under labels that the filter does not match, and is not in this bill.", listed(names))
-			}
+		if d.links = d.inPeriod(links); g.ofPorts {
+			inFlows.noteOtherTraffic(d, matched, trunks)
 		}
 		hasColumns := !slices.ContainsFunc(d.filter.Columns(), func(name string) bool { return counterColumn(name) == "" })
 		if g.ofPorts && hasColumns && (len(d.links) == 0 || d.account.Source != billing.Flows) {
@@ -278,6 +273,15 @@ func (g *billGroup) findLinks(ctx context.Context, r *exporterRecord) (err error
 		}
 	}
 	return nil
+}
+
+// noteOtherTraffic deals with what the account's links carried apart from the sightings that it matched.
+func (m *matcher) noteOtherTraffic(d *draft, matched []int, ts trunks) {
+	if names := ts.split(d, m.all, matched); len(names) > 0 {
+		d.shareTrunks(names)
+	} else if names := m.relabelled(d, d.links, matched); len(names) > 0 {
+		d.note("Some traffic of %s is stored under labels that the filter does not match, and is not in this bill.", listed(names))
+	}
 }
 
 // shareTrunks keeps the counters of some links out of the bill.
