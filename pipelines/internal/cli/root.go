@@ -44,6 +44,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 2
 	}
 	if !a.running {
+		if cmd.Use != cmd.Name() { // it takes arguments, which cobra's errors only count
+			fmt.Fprintf(stderr, "Usage: %s\n", cmd.UseLine())
+		}
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return 2
 	}
