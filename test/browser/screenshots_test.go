@@ -51,6 +51,8 @@ func TestScreenshots(test *testing.T) {
 		{"explore", "explore?by=out_if_provider&from=22h&to=-5m&filter=" + url.QueryEscape("out_if_connectivity = transit"), "", 900},
 	} {
 		t.open(p.path)
+		// The picture has no scroll bar, and lines must wrap alike when the card is measured.
+		evaluate[string](t, "document.documentElement.style.scrollbarWidth = 'none'")
 		t.await("document.getAnimations().length === 0")
 		clip := page.Viewport{Width: evaluate[float64](t, "innerWidth"), Scale: 1}
 		if p.card != "" {
