@@ -101,7 +101,7 @@ func TestSNMP(t *testing.T) {
 	up.AwaitMetric(3, "weir_enrich_polls_total", `result="ok"`)
 	up.AwaitMetric(2, "weir_enrich_polls_total", `result="failed"`)
 	weirtest.Eventually(t, func() error {
-		report := site.Try("status").Stdout
+		report, _, _ := strings.Cut(site.Try("status").Stdout, "\nSetup") // which may name one of them again
 		if strings.Count(report, "SNMP is failing") != 2 || strings.Count(report, "edge1.ams") != 3 {
 			return fmt.Errorf("the status lacks two failures or three names:\n%s", report)
 		}
