@@ -8,6 +8,7 @@ import (
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/pipelines/internal/retry"
@@ -59,7 +60,7 @@ func ofPartition(topicID [16]byte, partition int32) string {
 }
 
 // Insert stores a range for the first time: as one block in its table, and then as one
-// in each rollup. If it fails, anything may have been stored, and the caller must call
+// in each rollup at once. If it fails, anything may have been stored, and the caller must call
 // Reconcile until that succeeds.
 func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 	if b.Len() == 0 {
@@ -68,18 +69,21 @@ func (s *Store) Insert(ctx context.Context, b Batch, r Range) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	s.countExpired(b)
-	err := s.insert(ctx, b, b.Table(), r)
 	flows, ok := b.(*batch.Flows)
-	if err != nil || !ok {
+	if !ok {
+		return s.insert(ctx, b, b.Table(), r)
+	}
+	flows.Block() // after this, summing and sending only read the batch
+	var g errgroup.Group
+	g.Go(func() error { return s.insert(ctx, b, b.Table(), r) })
+	sums := flows.Sum()
+	if err := g.Wait(); err != nil {
 		return err
 	}
-	sums := flows.Sum()
 	for _, t := range s.Rollups() {
-		if err := s.insert(ctx, sums.Rollup(t.Table), b.Table(), r); err != nil {
-			return err
-		}
+		g.Go(func() error { return s.insert(ctx, sums.Rollup(t.Table), b.Table(), r) })
 	}
-	return nil
+	return g.Wait()
 }
 
 func (s *Store) insert(ctx context.Context, rows Rows, raw string, r Range) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -44,11 +45,16 @@ func (c fixture) run(statements ...string) {
 
 func (c fixture) insert() { must(c.T, c.s.Insert(c.Context(), enriched(c.s, c.r, 1), c.r)) }
 
-// insertUntil stores the range as a worker does that dies before it reaches a rollup.
+// insertUntil stores the range as a worker does that dies before it reaches a rollup and the coarser ones.
 func (c fixture) insertUntil(rollup string) {
-	c.run("ALTER TABLE " + rollup + " ADD CONSTRAINT closed CHECK flows < 0")
+	closed := allRollups[slices.Index(allRollups, rollup):]
+	for _, name := range closed {
+		c.run("ALTER TABLE " + name + " ADD CONSTRAINT closed CHECK flows < 0")
+	}
 	expectError(c.T, c.s.Insert(c.Context(), enriched(c.s, c.r, 1), c.r), "closed")
-	c.run("ALTER TABLE " + rollup + " DROP CONSTRAINT closed")
+	for _, name := range closed {
+		c.run("ALTER TABLE " + name + " DROP CONSTRAINT closed")
+	}
 }
 
 // lose removes rows and leaves their token logged, as a crash can.
