@@ -23,7 +23,7 @@ const (
 	// maxRows is the default. The large backlog is eight times that.
 	maxRows = 1_000_000
 	// What docs/guide/sizing.md allows a worker for its flows.
-	bytesPerRow, bytesPerPartition = 700, 10 << 20
+	bytesPerRow, bytesPerPartition = 900, 10 << 20
 )
 
 var longestBacklog = flag.Int("backlog", 0, "the most flows in a backlog of BenchmarkTenTimes")
