@@ -32,6 +32,7 @@ func awaitText(t *testing.T, text func() string, want string) {
 // withKeysSorted hides the order of each table's keys and settings, since a migration adds new ones last.
 func withKeysSorted(schema string) string {
 	schema = regexp.MustCompile(`intDiv\(kafka_offset, .*src_addr\) TTL`).ReplaceAllString(schema, "TTL") // flows keeps the order that it was made with
+	schema = strings.ReplaceAll(schema, "cityHash64(", "(")                                               // so do the rollups, by the same columns
 	return regexp.MustCompile(` ENGINE = .*`).ReplaceAllStringFunc(schema, func(engine string) string {
 		words := strings.FieldsFunc(engine, func(r rune) bool { return strings.ContainsRune(" ,()", r) })
 		slices.Sort(words)
