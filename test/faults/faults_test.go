@@ -64,15 +64,18 @@ func TestExactlyOnce(t *testing.T) {
 	}
 	t.Logf("%d flows, each stored once", r.sent)
 
+	t.Run("the audit finds a row that was added to one rollup", func(t *testing.T) {
+		r.site.Run("query", "INSERT INTO flows_5m (time, bytes, packets, flows) SELECT now(), 1, 1, 1")
+		if found := r.awaitAndAudit(t); found != (findings{RollupsOff: 4}) { // flows_5m and its three projections
+			t.Errorf("it found %+v", found)
+		}
+	})
 	t.Run("without the token the audit finds duplicates", func(t *testing.T) {
 		r.proxy.spoilTokens.Store(true)
 		r.during(func() { pauseWorker(t, r) })
-		r.site.Run("query", "INSERT INTO flows_5m (time, bytes, packets, flows) SELECT now(), 1, 1, 1")
-		found := r.awaitAndAudit(t)
-		if found.Duplicates == 0 || found.RollupsOff != 4 { // flows_5m and its three projections
-			t.Errorf("the audit missed the duplicates, or the row added to one rollup: %+v", found)
+		if found := r.awaitAndAudit(t); found.Duplicates == 0 {
+			t.Errorf("it found %+v", found)
 		}
-		t.Logf("%+v", found)
 	})
 }
 

@@ -45,7 +45,7 @@ type proxy struct {
 	address, server string
 	armed           atomic.Pointer[trap]
 	inserting       chan struct{} // tells whoever waits of each insert of flows
-	spoilTokens     atomic.Bool   // give each insert a token of its own, which is to have none
+	spoilTokens     atomic.Bool   // give each insert of flows a token of its own, which is to have none
 }
 
 func newProxy(t *testing.T, server string) *proxy {
@@ -123,7 +123,7 @@ func (p *proxy) serve(client net.Conn) {
 				return
 			}
 		case request, ok := <-requests:
-			if i := bytes.Index(request, tokenSetting); i >= 0 && p.spoilTokens.Load() {
+			if i := bytes.Index(request, tokenSetting); i >= 0 && p.spoilTokens.Load() && insertsFlows.Match(request) {
 				copy(request[i+len(tokenSetting)+2:], rand.Text()[:8]) // past the flags and the length
 			}
 			if insertsFlows.Match(request) {
