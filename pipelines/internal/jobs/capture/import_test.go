@@ -132,6 +132,20 @@ func TestImportGoesOnWhereItWasInterrupted(t *testing.T) {
 	wantError(t, s.run(ImportOptions{}, path), "was already imported")
 }
 
+func TestImportDoesNotJoinOneThatMustWithdraw(t *testing.T) {
+	t.Parallel()
+	s, path := site{rt.NewBroker(t)}, save(t, pcapgen.File(packets(2)...))
+	rt.Must(t, s.run(ImportOptions{}, path))
+	j, err := openJournal(t.Context(), s.Kafka, s.Client)
+	rt.Must(t, err)
+	second, want := j.runs[0], len(s.records())
+	second.Time, second.Done = second.Time+1000, false
+	rt.Must(t, j.write(t.Context(), second))
+	if err := s.run(ImportOptions{}, path); err == nil || len(s.records()) != want {
+		t.Errorf("%d records, want %d and a refusal; error: %v", len(s.records()), want, err)
+	}
+}
+
 func TestImportsThatBeginTogetherWriteOneSetOfRecords(t *testing.T) {
 	t.Parallel()
 	alone, s, path := site{rt.NewBroker(t)}, site{rt.NewBroker(t)}, save(t, pcapgen.File(packets(2)...))

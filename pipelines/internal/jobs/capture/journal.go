@@ -29,6 +29,7 @@ type run struct {
 	Time     schemas.Timestamp  `json:"time"` // when it began, which also names it
 	Site     string             `json:"site"`
 	KeepTime bool               `json:"keep_time"`
+	Forced   bool               `json:"forced,omitempty"`
 	Flags    []string           `json:"flags,omitempty"`   // the others that its files were read with
 	Flushed  uint64             `json:"flushed,omitempty"` // Kafka has all routes, and the datagrams up to this one
 	Files    []file             `json:"files"`
@@ -42,7 +43,7 @@ type file struct {
 }
 
 func newRun(site string, files []*Imported, o ImportOptions) run {
-	r := run{Version: journalVersion, Time: schemas.At(time.Now()), Site: site, KeepTime: o.KeepTime}
+	r := run{Version: journalVersion, Time: schemas.At(time.Now()), Site: site, KeepTime: o.KeepTime, Forced: o.Force}
 	if o.Zone != nil {
 		r.Flags = append(r.Flags, "--tz", o.Zone.String())
 	}
@@ -156,11 +157,13 @@ func (j *journal) shorter(files []*Imported) map[int]bool {
 // begin notes a new run. If the same one was interrupted, it returns that
 // instead, with how far it got.
 func (j *journal) begin(ctx context.Context, r run, files []*Imported, force bool) (run, map[position]uint64, error) {
-	for _, earlier := range slices.Backward(j.runs) {
+	for i, earlier := range slices.Backward(j.runs) {
 		if !r.isLike(earlier) {
 			continue
 		} else if earlier.Done {
 			break
+		} else if !earlier.Forced && checkNew(files, j.runs[:i]) != nil {
+			continue // it began together with one before it, and must withdraw
 		}
 		// A forced import goes on too, since it may have needed the flag to begin at all.
 		if written, err := j.progress(ctx, earlier); !force || !errors.Is(err, errNoTrace) {
