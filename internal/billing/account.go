@@ -10,11 +10,12 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // containers have no zones of their own
 	"unicode"
 
 	"github.com/shopspring/decimal"
 	"golang.org/x/text/currency"
+
+	"github.com/weirflow/weir/internal/timeparse"
 )
 
 // Terms is an account as its operator wrote it.
@@ -106,7 +107,7 @@ func (t Terms) Account() (*Account, error) {
 	field("layer", choose(&t.Layer, "ip", "frame"))
 	a.Frames = t.Layer == "frame"
 	var err error
-	a.Zone, err = Zone(t.TimeZone)
+	a.Zone, err = timeparse.Zone(t.TimeZone)
 	field("time_zone", err)
 	a.StartDay, err = StartDay(t.StartDay)
 	field("start_day", err)

@@ -3,7 +3,6 @@ package billing
 import (
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -24,25 +23,6 @@ func (p Period) Samples() int { return int((p.To - p.From) / Step) }
 
 // Overlaps reports whether two periods share a sample.
 func (p Period) Overlaps(q Period) bool { return p.From < q.To && q.From < p.To }
-
-var zones sync.Map // by name, so bounded by the zones that exist; thousands of accounts share a few
-
-// Zone finds an IANA time zone. Empty is UTC.
-func Zone(name string) (*time.Location, error) {
-	if name = strings.TrimSpace(name); name == "" || strings.EqualFold(name, "UTC") {
-		return time.UTC, nil
-	}
-	if known, ok := zones.Load(name); ok {
-		return known.(*time.Location), nil
-	}
-	zone, err := time.LoadLocation(name)
-	// The local zone would give each host its own bill.
-	if err != nil || strings.HasPrefix(strings.ToLower(name), "local") || strings.Contains(name, ".") || strings.Contains(name, "//") {
-		return nil, fmt.Errorf("%.60q is not a known time zone; give an IANA name with its capitals, such as Europe/Berlin or America/New_York", name)
-	}
-	zones.Store(name, zone)
-	return zone, nil
-}
 
 // Month names the period that starts in a month of the calendar.
 type Month struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/timeparse"
 )
 
 // BillSeries is a bill's samples so far, one for each five minutes from its start.
@@ -84,7 +85,7 @@ func (bills *Bills) Summary() *Table {
 	}
 	t.Rows, t.Columns = nil, strings.Fields("account from to in_p95 out_p95 billed samples missing counter_ratio error amount state")
 	for _, b := range bills.Bills {
-		zone, err := billing.Zone(b.Terms.TimeZone)
+		zone, err := timeparse.Zone(b.Terms.TimeZone)
 		if err != nil {
 			zone = time.UTC
 		}

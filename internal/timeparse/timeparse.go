@@ -1,4 +1,4 @@
-// Package timeparse reads times and lengths of time as people type them.
+// Package timeparse reads times, lengths of time and time zones as people type them.
 package timeparse
 
 import (

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-	_ "time/tzdata"
 )
 
 var now = time.Date(2026, 12, 24, 15, 0, 0, 0, time.UTC)
@@ -54,7 +53,7 @@ func FuzzTime(f *testing.F) {
 }
 
 func TestTimeInReadsTheLocalClock(t *testing.T) {
-	zone, err := time.LoadLocation("America/Santiago")
+	zone, err := Zone("America/Santiago")
 	if err != nil {
 		t.Fatal(err)
 	}

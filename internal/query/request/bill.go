@@ -3,6 +3,7 @@ package request
 import (
 	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/timeparse"
 )
 
 // CloseBill is the parameters that choose bills.
@@ -31,7 +32,7 @@ func (r *Request) CloseBill() query.BillQuestion {
 	}
 	if name := r.Text("tz"); name != "" {
 		var err error
-		q.Zone, err = billing.Zone(name)
+		q.Zone, err = timeparse.Zone(name)
 		r.check("tz", err)
 	}
 	switch {

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/calendar"
 	"github.com/weirflow/weir/internal/query/filter"
@@ -59,7 +58,7 @@ func New(question string, declared []Parameter, values url.Values, columns schem
 			r.fail(name, "it is given %d times", len(values[name]))
 		}
 	}
-	zone, err := billing.Zone(values.Get(Zone.Name))
+	zone, err := timeparse.Zone(values.Get(Zone.Name))
 	r.check(Zone.Name, err)
 	r.zone = cmp.Or(zone, time.UTC)
 	return r

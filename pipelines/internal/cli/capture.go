@@ -12,9 +12,9 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/counters"
 	"github.com/weirflow/weir/internal/output"
+	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/jobs/capture"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -45,7 +45,7 @@ func (a *app) decodeCommand() *cobra.Command {
 
 func flowFileFlags(cmd *cobra.Command, o *capture.FlowFileOptions) {
 	cmd.Flags().Func("tz", "the IANA time `zone` that nfdump ran in (default this host's)", func(name string) (err error) {
-		o.Zone, err = billing.Zone(name)
+		o.Zone, err = timeparse.Zone(name)
 		return err
 	})
 	cmd.Flags().Func("exporter", "the router's `address`, for flows from nfdump or an IPFIX file that name none", func(text string) error {

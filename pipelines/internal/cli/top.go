@@ -11,7 +11,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/calendar"
@@ -104,7 +103,7 @@ func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string, n
 		}
 		t.By = query.AppendColumns(t.By, c)
 	}
-	if t.Zone, err = billing.Zone(f.zone); err != nil {
+	if t.Zone, err = timeparse.Zone(f.zone); err != nil {
 		return t, fmt.Errorf("--tz: %w", err)
 	}
 	if t.Step, err = calendar.ParseStep(f.step); err != nil {

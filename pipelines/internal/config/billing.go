@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weirflow/weir/internal/billing"
+	"github.com/weirflow/weir/internal/timeparse"
 )
 
 // Billing sets who is billed, and how.
@@ -40,7 +41,7 @@ func (b *Billing) Defaults() billing.Terms {
 }
 
 func (b *Billing) validate() error {
-	if _, err := billing.Zone(b.TimeZone); err != nil {
+	if _, err := timeparse.Zone(b.TimeZone); err != nil {
 		return fmt.Errorf("billing.time_zone: %w", err)
 	}
 	if _, err := billing.StartDay(b.StartDay); err != nil {
