@@ -163,6 +163,10 @@ func restoreFirst(ctx context.Context, l *bmplog.Log, t *tracker.Tracker, choice
 }
 
 // Trim deletes what comes before the oldest checkpoint that is still needed.
+//
+// A checkpoint that is being written has no manifest yet, so Trim cannot see it. Its
+// chunks are safe because they follow those of its partition's newest checkpoint, which
+// is always kept. So Trim deletes nothing while a partition awaits its first checkpoint.
 func Trim(ctx context.Context, l *bmplog.Log) error {
 	all, err := List(ctx, l)
 	if err != nil {
@@ -172,6 +176,11 @@ func Trim(ctx context.Context, l *bmplog.Log) error {
 	keep := all.needed(spans, time.Now().Add(-l.FlowRetention(ctx)))
 	if err != nil || len(keep) == 0 {
 		return err
+	}
+	for partition, span := range spans {
+		if span.End > 0 && len(keep.Of(int32(partition))) == 0 {
+			return nil
+		}
 	}
 	manifests, chunks := int64(math.MaxInt64), int64(math.MaxInt64)
 	for _, m := range keep {
