@@ -51,12 +51,12 @@ const ConvertedDomain = 0xffffffff
 // Tick returns a record that no router sent. A worker writes it to a quiet
 // partition, so that every reader of the log ends a wait at the same offset.
 func Tick(now Timestamp) *Datagram {
-	return &Datagram{Time: now, Source: netip.AddrPortFrom(netip.IPv6Unspecified(), 0)}
+	return &Datagram{Time: now}
 }
 
-// IsTick reports whether d is a Tick.
+// IsTick reports whether d is a Tick, which has no site, source or payload.
 func (d *Datagram) IsTick() bool {
-	return len(d.Payload) == 0 && d.Source.Addr() == netip.IPv6Unspecified()
+	return len(d.Payload) == 0 && d.Site == "" && !d.Source.Addr().IsValid()
 }
 
 // AppendRecord appends the record's value to b.

@@ -32,6 +32,17 @@ func TestRecordsRoundTrip(t *testing.T) {
 	}
 }
 
+func TestTickIsStillATickAfterKafka(t *testing.T) {
+	var d Datagram
+	if err := d.ParseRecord(Tick(5).AppendRecord(nil)); err != nil || !d.IsTick() || d.Time != 5 {
+		t.Errorf("got %+v, %v", d, err)
+	}
+	// An import ends each exporter's datagrams with an empty one.
+	if d = (Datagram{Site: "ams", Source: someDatagram.Source, Stream: 2}); d.IsTick() {
+		t.Error("the end of an import is taken for a tick")
+	}
+}
+
 func TestUnreadableRecords(t *testing.T) {
 	whole := someDatagram.AppendRecord(nil)
 	for n := range len(whole) - len(someDatagram.Payload) {

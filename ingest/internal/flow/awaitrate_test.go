@@ -79,7 +79,11 @@ func TestWaitForRateEndsWithNothingLost(t *testing.T) {
 			if b.Overdue(now) != (want != nil) {
 				t.Errorf("overdue is wrong at %v", now)
 			}
-			expect(t, b.Decode(nil, schemas.Tick(now)), want...)
+			var tick schemas.Datagram // as a worker reads it from Kafka
+			if err := tick.ParseRecord(schemas.Tick(now).AppendRecord(nil)); err != nil {
+				t.Fatal(err)
+			}
+			expect(t, b.Decode(nil, &tick), want...)
 		}
 		if b.OldestHeld() != noon {
 			t.Error("the data without a template is gone")
