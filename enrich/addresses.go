@@ -10,9 +10,9 @@ import (
 // prefetchFlows is how many flows' addresses are prefetched together.
 const prefetchFlows = 4
 
-// ask notes the addresses of the i-th flow for After.
-func (e *Enricher) ask(f *schemas.Flow, i int) {
-	k := e.metadata
+// queueAddresses notes the addresses of the i-th flow for After.
+func (e *Enricher) queueAddresses(f *schemas.Flow, i int) {
+	k := e.knowledge
 	if k.Networks == nil && k.Geo == nil {
 		return
 	}
@@ -32,7 +32,7 @@ func (e *Enricher) ask(f *schemas.Flow, i int) {
 // After gives networks, places, AS numbers and the values of lookup tables to the flows that
 // Before was last given, and then truncates their addresses. It is fastest on about a hundred flows.
 func (e *Enricher) After(flows []schemas.Flow) {
-	k, slots := e.metadata, 2*len(flows)
+	k, slots := e.knowledge, 2*len(flows)
 	e.networks = slices.Grow(e.networks[:0], slots)[:slots]
 	if k.Networks != nil {
 		k.Networks.index.Lookup(&e.addresses, e.networks)
@@ -87,9 +87,9 @@ func (e *Enricher) chooseASs(flows []schemas.Flow) {
 		var source schemas.RouteSource
 		f.SrcAS, _ = e.chooseAS(&f.SrcAddr, f.SrcAS, 2*i)
 		f.DstAS, source = e.chooseAS(&f.DstAddr, f.DstAS, 2*i+1)
-		credit(f, source)
+		setRouteSource(f, source)
 	}
-	geo := e.metadata.Geo
+	geo := e.knowledge.Geo
 	if geo == nil {
 		return
 	}
@@ -102,13 +102,13 @@ func (e *Enricher) chooseASs(flows []schemas.Flow) {
 			f.SrcAS = geo.asns[id-1]
 		default:
 			f.DstAS = geo.asns[id-1]
-			credit(f, schemas.RouteGeoIP)
+			setRouteSource(f, schemas.RouteGeoIP)
 		}
 	}
 }
 
 func (e *Enricher) chooseAS(addr *netip.Addr, routeAS uint32, slot int) (uint32, schemas.RouteSource) {
-	k := e.metadata
+	k := e.knowledge
 	for _, source := range k.ASOrder {
 		var asn uint32
 		switch {
@@ -128,58 +128,10 @@ func (e *Enricher) chooseAS(addr *netip.Addr, routeAS uint32, slot int) (uint32,
 	return 0, schemas.RouteNone
 }
 
-// credit records where the destination's AS came from, for a flow that has no router's route.
-func credit(f *schemas.Flow, source schemas.RouteSource) {
+// setRouteSource records where the destination's AS came from, for a flow that has no router's route.
+func setRouteSource(f *schemas.Flow, source schemas.RouteSource) {
 	routed := f.RouteSource == schemas.RouteRouter || f.RouteSource == schemas.RouteOtherRouter
 	if !routed && source != schemas.RouteNone {
 		f.RouteSource = source
 	}
-}
-
-func (k *Knowledge) truncate(f *schemas.Flow) {
-	// A host on the router's own link is its own next hop.
-	if f.NextHop == f.DstAddr || f.NextHop == f.DstAddrNAT {
-		f.NextHop = k.cut(f.NextHop)
-	}
-	for _, addr := range [...]*netip.Addr{&f.SrcAddr, &f.DstAddr, &f.SrcAddrNAT, &f.DstAddrNAT} {
-		*addr = k.cut(*addr)
-	}
-	// A longer prefix would give away what was cut from its address.
-	for _, prefix := range [...]*netip.Prefix{&f.SrcPrefix, &f.DstPrefix} {
-		if bits := k.bitsKept(prefix.Addr()); prefix.Bits() > bits {
-			*prefix = netip.PrefixFrom(prefix.Addr(), bits).Masked()
-		}
-	}
-}
-
-// truncateCustom points addresses at truncated copies, since their bytes may be the datagram's own.
-func (e *Enricher) truncateCustom(values []schemas.CustomValue) {
-	for _, column := range e.metadata.CustomAddresses {
-		if column >= len(values) {
-			continue
-		}
-		if addr, ok := netip.AddrFromSlice(values[column].Bytes); ok {
-			start := len(e.truncated)
-			e.truncated, _ = e.metadata.cut(addr.Unmap()).AppendBinary(e.truncated) // it never fails
-			values[column].Bytes = e.truncated[start:]
-		}
-	}
-}
-
-func (k *Knowledge) cut(addr netip.Addr) netip.Addr {
-	if !addr.IsValid() {
-		return addr
-	}
-	return netip.PrefixFrom(addr, k.bitsKept(addr)).Masked().Addr()
-}
-
-func (k *Knowledge) bitsKept(addr netip.Addr) int {
-	bits := k.IPv6Bits
-	if addr.Is4() {
-		bits = k.IPv4Bits
-	}
-	if bits <= 0 {
-		return addr.BitLen()
-	}
-	return min(bits, addr.BitLen())
 }

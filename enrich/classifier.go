@@ -110,7 +110,7 @@ func (c *Classifier) classifyExporter(id schemas.ExporterID, info *schemas.Expor
 	return rejected
 }
 
-func (c *Classifier) classifyInterface(id schemas.ExporterID, info *schemas.ExporterInfo, p port, in *schemas.Interface) (rejected bool) {
+func (c *Classifier) classifyInterface(id schemas.ExporterID, info *schemas.ExporterInfo, p interfaceKey, in *schemas.Interface) (rejected bool) {
 	if c == nil {
 		return false
 	}

@@ -16,9 +16,9 @@ const maxRemembered = 1 << 19
 // changes, and keeps its address for as long as the Knowledge behind it holds;
 // only its custom values may last no longer than until the next After.
 type Enricher struct {
-	source   Source
-	metadata *Knowledge // as of the last Reject or Before
-	vlanMask uint16     // 0 unless some rule tells VLANs apart
+	source    Source
+	knowledge *Knowledge // as of the last Reject or Before
+	vlanMask  uint16     // 0 unless some rule tells VLANs apart
 
 	exporters  map[exporterKey]*exporter
 	remembered int
@@ -41,14 +41,14 @@ func NewEnricher(source Source) *Enricher {
 // Reject takes out the flows whose exporter, or either of whose interfaces, a rule
 // rejects, and calls rejected with each. The others keep their order, and are not changed.
 func (e *Enricher) Reject(flows []schemas.Flow, rejected func(*schemas.Flow)) []schemas.Flow {
-	if e.follow(); e.metadata.Classifier == nil || !e.metadata.Classifier.rejects {
+	if e.follow(); e.knowledge.Classifier == nil || !e.knowledge.Classifier.rejects {
 		return flows
 	}
 	var x *exporter
 	kept := 0
 	for i := range flows {
 		f := &flows[i]
-		if x == nil || !x.current(f, e.metadata) {
+		if x == nil || !x.current(f, e.knowledge) {
 			x = e.exporter(f)
 		}
 		if x.rejected || e.lookup(x, f.InIf, f.SrcVLAN, f.InInterface).rejected || e.lookup(x, f.OutIf, f.DstVLAN, f.OutInterface).rejected {
@@ -63,10 +63,10 @@ func (e *Enricher) Reject(flows []schemas.Flow, rejected func(*schemas.Flow)) []
 	return flows[:kept]
 }
 
-// follow takes the Knowledge of the moment.
+// follow loads the source's current Knowledge.
 func (e *Enricher) follow() {
-	e.metadata, e.vlanMask = e.source.Knowledge(), 0
-	if c := e.metadata.Classifier; c != nil && c.usesVLAN {
+	e.knowledge, e.vlanMask = e.source.Knowledge(), 0
+	if c := e.knowledge.Classifier; c != nil && c.usesVLAN {
 		e.vlanMask = ^uint16(0)
 	}
 	if e.remembered > maxRemembered {
@@ -84,7 +84,7 @@ func (e *Enricher) Before(flows []schemas.Flow) {
 	var x *exporter
 	for i := range flows {
 		f := &flows[i]
-		if x == nil || !x.current(f, e.metadata) {
+		if x == nil || !x.current(f, e.knowledge) {
 			x = e.exporter(f)
 		}
 		f.ExporterInfo = x.info
@@ -92,11 +92,11 @@ func (e *Enricher) Before(flows []schemas.Flow) {
 		f.OutInterface = e.lookup(x, f.OutIf, f.DstVLAN, f.OutInterface).result
 		e.flowAS = append(e.flowAS, f.SrcAS, f.DstAS)
 		f.SrcAS, f.DstAS = 0, 0
-		e.ask(f, i)
+		e.queueAddresses(f, i)
 	}
 }
 
-// exporter returns a flow's, brought up to date.
+// exporter returns a flow's exporter, brought up to date.
 func (e *Enricher) exporter(f *schemas.Flow) *exporter {
 	id := schemas.ExporterID{Site: f.Site, Addr: f.Exporter}
 	key := exporterKey{id, f.Imported}
@@ -110,21 +110,21 @@ func (e *Enricher) exporter(f *schemas.Flow) *exporter {
 		x.seen = f.Time
 		e.source.Seen(id, false)
 	}
-	if !x.current(f, e.metadata) {
-		x.learn(e.metadata, f.ExporterInfo)
+	if !x.current(f, e.knowledge) {
+		x.learn(e.knowledge, f.ExporterInfo)
 	}
 	return x
 }
 
 // unnamed stands for the interface of a flow that has no index.
-var unnamed described
+var unnamed interfaceState
 
 // lookup returns what is known of an interface. The pointer holds until the next call.
-func (e *Enricher) lookup(x *exporter, index uint32, vlan uint16, reported *schemas.Interface) *described {
+func (e *Enricher) lookup(x *exporter, index uint32, vlan uint16, reported *schemas.Interface) *interfaceState {
 	if index == 0 {
 		return &unnamed
 	}
-	p := port(index) | port(vlan&e.vlanMask)<<32
+	p := interfaceKey(index) | interfaceKey(vlan&e.vlanMask)<<32
 	if d := x.slot(p); d.holds(p, reported) {
 		return d
 	}
@@ -138,9 +138,9 @@ func (e *Enricher) lookup(x *exporter, index uint32, vlan uint16, reported *sche
 			e.remembered++
 			x.census = nil
 		}
-		d.port, d.reported = p, reported
+		d.interfaceKey, d.reported = p, reported
 		if x.interfaces[p] = d; len(x.recent) < 2*len(x.interfaces) {
-			x.recent = make([]described, 2*len(x.recent))
+			x.recent = make([]interfaceState, 2*len(x.recent))
 		}
 	}
 	slot := x.slot(p)

@@ -14,11 +14,11 @@ var (
 )
 
 type fixedSource struct {
-	metadata *Knowledge
-	unlisted int
+	knowledge *Knowledge
+	unlisted  int
 }
 
-func (s *fixedSource) Knowledge() *Knowledge { return s.metadata }
+func (s *fixedSource) Knowledge() *Knowledge { return s.knowledge }
 
 func (s *fixedSource) Seen(_ schemas.ExporterID, unlistedInterface bool) {
 	if unlistedInterface {
@@ -49,7 +49,7 @@ func run(e *Enricher, f schemas.Flow, route ...func(*schemas.Flow)) schemas.Flow
 	return flows[0]
 }
 
-func enricherOf(k *Knowledge) *Enricher { return NewEnricher(&fixedSource{metadata: k}) }
+func enricherOf(k *Knowledge) *Enricher { return NewEnricher(&fixedSource{knowledge: k}) }
 
 func TestInventoryOrderDecidesEachValue(t *testing.T) {
 	static := &Inventory{Exporter: schemas.ExporterInfo{Role: "edge"}, Interfaces: map[uint32]schemas.Interface{7: {Description: "static"}}}
@@ -73,7 +73,7 @@ func TestInventoryOrderDecidesEachValue(t *testing.T) {
 }
 
 func TestUnlistedInterfaceKeepsItsFlowAndIsReportedOnce(t *testing.T) {
-	source := &fixedSource{metadata: &Knowledge{Inventories: inventories(&Inventory{})}}
+	source := &fixedSource{knowledge: &Knowledge{Inventories: inventories(&Inventory{})}}
 	e := NewEnricher(source)
 	for range 3 {
 		if f := run(e, schemas.Flow{InIf: 900, Bytes: 5}); f.InIf != 900 || f.Bytes != 5 || f.InInterface != nil {
@@ -93,14 +93,14 @@ func TestInterfaceIsClassifiedOnceUntilItsInventoryChanges(t *testing.T) {
 	named := func(name string) *Knowledge {
 		return &Knowledge{Classifier: classifier, Inventories: inventories(&Inventory{Interfaces: map[uint32]schemas.Interface{1: {Name: name}}})}
 	}
-	source := &fixedSource{metadata: named("old")}
+	source := &fixedSource{knowledge: named("old")}
 	e := NewEnricher(source)
 	first := run(e, schemas.Flow{InIf: 1}).InInterface
-	source.metadata = new(*source.metadata)
+	source.knowledge = new(*source.knowledge)
 	if again := run(e, schemas.Flow{OutIf: 1}).OutInterface; again != first {
 		t.Error("a snapshot with the same inventories made a new interface")
 	}
-	source.metadata = named("new")
+	source.knowledge = named("new")
 	if changed := run(e, schemas.Flow{InIf: 1}).InInterface; changed.Provider != "new" || first.Provider != "old" {
 		t.Errorf("now %+v, and the first became %+v", changed, first)
 	}

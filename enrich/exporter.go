@@ -13,51 +13,53 @@ type exporterKey struct {
 	imported bool
 }
 
-// exporter is an Enricher's memory of one exporter.
+// exporter is what an Enricher has cached of one exporter.
 type exporter struct {
 	id       schemas.ExporterID
 	imported bool
 	seen     schemas.Timestamp // when the Source was last told
 
 	// What the results were made from.
-	metadata    *Knowledge
+	knowledge   *Knowledge
 	inventories []*Inventory
 	reported    *schemas.ExporterInfo
 
 	info       *schemas.ExporterInfo
 	rejected   bool
-	interfaces map[port]described
+	interfaces map[interfaceKey]interfaceState
 
 	// recent repeats some of interfaces, by the index's low bits. It is several
 	// times as fast as the map.
-	recent []described
+	recent []interfaceState
 
 	census *Census // of interfaces; nil after they have changed
 }
 
-// port is an interface's index, and above it a VLAN if some rule tells VLANs apart.
-type port uint64
+// interfaceKey is an interface's index, and above it a VLAN if some rule tells VLANs apart.
+type interfaceKey uint64
 
-func (p port) index() uint32 { return uint32(p) }
-func (p port) vlan() uint16  { return uint16(p >> 32) }
+func (p interfaceKey) index() uint32 { return uint32(p) }
+func (p interfaceKey) vlan() uint16  { return uint16(p >> 32) }
 
-type described struct {
-	port             port
+type interfaceState struct {
+	interfaceKey     interfaceKey
 	reported, result *schemas.Interface
 	rejected         bool
 }
 
 // holds reports whether d serves a flow. One that reports nothing leaves what earlier ones reported.
-func (d *described) holds(p port, reported *schemas.Interface) bool {
-	return d.port == p && (reported == d.reported || reported == nil)
+func (d *interfaceState) holds(p interfaceKey, reported *schemas.Interface) bool {
+	return d.interfaceKey == p && (reported == d.reported || reported == nil)
 }
 
-func (x *exporter) slot(p port) *described { return &x.recent[(p+p>>32*31)&port(len(x.recent)-1)] }
+func (x *exporter) slot(p interfaceKey) *interfaceState {
+	return &x.recent[(p+p>>32*31)&interfaceKey(len(x.recent)-1)]
+}
 
 // current reports whether x is a flow's exporter, and has nothing to learn from it or from k.
 func (x *exporter) current(f *schemas.Flow, k *Knowledge) bool {
 	return f.Exporter == x.id.Addr && f.Site == x.id.Site && f.Imported == x.imported &&
-		x.metadata == k && (f.ExporterInfo == nil || f.ExporterInfo == x.reported)
+		x.knowledge == k && (f.ExporterInfo == nil || f.ExporterInfo == x.reported)
 }
 
 // learn brings x up to date, and forgets its interfaces if they may have changed.
@@ -68,9 +70,9 @@ func (x *exporter) learn(k *Knowledge, reported *schemas.ExporterInfo) {
 		inventories = k.Inventories(x.id)
 	}
 	reported = cmp.Or(reported, x.reported, &schemas.ExporterInfo{})
-	same := x.info != nil && k.Classifier == x.metadata.Classifier &&
+	same := x.info != nil && k.Classifier == x.knowledge.Classifier &&
 		slices.Equal(inventories, x.inventories) && *reported == *x.reported
-	x.metadata, x.inventories, x.reported = k, inventories, reported
+	x.knowledge, x.inventories, x.reported = k, inventories, reported
 	if same {
 		return
 	}
@@ -89,12 +91,12 @@ func (x *exporter) learn(k *Knowledge, reported *schemas.ExporterInfo) {
 		}
 	}
 	x.rejected = k.Classifier.classifyExporter(x.id, info)
-	x.info, x.interfaces, x.recent, x.census = info, map[port]described{}, make([]described, 8), nil
+	x.info, x.interfaces, x.recent, x.census = info, map[interfaceKey]interfaceState{}, make([]interfaceState, 8), nil
 }
 
 // describe merges and classifies what is known of an interface. The result is nil
 // if that is nothing.
-func (x *exporter) describe(p port, reported *schemas.Interface) (d described, listed bool) {
+func (x *exporter) describe(p interfaceKey, reported *schemas.Interface) (d interfaceState, listed bool) {
 	var in schemas.Interface
 	for _, inventory := range x.inventories {
 		from, found := inventory.Interfaces[p.index()]
@@ -111,7 +113,7 @@ func (x *exporter) describe(p port, reported *schemas.Interface) (d described, l
 			Provider:     cmp.Or(in.Provider, from.Provider),
 		}
 	}
-	if d.rejected = x.metadata.Classifier.classifyInterface(x.id, x.info, p, &in); in != (schemas.Interface{}) {
+	if d.rejected = x.knowledge.Classifier.classifyInterface(x.id, x.info, p, &in); in != (schemas.Interface{}) {
 		d.result = new(in)
 	}
 	return d, listed

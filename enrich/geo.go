@@ -66,7 +66,7 @@ func readMMDB(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	size, _ := f.Seek(0, io.SeekEnd) // what has no end has no marker
+	size, _ := f.Seek(0, io.SeekEnd) // a pipe has no size, and so fails the check below
 	tail := make([]byte, min(max(size, 0), mmdbMetadataSize))
 	if n, _ := f.ReadAt(tail, size-int64(len(tail))); !bytes.Contains(tail[:n], []byte(mmdbMarker)) {
 		return nil, fmt.Errorf("%s: %w", path, errNotMMDB)

@@ -89,7 +89,7 @@ func (l *Lookup) find(f *schemas.Flow, k int, node uint32) uint32 {
 
 // applyLookups gives each flow custom values of its own, since the decoder's are shared.
 func (e *Enricher) applyLookups(flows []schemas.Flow) {
-	lookups, width := e.metadata.Lookups, 0
+	lookups, width := e.knowledge.Lookups, 0
 	for _, l := range lookups {
 		width = max(width, l.first+l.width)
 	}

@@ -26,7 +26,7 @@ func indexVRFs(sorted []rankedEntry, entry func(rankedEntry) *NetworkEntry, buil
 	rds := map[string][]schemas.RD{}
 	for _, ranked := range sorted {
 		e := entry(ranked)
-		if name := string(appendLower(nil, e.VRF)); e.RD != 0 && !schemas.IsGlobalVRF(name) && !slices.Contains(rds[name], e.RD.Canonical()) {
+		if name := string(appendFolded(nil, e.VRF)); e.RD != 0 && !schemas.IsGlobalVRF(name) && !slices.Contains(rds[name], e.RD.Canonical()) {
 			rds[name] = append(rds[name], e.RD.Canonical())
 		}
 	}
@@ -37,7 +37,7 @@ func indexVRFs(sorted []rankedEntry, entry func(rankedEntry) *NetworkEntry, buil
 			byRD[rd] = append(byRD[rd], ranked)
 			continue
 		}
-		name := string(appendLower(nil, e.VRF))
+		name := string(appendFolded(nil, e.VRF))
 		byName[name] = append(byName[name], ranked)
 		for _, rd := range rds[name] {
 			byRD[rd] = append(byRD[rd], ranked)
@@ -73,7 +73,7 @@ func (v *vrfNetworks) choose(vrf schemas.VRF, addr netip.Addr, global uint32) ui
 	steps := v.byRD[vrf.RD.Canonical()]
 	if steps == nil { // each router may have an RD of its own for a VRF
 		var name [64]byte
-		steps = v.byName[string(appendLower(name[:0], vrf.Name))]
+		steps = v.byName[string(appendFolded(name[:0], vrf.Name))]
 	}
 	if steps != nil {
 		if own := steps.Find(addr); own != 0 {
@@ -84,15 +84,4 @@ func (v *vrfNetworks) choose(vrf schemas.VRF, addr netip.Addr, global uint32) ui
 		return 0
 	}
 	return global
-}
-
-// appendLower is strings.ToLower for ASCII, with no allocation.
-func appendLower(b []byte, name string) []byte {
-	for _, c := range []byte(name) {
-		if 'A' <= c && c <= 'Z' {
-			c += 'a' - 'A'
-		}
-		b = append(b, c)
-	}
-	return b
 }

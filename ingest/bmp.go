@@ -26,7 +26,7 @@ const (
 	AddPathNever
 )
 
-// BMPCounts is what a BMPParser has met, besides errors.
+// BMPCounts counts the unusual messages that a BMPParser has read without error.
 type BMPCounts struct {
 	Retried     uint64 // messages that parsed only with the opposite ADD-PATH encoding
 	Unsupported uint64 // messages with routes of a family that Weir does not read
@@ -62,12 +62,12 @@ func (p *BMPParser) Name() string { return p.session.Name }
 // OmitsLocalPref reports whether the router is known to leave the local preference out of eBGP routes.
 func (p *BMPParser) OmitsLocalPref() bool { return p.session.AsSent }
 
-// Counts returns what this parser has met. Snapshots do not hold it.
+// Counts returns this parser's counts. Snapshots do not hold them.
 func (p *BMPParser) Counts() BMPCounts { return BMPCounts(p.session.Counts) }
 
 // MarshalBinary returns a snapshot of the session: the router's name and what
 // each Peer Up negotiated.
 func (p *BMPParser) MarshalBinary() ([]byte, error) { return p.session.MarshalBinary() }
 
-// UnmarshalBinary takes up the session of a snapshot.
+// UnmarshalBinary restores the session from a snapshot.
 func (p *BMPParser) UnmarshalBinary(b []byte) error { return p.session.UnmarshalBinary(b) }

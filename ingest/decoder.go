@@ -14,8 +14,8 @@ type DecoderConfig struct {
 	Exporters []ExporterOptions
 	Custom    []schemas.CustomColumn
 
-	// OnProblem is called, from within Decode, for all that yields no flow
-	// although it should have. It may be nil.
+	// OnProblem is called, from within Decode, for any input that should have
+	// given a flow and did not. It may be nil.
 	OnProblem func(Problem)
 
 	// OnNAT is called, from within Decode, for each NAT event, which is valid only
@@ -86,7 +86,7 @@ const (
 	ReasonHeldExpired   = flow.ReasonHeldExpired   // a data set's template did not come in time
 	ReasonHeldEvicted   = flow.ReasonHeldEvicted   // the largest holder's data set made room
 	ReasonMemoryLimit   = flow.ReasonMemoryLimit   // an exporter's templates or tables made room
-	ReasonImplausible   = flow.ReasonImplausible   // a record that no link could carry was set aside
+	ReasonImplausible   = flow.ReasonImplausible   // a record that no link could carry was dropped
 )
 
 // ExporterStats is what a Decoder has seen of one exporter. Counts start with
@@ -107,9 +107,9 @@ type ExporterStats struct {
 	Missed         uint64        // sequence numbers that never arrived
 	ClockSkew      time.Duration // the exporter's clock less the collector's
 	AwaitingRate   int           // data sets that wait for a sampling rate now
-	Implausible    uint64        // records that were set aside
+	Implausible    uint64        // records that were dropped for their implausible counts
 	DroppedSamples uint64        // by an sFlow agent; the next sample's rate makes up for them
-	Imported       bool          // only imports have brought it
+	Imported       bool          // it has been seen only in imports
 }
 
 // Decoder turns NetFlow v5 and v9, IPFIX and sFlow v5 datagrams into flows.

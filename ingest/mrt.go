@@ -27,16 +27,16 @@ func ReadMRT(r io.Reader, session uint64, at schemas.Timestamp, emit func(*schem
 		return err
 	}
 	var sequence uint64
-	var yield mrt.Yield
+	var check mrt.RouteCheck
 	err = mrt.Batches(in, func(t schemas.Timestamp, batch []byte) error {
-		yield.Add(batch)
+		check.Add(batch)
 		record := &schemas.BMPRecord{
 			Time: cmp.Or(at, t), Kind: schemas.BMPTable, Session: session, Sequence: sequence, Payload: batch,
 		}
 		sequence++
 		return emit(record)
 	})
-	return cmp.Or(err, yield.Err())
+	return cmp.Or(err, check.Err())
 }
 
 // ParseMRT emits the updates in the payload of a BMPTable record, and says of

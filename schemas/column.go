@@ -35,9 +35,9 @@ type Column struct {
 	Values []string // the names of a KindEnum, indexed by their stored numbers
 	Rollup bool     // the rollups are grouped by it
 
-	required bool // it cannot be turned off
-	yields   bool // a custom column of the same name replaces it
-	field    func(*Flow) any
+	required    bool // it cannot be turned off
+	replaceable bool // a custom column of the same name replaces it
+	field       func(*Flow) any
 }
 
 // Field returns a pointer to the column's value in f, to be read only. For a
@@ -71,7 +71,7 @@ func FlowColumns(custom []CustomColumn, disabled []string) (Columns, error) {
 	all := slices.Clone(builtIn)
 	for i, c := range custom {
 		lookup := c.Kind == CustomLookup
-		all = slices.DeleteFunc(all, func(b Column) bool { return b.yields && b.Name == c.Name && !lookup })
+		all = slices.DeleteFunc(all, func(b Column) bool { return b.replaceable && b.Name == c.Name && !lookup })
 		switch {
 		case !customNamePattern.MatchString(c.Name):
 			return nil, fmt.Errorf("custom column %q: a name is lower-case letters, digits and underscores, and starts with a letter", c.Name)
@@ -98,47 +98,19 @@ func FlowColumns(custom []CustomColumn, disabled []string) (Columns, error) {
 	return slices.DeleteFunc(all, func(c Column) bool { return off[c.Name] }), nil
 }
 
-// column describes the custom column whose values are at Flow.Custom[i].
-func (c CustomColumn) column(i int) (Column, error) {
-	column := Column{
-		Name:  c.Name,
-		Group: "custom",
-		Doc:   fmt.Sprintf("Field %d of enterprise %d.", c.Field, c.Enterprise),
-		field: func(f *Flow) any {
-			if i < len(f.Custom) {
-				return &f.Custom[i]
-			}
-			return &noCustomValue
-		},
-	}
-	switch c.Kind {
-	case CustomNumber:
-		column.Kind, column.Type = KindNumber, "UInt64"
-	case CustomText:
-		column.Kind, column.Type = KindText, "String"
-	case CustomAddress:
-		column.Kind, column.Type = KindAddress, "IPv6"
-	case CustomLookup:
-		column.Kind, column.Type, column.Rollup, column.Doc = KindText, "LowCardinality(String)", c.Rollup, "From a lookup table."
-	default:
-		return column, fmt.Errorf("custom column %q: kind %q is not number, text or address", c.Name, c.Kind)
-	}
-	return column, nil
-}
-
 // trait is what a declaration says of a column beyond its field's Go type.
 type trait uint8
 
 const (
-	rolledUp  trait = 1 << iota
-	required        // see Column.required
-	yields          // see Column.yields; for a name that a release left free for custom columns
-	fewValues       // an address column that ClickHouse should keep as a dictionary
+	rolledUp    trait = 1 << iota
+	required          // see Column.required
+	replaceable       // see Column.replaceable; for a name that a user may have given a custom column in an earlier release
+	fewValues         // an address column that ClickHouse should keep as a dictionary
 )
 
 // declare makes a column whose kind and type follow from its field's Go type.
 func declare(name string, traits trait, field func(*Flow) any, doc string) Column {
-	c := Column{Name: name, Doc: doc, Rollup: traits&rolledUp != 0, required: traits&required != 0, yields: traits&yields != 0, field: field}
+	c := Column{Name: name, Doc: doc, Rollup: traits&rolledUp != 0, required: traits&required != 0, replaceable: traits&replaceable != 0, field: field}
 	switch v := field(&Flow{}).(type) {
 	case *uint8:
 		c.Kind, c.Type = KindNumber, "UInt8"
@@ -186,15 +158,3 @@ func group(name string, columns ...Column) Columns {
 	}
 	return columns
 }
-
-// enum is an enumeration that a flow's column holds.
-type enum interface {
-	fmt.Stringer
-	names() []string
-}
-
-func (FlowType) names() []string       { return flowTypeNames }
-func (Direction) names() []string      { return directionNames }
-func (Fragment) names() []string       { return fragmentNames }
-func (SamplingSource) names() []string { return samplingSourceNames }
-func (RouteSource) names() []string    { return routeSourceNames }

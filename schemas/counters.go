@@ -7,14 +7,7 @@ import (
 	"net/netip"
 )
 
-// The tables of interface counters and of exporters' health.
-const (
-	TableInterfaceCounters = "interface_counters" // what each interface counted in each five minutes
-	TableCounterReadings   = "counter_readings"   // each interface's last reading, from which the next owner of a partition goes on
-	TableExporterHealth    = "exporter_health"    // what came from each exporter in each five minutes
-)
-
-// CounterSource is the way by which counters came.
+// CounterSource is the protocol that counters were read by.
 type CounterSource uint8
 
 // The sources, the least preferred first. Their numbers are stored.
@@ -122,25 +115,4 @@ func cutShortText(b []byte) (text string, rest []byte, whole bool) {
 	}
 	end := 1 + int(b[0])
 	return string(b[1:end]), b[end:], true
-}
-
-// Receipt is what one datagram adds to its exporter's health. The counts are since that exporter's last Receipt.
-type Receipt struct {
-	Time     Timestamp
-	Exporter ExporterID
-	Type     FlowType
-	Imported bool
-	Held     bool // some of its data waits for a template or a rate
-
-	Flows          uint64
-	Missed         int64  // sequence numbers; a late datagram takes its own back
-	DroppedSamples uint64 // by an sFlow agent
-	Dropped        uint64 // datagrams, sets and records that the decoder gave up on
-
-	// A rate limit fills these in, after the decoder.
-	Resampled uint64 // those of Flows that it left out
-	Threshold uint64 // the most bytes that it let one smaller flow stand for
-
-	SamplingRate   uint32 // of the latest flow
-	SamplingSource SamplingSource
 }

@@ -1,3 +1,3 @@
-// Package schemas declares every shape that crosses a boundary in Weir: the
+// Package schemas declares the types that cross package boundaries in Weir: the
 // flow record, route updates, Kafka records and ClickHouse tables.
 package schemas

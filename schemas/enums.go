@@ -1,5 +1,7 @@
 package schemas
 
+import "fmt"
+
 // The numbers of these enumerations are stored, in ClickHouse and in
 // checkpoints. Add new values at the end.
 
@@ -123,3 +125,19 @@ func (s RouteSource) String() string    { return enumName(routeSourceNames, s) }
 func (a Action) String() string         { return enumName(actionNames, a) }
 func (k RIBKind) String() string        { return enumName(ribKindNames, k) }
 func (f Family) String() string         { return enumName(familyNames, f) }
+
+// enum is an enumeration that a flow's column holds.
+type enum interface {
+	fmt.Stringer
+	names() []string
+}
+
+func (FlowType) names() []string { return flowTypeNames }
+
+func (Direction) names() []string { return directionNames }
+
+func (Fragment) names() []string { return fragmentNames }
+
+func (SamplingSource) names() []string { return samplingSourceNames }
+
+func (RouteSource) names() []string { return routeSourceNames }

@@ -1,9 +1,6 @@
 package schemas
 
-import (
-	"net/netip"
-	"strings"
-)
+import "net/netip"
 
 // Flow is one row of the flows table. A decoder fills in what the exporter
 // said, and enrichment adds the rest. A zero field is unknown.
@@ -93,28 +90,6 @@ type Flow struct {
 	KafkaOffset    int64
 }
 
-var globalVRFNames = [...]string{"default", "global", "Base", "master", "_public_", "inet.0", "inet6.0"}
-
-// GlobalVRFNames returns what vendors call the global routing table.
-func GlobalVRFNames() []string {
-	names := globalVRFNames
-	return names[:]
-}
-
-// IsGlobalVRF reports whether a VRF's name is empty, or is what a vendor calls
-// the global routing table.
-func IsGlobalVRF(name string) bool {
-	if name == "" {
-		return true
-	}
-	for _, global := range &globalVRFNames {
-		if len(name) == len(global) && strings.EqualFold(name, global) {
-			return true
-		}
-	}
-	return false
-}
-
 // ExporterID names an exporter. Two sites may use the same address.
 type ExporterID struct {
 	Site string
@@ -145,31 +120,4 @@ type Place struct {
 // Network is the operator's own description of a prefix.
 type Network struct {
 	Name, Role, Site, Tenant string
-}
-
-// CustomColumn maps a NetFlow or IPFIX field, or a lookup table's value, to a column of its own.
-type CustomColumn struct {
-	Name       string
-	Enterprise uint32 // 0 for IANA and NetFlow v9 fields
-	Field      uint16
-	Kind       CustomKind
-	Rollup     bool // the rollups are grouped by it; only for CustomLookup
-}
-
-// CustomKind says how a custom column's field is read and stored.
-type CustomKind string
-
-// The kinds of custom column.
-const (
-	CustomNumber  CustomKind = "number"  // an unsigned integer of 1 to 8 bytes
-	CustomText    CustomKind = "text"    // a string, without trailing zero bytes
-	CustomAddress CustomKind = "address" // 4 or 16 bytes
-	CustomLookup  CustomKind = "lookup"  // text from a lookup table, and from no field
-)
-
-// CustomValue is a custom column's value: Number for CustomNumber, and the
-// field's bytes for the other kinds.
-type CustomValue struct {
-	Number uint64
-	Bytes  []byte
 }

@@ -120,7 +120,7 @@ func (o object) end(start int) []byte {
 
 func (o object) number(name string, v uint64) object { return appendUint(o.key(name), v) }
 
-// appendUint is strconv's, with a short way for the small numbers that most are.
+// appendUint is strconv's, with a fast path for small numbers.
 func appendUint(b []byte, v uint64) []byte {
 	digit := func(v uint64) byte { return '0' + byte(v%10) }
 	switch {
@@ -146,11 +146,11 @@ func (o object) text(name, v string) object {
 	if plain(v) {
 		return append(append(append(o, '"'), v...), '"')
 	}
-	if !strings.ContainsFunc(v, steers) {
+	if !strings.ContainsFunc(v, isTerminalControl) {
 		return json.AppendEscape(o, v, 0)
 	}
 	for _, r := range string(json.AppendEscape(nil, v, 0)) {
-		if steers(r) {
+		if isTerminalControl(r) {
 			o = fmt.Appendf(o, `\u%04x`, r)
 		} else {
 			o = utf8.AppendRune(o, r)
@@ -169,8 +169,9 @@ func plain(s string) bool {
 	return true
 }
 
-// steers reports whether JSON's own escapes leave r as it is, though a terminal would act on it.
-func steers(r rune) bool {
+// isTerminalControl reports whether r is a control character that JSON does not
+// escape, and that a terminal would act on.
+func isTerminalControl(r rune) bool {
 	return r >= unicode.MaxASCII && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
 }
 

@@ -1,8 +1,6 @@
 package schemas
 
-import (
-	"strings"
-)
+import "strings"
 
 // RouterSource says where a router's routes come from, which decides the flows
 // that they serve and how long they last.

@@ -27,7 +27,7 @@ const (
 const day = 24 * time.Hour
 
 // tables declares each table. The DDL, the sums for the rollups, repairs,
-// replay and the query engine all derive from it. Rollups stand finest first, and
+// replay and the query engine all derive from it. Rollups are listed finest first, and
 // a bucket is a whole number of minutes that divides an hour.
 var tables = []Table{
 	{Name: TableFlows, Partition: time.Hour, Retention: 15 * day},
@@ -52,3 +52,10 @@ func Tables() []Table { return slices.Clone(tables) }
 func Rollups() []Table {
 	return slices.DeleteFunc(Tables(), func(t Table) bool { return t.Bucket == 0 })
 }
+
+// The tables of interface counters and of exporters' health.
+const (
+	TableInterfaceCounters = "interface_counters" // what each interface counted in each five minutes
+	TableCounterReadings   = "counter_readings"   // each interface's last reading, which the next owner of a partition starts from
+	TableExporterHealth    = "exporter_health"    // what came from each exporter in each five minutes
+)

@@ -1,8 +1,6 @@
 package schemas
 
-import (
-	"strings"
-)
+import "strings"
 
 // Weir's own Kafka topics.
 const (

@@ -3,6 +3,7 @@ package schemas
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 )
@@ -42,3 +43,12 @@ type LargeCommunity struct {
 }
 
 func (c LargeCommunity) String() string { return fmt.Sprintf("%d:%d:%d", c.Global, c.Local1, c.Local2) }
+
+// Canonical gives one value for distinguishers that are written alike: type 2
+// with a small AS number becomes type 0.
+func (rd RD) Canonical() RD {
+	if as := uint32(rd >> 16); rd>>48 == 2 && as <= math.MaxUint16 {
+		return RD(as)<<32 | rd&math.MaxUint16
+	}
+	return rd
+}

@@ -1,6 +1,6 @@
 package schemas
 
-import "math"
+import "strings"
 
 // VRF is what a flow says of the routing table that one of its addresses is in.
 type VRF struct {
@@ -49,11 +49,24 @@ func (v VRF) or(other VRF) VRF {
 	return v
 }
 
-// Canonical gives one value for distinguishers that are written alike: type 2
-// with a small AS number becomes type 0.
-func (rd RD) Canonical() RD {
-	if as := uint32(rd >> 16); rd>>48 == 2 && as <= math.MaxUint16 {
-		return RD(as)<<32 | rd&math.MaxUint16
+var globalVRFNames = [...]string{"default", "global", "Base", "master", "_public_", "inet.0", "inet6.0"}
+
+// GlobalVRFNames returns what vendors call the global routing table.
+func GlobalVRFNames() []string {
+	names := globalVRFNames
+	return names[:]
+}
+
+// IsGlobalVRF reports whether a VRF's name is empty, or is what a vendor calls
+// the global routing table.
+func IsGlobalVRF(name string) bool {
+	if name == "" {
+		return true
 	}
-	return rd
+	for _, global := range &globalVRFNames {
+		if len(name) == len(global) && strings.EqualFold(name, global) {
+			return true
+		}
+	}
+	return false
 }

@@ -162,23 +162,23 @@ func (rd *Reader) copyResults(st *state, flows []schemas.Flow, attrs []schemas.A
 		}
 		if f.DstAddr.IsValid() {
 			l := &b.Lookups[next]
-			ancient := f.Imported && !rd.AnyAge && st.dropLiveRoute(l)
+			predates := f.Imported && !rd.AnyAge && st.dropLiveRoute(l)
 			if l.Hit.View != nil {
-				f.DstPrefix = b.Prefix(next)
+				f.DstPrefix = b.PrefixOf(next, l.Hit.Bits)
 				setDestination(f, l, &attrs[2*i])
 			}
-			old = st.tooOld(l) && !ancient
+			old = st.tooOld(l) && !predates
 			next++
 		}
 		if f.SrcAddr.IsValid() {
 			l := &b.Lookups[next]
-			ancient := f.Imported && !rd.AnyAge && st.dropLiveRoute(l)
+			predates := f.Imported && !rd.AnyAge && st.dropLiveRoute(l)
 			if v := l.Hit.View; v != nil {
-				f.SrcPrefix, f.SrcAS = b.Prefix(next), either(v.OriginAS(l.Hit.Route), f.SrcAS)
+				f.SrcPrefix, f.SrcAS = b.PrefixOf(next, l.Hit.Bits), either(v.OriginAS(l.Hit.Route), f.SrcAS)
 				f.SrcAttributes = &attrs[2*i+1]
 				v.Unpack(l.Hit.Route, f.SrcAttributes)
 			}
-			old = old || st.tooOld(l) && !ancient
+			old = old || st.tooOld(l) && !predates
 			next++
 		}
 		if old {

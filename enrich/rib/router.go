@@ -60,7 +60,7 @@ func (w *Router) Closed(t schemas.Timestamp, grace time.Duration) {
 	w.publish()
 }
 
-// Resumed takes back Closed, for a session that turns out to be alive. Routes
+// Resumed undoes Closed, for a session that turns out to be alive. Routes
 // do not come back if Apply or Release has passed the grace time since.
 func (w *Router) Resumed() {
 	w.shard.Resumed()

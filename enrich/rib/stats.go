@@ -1,8 +1,6 @@
 package rib
 
-import (
-	"github.com/weirflow/weir/schemas"
-)
+import "github.com/weirflow/weir/schemas"
 
 // Stats describes a RIB.
 type Stats struct {

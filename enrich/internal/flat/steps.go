@@ -34,10 +34,10 @@ type step struct {
 	value uint32
 }
 
-// stairs are steps in order. The first starts at zero, and neighbours differ in value.
-type stairs []step
+// stepList is steps in order. The first starts at zero, and neighbours differ in value.
+type stepList []step
 
-func (s stairs) add(start point, value uint32) stairs {
+func (s stepList) add(start point, value uint32) stepList {
 	if len(s) > 0 && s[len(s)-1].start == start {
 		s = s[:len(s)-1]
 	}
@@ -48,7 +48,7 @@ func (s stairs) add(start point, value uint32) stairs {
 }
 
 // Steps gives every address a value below 1<<31. Zero stands for none.
-type Steps struct{ v4, v6 stairs }
+type Steps struct{ v4, v6 stepList }
 
 // Find returns one address's value. An Index is faster for many.
 func (s *Steps) Find(addr netip.Addr) uint32 {
@@ -67,8 +67,8 @@ type Builder struct{ v4, v6 sweep }
 
 // sweep passes over one family's addresses.
 type sweep struct {
-	stairs stairs
-	open   []span // the prefixes that cover the last one added, widest first
+	stepList stepList
+	open     []span // the prefixes that cover the last one added, widest first
 }
 
 type span struct {
@@ -81,7 +81,7 @@ type span struct {
 func (b *Builder) Add(prefix netip.Prefix, value uint32) {
 	s, start := b.reach(prefix)
 	last := point{start.hi | ^uint64(0)>>prefix.Bits(), start.lo | ^uint64(0)>>max(prefix.Bits()-64, 0)}
-	s.stairs = s.stairs.add(start, value)
+	s.stepList = s.stepList.add(start, value)
 	s.open = append(s.open, span{last, value})
 }
 
@@ -109,14 +109,14 @@ func (s *sweep) value() uint32 {
 }
 
 func (s *sweep) closeBefore(p point) {
-	if s.stairs == nil {
-		s.stairs = stairs{{}}
+	if s.stepList == nil {
+		s.stepList = stepList{{}}
 	}
 	for len(s.open) > 0 && s.open[len(s.open)-1].last.below(p) == 1 {
 		last := s.open[len(s.open)-1].last
 		s.open = s.open[:len(s.open)-1]
 		lo, carry := bits.Add64(last.lo, 1, 0)
-		s.stairs = s.stairs.add(point{last.hi + carry, lo}, s.value())
+		s.stepList = s.stepList.add(point{last.hi + carry, lo}, s.value())
 	}
 }
 
@@ -125,7 +125,7 @@ func (b *Builder) Steps() Steps {
 	end := point{^uint64(0), ^uint64(0)}
 	b.v4.closeBefore(end)
 	b.v6.closeBefore(end)
-	return Steps{b.v4.stairs, b.v6.stairs}
+	return Steps{b.v4.stepList, b.v6.stepList}
 }
 
 // Combine gives each address a function of its values in a and b.
@@ -133,8 +133,8 @@ func Combine(a, b Steps, f func(a, b uint32) uint32) Steps {
 	return Steps{combine(a.v4, b.v4, f), combine(a.v6, b.v6, f)}
 }
 
-func combine(a, b stairs, f func(a, b uint32) uint32) stairs {
-	out := make(stairs, 0, max(len(a), len(b)))
+func combine(a, b stepList, f func(a, b uint32) uint32) stepList {
+	out := make(stepList, 0, max(len(a), len(b)))
 	var x, y uint32
 	for len(a) > 0 || len(b) > 0 {
 		var at point

@@ -23,10 +23,10 @@ type tree6 struct {
 	// key above them is the first of its child. Nodes are padded with the highest key.
 	levels [][]node
 	counts []uint32 // of real keys, by level
-	steps  stairs
+	steps  stepList
 }
 
-func newTree6(steps stairs) tree6 {
+func newTree6(steps stepList) tree6 {
 	t := tree6{steps: hugepage.Make[step](len(steps), len(steps))}
 	copy(t.steps, steps)
 	for stride := 1; stride < len(steps); stride *= fanout {

@@ -49,8 +49,8 @@ var rules = [256]rule{
 	attrSet:                                    {name: "ATTR_SET", flags: optionalTransitive},
 }
 
-// check returns an attribute's fault. Of a route that the router has installed,
-// only a value that Weir needs and cannot read is one.
+// check returns an attribute's fault. For a route that the router has installed,
+// the only fault is a value that Weir needs and cannot read.
 func check(kind bgp.BGPAttrType, flags bgp.BGPAttrFlag, value []byte, installed bool) error {
 	r := &rules[kind]
 	if r.name == "" || installed && !r.kept {

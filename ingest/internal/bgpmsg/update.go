@@ -2,7 +2,7 @@
 //
 // It walks the framing itself and has gobgp decode AS paths and prefixes.
 // Handing gobgp a whole message would lose its routes to a family that Weir has
-// no use for, or to a router's liberties with the routes that it reports.
+// no use for, or to a router that does not follow the RFCs in what it reports.
 package bgpmsg
 
 import (

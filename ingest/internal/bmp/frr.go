@@ -9,7 +9,7 @@ import (
 // writesAsSent reports whether a sysDescr is that of an FRR which encodes BMP with
 // its code for sending UPDATEs. That puts the router's own AS before the path of
 // each eBGP route, and leaves its local preference out. The path alone cannot tell,
-// since an import policy may really prepend that AS. FRR mended the path during version 10.
+// since an import policy may really prepend that AS. FRR fixed the path during version 10.
 func writesAsSent(description string) bool {
 	var major int
 	_, err := fmt.Sscanf(description, "FRRouting %d", &major)

@@ -37,7 +37,7 @@ const (
 	maxText       = 255
 )
 
-// Counts is what a parser has met, besides errors.
+// Counts counts the unusual messages that a parser has read without error.
 type Counts struct {
 	Retried     uint64 // messages that parsed only with the opposite ADD-PATH encoding
 	Unsupported uint64 // messages with routes of a family that Weir does not read
@@ -99,12 +99,12 @@ func (p *Parser) Parse(t schemas.Timestamp, msg []byte, emit func(*schemas.Route
 		p.out.Action = schemas.PeerDown
 		emit(&p.out)
 	}
-	p.Fault = about(peer, p.Fault)
-	return about(peer, err)
+	p.Fault = withPeerName(peer, p.Fault)
+	return withPeerName(peer, err)
 }
 
-// about adds a peer's name to an error, if there is one.
-func about(peer schemas.Peer, err error) error {
+// withPeerName adds a peer's name to an error, if there is one.
+func withPeerName(peer schemas.Peer, err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -249,7 +249,7 @@ func unwrapV4(b []byte) (update []byte, stated *bgpmsg.Open, err error) {
 	return update, stated, nil
 }
 
-// findText returns the first information TLV of a type, made fit to show.
+// findText returns the first information TLV of a type, without unprintable characters.
 func findText(b []byte, want uint16) (string, bool) {
 	for len(b) >= 4 {
 		end := 4 + int(binary.BigEndian.Uint16(b[2:]))

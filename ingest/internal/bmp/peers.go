@@ -133,7 +133,7 @@ func (p *Parser) MarshalBinary() ([]byte, error) {
 	return json.Marshal(s)
 }
 
-// UnmarshalBinary takes up a session where MarshalBinary left it.
+// UnmarshalBinary restores a session from the result of MarshalBinary.
 func (p *Parser) UnmarshalBinary(b []byte) error {
 	var s snapshot
 	if err := json.Unmarshal(b, &s); err != nil {

@@ -16,7 +16,7 @@ const maxExporters = 1 << 16 // that are remembered
 var usualPorts = []uint16{2055, 4739, 6343, 9995, 9996}
 
 // datagram passes on what looks like flows. A damaged datagram is passed on too,
-// for the decoder to report, if it has a usual port or follows a sound one.
+// for the decoder to report, if it has a usual port or follows a valid one.
 func (r *Reader) datagram(source, destination netip.AddrPort, payload []byte) {
 	ends := [2]netip.AddrPort{source, destination}
 	switch {

@@ -73,7 +73,7 @@ func (r *recordReader) finishCounters(dst []schemas.Flow, w window) []schemas.Fl
 	}
 	if c[2]|c[3] != 0 {
 		if dst = r.appendReverse(dst, w, c[2], c[3]); len(dst) == first+1 {
-			owner.stats.Flows-- // the record is set aside as a whole
+			owner.stats.Flows-- // the record is dropped as a whole
 			return dst[:first]
 		}
 	}

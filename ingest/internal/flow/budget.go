@@ -10,8 +10,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// What each piece of state costs, in bytes. Evictions decide which rows a log
-// yields, so these are constants, not measurements; a test holds them above the truth.
+// What each piece of state costs, in bytes. Evictions decide which flows are decoded,
+// and that must be the same on every worker, so these are constants and not
+// measurements. A test checks that the real sizes are smaller.
 const (
 	exporterBytes = 2048
 	templateBytes = 1408
@@ -30,7 +31,7 @@ const (
 // budgets divides a Decoder's memory. The parts do not borrow from each other,
 // so that a flood of one kind cannot displace another.
 type budgets struct {
-	tables     int // what exporters have taught
+	tables     int // exporters' templates, options and totals
 	attributes int // the cache of sFlow's gateway records
 	streams    int // how many sequences are followed
 }
@@ -44,25 +45,25 @@ func (l *Limits) divide() budgets {
 // notes add up to more than the budget.
 func (s *state) charge(bytes int) { s.charged += uint64(bytes) }
 
-// standing is how an exporter ranks when memory is short, lowest first.
-type standing uint8
+// priority is how an exporter ranks when memory is short, lowest first.
+type priority uint8
 
 const (
-	unproven standing = iota // it has never given a flow or an event
+	unproductive priority = iota // it has never given a flow or an event
 	silent
 	newcomer
 	established
-	numStandings
+	numPriorities
 )
 
-// reservedEighths is how much of the budget each standing keeps against those
+// reservedEighths is how much of the budget each priority keeps against those
 // above it, so that a new exporter can always get in.
-var reservedEighths = [numStandings]int{unproven: 1, newcomer: 2}
+var reservedEighths = [numPriorities]int{unproductive: 1, newcomer: 2}
 
-func (e *exporter) standing(now schemas.Timestamp) standing {
+func (e *exporter) priority(now schemas.Timestamp) priority {
 	switch {
-	case !e.proven:
-		return unproven
+	case !e.productive:
+		return unproductive
 	case now.Sub(e.seen) > idleTime:
 		return silent
 	case now.Sub(e.firstSeen) < newcomerTime:
@@ -72,14 +73,14 @@ func (e *exporter) standing(now schemas.Timestamp) standing {
 }
 
 // enforceBudget measures the tables, and brings them down to 7/8 of the budget.
-// Within a standing the largest exporters shrink first, and then the newest go.
+// Within a priority the largest exporters shrink first, and then the newest go.
 func (d *Decoder) enforceBudget(now schemas.Timestamp) {
-	var groups [numStandings][]*exporter
-	var held [numStandings]int
+	var groups [numPriorities][]*exporter
+	var held [numPriorities]int
 	sizes, total := make(map[*exporter]int, len(d.exporters)), 0
 	for _, e := range d.exporters {
 		e.templates, e.updates, e.totals.flows = compact(e.templates), compact(e.updates), compact(e.totals.flows)
-		s, size := e.standing(now), e.size()
+		s, size := e.priority(now), e.size()
 		groups[s], held[s], sizes[e], total = append(groups[s], e), held[s]+size, size, total+size
 	}
 	eighth := d.budgets.tables / 8
@@ -89,7 +90,7 @@ func (d *Decoder) enforceBudget(now schemas.Timestamp) {
 			continue
 		}
 		goal := total - min(excess, spare)
-		if standing(s) == unproven {
+		if priority(s) == unproductive {
 			goal = total - spare // at no cost in flows, and a flood then needs far fewer of these passes
 		}
 		shrink := func(e *exporter, level int) {

@@ -76,25 +76,3 @@ const (
 	ReasonMemoryLimit   = "memory_limit"
 	ReasonImplausible   = "implausible"
 )
-
-// Stats is what has been seen of one exporter.
-type Stats struct {
-	Site           string
-	Addr           netip.Addr
-	Name           string
-	Type           schemas.FlowType
-	LastSeen       schemas.Timestamp
-	Datagrams      uint64
-	Flows          uint64
-	Malformed      uint64
-	Held           int
-	Templates      int
-	SamplingRate   uint32
-	SamplingSource schemas.SamplingSource
-	Missed         uint64
-	ClockSkew      time.Duration
-	AwaitingRate   int
-	Implausible    uint64
-	DroppedSamples uint64
-	Imported       bool
-}

@@ -47,24 +47,3 @@ func (d *Decoder) poll(g *schemas.Datagram) {
 	}
 	d.config.OnCounters(&d.counters)
 }
-
-func (e *exporter) id() schemas.ExporterID { return schemas.ExporterID{Site: e.site, Addr: e.addr} }
-
-// receipted is an exporter's totals as of its last receipt, and its problems since.
-type receipted struct {
-	flows, droppedSamples, problems uint64
-	missed                          int64
-}
-
-// reportReceipt says what has become of an exporter's data since its last datagram.
-func (d *Decoder) reportReceipt(e *exporter, now schemas.Timestamp) {
-	last, r := e.receipted, &d.receipt
-	e.receipted = receipted{flows: e.stats.Flows, droppedSamples: e.stats.DroppedSamples, missed: e.sequences.missed}
-	*r = schemas.Receipt{
-		Time: now, Exporter: e.id(), Type: e.stats.Type, Imported: e.imported, Held: e.via.heldBytes > 0,
-		Flows: e.stats.Flows - last.flows, Missed: e.sequences.missed - last.missed,
-		DroppedSamples: e.stats.DroppedSamples - last.droppedSamples, Dropped: last.problems,
-		SamplingRate: e.stats.SamplingRate, SamplingSource: e.stats.SamplingSource,
-	}
-	d.config.OnReceipt(r)
-}

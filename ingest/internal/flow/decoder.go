@@ -5,7 +5,6 @@ import (
 	linked "container/list"
 	"encoding/binary"
 	"fmt"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -42,7 +41,7 @@ type Decoder struct {
 	agentUptime uint32 // of the current sFlow datagram
 	counters    schemas.CounterReport
 	receipt     schemas.Receipt
-	heard       *exporter // the current datagram's, if it has one
+	current     *exporter // the owner of the current datagram, if it has one
 }
 
 // state is all that later flows depend on, and so what a snapshot holds.
@@ -102,41 +101,6 @@ func (d *Decoder) SetMemory(bytes int) {
 	d.attributes.limit = d.budgets.attributes
 }
 
-// Sniff tells a datagram's protocol by its version field. It returns 0 if that
-// is none of them.
-func Sniff(b []byte) schemas.FlowType {
-	if len(b) < 4 {
-		return 0
-	}
-	switch be.Uint16(b) {
-	case 5:
-		return schemas.NetFlow5
-	case 9:
-		return schemas.NetFlow9
-	case 10:
-		return schemas.IPFIX
-	}
-	if be.Uint32(b) == 5 {
-		return schemas.SFlow5
-	}
-	return 0
-}
-
-// Unsupported names the protocol of a datagram that has the version number of
-// one that is not read. It returns "" for any other.
-func Unsupported(b []byte) string {
-	if len(b) < 8 {
-		return ""
-	}
-	if version, agentType := be.Uint32(b), be.Uint32(b[4:]); version >= 2 && version <= 4 && (agentType == 1 || agentType == 2) {
-		return fmt.Sprintf("sFlow version %d", version)
-	}
-	if version := be.Uint16(b); version == 1 || version >= 6 && version <= 8 {
-		return fmt.Sprintf("NetFlow version %d", version)
-	}
-	return ""
-}
-
 // Decode appends the flows of a datagram, and of held data that it unlocks.
 func (d *Decoder) Decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow {
 	d.resetScratch(dst)
@@ -150,7 +114,7 @@ func (d *Decoder) Decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow
 	if d.held.bytes > 0 {
 		d.expire(g.Time)
 	}
-	d.heard = nil
+	d.current = nil
 	dst = d.decode(dst, g)
 	if len(d.held.ready) > 0 {
 		dst = d.release(dst, maxReleased)
@@ -158,8 +122,8 @@ func (d *Decoder) Decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow
 	if d.held.bytes > d.limits.HeldBytes {
 		dst = d.evict(dst)
 	}
-	if d.heard != nil && d.config.OnReceipt != nil {
-		d.reportReceipt(d.heard, g.Time)
+	if d.current != nil && d.config.OnReceipt != nil {
+		d.reportReceipt(d.current, g.Time)
 	}
 	if d.charged > uint64(d.budgets.tables) {
 		d.enforceBudget(g.Time)
@@ -173,7 +137,7 @@ func (d *Decoder) resetScratch(dst []schemas.Flow) {
 	}
 }
 
-// unreadable takes a datagram of no known protocol. A stray packet must not
+// unreadable handles a datagram of no known protocol. A stray packet must not
 // take up an exporter's place.
 func (d *Decoder) unreadable(key exporterKey, g *schemas.Datagram) {
 	e, b := d.exporters[key], g.Payload
@@ -221,7 +185,7 @@ func (d *Decoder) decode(dst []schemas.Flow, g *schemas.Datagram) []schemas.Flow
 		dst, err = d.sflow(dst, m, b)
 	}
 	m.owner.count(m)
-	d.heard = m.owner
+	d.current = m.owner
 	if err != nil {
 		d.malformed(m, err)
 	}
@@ -234,7 +198,7 @@ func (d *Decoder) malformed(m *message, err error) {
 }
 
 func (d *Decoder) problem(e *exporter, reason string, err error) {
-	e.receipted.problems++
+	e.lastReceipt.problems++
 	d.config.OnProblem(Problem{e.site, e.addr, reason, err})
 }
 
@@ -246,35 +210,6 @@ func (m *message) begin(dst []schemas.Flow) ([]schemas.Flow, *schemas.Flow) {
 	f.Time, f.Type, f.Imported = m.time, m.kind, m.imported
 	f.Site, f.Sender = m.sender.site, m.sender.addr
 	return dst, f
-}
-
-// prefix returns the route that an exporter's mask length names. Exporters
-// send 0 when they know none.
-func prefix(addr netip.Addr, bits uint64) netip.Prefix {
-	if bits == 0 || bits > uint64(addr.BitLen()) {
-		return netip.Prefix{}
-	}
-	p, _ := addr.Prefix(int(bits)) // the length is in range
-	return p
-}
-
-// address reads 4 or 16 bytes. Any other length gives no address.
-func address(b []byte) netip.Addr {
-	switch len(b) {
-	case 4:
-		return netip.AddrFrom4([4]byte(b))
-	case 16:
-		return netip.AddrFrom16([16]byte(b)).Unmap()
-	}
-	return netip.Addr{}
-}
-
-// specified is like address for a field in which zeros mean "none".
-func specified(b []byte) netip.Addr {
-	if a := address(b); !a.IsUnspecified() {
-		return a
-	}
-	return netip.Addr{}
 }
 
 func allZero(b []byte) bool {

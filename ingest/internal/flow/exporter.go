@@ -14,26 +14,26 @@ import (
 
 const (
 	// When there is no room for a new exporter, those silent for this long go.
-	idleTime         = time.Hour
-	unprovenIdleTime = 5 * time.Minute // for one that has never given a flow
-	sweepInterval    = time.Minute
+	idleTime             = time.Hour
+	unproductiveIdleTime = 5 * time.Minute // for one that has never given a flow
+	sweepInterval        = time.Minute
 )
 
 type exporterKey struct {
 	site     string
 	addr     netip.Addr
-	imported bool // a capture of a live router must not replace what that has taught
+	imported bool // a capture of a live router must not replace that router's templates
 }
 
 // exporter is one address, as a sender, as an identity, or usually as both.
 type exporter struct {
 	exporterKey
-	options   Options
-	tunnels   packet.Tunnels
-	seen      schemas.Timestamp
-	firstSeen schemas.Timestamp
-	serial    uint64 // in the order of arrival
-	proven    bool   // it has given a flow or an event
+	options    Options
+	tunnels    packet.Tunnels
+	seen       schemas.Timestamp
+	firstSeen  schemas.Timestamp
+	serial     uint64 // in the order of arrival
+	productive bool   // it has given a flow or an event
 
 	// As a sender.
 	templates    map[templateKey]*templateEntry
@@ -55,12 +55,12 @@ type exporter struct {
 	totals     runningTotals
 	pools      map[poolKey]*samplePool
 
-	busyUntil schemas.Timestamp // when it will have carried its large records
+	busyUntil schemas.Timestamp // see addVolume
 
-	stats     Stats
-	via       *exporter // the latest sender
-	sequences sequences
-	receipted receipted
+	stats       Stats
+	via         *exporter // the latest sender
+	sequences   sequences
+	lastReceipt lastReceipt
 }
 
 type vrf struct {
@@ -105,7 +105,7 @@ func (d *Decoder) sweep(now schemas.Timestamp) {
 	d.lastSweep, d.last = now, nil
 	maps.DeleteFunc(d.exporters, func(_ exporterKey, e *exporter) bool {
 		idle := now.Sub(e.seen)
-		gone := len(e.queues) == 0 && (idle > idleTime || !e.proven && idle > unprovenIdleTime)
+		gone := len(e.queues) == 0 && (idle > idleTime || !e.productive && idle > unproductiveIdleTime)
 		if gone {
 			*e = exporter{exporterKey: e.exporterKey} // an identity may still point to it
 		}
@@ -187,42 +187,4 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 	(*m)[key] = value
 }
 
-// byPort holds what each source port of one address said, newest last. Several
-// processes may share an address and differ only by port, while other devices
-// change port over time. So a port gets its own value, or else the newest.
-type byPort[T any] []portValue[T]
-
-type portValue[T any] struct {
-	port  uint16
-	value T
-}
-
-const maxPorts = 32
-
-// find returns the entry that serves a port. The list must not be empty.
-func (l byPort[T]) find(port uint16) *portValue[T] {
-	for i := range l {
-		if l[i].port == port {
-			return &l[i]
-		}
-	}
-	return &l[len(l)-1]
-}
-
-func (l byPort[T]) get(port uint16) (value T) {
-	if len(l) == 0 {
-		return value
-	}
-	return l.find(port).value
-}
-
-func (l byPort[T]) without(port uint16) byPort[T] {
-	return slices.DeleteFunc(l, func(v portValue[T]) bool { return v.port == port })
-}
-
-func (l byPort[T]) with(port uint16, value T) byPort[T] {
-	if l = l.without(port); len(l) >= maxPorts {
-		l = slices.Delete(l, 0, 1)
-	}
-	return append(l, portValue[T]{port, value})
-}
+func (e *exporter) id() schemas.ExporterID { return schemas.ExporterID{Site: e.site, Addr: e.addr} }

@@ -10,7 +10,7 @@ import (
 
 const minIPHeader = 20
 
-// measureSample serves a flow that is one sampled packet, of f.Bytes bytes. Of
+// measureSample sets the sizes of a flow that is one sampled packet, of f.Bytes bytes. Of
 // those, stripped are not among its headers: the FCS, and tags taken off before.
 func measureSample(f *schemas.Flow, s packet.Sizes, stripped uint64) {
 	link, ip := uint64(s.Link), uint64(s.IP)
@@ -28,7 +28,7 @@ func measureSample(f *schemas.Flow, s packet.Sizes, stripped uint64) {
 	f.FrameBytes = max(f.Bytes, link+ip+schemas.EthernetFCS, schemas.MinFrame) // many exporters leave the FCS out
 }
 
-// measure serves a record's flow, once its counters are final.
+// measure sets the sizes of a record's flow, once its counters are final.
 func (r *recordReader) measure(f *schemas.Flow, w window) {
 	if !r.t.hasLayers {
 		f.SetIPBytes(f.Bytes)

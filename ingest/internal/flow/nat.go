@@ -24,7 +24,7 @@ var natEvents = [...]struct {
 
 var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10") // RFC 6598
 
-// impliedNATAction serves the carrier-grade NAT of IOS XR, which has a template
+// impliedNATAction recognises the carrier-grade NAT of IOS XR, which has a template
 // for each event in place of IE 230. Its releases name only the inside.
 func (p *plan) impliedNATAction(fields int) schemas.NATAction {
 	switch {
@@ -82,7 +82,7 @@ func translated(addr, after netip.Addr, port, portAfter uint16) bool {
 	return after.IsValid() && (after != addr || portAfter != 0 && portAfter != port)
 }
 
-// readInboundNAT serves a session that began outside. The outside address is
+// readInboundNAT reads a session that began outside. The outside address is
 // the destination before translation, except on Cisco's ASA, which always gives
 // the real address first and the mapped one second.
 func readInboundNAT(e *schemas.NATEvent, f *schemas.Flow) {
@@ -122,7 +122,7 @@ func (r *recordReader) readPorts(e *schemas.NATEvent, w window) {
 }
 
 func (r *recordReader) yieldNAT() {
-	r.m.sender.proven, r.m.owner.proven = true, true
+	r.m.sender.productive, r.m.owner.productive = true, true
 	r.natEvents++
 	r.config.OnNAT(&r.natEvent)
 }

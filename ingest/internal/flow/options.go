@@ -83,7 +83,7 @@ func (d *Decoder) learnSampling(m *message, v optionValues, domain uint32) {
 		m.sender.announcement, d.newRates = rateSent, true
 	}
 	if known := e.samplers.rates[key] != nil; rate > maxSamplingRate {
-		d.setAside(m, fmt.Errorf("an options record: %w", errRate(rate)))
+		d.dropImplausible(m, fmt.Errorf("an options record: %w", errRate(rate)))
 	} else if rate != 0 && d.admit(e, known) {
 		e.samplers.set(key, m.port, rate)
 		d.newRates = d.newRates || !known

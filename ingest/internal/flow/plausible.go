@@ -43,8 +43,8 @@ func implausible(f *schemas.Flow) error {
 
 var errVolume = errors.New("its exporter's large records add up to more than 100 Tbit/s")
 
-// carry books the time that the exporter needs for a flow that is plausible by itself.
-func (e *exporter) carry(f *schemas.Flow, now schemas.Timestamp) error {
+// addVolume adds a large flow to its exporter's leaky bucket, and fails if that is full.
+func (e *exporter) addVolume(f *schemas.Flow, now schemas.Timestamp) error {
 	bytes := max(f.Bytes, f.Packets*minFrameBytes) * uint64(f.SamplingRate)
 	if bytes < largeRecordBytes || e.imported && now < e.seen { // history is imported in any order
 		return nil
@@ -69,20 +69,20 @@ func (d *Decoder) finish(dst []schemas.Flow, m *message) []schemas.Flow {
 	if f.Bytes|f.Packets|rate > maxFrameBytes || size*rate >= largeRecordBytes { // anything less is within every limit
 		err := implausible(f)
 		if err == nil {
-			err = e.carry(f, m.time)
+			err = e.addVolume(f, m.time)
 		}
 		if err != nil {
-			d.setAside(m, fmt.Errorf("the record from %v to %v: %w", f.SrcAddr, f.DstAddr, err))
+			d.dropImplausible(m, fmt.Errorf("the record from %v to %v: %w", f.SrcAddr, f.DstAddr, err))
 			return dst[:len(dst)-1]
 		}
 	}
-	m.sender.proven, e.proven = true, true
+	m.sender.productive, e.productive = true, true
 	e.stats.Flows++
 	e.stats.SamplingRate, e.stats.SamplingSource = f.SamplingRate, f.SamplingSource
 	return dst
 }
 
-func (d *Decoder) setAside(m *message, err error) {
+func (d *Decoder) dropImplausible(m *message, err error) {
 	m.owner.stats.Implausible++
 	d.problem(m.owner, ReasonImplausible, fmt.Errorf("%s: %w", m.kind, err))
 }

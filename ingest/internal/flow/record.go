@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"math"
-	"math/bits"
 	"net/netip"
 
 	"github.com/weirflow/weir/ingest/internal/packet"
@@ -64,7 +63,7 @@ func (r *recordReader) flows(dst []schemas.Flow, w window) []schemas.Flow {
 	if t.element[sSection] == 0 || !r.readSection(f, w) {
 		r.readRoute(f, w)
 	}
-	if s[sProto2].size != 0 && r.m.owner.tunnels.Opens(f) {
+	if s[sProto2].size != 0 && r.m.owner.tunnels.Decapsulates(f) {
 		r.readInner(f, w)
 	}
 	if t.hasNAT {
@@ -158,7 +157,7 @@ func (r *recordReader) icmpTypeCode(w window) uint64 {
 	return cmp.Or(w.uint(s[sICMP4]), w.uint(s[sICMP6]), w.uint(s[sICMPType])<<8|w.uint(s[sICMPCode]), w.uint(s[sICMPType6])<<8|w.uint(s[sICMPCode6]))
 }
 
-// impliedProtocol serves a record without a protocol, by the elements that only one protocol has.
+// impliedProtocol infers the protocol of a record without IE 4, from the elements that only one protocol has.
 func (r *recordReader) impliedProtocol(f *schemas.Flow, w window) uint8 {
 	t, s := r.t, &r.l.slots
 	hasPorts := t.has(sSrcPort, sDstPort, sSrcUDPPort, sDstUDPPort)
@@ -177,16 +176,6 @@ func (r *recordReader) impliedProtocol(f *schemas.Flow, w window) uint8 {
 }
 
 func isICMP(f *schemas.Flow) bool { return f.Proto == packet.ICMP || f.Proto == packet.ICMPv6 }
-
-func setAddresses(f *schemas.Flow, src, dst []byte) {
-	f.SrcAddr, f.DstAddr = address(src), address(dst)
-	switch {
-	case f.SrcAddr.Is4() || f.DstAddr.Is4():
-		f.EType = packet.IPv4
-	case f.SrcAddr.IsValid() || f.DstAddr.IsValid():
-		f.EType = packet.IPv6
-	}
-}
 
 // readInner replaces a tunnel's header with the one that the record repeats.
 func (r *recordReader) readInner(f *schemas.Flow, w window) {
@@ -224,15 +213,6 @@ func (r *recordReader) readRoute(f *schemas.Flow, w window) {
 			f.NextHop = nextHop(w.bytes(s[hop]))
 		}
 	}
-}
-
-// nextHop reads a next hop. No router has one in 0.0.0.0/8, but IOS XR puts a
-// small number there when an IPv4 route's next hop is IPv6.
-func nextHop(b []byte) netip.Addr {
-	if len(b) == 4 && b[0] == 0 {
-		return netip.Addr{}
-	}
-	return specified(b)
 }
 
 // asNumber reads an AS number. Juniper sends all ones when it knows none.
@@ -290,7 +270,7 @@ func (r *recordReader) hasJuniperException(w window) bool {
 	return false
 }
 
-// readFallbacks serves templates that have two elements for one column, of which
+// readFallbacks is for templates that have two elements for one column, of which
 // each record fills the one that applies.
 func (r *recordReader) readFallbacks(f *schemas.Flow, w window) {
 	s := &r.l.slots
@@ -325,8 +305,8 @@ func (r *recordReader) readLabels(f *schemas.Flow, w window) {
 }
 
 // readSection reads a record that holds one sampled packet. It reports whether
-// that was a tunnel's, and gave way to the packet inside.
-func (r *recordReader) readSection(f *schemas.Flow, w window) (opened bool) {
+// the packet was decapsulated.
+func (r *recordReader) readSection(f *schemas.Flow, w window) (decapsulated bool) {
 	section, etype := w.bytes(r.l.slots[sSection]), uint16(packet.Ethernet)
 	switch r.t.element[sSection] {
 	case ieIPSection:
@@ -339,7 +319,7 @@ func (r *recordReader) readSection(f *schemas.Flow, w window) (opened bool) {
 		f.Bytes = cmp.Or(w.uint(r.l.slots[sFrameSize]), f.Bytes, uint64(r.sample.IP), uint64(len(section)))
 		f.Packets = 1
 	}
-	return r.packets.Opened
+	return r.packets.Decapsulated
 }
 
 func (r *recordReader) readCustom(f *schemas.Flow, w window) {
@@ -358,46 +338,4 @@ func (r *recordReader) readCustom(f *schemas.Flow, w window) {
 		r.values = append(r.values, v)
 	}
 	f.Custom = r.values[start:len(r.values):len(r.values)]
-}
-
-// readRate reports whether options records are expected to bring a better rate.
-func (r *recordReader) readRate(f *schemas.Flow, w window) (expected bool) {
-	s := &r.l.slots
-	if r.t.hasRate {
-		f.SamplingSource = schemas.SamplingRecord
-		rate := w.uint(s[sRate])
-		if r.t.isReversedMultiple(rate) {
-			rate = uint64(bits.ReverseBytes32(uint32(rate)))
-		}
-		if rate != 0 && rate < maxSamplingRate { // as oneIn has it, but sooner
-			f.SamplingRate = uint32(rate)
-			return false
-		}
-		if r.t.element[sRate] == ieSamplingInterval {
-			rate = inNetworkOrder(rate)
-		}
-		f.SamplingRate = rateFields{
-			rate: rate, size: w.uint(s[sSampleSize]), population: w.uint(s[sPopulation]), probability: w.bytes(s[sProbability]),
-			packets: w.systematic(s[sInterval], s[sSpace]), flows: w.systematic(s[sFlowInterval], s[sFlowSpace]),
-		}.oneIn()
-		if f.SamplingRate != 0 || r.m.imported && r.m.domain == schemas.ConvertedDomain {
-			return false
-		}
-	}
-	m := r.m
-	q := rateQuery{template: r.id, hasSampler: s[sSampler].size != 0, sampler: w.uint(s[sSampler])}
-	if s[sSequence].size != 0 {
-		q.hasSequence, q.sequence = true, w.uint(s[sSequence])
-	}
-	if m.owner.samplers.byInterface {
-		if q.iface = f.InIf; f.Direction == schemas.Egress {
-			q.iface = f.OutIf
-		}
-	}
-	if q != r.query || m.owner != r.rateOwner {
-		r.query, r.rateOwner = q, m.owner
-		r.rate, r.rateExpected = m.optionsRate(q)
-	}
-	f.SamplingRate, f.SamplingSource = r.rate, schemas.SamplingOptions
-	return r.rateExpected
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"math/bits"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 // rateElements are those of which a record needs one to give a rate.
@@ -119,7 +121,7 @@ func (s *samplers) set(key samplerKey, port uint16, rate uint32) {
 
 func (s *samplers) count(key samplerKey, rate uint32, n int) {
 	if key.scope == scopeFilter {
-		return // it is no rival to the rates of samplers
+		return // its rate of 1 says nothing of the samplers' rates
 	}
 	s.all = s.all.add(rate, n)
 	if key.scope == scopeSampler {
@@ -151,7 +153,7 @@ func (s *samplers) find(from stream, q rateQuery) (rate uint32, guessed bool) {
 		rate = in(scopeDomain, 0)
 	}
 	// Cisco may send its samplers under another domain than its flows, or leave
-	// the sampler out of the flows. A rate is used then if it has no rival.
+	// the sampler out of the flows. A rate is used then if it is the only one.
 	if rate == 0 && q.hasSampler {
 		rate = s.bySampler[q.sampler].only()
 	}
@@ -196,4 +198,46 @@ func (t tally) only() (rate uint32) {
 		}
 	}
 	return rate
+}
+
+// readRate reports whether options records are expected to bring a better rate.
+func (r *recordReader) readRate(f *schemas.Flow, w window) (expected bool) {
+	s := &r.l.slots
+	if r.t.hasRate {
+		f.SamplingSource = schemas.SamplingRecord
+		rate := w.uint(s[sRate])
+		if r.t.isReversedMultiple(rate) {
+			rate = uint64(bits.ReverseBytes32(uint32(rate)))
+		}
+		if rate != 0 && rate < maxSamplingRate { // a fast path for what oneIn would return
+			f.SamplingRate = uint32(rate)
+			return false
+		}
+		if r.t.element[sRate] == ieSamplingInterval {
+			rate = inNetworkOrder(rate)
+		}
+		f.SamplingRate = rateFields{
+			rate: rate, size: w.uint(s[sSampleSize]), population: w.uint(s[sPopulation]), probability: w.bytes(s[sProbability]),
+			packets: w.systematic(s[sInterval], s[sSpace]), flows: w.systematic(s[sFlowInterval], s[sFlowSpace]),
+		}.oneIn()
+		if f.SamplingRate != 0 || r.m.imported && r.m.domain == schemas.ConvertedDomain {
+			return false
+		}
+	}
+	m := r.m
+	q := rateQuery{template: r.id, hasSampler: s[sSampler].size != 0, sampler: w.uint(s[sSampler])}
+	if s[sSequence].size != 0 {
+		q.hasSequence, q.sequence = true, w.uint(s[sSequence])
+	}
+	if m.owner.samplers.byInterface {
+		if q.iface = f.InIf; f.Direction == schemas.Egress {
+			q.iface = f.OutIf
+		}
+	}
+	if q != r.query || m.owner != r.rateOwner {
+		r.query, r.rateOwner = q, m.owner
+		r.rate, r.rateExpected = m.optionsRate(q)
+	}
+	f.SamplingRate, f.SamplingSource = r.rate, schemas.SamplingOptions
+	return r.rateExpected
 }

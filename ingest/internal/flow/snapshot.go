@@ -125,7 +125,7 @@ func (d *Decoder) codeState(c *codec, s *state, held map[uint64]*heldSet) {
 // upgrade gives an exporter from version 1 what that lacks.
 func (s *state) upgrade(e *exporter) {
 	s.arrivals++
-	e.serial, e.proven = s.arrivals, true
+	e.serial, e.productive = s.arrivals, true
 	s.charge(e.size())
 	s.awaitsFrom = max(s.awaitsFrom, e.seen.Add(upgradeTime))
 }
@@ -333,7 +333,7 @@ func (e *exporter) codeIdentity(c *codec) {
 func (e *exporter) codeCounters(c *codec) {
 	number(c, &e.serial)
 	number(c, &e.firstSeen)
-	c.flag(&e.proven)
+	c.flag(&e.productive)
 	number(c, &e.busyUntil)
 	number(c, &e.announcement)
 	table(c, &e.abandoned, func(key *samplerKey, abandoned *bool) {

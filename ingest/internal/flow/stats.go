@@ -2,16 +2,11 @@ package flow
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"time"
-)
 
-const (
-	maxStreams = 1024 // whose sequence numbers are followed, for each exporter
-
-	// A jump beyond these is a restart, not loss or reordering.
-	maxGap       = 1 << 24
-	maxReordered = 64 // datagrams
+	"github.com/weirflow/weir/schemas"
 )
 
 // Stats lists the exporters that have been seen, by site and address.
@@ -53,45 +48,24 @@ func (e *exporter) count(m *message) {
 	}
 }
 
-// sequences finds the gaps in an exporter's sequence numbers.
-type sequences struct {
-	streams map[sequenceKey]*sequence
-	missed  int64
-}
-
-type sequenceKey struct {
-	stream
-	agent [16]byte // sFlow only
-}
-
-type sequence struct {
-	number, count uint32
-	known         bool // count is
-}
-
-// observe notes a datagram that uses up count numbers, if that is known. A late
-// datagram steps back and the next one forward again, so reordering sums to zero.
-func (d *Decoder) observe(e *exporter, key sequenceKey, number, count uint32, known bool) {
-	s := &e.sequences
-	last := s.streams[key]
-	if last == nil {
-		if len(s.streams) >= maxStreams {
-			clear(s.streams)
-		}
-		if d.streams++; d.streams > d.budgets.streams {
-			for _, other := range d.exporters {
-				other.sequences.streams = nil
-			}
-			d.streams = 1
-		}
-		last = &sequence{}
-		put(&s.streams, key, last)
-	}
-	gap, size := int64(int32(number-last.number-last.count)), int64(max(count, last.count, 1))
-	// Some IPFIX exporters number a message by its last record, not its first.
-	countsAhead := number-count == last.number
-	if last.known && known && !countsAhead && gap < maxGap && gap > -maxReordered*size {
-		s.missed = max(s.missed+gap, -size)
-	}
-	*last = sequence{number, count, known}
+// Stats is what has been seen of one exporter.
+type Stats struct {
+	Site           string
+	Addr           netip.Addr
+	Name           string
+	Type           schemas.FlowType
+	LastSeen       schemas.Timestamp
+	Datagrams      uint64
+	Flows          uint64
+	Malformed      uint64
+	Held           int
+	Templates      int
+	SamplingRate   uint32
+	SamplingSource schemas.SamplingSource
+	Missed         uint64
+	ClockSkew      time.Duration
+	AwaitingRate   int
+	Implausible    uint64
+	DroppedSamples uint64
+	Imported       bool
 }

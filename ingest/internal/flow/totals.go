@@ -15,7 +15,7 @@ import (
 // IE 85 and 86 count from a flow's start (RFC 5102), and a long flow is exported
 // many times. Rows are summed, so each gets only the growth since the last.
 
-// totalElements are the counters that run on.
+// totalElements are the counters that count from a flow's start.
 var totalElements = []uint16{85, 86, 171, 172, 353}
 
 // counterSlots is the order of a record's counts.
@@ -30,7 +30,7 @@ const (
 	activeTotalsTime = 6 * time.Hour
 	minTotalsTime    = 10 * time.Minute
 	endedTotalsTime  = 2 * time.Minute // for a datagram that comes twice
-	fewTotals        = 4096            // so few cost too little to look through
+	fewTotals        = 4096            // a table smaller than this is not swept
 
 	// An exporter may also start these counters anew with each record. Each fall
 	// within a flow speaks for that, and each rise speaks against it.
@@ -95,7 +95,7 @@ func (r *recordReader) growth(f *schemas.Flow, w window, c *counts) totalsUpdate
 	case *c == last.counts && !identified && !ended && f.FlowEnd > last.end:
 		return u // a flow with no packets is not exported, so this is another like it
 	default:
-		// A flow whose totals were cleared once goes on to rise, and so wears the score off.
+		// A flow whose totals were cleared once goes on to rise, which lowers the score again.
 		u.totals.resets = last.resets && u.resetsScore > 0
 		resets := u.totals.resets || u.resetsScore > fallWeight
 		if *c != last.counts { // a steady flow repeats its counts on one kind of exporter, and an idle one on the other

@@ -9,27 +9,27 @@ const maxLength = 9216
 func mplsPayload(b []byte) (etype uint16, payload []byte) {
 	switch b[0] >> 4 {
 	case 4:
-		if b[0]&0xf >= 5 && (isSoundIPv4(b) || !isSoundFrame(b)) {
+		if b[0]&0xf >= 5 && (isValidIPv4(b) || !isValidFrame(b)) {
 			return IPv4, b
 		}
 	case 6:
-		if !isSoundFrame(b) || isSoundIPv6(b) {
+		if !isValidFrame(b) || isValidIPv6(b) {
 			return IPv6, b
 		}
 	case 0:
-		if frame := skip(b, 4); isSoundFrame(frame) || !isSoundFrame(b) {
+		if frame := skip(b, 4); isValidFrame(frame) || !isValidFrame(b) {
 			return Ethernet, frame // after a control word
 		}
 	case 1:
-		if !isSoundFrame(b) {
+		if !isValidFrame(b) {
 			return 0, nil // the associated channel of RFC 4385
 		}
 	}
 	return Ethernet, b
 }
 
-// isSoundFrame reports whether b reads as an Ethernet frame whose payload fits its EtherType.
-func isSoundFrame(b []byte) bool {
+// isValidFrame reports whether b reads as an Ethernet frame whose payload fits its EtherType.
+func isValidFrame(b []byte) bool {
 	for b = skip(b, 12); len(b) > 2; b = skip(b, 4) {
 		switch etype, payload := be.Uint16(b), b[2:]; etype {
 		case dot1Q, dot1AD, oldQinQ:
@@ -48,8 +48,8 @@ func isSoundFrame(b []byte) bool {
 	return false
 }
 
-// isSoundIPv4 goes by the header's checksum or, where that is left out, by its length.
-func isSoundIPv4(b []byte) bool {
+// isValidIPv4 goes by the header's checksum or, where that is left out, by its length.
+func isValidIPv4(b []byte) bool {
 	n := int(b[0]&0xf) * 4
 	if len(b) < n || int(be.Uint16(b[2:])) < n {
 		return false
@@ -64,8 +64,8 @@ func isSoundIPv4(b []byte) bool {
 	return sum%0xffff == 0
 }
 
-// isSoundIPv6 goes by the length, and by whether the addresses are in ranges in use.
-func isSoundIPv6(b []byte) bool {
+// isValidIPv6 goes by the length, and by whether the addresses are in ranges in use.
+func isValidIPv6(b []byte) bool {
 	inUse := func(addr []byte) bool {
 		return addr[0]>>5 == 1 || addr[0] >= 0xfc || be.Uint32(addr) == 0x0064ff9b // global; local or multicast; NAT64
 	}

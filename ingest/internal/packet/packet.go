@@ -58,11 +58,11 @@ const snapHeader = "\xaa\xaa\x03\x00\x00\x00"
 
 var be = binary.BigEndian
 
-// Tunnels says which encapsulations give way to the packet inside them.
+// Tunnels says which encapsulations are removed, to record the packet inside.
 type Tunnels struct{ VXLAN, GRE, IPInIP, SRv6 bool }
 
-// Opens reports whether f's header is that of one of the tunnels.
-func (t Tunnels) Opens(f *schemas.Flow) bool {
+// Decapsulates reports whether f's header is that of one of the tunnels.
+func (t Tunnels) Decapsulates(f *schemas.Flow) bool {
 	switch f.Proto {
 	case ipv4InIP, ipv6InIP:
 		// SRv6 leaves the routing header out when there is one segment.
@@ -79,8 +79,8 @@ func (t Tunnels) Opens(f *schemas.Flow) bool {
 
 // Parser holds the label stacks of the flows that it fills in.
 type Parser struct {
-	Labels []uint32
-	Opened bool // the latest packet gave way to one inside it
+	Labels       []uint32
+	Decapsulated bool // the latest packet was replaced by the one inside it
 }
 
 // Sizes is what a sample's headers say of its size.
@@ -93,9 +93,9 @@ type Sizes struct {
 // Parse reads b, which starts with a header of the given EtherType, into f.
 func (p *Parser) Parse(f *schemas.Flow, etype uint16, b []byte, tunnels Tunnels) Sizes {
 	sizes, payload := p.parse(f, etype, b)
-	p.Opened = false
+	p.Decapsulated = false
 	for range maxLayers {
-		if payload == nil || !tunnels.Opens(f) {
+		if payload == nil || !tunnels.Decapsulates(f) {
 			break
 		}
 		// A tunnel whose inner header was cut off, or is not IP, stays as it is.
@@ -104,7 +104,7 @@ func (p *Parser) Parse(f *schemas.Flow, etype uint16, b []byte, tunnels Tunnels)
 		if _, payload = p.parse(&inner, etype, b); !inner.SrcAddr.IsValid() {
 			break
 		}
-		p.Opened = true
+		p.Decapsulated = true
 		f.EType, f.Proto, f.TOS, f.TTL = inner.EType, inner.Proto, inner.TOS, inner.TTL
 		f.SrcAddr, f.DstAddr, f.SrcPort, f.DstPort = inner.SrcAddr, inner.DstAddr, inner.SrcPort, inner.DstPort
 		f.TCPFlags, f.ICMPType, f.ICMPCode = inner.TCPFlags, inner.ICMPType, inner.ICMPCode

@@ -22,7 +22,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// VRPs is described as rib.VRPs.
+// VRPs repeats rib.VRPs, which documents its methods.
 type VRPs interface {
 	Start() schemas.Timestamp
 	InForce(at schemas.Timestamp) uint64

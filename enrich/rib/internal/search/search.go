@@ -108,9 +108,6 @@ func (b *Batch) Add(addr netip.Addr) *Lookup {
 	return &b.Lookups[i]
 }
 
-// Prefix returns the prefix of a lookup's hit.
-func (b *Batch) Prefix(i int) netip.Prefix { return b.walks[i].Key.Prefix(b.Lookups[i].Hit.Bits) }
-
 // Clear drops the batch's pointers, so that an idle reader does not keep an
 // old generation alive.
 func (b *Batch) Clear() {
@@ -221,4 +218,19 @@ func (l *Lookup) rankOf(h *Hit) uint64 {
 // HasHop reports whether a route has the flow's next hop.
 func (l *Lookup) HasHop(h Hit) bool {
 	return l.Hop.IsValid() && h.View != nil && h.View.NextHop(h.Route) == l.Hop
+}
+
+// PrefixOf returns the prefix of some length that holds a lookup's address.
+func (b *Batch) PrefixOf(i, bits int) netip.Prefix { return b.walks[i].Key.Prefix(bits) }
+
+// PrefixID returns that prefix's number in the routers' index, or 0 if it has none.
+func (b *Batch) PrefixID(i, bits int) uint32 {
+	ref := b.walks[i%Size].Ref
+	for ref.Bits() > bits {
+		ref = b.trie.Parent(ref)
+	}
+	if ref.Bits() != bits {
+		return 0
+	}
+	return ref.ID()
 }

@@ -79,7 +79,7 @@ func (b *Batch) inUnnamedVPN(i int) bool {
 	return b.Lookups[i].Source && b.Lookups[i].VRF == 0 && b.Lookups[i-1].Hit.Basis == ByLabel
 }
 
-// byDestination serves the source of a flow whose VRF is not known. It is in the
+// byDestination looks up the source of a flow whose VRF is not known. It is in the
 // VPN that the destination turned out to be in.
 func (b *Batch) byDestination(i int) {
 	l, dst := &b.Lookups[i], &b.Lookups[i-1]
@@ -90,7 +90,7 @@ func (b *Batch) byDestination(i int) {
 	}
 }
 
-// byGuess serves a lookup that has no route and does not say which VRF it is in,
+// byGuess is for a lookup that has no route and does not say which VRF it is in,
 // as many exporters never do.
 func (b *Batch) byGuess(i int) {
 	// A guess must hold over all the routes in sight, or each router would offer
@@ -108,8 +108,8 @@ func (b *Batch) byGuess(i int) {
 }
 
 // guess returns the VPN route that best fits the flow's label and next hop,
-// unless a different route in another VRF fits as well. Default routes are no
-// rivals, since most VRFs have one.
+// unless a different route in another VRF fits as well. Default routes do not
+// count as such, since most VRFs have one.
 func (b *Batch) guess(i int, views []*shard.View) Hit {
 	l := &b.Lookups[i]
 	best, bestFit := Hit{}, -1

@@ -101,7 +101,7 @@ func (b *Batch) inRouter(i int, v *shard.View, scope *shard.Scope, floor int) (s
 		if h := best(found[shard.Unknown], ByDoubt); h.View != nil && (!l.Hop.IsValid() || l.HasHop(h)) {
 			unknown = max(unknown, h.Bits)
 		}
-		if h := best(found[shard.Doubtful], ByDoubt); sure.View == nil && doubtful.View == nil && l.went(h) {
+		if h := best(found[shard.Doubtful], ByDoubt); sure.View == nil && doubtful.View == nil && l.fitsHopAndLabel(h) {
 			doubtful = h
 		}
 		last := len(found[shard.InTable]) > 0
@@ -124,8 +124,10 @@ func (b *Batch) inRouter(i int, v *shard.View, scope *shard.Scope, floor int) (s
 	return sure, unknown
 }
 
-// went reports whether the flow has a route's next hop, and no label against it.
-func (l *Lookup) went(h Hit) bool { return l.HasHop(h) && (l.Label == 0 || l.Label == h.Route.Label) }
+// fitsHopAndLabel reports whether the flow has a route's next hop, and no label against it.
+func (l *Lookup) fitsHopAndLabel(h Hit) bool {
+	return l.HasHop(h) && (l.Label == 0 || l.Label == h.Route.Label)
+}
 
 // confirms reports whether a route is the first, or the first with the flow's next hop.
 func (l *Lookup) confirms(h, earlier Hit) bool {

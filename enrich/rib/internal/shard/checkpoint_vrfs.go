@@ -7,8 +7,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// This is the part that format 2 added: what the router has shown of its views
-// and VRFs, which its present routes no longer need to tell.
+// This part of a checkpoint, which format 1 lacks, holds what the router has shown
+// of its views and VRFs. Its current routes are not enough to work that out again.
 
 func (s *Shard) writeVRFs(e *encoder) {
 	rd := func(e *encoder, rd schemas.RD) { e.number(uint64(rd)) }

@@ -158,7 +158,7 @@ func (v *View) byMED(list version, first int, m Moment, hop netip.Addr) Route {
 			return r
 		}
 	}
-	return best // not reached: the lowest MED stands
+	return best // not reached: no route rules out the one with the lowest MED
 }
 
 // Best is Pick for routes of several tables, which a VRF has imported. There

@@ -1,8 +1,6 @@
 package shard
 
-import (
-	"github.com/weirflow/weir/schemas"
-)
+import "github.com/weirflow/weir/schemas"
 
 // Scope is the routes of one router that a flow in a VRF may take.
 type Scope struct {

@@ -11,7 +11,7 @@ import (
 // both of these hold for post-policy routes, or both for a Loc-RIB:
 //
 //   - The router has named that view for the peer, or for the peer's VRF, in any
-//     message. So a peer whose every route is rejected gets none in.
+//     message. So if all of a peer's routes are rejected, none of them is used.
 //   - The router has sent a route of the table's family in that view, for any
 //     peer or VRF. Monitoring is set for each family, and FRR sends Peer Ups and
 //     End-of-RIBs for views that it does not monitor.

@@ -163,7 +163,7 @@ func (s *Shard) readAttrs(d *decoder, sets, words int) []uint32 {
 // does many at a time, since each misses the cache.
 type attrLinks struct {
 	offsets        []uint32 // by number
-	numbers, words []uint32 // that wait, and where in the versions each belongs
+	numbers, words []uint32 // the numbers still to convert, and where in the versions each belongs
 }
 
 func (l *attrLinks) fill(versions []uint32) {
@@ -212,7 +212,7 @@ func (s *Shard) readPrefixes(d *decoder, entries []index.Entry, links *attrLinks
 	s.v.Known, s.liveWords = s.v.Prefixes, len(s.v.versions)-firstVersion
 }
 
-// readSingles is a short way through the commonest prefixes: those with one route,
+// readSingles is a fast path for the commonest prefixes: those with one route,
 // no path id or label, and small numbers. It returns how many it has read. It
 // stops before any other, and before one that is wrong.
 func (s *Shard) readSingles(d *decoder, entries []index.Entry, links *attrLinks) (n int) {

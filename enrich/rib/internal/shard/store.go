@@ -7,7 +7,8 @@
 //     a View can reach is reused; the garbage collector frees it.
 //   - Only heads change in place, atomically. A head may so lead to versions
 //     newer than a View, which steps back over them: a View is a snapshot.
-//   - Versions lie in the order of time, so a moment in history is an offset.
+//   - Versions are appended in time order, so a lookup for a past time ignores
+//     everything after one offset.
 //   - Tables are copied before the first change after a View, as is what is
 //     known of the VRFs.
 package shard

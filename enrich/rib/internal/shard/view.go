@@ -59,7 +59,7 @@ type View struct {
 	History  schemas.Timestamp // lookups are exact from this time on
 	HasVRFs  bool
 	HasVPN   bool // some route has a distinguisher of its own
-	Outdated bool // some table is
+	Outdated bool // some table is outdated
 	vrfs
 
 	ID        schemas.RouterID
@@ -154,3 +154,12 @@ func (v *View) Each(head uint32, m Moment, f func(Route) bool) {
 
 func (v *View) tableOf(r Route) *table  { return &v.tables[v.vias[r.via].table] }
 func (v *View) attrsOf(r Route) attrSet { return v.attrs[r.attrs:] }
+
+// Origin returns a route's origin as RFC 6811 has it: the last AS of its path, the
+// router's own for an empty path, and none, which is 0, for one that ends in a set.
+func (v *View) Origin(r Route) (as uint32, isSet bool) {
+	if v.attrs[r.attrs+attrRank]&endsInSet != 0 {
+		return 0, true
+	}
+	return v.OriginAS(r), false
+}

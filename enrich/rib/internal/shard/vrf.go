@@ -9,9 +9,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// exportsOutlive is how long a VRF keeps its targets after its last route has
+// exportsRetention is how long a VRF keeps its targets after its last route has
 // gone. They are configuration, so it goes on importing by them.
-const exportsOutlive = 24 * time.Hour
+const exportsRetention = 24 * time.Hour
 
 // vrfs is what a router has shown of its VRFs.
 type vrfs struct {
@@ -125,7 +125,7 @@ func (s *Shard) updateExports(at schemas.Timestamp) {
 		if exports := s.exportsOf(rd, at); exports.Any != "" {
 			s.v.exports.set(rd, at, exports)
 		} else if !s.v.exports.values[rd].changesAfter(at) {
-			s.v.exports.set(rd, at.Add(min(exportsOutlive, Forever.Sub(at))), Exports{})
+			s.v.exports.set(rd, at.Add(min(exportsRetention, Forever.Sub(at))), Exports{})
 		}
 	}
 	s.changedVRFs = map[schemas.RD]bool{} // a cleared map stays as slow to walk as it was large

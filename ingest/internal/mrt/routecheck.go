@@ -10,43 +10,43 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Yield finds out whether a file is of any use. It parses batches only until
+// RouteCheck finds out whether a file holds any route. It parses batches only until
 // it meets a route.
-type Yield struct {
+type RouteCheck struct {
 	routes, events bool
 	skipped        error    // the first cause
 	contents       []string // what the records hold instead of routes
 }
 
 // Add looks at the file's next batch.
-func (y *Yield) Add(batch []byte) {
-	if y.routes {
+func (c *RouteCheck) Add(batch []byte) {
+	if c.routes {
 		return
 	}
 	skipped := Parse(0, batch, func(u *schemas.RouteUpdate, _ bool) {
-		y.routes = y.routes || len(u.Routes) > 0
-		y.events = y.events || u.Action == schemas.PeerDown || u.Action == schemas.PeerUp
+		c.routes = c.routes || len(u.Routes) > 0
+		c.events = c.events || u.Action == schemas.PeerDown || u.Action == schemas.PeerUp
 	})
-	y.skipped = cmp.Or(y.skipped, cmp.Or(skipped...))
+	c.skipped = cmp.Or(c.skipped, cmp.Or(skipped...))
 	for len(batch) > 0 { // Batches has checked the headers
 		h, _ := parseHeader(batch)
-		if text := h.contents(); text != "" && !slices.Contains(y.contents, text) {
-			y.contents = append(y.contents, text)
+		if text := h.contents(); text != "" && !slices.Contains(c.contents, text) {
+			c.contents = append(c.contents, text)
 		}
 		batch = batch[h.length:]
 	}
 }
 
 // Err says why the file gave no route, unless it gave one or holds nothing but
-// the comings and goings of peers.
-func (y *Yield) Err() error {
+// changes of its peers' state.
+func (c *RouteCheck) Err() error {
 	switch {
-	case y.routes || y.events && y.skipped == nil && len(y.contents) == 0:
+	case c.routes || c.events && c.skipped == nil && len(c.contents) == 0:
 		return nil
-	case y.skipped != nil:
-		return fmt.Errorf("the MRT file gives no routes: %w", y.skipped)
-	case len(y.contents) > 0:
-		return fmt.Errorf("the MRT file gives no routes: it holds only %s", strings.Join(y.contents, ", and "))
+	case c.skipped != nil:
+		return fmt.Errorf("the MRT file gives no routes: %w", c.skipped)
+	case len(c.contents) > 0:
+		return fmt.Errorf("the MRT file gives no routes: it holds only %s", strings.Join(c.contents, ", and "))
 	}
 	return errors.New("the MRT file gives no routes: it lists only peers, so the dumped table was empty")
 }
