@@ -103,7 +103,11 @@ func (t tab) sendFrom(exporter, collector string, flows ...schemas.Flow) {
 func manyExporters(t tab) {
 	const exporters = 120
 	for i := range exporters {
-		t.sendFrom(fmt.Sprint("127.0.9.", i+1), t.site.Flows, flowTo("10.9.0.1", 0))
+		flow := flowTo("10.9.0.1", 0)
+		if i+1 == 117 {
+			flow.SamplingRate = 0
+		}
+		t.sendFrom(fmt.Sprint("127.0.9.", i+1), t.site.Flows, flow)
 	}
 	var printed string
 	weirtest.Eventually(t, func() error {
@@ -121,6 +125,8 @@ func manyExporters(t tab) {
 	t.click("input[name=find]")
 	t.do(chromedp.KeyEvent("127.0.9.117" + kb.Enter))
 	t.await(`document.querySelectorAll("#exporters tbody tr").length === 1`)
+	t.shows("#exporters td[data-title=Sampling]", "unknown")
+	t.lacks("#exporters td[data-title=Sampling]", "1:")
 }
 
 func relayOnlySite(t tab) {

@@ -237,6 +237,8 @@ func system(t tab) {
 	t.equalsSQL("#exporters tbody tr", "SELECT '127.0.0.1', count() FROM flows WHERE exporter_name = 'live'")
 	t.shows("#exporters tbody", "1:100")
 	t.shows("#nodes tbody", "up")
+	t.click("#exporters tbody a") // another site may have the same address
+	t.awaitParameter("filter", `site = "default" and exporter = 127.0.0.1`)
 }
 
 // loading holds the page's requests, and checks that it gives them up when the user moves on.

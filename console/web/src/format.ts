@@ -44,6 +44,11 @@ export function count(value: number): string {
   return value.toLocaleString("en-US");
 }
 
+/** A count with its noun, whose plural must end in s. */
+export function countOf(value: number, noun: string): string {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
 /** A moment as the API takes it: RFC 3339 in UTC, to the second. */
 export function iso(milliseconds: number): string {
   return new Date(milliseconds).toISOString().replace(/\.\d+/, "");
@@ -78,7 +83,7 @@ export function ago(time: string): string {
   return at > 0 ? `${duration(Math.max(0, Date.now() - at) / 1000)} ago` : "never";
 }
 
-export function cellText(cell: Cell): string {
+function cellText(cell: Cell): string {
   return [cell.value || "(none)", cell.name].filter(Boolean).join(" ");
 }
 

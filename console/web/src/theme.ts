@@ -53,7 +53,7 @@ const palette = [
   "#c9483f",
 ];
 
-export const grey = "#98a2b0";
+const grey = "#98a2b0";
 
 export function colour(index: number, group?: Group): string {
   return group?.other ? grey : (palette[index % palette.length] ?? grey);

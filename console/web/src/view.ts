@@ -65,6 +65,11 @@ export function useView(): View {
   return view;
 }
 
+/** A filter for one exporter. Two sites may each have an exporter with that address. */
+export function exporterFilter(address: string, site: string | undefined): string {
+  return `${site ? `site = ${JSON.stringify(site)} and ` : ""}exporter = ${address}`;
+}
+
 /** A filter that matches what both filters match. */
 export function both(first: string | undefined, second: string): string {
   if (!first?.trim()) return second;

@@ -4,6 +4,7 @@ import { moment, percent } from "../format";
 import { around, kindText, lasted } from "../parts/attacks";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Choice, type Options } from "../parts/fields";
+import { Headline } from "../parts/Headline";
 import { Link } from "../parts/Link";
 import { ActionTable, announces, BlockForm, Mode, RuleTable } from "../parts/mitigation";
 import { Bar, Rate } from "../parts/values";
@@ -67,41 +68,35 @@ function Figures({ attack }: { attack: AttackAttack }) {
   const active = attack.state === "active";
   return (
     <div class="figures">
-      <div class="card figure">
-        <span class="muted">{attack.direction === "outbound" ? "Outbound from" : "Target"}</span>
-        <strong class="target">{attack.target}</strong>
-        <span class="muted">{attack.customer ?? attack.network}</span>
-      </div>
-      <div class="card figure">
-        <span class="muted">{active ? "Under way for" : "Lasted"}</span>
-        <strong class={active ? "bad" : undefined}>{lasted(attack)}</strong>
-        <span class="muted">
-          from {moment(attack.start)} {zone()}
-        </span>
-      </div>
-      <div class="card figure">
-        <span class="muted">Peak</span>
-        <strong>
-          <Rate value={attack.peak_bps} />
-        </strong>
+      <Headline
+        card
+        title={attack.direction === "outbound" ? "Outbound from" : "Target"}
+        value={<span class="target">{attack.target}</span>}
+      >
+        {attack.customer ?? attack.network}
+      </Headline>
+      <Headline
+        card
+        title={active ? "Under way for" : "Lasted"}
+        value={<span class={active ? "bad" : undefined}>{lasted(attack)}</span>}
+      >
+        from {moment(attack.start)} {zone()}
+      </Headline>
+      <Headline card title="Peak" value={<Rate value={attack.peak_bps} />}>
         {active && (
-          <span class="muted">
+          <>
             now <Rate value={attack.bps} />
             {attack.dropped_bps > 0 && `, of which routers drop ${percent(attack.dropped_bps, attack.bps)}`}
-          </span>
+          </>
         )}
-      </div>
-      <div class="card figure">
-        <span class="muted">Peak packets</span>
-        <strong>
-          <Rate value={attack.peak_pps} unit="packets" />
-        </strong>
+      </Headline>
+      <Headline card title="Peak packets" value={<Rate value={attack.peak_pps} unit="packets" />}>
         {active && (
-          <span class="muted">
+          <>
             now <Rate value={attack.pps} unit="packets" />
-          </span>
+          </>
         )}
-      </div>
+      </Headline>
     </div>
   );
 }

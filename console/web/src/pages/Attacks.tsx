@@ -1,8 +1,10 @@
 import { apiURL, useQuery } from "../api";
-import { AlertTable, AttackTable, Polling } from "../parts/attacks";
+import { count } from "../format";
+import { AlertTable, AttackTable } from "../parts/attacks";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Choice, type Options, Text } from "../parts/fields";
 import { ActionTable, announces, BlockForm, Mode, RuleTable } from "../parts/mitigation";
+import { Polling } from "../parts/Polling";
 import { Zone } from "../parts/Zone";
 import { useUser } from "../user";
 import type { Params } from "../view";
@@ -77,7 +79,14 @@ function AttackList({ params }: { params: Params }) {
         <Loaded query={query}>
           {(data) =>
             data.total > 0 ? (
-              <AttackTable attacks={data.attacks} />
+              <>
+                <AttackTable attacks={data.attacks} />
+                {data.total > data.attacks.length && (
+                  <p class="caption">
+                    These are {count(data.attacks.length)} of {count(data.total)}. Narrow the search, or take the CSV.
+                  </p>
+                )}
+              </>
             ) : (
               <Empty title={Object.values(question).some(Boolean) ? "No attack matches" : "No attacks found"}>
                 {operator && "Weir watches detect.networks, or else the networks with the role own or customer."}

@@ -1,11 +1,12 @@
 import { useEffect, useState } from "preact/hooks";
 import { apiURL, post, type Query, useQuery } from "../api";
-import { count, rate } from "../format";
+import { billed, billPeriod, coverage, error, money, ratio } from "../billFormat";
+import { count, countOf, rate } from "../format";
 import { NeedsAdmin } from "../parts/Account";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Text } from "../parts/fields";
 import { Link } from "../parts/Link";
-import { billed, billPeriod, coverage, error, money, ratio, State, Statement } from "../parts/Statement";
+import { State, Statement } from "../parts/Statement";
 import { type Field, Table } from "../parts/Table";
 import type { Bill, Closing } from "../types";
 import { useUser } from "../user";
@@ -68,7 +69,7 @@ function fields(params: Params, periods: boolean): Field<Bill>[] {
           <State bill={b} />{" "}
           <span class="muted">
             {b.current && `today ${b.amount === null ? billed(b.current) : money(b.current.amount, b)}`}
-            {b.bursts_left !== null && `${count(b.bursts_left)} bursts left`}
+            {b.bursts_left !== null && `${countOf(b.bursts_left, "burst")} left`}
           </span>
         </>
       ),

@@ -3,8 +3,9 @@ import { useEffect, useState } from "preact/hooks";
 import { useQuery } from "../api";
 import { SankeyChart } from "../charts/Sankey";
 import { SeriesChart } from "../charts/SeriesChart";
+import { isBlank, useExploration } from "../exploration";
 import { groupText, period } from "../format";
-import { Card, Empty, Loaded, Notes } from "../parts/Card";
+import { Card, Empty, Loaded, Notes, Nothing } from "../parts/Card";
 import { Problem } from "../parts/Dialog";
 import { Flows } from "../parts/Flows";
 import { narrowed, Shares } from "../parts/groups";
@@ -17,7 +18,6 @@ import { linkTo, paramsOf, type Saved, save, useChanges } from "../saved";
 import { colour } from "../theme";
 import type { Answer, Sankey, SavedviewPanel, Series } from "../types";
 import { go, href, type Params } from "../view";
-import { isBlank, Nothing, useExploration } from "./Explore";
 
 function SeriesPanel({ series, params }: { series: Series; params: Params }) {
   const { forward, reverse, unit } = series;

@@ -1,12 +1,12 @@
-import { roundIfRelative, useQuery } from "../api";
 import { SankeyChart } from "../charts/Sankey";
 import { SeriesChart } from "../charts/SeriesChart";
-import { duration, type Figure, isPercent, period } from "../format";
-import { Card, Empty, Loaded, NoTraffic, Notes } from "../parts/Card";
+import { isBlank, useExploration } from "../exploration";
+import { countOf, duration, isPercent, period } from "../format";
+import { Card, Empty, Loaded, Notes, Nothing } from "../parts/Card";
 import { Filter } from "../parts/Filter";
-import { Flows, flowCount } from "../parts/Flows";
+import { Flows } from "../parts/Flows";
 import { Choice, Counting, Limit, type Options, Segments, Toggle } from "../parts/fields";
-import { GroupBy, groupColumns } from "../parts/GroupBy";
+import { GroupBy } from "../parts/GroupBy";
 import { Shares, Statistics } from "../parts/groups";
 import { Link } from "../parts/Link";
 import { NeedsSampling } from "../parts/NeedsSampling";
@@ -15,8 +15,6 @@ import { Source } from "../parts/Source";
 import { Rate } from "../parts/values";
 import type { Graph, Line, Sankey, Series } from "../types";
 import { href, type Params } from "../view";
-
-const defaults = { from: "6h", by: "dst_as", unit: "bits", limit: "10", count: "auto", chart: "stacked" };
 
 const charts: Options = [
   ["stacked", "Stacked"],
@@ -72,22 +70,6 @@ const earlierLines: Params = { percent: ", in the table.", grid: ", which the da
 
 const billingStep = 300;
 
-/** Tells a time that has no data from one in which nothing matched. */
-export function Nothing({ total }: { total: Figure }) {
-  if (total !== null) return <NoTraffic />;
-  return (
-    <Empty title="This traffic is unknown">
-      No flows cover it in this range. Widen the time range, or see on the System page which exporters are sending.
-    </Empty>
-  );
-}
-
-/** Whether a series has nothing to draw. */
-export function isBlank({ forward, reverse, previous, counters, reverse_counters }: Series): boolean {
-  const counted = [counters, reverse_counters].some((points) => points?.some(Boolean));
-  return !counted && ![forward, reverse, previous].some((graph) => graph?.total.avg);
-}
-
 function SeriesView({ series, params }: { series: Series; params: Params }) {
   const { forward, reverse, previous, earlier, step, months } = series;
   if (isBlank(series)) return <Nothing total={forward.total.avg} />;
@@ -98,7 +80,7 @@ function SeriesView({ series, params }: { series: Series; params: Params }) {
       <SeriesChart series={series} params={params} />
       <p class="caption">
         {countings[forward.count]} Drag across the graph to zoom. Minimum, maximum and 95th percentile are of whole
-        buckets of {months ? `${months} ${months > 1 ? "months" : "month"}` : duration(step)}.
+        buckets of {months ? countOf(months, "month") : duration(step)}.
         {forward.total.points.includes(null) && " Shaded time has no data, and is in no figure."}{" "}
         {step !== billingStep && (
           <Link to={href("explore", { ...params, step: "5m" })}>Use 5 minutes, as in billing</Link>
@@ -167,32 +149,10 @@ function SankeyView({ sankey, params }: { sankey: Sankey; params: Params }) {
   );
 }
 
-/** Asks the question that a URL of Explore stands for. A dashboard's panels do too. */
-export function useExploration({ page, ...given }: Params) {
-  const params: Params = { ...defaults, ...given };
-  const endpoint = params.chart === "flows" || params.chart === "sankey" ? params.chart : "series";
-  // Shares of different speeds do not add up, as the figures of these charts must.
-  const addsUp = endpoint === "sankey" || params.chart === "percent";
-  if (addsUp && isPercent(params.unit)) params.unit = "wire_bits";
-  const by = groupColumns(params.by);
-  const { from, to, filter, count, unit, limit, spread, step, compare, both, rank } = params;
-  const scope = { from, to, tz: params.tz, filter, count, by: by.join(",") };
-  const asked = {
-    flows: { ...scope, page },
-    sankey: { ...scope, unit, limit, spread },
-    series: { ...scope, unit, limit, spread, step, compare, both, rank, round: roundIfRelative(from) },
-  };
-  const series = useQuery("series", endpoint === "series" ? asked.series : undefined);
-  const sankey = useQuery("sankey", endpoint === "sankey" && by.length > 0 ? asked.sankey : undefined);
-  const flows = useQuery("flows", endpoint === "flows" ? asked.flows : undefined);
-  const { data: answer, failure } = { series, sankey, flows }[endpoint];
-  return { params, endpoint, addsUp, by, asked, series, sankey, flows, answer, failure } as const;
-}
-
 export function Explore({ params: given }: { params: Params }) {
   const { params, endpoint, addsUp, by, asked, series, sankey, flows, answer, failure } = useExploration(given);
   const offered = units.filter(([unit]) => !addsUp || !isPercent(unit));
-  const allFlows = flows.data && { [`Export all ${flowCount(flows.data.total)}`]: { page: undefined } };
+  const allFlows = flows.data && { [`Export all ${countOf(flows.data.total, "flow")}`]: { page: undefined } };
   return (
     <>
       <div class="controls">

@@ -1,6 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useQuery } from "../api";
-import { count, percent, period } from "../format";
+import { count, countOf, percent, period } from "../format";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Choice, type Options, Text } from "../parts/fields";
 import { Link } from "../parts/Link";
@@ -10,7 +10,7 @@ import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
 import { Bar, Rate } from "../parts/values";
 import type { Interface, Interfaces, Load } from "../types";
-import { href, type Params } from "../view";
+import { exporterFilter, href, type Params } from "../view";
 
 const rowsShown = 300;
 
@@ -44,7 +44,7 @@ const sides = ["in", "out"] as const;
 const differs = (load: Load) => verdicts[load.verdict][1] === "bad";
 
 function graph(port: Interface, side: (typeof sides)[number], params: Params): string {
-  const filter = `site = ${JSON.stringify(port.site)} and exporter = ${port.exporter} and ${side}_if = ${port.index}`;
+  const filter = `${exporterFilter(port.exporter, port.site)} and ${side}_if = ${port.index}`;
   const by = side === "in" ? "src_as" : "dst_as";
   return href("explore", { from: params.from, to: params.to, filter, by, unit: "frame_bits", both: "true" });
 }
@@ -97,7 +97,7 @@ function fields(params: Params): Field<Interface>[] {
       ),
     },
     {
-      title: "Way",
+      title: "Direction",
       cell: (port) =>
         sides.map((side) => (
           <div key={side}>
@@ -144,8 +144,8 @@ function Ports({ answer, params }: { answer: Interfaces; params: Params }) {
     <>
       <p class="caption">
         {ports.length > rowsShown ? `The first ${rowsShown} of ` : ""}
-        {count(ports.length)} {ports.length === 1 ? "interface" : "interfaces"}. Rates are of Ethernet frames. The last
-        column has flows as a share of the counters.
+        {countOf(ports.length, "interface")}. Rates are of Ethernet frames. The last column has flows as a share of the
+        counters.
       </p>
       <Table fields={fields(params)} rows={ports.slice(0, rowsShown)} clickable />
     </>

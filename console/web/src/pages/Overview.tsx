@@ -1,107 +1,46 @@
-import type { ComponentChildren } from "preact";
 import { useQuery } from "../api";
 import { TimeChart } from "../charts/TimeChart";
-import { count, duration, moment, period, rate } from "../format";
+import { count, countOf, period } from "../format";
 import { UnderWay } from "../parts/attacks";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Counting } from "../parts/fields";
-import { Ranking } from "../parts/groups";
+import { Headline } from "../parts/Headline";
 import { Link } from "../parts/Link";
 import { NeedsSampling } from "../parts/NeedsSampling";
+import { Current, Rankings } from "../parts/overview";
 import { Problems, whyUnknown } from "../parts/Problems";
 import { Range } from "../parts/Range";
-import { Rate, Swatch } from "../parts/values";
+import { Swatch } from "../parts/values";
 import { colour } from "../theme";
-import type { Series } from "../types";
+import type { Series, StatusOverview } from "../types";
 import { href, type Params } from "../view";
-import { zone } from "../zone";
-
-const rankings = [
-  ["src_as", "Top source ASes"],
-  ["dst_as", "Top destination ASes"],
-  ["src_port", "Top source ports"],
-  ["dst_port", "Top destination ports"],
-  ["src_country", "Top source countries"],
-  ["dst_country", "Top destination countries"],
-] as const;
 
 const problemsShown = 3;
 
-function Figure({
-  id,
-  title,
-  detail,
-  children,
-}: {
-  id: string;
-  title: string;
-  detail: string;
-  children: ComponentChildren;
-}) {
+function Exporters({ system }: { system: StatusOverview | undefined }) {
+  const unknown = system && whyUnknown(system, "exporters");
+  const up = system?.routers.filter((router) => router.state !== "down");
   return (
-    <div class="card figure" id={id}>
-      <span class="muted">{title}</span>
-      <strong>{children ?? "–"}</strong>
-      <span class="muted">{detail}</span>
-    </div>
-  );
-}
-
-/** How long routers may take to report a flow, with the usual active timeouts. */
-const reportingSeconds = 300;
-
-/** The rate in the newest whole bucket that has data. If that is long past, the present rate is unknown. */
-export function Current({ id, title, series }: { id: string; title: string; series: Series | undefined }) {
-  if (!series)
-    return (
-      <Figure id={id} title={title} detail="">
-        {undefined}
-      </Figure>
-    );
-  const { points } = series.forward.total;
-  const whole = series.seconds.lastIndexOf(series.step);
-  const newest = whole < 0 ? points.length - 1 : whole;
-  const known = points.map((point, i) => point !== null && i <= newest).lastIndexOf(true);
-  const [value, start] = [points[known] ?? null, moment((series.times[known] ?? 0) * 1000)];
-  const current = known >= 0 && (newest - known) * series.step <= Math.max(reportingSeconds, series.step);
-  const last = known < 0 ? "no data in this range" : `last ${rate(value, series.unit)}, at ${start}`;
-  return (
-    <Figure
-      id={id}
-      title={title}
-      detail={current ? `the ${duration(series.step)} from ${start.slice(11)} ${zone()}` : last}
+    <Headline
+      card
+      id="exporters"
+      title="Exporters"
+      value={unknown ? "Unknown" : system && count(system.exporters.length)}
     >
-      <Rate value={current ? value : null} unit={series.unit} />
-    </Figure>
+      {unknown ?? (up && countOf(up.length, "BMP session"))}
+    </Headline>
   );
 }
 
-/** `said` holds the notes that the page shows already. */
-function TopCard({ by, title, params, said }: { by: string; title: string; params: Params; said?: string[] }) {
-  const top = useQuery("top", { ...params, by, limit: "5" });
-  return (
-    <Card id={by} title={title} aside={<Link to={href("explore", { ...params, by })}>Explore</Link>}>
-      <Notes notes={top.data?.notes.filter((note) => !said?.includes(note))} />
-      <Loaded query={top}>
-        {(data) =>
-          data.total ? (
-            <Ranking top={data} params={{ ...params, by }} />
-          ) : (
-            <Empty title={data.total === null ? "No data" : "No flows"} />
-          )
-        }
-      </Loaded>
-    </Card>
+function Health({ system }: { system: StatusOverview | undefined }) {
+  const fine = system?.problems.length === 0;
+  const value = system && (
+    <span class={fine ? "good" : "bad"}>{fine ? "Good" : `${system.summary.length} to check`}</span>
   );
-}
-
-export function Rankings({ params, said }: { params: Params; said?: string[] }) {
   return (
-    <div class="columns">
-      {rankings.map(([by, title]) => (
-        <TopCard key={by} by={by} title={title} params={params} said={said} />
-      ))}
-    </div>
+    <Headline card id="health" title="Health" value={value}>
+      {fine && "nothing is wrong"}
+    </Headline>
   );
 }
 
@@ -145,8 +84,6 @@ export function Overview({ params: given }: { params: Params }) {
   const packets = useQuery("series", { ...params, unit: "packets" });
   const system = useQuery("system", {});
   const state = system.data;
-  const unknown = state && whyUnknown(state, "exporters");
-  const systemLink = (text: string) => <Link to={href("system")}>{text}</Link>;
   return (
     <>
       <div class="controls">
@@ -157,23 +94,11 @@ export function Overview({ params: given }: { params: Params }) {
       <div class="figures">
         <Current id="bits" title="Traffic" series={bits.data} />
         <Current id="packets" title="Packets" series={packets.data} />
-        <Figure
-          id="exporters"
-          title="Exporters"
-          detail={unknown ?? (state ? `${count(state.routers.length)} BMP sessions` : "")}
-        >
-          {unknown ? "Unknown" : state && count(state.exporters.length)}
-        </Figure>
-        <Figure id="health" title="Health" detail={state?.problems.length === 0 ? "nothing is wrong" : ""}>
-          {state && (
-            <span class={state.problems.length > 0 ? "bad" : "good"}>
-              {state.problems.length > 0 ? `${state.summary.length} to check` : "Good"}
-            </span>
-          )}
-        </Figure>
+        <Exporters system={state} />
+        <Health system={state} />
       </div>
       {(system.failure || !!state?.problems.length) && (
-        <Card id="problems" title="What is wrong" aside={systemLink("See all")}>
+        <Card id="problems" title="What is wrong" aside={<Link to={href("system")}>See all</Link>}>
           <Loaded query={system}>{(data) => <Problems problems={data.summary.slice(0, problemsShown)} />}</Loaded>
         </Card>
       )}

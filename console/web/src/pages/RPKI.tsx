@@ -3,6 +3,7 @@ import { count, moment, percent, period } from "../format";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Filter } from "../parts/Filter";
 import { Choice, Limit, type Options } from "../parts/fields";
+import { Headline } from "../parts/Headline";
 import { Link } from "../parts/Link";
 import { Range } from "../parts/Range";
 import { RPKIState } from "../parts/rpki";
@@ -71,13 +72,9 @@ function Totals({ answer, total }: { answer: RPKIImpact; total: Impact }) {
     <>
       <div class="figures">
         {effects.map(([name, title, hint]) => (
-          <div class="figure" id={name} key={name} title={hint}>
-            <span class="muted">{title}</span>
-            <strong>
-              <Rate value={total[name]} />
-            </strong>
-            <span class="muted">{percent(total[name], all)} of all traffic</span>
-          </div>
+          <Headline key={name} id={name} title={title} hint={hint} value={<Rate value={total[name]} />}>
+            {percent(total[name], all)} of all traffic
+          </Headline>
         ))}
       </div>
       <p class="caption" id="states">

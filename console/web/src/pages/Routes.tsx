@@ -11,7 +11,7 @@ import { Source } from "../parts/Source";
 import { type Field, Table } from "../parts/Table";
 import { Path, Value } from "../parts/values";
 import type { Change, RouteviewAnswer, RouteviewCandidate, RouteviewWinner } from "../types";
-import { both, href, type Params } from "../view";
+import { both, exporterFilter, href, type Params } from "../view";
 import { zone, zoned } from "../zone";
 
 function Peer({ as, address }: { as: number; address: string | undefined }) {
@@ -177,7 +177,7 @@ function relevant(changes: Change[], answer: RouteviewAnswer | undefined, vrf: s
 /** Selects the flows to a prefix, without those that are known to be of another exporter or VRF. */
 function trafficFilter(prefix: string | undefined, answer: RouteviewAnswer | undefined, vrf?: string): string {
   let filter = `dst_addr in ${prefix}`;
-  if (answer?.exporter) filter = both(filter, `exporter = ${answer.exporter}`);
+  if (answer?.exporter) filter = both(filter, exporterFilter(answer.exporter, answer.site));
   const name = vrf && answer?.winners[0]?.vrf;
   if (!name) return filter;
   const quoted = JSON.stringify(name);

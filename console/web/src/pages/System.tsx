@@ -10,7 +10,7 @@ import { Problems, whyUnknown } from "../parts/Problems";
 import { type Field, Table } from "../parts/Table";
 import { Value } from "../parts/values";
 import type { StatusExporter, StatusOverview, StatusProblem } from "../types";
-import { href, type Params } from "../view";
+import { exporterFilter, href, type Params } from "../view";
 
 type Row<K extends keyof StatusOverview> = StatusOverview[K][number];
 
@@ -35,9 +35,14 @@ function Diagnosis({ own }: { own: StatusProblem[] }) {
   );
 }
 
+function Sampling({ exporter: e }: { exporter: StatusExporter }) {
+  if (e.sampling_rate === 0 || e.sampling_source === "unknown") return <span class="muted">unknown</span>;
+  return <Value cell={{ value: `1:${e.sampling_rate}`, name: e.sampling_source }} />;
+}
+
 function exporterFields(problemsOf: ProblemsOf): Field<StatusExporter>[] {
   const traffic = (e: StatusExporter) =>
-    href("explore", { filter: `exporter = ${e.address}`, by: "in_if_name", count: "all" });
+    href("explore", { filter: exporterFilter(e.address, e.site), by: "in_if_name", count: "all" });
   return [
     {
       title: "Exporter",
@@ -51,12 +56,17 @@ function exporterFields(problemsOf: ProblemsOf): Field<StatusExporter>[] {
     { title: "Site", cell: (e) => e.site },
     { title: "Protocol", cell: (e) => e.protocol },
     { title: "Last seen", cell: (e) => ago(e.last_seen) },
-    { title: "Sampling", cell: (e) => <Value cell={{ value: `1:${e.sampling_rate}`, name: e.sampling_source }} /> },
+    { title: "Sampling", cell: (e) => <Sampling exporter={e} /> },
     { title: "BMP router", cell: (e) => e.router ?? "–" },
     { title: "Flows", kind: "number", cell: (e) => <data value={e.flows}>{count(e.flows)}</data> },
     { title: "Missed", kind: "number", hint: "Sequence numbers that never arrived", cell: (e) => count(e.missed) },
     { title: "Malformed", kind: "number", cell: (e) => count(e.malformed) },
-    { title: "Clock skew", kind: "number", cell: (e) => duration(e.clock_skew_ns / 1e9) },
+    {
+      title: "Clock skew",
+      kind: "number",
+      hint: "sFlow does not give the exporter's time",
+      cell: (e) => (e.protocol.startsWith("sflow") ? "–" : duration(e.clock_skew_ns / 1e9)),
+    },
   ];
 }
 

@@ -3,10 +3,10 @@ import { TimeChart } from "../charts/TimeChart";
 import { period } from "../format";
 import { UnderWay } from "../parts/attacks";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
+import { Current, Rankings } from "../parts/overview";
 import { Range } from "../parts/Range";
 import { useUser } from "../user";
 import type { Params } from "../view";
-import { Current, Rankings } from "./Overview";
 
 /** A customer's first page: its traffic, and nothing of the network that carries it. */
 export function TenantOverview({ params: given }: { params: Params }) {

@@ -1,5 +1,5 @@
 import { useQuery } from "../api";
-import { type Figure, percent, period, rate } from "../format";
+import { countOf, type Figure, percent, period, rate } from "../format";
 import { Card, Empty, Loaded, Notes } from "../parts/Card";
 import { Filter } from "../parts/Filter";
 import { Choice, type Options, Toggle } from "../parts/fields";
@@ -171,7 +171,7 @@ function Verdict({ answer }: { answer: WhatIf }) {
   const none = unsure ? "No link whose load and speed are known would overflow" : "No link would overflow";
   return (
     <p class={overflows > 0 || lost ? "forecast outcome-overflow" : "forecast"}>
-      {overflows === 0 ? none : `${overflows} ${overflows === 1 ? "link" : "links"} would overflow`}
+      {overflows === 0 ? none : `${countOf(overflows, "link")} would overflow`}
       {lost ? `${overflows === 0 ? ", but" : ", and"} ${rate(lost, "bits")} would have no route.` : "."}
     </p>
   );

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { type Query, refresh } from "../api";
+import type { Figure } from "../format";
 import type { Failure } from "../types";
 
 interface CardProps {
@@ -35,6 +36,16 @@ export function NoTraffic() {
     <Empty title="No flows match">
       Widen the time range, loosen the filter, or count every sighting. If nothing has arrived yet, send NetFlow, IPFIX
       or sFlow to Weir and look at the System page.
+    </Empty>
+  );
+}
+
+/** Tells a time that has no data from one in which nothing matched. */
+export function Nothing({ total }: { total: Figure }) {
+  if (total !== null) return <NoTraffic />;
+  return (
+    <Empty title="This traffic is unknown">
+      No flows cover it in this range. Widen the time range, or see on the System page which exporters are sending.
     </Empty>
   );
 }

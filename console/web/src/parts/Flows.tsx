@@ -1,6 +1,6 @@
 // A page of single flows.
 
-import { count, exactMoment } from "../format";
+import { count, countOf, exactMoment } from "../format";
 import type { FlowList } from "../types";
 import { useUser } from "../user";
 import { href, type Params } from "../view";
@@ -15,10 +15,6 @@ type Flow = Record<string, string | undefined>;
 /** They are there for the link to a flow's route, and shown only if asked for. */
 const routeColumns = ["site", "next_hop", "in_vrf_name", "out_vrf_name"];
 const timeColumns = ["time", "flow_start", "flow_end"];
-
-export function flowCount(total: number): string {
-  return `${count(total)} ${total === 1 ? "flow" : "flows"}`;
-}
 
 /** The API writes a flow's times in UTC, with no offset. */
 const instant = (time: string | undefined) => time && `${time.replace(" ", "T")}Z`;
@@ -58,7 +54,7 @@ function Pager({ flows, params }: { flows: FlowList; params: Params }) {
     <p class="pager">
       <span>
         {rows.length > 0 && `${count(offset + 1)} to ${count(offset + rows.length)} of `}
-        {flowCount(total)}
+        {countOf(total, "flow")}
       </span>
       {link("Newest", newer)}
       {link("‹ Newer", newer, newer)}

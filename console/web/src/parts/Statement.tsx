@@ -1,8 +1,9 @@
-import type { ComponentChildren } from "preact";
+import { billed, coverage, error, money, ratio } from "../billFormat";
 import { BillChart } from "../charts/BillChart";
-import { count, type Figure, localTime, rate, volume } from "../format";
+import { count, countOf, type Figure, localTime, rate, volume } from "../format";
 import type { Bill, BillingFigures } from "../types";
 import { Empty, Notes } from "./Card";
+import { Headline } from "./Headline";
 import { type Field, Table } from "./Table";
 
 const methods: Record<string, string> = {
@@ -24,29 +25,6 @@ const sources: Record<string, string> = {
 
 const byVolume = (bill: Bill) => bill.terms.method.startsWith("volume");
 
-export function billed(figures: BillingFigures): string {
-  return figures.billed_bytes === null ? rate(figures.billed_bps, "bits") : volume(figures.billed_bytes, "bits");
-}
-
-/** An amount keeps its digits, so it never passes through a number. */
-export function money(amount: string | null, bill: Bill): string {
-  return amount === null
-    ? "–"
-    : `${amount.replace(/\B(?=(\d{3})+(\.|$))(?<!\.\d*)/g, ",")} ${bill.terms.currency}`.trim();
-}
-
-/** A share that is nearly whole is not rounded up to it. */
-export function coverage(share: Figure): string {
-  return share === null ? "unknown" : `${Math.floor(share * 1e4 + 1e-6) / 100}%`;
-}
-
-export const ratio = (value: Figure) => value?.toFixed(3) ?? "unknown";
-export const error = (share: Figure) => (share === null ? "unknown" : `±${(100 * share).toFixed(2)}%`);
-
-export function billPeriod({ from, to, terms }: Bill): string {
-  return `${localTime(from, terms.time_zone)} to ${localTime(to, terms.time_zone)} ${terms.time_zone}`;
-}
-
 export function State({ bill }: { bill: Bill }) {
   if (bill.problem) return <span class="badge bad">no figures</span>;
   if (bill.current) return <span class="badge bad">closed, data changed</span>;
@@ -54,16 +32,6 @@ export function State({ bill }: { bill: Bill }) {
 }
 
 const exactly = (value: Figure, unit: string) => (value === null ? "unknown" : `${count(value)} ${unit}`);
-
-function Headline({ title, value, children }: { title: string; value: string; children?: ComponentChildren }) {
-  return (
-    <div class="figure">
-      <span class="muted">{title}</span>
-      <strong>{value}</strong>
-      <span class="muted">{children}</span>
-    </div>
-  );
-}
 
 /** The terms and the figures, each as a name and its value. */
 function facts(bill: Bill): [string, string][] {
@@ -122,7 +90,7 @@ export function Statement({ bill }: { bill: Bill }) {
           {bill.amount === null && "No price is set"}
         </Headline>
         <Headline title="Coverage" value={coverage(bill.coverage)}>
-          {count(bill.missing_samples)} samples missing
+          {countOf(bill.missing_samples, "sample")} missing
         </Headline>
         {bill.bursts_left === null ? (
           <Headline title="Ratio to counters" value={ratio(bill.counter_ratio)}>

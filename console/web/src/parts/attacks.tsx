@@ -1,12 +1,11 @@
-import type { ComponentChildren } from "preact";
-import { useContext, useEffect, useState } from "preact/hooks";
-import { Refreshes, useQuery } from "../api";
+import { useQuery } from "../api";
 import { duration, iso, moment } from "../format";
 import type { AttackviewAlert, AttackviewRow } from "../types";
 import { href } from "../view";
 import { Card } from "./Card";
 import { Link } from "./Link";
 import { StateBadge } from "./mitigation";
+import { Polling } from "./Polling";
 import { type Field, Table } from "./Table";
 import { Rate } from "./values";
 
@@ -33,18 +32,6 @@ export function lasted({ start, end }: { start: string; end?: string }): string 
 /** The range of an event for Explore, with some time on each side. */
 export function around({ start, end }: { start: string; end?: string }, margin: number) {
   return { from: iso(Date.parse(start) - margin * 1000), to: end && iso(Date.parse(end) + margin * 1000) };
-}
-
-const pollMilliseconds = 5000;
-
-/** Asks the questions within it again every few seconds, since an attack cannot wait for the page's refresh. */
-export function Polling({ children }: { children: ComponentChildren }) {
-  const [polls, setPolls] = useState(0);
-  useEffect(() => {
-    const timer = setInterval(() => document.hidden || setPolls((n) => n + 1), pollMilliseconds);
-    return () => clearInterval(timer);
-  }, []);
-  return <Refreshes.Provider value={useContext(Refreshes) + polls}>{children}</Refreshes.Provider>;
 }
 
 const attackFields: Field<AttackviewRow>[] = [
