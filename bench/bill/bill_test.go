@@ -8,9 +8,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -71,18 +69,6 @@ func load(b *testing.B, store *clickhouse.Store, ports int) {
 	}
 }
 
-func ownCPU() float64 {
-	var own syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own) // it cannot fail for this process
-	return time.Duration(own.Utime.Nano() + own.Stime.Nano()).Seconds()
-}
-
-// engineCPU is the seconds that the engine's queries have used.
-func engineCPU(b *testing.B, store *clickhouse.Store) float64 {
-	seconds, _ := strconv.ParseFloat(clickhousetest.Query(b, store, "SELECT sum(value) / 1e6 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"), 64)
-	return seconds
-}
-
 // profiler sums the engine's CPU by how statements begin, and by the table that they read.
 type profiler struct {
 	b       *testing.B
@@ -94,9 +80,9 @@ var table = regexp.MustCompile(`FROM \w+`)
 
 func (p *profiler) Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error {
 	if *parts {
-		before := engineCPU(p.b, p.store)
+		before := result.QueryCPU(p.b, p.store)
 		defer func() {
-			p.seconds[fmt.Sprintf("%.24q %s", sql, table.FindString(sql))] += engineCPU(p.b, p.store) - before
+			p.seconds[fmt.Sprintf("%.24q %s", sql, table.FindString(sql))] += (result.QueryCPU(p.b, p.store) - before).Seconds()
 		}()
 	}
 	return p.store.Select(ctx, sql, params, settings, row)
@@ -130,12 +116,12 @@ func measure(b *testing.B, accounts int) (with, without cost) {
 	bill := func(counters bool) cost {
 		profile := &profiler{b, store, map[string]float64{}}
 		engine := &query.Engine{Database: profile, Columns: store.Columns(), Oldest: store.Oldest}
-		inEngine, own, began := engineCPU(b, store), ownCPU(), time.Now()
+		inEngine, own, began := result.QueryCPU(b, store), result.OwnCPU(), time.Now()
 		bills, err := engine.Bills(b.Context(), q, time.Now())
-		own = ownCPU() - own
-		took := cost{time.Since(began).Seconds(), engineCPU(b, store) - inEngine + own}
+		own = result.OwnCPU() - own
+		took := cost{time.Since(began).Seconds(), (result.QueryCPU(b, store) - inEngine + own).Seconds()}
 		if *parts {
-			fmt.Printf("%d accounts, counters %v:\n%6.2f s  Weir\n", accounts, counters, own)
+			fmt.Printf("%d accounts, counters %v:\n%6.2f s  Weir\n", accounts, counters, own.Seconds())
 			for _, statement := range slices.Sorted(maps.Keys(profile.seconds)) {
 				fmt.Printf("%6.2f s  %s\n", profile.seconds[statement], statement)
 			}

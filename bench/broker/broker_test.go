@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -48,7 +47,7 @@ func BenchmarkStartAfterAKill(b *testing.B) {
 			site := killedSite(b)
 			writeLog(b, site, schemas.TopicFlows, c.size/c.batch, c.batch, c.segment)
 			began := time.Now()
-			peak, now := memory(b, site.Start("up", "--stages", "collect"))
+			peak, now := result.Resident(b, site.Start("up", "--stages", "collect"))
 			result.AtMost(b, "embedded Kafka: memory to start after a kill, with "+c.name+", to 500 MB", peak/goal, 1,
 				"%.0f MB at the peak, and %.0f MB once ready, after %.1f s", peak/1e6, now/1e6, time.Since(began).Seconds())
 		})
@@ -75,7 +74,7 @@ func BenchmarkFullRetention(b *testing.B) {
 		isp.Must(b, fetches.Err())
 		read += fetches.NumRecords()
 	}
-	peak, _ := memory(b, up)
+	peak, _ := result.Resident(b, up)
 	result.AtMost(b, "embedded Kafka: memory with a day at 400 datagrams a second, to 500 MB", peak/goal, 1,
 		"%.0f MB at the peak, for %d batches", peak/1e6, 2*day)
 }
@@ -109,13 +108,4 @@ func writeLog(b *testing.B, site *weirtest.Site, topic string, batches, size, se
 			isp.Must(b, os.WriteFile(name, segment, 0o600))
 		}
 	}
-}
-
-// memory returns a process's highest and present resident bytes.
-func memory(b *testing.B, p *weirtest.Process) (peak, now float64) {
-	proc, err := procfs.NewProc(p.PID())
-	isp.Must(b, err)
-	s, err := proc.NewStatus()
-	isp.Must(b, err)
-	return float64(s.VmHWM), float64(s.VmRSS)
 }

@@ -92,10 +92,10 @@ func BenchmarkTopTen(b *testing.B) {
 	// The range is ragged, as "the last 24 hours" is, so its ends need finer tables.
 	url := fmt.Sprintf("http://localhost/api/v1/series?by=dst_as&limit=10&from=%d&to=%d", start.Unix()+97, start.Unix()+86400-23)
 	graph := func(more string, cost *costs) (a answer) {
-		w, before, began := httptest.NewRecorder(), serverCPU(b, store), time.Now()
+		w, before, began := httptest.NewRecorder(), result.QueryCPU(b, store), time.Now()
 		console.ServeHTTP(w, httptest.NewRequestWithContext(b.Context(), http.MethodGet, url+more, nil))
 		cost.wall = append(cost.wall, time.Since(began))
-		cost.cpu = append(cost.cpu, serverCPU(b, store)-before)
+		cost.cpu = append(cost.cpu, result.QueryCPU(b, store)-before)
 		if err := json.Unmarshal(w.Body.Bytes(), &a); err != nil || len(a.Forward.Rows) != 11 {
 			b.Fatalf("%v: %.500s", err, w.Body)
 		}
@@ -118,14 +118,5 @@ func BenchmarkTopTen(b *testing.B) {
 type costs struct{ wall, cpu []time.Duration }
 
 func median(times []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(times))[len(times)/2].Round(time.Millisecond)
-}
-
-func serverCPU(b *testing.B, store *clickhouse.Store) time.Duration {
-	spent, err := time.ParseDuration(clickhousetest.Query(b, store,
-		"SELECT sum(value) FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')") + "us")
-	if err != nil {
-		b.Fatal(err)
-	}
-	return spent
+	return result.Median(times).Round(time.Millisecond)
 }

@@ -1,9 +1,6 @@
 package detect
 
 import (
-	"fmt"
-	"os"
-	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -55,9 +52,6 @@ func BenchmarkCost(b *testing.B) {
 		"%.2f and %.2f µs a flow; %.0f flows a second, %.0f%% of them with a protected end; %v attacks",
 		1e6*own/flows, 1e6*all/flows, flows/took.Seconds(), 100*judged/flows, detector.Metric("weir_attacks_total"))
 	result.AtMost(b, "the detector's CPU, to the collector's and the worker's alone", own/weir, 0.2, "%.2f and %.2f µs a flow", 1e6*own/flows, 1e6*weir/flows)
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", detector.PID()))
-	isp.Must(b, err)
-	peak, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
-	isp.Must(b, err)
-	result.AtMost(b, "the detector's peak resident MB", peak*1024/1e6, 256, "%v targets tracked", detector.Metric("weir_detect_targets"))
+	peak, _ := result.Resident(b, detector)
+	result.AtMost(b, "the detector's peak resident MB", peak/1e6, 256, "%v targets tracked", detector.Metric("weir_detect_targets"))
 }

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -207,6 +206,5 @@ func median(b *testing.B, trials []*trial, took func(*trial) time.Duration) floa
 			b.Fatalf("the flood on %s went unseen: Weir had %s, and fastnetmon %s", t.target, outcome(t.weir), outcome(t.another))
 		}
 	}
-	slices.Sort(all)
-	return all[len(all)/2]
+	return result.Median(all)
 }

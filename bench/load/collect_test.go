@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
@@ -98,8 +97,7 @@ func BenchmarkCollect(b *testing.B) {
 	if stored < sent*9/10 {
 		b.Fatalf("only %d of %d datagrams reached Kafka", stored, sent)
 	}
-	median := func(costs []float64) float64 { return slices.Sorted(slices.Values(costs[1:]))[rounds/2] } // the first round warms up
-	weir, bare := median(costs[0]), median(costs[1])
+	weir, bare := result.Median(costs[0][1:]), result.Median(costs[1][1:]) // the first round warms up
 	result.AtMost(b, "collect: CPU a datagram / a bare loop's", weir/bare, 1.5,
 		"%.1f and %.1f µs, at %.0f datagrams a second; %d of %d lost", weir, bare, float64(sent)/2/(1+rounds)/length.Seconds(), sent-stored, sent)
 }

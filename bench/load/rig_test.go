@@ -5,7 +5,6 @@ package load
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"testing"
 
@@ -68,14 +67,7 @@ func (n *network) sendTables(b *testing.B, address string) {
 
 func (n *network) routes() float64 { return float64(isp.Routers * len(n.table.Prefixes)) }
 
-func newEnv(sets ...string) (*stage.Env, error) {
-	source := config.Source{Sets: sets}
-	loaded, err := source.Load()
-	if err != nil {
-		return nil, err
-	}
-	return stage.NewEnv("bench", config.NewLive(source, loaded), io.Discard), nil
-}
+func newEnv(sets ...string) (*stage.Env, error) { return isp.Env(config.Source{Sets: sets}) }
 
 // broker is a Kafka in a process of its own, and a client of it.
 type broker struct {

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 )
 
@@ -24,13 +24,6 @@ const (
 	window = 4 << 20
 	burst  = 256 // messages between looks at the window
 )
-
-func check(b *testing.B, err error) {
-	if err != nil {
-		b.Helper()
-		b.Fatal(err)
-	}
-}
 
 // sink counts what arrives, and gives a credit for each burst.
 type sink struct {
@@ -74,10 +67,17 @@ func (c *contender) run(b *testing.B, size int, topics []string) rate {
 	var sent int
 	var wall time.Duration
 	c.send(b, size, topics, warmTime)
-	before := processorTime(b, c.helpers)
+	before := c.helpersCPU(b)
 	cpu := result.CPU(func() { sent, wall = c.send(b, size, topics, roundTime) })
-	cpu += processorTime(b, c.helpers) - before
+	cpu += c.helpersCPU(b) - before
 	return rate{float64(sent) / wall.Seconds(), float64(sent) / cpu.Seconds()}
+}
+
+func (c *contender) helpersCPU(b *testing.B) time.Duration {
+	if len(c.helpers) == 0 {
+		return 0
+	}
+	return time.Duration(result.TreeCPU(b, c.helpers...) * float64(time.Second))
 }
 
 // send publishes for a while, and waits until all has arrived.
@@ -87,7 +87,7 @@ func (c *contender) send(b *testing.B, size int, topics []string, while time.Dur
 	defer deadline.Stop()
 	collect := func() {
 		if len(c.credits) == 0 && c.flush != nil {
-			check(b, c.flush())
+			isp.Must(b, c.flush())
 		}
 		select {
 		case got := <-c.credits:
@@ -101,7 +101,7 @@ func (c *contender) send(b *testing.B, size int, topics []string, while time.Dur
 	began, open, next := time.Now(), 0, 0
 	for ; time.Since(began) < while; sent += burst {
 		for range burst {
-			check(b, c.publish(topics[next], payload))
+			isp.Must(b, c.publish(topics[next], payload))
 			if next++; next == len(topics) {
 				next = 0
 			}
@@ -123,19 +123,17 @@ func startOverlay(b *testing.B, hops int) *contender {
 	var peers []string
 	for i := range hops + 1 {
 		next, err := overlay.Start(overlay.Config{ID: fmt.Sprint("node", i), Listen: "127.0.0.1:0", Peers: peers, LinkTimeout: time.Minute})
-		check(b, err)
+		isp.Must(b, err)
 		b.Cleanup(next.Close)
 		if node, peers = next, []string{next.Addr()}; i == 0 {
 			_, err := node.Subscribe(prefix, func(m overlay.Message) { s.count(m.Topic, m.Payload) })
-			check(b, err)
+			isp.Must(b, err)
 		}
 	}
 	ctx := b.Context()
-	check(b, node.AwaitSubscribers(ctx, prefix, 1))
+	isp.Must(b, node.AwaitSubscribers(ctx, prefix, 1))
 	return &contender{sink: s, publish: func(topic string, payload []byte) error { return node.Publish(ctx, topic, payload) }}
 }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // duel compares two contenders.
 type duel struct {
@@ -161,12 +159,12 @@ func race(b *testing.B, contenders []*contender, size, topicCount int) []duel {
 		for i := range ratios {
 			ratios[i] = ours[i] / theirs[i]
 		}
-		return median(ratios)
+		return result.Median(ratios)
 	}
 	duels := make([]duel, len(contenders))
 	for i := range duels {
 		duels[i] = duel{ratio(walls[0], walls[i]), ratio(cpus[0], cpus[i]), fmt.Sprintf("%.2f and %.2f M messages/s; %.2f and %.2f M per CPU second",
-			median(walls[0])/1e6, median(walls[i])/1e6, median(cpus[0])/1e6, median(cpus[i])/1e6)}
+			result.Median(walls[0])/1e6, result.Median(walls[i])/1e6, result.Median(cpus[0])/1e6, result.Median(cpus[i])/1e6)}
 	}
 	return duels
 }
@@ -208,7 +206,7 @@ func BenchmarkParts(b *testing.B) {
 	}
 	for _, line := range lines {
 		value, err := strconv.ParseFloat(line[2], 64)
-		check(b, err)
+		isp.Must(b, err)
 		result.Report(b, "overlay, "+line[1], value, "%s", line[3])
 	}
 }

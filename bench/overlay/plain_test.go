@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"testing"
+
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 )
 
 const frameSize = 256 << 10 // as in the overlay
@@ -14,12 +16,12 @@ const frameSize = 256 << 10 // as in the overlay
 // connect returns both ends of a loopback connection.
 func connect(b *testing.B) (near, far net.Conn) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(b, err)
+	isp.Must(b, err)
 	defer l.Close()
 	near, err = net.Dial("tcp", l.Addr().String())
-	check(b, err)
+	isp.Must(b, err)
 	far, err = l.Accept()
-	check(b, err)
+	isp.Must(b, err)
 	b.Cleanup(func() { near.Close(); far.Close() })
 	return near, far
 }

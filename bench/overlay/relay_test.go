@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/kafka"
@@ -30,7 +30,7 @@ const (
 // delayed returns an address that leads to another, with a delay in each direction.
 func delayed(b *testing.B, to string, delay time.Duration) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(b, err)
+	isp.Must(b, err)
 	b.Cleanup(func() { l.Close() })
 	go func() {
 		for near, err := l.Accept(); err == nil; near, err = l.Accept() {
@@ -72,17 +72,17 @@ func carry(from, to net.Conn, delay time.Duration) {
 // newSite makes a Kafka, and the settings of a relay beside it.
 func newSite(b *testing.B, name string) (c *config.Config, client *kgo.Client, closeAll func()) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(4, relayTopic))
-	check(b, err)
+	isp.Must(b, err)
 	c = config.Default()
 	c.Site, c.Kafka.Brokers, c.Kafka.Compression, c.Overlay.LinkTimeout = name, cluster.ListenAddrs(), "none", time.Minute
 	client, err = kgo.NewClient(kgo.SeedBrokers(c.Kafka.Brokers...), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	check(b, err)
+	isp.Must(b, err)
 	return c, client, func() { client.Close(); cluster.Close() }
 }
 
 func runRelay(b *testing.B, c *config.Config) (stop func()) {
 	runner, err := relay.Start(b.Context(), stage.NewEnv("relay", config.NewLive(config.Source{}, c), io.Discard))
-	check(b, err)
+	isp.Must(b, err)
 	ctx, cancel := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	running.Go(func() { _ = runner.Run(ctx) })
@@ -105,7 +105,7 @@ func arrivalRate(b *testing.B, client *kgo.Client) float64 {
 	for time.Since(began) < weirtest.Timeout {
 		time.Sleep(10 * time.Millisecond)
 		spans, err := kafka.Spans(b.Context(), client, relayTopic)
-		check(b, err)
+		isp.Must(b, err)
 		var held int64
 		for _, span := range spans {
 			held += span.End
@@ -132,8 +132,7 @@ func BenchmarkRelay(b *testing.B) {
 		near = append(near, copyRate(b, edge.Overlay.Listen, 0))
 		far = append(far, copyRate(b, edge.Overlay.Listen, 100*time.Millisecond))
 	}
-	slices.Sort(near)
-	slices.Sort(far)
-	result.AtLeast(b, "relay, Kafka to Kafka, 100 ms round trip against none", far[1]/near[1], 0.8,
-		"%.0f and %.0f MB/s of %d-byte records", far[1]*recordSize/1e6, near[1]*recordSize/1e6, recordSize)
+	without, with := result.Median(near), result.Median(far)
+	result.AtLeast(b, "relay, Kafka to Kafka, 100 ms round trip against none", with/without, 0.8,
+		"%.0f and %.0f MB/s of %d-byte records", with*recordSize/1e6, without*recordSize/1e6, recordSize)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
@@ -39,7 +40,7 @@ func copyCost(b *testing.B, binary, certs string, edge *config.Config) rate {
 // BenchmarkSealing shows what encryption from end to end costs a relay. The first release protects each link only.
 func BenchmarkSealing(b *testing.B) {
 	certs, ours, release := b.TempDir(), weirtest.Binary(b), result.Release(b)
-	check(b, exec.Command(release, "overlay", "certs", "--dir", certs, "edge", "core").Run())
+	isp.Must(b, exec.Command(release, "overlay", "certs", "--dir", certs, "edge", "core").Run())
 	edge, client, closeAll := newSite(b, "edge")
 	defer closeAll()
 	fill(b, client)
@@ -50,8 +51,8 @@ func BenchmarkSealing(b *testing.B) {
 		walls, cpus = append(walls, now.wall/then.wall), append(cpus, now.cpu/then.cpu)
 		detail += fmt.Sprintf("%.0f and %.0f; ", now.cpu*recordSize/1e6, then.cpu*recordSize/1e6)
 	}
-	result.AtLeast(b, "relay with TLS, records a CPU second, against the first release", median(cpus), 0.8, "%sin MB a CPU second", detail)
-	result.AtLeast(b, "relay with TLS, records a second, against the first release", median(walls), 0.8, "the rounds gave %.2f", walls)
+	result.AtLeast(b, "relay with TLS, records a CPU second, against the first release", result.Median(cpus), 0.8, "%sin MB a CPU second", detail)
+	result.AtLeast(b, "relay with TLS, records a second, against the first release", result.Median(walls), 0.8, "the rounds gave %.2f", walls)
 }
 
 // fill writes the records that the benchmarks copy.
@@ -60,5 +61,5 @@ func fill(b *testing.B, client *kgo.Client) {
 	for i := range relayRecords {
 		client.Produce(b.Context(), &kgo.Record{Topic: relayTopic, Key: []byte{byte(i)}, Value: value}, nil)
 	}
-	check(b, client.Flush(b.Context()))
+	isp.Must(b, client.Flush(b.Context()))
 }

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/embedded"
 	"github.com/weirflow/weir/pipelines/internal/stage"
@@ -113,10 +114,10 @@ func startChild(b *testing.B, role, kafkaAddress string, args ...string) *child 
 	cmd := exec.Command(os.Args[0], append([]string{kafkaAddress, b.TempDir()}, args...)...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+role), os.Stderr
 	in, err := cmd.StdinPipe()
-	check(b, err)
+	isp.Must(b, err)
 	out, err := cmd.StdoutPipe()
-	check(b, err)
-	check(b, cmd.Start())
+	isp.Must(b, err)
+	isp.Must(b, cmd.Start())
 	c := &child{in, json.NewDecoder(out), sync.OnceFunc(func() {
 		_ = in.Close()
 		if err := cmd.Wait(); err != nil {
@@ -130,14 +131,7 @@ func startChild(b *testing.B, role, kafkaAddress string, args ...string) *child 
 
 func (c *child) timings(b *testing.B) (took []time.Duration) {
 	_, err := fmt.Fprintln(c.in)
-	check(b, err)
-	check(b, c.out.Decode(&took))
+	isp.Must(b, err)
+	isp.Must(b, c.out.Decode(&took))
 	return took
-}
-
-func check(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
 }

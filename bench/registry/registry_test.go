@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 )
 
@@ -40,7 +41,7 @@ func (s *system) round(b *testing.B) {
 	runtime.GC()
 	start = time.Now()
 	close(gate)
-	check(b, g.Wait())
+	isp.Must(b, g.Wait())
 	s.client = append(s.client, took)
 	if s.timings != nil {
 		s.broker = append(s.broker, s.timings(b))
@@ -101,8 +102,6 @@ func BenchmarkGrowth(b *testing.B) {
 		s.finish(b)
 		first, last = append(first, percentile(99, s.client[0])), append(last, percentile(99, s.client[*rounds-1]))
 	}
-	slices.Sort(first)
-	slices.Sort(last)
-	result.AtMost(b, fmt.Sprintf("registry: client-side p99 of round %d over round 1", *rounds), last[repeats/2]/first[repeats/2], 1.5,
-		"%.1f ms and %.1f ms, each the median of %d runs", last[repeats/2], first[repeats/2], repeats)
+	result.AtMost(b, fmt.Sprintf("registry: client-side p99 of round %d over round 1", *rounds), result.Median(last)/result.Median(first), 1.5,
+		"%.1f ms and %.1f ms, each the median of %d runs", result.Median(last), result.Median(first), repeats)
 }

@@ -11,6 +11,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/registry"
 )
 
@@ -40,10 +41,10 @@ func startRegistry(b *testing.B, inFlight int) *system {
 	var clients [connections]*registry.Client
 	for i := range clients {
 		client, err := registry.NewClient(registry.ClientOptions{Addresses: []string{address}, Timeout: weirtest.Timeout})
-		check(b, err)
+		isp.Must(b, err)
 		b.Cleanup(func() { _ = client.Close() })
 		_, err = client.List(b.Context(), 0)
-		check(b, err)
+		isp.Must(b, err)
 		clients[i] = client
 	}
 	return &system{
@@ -69,12 +70,12 @@ func startEtcd(b *testing.B) *system {
 	var clients [connections]*clientv3.Client
 	for i := range clients {
 		client, err := clientv3.New(clientv3.Config{Endpoints: []string{url}})
-		check(b, err)
+		isp.Must(b, err)
 		b.Cleanup(func() { _ = client.Close() })
 		ctx, cancel := context.WithTimeout(b.Context(), weirtest.Timeout)
 		_, err = client.Get(ctx, "nodes/")
 		cancel()
-		check(b, err)
+		isp.Must(b, err)
 		clients[i] = client
 	}
 	return &system{

@@ -70,10 +70,6 @@ func wall(f func()) time.Duration {
 	return time.Since(start)
 }
 
-func median(times []time.Duration) time.Duration {
-	return slices.Sorted(slices.Values(times))[len(times)/2]
-}
-
 // BenchmarkBesideWriter uses wall time, since waiting for a lock costs no CPU.
 func BenchmarkBesideWriter(b *testing.B) {
 	var quiet, busy [3]time.Duration
@@ -85,7 +81,7 @@ func BenchmarkBesideWriter(b *testing.B) {
 		for range 7 {
 			alone, together = append(alone, wall(read)), append(together, beside(write, read))
 		}
-		quiet[i], busy[i] = median(alone), median(together)
+		quiet[i], busy[i] = result.Median(alone), result.Median(together)
 	}
 	n := len(addrs)
 	result.AtMost(b, "rib: lookup beside a writer / alone", ratio(busy[0], quiet[0]), 1.3,

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"testing"
 	"time"
 
@@ -30,10 +29,9 @@ type broker struct {
 }
 
 func (k broker) env(sets ...string) *stage.Env {
-	source := config.Source{Sets: append(sets, "kafka.brokers="+k.address)}
-	loaded, err := source.Load()
+	env, err := isp.Env(config.Source{Sets: append(sets, "kafka.brokers="+k.address)})
 	isp.Must(k.b, err)
-	return stage.NewEnv("bench", config.NewLive(source, loaded), io.Discard)
+	return env
 }
 
 // newBroker returns a broker that holds the streams, in records of 64 KiB.

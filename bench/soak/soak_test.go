@@ -105,14 +105,12 @@ func soak(length time.Duration, routes *churn, processes []*watched) {
 	}
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
 // checkFlat compares each round's lowest heap. A leak raises that floor, and a
 // checkpoint or a compaction that is under way does not.
 func checkFlat(b *testing.B, p *watched) {
 	var heap, goroutines [rounds]float64
 	for i := range rounds {
-		heap[i], goroutines[i] = slices.Min(p.heap[i])/1e6, median(p.goroutines[i])
+		heap[i], goroutines[i] = slices.Min(p.heap[i])/1e6, result.Median(p.goroutines[i])
 	}
 	flat := func(what string, by [rounds]float64, allowed float64, format string) {
 		before, after := by[1], by[rounds-1]

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
@@ -45,7 +46,7 @@ func newSubject(b *testing.B, binary string, ends func(int, int64) bool) *subjec
 	env := clickhousetest.EnvAt(b, site.ClickHouse, append(login, "clickhouse.database=weir")...)
 	var err error
 	s.store, err = clickhouse.Open(b.Context(), env.Config, env.Telemetry)
-	must(b, err)
+	isp.Must(b, err)
 	b.Cleanup(func() { s.store.Close() })
 	known := strings.Fields(clickhousetest.Query(b, s.store, "SELECT name FROM system.columns WHERE database = 'weir' AND table = 'flows'"))
 	s.rows = batch.NewFlows(slices.DeleteFunc(slices.Clone(s.store.Columns()), func(c schemas.Column) bool { return !slices.Contains(known, c.Name) }))
@@ -56,9 +57,9 @@ func (s *subject) add(b *testing.B, datagram []schemas.Flow, last bool) {
 	s.rows.Append(datagram)
 	if next := datagram[0].KafkaOffset + 1; last || s.ends(s.rows.Len(), next) {
 		if r := (clickhouse.Range{TopicID: [16]byte{1}, From: s.from, To: next}); s.released {
-			must(b, clickhousetest.InsertAsFormat1(b.Context(), s.store, s.rows, r))
+			isp.Must(b, clickhousetest.InsertAsFormat1(b.Context(), s.store, s.rows, r))
 		} else {
-			must(b, s.store.Insert(b.Context(), s.rows, r))
+			isp.Must(b, s.store.Insert(b.Context(), s.rows, r))
 		}
 		s.rows.Reset()
 		s.from = next
@@ -68,9 +69,9 @@ func (s *subject) add(b *testing.B, datagram []schemas.Flow, last bool) {
 // ask waits for the API's answer, however long that takes.
 func (s *subject) ask(b *testing.B, path string) {
 	request, err := http.NewRequestWithContext(b.Context(), http.MethodGet, "http://"+s.http+"/api/v1/"+path, nil)
-	must(b, err)
+	isp.Must(b, err)
 	response, err := http.DefaultClient.Do(request)
-	must(b, err)
+	isp.Must(b, err)
 	defer response.Body.Close()
 	if body, err := io.ReadAll(response.Body); err != nil || response.StatusCode != http.StatusOK {
 		b.Fatalf("%s: %v: %.500s", path, err, body)
@@ -103,7 +104,7 @@ func BenchmarkCost(b *testing.B) {
 func compareCost(b *testing.B, name string) {
 	const run = clickhouse.RunRecords * flowsPerDatagram
 	defaults, err := config.Source{}.Load()
-	must(b, err)
+	isp.Must(b, err)
 	limit := defaults.Worker.BatchRows
 	release := newSubject(b, result.Release(b), func(rows int, _ int64) bool { return rows >= batchRows })
 	now := newSubject(b, "", func(rows int, next int64) bool {
@@ -179,10 +180,9 @@ func comparePages(b *testing.B, now, release *subject, start time.Time, length t
 		var spent [2][]float64
 		for round := 0; round == 0 || round < 5 && spent[0][0] < 3000; round++ {
 			for i, s := range []*subject{now, release} {
-				const cpu = "SELECT sum(value) / 1e3 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"
-				before := number(b, s.store, cpu)
+				before := result.QueryCPU(b, s.store)
 				s.ask(b, page.path+[]string{page.ours, ""}[i])
-				spent[i] = append(spent[i], number(b, s.store, cpu)-before)
+				spent[i] = append(spent[i], (result.QueryCPU(b, s.store)-before).Seconds()*1e3)
 			}
 		}
 		ours, theirs := slices.Min(spent[0]), slices.Min(spent[1])

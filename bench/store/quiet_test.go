@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/internal/weirtest"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/schemas"
@@ -23,7 +24,7 @@ var quietLength = flag.Duration("quiet", 5*time.Minute, "how long BenchmarkQuiet
 // first release and to one of this checkout. Each has its default batch interval.
 func BenchmarkQuietSite(b *testing.B) {
 	defaults, err := config.Source{}.Load()
-	must(b, err)
+	isp.Must(b, err)
 	var sites [2]*weirtest.Site
 	var ups [2]*weirtest.Process
 	var conns [2][2]net.Conn
@@ -83,11 +84,11 @@ func (u usage) since(before usage) usage {
 
 func usageOf(b *testing.B, pid int) (u usage) {
 	all, err := procfs.AllProcs()
-	must(b, err)
+	isp.Must(b, err)
 	for _, p := range all {
 		if stat, err := p.Stat(); err == nil && (p.PID == pid || stat.PPID == pid) {
 			io, err := p.IO()
-			must(b, err)
+			isp.Must(b, err)
 			cpu, written := &u.cpu.engine, &u.written.engine
 			if p.PID == pid {
 				cpu, written = &u.cpu.own, &u.written.own

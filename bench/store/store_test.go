@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/batch"
+	"github.com/weirflow/weir/pipelines/bench/internal/isp"
 	"github.com/weirflow/weir/pipelines/bench/internal/result"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
@@ -24,17 +25,10 @@ const (
 
 func TestMain(m *testing.M) { clickhousetest.Main(m) }
 
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
-
 func number(b *testing.B, s *clickhouse.Store, sql string) float64 {
 	b.Helper()
 	n, err := strconv.ParseFloat(clickhousetest.Query(b, s, sql), 64)
-	must(b, err)
+	isp.Must(b, err)
 	return n
 }
 
@@ -93,21 +87,21 @@ func BenchmarkInsert(b *testing.B) {
 		"DROP VIEW rollup_feed_view", "RENAME TABLE flows TO model",
 		"CREATE TABLE flows AS model ENGINE = Null SETTINGS allow_suspicious_low_cardinality_types = 1",
 	} {
-		must(b, s.Conn().Exec(b.Context(), sql))
+		isp.Must(b, s.Conn().Exec(b.Context(), sql))
 	}
 	flows, rows := newMix(lastHour()).flows(batchRows), s.NewBatch()
 	names, values := driverColumns(s.Columns(), flows)
 	times := result.Compare(5, func() {
 		rows.Reset()
 		inChunks(flows, rows.Append)
-		must(b, s.Entry().Send(b.Context(), clickhouse.InsertQuery("flows", rows, clickhouse.Range{}, nil)))
+		isp.Must(b, s.Entry().Send(b.Context(), clickhouse.InsertQuery("flows", rows, clickhouse.Range{}, nil)))
 	}, func() {
 		theirs, err := s.Conn().PrepareBatch(b.Context(), "INSERT INTO flows ("+strings.Join(names, ", ")+")")
-		must(b, err)
+		isp.Must(b, err)
 		for i, column := range values {
-			must(b, theirs.Column(i).Append(column))
+			isp.Must(b, theirs.Column(i).Append(column))
 		}
-		must(b, theirs.Send())
+		isp.Must(b, theirs.Send())
 	})
 	result.AtLeast(b, "insert: client speed, over clickhouse-go's batch", float64(times[1])/float64(times[0]), 1.5,
 		"%d ns a flow with the socket, against %d", int(times[0])/len(flows), int(times[1])/len(flows))

@@ -4,7 +4,6 @@ package whatif_test
 
 import (
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -12,8 +11,6 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"net/url"
-	"strconv"
-	"syscall"
 	"testing"
 	"time"
 
@@ -119,11 +116,5 @@ func BenchmarkWhatIf(b *testing.B) {
 
 // cpuSeconds returns what this process and the engine have used.
 func cpuSeconds(b *testing.B, store *clickhouse.Store) float64 {
-	var own syscall.Rusage
-	server, err := strconv.ParseFloat(clickhousetest.Query(b, store,
-		"SELECT sum(value) / 1e6 FROM system.events WHERE event IN ('UserTimeMicroseconds', 'SystemTimeMicroseconds')"), 64)
-	if err = errors.Join(err, syscall.Getrusage(syscall.RUSAGE_SELF, &own)); err != nil {
-		b.Fatal(err)
-	}
-	return server + time.Duration(own.Utime.Nano()+own.Stime.Nano()).Seconds()
+	return (result.OwnCPU() + result.QueryCPU(b, store)).Seconds()
 }

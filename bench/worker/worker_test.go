@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"io"
 	"math/rand/v2"
 	"net/netip"
 	"runtime"
@@ -22,7 +21,6 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/flow/processor"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/metadata/netlist"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -35,14 +33,13 @@ type worker struct {
 }
 
 func newWorker(b *testing.B, source config.Source, routes *rib.RIB) *worker {
-	settings, err := source.Load()
+	env, err := isp.Env(source)
 	isp.Must(b, err)
-	env := stage.NewEnv("bench", config.NewLive(source, settings), io.Discard)
 	base, err := metadata.Offline(env.Live)
 	isp.Must(b, err)
 	columns, err := schemas.FlowColumns(nil, nil)
 	isp.Must(b, err)
-	w := &worker{batch: batch.NewFlows(columns), batchRows: settings.Worker.BatchRows}
+	w := &worker{batch: batch.NewFlows(columns), batchRows: env.Config.Worker.BatchRows}
 	w.processor = processor.NewFactory(env.Telemetry, env.Live, processor.Sources{RIB: routes, Metadata: base}).New(func(flows []schemas.Flow) {
 		if w.batch.Append(flows); w.inspect != nil {
 			w.inspect(flows)

@@ -1,6 +1,7 @@
 package result
 
 import (
+	"cmp"
 	"runtime"
 	"slices"
 	"syscall"
@@ -12,9 +13,9 @@ import (
 // programs are busy.
 func CPU(f func()) time.Duration {
 	runtime.GC()
-	before := processTime()
+	before := OwnCPU()
 	f()
-	return processTime() - before
+	return OwnCPU() - before
 }
 
 // Compare runs the functions in turn, round after round, so that a drift in the
@@ -28,13 +29,16 @@ func Compare(rounds int, fs ...func()) []time.Duration {
 	}
 	medians := make([]time.Duration, len(fs))
 	for i := range times {
-		slices.Sort(times[i])
-		medians[i] = times[i][rounds/2]
+		medians[i] = Median(times[i])
 	}
 	return medians
 }
 
-func processTime() time.Duration {
+// Median returns the middle value, or the higher of the middle two.
+func Median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// OwnCPU returns the processor time that this process has spent.
+func OwnCPU() time.Duration {
 	var usage syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
 		panic(err) // only a bad argument can cause it
