@@ -126,10 +126,11 @@ tasks:
 
   fuzz:
     desc: Run each fuzz target for FUZZTIME (default 10s)
+    # By default, Go spends up to a minute shrinking each new input, and tries no others meanwhile.
     cmd: |
       for file in $(git grep -l '^func Fuzz' -- '*_test.go'); do
         for target in $(grep -o '^func Fuzz[A-Za-z0-9]*' "$file" | cut -c6-); do
-          go test -run='^$' -fuzz="^$target\$" -fuzztime={{.FUZZTIME | default "10s"}} "./$(dirname "$file")"
+          go test -run='^$' -fuzz="^$target\$" -fuzzminimizetime=20x -fuzztime={{.FUZZTIME | default "10s"}} "./$(dirname "$file")"
         done
       done
 

@@ -4,11 +4,9 @@ package browser
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"time"
 
-	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -60,11 +58,6 @@ const liveFlows = 25
 
 // sendLive sends IPFIX through the whole pipeline.
 func (t tab) sendLive() {
-	conn, err := net.Dial("udp", t.site.Flows)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
 	flows := make([]schemas.Flow, liveFlows)
 	for i := range flows {
 		flows[i] = schemas.Flow{
@@ -72,10 +65,6 @@ func (t tab) sendLive() {
 			Bytes: uint64(1000 + i), Packets: 1, SamplingRate: 100, InIf: 1, OutIf: 2,
 		}
 	}
-	for _, datagram := range flowgen.NewEncoder(schemas.IPFIX).Encode(time.Now(), flows) {
-		if _, err := conn.Write(datagram); err != nil {
-			t.Fatal(err)
-		}
-	}
+	t.sendFrom("127.0.0.1", t.site.Flows, flows...)
 	t.site.Await("SELECT count() FROM flows WHERE exporter_name = 'live' AND time < now() - 1", fmt.Sprint(liveFlows))
 }

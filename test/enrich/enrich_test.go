@@ -3,7 +3,6 @@ package enrich
 import (
 	"encoding/csv"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -58,19 +57,10 @@ func saveFiles(t *testing.T) (path string, save func(string)) {
 }
 
 func send(t *testing.T, site *weirtest.Site) {
-	conn, err := net.Dial("udp", site.Flows)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	for _, datagram := range flowgen.NewEncoder(schemas.IPFIX).Encode(time.Now(), []schemas.Flow{{
+	weirtest.Send(t, weirtest.Dial(t, "udp", "127.0.0.1", site.Flows), flowgen.NewEncoder(schemas.IPFIX).Encode(time.Now(), []schemas.Flow{{
 		SrcAddr: netip.MustParseAddr("10.1.0.1"), DstAddr: netip.MustParseAddr("10.0.0.2"),
 		Proto: 6, SrcPort: 50000, DstPort: 443, Bytes: 100, Packets: 1, SamplingRate: 10, InIf: 1, OutIf: 2,
-	}}) {
-		if _, err := conn.Write(datagram); err != nil {
-			t.Fatal(err)
-		}
-	}
+	}})...)
 }
 
 func awaitText(t *testing.T, read func() string, want string) {

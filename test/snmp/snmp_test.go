@@ -6,7 +6,6 @@ package snmp
 import (
 	"encoding/hex"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -53,22 +52,14 @@ func startAgent(t *testing.T) (agent *weirtest.Process, port uint16) {
 
 // send sends one flow from each exporter, 192.0.2.1 and up, marked by its size.
 func send(t *testing.T, site *weirtest.Site, exporters int, bytes uint64) {
-	conn, err := net.Dial("udp", site.Flows)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
+	conn := weirtest.Dial(t, "udp", "127.0.0.1", site.Flows)
 	for n := range exporters {
 		encoder := flowgen.NewEncoder(schemas.SFlow5)
 		encoder.Agent = netip.AddrFrom4([4]byte{192, 0, 2, byte(n + 1)})
-		for _, datagram := range encoder.Encode(time.Now(), []schemas.Flow{{
+		weirtest.Send(t, conn, encoder.Encode(time.Now(), []schemas.Flow{{
 			SrcAddr: netip.MustParseAddr("10.0.0.1"), DstAddr: netip.MustParseAddr("10.0.0.2"),
 			Proto: 17, Bytes: bytes, Packets: 1, SamplingRate: 1, InIf: 1, OutIf: 999_999,
-		}}) {
-			if _, err := conn.Write(datagram); err != nil {
-				t.Fatal(err)
-			}
-		}
+		}})...)
 	}
 }
 
