@@ -47,3 +47,23 @@ func TestBMPParserUndoesFRRsPrepend(t *testing.T) {
 		}
 	}
 }
+
+// FRR sends bare headers for the OPENs of a session that came up before BMP was configured.
+func TestBMPParserUndoesFRRsPrependWithoutOPENs(t *testing.T) {
+	const bareOpen = "ffffffffffffffffffffffffffffffff 0013 01"
+	peer := bmpPeer{}.header()
+	up := bmpMessage(3, 3, peer, make([]byte, 12), hexBytes("c0000202 00b3 c000"+bareOpen+bareOpen))
+	for _, tc := range []struct{ name, router, path, want string }{
+		{"its own AS first", "FRRouting 8.4.4", "02 03 0000fbf4 0000fbf5 0000fbf6", ""},
+		{"the peer's own prepend", "FRRouting 10.3", "02 03 0000fbf5 0000fbf5 0000fbf6", " path [64501 64501 64502]/3"},
+		{"from a route server", "FRRouting 10.3", "02 02 0000fbf7 0000fbf6", " path [64503 64502]/2"},
+		{"another make", "Cisco IOS XR 7.9", "02 03 0000fbf4 0000fbf5 0000fbf6", " path [64500 64501 64502]/3"},
+	} {
+		p := ingest.NewBMPParser(ingest.AddPathAuto)
+		parseBMP(p, bmpMessage(3, 4, bmpTLV(1, tc.router)), up)
+		got := parseBMP(p, bmpMessage(3, 0, peer, withOrigin("", "08 0a", asPath(tc.path), viaHop)))
+		if want := "announce 10.0.0.0/8" + tc.want; got != want {
+			t.Errorf("%s: got %q, want %q", tc.name, got, want)
+		}
+	}
+}

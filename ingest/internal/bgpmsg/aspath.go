@@ -29,10 +29,10 @@ func (a *attributes) decodePath(enc Encoding) error {
 	if twoByteAS {
 		path = a.withAS4Path(path)
 	}
-	prepended := enc.PrependedAS != 0 && a.values[bgp.BGP_ATTR_TYPE_LOCAL_PREF] == nil
+	external := a.values[bgp.BGP_ATTR_TYPE_LOCAL_PREF] == nil
 	for i, s := range path {
 		kind, numbers := schemas.SegmentType(s.GetType()), s.GetAS()
-		if prepended && i == 0 && kind == schemas.ASSequence && len(numbers) > 0 && numbers[0] == enc.PrependedAS {
+		if external && i == 0 && kind == schemas.ASSequence && enc.startsWithPrepend(numbers) {
 			numbers = numbers[1:]
 		}
 		if a.kept.AddSegment(kind, numbers); kind.IsConfederation() {
@@ -40,6 +40,14 @@ func (a *attributes) decodePath(enc Encoding) error {
 		}
 	}
 	return nil
+}
+
+// startsWithPrepend reports whether the router itself added the first AS of a sequence.
+func (enc Encoding) startsWithPrepend(numbers []uint32) bool {
+	if enc.PrependedTo != 0 {
+		return len(numbers) > 1 && numbers[0] != enc.PrependedTo && numbers[1] == enc.PrependedTo
+	}
+	return enc.PrependedAS != 0 && len(numbers) > 0 && numbers[0] == enc.PrependedAS
 }
 
 var twoByteOption = []*bgp.MarshallingOption{{Use2ByteAS: true}}

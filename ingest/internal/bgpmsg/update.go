@@ -56,6 +56,9 @@ type Encoding struct {
 	Installed bool
 	// PrependedAS is one that the router puts first in the path of each route without a LOCAL_PREF.
 	PrependedAS uint32
+	// PrependedTo stands in where that AS is unknown. It is the peer's AS, and
+	// another one just before it at the start of a path is the router's.
+	PrependedTo uint32
 }
 
 // Update is a decoded UPDATE. Reusing one reuses its memory.

@@ -16,14 +16,19 @@ func writesAsSent(description string) bool {
 	return err == nil && major <= 10
 }
 
-// prependedAS returns the AS that the router adds to the paths in the present message, or 0.
-func (p *Parser) prependedAS(peer *peerState) uint32 {
+// prepended returns the AS that the router adds to the paths in the present message, or 0.
+// FRR does not report its AS for a BGP session that came up before BMP was configured.
+// The second result is then the peer's AS, before which the router's stands.
+func (p *Parser) prepended(peer *peerState) (as, to uint32) {
 	switch kind := p.out.RIB; {
 	case !p.AsSent:
 	case kind == schemas.LocRIB:
-		return p.out.Peer.AS
-	case peer != nil && peer.External && (kind == schemas.AdjInPre || kind == schemas.AdjInPost):
-		return peer.LocalAS
+		return p.out.Peer.AS, 0
+	case kind != schemas.AdjInPre && kind != schemas.AdjInPost:
+	case peer == nil || peer.LocalAS == 0:
+		return 0, p.out.Peer.AS
+	case peer.External:
+		return peer.LocalAS, 0
 	}
-	return 0
+	return 0, 0
 }

@@ -166,9 +166,9 @@ func (p *Parser) monitor(version, flags byte, b []byte, emit func(*schemas.Route
 		TwoByteAS: flags&flagTwoByteAS != 0, PathIDs: p.PathIDs, Fixed: p.Forced,
 		External: kind == schemas.AdjInPre && peer != nil && peer.External,
 		// Routers report the routes that they originate as those of a peer with no address.
-		Installed:   kind != schemas.AdjInPre && kind != schemas.AdjInPost || p.out.Peer.Addr.IsUnspecified(),
-		PrependedAS: p.prependedAS(peer),
+		Installed: kind != schemas.AdjInPre && kind != schemas.AdjInPost || p.out.Peer.Addr.IsUnspecified(),
 	}
+	enc.PrependedAS, enc.PrependedTo = p.prepended(peer)
 	switch {
 	case p.Forced:
 	case stated != nil:
