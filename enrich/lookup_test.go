@@ -28,26 +28,26 @@ func TestLookupMatchesASlowSearch(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	someAddr := func() netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, byte(rng.IntN(32))}) }
 	type entry struct {
-		src, dst     netip.Prefix
-		interfaceKey int // -1 is any
+		src, dst netip.Prefix
+		port     int // -1 is any
 	}
 	var entries []entry
 	var rows []LookupRow
 	for range 60 {
 		e := entry{netip.PrefixFrom(someAddr(), 28+rng.IntN(5)).Masked(), netip.PrefixFrom(someAddr(), 28+rng.IntN(5)).Masked(), rng.IntN(4) - 1}
-		interfaceKey := fmt.Sprint(e.interfaceKey)
-		if e.interfaceKey < 0 {
-			interfaceKey = AnyValue
+		port := fmt.Sprint(e.port)
+		if e.port < 0 {
+			port = AnyValue
 		}
-		entries, rows = append(entries, e), append(rows, LookupRow{Keys: []string{e.src.String(), interfaceKey, e.dst.String()}, Values: []string{fmt.Sprint(e)}})
+		entries, rows = append(entries, e), append(rows, LookupRow{Keys: []string{e.src.String(), port, e.dst.String()}, Values: []string{fmt.Sprint(e)}})
 	}
 	e, found := lookingUp(t, 0, rows, "src_addr", "dst_port", "dst_addr"), 0
 	for range 2000 {
 		f, want := schemas.Flow{SrcAddr: someAddr(), DstAddr: someAddr(), DstPort: uint16(rng.IntN(4))}, ""
 		var best []int
 		for _, e := range entries {
-			rank := []int{e.src.Bits(), e.interfaceKey, e.dst.Bits()}
-			if e.src.Contains(f.SrcAddr) && e.dst.Contains(f.DstAddr) && (e.interfaceKey < 0 || e.interfaceKey == int(f.DstPort)) && slices.Compare(rank, best) > 0 {
+			rank := []int{e.src.Bits(), e.port, e.dst.Bits()}
+			if e.src.Contains(f.SrcAddr) && e.dst.Contains(f.DstAddr) && (e.port < 0 || e.port == int(f.DstPort)) && slices.Compare(rank, best) > 0 {
 				best, want, found = rank, fmt.Sprint(e), found+1
 			}
 		}

@@ -35,7 +35,8 @@ func (m *Service) CounterPolls(c *config.Enrich, id schemas.ExporterID) (polls [
 	return polls
 }
 
-// NewQuietEnricher is like NewEnricher, for interfaces that no flow need name. It starts no poll.
+// NewQuietEnricher is like NewEnricher, but starts no poll. It is for describing the
+// interfaces of counter readings, which may carry no flows.
 func (m *Service) NewQuietEnricher() *enrich.Enricher {
 	return enrich.NewEnricher(quietSource{source{m}})
 }

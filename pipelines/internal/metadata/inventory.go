@@ -92,3 +92,52 @@ func (m *Service) listed(c *config.Inventory) (found []*inventory) {
 	slices.Reverse(found)
 	return slices.DeleteFunc(found, func(v *inventory) bool { return v == nil })
 }
+
+type staticInventory struct {
+	config.Scope
+	inventory *enrich.Inventory
+}
+
+var fromFlows = &enrich.Inventory{FromFlows: true}
+
+func (m *Service) inventories(c *config.Enrich, listed []*inventory) func(schemas.ExporterID) []*enrich.Inventory {
+	var static []staticInventory
+	for _, e := range c.Exporters {
+		static = append(static, staticInventory{e.Scope, inventoryOf(e)})
+	}
+	order := c.MetadataOrder
+	return func(id schemas.ExporterID) (found []*enrich.Inventory) {
+		for _, kind := range order {
+			switch kind {
+			case "static":
+				for _, s := range config.Covering(static, id.Site, id.Addr) {
+					found = append(found, s.inventory)
+				}
+				for _, list := range listed {
+					found = list.appendCovering(found, id)
+				}
+			case "options":
+				found = append(found, fromFlows)
+			default:
+				if polled := m.fetched.device(kind, id); polled != nil {
+					found = append(found, polled)
+				}
+			}
+		}
+		return found
+	}
+}
+
+func inventoryOf(e config.Exporter) *enrich.Inventory {
+	inventory := &enrich.Inventory{
+		Exporter:   schemas.ExporterInfo{Name: e.Name, Group: e.Group, Role: e.Role, Region: e.Region, Tenant: e.Tenant},
+		Interfaces: map[uint32]schemas.Interface{},
+	}
+	for _, i := range e.Interfaces {
+		inventory.Interfaces[i.Index] = schemas.Interface{
+			Name: i.Name, Description: i.Description, Speed: uint32(i.Speed),
+			Boundary: i.Boundary, Connectivity: i.Connectivity, Provider: i.Provider,
+		}
+	}
+	return inventory
+}

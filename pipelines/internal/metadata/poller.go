@@ -30,7 +30,7 @@ type job struct {
 	key      string
 	settings any // a change ends the wait after a failure
 	interval time.Duration
-	wanted   time.Time // when something was last missed in its document
+	wanted   time.Time // when a flow last named an interface that its document lacks
 	fetch    func(context.Context) (any, error)
 	failure  status.Problem // What is followed by the error
 }

@@ -1,5 +1,5 @@
 // Package metadata keeps what is known about exporters, interfaces and
-// addresses up to date, from the config, files, polls and Kafka, and lends it to
+// addresses up to date, from the config, files, polls and Kafka, and gives it to
 // workers as immutable snapshots.
 package metadata
 
@@ -120,25 +120,34 @@ func (m *Service) topic(name string) statelog.Topic {
 // Run follows Kafka, the files and the config, and polls, until ctx ends. It is
 // for a Service from Open.
 func (m *Service) Run(ctx context.Context) error {
-	defer m.client.Close()
-	// Not in Open: the RIB matches exporters to routers between these two notes.
+	// The RIB's annotation matches exporters to routers. It needs the names that
+	// Open's annotation adds, and diagnose needs its matches, so diagnose comes last.
 	m.telemetry.Status.Annotate(m.diagnose)
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	helpers.Go(func() { m.cache.Follow(ctx) })
-	helpers.Go(func() { m.store.Follow(ctx) })
-	helpers.Go(func() { m.poller.run(ctx) })
-	helpers.Go(func() {
-		for retry.Sleep(ctx, trimInterval) {
-			if err := m.cache.Trim(ctx, time.Now()); err != nil && ctx.Err() == nil {
-				m.telemetry.Log.Warn("cannot trim "+schemas.TopicMetadata, "error", err)
-			}
-		}
-	})
+	m.follow(ctx, m.poller.run, m.trimCache)
+	return nil
+}
+
+// follow keeps the snapshot up to date, and runs some tasks beside that, until ctx ends.
+func (m *Service) follow(ctx context.Context, tasks ...func(context.Context)) {
+	defer m.client.Close()
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { m.cache.Follow(ctx) })
+	running.Go(func() { m.store.Follow(ctx) })
+	for _, task := range tasks {
+		running.Go(func() { task(ctx) })
+	}
 	for retry.Sleep(ctx, filewatch.Interval) {
 		_ = m.refresh() // what fails keeps its last good data, and shows in the status
 	}
-	return nil
+}
+
+func (m *Service) trimCache(ctx context.Context) {
+	for retry.Sleep(ctx, trimInterval) {
+		if err := m.cache.Trim(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			m.telemetry.Log.Warn("cannot trim "+schemas.TopicMetadata, "error", err)
+		}
+	}
 }
 
 // NewEnricher returns an Enricher for one goroutine.
@@ -161,5 +170,32 @@ func (s source) Knowledge() *enrich.Knowledge { return s.snapshot.Load() }
 func (s source) Seen(id schemas.ExporterID, unlistedInterface bool) {
 	if s.poller != nil {
 		s.poller.seen(id, unlistedInterface)
+	}
+}
+
+// Following is like ReadOnly, for a Service that Follow keeps up to date.
+func Following(ctx context.Context, live *config.Live, k kafka.Cluster, t *telemetry.Telemetry) (*Service, error) {
+	m := newService(live, t)
+	if err := m.connect(ctx, k); err != nil {
+		return nil, err
+	}
+	if err := m.refresh(); err != nil {
+		m.client.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Follow is like Run, but leaves the polling to the workers.
+func (m *Service) Follow(ctx context.Context) { m.follow(ctx) }
+
+// NetworkLists returns the operator's networks, as enrich.NewNetworks takes them.
+// The pointer stays the same for as long as they do.
+func (m *Service) NetworkLists() *[][]enrich.NetworkEntry { return m.networkLists.Load() }
+
+// setProblems replaces a source's problems, and logs those that are new.
+func (m *Service) setProblems(source string, found ...status.Problem) {
+	for _, problem := range m.problems.Set(source, found...) {
+		m.telemetry.Log.Warn(problem.What, "subject", problem.Subject)
 	}
 }

@@ -65,7 +65,7 @@ func (s *Cache) take(r *kgo.Record) {
 	}
 }
 
-// Fetched returns when a key's document last held, or the zero time if there is none.
+// Fetched returns when a key's document was last fetched, or the zero time if there is none.
 func (s *Cache) Fetched(key string) time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -103,7 +103,7 @@ func (s *Cache) Put(ctx context.Context, key string, at time.Time, value any) er
 // so that the next Trim can delete more.
 func (s *Cache) Trim(ctx context.Context, now time.Time) error {
 	s.mu.Lock()
-	rewrites, needed := s.state.tidy(now)
+	rewrites, needed := s.state.expire(now)
 	s.mu.Unlock()
 	if err := kafka.Produce(ctx, s.Client, rewrites...); err != nil {
 		return err

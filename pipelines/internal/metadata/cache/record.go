@@ -15,7 +15,7 @@ import (
 //	version(1) time(8) digest(8) part(2) parts(2) payload
 //
 // The payloads of all parts together are the document, as gzipped JSON. A record
-// of zero parts says that the document with that digest still held at that time.
+// of zero parts says that a fetch at that time gave the document with that digest again.
 //
 // Version 1 has the same layout. Its lists of networks have no VRFs.
 const (

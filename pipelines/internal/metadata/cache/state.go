@@ -21,15 +21,15 @@ const (
 )
 
 type document struct {
-	time    schemas.Timestamp // when it last held
+	time    schemas.Timestamp // when it was last fetched
 	digest  uint64
 	packed  []byte
 	offset  int64     // of its first record
 	written time.Time // when that was produced
 }
 
-// edition tells apart the documents that several writers may be sending at once.
-type edition struct {
+// documentVersion tells apart the documents that several writers may be sending at once.
+type documentVersion struct {
 	key    string
 	time   schemas.Timestamp
 	digest uint64
@@ -40,15 +40,15 @@ type partial struct {
 	statelog.Joiner
 }
 
-// state is what the log amounts to: for each key, the document with the latest time.
+// state is the result of reading the log: for each key, the document with the latest time.
 type state struct {
 	documents map[string]*document
-	partials  map[edition]*partial
+	partials  map[documentVersion]*partial
 	next      int64 // the offset after the last record read
 }
 
 func newState() state {
-	return state{documents: map[string]*document{}, partials: map[edition]*partial{}}
+	return state{documents: map[string]*document{}, partials: map[documentVersion]*partial{}}
 }
 
 // apply takes a record. It returns the document, if that has new content.
@@ -67,7 +67,7 @@ func (s *state) apply(kr *kgo.Record) (changed *document, err error) {
 		}
 		return nil, nil
 	}
-	d := s.assemble(edition{key, r.time, r.digest}, r, kr)
+	d := s.assemble(documentVersion{key, r.time, r.digest}, r, kr)
 	switch {
 	case d == nil:
 	case same:
@@ -81,7 +81,7 @@ func (s *state) apply(kr *kgo.Record) (changed *document, err error) {
 }
 
 // assemble returns a document once its last part has come.
-func (s *state) assemble(e edition, r record, kr *kgo.Record) *document {
+func (s *state) assemble(e documentVersion, r record, kr *kgo.Record) *document {
 	if r.part == 0 && s.partials[e] == nil {
 		s.partials[e] = &partial{document: document{time: r.time, digest: r.digest, offset: kr.Offset, written: kr.Timestamp}}
 	}
@@ -95,10 +95,10 @@ func (s *state) assemble(e edition, r record, kr *kgo.Record) *document {
 	return &whole
 }
 
-// tidy forgets what is too old. It returns the records that renew old
+// expire forgets what is too old. It returns the records that renew old
 // documents, and the offset before which the log holds nothing of use.
-func (s *state) tidy(now time.Time) (rewrites []*kgo.Record, needed int64) {
-	maps.DeleteFunc(s.partials, func(_ edition, p *partial) bool { return now.Sub(p.written) > abandonAfter })
+func (s *state) expire(now time.Time) (rewrites []*kgo.Record, needed int64) {
+	maps.DeleteFunc(s.partials, func(_ documentVersion, p *partial) bool { return now.Sub(p.written) > abandonAfter })
 	maps.DeleteFunc(s.documents, func(_ string, d *document) bool { return now.Sub(d.time.Time()) > forgetAfter })
 	needed = s.next - 1 // a partition is never emptied
 	for _, p := range s.partials {

@@ -2,6 +2,7 @@ package gnmi
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -14,13 +15,17 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
+var errNoCounters = errors.New("it lists its interfaces, but gives no counters for them")
+
 // Counters reads an exporter's interface counters. Past device.MaxCounted, it returns
 // that many, and device.ErrTooManyCounted.
 func Counters(ctx context.Context, exporter netip.Addr, target config.GNMITarget, custom ...config.GNMIModel) ([]schemas.CounterReading, error) {
+	var hasPath bool // the model says where the counters are
 	tree, err := readTree(ctx, exporter, target, custom, func(m *config.GNMIModel) (wanted paths) {
-		var rest paths // after the counters, so that those are read at nearly one time
+		var rest paths // after the counters, so that those are read at nearly the same time
 		for _, list := range m.Interfaces {
-			if wanted = append(wanted, list.Counters); list.Counters != "" {
+			if list.Counters != "" {
+				wanted, hasPath = append(wanted, list.Counters), true
 				rest = append(append(rest, list.Name, list.Status, list.Parent), list.Speed...)
 			}
 		}
@@ -40,6 +45,9 @@ func Counters(ctx context.Context, exporter netip.Addr, target config.GNMITarget
 		// Some routers give only the total, and some only its three parts.
 		r.Index, r.Speed, r.In.Packets, r.Out.Packets = p.index, p.speed, max(r.In.Packets, p.totalPackets[0]), max(r.Out.Packets, p.totalPackets[1])
 		readings = append(readings, r)
+	}
+	if len(readings) == 0 && hasPath {
+		return nil, errNoCounters
 	}
 	return readings, nil
 }

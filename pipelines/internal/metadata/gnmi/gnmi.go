@@ -2,25 +2,17 @@
 package gnmi
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"net"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	pb "github.com/openconfig/gnmi/proto/gnmi"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -42,7 +34,8 @@ func Poll(ctx context.Context, exporter netip.Addr, target config.GNMITarget, cu
 	return t.device(), nil
 }
 
-// readTree reads the interfaces' indexes, and then the other paths, any of which a router may lack.
+// readTree finds the first model by which the router gives indexes. It then reads that
+// model's other paths, any of which a router may lack.
 func readTree(ctx context.Context, exporter netip.Addr, target config.GNMITarget, custom []config.GNMIModel, others func(*config.GNMIModel) paths) (*tree, error) {
 	conn, err := dial(exporter, target)
 	if err != nil {
@@ -52,7 +45,7 @@ func readTree(ctx context.Context, exporter netip.Addr, target config.GNMITarget
 	if target.Username != "" {
 		ctx = metadata.AppendToOutgoingContext(ctx, "username", target.Username, "password", string(target.Password))
 	}
-	var misfits []string
+	var failures []string
 	for _, m := range modelsFor(target, custom) {
 		r := &subscriber{client: pb.NewGNMIClient(conn), origin: m.Origin, tree: newTree(&m)}
 		err := r.readIndexes(ctx, &m)
@@ -62,27 +55,40 @@ func readTree(ctx context.Context, exporter netip.Addr, target config.GNMITarget
 		case codes.Unauthenticated, codes.Unavailable, codes.DeadlineExceeded, codes.Canceled: // no model would fare better
 			return nil, err
 		}
-		misfits = append(misfits, fmt.Sprintf("as %s, %v", m.Name, err))
+		failures = append(failures, fmt.Sprintf("as %s, %v", m.Name, err))
 	}
-	return nil, errors.New(strings.Join(misfits, "; "))
+	return nil, errors.New(strings.Join(failures, "; "))
 }
 
-// readIndexes finds an encoding that the router takes. It fails unless some interface has an index.
-func (r *subscriber) readIndexes(ctx context.Context, m *config.GNMIModel) (err error) {
-	for _, r.encoding = range []pb.Encoding{pb.Encoding_PROTO, pb.Encoding_JSON_IETF, pb.Encoding_JSON} {
-		if err = r.read(ctx, m.Interfaces[0].Index); !unsupported(err) {
-			break
-		}
+// readIndexes reads the interfaces' indexes, and fails unless some interface has one.
+func (r *subscriber) readIndexes(ctx context.Context, m *config.GNMIModel) error {
+	if err := r.findEncoding(ctx, m.Interfaces[0].Index); err != nil {
+		return err
 	}
 	for _, list := range m.Interfaces[1:] {
-		if err == nil {
-			err = r.readAll(ctx, paths{list.Index})
+		if err := r.readAll(ctx, paths{list.Index}); err != nil {
+			return err
 		}
 	}
-	if err == nil && !r.tree.hasIndex() {
+	if !r.tree.hasIndex() {
 		return errNoIndex
 	}
-	return err
+	return nil
+}
+
+// findEncoding reads a path in each encoding, until the router accepts one. If it accepts
+// none, a refusal of the path says more than one of the encoding, which is Unimplemented.
+func (r *subscriber) findEncoding(ctx context.Context, path config.GNMIPath) (refusal error) {
+	for _, r.encoding = range []pb.Encoding{pb.Encoding_PROTO, pb.Encoding_JSON_IETF, pb.Encoding_JSON} {
+		err := r.read(ctx, path)
+		if !unsupported(err) {
+			return err
+		}
+		if refusal == nil || status.Code(err) != codes.Unimplemented {
+			refusal = err
+		}
+	}
+	return refusal
 }
 
 // readAll asks for one path at a time, since a router refuses a whole request for one path that it lacks.
@@ -108,40 +114,6 @@ func unsupported(err error) bool {
 	return slices.Contains([]codes.Code{codes.Unimplemented, codes.InvalidArgument, codes.NotFound}, status.Code(err))
 }
 
-func dial(exporter netip.Addr, t config.GNMITarget) (*grpc.ClientConn, error) {
-	security := insecure.NewCredentials()
-	if !t.Insecure {
-		conf, err := t.TLS.Client()
-		if err != nil {
-			return nil, fmt.Errorf("tls.%w", err)
-		}
-		conf = cmp.Or(conf, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.TLS.ServerName})
-		if len(t.Fingerprints) > 0 {
-			pin(conf, t.Fingerprints)
-		}
-		security = credentials.NewTLS(conf)
-	}
-	port := uint16(9339)
-	if slices.Contains([]string{"srlinux", "sros", "sros-global"}, t.Model) {
-		port = 57400
-	}
-	address := net.JoinHostPort(cmp.Or(t.Host, exporter.String()), strconv.Itoa(int(cmp.Or(t.Port, port))))
-	return grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
-}
-
-// pin replaces the checks of issuer, name and dates with one of the certificate
-// itself. The handshake still proves that the router has that certificate's key.
-func pin(conf *tls.Config, trusted []config.Fingerprint) {
-	conf.InsecureSkipVerify = true
-	conf.VerifyConnection = func(state tls.ConnectionState) error {
-		if found := config.Fingerprint(sha256.Sum256(state.PeerCertificates[0].Raw)); !slices.Contains(trusted, found) {
-			return fmt.Errorf("its certificate's fingerprint is %v, which is not among the target's fingerprints", found)
-		}
-		return nil
-	}
-}
-
 type subscriber struct {
 	client   pb.GNMIClient
 	origin   string
@@ -149,7 +121,7 @@ type subscriber struct {
 	tree     *tree
 }
 
-// read adds what lies at a path to the tree. A list's key needs no asking, since it comes with every leaf.
+// read adds what lies at a path to the tree. It does not ask for a list's key, which comes with every leaf.
 func (r *subscriber) read(ctx context.Context, path config.GNMIPath) error {
 	elems, err := path.Elems()
 	if n := len(elems); err != nil || n == 0 || n > 1 && elems[n-2].Keys[elems[n-1].Name] != "" {

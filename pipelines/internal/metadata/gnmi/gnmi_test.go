@@ -42,6 +42,7 @@ const (
 	operStatusPath     = "interfaces/interface/state/oper-status"
 	subIndexPath       = "interfaces/interface/subinterfaces/subinterface/state/ifindex"
 	subDescriptionPath = "interfaces/interface/subinterfaces/subinterface/state/description"
+	subStatusPath      = "interfaces/interface/subinterfaces/subinterface/state/oper-status"
 	subCountersPath    = "interfaces/interface/subinterfaces/subinterface/state/counters"
 )
 

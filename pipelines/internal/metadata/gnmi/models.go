@@ -20,7 +20,8 @@ var openConfig = config.GNMIModel{
 		Speed:    paths{openConfigPort + "/ethernet/state/port-speed", openConfigPort + "/aggregation/state/lag-speed"},
 		Counters: openConfigPort + "/state/counters", Status: openConfigPort + "/state/oper-status",
 	}, {
-		Index: openConfigSub + "/state/ifindex", Description: openConfigSub + "/state/description", Counters: openConfigSub + "/state/counters",
+		Index: openConfigSub + "/state/ifindex", Description: openConfigSub + "/state/description",
+		Counters: openConfigSub + "/state/counters", Status: openConfigSub + "/state/oper-status",
 	}},
 }
 
@@ -66,7 +67,8 @@ var builtIn = []config.GNMIModel{
 	srOS("sros-global", "system-if-index", "/router[router-name]", "/service/ies[service-name]", "/service/vprn[service-name]"),
 }
 
-// modelsFor lists those to try. A router that answers to sros would answer to sros-global too.
+// modelsFor lists the models to try for a target. It lists sros-global only if the
+// target names it, because a router answers to it and to sros alike.
 func modelsFor(target config.GNMITarget, custom []config.GNMIModel) []config.GNMIModel {
 	return slices.DeleteFunc(slices.Concat(custom, builtIn), func(m config.GNMIModel) bool {
 		return m.Name != target.Model && (target.Model != "" || m.Name == "sros-global")

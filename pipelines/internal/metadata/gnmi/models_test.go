@@ -50,7 +50,7 @@ func TestPollFindsSRLinux(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	target.Model = "sros"
-	if _, err := Poll(t.Context(), loopback, target); err == nil || !strings.HasPrefix(err.Error(), "as sros, reading /state/port[port-id]/if-index:") {
+	if _, err := Poll(t.Context(), loopback, target); err == nil || err.Error() != "as sros, reading /state/port[port-id]/if-index: unknown path" {
 		t.Errorf("with the wrong model: %v", err)
 	}
 }

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	maxPages    = 50_000
-	maxListSize = config.Size(2 << 30) // all pages together; NetBox writes about 1 kB a prefix
+	maxPages     = 50_000
+	maxRedirects = 10
+	maxListSize  = config.Size(2 << 30) // all pages together; NetBox writes about 1 kB a prefix
 )
 
 // Parser returns a page's rows, and its link to the next page if it has one.
@@ -33,7 +34,7 @@ func Fetch[T any](ctx context.Context, source config.HTTPSource, parse Parser[T]
 	}
 	p := &pager[T]{
 		parse:         parse,
-		client:        &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tls}},
+		client:        &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: tls}, CheckRedirect: checkRedirect},
 		authorization: string(source.Authorization),
 		budget:        int64(maxListSize),
 	}
@@ -64,6 +65,19 @@ func Fetch[T any](ctx context.Context, source config.HTTPSource, parse Parser[T]
 		page = link
 	}
 	return nil, fmt.Errorf("its pages repeat, or are more than %d", maxPages)
+}
+
+// checkRedirect keeps secrets out of a redirected request. The library already
+// withholds Authorization from other domains, but not from plain HTTP.
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	if len(earlier) >= maxRedirects {
+		return fmt.Errorf("the server redirects more than %d times", maxRedirects)
+	}
+	next.Header.Del("Referer") // the URL's query may hold a token
+	if earlier[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
+		next.Header.Del("Authorization")
+	}
+	return nil
 }
 
 type pager[T any] struct {

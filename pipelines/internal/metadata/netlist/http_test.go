@@ -1,9 +1,12 @@
 package netlist
 
 import (
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -54,6 +57,32 @@ func TestFetchFollowsPages(t *testing.T) {
 	} {
 		if entries, err := Fetch(t.Context(), source, Networks); entries != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, %v; want %s", entries, err, want)
+		}
+	}
+}
+
+func TestFetchKeepsTokensFromARedirectToPlainHTTP(t *testing.T) {
+	plain := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if headers := fmt.Sprint(r.Header); strings.Contains(headers, "s3cret") {
+			t.Errorf("the redirected request has %s", headers)
+		}
+		fmt.Fprint(w, "prefix,name\n10.0.0.0/8,a\n")
+	}))
+	defer plain.Close()
+	redirect := http.RedirectHandler(plain.URL, http.StatusFound)
+	secure, other := httptest.NewTLSServer(redirect), httptest.NewServer(redirect)
+	defer secure.Close()
+	defer other.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, source := range []config.HTTPSource{
+		{URL: secure.URL, Authorization: "Token s3cret", TLS: config.TLS{CAFile: ca}},
+		{URL: other.URL + "?token=s3cret"},
+	} {
+		if entries, err := Fetch(t.Context(), source, Networks); err != nil || len(entries) != 1 {
+			t.Errorf("%s: got %v, %v", source.URL, entries, err)
 		}
 	}
 }

@@ -78,7 +78,7 @@ var inventoryLists = regexp.MustCompile(`^(results|data|items|exporters|devices|
 // to the list's next page, if it has one. An error starts with name and the line.
 func Inventory(name string, data []byte) (rows []InventoryRow, next string, err error) {
 	r := &reader{name: name, columns: inventoryColumns, lists: inventoryLists, split: splitInterfaces}
-	said := statements{}
+	given := givenValues{}
 	r.visit = func(v []string) error {
 		// A bare name is the interface's, where that can have no other.
 		if v[ifIndex] != "" && v[ifName] == "" && (r.header == nil || r.header.positions[ifName] < 0) {
@@ -90,7 +90,7 @@ func Inventory(name string, data []byte) (rows []InventoryRow, next string, err 
 		if rows = append(rows, row); err != nil {
 			return err
 		}
-		return said.add(row, r.line)
+		return given.add(row, r.line)
 	}
 	if err := r.read(data); err != nil {
 		return nil, "", err
@@ -141,23 +141,23 @@ func speedOf(text string) (uint32, error) {
 	return uint32(speed), err
 }
 
-// statements is what the rows so far have said, to refuse a list that contradicts itself.
-type statements map[subject]statement
+// givenValues is what the rows so far have said, to refuse a list that contradicts itself.
+type givenValues map[rowKey]rowValues
 
-type subject struct {
+type rowKey struct {
 	subnet netip.Prefix
 	site   string
 	index  uint32 // 0 for the exporter
 }
 
-type statement struct {
+type rowValues struct {
 	values [6]string
 	line   int
 }
 
-func (s statements) add(r InventoryRow, line int) error {
-	say := func(index uint32, firstColumn int, values [6]string) error {
-		key := subject{r.Subnet, r.Site, index}
+func (s givenValues) add(r InventoryRow, line int) error {
+	record := func(index uint32, firstColumn int, values [6]string) error {
+		key := rowKey{r.Subnet, r.Site, index}
 		earlier := s[key]
 		for i, value := range earlier.values {
 			if value != "" && values[i] != "" && value != values[i] {
@@ -166,17 +166,17 @@ func (s statements) add(r InventoryRow, line int) error {
 			}
 			values[i] = cmp.Or(value, values[i])
 		}
-		s[key] = statement{values, cmp.Or(earlier.line, line)}
+		s[key] = rowValues{values, cmp.Or(earlier.line, line)}
 		return nil
 	}
-	if err := say(0, exporterName, [6]string{r.Name, r.Group, r.Role, r.Region, r.Tenant}); err != nil || r.Index == 0 {
+	if err := record(0, exporterName, [6]string{r.Name, r.Group, r.Role, r.Region, r.Tenant}); err != nil || r.Index == 0 {
 		return err
 	}
 	speed := ""
 	if r.Speed != 0 {
 		speed = fmt.Sprint(r.Speed)
 	}
-	return say(r.Index, ifName, [6]string{r.IfName, r.Description, speed, r.Boundary, r.Connectivity, r.Provider})
+	return record(r.Index, ifName, [6]string{r.IfName, r.Description, speed, r.Boundary, r.Connectivity, r.Provider})
 }
 
 // splitInterfaces makes rows of an exporter's object and of the interfaces within it,

@@ -25,7 +25,8 @@ type Communities struct {
 	answered map[schemas.ExporterID]config.Secret
 }
 
-// Ask calls Poll or Counters with the one community that fits. After a failure it looks for that again.
+// Ask calls Poll or Counters with the community that the exporter answers to. After a
+// failure, the next call searches for the community again.
 func Ask[T any](ctx context.Context, c *Communities, id schemas.ExporterID, target config.SNMPTarget, timeout time.Duration,
 	ask func(context.Context, netip.Addr, config.SNMPTarget, time.Duration) (T, error),
 ) (result T, err error) {
@@ -63,7 +64,7 @@ func (c *Communities) remember(id schemas.ExporterID, community config.Secret) {
 	c.answered[id] = community
 }
 
-// findCommunity returns the first to which the exporter shows an interface. A wrong one gets no
+// findCommunity returns the first community for which the exporter lists an interface. A wrong one gets no
 // answer at all, so each is tried soon after the one before, and does not wait for it to time out.
 func findCommunity(ctx context.Context, exporter netip.Addr, target config.SNMPTarget, all []config.Secret, timeout time.Duration) (found config.Secret, _ error) {
 	ctx, cancel := context.WithCancel(ctx)

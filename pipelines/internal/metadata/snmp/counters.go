@@ -35,7 +35,7 @@ type counterColumn struct {
 	set func(c *counted, v gosnmp.SnmpPDU, n uint64)
 }
 
-// The counters stand together, so that they are read at nearly one time.
+// The counters are listed together, so that they are read at nearly the same time.
 var counterColumns = []counterColumn{
 	{ifTable + "3", func(c *counted, _ gosnmp.SnmpPDU, n uint64) { c.Type = uint32(n) }},
 	{ifTable + "8", func(c *counted, _ gosnmp.SnmpPDU, n uint64) { c.Down = n != 1 && n != 4 }}, // up, or unknown

@@ -2,8 +2,6 @@ package metadata
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"maps"
 	"time"
 
@@ -17,17 +15,12 @@ import (
 // asNamesInterval is as often as the public lists change.
 const asNamesInterval = 24 * time.Hour
 
-// asNamesKey hashes the URL, whose query may hold a token.
-func asNamesKey(url string) string {
-	return fmt.Sprintf("%s/%x", kindASNames, sha256.Sum256([]byte(url)))
-}
-
 func asNameJobs(c *config.Enrich) []*job {
 	if c.ASNamesURL == "" {
 		return nil
 	}
 	return []*job{{
-		key: asNamesKey(c.ASNamesURL), interval: asNamesInterval,
+		key: sourceKey(kindASNames, c.ASNamesURL), interval: asNamesInterval,
 		fetch: func(ctx context.Context) (any, error) { return netlist.FetchASNames(ctx, c.ASNamesURL) },
 		failure: status.Problem{
 			Subject: "AS names",
@@ -47,13 +40,14 @@ func (m *Service) receiveASNames(key string, decode func(any) error) error {
 	return nil
 }
 
-// mergeASNames leaves out the well-known names. Stored, they would replace those that a user has put in the table.
+// mergeASNames combines the names from GeoIP, the URL and the file. It leaves out the
+// well-known names, because storing them would replace those that a user has put in the table.
 func (m *Service) mergeASNames(c *config.Enrich) {
 	names := map[uint32]string{}
 	if geo := m.files.geo.value; geo != nil {
 		maps.Insert(names, geo.ASNames())
 	}
-	if fetched, found := m.fetched.asNames.Load(asNamesKey(c.ASNamesURL)); found {
+	if fetched, found := m.fetched.asNames.Load(sourceKey(kindASNames, c.ASNamesURL)); found {
 		maps.Copy(names, fetched.(map[uint32]string))
 	}
 	maps.Copy(names, m.files.asNames.value)
