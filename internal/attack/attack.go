@@ -51,7 +51,7 @@ type Attack struct {
 	// DroppedBPS and DroppedPPS are the part of that which routers report as dropped.
 	DroppedBPS   float64 `json:"dropped_bps"`
 	DroppedPPS   float64 `json:"dropped_pps"`
-	ThresholdBPS float64 `json:"threshold_bps"`
+	ThresholdBPS float64 `json:"threshold_bps"` // both are 0 where a tenant may not see them
 	ThresholdPPS float64 `json:"threshold_pps"`
 
 	// Events only grows. An attack's id and an index here name an announcement.
@@ -69,6 +69,14 @@ type Attack struct {
 	ReportDelay time.Duration `json:"report_delay_ns"`     // the longest that routers held its flows back
 }
 
+// Targets returns all the prefixes under attack: those of a customer, or else the one target.
+func (a *Attack) Targets() []Target {
+	if len(a.Prefixes) > 0 {
+		return a.Prefixes
+	}
+	return []Target{a.Target}
+}
+
 // Target is an address or a prefix. An address is written without a length.
 type Target struct{ netip.Prefix }
 
@@ -77,6 +85,11 @@ func (t Target) String() string {
 		return t.Addr().String()
 	}
 	return t.Prefix.String()
+}
+
+// Within reports whether another target has all of t's addresses.
+func (t Target) Within(outer Target) bool {
+	return outer.Bits() <= t.Bits() && outer.Contains(t.Addr())
 }
 
 // MarshalText writes what String does.

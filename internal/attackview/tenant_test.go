@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weirflow/weir/internal/attack"
+	"github.com/weirflow/weir/internal/mitigation"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -19,8 +20,19 @@ func TestForTenantHidesSharedAttacksAndNeighboursTraffic(t *testing.T) {
 		t.Fatal(err)
 	}
 	target, normal := attack.Target{Prefix: netip.MustParsePrefix("192.0.2.0/24")}, []attack.Sample{{Src: netip.MustParseAddr("198.51.100.1"), Share: 1}}
-	all := &State{Attacks: []*attack.Attack{{ID: "own", Target: target, Customer: "acme", Normal: normal}, {ID: "shared", Target: target}}}
-	if own := all.ForTenant("acme", scope).Attacks; len(own) != 1 || own[0].ID != "own" || own[0].Normal != nil {
-		t.Errorf("the tenant sees %+v", own)
+	wider := attack.Target{Prefix: netip.MustParsePrefix("192.0.0.0/22")}
+	all := &State{
+		Attacks: []*attack.Attack{
+			{ID: "own", Target: target, Scope: attack.ScopePrefix, Customer: "acme", Normal: normal, ThresholdBPS: 3e9, ThresholdPPS: 3e6},
+			{ID: "shared", Target: wider},
+		},
+		Rules: []mitigation.Rule{{ID: "own", Attack: "own", Target: target, NormalShare: new(0.5)}, {ID: "wider", Attack: "own", Target: wider}},
+	}
+	got := all.ForTenant("acme", scope)
+	if own := got.Attacks; len(own) != 1 || own[0].ID != "own" || own[0].Normal != nil || own[0].ThresholdBPS+own[0].ThresholdPPS != 0 {
+		t.Errorf("the tenant sees the attacks %+v", own)
+	}
+	if len(got.Rules) != 1 || got.Rules[0].ID != "own" || got.Rules[0].NormalShare != nil {
+		t.Errorf("the tenant sees the rules %+v", got.Rules)
 	}
 }

@@ -74,9 +74,9 @@ var progress = []mitigation.State{
 // List answers a question.
 func (s *State) List(q Question) *List {
 	found := slices.DeleteFunc(slices.Clone(s.Attacks), func(a *attack.Attack) bool {
-		hits := func(t attack.Target) bool { return t.Overlaps(q.Target) }
+		overlaps := func(t attack.Target) bool { return t.Overlaps(q.Target) }
 		return !q.To.IsZero() && !a.Start.Before(q.To) || a.State != attack.Active && a.End.Before(q.From) ||
-			q.State != "" && a.State != q.State || q.Target.IsValid() && !hits(a.Target) && !slices.ContainsFunc(a.Prefixes, hits)
+			q.State != "" && a.State != q.State || q.Target.IsValid() && !slices.ContainsFunc(a.Targets(), overlaps)
 	})
 	sortBy(found, func(a *attack.Attack) (bool, time.Time) { return a.State == attack.Active, a.Start })
 	list := &List{Total: len(found)}
@@ -124,14 +124,13 @@ func (s *State) Detail(id string) (*Detail, error) {
 
 // Filter selects the flows of an attack's target, in the console's filter language.
 func Filter(a *attack.Attack) string {
-	column, targets := "dst_addr", []string{a.Target.String()}
+	column := "dst_addr"
 	if a.Direction == attack.Outbound {
 		column = "src_addr"
 	}
-	for _, p := range a.Prefixes {
-		if p != a.Target {
-			targets = append(targets, p.String())
-		}
+	var targets []string
+	for _, t := range a.Targets() {
+		targets = append(targets, t.String())
 	}
 	if len(targets) == 1 {
 		return column + " = " + targets[0]

@@ -71,7 +71,7 @@ func (r *Rule) Base() Match {
 // Concerns reports whether the rule was made for an attack, or is in force against it.
 func (r *Rule) Concerns(a *attack.Attack) bool {
 	return r.Attack == a.ID || r.State == Active && a.State == attack.Active && r.Outbound == (a.Direction == attack.Outbound) &&
-		r.Target.Bits() <= a.Target.Bits() && r.Target.Overlaps(a.Target.Prefix)
+		a.Target.Within(r.Target)
 }
 
 // SetMatches sets the matches, and their text.

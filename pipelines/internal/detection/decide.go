@@ -314,6 +314,7 @@ func (e *Engine) openCarpet(prefix netip.Prefix, sources []*target, s suspicion)
 			t.baseline.Rates[c] = store(t.baseline.Rates[c].rates().plus(r.rates()))
 		}
 		e.withdraw(source)
+		source.narrow(prefix, s.excess)
 		e.move(source, t)
 	}
 	e.setThresholds(t)
@@ -345,5 +346,29 @@ func (e *Engine) widenCarpet(in *incident) {
 	}
 	if samples := block.samples.samples(e.profile.counted(in.classes)); spread(samples) {
 		e.openCarpet(tightest(block.prefix, samples, outsideShare), []*target{block}, suspicion{excess: x})
+	}
+}
+
+// narrow scales a target's past traffic down to the part within a prefix, as its samples
+// estimate that. The rest went to neighbours, and must not count in the attack's figures.
+func (t *target) narrow(prefix netip.Prefix, x excess) {
+	if covers(prefix, t.prefix) && (t.group == nil || len(t.group.prefixes) == 1) {
+		return
+	}
+	var within, all [total]rates
+	for _, s := range t.samples.samples(func(*sample) bool { return true }) {
+		volume := rates{1, float64(max(s.size, 1))}.times(float64(s.packets))
+		if all[s.class] = all[s.class].plus(volume); prefix.Contains(s.addr()) {
+			within[s.class] = within[s.class].plus(volume)
+		}
+	}
+	for _, s := range t.series {
+		// Other classes have few samples. Their seconds before the attack are never
+		// reported, and stay as they are, so that a poor estimate cannot look like a rise.
+		from := x.first
+		if x.classes.has(s.class) {
+			from = 0
+		}
+		s.scale(within[s.class].scaled(all[s.class].atLeast(rates{1e-9, 1e-9}).inverse()), from)
 	}
 }

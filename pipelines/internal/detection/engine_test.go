@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -318,7 +319,7 @@ func TestEngineSumsACustomersPrefixes(t *testing.T) {
 
 func TestEngineLabelsAnAttackOnlyWithWhatAllOfItsTargetHas(t *testing.T) {
 	policy := defaults
-	for _, l := range [][3]string{{"10.0.4.0/22", "campus", "acme"}, {"10.0.5.0/24", "lab", ""}, {"10.0.6.64/26", "shop", "beta"}} {
+	for _, l := range [][3]string{{"10.0.4.0/22", "campus", "acme"}, {"10.0.5.0/24", "lab", "acme"}, {"10.0.6.64/26", "shop", "beta"}} {
 		policy.Labels = append(policy.Labels, Label{netip.MustParsePrefix(l[0]), l[1], l[2]})
 	}
 	for to, want := range map[string][2]string{
@@ -330,6 +331,37 @@ func TestEngineLabelsAnAttackOnlyWithWhatAllOfItsTargetHas(t *testing.T) {
 			t.Errorf("an attack on %s has the network %q and the customer %q, want %q", to, a.Network, a.Customer, want)
 		}
 	}
+}
+
+func TestEngineLeavesNeighboursOutOfAnAttackOnAPrefix(t *testing.T) {
+	for to, neighbours := range map[string]string{"10.0.5.0/25": "10.0.5.128/25", "10.0.0.0/17": "10.0.128.0/17"} {
+		s := newSim(t, defaults)
+		s.warmUp()
+		// The neighbours get few packets, which are large.
+		other := flood{to: neighbours, pps: 10_000, shape: udpShape, flows: 100}
+		other.shape.PacketSize = 1500
+		s.run(10*time.Second, other)
+		s.run(10*time.Second, other, flood{to: to, pps: 400_000, shape: udpShape, flows: 500})
+		const want = 400_000 * 200 * 8
+		got := s.wantOne(to, attack.KindUDP)
+		s.near("the peak of "+to, got.PeakBPS, want, want/10)
+		s.near("the graph's peak of "+to, float64(slices.Max(got.Graph.BPS)), want, want/10)
+	}
+}
+
+func TestEngineLeavesANestedCustomerOutOfACustomersSum(t *testing.T) {
+	policy := defaults
+	for text, customer := range map[string]string{"10.0.1.0/24": "acme", "10.0.9.0/24": "acme", "10.0.9.128/25": "beta"} {
+		policy.Labels = append(policy.Labels, Label{Prefix: netip.MustParsePrefix(text), Customer: customer})
+	}
+	policy.Networks = []netip.Prefix{netip.MustParsePrefix("10.0.1.0/24"), netip.MustParsePrefix("10.0.9.0/24")}
+	s := newSim(t, policy)
+	s.run(10*time.Second, flood{to: "10.0.1.0/24", pps: 40_000, shape: synShape},
+		flood{to: "10.0.9.0/25", pps: 30_000, shape: synShape}, flood{to: "10.0.9.128/25", pps: 15_000, shape: synShape})
+	if len(s.found) != 1 || s.found[0].Customer != "acme" {
+		t.Fatalf("got %+v", s.found)
+	}
+	s.near("the peak", s.found[0].PeakPPS, 70_000, 1000)
 }
 
 func TestEngineLearnsANetworkThatIsAddedLater(t *testing.T) {

@@ -63,9 +63,6 @@ func (e *Engine) open(t *target, s suspicion) {
 		r.Scope = attack.ScopeHost
 	case groupLevel:
 		r.Scope = attack.ScopeCustomer
-		for _, prefix := range t.group.prefixes {
-			r.Prefixes = append(r.Prefixes, attack.Target{Prefix: prefix})
-		}
 	}
 	id := fnv.New64a()
 	fmt.Fprint(id, t.name(), s.first, r.Imported)
@@ -213,6 +210,10 @@ func (e *Engine) update(in *incident) {
 	} else { // its sum leaves out other customers within its prefixes
 		r.Network, _ = e.plan.labelsOf(t.group.prefixes...)
 		r.Customer = strings.TrimPrefix(t.group.name, customerPrefix)
+		r.Prefixes = nil // a new plan may have changed them
+		for _, prefix := range t.group.prefixes {
+			r.Prefixes = append(r.Prefixes, attack.Target{Prefix: prefix})
+		}
 	}
 }
 

@@ -26,8 +26,7 @@ type Rule struct {
 	Host, Prefix Thresholds
 }
 
-// Label is the operator's description of a prefix. What it leaves empty comes from
-// the labels around it.
+// Label names a prefix and its customer. It replaces any label of a shorter prefix, also with empty values.
 type Label struct {
 	Prefix         netip.Prefix
 	Name, Customer string
@@ -36,9 +35,9 @@ type Label struct {
 // Policy says what to protect, and from what.
 type Policy struct {
 	Networks     []netip.Prefix
-	Labels       []Label
+	Labels       []Label // among those for one prefix, the last wins
 	Host, Prefix Thresholds
-	Rules        []Rule // among those for one prefix, the last wins
+	Rules        []Rule // likewise
 }
 
 // Plan is a Policy laid out for lookups. It never changes.
@@ -105,16 +104,13 @@ func blockBits(a netip.Addr) int {
 func NewPlan(policy Policy) *Plan {
 	p := &Plan{roots: aggregate(policy.Networks), groups: map[string]*group{}}
 	top := zone{host: new(given).with(policy.Host), prefix: new(given).with(policy.Prefix)}
-	rules, labels, owned := map[netip.Prefix][]Rule{}, map[netip.Prefix][]Label{}, map[string][]netip.Prefix{}
+	rules, labels, owned := map[netip.Prefix][]Rule{}, map[netip.Prefix]Label{}, map[string][]netip.Prefix{}
 	all := slices.Clone(p.roots)
 	for _, r := range policy.Rules {
 		rules[r.Within], all = append(rules[r.Within], r), append(all, r.Within)
 	}
 	for _, l := range policy.Labels {
-		next, _ := slices.BinarySearchFunc(p.roots, l.Prefix, byAddress)
-		if p.Protects(l.Prefix) || next < len(p.roots) && covers(l.Prefix, p.roots[next]) {
-			labels[l.Prefix], all = append(labels[l.Prefix], l), append(all, l.Prefix)
-		}
+		labels[l.Prefix], all = l, append(all, l.Prefix)
 	}
 	slices.SortFunc(all, byAddress)
 
@@ -125,8 +121,8 @@ func NewPlan(policy Policy) *Plan {
 			z = *around
 		}
 		customer, hasLimits := z.customer, false
-		for _, l := range labels[prefix] {
-			z.name, z.customer = cmp.Or(l.Name, z.name), cmp.Or(l.Customer, z.customer)
+		if l, ok := labels[prefix]; ok {
+			z.name, z.customer = l.Name, l.Customer
 		}
 		for _, r := range rules[prefix] {
 			before := z.prefix

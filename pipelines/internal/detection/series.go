@@ -12,6 +12,7 @@ type rates struct{ pps, bps float64 }
 func (r rates) plus(o rates) rates    { return rates{r.pps + o.pps, r.bps + o.bps} }
 func (r rates) minus(o rates) rates   { return rates{r.pps - o.pps, r.bps - o.bps} }
 func (r rates) times(f float64) rates { return rates{r.pps * f, r.bps * f} }
+func (r rates) scaled(o rates) rates  { return rates{r.pps * o.pps, r.bps * o.bps} }
 func (r rates) atLeast(o rates) rates { return rates{max(r.pps, o.pps), max(r.bps, o.bps)} }
 func (r rates) atMost(o rates) rates  { return rates{min(r.pps, o.pps), min(r.bps, o.bps)} }
 func (r rates) inverse() rates        { return rates{1 / r.pps, 1 / r.bps} }
@@ -71,6 +72,17 @@ func (s *series) step(second int64, r rates) {
 		at := &s.steps[second&(span-1)]
 		*at = at.plus(r)
 	}
+}
+
+// scale multiplies the values from a second on.
+func (s *series) scale(factor rates, from int64) {
+	var removed rates
+	for second := max(from, s.newest-span+1); second <= s.newest; second++ {
+		at := &s.steps[second&(span-1)]
+		kept := at.scaled(factor)
+		*at, removed = kept, removed.plus(at.minus(kept))
+	}
+	s.step(from-1, removed)
 }
 
 // merge adds another series, times a sign.

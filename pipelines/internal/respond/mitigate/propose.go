@@ -76,10 +76,8 @@ func need(r *mitigation.Rule, a *attack.Attack, now time.Time) string {
 }
 
 func targets(a *attack.Attack) []attack.Target {
-	if len(a.Prefixes) > 0 {
-		return a.Prefixes[:min(len(a.Prefixes), maxTargets)]
-	}
-	return []attack.Target{a.Target}
+	all := a.Targets()
+	return all[:min(len(all), maxTargets)]
 }
 
 func within(match mitigation.Match, samples []attack.Sample) []attack.Sample {

@@ -43,17 +43,12 @@ func policyOf(c *config.Detect, lists [][]enrich.NetworkEntry) detection.Policy 
 	}
 	for _, list := range lists {
 		for _, entry := range list {
-			label := detection.Label{Prefix: entry.Prefix.Masked(), Name: entry.Name, Customer: entry.Tenant}
-			isCustomer := strings.EqualFold(entry.Role, "customer")
-			if isCustomer && label.Customer == "" {
-				label.Customer = entry.Name
+			if len(c.Networks) == 0 && (strings.EqualFold(entry.Role, "customer") || strings.EqualFold(entry.Role, "own")) {
+				p.Networks = append(p.Networks, entry.Prefix.Masked())
 			}
-			if len(c.Networks) == 0 && (isCustomer || strings.EqualFold(entry.Role, "own")) {
-				p.Networks = append(p.Networks, label.Prefix)
-			}
-			p.Labels = append(p.Labels, label)
 		}
 	}
+	p.Labels = labelsOf(lists, p.Networks)
 	for _, r := range c.Rules {
 		for _, n := range r.Networks {
 			p.Rules = append(p.Rules, detection.Rule{Within: n.Prefix, Ignore: r.Ignore, Host: thresholdsOf(r.Host), Prefix: thresholdsOf(r.Prefix)})
