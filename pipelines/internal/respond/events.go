@@ -29,7 +29,8 @@ func (a *active) newEvents(now time.Time) (events []*notify.Event) {
 			continue
 		}
 		for i := range x.Events {
-			if id := fmt.Sprintf("%s/%d", x.ID, i); !a.outbox.Has(id) {
+			// The outbox forgets old events, and an import can update an old attack.
+			if id := fmt.Sprintf("%s/%d", x.ID, i); isRecent(x.Events[i].At, now) && !a.outbox.Has(id) {
 				events = append(events, a.attackEvent(id, x, &x.Events[i]))
 			}
 		}

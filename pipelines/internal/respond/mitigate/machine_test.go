@@ -262,3 +262,15 @@ func TestAutomaticModeLeavesACrowdOnAPrefixForApproval(t *testing.T) {
 		w.want(want + " udp from port 443 to 10.0.0.0/24 port 80")
 	}
 }
+
+func TestAutomaticModeWaitsWhileAPrefixsNormalTrafficIsUnknown(t *testing.T) {
+	const rule = " udp from port 443 to 10.0.0.0/24 port 80"
+	w := newWorld(t, "automatic")
+	a := w.attack("a", "10.0.0.0/24")
+	a.Classes, a.Signature, a.Normal = []string{"quic"}, []attack.Sample{reflected(a.Target, 443, 1)}, nil
+	w.pass(time.Minute)
+	w.want("pending" + rule)
+	w.SetNormalShare(w.Current()[0].ID, 0.1)
+	w.pass(time.Second)
+	w.want("active" + rule)
+}

@@ -211,7 +211,7 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 	case r.Matches[0].Total() && a.Scope != attack.ScopeHost:
 		wait("it would drop all traffic of a whole prefix")
 	case a.Scope != attack.ScopeHost && likeACrowd(r, a):
-		wait("the traffic looks like connections, and the rule would drop most of a prefix's normal traffic")
+		wait("the traffic looks like connections, and the rule may drop most of a prefix's normal traffic")
 	case !current(a, now):
 		wait("the attack is not known to go on")
 	default:
@@ -225,9 +225,10 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 }
 
 // likeACrowd reports whether an attack may be only more of its target's own traffic.
+// It may be while the normal traffic is unknown.
 func likeACrowd(r *mitigation.Rule, a *attack.Attack) bool {
 	connections := len(a.Classes) > 0 && !slices.ContainsFunc(a.Classes, func(class string) bool { return class != "tcp" && class != "quic" })
-	return connections && r.NormalShare != nil && *r.NormalShare >= 0.5
+	return connections && (r.NormalShare == nil || *r.NormalShare >= 0.5)
 }
 
 func hostOrPrefix(text string) (target attack.Target, ok bool) {
