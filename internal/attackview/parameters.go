@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/weirflow/weir/internal/attack"
@@ -83,7 +82,7 @@ func ReadQuestion(r *request.Request) Question {
 	return q
 }
 
-// ReadChange reads a verb's ChangeParameters. The caller says who asks.
+// ReadChange reads a verb's ChangeParameters. The caller sets By.
 func ReadChange(r *request.Request, verb mitigation.Verb) mitigation.Request {
 	q := mitigation.Request{Verb: verb, Subject: r.Text("target"), Reason: r.Text("reason")}
 	for _, name := range []string{"target", "reason"} {
@@ -91,11 +90,11 @@ func ReadChange(r *request.Request, verb mitigation.Verb) mitigation.Request {
 			r.Fail(name, "it may have at most %d bytes", maxText)
 		}
 	}
-	// 192.0.2.7/24 is more likely a slip than a wish to block 256 addresses.
+	// 192.0.2.7/24 is more likely a typo than a request to block 256 addresses.
 	if p, err := netip.ParsePrefix(q.Subject); err == nil && p != p.Masked() && verb == mitigation.Block {
 		r.Fail("target", "%v has host bits set; write %v or %v", p, p.Addr(), p.Masked())
 	}
-	if slices.ContainsFunc(ChangeParameters[verb], func(p request.Parameter) bool { return p.Name == "for" }) && r.Text("for") != "" {
+	if verb != mitigation.Unblock && r.Text("for") != "" {
 		d, err := timeparse.Duration(r.Text("for"))
 		if r.Check("for", err); d < time.Second {
 			r.Fail("for", "it must be at least 1s")

@@ -15,7 +15,7 @@ import (
 	"github.com/weirflow/weir/internal/query"
 )
 
-// State is all that is stored. Its rules are the caller's own; its attacks are shared.
+// State is everything that is stored about attacks. A caller may change its rules, but not its attacks.
 type State struct {
 	Mode    string // of the latest detector; empty if none has run
 	Attacks []*attack.Attack
@@ -66,7 +66,7 @@ func sortBy[T any](list []T, key func(T) (current bool, at time.Time)) {
 	})
 }
 
-// progress orders the states of rules, the one that says most about an attack last.
+// progress orders the states of rules. An attack's row shows the last of these that any of its rules has.
 var progress = []mitigation.State{
 	"", mitigation.Lapsed, mitigation.Suggested, mitigation.Expired, mitigation.Withdrawn, mitigation.Refused, mitigation.Pending, mitigation.Active,
 }
@@ -138,11 +138,9 @@ func Filter(a *attack.Attack) string {
 	return column + " in (" + strings.Join(targets, ", ") + ")"
 }
 
-func current(r *mitigation.Rule) bool { return r.State == mitigation.Active || r.Open() }
-
 func (s *State) rules(keep func(*mitigation.Rule) bool) []mitigation.Rule {
 	list := slices.DeleteFunc(slices.Clone(s.Rules), func(r mitigation.Rule) bool { return !keep(&r) })
-	sortBy(list, func(r mitigation.Rule) (bool, time.Time) { return current(&r), r.Changed })
+	sortBy(list, func(r mitigation.Rule) (bool, time.Time) { return r.Current(), r.Changed })
 	return list
 }
 
@@ -161,7 +159,7 @@ type Rules struct {
 
 // ListRules returns the rules that are in force or proposed, or else all.
 func (s *State) ListRules(all bool, limit int) *Rules {
-	list := s.rules(func(r *mitigation.Rule) bool { return all || current(r) })
+	list := s.rules(func(r *mitigation.Rule) bool { return all || r.Current() })
 	return s.answer(list[:min(len(list), limit)])
 }
 
@@ -169,7 +167,7 @@ func (s *State) answer(rules []mitigation.Rule) *Rules {
 	answer := &Rules{Mode: s.Mode, Rules: rules}
 	for _, r := range rules {
 		if r.State == mitigation.Active && len(r.Peers) == 0 {
-			answer.Notes = append(answer.Notes, fmt.Sprintf("No router has the rule %s for %v. It is sent once one is up that takes it; see weir status.", r.ID, r.Target))
+			answer.Notes = append(answer.Notes, fmt.Sprintf("No router has the rule %s for %v. Weir sends it when a BGP session with that address family is up; see weir status.", r.ID, r.Target))
 		}
 	}
 	return answer

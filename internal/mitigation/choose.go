@@ -12,12 +12,12 @@ import (
 const (
 	// maxVectors bounds the matches of a rule that Choose makes.
 	maxVectors = 3
-	// enough is the share of an attack that needs no further vector.
-	enough = 0.9
-	// kept is the share of a vector that a match must keep, however it is narrowed.
-	kept = 0.8
-	// minor is the share of an attack below which a vector is taken for the target's own traffic.
-	minor = 0.1
+	// enoughShare is the share of an attack that needs no further vector.
+	enoughShare = 0.9
+	// keptShare is the share of a vector that a match must keep, however it is narrowed.
+	keptShare = 0.8
+	// minorShare is the share of an attack below which a vector is taken for the target's own traffic.
+	minorShare = 0.1
 	// largePacket is the size from which a length tells amplified answers from ordinary ones.
 	largePacket = 256
 )
@@ -37,12 +37,12 @@ func Choose(base Match, samples []attack.Sample, knownBits int) (matches []Match
 	vectorOf := func(s *attack.Sample) vector { return vector{s.Proto, laterFragment(s)} }
 	total, covered := weight(samples), 0.0
 	for _, v := range rank(samples, vectorOf) {
-		if len(matches) == maxVectors || covered >= enough*total || v.weight < minor*total {
+		if len(matches) == maxVectors || covered >= enoughShare*total || v.weight < minorShare*total {
 			break
 		}
 		m := base
 		m.Proto, m.Fragments = v.value.proto, v.value.fragments
-		matches = append(matches, narrow(m, those(samples, func(s *attack.Sample) bool { return vectorOf(s) == v.value }), knownBits))
+		matches = append(matches, narrow(m, where(samples, func(s *attack.Sample) bool { return vectorOf(s) == v.value }), knownBits))
 		covered += v.weight
 	}
 	if covered < total/2 || slices.ContainsFunc(matches, func(m Match) bool { return m.Total() }) { // it has no pattern
@@ -51,13 +51,13 @@ func Choose(base Match, samples []attack.Sample, knownBits int) (matches []Match
 	return matches
 }
 
-// narrow adds each condition that leaves enough of a vector, the most telling first.
+// narrow adds each condition that leaves enough of a vector, the most specific first.
 func narrow(m Match, samples []attack.Sample, knownBits int) Match {
-	need := kept * weight(samples)
+	need := keptShare * weight(samples)
 	try := func(change func(*Match)) bool {
 		next := m
 		change(&next)
-		left := those(samples, next.Has)
+		left := next.Select(samples)
 		if weight(left) < need {
 			return false
 		}
@@ -73,18 +73,22 @@ func narrow(m Match, samples []attack.Sample, knownBits int) Match {
 		})
 	}
 	if m.Proto == TCP && !m.Fragments {
-		const telling = FIN | SYN | RST | ACK
+		const significant = FIN | SYN | RST | ACK
 		// A flow's flags are those of all its packets. No one packet has those of a whole connection.
-		if flags := common(samples, need, 1, func(s *attack.Sample) uint16 { return uint16(s.TCPFlags & telling) }); len(flags) == 1 &&
+		if flags := common(samples, need, 1, func(s *attack.Sample) uint16 { return uint16(s.TCPFlags & significant) }); len(flags) == 1 &&
 			flags[0] != 0 && (flags[0]&SYN == 0 || flags[0]&(FIN|RST) == 0) {
-			try(func(m *Match) { m.FlagsSet, m.FlagsClear = uint8(flags[0]), telling&^uint8(flags[0]) })
+			try(func(m *Match) { m.FlagsSet, m.FlagsClear = uint8(flags[0]), significant&^uint8(flags[0]) })
 		}
 	}
 	far, setFar := func(s *attack.Sample) netip.Addr { return s.Src }, func(m *Match, p netip.Prefix) { m.Source = p }
 	if m.Source.IsValid() {
 		far, setFar = func(s *attack.Sample) netip.Addr { return s.Dst }, func(m *Match, p netip.Prefix) { m.Destination = p }
 	}
-	for _, bits := range map[bool][]int{false: {32, 24, 16}, true: {128, 64, 48, 32}}[m.Is6()] {
+	lengths := []int{32, 24, 16}
+	if m.Is6() {
+		lengths = []int{128, 64, 48, 32}
+	}
+	for _, bits := range lengths {
 		top := rank(samples, func(s *attack.Sample) netip.Prefix { return netip.PrefixFrom(far(s), bits).Masked() })[0]
 		if bits <= knownBits && top.repeated(samples) && try(func(m *Match) { setFar(m, top.value) }) {
 			break
@@ -92,7 +96,7 @@ func narrow(m Match, samples []attack.Sample, knownBits int) Match {
 	}
 	if m.Proto != TCP && !m.Fragments {
 		// A flow's size is a mean, so the bound leaves room for its shorter packets.
-		large := those(samples, func(s *attack.Sample) bool { return s.Size >= largePacket })
+		large := where(samples, func(s *attack.Sample) bool { return s.Size >= largePacket })
 		if weight(large) >= need {
 			try(func(m *Match) {
 				m.MinSize = slices.MinFunc(large, func(a, b attack.Sample) int { return cmp.Compare(a.Size, b.Size) }).Size / 2
@@ -107,7 +111,7 @@ func narrow(m Match, samples []attack.Sample, knownBits int) Match {
 func common(samples []attack.Sample, need float64, most int, valueOf func(*attack.Sample) uint16) (values []uint16) {
 	total := weight(samples)
 	for _, v := range rank(samples, valueOf) {
-		if v.repeated(samples) && len(values) < most && (need > 0 || v.weight > minor*total) {
+		if v.repeated(samples) && len(values) < most && (need > 0 || v.weight > minorShare*total) {
 			values, need = append(values, v.value), need-v.weight
 		}
 	}
@@ -144,7 +148,7 @@ func rank[T comparable](samples []attack.Sample, valueOf func(*attack.Sample) T)
 	})
 }
 
-func those(samples []attack.Sample, keep func(*attack.Sample) bool) []attack.Sample {
+func where(samples []attack.Sample, keep func(*attack.Sample) bool) []attack.Sample {
 	return slices.DeleteFunc(slices.Clone(samples), func(s attack.Sample) bool { return !keep(&s) })
 }
 
@@ -157,7 +161,7 @@ func weight(samples []attack.Sample) (sum float64) {
 
 // Cover returns the share of the samples that any of the matches selects, and the other samples.
 func Cover(matches []Match, samples []attack.Sample) (share float64, missed []attack.Sample) {
-	missed = those(samples, func(s *attack.Sample) bool {
+	missed = where(samples, func(s *attack.Sample) bool {
 		return !slices.ContainsFunc(matches, func(m Match) bool { return m.Has(s) })
 	})
 	if total := weight(samples); total > 0 {

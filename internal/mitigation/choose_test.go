@@ -61,7 +61,7 @@ func TestChooseFindsTheNarrowestRule(t *testing.T) {
 	} {
 		samples := flood(tc.target, tc.parts...)
 		r := Rule{Target: attack.Target{Prefix: netip.PrefixFrom(samples[0].Dst, samples[0].Dst.BitLen())}}
-		if r.SetMatches(Choose(r.Base(), samples, tc.knownBits)); r.Text != tc.want {
+		if r.SetMatches(Choose(*r.Base(), samples, tc.knownBits)); r.Text != tc.want {
 			t.Errorf("%s: chose %q, want %q", tc.name, r.Text, tc.want)
 		}
 		if share, _ := Cover(r.Matches, samples); share < 0.94 {

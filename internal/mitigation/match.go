@@ -66,6 +66,9 @@ func (m *Match) Has(s *attack.Sample) bool {
 		(!m.Fragments || laterFragment(s)) && s.Size >= m.MinSize
 }
 
+// Select returns the samples that m selects.
+func (m *Match) Select(samples []attack.Sample) []attack.Sample { return where(samples, m.Has) }
+
 func (m *Match) hasFlags(flags uint8) bool {
 	return flags&m.FlagsSet == m.FlagsSet && flags&m.FlagsClear == 0
 }

@@ -18,7 +18,7 @@ const (
 	Blackhole Method = "blackhole"
 )
 
-// State is where a rule stands.
+// State is the state of a rule.
 type State string
 
 // The states. Only an active rule is announced.
@@ -28,7 +28,7 @@ const (
 	Refused   State = "refused"   // by a guard
 	Active    State = "active"
 	Expired   State = "expired"
-	Withdrawn State = "withdrawn" // by a person, or since the config no longer allows it
+	Withdrawn State = "withdrawn" // by a person, or because the config no longer allows it
 	Lapsed    State = "lapsed"    // its attack ended before anyone approved it
 )
 
@@ -57,15 +57,18 @@ type Rule struct {
 	Peers   []string  `json:"peers" doc:"The BGP peers that have been sent it, and are up."`
 }
 
-// Open reports whether the rule is not in force, but yet may be.
+// Current reports whether the rule is in force or proposed.
+func (r *Rule) Current() bool { return r.State == Active || r.Open() }
+
+// Open reports whether the rule is proposed: it is not in force, but can still be approved.
 func (r *Rule) Open() bool { return r.State == Suggested || r.State == Pending || r.State == Refused }
 
 // Base returns the match of all the target's traffic.
-func (r *Rule) Base() Match {
+func (r *Rule) Base() *Match {
 	if r.Outbound {
-		return Match{Source: r.Target.Prefix}
+		return &Match{Source: r.Target.Prefix}
 	}
-	return Match{Destination: r.Target.Prefix}
+	return &Match{Destination: r.Target.Prefix}
 }
 
 // Concerns reports whether the rule was made for an attack, or is in force against it.

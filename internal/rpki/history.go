@@ -21,7 +21,7 @@ type span struct{ from, until uint32 }
 
 func (s span) holds(t uint32) bool { return s.from <= t && t < s.until }
 
-// entry is one stay of a VRP in a source's set.
+// entry is a VRP, and one span of time for which a source's set had it.
 type entry struct {
 	VRP
 	span
@@ -56,7 +56,7 @@ type History struct {
 
 // ErrOtherBase marks a change to a set that its source does not have, as from a
 // writer that was replaced.
-var ErrOtherBase = errors.New("the update is of another set")
+var ErrOtherBase = errors.New("the update changes a set that its source does not have")
 
 // Apply takes the next update. On an error nothing changes.
 func (h *History) Apply(u *Update) error {
@@ -93,7 +93,7 @@ func (h *History) Apply(u *Update) error {
 	return nil
 }
 
-// Forget lets the history before a time go, with each source's next change.
+// Forget discards the history before a time, at each source's next change.
 func (h *History) Forget(before time.Time) { h.horizon = second(before) }
 
 // Table returns all that has been applied.
@@ -120,10 +120,10 @@ func (h *History) merge(i int) {
 		}
 		merged, old = append(merged, old[:n]...), old[n:]
 		last := len(merged) - 1
-		switch stands := last >= 0 && merged[last].VRP == e.VRP && merged[last].until == forever; {
-		case stands && !e.announce:
+		switch inForce := last >= 0 && merged[last].VRP == e.VRP && merged[last].until == forever; {
+		case inForce && !e.announce:
 			merged[last].until = e.time
-		case !stands && e.announce:
+		case !inForce && e.announce:
 			merged = append(merged, entry{VRP: e.VRP, span: span{e.time, forever}})
 		}
 		h.changed.mark(e.VRP, h.serial)

@@ -83,7 +83,7 @@ func ParseFile(data []byte) (*File, error) {
 		f.Built = time.Unix(doc.Metadata.Generated, 0)
 	} else if text := cmp.Or(doc.Metadata.BuildTime, doc.Metadata.GeneratedTime); text != "" {
 		if f.Built, err = time.Parse(time.RFC3339, text); err != nil {
-			return nil, fmt.Errorf("the file's time of making, %.40q, is not like 2026-12-24T03:12:00Z", text)
+			return nil, fmt.Errorf("the file's build time, %.40q, is not like 2026-12-24T03:12:00Z", text)
 		}
 	}
 	for i, roa := range *doc.ROAs {

@@ -1,6 +1,6 @@
 package whatif
 
-// Cause is why it is uncertain where some traffic would go. An earlier one is graver.
+// Cause is why it is uncertain where some traffic would go. An earlier one takes precedence.
 type Cause uint8
 
 // The causes.
@@ -37,7 +37,7 @@ func (c Cause) String() string { return causes[c].name }
 // Explanation completes the sentence "This traffic is uncertain because".
 func (c Cause) Explanation() string { return causes[c].explanation }
 
-// or returns the graver of two causes.
+// or returns the cause that takes precedence.
 func (c Cause) or(other Cause) Cause {
 	if c == Certain || other != Certain && other < c {
 		return other

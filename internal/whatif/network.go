@@ -3,6 +3,14 @@
 //
 // It starts from the traffic that was measured, and moves only what loses its way.
 // So a link that a failure does not touch keeps its load, whatever the routes say.
+//
+// The code uses these terms:
+//
+//   - A way is the traffic that leaves by one link for one next hop.
+//   - A source is a set of routes with the same router, peer, table and next hop. Its
+//     via says by which router (its home) and links those routes leave the network.
+//   - A route is an original on its home, and a copy where iBGP has passed it on.
+//   - A target is where traffic ends up: a link, a next hop on an unknown link, unreachable or unknown.
 package whatif
 
 import (

@@ -21,7 +21,7 @@ type Shift struct{ From, To int }
 type Result struct {
 	Down   []bool // by link
 	Shifts map[Shift]Load
-	// Uncertain is the traffic that the failure touches, in bit/s, by its gravest cause. It includes Certain.
+	// Uncertain is the traffic that the failure touches, in bit/s, by its first cause. It includes Certain.
 	Uncertain [Causes]float64
 	// Matched says that the failure names some router, link or peer.
 	Matched bool
@@ -30,7 +30,7 @@ type Result struct {
 
 	network   *Network
 	change    map[int]Load    // by target
-	doubt     map[int]float64 // by target
+	uncertain map[int]float64 // by target
 	coreMoved bool            // traffic changes its way through the core, on links that are not known
 }
 
@@ -51,7 +51,7 @@ func (r *Result) After(target int) (load Load, known bool) {
 }
 
 // Doubt returns how much of what moves to a target is uncertain, in bit/s.
-func (r *Result) Doubt(target int) float64 { return r.doubt[target] }
+func (r *Result) Doubt(target int) float64 { return r.uncertain[target] }
 
 // Fail reroutes the traffic that a failure touches. It calls each, unless that is nil, with every move.
 func (n *Network) Fail(f Failure, each func(Move)) *Result { return n.fail(f, each, true) }
@@ -60,7 +60,7 @@ func (n *Network) Fail(f Failure, each func(Move)) *Result { return n.fail(f, ea
 func (n *Network) fail(f Failure, each func(Move), routesGo bool) *Result {
 	s := n.scenario(f)
 	r := &rerouter{scenario: s, intact: n.scenario(Failure{}), each: each, crossings: map[crossing]Load{}, Result: &Result{
-		Down: s.linkDown, Shifts: map[Shift]Load{}, network: n, change: map[int]Load{}, doubt: map[int]float64{},
+		Down: s.linkDown, Shifts: map[Shift]Load{}, network: n, change: map[int]Load{}, uncertain: map[int]float64{},
 		Matched: slices.Contains(s.linkDown, true) || slices.Contains(s.routerDown, true),
 	}}
 	touched := make([]bool, len(n.links))
@@ -156,7 +156,7 @@ func (r *rerouter) record(m Move) {
 	shift := Shift{m.Way.Link, m.Target}
 	r.Shifts[shift] = r.Shifts[shift].Plus(m.Load)
 	if r.Uncertain[m.Cause] += m.Load.Bits; m.Cause != Certain {
-		r.doubt[m.Target] += m.Load.Bits
+		r.uncertain[m.Target] += m.Load.Bits
 	}
 	if r.each != nil {
 		r.each(m)
@@ -217,15 +217,15 @@ func (r *rerouter) move(d *Destination, part float64, down bool, cause Cause) {
 	}
 }
 
-// mostPrefixes is how many of an AS's prefixes stand for it, where only the AS is known.
-const mostPrefixes = 32
+// maxPrefixesPerAS is how many of an AS's prefixes stand for it, where only the AS is known.
+const maxPrefixesPerAS = 32
 
 // moveAS reroutes traffic to an AS, as if it were even over the prefixes that the link has routes for.
 func (r *rerouter) moveAS(d *Destination, down bool) {
 	all := r.prefixesOf(d.AS)
 	var sample, carried, best []netip.Prefix
-	for i := range min(len(all), mostPrefixes) {
-		p := all[i*len(all)/min(len(all), mostPrefixes)]
+	for i := range min(len(all), maxPrefixesPerAS) {
+		p := all[i*len(all)/min(len(all), maxPrefixesPerAS)]
 		r.find(&r.lookup, p)
 		if sample = append(sample, p); slices.ContainsFunc(r.lookup.routes, r.carries) {
 			carried = append(carried, p)

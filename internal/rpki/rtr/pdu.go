@@ -53,20 +53,20 @@ func (p pdu) kind() uint8        { return p[1] }
 func (p pdu) field() uint16      { return binary.BigEndian.Uint16(p[2:]) } // the session, or an error's code
 func (p pdu) word(at int) uint32 { return binary.BigEndian.Uint32(p[at:]) }
 
-// fault is a breach of the protocol, which the cache is told of.
-type fault struct {
+// protocolError is a breach of the protocol, which the cache is told of.
+type protocolError struct {
 	code uint16
 	pdu  pdu
 	text string
 }
 
-func (f *fault) Error() string { return "the cache broke the protocol: " + f.text }
+func (f *protocolError) Error() string { return "the cache broke the protocol: " + f.text }
 
-func faultf(code uint16, p pdu, format string, args ...any) error {
-	return &fault{code, p, fmt.Sprintf(format, args...)}
+func protocolErrorf(code uint16, p pdu, format string, args ...any) error {
+	return &protocolError{code, p, fmt.Sprintf(format, args...)}
 }
 
-func (f *fault) report(version uint8) pdu {
+func (f *protocolError) report(version uint8) pdu {
 	body := append(binary.BigEndian.AppendUint32(nil, uint32(len(f.pdu))), f.pdu...)
 	return newPDU(version, errorReport, f.code, append(binary.BigEndian.AppendUint32(body, uint32(len(f.text))), f.text...))
 }
@@ -87,7 +87,7 @@ func readPDU(r io.Reader, buffer []byte) (pdu, error) {
 		want = fixedLen[p.kind()]
 	}
 	if length < headerLen || length > maxPDULen || want != 0 && length != int64(want) {
-		return nil, faultf(corruptData, p, "a PDU of type %d claims %d bytes; check that this port speaks plain RTR", p.kind(), length)
+		return nil, protocolErrorf(corruptData, p, "a PDU of type %d claims %d bytes; check that this port speaks plain RTR", p.kind(), length)
 	}
 	_, err := io.ReadFull(r, buffer[headerLen:length])
 	return buffer[:length], err
@@ -97,7 +97,7 @@ func readPDU(r io.Reader, buffer []byte) (pdu, error) {
 func (p pdu) vrp() (v rpki.VRP, announce bool, err error) {
 	addr, _ := netip.AddrFromSlice(p[12 : len(p)-4])
 	if v, err = rpki.NewVRP(netip.PrefixFrom(addr, int(p[9])).Masked(), int(p[10]), p.word(len(p)-4)); err != nil {
-		return v, false, faultf(corruptData, p, "a VRP is wrong: %v", err)
+		return v, false, protocolErrorf(corruptData, p, "a VRP is wrong: %v", err)
 	}
 	return v, p[8]&1 != 0, nil
 }
@@ -105,8 +105,8 @@ func (p pdu) vrp() (v rpki.VRP, announce bool, err error) {
 // ErrVersion is the answer of a cache that does not speak the version asked for.
 var ErrVersion = errors.New("the cache does not speak this version of RTR")
 
-// refusal reads an Error Report.
-func (p pdu) refusal() error {
+// reportedError reads an Error Report.
+func (p pdu) reportedError() error {
 	switch p.field() {
 	case unsupportedVersion, unexpectedVersion:
 		return ErrVersion

@@ -29,7 +29,7 @@ type Data struct {
 	Expire  time.Duration // after which the set is no longer to be used
 }
 
-// Session is one connection to a cache. After an error it is of no more use.
+// Session is one connection to a cache. After an error it must be closed.
 type Session struct {
 	in     *bufio.Reader
 	out    io.Writer
@@ -53,8 +53,8 @@ func NewSession(conn io.ReadWriter, version uint8) *Session {
 // Answered reports whether the cache has answered in a version that both speak.
 func (s *Session) Answered() bool { return s.agreed }
 
-// Wait returns nil once the cache has news. If it fails with a
-// deadline, the session can go on.
+// Wait returns nil once the cache has sent something. After a
+// deadline error, the session is still usable.
 func (s *Session) Wait() error {
 	if s.notified && s.latest != s.serial {
 		return nil
@@ -63,7 +63,7 @@ func (s *Session) Wait() error {
 	return err
 }
 
-// errReset is a cache's wish to be asked for everything.
+// errReset is a Cache Reset, by which a cache asks for a Reset Query.
 var errReset = errors.New("the cache answered a Reset Query with a Cache Reset")
 
 // Sync asks for what has changed, or at first for everything. An answer counts
@@ -74,7 +74,7 @@ func (s *Session) Sync() (Data, error) {
 		s.synced = false
 		data, err = s.query()
 	}
-	if f, ok := errors.AsType[*fault](err); ok && f.pdu.kind() != errorReport {
+	if f, ok := errors.AsType[*protocolError](err); ok && f.pdu.kind() != errorReport {
 		_, _ = s.out.Write(f.report(s.version)) // the session ends either way
 	}
 	return data, err
@@ -94,9 +94,9 @@ func (s *Session) query() (Data, error) {
 	case p.kind() == cacheReset:
 		return Data{}, errReset
 	case p.kind() != cacheResponse:
-		return Data{}, faultf(corruptData, p, "its answer starts with a PDU of type %d", p.kind())
+		return Data{}, protocolErrorf(corruptData, p, "its answer starts with a PDU of type %d", p.kind())
 	case s.synced && p.field() != s.id:
-		return Data{}, faultf(corruptData, p, "its session changed from %d to %d", s.id, p.field())
+		return Data{}, protocolErrorf(corruptData, p, "its session changed from %d to %d", s.id, p.field())
 	default:
 		s.id, s.notified = p.field(), false
 	}
@@ -121,12 +121,12 @@ func (s *Session) readAnswer() (Data, error) {
 		case routerKey: // for BGPsec
 		case endOfData:
 			if p.field() != s.id {
-				return Data{}, faultf(corruptData, p, "its session changed from %d to %d", s.id, p.field())
+				return Data{}, protocolErrorf(corruptData, p, "its session changed from %d to %d", s.id, p.field())
 			}
 			s.set, s.serial, s.synced = a.result(), p.word(8), true
 			return withIntervals(s.set, p), nil
 		default:
-			return Data{}, faultf(unsupportedType, p, "its answer has a PDU of type %d", p.kind())
+			return Data{}, protocolErrorf(unsupportedType, p, "its answer has a PDU of type %d", p.kind())
 		}
 	}
 	return Data{}, rpki.ErrTooLarge
@@ -143,11 +143,11 @@ func (s *Session) next() (pdu, error) {
 			s.notified, s.latest = true, p.word(8)
 			continue
 		case p.kind() == errorReport:
-			err = p.refusal()
+			err = p.reportedError()
 			s.agreed = s.agreed || p.version() == s.version && !errors.Is(err, ErrVersion)
 			return nil, err
 		case p.version() > s.version || s.agreed && p.version() != s.version:
-			return nil, faultf(unexpectedVersion, p, "it sent a PDU of version %d in a session of version %d", p.version(), s.version)
+			return nil, protocolErrorf(unexpectedVersion, p, "it sent a PDU of version %d in a session of version %d", p.version(), s.version)
 		}
 		s.version, s.agreed = p.version(), true
 		return p, nil
@@ -189,9 +189,9 @@ func (a *answer) take(p pdu) error {
 	}
 	switch {
 	case has && announce:
-		return faultf(duplicateAnnouncement, p, "it announced %v again", v)
+		return protocolErrorf(duplicateAnnouncement, p, "it announced %v again", v)
 	case !has && !announce:
-		return faultf(unknownWithdrawal, p, "it withdrew %v, which it had not announced", v)
+		return protocolErrorf(unknownWithdrawal, p, "it withdrew %v, which it had not announced", v)
 	}
 	a.changes[v] = announce
 	return nil

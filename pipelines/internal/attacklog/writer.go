@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// MaxEnded is how many ended attacks are kept. The oldest go first.
-	MaxEnded = 10_000
+	// maxEnded is how many ended attacks are kept. The oldest go first.
+	maxEnded = 10_000
 	// slack is how many bytes the topic may have, beyond twice its attacks, before it is shortened.
 	slack = 4 << 20
 )
@@ -83,7 +83,7 @@ func (w *Writer) Trim(ctx context.Context, before time.Time) error {
 	slices.SortFunc(ended, func(a, b *attack.Attack) int { return b.Updated.Compare(a.Updated) })
 	erased := map[string]*attack.Attack{}
 	for i, a := range ended {
-		if i >= MaxEnded || a.Updated.Before(before) {
+		if i >= maxEnded || a.Updated.Before(before) {
 			erased[a.ID] = nil
 		}
 	}
@@ -91,7 +91,7 @@ func (w *Writer) Trim(ctx context.Context, before time.Time) error {
 		return err
 	}
 	// What a newer release wrote must outlast this one. What has expired must not stay in Kafka.
-	expired := len(erased) > 0 && len(ended) <= MaxEnded
+	expired := len(erased) > 0 && len(ended) <= maxEnded
 	if w.reader.Unreadable() > 0 || w.written <= 2*held+slack && !expired {
 		return nil
 	}

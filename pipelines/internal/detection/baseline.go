@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"math"
 	"net/netip"
-	"slices"
-
-	"github.com/weirflow/weir/schemas"
 )
 
 const (
-	baselineFactor = 3         // times its baseline is a target's threshold, if that is above the default
+	baselineFactor = 3         // a default threshold rises to this multiple of the baseline
 	baselineRise   = 30 * 60   // seconds in which it covers most of the way up to a new rate
 	baselineFall   = 4 * 86400 // and down, so that it keeps a daily peak
 	maxBaselines   = 16_000
@@ -45,12 +42,12 @@ type baseline struct {
 	Updated  int64 `json:"updated"`
 }
 
-func (t *target) given() *given {
+func (t *target) configured() *configured {
 	switch {
 	case t.level == hostLevel:
 		return t.zone.host
 	case t.group != nil:
-		return t.group.given
+		return t.group.configured
 	}
 	return t.zone.prefix
 }
@@ -63,14 +60,14 @@ func (t *target) defaults(c class) rates {
 }
 
 func (e *Engine) setThresholds(t *target) {
-	pick := func(given, standard, usual float64) float64 {
-		if given > 0 && (!t.baseline.Accepted || usual < given/2) {
-			return given
+	pick := func(configured, standard, usual float64) float64 {
+		if configured > 0 && (!t.baseline.Accepted || usual < configured/2) {
+			return configured
 		}
-		return max(cmp.Or(given, standard), baselineFactor*usual)
+		return max(cmp.Or(configured, standard), baselineFactor*usual)
 	}
 	for c := range total + 1 {
-		g, standard, usual := t.given().of(c), t.defaults(c), t.baseline.Rates[c].rates()
+		g, standard, usual := t.configured().of(c), t.defaults(c), t.baseline.Rates[c].rates()
 		t.threshold[c] = rates{pick(g.pps, standard.pps, usual.pps), pick(g.bps, standard.bps, usual.bps)}
 	}
 	for c := range total {
@@ -85,7 +82,7 @@ type relearning struct {
 	until    int64
 }
 
-// learnStart takes what was there from the first for normal, if it looks so.
+// learnStart takes a target's first seconds as its baseline, unless they look like a flood.
 func (e *Engine) learnStart(t *target, p *profile) {
 	until, accepted := t.startUntil, false
 	for _, r := range e.relearning {
@@ -181,56 +178,3 @@ func (e *Engine) roomForBaseline() bool {
 	}
 	return len(e.baselines) < maxBaselines
 }
-
-// Memory is what an Engine has learned, as it is stored in JSON.
-type Memory struct {
-	Baselines []namedBaseline `json:"baselines"`
-	// Exporters are those whose first traffic has been learned.
-	Exporters []knownExporter `json:"exporters"`
-	// Covered is what was protected. The first traffic of anything else has yet to be learned.
-	Covered *coverage `json:"covered,omitempty"`
-}
-
-type namedBaseline struct {
-	targetName
-	baseline
-}
-
-type knownExporter struct {
-	Site string     `json:"site"`
-	Addr netip.Addr `json:"addr"`
-}
-
-// Memory returns what another Engine needs to go on where this one is.
-func (e *Engine) Memory() (m Memory) {
-	if m.Covered = new(e.earlier); e.now-e.replanned > span || e.replanned == 0 {
-		*m.Covered = e.plan.coverage()
-	}
-	for name, b := range e.baselines {
-		m.Baselines = append(m.Baselines, namedBaseline{name, b})
-	}
-	slices.SortFunc(m.Baselines, func(a, b namedBaseline) int { return cmp.Compare(a.Name, b.Name) })
-	for id, x := range e.exporters {
-		if e.now-x.firstSeen > span {
-			m.Exporters = append(m.Exporters, knownExporter{id.Site, id.Addr})
-		}
-	}
-	return m
-}
-
-// Recall takes another Engine's Memory, before the first flow.
-func (e *Engine) Recall(m Memory) {
-	if m.Covered != nil {
-		e.earlier, e.replanned = *m.Covered, e.now
-	}
-	for _, b := range m.Baselines[:min(len(m.Baselines), maxBaselines)] {
-		e.baselines[b.targetName] = b.baseline
-	}
-	for _, known := range m.Exporters {
-		if x := e.exporterOf(known.Site, known.Addr); x != nil {
-			x.firstSeen = -startSeconds
-		}
-	}
-}
-
-func secondTime(second int64) schemas.Timestamp { return schemas.Timestamp(second * 1e9) }

@@ -31,7 +31,7 @@ var classes = [total + 1]struct {
 	name         string
 	kind         attack.Kind
 	host, prefix rates
-	// Traffic that is there from the first is taken as normal, unless it is more than
+	// A target's first traffic is taken as normal, unless it is more than
 	// startFactor times the default and also more than startShare of the target's packets.
 	startFactor, startShare float64
 }{

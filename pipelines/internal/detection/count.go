@@ -139,7 +139,7 @@ func (e *Engine) count(r *record, z *zone, addr netip.Addr) {
 	}
 	for _, g := range z.groups {
 		key = e.groupKey(g.hash, r.outbound)
-		t, isNew := e.find(e.screen.cell(key, e.now), key, g.given, groupLevel, r)
+		t, isNew := e.find(e.screen.cell(key, e.now), key, g.configured, groupLevel, r)
 		if isNew {
 			t = e.track(groupLevel, g.prefixes[0], g, r.outbound)
 		}
@@ -152,15 +152,15 @@ func (e *Engine) count(r *record, z *zone, addr netip.Addr) {
 func (e *Engine) hasRoom() bool { return e.series < e.conf.Series && len(e.targets) < e.conf.Series/2 }
 
 // find returns a tracked target, or else screens the flow and reports whether to track it.
-func (e *Engine) find(c *cell, key uint64, g *given, l level, r *record) (t *target, isNew bool) {
+func (e *Engine) find(c *cell, key uint64, g *configured, l level, r *record) (t *target, isNew bool) {
 	if c.tracked > 0 {
 		if t = e.targets[key]; t != nil {
 			return t, false
 		}
 	}
 	i := min(l, blockLevel)
-	if e.lastGiven[i] != g {
-		e.lastGiven[i], e.lastInverse[i] = g, &e.screenInverses(g)[i]
+	if e.lastConfigured[i] != g {
+		e.lastConfigured[i], e.lastInverse[i] = g, &e.screenInverses(g)[i]
 	}
 	load := r.volume.load(e.lastInverse[i][r.class])
 	if l == groupLevel { // there are few, and they matter most when the bar is high
@@ -176,7 +176,7 @@ func (e *Engine) find(c *cell, key uint64, g *given, l level, r *record) (t *tar
 	return nil, true
 }
 
-func (e *Engine) screenInverses(g *given) *[2][total]rates {
+func (e *Engine) screenInverses(g *configured) *[2][total]rates {
 	if e.inverses[g] == nil {
 		host, prefix := target{level: hostLevel, zone: &zone{host: g}}, target{level: blockLevel, zone: &zone{prefix: g}}
 		e.setThresholds(&host)

@@ -18,8 +18,6 @@ const (
 // sizeLimits are the largest packets of each range of sizes.
 var sizeLimits = []uint16{64, 128, 256, 512, 1024, 1280, 1500, math.MaxUint16}
 
-func round(x float64) float64 { return math.Round(x) }
-
 // describe says what an attack consists of. The signature is of its latest traffic,
 // and the rest is of its peak.
 func (e *Engine) describe(in *incident, p *profile) {
@@ -161,7 +159,7 @@ func top[K comparable](samples []sample, keyOf func(int, *sample) (K, bool)) (li
 	slices.SortStableFunc(list, func(a, b keyShare[K]) int { return cmp.Compare(b.share, a.share) })
 	list = list[:min(len(list), topShares)]
 	for i := range list {
-		list[i].share = round(1000*list[i].share/all) / 1000
+		list[i].share = math.Round(1000*list[i].share/all) / 1000
 	}
 	return list
 }

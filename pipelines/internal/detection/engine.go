@@ -5,6 +5,17 @@
 // was carried, apart for each place where routers sample. An evaluation picks
 // places that see no packet twice, sums them, and tests the sum against the
 // threshold with the sampling error in mind.
+//
+// The code uses these terms:
+//
+//   - A target is a tracked host, block (a /24 or /48) or group (a network or a customer).
+//   - A lane is a set of router ports in which no packet is reported twice.
+//   - A load is traffic as a multiple of a threshold. The screen's bar is the load
+//     from which a target is tracked.
+//   - An excess is a time above a threshold. It becomes a suspicion, and then an
+//     incident, which is an attack under way.
+//   - A carpet is the target of an attack on a prefix (carpet bombing). It takes over the
+//     traffic of the hosts and blocks within it.
 package detection
 
 import (
@@ -23,7 +34,7 @@ const (
 
 	evaluationsPerTick = 500
 	sweepInterval      = 30 // seconds
-	startSeconds       = 5  // of a new exporter or network, in which its traffic was there from the first
+	startSeconds       = 5  // the first seconds of a new exporter or network, whose traffic becomes the baseline
 
 	// A record with no times and at least so many packets, as exported and as scaled,
 	// is too large to be taken for one second's.
@@ -42,7 +53,7 @@ type Config struct {
 	QuietTime time.Duration
 	// Series bounds the memory, all of which is in proportion to it.
 	Series int
-	// Seed keys the hashes, so that nobody can aim at a cell.
+	// Seed keys the hashes, so that an attacker cannot choose addresses that share a cell of the screen.
 	Seed     uint64
 	Imported bool // all its flows are from an import
 }
@@ -52,7 +63,7 @@ type Stats struct {
 	Targets, Baselines int
 	Flows              uint64 // to or from a protected address
 	Untracked          uint64 // flows of busy targets, for which there was no room
-	Unrecorded         uint64 // times that an attack was one too many
+	Unrecorded         uint64 // attacks that got no record, because too many were under way
 }
 
 // Engine is for one goroutine.
@@ -77,7 +88,7 @@ type Engine struct {
 	overlaps  overlaps
 
 	screen     screen
-	inverses   map[*given]*[2][total]rates // for the screen: as a host's, and as a prefix's
+	inverses   map[*configured]*[2][total]rates // for the screen: as a host's, and as a prefix's
 	targets    map[uint64]*target
 	carpets    map[int][]*target // by protected network
 	series     int
@@ -95,11 +106,11 @@ type Engine struct {
 	changed   []*attack.Attack
 
 	// Scratch space.
-	lastGiven   [2]*given
-	lastInverse [2]*[total]rates
-	matches     [3]match
-	described   []schemas.Flow
-	profile     profile
+	lastConfigured [2]*configured
+	lastInverse    [2]*[total]rates
+	matches        [3]match
+	described      []schemas.Flow
+	profile        profile
 }
 
 // New returns an Engine whose clock shows a time.
@@ -112,7 +123,7 @@ func New(conf Config, now time.Time) *Engine {
 	e := &Engine{
 		conf: conf, plan: conf.Plan, rng: rand.New(rand.NewPCG(conf.Seed, 0)),
 		exporters: map[schemas.ExporterID]*exporter{}, sightings: make([]sighting, cells),
-		screen: screen{cells: make([]cell, cells), bar: baseBar}, inverses: map[*given]*[2][total]rates{},
+		screen: screen{cells: make([]cell, cells), bar: baseBar}, inverses: map[*configured]*[2][total]rates{},
 		targets: map[uint64]*target{}, carpets: map[int][]*target{}, baselines: map[targetName]baseline{},
 		normal: normalLog{samples: make([]sample, 0, cells), chance: 1},
 	}
@@ -269,7 +280,7 @@ func (e *Engine) SetPlan(plan *Plan) {
 		e.earlier = e.plan.coverage()
 	}
 	e.replanned = e.now
-	e.plan, e.carpets, e.inverses = plan, map[int][]*target{}, map[*given]*[2][total]rates{}
+	e.plan, e.carpets, e.inverses = plan, map[int][]*target{}, map[*configured]*[2][total]rates{}
 	adopt := func(t *target) {
 		if t.group != nil {
 			t.group = plan.groups[t.group.name]

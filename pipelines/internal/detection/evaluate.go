@@ -7,10 +7,10 @@ import (
 )
 
 var (
-	// A number that the operator gave is meant as it stands, so less doubt is allowed for.
-	evidenceForGiven   = evidence{deviations: 1.8, samples: 20}
-	evidenceForDefault = evidence{deviations: 4, samples: 20}
-	evidenceToGoOn     = evidence{deviations: 0, samples: 8}
+	// The operator means a configured threshold exactly, so it gets a smaller margin for sampling error.
+	evidenceForConfigured = evidence{deviations: 1.8, samples: 20}
+	evidenceForDefault    = evidence{deviations: 4, samples: 20}
+	evidenceToContinue    = evidence{deviations: 0, samples: 8}
 )
 
 // profile is one target's recent traffic, each packet counted once.
@@ -127,8 +127,8 @@ func (e *Engine) findExcess(t *target, p *profile, from int64) (x excess, found 
 			continue
 		}
 		need := evidenceForDefault
-		if g := t.given().of(c); g.pps == t.threshold[c].pps || g.bps == t.threshold[c].bps {
-			need = evidenceForGiven
+		if g := t.configured().of(c); g.pps == t.threshold[c].pps || g.bps == t.threshold[c].bps {
+			need = evidenceForConfigured
 		}
 		first, last, crossed := p.traffic[c].crossing(t.threshold[c], p.sampling[c], need, e.index(from))
 		if !crossed {

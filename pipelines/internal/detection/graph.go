@@ -1,9 +1,11 @@
 package detection
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weirflow/weir/internal/attack"
+	"github.com/weirflow/weir/schemas"
 )
 
 const graphPoints = 120 // at most
@@ -73,7 +75,9 @@ func (g graph) until(last int64) attack.Graph {
 		if p.seconds > 0 {
 			mean = p.sum.times(1 / p.seconds)
 		}
-		stored.PPS, stored.BPS = append(stored.PPS, float32(round(mean.pps))), append(stored.BPS, float32(round(mean.bps)))
+		stored.PPS, stored.BPS = append(stored.PPS, float32(math.Round(mean.pps))), append(stored.BPS, float32(math.Round(mean.bps)))
 	}
 	return stored
 }
+
+func secondTime(second int64) schemas.Timestamp { return schemas.Timestamp(second * 1e9) }

@@ -3,6 +3,7 @@ package detection
 import (
 	"fmt"
 	"hash/fnv"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,8 @@ const (
 	updateInterval = time.Second
 	// An attack's first rates are of a part of it. Only what doubles them after this long is an escalation.
 	steadyAfter = 4 * time.Second
-	// An attack that nobody drops is normal traffic after these times: the first if it was there from the first.
+	// An attack that no router drops becomes normal traffic after normalAfter, or after
+	// normalFromStart if it was already running when its target was first seen.
 	normalFromStart = time.Hour
 	normalAfter     = 24 * time.Hour
 
@@ -115,17 +117,14 @@ func (e *Engine) Resume(a *attack.Attack) {
 	in.target.incident, e.incidents = in, append(e.incidents, in)
 }
 
-// Amend adds to an attack that is under way what a backlog has shown of it. It
-// reports whether there is such an attack.
-func (e *Engine) Amend(id string, found *attack.Attack) bool {
-	i := slices.IndexFunc(e.incidents, func(in *incident) bool { return in.record.ID == id })
-	if i >= 0 {
+// Amend adds to an attack that is under way what a backlog has shown of it.
+func (e *Engine) Amend(id string, found *attack.Attack) {
+	if i := slices.IndexFunc(e.incidents, func(in *incident) bool { return in.record.ID == id }); i >= 0 {
 		in := e.incidents[i]
 		in.first, in.last = min(in.first, found.Start.Unix()), max(in.last, found.Seen.Unix()-1)
 		in.peak = in.peak.atLeast(rates{found.PeakPPS, found.PeakBPS})
 		in.announced = in.announced.atLeast(in.peak)
 	}
-	return i >= 0
 }
 
 // holdTime is the silence that ends an attack. Routers may report a flood only once in their active timeout.
@@ -174,7 +173,7 @@ func (e *Engine) update(in *incident) {
 		in.classes, in.last = in.classes|x.classes, max(in.last, x.last)
 	}
 	traffic, dropped, sampling := p.sum(in.classes)
-	if first, end, found := traffic.crossing(in.threshold, sampling, evidenceToGoOn, e.index(t.judgeFrom)); found {
+	if first, end, found := traffic.crossing(in.threshold, sampling, evidenceToContinue, e.index(t.judgeFrom)); found {
 		in.last = max(in.last, e.second(end))
 		if in.first-e.second(first) <= int64(t.delay())+2 { // flows that were held back show that it began sooner
 			in.first = min(in.first, e.second(first))
@@ -199,7 +198,7 @@ func (e *Engine) update(in *incident) {
 	in.current = traffic.peak(width, recent, span)
 	drops := dropped.peak(width, recent, span)
 	if e.now-t.since > int64(in.hold)+2 || t.since <= r.Detected.Unix() { // a new detector has yet to hear of it
-		r.PPS, r.BPS, r.DroppedPPS, r.DroppedBPS = round(in.current.pps), round(in.current.bps), round(drops.pps), round(drops.bps)
+		r.PPS, r.BPS, r.DroppedPPS, r.DroppedBPS = math.Round(in.current.pps), math.Round(in.current.bps), math.Round(drops.pps), math.Round(drops.bps)
 	}
 	in.graph.take(&traffic, e.second(0))
 	if r.Kind == "" || in.last > last && (e.now-in.first < 10 || e.now%3 == 0) || r.Target.Prefix != t.prefix {
@@ -218,7 +217,7 @@ func (e *Engine) update(in *incident) {
 }
 
 func (e *Engine) announce(in *incident, what attack.EventType) {
-	event := attack.Event{Type: what, At: e.clock.Time().UTC(), PPS: round(in.peak.pps), BPS: round(in.peak.bps)}
+	event := attack.Event{Type: what, At: e.clock.Time().UTC(), PPS: math.Round(in.peak.pps), BPS: math.Round(in.peak.bps)}
 	in.record.Events = append(slices.Clip(in.record.Events), event)
 	in.announced, in.steadyAt = in.peak, e.clock.Add(steadyAfter+time.Duration(in.hold*float64(time.Second)))
 	e.report(in)
@@ -230,7 +229,7 @@ func (e *Engine) report(in *incident) {
 	if r.Seen = min(secondTime(in.last+1), e.clock).Time().UTC(); r.State == attack.Ended {
 		r.End = r.Seen
 	}
-	r.PeakPPS, r.PeakBPS, r.ThresholdPPS, r.ThresholdBPS = round(in.peak.pps), round(in.peak.bps), round(in.threshold.pps), round(in.threshold.bps)
+	r.PeakPPS, r.PeakBPS, r.ThresholdPPS, r.ThresholdBPS = math.Round(in.peak.pps), math.Round(in.peak.bps), math.Round(in.threshold.pps), math.Round(in.threshold.bps)
 	r.ReportDelay, r.Graph, r.Classes = time.Duration(in.hold)*time.Second, in.graph.until(in.last), nil
 	for c := range total {
 		if in.classes.has(c) {

@@ -242,9 +242,9 @@ func (e *Engine) countOnce(t *target, found []candidate, picked []*lane) []*lane
 	}
 	// The heaviest first finds a core that all paths cross, and the least entangled first an edge.
 	heaviest := func(i, j int) int { return cmp.Compare(found[j].packets, found[i].packets) }
-	freest := func(i, j int) int { return cmp.Or(len(found[i].conflicts)-len(found[j].conflicts), heaviest(i, j)) }
+	leastConflicting := func(i, j int) int { return cmp.Or(len(found[i].conflicts)-len(found[j].conflicts), heaviest(i, j)) }
 	most := 0.0
-	for _, first := range []func(i, j int) int{freest, heaviest} {
+	for _, first := range []func(i, j int) int{leastConflicting, heaviest} {
 		slices.SortStableFunc(order, first)
 		var lanes []*lane
 		excluded, packets := make([]bool, len(found)), 0.0

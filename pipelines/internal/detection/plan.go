@@ -10,7 +10,7 @@ import (
 	"github.com/gaissmai/bart"
 )
 
-// Threshold is a rate in packets and one in bits a second. Zero is not given.
+// Threshold is a rate in packets and one in bits a second. Zero means unset.
 type Threshold struct{ PPS, BPS float64 }
 
 // Thresholds are the numbers given for hosts, or for prefixes.
@@ -40,7 +40,7 @@ type Policy struct {
 	Rules        []Rule // likewise
 }
 
-// Plan is a Policy laid out for lookups. It never changes.
+// Plan is a Policy indexed for lookups. It never changes.
 type Plan struct {
 	roots  []netip.Prefix // the protected space, in as few prefixes as can be
 	zones  bart.Table[*zone]
@@ -53,26 +53,26 @@ type zone struct {
 	blockBits      int // of the block that an address is in
 	ignore         bool
 	name, customer string
-	host, prefix   *given
+	host, prefix   *configured
 	groups         []*group
 }
 
 // group is a sum over more than a block: a protected network, a customer, or the
 // network of a rule that has thresholds for prefixes.
 type group struct {
-	name     string
-	hash     uint64
-	prefixes []netip.Prefix
-	given    *given
+	name       string
+	hash       uint64
+	prefixes   []netip.Prefix
+	configured *configured
 }
 
 // customerPrefix starts the name of a customer's group.
 const customerPrefix = "customer "
 
-// given has the configured thresholds by class. Zero is not given.
-type given [total + 1]rates
+// configured has the thresholds that the operator set, by class. Zero means unset.
+type configured [total + 1]rates
 
-func (g *given) with(t Thresholds) *given {
+func (g *configured) with(t Thresholds) *configured {
 	if t.Overall == (Threshold{}) && len(t.Classes) == 0 {
 		return g
 	}
@@ -88,7 +88,7 @@ func (g *given) with(t Thresholds) *given {
 }
 
 // of returns what holds for a class: its own numbers, or else the overall ones.
-func (g *given) of(c class) rates {
+func (g *configured) of(c class) rates {
 	return rates{cmp.Or(g[c].pps, g[total].pps), cmp.Or(g[c].bps, g[total].bps)}
 }
 
@@ -100,10 +100,10 @@ func blockBits(a netip.Addr) int {
 	return 48
 }
 
-// NewPlan lays a policy out.
+// NewPlan indexes a policy.
 func NewPlan(policy Policy) *Plan {
 	p := &Plan{roots: aggregate(policy.Networks), groups: map[string]*group{}}
-	top := zone{host: new(given).with(policy.Host), prefix: new(given).with(policy.Prefix)}
+	top := zone{host: new(configured).with(policy.Host), prefix: new(configured).with(policy.Prefix)}
 	rules, labels, owned := map[netip.Prefix][]Rule{}, map[netip.Prefix]Label{}, map[string][]netip.Prefix{}
 	all := slices.Clone(p.roots)
 	for _, r := range policy.Rules {
@@ -112,7 +112,7 @@ func NewPlan(policy Policy) *Plan {
 	for _, l := range policy.Labels {
 		labels[l.Prefix], all = l, append(all, l.Prefix)
 	}
-	slices.SortFunc(all, byAddress)
+	slices.SortFunc(all, netip.Prefix.Compare)
 
 	var described bart.Table[*zone] // also outside of what is protected, to inherit from
 	for _, prefix := range slices.Compact(all) {
@@ -163,7 +163,7 @@ func (p *Plan) addCustomers(owned map[string][]netip.Prefix) {
 	}
 }
 
-func (p *Plan) addGroup(name string, prefixes []netip.Prefix, limits *given) *group {
+func (p *Plan) addGroup(name string, prefixes []netip.Prefix, limits *configured) *group {
 	h := fnv.New64a()
 	h.Write([]byte(name))
 	p.groups[name] = &group{name, h.Sum64(), prefixes, limits}
@@ -221,52 +221,8 @@ func (p *Plan) labelsOf(prefixes ...netip.Prefix) (name, customer string) {
 
 func (p *Plan) rootOf(prefix netip.Prefix) int { return indexAround(p.roots, prefix) }
 
-// indexAround returns which of some sorted, disjoint prefixes covers another, or -1.
-func indexAround(sorted []netip.Prefix, prefix netip.Prefix) int {
-	i, exact := slices.BinarySearchFunc(sorted, prefix, byAddress)
-	if !exact {
-		i--
-	}
-	if i < 0 || !covers(sorted[i], prefix) {
-		return -1
-	}
-	return i
-}
-
 // zoneOf returns nil for a prefix that is not protected.
 func (p *Plan) zoneOf(prefix netip.Prefix) *zone {
 	z, _ := p.zones.LookupPrefix(prefix)
 	return z
-}
-
-func byAddress(a, b netip.Prefix) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) }
-
-func covers(outer, inner netip.Prefix) bool {
-	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
-}
-
-func widen(p netip.Prefix, bits int) netip.Prefix {
-	return netip.PrefixFrom(p.Addr(), max(bits, 0)).Masked()
-}
-
-// cover returns the longest prefix that holds two of one family.
-func cover(a, b netip.Prefix) netip.Prefix {
-	for !covers(a, b) && a.Bits() > 0 {
-		a = widen(a, a.Bits()-1)
-	}
-	return a
-}
-
-// aggregate sorts prefixes, drops those within others, and joins halves.
-func aggregate(prefixes []netip.Prefix) (joined []netip.Prefix) {
-	for _, p := range slices.SortedFunc(slices.Values(prefixes), byAddress) {
-		if len(joined) > 0 && covers(joined[len(joined)-1], p) {
-			continue
-		}
-		for n := len(joined); n > 0 && joined[n-1].Bits() == p.Bits() && widen(joined[n-1], p.Bits()-1) == widen(p, p.Bits()-1); n-- {
-			p, joined = widen(p, p.Bits()-1), joined[:n-1]
-		}
-		joined = append(joined, p)
-	}
-	return joined
 }

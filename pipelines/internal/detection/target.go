@@ -220,8 +220,8 @@ func (e *Engine) around(t *target) (found []*target) {
 	return found
 }
 
-// withdraw takes a target's past traffic out of the targets around it.
-func (e *Engine) withdraw(t *target) {
+// subtractFromParents takes a target's past traffic out of the targets around it.
+func (e *Engine) subtractFromParents(t *target) {
 	for _, outer := range e.around(t) {
 		for _, s := range t.series {
 			if from := outer.findSeries(s.lane, s.class, s.dropped); from != nil {

@@ -97,7 +97,7 @@ func (c *Client) Ask(ctx context.Context, q mitigation.Request) (*attackview.Rul
 	}
 	var answer *attackview.Rules
 	unsent := func(r mitigation.Rule) bool { return r.State == mitigation.Active && len(r.Peers) == 0 }
-	for patience := peersTimeout; retry.Sleep(ctx, tickInterval); {
+	for remaining := peersTimeout; retry.Sleep(ctx, tickInterval); {
 		s, err := c.State(ctx)
 		if err != nil {
 			continue // the request may yet be answered
@@ -105,13 +105,16 @@ func (c *Client) Ask(ctx context.Context, q mitigation.Request) (*attackview.Rul
 		if answer, err = s.Outcome(q.ID); err != nil {
 			return nil, err
 		} else if answer != nil {
-			if patience -= tickInterval; patience <= 0 || !slices.ContainsFunc(answer.Rules, unsent) {
+			if remaining -= tickInterval; remaining <= 0 || !slices.ContainsFunc(answer.Rules, unsent) {
 				break
 			}
 		}
 	}
 	if answer == nil {
-		later := map[bool]string{true: "; the next one to start will unblock it"}[q.Verb == mitigation.Unblock]
+		later := ""
+		if q.Verb == mitigation.Unblock {
+			later = "; the next one to start will unblock it"
+		}
 		return nil, fmt.Errorf("no detector answered within %v%s. Check weir status, and then weir attacks log", answerTimeout, later)
 	}
 	return answer, nil

@@ -17,10 +17,10 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/respond/notify"
 )
 
-// horizon is how long after a change its event is derived, and remembered as sent.
-const horizon = 24 * time.Hour
+// eventHorizon is how long after a change its event is derived, and remembered as sent.
+const eventHorizon = 24 * time.Hour
 
-func isRecent(t, now time.Time) bool { return now.Sub(t) < horizon }
+func isRecent(t, now time.Time) bool { return now.Sub(t) < eventHorizon }
 
 // newEvents derives from what is stored the events that the outbox does not have.
 func (a *active) newEvents(now time.Time) (events []*notify.Event) {
@@ -42,8 +42,8 @@ func (a *active) newEvents(now time.Time) (events []*notify.Event) {
 			}
 		}
 	}
-	for ; a.told < len(a.log); a.told++ {
-		if line := &a.log[a.told]; isRecent(line.Time, now) && !a.outbox.Has(line.ID) {
+	for ; a.notified < len(a.log); a.notified++ {
+		if line := &a.log[a.notified]; isRecent(line.Time, now) && !a.outbox.Has(line.ID) {
 			events = append(events, a.actionEvent(line))
 		}
 	}
@@ -91,7 +91,7 @@ func (a *active) attackEvent(id string, x *attack.Attack, event *attack.Event) *
 	return e
 }
 
-// describe tells of an attack in a few lines.
+// describe summarizes an attack in a few lines of text.
 func describe(x *attack.Attack, event *attack.Event, rules []mitigation.Rule) string {
 	word, kind := "on", strings.ReplaceAll(string(x.Kind), "_", " ")
 	if x.Direction == attack.Outbound {
@@ -122,16 +122,16 @@ func describe(x *attack.Attack, event *attack.Event, rules []mitigation.Rule) st
 		}
 	}
 	if len(links) > 0 {
-		lines = append(lines, "In by "+strings.Join(links, ", "))
+		lines = append(lines, "Entry links: "+strings.Join(links, ", "))
 	}
 	if len(sources) > 0 {
-		lines = append(lines, "From "+strings.Join(sources, ", "))
+		lines = append(lines, "Source ASes: "+strings.Join(sources, ", "))
 	}
 	for _, r := range rules {
-		if r.State != mitigation.Active && !r.Open() {
+		if !r.Current() {
 			continue
 		}
-		line := fmt.Sprintf("Rule, %s: %s %s. Share hit of the attack: %s, of normal traffic: %s.", r.State, r.Method, r.Text, attackview.ShareText(r.Covers), attackview.ShareText(r.NormalShare))
+		line := fmt.Sprintf("Rule, %s: %s %s. Share of the attack that it matches: %s. Share of normal traffic: %s.", r.State, r.Method, r.Text, attackview.ShareText(r.Covers), attackview.ShareText(r.NormalShare))
 		if r.Reason != "" {
 			line += " Reason: " + r.Reason + "."
 		}

@@ -20,8 +20,8 @@ const (
 	normalWindow = 15 * time.Minute
 )
 
-// keepDropping keeps the rules that drop traffic which is no attack's.
-func (a *active) keepDropping(ctx context.Context) {
+// keepDroppingRules extends the rules whose traffic routers report as dropped, even with no attack under way.
+func (a *active) keepDroppingRules(ctx context.Context) {
 	a.measure(ctx, 0, func(r *mitigation.Rule, last, now time.Time) (bool, error) {
 		life := time.Duration(r.Seconds) * time.Second
 		if !mitigate.Due(r, now) || now.Sub(last) < min(life/10, time.Minute) {
@@ -31,8 +31,8 @@ func (a *active) keepDropping(ctx context.Context) {
 	})
 }
 
-// fillNormalShares serves the targets of which the detector has no earlier sample. It
-// rests between queries, since a wave of attacks must not take ClickHouse from people.
+// fillNormalShares asks ClickHouse for the normal traffic of targets that the detector has no
+// sample of. It pauses between queries, so that many attacks at once do not slow the console.
 func (a *active) fillNormalShares(ctx context.Context) {
 	a.measure(ctx, 4, func(r *mitigation.Rule, last, _ time.Time) (bool, error) {
 		if r.NormalShare != nil || !last.IsZero() {
@@ -42,11 +42,11 @@ func (a *active) fillNormalShares(ctx context.Context) {
 	})
 }
 
-// measure offers each current rule to a function again and again, with the time at which
-// that last asked ClickHouse about it. After a query it rests some times as long as that took.
-// While ClickHouse is away its figures stay unknown, and all else goes on.
-func (a *active) measure(ctx context.Context, rest time.Duration, ask func(r *mitigation.Rule, last, now time.Time) (asked bool, _ error)) {
-	seldom, last := retry.Occasionally(), map[string]time.Time{}
+// measure calls ask for each current rule every second, with the time of ask's last query
+// about that rule. After a query it pauses for pauseFactor times as long as the query took.
+// A failed query is only logged, so mitigation works without ClickHouse.
+func (a *active) measure(ctx context.Context, pauseFactor time.Duration, ask func(r *mitigation.Rule, last, now time.Time) (asked bool, _ error)) {
+	logLimit, last := retry.Occasionally(), map[string]time.Time{}
 	for retry.Sleep(ctx, measureInterval) {
 		var rules []mitigation.Rule
 		earlier := last
@@ -61,12 +61,12 @@ func (a *active) measure(ctx context.Context, rest time.Duration, ask func(r *mi
 			asked, err := ask(&r, last[r.ID], now)
 			if asked {
 				last[r.ID] = now
-				if !retry.Sleep(ctx, rest*time.Since(now)) {
+				if !retry.Sleep(ctx, pauseFactor*time.Since(now)) {
 					return
 				}
 			}
 			if err != nil {
-				seldom.Do(func() { a.Log.Warn("cannot measure a rule's traffic in ClickHouse", "rule", r.ID, "error", err) })
+				logLimit.Do(func() { a.Log.Warn("cannot measure a rule's traffic in ClickHouse", "rule", r.ID, "error", err) })
 			}
 		}
 	}
@@ -97,8 +97,7 @@ func (a *active) measureNormal(ctx context.Context, r *mitigation.Rule) error {
 	if to.Sub(from) < time.Second {
 		return nil
 	}
-	base := r.Base()
-	all, err := a.packets(ctx, base.Filter(), query.Entering, from, to)
+	all, err := a.packets(ctx, r.Base().Filter(), query.Entering, from, to)
 	if err != nil || all == 0 {
 		return err
 	}
@@ -111,7 +110,7 @@ func (a *active) measureNormal(ctx context.Context, r *mitigation.Rule) error {
 	return err
 }
 
-// packets counts those of the flows that were received in a period.
+// packets counts the packets of the selected flows that were received in a period.
 func (a *active) packets(ctx context.Context, selection string, count query.Count, from, to time.Time) (total float64, _ error) {
 	engine, err := a.engine(ctx)
 	if err != nil {

@@ -49,7 +49,7 @@ func (r *Responder) report(report *status.Report) {
 		return
 	}
 	if mode := r.config.Mitigation.Mode; mode != config.ModeSuggest && len(s.sessions) == 0 {
-		report.AddProblem("mitigation", "Its mode is "+mode+", but it has no router to tell.", "Set detect.mitigation.peers.")
+		report.AddProblem("mitigation", "Its mode is "+mode+", but it has no BGP peers, so no router gets its rules.", "Set detect.mitigation.peers.")
 	}
 	for _, session := range s.sessions {
 		if err := session.State().Err; err != nil {

@@ -1,8 +1,8 @@
-// Package respond does what follows from an attack: it tells people, and has
-// routers drop it. It also watches the alerts. It runs in the active detector, which
-// alone writes weir.responses; others ask it for changes through weir.requests.
+// Package respond sends notifications of attacks, mitigates them, and evaluates alerts.
+// It runs in the active detector, which is the only writer of weir.responses. Other
+// processes ask it for changes through weir.requests.
 //
-// A change is stored before it is announced or told, so a restart resumes exactly.
+// Each change is stored before it is announced or notified, so a restart loses none.
 package respond
 
 import (
@@ -51,10 +51,10 @@ type Responder struct {
 	notifier *notify.Notifier
 	watches  []*alert.Watch
 
-	problems status.Problems
-	reported atomic.Pointer[snapshot] // nil while it stands by
-	actions  *prometheus.CounterVec
-	unread   *telemetry.Counter
+	problems    status.Problems
+	reported    atomic.Pointer[snapshot] // nil while it stands by
+	actions     *prometheus.CounterVec
+	badRequests *telemetry.Counter
 }
 
 // Check refuses the settings under which New would fail.
@@ -69,8 +69,8 @@ func New(live *config.Live, t *telemetry.Telemetry, cluster kafka.Cluster, engin
 	c := live.Current()
 	r := &Responder{
 		Telemetry: t, config: &c.Detect, live: live, kafka: cluster, engine: engine,
-		actions: t.NewCounterVec("weir_mitigation_actions_total", "Lines of the mitigation log.", "action", "refused"),
-		unread:  t.Dropped("detect", "bad_request", "A record in weir.requests could not be read. Upgrade the detectors before the commands and the console."),
+		actions:     t.NewCounterVec("weir_mitigation_actions_total", "Lines of the mitigation log.", "action", "refused"),
+		badRequests: t.Dropped("detect", "bad_request", "A record in weir.requests could not be read. Upgrade the detectors before the commands and the console."),
 	}
 	if r.watches, err = alert.Compile(c); err != nil {
 		return nil, err
@@ -85,11 +85,15 @@ func New(live *config.Live, t *telemetry.Telemetry, cluster kafka.Cluster, engin
 	return r, nil
 }
 
-// Term is what the active detector gives its responder.
+// Term is one process's time as the active detector.
 type Term struct {
-	Attacks  *attacklog.Reader
+	// Attacks has all stored attacks, including those of earlier terms. A change
+	// shows here only once Kafka has it.
+	Attacks *attacklog.Reader
+	// Protects reports whether all of a prefix is protected now.
 	Protects func(netip.Prefix) bool
-	Confirm  func(context.Context) error
+	// Confirm asks Kafka whether this process is still the active detector.
+	Confirm func(context.Context) error
 }
 
 // active is the responder during a term.
@@ -100,15 +104,15 @@ type active struct {
 	outbox   *notify.Outbox
 	sessions []*announce.Session
 
-	mu      sync.Mutex // guards the rest, and is held while it is saved
-	machine *mitigate.Machine
-	ticked  time.Time
-	recent  []*attack.Attack // those that may have events to tell
-	rules   map[string]mitigation.Rule
-	log     []mitigation.Action // the oldest first
-	told    int                 // how much of the log the outbox has
-	alerts  map[string]attackview.Alert
-	unknown map[string]bool // the alerts that cannot be judged, by name
+	mu       sync.Mutex // guards the rest, and is held while it is saved
+	machine  *mitigate.Machine
+	ticked   time.Time
+	recent   []*attack.Attack // those that may have events to notify
+	rules    map[string]mitigation.Rule
+	log      []mitigation.Action // the oldest first
+	notified int                 // how much of the log the outbox has
+	alerts   map[string]attackview.Alert
+	unknown  map[string]bool // the alerts that cannot be judged, by name
 }
 
 // Run responds until ctx ends.
@@ -143,7 +147,7 @@ func (r *Responder) Run(ctx context.Context, t Term) error {
 	for _, w := range r.watches {
 		g.Go(func() error { return a.watch(ctx, w) })
 	}
-	g.Go(func() error { a.keepDropping(ctx); return nil })
+	g.Go(func() error { a.keepDroppingRules(ctx); return nil })
 	g.Go(func() error { a.fillNormalShares(ctx); return nil })
 	g.Go(func() error { return a.outbox.Run(ctx) })
 	g.Go(func() error { return a.loop(ctx, requests) })
@@ -193,21 +197,21 @@ func (r *Responder) resume(ctx context.Context, topic statelog.Topic, t Term) (*
 }
 
 func (a *active) loop(ctx context.Context, requests <-chan *kgo.Record) error {
-	ticks, tidied := time.Tick(tickInterval), time.Time{}
+	ticks, pruned := time.Tick(tickInterval), time.Time{}
 	var changed <-chan struct{}
 	var request *kgo.Record
 	for {
 		a.mu.Lock()
 		now := time.Now().UTC()
-		tidy := now.Sub(tidied) > tidyInterval
-		if changed == nil || tidy {
+		prune := now.Sub(pruned) > pruneInterval
+		if changed == nil || prune {
 			a.ticked = time.Time{}
 			changed = a.attacks.Changed()
 			a.recent = slices.DeleteFunc(a.attacks.List(), func(x *attack.Attack) bool { return x.State != attack.Active && !isRecent(x.Updated, now) })
 		}
 		err := a.step(ctx, request, now)
-		if err == nil && tidy {
-			err, tidied = a.tidy(ctx, now), now
+		if err == nil && prune {
+			err, pruned = a.prune(ctx, now), now
 		}
 		a.mu.Unlock()
 		if request = nil; err != nil {
@@ -252,7 +256,7 @@ func (a *active) step(ctx context.Context, request *kgo.Record, now time.Time) e
 func (a *active) handle(record *kgo.Record, now time.Time) {
 	q, err := decode[mitigation.Request](record.Value)
 	if err != nil || q.ID == "" {
-		a.unread.Add(1)
+		a.badRequests.Add(1)
 	} else if isRecent(q.Time, now) && !slices.ContainsFunc(a.log, func(line mitigation.Action) bool { return line.Request == q.ID }) {
 		a.machine.Handle(&q, a.attacks, now)
 	}

@@ -31,7 +31,7 @@ type record[T any] struct {
 }
 
 func encode(value any) []byte {
-	b, _ := json.Marshal(record[any]{version, value}) // our types have no value that JSON lacks
+	b, _ := json.Marshal(record[any]{version, value}) // none of our types can fail to marshal
 	return b
 }
 
@@ -59,8 +59,8 @@ func decodeAll[T any](values statelog.Values, prefix string) (list []T, err erro
 	return list, nil
 }
 
-// store is the active detector's hold on weir.responses. It waits out Kafka's
-// failures, so its methods fail only once their context has ended.
+// store writes weir.responses for the active detector. It retries while Kafka
+// fails, so its methods fail only once their context has ended.
 type store struct {
 	log     *slog.Logger
 	confirm func(context.Context) error

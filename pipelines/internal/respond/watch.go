@@ -13,7 +13,7 @@ import (
 )
 
 // resumeAlerts takes over the stored alerts. It resolves those that the config no
-// longer has, or groups otherwise, and returns the changes to store.
+// longer has, or has with another query, and returns the changes to store.
 func (a *active) resumeAlerts(stored []attackview.Alert, now time.Time) map[string][]byte {
 	changes := map[string][]byte{}
 	for _, x := range stored {
@@ -26,9 +26,9 @@ func (a *active) resumeAlerts(stored []attackview.Alert, now time.Time) map[stri
 	return changes
 }
 
-// watch evaluates an alert again and again.
+// watch evaluates an alert at its interval until ctx ends.
 func (a *active) watch(ctx context.Context, w *alert.Watch) error {
-	cause, seldom := "alert "+w.Name, retry.Occasionally()
+	cause, logLimit := "alert "+w.Name, retry.Occasionally()
 	defer a.problems.Set(cause)
 	for known := time.Now(); retry.Sleep(ctx, w.Interval()); {
 		changed, err := a.evaluate(ctx, w)
@@ -38,12 +38,12 @@ func (a *active) watch(ctx context.Context, w *alert.Watch) error {
 			a.problems.Set(cause)
 		case ctx.Err() != nil:
 		case !errors.Is(err, alert.ErrUnknown):
-			seldom.Do(func() { a.Log.Warn("cannot evaluate an alert", "alert", w.Name, "error", err) })
+			logLimit.Do(func() { a.Log.Warn("cannot evaluate an alert", "alert", w.Name, "error", err) })
 			a.problems.Set(cause, status.Problem{Subject: cause, What: "Its query fails: " + err.Error(), Advice: "It keeps its state until ClickHouse answers."})
 		case time.Since(known) > 2*w.Window:
 			a.problems.Set(cause, status.Problem{Subject: cause, What: "Its traffic is unknown, so it can neither fire nor resolve.", Advice: "Check its exporters, and the workers' lag."})
 		}
-		if err := a.keepAlerts(ctx, w, changed, err != nil); err != nil {
+		if err := a.saveAlerts(ctx, w, changed, err != nil); err != nil {
 			return err
 		}
 	}
@@ -66,7 +66,7 @@ func (a *active) evaluate(ctx context.Context, w *alert.Watch) ([]attackview.Ale
 	return w.Evaluate(ctx, engine, firing, time.Now().UTC())
 }
 
-func (a *active) keepAlerts(ctx context.Context, w *alert.Watch, changed []attackview.Alert, unknown bool) error {
+func (a *active) saveAlerts(ctx context.Context, w *alert.Watch, changed []attackview.Alert, unknown bool) error {
 	changes := map[string][]byte{}
 	for _, x := range changed {
 		changes[alertKey+x.ID] = encode(x)

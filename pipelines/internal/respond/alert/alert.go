@@ -1,4 +1,4 @@
-// Package alert watches console queries, and says when a group passes a level.
+// Package alert watches console queries, and reports when a group crosses a threshold.
 // A group whose rate is unknown neither fires nor resolves.
 package alert
 
@@ -27,15 +27,17 @@ const (
 	// maxGroups is how many of a query's largest groups are watched.
 	maxGroups    = 1000
 	maxExporters = 10_000
-	// maxChanges bounds the groups that fire in one round, and maxFiring those that do at once.
+	// maxChanges bounds the groups that fire in one evaluation, and maxFiring those that do at once.
 	maxChanges, maxFiring = 50, 200
-	// margin is how far a rate must be back past its level to resolve, so that it does not flap.
-	margin = 0.05
+	// hysteresis is how far a rate must be back past its level to resolve, so that it does not flap.
+	hysteresis = 0.05
 	// frozenFor is how long a group is compared with the window before it fired. The
 	// window that is previous by now would soon have the change in it too.
 	frozenFor = 24 * time.Hour
-	// memory is how far back, in seconds, an exporter counts as one that carries a group.
-	memory = 24 * 3600
+	// carrierShare is the share of a group's traffic from which an exporter's silence makes the group unknown.
+	carrierShare = 0.05
+	// exporterLookback is how far back, in seconds, an exporter counts as one that carries a group.
+	exporterLookback = 24 * 3600
 )
 
 // ErrUnknown says that there is too little data to judge an alert.
@@ -48,7 +50,7 @@ type Engine interface {
 	Top(context.Context, query.TopQuestion, time.Time) (*query.Top, error)
 }
 
-// Watch is an entry of detect.alerts, ready to be asked.
+// Watch is an entry of detect.alerts, ready to be evaluated.
 type Watch struct {
 	config.Alert
 	traffic query.Traffic
@@ -78,16 +80,16 @@ func (w *Watch) Owns(a *attackview.Alert) bool {
 		len(a.Group) == len(w.traffic.By) && !slices.ContainsFunc(w.traffic.By, func(c *schemas.Column) bool { _, has := a.Group[c.Name]; return !has })
 }
 
-// Interval is the time between two rounds.
+// Interval is the time between two evaluations.
 func (w *Watch) Interval() time.Duration { return min(max(w.Window/10, 2*time.Second), time.Minute) }
 
-// round is one evaluation.
-type round struct {
+// evaluation is one run of a Watch.
+type evaluation struct {
 	*Watch
-	engine Engine
-	now    time.Time
-	asked  query.SeriesQuestion
-	heard  map[string]int64 // by the filter of each exporter, for how many of the window's seconds
+	engine          Engine
+	now             time.Time
+	asked           query.SeriesQuestion
+	reportedSeconds map[string]int64 // how much of the window each exporter has traffic in, by its filter
 }
 
 // reading is a group's rate in the window, and in the earlier one.
@@ -98,7 +100,7 @@ type reading struct {
 
 // Evaluate returns the alerts that fire or resolve now, given those that are firing.
 func (w *Watch) Evaluate(ctx context.Context, e Engine, firing []attackview.Alert, now time.Time) (changed []attackview.Alert, err error) {
-	r := &round{Watch: w, engine: e, now: now, asked: query.SeriesQuestion{Traffic: w.traffic, Limit: maxGroups, Compare: w.Compare}}
+	r := &evaluation{Watch: w, engine: e, now: now, asked: query.SeriesQuestion{Traffic: w.traffic, Limit: maxGroups, Compare: w.Compare}}
 	// The window ends where routers have reported all, or every rate would look too low.
 	r.asked.Period = query.Period{From: now.Add(-time.Hour).Unix(), To: now.Unix()}
 	end, err := e.CompleteUntil(ctx, r.asked.Traffic, now)
@@ -134,9 +136,9 @@ func (w *Watch) Evaluate(ctx context.Context, e Engine, firing []attackview.Aler
 	return changed, nil
 }
 
-func (r *round) seconds() int64 { return int64(r.Window / time.Second) }
+func (r *evaluation) seconds() int64 { return int64(r.Window / time.Second) }
 
-func (r *round) read(ctx context.Context, q query.SeriesQuestion) (readings []reading, _ query.Count, _ error) {
+func (r *evaluation) read(ctx context.Context, q query.SeriesQuestion) (readings []reading, _ query.Count, _ error) {
 	s, err := r.engine.Series(ctx, q, r.now)
 	if err != nil {
 		return nil, "", err
@@ -157,14 +159,14 @@ func (r *round) read(ctx context.Context, q query.SeriesQuestion) (readings []re
 }
 
 // level returns the rate at which a group fires on one side, if that is known.
-func (r *round) level(l config.Level, baseline query.Rate) (rate float64, known bool) {
+func (r *evaluation) level(l config.Level, baseline query.Rate) (rate float64, known bool) {
 	if r.Compare == "" {
 		return l.Value, l.Set
 	}
 	return l.Value / 100 * float64(baseline), l.Set && baseline > 0
 }
 
-func (r *round) fire(ctx context.Context, g reading) (*attackview.Alert, error) {
+func (r *evaluation) fire(ctx context.Context, g reading) (*attackview.Alert, error) {
 	value := float64(g.value)
 	if !g.value.Known() || max(value, float64(g.baseline)) < float64(r.MinRate) {
 		return nil, nil
@@ -177,7 +179,7 @@ func (r *round) fire(ctx context.Context, g reading) (*attackview.Alert, error) 
 	if level, known := r.level(r.Above, g.baseline); known && value > level {
 		a.Side, a.Level = "above", level
 	} else if level, known := r.level(r.Below, g.baseline); known && value < level {
-		if whole, err := r.whole(ctx, g.Filter); !whole {
+		if fullyReported, err := r.fullyReported(ctx, g.Filter); !fullyReported {
 			return nil, err
 		}
 		a.Side, a.Level = "below", level
@@ -198,7 +200,7 @@ func (r *round) fire(ctx context.Context, g reading) (*attackview.Alert, error) 
 }
 
 // resolve ends an alert if its rate is known to be back.
-func (r *round) resolve(ctx context.Context, a *attackview.Alert, readings []reading) (bool, error) {
+func (r *evaluation) resolve(ctx context.Context, a *attackview.Alert, readings []reading) (bool, error) {
 	i := slices.IndexFunc(readings, func(g reading) bool { return g.Filter == a.Key })
 	if i < 0 { // it has left the top groups, or has no traffic
 		q := r.asked
@@ -218,13 +220,13 @@ func (r *round) resolve(ctx context.Context, a *attackview.Alert, readings []rea
 	}
 	value := float64(g.value)
 	level, known := r.level(limit, g.baseline)
-	back := a.Side == "above" && value <= level*(1-margin) || a.Side == "below" && value >= level*(1+margin)
+	back := a.Side == "above" && value <= level*(1-hysteresis) || a.Side == "below" && value >= level*(1+hysteresis)
 	vanished := r.Compare != "" && r.now.Sub(a.Start) >= frozenFor && g.baseline == 0 && value == 0
 	if limit.Set && !vanished && (!known || !back) || !g.value.Known() {
 		return false, nil
 	}
 	if a.Side == "above" {
-		if whole, err := r.whole(ctx, a.Key); !whole {
+		if fullyReported, err := r.fullyReported(ctx, a.Key); !fullyReported {
 			return false, err
 		}
 	}
@@ -232,10 +234,10 @@ func (r *round) resolve(ctx context.Context, a *attackview.Alert, readings []rea
 	return true, nil
 }
 
-// whole reports whether a group's low rate is real: that the exporters which have
-// carried it were heard throughout the window. A silent one is unknown, not idle.
-func (r *round) whole(ctx context.Context, group string) (bool, error) {
-	if err := r.findHeard(ctx); err != nil {
+// fullyReported reports whether a group's low rate is real, because the exporters that usually
+// carry it reported traffic throughout the window. A silent exporter's traffic is unknown, not zero.
+func (r *evaluation) fullyReported(ctx context.Context, group string) (bool, error) {
+	if err := r.countReportedSeconds(ctx); err != nil {
 		return false, err
 	}
 	t, err := r.narrowed(group)
@@ -243,7 +245,7 @@ func (r *round) whole(ctx context.Context, group string) (bool, error) {
 		return false, err
 	}
 	t.By, t.Unit = []*schemas.Column{r.columns.Find("exporter")}, query.Bits
-	periods := []query.Period{{From: t.From - memory, To: t.To}}
+	periods := []query.Period{{From: t.From - exporterLookback, To: t.To}}
 	if back := map[string]int64{"day": 24 * 3600, "week": 7 * 24 * 3600}[r.Compare]; back > 0 {
 		periods = append(periods, query.Period{From: t.From - back, To: t.To - back})
 	}
@@ -253,7 +255,7 @@ func (r *round) whole(ctx context.Context, group string) (bool, error) {
 			return false, err
 		}
 		for _, row := range top.Rows {
-			if !row.Other && row.Avg > margin*top.Total && 10*r.heard[row.Filter] <= 8*r.seconds() {
+			if !row.Other && row.Avg > carrierShare*top.Total && 10*r.reportedSeconds[row.Filter] <= 8*r.seconds() {
 				return false, nil
 			}
 		}
@@ -261,10 +263,10 @@ func (r *round) whole(ctx context.Context, group string) (bool, error) {
 	return true, nil
 }
 
-// findHeard looks for gaps in each exporter's whole traffic. The engine's own
+// countReportedSeconds looks for gaps in each exporter's whole traffic. The engine's own
 // coverage would bridge a pause that is a large part of a short window.
-func (r *round) findHeard(ctx context.Context) error {
-	if r.heard != nil {
+func (r *evaluation) countReportedSeconds(ctx context.Context) error {
+	if r.reportedSeconds != nil {
 		return nil
 	}
 	step := r.seconds() / 10
@@ -276,11 +278,11 @@ func (r *round) findHeard(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.heard = map[string]int64{}
+	r.reportedSeconds = map[string]int64{}
 	for _, line := range s.Forward.Rows {
 		for i, rate := range line.Points {
 			if rate > 0 && !line.Other {
-				r.heard[line.Filter] += s.Seconds[i]
+				r.reportedSeconds[line.Filter] += s.Seconds[i]
 			}
 		}
 	}
@@ -295,7 +297,7 @@ func (w *Watch) filterOf(group string) string {
 }
 
 // narrowed returns the question for one group.
-func (r *round) narrowed(group string) (t query.Traffic, err error) {
+func (r *evaluation) narrowed(group string) (t query.Traffic, err error) {
 	t = r.asked.Traffic
 	t.By = nil
 	t.Filter, err = filter.Parse(r.filterOf(group), r.columns)
@@ -304,4 +306,4 @@ func (r *round) narrowed(group string) (t query.Traffic, err error) {
 
 func subject(a *attackview.Alert) string { return a.Name + ": " + cmp.Or(a.Label, "the traffic") }
 
-func (r *round) text(rate float64) string { return attackview.RateText(rate, r.traffic.Unit) }
+func (r *evaluation) text(rate float64) string { return attackview.RateText(rate, r.traffic.Unit) }

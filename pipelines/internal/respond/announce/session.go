@@ -2,7 +2,7 @@
 // FlowSpec routes (RFC 8955 and 8956) or blackhole routes (RFC 7999).
 //
 // A router drops a session's routes when the session ends, and a new session
-// starts with exactly the rules in force. So no crash can strand a rule.
+// starts with exactly the rules in force. So a crash leaves no stale rule.
 package announce
 
 import (
@@ -31,7 +31,7 @@ const (
 	pollInterval = 100 * time.Millisecond
 )
 
-// State is where a session stands.
+// State is the state of a session.
 type State struct {
 	Up    bool
 	Err   error    // why it is down; nil before the first failure
@@ -63,7 +63,7 @@ func (s *Session) Set(rules []mitigation.Rule) { s.rules.Store(&rules) }
 // State may be called from any goroutine.
 func (s *Session) State() *State { return s.state.Load() }
 
-// Run connects, and connects again, until ctx ends.
+// Run connects and reconnects until ctx ends.
 func (s *Session) Run(ctx context.Context) {
 	retrier := retry.Logging(s.log, "keep the BGP session for mitigation")
 	_ = retrier.Do(ctx, func() error { // it ends only with ctx
@@ -93,7 +93,7 @@ func (s *Session) connect(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	err = s.converse(ctx, conn, newSpeaker(s.config, s.Peer, conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()))
+	err = s.exchange(ctx, conn, newSpeaker(s.config, s.Peer, conn.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()))
 	// After a NOTIFICATION, a peer would not keep the rules for the next detector.
 	if ctx.Err() == nil || s.config.GracefulRestart == 0 {
 		_ = write(conn, bgpwire.Notification(err)) // the peer may be gone
@@ -113,9 +113,9 @@ func write(conn net.Conn, messages []byte) error {
 	return err
 }
 
-func (s *Session) converse(ctx context.Context, conn net.Conn, sp *speaker) error {
+func (s *Session) exchange(ctx context.Context, conn net.Conn, sp *speaker) error {
 	buf, filled := make([]byte, 64<<10), 0
-	heard, spoke := time.Now(), time.Now()
+	lastReceived, lastKeepalive := time.Now(), time.Now()
 	var synced time.Time
 	var rules *[]mitigation.Rule
 	if err := write(conn, sp.open()); err != nil {
@@ -134,8 +134,8 @@ func (s *Session) converse(ctx context.Context, conn net.Conn, sp *speaker) erro
 		filled = copy(buf, buf[used:filled+n])
 		now := time.Now()
 		if used > 0 {
-			heard = now
-		} else if sp.hold > 0 && now.Sub(heard) > sp.hold {
+			lastReceived = now
+		} else if sp.hold > 0 && now.Sub(lastReceived) > sp.hold {
 			return os.ErrDeadlineExceeded
 		}
 		state := s.State()
@@ -143,8 +143,8 @@ func (s *Session) converse(ctx context.Context, conn net.Conn, sp *speaker) erro
 			updates, held := sp.sync(*latest, now)
 			out, state, rules, synced = append(out, updates...), &State{Up: true, Rules: held}, latest, now
 		}
-		if sp.state != openSent && sp.hold > 0 && now.Sub(spoke) >= sp.hold/3 {
-			out, spoke = append(out, bgpwire.Keepalive()...), now
+		if sp.state != openSent && sp.hold > 0 && now.Sub(lastKeepalive) >= sp.hold/3 {
+			out, lastKeepalive = append(out, bgpwire.Keepalive()...), now
 		}
 		if err := write(conn, out); err != nil {
 			return err

@@ -34,7 +34,7 @@ func (m *Machine) guardBySettings(r *mitigation.Rule) error {
 	}
 	for _, match := range r.Matches {
 		for _, p := range []netip.Prefix{match.Destination, match.Source} {
-			if err := m.spares(p); err != nil {
+			if err := m.guardNeverBlock(p); err != nil {
 				return err
 			}
 		}
@@ -45,8 +45,8 @@ func (m *Machine) guardBySettings(r *mitigation.Rule) error {
 	return nil
 }
 
-// spares refuses a prefix that overlaps what is never to be blocked.
-func (m *Machine) spares(p netip.Prefix) error {
+// guardNeverBlock refuses a prefix that overlaps what is never to be blocked.
+func (m *Machine) guardNeverBlock(p netip.Prefix) error {
 	for _, never := range m.config.NeverBlock {
 		if never.Overlaps(p) {
 			return fmt.Errorf("%v overlaps %v, which is in detect.mitigation.never_block", attack.Target{Prefix: p}, attack.Target(never))

@@ -62,7 +62,7 @@ func New(c *config.Mitigation, protects func(netip.Prefix) bool, stored []mitiga
 }
 
 func (m *Machine) add(r *mitigation.Rule) {
-	if r.State == mitigation.Active || r.Open() {
+	if r.Current() {
 		m.rules[r.ID] = r
 	}
 	if r.Attack != "" && r.State != mitigation.Lapsed {
@@ -83,7 +83,7 @@ func (m *Machine) Active() []*mitigation.Rule {
 	return m.where(func(r *mitigation.Rule) bool { return r.State == mitigation.Active })
 }
 
-// Current returns those, and the ones that yet may be in force.
+// Current returns the rules that are in force or proposed, the oldest first.
 func (m *Machine) Current() []*mitigation.Rule {
 	return m.where(func(*mitigation.Rule) bool { return true })
 }
@@ -100,7 +100,7 @@ func (m *Machine) set(r *mitigation.Rule, state mitigation.State, reason string,
 		return
 	}
 	r.State, r.Reason, r.Changed, r.Peers, m.changed[r.ID] = state, reason, now, nil, r
-	if state != mitigation.Active && !r.Open() {
+	if !r.Current() {
 		delete(m.rules, r.ID)
 	}
 	if state == mitigation.Lapsed {
@@ -139,12 +139,12 @@ func (m *Machine) expire(r *mitigation.Rule, now time.Time) {
 	m.log(mitigation.Weir, "expire", r, reason, now)
 }
 
-// Due reports whether a rule has so little time left that a sign of need would lengthen it.
+// Due reports whether an active rule has used a tenth of its duration, after which Keep extends it.
 func Due(r *mitigation.Rule, now time.Time) bool {
 	return r.State == mitigation.Active && r.Expires.Sub(now) < time.Duration(r.Seconds)*time.Second*9/10
 }
 
-// Keep gives a rule its whole duration again, within the longest that any may last.
+// Keep restarts a rule's timer, within detect.mitigation.max_duration.
 func (m *Machine) Keep(id, reason string, now time.Time) {
 	r := m.rules[id]
 	if r == nil || !Due(r, now) {
@@ -167,7 +167,7 @@ func (m *Machine) SetNormalShare(id string, share float64) {
 	}
 }
 
-// SetPeers records who has a rule.
+// SetPeers records which BGP peers have a rule.
 func (m *Machine) SetPeers(r *mitigation.Rule, peers []string) {
 	if !slices.Equal(r.Peers, peers) {
 		r.Peers, m.changed[r.ID] = peers, r
@@ -181,7 +181,7 @@ const networksDelay = 5 * time.Second
 func (m *Machine) Tick(underWay []*attack.Attack, now time.Time) {
 	for _, r := range m.Active() {
 		for _, a := range underWay {
-			if reason := need(r, a, now); reason != "" {
+			if reason := reasonToKeep(r, a, now); reason != "" {
 				m.Keep(r.ID, reason, now)
 			}
 		}

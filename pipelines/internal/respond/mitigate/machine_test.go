@@ -52,7 +52,7 @@ func reflected(to attack.Target, port uint16, share float64) attack.Sample {
 }
 
 func (w *world) attack(id, text string) *attack.Attack {
-	target, _ := hostOrPrefix(text)
+	target, _ := parseTarget(text)
 	a := &attack.Attack{
 		ID: id, Target: target, Scope: map[bool]attack.Scope{true: attack.ScopeHost, false: attack.ScopePrefix}[target.IsSingleIP()],
 		State: attack.Active, Live: true, PPS: 1e6, ThresholdPPS: 1e5, Signature: []attack.Sample{reflected(target, 123, 1)},

@@ -24,12 +24,12 @@ const (
 	stillFits = 0.5
 )
 
-// current reports whether an attack is known to go on now, from flows that came in real time.
-func current(a *attack.Attack, now time.Time) bool {
+// isOngoing reports whether an attack is known to go on now, from flows that came in real time.
+func isOngoing(a *attack.Attack, now time.Time) bool {
 	return a.Live && !a.Imported && a.State == attack.Active && now.Sub(a.Seen) <= staleAfter+a.ReportDelay
 }
 
-// severity is a share of an attack's latest rate, in multiples of its threshold.
+// severity returns the latest rate of a part of an attack's samples, as a multiple of the attack's threshold.
 func severity(a *attack.Attack, part []attack.Sample) (times float64) {
 	var packets, bytes, allBytes float64
 	for _, s := range part {
@@ -59,9 +59,9 @@ func weigh(a *attack.Attack, samples []attack.Sample) []attack.Sample {
 	return samples
 }
 
-// need returns why an attack calls for a rule to be kept, or nothing.
-func need(r *mitigation.Rule, a *attack.Attack, now time.Time) string {
-	if !Due(r, now) || !current(a, now) {
+// reasonToKeep returns why a rule should be extended for an attack, or "" if it should not.
+func reasonToKeep(r *mitigation.Rule, a *attack.Attack, now time.Time) string {
+	if !Due(r, now) || !isOngoing(a, now) {
 		return ""
 	}
 	switch share, _ := mitigation.Cover(r.Matches, a.Signature); {
@@ -80,10 +80,6 @@ func targets(a *attack.Attack) []attack.Target {
 	return all[:min(len(all), maxTargets)]
 }
 
-func within(match mitigation.Match, samples []attack.Sample) []attack.Sample {
-	return slices.DeleteFunc(slices.Clone(samples), func(s attack.Sample) bool { return !match.Has(&s) })
-}
-
 // draft returns a rule for all of a target's traffic. The attack may be nil.
 func (m *Machine) draft(a *attack.Attack, target attack.Target, method mitigation.Method, now time.Time) *mitigation.Rule {
 	r := &mitigation.Rule{ID: newID("r-"), Target: target, Method: cmp.Or(method, mitigation.Method(m.config.Method)), Created: now}
@@ -93,7 +89,7 @@ func (m *Machine) draft(a *attack.Attack, target attack.Target, method mitigatio
 	if r.Outbound && method == "" {
 		r.Method = mitigation.FlowSpec
 	}
-	r.SetMatches([]mitigation.Match{r.Base()})
+	r.SetMatches([]mitigation.Match{*r.Base()})
 	return r
 }
 
@@ -106,11 +102,11 @@ func (m *Machine) fit(r *mitigation.Rule, a *attack.Attack, samples []attack.Sam
 	if r.Target.Addr().Is6() {
 		knownBits = m.Truncate.IPv6
 	}
-	matches := mitigation.Choose(r.Base(), weigh(a, samples), knownBits)
-	// A second protocol may be the target's own traffic, unless it is a flood in itself.
+	matches := mitigation.Choose(*r.Base(), weigh(a, samples), knownBits)
+	// A second protocol may be the target's own traffic, unless it exceeds the threshold by itself.
 	main := matches[0].Proto
 	r.SetMatches(slices.DeleteFunc(matches, func(match mitigation.Match) bool {
-		return match.Proto != main && severity(a, within(match, samples)) < 1
+		return match.Proto != main && severity(a, match.Select(samples)) < 1
 	}))
 }
 
@@ -124,14 +120,14 @@ func assess(r *mitigation.Rule, a *attack.Attack) {
 		return &hit
 	}
 	if a != nil {
-		r.Covers, r.NormalShare = share(weigh(a, a.Signature)), share(within(r.Base(), a.Normal))
+		r.Covers, r.NormalShare = share(weigh(a, a.Signature)), share(r.Base().Select(a.Normal))
 	}
 	if r.Matches[0].Total() {
 		r.NormalShare = new(1.0)
 	}
 }
 
-// respond proposes what an attack still lacks, and takes each proposal as far as the mode allows.
+// respond proposes the rules that an attack still needs, and takes each proposal as far as the mode allows.
 func (m *Machine) respond(a *attack.Attack, now time.Time) {
 	all := targets(a)
 	for _, r := range m.byAttack[a.ID] {
@@ -161,7 +157,7 @@ func (m *Machine) propose(a *attack.Attack, target attack.Target, now time.Time)
 			inForce++
 		}
 	}
-	if settling || inForce >= maxRulesPerTarget || !current(a, now) {
+	if settling || inForce >= maxRulesPerTarget || !isOngoing(a, now) {
 		return open
 	}
 	r := m.draft(a, target, "", now)
@@ -171,8 +167,8 @@ func (m *Machine) propose(a *attack.Attack, target attack.Target, now time.Time)
 			stopped = append(stopped, other.Matches...)
 		}
 	}
-	share, passing := mitigation.Cover(stopped, within(r.Base(), a.Signature))
-	// What gets past a rule may be the target's own traffic. Only a flood in itself earns another.
+	share, passing := mitigation.Cover(stopped, r.Base().Select(a.Signature))
+	// What gets past a rule may be the target's own traffic. It gets another rule only if it exceeds the threshold.
 	if len(passing) == 0 || (earlier || share > 0) && severity(a, passing) < 1 {
 		return open
 	}
@@ -210,9 +206,9 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 		wait("an earlier rule for this attack was withdrawn")
 	case r.Matches[0].Total() && a.Scope != attack.ScopeHost:
 		wait("it would drop all traffic of a whole prefix")
-	case a.Scope != attack.ScopeHost && likeACrowd(r, a):
+	case a.Scope != attack.ScopeHost && mayBeFlashCrowd(r, a):
 		wait("the traffic looks like connections, and the rule may drop most of a prefix's normal traffic")
-	case !current(a, now):
+	case !isOngoing(a, now):
 		wait("the attack is not known to go on")
 	default:
 		if err := m.admit(r); err != nil {
@@ -224,14 +220,14 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 	}
 }
 
-// likeACrowd reports whether an attack may be only more of its target's own traffic.
+// mayBeFlashCrowd reports whether an attack may be only more of its target's own traffic.
 // It may be while the normal traffic is unknown.
-func likeACrowd(r *mitigation.Rule, a *attack.Attack) bool {
+func mayBeFlashCrowd(r *mitigation.Rule, a *attack.Attack) bool {
 	connections := len(a.Classes) > 0 && !slices.ContainsFunc(a.Classes, func(class string) bool { return class != "tcp" && class != "quic" })
 	return connections && (r.NormalShare == nil || *r.NormalShare >= 0.5)
 }
 
-func hostOrPrefix(text string) (target attack.Target, ok bool) {
+func parseTarget(text string) (target attack.Target, ok bool) {
 	err := target.UnmarshalText([]byte(text))
 	return target, err == nil && target.IsValid()
 }

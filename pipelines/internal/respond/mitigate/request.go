@@ -12,8 +12,8 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 )
 
-// RequestLife is how long a request to block or approve stays good. Whoever
-// asked waits a little longer, and so knows that a late detector will not act on it.
+// RequestLife is how long a request to block or approve is valid. The client waits
+// a little longer, so no detector acts on a request after the client has given up.
 const RequestLife = 20 * time.Second
 
 // Attacks finds stored attacks.
@@ -32,17 +32,17 @@ func (m *Machine) Handle(q *mitigation.Request, attacks Attacks, now time.Time) 
 	case m.config.Mode == config.ModeSuggest:
 		err = errSuggestOnly
 	case now.Sub(q.Time) > RequestLife:
-		err = fmt.Errorf("the request is %v old; if a detector was running, set the clocks right", now.Sub(q.Time).Round(time.Second))
+		err = fmt.Errorf("the request is %v old; if a detector was running, synchronize the clocks of the two hosts", now.Sub(q.Time).Round(time.Second))
 	case q.Seconds < 0 || q.Seconds > longest:
 		err = fmt.Errorf("a rule may last at most %s, the limit of detect.mitigation.max_duration", config.FormatDuration(m.config.MaxDuration))
 	case q.Verb == mitigation.Approve:
-		if rules = m.where(func(r *mitigation.Rule) bool { return r.Open() && names(q.Subject, r) }); len(rules) == 0 {
+		if rules = m.where(func(r *mitigation.Rule) bool { return r.Open() && isNamedBy(r, q.Subject) }); len(rules) == 0 {
 			err = fmt.Errorf("no rule for %.60q waits for approval; it may have been replaced, so see weir attacks rules", q.Subject)
 		}
 	case q.Verb == mitigation.Block:
 		rules, err = m.block(q, attacks, now)
 	default:
-		err = fmt.Errorf("%.40q is not something that this release does", q.Verb)
+		err = fmt.Errorf("this detector does not know the request %.40q; upgrade it", q.Verb)
 	}
 	if err != nil {
 		line := m.log(q.By, string(q.Verb), nil, err.Error(), now)
@@ -64,9 +64,9 @@ func (m *Machine) Handle(q *mitigation.Request, attacks Attacks, now time.Time) 
 	}
 }
 
-// names reports whether a subject is a rule's id, its attack's, or its very target.
-func names(subject string, r *mitigation.Rule) bool {
-	target, ok := hostOrPrefix(subject)
+// isNamedBy reports whether a subject is a rule's id, its attack's, or exactly its target.
+func isNamedBy(r *mitigation.Rule, subject string) bool {
+	target, ok := parseTarget(subject)
 	return r.ID == subject || r.Attack == subject && subject != "" || ok && r.Target == target
 }
 
@@ -86,7 +86,7 @@ func (m *Machine) enforce(r *mitigation.Rule, q *mitigation.Request, now time.Ti
 	return nil
 }
 
-// block returns the rules that a request asks for. One that exists already is itself returned.
+// block returns the rules that a request asks for. If an equal rule exists, it returns that one.
 func (m *Machine) block(q *mitigation.Request, attacks Attacks, now time.Time) (rules []*mitigation.Rule, err error) {
 	if r := m.rules[q.Subject]; r != nil && q.Match == nil && cmp.Or(q.Method, r.Method) == r.Method {
 		return []*mitigation.Rule{r}, nil
@@ -109,9 +109,9 @@ func (m *Machine) block(q *mitigation.Request, attacks Attacks, now time.Time) (
 			match.Destination = target.Prefix
 		}
 		r.SetMatches([]mitigation.Match{match})
-		// An id asks to stop that attack. An address with no more said asks for all its traffic.
+		// An attack's id asks for a rule that fits the attack. An address without conditions asks for all its traffic.
 		if q.Match == nil && a != nil && a.ID == q.Subject {
-			samples := within(r.Base(), a.Signature)
+			samples := r.Base().Select(a.Signature)
 			if len(samples) == 0 && r.Method == mitigation.FlowSpec {
 				continue
 			}
@@ -134,7 +134,7 @@ func subjectOf(q *mitigation.Request, attacks Attacks) (*attack.Attack, []attack
 	} else if a != nil {
 		return a, targets(a), nil
 	}
-	target, ok := hostOrPrefix(q.Subject)
+	target, ok := parseTarget(q.Subject)
 	if !ok {
 		return nil, nil, fmt.Errorf("%.60q is not an attack's id, an address or a prefix", q.Subject)
 	}
@@ -149,10 +149,10 @@ func subjectOf(q *mitigation.Request, attacks Attacks) (*attack.Attack, []attack
 // unblock withdraws the rules in force that a request names.
 func (m *Machine) unblock(q *mitigation.Request, attacks Attacks, now time.Time) ([]*mitigation.Rule, error) {
 	a := attacks.Get(q.Subject)
-	target, isTarget := hostOrPrefix(q.Subject)
+	target, isTarget := parseTarget(q.Subject)
 	overlaps := func(r *mitigation.Rule) bool { return isTarget && r.Target.Overlaps(target.Prefix) }
 	rules := m.where(func(r *mitigation.Rule) bool {
-		named := names(q.Subject, r) || a != nil && r.Concerns(a) || overlaps(r) && r.Target.Bits() >= target.Bits()
+		named := isNamedBy(r, q.Subject) || a != nil && r.Concerns(a) || overlaps(r) && r.Target.Bits() >= target.Bits()
 		return named && r.State == mitigation.Active && !r.Created.After(q.Time.Add(RequestLife))
 	})
 	if len(rules) == 0 {

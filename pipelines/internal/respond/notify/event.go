@@ -1,4 +1,4 @@
-// Package notify tells webhooks and a command of events. Each event is stored
+// Package notify sends events to webhooks and a command. Each event is stored
 // before it is sent, and marked when it has been, so a restart neither repeats nor loses it.
 package notify
 
@@ -17,7 +17,7 @@ const (
 	Actions = "actions"
 )
 
-// Event is something to tell.
+// Event is the content of one notification.
 type Event struct {
 	ID      string    `json:"id"`      // the same whenever it is derived
 	Subject string    `json:"subject"` // events of one subject arrive in order
@@ -58,9 +58,9 @@ type Destination struct {
 	key     string // names it in the store, whatever its place in the config
 	classes []string
 	send    func(context.Context, *Event) error
-	// once marks an event as sent before it is, for a destination that could not tell a repeat.
-	once bool
-	// refresh, if set, is called now and then with the events whose subjects last.
+	// atMostOnce marks an event as sent before sending it, for a destination that cannot detect duplicates.
+	atMostOnce bool
+	// refresh, if set, is called periodically with the latest event of each subject that has not ended.
 	refresh func(context.Context, ...*Event) error
 }
 
@@ -76,5 +76,5 @@ func Destinations(c *config.Detect) (all []*Destination, _ error) {
 	return append(all, command), err
 }
 
-// refusal is a failure that another try would not mend.
-type refusal struct{ error }
+// permanentError is a failure that a retry would not fix.
+type permanentError struct{ error }

@@ -1,33 +1,20 @@
 package notify
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/weirflow/weir/internal/status"
-	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
-const (
-	// giveUpAfter is how long an event is tried.
-	giveUpAfter = 24 * time.Hour
-	// maxWaitingBytes bounds the records that wait for one destination.
-	maxWaitingBytes = 16 << 20
-	// finishTimeout lets a send that is under way at a stop end, and be marked, so that it is not repeated.
-	finishTimeout   = 5 * time.Second
-	refreshInterval = 2 * time.Minute
-	// patience is how often an event fails before those of other subjects go first.
-	patience = 5
-)
+// maxWaitingBytes bounds the records that wait for one destination.
+const maxWaitingBytes = 16 << 20
 
 // Notice is the stored state of an event. Once it has been sent to all, and no
 // longer needs refreshing, only its id and subject are left.
@@ -62,7 +49,7 @@ type Notifier struct {
 func New(t *telemetry.Telemetry, destinations []*Destination) *Notifier {
 	n := &Notifier{
 		telemetry: t,
-		sent:      t.NewCounterVec("weir_notifications_total", "Tries to tell a webhook or the command of an event, by outcome: sent or failed.", "destination", "outcome"),
+		sent:      t.NewCounterVec("weir_notifications_total", "Attempts to notify a webhook or the command. The outcome is sent or failed.", "destination", "outcome"),
 		refused:   t.Dropped("detect", "notification_refused", "A webhook refused an event, or the command failed. The log has the cause."),
 		expired:   t.Dropped("detect", "notification_expired", "A webhook did not take an event within a day. The log has the cause."),
 		overflow:  t.Dropped("detect", "notification_overflow", "Too many events waited for a webhook or the command, so new ones were not sent to it. Bring it back, or remove it."),
@@ -77,7 +64,7 @@ func New(t *telemetry.Telemetry, destinations []*Destination) *Notifier {
 		n.sent.WithLabelValues(d.Name, "failed")
 	}
 	t.Status.Add(n.problems.Report)
-	t.NewGaugeFunc("weir_notifications_failing", "Webhooks and commands whose latest try failed.", func() float64 {
+	t.NewGaugeFunc("weir_notifications_failing", "Webhooks and commands whose latest attempt failed.", func() float64 {
 		var r status.Report
 		n.problems.Report(&r)
 		return float64(len(r.Problems))
@@ -151,7 +138,7 @@ func (o *Outbox) Add(ctx context.Context, events ...*Event) error {
 				n.Waiting, waiting[d.key] = append(n.Waiting, d.key), waiting[d.key]+len(e.Record)
 			}
 		}
-		changes[e.ID] = shrunk(n)
+		changes[e.ID] = compact(n)
 	}
 	err := o.save(ctx, changes)
 	for _, wake := range o.wake {
@@ -163,8 +150,8 @@ func (o *Outbox) Add(ctx context.Context, events ...*Event) error {
 	return err
 }
 
-// shrunk drops what a notice no longer needs once it waits for nobody.
-func shrunk(n *Notice) *Notice {
+// compact drops what a notice no longer needs once no destination is waiting for it.
+func compact(n *Notice) *Notice {
 	if len(n.Waiting) == 0 && n.Event != nil {
 		brief := *n.Event
 		if brief.Record, n.Event = nil, &brief; !brief.Until.IsZero() {
@@ -184,7 +171,7 @@ func (o *Outbox) save(ctx context.Context, changes map[string]*Notice) error {
 	return o.write(ctx, changes)
 }
 
-// write is save with no fence, for what has been sent whoever is active now.
+// write is save without confirming the term. A delivery must be recorded even if another detector has taken over.
 func (o *Outbox) write(ctx context.Context, changes map[string]*Notice) error {
 	if err := o.store.SaveNotices(ctx, changes); err != nil {
 		return err
@@ -207,7 +194,7 @@ func (o *Outbox) Prune(ctx context.Context, mayRecur func(subject string) bool) 
 		})
 		if gone := len(n.Waiting) - len(left.Waiting); gone > 0 {
 			o.removed.Add(uint64(gone))
-			changes[id] = shrunk(&left)
+			changes[id] = compact(&left)
 		}
 		unsent[n.Subject] = unsent[n.Subject] || len(left.Waiting) > 0
 	}
@@ -217,133 +204,4 @@ func (o *Outbox) Prune(ctx context.Context, mayRecur func(subject string) bool) 
 		}
 	}
 	return o.save(ctx, changes)
-}
-
-// Run sends until ctx ends or the store fails. A slow destination holds up no other.
-func (o *Outbox) Run(ctx context.Context) error {
-	g, ctx := errgroup.WithContext(ctx)
-	for _, d := range o.destinations {
-		g.Go(func() error { return o.serve(ctx, d) })
-	}
-	return g.Wait()
-}
-
-func (o *Outbox) serve(ctx context.Context, d *Destination) error {
-	defer o.problems.Set(d.key)
-	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(finishTimeout, cancel) })()
-	failures, seldom, refreshes := map[string]int{}, retry.Occasionally(), time.Tick(refreshInterval)
-	for inRow := 0; ctx.Err() == nil; {
-		n := o.next(d, failures)
-		if n == nil {
-			select {
-			case <-ctx.Done():
-			case <-o.wake[d]:
-			case <-refreshes:
-				o.refresh(ctx, d)
-			}
-			continue
-		}
-		failure, err := o.try(finishing, d, n)
-		if err != nil {
-			return err
-		}
-		if failure == nil {
-			inRow = 0
-			delete(failures, n.ID)
-			continue
-		}
-		inRow, failures[n.ID] = inRow+1, failures[n.ID]+1
-		seldom.Do(func() {
-			o.telemetry.Log.Warn("cannot notify; trying again", "to", d.Name, "event", n.ID, "error", failure)
-		})
-		told, _ := errors.AsType[busy](failure)
-		retry.Sleep(ctx, max(told.wait, retry.Backoff(inRow)*time.Duration(min(1+inRow/10, 10))))
-	}
-	return nil
-}
-
-// try sends an event. It returns the failure if that is worth another try, or the store's error.
-func (o *Outbox) try(ctx context.Context, d *Destination, n *Notice) (failure, err error) {
-	if err = o.store.Confirm(ctx); err == nil && d.once {
-		err = o.done(ctx, d, n.ID)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if failure = d.send(ctx, n.Event); failure == nil {
-		o.sent.WithLabelValues(d.Name, "sent").Inc()
-		o.problems.Set(d.key)
-		return nil, o.done(ctx, d, n.ID)
-	}
-	o.sent.WithLabelValues(d.Name, "failed").Inc()
-	problem := status.Problem{Subject: d.Name, What: "It was not told of an event: " + failure.Error() + ".", Advice: "Check the receiver and its settings. The event is not sent again."}
-	defer func() { o.problems.Set(d.key, problem) }()
-	if _, final := errors.AsType[refusal](failure); final {
-		o.refused.Add(1)
-	} else if time.Since(time.Unix(n.Queued, 0)) > giveUpAfter {
-		o.expired.Add(1)
-	} else {
-		problem.Advice = "Check the receiver and its settings. Weir keeps trying for a day."
-		return failure, nil
-	}
-	o.telemetry.Log.Warn("cannot notify; giving up on this event", "to", d.Name, "event", n.ID, "error", failure)
-	return nil, o.done(ctx, d, n.ID)
-}
-
-// next returns the oldest event that waits for d, unless that keeps failing and another subject has one.
-func (o *Outbox) next(d *Destination, failures map[string]int) *Notice {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	first := map[string]*Notice{}
-	for _, n := range o.notices {
-		if slices.Contains(n.Waiting, d.key) && (first[n.Subject] == nil || n.Order < first[n.Subject].Order) {
-			first[n.Subject] = n
-		}
-	}
-	if len(first) == 0 {
-		return nil
-	}
-	return slices.MinFunc(slices.Collect(maps.Values(first)), func(a, b *Notice) int {
-		return cmp.Or(cmp.Compare(failures[a.ID]/patience, failures[b.ID]/patience), cmp.Compare(a.Order, b.Order))
-	})
-}
-
-func (o *Outbox) done(ctx context.Context, d *Destination, id string) error {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.notices[id] == nil || !slices.Contains(o.notices[id].Waiting, d.key) {
-		return nil
-	}
-	n := *o.notices[id]
-	n.Waiting = slices.DeleteFunc(slices.Clone(n.Waiting), func(key string) bool { return key == d.key })
-	return o.write(ctx, map[string]*Notice{id: shrunk(&n)})
-}
-
-// refresh repeats what still lasts to Alertmanager, which keeps alerts only in memory.
-func (o *Outbox) refresh(ctx context.Context, d *Destination) {
-	if d.refresh == nil {
-		return
-	}
-	o.mu.Lock()
-	latest := map[string]*Notice{}
-	for _, n := range o.notices {
-		if latest[n.Subject] == nil || n.Order > latest[n.Subject].Order {
-			latest[n.Subject] = n
-		}
-	}
-	o.mu.Unlock()
-	var lasting []*Event
-	for _, n := range latest {
-		if e := n.Event; e != nil && e.Until.IsZero() && slices.Contains(d.classes, e.Class) {
-			lasting = append(lasting, e)
-		}
-	}
-	if len(lasting) == 0 || o.store.Confirm(ctx) != nil {
-		return
-	}
-	if err := d.refresh(ctx, lasting...); err != nil {
-		o.telemetry.Log.Warn("cannot refresh the alerts that are firing", "to", d.Name, "error", err)
-	}
 }

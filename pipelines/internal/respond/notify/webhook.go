@@ -58,8 +58,8 @@ func Webhook(index int, w config.Webhook) *Destination {
 	return d
 }
 
-// busy is a failure whose answer said how long to wait.
-type busy struct {
+// retryableError is an answer that is worth a retry, after the wait that it asked for.
+type retryableError struct {
 	error
 	wait time.Duration
 }
@@ -87,10 +87,10 @@ func post(ctx context.Context, u *url.URL, token config.Secret, id string, body 
 	case code/100 == 2:
 		return nil
 	case code/100 != 5 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests:
-		return refusal{err}
+		return permanentError{err}
 	}
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	return busy{err, time.Duration(min(seconds, 300)) * time.Second}
+	return retryableError{err, time.Duration(min(seconds, 300)) * time.Second}
 }
 
 // slackText keeps a name from a router from becoming a link or a mention.

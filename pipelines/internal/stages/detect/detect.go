@@ -19,6 +19,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka/group"
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
+	"github.com/weirflow/weir/pipelines/internal/respond"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
@@ -34,7 +35,8 @@ type detector struct {
 	policy     policySource
 	plan       atomic.Pointer[detection.Plan]
 	senders    *senders
-	responders []responder
+	responder  *respond.Responder
+	database   *database
 	metrics    *metrics
 	retrier    *retry.Retrier
 }
@@ -67,7 +69,8 @@ func (d *detector) open(ctx context.Context) (err error) {
 	if err := d.topic(schemas.TopicAttacks).Create(ctx); err != nil {
 		return err
 	}
-	if d.responders, err = newResponders(ctx, env); err != nil {
+	d.database = &database{env: env}
+	if d.responder, err = respond.New(env.Live, env.Telemetry, env.Kafka, d.database.open); err != nil {
 		return err
 	}
 	if d.ownSources = d.sources.Metadata == nil; d.ownSources {
@@ -88,27 +91,27 @@ func (d *detector) topic(name string) statelog.Topic {
 // Run stands by, and detects while this process has the one partition of weir.attacks.
 func (d *detector) Run(ctx context.Context) error {
 	defer d.client.Close()
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	if d.ownSources {
-		helpers.Go(func() { d.sources.Metadata.Follow(ctx) })
+		background.Go(func() { d.sources.Metadata.Follow(ctx) })
 	}
-	helpers.Go(func() {
+	background.Go(func() {
 		for retry.Sleep(ctx, time.Second) {
 			d.refreshPlan()
 		}
 	})
 	return group.Run(ctx, d.env.Kafka, d.env.Log, group.Group{
 		Name: d.env.Config.Detect.Group, Topic: schemas.TopicAttacks, Session: d.env.Config.Worker.SessionTimeout,
-		Level: slog.LevelDebug, Work: d.lead,
+		Level: slog.LevelDebug, Work: d.runTerm,
 	})
 }
 
-// lead is one term. Once a.Finishing ends, it has until ctx ends to store its position.
-func (d *detector) lead(ctx context.Context, a group.Assignment) {
-	t := term{
+// runTerm works as the active detector. Once a.Finishing ends, it has until ctx ends to store its position.
+func (d *detector) runTerm(ctx context.Context, a group.Assignment) {
+	t := respond.Term{
 		Attacks:  attacklog.NewReader(d.topic(schemas.TopicAttacks)),
 		Confirm:  func(ctx context.Context) error { return a.Write(ctx, group.Commit{}) },
 		Protects: func(p netip.Prefix) bool { return d.plan.Load().Protects(p) },
@@ -120,13 +123,14 @@ func (d *detector) lead(ctx context.Context, a group.Assignment) {
 	defer running.Wait()
 	running.Go(func() { t.Attacks.Follow(a.Finishing) })
 
-	// Responders start once the reader has all that earlier terms stored.
-	respond := sync.OnceFunc(func() {
-		for _, respond := range d.responders {
-			running.Go(func() {
-				_ = retry.Logging(d.env.Log, "respond to attacks").Do(a.Finishing, func() error { return respond(a.Finishing, t) })
+	// The responder starts once the reader has all that earlier terms stored.
+	startResponder := sync.OnceFunc(func() {
+		running.Go(func() {
+			_ = retry.Logging(d.env.Log, "respond to attacks").Do(a.Finishing, func() error {
+				defer d.database.close()
+				return d.responder.Run(a.Finishing, t)
 			})
-		}
+		})
 	})
 	_ = d.retrier.Do(a.Finishing, func() error { // it ends only with the term
 		if err := t.Confirm(a.Finishing); err != nil {
@@ -136,7 +140,7 @@ func (d *detector) lead(ctx context.Context, a group.Assignment) {
 		if err != nil {
 			return err
 		}
-		respond()
+		startResponder()
 		w := &watch{detector: d, log: log, confirm: t.Confirm}
 		return w.run(a.Finishing, ctx)
 	})

@@ -64,7 +64,7 @@ func (m *metrics) currentLag() time.Duration {
 }
 
 // noteLag takes the receive time of a tick's newest flow, or 0. The lag is the least
-// of the last seconds, so that one late site among timely ones is none.
+// of the last seconds, so that one late site does not count while others are on time.
 func (m *metrics) noteLag(newest schemas.Timestamp) time.Duration {
 	now, lag := time.Now(), time.Duration(m.lag.Load())
 	switch age := max(now.Sub(newest.Time()), 0); {
@@ -113,9 +113,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 
 // report tells `weir status` when attacks would go unseen.
 func (d *detector) report(r *status.Report) {
-	problem := func(what, advice string) {
-		r.Problems = append(r.Problems, status.Problem{Subject: "detector " + d.env.Node, What: what, Advice: advice})
-	}
+	problem := func(what, advice string) { r.AddProblem("detector "+d.env.Node, what, advice) }
 	// A process that also stores flows may be run for that alone.
 	if len(d.plan.Load().Networks()) == 0 && !d.env.Runs.Worker {
 		problem("No network is protected, so it finds no attacks.", "Set detect.networks, or give networks the role own or customer in enrich.networks.")

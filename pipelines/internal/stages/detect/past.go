@@ -1,24 +1,17 @@
 package detect
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/weirflow/weir/pipelines/internal/detection"
-	"github.com/weirflow/weir/pipelines/internal/kafka"
-	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
 const (
 	maxPastEngines = 3
 	pastSeries     = detection.DefaultSeries / 5
-	pastIdle       = 5 * time.Second // without flows, after which what an engine has is all there is
+	pastIdle       = 5 * time.Second // an engine that gets no flows for this long is finished
 	pastTick       = 250 * time.Millisecond
 
 	// Old flows wait this long, or until they are this many, to be put in order.
@@ -27,7 +20,7 @@ const (
 )
 
 // past finds attacks in old flows: those of a backlog, an import, or a site whose
-// link has healed. Each run of them has an engine whose clock follows their times.
+// link is back. Each run of them has an engine whose clock follows their times.
 type past struct {
 	*detector
 	memory  func() detection.Memory
@@ -64,7 +57,7 @@ func (p *past) addUnsorted(d *schemas.Datagram, flows []schemas.Flow, now time.T
 	}
 }
 
-// release adds the oldest waiting flows, until so many are left.
+// release adds the oldest waiting flows, until at most left remain.
 func (p *past) release(left int, now time.Time) {
 	slices.SortStableFunc(p.waiting, func(a, b oldDatagram) int { return a.at.Compare(b.at) })
 	n := 0
@@ -140,86 +133,4 @@ func (p *past) finish() []finding {
 	p.release(0, time.Now())
 	p.end(func(*pastEngine) bool { return true })
 	return p.take(time.Now())
-}
-
-// readBacklog sends what it finds in spans of weir.flows, and then an empty finding.
-func (d *detector) readBacklog(ctx context.Context, spans []kafka.Span, memory detection.Memory, out chan<- finding) {
-	send := func(found ...finding) {
-		for _, f := range found {
-			select {
-			case out <- f:
-			case <-ctx.Done():
-			}
-		}
-	}
-	defer d.metrics.backlog.Set(0)
-	p := &past{detector: d, memory: func() detection.Memory { return memory }}
-	err := retry.Logging(d.env.Log, "read the backlog of flows").Do(ctx, func() error {
-		held, err := kafka.Spans(ctx, d.client, schemas.TopicFlows)
-		if err != nil {
-			return err
-		}
-		starts, left := make([]int64, len(spans)), int64(0)
-		for i := range min(len(spans), len(held)) {
-			spans[i].Start = min(max(spans[i].Start, held[i].Start), spans[i].End)
-			starts[i], left = spans[i].Start, left+spans[i].End-spans[i].Start
-		}
-		if left == 0 {
-			return nil
-		}
-		d.metrics.backlog.Set(float64(left))
-		decoders, err := d.restoreDecoders(ctx, starts)
-		if err != nil {
-			return err
-		}
-		return d.scanInOrder(ctx, slices.Clone(spans), func(r *kgo.Record) {
-			spans[r.Partition].Start = r.Offset + 1
-			d.metrics.backlog.Dec()
-			if datagram, flows := decoders[r.Partition].Bare(r); len(flows) > 0 {
-				p.add(oldDatagram{datagram.Time.Time(), datagram.Imported(), flows}, r.Timestamp)
-				send(p.found...)
-				p.found = p.found[:0]
-			}
-		})
-	})
-	if err == nil {
-		send(append(p.finish(), finding{})...)
-	}
-}
-
-// scanInOrder visits spans of weir.flows, the oldest record of any partition first.
-func (d *detector) scanInOrder(ctx context.Context, spans []kafka.Span, visit func(*kgo.Record)) error {
-	scans, scanning := errgroup.WithContext(ctx)
-	queues, heads := make([]chan *kgo.Record, len(spans)), make([]*kgo.Record, len(spans))
-	for i, span := range spans {
-		queues[i] = make(chan *kgo.Record, 256)
-		scans.Go(func() error {
-			defer close(queues[i])
-			return d.env.Kafka.Scan(scanning, schemas.TopicFlows, int32(i), span, func(r *kgo.Record) error {
-				select {
-				case queues[i] <- r:
-					return nil
-				case <-scanning.Done():
-					return scanning.Err()
-				}
-			}, kgo.FetchMaxPartitionBytes(256<<10))
-		})
-	}
-	for i := range heads {
-		heads[i] = <-queues[i]
-	}
-	for scanning.Err() == nil {
-		next := -1
-		for i, r := range heads {
-			if r != nil && (next < 0 || r.Timestamp.Before(heads[next].Timestamp)) {
-				next = i
-			}
-		}
-		if next < 0 {
-			break
-		}
-		visit(heads[next])
-		heads[next] = <-queues[next]
-	}
-	return errors.Join(scans.Wait(), ctx.Err())
 }

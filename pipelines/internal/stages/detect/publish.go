@@ -41,7 +41,7 @@ func (w *watch) publish(ctx context.Context, found []finding) error {
 	for _, f := range found {
 		old := stored(f.ID)
 		if w.writers[f.ID] != f.by {
-			if known := w.twin(f, old); known != nil {
+			if known := w.findDuplicate(f, old); known != nil {
 				w.amend(stored(known.ID), f, changes)
 				continue
 			}
@@ -55,26 +55,26 @@ func (w *watch) publish(ctx context.Context, found []finding) error {
 		}
 	}
 	var attacks []*attack.Attack
-	var told []int
+	var logged []int
 	for id, a := range changes {
-		attacks, told = append(attacks, a), append(told, 0)
+		attacks, logged = append(attacks, a), append(logged, 0)
 		if old := w.log.Attacks()[id]; old != nil {
-			told[len(told)-1] = min(len(old.Events), len(a.Events))
+			logged[len(logged)-1] = min(len(old.Events), len(a.Events))
 		}
 	}
 	if err := w.log.Save(ctx, attacks...); err != nil {
 		return err
 	}
 	for i, a := range attacks {
-		for _, event := range a.Events[told[i]:] {
-			w.tell(a, event)
+		for _, event := range a.Events[logged[i]:] {
+			w.logEvent(a, event)
 		}
 	}
 	return nil
 }
 
-// twin returns the stored attack that a new finding is part of, or nil.
-func (w *watch) twin(f finding, sameID *attack.Attack) *attack.Attack {
+// findDuplicate returns the stored attack that a new finding is part of, or nil.
+func (w *watch) findDuplicate(f finding, sameID *attack.Attack) *attack.Attack {
 	if sameID != nil || f.Live {
 		return sameID
 	}
@@ -118,7 +118,7 @@ func restamp(a, old *attack.Attack) {
 	a.Detected = a.Events[0].At
 }
 
-func (w *watch) tell(a *attack.Attack, event attack.Event) {
+func (w *watch) logEvent(a *attack.Attack, event attack.Event) {
 	log := w.env.Log.With("id", a.ID, "target", a.Target, "direction", a.Direction, "kind", a.Kind, "pps", int64(event.PPS), "bps", int64(event.BPS))
 	switch event.Type {
 	case attack.EventStart:

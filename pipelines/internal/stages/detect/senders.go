@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-// senders holds datagrams to the detector's own collect.allow, since a collector
+// senders checks datagrams against the detector's own collect.allow, since a collector
 // in another process or site may let anyone in.
 type senders struct {
 	allowed *bart.Lite // nil while Weir announces nothing
@@ -21,11 +21,11 @@ func newSenders(env *stage.Env) *senders {
 	if env.Config.Detect.Mitigation.Mode == config.ModeSuggest {
 		return &senders{}
 	}
-	refused, seldom := env.Dropped("detect", "sender_not_allowed",
+	refused, logLimit := env.Dropped("detect", "sender_not_allowed",
 		"The sender is not in the detector's collect.allow, so its attacks are marked late and get no rule. The log names it; add it if it is yours."), retry.Occasionally()
 	s := &senders{allowed: new(bart.Lite), refuse: func(addr netip.Addr) {
 		refused.Add(1)
-		seldom.Do(func() {
+		logLimit.Do(func() {
 			env.Log.Warn("a sender is not in the detector's collect.allow, so its flows trigger no mitigation", "sender", addr)
 		})
 	}}

@@ -75,12 +75,12 @@ func (w *watch) run(ctx, grace context.Context) error {
 	w.engine.Recall(memory)
 	w.past = &past{detector: w.detector, memory: w.engine.Memory}
 
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	backlog, spans := make(chan finding, 64), slices.Clone(w.position.Backlog)
-	helpers.Go(func() { w.readBacklog(reading, spans, memory, backlog) })
+	background.Go(func() { w.readBacklog(reading, spans, memory, backlog) })
 
 	w.env.Log.Info("this is the active detector")
 	w.memorySaved = time.Now()

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	tidyInterval = time.Minute
+	pruneInterval = time.Minute
 	// How much history is kept, however long detect.retention is.
 	maxEndedRules, maxActions, maxResolvedAlerts = 5000, 10_000, 2000
 )
@@ -23,10 +23,10 @@ func outdated[T any](items []T, most int, oldest time.Time, timeOf func(T) time.
 	return items[:max(old, len(items)-most)]
 }
 
-// tidy erases old history, and the marks of events that can no longer be derived.
-func (a *active) tidy(ctx context.Context, now time.Time) error {
+// prune erases old history, and the notices of events that are too old to be derived again.
+func (a *active) prune(ctx context.Context, now time.Time) error {
 	erased, oldest := map[string][]byte{}, now.Add(-a.config.Retention)
-	ended := slices.DeleteFunc(slices.Collect(maps.Values(a.rules)), func(r mitigation.Rule) bool { return r.State == mitigation.Active || r.Open() })
+	ended := slices.DeleteFunc(slices.Collect(maps.Values(a.rules)), func(r mitigation.Rule) bool { return r.Current() })
 	for _, r := range outdated(ended, maxEndedRules, oldest, func(r mitigation.Rule) time.Time { return r.Changed }) {
 		erased[ruleKey+r.ID] = nil
 		delete(a.rules, r.ID)
@@ -37,12 +37,12 @@ func (a *active) tidy(ctx context.Context, now time.Time) error {
 		delete(a.alerts, x.ID)
 	}
 	// A line stays while the request that it answers could be read again.
-	lines := outdated(a.log, maxActions, now.Add(-max(a.config.Retention, horizon)), func(line mitigation.Action) time.Time { return line.Time })
+	lines := outdated(a.log, maxActions, now.Add(-max(a.config.Retention, eventHorizon)), func(line mitigation.Action) time.Time { return line.Time })
 	for _, line := range lines {
 		erased[actionKey+line.ID] = nil
 	}
 	a.log = slices.Clone(a.log[len(lines):])
-	a.told = len(a.log)
+	a.notified = len(a.log)
 	if err := a.store.save(ctx, erased); err != nil {
 		return err
 	}
