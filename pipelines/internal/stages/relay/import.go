@@ -47,7 +47,7 @@ type importer struct {
 func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 	s, ok := parseSource(stream.Channel)
 	if !ok {
-		r.fail("import from "+stream.Producer, fmt.Errorf("its channel %q is unreadable; do both sites run the same release?", stream.Channel))
+		r.failImport(stream, "import from "+stream.Producer, fmt.Errorf("the name of its channel %q cannot be parsed; run the same release at both sites", stream.Channel))
 		retry.Sleep(ctx, time.Minute)
 		return
 	}
@@ -72,7 +72,7 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 		r.refuse(ctx, stream, i.subject, fmt.Errorf("%s does not send it to this site; add %s to relay.export_to there. The records wait in its Kafka",
 			stream.Producer, r.node.Site(r.node.ID())))
 	case ctx.Err() == nil && !errors.Is(err, overlay.ErrBroken):
-		r.fail(i.subject, err)
+		r.failImport(stream, i.subject, err)
 		retry.Sleep(ctx, retryPause)
 	}
 }
@@ -80,21 +80,34 @@ func (r *relay) importStream(ctx context.Context, stream *overlay.Stream) {
 // refuse reports an import that is not allowed. It returns when it is time to ask
 // again, or once the offer has gone, as when the exporter restarts with other settings.
 func (r *relay) refuse(ctx context.Context, stream *overlay.Stream, subject string, why error) {
-	r.fail(subject, why)
 	r.refusals.Store(subject, true)
-	offered := func() bool {
-		return slices.ContainsFunc(r.node.Nodes(), func(n overlay.NodeInfo) bool {
-			return n.ID == stream.Producer && slices.Contains(n.Offers, stream.Channel)
-		})
-	}
-	for end := time.Now().Add(refusedPause); time.Now().Before(end) && offered(); {
+	r.failImport(stream, subject, why)
+	for end := time.Now().Add(refusedPause); time.Now().Before(end) && r.stillOffered(stream); {
 		if !retry.Sleep(ctx, refusedPoll) {
-			break
+			return
 		}
 	}
-	if !offered() {
-		r.recovered(subject)
+}
+
+// failImport shows a failure in the status until the import recovers, or its topic is no longer offered.
+func (r *relay) failImport(stream *overlay.Stream, subject string, err error) {
+	r.fail(subject, err)
+	r.failedImports.Store(subject, stream)
+}
+
+// forgetWithdrawnImports clears the failures of imports that nothing will retry.
+func (r *relay) forgetWithdrawnImports() {
+	for subject, stream := range r.failedImports.Range {
+		if !r.stillOffered(stream.(*overlay.Stream)) {
+			r.recovered(subject.(string))
+		}
 	}
+}
+
+func (r *relay) stillOffered(stream *overlay.Stream) bool {
+	return slices.ContainsFunc(r.node.Nodes(), func(n overlay.NodeInfo) bool {
+		return n.ID == stream.Producer && slices.Contains(n.Offers, stream.Channel)
+	})
 }
 
 func (i *importer) run(ctx context.Context, stream *overlay.Stream) error {

@@ -47,7 +47,10 @@ type relay struct {
 	firstFiles  tlsFiles
 	credentials atomic.Pointer[overlay.Credentials] // in use; nil without TLS
 	presence    presence
-	refusals    sync.Map // the subjects of the imports that their exporters refuse
+
+	// Both are keyed by the subject of an import's failure.
+	failedImports sync.Map // the *overlay.Stream that failed
+	refusals      sync.Map // present if the import is not allowed
 }
 
 // Configured reports whether the settings put this process in a mesh.
@@ -131,6 +134,7 @@ func (r *relay) Run(ctx context.Context) error {
 	defer r.close()
 	g, ctx := errgroup.WithContext(ctx)
 	g.Go(func() error { return r.publishEvents(ctx) })
+	g.Go(func() error { r.refreshStatus(ctx); return nil })
 	if r.credentials.Load() != nil {
 		g.Go(func() error { r.followCertificate(ctx, r.firstFiles); return nil })
 	}
@@ -183,15 +187,20 @@ func (r *relay) event(e overlay.Event) {
 	}
 }
 
+// refreshStatus keeps the counters and the status up to date, until ctx ends.
+func (r *relay) refreshStatus(ctx context.Context) {
+	for retry.Sleep(ctx, time.Second) {
+		r.metrics.countDrops(r.node.Stats())
+		r.forgetWithdrawnImports()
+		r.presence.look(r.node) // records each site, so that its loss is noticed even if nothing scraped it before
+	}
+}
+
 func (r *relay) publishEvents(ctx context.Context) error {
-	ticks := time.Tick(time.Second)
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticks:
-			r.metrics.countDrops(r.node.Stats())
-			r.presence.look(r.node) // so that a site is missed even if nobody asked while it was there
 		case e := <-r.events:
 			if (e.Kind == overlay.Discovered || e.Kind == overlay.Unreachable) && !IsVisitor(e.Node) {
 				r.env.Log.Info("node "+string(e.Kind), "node", e.Node)

@@ -349,6 +349,23 @@ func TestProblemsAreReported(t *testing.T) {
 	core.awaitProblem("core has no link to it")
 }
 
+func TestFailedImportLeavesTheStatusWithItsOffer(t *testing.T) {
+	t.Parallel()
+	core := newSite(t, "core", 0, imports)
+	edge := newSite(t, "edge", 0, config.Relay{}, core)
+	const problem = "cannot be parsed"
+	offer, err := edge.node.Produce(channelPrefix + topic + "/of-another-release")
+	ok(t, err)
+	core.awaitProblem(problem)
+	offer.Close()
+	weirtest.Eventually(t, func() error {
+		if got := core.problems(); strings.Contains(got, problem) {
+			return fmt.Errorf("the core still reports %s", got)
+		}
+		return nil
+	})
+}
+
 func FuzzChunk(f *testing.F) {
 	c, _ := cut([]*kgo.Record{{Offset: 3, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "h"}}}, {Offset: 4}}, 9)
 	f.Add(c.bytes)

@@ -22,6 +22,7 @@ func (r *relay) fail(subject string, err error) {
 func (r *relay) recovered(subject string) {
 	r.failures.Set(subject)
 	r.refusals.Delete(subject)
+	r.failedImports.Delete(subject)
 }
 
 func (r *relay) report(report *status.Report) {
