@@ -239,16 +239,7 @@ func (r *Reader) dropRejected(flow, later *schemas.Flow) {
 		return
 	}
 	srcStill, dstStill := r.second.PrePolicy(later)
-	source := *flow
-	if src && !srcStill {
-		source = *later
-	}
-	if dst && !dstStill {
-		received := flow.Time
-		*flow = *later
-		flow.Time = received
-	}
-	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes, flow.SrcRPKI = source.SrcPrefix, source.SrcAS, source.SrcAttributes, source.SrcRPKI
+	takeRoutes(flow, later, src && !srcStill, dst && !dstStill)
 }
 
 // improve gives a flow the routes of a later lookup, where it has none. If an
@@ -258,14 +249,22 @@ func improve(flow, later *schemas.Flow, partial bool) {
 	rank := func(f *schemas.Flow) int {
 		return slices.Index([]schemas.RouteSource{schemas.RouteOtherRouter, schemas.RouteRouter}, f.RouteSource)
 	}
-	source, sourceAS, sourceAttributes, sourceRPKI := flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes, flow.SrcRPKI
-	if later.SrcPrefix.Bits() > source.Bits() && (partial || !source.IsValid()) {
-		source, sourceAS, sourceAttributes, sourceRPKI = later.SrcPrefix, later.SrcAS, later.SrcAttributes, later.SrcRPKI
+	src := later.SrcPrefix.Bits() > flow.SrcPrefix.Bits() && (partial || !flow.SrcPrefix.IsValid())
+	dst := rank(later) > rank(flow) || partial && rank(later) == rank(flow) && later.DstPrefix.Bits() > flow.DstPrefix.Bits()
+	takeRoutes(flow, later, src, dst)
+}
+
+// takeRoutes gives a flow the source route, the destination route or both from a later lookup of it.
+func takeRoutes(flow, later *schemas.Flow, src, dst bool) {
+	from := flow
+	if src {
+		from = later
 	}
-	if rank(later) > rank(flow) || partial && rank(later) == rank(flow) && later.DstPrefix.Bits() > flow.DstPrefix.Bits() {
+	prefix, as, attributes, rpki := from.SrcPrefix, from.SrcAS, from.SrcAttributes, from.SrcRPKI
+	if dst {
 		received := flow.Time
 		*flow = *later
 		flow.Time = received
 	}
-	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes, flow.SrcRPKI = source, sourceAS, sourceAttributes, sourceRPKI
+	flow.SrcPrefix, flow.SrcAS, flow.SrcAttributes, flow.SrcRPKI = prefix, as, attributes, rpki
 }

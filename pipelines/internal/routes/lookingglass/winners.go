@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/weirflow/weir/enrich/rib"
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -48,7 +50,7 @@ func (s *snapshot) noteVRF(c change) {
 // routerLookups returns a lookup for each router whose routes served flows.
 func (s *snapshot) routerLookups(q rib.Query) (all []lookup) {
 	for id := range s.names {
-		if end, ended := s.ended[id]; ended && end.Add(s.config.Grace+s.silence()) < s.at || id.Source() == schemas.SourceCapture && !s.imported {
+		if !s.serves(id) {
 			continue
 		}
 		q.Exporter = schemas.ExporterID{Site: strings.TrimSuffix(id.Site, schemas.ImportSuffix), Addr: id.Addr}
@@ -84,7 +86,7 @@ func (s *snapshot) vrfLookups(global []lookup) []lookup {
 			names = map[schemas.RD]string{}
 		}
 		for _, v := range s.config.VRFs {
-			if rd := v.Distinguisher(); rd != 0 && (!v.Subnet.IsValid() || v.Subnet.Contains(l.Exporter.Addr)) {
+			if rd := v.Distinguisher(); rd != 0 && appliesTo(v, l.Exporter.Addr) {
 				names[rd] = cmp.Or(v.Name, names[rd])
 			}
 		}
@@ -112,6 +114,11 @@ func (s *snapshot) vrfLookups(global []lookup) []lookup {
 		}
 	}
 	return slices.Concat(likely, others, vpn)
+}
+
+// appliesTo reports whether an entry of rib.vrfs is meant for an exporter.
+func appliesTo(entry config.VRF, exporter netip.Addr) bool {
+	return !entry.Subnet.IsValid() || entry.Subnet.Contains(exporter)
 }
 
 func tableOf(c rib.Candidate) schemas.RD {

@@ -44,7 +44,7 @@ type node struct {
 // Join registers the process, if there is a registry, and keeps it registered.
 // List it before the worker. Only a name that is in use stops the process.
 func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
-	if !hasRegistry(env) {
+	if !Available(env) {
 		return nil, nil
 	}
 	client, err := registryclient.Dial(&env.Config.Registry)
@@ -91,6 +91,11 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		n.leave(context.WithoutCancel(ctx))
 		return nil
 	}), nil
+}
+
+// Available reports whether this process has a registry to call.
+func Available(env *stage.Env) bool {
+	return env.Runs.Registry || len(env.Config.Registry.Addresses) > 0
 }
 
 // standsAlone reports whether this process runs both its broker and its registry.

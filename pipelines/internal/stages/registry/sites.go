@@ -94,10 +94,6 @@ func coreOf(c *config.Config, own string) (core string) {
 	return core
 }
 
-func hasRegistry(env *stage.Env) bool {
-	return env.Runs.Registry || len(env.Config.Registry.Addresses) > 0
-}
-
 // LinkSites is a relay's part in the registry, until ctx ends. It lists other
 // sites' nodes in this site's registry, if there is one, and this site's in its core's.
 func LinkSites(ctx context.Context, env *stage.Env, mesh *overlay.Node) error {
@@ -106,7 +102,7 @@ func LinkSites(ctx context.Context, env *stage.Env, mesh *overlay.Node) error {
 	site := mesh.Site(mesh.ID())
 	up := &uplink{env: env, mesh: mesh, core: coreOf(env.Config, site), problems: problems}
 	g, ctx := errgroup.WithContext(ctx)
-	if hasRegistry(env) {
+	if Available(env) {
 		client, err := registryclient.Dial(&env.Config.Registry)
 		if err != nil {
 			return err

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/binary"
 	"slices"
 	"strings"
 	"time"
@@ -89,24 +88,4 @@ func (e *exporter) after(ctx context.Context, b bookmark, held kafka.Span) (int6
 		}
 	}
 	return next, nil
-}
-
-// encodeRequest writes what an importer joins with: the next offset that it wants
-// of each partition, and then its bookmarks.
-func encodeRequest(offsets []int64, bookmarks []bookmark) []byte {
-	b, _ := binary.Append([]byte{chunkVersion}, binary.BigEndian, offsets) // it fails only for a type of no fixed size
-	b, _ = binary.Append(b, binary.BigEndian, bookmarks)
-	return b
-}
-
-func parseRequest(b []byte, partitions int) (offsets []int64, bookmarks []bookmark, ok bool) {
-	rest, size := len(b)-1-8*partitions, binary.Size(bookmark{})
-	if rest < 0 || rest%size != 0 || rest/size > partitions || b[0] != chunkVersion {
-		return nil, nil, false
-	}
-	offsets, bookmarks = make([]int64, partitions), make([]bookmark, rest/size)
-	_, _ = binary.Decode(b[1:], binary.BigEndian, offsets) // the lengths are checked
-	_, _ = binary.Decode(b[len(b)-rest:], binary.BigEndian, bookmarks)
-	outside := func(b bookmark) bool { return b.Partition < 0 || int(b.Partition) >= partitions }
-	return offsets, bookmarks, !slices.ContainsFunc(bookmarks, outside)
 }

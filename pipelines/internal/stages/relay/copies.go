@@ -71,32 +71,43 @@ func (r *relay) copyStore(ctx context.Context, name string, working func()) erro
 		return err
 	}
 	defer clone.Close()
-	var log *statelog.Table
-	return clone.Watch(ctx, func(changes []overlay.Change) (err error) {
+	return r.copyToTopic(ctx, clone, name, schemas.TopicClonePrefix+name, working, func(c overlay.Change) ([]byte, error) {
+		c.Kind = overlay.Inserted // so that an entry has the same bytes in a snapshot and in an update
+		return c.AppendBinary([]byte{storeVersion})
+	})
+}
+
+// copyToTopic keeps a topic equal to a store, until ctx ends or a write fails. Encode
+// returns an entry's value in the topic, or nil to leave the entry out.
+func (r *relay) copyToTopic(ctx context.Context, store *overlay.Store, name, topic string, working func(), encode func(overlay.Change) ([]byte, error)) error {
+	var table *statelog.Table
+	return store.Watch(ctx, func(changes []overlay.Change) (err error) {
 		values := map[string][]byte{}
-		if log == nil { // the changes are the whole store, so all else has gone
-			if log, err = r.openTable(ctx, schemas.TopicClonePrefix+name); err != nil {
+		if table == nil { // the first call has the whole store, so any other key in the topic is erased
+			if table, err = r.openTable(ctx, topic); err != nil {
 				return err
 			}
-			for key := range log.Values {
+			for key := range table.Values {
 				values[key] = nil
 			}
 		}
 		for _, c := range changes {
-			if values[c.Key] = nil; !c.Removes() {
-				c.Kind = overlay.Inserted
-				if values[c.Key], err = c.AppendBinary([]byte{storeVersion}); err != nil {
-					return err
-				}
+			if c.Removes() {
+				values[c.Key] = nil
+			} else if values[c.Key], err = encode(c); err != nil {
+				return err
 			}
 		}
-		maps.DeleteFunc(values, func(key string, value []byte) bool { return bytes.Equal(log.Values[key], value) })
-		if log.EmptiedBy(values) {
+		maps.DeleteFunc(values, func(key string, value []byte) bool {
+			held, found := table.Values[key]
+			return found == (value != nil) && bytes.Equal(held, value)
+		})
+		if table.EmptiedBy(values) {
 			if err := r.vouchForEmpty(name); err != nil {
-				return fmt.Errorf("its %d keys are kept: %w", len(log.Values), err)
+				return fmt.Errorf("the store looks empty, but the copy keeps its %d entries, because %w", len(table.Values), err)
 			}
 		}
-		if err = log.Save(ctx, values); err == nil {
+		if err = table.Save(ctx, values); err == nil {
 			working()
 		}
 		return err

@@ -13,12 +13,6 @@ import (
 	"github.com/weirflow/weir/registry"
 )
 
-// discovers reports whether there is a registry to find peers in.
-func (r *relay) discovers() bool {
-	c := r.env.Config
-	return c.Overlay.Discover && (len(c.Registry.Addresses) > 0 || r.env.Runs.Registry)
-}
-
 // discover gives the registry this relay's address, and links to those of the others.
 func (r *relay) discover(ctx context.Context, working func()) error {
 	c := r.env.Config

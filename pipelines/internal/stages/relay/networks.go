@@ -1,15 +1,12 @@
 package relay
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/weirflow/weir/overlay"
-	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 	"github.com/weirflow/weir/pipelines/internal/metadata"
 	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
@@ -116,36 +113,10 @@ func (r *relay) mirror(ctx context.Context, master *overlay.Store) error {
 }
 
 func (r *relay) copyNetworks(ctx context.Context, store *overlay.Store, working func()) error {
-	var log *statelog.Table
-	return store.Watch(ctx, func(changes []overlay.Change) (err error) {
-		values := map[string][]byte{}
-		if log == nil { // the changes are the whole store, so all else has gone
-			if log, err = r.openTable(ctx, schemas.TopicNetworks); err != nil {
-				return err
-			}
-			for key := range log.Values {
-				values[key] = nil
-			}
+	return r.copyToTopic(ctx, store, NetworksStore, schemas.TopicNetworks, working, func(c overlay.Change) ([]byte, error) {
+		if text, isText := c.Value.Any().(string); isText {
+			return metadata.NetworkRecord(text), nil
 		}
-		for _, c := range changes {
-			values[c.Key] = nil
-			if text, isText := c.Value.Any().(string); isText && !c.Removes() {
-				values[c.Key] = metadata.NetworkRecord(text)
-			}
-		}
-		for key, value := range values {
-			if held, found := log.Values[key]; found == (value != nil) && bytes.Equal(held, value) {
-				delete(values, key)
-			}
-		}
-		if log.EmptiedBy(values) {
-			if err := r.vouchForEmpty(NetworksStore); err != nil {
-				return fmt.Errorf("its %d networks stay in use: %w", len(log.Values), err)
-			}
-		}
-		if err = log.Save(ctx, values); err == nil {
-			working()
-		}
-		return err
+		return nil, nil
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/overlay"
+	"github.com/weirflow/weir/pipelines/internal/telemetry"
 )
 
 // maxRemembered bounds the sites, and the neighbours, that a relay remembers.
@@ -88,11 +89,7 @@ func (m presenceMetrics) Collect(out chan<- prometheus.Metric) {
 	links, sites := m.presence.look(m.node)
 	for desc, states := range map[*prometheus.Desc]map[string]bool{linkUp: links, siteReachable: sites} {
 		for name, up := range states {
-			value := 0.0
-			if up {
-				value = 1
-			}
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, name)
+			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, telemetry.OneIf(up), name)
 		}
 	}
 }

@@ -151,7 +151,7 @@ func (r *relay) Run(ctx context.Context) error {
 		g.Go(func() error { return r.copyStores(ctx) })
 	}
 	g.Go(func() error { return registry.LinkSites(ctx, r.env, r.node) })
-	if r.discovers() {
+	if r.env.Config.Overlay.Discover && registry.Available(r.env) {
 		g.Go(func() error {
 			return r.persist(ctx, "finding peers in the registry", func(working func()) error { return r.discover(ctx, working) })
 		})

@@ -73,13 +73,6 @@ func (m *matcher) speaker(id schemas.RouterID) (int, *whatif.Speaker) {
 	return i, &m.routes.Speakers[i]
 }
 
-// serves reports whether a router's routes could serve flows at the time.
-func (m *matcher) serves(id schemas.RouterID) bool {
-	_, known := m.names[id]
-	end, ended := m.ended[id]
-	return known && (!ended || end.Add(m.config.Grace+m.silence()) >= m.at) && (m.imported || id.Source() != schemas.SourceCapture)
-}
-
 func (m *matcher) notePeer(up change) {
 	if !m.serves(up.router) {
 		return
@@ -140,7 +133,7 @@ func (m *matcher) inVRF(e *whatif.Exporter, v schemas.VRF) (rib.Query, bool) {
 	q := m.query(e)
 	q.RD, q.VRF = v.RD, v.Name
 	for _, entry := range m.config.VRFs {
-		if !v.IsNamed() && entry.ID != 0 && entry.ID == v.ID && (!entry.Subnet.IsValid() || entry.Subnet.Contains(e.Addr)) {
+		if !v.IsNamed() && entry.ID != 0 && entry.ID == v.ID && appliesTo(entry, e.Addr) {
 			q.RD = entry.Distinguisher()
 			return q, true
 		}
@@ -153,7 +146,7 @@ func (m *matcher) Table(e *whatif.Exporter, v schemas.VRF) (schemas.RD, bool) {
 	q.Addr = netip.IPv4Unspecified()
 	rd := m.rib.Explain(q).RD
 	for _, entry := range m.config.VRFs {
-		if entry.Name == v.Name && (!entry.Subnet.IsValid() || entry.Subnet.Contains(e.Addr)) {
+		if entry.Name == v.Name && appliesTo(entry, e.Addr) {
 			return rd.Canonical(), known // the settings may say that it is the global table
 		}
 	}

@@ -34,7 +34,7 @@ type Tables struct {
 // ReadRoutes returns the routes that held at a time.
 func (t Tables) ReadRoutes(ctx context.Context, request whatif.RouteRequest) (*whatif.Routes, error) {
 	if keep := t.Store.RouteRetention(); keep > 0 && time.Since(request.At) > keep {
-		return nil, query.Invalid("to", "the route history starts at %s; see clickhouse.retention.routes", time.Now().Add(-keep).UTC().Format(time.RFC3339))
+		return nil, query.Invalid("to", "%s", beforeHistory(keep))
 	}
 	r := &tableReader{Tables: t, RouteRequest: request, routes: &whatif.Routes{}, sources: map[uint64]*source{}, ups: map[peerAt]change{}}
 	var err error
