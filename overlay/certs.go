@@ -24,7 +24,7 @@ import (
 // A certificate names each of its sites in a URI, as weir:site:NAME.
 const siteScheme, sitePrefix = "weir", "site:"
 
-// sitesOf returns a certificate's sites. One that names none is for the site of its own name.
+// sitesOf returns a certificate's sites. If it names none, its common name is its site.
 func sitesOf(certificate *x509.Certificate) (sites []string) {
 	for _, uri := range certificate.URIs {
 		if site, found := strings.CutPrefix(uri.Opaque, sitePrefix); found && uri.Scheme == siteScheme && codec.ValidID(site) {
@@ -53,7 +53,7 @@ func Issue(authority KeyPair, id string, validity time.Duration) (KeyPair, error
 	return IssueForSites(authority, id, nil, validity)
 }
 
-// IssueForSites is like Issue, for a node of the first site that may also speak for the others.
+// IssueForSites is like Issue, for a node of the first site that may also act for the other sites.
 func IssueForSites(authority KeyPair, id string, sites []string, validity time.Duration) (KeyPair, error) {
 	var uris []*url.URL
 	for _, site := range sites {
@@ -121,13 +121,14 @@ func Revoke(authority KeyPair, certificates ...[]byte) ([]byte, error) {
 			return nil, err
 		}
 		if certificate.IsCA || certificate.CheckSignatureFrom(signer.Leaf) != nil {
-			return nil, fmt.Errorf("overlay: the certificate of %q is not a node's from this authority", certificate.Subject.CommonName)
+			return nil, fmt.Errorf("overlay: the certificate of %q is not a node's certificate from this authority", certificate.Subject.CommonName)
 		}
 		if !slices.ContainsFunc(next.RevokedCertificateEntries, func(e x509.RevocationListEntry) bool { return e.SerialNumber.Cmp(certificate.SerialNumber) == 0 }) {
 			next.RevokedCertificateEntries = append(next.RevokedCertificateEntries, x509.RevocationListEntry{SerialNumber: certificate.SerialNumber, RevocationTime: now})
 		}
 	}
-	// The first release's authorities lack this usage. A list counts for being in their file.
+	// Authorities made by the first release lack this key usage. Nodes do not check it: they trust
+	// a list because it is in the authority's file.
 	signer.Leaf.KeyUsage |= x509.KeyUsageCRLSign
 	list, err := x509.CreateRevocationList(rand.Reader, next, signer.Leaf, signer.PrivateKey.(crypto.Signer))
 	if err != nil {
@@ -148,7 +149,7 @@ func SitesOf(certificate []byte) ([]string, error) {
 func parseCertificate(text []byte) (*x509.Certificate, error) {
 	block, _ := pem.Decode(text)
 	if block == nil {
-		return nil, errors.New("overlay: that is no PEM certificate")
+		return nil, errors.New("overlay: the file holds no PEM certificate")
 	}
 	return x509.ParseCertificate(block.Bytes)
 }

@@ -49,7 +49,7 @@ func (p *compressor) expand(packed *wire.Buffer) (*wire.Buffer, error) {
 	return frame, nil
 }
 
-// newEncoder makes an encoder for so many goroutines at once.
+// newEncoder makes an encoder that this many goroutines can use at once.
 func newEncoder(users int) *zstd.Encoder {
 	return must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(users), zstd.WithWindowSize(1<<20)))
 }

@@ -59,7 +59,7 @@ func NewCredentials(authorities, certificate, key []byte) (c *Credentials, err e
 
 const listType = "X509 CRL"
 
-// splitLists parts the revocation lists of an authority's file from its other blocks.
+// splitLists separates the revocation lists in an authority's file from its other blocks.
 func splitLists(authorities []byte) (lists []*x509.RevocationList, others []byte, err error) {
 	blocks := 0
 	for block, rest := pem.Decode(authorities); block != nil; block, rest = pem.Decode(rest) {
@@ -73,7 +73,7 @@ func splitLists(authorities []byte) (lists []*x509.RevocationList, others []byte
 		}
 		lists = append(lists, list)
 	}
-	// Decode passes over a damaged block, which would undo its revocations.
+	// pem.Decode skips a damaged block, which would silently undo its revocations.
 	if blocks != bytes.Count(authorities, []byte("-----BEGIN")) {
 		return nil, nil, errors.New("overlay: the authority's file is cut off or damaged; copy it again")
 	}
@@ -86,7 +86,7 @@ func (c *Credentials) Name() string { return c.own.Leaf.Subject.CommonName }
 // Sites returns the node's site, and then any others that it may speak for.
 func (c *Credentials) Sites() []string { return sitesOf(c.own.Leaf) }
 
-// Expires returns when the certificate does, or its authority if that is sooner.
+// Expires returns when the certificate expires, or when its authority does if that is sooner.
 func (c *Credentials) Expires() time.Time {
 	if holder, err := c.verify(c.own.Certificate, time.Now()); err == nil {
 		return holder.expires
@@ -102,7 +102,7 @@ func (c *Credentials) Check(now time.Time) error {
 
 func permits(name, id string) bool { return id == name || strings.HasPrefix(id, name+"~") }
 
-// holder is the owner of a certificate that was found good.
+// holder is the owner of a certificate that has been verified.
 type holder struct {
 	chain   [][]byte
 	leaf    *x509.Certificate
@@ -142,7 +142,8 @@ func (h holder) permits(id string) error {
 	return nil
 }
 
-// What a signature is for. It is signed too, so that none serves another purpose.
+// The purposes of a signature. The purpose is signed too, so that a signature cannot be reused
+// for another.
 const (
 	forAdvert  = "weir overlay advert\x00"
 	forRenewal = "weir overlay renewal\x00"
@@ -177,7 +178,7 @@ func (c *Credentials) verifySigned(id string, chain [][]byte, purpose string, me
 	return h, h.permits(id)
 }
 
-// tlsConfig calls trusted with the other end, once its certificate is found good.
+// tlsConfig returns a config that calls trusted once the other end's certificate has been verified.
 func (c *Credentials) tlsConfig(trusted func(holder)) *tls.Config {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,

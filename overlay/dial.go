@@ -58,7 +58,8 @@ func (n *Node) SetPeers(addresses ...string) {
 	}
 }
 
-// Peers returns the state of each address that the node dials, but its own, in no order.
+// Peers returns the state of each address that the node dials, in no order. It leaves out the
+// node's own address.
 func (n *Node) Peers() []Peer {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -121,11 +122,12 @@ func (n *Node) keepLinked(ctx context.Context, address string, d *dialer) {
 		if errors.Is(err, wire.ErrSelf) { // every node may be given the same list of peers
 			return
 		}
-		// A duplicate that lasts, while this node has no such link, means that another has its id.
-		news := !isDuplicate(err) || pause == maxRedial && !n.linked(d)
+		// A duplicate link is normal when both ends dial. If the refusal persists while this node has
+		// no link, another node has its id.
+		worthLogging := !isDuplicate(err) || pause == maxRedial && !n.linked(d)
 		if wasUp && time.Since(began) > maxRedial {
 			pause = minRedial
-		} else if !wasUp && news && time.Since(logged) > time.Minute {
+		} else if !wasUp && worthLogging && time.Since(logged) > time.Minute {
 			logged = time.Now()
 			n.config.Log.Warn("cannot link to a peer; will keep trying", "address", address, "reason", err)
 		}

@@ -21,7 +21,7 @@ type address struct {
 
 // endpoint is one end of a channel or store.
 type endpoint interface {
-	// receive takes a message from a node of the first site. It copies what it keeps of it.
+	// receive takes a message from a node, and that node's sites. It must copy what it keeps of the message.
 	receive(from string, sites []string, m channel.Message)
 	tick()
 }

@@ -31,8 +31,8 @@ type link struct {
 	queue  // guarded by sender.mu
 
 	// With TLS. Node.mu guards them once the link is up.
-	holder holder       // the peer
-	shown  *Credentials // those that the peer knows this node by
+	holder    holder       // the peer
+	presented *Credentials // the last that this node presented to the peer
 
 	ending sync.Once
 	cause  error // why it ended; read it after a call of ending.Do
@@ -66,10 +66,10 @@ func (n *Node) newLink(conn net.Conn, d *dialer) *link {
 	l := &link{node: n, dialer: d, socket: &socket{Conn: conn, counts: &n.counts}}
 	l.conn, l.wake = l.socket, make(chan struct{}, 1)
 	trusted := func(h holder) { l.holder = h }
-	if l.shown = n.credentials.Load(); l.shown != nil && d != nil {
-		l.conn = tls.Client(l.socket, l.shown.tlsConfig(trusted))
-	} else if l.shown != nil {
-		l.conn = tls.Server(l.socket, l.shown.tlsConfig(trusted))
+	if l.presented = n.credentials.Load(); l.presented != nil && d != nil {
+		l.conn = tls.Client(l.socket, l.presented.tlsConfig(trusted))
+	} else if l.presented != nil {
+		l.conn = tls.Server(l.socket, l.presented.tlsConfig(trusted))
 	}
 	l.reader = bufio.NewReader(l.conn)
 	return l
@@ -105,7 +105,7 @@ func (l *link) handshake(ctx context.Context) (err error) {
 			return nil
 		}
 		if answer != nil {
-			_, _ = l.conn.Write(answer) // a courtesy; err is what counts
+			_, _ = l.conn.Write(answer) // it only tells the peer why; err is returned either way
 		}
 		if err != nil {
 			return err
@@ -118,7 +118,7 @@ func (l *link) readMagic() error {
 	magic := make([]byte, len(wire.Magic))
 	switch _, err := io.ReadFull(l.reader, magic); {
 	case err != nil:
-		return fmt.Errorf("no greeting from the other end (do both use TLS, or neither?): %w", err)
+		return fmt.Errorf("no greeting from the other end; check that both ends use TLS, or neither: %w", err)
 	case magic[0] == tlsAlert || magic[0] == tlsHandshake:
 		return errors.New("wrong magic number: the other end uses TLS, and this node has no certificate")
 	case string(magic) != wire.Magic:
@@ -127,15 +127,15 @@ func (l *link) readMagic() error {
 	return nil
 }
 
-// verify serves the handshake, which runs under n.mu.
+// verify is called by the handshake, under n.mu.
 func (l *link) verify(id string) error {
-	if l.shown == nil {
+	if l.presented == nil {
 		return nil
 	}
 	return l.holder.permits(id)
 }
 
-// linkedTo serves the handshake, which runs under n.mu.
+// linkedTo is called by the handshake, under n.mu.
 func (n *Node) linkedTo(id string) (wire.Hello, bool) {
 	if l := n.links[id]; l != nil {
 		return l.peer, true
@@ -150,7 +150,7 @@ func (l *link) step(shake *wire.Handshake, frame []byte) (answer []byte, up bool
 	if n.ctx.Err() != nil {
 		return nil, false, ErrClosed
 	}
-	if c := n.credentials.Load(); c != l.shown { // they have changed since the connection began
+	if c := n.credentials.Load(); c != l.presented { // they have changed since the connection began
 		if l.holder, err = c.verify(l.holder.chain, time.Now()); err != nil {
 			return nil, false, err
 		}
@@ -169,7 +169,7 @@ func (l *link) step(shake *wire.Handshake, frame []byte) (answer []byte, up bool
 	if answer != nil {
 		n.out.control(l, answer)
 	}
-	l.showCertificate()
+	l.sendCertificate()
 	n.links[l.peer.ID] = l
 	n.table.LinkUp(l.peer.ID)
 	n.applyRouting()
@@ -268,7 +268,7 @@ func (l *link) write() {
 		_, err := l.conn.Write(bytes)
 		frame.Free()
 		if err != nil {
-			// The reader gets a moment to find the peer's own account.
+			// Give the reader a moment to receive the peer's reason for closing.
 			_ = l.socket.SetReadDeadline(time.Now().Add(closeGrace))
 			return
 		}

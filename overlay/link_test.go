@@ -60,7 +60,7 @@ func TestLinkClosesAloneOnBadInput(t *testing.T) {
 		"damaged or oversized":        slices.Concat(linked, bomb),
 		"topic index 9 in a table of": slices.Concat(linked, badIndex),
 		"forged path: it came from x": slices.Concat(linked, batchBy("someone")),
-		"and speaks for b":            slices.Concat(linked, advert),
+		"but sent an advert of b":     slices.Concat(linked, advert),
 	} {
 		say(t, a, input)
 		eventually(t, "the reason "+reason, func() bool { return a.logged(reason) })

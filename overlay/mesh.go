@@ -40,7 +40,7 @@ type NodeInfo struct {
 	Site     string   // as [Node.Site] gives it
 }
 
-// Nodes lists the reachable nodes, nearest first. This node leads.
+// Nodes lists the reachable nodes, nearest first. This node is the first.
 func (n *Node) Nodes() []NodeInfo {
 	view := n.view.Load()
 	nodes := make([]NodeInfo, len(view.Order))
@@ -96,7 +96,7 @@ type Stats struct {
 	BytesSent     uint64 // on links, after compression
 	BytesReceived uint64
 	Resent        uint64 // events of channels
-	Refused       uint64 // connections closed for breaking a rule
+	Refused       uint64 // connections closed for a failed handshake or a protocol error
 
 	// Messages dropped. Channels and stores send theirs again.
 	NoPath      uint64 // the next hop was gone

@@ -16,7 +16,7 @@ const maxCachedRoutes = 1 << 20
 
 // Message is what a subscriber receives.
 type Message struct {
-	Source  string // the publisher's id, by the word of the nodes on the way
+	Source  string // the publisher's id, which the nodes on the path could have altered
 	Topic   string
 	Payload []byte // valid only until the handler returns
 }
@@ -49,7 +49,7 @@ func (n *Node) Subscribe(prefix string, handle func(Message)) (unsubscribe func(
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		remove()
-		_ = n.advertise() // fails only if s absorbed too many others, and then the mesh keeps s
+		_ = n.advertise() // fails only if s covered too many longer prefixes; s then stays advertised
 	}, nil
 }
 
@@ -113,7 +113,7 @@ func (r *receiver) take(frame *wire.Buffer) error {
 	case wire.TypeAdverts:
 		return r.learn(body)
 	case wire.TypeCertificate:
-		return r.takeCertificate(body)
+		return r.receiveCertificate(body)
 	case wire.TypeResync:
 		r.node.mu.Lock()
 		defer r.node.mu.Unlock()
@@ -134,7 +134,7 @@ func (r *receiver) learn(body []byte) error {
 	n := r.node
 	for _, a := range adverts {
 		if !r.peer.Forwards && a.Origin != r.peer.ID && a.Origin != n.ID() {
-			return fmt.Errorf("%w: %s does not forward, and speaks for %s", wire.ErrForged, r.peer.ID, a.Origin)
+			return fmt.Errorf("%w: %s does not forward, but sent an advert of %s", wire.ErrForged, r.peer.ID, a.Origin)
 		}
 	}
 	defer func() {
@@ -270,7 +270,7 @@ func (r *receiver) forward(frame *wire.Buffer) {
 			}
 		}
 		switch {
-		case r.node.config.Leaf: // the sender has yet to hear of that
+		case r.node.config.Leaf: // the sender does not know yet that this node forwards nothing
 			r.node.counts.noPath.Add(uint64(messages))
 		case i == len(r.neighbours)-1 && !slices.Contains(r.routes, ""):
 			frame.B = r.batch.Reroute(r.routes)

@@ -12,22 +12,23 @@ import (
 	"github.com/weirflow/weir/overlay/internal/wire"
 )
 
-// With TLS, a channel's message is sealed. Ciphertext does not compress, so the
-// sender compresses first. The first byte under the seal says whether it did.
+// With TLS, a channel's messages are sealed: encrypted and authenticated from end to end.
+// Ciphertext does not compress, so the sender compresses first. The first byte of the
+// plaintext says whether it did.
 const (
-	asItIs byte = iota
+	uncompressed byte = iota
 	compressed
 )
 
-// sealRoom is what sealing adds to a message for a few nodes, at most.
-const sealRoom = 1 << 10
+// sealOverhead is what sealing adds to a message for a few nodes, at most.
+const sealOverhead = 1 << 10
 
-// sharedUsers is how many messages a process compresses at once, and how many it expands.
-const sharedUsers = 4
+// sharedConcurrency is how many messages a process compresses at once, and how many it expands.
+const sharedConcurrency = 4
 
 var (
-	sharedEncoder = sync.OnceValue(func() *zstd.Encoder { return newEncoder(sharedUsers) })
-	sharedDecoder = sync.OnceValue(func() *zstd.Decoder { return newDecoder(sharedUsers) })
+	sharedEncoder = sync.OnceValue(func() *zstd.Encoder { return newEncoder(sharedConcurrency) })
+	sharedDecoder = sync.OnceValue(func() *zstd.Decoder { return newDecoder(sharedConcurrency) })
 )
 
 // sendSealed sends a message to those of its receivers that are trusted.
@@ -44,10 +45,10 @@ func (n *Node) sendSealed(topic string, lane int, s channel.Send) {
 		n.counts.noPath.Add(1)
 		return
 	}
-	plain, sealed := wire.NewBuffer(len(s.Payload)+sealRoom), wire.NewBuffer(len(s.Payload)+sealRoom)
+	plain, sealed := wire.NewBuffer(len(s.Payload)+sealOverhead), wire.NewBuffer(len(s.Payload)+sealOverhead)
 	defer plain.Free()
 	defer sealed.Free()
-	plain.B = append(s.AppendHead(append(plain.B, asItIs)), s.Payload...)
+	plain.B = append(s.AppendHead(append(plain.B, uncompressed)), s.Payload...)
 	if n.config.Compress && len(plain.B) >= minCompressed {
 		if sealed.B = sharedEncoder().EncodeAll(plain.B[1:], append(sealed.B, compressed)); len(sealed.B) < len(plain.B) {
 			plain, sealed = sealed, plain
@@ -68,7 +69,7 @@ func (n *Node) open(buffer []byte, from *identity, m Message) (message []byte, o
 	case err != nil:
 		n.counts.unauthentic.Add(1)
 		return nil, false
-	case len(plain) > 0 && plain[0] == asItIs:
+	case len(plain) > 0 && plain[0] == uncompressed:
 		return plain[1:], true
 	case len(plain) > 0 && plain[0] == compressed:
 		message, err = sharedDecoder().DecodeAll(plain[1:], nil)

@@ -30,7 +30,7 @@ var (
 	ErrBackend   = store.ErrBackend   // the master could not save it
 	ErrDenied    = store.ErrDenied    // the master takes no writes from this site
 	ErrBusy      = store.ErrBusy      // too many writes wait at this node
-	ErrUncertain = store.ErrUncertain // it reached the master's channel, and no verdict came
+	ErrUncertain = store.ErrUncertain // it reached the master's channel, and no answer came
 )
 
 // replica is a master's or a clone's state machine.
@@ -54,11 +54,11 @@ type Store struct {
 	node     *Node
 	name     string
 	here     address
-	there    string // the topic that the other side hears
+	there    string // the topic that the other side receives
 	ctx      context.Context
 	cancel   context.CancelFunc
 	withdraw func()
-	decider  sync.WaitGroup
+	writer   sync.WaitGroup
 	changed  notify.Signal
 
 	mu       sync.Mutex
@@ -104,12 +104,12 @@ func (n *Node) Master(ctx context.Context, name string, backend Backend) (s *Sto
 		return nil, err
 	}
 	s.withdraw = withdraw
-	s.decider.Go(func() { s.decide(master, backend) })
+	s.writer.Go(func() { s.applyWrites(master, backend) })
 	return s, nil
 }
 
-// decide plans, saves and commits writes. Those that arrive during one save share the next.
-func (s *Store) decide(master *store.Master, backend Backend) {
+// applyWrites plans, saves and commits writes. Those that arrive during one save share the next.
+func (s *Store) applyWrites(master *store.Master, backend Backend) {
 	for s.ctx.Err() == nil {
 		var plan *store.Plan
 		if s.await(s.ctx, func() bool { plan = master.Plan(time.Now()); return plan != nil }) != nil {
@@ -376,5 +376,5 @@ func (s *Store) Close() {
 			clone.Leave()
 		}
 	})
-	s.decider.Wait()
+	s.writer.Wait()
 }

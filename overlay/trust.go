@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	reviewTicks = 10
+	recheckTicks = 10
 	// After refusing an advert, a node asks for it again this much later: a clock may have been wrong.
-	resyncTicks = 30 * reviewTicks
+	resyncTicks = 30 * recheckTicks
 )
 
-// identity is who another node has shown itself to be. It never changes.
+// identity is what another node's adverts prove about it, or without TLS what they claim. It
+// never changes.
 type identity struct {
 	holder // zero without TLS
 	peer   seal.Peer
@@ -75,7 +76,7 @@ func (n *Node) authenticate(a *routing.Advert) (*identity, error) {
 func (n *Node) learn(from string, a *routing.Advert) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.table.IsNews(a) {
+	if !n.table.IsNewer(a) {
 		return n.table.Receive(from, a)
 	}
 	who, err := n.authenticate(a)
@@ -107,28 +108,28 @@ func (n *Node) SetCredentials(c *Credentials) error {
 	}
 	n.credentials.Store(c)
 	n.table.Announce()
-	n.review(true)
+	n.recheckTrust(true)
 	for _, l := range n.links {
-		l.showCertificate()
+		l.sendCertificate()
 	}
 	n.resync()
 	n.applyRouting()
 	return nil
 }
 
-// tickTrust looks after certificates as time passes. The caller holds n.mu.
+// tickTrust rechecks expired certificates, and asks for refused adverts again. The caller holds n.mu.
 func (n *Node) tickTrust() {
-	if n.ticks++; n.ticks%reviewTicks == 0 {
-		n.review(false)
+	if n.ticks++; n.ticks%recheckTicks == 0 {
+		n.recheckTrust(false)
 	}
 	if n.ticks%resyncTicks == 0 && n.missedAdverts {
 		n.resync()
 	}
 }
 
-// review shuts out the nodes whose certificates are no longer good. It checks
-// all, or those that have run out. The caller holds n.mu.
-func (n *Node) review(all bool) {
+// recheckTrust shuts out the nodes whose certificates are no longer valid. Unless all is set, it
+// checks only those that have expired. The caller holds n.mu.
+func (n *Node) recheckTrust(all bool) {
 	c, now := n.credentials.Load(), time.Now()
 	recheck := func(h holder) (holder, error) {
 		if c == nil || !all && now.Before(h.expires) {
@@ -141,7 +142,7 @@ func (n *Node) review(all bool) {
 		case n.table.Latest(id) == nil:
 			delete(n.identities, id)
 		case err != nil:
-			n.config.Log.Warn("no longer trusts a node", "node", id, "reason", err)
+			n.config.Log.Warn("a node is no longer trusted", "node", id, "reason", err)
 			n.table.Forget(id)
 			delete(n.identities, id)
 		case !h.expires.Equal(who.expires):
@@ -165,7 +166,8 @@ func (n *Node) resync() {
 	}
 }
 
-// sessionSecret is a secret of this connection alone, so that what signs it is worth nothing on another.
+// sessionSecret returns a secret of this TLS connection, so that a signature of it cannot be
+// replayed on another.
 func (l *link) sessionSecret() ([]byte, error) {
 	conn, secure := l.conn.(*tls.Conn)
 	if !secure {
@@ -175,14 +177,14 @@ func (l *link) sessionSecret() ([]byte, error) {
 	return state.ExportKeyingMaterial("EXPORTER-weir-overlay-renewal", nil, 32)
 }
 
-// showCertificate gives the peer a certificate that is newer than the link, so
-// that the link outlives the first. The caller holds n.mu.
-func (l *link) showCertificate() {
+// sendCertificate sends the peer a certificate that was renewed after the link came up, so
+// that the link outlives the old one. The caller holds n.mu.
+func (l *link) sendCertificate() {
 	c := l.node.credentials.Load()
-	if c == l.shown {
+	if c == l.presented {
 		return
 	}
-	l.shown = c
+	l.presented = c
 	signature, err := l.sessionSecret()
 	if err == nil {
 		signature, err = c.sign(forRenewal, signature)
@@ -195,9 +197,9 @@ func (l *link) showCertificate() {
 	l.node.out.control(l, wire.Finish(append(frame, signature...)))
 }
 
-// takeCertificate is the other end of showCertificate. If this node does not
+// receiveCertificate is the other end of sendCertificate. If this node does not
 // trust the new certificate yet, the link ends, and is dialled again until it does.
-func (l *link) takeCertificate(body []byte) error {
+func (l *link) receiveCertificate(body []byte) error {
 	r := codec.NewReader(body)
 	chain, signature := routing.ReadChain(&r), r.Rest()
 	if err := r.Close(); err != nil {

@@ -61,7 +61,7 @@ func attempt[Req, Res any](ctx context.Context, c *Client, m method[Req, Res], r
 	return res, nil
 }
 
-// failed moves on from s if another server might do better, and words the error.
+// failed switches to another server if the error is retryable, and converts the error.
 func (c *Client) failed(ctx context.Context, s *rpc.Server, err error) error {
 	if rpc.Retryable(err) && ctx.Err() == nil {
 		c.pool.Failed(s, err)
@@ -85,7 +85,7 @@ func (c *Client) Register(ctx context.Context, r Registration) (Node, error) {
 	return nodeOf(res.GetNode()), err
 }
 
-// Extend runs a node's lease to the end of the next epoch.
+// Extend renews a node's lease until the end of the next epoch.
 func (c *Client) Extend(ctx context.Context, n Node) (Node, error) {
 	res, err := call(ctx, c, api.Extend, &pb.ExtendRequest{Grant: n.grant()})
 	return nodeOf(res.GetNode()), err

@@ -12,7 +12,7 @@ import (
 
 // The kinds of error that a Client returns. Test for them with errors.Is.
 var (
-	ErrInvalid         = errors.New("wrong request")
+	ErrInvalid         = errors.New("invalid request")
 	ErrNotFound        = errors.New("no such active node")
 	ErrBanned          = errors.New("banned")
 	ErrNameInUse       = errors.New("node name in use")
@@ -39,7 +39,7 @@ var kinds = map[codes.Code]error{
 	codes.Aborted:           errConflict,
 }
 
-// callError has the server's words and one of the kinds above.
+// callError has the server's message, and one of the kinds above.
 type callError struct {
 	kind error
 	text string

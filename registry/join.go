@@ -23,7 +23,7 @@ import (
 // last one with its name has gone.
 const nameGrace = 2 * time.Second
 
-// Standing is what the registry says of a joined node.
+// Standing is a joined node's status in the registry.
 type Standing struct {
 	Node    Node          // as at its registration; zero if a ban kept it from registering
 	Lease   time.Duration // the longest that a lease lasts
@@ -40,7 +40,7 @@ type Member struct {
 	// OnSettings is called for each new version, before OnStanding. The registry
 	// is told which version the node runs, and why it refused one.
 	OnSettings func(Settings) error
-	// OnError is called for each failure that Join will try again after.
+	// OnError is called for each failure after which Join tries again.
 	OnError func(error)
 }
 

@@ -1,5 +1,5 @@
-// Package registry is a node broker. It gives each process of a fleet an id, a
-// lease and a stable slot name, tells others who is there, and delivers settings.
+// Package registry keeps track of a fleet of processes. It gives each an id, a lease and a
+// stable slot name, lists them, and delivers settings to them.
 //
 // A Server keeps its state in a Log. Servers that share one elect a leader, and
 // the rest stand by. A Client calls whichever leads.

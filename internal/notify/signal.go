@@ -9,8 +9,8 @@ type Signal struct {
 	ch chan struct{}
 }
 
-// Next returns a channel that closes at the next Fire. Take it before looking
-// at the state that it guards.
+// Next returns a channel that closes at the next Fire. Call it before reading the state, or a
+// change in between is missed.
 func (s *Signal) Next() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()

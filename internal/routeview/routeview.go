@@ -14,7 +14,7 @@ import (
 // ErrQuery marks a query that cannot be answered as asked. Its text is for the user.
 var ErrQuery = errors.New("cannot look the route up")
 
-// QueryError is an ErrQuery that one parameter is at fault for.
+// QueryError is an ErrQuery that is caused by one parameter.
 type QueryError struct {
 	Parameter string // as the API names it
 	Message   string
@@ -44,7 +44,7 @@ type Query struct {
 	RD           string // its VRF's, such as 65000:1
 	VRF          string // its VRF's name
 	NextHop      netip.Addr
-	Imported     bool // it came from a file, so imported captures serve it too
+	Imported     bool // it came from a file, so the routes of imported captures apply too
 }
 
 // NamesExporter reports whether the query is about one exporter.

@@ -64,7 +64,7 @@ func TestMeshCommands(t *testing.T) {
 
 	// Revoking what a renewal has replaced leaves the node in. Revoking the node shuts it out.
 	plain.Run("overlay", "certs", "--dir", dir, "--renew", "--days", "7", "c")
-	contains(t, relays[2].Log, "took up the changed files")
+	contains(t, relays[2].Log, "reloaded the files")
 	contains(t, func() string { return c.Run("config", "check") }, "Warning: the overlay certificate of c")
 	plain.Run("overlay", "revoke", "--dir", dir, "--replaced", "c")
 	contains(t, func() string { return c.Run("overlay", "paths", "--format", "json") }, `"from":"c","to":"a"`)

@@ -15,9 +15,9 @@ type Consumer struct {
 	join           Message
 
 	offset   uint64 // 0 until the handshake
-	acked    uint64 // the owner has dealt with all up to here,
-	taken    uint64 // has been given all up to here,
-	received uint64 // and all up to here has arrived
+	acked    uint64 // the owner has handled all events up to this number
+	taken    uint64 // the owner has been given all events up to this number
+	received uint64 // all events up to this number have arrived
 	last     uint64 // the greatest number heard of
 	round    uint64
 	ready    [][]byte          // after taken, up to received
@@ -102,8 +102,9 @@ func (c *Consumer) event(seq uint64, payload []byte) {
 		c.silent, c.last = 0, max(c.last, seq)
 	}
 	_, twice := c.early[seq]
-	// One event may overshoot the window, and it may arrive ahead of the others.
-	// The next in line always fits an owner with nothing to take.
+	// The producer may exceed the window by one event, which may arrive before the others, so
+	// twice the window is allowed. The next event in order is always accepted if the owner has
+	// nothing to take.
 	full := c.held >= 2*c.join.Window && (seq != c.received+1 || len(c.ready) > 0)
 	if twice || full || seq <= c.received {
 		return
@@ -124,7 +125,7 @@ func (c *Consumer) event(seq uint64, payload []byte) {
 // Take returns the events that are next in order.
 func (c *Consumer) Take() [][]byte { return c.TakeAbout(math.MaxInt) }
 
-// TakeAbout is like Take, and stops once it has so many bytes.
+// TakeAbout is like Take, but stops once it has more than limit bytes.
 func (c *Consumer) TakeAbout(limit int) (events [][]byte) {
 	for size := 0; len(c.ready) > 0 && size <= limit; c.taken++ {
 		event := c.ready[0]

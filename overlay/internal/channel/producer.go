@@ -33,8 +33,7 @@ func (s *Session) Backlog() int { return s.backlog }
 // Gone reports whether the session was dropped, or replaced by a later join.
 func (s *Session) Gone() bool { return s.gone }
 
-// Room is how many bytes could go out to the consumer at once, and Window is
-// the most there can be.
+// Room is how many bytes of the consumer's window are free.
 func (s *Session) Room() int {
 	if s.gone || len(s.queue) >= maxInFlight {
 		return 0
@@ -48,7 +47,7 @@ func (s *Session) Window() int { return s.window }
 // Producer is the sending end of a channel.
 type Producer struct {
 	outbox
-	// Abandoned names the latest consumer to go without all of its events.
+	// Abandoned is the id of the last consumer that left before it had acknowledged all its events.
 	Abandoned string
 	// Resent counts retransmitted events.
 	Resent uint64

@@ -22,7 +22,7 @@ const (
 // Version orders a node's adverts, across restarts too.
 type Version struct {
 	Incarnation uint64 // greater after each restart
-	Clock       uint64 // steps with each advert
+	Clock       uint64 // rises with each advert
 }
 
 // Compare returns -1, 0 or 1 as v is older than, equal to or newer than w.
@@ -64,7 +64,7 @@ type Advert struct {
 
 	Interests // with KindInterests
 
-	Site string // the origin's, by its own word; with TLS the certificate's counts
+	Site string // as the origin claims it; with TLS, the certificate decides
 
 	// With TLS.
 	Key       [32]byte // to seal messages for the origin's process

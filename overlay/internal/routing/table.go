@@ -108,7 +108,7 @@ func (t *Table) SetInterests(i Interests) {
 // Announce makes the node's own adverts again.
 func (t *Table) Announce() { t.due = [kinds]bool{true, true} }
 
-// Resend has a neighbour sent the whole table, as if it were new.
+// Resend sends a neighbour the whole table again, as if it were new.
 func (t *Table) Resend(id string) {
 	if _, linked := t.links[id]; linked {
 		t.links[id], t.dirty = true, true
@@ -121,8 +121,8 @@ func (t *Table) Forget(id string) {
 	t.dirty = true
 }
 
-// IsNews reports whether Receive would believe an advert, and not pass over it.
-func (t *Table) IsNews(a *Advert) bool {
+// IsNewer reports whether an advert is newer than the one that the table holds.
+func (t *Table) IsNewer(a *Advert) bool {
 	rec := t.records[a.Origin]
 	return rec == nil || rec.adverts[a.Kind] == nil || a.Version.Compare(rec.adverts[a.Kind].Version) > 0
 }
@@ -152,7 +152,7 @@ func (t *Table) Receive(from string, a *Advert) bool {
 	held := rec.adverts[a.Kind]
 	switch {
 	case held != nil && a.Version.Compare(held.Version) <= 0:
-		// If the origin's clock went back, it must learn what it has to outbid.
+		// If the origin's clock went back, send it the newer advert, so that it can raise its incarnation.
 		if a.Version.Incarnation < held.Version.Incarnation && (t.forwards || a.Origin == from) {
 			t.send(from, held)
 		}
@@ -289,9 +289,9 @@ func (t *Table) compare(before *View) {
 	}
 }
 
-// flood passes on fresh adverts, and all of them to a new neighbour. Those of
-// unreachable nodes wait, or nodes that are gone would circle for ever. The
-// nearest go last, so a neighbour that has this node's adverts has the rest.
+// flood passes on fresh adverts, and all adverts to a new neighbour. A new neighbour is not
+// sent those of unreachable nodes, or they would circulate for ever. The nearest nodes' go
+// last, so a neighbour that has this node's adverts also has the rest.
 func (t *Table) flood(before *View) {
 	for _, id := range before.Order {
 		if t.view.Nodes[id] == nil {

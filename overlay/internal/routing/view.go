@@ -20,7 +20,7 @@ type Node struct {
 type View struct {
 	Self  string
 	Nodes map[string]*Node // the node itself included
-	Order []string         // nearest first, so Self leads
+	Order []string         // nearest first, starting with Self
 }
 
 // walk visits each node that start can reach without passing through avoid, by
@@ -80,7 +80,7 @@ func (v *View) Subscribers(topic string) []string {
 	return ids
 }
 
-// Tree is the way of a message from one hop on.
+// Tree is the part of a message's route that starts at one hop.
 type Tree struct {
 	ID       string
 	Receiver bool

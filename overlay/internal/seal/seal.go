@@ -5,11 +5,11 @@
 //
 //	message: lane shared list-of(receiver counter box) body
 //
-// A message for one node is the box itself, and has no body. A message for
-// several has one body, under a key that serves no other message, so it crosses
-// a shared link once, and who joins later or has left can read nothing else.
-// Each box then holds that key, and vouches for the body's hash: all receivers
-// know the key, and without the hash one could write in the sender's name.
+// A message for one node is the box itself, and has no body. A message for several nodes has
+// one body, so that it crosses a shared link once. The body's key is used for no other
+// message, so a node that joins later or has left can read nothing else. Each box holds that
+// key, and authenticates the body's hash. Without the hash, any receiver could use the key to
+// write in the sender's name.
 package seal
 
 import (
@@ -134,14 +134,16 @@ func derive(shared []byte, from, to Peer, lane int) []byte {
 	return must(hkdf.Key(sha256.New, shared, nil, string(info), keySize))
 }
 
-// holder names the certificate behind a peer, which permits any number of ids after a tilde.
+// holder returns the name of a peer's certificate. One certificate permits any number of ids
+// after a tilde.
 func (p Peer) holder() string {
 	name, _, _ := strings.Cut(p.ID, "~")
 	return name
 }
 
-// evict makes room, at the cost of the idlest pair of the holder that has the most.
-// A pair's window goes with it, so no node may push out another's and then replay to it.
+// evict makes room by removing the least recently used pair of the certificate that has the
+// most. A pair's replay window is removed with it, so one node must not be able to push out
+// another's pair and then replay its messages.
 func (k *Keyring) evict() {
 	if len(k.pairs) < maxPairs {
 		return
@@ -161,8 +163,8 @@ func (k *Keyring) evict() {
 	delete(k.pairs, chosen)
 }
 
-// context is what a box vouches for beyond its content.
-func context(topic string, shared bool, body []byte) []byte {
+// additionalData is what a box authenticates besides its content.
+func additionalData(topic string, shared bool, body []byte) []byte {
 	b := codec.AppendBool(codec.AppendText(nil, topic), shared)
 	if !shared {
 		return b
@@ -196,11 +198,11 @@ func (k *Keyring) Seal(b []byte, to []Peer, topic string, lane int, plain []byte
 		rand.Read(key)
 		body, plain = newCipher(key).Seal(plain[:0], nonce(0), plain, nil), key
 	}
-	vouched := context(topic, shared, body)
+	additional := additionalData(topic, shared, body)
 	b = codec.AppendUint(codec.AppendBool(codec.AppendUint(b, lane), shared), len(slots))
 	for _, s := range slots {
 		b = codec.AppendUint(codec.AppendUint(codec.AppendText(b, s.id), s.counter), len(plain)+tagSize)
-		b = s.cipher.Seal(slices.Grow(b, len(plain)+tagSize), nonce(s.counter), plain, vouched)
+		b = s.cipher.Seal(slices.Grow(b, len(plain)+tagSize), nonce(s.counter), plain, additional)
 	}
 	return append(b, body...)
 }
@@ -233,7 +235,7 @@ func (k *Keyring) Open(b []byte, from Peer, topic string, message []byte) ([]byt
 	}
 	aead := p.in[lane].cipherAt(counter)
 	k.mu.Unlock()
-	plain, err := aead.Open(b, nonce(counter), box, context(topic, shared, body))
+	plain, err := aead.Open(b, nonce(counter), box, additionalData(topic, shared, body))
 	if key := plain[min(len(b), len(plain)):]; err == nil && shared && len(key) == keySize {
 		plain, err = newCipher(key).Open(b, nonce(0), body, nil)
 	} else if shared {

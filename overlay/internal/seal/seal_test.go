@@ -69,7 +69,7 @@ func TestReceiverCannotRewriteASharedBody(t *testing.T) {
 	r := codec.NewReader(message[3:])
 	_, counter, box := r.Text("", 9), r.Uint(""), r.Bytes("", 99)
 	body := message[len(message)-len("true")-tagSize:]
-	key, err := hop.pair(peerOf(a)).in[0].cipherAt(counter).Open(nil, nonce(counter), box, context("topic", true, body))
+	key, err := hop.pair(peerOf(a)).in[0].cipherAt(counter).Open(nil, nonce(counter), box, additionalData("topic", true, body))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -71,7 +71,7 @@ func (m *Master) Receive(from string, msg channel.Message) {
 	}
 	m.publish(m.Snapshot(), session)
 	m.updates.Send([]byte{eventSnapshotEnd}, session)
-	// The offset as nonce ties the two channels to one attachment.
+	// Using the offset as the nonce ties the two channels to one attachment.
 	writes := channel.NewConsumer(m.self, from, session.Offset, window, nil)
 	m.clones[from] = &attachment{session, writes, session.Backlog() + maxLag}
 }

@@ -258,7 +258,7 @@ func invalidItem(b []byte, entries int, name string) error {
 }
 
 // Reroute replaces each path with the route of the same index, in the parsed
-// frame's own memory, and returns that frame. The batch is spent.
+// frame's own memory, and returns that frame. The Batch must not be used afterwards.
 func (b *Batch) Reroute(routes []string) []byte {
 	return Finish(codec.AppendList(b.frame[:b.pathsAt], routes))
 }

@@ -10,8 +10,8 @@ import (
 // Magic opens each direction of a connection, before the first frame.
 const Magic = "WEIR"
 
-// Version is the protocol's. Version 1 signs and seals nothing, so a node that
-// also spoke it could be made to do without both.
+// Version is the protocol's version. Version 1 has no signatures or end-to-end encryption, so
+// it is not accepted: an attacker could otherwise force a downgrade to it.
 const Version = 2
 
 // Hello is the first frame from each end.
@@ -65,7 +65,7 @@ func ParseDrop(body []byte) error {
 	return d
 }
 
-// These end a handshake that is merely not needed.
+// These errors end a handshake because the link is not needed. They are not faults.
 var (
 	ErrDuplicate = errors.New("a link between these two ids is up already")
 	ErrSelf      = errors.New("the node has dialled itself")

@@ -63,8 +63,8 @@ func (r *routeReader) tree(depth int) *routing.Tree {
 	return t
 }
 
-// ParseRoute decodes a route that self received from peer, and checks all of
-// it, so that no later hop has cause to blame this one.
+// ParseRoute decodes a route that self received from peer. It checks the whole route, so that
+// no later hop closes its link to this node over a fault in it.
 func ParseRoute(b []byte, self string, peer Hello) (Route, error) {
 	r := routeReader{Reader: codec.NewReader(b), seen: map[string]bool{}}
 	var route Route
@@ -76,9 +76,9 @@ func ParseRoute(b []byte, self string, peer Hello) (Route, error) {
 	case err != nil:
 		return Route{}, err
 	case len(route.Trail) == 0 || route.Trail[len(route.Trail)-1] != peer.ID:
-		return Route{}, fmt.Errorf("%w: it came from %s, and claims the way %v", ErrForged, peer.ID, route.Trail)
+		return Route{}, fmt.Errorf("%w: it came from %s, but its trail is %v", ErrForged, peer.ID, route.Trail)
 	case len(route.Trail) > 1 && !peer.Forwards:
-		return Route{}, fmt.Errorf("%w: %s does not forward, and claims the way %v", ErrForged, peer.ID, route.Trail)
+		return Route{}, fmt.Errorf("%w: %s does not forward, but its trail is %v", ErrForged, peer.ID, route.Trail)
 	case route.Tree.ID != self:
 		return Route{}, fmt.Errorf("%w: it reached %s, and starts at %s", ErrForged, self, route.Tree.ID)
 	case r.twice != "":

@@ -11,7 +11,7 @@ import (
 
 // DialAdmin is like Dial, and the client has an admin's token if this process can find one.
 func DialAdmin(c *config.Config) (*registry.Client, error) {
-	token, _ := AdminToken(c) // reads need none, and the registry's refusal of the rest says what to do
+	token, _ := AdminToken(c) // reads need no token, and Explain covers the refusal of other calls
 	return dial(&c.Registry, token)
 }
 

@@ -1,5 +1,4 @@
-// Package registryclient is how stages and commands call the registry, and
-// what they make of its answers.
+// Package registryclient connects stages and commands to the registry, and interprets its answers.
 package registryclient
 
 import (

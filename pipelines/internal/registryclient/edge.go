@@ -18,7 +18,7 @@ func EdgeGroup(role string) string { return edgePrefix + role }
 // AtEdge reports whether a node runs at another site, whose relay keeps it registered here.
 func AtEdge(n registry.Node) bool { return strings.HasPrefix(n.Group, edgePrefix) }
 
-// RoleAndSlot returns what to show of a node. One at an edge has no slot that counts here.
+// RoleAndSlot returns a node's role and slot for display. An edge's node has no slot at the core.
 func RoleAndSlot(n registry.Node) (role, slot string) {
 	if role, atEdge := strings.CutPrefix(n.Group, edgePrefix); atEdge {
 		return role, ""

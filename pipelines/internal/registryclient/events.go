@@ -16,7 +16,7 @@ type Event struct {
 // Tracker is the nodes that a watch has seen, by id.
 type Tracker map[uint32]registry.Node
 
-// Events applies a delta, and says what it meant.
+// Events applies a delta, and returns the events in it.
 func (t Tracker) Events(d registry.Delta) []Event {
 	var events []Event
 	gone := map[uint32]registry.Node{}

@@ -71,7 +71,7 @@ type Broker struct {
 	changed  notify.Signal    // fired on a change of role or state
 	fault    error            // why the log cannot be read or written
 	stopped  bool
-	heard    time.Time // when a record last counted
+	heard    time.Time // when a valid claim or entry was last read
 	claimAt  time.Time // the soonest that the next claim may be made
 	lease    time.Time // no standby can have taken over before this
 	lapsed   bool      // the lease ran out, so nodes may have been unable to renew theirs
@@ -133,7 +133,7 @@ func (b *Broker) Status() Status {
 // current reports whether the committed state is certainly the newest.
 func (b *Broker) current() bool { return b.role == leading && time.Now().Before(b.lease) }
 
-// admit counts a request in, unless too many are waiting.
+// admit counts a request as pending, unless too many are waiting.
 func (b *Broker) admit() error {
 	if b.pending.Add(1) > int64(b.opts.MaxPending) {
 		b.pending.Add(-1)
@@ -165,7 +165,7 @@ func (b *Broker) lockWhen(ctx context.Context, ready func() bool) error {
 	}
 }
 
-// refusal says why there is no use in waiting for this broker, if so.
+// refusal returns an error if a caller should not wait for this broker to lead.
 func (b *Broker) refusal() error {
 	switch {
 	case b.stopped:

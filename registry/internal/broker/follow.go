@@ -12,7 +12,7 @@ import (
 // recordOverhead is about what storage spends on a record beside its bytes.
 const recordOverhead = 70
 
-var errNoSnapshot = errors.New("the log's start is gone and no snapshot replaces it; turn retention off for it, and delete it to start afresh")
+var errNoSnapshot = errors.New("the log's start is gone and no snapshot replaces it; delete the log to start afresh, and give it no retention limit")
 
 // follow reads the log, and after any failure reads it again from its start.
 func (b *Broker) follow(ctx context.Context) {
@@ -107,7 +107,7 @@ func (b *Broker) read(position int64, record *pb.Record, size int) {
 	}
 }
 
-// load begins a term: it copies the committed state, and executes the load on the copy.
+// load begins a term. It copies the committed state, and runs State.Load on the copy.
 func (b *Broker) load() {
 	b.become(loading, "the registry has begun a new term")
 	b.fault, b.dirty = nil, b.replica.State.Clone()

@@ -84,8 +84,8 @@ func (p *pipeline) fail(err error) {
 	*p = pipeline{}
 }
 
-// transact executes a transaction and waits for it to complete. If the
-// transaction concerns one node alone, about is that node's id; else it is 0.
+// transact executes a transaction and waits for it to complete. If the transaction concerns
+// only one node, about is that node's id. Otherwise it is 0.
 func (b *Broker) transact(ctx context.Context, about uint32, execute func(dirty *state.State) (*pb.Change, error)) error {
 	if err := b.admit(); err != nil {
 		return err
@@ -124,7 +124,7 @@ func (b *Broker) committedAgrees(about uint32) bool {
 	return b.current() && (b.pipe.changes == 0 || about != 0 && b.dirty.Agrees(b.replica.State, about))
 }
 
-// queue applies a change to the dirty state and sets it on its way.
+// queue applies a change to the dirty state, and adds it to the next write.
 func (b *Broker) queue(change *pb.Change) *commit {
 	b.dirty.Apply(change)
 	if b.pipe.sent < window {

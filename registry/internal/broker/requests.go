@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/registry/internal/state"
 )
 
-// reply returns a response only with no error, since it may hold dirty state.
+// reply drops the response if there is an error, since it may hold uncommitted state.
 func reply[T any](response *T, err error) (*T, error) {
 	if err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func (b *Broker) Register(ctx context.Context, req *pb.RegisterRequest) (*pb.Reg
 	return reply(res, err)
 }
 
-// Extend runs a lease to the end of the next epoch.
+// Extend renews a lease until the end of the next epoch.
 func (b *Broker) Extend(ctx context.Context, req *pb.ExtendRequest) (*pb.ExtendResponse, error) {
 	res := &pb.ExtendResponse{}
 	err := b.transact(ctx, req.GetGrant().GetId(), func(s *state.State) (change *pb.Change, err error) {

@@ -55,7 +55,7 @@ func (b *Broker) dueClaim(now time.Time) (*pb.Record, time.Time) {
 	if now.Before(at) {
 		return nil, at
 	}
-	b.role, b.claimAt = claiming, now.Add(b.opts.Failover) // in case the claim is never heard of again
+	b.role, b.claimAt = claiming, now.Add(b.opts.Failover) // try again then, if the claim is never read back
 	claim := &pb.Claim{Term: b.replica.Term + 1, Leader: b.self, After: b.replica.Sequence}
 	return &pb.Record{Kind: &pb.Record_Claim{Claim: claim}}, now
 }
@@ -90,8 +90,8 @@ func (b *Broker) dueEntry(now time.Time) (*pb.Record, time.Time) {
 	return p.next(b.replica.Term, now), wake
 }
 
-// send appends a record. Success says nothing, since only reading the record
-// back shows whether it counted.
+// send appends a record. A successful append proves nothing: only reading the record back
+// shows whether it was valid.
 func (b *Broker) send(ctx context.Context, term uint64, r *pb.Record) {
 	done := func(err error) {
 		if err == nil || ctx.Err() != nil {
@@ -125,8 +125,8 @@ func (b *Broker) setFault(err error) {
 	b.fault = err
 }
 
-// become takes a role that has no dirty state. Pending replies fail with why;
-// their changes may be in the log all the same.
+// become switches to a role that has no dirty state. Pending calls fail with the reason why,
+// although their changes may still reach the log.
 func (b *Broker) become(r role, why string) {
 	b.role, b.dirty, b.full, b.lease = r, nil, nil, time.Time{}
 	b.pipe.fail(unavailable(why))

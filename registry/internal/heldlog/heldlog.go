@@ -8,7 +8,7 @@ import (
 	"github.com/weirflow/weir/registry/internal/memlog"
 )
 
-// Conn is one server's way to the log.
+// Conn is one server's connection to the log.
 type Conn struct {
 	*memlog.Log
 	mu      sync.Mutex
@@ -21,7 +21,7 @@ type write struct {
 	done   func(error)
 }
 
-// To returns a new way to a log.
+// To returns a new connection to a log.
 func To(l *memlog.Log) *Conn { return &Conn{Log: l} }
 
 // Append implements registry.Log.
@@ -54,8 +54,8 @@ func (c *Conn) Release() {
 	c.held, c.holding = nil, false
 }
 
-// Step decides the fate of the oldest held record, if there is one: it arrives or not, and
-// its writer is told err either way.
+// Step ends the oldest held write, if there is one. The record reaches the log only if arrives
+// is set, and its writer gets err either way.
 func (c *Conn) Step(arrives bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

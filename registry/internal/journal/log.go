@@ -1,6 +1,6 @@
-// Package journal makes one history out of a log that anyone can append to.
-// Which records count is decided by those who read them, all by the same rules,
-// so the storage needs no locks or transactions of its own.
+// Package journal derives one history from a log that any server can append to. Every reader
+// decides by the same rules which records are valid, so the storage needs no locks or
+// transactions.
 package journal
 
 import (

@@ -21,10 +21,10 @@ func AsAdmin(ctx context.Context, token string) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, adminHeader, token)
 }
 
-// authorizeAdmin refuses a call that steers other nodes, unless an admin makes it.
+// authorizeAdmin refuses a call that changes the config or pushes settings, unless an admin makes it.
 func (o ServerOptions) authorizeAdmin(ctx context.Context, method string) error {
-	steers := method == pb.RegistryService_SetConfig_FullMethodName || method == pb.RegistryService_PushSettings_FullMethodName
-	if !steers || o.IsAdmin == nil || slices.ContainsFunc(metadata.ValueFromIncomingContext(ctx, adminHeader), o.IsAdmin) {
+	needsAdmin := method == pb.RegistryService_SetConfig_FullMethodName || method == pb.RegistryService_PushSettings_FullMethodName
+	if !needsAdmin || o.IsAdmin == nil || slices.ContainsFunc(metadata.ValueFromIncomingContext(ctx, adminHeader), o.IsAdmin) {
 		return nil
 	}
 	return toStatus(state.Refuse(pb.Reason_REASON_NOT_ADMIN, "only an admin may do this, and the admin's token is missing or wrong"))

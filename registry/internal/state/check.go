@@ -18,7 +18,7 @@ const (
 	maxEpoch    = 24 * time.Hour
 )
 
-// checkText keeps out what a terminal or a log would act on.
+// checkText refuses long text, and control characters that a terminal or a log would act on.
 func checkText(field, value string) error {
 	if len(value) > MaxText {
 		return invalid("the %s has %d bytes; the limit is %d", field, len(value), MaxText)

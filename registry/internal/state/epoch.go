@@ -70,8 +70,8 @@ func epochChange(e *pb.Epoch, version uint64, extend bool) *pb.Change {
 	return &pb.Change{Kind: &pb.Change_Epoch{Epoch: &pb.EpochChange{Epoch: e, Version: version, Extend: extend}}}
 }
 
-// applyEpoch derives who is due from the leases, so that the change stays small
-// however many nodes it touches.
+// applyEpoch works out from the leases which nodes expire or are removed, so that the change
+// stays small however many nodes it affects.
 func (s *State) applyEpoch(c *pb.EpochChange) {
 	s.epoch, s.version = c.GetEpoch(), c.GetVersion()
 	for id, old := range s.nodes {

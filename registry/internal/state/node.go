@@ -60,8 +60,8 @@ func (s *State) add(r *pb.Registration, l *Limits) (*pb.Node, *pb.Change, error)
 	return n, nodeChange(n), nil
 }
 
-// merge returns what to store for a known name. A successor may have moved,
-// but one process cannot.
+// merge returns the registration to store for a known name. A new process may have another
+// host or site, but the same process may not.
 func merge(was, r *pb.Registration, successor bool) (*pb.Registration, error) {
 	merged := copyRegistration(r)
 	merged.Fixed = merged.Fixed || was.GetFixed()
@@ -91,7 +91,7 @@ func sameRegistration(a, b *pb.Registration) bool {
 	return a.Address == b.Address && a.Site == b.Site && a.Build == b.Build && a.Fixed == b.Fixed
 }
 
-// renew runs n's lease to the end of the next epoch, and reports whether that moved it.
+// renew extends n's lease to the end of the next epoch, and reports whether that changed it.
 func (s *State) renew(n *pb.Node) bool {
 	if n.GetRegistration().GetFixed() {
 		n.Deadline, n.LastEpoch = 0, 0

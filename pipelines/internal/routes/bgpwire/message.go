@@ -26,8 +26,8 @@ var (
 	ErrCease = fmt.Errorf("%w with a Cease", ErrNotified)
 )
 
-// Each hands over the whole messages at the start of b, until one fails. It
-// returns the length of those that it handed over.
+// Each calls take with each whole message at the start of b, until a call fails. It returns
+// the total length of the messages that it passed.
 func Each(b []byte, take func(kind uint8, message []byte) error) (used int, err error) {
 	for err == nil && len(b) >= bgp.BGP_HEADER_LENGTH {
 		var header bgp.BGPHeader
@@ -36,7 +36,7 @@ func Each(b []byte, take func(kind uint8, message []byte) error) (used int, err 
 		}
 		if header.Len > maxMessageLength {
 			return used, bgp.NewMessageError(bgp.BGP_ERROR_MESSAGE_HEADER_ERROR, bgp.BGP_ERROR_SUB_BAD_MESSAGE_LENGTH, slices.Clone(b[16:18]),
-				fmt.Sprintf("a message of %d bytes, where %d is the most", header.Len, maxMessageLength))
+				fmt.Sprintf("a message has %d bytes, and the limit is %d", header.Len, maxMessageLength))
 		}
 		if int(header.Len) > len(b) {
 			break
@@ -47,8 +47,8 @@ func Each(b []byte, take func(kind uint8, message []byte) error) (used int, err 
 	return used, err
 }
 
-// Unexpected returns the error with which a message ends a session that has no
-// use for it. The state is a subcode of RFC 6608.
+// Unexpected returns the error that ends a session after a message that its state does not
+// allow. The state is a subcode of RFC 6608.
 func Unexpected(kind uint8, body []byte, state uint8) error {
 	switch {
 	case kind == bgp.BGP_MSG_NOTIFICATION:
@@ -56,7 +56,7 @@ func Unexpected(kind uint8, body []byte, state uint8) error {
 	case kind < bgp.BGP_MSG_OPEN || kind > bgp.BGP_MSG_ROUTE_REFRESH:
 		return bgp.NewMessageError(bgp.BGP_ERROR_MESSAGE_HEADER_ERROR, bgp.BGP_ERROR_SUB_BAD_MESSAGE_TYPE, []byte{kind}, fmt.Sprintf("a message of the unknown type %d", kind))
 	}
-	return bgp.NewMessageError(bgp.BGP_ERROR_FSM_ERROR, state, nil, fmt.Sprintf("a message of type %d came out of turn", kind))
+	return bgp.NewMessageError(bgp.BGP_ERROR_FSM_ERROR, state, nil, fmt.Sprintf("a message of type %d is not allowed in this state of the session", kind))
 }
 
 func notified(body []byte) error {

@@ -38,8 +38,9 @@ func NewOpen(as uint32, id netip.Addr, capabilities ...bgp.ParameterCapabilityIn
 	return open
 }
 
-// ReadOpen hands gobgp the capabilities one by one. Given a whole OPEN, it refuses
-// the long parameters of RFC 9072, and any capability that it finds odd.
+// ReadOpen parses an OPEN. It gives gobgp the capabilities one by one, because gobgp refuses a
+// whole OPEN that has the extended parameters of RFC 9072, or any capability that it cannot
+// decode.
 func ReadOpen(body []byte) (*Offer, error) {
 	const fixedLength, extended = 9, 255
 	var o Offer

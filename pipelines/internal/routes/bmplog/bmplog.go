@@ -1,4 +1,4 @@
-// Package bmplog reads weir.bmp, the log of all that routers said about routes.
+// Package bmplog reads weir.bmp, the log of every router's BMP messages.
 package bmplog
 
 import (
@@ -25,7 +25,7 @@ type Log struct {
 	Kafka  kafka.Cluster
 	Config *config.Config
 	Logger *slog.Logger
-	Client *kgo.Client // produces and asks, and consumes nothing
+	Client *kgo.Client // for producing and admin requests; it consumes nothing
 	Topic  kafka.TopicInfo
 }
 
@@ -55,7 +55,7 @@ func (l *Log) ensureTopics(ctx context.Context) error {
 		return err
 	}
 	if checkpoints.Partitions < 2 {
-		return fmt.Errorf("topic %s has 1 partition and needs 2", schemas.TopicRIB)
+		return fmt.Errorf("topic %s has 1 partition and needs 2; add a partition to it", schemas.TopicRIB)
 	}
 	l.Topic, err = kafka.Describe(ctx, l.Client, schemas.TopicBMP)
 	return err
@@ -74,8 +74,8 @@ func (l *Log) Ends(ctx context.Context, topic string) ([]int64, error) {
 	return ends, nil
 }
 
-// FlowRetention returns how long Kafka keeps flows, which may be longer than the
-// config says. If Kafka does not tell, the config has to do.
+// FlowRetention returns how long Kafka keeps flows, which may be longer than the config says.
+// If Kafka does not answer, it returns the config's value.
 func (l *Log) FlowRetention(ctx context.Context) time.Duration {
 	kept, err := kafka.Retention(ctx, l.Client, schemas.TopicFlows)
 	if err != nil {
@@ -91,8 +91,8 @@ type Reader struct {
 	log *Log
 }
 
-// Reader returns a Reader that starts at an offset. Small polls keep the alive
-// events of quiet routers moving during another's whole table.
+// Reader returns a Reader that starts at an offset. Its polls are small, so that the
+// heartbeats of quiet routers are not delayed while another router sends its whole table.
 func (l *Log) Reader(partition int32, offset int64) *Reader {
 	return &Reader{log: l, Tail: statelog.Tail{
 		Kafka: l.Kafka, Topic: schemas.TopicBMP, Partition: partition, Next: offset,

@@ -11,9 +11,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// resendTopic holds a record for each session that a worker wants closed: the
-// closed event that it wishes for. A request names one session, so reading an
-// old one, or one twice, does nothing.
+// resendTopic holds a record for each session that a worker wants closed, in the form of that
+// session's closed event. A request names one session, so reading an old request, or the same
+// one twice, does nothing.
 var resendTopic = kafka.Topic{Name: schemas.TopicResend, Partitions: 1, Retention: time.Hour}
 
 // RequestResend asks the collector that has a session to close it, so that the

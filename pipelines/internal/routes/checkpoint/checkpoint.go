@@ -47,8 +47,8 @@ func NewWriter(l *bmplog.Log, partition int32, from int64) *Writer {
 	}}
 }
 
-// Add writes a router's state. With none it writes an empty chunk, so that a
-// checkpoint of no routers has its place among the chunks too.
+// Add writes a router's state. For an empty state it writes an empty chunk, so that a
+// checkpoint with no routers has offsets too.
 func (w *Writer) Add(ctx context.Context, id schemas.RouterID, state []byte) error {
 	w.Largest = max(w.Largest, len(state))
 	var records []*kgo.Record
@@ -157,7 +157,7 @@ func restoreFirst(ctx context.Context, l *bmplog.Log, t *tracker.Tracker, choice
 		if !errors.Is(err, errDamaged) {
 			return Manifest{}, nil, err
 		}
-		l.Logger.Warn("passed over a checkpoint of routes", "partition", m.Partition, "written", m.Written, "error", err)
+		l.Logger.Warn("skipped a checkpoint of routes", "partition", m.Partition, "written", m.Written, "error", err)
 	}
 	return Manifest{From: logStart}, nil, nil
 }

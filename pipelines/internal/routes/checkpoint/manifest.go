@@ -89,7 +89,7 @@ func readCatalog(ctx context.Context, l *bmplog.Log) (Catalog, error) {
 		return nil
 	})
 	if unreadable != nil {
-		l.Logger.Warn("passed over a checkpoint of routes", "error", unreadable)
+		l.Logger.Warn("skipped a checkpoint of routes", "error", unreadable)
 	}
 	return found, err
 }
@@ -105,10 +105,10 @@ func (c Catalog) Of(partition int32) Catalog {
 	return own
 }
 
-// choices lists the checkpoints from which to start a partition, best first.
-// Those that fit come first, if the log after them is whole. If the log is
-// whole from its very start, that beats the rest. Otherwise a checkpoint that
-// is too late beats one with a gap after it, which beats none.
+// choices lists the checkpoints from which to start a partition, best first. First come those
+// that fit and have no gap in the log after them. Next come those that are too late, unless
+// the log is whole from offset 0, since reading all of it is better. Last come those that are
+// followed by a gap.
 func (c Catalog) choices(partition int32, log kafka.Span, fits func(Manifest) bool) Catalog {
 	var good, late, gapped Catalog
 	for _, m := range c.Of(partition) {
@@ -128,9 +128,8 @@ func (c Catalog) choices(partition int32, log kafka.Span, fits func(Manifest) bo
 	return slices.Concat(good, late, gapped)
 }
 
-// needed returns the checkpoints that are worth keeping: those from which the
-// log can be read on, and each partition's newest. Of a foreign one only the
-// time tells that.
+// needed returns the checkpoints to keep: those that the log still reaches back to, and each
+// partition's newest. A foreign checkpoint has no valid offsets, so it is judged by its time.
 func (c Catalog) needed(log []kafka.Span, since time.Time) Catalog {
 	var keep Catalog
 	for partition, span := range log {

@@ -19,9 +19,9 @@ const (
 	burstPause = time.Minute
 )
 
-// saveCheckpoints saves the partitions that fall to this process. It saves from
-// the RIB that serves the flows, so there is no second copy. Two processes that
-// both save a partition for a moment do no harm.
+// saveCheckpoints saves the partitions that the consumer group assigns to this process. It
+// reads the RIB that flows use, so there is no second copy. It is harmless if two processes
+// briefly save the same partition.
 func (f *Follower) saveCheckpoints(ctx context.Context) {
 	f.log.KeepTrying(ctx, "join the group that writes checkpoints", func() error {
 		return f.log.Consume(ctx, "checkpoints", func(a group.Assignment) {
@@ -32,7 +32,7 @@ func (f *Follower) saveCheckpoints(ctx context.Context) {
 	})
 }
 
-func (f *Follower) keepSaving(ctx context.Context, p *followed) {
+func (f *Follower) keepSaving(ctx context.Context, p *partitionState) {
 	interval := f.config.RIB.CheckpointInterval
 	last := checkpoint.Manifest{Written: time.Now().Add(min(burstPause-interval, 0))}
 	f.log.KeepTrying(ctx, "list the checkpoints of routes", func() error {
@@ -43,7 +43,7 @@ func (f *Follower) keepSaving(ctx context.Context, p *followed) {
 		return err
 	})
 	var bytesBefore int64
-	for retry.Sleep(ctx, min(interval/4, houseInterval)) {
+	for retry.Sleep(ctx, min(interval/4, housekeepingInterval)) {
 		age, read := time.Since(last.Written), p.bytes.Load()
 		burst := age >= burstPause && read-bytesBefore > max(burstBytes, 2*last.Bytes)
 		if p.applied.Load() <= 0 && last.ID == 0 || age < interval && !burst {

@@ -29,19 +29,19 @@ type Follower struct {
 	telemetry *telemetry.Telemetry
 	log       *bmplog.Log
 	tracker   *tracker.Tracker
-	parts     []*followed
+	parts     []*partitionState
 	feeds     sync.Map      // *tracker.Router to *feed, from its first record until it is removed
 	moved     notify.Signal // a partition has applied more records
 
 	ready           chan struct{}
-	isReady         func()
+	markReady       func()
 	gate            gate
 	overMemoryLimit atomic.Bool // the RIB is past rib.memory_limit
 	metrics         *metrics
 }
 
-// followed is the Follower's place in one partition.
-type followed struct {
+// partitionState is the Follower's position in one partition.
+type partitionState struct {
 	partition int32
 	applied   atomic.Int64 // all records before this offset show in the RIB; -1 until restored
 	reached   atomic.Int64 // no record at or after this offset has been touched
@@ -51,8 +51,8 @@ type followed struct {
 	lastEnd   int64 // the end offset at that round
 }
 
-// horizon is the time from which a partition's present routes are right: that
-// of its latest record, or of the latest loss of routes to a grace time.
+// horizon is the earliest flow time for which a partition's current routes are correct. It is
+// the time of the latest record, or the time when rib.grace last removed routes.
 type horizon struct{ atomic.Int64 }
 
 func (h *horizon) raise(t schemas.Timestamp) {
@@ -61,7 +61,7 @@ func (h *horizon) raise(t schemas.Timestamp) {
 	}
 }
 
-// feed is what a Follower knows of a router's records, besides their content.
+// feed records where and when a router's records arrive.
 type feed struct {
 	partition int32
 	heard     atomic.Int64 // when the latest was applied, by this machine's clock
@@ -77,11 +77,11 @@ func New(ctx context.Context, cluster kafka.Cluster, c *config.Config, t *teleme
 	}
 	f := &Follower{
 		config: c, telemetry: t, log: log, tracker: tracker.New(&c.RIB, tracker.NewRIB(&c.RIB), t, nil),
-		ready: make(chan struct{}), isReady: t.Ready.Hold("routes"),
+		ready: make(chan struct{}), markReady: t.Ready.Hold("routes"),
 	}
 	f.gate.asking = make(chan struct{}, 1)
 	for partition := range log.Topic.Partitions {
-		f.parts = append(f.parts, &followed{partition: partition})
+		f.parts = append(f.parts, &partitionState{partition: partition})
 		f.parts[partition].applied.Store(-1)
 	}
 	f.register()
@@ -117,7 +117,7 @@ func (f *Follower) Run(ctx context.Context) error {
 			f.saveCheckpoints(ctx)
 		}
 	})
-	return f.keepHouse(ctx)
+	return f.runHousekeeping(ctx)
 }
 
 func (f *Follower) becomeReady(ctx context.Context) bool {
@@ -133,7 +133,7 @@ func (f *Follower) becomeReady(ctx context.Context) bool {
 		f.telemetry.Log.Info("routes loaded", "routers", len(stats.Routers), "routes", routes, "took", time.Since(began).Round(time.Millisecond))
 	}
 	close(f.ready)
-	f.isReady()
+	f.markReady()
 	return true
 }
 
@@ -155,7 +155,7 @@ func (f *Follower) CatchUp(ctx context.Context) error {
 	return nil
 }
 
-func (f *Follower) follow(ctx context.Context, p *followed, oldest schemas.Timestamp) {
+func (f *Follower) follow(ctx context.Context, p *partitionState, oldest schemas.Timestamp) {
 	var start checkpoint.Manifest
 	var routers []*tracker.Router
 	if !f.log.KeepTrying(ctx, "load a checkpoint of routes", func() (err error) {
@@ -165,7 +165,7 @@ func (f *Follower) follow(ctx context.Context, p *followed, oldest schemas.Times
 		return
 	}
 	for _, r := range routers {
-		r.Locked(func(r *tracker.Router) { f.note(r, p.partition, r.Watermark) })
+		r.Locked(func(r *tracker.Router) { f.noteRecord(r, p.partition, r.Watermark) })
 	}
 	p.horizon.raise(start.Time)
 	in := f.log.Reader(p.partition, start.From)
@@ -186,7 +186,7 @@ func (f *Follower) follow(ctx context.Context, p *followed, oldest schemas.Times
 	}
 }
 
-func (f *Follower) apply(p *followed, records []*kgo.Record, overlapEnd int64) {
+func (f *Follower) apply(p *partitionState, records []*kgo.Record, overlapEnd int64) {
 	touched := map[*tracker.Router]bool{}
 	var record schemas.BMPRecord
 	for _, raw := range records {
@@ -200,7 +200,7 @@ func (f *Follower) apply(p *followed, records []*kgo.Record, overlapEnd int64) {
 		p.bytes.Add(int64(len(raw.Value)))
 		f.tracker.With(&record, func(r *tracker.Router) {
 			r.CatchingUp = raw.Offset < overlapEnd
-			f.note(r, p.partition, record.Time)
+			f.noteRecord(r, p.partition, record.Time)
 			r.Apply(&record)
 			touched[r] = true
 		})
@@ -210,8 +210,8 @@ func (f *Follower) apply(p *followed, records []*kgo.Record, overlapEnd int64) {
 	}
 }
 
-// note records that a router, whose lock the caller holds, was heard from.
-func (f *Follower) note(r *tracker.Router, partition int32, t schemas.Timestamp) {
+// noteRecord records that a router was heard from. The caller holds the router's lock.
+func (f *Follower) noteRecord(r *tracker.Router, partition int32, t schemas.Timestamp) {
 	own := f.feed(r)
 	own.partition = partition
 	if own.heard.Swap(time.Now().UnixNano()) == 0 {

@@ -119,7 +119,7 @@ func TestBacklogGetsTheRoutesOfItsTimeAfterARestart(t *testing.T) {
 	b.Flow("10.0.0.1", rt.At(60))
 	f := b.follower()
 	for range recentRounds + 1 {
-		rt.Must(t, f.tidy(t.Context()))
+		rt.Must(t, f.housekeep(t.Context()))
 	}
 	rt.WantAS(t, f.RIB(), "10.0.0.1", rt.At(60), 1)
 	rt.WantAS(t, f.RIB(), "10.0.0.1", rt.At(160), 2)
@@ -133,7 +133,7 @@ func TestHistoryIsReleased(t *testing.T) {
 	f := b.follower()
 	held := func(f *Follower, rounds int) bool {
 		for range rounds {
-			rt.Must(t, f.tidy(t.Context()))
+			rt.Must(t, f.housekeep(t.Context()))
 		}
 		return len(f.RIB().Stats().Routers) > 0
 	}
@@ -157,11 +157,11 @@ func TestSessionExpiresWhenItsCollectorIsKilled(t *testing.T) {
 	b, c := newBroker(t), rt.Session{Router: rt.Edge}
 	b.Produce(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)))
 	f := b.follower()
-	rt.Must(t, f.tidy(t.Context()))
-	rt.Must(t, f.tidy(t.Context()))
+	rt.Must(t, f.housekeep(t.Context()))
+	rt.Must(t, f.housekeep(t.Context()))
 	rt.WantAS(t, f.RIB(), "10.0.0.1", rt.Now(), 1)
 	f.feed(f.tracker.Find(rt.Edge)).heard.Add(-int64(2 * time.Minute))
-	rt.Must(t, f.tidy(t.Context()))
+	rt.Must(t, f.housekeep(t.Context()))
 	rt.WantAS(t, f.RIB(), "10.0.0.1", rt.Now(), 0)
 	if state := rt.ReportOf(f.telemetry).Routers[0].State; state != "down" {
 		t.Errorf("the router is %s", state)
@@ -196,7 +196,7 @@ func TestPastHasARouterThatIsLongGone(t *testing.T) {
 	b.Produce(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Close(rt.At(1000)))
 	f := b.follower()
 	for range recentRounds + 2 {
-		rt.Must(t, f.tidy(t.Context()))
+		rt.Must(t, f.housekeep(t.Context()))
 	}
 	if m := b.checkpoint(f); m.Routers != 0 {
 		t.Fatalf("the checkpoint has %d routers", m.Routers)
@@ -396,7 +396,7 @@ func TestIncompleteRouterIsAskedOnceToResend(t *testing.T) {
 	b.Produce(opened, c.Alive(rt.Now()), whole.Open(rt.Now()))
 	f := b.follower()
 	for range 4 {
-		rt.Must(t, f.tidy(t.Context()))
+		rt.Must(t, f.housekeep(t.Context()))
 	}
 	span, err := kafka.PartitionSpan(t.Context(), b.Client, schemas.TopicResend, 0)
 	rt.Must(t, err)

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	houseInterval = 5 * time.Second
-	// recentRounds of houseInterval is how long a change stays in the history
-	// whatever its time, for flows that have not reached Kafka yet.
+	housekeepingInterval = 5 * time.Second
+	// A replaced route is kept for at least this many rounds of housekeeping, whatever its time,
+	// for flows that have not reached Kafka yet.
 	recentRounds = 12
 )
 
@@ -48,14 +48,14 @@ func earlier(a, b schemas.Timestamp) schemas.Timestamp {
 	return a
 }
 
-// errReshaped stops the process. Its places in the log are void, and starting
-// again is the one way to find new ones.
-var errReshaped = errors.New("was created anew or given more partitions; start this process again")
+// errTopicChanged stops the process, because its offsets in the log are no longer valid and only a
+// restart finds new ones.
+var errTopicChanged = errors.New("was recreated or given more partitions; start this process again")
 
-func (f *Follower) keepHouse(ctx context.Context) error {
+func (f *Follower) runHousekeeping(ctx context.Context) error {
 	limit := retry.Occasionally()
-	for retry.Sleep(ctx, houseInterval) {
-		if err := f.tidy(ctx); errors.Is(err, errReshaped) {
+	for retry.Sleep(ctx, housekeepingInterval) {
+		if err := f.housekeep(ctx); errors.Is(err, errTopicChanged) {
 			return err
 		} else if err != nil && ctx.Err() == nil {
 			limit.Do(func() { f.telemetry.Log.Warn("cannot tell which route history is still needed", "error", err) })
@@ -64,15 +64,16 @@ func (f *Follower) keepHouse(ctx context.Context) error {
 	return nil
 }
 
-// tidy ends silent sessions and frees history. Without an answer from Kafka it
-// does neither, since silence then says nothing about a collector.
-func (f *Follower) tidy(ctx context.Context) error {
+// housekeep ends silent sessions, frees old routes, and asks incomplete routers to resend. If Kafka
+// does not answer it does none of that, since a session's silence then says nothing about its
+// collector.
+func (f *Follower) housekeep(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if topic, err := kafka.Describe(ctx, f.log.Client, schemas.TopicBMP); err != nil {
 		return err
 	} else if topic != f.log.Topic {
-		return fmt.Errorf("topic %s %w", schemas.TopicBMP, errReshaped)
+		return fmt.Errorf("topic %s %w", schemas.TopicBMP, errTopicChanged)
 	}
 	oldest, err := group.OldestUnread(ctx, f.log.Client, f.config.Worker.Group, f.config.Decode.HoldTime)
 	if err != nil {
@@ -103,9 +104,9 @@ func (f *Follower) tidy(ctx context.Context) error {
 		if caughtUp && f.feed(r).quiet() > f.config.RIB.SessionTimeout {
 			r.Expire()
 		}
-		before := earlier(earlier(oldest, f.feed(r).recent.rotate()), now.Add(-recentRounds*houseInterval))
+		before := earlier(earlier(oldest, f.feed(r).recent.rotate()), now.Add(-recentRounds*housekeepingInterval))
 		if overMemoryLimit {
-			before = max(before, now.Add(-houseInterval))
+			before = max(before, now.Add(-housekeepingInterval))
 		}
 		if !caughtUp {
 			before = min(before, r.Watermark) // its next session may be in the unread log

@@ -11,14 +11,15 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// maxUnrouted bounds the exporters that a Reader remembers. Past it, it starts afresh.
+// maxUnrouted bounds the exporters that a Reader remembers. At the limit, it forgets them all.
 const maxUnrouted = 1 << 16
 
 // Waiter decides how long flows wait for a router's first table.
 type Waiter interface {
 	// AwaitTable returns once loading is false, or it has waited long enough.
 	AwaitTable(ctx context.Context, router schemas.RouterID, opened schemas.Timestamp, loading func() bool)
-	// Early tells of a flow that was looked up while the table reached only to a time.
+	// Early reports a flow that was looked up while its router's first table had only been
+	// received up to the time reached.
 	Early(router schemas.RouterID, flow *schemas.Flow, reached schemas.Timestamp, routed bool)
 }
 
@@ -29,7 +30,8 @@ type Reader struct {
 	waiter        Waiter // nil in a replay
 	first, second *rib.Reader
 
-	// The routers with a first table that may serve flows from floor on, as of so many loads.
+	// The routers whose first table may apply to flows from floor on. The list is rebuilt when the
+	// tracker's count of first tables differs from loads.
 	loaders []*tracker.Router
 	floor   schemas.Timestamp
 	loads   uint64
@@ -42,7 +44,7 @@ type Reader struct {
 	copies []schemas.Flow // of those, before any lookup
 }
 
-// firstTable may serve the flows of [from, until).
+// firstTable is a router's first table, which may apply to flows in [from, until).
 type firstTable struct {
 	router      *tracker.Router
 	from, until schemas.Timestamp
@@ -56,9 +58,9 @@ type lastFlow struct {
 }
 
 type earlyFlow struct {
-	place  int
+	index  int
 	router *tracker.Router
-	own    bool // the router is the exporter's; otherwise that has none
+	own    bool // the router is the exporter's own; if false, the exporter has none
 }
 
 // NewReader returns a Reader of the present routes.
@@ -79,7 +81,7 @@ func (f *Follower) Session(id schemas.RouterID) *tracker.Session {
 	return nil
 }
 
-// Knows reports whether an exporter's address ties it to a router.
+// Knows reports whether an exporter matches a router by its address.
 func (f *Follower) Knows(id schemas.ExporterID) bool {
 	_, match := f.RIB().Match(id, "")
 	return match != rib.NoMatch
@@ -101,21 +103,21 @@ func (r *Reader) Enrich(ctx context.Context, flows []schemas.Flow) (tooOld int) 
 	sessions := make([]*tracker.Session, len(r.early))
 	for i, e := range r.early {
 		sessions[i] = e.router.Published()
-		r.copies[i].Time = max(r.copies[i].Time, sessions[i].Load.End())
+		r.copies[i].Time = max(r.copies[i].Time, sessions[i].FirstTable.End())
 	}
 	r.second.Enrich(r.copies)
 	for i, e := range r.early {
-		flow, s := &flows[e.place], sessions[i]
+		flow, s := &flows[e.index], sessions[i]
 		r.dropRejected(flow, &r.copies[i])
-		improve(flow, &r.copies[i], s.Load.EndOfRIB > flow.Time)
-		if routed := e.routed(flow); r.waiter != nil && ctx.Err() == nil && s.Loading() && (!routed || s.Load.Pending > 0) {
+		takeBetterRoutes(flow, &r.copies[i], s.FirstTable.EndOfRIB > flow.Time)
+		if routed := e.routed(flow); r.waiter != nil && ctx.Err() == nil && s.Loading() && (!routed || s.FirstTable.Pending > 0) {
 			r.waiter.Early(e.router.RouterID, flow, r.copies[i].Time, routed)
 		}
 	}
 	return tooOld
 }
 
-// findEarly lists the flows that a first table may serve.
+// findEarly lists the flows to which a first table may apply.
 func (r *Reader) findEarly(flows []schemas.Flow) {
 	r.early, r.copies = r.early[:0], r.copies[:0]
 	if len(flows) == 0 {
@@ -125,20 +127,20 @@ func (r *Reader) findEarly(flows []schemas.Flow) {
 	for i := range flows {
 		oldest = min(oldest, flows[i].Time)
 	}
-	if loads := r.tracker.Loads(); loads != r.loads || oldest < r.floor || oldest.Sub(r.floor) > 2*time.Minute {
+	if loads := r.tracker.FirstTables(); loads != r.loads || oldest < r.floor || oldest.Sub(r.floor) > 2*time.Minute {
 		r.loads, r.floor = loads, oldest.Add(-time.Minute)
 		all := r.tracker.All()
-		r.reportPassed(all)
+		r.reportLateSessions(all)
 		r.loaders = slices.DeleteFunc(all, func(router *tracker.Router) bool {
-			return router.Published().Load.Limit <= r.floor || router.RouterID.Source() == schemas.SourceCapture
+			return router.Published().FirstTable.Limit <= r.floor || router.RouterID.Source() == schemas.SourceCapture
 		})
 	}
 	var tables []firstTable
 	for _, router := range r.loaders {
 		s := router.Published()
-		table := firstTable{router, s.Load.From, s.Load.End()}
+		table := firstTable{router, s.FirstTable.From, s.FirstTable.End()}
 		if s.Loading() {
-			table.until = s.Load.Limit
+			table.until = s.FirstTable.Limit
 		}
 		if oldest < table.until {
 			tables = append(tables, table)
@@ -147,7 +149,7 @@ func (r *Reader) findEarly(flows []schemas.Flow) {
 	if len(tables) == 0 {
 		return
 	}
-	// An exporter without a router takes routes from any, or is about to be tied to one.
+	// An exporter that matches no router takes routes from any router, or is about to be matched to one.
 	earliest := slices.MinFunc(tables, func(a, b firstTable) int { return cmp.Compare(a.from, b.from) })
 	var table firstTable
 	var own bool
@@ -168,7 +170,9 @@ func (r *Reader) findEarly(flows []schemas.Flow) {
 	}
 }
 
-// noteUnrouted looks at the last flow of each exporter's run, since without a router none has its route.
+// noteUnrouted remembers exporters whose flows got no route from their own router. It checks
+// only the last flow of each run, since an exporter with no router has no such route for any
+// flow.
 func (r *Reader) noteUnrouted(flows []schemas.Flow) {
 	for i := range flows {
 		if f := &flows[i]; (i+1 == len(flows) || flows[i+1].Exporter != f.Exporter) && f.RouteSource != schemas.RouteRouter && !f.Imported {
@@ -180,13 +184,13 @@ func (r *Reader) noteUnrouted(flows []schemas.Flow) {
 	}
 }
 
-// reportPassed tells of flows that were looked up before their router's session
-// had reached Kafka, as when a relay brings it late.
-func (r *Reader) reportPassed(all []*tracker.Router) {
+// reportLateSessions reports flows that were looked up before their router's session had reached
+// Kafka, as when a relay brings it late.
+func (r *Reader) reportLateSessions(all []*tracker.Router) {
 	before := r.known
 	r.known = map[*tracker.Router]schemas.Timestamp{}
 	for _, router := range all {
-		from := router.Published().Load.From
+		from := router.Published().FirstTable.From
 		if r.known[router] = from; from == before[router] {
 			continue
 		}
@@ -212,16 +216,16 @@ func ownRouter(routes *rib.RIB, flow *schemas.Flow) (schemas.RouterID, rib.Match
 	return routes.Match(schemas.ExporterID{Site: flow.Site, Addr: flow.Exporter}, name)
 }
 
-// await waits for each run of flows with one router.
+// await waits for the first table of each run of early flows that share a router.
 func (r *Reader) await(ctx context.Context, flows []schemas.Flow) {
 	var unrouted bool
 	for i, e := range r.early {
-		unrouted = unrouted || !e.routed(&flows[e.place])
+		unrouted = unrouted || !e.routed(&flows[e.index])
 		if i+1 < len(r.early) && r.early[i+1].router == e.router {
 			continue
 		}
 		if e.own || unrouted {
-			r.waiter.AwaitTable(ctx, e.router.RouterID, e.router.Published().Load.From, func() bool { return e.router.Published().WorthWaiting(unrouted) })
+			r.waiter.AwaitTable(ctx, e.router.RouterID, e.router.Published().FirstTable.From, func() bool { return e.router.Published().WorthWaiting(unrouted) })
 		}
 		unrouted = false
 	}
@@ -231,8 +235,8 @@ func (e earlyFlow) routed(flow *schemas.Flow) bool {
 	return flow.RouteSource == schemas.RouteRouter || !e.own && flow.RouteSource == schemas.RouteOtherRouter
 }
 
-// dropRejected replaces a flow's pre-policy routes with those of a later lookup, if
-// by then the router has said what it accepted. It sends that after what it was offered.
+// dropRejected replaces a flow's pre-policy routes with those of a later lookup, if the router
+// has sent its post-policy routes by then. Routers send those second.
 func (r *Reader) dropRejected(flow, later *schemas.Flow) {
 	src, dst := r.second.PrePolicy(flow)
 	if !src && !dst {
@@ -242,10 +246,10 @@ func (r *Reader) dropRejected(flow, later *schemas.Flow) {
 	takeRoutes(flow, later, src && !srcStill, dst && !dstStill)
 }
 
-// improve gives a flow the routes of a later lookup, where it has none. If an
-// End-of-RIB shows that the table was still on its way, a longer prefix counts
-// too. Any other difference is a change of route after the flow's time.
-func improve(flow, later *schemas.Flow, partial bool) {
+// takeBetterRoutes gives a flow the routes of a later lookup, where it has none. If an End-of-RIB shows
+// that the table was still partial, the flow also takes a longer prefix. Any other difference
+// is a route change after the flow's time, and is ignored.
+func takeBetterRoutes(flow, later *schemas.Flow, partial bool) {
 	rank := func(f *schemas.Flow) int {
 		return slices.Index([]schemas.RouteSource{schemas.RouteOtherRouter, schemas.RouteRouter}, f.RouteSource)
 	}

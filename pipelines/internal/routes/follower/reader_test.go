@@ -88,16 +88,16 @@ func TestReaderReportsFlowsThatOvertookTheirSession(t *testing.T) {
 	}
 }
 
-func TestImproveKeepsTheSourcesRouteWhole(t *testing.T) {
+func TestTakeBetterRoutesKeepsTheSourcesRouteWhole(t *testing.T) {
 	prefix, first, second := netip.MustParsePrefix("10.0.0.0/8"), &schemas.Attributes{MED: 1}, &schemas.Attributes{MED: 2}
 
 	var flow schemas.Flow
-	if improve(&flow, &schemas.Flow{SrcPrefix: prefix, SrcAttributes: second}, false); flow.SrcAttributes != second {
+	if takeBetterRoutes(&flow, &schemas.Flow{SrcPrefix: prefix, SrcAttributes: second}, false); flow.SrcAttributes != second {
 		t.Errorf("a source that gained a route has the attributes %v", flow.SrcAttributes)
 	}
 
 	flow = schemas.Flow{SrcPrefix: prefix, SrcAttributes: first}
-	if improve(&flow, &schemas.Flow{SrcPrefix: prefix, SrcAttributes: second, RouteSource: schemas.RouteRouter}, false); flow.SrcAttributes != first {
+	if takeBetterRoutes(&flow, &schemas.Flow{SrcPrefix: prefix, SrcAttributes: second, RouteSource: schemas.RouteRouter}, false); flow.SrcAttributes != first {
 		t.Errorf("a source that kept its route has the attributes %v", flow.SrcAttributes)
 	}
 }

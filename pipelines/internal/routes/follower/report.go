@@ -77,7 +77,7 @@ func (v *routerView) problem(grace time.Duration) (what, advice string) {
 	switch s := v.session; {
 	case v.ID.Source() == schemas.SourceCapture && s.Phase != tracker.PhaseUp: // every capture ends
 	case s.Phase == tracker.PhaseClosed:
-		return fmt.Sprintf("its %s session ended; its routes serve flows until %s", s.Protocol(), s.Watermark.Add(grace).Time().Format(time.RFC3339)),
+		return fmt.Sprintf("its %s session ended; its routes are used until %s", s.Protocol(), s.Watermark.Add(grace).Time().Format(time.RFC3339)),
 			"Check the router's settings. The collector's log says why the session ended."
 	case s.Phase == tracker.PhaseSilent:
 		return fmt.Sprintf("nothing has come from its collector since %s", s.Watermark.Time().Format(time.RFC3339)),
@@ -90,7 +90,7 @@ func (v *routerView) problem(grace time.Duration) (what, advice string) {
 		return fmt.Sprintf("%d of its routes were refused", v.Refused), tracker.LimitAdvice
 	case s.Retried > 0:
 		return "its use of ADD-PATH differs from what its Peer Up messages say",
-			"Such messages are read the other way, which can go wrong. Set rib.add_path for this router."
+			"Weir tries the other encoding for such messages, which can give wrong routes. Set rib.add_path for this router."
 	}
 	return "", ""
 }

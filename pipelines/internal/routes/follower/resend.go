@@ -8,8 +8,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// resendBackoff spaces the requests to one router, from a minute to about an
-// hour, since each costs it a whole table and the cause of the loss may last.
+// resendBackoff spaces the requests to one router, from a minute to about an hour. Each makes
+// the router send its whole table, and the cause of the loss may persist.
 type resendBackoff struct {
 	requests int
 	last     schemas.Timestamp

@@ -11,19 +11,18 @@ import (
 )
 
 // quietTimeout is how long a session may be quiet and still be waited for. A
-// collector writes an alive event at least every 5 s.
+// collector writes an alive event at least every 2 s.
 const quietTimeout = 6 * time.Second
 
 // gate remembers which flows need no more waiting.
 type gate struct {
 	asking chan struct{} // held while asking Kafka, so that one answer serves all partitions
-	// The flows before these offsets were produced before BMP records that are
-	// all applied.
+	// Every BMP record that was in Kafka when the flows before these offsets were produced has been applied.
 	covered offsets
-	// The flows before these offsets were there when a wait ran out. One wait
-	// is enough for all of them, or a stuck router would throttle a backlog.
-	waived offsets
-	latest offsets // the newest answer from Kafka
+	// The flows before these offsets were in Kafka when a wait timed out. They do not wait again,
+	// or one stuck router would throttle a whole backlog.
+	timedOut offsets
+	latest   offsets // the newest answer from Kafka
 }
 
 // offsets holds one offset for each flow partition.
@@ -39,40 +38,41 @@ func (o *offsets) past(flow *schemas.Flow) bool {
 // worker.route_wait. The flows come from one partition, in order. It reads
 // their time, exporter and place in Kafka.
 //
-// Two things must hold. All that was in weir.bmp when the flows were produced
-// is applied, which covers an import, whose router may be unknown until then.
-// And the watermark of each exporter's live router has passed the flows' time.
+// Two conditions must hold. First, everything that was in weir.bmp when the flows were
+// produced has been applied. That covers an import, whose router may be unknown until then.
+// Second, the watermark of each exporter's live router has passed the flows' time.
 func (f *Follower) Wait(ctx context.Context, flows []schemas.Flow) {
 	limit := f.config.Worker.RouteWait
 	if len(flows) == 0 || limit == 0 {
 		return
 	}
 	last := &flows[len(flows)-1]
-	if f.gate.waived.past(last) || f.gate.covered.past(last) && f.awaited(flows) == nil {
+	if f.gate.timedOut.past(last) || f.gate.covered.past(last) && f.awaited(flows) == nil {
 		return
 	}
 	began := time.Now()
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err := f.cover(bounded, last)
+	err := f.catchUpFor(bounded, last)
 	if err == nil {
 		err = f.awaitWatermarks(bounded, flows)
 	}
 	f.metrics.waited.Add(time.Since(began).Seconds())
 	if err != nil && ctx.Err() == nil {
 		f.metrics.timeouts.Inc()
-		f.gate.waived.Store(f.gate.latest.Load())
+		f.gate.timedOut.Store(f.gate.latest.Load())
 	}
 }
 
-func (f *Follower) cover(ctx context.Context, last *schemas.Flow) error {
+// catchUpFor waits until everything that weir.bmp held when a flow was produced has been applied.
+func (f *Follower) catchUpFor(ctx context.Context, last *schemas.Flow) error {
 	select {
 	case f.gate.asking <- struct{}{}:
 		defer func() { <-f.gate.asking }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if f.gate.covered.past(last) || f.gate.waived.past(last) {
+	if f.gate.covered.past(last) || f.gate.timedOut.past(last) {
 		return nil
 	}
 	ends, err := f.log.Ends(ctx, schemas.TopicFlows)
@@ -91,7 +91,7 @@ func (f *Follower) awaitWatermarks(ctx context.Context, flows []schemas.Flow) er
 	for {
 		moved := f.moved.Next()
 		r := f.awaited(flows)
-		if r == nil || f.gate.waived.past(&flows[len(flows)-1]) {
+		if r == nil || f.gate.timedOut.past(&flows[len(flows)-1]) {
 			return nil
 		}
 		select {

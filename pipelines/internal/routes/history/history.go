@@ -31,8 +31,8 @@ const (
 	troubleAfter = 30 * time.Second
 )
 
-// History writes weir.routes. It parses the log for itself and holds no routes,
-// so it may fall behind, as when ClickHouse is away, and stall nothing else.
+// History writes the table routes. It parses the log separately from the Follower and holds no
+// routes, so it can fall behind, as when ClickHouse is down, without stalling flows.
 type History struct {
 	live    *config.Live
 	log     *bmplog.Log

@@ -35,7 +35,7 @@ type writer struct {
 	events  map[clickhouse.SessionEvent]schemas.Timestamp // by the event without its time
 
 	next    int64           // the first record that has yielded no rows yet
-	changed bool            // the batch has more than signs of life
+	changed bool            // the batch has more than heartbeats
 	router  *tracker.Router // whose record is being applied
 }
 
@@ -81,8 +81,8 @@ func (w *writer) take(raw *kgo.Record, wanted bool) {
 	if ok, _ := bmplog.Parse(raw, &record); !ok { // the follower counts it
 		return
 	}
-	// The routes of an old MRT file serve today's flows, so their rows must
-	// last until they are carried.
+	// The routes of an old MRT file apply to today's flows, so their rows must not expire before
+	// they are copied to routes_carried.
 	if keep := w.store.RouteRetention(); keep > 0 && !record.Router.Source().HasSessions() {
 		record.Time = max(record.Time, schemas.At(raw.Timestamp.Add(min(carryInterval-keep, 0))))
 	}
@@ -131,7 +131,7 @@ func (w *writer) Flush(ctx context.Context) (pending bool, err error) {
 		e.Time = t
 		events = append(events, e)
 	}
-	slices.SortFunc(events, func(a, b clickhouse.SessionEvent) int { // the last of two alike stays, so that must be the one with a name
+	slices.SortFunc(events, func(a, b clickhouse.SessionEvent) int { // of two equal events the last is kept, so the one with a name goes last
 		return cmp.Or(cmp.Compare(a.Time, b.Time), cmp.Compare(a.Name, b.Name))
 	})
 	return w.rows.Len() > 0, w.job.Do(ctx, func() error { return w.store.SaveSessions(ctx, w.in.Partition, events) })

@@ -24,8 +24,8 @@ type exporter struct {
 
 func (e exporter) id() schemas.ExporterID { return schemas.ExporterID{Site: e.Site, Addr: e.Addr} }
 
-// isMeant reports whether a query names the exporter. A name may lack its domain.
-func (e exporter) isMeant(q *routeview.Query) bool {
+// matches reports whether a query names the exporter. A name may lack its domain.
+func (e exporter) matches(q *routeview.Query) bool {
 	if q.Site != "" && e.Site != q.Site {
 		return false
 	}
@@ -39,7 +39,7 @@ func (e exporter) isMeant(q *routeview.Query) bool {
 func selectExporters(ctx context.Context, store *clickhouse.Store, sql string) (all []exporter, err error) {
 	err = store.Conn().Select(ctx, &all, sql)
 	for i := range all {
-		all[i].Site, all[i].Addr = strings.TrimSuffix(all[i].Site, schemas.ImportSuffix), known(all[i].Addr)
+		all[i].Site, all[i].Addr = strings.TrimSuffix(all[i].Site, schemas.ImportSuffix), storedAddr(all[i].Addr)
 	}
 	return all, clickhouse.Explain(err)
 }
@@ -47,13 +47,13 @@ func selectExporters(ctx context.Context, store *clickhouse.Store, sql string) (
 // exportersSQL selects the exporters that sent flows in a time, each with its last name.
 func exportersSQL(from, to time.Time) string {
 	return fmt.Sprintf("SELECT toString(site) AS Site, toIPv6(toString(exporter)) AS Addr, toString(argMax(exporter_name, (exporter_name != '', time))) AS Name "+
-		"FROM flows_1h WHERE time BETWEEN %s AND %s GROUP BY site, exporter ORDER BY Site, Addr", moment(from), moment(to))
+		"FROM flows_1h WHERE time BETWEEN %s AND %s GROUP BY site, exporter ORDER BY Site, Addr", timeSQL(from), timeSQL(to))
 }
 
 const routersSQL = "SELECT toString(site) AS Site, router AS Addr, toString(argMax(name, (name != '', time))) AS Name FROM bmp_sessions GROUP BY site, router ORDER BY Site, Addr"
 
-// findExporter returns the exporter that a query names. One that has sent no
-// flows will do if it is a router, or matches one.
+// findExporter returns the exporter that a query names. One that has sent no flows is accepted
+// if it is a router, or matches one.
 func (s *snapshot) findExporter(ctx context.Context, store *clickhouse.Store, q *routeview.Query, ownSite string) (exporter, error) {
 	asked := exporter{Site: cmp.Or(q.Site, ownSite), Addr: q.Exporter.Unmap()}
 	text := q.ExporterName
@@ -65,7 +65,7 @@ func (s *snapshot) findExporter(ctx context.Context, store *clickhouse.Store, q 
 		if err != nil {
 			return asked, err
 		}
-		all = slices.DeleteFunc(all, func(e exporter) bool { return !e.isMeant(q) })
+		all = slices.DeleteFunc(all, func(e exporter) bool { return !e.matches(q) })
 		all = slices.CompactFunc(all, func(a, b exporter) bool { return a.id() == b.id() }) // a router, and a capture of it
 		exact := func(e exporter) bool { return e.id() == asked.id() || e.Name != "" && e.Name == q.ExporterName }
 		if slices.ContainsFunc(all, exact) {
@@ -75,7 +75,7 @@ func (s *snapshot) findExporter(ctx context.Context, store *clickhouse.Store, q 
 			return all[0], nil
 		}
 		if len(all) > 1 {
-			return asked, routeview.Invalid("exporter", "%.60q fits %d exporters, such as %v at %s and %v at %s; give the address and the site",
+			return asked, routeview.Invalid("exporter", "%.60q matches %d exporters, such as %v at %s and %v at %s; give the address and the site",
 				text, len(all), all[0].Addr, all[0].Site, all[1].Addr, all[1].Site)
 		}
 	}

@@ -17,9 +17,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// New returns a Lookup that answers from the route history. It replays the last
-// change of each covering route into a small RIB and asks that, so the rules of
-// choice are the very ones that flows get. With nil for vrps, routes have no RPKI state.
+// New returns a Lookup that answers from the route history. It replays the last change of each
+// covering route into a small RIB and asks that, so it chooses by the same rules as for flows.
+// If vrps is nil, routes have no RPKI state.
 func New(c *config.Config, store *clickhouse.Store, vrps VRPs) routeview.Lookup {
 	return func(ctx context.Context, q routeview.Query) (routeview.Answer, error) {
 		query, err := checkQuery(store.RouteRetention(), &q)
@@ -48,11 +48,11 @@ func New(c *config.Config, store *clickhouse.Store, vrps VRPs) routeview.Lookup 
 				notes = append(notes, fmt.Sprintf("Only %d of %d VRFs were compared. Name an exporter or a VRF.", maxVRFs, len(more)))
 			}
 		}
-		// What a VRF imports follows from its own routes, to any address.
+		// A VRF's import targets are inferred from the targets of its own routes, whatever their prefixes.
 		rds := s.resolveVRFs(lookups)
 		configured := slices.ContainsFunc(c.RIB.VRFs, func(v config.VRF) bool { return v.Name == q.VRF })
 		if len(rds) == 0 && !schemas.IsGlobalVRF(q.VRF) && !configured && !q.NamesExporter() {
-			return routeview.Answer{}, routeview.Invalid("vrf", "no router has a VRF named %.60q; mind its letter case, or give its distinguisher", q.VRF)
+			return routeview.Answer{}, routeview.Invalid("vrf", "no router has a VRF named %.60q; check its letter case, or give its route distinguisher", q.VRF)
 		}
 		own, err := readExportingPrefixes(ctx, store, rds, q.At)
 		if len(own) > 0 && err == nil {
@@ -108,13 +108,14 @@ func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions 
 	if err != nil {
 		return nil, err
 	}
-	// Whether a router reports accepted routes bears on its pre-policy routes, and on its VRFs.
+	// Whether a router also sends post-policy routes decides how its pre-policy routes and its
+	// VRFs are treated.
 	routers, inVRF := map[netip.Addr]bool{}, q.RD != 0 || q.VRF != "" || slices.ContainsFunc(changes, func(c change) bool {
 		return len(c.Routes) > 0 && cmp.Or(c.Routes[0].RD, c.Peer.RD) != 0
 	})
 	for _, c := range changes {
-		bears := c.RIB == schemas.AdjInPre && c.Action == schemas.Announce || inVRF && c.Peer.Type == schemas.LocRIBPeer
-		if bears && c.router.Source().HasSessions() { // an MRT file has only one view
+		matters := c.RIB == schemas.AdjInPre && c.Action == schemas.Announce || inVRF && c.Peer.Type == schemas.LocRIBPeer
+		if matters && c.router.Source().HasSessions() { // an MRT file has only one view
 			routers[c.router.Addr] = true
 		}
 	}
@@ -123,7 +124,7 @@ func load(ctx context.Context, c *config.RIB, store *clickhouse.Store, sessions 
 		return nil, err
 	}
 	s := newSnapshot(c, q.Time, q.Imported)
-	return s, s.play(sessions, append(changes, views...))
+	return s, s.replay(sessions, append(changes, views...))
 }
 
 // checkQuery fills in q's defaults, and returns it as the RIB takes it.

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// replayedSessions of each router are enough: older ones have left no routes.
+	// replayedSessions is how many of each router's sessions are read. Older ones have left no routes.
 	replayedSessions = 8
 	maxChanges       = 500_000
 )
@@ -46,16 +46,16 @@ type tableRow struct {
 const tableColumns = "time, site, router, peer_type, peer_rd, peer_addr, rib, family"
 
 func (r *tableRow) change() change {
-	return change{schemas.RouterID{Site: r.Site, Addr: known(r.Router)}, schemas.RouteUpdate{
+	return change{schemas.RouterID{Site: r.Site, Addr: storedAddr(r.Router)}, schemas.RouteUpdate{
 		Time:   schemas.At(r.Time),
-		Peer:   schemas.Peer{Type: schemas.PeerType(r.PeerType), RD: storedRD(r.PeerRD), Addr: known(r.PeerAddr)},
-		RIB:    named(schemas.LocRIB, r.RIB),
-		Family: named(schemas.EVPN, r.Family),
+		Peer:   schemas.Peer{Type: schemas.PeerType(r.PeerType), RD: storedRD(r.PeerRD), Addr: storedAddr(r.PeerAddr)},
+		RIB:    parseEnum(schemas.LocRIB, r.RIB),
+		Family: parseEnum(schemas.EVPN, r.Family),
 	}}
 }
 
-// known undoes how an address is stored: mapped to IPv6, and :: if unknown.
-func known(a netip.Addr) netip.Addr {
+// storedAddr decodes an address as ClickHouse stores it: mapped to IPv6, and :: if it is unknown.
+func storedAddr(a netip.Addr) netip.Addr {
 	if a == netip.IPv6Unspecified() {
 		return netip.Addr{}
 	}
@@ -67,8 +67,8 @@ func storedRD(text string) schemas.RD {
 	return rd
 }
 
-// named returns the value of an enumeration, up to last, that has a name.
-func named[T interface {
+// parseEnum returns the value of an enumeration, up to last, that has this name.
+func parseEnum[T interface {
 	~uint8
 	fmt.Stringer
 }](last T, name string) T {
@@ -78,7 +78,7 @@ func named[T interface {
 	return last
 }
 
-func moment(t time.Time) string {
+func timeSQL(t time.Time) string {
 	return fmt.Sprintf("fromUnixTimestamp64Micro(toInt64(%d))", t.UnixMicro())
 }
 
@@ -94,7 +94,7 @@ func readSessions(ctx context.Context, store *clickhouse.Store, at time.Time) ([
 		SELECT %s, opened, name, event FROM bmp_sessions
 		WHERE (site, router, opened) GLOBAL IN (
 			SELECT DISTINCT site, router, opened FROM bmp_sessions WHERE opened <= %s ORDER BY opened DESC LIMIT %d BY site, router)
-		ORDER BY site, router, opened, time, name`, tableColumns, moment(at), replayedSessions))
+		ORDER BY site, router, opened, time, name`, tableColumns, timeSQL(at), replayedSessions))
 	var sessions []pastSession
 	for _, row := range rows {
 		c, opened := row.change(), schemas.At(row.Opened)
@@ -146,7 +146,7 @@ const routeColumns = tableColumns + ", action, peer_as, peer_bgp_id, local_addr,
 // changesUpTo selects from the whole history up to a time.
 func changesUpTo(at time.Time, columns, condition string) string {
 	return fmt.Sprintf("(SELECT %[1]s FROM routes WHERE %[2]s UNION ALL SELECT %[1]s FROM routes_carried WHERE %[2]s)",
-		columns, "("+condition+") AND time <= "+moment(at))
+		columns, "("+condition+") AND time <= "+timeSQL(at))
 }
 
 // covering lists the prefixes that hold an address.
@@ -157,8 +157,8 @@ func covering(addr netip.Addr) (prefixes []netip.Prefix) {
 	return prefixes
 }
 
-// readChanges returns, oldest first, the last announcement and withdrawal up to a
-// time of each route to some prefixes, and each peer's last coming and going.
+// readChanges returns, oldest first, the last announcement and withdrawal of each route to
+// some prefixes, and each peer's last Peer Up and Peer Down, all as of a time.
 func readChanges(ctx context.Context, store *clickhouse.Store, prefixes []netip.Prefix, at time.Time) ([]change, error) {
 	from := changesUpTo(at, routeColumns+", peer_link, kafka_offset, position", "prefix IN ('"+strings.Join(append(texts(prefixes), ""), "', '")+"')")
 	var rows []routeRow
@@ -168,7 +168,7 @@ func readChanges(ctx context.Context, store *clickhouse.Store, prefixes []netip.
 		return nil, clickhouse.Explain(err)
 	}
 	if len(rows) == maxChanges {
-		return nil, fmt.Errorf("%w: more than %d routes and peers bear on it", routeview.ErrQuery, maxChanges)
+		return nil, fmt.Errorf("%w: more than %d routes and peers would have to be compared", routeview.ErrQuery, maxChanges)
 	}
 	var changes []change
 	for _, row := range slices.Backward(rows) {
@@ -183,8 +183,8 @@ func readChanges(ctx context.Context, store *clickhouse.Store, prefixes []netip.
 
 func (r *routeRow) change() (change, error) {
 	c := r.tableRow.change()
-	c.Action, c.NextHop, c.LocalAS = named(schemas.EndOfRIB, r.Action), known(r.NextHop), r.LocalAS
-	c.Peer.AS, c.Peer.BGPID, c.LocalAddr, c.LocalBGPID = r.PeerAS, known(r.PeerID), known(r.LocalAddr), known(r.LocalID)
+	c.Action, c.NextHop, c.LocalAS = parseEnum(schemas.EndOfRIB, r.Action), storedAddr(r.NextHop), r.LocalAS
+	c.Peer.AS, c.Peer.BGPID, c.LocalAddr, c.LocalBGPID = r.PeerAS, storedAddr(r.PeerID), storedAddr(r.LocalAddr), storedAddr(r.LocalID)
 	if c.TableName = r.TableName; r.Prefix == "" {
 		return c, nil
 	}

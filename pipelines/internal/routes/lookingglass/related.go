@@ -11,8 +11,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// The choice among the routes to one address also depends on what routers have
-// said of others. These queries read just enough of that.
+// The choice among the routes to one address also depends on other routes: which views each
+// router sends, and which route targets each VRF exports. These queries read just enough to
+// know both.
 
 // maxExportingPrefixes is far more than a VRF has sets of targets and next hops.
 const maxExportingPrefixes = 4096

@@ -15,18 +15,18 @@ import (
 // VRPs reads the history of the RPKI.
 type VRPs func(context.Context) (*rpki.Table, error)
 
-// quietTimeout is how long an answer waits for Kafka where the settings name no RPKI source.
-const quietTimeout = 2 * time.Second
+// unconfiguredTimeout is how long an answer waits for Kafka where the settings name no RPKI source.
+const unconfiguredTimeout = 2 * time.Second
 
-// loadVRPs returns a note if the settings lead one to expect states that there are not.
-// The routes are of use without them.
+// loadVRPs reads the VRPs of the snapshot's time. If they are expected but missing, it returns
+// a note and not an error, since the routes are useful without them.
 func (s *snapshot) loadVRPs(ctx context.Context, c *config.RPKI, read VRPs) (notes []string) {
 	if read == nil {
 		return nil
 	}
 	if !c.Enabled() {
 		var cancel func()
-		ctx, cancel = context.WithTimeout(ctx, quietTimeout)
+		ctx, cancel = context.WithTimeout(ctx, unconfiguredTimeout)
 		defer cancel()
 	}
 	table, err := read(ctx)

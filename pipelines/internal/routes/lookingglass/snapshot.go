@@ -67,7 +67,7 @@ type step struct {
 	do     func(*rib.Router) error
 }
 
-func (s *snapshot) play(sessions []pastSession, changes []change) error {
+func (s *snapshot) replay(sessions []pastSession, changes []change) error {
 	var steps []step
 	for i, session := range sessions {
 		replaced := i+1 < len(sessions) && sessions[i+1].router == session.router
@@ -107,8 +107,8 @@ func (s *snapshot) play(sessions []pastSession, changes []change) error {
 	return nil
 }
 
-// sessionSteps lists what a session did. Current says whether it was still the
-// router's latest at a time.
+// sessionSteps returns a session's opening, End-of-RIB markers and end. The function current
+// reports whether it was still the router's latest session at a time.
 func (s *snapshot) sessionSteps(session pastSession, current func(schemas.Timestamp) bool) []step {
 	s.names[session.router] = cmp.Or(session.name, s.names[session.router])
 	name := s.names[session.router]

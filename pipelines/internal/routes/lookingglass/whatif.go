@@ -21,11 +21,12 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Tables reads whole tables of a past time from the route history.
+// Tables reads whole routing tables of a past time from the route history, for what-if questions.
 //
-// Millions of routes have few sources, and whether a route still stood, was
-// accepted, or is in a VRF depends only on its source and its time. So it streams
-// the routes in a packed form, and asks a small RIB about one probe for each source.
+// A source is what many routes share: a router, peer, view, next hop and so on. Whether a
+// route still stood, was accepted, or is in a VRF depends only on its source and its time, and
+// millions of routes have few sources. So Tables streams the routes in a packed form, and asks
+// a small RIB about one made-up route for each source, which is its probe.
 type Tables struct {
 	Config *config.RIB
 	Store  *clickhouse.Store
@@ -60,7 +61,7 @@ func (t Tables) ReadRoutes(ctx context.Context, request whatif.RouteRequest) (*w
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	return r.routes, r.judge()
+	return r.routes, r.describeSources()
 }
 
 type tableReader struct {
@@ -88,7 +89,8 @@ func (p position) compare(q position) int {
 
 const recordSQL = "toUInt64(bitShiftLeft(kafka_offset, 24) + position)"
 
-// source is what many routes share. Its routes from between two breaks share their fate.
+// source is one such source. A break is an event that may remove its routes. The routes that
+// were announced between the same two breaks either all still stand, or are all gone.
 type source struct {
 	change
 	up          change // its peer's last Peer Up, if there is one
@@ -112,7 +114,7 @@ const (
 	sourceHash    = "cityHash64(" + tableHash + ", " + sourceTraits + ")"
 )
 
-// maxSources bounds those of a question, which take about a kilobyte each.
+// maxSources bounds the sources of one question. Each takes about a kilobyte.
 const maxSources = 500_000
 
 // readSources reads one change of each source, and finds its breaks.
@@ -184,10 +186,10 @@ func (r *tableReader) readPeerDowns(ctx context.Context) (map[peerAt][]position,
 	return downs, clickhouse.Explain(err)
 }
 
-// routesSQL selects each change as one string, since the driver would take longer over
-// its columns than ClickHouse does to find it. The tables are sorted by prefix, so this
-// streams, and costs less than having ClickHouse keep the last change of millions of
-// routes. Each part of a table holds a block meanwhile, so blocks are small.
+// routesSQL selects each change as one string, because the driver takes longer to decode
+// separate columns than ClickHouse takes to find them. The tables are sorted by prefix, so the
+// result streams, which costs less than having ClickHouse find the last change of millions of
+// routes. Blocks are small, since each part of a table holds one in memory meanwhile.
 const routesSQL = "SELECT Packed FROM %s ORDER BY prefix SETTINGS max_block_size = 8192"
 
 var packedColumns = "prefix, concat(reinterpretAsFixedString(" + strings.Join([]string{
@@ -226,8 +228,8 @@ func keepLatest(list []packedChange, c packedChange) []packedChange {
 	return list
 }
 
-// mostListed is the most prefixes that a statement names, to read them by the table's index.
-const mostListed = 4096
+// maxListedPrefixes is the most prefixes that a statement names, to read them by the table's index.
+const maxListedPrefixes = 4096
 
 // condition selects the routes that may be needed.
 func (r *tableReader) condition() string {
@@ -236,11 +238,11 @@ func (r *tableReader) condition() string {
 		for _, p := range covering(addr) {
 			prefixes[p.String()] = true
 		}
-		if len(prefixes) > mostListed {
+		if len(prefixes) > maxListedPrefixes {
 			break
 		}
 	}
-	if r.All || len(prefixes) > mostListed {
+	if r.All || len(prefixes) > maxListedPrefixes {
 		return "prefix != ''"
 	}
 	return "prefix IN ('-', '" + strings.Join(slices.Collect(maps.Keys(prefixes)), "', '") + "') AND prefix != ''"
@@ -286,7 +288,7 @@ func (r *tableReader) readRoutes(ctx context.Context, described <-chan struct{})
 	return r.addAll(prefix, latest)
 }
 
-// addAll adds the routes that some last changes leave standing.
+// addAll adds a prefix's routes whose last change is an announcement.
 func (r *tableReader) addAll(prefix netip.Prefix, latest []packedChange) error {
 	for _, c := range latest {
 		// One with no source is of an Adj-RIB-Out, or was stored only just now.

@@ -21,9 +21,11 @@ func (r *tableReader) probeAddr(place int) netip.Addr {
 	return netip.AddrFrom16(b)
 }
 
-// judge replays the probes among the routers' sessions and peers, and describes each source by what becomes of its probe.
-func (r *tableReader) judge() error {
-	// A source of which no route is needed still shows how much its router reports, and its next hop's link.
+// describeSources replays the probes together with the routers' sessions and peers. Each source is then
+// described by what has become of its probe.
+func (r *tableReader) describeSources() error {
+	// A source is probed even if none of its routes is needed, since it shows which views its
+	// router sends and which link its next hop is on.
 	for _, s := range r.sources {
 		if last := len(s.breaks); s.places[last] == 0 && s.NextHop.IsValid() && (last == 0 || s.breaks[last-1].compare(position{time: s.Time}) <= 0) {
 			r.probes = append(r.probes, probe{s, s.Time})
@@ -36,10 +38,10 @@ func (r *tableReader) judge() error {
 		changes = append(changes, c)
 	}
 	m := &matcher{tableReader: r, snapshot: newSnapshot(r.Config, schemas.At(r.At), true), speakers: map[schemas.RouterID]int{}}
-	if err := m.play(r.sessions, changes); err != nil {
+	if err := m.replay(r.sessions, changes); err != nil {
 		return err
 	}
-	// The routers of captures count only if some exporter has no other.
+	// Routers from imported captures count only if some exporter has no live router.
 	m.imported = slices.ContainsFunc(r.Exporters, func(e *whatif.Exporter) bool {
 		live, kind := m.rib.Match(m.query(e).Exporter, e.Name)
 		end, ended := m.ended[live]

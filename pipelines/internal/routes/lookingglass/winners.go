@@ -64,8 +64,8 @@ func (s *snapshot) routerLookups(q rib.Query) (all []lookup) {
 	return all
 }
 
-// vrfLookups repeats lookups in each VRF that may have a route: first those of
-// the routers' own that have one, then their others, then the VPN routes' tables.
+// vrfLookups repeats each lookup in every VRF that may have a route. The likeliest come first:
+// a router's own VRFs that hold a route, then its other VRFs, then the tables of VPN routes.
 func (s *snapshot) vrfLookups(global []lookup) []lookup {
 	routes := s.rib.Explain(rib.Query{Addr: global[0].Addr, Time: s.at, Imported: s.imported}).Candidates
 	routes = slices.DeleteFunc(routes, func(c rib.Candidate) bool { return tableOf(c) == 0 })
@@ -128,11 +128,11 @@ func tableOf(c rib.Candidate) schemas.RD {
 	return c.Route.RD
 }
 
-// verdicts merges what the lookups say of each route.
-type verdicts struct {
+// results merges what the lookups say of each route.
+type results struct {
 	*snapshot
 	routes   []routeID // in the first lookup's order
-	best     map[routeID]verdict
+	best     map[routeID]result
 	imported map[routeOn]bool // the routes that one of a router's own VRFs can use
 }
 
@@ -141,15 +141,16 @@ type routeOn struct {
 	route  routeID
 }
 
-type verdict struct {
+type result struct {
 	routeview.Candidate
 	rank int
 }
 
 func idOf(c rib.Candidate) routeID { return routeID{c.Router, c.Peer.Key(), c.RIB, c.Family, c.Route} }
 
-// take keeps, for each route, the word of a lookup that chose it, or else of its own router's.
-func (v *verdicts) take(l lookup, e rib.Explanation, counts bool) {
+// take merges the candidates of one lookup. For each route it keeps the result of a lookup
+// that chose it, or else that of its own router's lookup.
+func (v *results) take(l lookup, e rib.Explanation, counts bool) {
 	for _, c := range e.Candidates {
 		rank := 1
 		if c.Chosen && !counts {
@@ -166,7 +167,7 @@ func (v *verdicts) take(l lookup, e rib.Explanation, counts bool) {
 			v.routes = append(v.routes, id)
 		}
 		if !seen || rank > earlier.rank {
-			v.best[id] = verdict{v.candidate(c, e.Candidates), rank}
+			v.best[id] = result{v.candidate(c, e.Candidates), rank}
 		}
 		if c.Usable && l.own {
 			v.imported[routeOn{l.router, id}] = true
@@ -177,7 +178,7 @@ func (v *verdicts) take(l lookup, e rib.Explanation, counts bool) {
 // answer runs the lookups. With eachVRF, they include one for every VRF.
 func (s *snapshot) answer(q routeview.Query, lookups []lookup, eachVRF bool) routeview.Answer {
 	answer := routeview.Answer{Addr: q.Addr, At: q.At, Winners: []routeview.Winner{}, Candidates: []routeview.Candidate{}}
-	v := verdicts{s, nil, map[routeID]verdict{}, map[routeOn]bool{}}
+	v := results{s, nil, map[routeID]result{}, map[routeOn]bool{}}
 	type winner struct {
 		routeview.Winner
 		route routeID
@@ -204,7 +205,7 @@ func (s *snapshot) answer(q routeview.Query, lookups []lookup, eachVRF bool) rou
 			winners = append(winners, winner{w, idOf(e.Candidates[0])})
 		}
 	}
-	// A default route says least of an address, so it does not lead.
+	// Default routes say least about an address, so they are listed last.
 	slices.SortStableFunc(winners, func(a, b winner) int { return min(b.Route.Prefix.Bits(), 1) - min(a.Route.Prefix.Bits(), 1) })
 	anyVRF := slices.ContainsFunc(lookups, lookup.inVRF)
 	var order []routeID

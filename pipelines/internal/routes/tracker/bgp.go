@@ -6,14 +6,14 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// asHeld turns a route that the router announced to the collector back into the
-// route that it holds, as far as that can be known.
+// undoExport turns a route that the router announced to the collector over plain BGP back into the
+// route in its own table, as far as that can be known.
 //
-// Over eBGP it has put its own AS first, which would make every path one longer
-// and every neighbour the router itself. And a next hop that it has set to itself
-// says nothing of where it sends traffic. A VPN route keeps it, since other
-// routers' flows find the route by that address and its label.
-func (r *Router) asHeld(u *schemas.RouteUpdate) {
+// Over eBGP the router has prepended its own AS, which would make every path one longer and
+// make the router's AS the neighbour of every route. A next hop that it has set to itself says
+// nothing about where it sends traffic. A VPN route keeps that next hop, since other routers'
+// flows find the route by that address and its label.
+func (r *Router) undoExport(u *schemas.RouteUpdate) {
 	if u.Action != schemas.Announce || len(u.Routes) == 0 {
 		return
 	}

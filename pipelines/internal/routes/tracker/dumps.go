@@ -8,8 +8,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Beginning is the time of the first imported table. It is all that is known
-// of the routes before it, so it serves earlier flows too.
+// Beginning is the time given to the first imported table. Nothing is known of the routes
+// before that table, so it also applies to earlier flows.
 const Beginning schemas.Timestamp = 1
 
 // maxDumpedPeers is the most that one MRT peer index can name.
@@ -18,9 +18,9 @@ const maxDumpedPeers = 1 << 16
 // dumps says which import last dumped each family of each MRT peer.
 type dumps map[netip.Addr]map[schemas.Family]uint64
 
-// replaces notes an entry of a table dump. It reports whether an earlier dump
-// held the same table, whose routes must then go. Another family of the same
-// peer is no such case: collectors dump IPv4 and IPv6 to separate files.
+// replaces records an entry of a table dump, and reports whether an earlier dump held the same
+// table, whose routes must then be removed. Another family of the same peer does not count,
+// because route collectors dump IPv4 and IPv6 to separate files.
 func (d dumps) replaces(u *schemas.RouteUpdate, session uint64) bool {
 	peer := u.Peer.Addr
 	if peer.IsLinkLocalUnicast() { // neighbours on other links may have it too

@@ -47,8 +47,8 @@ var faultTexts = [faultKinds]struct{ reason, log, advice string }{
 		LimitAdvice},
 }
 
-// faults counts and logs. A nil *faults does neither, for a second reading of
-// records that the Follower has accounted for.
+// faults counts and logs each fault. A nil *faults does neither, which suits a second reader
+// of records that the Follower has already counted.
 type faults struct {
 	log      *slog.Logger
 	counters [faultKinds]*telemetry.Counter

@@ -28,8 +28,8 @@ func NewFilter(c *config.RIB) Filter {
 	return f
 }
 
-// Keep removes the unwanted routes from u, and reports whether any of it is
-// left. An MRT file has only one view, so the choice of views spares it.
+// Keep removes the unwanted routes from u, and reports whether any of it is left. An MRT file
+// has only one view, so rib.kinds does not apply to it.
 func (f *Filter) Keep(id schemas.RouterID, u *schemas.RouteUpdate) bool {
 	if u.Action == schemas.PeerUp || u.Action == schemas.PeerDown {
 		return true // they concern every view, and tie exporters to the router
@@ -46,9 +46,9 @@ func (f *Filter) Keep(id schemas.RouterID, u *schemas.RouteUpdate) bool {
 	return len(u.Routes) > 0
 }
 
-// slim leaves out of u what is not worth memory. The origin and the length of
-// the AS path stay, so the choice of route and its AS number are unchanged.
-func (f *Filter) slim(u *schemas.RouteUpdate) {
+// trimAttributes removes the attributes that the settings do not keep in memory. The origin AS and the
+// length of the AS path stay, so the choice of route and its AS number are unchanged.
+func (f *Filter) trimAttributes(u *schemas.RouteUpdate) {
 	if u.Attributes == nil || f.paths && f.communities {
 		return
 	}

@@ -13,10 +13,10 @@ const (
 	maxLoadTables = 1 << 16
 )
 
-// Load is the progress of a first table: that of a session with no earlier routes
-// to stand in. The router held those routes before it could send them, so they
-// also serve the flows from From to End.
-type Load struct {
+// FirstTable is the progress of the first table of a session for which Weir has no earlier
+// routes. The router held those routes before it could send them, so they also apply to the
+// flows from From to End.
+type FirstTable struct {
 	From     schemas.Timestamp `json:"from"`  // 0 if there is no such table
 	Limit    schemas.Timestamp `json:"limit"` // nothing later is part of it
 	Last     schemas.Timestamp `json:"last"`  // its latest route or End-of-RIB
@@ -29,27 +29,27 @@ type Load struct {
 }
 
 // End returns the time as of which the table is whole, as far as is known.
-func (l *Load) End() schemas.Timestamp { return max(l.Burst, l.EndOfRIB) }
+func (l *FirstTable) End() schemas.Timestamp { return max(l.Burst, l.EndOfRIB) }
 
 // open reports whether a message at a time would be part of the table.
-func (l *Load) open(t schemas.Timestamp) bool {
+func (l *FirstTable) open(t schemas.Timestamp) bool {
 	return l.From != 0 && t < l.Limit && (l.Last == 0 || l.Pending > 0 || t.Sub(l.Last) <= loadPause)
 }
 
 // Loading reports whether more of the first table may come.
-func (s *Session) Loading() bool { return s.Phase == PhaseUp && s.Load.open(s.Watermark) }
+func (s *Session) Loading() bool { return s.Phase == PhaseUp && s.FirstTable.open(s.Watermark) }
 
 // WorthWaiting reports whether more of the first table is likely to come soon.
 // Flows that have no route yet wait through longer pauses.
 func (s *Session) WorthWaiting(unrouted bool) bool {
 	var pause time.Duration
-	if s.Load.Pending > 0 {
+	if s.FirstTable.Pending > 0 {
 		pause += loadPause
 	}
 	if unrouted {
 		pause += loadPause
 	}
-	return s.Loading() && (s.Load.Last == 0 || s.Watermark.Sub(s.Load.Last) < pause)
+	return s.Loading() && (s.FirstTable.Last == 0 || s.Watermark.Sub(s.FirstTable.Last) < pause)
 }
 
 // loadTable is one table of a peer. With no family, it stands for the peer's first.
@@ -59,26 +59,26 @@ type loadTable struct {
 	family schemas.Family
 }
 
-// nextLoad returns the Load of a session that begins with a record.
-func (r *Router) nextLoad(first *schemas.BMPRecord) Load {
+// nextFirstTable returns the FirstTable of a session that begins with a record.
+func (r *Router) nextFirstTable(first *schemas.BMPRecord) FirstTable {
 	t, end := first.Time, r.Watermark
 	if r.Phase != PhaseClosed {
 		end = r.SilentEnd()
 	}
-	hadTable := r.Load.Last != 0 || r.Phase != "" && r.Load.From == 0 // the latter comes from an older checkpoint
-	standsIn := hadTable && !r.Incomplete && t <= end.Add(r.tracker.config.Grace)
-	if standsIn || first.Sequence > 0 { // or the session's start is long past
-		kept := r.Load
+	hadTable := r.FirstTable.Last != 0 || r.Phase != "" && r.FirstTable.From == 0 // checkpoints of the first release have no FirstTable
+	oldRoutesApply := hadTable && !r.Incomplete && t <= end.Add(r.tracker.config.Grace)
+	if oldRoutesApply || first.Sequence > 0 { // a later sequence number means that the session began long ago
+		kept := r.FirstTable
 		kept.Limit = min(kept.Limit, t)
 		return kept
 	}
 	r.loadTables = nil
-	return Load{From: t, Limit: t.Add(r.tracker.config.Settle)}
+	return FirstTable{From: t, Limit: t.Add(r.tracker.config.Settle)}
 }
 
-// noteLoad takes in an update that has passed the filters.
-func (r *Router) noteLoad(u *schemas.RouteUpdate) {
-	l := &r.Load
+// noteFirstTable takes in an update that has passed the filters.
+func (r *Router) noteFirstTable(u *schemas.RouteUpdate) {
+	l := &r.FirstTable
 	if !l.open(u.Time) {
 		r.loadTables = nil
 		return
@@ -112,9 +112,9 @@ func (r *Router) trackTable(table loadTable, ends bool) bool {
 	case known && !ends:
 		return true
 	case known:
-		r.Load.Pending--
+		r.FirstTable.Pending--
 	case !ends:
-		r.Load.Pending++
+		r.FirstTable.Pending++
 	}
 	if r.loadTables == nil {
 		r.loadTables = map[loadTable]bool{}
@@ -123,5 +123,5 @@ func (r *Router) trackTable(table loadTable, ends bool) bool {
 	return true
 }
 
-// Loads counts the first tables that have begun, so that a reader knows when to look for more.
-func (t *Tracker) Loads() uint64 { return t.loads.Load() }
+// FirstTables counts the first tables that have begun, so that a reader knows when to look for more.
+func (t *Tracker) FirstTables() uint64 { return t.loads.Load() }

@@ -41,9 +41,9 @@ type Session struct {
 	Opened     schemas.Timestamp `json:"opened"`
 	Watermark  schemas.Timestamp `json:"mark"`         // all that the router sent before this time is applied
 	Incomplete bool              `json:"incomplete"`   // records are missing
-	TookOver   bool              `json:"took_over"`    // from a later session, which had hidden its start
+	TookOver   bool              `json:"took_over"`    // it replaced a later session, so its earlier records were dropped
 	BGP        bool              `json:"bgp,omitzero"` // it is plain BGP, which the collector has wrapped in BMP
-	Load       Load              `json:"load,omitzero"`
+	FirstTable FirstTable        `json:"load,omitzero"`
 	Skipped    uint64            `json:"skipped"`
 	Retried    uint64            `json:"-"`
 	Ignored    uint64            `json:"-"` // messages of unsupported families
@@ -57,26 +57,26 @@ func (s *Session) Protocol() string {
 	return "BMP"
 }
 
-// Router is the state machine of one router's sessions. All but Published and
-// Locked need its lock, which Locked, Tracker.With and Tracker.Each hold.
+// Router is the state machine of one router's sessions. Every method except Published and
+// Locked needs its lock, which Locked, Tracker.With and Tracker.Each hold.
 type Router struct {
 	tracker   *Tracker
 	RouterID  schemas.RouterID
-	shown     atomic.Pointer[Session] // as of the last publish, for readers
+	published atomic.Pointer[Session] // as of the last publish, for readers
 	added     uint64                  // counts up with each router
 	routeless atomic.Bool             // it has never announced a route
 
 	mu sync.Mutex // guards all below
 	Session
-	positions  []position // the latest in use comes last
-	parser     *ingest.BMPParser
-	dumps      dumps
-	routes     routeWriter
-	emit       func(*schemas.RouteUpdate)
-	held, kept schemas.RouteUpdate // scratch
-	changed    bool
-	removed    bool
-	loadTables map[loadTable]bool // those of Load, and whether each has ended
+	positions      []position // the latest in use comes last
+	parser         *ingest.BMPParser
+	dumps          dumps
+	routes         routeWriter
+	emit           func(*schemas.RouteUpdate)
+	restored, kept schemas.RouteUpdate // scratch
+	changed        bool
+	removed        bool
+	loadTables     map[loadTable]bool // those of FirstTable, and whether each has ended
 	// CatchingUp is set while the log overlaps the checkpoint that the router
 	// came from. Repeats are then expected, and not counted.
 	CatchingUp bool
@@ -87,7 +87,7 @@ func newRouter(t *Tracker, id schemas.RouterID, routes routeWriter) *Router {
 	t.added++
 	r.added, r.emit = t.added, r.update
 	r.routeless.Store(true)
-	r.shown.Store(&Session{})
+	r.published.Store(&Session{})
 	return r
 }
 
@@ -106,7 +106,7 @@ func (r *Router) Locked(use func(*Router)) bool {
 func (r *Router) OmitsLocalPref() bool { return r.parser.OmitsLocalPref() }
 
 // Published returns the session as of the last Publish.
-func (r *Router) Published() *Session { return r.shown.Load() }
+func (r *Router) Published() *Session { return r.published.Load() }
 
 // Rewind forgets which records have been applied, and keeps what the peers negotiated.
 func (r *Router) Rewind() { r.positions, r.Phase = nil, PhaseSilent }
@@ -130,7 +130,7 @@ func (r *Router) Apply(record *schemas.BMPRecord) {
 		r.applyTable(record)
 		return
 	}
-	if !r.enter(record) {
+	if !r.selectSession(record) {
 		return
 	}
 	r.Incomplete = r.Incomplete || gap
@@ -160,11 +160,11 @@ func (r *Router) advance(record *schemas.BMPRecord) (fresh, gap bool) {
 	return true, record.Sequence > due
 }
 
-// enter makes the record's session the present one, if it may be. A later
+// selectSession makes the record's session the present one, if it may be. A later
 // session always takes over. An earlier one does so only when the present one
 // has ended, as when a router moves to a collector whose clock is behind, or
 // sends to two collectors and one of them stops.
-func (r *Router) enter(record *schemas.BMPRecord) bool {
+func (r *Router) selectSession(record *schemas.BMPRecord) bool {
 	switch {
 	case r.Phase != "" && record.Session == r.ID:
 		if r.Phase == PhaseSilent {
@@ -178,15 +178,15 @@ func (r *Router) enter(record *schemas.BMPRecord) bool {
 		r.tracker.faults.note(supersededSession, r.RouterID, nil)
 		return false
 	}
-	if record.Time > r.SilentEnd() { // so that the gap is the same whether or not anyone watched it pass
+	if record.Time > r.SilentEnd() { // so that a replay, which has no housekeeping, sees the same gap
 		r.Expire()
 	}
 	r.Session = Session{
 		ID: record.Session, Phase: PhaseUp, Name: r.Name, Opened: record.Time, Incomplete: record.Sequence > 0,
-		TookOver: record.Session < r.ID && record.Sequence > 0,
-		BGP:      record.Kind == schemas.BMPOpened && string(record.Payload) == schemas.OpenedByBGP,
-		Load:     r.nextLoad(record),
-		Skipped:  r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
+		TookOver:   record.Session < r.ID && record.Sequence > 0,
+		BGP:        record.Kind == schemas.BMPOpened && string(record.Payload) == schemas.OpenedByBGP,
+		FirstTable: r.nextFirstTable(record),
+		Skipped:    r.Skipped, Retried: r.Retried, Ignored: r.Ignored,
 	}
 	if r.TookOver { // the router will repeat neither its routes nor its Peer Ups
 		r.routes.TookOver(record.Time)
@@ -232,9 +232,9 @@ func (r *Router) update(u *schemas.RouteUpdate) {
 		r.routeless.Store(false)
 	}
 	if r.BGP {
-		r.held = *u
-		u = &r.held
-		r.asHeld(u)
+		r.restored = *u
+		u = &r.restored
+		r.undoExport(u)
 	}
 	if !t.filter.Keep(r.RouterID, u) {
 		return
@@ -242,9 +242,9 @@ func (r *Router) update(u *schemas.RouteUpdate) {
 	if t.watch != nil {
 		t.watch(r.RouterID, u)
 	}
-	r.noteLoad(u)
+	r.noteFirstTable(u)
 	r.kept = *u
-	t.filter.slim(&r.kept)
+	t.filter.trimAttributes(&r.kept)
 	if !r.RouterID.Source().HasSessions() && u.Time <= r.Opened {
 		r.kept.Time = Beginning
 	}
@@ -258,7 +258,7 @@ func (r *Router) Publish() {
 	if r.changed {
 		r.changed = false
 		r.routes.Publish() // first, since a reader that sees the watermark expects the routes
-		if r.shown.Swap(new(r.Session)).Load.From != r.Load.From {
+		if r.published.Swap(new(r.Session)).FirstTable.From != r.FirstTable.From {
 			r.tracker.loads.Add(1)
 		}
 	}
@@ -278,9 +278,9 @@ func (r *Router) Expire() {
 	}
 }
 
-// Release frees the history before a time. The routes of a silent session are
-// kept, unused, unless it fell silent before abandon: if it goes on after all,
-// as after a relay's outage, the router will not send them again.
+// Release frees the replaced routes from before a time. The routes of a silent session stay in
+// memory, unused, unless it fell silent before abandon. If the session continues, as after a
+// relay's outage, the router will not send them again.
 func (r *Router) Release(before, abandon schemas.Timestamp) {
 	routes, ok := r.routes.(*rib.Router)
 	if !ok {

@@ -34,7 +34,7 @@ func (r *Router) Save(out *bytes.Buffer) error {
 	return routes.Checkpoint(out)
 }
 
-// Load takes in what save wrote, and returns the router.
+// Load takes in what Save wrote, and returns the router.
 func (t *Tracker) Load(state []byte) (loaded *Router, err error) {
 	head, table, _ := bytes.Cut(state, []byte{'\n'})
 	var saved savedRouter

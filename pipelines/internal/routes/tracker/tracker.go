@@ -91,8 +91,8 @@ func (t *Tracker) With(record *schemas.BMPRecord, use func(*Router)) {
 	t.with(record.Router, record.Kind != schemas.BMPAlive && record.Kind != schemas.BMPClosed, use)
 }
 
-// with may displace another router only if this one has news. Otherwise the
-// alive events of those displaced would keep pushing each other out.
+// with displaces another router only if mayDisplace is set, which it is not for heartbeats.
+// Otherwise the heartbeats of displaced routers would keep pushing each other out.
 func (t *Tracker) with(id schemas.RouterID, mayDisplace bool, use func(*Router)) {
 	for {
 		r := t.Find(id)

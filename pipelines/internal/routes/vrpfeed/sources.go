@@ -19,20 +19,20 @@ const (
 	dialTimeout   = 5 * time.Second
 	answerTimeout = 5 * time.Minute
 	longestPause  = 30 * time.Second // between connections
-	// recheckInterval is how often a file that has not changed is offered again,
-	// since a set that was refused as too small counts once the last has expired.
+	// recheckInterval is how often an unchanged file is reported again. A set that was refused as
+	// too small is accepted once the previous set has expired.
 	recheckInterval = 10 * time.Minute
 )
 
-// report takes a source's whole set and when it expires, or why there is none.
-type report func(set rpki.Set, expires time.Time, err error)
+// reportFunc receives a source's whole set and when it expires, or the reason why there is none.
+type reportFunc func(set rpki.Set, expires time.Time, err error)
 
 // followCache keeps a session with an RTR cache until ctx ends.
-func followCache(ctx context.Context, address string, tell report) {
+func followCache(ctx context.Context, address string, report reportFunc) {
 	for pause := time.Second / 2; ; pause = min(2*pause, longestPause) {
 		synced := func(d rtr.Data) {
 			pause = time.Second / 2
-			tell(d.Set, time.Now().Add(d.Expire), nil)
+			report(d.Set, time.Now().Add(d.Expire), nil)
 		}
 		tryOlder, err := runSession(ctx, address, 1, synced)
 		if tryOlder {
@@ -41,7 +41,7 @@ func followCache(ctx context.Context, address string, tell report) {
 		if ctx.Err() != nil {
 			return
 		}
-		if tell(nil, time.Time{}, err); !retry.Sleep(ctx, pause) {
+		if report(nil, time.Time{}, err); !retry.Sleep(ctx, pause) {
 			return
 		}
 	}
@@ -71,7 +71,7 @@ func runSession(ctx context.Context, address string, version uint8, synced func(
 }
 
 // followFile reads a file whenever it changes, until ctx ends.
-func followFile(ctx context.Context, path string, maxAge time.Duration, tell report) {
+func followFile(ctx context.Context, path string, maxAge time.Duration, report reportFunc) {
 	watch := filewatch.New(path)
 	file, readErr := readFile(path)
 	var due time.Time
@@ -84,14 +84,14 @@ func followFile(ctx context.Context, path string, maxAge time.Duration, tell rep
 			file, readErr = readFile(path)
 		}
 		if due = now.Add(recheckInterval); readErr != nil {
-			tell(nil, time.Time{}, readErr)
+			report(nil, time.Time{}, readErr)
 			continue
 		}
 		set, changes, expires, err := inForce(file, maxAge, now)
 		if err == nil {
 			due = earlier(due, changes)
 		}
-		tell(set, expires, err)
+		report(set, expires, err)
 	}
 }
 

@@ -26,21 +26,21 @@ import (
 )
 
 const (
-	// lead is how long after it is written, at least, an update comes into force. Every
-	// worker has it by then, so no flow waits, and a replay gives what they gave.
-	lead = time.Second
+	// updateDelay is the least time between writing an update and its coming into force. Every
+	// worker has read it by then, so no flow waits, and a replay gives the same states.
+	updateDelay = time.Second
 	// firstWait is the longest that a starting worker holds flows back for a source's first set.
 	firstWait = 15 * time.Second
-	// leastHistory is kept even where the flows in Kafka need less, for `weir route --at`.
-	leastHistory = 7 * 24 * time.Hour
+	// minHistory is kept even where the flows in Kafka need less, for `weir route --at`.
+	minHistory   = 7 * 24 * time.Hour
 	writeTimeout = 30 * time.Second
 	trimInterval = time.Hour
 )
 
-// started is before any flow that this process's collector has received.
+// started is the process's start, which is before any flow that its collector has received.
 var started = time.Now()
 
-// Feed is one worker's part.
+// Feed keeps one worker's VRPs up to date.
 type Feed struct {
 	config    *config.Config
 	kafka     kafka.Cluster
@@ -93,7 +93,7 @@ func (f *Feed) learnRetention(ctx context.Context) {
 		flows = f.config.Kafka.Retention
 	}
 	const margin = 2 * 24 * time.Hour // Kafka deletes whole segments
-	f.keep.Store(int64(max(min(flows, kafka.Forever-margin)+margin, leastHistory)))
+	f.keep.Store(int64(max(min(flows, kafka.Forever-margin)+margin, minHistory)))
 }
 
 func (f *Feed) history() time.Duration { return time.Duration(f.keep.Load()) }
@@ -119,7 +119,7 @@ func (f *Feed) Run(ctx context.Context) error {
 		}
 	})
 	return group.Run(ctx, f.kafka, f.telemetry.Log, group.Group{
-		Name: f.config.Worker.Group + ".rpki", Topic: schemas.TopicRPKI, Session: f.config.Worker.SessionTimeout, Level: slog.LevelDebug, Work: f.lead,
+		Name: f.config.Worker.Group + ".rpki", Topic: schemas.TopicRPKI, Session: f.config.Worker.SessionTimeout, Level: slog.LevelDebug, Work: f.readSources,
 	})
 }
 
@@ -143,8 +143,8 @@ func (f *Feed) awaitFirstSets(ctx context.Context) {
 	}
 }
 
-// lead reads the sources for as long as the group leaves that to this worker.
-func (f *Feed) lead(_ context.Context, a group.Assignment) {
+// readSources reads the caches and files for as long as this worker holds the topic's partition.
+func (f *Feed) readSources(_ context.Context, a group.Assignment) {
 	if a.Partition != 0 {
 		return
 	}
@@ -159,16 +159,16 @@ func (f *Feed) lead(_ context.Context, a group.Assignment) {
 		readers.Go(func() { followFile(ctx, path, c.MaxFileAge, f.reporter(ctx, path)) })
 	}
 	for running := true; running; running = retry.Sleep(ctx, trimInterval) {
-		if err := f.tidy(ctx); err != nil && ctx.Err() == nil {
-			f.telemetry.Log.Warn("cannot tidy "+schemas.TopicRPKI, "error", err)
+		if err := f.removeOldData(ctx); err != nil && ctx.Err() == nil {
+			f.telemetry.Log.Warn("cannot remove old data from "+schemas.TopicRPKI, "error", err)
 		}
 	}
 }
 
-// tidy ends the sources that are no longer configured, and trims the topic.
-func (f *Feed) tidy(ctx context.Context) error {
+// removeOldData ends the sources that are no longer configured, and trims the topic.
+func (f *Feed) removeOldData(ctx context.Context) error {
 	for _, s := range f.log.Table().Sources() {
-		if end := nextMoment(); !slices.Contains(f.sources(), s.Name) && s.Expires.After(end) {
+		if end := nextUpdateTime(); !slices.Contains(f.sources(), s.Name) && s.Expires.After(end) {
 			if err := f.log.Write(ctx, rpki.Snapshot(s.Name, nil, end, end)); err != nil {
 				return err
 			}
@@ -177,9 +177,11 @@ func (f *Feed) tidy(ctx context.Context) error {
 	return f.log.Trim(ctx, time.Now().Add(-f.history()))
 }
 
-func nextMoment() time.Time { return time.Now().Add(lead + time.Second).Truncate(time.Second) }
+func nextUpdateTime() time.Time {
+	return time.Now().Add(updateDelay + time.Second).Truncate(time.Second)
+}
 
-func (f *Feed) reporter(ctx context.Context, source string) report {
+func (f *Feed) reporter(ctx context.Context, source string) reportFunc {
 	return func(set rpki.Set, expires time.Time, err error) {
 		if err == nil {
 			err = f.check(source, set)
@@ -195,7 +197,7 @@ func (f *Feed) reporter(ctx context.Context, source string) report {
 		case err != nil && (last == nil || last.Error() != err.Error()):
 			f.telemetry.Log.Warn("no new RPKI data", "source", source, "error", err)
 		case err == nil && (last != nil || !heard):
-			f.telemetry.Log.Info("took RPKI data", "source", source, "vrps", len(set))
+			f.telemetry.Log.Info("loaded RPKI data", "source", source, "vrps", len(set))
 		}
 		f.tried.Fire()
 	}
@@ -208,7 +210,7 @@ func (f *Feed) check(source string, set rpki.Set) error {
 	return rpki.CheckNext(0, set)
 }
 
-// write brings the topic up to a source's set.
+// write appends the update that makes the topic hold a source's new set.
 func (f *Feed) write(ctx context.Context, source string, set rpki.Set, expires time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
@@ -221,7 +223,7 @@ func (f *Feed) write(ctx context.Context, source string, set rpki.Set, expires t
 	if time.Since(f.log.LastSnapshot(source)) < f.history() && last.Expires.After(time.Now()) {
 		u = rpki.Change(source, old, set, time.Time{}, expires)
 	}
-	u.Time = nextMoment()
+	u.Time = nextUpdateTime()
 	select {
 	case <-f.ready:
 	default:

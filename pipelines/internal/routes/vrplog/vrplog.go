@@ -22,7 +22,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Log is the topic, as far as it has been read. Only CatchUp and Follow exclude each other.
+// Log is the topic, as far as it has been read. CatchUp and Follow must not run at the same
+// time. The other methods are safe for concurrent use.
 type Log struct {
 	// OnTable, if set, is given each new Table.
 	OnTable func(*rpki.Table)
@@ -76,7 +77,8 @@ func (l *Log) take(r *kgo.Record) {
 			l.snapshots[u.Source] = append(slices.Clip(l.snapshots[u.Source]), snapshot{first, u.Time})
 		}
 	}
-	// A change whose snapshot was trimmed lies before the history. One that lost a race is written again.
+	// ErrOtherBase is no fault: either the change's snapshot has been trimmed, or the change lost
+	// a race with another writer and will be written again.
 	if err != nil && !errors.Is(err, rpki.ErrOtherBase) {
 		l.unreadable.Add(1)
 		l.reader.Log.Warn("skipping a record of "+schemas.TopicRPKI, "offset", r.Offset, "error", err)
@@ -144,7 +146,7 @@ func (l *Log) LastSnapshot(source string) time.Time {
 	return time.Time{}
 }
 
-// Trim deletes the records that no time from a horizon on needs.
+// Trim deletes the records that are only needed for times before the horizon.
 func (l *Log) Trim(ctx context.Context, horizon time.Time) error {
 	st := l.state.Load()
 	cut := st.next - 1 // an emptied partition may restart at offset 0

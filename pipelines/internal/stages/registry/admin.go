@@ -10,16 +10,17 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-// keepsSecret reports whether a registry makes the secret in data_dir itself.
+// ownsSecret reports whether a registry makes the secret in data_dir itself.
 // An embedded Kafka has made one already.
-func keepsSecret(c *config.Config) bool { return c.Registry.AdminToken == "" && !c.Kafka.Embedded() }
+func ownsSecret(c *config.Config) bool { return c.Registry.AdminToken == "" && !c.Kafka.Embedded() }
 
-// adminCheck returns the check of an admin's token. With no way to know one, it admits nobody.
+// adminCheck returns the function that checks an admin's token. If no token can be determined,
+// it admits nobody.
 func adminCheck(env *stage.Env) func(token string) bool {
 	c := env.Config
 	// It is read for each call, since the embedded Kafka may start later, or with a new secret.
 	wanted := func() (string, error) { return registryclient.AdminToken(c) }
-	if keepsSecret(c) {
+	if ownsSecret(c) {
 		var secret string
 		err := os.MkdirAll(c.DataDir, 0o750)
 		if err == nil {
@@ -38,7 +39,7 @@ func adminCheck(env *stage.Env) func(token string) bool {
 
 // announceSecret lets this user's commands find the registry's own secret from any folder.
 func announceSecret(env *stage.Env) (withdraw func()) {
-	if c := env.Config; keepsSecret(c) {
+	if c := env.Config; ownsSecret(c) {
 		withdraw, err := enginesecret.Announce(c.DataDir, registryclient.SecretAddress(c))
 		if err == nil {
 			return withdraw

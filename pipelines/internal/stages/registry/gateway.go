@@ -24,11 +24,12 @@ import (
 const (
 	// maxSiteNodes keeps one site from taking all of the core's node ids.
 	maxSiteNodes = 1000
-	// After this long without a roster, a site's leases are left to end.
+	// After this long without a list of nodes from a site, their leases are no longer renewed.
 	rosterSilence = 10 * time.Second
 )
 
-// gateway calls the core's registry on behalf of edge sites. It has a node's rights alone.
+// gateway calls the core's registry on behalf of edge sites. It has an ordinary node's rights,
+// and not an admin's.
 type gateway struct {
 	mesh     *overlay.Node
 	site     string
@@ -68,8 +69,8 @@ func (g *gateway) sendSettings(ctx context.Context) error {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
 		_, s, err := g.client.Config(call)
 		cancel()
-		// The process reports a lost registry itself. A copy is not passed on,
-		// or two sites that follow each other would push without end.
+		// Join reports a lost registry, so the error is ignored here. Settings that were copied from
+		// another core are not passed on, or two sites that follow each other would push for ever.
 		if err != nil || s.Version == 0 || s.Upstream != 0 {
 			continue
 		}
@@ -90,7 +91,7 @@ func (g *gateway) sendSettings(ctx context.Context) error {
 	return nil
 }
 
-// serve keeps the nodes of one relay's rosters registered, for as long as those come.
+// serve keeps the nodes that one relay lists registered, for as long as it keeps sending its list.
 func (g *gateway) serve(ctx context.Context, s *overlay.Stream) {
 	subject, proxies := "the nodes of the site "+s.Site, map[string]*proxy{}
 	defer func() {
@@ -110,10 +111,10 @@ func (g *gateway) serve(ctx context.Context, s *overlay.Stream) {
 		if err == nil && s.Site != g.site {
 			err = g.reconcile(ctx, s, m.Nodes, proxies)
 		}
-		if errors.Is(err, registry.ErrUnavailable) { // the process reports that itself
+		if errors.Is(err, registry.ErrUnavailable) { // Join reports that
 			err = nil
 		}
-		g.problems.set(subject, err, "`weir nodes` lacks some of them. Run the same release at that site and in the registries here.")
+		g.problems.set(subject, err, "Some of them are missing from `weir nodes`. Run the same release at that site and in the registries here.")
 	}
 }
 
@@ -151,7 +152,7 @@ func (g *gateway) reconcile(ctx context.Context, s *overlay.Stream, nodes []edge
 			continue
 		}
 		if !g.count(s.Site, 1) {
-			return fmt.Errorf("it has more than %d", maxSiteNodes)
+			return fmt.Errorf("the site has more than %d nodes", maxSiteNodes)
 		}
 		p := startProxy(ctx, g.client, g.registration(s, n))
 		p.release = func() { g.count(s.Site, -1) }
@@ -160,7 +161,8 @@ func (g *gateway) reconcile(ctx context.Context, s *overlay.Stream, nodes []edge
 	return err
 }
 
-// registration names an edge's node by the site that its relay proves, whatever the node says.
+// registration names an edge's node after a site in its relay's certificate, whatever site the
+// node claims.
 func (g *gateway) registration(s *overlay.Stream, n edgeNode) registry.Registration {
 	site := s.Site
 	if slices.Contains(s.Sites(), n.Site) {
@@ -206,7 +208,7 @@ func startProxy(ctx context.Context, client *registry.Client, r registry.Registr
 	}}
 	p.joining.Go(func() {
 		for ctx.Err() == nil {
-			// A name in use is held through a spare relay, at either site.
+			// If the name is in use, a spare relay at either site has registered it.
 			if err := client.Join(ctx, member); err != nil && !errors.Is(err, registry.ErrNameInUse) {
 				p.refused.Store(&err)
 			}
@@ -216,7 +218,7 @@ func startProxy(ctx context.Context, client *registry.Client, r registry.Registr
 	return p
 }
 
-// stop leaves the lease to end.
+// stop ends the renewals, so the lease expires.
 func (p *proxy) stop() {
 	p.cancel()
 	p.joining.Wait()

@@ -61,8 +61,8 @@ func Join(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		ended <- registryclient.Explain(client.Join(joining, registry.Member{
 			Registration: registration(env), OnSettings: n.onSettings, OnError: n.onError,
 			OnStanding: func(s registry.Standing) {
-				// A worker that starts drained never joins its group, so it never leaves
-				// it, and the last process's partitions would stay with the slot.
+				// A worker that starts drained never joins its group, so it cannot leave it. Without this
+				// eviction, the partitions of the previous process would stay with the slot.
 				if first := n.onStanding(s); first && s.Drained && env.Runs.Worker {
 					evictDrained(joining, env, s.Node)
 				}
@@ -98,17 +98,17 @@ func Available(env *stage.Env) bool {
 	return env.Runs.Registry || len(env.Config.Registry.Addresses) > 0
 }
 
-// standsAlone reports whether this process runs both its broker and its registry.
-// No other can have its role then, so it needs no host name, which a container
-// changes at each start.
-func standsAlone(env *stage.Env) bool {
+// isStandalone reports whether this process runs both its broker and its registry. No other
+// process can have its role then, so its name can leave out the host name, which changes at
+// each start of a container.
+func isStandalone(env *stage.Env) bool {
 	return env.Runs.Broker && len(env.Config.Registry.Addresses) == 0
 }
 
 func registration(env *stage.Env) registry.Registration {
-	host, _ := os.Hostname() // without one, the name is only less telling
+	host, _ := os.Hostname() // without one, the name is only less descriptive
 	name := host + "-" + env.Role
-	if standsAlone(env) {
+	if isStandalone(env) {
 		name = env.Role
 	}
 	r := registry.Registration{
@@ -169,7 +169,7 @@ func applySettings(env *stage.Env, s registry.Settings) error {
 func (n *node) onError(err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	// One failure is routine: a standby sends callers on, and a leader hands over.
+	// A single failure is normal, as when a standby redirects the call or a leader hands over.
 	if n.lost != nil {
 		n.logLimit.Do(func() {
 			n.env.Log.Warn("no contact with the registry; carrying on", "error", registryclient.Explain(err))
@@ -188,9 +188,9 @@ func (n *node) joined() *registry.Standing {
 	return n.standing
 }
 
-// leave runs after the worker has stopped. A worker that may be restarting keeps
-// its slot, and so its partitions, for as long a lease as it can get. If the
-// registry misses either call, the lease simply ends.
+// leave runs after the worker has stopped. A worker may be restarting, so it renews its lease
+// to keep its slot and partitions. Other roles free their slot. If either call fails, the
+// lease simply expires.
 func (n *node) leave(ctx context.Context) {
 	s := n.joined()
 	if s == nil || s.Banned {

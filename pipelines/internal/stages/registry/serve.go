@@ -55,9 +55,9 @@ func Serve(env *stage.Env, isWorker map[string]bool) (stage.Runner, error) {
 			}
 		},
 	}
-	// Not registry.name: two live servers can be given the same, and the second
-	// would depose the first while that still answers reads.
-	if standsAlone(env) {
+	// The name is not registry.name, because two live servers could be given the same one. The
+	// second would then take over at once, while the first still answers reads.
+	if isStandalone(env) {
 		options.Name = "embedded"
 	}
 	server, err := registry.Listen(options)
@@ -119,7 +119,7 @@ func observer(env *stage.Env) func(method, code string, took time.Duration) {
 
 func report(env *stage.Env, server *registry.Server) {
 	env.NewGaugeFunc("weir_registry_leader", "1 if this registry leads.", func() float64 { return telemetry.OneIf(server.Status().Leading) })
-	env.NewGaugeFunc("weir_registry_term", "The registry's term. It steps with each change of leader.",
+	env.NewGaugeFunc("weir_registry_term", "The registry's term. It rises with each change of leader.",
 		func() float64 { return float64(server.Status().Term) })
 	env.NewGaugeFunc("weir_registry_nodes", "Active nodes.", func() float64 { return float64(server.Status().Nodes) })
 	env.NewGaugeFunc("weir_registry_pending", "Requests and watches that the registry holds.",

@@ -16,10 +16,10 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
-// Two channels join an edge to its core, and the core's site completes the name
-// of each. Neither can carry a ban or a push to the core, and no token crosses them.
+// Two channels connect an edge to its core. Each name ends with the core's site. Neither can
+// carry a ban or a push to the core, and no token crosses them.
 const (
-	nodesChannel    = "$registry/nodes/"    // an edge offers rosters
+	nodesChannel    = "$registry/nodes/"    // an edge offers the list of its nodes
 	settingsChannel = "$registry/settings/" // a core offers its pushed settings
 
 	messageFormat = 1
@@ -117,7 +117,7 @@ func LinkSites(ctx context.Context, env *stage.Env, mesh *overlay.Node) error {
 	return g.Wait()
 }
 
-// siteProblems shows what holds a site up in `weir status`, and logs it once.
+// siteProblems shows failures between an edge and its core in `weir status`, and logs each once.
 type siteProblems struct {
 	status.Problems
 	env *stage.Env
@@ -128,6 +128,6 @@ func (p *siteProblems) set(subject string, err error, advice string) {
 	if err == nil {
 		p.Set(subject)
 	} else if len(p.Set(subject, status.Problem{Subject: subject, What: err.Error(), Advice: advice})) > 0 {
-		p.env.Log.Warn(subject+" are held up", "error", err)
+		p.env.Log.Warn("cannot synchronise "+subject, "error", err)
 	}
 }

@@ -78,10 +78,10 @@ func (u *uplink) sendRosters(ctx context.Context) error {
 			continue
 		}
 		nodes, err := u.sync(ctx)
-		if err != nil || len(gateways) == 0 { // the process reports a lost registry itself
+		if err != nil || len(gateways) == 0 { // Join reports a lost registry
 			continue
 		}
-		event, err := message{Nodes: nodes[:min(len(nodes), maxSiteNodes+1)]}.encode() // one more, so that the core says so
+		event, err := message{Nodes: nodes[:min(len(nodes), maxSiteNodes+1)]}.encode() // one over the limit, so that the core reports it
 		if err == nil {
 			err = core.SendTo(event, gateways...)
 		}
@@ -150,8 +150,9 @@ func (u *uplink) readHistory(ctx context.Context) error {
 	return err
 }
 
-// hasCopy reports whether a registry has been given a version of the core's.
-// Each is copied once, so a later push at the edge holds until the core's next.
+// hasCopy reports whether a registry's history has a version of the core's settings. Each
+// version is copied only once, so a later push at the edge stays in force until the core's
+// next.
 func hasCopy(history []registry.Settings, s *coreSettings) bool {
 	for _, h := range slices.Backward(history) {
 		same := bytes.Equal(h.Document, s.Document)
@@ -178,7 +179,7 @@ func (u *uplink) push(ctx context.Context, s *coreSettings) error {
 	return registryclient.Explain(err)
 }
 
-// applyHere gives the settings to this process, which is all that a site with no registry can reach.
+// applyHere applies the settings to this process. A site with no registry has no way to reach others.
 func (u *uplink) applyHere(s *coreSettings) {
 	if s == u.applied {
 		return

@@ -14,8 +14,9 @@ func (r *relay) exportsTo(site string) bool {
 	return slices.Contains(r.env.Config.Relay.ExportTo, site)
 }
 
-// admitter is exportsTo for one producer, under whose lock it runs. It logs each site that it refuses, once.
-func (r *relay) admitter(topic string) func(site string) bool {
+// exportFilter returns exportsTo for one topic's producer, which calls it under its own lock. Each
+// refused site is logged once.
+func (r *relay) exportFilter(topic string) func(site string) bool {
 	logged := map[string]bool{}
 	return func(site string) bool {
 		if !r.exportsTo(site) && !logged[site] && len(logged) < maxRemembered {
@@ -26,12 +27,13 @@ func (r *relay) admitter(topic string) func(site string) bool {
 	}
 }
 
-// trustsMaster reports whether a site may be the master of what this one follows.
+// trustsMaster reports whether this site accepts a store's master at the given site.
 func (r *relay) trustsMaster(site string) bool {
 	return mayBeMaster(r.env.Config, r.node.Site(r.node.ID()), site)
 }
 
-// ignoredMasters names the nodes that claim a store, and are not believed.
+// ignoredMasters returns an error that names the untrusted nodes that claim to be a store's
+// master, or nil.
 func ignoredMasters(node *overlay.Node, store string) error {
 	var names []string
 	for _, id := range node.IgnoredMasters(store) {
@@ -43,7 +45,8 @@ func ignoredMasters(node *overlay.Node, store string) error {
 	return fmt.Errorf("%s claims to be the master of the store %s; if it is, add that site to relay.store_masters here", strings.Join(names, ", and "), store)
 }
 
-// IgnoredMasters names the nodes that claim a store and are not believed, if there are any.
+// IgnoredMasters returns an error that names the untrusted nodes that claim to be a store's
+// master, or nil.
 func (v *Visit) IgnoredMasters(store string) error { return ignoredMasters(v.Node, store) }
 
 // reportAccess shows where relay.export_to or relay.store_masters may hold data back.
@@ -61,7 +64,8 @@ func (r *relay) reportAccess(report *status.Report, nodes []overlay.NodeInfo) {
 				refused = append(refused, n.Site)
 			}
 		}
-		// Who has written the list, and is served by it, means to leave the others out.
+		// If the operator has set the list and a listed site imports the topic, the other sites are
+		// left out on purpose.
 		if len(refused) > 0 && (!taken || !c.IsSet("relay.export_to")) {
 			slices.Sort(refused)
 			report.AddProblem("export of "+topic,

@@ -71,7 +71,7 @@ func (s *site) visit() *Visit {
 func (s *site) awaitPresence(metric, want string) {
 	s.t.Helper()
 	weirtest.Eventually(s.t, func() error {
-		links, sites := s.presence.look(s.node)
+		links, sites := s.presence.states(s.node)
 		if got := fmt.Sprint(links, sites); got != want || testutil.CollectAndCount(presenceMetrics{s.relay}, metric) == 0 {
 			return fmt.Errorf("the links and sites are %s, want %s", got, want)
 		}
@@ -152,7 +152,7 @@ func TestImportTakesNoOtherSitesRecords(t *testing.T) {
 	}
 }
 
-func TestVetterKnowsForeignRecords(t *testing.T) {
+func TestSiteCheckerFindsForeignRecords(t *testing.T) {
 	bmp := func(site string) []byte {
 		return (&schemas.BMPRecord{Router: schemas.RouterID{Site: site, Addr: netip.MustParseAddr("192.0.2.1")}}).AppendRecord(nil)
 	}
@@ -170,7 +170,7 @@ func TestVetterKnowsForeignRecords(t *testing.T) {
 		{kgo.Record{Topic: schemas.TopicMetadata, Key: []byte("snmp/fra/192.0.2.1")}, false},
 	} {
 		tc.Headers = append(tc.Headers, kgo.RecordHeader{Key: OriginHeader})
-		if _, got := (&vetter{topic: tc.Topic, sites: []string{"fra", "rtm"}}).foreign(&tc.Record); got != tc.foreign {
+		if _, got := (&siteChecker{topic: tc.Topic, sites: []string{"fra", "rtm"}}).foreign(&tc.Record); got != tc.foreign {
 			t.Errorf("record %d is foreign: %v", i, got)
 		}
 	}
@@ -216,7 +216,7 @@ func TestRunningRelayTakesUpRenewalAndRevocation(t *testing.T) {
 	revoked, err := overlay.Revoke(ca.KeyPair, certificate)
 	ok(t, err)
 	ca.write("ca.pem", revoked)
-	core.awaitProblem("the earlier ones stay in use")
+	core.awaitProblem("the previous files stay in use")
 	core.awaitProblem("core has no path to it")
 	core.awaitPresence("weir_overlay_site_reachable", "map[ams:false] map[ams:false]")
 	ams.awaitProblem("it is revoked")

@@ -9,14 +9,14 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/kafka/statelog"
 )
 
-// A master is blank until its store's first write: it is new, or has lost its
-// Kafka. It says so by offering a channel of this prefix and the store's name,
-// so that its emptiness is not taken for someone's wish to erase everything.
+// A master is blank until the first write to its store, because it is new or has lost its
+// Kafka. A blank master offers a channel named blankPrefix plus the store's name. Other sites
+// then keep their copies, where they would otherwise conclude that every key had been erased.
 const blankPrefix = "$blank/"
 
-// flagBlank must be called before the node becomes the store's master. Calling
-// written takes the flag down.
-func (r *relay) flagBlank(store string, log *statelog.Table) (written func(), err error) {
+// announceBlank offers that channel if the store's topic is empty, until written is called. Call
+// it before the node becomes the store's master.
+func (r *relay) announceBlank(store string, log *statelog.Table) (written func(), err error) {
 	if log.Records > 0 {
 		return func() {}, nil
 	}
@@ -27,15 +27,15 @@ func (r *relay) flagBlank(store string, log *statelog.Table) (written func(), er
 	return sync.OnceFunc(flag.Close), nil
 }
 
-// vouchForEmpty says why a store that looks empty may not be so.
-func (r *relay) vouchForEmpty(store string) error {
+// confirmEmpty returns an error if a store that looks empty may only have a blank master.
+func (r *relay) confirmEmpty(store string) error {
 	for _, n := range r.node.Nodes() {
 		if slices.Contains(n.Offers, blankPrefix+store) && r.trustsMaster(n.Site) {
 			return fmt.Errorf("%s is a master of the store, and has never held an entry", n.ID)
 		}
 	}
 	if len(r.node.Masters(store)) == 0 {
-		return errors.New("the master that had none is gone")
+		return errors.New("the master that sent it is no longer reachable")
 	}
 	return nil
 }

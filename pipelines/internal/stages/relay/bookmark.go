@@ -18,10 +18,10 @@ import (
 // bookmarkSlack is how far out of order timestamps may be around a bookmarked record.
 const bookmarkSlack = 10 * time.Minute
 
-// bookmark is the last record that an importer has of a partition, from when the
-// source topic had another id. A broker's upgrade or a mirror changes the id and
-// keeps the records. So the exporter looks for that record and goes on after it.
-// If it finds none, the topic is a new one, and is sent whole.
+// bookmark identifies the last record that an importer has of a partition, from when the
+// source topic had another id. Upgrading a broker or moving to a mirror changes the id but
+// keeps the records, so the exporter looks for that record and continues after it. If the
+// record is not there, the topic is a new one, and is sent whole.
 type bookmark struct {
 	Partition int32
 	Offset    int64 // under the other id; a mirror may have moved it
@@ -45,8 +45,8 @@ func (s source) positionUnderOtherID(record *kgo.Record) (partition int32, offse
 	return positionOf(record, value[:length])
 }
 
-// awaitEarlierImports waits until this relay has written what it received of the
-// same topic under an id that is no longer offered. The last of that is the bookmark.
+// awaitEarlierImports waits for any import of the same topic under an id that is no longer
+// offered. The last record that such an import writes becomes the bookmark.
 func (r *relay) awaitEarlierImports(ctx context.Context, s source) {
 	for key, value := range r.sources.Range {
 		group, _ := key.(string)
@@ -64,8 +64,8 @@ func (r *relay) awaitEarlierImports(ctx context.Context, s source) {
 	}
 }
 
-// after returns the offset after a bookmarked record, or the span's start if there is none.
-func (e *exporter) after(ctx context.Context, b bookmark, held kafka.Span) (int64, error) {
+// offsetAfter returns the offset after a bookmarked record, or the span's start if there is none.
+func (e *exporter) offsetAfter(ctx context.Context, b bookmark, held kafka.Span) (int64, error) {
 	recent, err := kafka.SpansSince(ctx, e.client, e.topic, time.UnixMilli(max(b.Timestamp, 0)))
 	if err != nil || int(b.Partition) >= len(recent) {
 		return held.Start, err

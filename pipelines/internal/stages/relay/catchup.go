@@ -17,12 +17,12 @@ const catchUpPoll = 250 * time.Millisecond
 
 // catchUp feeds a subscriber the partitions in which it is behind the live reader.
 // It holds a Kafka client only while there are any.
-func (e *exporter) catchUp(ctx context.Context, m *subscriber) error {
+func (e *exporter) catchUp(ctx context.Context, sub *subscriber) error {
 	for {
 		reading := map[int32]bool{}
 		var offsets map[int32]kgo.Offset
 		err := e.await(ctx, func() bool {
-			offsets = e.behind(m, reading)
+			offsets = e.behind(sub, reading)
 			return len(offsets) > 0
 		})
 		if err != nil {
@@ -33,7 +33,7 @@ func (e *exporter) catchUp(ctx context.Context, m *subscriber) error {
 			return err
 		}
 		for err == nil && len(reading) > 0 {
-			err = e.catchUpOnce(ctx, m, client, reading)
+			err = e.catchUpOnce(ctx, sub, client, reading)
 		}
 		client.Close()
 		if err != nil {
@@ -43,22 +43,22 @@ func (e *exporter) catchUp(ctx context.Context, m *subscriber) error {
 }
 
 // behind adds to reading the partitions that have fallen behind, and returns their cursors.
-func (e *exporter) behind(m *subscriber, reading map[int32]bool) map[int32]kgo.Offset {
+func (e *exporter) behind(sub *subscriber, reading map[int32]bool) map[int32]kgo.Offset {
 	offsets := map[int32]kgo.Offset{}
 	for i, live := range e.live {
-		if p := int32(i); m.cursor[p] < live && !reading[p] {
-			offsets[p], reading[p] = at(m.cursor[p]), true
+		if p := int32(i); sub.cursor[p] < live && !reading[p] {
+			offsets[p], reading[p] = exactOffset(sub.cursor[p]), true
 		}
 	}
 	return offsets
 }
 
-func (e *exporter) catchUpOnce(ctx context.Context, m *subscriber, client *kgo.Client, reading map[int32]bool) error {
+func (e *exporter) catchUpOnce(ctx context.Context, sub *subscriber, client *kgo.Client, reading map[int32]bool) error {
 	wait, cancel := context.WithTimeout(ctx, catchUpPoll)
 	fetches := client.PollFetches(wait)
 	cancel()
 	for _, fetched := range partitionsOf(fetches) {
-		done, err := e.feed(ctx, m, fetched)
+		done, err := e.feed(ctx, sub, fetched)
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func (e *exporter) catchUpOnce(ctx context.Context, m *subscriber, client *kgo.C
 		}
 	}
 	e.mu.Lock()
-	offsets := e.behind(m, reading)
+	offsets := e.behind(sub, reading)
 	e.mu.Unlock()
 	if len(offsets) > 0 {
 		client.AddConsumePartitions(map[string]map[int32]kgo.Offset{e.topic: offsets})
@@ -76,43 +76,43 @@ func (e *exporter) catchUpOnce(ctx context.Context, m *subscriber, client *kgo.C
 	return ctx.Err()
 }
 
-// feed sends a fetched partition. It is done if the subscriber has met the live
-// reader, or if its cursor has moved and the fetching must start again.
-func (e *exporter) feed(ctx context.Context, m *subscriber, fetched kgo.FetchPartition) (done bool, err error) {
+// feed sends the records of one fetched partition. It is done when the subscriber has caught
+// up with the live reader, or when its cursor has jumped and the fetch must start again.
+func (e *exporter) feed(ctx context.Context, sub *subscriber, fetched kgo.FetchPartition) (done bool, err error) {
 	p := fetched.Partition
 	switch err := fetched.Err; {
 	case errors.Is(err, kerr.OffsetOutOfRange):
-		return true, e.skipTrimmed(ctx, m, p)
+		return true, e.skipTrimmed(ctx, sub, p)
 	case err != nil && !errors.Is(err, context.DeadlineExceeded):
 		return false, kafka.Denied(err, "Read", e.topic)
 	}
 	for records := fetched.Records; len(records) > 0 && !done && err == nil; {
-		if err := e.await(ctx, func() bool { return m.room() >= pace }); err != nil {
+		if err := e.await(ctx, func() bool { return sub.room() >= minRoom }); err != nil {
 			return false, err
 		}
 		var c chunk
 		e.mu.Lock()
-		c, records = cut(records, e.live[p])
-		done, err = c.next == e.live[p], e.send(p, c, m)
+		c, records = cutChunk(records, e.live[p])
+		done, err = c.next == e.live[p], e.send(p, c, sub)
 		e.mu.Unlock()
 	}
 	return done, err
 }
 
 // skipTrimmed moves a cursor past records that Kafka no longer has, and counts them.
-func (e *exporter) skipTrimmed(ctx context.Context, m *subscriber, p int32) error {
+func (e *exporter) skipTrimmed(ctx context.Context, sub *subscriber, p int32) error {
 	span, err := kafka.PartitionSpan(ctx, e.client, e.topic, p)
 	if err != nil {
 		return err
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	lost := span.Start - m.cursor[p]
+	lost := span.Start - sub.cursor[p]
 	if lost <= 0 {
 		return kerr.OffsetOutOfRange // the log has shrunk; start the export again
 	}
 	e.metrics.trimmed.Add(uint64(lost))
-	e.env.Log.Warn("Kafka deleted records before a site had taken them", "topic", e.topic, "partition", p, "node", m.ID(), "records", lost)
-	m.cursor[p] = span.Start
+	e.env.Log.Warn("Kafka deleted records before they were sent to a site", "topic", e.topic, "partition", p, "node", sub.ID(), "records", lost)
+	sub.cursor[p] = span.Start
 	return nil
 }

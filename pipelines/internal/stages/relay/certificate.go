@@ -18,7 +18,7 @@ import (
 const (
 	expiryWarning   = 30 * 24 * time.Hour
 	certificatePoll = 500 * time.Millisecond
-	reloadSubject   = "reading overlay.tls again"
+	reloadSubject   = "reloading overlay.tls"
 )
 
 // tlsFiles is the content of the files that overlay.tls names.
@@ -36,10 +36,11 @@ func (f tlsFiles) credentials() (*overlay.Credentials, error) {
 }
 
 func renewalStep(c *overlay.Credentials) string {
-	return fmt.Sprintf("run `weir overlay certs --renew %s`, and copy its two files here; a running relay takes them up", c.Name())
+	return fmt.Sprintf("run `weir overlay certs --renew %s`, and copy its two files here; a running relay loads them", c.Name())
 }
 
-// checkExpiry says that a certificate is no good, or else that it soon will not be.
+// checkExpiry returns an error if other nodes would refuse the certificate, or a warning if it
+// expires soon.
 func checkExpiry(c *overlay.Credentials, now time.Time) (warning string, err error) {
 	if err := c.Check(now); err != nil {
 		return "", fmt.Errorf("overlay.tls.cert_file: %w", err)
@@ -57,7 +58,7 @@ type certificate struct {
 	warned time.Time
 }
 
-// followCertificate takes up changed files, and warns of expiry, until ctx ends.
+// followCertificate reloads the files when they change, and warns of expiry, until ctx ends.
 func (r *relay) followCertificate(ctx context.Context, inUse tlsFiles) {
 	c := &certificate{relay: r, inUse: inUse}
 	for before := inUse; ; {
@@ -74,15 +75,15 @@ func (r *relay) followCertificate(ctx context.Context, inUse tlsFiles) {
 			err = c.reload(files)
 		}
 		if err != nil {
-			r.fail(reloadSubject, fmt.Errorf("the earlier ones stay in use: %w", err))
+			r.fail(reloadSubject, fmt.Errorf("the previous files stay in use: %w", err))
 		} else {
 			r.recovered(reloadSubject)
 		}
 	}
 }
 
-// reload takes the authorities apart from the node's own pair, so that a bad
-// certificate does not hold a revocation up.
+// reload applies changed files. If the node's new certificate is unusable, it still applies
+// the new authorities, so that a revocation is not delayed.
 func (c *certificate) reload(files tlsFiles) error {
 	if files == c.inUse {
 		return nil
@@ -108,7 +109,7 @@ func (c *certificate) use(files tlsFiles, next *overlay.Credentials) error {
 	}
 	c.inUse, c.warned = files, time.Time{}
 	c.credentials.Store(next)
-	c.env.Log.Info("took up the changed files of overlay.tls", "expires", next.Expires())
+	c.env.Log.Info("reloaded the files of overlay.tls", "expires", next.Expires())
 	return nil
 }
 

@@ -37,9 +37,9 @@ func Check(c *config.Config) (warnings []string, err error) {
 	return warnings, nil
 }
 
-// CheckSites refuses settings under which a relay would export as another site
-// than its certificate's, or export to nobody. A certificate that has run out
-// is no reason to refuse: the process may collect flows, which wait for the next.
+// CheckSites refuses settings under which a relay would export as a site that its certificate
+// does not name, or export to nobody. It accepts an expired certificate, since the process can
+// still collect flows, which wait in Kafka for the renewal.
 func CheckSites(c *config.Config) error {
 	settings, _, err := nodeConfig(c)
 	if err != nil {
@@ -48,8 +48,8 @@ func CheckSites(c *config.Config) error {
 	return checkSites(c, settings)
 }
 
-// otherSite says that the mesh knows a relay by another site than its settings
-// name. One that exports nothing gains nothing by that, so it may run.
+// otherSite returns a warning if the relay's certificate names another site than its settings
+// do. That is harmless for a relay that exports nothing.
 func otherSite(c *config.Config, node overlay.Config) string {
 	if c.Site == node.Site || c.Site == config.Default().Site {
 		return ""
@@ -64,7 +64,8 @@ func checkSites(c *config.Config, node overlay.Config) error {
 			"If the node %s does belong to %[1]s, run `weir overlay certs --renew --site %[1]s %[3]s`",
 			c.Site, strings.Join(certificate.Sites(), " and "), certificate.Name())
 	}
-	// Two Kafkas may have one site's name, but only who writes the list can mean that.
+	// Two Kafka clusters may share a site's name, so the list may name this site, but only if the
+	// operator has set it.
 	if to := c.Relay.ExportTo; exports && (len(to) == 0 || to[0] == node.Site && !c.IsSet("relay.export_to")) {
 		return fmt.Errorf("relay.export_to: it names no site but this one (%s), so relay.export would reach nobody; list the sites that import from here", node.Site)
 	}

@@ -45,9 +45,9 @@ func appendChunkHead(b []byte, partition int32, next int64) []byte {
 	return kbin.AppendInt64(kbin.AppendInt32(append(b, chunkVersion), partition), next)
 }
 
-// cut makes a chunk of the first records of a fetched partition that lie before
-// end. It leaves out those that were relayed here. Records must not be empty.
-func cut(records []*kgo.Record, end int64) (c chunk, rest []*kgo.Record) {
+// cutChunk makes a chunk from the first records of a fetched partition, up to the offset end. It
+// leaves out records that were imported from another site. There must be at least one record.
+func cutChunk(records []*kgo.Record, end int64) (c chunk, rest []*kgo.Record) {
 	size, n := chunkHead, 0
 	for ; n < len(records) && records[n].Offset < end && (n == 0 || size+recordSize(records[n]) <= chunkSize); n++ {
 		size += recordSize(records[n])
@@ -76,10 +76,10 @@ func cut(records []*kgo.Record, end int64) (c chunk, rest []*kgo.Record) {
 	return c, records[n:]
 }
 
-var errChunk = errors.New("the exporter sent an unreadable chunk; do both sites run the same release?")
+var errChunk = errors.New("the exporter sent a chunk that cannot be parsed; run the same release at both sites")
 
-// parseChunk decodes an event. The records alias it, and have the offset and
-// partition of their source, and its origin header after their own headers.
+// parseChunk decodes an event. The records alias it. Each has its offset and partition at the
+// source, and the origin header after its own headers.
 func parseChunk(event, origin []byte) (partition int32, next int64, records []kgo.Record, err error) {
 	r := kbin.Reader{Src: event}
 	if version := r.Int8(); version != chunkVersion {

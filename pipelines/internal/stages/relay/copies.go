@@ -23,13 +23,13 @@ import (
 )
 
 const (
-	masterOffer = "$store/" // with a store's name, what its master offers
+	masterOffer = "$store/" // a master offers this prefix plus its store's name
 	maxCopies   = 16        // each may take a store's whole size in memory
 )
 
-// copyStores keeps a clone of each store that it meets in this site's Kafka. A
-// command can read it there even if its only way into the mesh is the master.
-// The networks store has a copy of its own, which workers read too.
+// copyStores keeps a copy of each reachable store in this site's Kafka, so that commands can
+// read it while the master is down, even if the master is their only way into the mesh. The
+// networks store is left to mirrorNetworks.
 func (r *relay) copyStores(ctx context.Context) error {
 	var copying sync.WaitGroup
 	defer copying.Wait()
@@ -45,7 +45,7 @@ func (r *relay) copyStores(ctx context.Context) error {
 			}
 			copied[name] = true
 			copying.Go(func() {
-				_ = r.persist(ctx, "this site's copy of the store "+name, func(working func()) error { return r.copyStore(ctx, name, working) })
+				_ = r.keepRunning(ctx, "this site's copy of the store "+name, func(working func()) error { return r.copyStore(ctx, name, working) })
 			})
 		}
 	}
@@ -103,7 +103,7 @@ func (r *relay) copyToTopic(ctx context.Context, store *overlay.Store, name, top
 			return found == (value != nil) && bytes.Equal(held, value)
 		})
 		if table.EmptiedBy(values) {
-			if err := r.vouchForEmpty(name); err != nil {
+			if err := r.confirmEmpty(name); err != nil {
 				return fmt.Errorf("the store looks empty, but the copy keeps its %d entries, because %w", len(table.Values), err)
 			}
 		}
@@ -120,7 +120,7 @@ var ErrNoCopy = errors.New("this site has no copy of the store")
 // Copy is a store as this site's relay last saved it.
 type Copy struct {
 	Values  map[string]overlay.Value
-	Changed time.Time // when it last did
+	Changed time.Time // when the relay last saved a change
 }
 
 // ReadCopy reads a store from this site's Kafka. It needs neither the mesh nor the relay.

@@ -22,19 +22,19 @@ import (
 
 const (
 	describeInterval = 3 * time.Second
-	// A reader waits until this share of a window is free. The rest is slack, so
-	// that sites of about the same speed stay together and share each chunk.
-	pace = 0.25
+	// A reader waits until this share of a subscriber's window is free. Waiting for more than one
+	// chunk's room keeps sites of about the same speed together, so that they share each chunk.
+	minRoom = 0.25
 )
 
-var errTopicChanged = errors.New("the topic was made anew, or has more partitions")
+var errTopicChanged = errors.New("the topic was recreated, or has more partitions")
 
 // exporter sends one topic to the sites that have joined its channel.
 //
-// One live reader follows the end of the topic, at the pace of the fastest
-// site. It sends each chunk once, to all whose cursor is at the chunk's start.
-// A site with no room misses the chunk, and so falls behind in that partition.
-// Its own reader then feeds it from Kafka, until it meets the live one again.
+// One live reader follows the end of the topic, at the speed of the fastest site. It sends
+// each chunk once, to all sites whose cursor is at the chunk's start. A site whose window is
+// full misses the chunk, and so falls behind in that partition. A separate reader then feeds
+// it from Kafka until it has caught up.
 type exporter struct {
 	*relay
 	topic    string
@@ -50,15 +50,15 @@ type subscriber struct {
 	cursor []int64 // by partition: the next offset to send
 	sent   prometheus.Counter
 	stop   context.CancelFunc
-	held   bool // its flows wait for the routes
+	held   bool // by holdForRoutes
 }
 
 // room is the share of the subscriber's window that may be filled now.
-func (m *subscriber) room() float64 {
-	if m.held {
+func (sub *subscriber) room() float64 {
+	if sub.held {
 		return 0
 	}
-	return m.Room()
+	return sub.Room()
 }
 
 // export offers a topic until it changes, or something fails.
@@ -80,7 +80,7 @@ func (r *relay) export(ctx context.Context, topic string, working func()) error 
 	for _, span := range spans {
 		e.live = append(e.live, span.End)
 	}
-	if e.producer, err = r.node.ProduceFor(newSource(topic, r.env.Config.Site, info).channel(), r.admitter(topic)); err != nil {
+	if e.producer, err = r.node.ProduceFor(newSource(topic, r.env.Config.Site, info).channel(), r.exportFilter(topic)); err != nil {
 		return err
 	}
 	defer e.producer.Close()
@@ -100,7 +100,8 @@ func (r *relay) export(ctx context.Context, topic string, working func()) error 
 	return nil
 }
 
-// ensureOwnTopic creates Weir's own topics with their own settings, if this is one.
+// ensureOwnTopic creates weir.flows and weir.bmp with their configured settings, if the topic
+// is one of them.
 func (r *relay) ensureOwnTopic(ctx context.Context, topic string) error {
 	if topic != schemas.TopicFlows && topic != schemas.TopicBMP {
 		return nil
@@ -108,7 +109,8 @@ func (r *relay) ensureOwnTopic(ctx context.Context, topic string) error {
 	return r.env.Kafka.EnsureCoreTopics(ctx, r.client, r.env.Config)
 }
 
-// watchTopic returns when a topic is no longer what it was. It outwaits an outage.
+// watchTopic returns when a topic is deleted, recreated or given more partitions. It waits
+// through an outage.
 func (r *relay) watchTopic(ctx context.Context, topic string, was kafka.TopicInfo) error {
 	for retry.Sleep(ctx, describeInterval) {
 		info, err := kafka.Describe(ctx, r.client, topic)
@@ -143,7 +145,7 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 		var newcomer overlay.Consumer
 		err := e.await(ctx, func() bool {
 			consumers := e.producer.Consumers()
-			e.review(consumers)
+			e.updateSubscribers(consumers)
 			i := slices.IndexFunc(consumers, func(c overlay.Consumer) bool { return e.subscribers[c] == nil })
 			if i >= 0 {
 				newcomer = consumers[i]
@@ -173,25 +175,25 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 			}
 		}
 		for _, b := range bookmarks {
-			if cursor[b.Partition], err = e.after(ctx, b, spans[b.Partition]); err != nil {
+			if cursor[b.Partition], err = e.offsetAfter(ctx, b, spans[b.Partition]); err != nil {
 				return err
 			}
 		}
 		ctx, stop := context.WithCancel(ctx)
-		m := &subscriber{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop, e.followsRoutes()}
+		sub := &subscriber{newcomer, cursor, e.metrics.exported.WithLabelValues(e.topic, newcomer.ID()), stop, e.followsRoutes()}
 		e.mu.Lock()
-		e.subscribers[newcomer] = m
+		e.subscribers[newcomer] = sub
 		for _, b := range bookmarks { // a chunk with no records tells the importer where it is
 			next := cursor[b.Partition]
-			err = errors.Join(err, e.send(b.Partition, chunk{bytes: appendChunkHead(nil, b.Partition, next), next: next}, m))
+			err = errors.Join(err, e.send(b.Partition, chunk{bytes: appendChunkHead(nil, b.Partition, next), next: next}, sub))
 		}
 		e.mu.Unlock()
 		if err != nil {
 			return err
 		}
 		g.Go(func() error {
-			e.holdForRoutes(ctx, m)
-			if err := e.catchUp(ctx, m); ctx.Err() == nil {
+			e.holdForRoutes(ctx, sub)
+			if err := e.catchUp(ctx, sub); ctx.Err() == nil {
 				return err
 			}
 			return nil
@@ -199,20 +201,20 @@ func (e *exporter) admit(ctx context.Context, g *errgroup.Group) error {
 	}
 }
 
-// review forgets the subscribers that have gone, and measures the lag of the rest.
-func (e *exporter) review(consumers []overlay.Consumer) {
-	for consumer, m := range e.subscribers {
+// updateSubscribers removes the subscribers that have gone, and updates the lag of the rest.
+func (e *exporter) updateSubscribers(consumers []overlay.Consumer) {
+	for consumer, sub := range e.subscribers {
 		if !slices.Contains(consumers, consumer) {
-			m.stop()
+			sub.stop()
 			delete(e.subscribers, consumer)
-			e.metrics.lag.DeleteLabelValues(e.topic, m.ID())
+			e.metrics.lag.DeleteLabelValues(e.topic, sub.ID())
 			continue
 		}
 		var lag int64
 		for p, live := range e.live {
-			lag += max(0, live-m.cursor[p])
+			lag += max(0, live-sub.cursor[p])
 		}
-		e.metrics.lag.WithLabelValues(e.topic, m.ID()).Set(float64(lag))
+		e.metrics.lag.WithLabelValues(e.topic, sub.ID()).Set(float64(lag))
 	}
 }
 
@@ -222,12 +224,12 @@ func (e *exporter) reader(offsets map[int32]kgo.Offset) (*kgo.Client, error) {
 		kgo.FetchMaxPartitionBytes(4<<20), kgo.FetchMaxBytes(16<<20))
 }
 
-func at(offset int64) kgo.Offset { return kgo.NoResetOffset().At(offset) }
+func exactOffset(offset int64) kgo.Offset { return kgo.NoResetOffset().At(offset) }
 
 func (e *exporter) followLive(ctx context.Context) error {
 	offsets := map[int32]kgo.Offset{}
 	for p, offset := range e.live { // only this goroutine writes it
-		offsets[int32(p)] = at(offset)
+		offsets[int32(p)] = exactOffset(offset)
 	}
 	client, err := e.reader(offsets)
 	if err != nil {
@@ -258,8 +260,8 @@ func partitionsOf(fetches kgo.Fetches) (all []kgo.FetchPartition) {
 }
 
 func (e *exporter) anyRoom() bool {
-	for _, m := range e.subscribers {
-		if m.room() >= pace {
+	for _, sub := range e.subscribers {
+		if sub.room() >= minRoom {
 			return true
 		}
 	}
@@ -268,13 +270,13 @@ func (e *exporter) anyRoom() bool {
 
 func (e *exporter) sendLive(records []*kgo.Record) (rest []*kgo.Record, err error) {
 	p := records[0].Partition
-	c, rest := cut(records, math.MaxInt64)
+	c, rest := cutChunk(records, math.MaxInt64)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var to []*subscriber
-	for _, m := range e.subscribers {
-		if m.cursor[p] == e.live[p] && m.room() > 0 {
-			to = append(to, m)
+	for _, sub := range e.subscribers {
+		if sub.cursor[p] == e.live[p] && sub.room() > 0 {
+			to = append(to, sub)
 		}
 	}
 	e.live[p] = c.next
@@ -284,9 +286,9 @@ func (e *exporter) sendLive(records []*kgo.Record) (rest []*kgo.Record, err erro
 // send moves the subscribers' cursors past a chunk. The caller holds the lock.
 func (e *exporter) send(p int32, c chunk, to ...*subscriber) error {
 	consumers := make([]overlay.Consumer, len(to))
-	for i, m := range to {
-		consumers[i], m.cursor[p] = m.Consumer, c.next
-		m.sent.Add(float64(c.records))
+	for i, sub := range to {
+		consumers[i], sub.cursor[p] = sub.Consumer, c.next
+		sub.sent.Add(float64(c.records))
 		e.metrics.oversized.Add(uint64(c.oversized))
 	}
 	return e.producer.SendTo(c.bytes, consumers...)

@@ -32,15 +32,15 @@ const (
 // importer writes one source's records to this site's Kafka.
 type importer struct {
 	*relay
-	source   source
-	subject  string
-	origin   []byte
-	ledger   *ledger
-	writer   *kgo.Client
-	limit    int // the largest batch that the topic takes
-	imported prometheus.Counter
-	vetter   vetter
-	warned   time.Time // of a foreign record
+	source      source
+	subject     string
+	origin      []byte
+	ledger      *ledger
+	writer      *kgo.Client
+	limit       int // the largest batch that the topic takes
+	imported    prometheus.Counter
+	siteChecker siteChecker
+	warned      time.Time // when dropForeign last logged
 }
 
 // importStream serves one stream. The overlay calls it again when it returns.
@@ -151,15 +151,15 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTime, cancel) })()
-	// An earlier failure is over once a write succeeds, or none is called for.
+	// Clear an earlier failure after a while, even if there is nothing to write.
 	defer time.AfterFunc(checkpointInterval, func() { i.recovered(i.subject) }).Stop()
 	for saved := time.Now(); ; {
 		events, err := receive(ctx, stream)
 		if err != nil {
-			// Nothing is in flight, so the next start need not read the topic. If this
-			// fails, it will, and that is all.
+			// Nothing is in flight, so a closed checkpoint spares the next start a read of the topic. If
+			// it cannot be saved, the next start is only slower.
 			if i.ledger.save(writing, closed) == nil {
-				_ = i.ledger.lease.release(writing) // or else it lapses
+				_ = i.ledger.lease.release(writing) // if this fails, the lease expires
 			}
 			return err
 		}
@@ -170,7 +170,7 @@ func (i *importer) follow(ctx context.Context, stream *overlay.Stream) error {
 			continue
 		}
 		if i.credentials.Load() != nil {
-			i.vetter.topic, i.vetter.sites = i.source.topic, stream.Sites()
+			i.siteChecker.topic, i.siteChecker.sites = i.source.topic, stream.Sites()
 		}
 		if err := i.write(writing, events); err != nil {
 			return err
@@ -230,7 +230,7 @@ func (i *importer) buffer(ctx context.Context, event []byte, result *kgo.FirstEr
 	position := &i.ledger.positions[partition]
 	for n := range records {
 		record := &records[n]
-		if claim, foreign := i.vetter.foreign(record); foreign {
+		if claim, foreign := i.siteChecker.foreign(record); foreign {
 			i.dropForeign(claim)
 			continue
 		}
@@ -238,7 +238,7 @@ func (i *importer) buffer(ctx context.Context, event []byte, result *kgo.FirstEr
 			return count, fmt.Errorf("the record at offset %d of partition %d needs %d bytes, and the topic here takes %d; raise its max.message.bytes",
 				record.Offset, partition, size, i.limit)
 		}
-		record.Topic, record.Partition = i.source.topic, position.home
+		record.Topic, record.Partition = i.source.topic, position.destination
 		i.writer.Produce(ctx, record, result.Promise())
 		count++
 	}
@@ -246,8 +246,8 @@ func (i *importer) buffer(ctx context.Context, event []byte, result *kgo.FirstEr
 	return count, nil
 }
 
-// dropForeign counts a record that claims to be another site's. To wait would
-// not mend it, and would hold up the source's own records behind it.
+// dropForeign counts a record that claims to be another site's. Retrying could never fix it,
+// and would block the source's own records behind it.
 func (i *importer) dropForeign(claim string) {
 	i.metrics.foreign.Add(1)
 	if time.Since(i.warned) > time.Minute {

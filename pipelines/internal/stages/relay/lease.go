@@ -16,13 +16,13 @@ import (
 const (
 	renewInterval = 2 * time.Second
 	leasePoll     = time.Second
-	// A claim lapses after so many looks at it with no renewal. Looks are counted,
-	// not timed, so that an outage of Kafka deposes nobody.
+	// A claim expires after this many polls with no renewal. Counting polls, and not time, means
+	// that an outage of Kafka costs nobody the lease.
 	leasePolls  = 15
 	claimFormat = "1 %s %d %d"
 )
 
-var errDeposed = errors.New("another relay has taken it over")
+var errLeaseLost = errors.New("another relay has taken this import over")
 
 // claim says which process imports a source. The zero value says that none does.
 type claim struct {
@@ -79,7 +79,7 @@ func (l *lease) hold(ctx context.Context) error {
 func (l *lease) confirm(ctx context.Context) error {
 	held, err := l.read(ctx)
 	if err == nil && held != l.own {
-		return errDeposed
+		return errLeaseLost
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func (l *lease) renew(ctx context.Context) error {
 	return l.write(ctx, fmt.Sprintf(claimFormat, l.own.node, l.own.started, l.own.renewals))
 }
 
-// release spares the next relay its wait.
+// release lets the next relay take the lease without waiting.
 func (l *lease) release(ctx context.Context) error { return l.write(ctx, "") }
 
 func (l *lease) group() string { return l.source.group() + ".lease" }

@@ -50,11 +50,11 @@ func TestDeposedImporterWritesNoCheckpoint(t *testing.T) {
 	edge.produce(100, 10, 1)
 	core.awaitCopy(edge, 100)
 	core.stop()
-	if err := stalled.save(t.Context(), closed); !errors.Is(err, errDeposed) {
+	if err := stalled.save(t.Context(), closed); !errors.Is(err, errLeaseLost) {
 		t.Errorf("saving stale positions gave %v", err)
 	}
 	held.renewed = time.Time{}
-	if err := held.hold(t.Context()); !errors.Is(err, errDeposed) {
+	if err := held.hold(t.Context()); !errors.Is(err, errLeaseLost) {
 		t.Errorf("renewing a lost lease gave %v", err)
 	}
 	core.start()
@@ -74,7 +74,7 @@ func TestLeaseOfADeadRelayLapses(t *testing.T) {
 	if waited := time.Since(began); waited < leasePolls*quickPoll {
 		t.Errorf("the lease was taken after only %v", waited)
 	}
-	if err := dead.confirm(t.Context()); !errors.Is(err, errDeposed) {
+	if err := dead.confirm(t.Context()); !errors.Is(err, errLeaseLost) {
 		t.Errorf("the first relay's lease gave %v", err)
 	}
 }

@@ -25,15 +25,15 @@ const (
 
 // position is how far one source partition has been imported.
 type position struct {
-	next int64 // at the source; fromStart if nothing has come
-	home int32 // the partition here that takes all of its records
+	next        int64 // at the source; fromStart if nothing has come
+	destination int32 // the partition here that takes all of its records
 }
 
-// ledger knows what this site's topic holds of one source.
+// ledger tracks how much of one source this site's topic holds.
 //
-// The truth is in the records' origin headers. A checkpoint only saves reading
-// them all: it is a committed offset of the topic here, whose metadata gives
-// the source positions as of that offset.
+// The records' origin headers are authoritative. A checkpoint only avoids reading them all: it
+// is a committed offset of the topic here, whose metadata gives the source's positions as of
+// that offset.
 type ledger struct {
 	client    *kgo.Client
 	source    source
@@ -58,23 +58,24 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *l
 	}
 	origin := s.origin()
 	for i, span := range spans {
-		home := int32(i)
-		if c, found := checkpoints.Lookup(s.topic, home); found && c.At <= span.End {
-			switch l.restore(home, c.Metadata) {
+		destination := int32(i)
+		if c, found := checkpoints.Lookup(s.topic, destination); found && c.At <= span.End {
+			switch l.restore(destination, c.Metadata) {
 			case open:
 				span.Start = max(span.Start, c.At)
 			case closed:
-				// If Kafka's offsets have gone back, records follow all the same. Only these
-				// topics are too large to read again, and their readers drop repeats.
+				// Records can follow even a closed checkpoint, if Kafka's committed offsets have gone back. So
+				// the rest is read anyway, except in these two topics, which are too large for that and whose
+				// readers drop duplicates.
 				if s.topic == schemas.TopicFlows || s.topic == schemas.TopicBMP {
 					continue
 				}
 				span.Start = max(span.Start, c.At)
 			}
 		}
-		err := env.Kafka.Scan(ctx, s.topic, home, span, func(record *kgo.Record) error {
+		err := env.Kafka.Scan(ctx, s.topic, destination, span, func(record *kgo.Record) error {
 			if p, offset, ours := positionOf(record, origin); ours {
-				l.advance(p, position{offset + 1, home})
+				l.advance(p, position{offset + 1, destination})
 			} else if p, offset, found := s.positionUnderOtherID(record); found && p < s.partitions && l.positions[p].next == fromStart {
 				l.bookmarks[p] = bookmarkOf(record, p, offset)
 			}
@@ -88,7 +89,7 @@ func openLedger(ctx context.Context, env *stage.Env, client *kgo.Client, held *l
 }
 
 // restore reads a checkpoint's metadata, "STATE PARTITION:NEXT ...", and returns its state.
-func (l *ledger) restore(home int32, metadata string) (state string) {
+func (l *ledger) restore(destination int32, metadata string) (state string) {
 	state, rest, _ := strings.Cut(metadata, " ")
 	if state != open && state != closed {
 		return ""
@@ -99,7 +100,7 @@ func (l *ledger) restore(home int32, metadata string) (state string) {
 		if _, err := fmt.Sscanf(field, "%d:%d", &p, &next); err != nil {
 			return ""
 		}
-		l.advance(p, position{next, home})
+		l.advance(p, position{next, destination})
 	}
 	return state
 }
@@ -130,22 +131,23 @@ func (l *ledger) save(ctx context.Context, state string) error {
 	if err != nil {
 		return err
 	}
-	// Had another relay written before these ends, the checkpoint would hide its records.
+	// If another relay has written since this one lost the lease, a checkpoint at these offsets
+	// would hide its records.
 	if err := l.lease.confirm(ctx); err != nil {
 		return err
 	}
 	if len(l.openBookmarks()) > 0 {
-		return nil // it would hide their records from the next start
+		return nil // a checkpoint would hide the bookmarked records from the next start
 	}
 	metadata := map[int32]string{}
 	for p, position := range l.positions {
 		if position.next != fromStart {
-			metadata[position.home] += fmt.Sprintf(" %d:%d", p, position.next)
+			metadata[position.destination] += fmt.Sprintf(" %d:%d", p, position.next)
 		}
 	}
 	var offsets []kadm.Offset
-	for home, span := range spans {
-		offsets = append(offsets, kadm.Offset{Topic: l.source.topic, Partition: int32(home), At: span.End, LeaderEpoch: -1, Metadata: state + metadata[int32(home)]})
+	for destination, span := range spans {
+		offsets = append(offsets, kadm.Offset{Topic: l.source.topic, Partition: int32(destination), At: span.End, LeaderEpoch: -1, Metadata: state + metadata[int32(destination)]})
 	}
 	return kafka.Commit(ctx, l.client, l.source.group(), offsets...)
 }

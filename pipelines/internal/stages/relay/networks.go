@@ -16,13 +16,13 @@ import (
 const NetworksStore = "networks"
 
 const (
-	standInSubject = "the networks store"
-	copySubject    = "this site's copy of the networks store"
+	defaultMasterSubject = "the networks store"
+	copySubject          = "this site's copy of the networks store"
 )
 
-// errLookAgain ends the mastership of the stand-in with the first id. The other master
-// may be a stand-in that has stepped down too.
-var errLookAgain = errors.New("stepped down for now")
+// errSteppedDown makes the empty default master with the lowest id try again after it has
+// stepped down. The other master may be an empty default master that has stepped down too.
+var errSteppedDown = errors.New("stepped down as the default master")
 
 // mirrorNetworks keeps a copy of the networks store in this site's Kafka. Workers read
 // the copy, not the mesh, so they have the networks while the master is
@@ -31,21 +31,21 @@ func (r *relay) mirrorNetworks(ctx context.Context) error {
 	if master := r.masters[NetworksStore]; master != nil {
 		return r.mirror(ctx, master)
 	}
-	for r.isHub() && ctx.Err() == nil {
-		err := r.standIn(ctx)
-		if errors.Is(err, errLookAgain) {
+	for r.looksLikeCore() && ctx.Err() == nil {
+		err := r.runDefaultMaster(ctx)
+		if errors.Is(err, errSteppedDown) {
 			retry.Sleep(ctx, time.Second)
 			continue
 		}
 		if err == nil || ctx.Err() != nil {
-			r.recovered(standInSubject)
+			r.recovered(defaultMasterSubject)
 			break
 		}
-		r.fail(standInSubject, err)
+		r.fail(defaultMasterSubject, err)
 		retry.Sleep(ctx, retryPause)
 	}
-	return r.persist(ctx, copySubject, func(working func()) error {
-		// Each try has a new clone, since the last one may hold a blank master's nothing.
+	return r.keepRunning(ctx, copySubject, func(working func()) error {
+		// Each try starts a new clone, since the last one may have been emptied by a blank master.
 		clone, err := r.node.Clone(NetworksStore)
 		if err != nil {
 			return err
@@ -55,16 +55,17 @@ func (r *relay) mirrorNetworks(ctx context.Context) error {
 	})
 }
 
-// isHub reports whether the settings are those of a core: others dial it, and it does not only export.
-func (r *relay) isHub() bool {
+// looksLikeCore reports whether the settings are those of a core: other relays dial it, and it does
+// more than export.
+func (r *relay) looksLikeCore() bool {
 	c := r.env.Config
 	return c.Overlay.Listen != "" && len(c.Overlay.Peers) == 0 && (len(c.Relay.Export) == 0 || len(c.Relay.Import) > 0)
 }
 
-// standIn makes a hub the master of the networks store, so that the store works
-// with no setting. It returns nil once another node turns out to be the master:
-// an empty stand-in must never displace real entries.
-func (r *relay) standIn(ctx context.Context) error {
+// runDefaultMaster makes the core the master of the networks store, so that the store works with no
+// setting. While its store is empty, it returns nil as soon as there is another master, so
+// that it never replaces real entries.
+func (r *relay) runDefaultMaster(ctx context.Context) error {
 	copied, err := r.openTable(ctx, schemas.TopicNetworks)
 	if err != nil {
 		return err
@@ -73,7 +74,7 @@ func (r *relay) standIn(ctx context.Context) error {
 	if err != nil || len(own.Values) == 0 && len(copied.Values)+len(r.node.Masters(NetworksStore)) > 0 {
 		return err
 	}
-	written, err := r.flagBlank(NetworksStore, own)
+	written, err := r.announceBlank(NetworksStore, own)
 	if err != nil {
 		return err
 	}
@@ -83,7 +84,7 @@ func (r *relay) standIn(ctx context.Context) error {
 		return err
 	}
 	defer master.Close()
-	r.recovered(standInSubject)
+	r.recovered(defaultMasterSubject)
 	ctx, stepDown := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -96,20 +97,20 @@ func (r *relay) standIn(ctx context.Context) error {
 			}
 			if keys, _ := master.Keys(ctx); len(keys) == 0 { // it fails only at shutdown
 				if masters[0] == r.node.ID() {
-					stepDown(errLookAgain)
+					stepDown(errSteppedDown)
 				}
 				return
 			}
 		}
 	})
-	if err := r.mirror(ctx, master); !errors.Is(context.Cause(ctx), errLookAgain) {
+	if err := r.mirror(ctx, master); !errors.Is(context.Cause(ctx), errSteppedDown) {
 		return err
 	}
-	return errLookAgain
+	return errSteppedDown
 }
 
 func (r *relay) mirror(ctx context.Context, master *overlay.Store) error {
-	return r.persist(ctx, copySubject, func(working func()) error { return r.copyNetworks(ctx, master, working) })
+	return r.keepRunning(ctx, copySubject, func(working func()) error { return r.copyNetworks(ctx, master, working) })
 }
 
 func (r *relay) copyNetworks(ctx context.Context, store *overlay.Store, working func()) error {

@@ -24,8 +24,8 @@ func awaitMasters(t *testing.T, n *overlay.Node, want string) {
 	})
 }
 
-// The other master stands for a second hub, which steps down at the same moment.
-func TestStandInsOfTwoEmptyHubsLeaveOneMaster(t *testing.T) {
+// The other master stands for a second core, which steps down at the same moment.
+func TestTwoEmptyDefaultMastersLeaveOne(t *testing.T) {
 	t.Parallel()
 	core := newSite(t, "core", 0, imports)
 	other, err := overlay.Start(overlay.Config{ID: "other", Peers: []string{core.config.Overlay.Listen}, LinkTimeout: time.Minute})

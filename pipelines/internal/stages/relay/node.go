@@ -18,7 +18,7 @@ import (
 // ErrNoMesh says that the settings name no way into a mesh.
 var ErrNoMesh = errors.New("the overlay is not set up: set overlay.listen or overlay.peers")
 
-// nodeConfig turns the settings into those of this site's relay. It also returns what it has read.
+// nodeConfig returns the overlay's config for this site's relay, and the TLS files that it has read.
 func nodeConfig(c *config.Config) (node overlay.Config, files tlsFiles, err error) {
 	o := &c.Overlay
 	node = overlay.Config{
@@ -41,9 +41,9 @@ func nodeConfig(c *config.Config) (node overlay.Config, files tlsFiles, err erro
 	return node, files, nil
 }
 
-// mayBeMaster reports whether the site own follows a master at another. Whoever
-// may be a master decides what a store holds, whatever relay.store_writers says.
-// Without TLS any node can claim any site, so a list would keep nobody out.
+// mayBeMaster reports whether the site own accepts a store's master at the given site. A
+// master decides what its store holds, whatever relay.store_writers says. Without TLS any node
+// can claim any site, so every site is accepted.
 func mayBeMaster(c *config.Config, own, site string) bool {
 	masters := c.Relay.StoreMasters
 	if len(masters) == 0 {
@@ -60,7 +60,7 @@ func defaultID(c *config.Config) string {
 	if c.Site != config.Default().Site {
 		return c.Site
 	}
-	host, _ := os.Hostname() // without one, the settings must do
+	host, _ := os.Hostname() // without one, the checksum of the settings tells relays apart
 	settings := crc32.ChecksumIEEE(fmt.Append(nil, c.Overlay.Listen, c.Overlay.Peers, c.Kafka.Seeds()))
 	return fmt.Sprintf("%s-%s-%08x", c.Site, notInID.ReplaceAllString(host, ""), settings)
 }

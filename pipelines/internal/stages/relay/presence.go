@@ -28,7 +28,7 @@ var (
 type presence struct {
 	mu         sync.Mutex
 	sites      map[string]bool
-	neighbours map[string]bool // but those that closed their link on purpose
+	neighbours map[string]bool // except those whose link was closed on request
 }
 
 func (p *presence) note(e overlay.Event) {
@@ -41,8 +41,8 @@ func (p *presence) note(e overlay.Event) {
 	}
 }
 
-// look returns whether each link is up, and whether each other site is reachable.
-func (p *presence) look(node *overlay.Node) (links, sites map[string]bool) {
+// states returns whether each link is up, and whether each other site is reachable.
+func (p *presence) states(node *overlay.Node) (links, sites map[string]bool) {
 	nodes, dialled := node.Nodes(), node.Peers()
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -66,7 +66,7 @@ func (p *presence) look(node *overlay.Node) (links, sites map[string]bool) {
 }
 
 func (r *relay) reportLostSites(report *status.Report) {
-	_, sites := r.presence.look(r.node)
+	_, sites := r.presence.states(r.node)
 	for _, site := range slices.Sorted(maps.Keys(sites)) {
 		if !sites[site] {
 			report.AddProblem("site "+site, r.node.ID()+" has no path to it",
@@ -86,7 +86,7 @@ func (presenceMetrics) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements prometheus.Collector.
 func (m presenceMetrics) Collect(out chan<- prometheus.Metric) {
-	links, sites := m.presence.look(m.node)
+	links, sites := m.presence.states(m.node)
 	for desc, states := range map[*prometheus.Desc]map[string]bool{linkUp: links, siteReachable: sites} {
 		for name, up := range states {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, telemetry.OneIf(up), name)

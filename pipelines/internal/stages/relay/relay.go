@@ -36,13 +36,13 @@ type relay struct {
 	env      *stage.Env
 	started  time.Time
 	node     *overlay.Node
-	client   *kgo.Client // for all but fetching and importing; nil if the relay only forwards
+	client   *kgo.Client // for everything except fetching and importing; nil if the relay only forwards
 	masters  map[string]*overlay.Store
 	metrics  *metrics
 	failures status.Problems          // of the jobs that are being retried
 	routes   atomic.Pointer[exporter] // of weir.bmp
 	events   chan overlay.Event
-	sources  sync.Map // a source's key, to a chan that holds a token while it is imported
+	sources  sync.Map // by a source's group, a chan that holds a token while it is imported
 
 	firstFiles  tlsFiles
 	credentials atomic.Pointer[overlay.Credentials] // in use; nil without TLS
@@ -83,7 +83,7 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		r.close()
 		return nil, err
 	}
-	r.watchMetrics()
+	r.registerMetrics()
 	env.Status.Add(r.report)
 	if other := otherSite(c, settings); other != "" {
 		env.Log.Warn(other)
@@ -110,7 +110,7 @@ func (r *relay) open(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		written, err := r.flagBlank(name, log)
+		written, err := r.announceBlank(name, log)
 		if err != nil {
 			return err
 		}
@@ -140,7 +140,7 @@ func (r *relay) Run(ctx context.Context) error {
 	}
 	for _, topic := range r.env.Config.Relay.Export {
 		g.Go(func() error {
-			return r.persist(ctx, "export of "+topic, func(working func()) error { return r.export(ctx, topic, working) })
+			return r.keepRunning(ctx, "export of "+topic, func(working func()) error { return r.export(ctx, topic, working) })
 		})
 	}
 	for _, topic := range r.env.Config.Relay.Import {
@@ -153,7 +153,7 @@ func (r *relay) Run(ctx context.Context) error {
 	g.Go(func() error { return registry.LinkSites(ctx, r.env, r.node) })
 	if r.env.Config.Overlay.Discover && registry.Available(r.env) {
 		g.Go(func() error {
-			return r.persist(ctx, "finding peers in the registry", func(working func()) error { return r.discover(ctx, working) })
+			return r.keepRunning(ctx, "finding peers in the registry", func(working func()) error { return r.discover(ctx, working) })
 		})
 	}
 	return g.Wait()
@@ -161,9 +161,9 @@ func (r *relay) Run(ctx context.Context) error {
 
 var errEnded = errors.New("the job has ended, and starts again")
 
-// persist runs a job again after each failure, until ctx ends. The failure
-// shows in `weir status` until the job calls working.
-func (r *relay) persist(ctx context.Context, subject string, job func(working func()) error) error {
+// keepRunning runs a job again after each failure, until ctx ends. The failure shows in `weir
+// status` until the job calls working.
+func (r *relay) keepRunning(ctx context.Context, subject string, job func(working func()) error) error {
 	retrier := retry.Retrier{Warn: func(error) {}} // fail logs each new failure
 	_ = retrier.Do(ctx, func() error {             // it ends only with ctx
 		err := job(func() {
@@ -192,7 +192,7 @@ func (r *relay) refreshStatus(ctx context.Context) {
 	for retry.Sleep(ctx, time.Second) {
 		r.metrics.countDrops(r.node.Stats())
 		r.forgetWithdrawnImports()
-		r.presence.look(r.node) // records each site, so that its loss is noticed even if nothing scraped it before
+		r.presence.states(r.node) // records each site, so that its loss is noticed even if nothing scraped it before
 	}
 }
 

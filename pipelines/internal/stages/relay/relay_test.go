@@ -367,7 +367,7 @@ func TestFailedImportLeavesTheStatusWithItsOffer(t *testing.T) {
 }
 
 func FuzzChunk(f *testing.F) {
-	c, _ := cut([]*kgo.Record{{Offset: 3, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "h"}}}, {Offset: 4}}, 9)
+	c, _ := cutChunk([]*kgo.Record{{Offset: 3, Key: []byte("k"), Headers: []kgo.RecordHeader{{Key: "h"}}}, {Offset: 4}}, 9)
 	f.Add(c.bytes)
 	f.Fuzz(func(t *testing.T, b []byte) {
 		parseRequest(b, len(b)/8)

@@ -14,7 +14,7 @@ import (
 func (r *relay) fail(subject string, err error) {
 	const advice = "Remove the cause. The relay keeps trying, and resumes where it stopped."
 	if len(r.failures.Set(subject, status.Problem{Subject: subject, What: err.Error(), Advice: advice})) > 0 {
-		r.env.Log.Warn(subject+" is held up; will keep trying", "error", err)
+		r.env.Log.Warn(subject+" is failing; will keep trying", "error", err)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 const (
 	maxHold  = 2 * time.Minute // after this, flows without routes are better than none
-	ackWait  = 2 * time.Second // steady churn never leaves a window empty
+	ackWait  = 2 * time.Second // under steady updates, something is always unacknowledged
 	holdPoll = 20 * time.Millisecond
 )
 
@@ -20,19 +20,19 @@ func (e *exporter) followsRoutes() bool {
 	return e.topic == schemas.TopicFlows && slices.Contains(e.env.Config.Relay.Export, schemas.TopicBMP)
 }
 
-// holdForRoutes keeps flows from a site that has just joined, until it has the
-// backlog of BMP. Its workers cannot wait for a router that they have not heard of.
-func (e *exporter) holdForRoutes(ctx context.Context, m *subscriber) {
+// holdForRoutes sends no flows to a site that has just joined until it has the backlog of
+// weir.bmp. Its workers cannot wait for a router that they have not heard of.
+func (e *exporter) holdForRoutes(ctx context.Context, sub *subscriber) {
 	if !e.followsRoutes() {
 		return
 	}
 	wanted := slices.ContainsFunc(e.node.Nodes(), func(n overlay.NodeInfo) bool {
-		return n.ID == m.ID() && slices.Contains(Imports(n), schemas.TopicBMP)
+		return n.ID == sub.ID() && slices.Contains(Imports(n), schemas.TopicBMP)
 	})
 	ctx, cancel := context.WithTimeout(ctx, maxHold)
 	defer cancel()
 	for behindAt := time.Now(); wanted && retry.Sleep(ctx, holdPoll); {
-		sent, acknowledged := e.routes.Load().progress(m.ID())
+		sent, acknowledged := e.routes.Load().progress(sub.ID())
 		if !sent {
 			behindAt = time.Now()
 		} else if acknowledged || time.Since(behindAt) > ackWait {
@@ -41,7 +41,7 @@ func (e *exporter) holdForRoutes(ctx context.Context, m *subscriber) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	m.held = false
+	sub.held = false
 }
 
 // progress reports whether a node has been sent all of the topic, and whether it
@@ -52,9 +52,9 @@ func (e *exporter) progress(id string) (sent, acknowledged bool) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, m := range e.subscribers {
-		if m.ID() == id {
-			return len(e.behind(m, map[int32]bool{})) == 0, m.Room() == 1
+	for _, sub := range e.subscribers {
+		if sub.ID() == id {
+			return len(e.behind(sub, map[int32]bool{})) == 0, sub.Room() == 1
 		}
 	}
 	return false, false

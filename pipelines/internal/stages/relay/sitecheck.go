@@ -11,20 +11,21 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// vetter tells a source's own records from those that claim to be another site's.
-type vetter struct {
-	topic string   // empty without TLS, which leaves no site proven
-	sites []string // that the exporter may speak for
+// siteChecker finds the records of an import that claim to come from another site than the exporter's.
+type siteChecker struct {
+	topic string   // empty without TLS, since no site can be verified then
+	sites []string // those that the exporter's certificate names
 
 	datagram schemas.Datagram // reused, to spare allocations
 	bmp      schemas.BMPRecord
 }
 
-// foreign says whose a record claims to be, if that is not the exporter's to say.
-// The record is from parseChunk, so its last header is the true origin.
+// foreign reports whether a record names a site or an origin that the exporter may not send,
+// and describes that claim. The record comes from parseChunk, so its last header is the true
+// origin.
 //
-// It passes what names no site: a tick, an MRT table, and what no reader can parse.
-func (v *vetter) foreign(record *kgo.Record) (claim string, found bool) {
+// Records that name no site are accepted: ticks, MRT tables, and records that no reader can parse.
+func (v *siteChecker) foreign(record *kgo.Record) (claim string, found bool) {
 	for _, h := range record.Headers[:len(record.Headers)-1] {
 		if h.Key == OriginHeader {
 			return fmt.Sprintf("the origin %.80q", h.Value), true

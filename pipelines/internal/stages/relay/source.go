@@ -28,8 +28,8 @@ const (
 	maxPartitions = 10_000
 )
 
-// source is one site's copy of a topic. A channel's name holds all of it, so a
-// topic that is made anew, or grows, is a new channel.
+// source is one site's copy of a topic. Every field is part of the channel's name, so a topic
+// that is recreated or given more partitions is a new channel.
 type source struct {
 	topic, site, id string
 	partitions      int32
@@ -60,8 +60,7 @@ func (s source) group() string { return "weir.relay." + s.topic + "." + s.site +
 // origin is how the header of each of the source's records starts.
 func (s source) origin() []byte { return []byte(originVersion + "/" + s.site + "/" + s.id + "/") }
 
-// checkOrigin refuses a header of another version. Passing over it would import
-// its record a second time.
+// checkOrigin refuses a header of another version. Ignoring it would import its record a second time.
 func checkOrigin(record *kgo.Record) error {
 	value, relayed := originHeader(record)
 	if version, _, _ := bytes.Cut(value, []byte("/")); relayed && string(version) != originVersion {

@@ -18,7 +18,7 @@ const visitorSeparator = "~"
 // IsVisitor reports whether a node is a command, such as `weir overlay sub`, and not a relay.
 func IsVisitor(id string) bool { return strings.Contains(id, visitorSeparator) }
 
-// Visit is a command's stay in the mesh, as a node that forwards nothing.
+// Visit is the short-lived node with which a command joins the mesh. It forwards nothing.
 type Visit struct {
 	*overlay.Node
 	// Home is the relay that the settings describe if it is in the mesh, and

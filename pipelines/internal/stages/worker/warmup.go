@@ -198,7 +198,7 @@ func (w *warmup) notes() json.RawMessage {
 		if s == nil {
 			return false, false
 		}
-		arrived = s.Load.EndOfRIB > g.Reached || g.Kind == gaps.Route && s.Load.Burst > g.Reached
+		arrived = s.FirstTable.EndOfRIB > g.Reached || g.Kind == gaps.Route && s.FirstTable.Burst > g.Reached
 		return arrived && !s.WorthWaiting(true), s.Loading()
 	})
 	return w.gaps.Notes()
