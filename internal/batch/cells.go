@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"unsafe"
+
+	"github.com/weirflow/weir/internal/splitmix"
 )
 
 // cells reads the rows of an encoded column, whichever encoder made it.
@@ -38,14 +40,7 @@ func view[T any](data []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(one)))
 }
 
-// scramble is SplitMix64's finalizer: a bijection whose bits all depend on all of v's.
-func scramble(v uint64) uint64 {
-	v = (v ^ v>>30) * 0xbf58476d1ce4e5b9
-	v = (v ^ v>>27) * 0x94d049bb133111eb
-	return v ^ v>>31
-}
-
-// widen makes 96 bits of a hash, so that sums of different hashes are equal more seldom.
+// widen makes 96 bits of a hash, so that sums of different hashes collide less often.
 func widen(hash uint64) id { return id{hash, uint32((hash ^ hash>>32) * 0x9e3779b97f4a7c15 >> 32)} }
 
 func (a id) plus(b id) id { return id{a.lo + b.lo, a.hi + b.hi} }
@@ -81,7 +76,7 @@ func fixedCellsOf(data []byte, width int) cells {
 func (c fixedCells[T]) hash(sums []id) {
 	seed := rand.Uint64()
 	for i, v := range c[:len(sums)] {
-		sums[i] = sums[i].plus(widen(scramble(uint64(v) + seed)))
+		sums[i] = sums[i].plus(widen(splitmix.Hash(uint64(v) + seed)))
 	}
 }
 
@@ -174,7 +169,7 @@ func (c listCells) hash(sums []id) {
 	for i, end := range c.ends {
 		hash := seed
 		for _, item := range items[start:end] {
-			hash = scramble(hash + item.lo)
+			hash = splitmix.Hash(hash + item.lo)
 		}
 		sums[i], start = sums[i].plus(widen(hash)), end
 	}

@@ -89,16 +89,16 @@ type communityLists struct {
 	waiting []uint32
 }
 
-// add adds a row for each list, as do the two like it.
+// add adds a row for each list.
 func (c *communityLists) add(lists ...[]schemas.Community) {
 	count := len(extendLists(&c.ends, &c.keys, lists))
 	flatten(extend(&c.waiting, count), lists)
-	ask(&c.dictionary, c.waiting)
+	prefetchSlots(&c.dictionary, c.waiting)
 }
 
 func (c *communityLists) resolve() {
 	keys := c.keys[len(c.keys)-len(c.waiting):]
-	for _, i := range known(&c.dictionary, c.waiting, keys) {
+	for _, i := range findAtHome(&c.dictionary, c.waiting, keys) {
 		v, isNew := c.waiting[i], false
 		if keys[i], isNew = c.key(id{lo: uint64(v)}); isNew {
 			c.addJoined(v>>16, v&0xffff)

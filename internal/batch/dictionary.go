@@ -34,7 +34,7 @@ type dictionary struct {
 	size  uint32
 	keys  []uint32
 	short []byte
-	homes []uint32 // of the values last asked for
+	homes []uint32 // the home slots of the values last prefetched
 }
 
 // key returns v's number, and whether v is new.
@@ -64,8 +64,8 @@ func (d *dictionary) find(v id) *slot {
 
 func (d *dictionary) large() bool { return len(d.slots) > cachedSlots }
 
-// ask starts loading the slots of values, for a later call of known.
-func ask[T uint32 | uintptr](d *dictionary, values []T) {
+// prefetchSlots starts loading the slots of values, for a later call of findAtHome.
+func prefetchSlots[T uint32 | uintptr](d *dictionary, values []T) {
 	if len(d.slots) == 0 {
 		d.grow()
 	}
@@ -79,10 +79,10 @@ func ask[T uint32 | uintptr](d *dictionary, values []T) {
 	}
 }
 
-// known sets the key of each value that was asked for and is in its home slot,
-// as nearly all are, and returns the positions of the others. It has no branch
-// that waits for a slot.
-func known[T uint32 | uintptr](d *dictionary, values []T, keys []uint32) (others []uint32) {
+// findAtHome sets the key of each prefetched value that is in its home slot, as
+// nearly all are, and returns the positions of the others. It has no branch that
+// waits for a slot.
+func findAtHome[T uint32 | uintptr](d *dictionary, values []T, keys []uint32) (others []uint32) {
 	slots, homes, keys := d.slots, d.homes[:len(values)], keys[:len(values)]
 	for i, v := range values {
 		s := &slots[homes[i]]

@@ -180,7 +180,7 @@ func (c *lists[T]) add(flows []schemas.Flow) {
 		if !c.indirect {
 			chunk[i] = *at[[]T](&flows[i], c.offset)
 		} else {
-			chunk[i] = valueOr0[[]T](*at[*byte](&flows[i], c.offset), c.inner)
+			chunk[i] = valueOrZero[[]T](*at[*byte](&flows[i], c.offset), c.inner)
 		}
 	}
 	c.addAll(chunk...)
@@ -216,12 +216,12 @@ func (c *shared) add(flows []schemas.Flow) {
 		waiting[i] = *at[uintptr](&flows[i], offset)
 	}
 	c.chunk = flows
-	ask(&c.dictionary, waiting)
+	prefetchSlots(&c.dictionary, waiting)
 }
 
 func (c *shared) resolve() {
 	keys := extendColumn(&c.keys, len(c.waiting))
-	for _, i := range known(&c.dictionary, c.waiting, keys) {
+	for _, i := range findAtHome(&c.dictionary, c.waiting, keys) {
 		var isNew bool
 		if keys[i], isNew = c.key(id{lo: uint64(c.waiting[i])}); isNew {
 			c.targets = append(c.targets, *at[*byte](&c.chunk[i], c.offset))
@@ -243,7 +243,7 @@ func (c *shared) appendTo(b []Column) []Column {
 			m.numbers = m.numbers[:0]
 			numbers := extend(&m.numbers, len(c.keys))
 			for row, key := range c.keys {
-				numbers[row] = valueOr0[uint32](c.targets[key], m.inner)
+				numbers[row] = valueOrZero[uint32](c.targets[key], m.inner)
 			}
 			b = appendFixed(b, m.name, m.typ, m.numbers)
 		}
@@ -268,7 +268,7 @@ func (c *shared) gatherTexts() {
 				continue
 			}
 			for j, target := range targets {
-				texts[j] = valueOr0[string](target, m.inner)
+				texts[j] = valueOrZero[string](target, m.inner)
 				starts[j] = unsafe.StringData(texts[j])
 			}
 			prefetch.Targets(starts[:len(targets)])
@@ -279,7 +279,7 @@ func (c *shared) gatherTexts() {
 	}
 }
 
-func valueOr0[T any](target *byte, offset uintptr) (value T) {
+func valueOrZero[T any](target *byte, offset uintptr) (value T) {
 	if target != nil {
 		value = *at[T](target, offset)
 	}
@@ -291,31 +291,3 @@ func (c *shared) reset() {
 	clear(c.targets)
 	c.targets = c.targets[:0]
 }
-
-// custom is a column from the settings.
-type custom struct {
-	column schemas.Column
-	data   []byte
-}
-
-func (c *custom) add(flows []schemas.Flow) {
-	for i := range flows {
-		v, _ := c.column.Field(&flows[i]).(*schemas.CustomValue)
-		switch c.column.Kind {
-		case schemas.KindText:
-			c.data = appendString(c.data, v.Bytes)
-		case schemas.KindAddress:
-			addr, _ := netip.AddrFromSlice(v.Bytes)
-			wide := addr.As16()
-			c.data = append(c.data, wide[:]...)
-		default:
-			c.data = binary.LittleEndian.AppendUint64(c.data, v.Number)
-		}
-	}
-}
-
-func (c *custom) appendTo(b []Column) []Column {
-	return appendFixed(b, c.column.Name, c.column.Type, c.data)
-}
-
-func (c *custom) reset() { c.data = c.data[:0] }

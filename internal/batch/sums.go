@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirflow/weir/internal/splitmix"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
 )
@@ -50,29 +51,29 @@ type sum struct {
 	counters [5]uint64 // as in Counters
 }
 
-// summer gathers rows, and adds up those with one key.
-type summer struct {
+// aggregator gathers rows, and adds up those with one key.
+type aggregator struct {
 	index  *dictionary
 	hashes []id
 	rows   []sum
 }
 
-// indexes spares each batch the growing of a table, which asks the system for huge pages.
+// indexes are reused, because growing a table asks the system for huge pages.
 var indexes = sync.Pool{New: func() any { return &dictionary{} }}
 
-func (s *Sums) newSummer(rows int) summer {
+func (s *Sums) newAggregator(rows int) aggregator {
 	index, _ := indexes.Get().(*dictionary)
-	return summer{index, s.hashes, make([]sum, 0, rows)}
+	return aggregator{index, s.hashes, make([]sum, 0, rows)}
 }
 
-func (s *summer) finish() []sum {
+func (s *aggregator) finish() []sum {
 	s.index.reset()
 	indexes.Put(s.index)
 	return s.rows
 }
 
-func (s *summer) add(part *sum) {
-	bucket := widen(scramble(uint64(part.start)<<8 | uint64(part.received)))
+func (s *aggregator) add(part *sum) {
+	bucket := widen(splitmix.Hash(uint64(part.start)<<8 | uint64(part.received)))
 	row, isNew := s.index.key(s.hashes[part.flow].plus(bucket))
 	if isNew {
 		s.rows = append(s.rows, *part)
@@ -108,7 +109,7 @@ func (b *Flows) Sum() *Sums {
 		starts, ends   = numbersIn[int64](block, "flow_start", n), numbersIn[int64](block, "flow_end", n)
 		bytes, packets = numbersIn[uint64](block, "bytes", n), numbersIn[uint64](block, "packets", n)
 		rates, types   = numbersIn[uint32](block, "sampling_rate", n), numbersIn[schemas.FlowType](block, "flow_type", n)
-		minutes        = s.newSummer(n / 4)
+		minutes        = s.newAggregator(n / 4)
 	)
 	for i, received := range b.received.values {
 		ip, frame := guessLayers(types[i] == schemas.SFlow5, bytes[i], packets[i])
@@ -165,7 +166,7 @@ func (s *Sums) by(bucket time.Duration) []sum {
 	if bucket == time.Minute {
 		return s.minutes
 	}
-	coarser := s.newSummer(len(s.minutes))
+	coarser := s.newAggregator(len(s.minutes))
 	for _, part := range s.minutes {
 		part.start -= part.start % uint32(bucket/time.Second)
 		coarser.add(&part)

@@ -6,12 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ClickHouse/ch-go/proto"
-	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/query"
-	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -27,27 +25,9 @@ func (t *Table) layOutBills() {
 }
 
 // SaveBills stores each bill whose account has none of an overlapping period, and says which it stored.
-//
-// Every closer inserts on one server and under one query id, which the server gives to
-// one client at a time. It looks for overlaps while its insert is open. So the insert is
-// its own lock, and a closer that loses the lock has lost the means to write too.
 func (s *Store) SaveBills(ctx context.Context, bills []query.ClosedBill) (saved []bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
 	const attempts = 10
-	h, t := s.shards[0], s.Table(schemas.TableBills)
-	v := h.Replicas[0]
-	if err := s.SyncReplica(ctx, h, v, t.Name); err != nil {
-		return nil, err
-	}
-	insert := clickhousego.Context(ctx, clickhousego.WithQueryID(s.Database()+":close-bills"),
-		clickhousego.WithSettings(h.WithQuorum(map[string]any{"async_insert": 0, "replace_running_query": 0})))
-	err = retry.UpTo(ctx, attempts, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error {
-		rows, err := v.SQL.PrepareBatch(insert, "INSERT INTO "+s.Local(t.Name)+" ("+NameList(t.Columns)+")")
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
+	err = s.insertLocked(ctx, schemas.TableBills, "close-bills", attempts, func(ctx context.Context, v *Server, rows driver.Batch) error {
 		taken, err := s.closedPeriods(ctx, v, bills)
 		if err != nil {
 			return err
@@ -62,10 +42,10 @@ func (s *Store) SaveBills(ctx context.Context, bills []query.ClosedBill) (saved 
 				return err
 			}
 		}
-		return rows.Send()
+		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("storing closed bills on %s: %w", v.Addresses[0], Explain(err))
+		return nil, fmt.Errorf("storing closed bills on %s: %w", s.shards[0].Replicas[0].Addresses[0], err)
 	}
 	return saved, nil
 }

@@ -2,42 +2,13 @@ package clickhouse
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"strings"
 	"time"
 
-	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
-
 	"github.com/weirflow/weir/internal/counters"
 	"github.com/weirflow/weir/schemas"
 )
-
-// saveRows stores n rows of a table in which a row that is stored again replaces itself.
-func (s *Store) saveRows(ctx context.Context, table string, partition int32, n int, row func(i int) []any) error {
-	if n == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	h := s.ShardOf(partition)
-	ctx = clickhousego.Context(ctx, clickhousego.WithSettings(h.WithQuorum(map[string]any{"async_insert": 0, "max_partitions_per_insert_block": 0})))
-	return Explain(h.try(func(v *Server) error {
-		rows, err := v.SQL.PrepareBatch(ctx, "INSERT INTO "+s.Local(table)+" ("+NameList(s.Table(table).Columns)+")")
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		for i := range n {
-			if err := rows.Append(row(i)...); err != nil {
-				return err
-			}
-		}
-		return rows.Send()
-	}))
-}
-
-func asIPv6(a netip.Addr) netip.Addr { return netip.AddrFrom16(a.As16()) }
 
 // Describer gives a row of counters the names and classes that its interface's flows get.
 type Describer func(*counters.Row) (exporter string, _ schemas.Interface)
@@ -66,19 +37,6 @@ func (s *Store) SaveSeries(ctx context.Context, partition int32, series map[coun
 		rows = append(rows, []any{one.Time().Time(), key.Exporter.Site, asIPv6(key.Exporter.Addr), key.Source.String(), key.Origin, key.Index, string(state)})
 	}
 	return s.saveRows(ctx, schemas.TableCounterReadings, partition, len(rows), func(i int) []any { return rows[i] })
-}
-
-// readShard reads what a partition has stored in a table, for which the query has a %s.
-func (s *Store) readShard(ctx context.Context, partition int32, table string, into any, query string, args ...any) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	h := s.ShardOf(partition)
-	return Explain(h.try(func(v *Server) error {
-		if err := s.SyncReplica(ctx, h, v, table); err != nil {
-			return err
-		}
-		return v.SQL.Select(ctx, into, fmt.Sprintf(query, s.Local(table)), args...)
-	}))
 }
 
 // LoadSeries gives t the stored series of some exporters that have had a reading since a time.

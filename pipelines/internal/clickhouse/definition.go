@@ -19,7 +19,7 @@ type Definition struct {
 }
 
 // Definitions returns the tables and materialized views of the store's database on a
-// server, by name. Plain views are left out, since the server takes long to spell them.
+// server, by name. Plain views are left out, since the server is slow to print their definitions.
 func (s *Store) Definitions(ctx context.Context, v *Server) (map[string]Definition, error) {
 	var rows []Definition
 	err := v.SQL.Select(ctx, &rows, "SELECT name, engine_full, create_table_query, comment, sorting_key FROM system.tables WHERE database = ? AND engine != 'View'", s.config.Database)
@@ -74,8 +74,8 @@ func (s *Store) Refresh(ctx context.Context) error {
 	return nil
 }
 
-// keepFresh reads the definitions again when one has changed, since spelling them takes the
-// server long. Every few minutes it does so anyway, as the answers may come from several servers.
+// keepFresh reads the definitions again when one has changed, since the server is slow to
+// print them. Every few minutes it does so anyway, as the answers may come from several servers.
 func (s *Store) keepFresh(ctx context.Context) {
 	const trustFor = 5 * time.Minute
 	var known uint64

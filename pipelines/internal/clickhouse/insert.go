@@ -104,7 +104,7 @@ func (s *Store) countExpired(b Batch) {
 		if s.expired(schemas.TableFlows, start) {
 			s.telemetry.Dropped("store", "past_retention",
 				"Flows arrived older than clickhouse.retention.flows, so only the rollups keep them. To keep older ones, raise it before you import them.").Add(uint64(n))
-			s.seldom.Do(func() {
+			s.logLimit.Do(func() {
 				s.Log().Warn("flows are older than clickhouse.retention.flows, and will not be kept", "time", start)
 			})
 		}

@@ -14,7 +14,7 @@ import (
 // extent says when some rows were received, and when the first of their flows began.
 type extent struct{ began, first, last time.Time }
 
-// extents has that of a range's rows in each partition of its raw table, by the partition's start.
+// extents holds the extent of a range's rows in each partition of its raw table, by the partition's start.
 type extents map[time.Time]extent
 
 func extentsOf(b Batch, partition time.Duration) extents {

@@ -3,10 +3,7 @@ package clickhouse
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"time"
-
-	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/weirflow/weir/internal/nat"
 	"github.com/weirflow/weir/schemas"
@@ -41,35 +38,28 @@ func (s *Store) SaveNAT(ctx context.Context, events []nat.Event) error {
 	if len(events) == 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	t, h := s.Table(schemas.TableNATEvents), s.ShardOf(events[0].KafkaPartition)
-	ipv6 := func(a netip.Addr) netip.Addr { return netip.AddrFrom16(a.As16()) }
-	ctx = clickhousego.Context(ctx, clickhousego.WithSettings(h.WithQuorum(map[string]any{"async_insert": 0, "max_partitions_per_insert_block": 0})))
-	return Explain(h.try(func(v *Server) error {
-		rows, err := v.SQL.PrepareBatch(ctx, "INSERT INTO "+s.Local(t.Name)+" ("+NameList(t.Columns)+")")
-		if err != nil {
-			return err
+	err := s.saveRows(ctx, schemas.TableNATEvents, events[0].KafkaPartition, len(events), func(i int) []any {
+		e := &events[i]
+		return []any{
+			e.Time.Time(), e.EventTime.Time(), e.Since.Time(), e.Site, asIPv6(e.Exporter), e.Action.String(), e.Kind.String(),
+			e.Code, asIPv6(e.InsideAddr), e.InsidePort, e.VRF, e.VRFName, e.Proto, asIPv6(e.OutsideAddr), e.PortStart, e.PortEnd, e.PortStep,
+			asIPv6(e.RemoteAddr), e.RemotePort, e.Carried, e.KafkaPartition, e.KafkaOffset, e.Position,
 		}
-		defer rows.Close()
-		var expired uint64
-		for i := range events {
-			e := &events[i]
-			if s.expired(t.Name, e.Time.Time()) {
-				expired++
-			}
-			if err := rows.Append(e.Time.Time(), e.EventTime.Time(), e.Since.Time(), e.Site, ipv6(e.Exporter), e.Action.String(), e.Kind.String(),
-				e.Code, ipv6(e.InsideAddr), e.InsidePort, e.VRF, e.VRFName, e.Proto, ipv6(e.OutsideAddr), e.PortStart, e.PortEnd, e.PortStep,
-				ipv6(e.RemoteAddr), e.RemotePort, e.Carried, e.KafkaPartition, e.KafkaOffset, e.Position); err != nil {
-				return err
-			}
-		}
-		if err = rows.Send(); err == nil && expired > 0 {
-			s.telemetry.Dropped("store", "nat_past_retention",
-				"NAT events arrived older than clickhouse.retention.nat_events. To keep older ones, raise it before you import them.").Add(expired)
-		}
+	})
+	if err != nil {
 		return err
-	}))
+	}
+	var expired uint64
+	for i := range events {
+		if s.expired(schemas.TableNATEvents, events[i].Time.Time()) {
+			expired++
+		}
+	}
+	if expired > 0 {
+		s.telemetry.Dropped("store", "nat_past_retention",
+			"NAT events arrived older than clickhouse.retention.nat_events. To keep older ones, raise it before you import them.").Add(expired)
+	}
+	return nil
 }
 
 // carryRows bounds the copies that CarryNAT holds.

@@ -161,8 +161,8 @@ func (t *reconciliation) confirmQuorum(ctx context.Context) (err error) {
 
 var errReplicaBehind = errors.New("a replica lacks them")
 
-// awaitDuplicate uses the server's refusal to run two queries under one id. Sums are
-// right without it; it keeps two enrichments from racing for different tables.
+// awaitDuplicate uses the server's refusal to run two queries under one id. The totals are
+// right without it. It keeps two workers that enrich differently from each filling some of the tables.
 func (t *reconciliation) awaitDuplicate(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(clickhousego.Context(ctx, clickhousego.WithQueryID(t.queryID(t.raw.Name, t.raw.Name, t.r))), duplicateTimeout)
 	defer cancel()

@@ -3,10 +3,7 @@ package clickhouse
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"time"
-
-	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/weirflow/weir/schemas"
 )
@@ -116,31 +113,15 @@ type SessionEvent struct {
 
 // SaveSessions stores the events of one partition of weir.bmp.
 func (s *Store) SaveSessions(ctx context.Context, partition int32, events []SessionEvent) error {
-	if len(events) == 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	t := s.Table(schemas.TableBMPSessions)
-	ipv6 := func(a netip.Addr) netip.Addr { return netip.AddrFrom16(a.As16()) }
-	h := s.ShardOf(partition)
-	ctx = clickhousego.Context(ctx, clickhousego.WithSettings(h.WithQuorum(map[string]any{})))
-	return Explain(h.try(func(v *Server) error {
-		rows, err := v.SQL.PrepareBatch(ctx, "INSERT INTO "+s.Local(t.Name)+" ("+NameList(t.Columns)+")")
-		if err != nil {
-			return err
+	return s.saveRows(ctx, schemas.TableBMPSessions, partition, len(events), func(i int) []any {
+		e := &events[i]
+		var rd string // empty for the global table, as in routes
+		if e.Peer.RD != 0 {
+			rd = e.Peer.RD.String()
 		}
-		defer rows.Close()
-		for _, e := range events {
-			var rd string // empty for the global table, as in routes
-			if e.Peer.RD != 0 {
-				rd = e.Peer.RD.String()
-			}
-			if err := rows.Append(e.Time.Time(), e.Opened.Time(), e.Router.Site, ipv6(e.Router.Addr), e.Name, e.Event,
-				uint8(e.Peer.Type), rd, ipv6(e.Peer.Addr), e.RIB.String(), e.Family.String()); err != nil {
-				return err
-			}
+		return []any{
+			e.Time.Time(), e.Opened.Time(), e.Router.Site, asIPv6(e.Router.Addr), e.Name, e.Event,
+			uint8(e.Peer.Type), rd, asIPv6(e.Peer.Addr), e.RIB.String(), e.Family.String(),
 		}
-		return rows.Send()
-	}))
+	})
 }

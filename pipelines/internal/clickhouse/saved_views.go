@@ -3,12 +3,12 @@ package clickhouse
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/ClickHouse/ch-go/proto"
-	clickhousego "github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/weirflow/weir/internal/savedview"
-	"github.com/weirflow/weir/pipelines/internal/retry"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -35,38 +35,22 @@ func (s *Store) savedViews(ctx context.Context, v *Server, table, tenant string)
 	return rows, Explain(err)
 }
 
-// SaveView adds the row that decide makes of a tenant's present ones. As in SaveBills, the insert is its own lock.
+// SaveView adds the row that decide makes of a tenant's present ones. Only one client at a time changes a tenant's views.
 func (s *Store) SaveView(ctx context.Context, tenant string, decide func([]savedview.Row) (savedview.Row, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	h, t := s.shards[0], s.Table(schemas.TableSavedViews)
-	v := h.Replicas[0]
-	insert := clickhousego.Context(ctx, clickhousego.WithQueryID(s.Database()+":save-view:"+tenant),
-		clickhousego.WithSettings(h.WithQuorum(map[string]any{"async_insert": 0, "replace_running_query": 0})))
-	err := s.SyncReplica(ctx, h, v, t.Name)
-	if err == nil {
-		err = retry.While(ctx, HasCode(proto.ErrQueryWithSameIDIsAlreadyRunning), func() error {
-			batch, err := v.SQL.PrepareBatch(insert, "INSERT INTO "+s.Local(t.Name)+" ("+NameList(t.Columns)+")")
-			if err != nil {
-				return err
-			}
-			defer batch.Close()
-			rows, err := s.savedViews(ctx, v, s.Local(t.Name), tenant)
-			if err != nil {
-				return err
-			}
-			r, err := decide(rows)
-			if err != nil {
-				return err
-			}
-			if err := batch.Append(tenant, r.Slot, r.Version, r.Time, r.ID, r.Owner, r.Format, r.Body); err != nil {
-				return err
-			}
-			return batch.Send()
-		})
-	}
+	const table = schemas.TableSavedViews
+	err := s.insertLocked(ctx, table, "save-view:"+tenant, math.MaxInt, func(ctx context.Context, v *Server, rows driver.Batch) error {
+		present, err := s.savedViews(ctx, v, s.Local(table), tenant)
+		if err != nil {
+			return err
+		}
+		r, err := decide(present)
+		if err != nil {
+			return err
+		}
+		return rows.Append(tenant, r.Slot, r.Version, r.Time, r.ID, r.Owner, r.Format, r.Body)
+	})
 	if code := ErrorCode(err); code == errAccessDenied || code == proto.ErrReadonly {
-		return fmt.Errorf("%w: the console cannot write to its database; its ClickHouse user needs INSERT on %s", savedview.ErrForbidden, s.LocalName(t.Name))
+		return fmt.Errorf("%w: the console cannot write to its database; its ClickHouse user needs INSERT on %s", savedview.ErrForbidden, s.LocalName(table))
 	}
-	return Explain(err)
+	return err
 }

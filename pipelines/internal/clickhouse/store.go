@@ -31,7 +31,7 @@ type Store struct {
 	telemetry *telemetry.Telemetry
 	config    config.ClickHouse
 	tls       *tls.Config
-	seldom    *rate.Sometimes
+	logLimit  *rate.Sometimes
 	all       schemas.Columns // every column that the flows table needs
 	written   schemas.Columns // those not turned off
 	layout    []*Table
@@ -54,7 +54,7 @@ func Open(ctx context.Context, c *config.Config, t *telemetry.Telemetry) (*Store
 
 // OpenDatabase is Open for another database than the configured one.
 func OpenDatabase(ctx context.Context, c *config.Config, t *telemetry.Telemetry, database string) (_ *Store, err error) {
-	s := &Store{settings: c, config: c.ClickHouse, telemetry: t, seldom: retry.Occasionally(), stop: func() {}}
+	s := &Store{settings: c, config: c.ClickHouse, telemetry: t, logLimit: retry.Occasionally(), stop: func() {}}
 	s.config.Database = database
 	enrich := &c.Enrich
 	if s.written, err = schemas.FlowColumns(enrich.CustomColumns(), enrich.DisabledColumns); err != nil {

@@ -21,7 +21,7 @@ func RunChild(args []string) error { return chdb.RunChild(args) }
 // ClickHouseOptions say where an engine keeps its data and listens.
 type ClickHouseOptions = chdb.Options
 
-// NewClickHouse starts an engine that is no stage of the process. The caller must then call its Run.
+// NewClickHouse starts an engine outside any stage, for tests. The caller must then call its Run.
 func NewClickHouse(ctx context.Context, o ClickHouseOptions) (*chdb.Engine, error) {
 	return chdb.Start(ctx, o)
 }

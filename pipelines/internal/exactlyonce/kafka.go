@@ -53,8 +53,8 @@ func (l KafkaLog) Seek(ctx context.Context, t time.Time) (int64, error) {
 	return spans[l.Offsets.Partition].Start, nil
 }
 
-// resumeOffsets lie in a group of their own, with no members, because Kafka takes
-// no commit from outside a group that is running.
+// resumeOffsets are in a separate group with no members, because Kafka refuses
+// commits from outside a group that is running.
 func (l KafkaLog) resumeOffsets() group.Offsets {
 	o := l.Offsets
 	o.Group += ResumeSuffix

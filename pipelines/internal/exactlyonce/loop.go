@@ -190,7 +190,7 @@ func (l *Loop) poll(ctx, finishing context.Context) error {
 }
 
 // commit stores the batch and acknowledges its records. While a sink or Kafka is
-// away it waits, holding only this batch and the one in the background.
+// unavailable it waits, holding only this batch and the one in the background.
 func (l *Loop) commit(ctx context.Context, full bool) error {
 	held, notes := l.Input.Seal(ctx)
 	if err := l.await(); err != nil {

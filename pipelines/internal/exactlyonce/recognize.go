@@ -43,7 +43,7 @@ type UnrecognizedError struct {
 
 	topic     string
 	partition int32
-	next      []byte // the log id to go on under
+	next      []byte // the log id to continue under
 }
 
 func (e *UnrecognizedError) Error() string {
@@ -52,8 +52,8 @@ func (e *UnrecognizedError) Error() string {
 
 // Advice says what to run.
 func (e *UnrecognizedError) Advice() string {
-	return fmt.Sprintf("To go on after the newest stored row, run `weir resume --topic %s --partition %d --from %s`. "+
-		"If none of these records is stored, give --from 1970-01-01. Until then Kafka keeps them.",
+	return fmt.Sprintf("To continue after the newest stored row, run `weir resume --topic %s --partition %d --from %s`. "+
+		"If none of these records is stored, give --from 1970-01-01. Until then, the records wait in Kafka.",
 		e.topic, e.partition, e.Newest.Add(time.Millisecond).UTC().Format("2006-01-02T15:04:05.000Z"))
 }
 
@@ -65,7 +65,7 @@ func (t *Takeover) recognize(ctx context.Context, c group.Commit, valid bool) (S
 		return Start{}, ledgerError(err)
 	}
 	slices.SortFunc(logs, func(a, b StoredLog) int { return cmp.Compare(b.end(), a.end()) })
-	var own *StoredLog // the newest that ids alone tie to this topic
+	var own *StoredLog // the newest log whose id shows that it belongs to this topic
 	for i, l := range logs {
 		if intact, err := t.intact(ctx, l); err != nil {
 			return Start{}, err

@@ -17,7 +17,7 @@ import (
 const (
 	// lookBack allows for records whose receive times are out of order.
 	lookBack = time.Hour
-	// stopRecheck is how long a stopped partition goes without asking the ledger again, which is dear.
+	// stopRecheck is how long a stopped partition waits before it repeats the expensive ledger queries.
 	stopRecheck = 5 * time.Minute
 )
 
@@ -34,7 +34,7 @@ type Log interface {
 	Resumed(context.Context) (group.Commit, error)
 }
 
-// Ledger tells what the tables hold, rollups included.
+// Ledger reports what the tables hold, rollups included.
 type Ledger interface {
 	// Beyond reports whether a table has a row at or after an offset. Tables that
 	// are not sorted by offset need only be searched from a time on.
@@ -45,7 +45,7 @@ type Ledger interface {
 	Find(ctx context.Context, times []time.Time) ([]StoredRecord, error)
 }
 
-// Start is where a partition's new owner begins, and what lay in the way.
+// Start is where a partition's new owner begins, and anything unusual that the takeover found.
 type Start struct {
 	group.Commit
 	// Cuts is set if the commit was missing or behind the tables. The records
@@ -168,7 +168,7 @@ func (t *Takeover) behind(ctx context.Context, c group.Commit) (bool, error) {
 	return beyond, ledgerError(err)
 }
 
-// unstored is the start when no stored row tells of the present log.
+// unstored returns the start when no stored row belongs to the present log.
 func (t *Takeover) unstored(ctx context.Context, c group.Commit, valid bool, logs []StoredLog) (Start, error) {
 	if valid {
 		return t.startAt(c), nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,14 +32,15 @@ func Logging(log *slog.Logger, what string) *Retrier {
 	return &Retrier{Warn: func(err error) { log.Warn("cannot "+what+"; trying again", "error", err) }}
 }
 
-// Retrier repeats what fails, and remembers since when, for the status. One
-// goroutine retries; any may call Stall.
+// Retrier repeats what fails, and remembers since when, for the status. Any
+// number of goroutines may use it.
 type Retrier struct {
 	// Warn is told of failures, at a limited rate.
 	Warn func(err error)
 	// Pause may lengthen the wait after a failure. It may be nil.
 	Pause func(err error) time.Duration
 
+	start    sync.Once
 	logLimit *rate.Sometimes
 	stall    atomic.Pointer[Stall]
 }
@@ -78,9 +80,7 @@ func (r *Retrier) note(err error) {
 		since = earlier.Since
 	}
 	r.stall.Store(&Stall{since, err})
-	if r.logLimit == nil {
-		r.logLimit = Occasionally()
-	}
+	r.start.Do(func() { r.logLimit = Occasionally() })
 	r.logLimit.Do(func() { r.Warn(err) })
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -80,6 +81,24 @@ func TestUpToStopsAtSuccessALastingErrorOrTheLimit(t *testing.T) {
 			if calls != len(results) || !errors.Is(err, results[calls-1]) {
 				t.Errorf("%v: %d calls gave %v", results, calls, err)
 			}
+		}
+	})
+}
+
+// A partition retries on two goroutines while it inserts a batch in the background.
+func TestRetrierLimitsTheWarningsOfAllItsGoroutinesTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		warnings := 0
+		r := Retrier{Warn: func(error) { warnings++ }}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		var running sync.WaitGroup
+		for range 8 {
+			running.Go(func() { _ = r.Do(ctx, func() error { return io.EOF }) })
+		}
+		running.Wait()
+		if want := Occasionally().First; warnings != want {
+			t.Errorf("%d warnings, want %d", warnings, want)
 		}
 	})
 }

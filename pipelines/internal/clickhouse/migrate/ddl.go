@@ -69,7 +69,7 @@ func (m *migration) createTable(v *server, t *clickhouse.Table) string {
 
 const noStatistics = "auto_statistics_types = ''"
 
-// settings returns a table's, for its engine. A batch stays a compact part, which
+// settings returns a table's settings, for its engine. A batch stays a compact part, which
 // is one file to sync and not two hundred.
 func (m *migration) settings(v *server, t *clickhouse.Table, engine string) []string {
 	settings := []string{fmt.Sprint("non_replicated_deduplication_window = ", clickhouse.DeduplicationWindow)}

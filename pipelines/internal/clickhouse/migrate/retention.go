@@ -18,7 +18,7 @@ import (
 // shorter compares retentions, of which 0 is for ever.
 func shorter(a, b time.Duration) bool { return a != 0 && (b == 0 || a < b) }
 
-// initialRetention is a new table's. A new shard keeps rows as long as the others do.
+// initialRetention returns the retention of a new table. A new shard keeps rows as long as the others do.
 func (m *migration) initialRetention(t *clickhouse.Table) time.Duration {
 	retention, chosen := t.Retention, t.RetentionSet
 	for _, other := range m.servers {
@@ -32,7 +32,7 @@ func (m *migration) initialRetention(t *clickhouse.Table) time.Duration {
 }
 
 // applyRetention gives an existing table the retention that its key asks for,
-// unless that would delete rows without leave.
+// unless that would delete rows and the user has not asked for that.
 func (m *migration) applyRetention(ctx context.Context, v *server, t *clickhouse.Table) error {
 	ttl := clickhouse.ParseTTL(v.tables[m.LocalName(t.Name)].Engine)
 	var err error

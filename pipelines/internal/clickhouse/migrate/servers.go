@@ -43,7 +43,7 @@ func (m *migration) inspect(ctx context.Context) error {
 			}
 			m.servers = append(m.servers, &server{replica, h, tables, len(known) > 0})
 		}
-		// The replica that is away may hold the shard's rows in tables that are not replicated.
+		// The replica that is down may hold the shard's rows in tables that are not replicated.
 		if flows, _ := m.onShard(h, schemas.TableFlows); missed != nil && keeperPath(flows) == "" {
 			return fmt.Errorf("shard %d has no replicated tables on a server that answers: %w", h.Number, missed)
 		} else if missed != nil {
@@ -103,7 +103,7 @@ func (m *migration) checkReplication(t *clickhouse.Table) error {
 			return fmt.Errorf("shard %d has several replicas, but table %s on %s is not replicated, so a failover would split the data; "+
 				"take the new replica out of the cluster, or use a new clickhouse.database", v.shard.Number, d.Name, v.Addresses[0])
 		case exists && keeperPath(d) != path:
-			return fmt.Errorf("table %s on %s is no replica of the others in shard %d: its path in Keeper is %s, and theirs is %s; check remote_servers",
+			return fmt.Errorf("table %s on %s is not a replica of the others in shard %d: its path in Keeper is %s, and theirs is %s; check remote_servers",
 				d.Name, v.Addresses[0], v.shard.Number, keeperPath(d), path)
 		case shards[path] != nil && shards[path] != v.shard && !strings.Contains(path, "{"): // a macro differs by server
 			return fmt.Errorf("shards %d and %d would share the path %s in Keeper, and count its rows twice; list new shards last in remote_servers",

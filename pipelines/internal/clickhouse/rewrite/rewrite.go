@@ -85,7 +85,7 @@ func holdLock(ctx context.Context, s *clickhouse.Store, locked chan<- struct{}) 
 		if ctx.Err() != nil {
 			return nil
 		}
-		return fmt.Errorf("lost the connection that keeps other replays out: %w", clickhouse.Explain(rows.Err()))
+		return fmt.Errorf("lost the connection to ClickHouse that holds the replay's lock; run the replay again: %w", clickhouse.Explain(rows.Err()))
 	})
 	if taken(err) {
 		return ErrRunning

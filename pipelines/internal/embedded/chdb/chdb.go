@@ -182,7 +182,7 @@ func (e *Engine) Run(ctx context.Context) error {
 			e.stop()
 			return nil
 		case now := <-tick.C:
-			if now.Sub(asked) < roomyInterval && roomy(e.cmd.Dir) {
+			if now.Sub(asked) < relaxedInterval && hasRoom(e.cmd.Dir) {
 				continue
 			}
 			if asked = now; e.failedWrites(ctx) > known {

@@ -64,7 +64,7 @@ func TestStartNamesTheFault(t *testing.T) {
 	for _, name := range []string{"PATH", "HOME", "XDG_CACHE_HOME"} {
 		t.Setenv(name, t.TempDir())
 	}
-	expectError(t, start(t, Options{}), "npm, which is not installed. To do without it")
+	expectError(t, start(t, Options{}), "needs npm; install npm. To do without it")
 }
 
 func TestServerEndsWhenItsInputCloses(t *testing.T) {
@@ -135,7 +135,7 @@ func TestFetchErrorsOnEachPlatform(t *testing.T) {
 	expectError(t, err, "no build for linux/riscv64")
 	t.Setenv("PATH", t.TempDir())
 	_, err = fetchLibrary(t.Context(), "linux/amd64", io.Discard)
-	expectError(t, err, "npm, which is not installed")
+	expectError(t, err, "needs npm; install npm")
 }
 
 func TestCheckDigestKnowsOnlyThePinnedBytes(t *testing.T) {

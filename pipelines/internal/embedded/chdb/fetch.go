@@ -112,7 +112,7 @@ func (b build) download(ctx context.Context, dir string, progress io.Writer) err
 		select {
 		case err := <-done:
 			if errors.Is(err, exec.ErrNotFound) {
-				return errors.New("downloading it needs npm, which is not installed")
+				return errors.New("downloading it needs npm; install npm")
 			} else if err != nil {
 				first, _, _ := strings.Cut(complaint.String(), "\n")
 				return fmt.Errorf("npm pack %s: %s", b.spec(), strings.TrimSpace(err.Error()+" "+first))

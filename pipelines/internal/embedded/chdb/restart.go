@@ -17,13 +17,13 @@ import (
 // minutes later, or as it stops. If it is killed before that, its next start
 // detaches the broken part and takes them back.
 const (
-	watchInterval = 2 * time.Second
-	roomyInterval = 30 * time.Second // while the disk has room, since asking costs the engine more than a quiet site's flows
-	watchTimeout  = 5 * time.Second
+	watchInterval   = 2 * time.Second
+	relaxedInterval = 30 * time.Second // while the disk has room, since asking costs the engine more than a quiet site's flows
+	watchTimeout    = 5 * time.Second
 )
 
-// roomy reports whether a folder's disk has a tenth free, and a gigabyte.
-func roomy(dir string) bool {
+// hasRoom reports whether a folder's disk has a tenth free, and a gigabyte.
+func hasRoom(dir string) bool {
 	var fs unix.Statfs_t
 	return unix.Statfs(dir, &fs) == nil && fs.Bavail > fs.Blocks/10 && fs.Bavail*uint64(fs.Bsize) > 1<<30
 }
@@ -53,7 +53,7 @@ func (e *Engine) failedWrites(ctx context.Context) uint64 {
 
 // restart kills the child and starts another.
 func (e *Engine) restart(ctx context.Context) error {
-	e.logger.Error("the embedded ClickHouse could not write, and starts again to set broken parts aside; its disk may be full")
+	e.logger.Error("the embedded ClickHouse could not write, so it is restarting to detach any broken parts; check whether its disk is full")
 	e.kill()
 	lock, err := folderlock.Take(ctx, e.cmd.Dir, engineLock, exitTimeout)
 	if err != nil {

@@ -33,15 +33,15 @@ import (
 
 // broker runs one instance of kfake after another.
 type broker struct {
-	secret string
-	env    *stage.Env
-	dir    string
-	lock   *os.File
-	disk   *disk
-	now    *instance
+	secret  string
+	env     *stage.Env
+	dir     string
+	lock    *os.File
+	disk    *disk
+	running *instance
 }
 
-// instance is kfake between two failed writes.
+// instance is one run of kfake, which lasts until a write fails.
 type instance struct {
 	*kfake.Cluster
 	failed context.Context // its cause is the write's error
@@ -129,7 +129,7 @@ func (b *broker) open(listener net.Listener) (err error) {
 	}
 	cluster.Fault(b.disk.refusals()...)
 	forgetProducers(b.dir)
-	b.now = &instance{cluster, failed}
+	b.running = &instance{cluster, failed}
 	return nil
 }
 
@@ -144,12 +144,12 @@ func (b *broker) Run(ctx context.Context) error {
 	for failures := 1; ; failures++ {
 		opened := time.Now()
 		err := b.serve(ctx)
-		if ctx.Err() != nil || b.now.failed.Err() == nil {
+		if ctx.Err() != nil || b.running.failed.Err() == nil {
 			return err
 		}
 		release := b.env.Ready.Hold("the embedded Kafka, after a failed write")
-		b.env.Log.Error("the embedded Kafka could not write, and opens again; clients keep their records meanwhile",
-			"error", context.Cause(b.now.failed))
+		b.env.Log.Error("the embedded Kafka could not write, so it is restarting; clients keep their records meanwhile",
+			"error", context.Cause(b.running.failed))
 		if time.Since(opened) > time.Minute {
 			failures = 1
 		}
@@ -172,13 +172,13 @@ func (b *broker) Run(ctx context.Context) error {
 func (b *broker) serve(ctx context.Context) error {
 	defer func() {
 		b.disk.releaseReserve()
-		if b.now.Close(); b.now.failed.Err() != nil {
+		if b.running.Close(); b.running.failed.Err() != nil {
 			forgetProducers(b.dir)
 		}
 	}()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(b.now.failed, cancel)()
+	defer context.AfterFunc(b.running.failed, cancel)()
 	client, err := b.env.Kafka.NewLazyClient()
 	if err != nil {
 		return err

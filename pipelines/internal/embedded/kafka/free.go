@@ -59,7 +59,7 @@ func (b *broker) deleteSpare(ctx context.Context, client *kgo.Client, enough int
 		if freed >= enough {
 			break
 		}
-		if err := b.now.DeleteRecords(schemas.TopicFlows, next.partition, next.end); err != nil {
+		if err := b.running.DeleteRecords(schemas.TopicFlows, next.partition, next.end); err != nil {
 			return freed, err
 		}
 		freed += next.size
@@ -122,9 +122,7 @@ func (b *broker) oldestNeeded(ctx context.Context, client *kgo.Client) ([]int64,
 		if err != nil {
 			return nil, err
 		}
-		// A relay's groups note what it has written, not what it has read, and those of
-		// `weir resume` and `weir replay` only hold a message for the workers.
-		if group == workers || len(committed[schemas.TopicFlows]) > 0 && !strings.HasPrefix(group, "weir.relay.") && !strings.HasSuffix(group, exactlyonce.ResumeSuffix) && !strings.HasSuffix(group, gaps.ReplaySuffix) {
+		if group == workers || len(committed[schemas.TopicFlows]) > 0 && isReader(group) {
 			for p := range needed {
 				needed[p] = min(needed[p], committed[schemas.TopicFlows][int32(p)].At)
 			}
@@ -143,13 +141,20 @@ func (b *broker) oldestNeeded(ctx context.Context, client *kgo.Client) ([]int64,
 	return needed, nil
 }
 
+// isReader reports whether a group's offsets say how far it has read. A relay's groups
+// note what it has written, and those of `weir resume` and `weir replay` only hold a
+// message for the workers.
+func isReader(group string) bool {
+	return !strings.HasPrefix(group, "weir.relay.") && !strings.HasSuffix(group, exactlyonce.ResumeSuffix) && !strings.HasSuffix(group, gaps.ReplaySuffix)
+}
+
 // replayReach returns the time from which the broker has all datagrams, or zero if none was ever deleted.
 func (b *broker) replayReach(ctx context.Context, client *kgo.Client) (reach time.Time, err error) {
 	retention, err := kafka.Retention(ctx, client, schemas.TopicFlows)
 	if err != nil {
 		return time.Time{}, err
 	}
-	for _, p := range b.now.PartitionInfos(schemas.TopicFlows) {
+	for _, p := range b.running.PartitionInfos(schemas.TopicFlows) {
 		if p.LogStartOffset == 0 {
 			continue
 		}

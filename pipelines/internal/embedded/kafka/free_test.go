@@ -44,7 +44,7 @@ func TestFreeDiskDeletesOnlyWhatIsStoredAndOnlyEnough(t *testing.T) {
 		}))
 	}))
 	defer b.lock.Close()
-	defer b.now.Close()
+	defer b.running.Close()
 	client := must(env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression())))
 	defer client.Close()

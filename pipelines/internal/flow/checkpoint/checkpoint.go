@@ -30,11 +30,11 @@ type Log struct {
 	// Flows is the flow topic that the checkpoints belong to.
 	Flows kafka.TopicInfo
 
-	cluster kafka.Cluster
-	log     *slog.Logger
-	client  *kgo.Client
-	state   kafka.TopicInfo
-	seldom  *rate.Sometimes
+	cluster  kafka.Cluster
+	log      *slog.Logger
+	client   *kgo.Client
+	state    kafka.TopicInfo
+	logLimit *rate.Sometimes
 }
 
 // Open connects to Kafka. The topics must exist.
@@ -43,7 +43,7 @@ func Open(ctx context.Context, cluster kafka.Cluster, log *slog.Logger) (*Log, e
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{cluster: cluster, log: log, client: client, seldom: retry.Occasionally()}
+	l := &Log{cluster: cluster, log: log, client: client, logLimit: retry.Occasionally()}
 	if l.Flows, err = kafka.Describe(ctx, client, schemas.TopicFlows); err == nil {
 		l.state, err = kafka.Describe(ctx, client, schemas.TopicState)
 	}
@@ -78,7 +78,7 @@ func (l *Log) write(ctx context.Context, c processor.Checkpoint, at Position) er
 // loads the newest checkpoint at or before it, and decodes forward from there.
 //
 // The state is exact unless retention has removed records that lie between the
-// two. It then lacks only what those records taught.
+// two. It then lacks only the templates, options and held data of those records.
 func (l *Log) Restore(ctx context.Context, p *processor.Processor, at Position) (exact bool, err error) {
 	from, err := l.load(ctx, p, at)
 	if err != nil {
@@ -86,6 +86,17 @@ func (l *Log) Restore(ctx context.Context, p *processor.Processor, at Position) 
 	}
 	whole, err := l.decodeForward(ctx, p, from, at)
 	return whole || from == at.Offset, err
+}
+
+// RestoreNear is like Restore, but decodes forward over a limited number of records.
+// It suits a reader that must start soon, however old the last checkpoint is. Routers
+// resend the templates that it skips.
+func (l *Log) RestoreNear(ctx context.Context, p *processor.Processor, at Position, records int64) error {
+	from, err := l.load(ctx, p, at)
+	if err == nil {
+		_, err = l.decodeForward(ctx, p, max(from, at.Offset-records), at)
+	}
+	return err
 }
 
 // Inherit saves the first checkpoint of a new log id. It builds the state in a new
@@ -140,7 +151,7 @@ func (l *Log) load(ctx context.Context, p *processor.Processor, at Position) (in
 		if err = p.Restore(found.series()); err == nil {
 			return found.Offset, nil
 		}
-		l.log.Warn("passing over a checkpoint of decoder state", "partition", at.Partition, "offset", found.Offset, "error", err)
+		l.log.Warn("skipping an unreadable checkpoint of decoder state, and trying an older one", "partition", at.Partition, "offset", found.Offset, "error", err)
 		latest.Offset = found.Offset - 1 - (at.Offset - latest.Offset)
 	}
 }
@@ -161,8 +172,8 @@ func (l *Log) find(ctx context.Context, at Position) (*checkpoint, error) {
 			if h, chunk, err := parse(r.Value); err == nil {
 				f.add(h, chunk)
 			} else {
-				l.seldom.Do(func() {
-					l.log.Warn("passing over a record", "topic", schemas.TopicState, "offset", r.Offset, "error", err)
+				l.logLimit.Do(func() {
+					l.log.Warn("skipping an unreadable record", "topic", schemas.TopicState, "offset", r.Offset, "error", err)
 				})
 			}
 			return nil

@@ -31,16 +31,16 @@ type Sources struct {
 	AwaitRoutes func(context.Context, []schemas.Flow)
 }
 
-// Factory makes the Processors of one process, which share its counters.
+// Factory makes the Processors of one process, which share its metrics.
 type Factory struct {
-	live     *config.Live
-	sources  Sources
-	counters *counters
+	live    *config.Live
+	sources Sources
+	metrics *metrics
 }
 
-// NewFactory registers the counters, so call it once in a process.
+// NewFactory registers the metrics, so call it once in a process.
 func NewFactory(t *telemetry.Telemetry, live *config.Live, sources Sources) *Factory {
-	return &Factory{live: live, sources: sources, counters: newCounters(t)}
+	return &Factory{live: live, sources: sources, metrics: newMetrics(t)}
 }
 
 // Processor handles one partition's records, in order, on one goroutine. Which
@@ -93,7 +93,7 @@ func (f *Factory) New(sink func([]schemas.Flow)) *Processor {
 	conf := metadata.DecoderConfig(p.settings)
 	conf.OnProblem = func(problem ingest.Problem) {
 		if !p.skipping {
-			f.counters.problem(problem)
+			f.metrics.problem(problem)
 		}
 	}
 	conf.OnNAT = func(e *schemas.NATEvent) {
@@ -128,9 +128,9 @@ func (p *Processor) DivideMemory(partitions int32) {
 func (p *Processor) Record(ctx context.Context, r *kgo.Record) {
 	switch err := p.datagram.ParseRecord(r.Value); {
 	case err != nil:
-		p.counters.unreadable(r, err)
+		p.metrics.unreadable(r, err)
 	case !p.seen.advance(&p.datagram, p.maxSeen):
-		p.counters.repeated.Inc()
+		p.metrics.repeated.Inc()
 	default:
 		p.decode(ctx, &p.datagram, r.Partition, r.Offset)
 	}
@@ -181,7 +181,7 @@ func (p *Processor) decode(ctx context.Context, d *schemas.Datagram, partition i
 // Pending returns how many flows are decoded but not yet handed to the sink.
 func (p *Processor) Pending() int { return len(p.pending) }
 
-// End takes the end of a file, and flushes the flows that wait for a sampling rate too.
+// End is Flush for the end of a file. It also releases the flows that wait for a sampling rate.
 func (p *Processor) End(ctx context.Context) {
 	first := len(p.pending)
 	p.pending, p.receipt = p.decoder.Flush(p.pending), nil
@@ -208,6 +208,12 @@ func (p *Processor) Flush(ctx context.Context) {
 	}
 }
 
+func (p *Processor) rejected(f *schemas.Flow) {
+	if p.metrics.rejected.Add(1); p.OnRejected != nil {
+		p.OnRejected(f)
+	}
+}
+
 func (p *Processor) enrich(ctx context.Context, flows []schemas.Flow) {
 	p.enricher.Before(flows)
 	if p.sources.AwaitRoutes != nil {
@@ -215,7 +221,7 @@ func (p *Processor) enrich(ctx context.Context, flows []schemas.Flow) {
 	}
 	tooOld := p.FindRoutes(ctx, flows)
 	p.enricher.After(flows)
-	p.counters.enriched(len(flows), tooOld)
+	p.metrics.enriched(len(flows), tooOld)
 	p.sink(flows)
 }
 
@@ -223,7 +229,7 @@ func (p *Processor) flushEvents() {
 	if len(p.events) == 0 {
 		return
 	}
-	if p.counters.natEvents.Add(float64(len(p.events))); p.OnNAT != nil {
+	if p.metrics.natEvents.Add(float64(len(p.events))); p.OnNAT != nil {
 		p.OnNAT(p.events)
 	}
 	if p.events = p.events[:0]; cap(p.events) > 64*chunk {

@@ -22,6 +22,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirflow/weir/internal/splitmix"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -138,7 +139,7 @@ func (l *Limiter) bucket(id schemas.ExporterID) (*Bucket, uint64) {
 	return l.buckets[x.key], x.limit
 }
 
-// Buckets lists them, the longest silent first, in an order that is the same on every worker.
+// Buckets lists the buckets, starting with the one that has been idle longest. The order is the same on every worker.
 func (l *Limiter) Buckets() (list []Bucket) {
 	for _, b := range l.buckets {
 		list = append(list, *b)
@@ -194,7 +195,7 @@ func (b *Bucket) drain(now schemas.Timestamp, limit uint64) {
 		drained, _ = bits.Div64(high, low, uint64(time.Second))
 	}
 	if drained >= b.Level {
-		*b = Bucket{Key: b.Key, Time: now, Stratum: mix(uint64(now))}
+		*b = Bucket{Key: b.Key, Time: now, Stratum: splitmix.Hash(uint64(now))}
 		return
 	}
 	b.Time, b.Level = now, b.Level-drained
@@ -205,7 +206,7 @@ func (b *Bucket) draw(chance uint64) (points uint64) {
 	for chance > 0 {
 		from := uint64(b.Within)
 		to := min(from+chance, one)
-		if point := mix(b.Stratum) % one; from <= point && point < to {
+		if point := splitmix.Hash(b.Stratum) % one; from <= point && point < to {
 			points++
 		}
 		chance, b.Within, b.Stratum = chance-(to-from), uint32(to), b.Stratum+to/one
@@ -216,10 +217,3 @@ func (b *Bucket) draw(chance uint64) (points uint64) {
 // log2 and its inverse are exact at powers of two, and linear between. A doubling adds one.
 func log2(x float64) int64 { return int64(math.Float64bits(x) >> 20) }
 func exp2(n int64) float64 { return math.Float64frombits(uint64(n) << 20) }
-
-// mix is the finalizer of SplitMix64.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}

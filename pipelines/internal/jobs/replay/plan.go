@@ -63,16 +63,16 @@ func (r *Replay) plan(ctx context.Context) ([]Hour, error) {
 	if err != nil {
 		return nil, err
 	}
-	holdings, err := rewrite.StoredRanges(ctx, r.live, r.logs, from, to)
+	ranges, err := rewrite.StoredRanges(ctx, r.live, r.logs, from, to)
 	if err != nil {
 		return nil, err
 	}
-	if err := refuse(from, to, partitions, holdings); err != nil {
+	if err := refuse(from, to, partitions, ranges); err != nil {
 		return nil, err
 	}
 	var hours []Hour
-	for _, start := range candidates(from, to, partitions, holdings) {
-		h, err := r.locate(ctx, start, partitions, holdings)
+	for _, start := range candidates(from, to, partitions, ranges) {
+		h, err := r.locate(ctx, start, partitions, ranges)
 		if err != nil {
 			return nil, err
 		}
@@ -123,7 +123,7 @@ func (r *Replay) describe(ctx context.Context) ([]partition, error) {
 // refuse names the last hour of [from, to) of which Kafka has lost a part. It
 // has lost what lies before a trimmed partition's first record, and any stored
 // flow that is not in the topic as it is now.
-func refuse(from, to time.Time, partitions []partition, holdings []rewrite.StoredRange) error {
+func refuse(from, to time.Time, partitions []partition, ranges []rewrite.StoredRange) error {
 	var last time.Time
 	var why string
 	note := func(hour time.Time, reason string) {
@@ -137,7 +137,7 @@ func refuse(from, to time.Time, partitions []partition, holdings []rewrite.Store
 			note(hour, "retention has removed datagrams from before "+p.oldest.Format(time.DateTime))
 		}
 	}
-	for _, h := range holdings {
+	for _, h := range ranges {
 		if h.Foreign || int(h.Partition) >= len(partitions) {
 			note(h.Hour, "it has stored flows that did not come from the present "+schemas.TopicFlows)
 		} else if held := partitions[h.Partition].held; int64(h.First) < held.Start || int64(h.Last) >= held.End {
@@ -153,9 +153,9 @@ func refuse(from, to time.Time, partitions []partition, holdings []rewrite.Store
 
 // candidates lists the hours of [from, to) that have stored flows or that Kafka
 // reaches back to. The rest are empty, however wide the range.
-func candidates(from, to time.Time, partitions []partition, holdings []rewrite.StoredRange) []time.Time {
+func candidates(from, to time.Time, partitions []partition, ranges []rewrite.StoredRange) []time.Time {
 	var starts []time.Time
-	for _, h := range holdings {
+	for _, h := range ranges {
 		starts = append(starts, h.Hour.UTC())
 	}
 	first := to
@@ -172,7 +172,7 @@ func candidates(from, to time.Time, partitions []partition, holdings []rewrite.S
 }
 
 // locate finds the offsets that hold an hour.
-func (r *Replay) locate(ctx context.Context, start time.Time, partitions []partition, holdings []rewrite.StoredRange) (Hour, error) {
+func (r *Replay) locate(ctx context.Context, start time.Time, partitions []partition, ranges []rewrite.StoredRange) (Hour, error) {
 	h := Hour{Start: start, spans: make([]kafka.Span, len(partitions))}
 	begins, err := kafka.SpansSince(ctx, r.client, schemas.TopicFlows, start.Add(-earlyMargin))
 	if err != nil {
@@ -185,7 +185,7 @@ func (r *Replay) locate(ctx context.Context, start time.Time, partitions []parti
 	for p := range partitions {
 		h.spans[p] = kafka.Span{Start: begins[p].Start, End: ends[p].Start}
 	}
-	for _, stored := range holdings {
+	for _, stored := range ranges {
 		if stored.Hour.Equal(start) {
 			h.Stored += stored.Rows
 			span := &h.spans[stored.Partition]

@@ -149,7 +149,7 @@ func (r *Replay) tellWorkers(ctx context.Context) {
 	for p, limit := range r.limits {
 		offsets := group.Offsets{Client: r.client, Group: r.env.Config.Worker.Group, Topic: schemas.TopicFlows, Partition: int32(p)}
 		if err := gaps.Replayed(ctx, offsets, r.logs[p], from, to, limit); err != nil {
-			r.env.Log.Warn("`weir status` may go on asking for this replay", "error", err)
+			r.env.Log.Warn("cannot tell the workers about this replay, so `weir status` may still ask for it", "error", err)
 			return
 		}
 	}
@@ -180,7 +180,7 @@ func (j *job) replace(ctx context.Context, h Hour) (uint64, error) {
 		return 0, err
 	case flows < stored && j.options.Into == "" && !j.options.Force:
 		return 0, errors.Join(fmt.Errorf("it yields %d flows where %d are stored, so it is left as it was. "+
-			"A new reject rule or rate_limit does that too. Compare them with --into, or replace it all the same with --force", flows, stored), j.rewriter.Abandon(ctx))
+			"A new reject rule or rate_limit does that too. Compare them with --into, or replace the hour anyway with --force", flows, stored), j.rewriter.Abandon(ctx))
 	case flows == 0:
 		return 0, j.rewriter.Abandon(ctx)
 	}

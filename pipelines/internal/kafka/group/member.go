@@ -1,4 +1,4 @@
-// Package group deals the partitions of a topic out among processes, and runs a
+// Package group divides the partitions of a topic among processes, and runs a
 // goroutine for each.
 //
 // The consumer group's client only holds the membership and commits. Each
@@ -43,14 +43,14 @@ type Group struct {
 	Work func(ctx context.Context, a Assignment)
 }
 
-// Assignment is one owner's time with a partition.
+// Assignment is a partition that the group has given to this member.
 type Assignment struct {
 	Offsets
 	// Finishing ends when the partition is to be handed over.
 	Finishing context.Context
 }
 
-// Member is one stay in a group, under one identity.
+// Member is a process's membership of a group, from Join until Close.
 type Member struct {
 	log      *slog.Logger
 	group    Group
@@ -119,7 +119,7 @@ func Run(ctx context.Context, cluster kafka.Cluster, log *slog.Logger, g Group) 
 	}
 }
 
-// Failed delivers once joining again cannot help.
+// Failed delivers an error that joining again would not cure.
 func (m *Member) Failed() <-chan error { return m.failed }
 
 // Close hands the partitions over and waits for their goroutines. A member with
@@ -201,7 +201,7 @@ func (m *Member) OnGroupManageError(err error) {
 			"group.min.session.timeout.ms (6s unless changed) and group.max.session.timeout.ms", m.group.Session, m.group.Name))
 	case !errors.Is(err, context.Canceled):
 		m.logLimit.Do(func() {
-			m.log.Warn("out of the group; joining again", "group", m.group.Name, "error", kafka.Denied(err, "Read", m.group.Name))
+			m.log.Warn("lost the membership of a consumer group; joining again", "group", m.group.Name, "error", kafka.Denied(err, "Read", m.group.Name))
 		})
 	}
 }

@@ -82,7 +82,7 @@ func (t *Table) Save(ctx context.Context, changes map[string][]byte) error {
 	}
 	if t.Records > 2*int64(len(t.Values))+slack {
 		if err := t.shorten(ctx); err != nil {
-			t.Log.Warn("could not shorten a store's topic", "topic", t.Name, "error", err)
+			t.Log.Warn("cannot delete the old records of a store's topic", "topic", t.Name, "error", err)
 		}
 	}
 	return nil

@@ -81,7 +81,7 @@ func (p *partition) consume(ctx context.Context) error {
 	for _, sink := range c.sinks {
 		loop.Sinks = append(loop.Sinks, sink)
 		if table, ok := sink.(*clickhouseSink); ok {
-			loop.Background = func(commit func(exactlyonce.Sink) error) func() error { return c.insertBehind(table, commit) }
+			loop.Background = func(commit func(exactlyonce.Sink) error) func() error { return c.insertInBackground(table, commit) }
 		}
 	}
 	if p.store != nil {
@@ -150,9 +150,9 @@ func (c *consumer) Committed(ctx context.Context, offset int64) {
 	c.counterLog.storeDue(ctx, idle)
 }
 
-// insertBehind inserts a full batch on a goroutine of its own, and gives the sink a
+// insertInBackground inserts a full batch on a goroutine of its own, and gives the sink a
 // spare to go on with. It declines if something is due that needs all rows stored.
-func (c *consumer) insertBehind(table *clickhouseSink, commit func(exactlyonce.Sink) error) (wait func() error) {
+func (c *consumer) insertInBackground(table *clickhouseSink, commit func(exactlyonce.Sink) error) (wait func() error) {
 	if c.stale != nil || time.Since(c.savedAt) >= checkpointInterval {
 		return nil
 	}
@@ -186,12 +186,12 @@ func (c *consumer) checkpoint(ctx context.Context, age time.Duration) {
 	c.savedAt = time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	err := c.counterLog.settle(ctx)
+	err := c.counterLog.flush(ctx)
 	if err == nil {
 		err = c.checkpoints.Save(ctx, c.processor, c.position)
 	}
 	if err != nil {
-		c.env.Log.Warn("no checkpoint this time", "partition", c.number, "error", err)
+		c.env.Log.Warn("cannot save a checkpoint of decoder state; trying again later", "partition", c.number, "error", err)
 		return
 	}
 	c.saved = c.position.Offset

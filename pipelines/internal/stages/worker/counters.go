@@ -14,15 +14,15 @@ import (
 const (
 	// countersInterval is how often counters and health are stored between checkpoints.
 	countersInterval = 10 * time.Second
-	// maxUnstored is how many readings and rows may wait, before the partition waits with them.
-	maxUnstored = 50_000
+	// maxPendingRows is how many readings and rows may wait, before the partition waits with them.
+	maxPendingRows = 50_000
 )
 
 // counterLog stores a partition's interface counters and its exporters' health.
 //
-// They need no declared range. A row replaces itself, and all are stored before each
-// checkpoint of the decoder, from which the next owner reads the log again. That owner
-// goes on from the stored series and rows, which pass over what they have had.
+// They need no declared range, because a row that is stored twice replaces itself. All
+// rows are stored before each checkpoint of the decoder, and the next owner reads the log
+// again from there. It loads the stored series and rows, and skips what they already include.
 type counterLog struct {
 	*consumer
 	readings []keyedReading // that the tracker has yet to take
@@ -30,7 +30,7 @@ type counterLog struct {
 	health   counters.HealthLog
 	enricher *enrich.Enricher
 	storedAt time.Time
-	lost     bool // it gave up on some, so no checkpoint may pass them
+	lost     bool // some rows were discarded, so no checkpoint may be saved after them
 }
 
 type keyedReading struct {
@@ -49,11 +49,11 @@ func (c *consumer) openCounters(ctx context.Context) error {
 		for _, reading := range r.Readings {
 			l.readings = append(l.readings, keyedReading{counters.Key{Exporter: r.Exporter, Source: r.Source, Origin: r.Origin, Index: reading.Index}, reading})
 		}
-		l.bound(ctx)
+		l.limitMemory(ctx)
 	}
 	c.processor.OnReceipt = func(r *schemas.Receipt, offset int64) {
 		l.health.Add(r, offset)
-		l.bound(ctx)
+		l.limitMemory(ctx)
 	}
 	c.processor.OnRejected = l.health.Reject
 	since := time.Now().Add(-max(c.env.Config.Kafka.Retention, 7*24*time.Hour))
@@ -63,8 +63,9 @@ func (c *consumer) openCounters(ctx context.Context) error {
 	return nil
 }
 
-func (l *counterLog) bound(ctx context.Context) {
-	if len(l.readings)+l.tracker.Pending()+len(l.health.Rows()) < maxUnstored {
+// limitMemory holds the partition up until the pending rows are stored, if there are too many.
+func (l *counterLog) limitMemory(ctx context.Context) {
+	if len(l.readings)+l.tracker.Pending()+len(l.health.Rows()) < maxPendingRows {
 		return
 	}
 	if l.lost || l.retry(func() error { return l.write(ctx) }) != nil { // the partition is finishing
@@ -74,18 +75,18 @@ func (l *counterLog) bound(ctx context.Context) {
 	}
 }
 
-// storeDue stores what has waited long enough. After a failure, that goes on waiting.
-// Health changes with every datagram, so while they come it waits for counters or a checkpoint.
+// storeDue stores the rows that have waited long enough, and keeps them if that fails. Health
+// changes with every datagram, so in a busy partition it is stored only with counters or a checkpoint.
 func (l *counterLog) storeDue(ctx context.Context, idle bool) {
 	if l != nil && !l.lost && time.Since(l.storedAt) >= countersInterval && (idle || len(l.readings)+l.tracker.Pending() > 0) {
 		if err := l.write(ctx); err != nil && ctx.Err() == nil {
-			l.env.Log.Warn("counters and health wait to be stored", "partition", l.number, "error", err)
+			l.env.Log.Warn("cannot store interface counters and exporter health; trying again later", "partition", l.number, "error", err)
 		}
 	}
 }
 
-// settle stores all that the records so far have given, so that a checkpoint may pass them.
-func (l *counterLog) settle(ctx context.Context) error {
+// flush stores all that the records so far have given, so that a checkpoint may pass them.
+func (l *counterLog) flush(ctx context.Context) error {
 	if l == nil {
 		return nil
 	} else if l.lost {

@@ -1,41 +1,93 @@
 package worker
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
 
-var (
-	exporterLabels = []string{"site", "exporter"}
-	exporterFlows  = prometheus.NewDesc("weir_exporter_flows_total", "Flows decoded, by exporter.", exporterLabels, nil)
-	exporterMissed = prometheus.NewDesc("weir_exporter_missed_total",
-		"Sequence numbers that never arrived: flows or datagrams lost before Weir.", exporterLabels, nil)
-	exporterSeen = prometheus.NewDesc("weir_exporter_last_seen_timestamp_seconds",
-		"When a collector last heard an exporter. It outlasts restarts, until weir status forget.", exporterLabels, nil)
+	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/pipelines/internal/clickhouse"
+	"github.com/weirflow/weir/pipelines/internal/retry"
+	"github.com/weirflow/weir/schemas"
 )
 
-// exporterMetrics gives each exporter of the owned partitions its own series.
-type exporterMetrics struct{ *worker }
+// knownInterval is how soon a worker learns that an exporter has been forgotten.
+const knownInterval = 10 * time.Second
 
-func (exporterMetrics) Describe(out chan<- *prometheus.Desc) {
-	out <- exporterFlows
-	out <- exporterMissed
-	out <- exporterSeen
+type knownExporters map[schemas.ExporterID]clickhouse.KnownExporter
+
+// watchKnown follows what exporter_health remembers, until ctx ends. It reads all of it once, and then the last day.
+func (w *worker) watchKnown(ctx context.Context) error {
+	known := knownExporters{}
+	var since time.Time
+	logLimit := retry.Occasionally()
+	for running := true; running; running = retry.Sleep(ctx, knownInterval) {
+		limited, cancel := context.WithTimeout(ctx, time.Minute)
+		list, err := w.store.KnownExporters(limited, since)
+		if cancel(); err != nil {
+			if ctx.Err() == nil {
+				logLimit.Do(func() { w.env.Log.Warn("cannot read which exporters are known", "error", err) })
+			}
+			continue
+		}
+		known, since = maps.Clone(known), time.Now().Add(-25*time.Hour)
+		for _, e := range list {
+			old := known[e.ID()]
+			forgotten := slices.MaxFunc([]time.Time{old.Forgotten, e.Forgotten}, time.Time.Compare)
+			if old.Live && !e.Live { // the day holds only an import, or that it was forgotten
+				e = old
+			}
+			e.HadFlows, e.Forgotten = e.HadFlows || old.HadFlows, forgotten
+			known[e.ID()] = e
+		}
+		w.known.Store(new(known))
+	}
+	return ctx.Err()
 }
 
-func (m exporterMetrics) Collect(out chan<- prometheus.Metric) {
-	type counts struct{ flows, missed uint64 }
-	sums := map[[2]string]counts{} // through two replicators, one exporter can reach two partitions
-	for _, e := range m.ownExporters() {
-		labels := [2]string{e.Site, e.Addr.String()}
-		sums[labels] = counts{sums[labels].flows + e.Flows, sums[labels].missed + e.missed}
-		if metric, err := prometheus.NewConstMetric(exporterSeen, prometheus.GaugeValue, float64(e.LastSeen.Unix()), labels[:]...); err == nil && e.remembered {
-			out <- metric
-		}
+// ownExporter is an exporter of an owned partition.
+type ownExporter struct {
+	status.Exporter
+	partition  int32
+	remembered bool   // a collector has had flows from it, so its silence matters
+	missed     uint64 // since this worker took the partition
+}
+
+func (e *ownExporter) id() schemas.ExporterID { return schemas.ExporterID{Site: e.Site, Addr: e.Addr} }
+
+// ownExporters lists the exporters that the decoders have heard, and those that
+// exporter_health remembers from earlier. It leaves out the forgotten ones.
+func (w *worker) ownExporters() (list []ownExporter) {
+	var known knownExporters
+	if loaded := w.known.Load(); loaded != nil {
+		known = *loaded
 	}
-	for labels, sum := range sums {
-		for desc, n := range map[*prometheus.Desc]uint64{exporterFlows: sum.flows, exporterMissed: sum.missed} {
-			metric, err := prometheus.NewConstMetric(desc, prometheus.CounterValue, float64(n), labels[:]...)
-			if err == nil { // a site that is not UTF-8 cannot be a label
-				out <- metric
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	heard := map[schemas.ExporterID]bool{}
+	for _, n := range slices.Sorted(maps.Keys(w.owned)) {
+		if exporters := w.owned[n].exporters.Load(); exporters != nil {
+			for _, e := range *exporters {
+				own := ownExporter{Exporter: e, partition: n, missed: e.Missed}
+				if !e.Imported || !known[own.id()].HadFlows { // an import says nothing of a router that has been live
+					list, heard[own.id()] = append(list, own), true
+				}
 			}
 		}
 	}
+	for id, k := range known {
+		if k.HadFlows && !heard[id] && w.owned[k.Partition] != nil {
+			list = append(list, ownExporter{partition: k.Partition, Exporter: status.Exporter{
+				Site: id.Site, Addr: id.Addr, Protocol: k.Protocol, LastSeen: k.LastSeen, SamplingRate: k.SamplingRate, SamplingSource: k.SamplingSource,
+			}})
+		}
+	}
+	for i := range list {
+		e := &list[i]
+		if k := known[e.id()]; k.HadFlows && k.Partition == e.partition {
+			e.remembered, e.Missed, e.DroppedSamples = true, max(e.Missed, k.Missed), max(e.DroppedSamples, k.DroppedSamples)
+		}
+	}
+	return slices.DeleteFunc(list, func(e ownExporter) bool { return !e.LastSeen.Truncate(time.Millisecond).After(known[e.id()].Forgotten) })
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// takePart keeps the worker in its group, as the registry directs, until ctx ends.
-func (w *worker) takePart(ctx context.Context) error {
+// runInGroup keeps the worker in its group, as the registry directs, until ctx ends.
+func (w *worker) runInGroup(ctx context.Context) error {
 	for ctx.Err() == nil {
 		membership, changed := w.env.Control.State()
 		if membership.Paused == "" {
@@ -29,7 +29,7 @@ func (w *worker) takePart(ctx context.Context) error {
 	return nil
 }
 
-// session is one stay in the group, under one identity.
+// session keeps the worker in the group until ctx ends, its membership changes or it fails.
 func (w *worker) session(ctx context.Context, m stage.Membership, changed <-chan struct{}) error {
 	conf := &w.env.Config.Worker
 	member, err := group.Join(w.env.Kafka, w.env.Log, group.Group{

@@ -10,8 +10,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// memoSize bounds how many interfaces, exporters or networks one run of columns refields.
-const memoSize = 4096
+// maxCached bounds how many interfaces, exporters or networks one run of columns caches the text of.
+const maxCached = 4096
 
 // jsonEncoder writes what Columns.AppendJSON does, but renders only once the
 // runs of columns that many flows share, which are over half of the text.
@@ -35,11 +35,11 @@ var sharedRuns = []struct {
 	{[]string{"time"}, repeated(func(f *schemas.Flow) schemas.Timestamp { return f.Time })},
 	{[]string{"site", "exporter", "sender", "flow_type"}, repeated(func(f *schemas.Flow) source { return source{f.Site, f.Exporter, f.Sender, f.Type} })},
 	{[]string{"kafka_"}, repeated(func(f *schemas.Flow) [2]int64 { return [2]int64{int64(f.KafkaPartition), f.KafkaOffset} })},
-	{[]string{"exporter_"}, remembered(func(f *schemas.Flow) *schemas.ExporterInfo { return f.ExporterInfo })},
-	{[]string{"in_if_"}, remembered(func(f *schemas.Flow) *schemas.Interface { return f.InInterface })},
-	{[]string{"out_if_"}, remembered(func(f *schemas.Flow) *schemas.Interface { return f.OutInterface })},
-	{[]string{"src_net_"}, remembered(func(f *schemas.Flow) *schemas.Network { return f.SrcNetwork })},
-	{[]string{"dst_net_"}, remembered(func(f *schemas.Flow) *schemas.Network { return f.DstNetwork })},
+	{[]string{"exporter_"}, cached(func(f *schemas.Flow) *schemas.ExporterInfo { return f.ExporterInfo })},
+	{[]string{"in_if_"}, cached(func(f *schemas.Flow) *schemas.Interface { return f.InInterface })},
+	{[]string{"out_if_"}, cached(func(f *schemas.Flow) *schemas.Interface { return f.OutInterface })},
+	{[]string{"src_net_"}, cached(func(f *schemas.Flow) *schemas.Network { return f.SrcNetwork })},
+	{[]string{"dst_net_"}, cached(func(f *schemas.Flow) *schemas.Network { return f.DstNetwork })},
 }
 
 // runOf returns a column's place in sharedRuns, or -1.
@@ -105,8 +105,8 @@ func repeated[K comparable](key func(*schemas.Flow) K) func(fields) fields {
 	}
 }
 
-// remembered renders once for each key.
-func remembered[T any](key func(*schemas.Flow) *T) func(fields) fields {
+// cached renders once for each key.
+func cached[T any](key func(*schemas.Flow) *T) func(fields) fields {
 	return func(render fields) fields {
 		texts := map[*T]string{}
 		return func(b []byte, f *schemas.Flow) []byte {
@@ -114,7 +114,7 @@ func remembered[T any](key func(*schemas.Flow) *T) func(fields) fields {
 			if text, ok := texts[k]; ok {
 				return append(b, text...)
 			}
-			if len(texts) == memoSize {
+			if len(texts) == maxCached {
 				clear(texts)
 			}
 			start := len(b)
@@ -125,9 +125,9 @@ func remembered[T any](key func(*schemas.Flow) *T) func(fields) fields {
 	}
 }
 
-// warm starts loading the texts and paths that up to bufferFlows flows point to.
+// prefetchTexts starts loading the texts and paths that up to bufferFlows flows point to.
 // Met one by one while rendering, the cache misses cost as much as the rendering.
-func warm(flows []schemas.Flow) {
+func prefetchTexts(flows []schemas.Flow) {
 	targets := make([]*byte, 0, 5*bufferFlows)
 	for i := range flows {
 		f := &flows[i]

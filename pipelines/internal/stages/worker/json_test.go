@@ -14,7 +14,7 @@ func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))]
 func TestJSONEncoderWritesWhatColumnsDo(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	interfaces := []*schemas.Interface{nil}
-	for i := range 2 * memoSize {
+	for i := range 2 * maxCached {
 		interfaces = append(interfaces, &schemas.Interface{Name: fmt.Sprint("et-", i), Description: `"Zürich"`, Speed: uint32(i)})
 	}
 	networks := []*schemas.Network{nil, {}, {Name: "a"}, {Tenant: "b"}}
@@ -27,7 +27,7 @@ func TestJSONEncoderWritesWhatColumnsDo(t *testing.T) {
 			t.Fatal(err)
 		}
 		encoder := newJSONEncoder(columns)
-		for range 3 * memoSize {
+		for range 3 * maxCached {
 			f := &schemas.Flow{
 				Time: schemas.Timestamp(rng.IntN(2)), Site: pick(rng, "", "ams"), Exporter: pick(rng, addrs...), Sender: pick(rng, addrs...),
 				Type: pick(rng, schemas.IPFIX, schemas.SFlow5), Bytes: rng.Uint64(), InIf: rng.Uint32(), OutIf: rng.Uint32(),

@@ -64,7 +64,7 @@ func (w *worker) carryNAT(ctx context.Context) error {
 		if err := w.store.CarryNAT(ctx, due); err == nil {
 			done = due
 		} else if ctx.Err() == nil {
-			w.env.Log.Warn("could not carry the NAT's open port blocks past the retention; trying again later", "error", err)
+			w.env.Log.Warn("cannot copy the open NAT port blocks that are about to expire; trying again later", "error", err)
 		}
 	}
 	return ctx.Err()

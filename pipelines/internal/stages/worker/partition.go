@@ -13,8 +13,8 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/retry"
 )
 
-// refusedPause is the wait between tries of a batch that ClickHouse refuses for
-// good. Trying at all lets the partition go on once someone removes the cause.
+// refusedPause is the wait between tries of a batch that ClickHouse refuses
+// permanently. Retrying lets the partition continue once someone removes the cause.
 const refusedPause = 10 * time.Second
 
 // partition is the goroutine that owns one partition of the flow topic.
@@ -38,7 +38,7 @@ func (w *worker) own(ctx context.Context, a group.Assignment) {
 	p.takeover = exactlyonce.NewTakeover(w.env.Kafka, w.admin, a, w.ledger)
 	p.acknowledged.Store(-1)
 	p.retrier.Warn = func(err error) {
-		w.env.Log.Warn("the partition waits and will try again", "partition", p.number, "error", err)
+		w.env.Log.Warn("the partition cannot make progress; trying again", "partition", p.number, "error", err)
 	}
 	p.retrier.Pause = func(err error) time.Duration {
 		if clickhouse.Permanent(err) {
@@ -72,7 +72,7 @@ func (p *partition) retry(try func() error) error { return p.retrier.Do(p.finish
 
 func (p *partition) moved(acknowledged int64) {
 	p.acknowledged.Store(acknowledged)
-	if stalled := p.retrier.Moved(); stalled > troubleAfter {
-		p.env.Log.Info("the partition moves again", "partition", p.number, "after", stalled.Round(time.Second))
+	if stalled := p.retrier.Moved(); stalled > stallThreshold {
+		p.env.Log.Info("the partition is making progress again", "partition", p.number, "after", stalled.Round(time.Second))
 	}
 }

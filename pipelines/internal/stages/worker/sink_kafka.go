@@ -98,7 +98,7 @@ func (o *kafkaSink) Append(ctx context.Context, flows []schemas.Flow, repeat boo
 
 func (o *kafkaSink) fill(p *recordBuffer, flows []schemas.Flow) {
 	text, now := p.text[:0], time.Now()
-	warm(flows)
+	prefetchTexts(flows)
 	var key []byte
 	for i := range flows {
 		f := &flows[i]

@@ -9,7 +9,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// takeOver finds where the partition goes on, and brings the decoder there.
+// takeOver finds where the partition continues, and brings the decoder there.
 func (c *consumer) takeOver(ctx context.Context) (exactlyonce.Start, error) {
 	start, err := c.takeover.Locate(ctx)
 	if err != nil {
@@ -56,7 +56,7 @@ func (c *consumer) restore(ctx context.Context, start exactlyonce.Start) (err er
 type staleData struct {
 	before schemas.Timestamp
 	at     int64
-	later  bool // than the state was restored, so another checkpoint may fit there
+	later  bool // at is after the restored position, so another checkpoint may fit there
 }
 
 func (c *consumer) discardStale(ctx context.Context) {
@@ -72,27 +72,27 @@ func (c *consumer) discardStale(ctx context.Context) {
 	sets := c.processor.DiscardHeld(c.stale.before)
 	if c.stale = nil; sets > 0 {
 		c.metrics.discarded.Add(uint64(sets))
-		c.env.Log.Warn("Kafka lacks the templates of some datagrams that were read before; taking them as stored", "partition", c.number, "sets", sets)
+		c.env.Log.Warn("Kafka lacks the templates of some datagrams that were read before; assuming that their flows are stored", "partition", c.number, "sets", sets)
 		c.checkpoint(ctx, 0)
 	}
 }
 
-// logStart tells of anything unusual that lay in the way.
+// logStart logs and counts anything unusual that the takeover found.
 func (p *partition) logStart(start exactlyonce.Start) {
 	log := p.env.Log.With("partition", p.number, "offset", start.Offset)
 	if start.NewTopicID {
-		log.Warn("the topic has a new id; its records show where to go on")
+		log.Warn("the topic has a new id; the position was found by matching its records")
 	}
 	if len(start.Cuts) > 0 {
-		log.Warn("the group's offset is missing, or behind ClickHouse; checking what is stored before going on", "until", start.Cuts[len(start.Cuts)-1])
+		log.Warn("the group's offset is missing, or behind ClickHouse; checking what is stored before continuing", "until", start.Cuts[len(start.Cuts)-1])
 	}
 	if start.Expired > 0 {
 		p.metrics.expired.Add(start.Expired)
-		log.Error("FLOWS LOST: retention removed datagrams before any worker read them; going on",
+		log.Error("FLOWS LOST: retention removed datagrams before any worker read them; continuing with the oldest that remains",
 			"datagrams", start.Expired, "from", start.Offset-int64(start.Expired))
 	}
 	if start.Truncated > 0 {
 		p.metrics.truncated.Add(start.Truncated)
-		log.Error("Kafka has lost the end of the partition; going on from what it holds", "datagrams", start.Truncated)
+		log.Error("Kafka has lost the end of the partition; continuing after the last record that it still has", "datagrams", start.Truncated)
 	}
 }

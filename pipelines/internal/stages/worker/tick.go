@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirflow/weir/pipelines/internal/kafka"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -26,9 +27,9 @@ func (c *consumer) tick(ctx context.Context) {
 	if err == nil {
 		defer client.Close()
 		record := &kgo.Record{Topic: schemas.TopicFlows, Partition: c.number, Value: schemas.Tick(schemas.At(now)).AppendRecord(nil)}
-		err = client.ProduceSync(ctx, record).FirstErr()
+		err = kafka.Produce(ctx, client, record)
 	}
 	if err != nil {
-		c.env.Log.Warn("flows without a sampling rate stay held, since no tick could be written to "+schemas.TopicFlows, "partition", c.number, "error", err)
+		c.env.Log.Warn("cannot write a tick to "+schemas.TopicFlows+", so flows without a sampling rate keep waiting", "partition", c.number, "error", err)
 	}
 }

@@ -10,8 +10,8 @@ const (
 	pauseMargin = 100 * time.Millisecond
 )
 
-// trickle spaces the fetches of a partition whose records come a few at a time. Each
-// fetch also has Kafka asked how far the routes go, which costs far more than its flows.
+// trickle spaces the fetches of a partition whose records come a few at a time. After each
+// fetch the worker asks Kafka where weir.bmp ends, which costs far more than a few flows.
 //
 // The client fetches ahead, so the first poll after a pause returns only the record
 // that came first. The second has the rest, and shows the rate.

@@ -26,7 +26,7 @@ const (
 )
 
 // warmup holds a partition up for an exporter's first poll or a router's first
-// table, while the flows wait in Kafka. It lists those that it let go without.
+// table, while the flows wait in Kafka. It lists the flows that were stored without them.
 type warmup struct {
 	*partition
 	fetched []*kgo.Record // since the last look at their senders

@@ -61,6 +61,18 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 	return w, nil
 }
 
+// StartSharing is Start for a worker that lends its routes and metadata to later
+// stages of its process.
+func StartSharing(with *processor.Sources) stage.Starter {
+	return func(ctx context.Context, env *stage.Env) (stage.Runner, error) {
+		runner, err := Start(ctx, env)
+		if w, ok := runner.(*worker); ok {
+			*with = processor.Sources{RIB: w.routes.RIB(), Metadata: w.metadata}
+		}
+		return runner, err
+	}
+}
+
 func (w *worker) open(ctx context.Context) (err error) {
 	if w.admin, err = w.env.Kafka.NewClient(ctx); err != nil {
 		return err
@@ -115,7 +127,7 @@ func (w *worker) Run(ctx context.Context) error {
 		helpers.Go(func() error { return w.metadata.ExportASNames(helpersCtx, w.store.AddASNames) })
 		helpers.Go(func() error { return w.carryNAT(helpersCtx) })
 		helpers.Go(func() error { return w.watchKnown(helpersCtx) })
-		helpers.Go(func() error { return w.reconcileCounters(helpersCtx) })
+		helpers.Go(func() error { return w.watchMismatches(helpersCtx) })
 	}
 	helpers.Go(func() error { return w.watchLag(helpersCtx) })
 	helpers.Go(func() error { return w.pollCounters(helpersCtx) })
@@ -130,7 +142,7 @@ func (w *worker) Run(ctx context.Context) error {
 	}
 	select {
 	case <-w.routes.Ready():
-		err = w.takePart(ctx)
+		err = w.runInGroup(ctx)
 	case <-ctx.Done():
 	}
 	stopHelpers()

@@ -37,7 +37,7 @@ var advice = map[string]string{
 	ingest.ReasonHeldEvicted:   "Too much data waited for templates. Make the exporters send their templates every minute.",
 }
 
-type counters struct {
+type metrics struct {
 	log                 *slog.Logger
 	flows, repeated     prometheus.Counter
 	natEvents           prometheus.Counter
@@ -52,8 +52,8 @@ type counters struct {
 	labelled map[netip.Addr]string
 }
 
-func newCounters(t *telemetry.Telemetry) *counters {
-	c := &counters{
+func newMetrics(t *telemetry.Telemetry) *metrics {
+	m := &metrics{
 		log:       t.Log,
 		flows:     t.NewCounter("weir_enrich_flows_total", "Flows decoded and enriched."),
 		repeated:  t.NewCounter("weir_decode_repeated_records_total", "Records that were in Kafka twice, and were read once."),
@@ -70,54 +70,54 @@ func newCounters(t *telemetry.Telemetry) *counters {
 		labelled: map[netip.Addr]string{},
 	}
 	for reason, text := range advice {
-		c.byReason[reason] = t.Dropped(stageName, reason, text)
+		m.byReason[reason] = t.Dropped(stageName, reason, text)
 	}
 	promauto.With(t.Metrics).NewCounterFunc(prometheus.CounterOpts{
 		Name: "weir_enrich_flows_before_history_total",
 		Help: "Flows older than the route history in memory, which got the oldest routes known.",
-	}, func() float64 { return float64(c.tooOld.Load()) })
-	t.Status.Add(c.report)
-	return c
+	}, func() float64 { return float64(m.tooOld.Load()) })
+	t.Status.Add(m.report)
+	return m
 }
 
-func (c *counters) enriched(flows, tooOld int) {
-	c.flows.Add(float64(flows))
+func (m *metrics) enriched(flows, tooOld int) {
+	m.flows.Add(float64(flows))
 	if tooOld > 0 {
-		c.tooOld.Add(uint64(tooOld))
+		m.tooOld.Add(uint64(tooOld))
 	}
 }
 
-func (c *counters) problem(p ingest.Problem) {
-	c.byReason[p.Reason].Add(1)
-	c.problems.WithLabelValues(c.label(p.Exporter), p.Reason).Inc()
-	c.logLimit.Do(func() {
-		c.log.Warn("could not decode", "site", p.Site, "exporter", p.Exporter, "reason", p.Reason, "error", p.Err)
+func (m *metrics) problem(p ingest.Problem) {
+	m.byReason[p.Reason].Add(1)
+	m.problems.WithLabelValues(m.label(p.Exporter), p.Reason).Inc()
+	m.logLimit.Do(func() {
+		m.log.Warn("could not decode", "site", p.Site, "exporter", p.Exporter, "reason", p.Reason, "error", p.Err)
 	})
 }
 
-func (c *counters) label(exporter netip.Addr) string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	label, ok := c.labelled[exporter]
+func (m *metrics) label(exporter netip.Addr) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	label, ok := m.labelled[exporter]
 	if !ok {
-		if len(c.labelled) >= maxLabelled {
+		if len(m.labelled) >= maxLabelled {
 			return "other"
 		}
 		label = exporter.String()
-		c.labelled[exporter] = label
+		m.labelled[exporter] = label
 	}
 	return label
 }
 
-func (c *counters) unreadable(r *kgo.Record, err error) {
-	c.badRecords.Add(1)
-	c.logLimit.Do(func() {
-		c.log.Error("skipping a record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
+func (m *metrics) unreadable(r *kgo.Record, err error) {
+	m.badRecords.Add(1)
+	m.logLimit.Do(func() {
+		m.log.Error("skipping an unreadable record", "topic", r.Topic, "partition", r.Partition, "offset", r.Offset, "error", err)
 	})
 }
 
-func (c *counters) report(r *status.Report) {
-	if n := c.tooOld.Load(); n > 0 {
+func (m *metrics) report(r *status.Report) {
+	if n := m.tooOld.Load(); n > 0 {
 		r.AddProblem("worker "+r.Node,
 			fmt.Sprintf("%d flows were older than the route history in memory, and may have a later route.", n),
 			"Run `weir replay` for the hours of the backlog.")

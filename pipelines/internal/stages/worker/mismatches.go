@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	reconcileInterval = 30 * time.Second
-	// leastCompared keeps a verdict out of the status while an exporter's first long flows are still to come.
-	leastCompared = 2 * time.Minute
+	mismatchInterval = 30 * time.Second
+	// minCompared keeps a verdict out of the status while an exporter's first long flows are still to come.
+	minCompared = 2 * time.Minute
 )
 
-// reconcileCounters reports where the last hour's flows differ from the counters, until ctx
+// watchMismatches reports where the last hour's flows differ from the counters, until ctx
 // ends. The owner of partition 0 does so for all exporters.
-func (w *worker) reconcileCounters(ctx context.Context) error {
+func (w *worker) watchMismatches(ctx context.Context) error {
 	engine := &query.Engine{Database: w.store, Columns: w.store.Columns(), Oldest: w.store.Oldest, Timeout: time.Minute}
-	seldom := retry.Occasionally()
-	for pause := reconcileInterval / 3; retry.Sleep(ctx, pause); {
+	logLimit := retry.Occasionally()
+	for pause := mismatchInterval / 3; retry.Sleep(ctx, pause); {
 		w.mu.Lock()
 		responsible := w.owned[0] != nil
 		w.mu.Unlock()
@@ -37,11 +37,11 @@ func (w *worker) reconcileCounters(ctx context.Context) error {
 			cancel()
 		}
 		// On a large network it pauses for longer, and so keeps ClickHouse busy for little of the time.
-		pause = min(max(reconcileInterval, 30*time.Since(now)), 5*time.Minute)
+		pause = min(max(mismatchInterval, 30*time.Since(now)), 5*time.Minute)
 		if err == nil {
 			w.publishMismatches(answer.Mismatches)
 		} else if ctx.Err() == nil {
-			seldom.Do(func() { w.env.Log.Warn("cannot compare flows with counters", "error", err) })
+			logLimit.Do(func() { w.env.Log.Warn("cannot compare flows with counters", "error", err) })
 		}
 	}
 	return ctx.Err()
@@ -51,7 +51,7 @@ func (w *worker) publishMismatches(mismatches []query.Mismatch) {
 	var problems []status.Problem
 	directions := map[reconcile.Verdict]int{}
 	for _, m := range mismatches {
-		if m.ComparedSeconds > 0 && m.ComparedSeconds < int64(leastCompared.Seconds()) {
+		if m.ComparedSeconds > 0 && m.ComparedSeconds < int64(minCompared.Seconds()) {
 			continue
 		}
 		addr, _ := netip.ParseAddr(m.Exporter) // the engine wrote it

@@ -54,7 +54,7 @@ func (w *worker) batchInterval() time.Duration {
 	return max(interval, min(interval*time.Duration(w.partitions())/4, longest))
 }
 
-// partitions is at least 1 for a partition that asks.
+// partitions counts the owned partitions. It is at least 1 when one of them calls it.
 func (w *worker) partitions() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()

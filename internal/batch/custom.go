@@ -1,6 +1,8 @@
 package batch
 
 import (
+	"encoding/binary"
+	"net/netip"
 	"strings"
 
 	"github.com/weirflow/weir/schemas"
@@ -35,3 +37,31 @@ func (c *lookedUp) appendTo(b []Column) []Column {
 }
 
 func (c *lookedUp) reset() { c.coded.reset() }
+
+// custom is a column from the settings.
+type custom struct {
+	column schemas.Column
+	data   []byte
+}
+
+func (c *custom) add(flows []schemas.Flow) {
+	for i := range flows {
+		v, _ := c.column.Field(&flows[i]).(*schemas.CustomValue)
+		switch c.column.Kind {
+		case schemas.KindText:
+			c.data = appendString(c.data, v.Bytes)
+		case schemas.KindAddress:
+			addr, _ := netip.AddrFromSlice(v.Bytes)
+			wide := addr.As16()
+			c.data = append(c.data, wide[:]...)
+		default:
+			c.data = binary.LittleEndian.AppendUint64(c.data, v.Number)
+		}
+	}
+}
+
+func (c *custom) appendTo(b []Column) []Column {
+	return appendFixed(b, c.column.Name, c.column.Type, c.data)
+}
+
+func (c *custom) reset() { c.data = c.data[:0] }

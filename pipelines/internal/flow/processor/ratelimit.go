@@ -30,15 +30,9 @@ func (p *Processor) resample(first int) {
 	}
 	kept, outcome := p.limiter.Apply(p.pending[first:])
 	if p.pending = p.pending[:first+len(kept)]; outcome.Removed > 0 && !p.skipping {
-		p.counters.resampled.Add(outcome.Removed)
+		p.metrics.resampled.Add(outcome.Removed)
 	}
 	if r := p.receipt; r != nil {
 		r.Resampled, r.Threshold = outcome.Removed, outcome.Threshold
-	}
-}
-
-func (p *Processor) rejected(f *schemas.Flow) {
-	if p.counters.rejected.Add(1); p.OnRejected != nil {
-		p.OnRejected(f)
 	}
 }
