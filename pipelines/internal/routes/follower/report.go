@@ -59,13 +59,13 @@ func (f *Follower) reportRouters(report *status.Report) {
 			}
 		}
 		report.Routers = append(report.Routers, row)
-		if what, advice := v.problem(f.config.RIB.Grace); what != "" {
+		if what, advice := v.problem(f.config.RIB.Grace, schemas.At(time.Now())); what != "" {
 			report.AddProblem("router "+v.ID.Label(), what, advice)
 		}
 	}
 	if f.overMemoryLimit.Load() {
 		report.AddProblem("routes",
-			fmt.Sprintf("the RIB is larger than rib.memory_limit (%v), so flows in a backlog get newer routes", f.config.RIB.MemoryLimit),
+			fmt.Sprintf("The RIB is larger than rib.memory_limit (%v), so flows in a backlog get newer routes.", f.config.RIB.MemoryLimit),
 			"Raise the limit, or keep less with rib.kinds, rib.rds, rib.keep_as_paths and rib.keep_communities.")
 	}
 }
@@ -73,23 +73,27 @@ func (f *Follower) reportRouters(report *status.Report) {
 const resendAdvice = "Its collector has been asked to close the session, so that the router sends its tables again. " +
 	"If this lasts, as at a site that does not import weir.resend, reset the session on the router."
 
-func (v *routerView) problem(grace time.Duration) (what, advice string) {
+func (v *routerView) problem(grace time.Duration, now schemas.Timestamp) (what, advice string) {
 	switch s := v.session; {
 	case v.ID.Source() == schemas.SourceCapture && s.Phase != tracker.PhaseUp: // every capture ends
 	case s.Phase == tracker.PhaseClosed:
-		return fmt.Sprintf("its %s session ended; its routes are used until %s", s.Protocol(), s.Watermark.Add(grace).Time().Format(time.RFC3339)),
+		end, effect := s.Watermark.Add(grace), "Its routes are used until"
+		if end < now {
+			effect = "Its routes have not been used since"
+		}
+		return fmt.Sprintf("Its %s session has ended. %s %s.", s.Protocol(), effect, end.Time().Format(time.RFC3339)),
 			"Check the router's settings. The collector's log says why the session ended."
 	case s.Phase == tracker.PhaseSilent:
-		return fmt.Sprintf("nothing has come from its collector since %s", s.Watermark.Time().Format(time.RFC3339)),
+		return fmt.Sprintf("Nothing has come from its collector since %s.", s.Watermark.Time().Format(time.RFC3339)),
 			"Check that the collector runs and reaches Kafka, and any relay on the way."
 	case s.Incomplete && v.Outdated:
-		return "an earlier release saved its VPN routes without their route targets, so some flows in VRFs get no route", resendAdvice
+		return "An earlier release saved its VPN routes without their route targets, so some flows in VRFs get no route.", resendAdvice
 	case s.Incomplete:
-		return "part of its session is missing from Kafka, so some routes may be absent or out of date", resendAdvice
+		return "Part of its session is missing from Kafka, so some routes may be absent or out of date.", resendAdvice
 	case v.Refused > 0:
-		return fmt.Sprintf("%d of its routes were refused", v.Refused), tracker.LimitAdvice
+		return fmt.Sprintf("%d of its routes were refused.", v.Refused), tracker.LimitAdvice
 	case s.Retried > 0:
-		return "its use of ADD-PATH differs from what its Peer Up messages say",
+		return "Its use of ADD-PATH differs from what its Peer Up messages say.",
 			"Weir tries the other encoding for such messages, which can give wrong routes. Set rib.add_path for this router."
 	}
 	return "", ""

@@ -34,7 +34,7 @@ func (v *siteChecker) foreign(record *kgo.Record) (claim string, found bool) {
 	var site string
 	switch v.topic {
 	case schemas.TopicFlows:
-		if v.datagram.ParseRecord(record.Value) != nil || v.datagram.Site == "" && len(v.datagram.Payload) == 0 {
+		if v.datagram.ParseRecord(record.Value) != nil || v.datagram.IsTick() {
 			return "", false
 		}
 		site = v.datagram.Site
