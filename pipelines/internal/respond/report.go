@@ -54,7 +54,8 @@ func (r *Responder) report(report *status.Report) {
 	for _, session := range s.sessions {
 		if err := session.State().Err; err != nil {
 			report.AddProblem("mitigation peer "+session.Peer.Address.String(), "Its BGP session is down, so it gets no rules: "+err.Error()+".",
-				"Check that the router expects this host as a neighbour, with the same AS numbers and password.")
+				"Check that the router expects this host as a neighbour, with the same AS numbers and password. "+
+					"If it also sends Weir its routes over BGP, give this peer a local_address that the other session does not use.")
 		}
 	}
 	if len(s.unsent) > 0 {
