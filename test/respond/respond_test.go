@@ -177,9 +177,17 @@ func TestAlertFiresAndADroppingRuleIsKept(t *testing.T) {
 
 	site.Run("attacks", "block", "203.0.113.7", "--proto", "udp", "--src-port", "123", "--min-size", "200", "--for", "10s")
 	site.Run("attacks", "block", "203.0.113.8", "--proto", "tcp", "--for", "10s")
+	site.Run("attacks", "block", "203.0.113.8", "--proto", "gre")
 	up.AwaitMetric(1, "weir_mitigation_actions_total", `action="expire"`)
-	has(t, site.Run("attacks", "rules", "--format", "json"), `"target":"203.0.113.7","state":"active"`, `"normal_share":1,`)
-	has(t, site.Run("attacks", "rules", "--all", "--format", "json"), `"target":"203.0.113.8","state":"expired"`, `"normal_share":0,`)
+	has(t, site.Run("attacks", "rules", "--format", "json"), `"target":"203.0.113.7","state":"active"`)
+	has(t, site.Run("attacks", "rules", "--all", "--format", "json"), `"target":"203.0.113.8","state":"expired"`)
+	weirtest.Eventually(t, func() error {
+		rules := site.Run("attacks", "rules", "--format", "json")
+		if !strings.Contains(rules, `or more","covers":null,"normal_share":1,`) || !strings.Contains(rules, `"gre to 203.0.113.8","covers":null,"normal_share":0,`) {
+			return fmt.Errorf("the UDP rule should match all normal traffic and the GRE rule none:\n%s", rules)
+		}
+		return nil
+	})
 	stop()
 	hook.await(t, "firing full", "resolved full")
 

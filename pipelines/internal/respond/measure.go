@@ -42,9 +42,9 @@ func (a *active) fillNormalShares(ctx context.Context) {
 	})
 }
 
-// measure calls ask for each current rule every second, with the time of ask's last query
-// about that rule. After a query it pauses for pauseFactor times as long as the query took.
-// A failed query is only logged, so mitigation works without ClickHouse.
+// measure calls ask for each current rule every second, with the time of ask's last successful
+// query about that rule. After a query it pauses for pauseFactor times as long as the query took.
+// A failed query is logged and tried again later, so mitigation works without ClickHouse.
 func (a *active) measure(ctx context.Context, pauseFactor time.Duration, ask func(r *mitigation.Rule, last, now time.Time) (asked bool, _ error)) {
 	logLimit, last := retry.Occasionally(), map[string]time.Time{}
 	for retry.Sleep(ctx, measureInterval) {
@@ -59,14 +59,18 @@ func (a *active) measure(ctx context.Context, pauseFactor time.Duration, ask fun
 		for _, r := range rules {
 			now := time.Now().UTC()
 			asked, err := ask(&r, last[r.ID], now)
-			if asked {
-				last[r.ID] = now
-				if !retry.Sleep(ctx, pauseFactor*time.Since(now)) {
-					return
-				}
+			if !asked {
+				continue
 			}
-			if err != nil {
+			pause := pauseFactor * time.Since(now)
+			if err == nil {
+				last[r.ID] = now
+			} else {
 				logLimit.Do(func() { a.Log.Warn("cannot measure a rule's traffic in ClickHouse", "rule", r.ID, "error", err) })
+				pause = max(pause, measureInterval)
+			}
+			if !retry.Sleep(ctx, pause) {
+				return
 			}
 		}
 	}
