@@ -66,7 +66,13 @@ func TestPackages(t *testing.T) {
 
 	installDeb(t, debs[0])
 	wantVersion(t, u, "/usr/bin/weir", version)
-	run(t, newAccount(t, "weir").command("/usr/bin/weir", "config", "check", "/etc/weir/weir.yaml"))
+	config := run(t, newAccount(t, "weir").command("/usr/bin/weir", "config", "show", "--config", "/etc/weir/weir.yaml"))
+	if !strings.Contains(config, "data_dir: /var/lib/weir/weir-data") {
+		t.Errorf("the config does not name the unit's data folder:\n%s", config)
+	}
+	if u.command("cat", "/etc/weir/weir.yaml").Run() == nil {
+		t.Error("any user can read the config, which will hold passwords")
+	}
 	run(t, exec.Command("systemd-analyze", "verify", "weir@up.service", "weir@up.socket"))
 	u.completes(t, "/usr/bin/weir", "source /usr/share/bash-completion/completions/weir")
 	u.runsDemo(t, "/usr/bin/weir")
