@@ -123,7 +123,7 @@ func (r *flowReader) accept(m *ipv4.Message) {
 		r.logLimit.Do(func() { r.env.Log.Warn("dropping datagrams: not in collect.allow", "sender", d.Source.Addr()) })
 	case r.forwarder != nil && !r.forwarder.Forward(d.Source, m.Buffers[0][:m.N], d.Time.Time()):
 		r.logLimit.Do(func() {
-			r.env.Log.Warn("dropping datagrams: they have come back from a target in collect.forward", "sender", d.Source.Addr())
+			r.env.Log.Warn("dropping datagrams: they came before, so a target in collect.forward may be sending them back", "sender", d.Source.Addr())
 		})
 	case r.flows.full():
 		r.drops.bufferFull.Add(1)

@@ -37,13 +37,13 @@ type Forwarder struct {
 // New fails if a target's address is one of the collector's own. A name is looked up later.
 func New(c Config, t *telemetry.Telemetry) (*Forwarder, error) {
 	f := &Forwarder{
-		Config: c, recent: new(recent), telemetry: t,
+		Config: c, recent: newRecent(), telemetry: t,
 		queueFull: t.Dropped(stageName, "forward_queue_full",
 			"Copies for a target in collect.forward came faster than they could be sent. Weir has stored the datagrams. Check the path to the target."),
 		failed: t.Dropped(stageName, "forward_failed",
 			"A target in collect.forward refused its copies, or could not be reached. Weir has stored the datagrams. Start the target, or take it off the list."),
 		loop: t.Dropped(stageName, "forward_loop",
-			"Datagrams came back from a target in collect.forward. Stop it from repeating them to Weir."),
+			"The same datagram came twice, so its second copy was dropped. The log names the sender. If a target in collect.forward repeats its input to Weir, turn that off."),
 	}
 	sent := t.NewCounterVec("weir_collect_forwarded_total", "Copies of datagrams handed to the network, by target in collect.forward.", "target")
 	for _, name := range c.Targets {
@@ -62,9 +62,9 @@ func New(c Config, t *telemetry.Telemetry) (*Forwarder, error) {
 // Forward queues a copy for each target. It reports false for a copy that has
 // come back, whose flows would count twice.
 func (f *Forwarder) Forward(source netip.AddrPort, payload []byte, now time.Time) (isNew bool) {
-	if verdict := f.recent.check(source, payload, now, f.isTarget); verdict != fresh {
+	if f.isLoop(source, payload, now) {
 		f.loop.Add(1)
-		return verdict == suspect
+		return false
 	}
 	d := datagram{source, slices.Clone(payload)}
 	for _, t := range f.targets {

@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/telemetry"
+	"github.com/weirflow/weir/schemas"
 )
 
 var at = netip.MustParseAddrPort
@@ -46,38 +48,68 @@ func listen(t *testing.T) *net.UDPConn {
 	return conn
 }
 
-func TestForwardTellsCopiesFromTwins(t *testing.T) {
+func TestForwardPassesEachFlowOnce(t *testing.T) {
 	const router, target, local = "192.0.2.1:1000", "192.0.2.9:2055", "127.0.0.1:9995"
 	for name, tc := range map[string]struct {
-		sources        []string
-		apart          time.Duration
-		stored, copied int
+		sources          []string
+		apart            time.Duration
+		flows, templates int // how many of the datagrams pass
 	}{
 		"the target repeats it":             {[]string{router, "192.0.2.9:5", "192.0.2.9:5"}, 0, 1, 1},
 		"with the router's address":         {[]string{router, "192.0.2.1:5"}, 0, 1, 1},
-		"from another of its addresses":     {[]string{router, "198.51.100.1:5", "198.51.100.1:5"}, 0, 3, 2},
+		"from another of its addresses":     {[]string{router, "198.51.100.1:5", "198.51.100.1:6"}, 0, 1, 2},
+		"after some seconds":                {[]string{router, "192.0.2.9:5"}, 5 * time.Second, 1, 1},
 		"the target had it first":           {[]string{"192.0.2.9:5", "192.0.2.9:5"}, 0, 1, 1},
-		"a target on this host did":         {[]string{"127.0.0.1:5", "127.0.0.1:5"}, 0, 2, 1},
-		"one did, at another address":       {slices.Repeat([]string{"198.51.100.1:5"}, 5), 0, 5, 4},
-		"a router sends the same again":     {[]string{router, router, router}, 0, 3, 3},
-		"routers have the same template":    {[]string{router, "192.0.2.2:1000", "192.0.2.3:1000"}, 0, 3, 3},
+		"a target on this host did":         {[]string{"127.0.0.1:5", "127.0.0.1:5"}, 0, 1, 1},
+		"one did, at another address":       {slices.Repeat([]string{"198.51.100.1:5"}, 9), 0, 1, 4},
+		"a router sends the same again":     {[]string{router, router, router}, 0, 1, 3},
+		"several routers send the same":     {[]string{router, "192.0.2.2:1000", "192.0.2.3:1000"}, 0, 1, 3},
 		"a router restarts on another port": {[]string{router, "192.0.2.1:5"}, time.Minute, 2, 2},
 	} {
-		f, err := New(Config{Targets: []string{target, local}}, telemetry.Discard()) // it never runs, so nothing is sent
-		if err != nil {
-			t.Fatal(err)
-		}
-		stored := 0
-		for i, source := range tc.sources {
-			if f.Forward(at(source), []byte("flows"), time.Unix(1e9, 0).Add(time.Duration(i)*tc.apart)) {
-				stored++
+		for _, protocol := range []schemas.FlowType{schemas.NetFlow9, schemas.IPFIX} {
+			now, encoder := time.Unix(1e9, 0), flowgen.NewEncoder(protocol)
+			templates := encoder.Templates(now)[0]
+			flows := encoder.Encode(now, []schemas.Flow{{SrcAddr: at(router).Addr(), DstAddr: at(target).Addr(), Bytes: 100, Packets: 1}})
+			for payload, want := range map[string]int{string(flows[len(flows)-1]): tc.flows, string(templates): tc.templates} {
+				f, err := New(Config{Targets: []string{target, local}}, telemetry.Discard()) // it never runs, so nothing is sent
+				if err != nil {
+					t.Fatal(err)
+				}
+				stored := 0
+				for i, source := range tc.sources {
+					if f.Forward(at(source), []byte(payload), now.Add(time.Duration(i)*tc.apart)) {
+						stored++
+					}
+				}
+				drops, _ := report(f.telemetry)
+				if copied := len(f.targets[0].queue); stored != want || copied != want || int(drops["forward_loop"]) != len(tc.sources)-want {
+					t.Errorf("%s, %v: %d stored and %d copied, want %d; the drops are %v", name, protocol, stored, copied, want, drops)
+				}
 			}
 		}
-		drops, _ := report(f.telemetry)
-		if copied := len(f.targets[0].queue); stored != tc.stored || copied != tc.copied || int(drops["forward_loop"]) != len(tc.sources)-copied {
-			t.Errorf("%s: %d stored, %d copied, and the drops are %v", name, stored, copied, drops)
+	}
+}
+
+func TestRecentRemembersAGenerationAndIsBounded(t *testing.T) {
+	r, now := newRecent(), time.Unix(1e9, 0)
+	for hash := range uint64(3 * generationSize) {
+		r.add(hash, 1, now)
+		if back := uint64(generationSize / 2); hash >= back && hash%100 == 0 && r.add(hash-back, 1, now).repeats != 1 {
+			t.Fatalf("datagram %d was forgotten", hash-back)
 		}
 	}
+	if n := len(r.current) + len(r.previous); n > 2*generationSize {
+		t.Errorf("it holds %d hashes", n)
+	}
+}
+
+func FuzzHasOnlyTemplates(f *testing.F) {
+	f.Add(flowgen.NewEncoder(schemas.IPFIX).Templates(time.Unix(1e9, 0))[0])
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if hasOnlyTemplates(b) && b[1] != 9 && b[1] != 10 {
+			t.Errorf("version %d has no templates", b[1])
+		}
+	})
 }
 
 func TestForwardNeverWaitsForAStuckTarget(t *testing.T) {

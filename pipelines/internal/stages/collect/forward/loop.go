@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"sync"
 	"time"
@@ -10,59 +11,82 @@ import (
 
 const (
 	// loopTime is longer than a copy takes to come back.
-	loopTime = 2 * time.Second
-	// mostRepeats is how often a router may send the same bytes again, as some do with templates.
-	mostRepeats = 3
+	loopTime = 10 * time.Second
+	// generationSize is several times what a target's queue holds.
+	generationSize = 4 * queueLength
+	// maxTemplateRepeats is how often a router may send the same templates again.
+	maxTemplateRepeats = 3
 )
 
-type verdict int
+// isLoop notes a datagram, and reports whether it is a copy that has come back.
+//
+// A copy is unchanged, so it can carry no mark, and it may come back from any
+// address. But a datagram with records has a sequence number and a time, so the
+// same bytes are the same flows, whoever sends them. Only templates are alike by
+// chance. They hold nothing that could count twice, and each router needs its own.
+func (f *Forwarder) isLoop(source netip.AddrPort, payload []byte, now time.Time) bool {
+	hash := xxhash.Sum64(payload)
+	repeated := f.recent.add(hash, source.Port(), now).repeats > 0
+	if !hasOnlyTemplates(payload) || repeated && f.isTarget(source.Addr()) {
+		return repeated
+	}
+	address := source.Addr().As16()
+	own := f.recent.add(hash^xxhash.Sum64(address[:]), source.Port(), now)
+	return own.port != source.Port() || own.repeats > maxTemplateRepeats
+}
 
-const (
-	fresh    verdict = iota
-	returned         // a copy of Weir's own
-	suspect          // it may be one, so it is stored and goes no further
-)
+// hasOnlyTemplates reports whether b is NetFlow v9 or IPFIX with no data set.
+func hasOnlyTemplates(b []byte) bool {
+	const lastTemplateSet = 3
+	be := binary.BigEndian
+	switch {
+	case len(b) >= 20 && be.Uint16(b) == 9:
+		b = b[20:]
+	case len(b) >= 16 && be.Uint16(b) == 10:
+		b = b[16:]
+	default:
+		return false
+	}
+	for len(b) >= 4 {
+		if be.Uint16(b) > lastTemplateSet {
+			return false
+		}
+		b = b[min(max(int(be.Uint16(b[2:])), 4), len(b)):] // padding has the length 0
+	}
+	return true
+}
 
-// recent remembers the latest datagrams, since a copy is unchanged and can carry no mark.
+// recent remembers the hashes of at least the last generationSize datagrams.
 type recent struct {
-	mu    sync.Mutex
-	slots [1 << 16]sighting
+	mu                sync.Mutex
+	current, previous map[uint64]sighting
 }
 
 type sighting struct {
-	hash         uint64
-	at           int64
-	first, other netip.AddrPort
-	repeats      int // from first
+	at      int64  // when it first came, in Unix nanoseconds
+	port    uint16 // that it first came from
+	repeats uint32
 }
 
-// check notes a datagram. Two routers can send the same bytes, as in templates, and so
-// can one router twice. But a copy comes back from a target, or from its router's
-// address with another port, or else from one stranger again and again. If routers
-// still send to a target that repeats to Weir, the first and its copy come from one socket.
-func (r *recent) check(source netip.AddrPort, payload []byte, now time.Time, isTarget func(netip.Addr) bool) verdict {
-	hash := xxhash.Sum64(payload)
+func newRecent() *recent {
+	return &recent{current: map[uint64]sighting{}, previous: map[uint64]sighting{}}
+}
+
+// add counts a hash, and returns how often it has come within loopTime.
+func (r *recent) add(hash uint64, port uint16, now time.Time) sighting {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s := &r.slots[hash%uint64(len(r.slots))]
-	switch {
-	case s.hash != hash || time.Duration(now.UnixNano()-s.at).Abs() > loopTime:
-		*s = sighting{hash: hash, at: now.UnixNano(), first: source}
-	case source == s.first && isTarget(source.Addr()):
-		if source.Addr().IsLoopback() { // any program on this host has that address, such as one that replays a capture
-			return suspect
-		}
-		return returned
-	case source == s.first:
-		if s.repeats++; s.repeats > mostRepeats {
-			return suspect
-		}
-	case source == s.other:
-		return suspect
-	case source.Addr() == s.first.Addr(), source.Addr() == s.other.Addr(), isTarget(source.Addr()):
-		return returned
-	default:
-		s.other = source
+	s, found := r.current[hash]
+	if !found {
+		s, found = r.previous[hash]
 	}
-	return fresh
+	if s.repeats++; !found || time.Duration(now.UnixNano()-s.at).Abs() > loopTime {
+		s = sighting{at: now.UnixNano(), port: port}
+	}
+	if len(r.current) == generationSize {
+		clear(r.previous)
+		r.current, r.previous = r.previous, r.current
+	}
+	r.current[hash] = s
+	return s
 }
