@@ -22,14 +22,14 @@ type Billing struct {
 type Account struct {
 	Name         string `koanf:"name" doc:"Its name, under which its closed bills are kept."`
 	Filter       string `koanf:"filter" doc:"Its interfaces or networks, on either side of a flow, such as in_if_provider = acme."`
-	Method       string `koanf:"method" doc:"max, the default, bills the larger of the two directions' 95th percentiles. Or max_sample, sum, in, out, volume, volume_in or volume_out."`
-	Source       string `koanf:"source" doc:"flows, the default; counters; or fill, which takes counters where flows are missing."`
-	Layer        string `koanf:"layer" doc:"ip or frame. The default is frame for a bill from counters, and otherwise ip."`
+	Method       string `koanf:"method" doc:"How it is billed: max, max_sample, sum, in, out, volume, volume_in or volume_out. The default, max, bills the larger of the two directions' 95th percentiles."`
+	Source       string `koanf:"source" doc:"Where its figures come from: flows, which is the default, counters, or fill, which takes counters where flows are missing."`
+	Layer        string `koanf:"layer" doc:"Which bytes count: ip or frame. The default is frame for a bill from counters, and otherwise ip."`
 	TimeZone     string `koanf:"time_zone" doc:"The IANA time zone of its periods."`
 	StartDay     string `koanf:"start_day" doc:"The day of the month on which its periods start. In a shorter month, that is the last day."`
-	Commit       string `koanf:"commit" doc:"What is paid for in any case: Mbit/s, or GB for a bill by volume, or a number with a unit, such as 10G."`
+	Commit       string `koanf:"commit" doc:"The committed usage, which is always paid for: Mbit/s, or GB for a bill by volume, or a number with a unit, such as 10G."`
 	Price        string `koanf:"price" doc:"The price of one Mbit/s for a period, or of one GB."`
-	OveragePrice string `koanf:"overage_price" doc:"The same above the commit. By default, the price."`
+	OveragePrice string `koanf:"overage_price" doc:"The price for usage above the commit. By default it is price."`
 	Currency     string `koanf:"currency" doc:"Shown with amounts. An ISO code such as JPY also sets their decimals, which are otherwise two."`
 }
 

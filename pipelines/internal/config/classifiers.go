@@ -20,7 +20,7 @@ type Classifiers struct {
 
 // ExporterRule classifies the exporters for which its condition holds.
 type ExporterRule struct {
-	When   string `koanf:"when" doc:"A condition in expr, on exporter. Empty always matches. The values below may use its captures, such as $1."`
+	When   string `koanf:"when" doc:"A condition on exporter, in the expr language. Empty always matches. The values below may use its captures, such as $1."`
 	Group  string `koanf:"group" doc:"The value of exporter_group."`
 	Role   string `koanf:"role" doc:"The value of exporter_role."`
 	Region string `koanf:"region" doc:"The value of exporter_region."`
@@ -30,8 +30,8 @@ type ExporterRule struct {
 
 // InterfaceRule classifies the interfaces for which its condition holds.
 type InterfaceRule struct {
-	When         string `koanf:"when" doc:"A condition in expr, on interface and exporter. Empty always matches. The values below may use its captures, such as $1."`
-	Boundary     string `koanf:"boundary" doc:"external or internal."`
+	When         string `koanf:"when" doc:"A condition on interface and exporter, in the expr language. Empty always matches. The values below may use its captures, such as $1."`
+	Boundary     string `koanf:"boundary" doc:"external for a link to another network, or internal for a link between two of your exporters."`
 	Connectivity string `koanf:"connectivity" doc:"The kind of link, such as transit, pni or ix."`
 	Provider     string `koanf:"provider" doc:"Who is at the other end."`
 	Name         string `koanf:"name" doc:"A name in place of the one that the interface has."`

@@ -24,14 +24,14 @@ type ClickHouse struct {
 	Username       string    `koanf:"username" doc:"The ClickHouse user. The embedded engine has its own."`
 	Password       Secret    `koanf:"password" doc:"That user's password."`
 	TLS            TLS       `koanf:"tls"`
-	Compression    string    `koanf:"compression" doc:"none or lz4. lz4 spends a worker's time to send fewer bytes to ClickHouse."`
+	Compression    string    `koanf:"compression" doc:"How inserts are compressed: none or lz4. lz4 sends fewer bytes, and takes more of a worker's CPU."`
 	Cluster        string    `koanf:"cluster" doc:"A cluster in the servers' remote_servers, over which the tables are spread. Empty means one server."`
 	Retention      Retention `koanf:"retention"`
 }
 
 // Retention is how long each table keeps its rows.
 type Retention struct {
-	Flows     time.Duration `koanf:"flows" doc:"How long single flows are kept. Here and below, 0 is for ever, the default is for a new table only, and a shorter time needs weir migrate --delete-older-data."`
+	Flows     time.Duration `koanf:"flows" doc:"How long single flows are kept. For each retention key, 0 means for ever, and the default applies only to a new table. To shorten a retention, run weir migrate --delete-older-data."`
 	Flows1m   time.Duration `koanf:"flows_1m" doc:"How long the 1-minute rollup is kept."`
 	Flows5m   time.Duration `koanf:"flows_5m" doc:"How long the 5-minute rollup is kept. The default covers 13 months of billing."`
 	Flows1h   time.Duration `koanf:"flows_1h" doc:"How long the hourly rollup is kept."`

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // Collect sets the listeners that routers send to.
@@ -17,21 +16,24 @@ type Collect struct {
 	Allow        []Subnet `koanf:"allow" doc:"Addresses and prefixes that may send. Empty allows all."`
 	Sockets      int      `koanf:"sockets" doc:"How many sockets to open on each flow address. Each has its own reader."`
 	SocketBuffer Size     `koanf:"socket_buffer" doc:"The kernel's receive buffer for each socket. Without CAP_NET_ADMIN, Linux caps it at net.core.rmem_max."`
-	Buffer       Size     `koanf:"buffer" doc:"How much flow data waits in memory while Kafka is away. BMP has a separate buffer of the same size."`
+	Buffer       Size     `koanf:"buffer" doc:"How much flow data waits in memory while Kafka is down. BMP has a separate buffer of the same size."`
 	MaxSessions  int      `koanf:"max_sessions" doc:"The most BMP sessions at once, and the most BGP sessions."`
 
 	Forward       []string `koanf:"forward" doc:"Other collectors, as host:port, that get a copy of each flow datagram."`
-	ForwardSource string   `koanf:"forward_source" doc:"The address that copies come from: router, which needs CAP_NET_RAW, or own, for a path that drops such packets."`
+	ForwardSource string   `koanf:"forward_source" doc:"The source address of those copies. router uses each router's address, and needs CAP_NET_RAW. own uses this host's, for a network that drops packets with another source."`
 
 	BGPListen string    `koanf:"bgp_listen" doc:"The TCP address for plain BGP, for routers that have no BMP. Empty turns it off."`
 	BGPAS     ASN       `koanf:"bgp_as" doc:"The collector's AS number in BGP sessions."`
-	BGPPeers  []BGPPeer `koanf:"bgp_peers" doc:"The routers that may open a BGP session. The longest subnet that fits applies."`
+	BGPPeers  []BGPPeer `koanf:"bgp_peers" doc:"The routers that may open a BGP session. The longest matching subnet applies."`
 }
+
+// maxMD5Password is the kernel's limit on a TCP MD5 key.
+const maxMD5Password = 80
 
 // BGPPeer describes routers that send their routes over BGP.
 type BGPPeer struct {
 	Subnet   Subnet `koanf:"subnet" doc:"The address or prefix that their sessions come from."`
-	AS       ASN    `koanf:"as" doc:"Their AS number. With none it is collect.bgp_as, which makes the sessions iBGP."`
+	AS       ASN    `koanf:"as" doc:"Their AS number. By default it is collect.bgp_as, which makes the sessions iBGP."`
 	Password Secret `koanf:"password" doc:"The TCP MD5 password. It needs Linux."`
 }
 
@@ -73,8 +75,7 @@ func (c *Collect) validate() error {
 
 func (c *Collect) validateForward() error {
 	const key = "collect.forward"
-	c.ForwardSource = strings.ToLower(c.ForwardSource)
-	faults := []error{require(c.ForwardSource == "router" || c.ForwardSource == "own", key+"_source", "%q must be router or own", c.ForwardSource)}
+	faults := []error{oneOf(key+"_source", &c.ForwardSource, "router", "own")}
 	for i, target := range c.Forward {
 		host, port, _ := net.SplitHostPort(target)
 		number, err := strconv.ParseUint(port, 10, 16)
@@ -86,17 +87,16 @@ func (c *Collect) validateForward() error {
 }
 
 func (c *Collect) validateBGP() error {
-	const maxPassword = 80 // the kernel's limit
 	faults := []error{
 		optionalAddress("collect.bgp_listen", c.BGPListen),
 		require(c.BGPAS != 0, "collect.bgp_as", "must not be 0"),
-		require(c.BGPListen == "" || len(c.BGPPeers) > 0, "collect.bgp_peers", "is empty, so collect.bgp_listen would refuse every router"),
+		require(c.BGPListen == "" || len(c.BGPPeers) > 0, "collect.bgp_peers", "is empty, so collect.bgp_listen would refuse every router; list your routers' subnets here"),
 	}
 	for i, peer := range c.BGPPeers {
 		key := fmt.Sprintf("collect.bgp_peers[%d]", i)
 		faults = append(faults,
 			require(peer.Subnet.IsValid(), key+".subnet", "must be an address or a prefix"),
-			require(len(peer.Password) <= maxPassword, key+".password", "must have at most %d bytes", maxPassword))
+			require(len(peer.Password) <= maxMD5Password, key+".password", "must have at most %d bytes", maxMD5Password))
 		for j, other := range c.BGPPeers {
 			inside := peer.Subnet.Overlaps(other.Subnet.Prefix) && peer.Subnet.Bits() > other.Subnet.Bits()
 			faults = append(faults,

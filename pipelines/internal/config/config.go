@@ -37,8 +37,8 @@ const defaultDataDir = "./weir-data"
 
 // Log sets what is logged, and how.
 type Log struct {
-	Level  string `koanf:"level" doc:"debug, info, warn or error."`
-	Format string `koanf:"format" doc:"text or json."`
+	Level  string `koanf:"level" doc:"The lowest level that is logged: debug, info, warn or error."`
+	Format string `koanf:"format" doc:"The format of log lines: text or json."`
 }
 
 // Default returns the settings that hold when nothing is configured.

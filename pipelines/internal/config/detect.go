@@ -38,7 +38,7 @@ type Thresholds struct {
 
 // ClassThreshold is the thresholds of one class of traffic.
 type ClassThreshold struct {
-	Class string `koanf:"class" doc:"syn, tcp_flags, amplification, fragments, icmp, gre or udp."`
+	Class string `koanf:"class" doc:"The class of traffic: syn, tcp_flags, amplification, fragments, icmp, gre or udp."`
 	PPS   Rate   `koanf:"pps" doc:"Packets a second. 0 takes the overall number if one is given, and otherwise the class's default."`
 	BPS   Rate   `koanf:"bps" doc:"Bits a second. 0 works as for pps."`
 }
@@ -109,11 +109,5 @@ func (t *Thresholds) validate(key string) error {
 			oneOf(key+".class", &c.Class, "syn", "tcp_flags", "amplification", "fragments", "icmp", "gre", "udp"),
 			require(c.PPS > 0 || c.BPS > 0, key, "give pps or bps"),
 		)
-	})
-}
-
-func subnetsGiven(key string, subnets []Subnet) error {
-	return each(key, subnets, func(s *Subnet, key string) error {
-		return require(s.IsValid(), key, "give a prefix, such as 192.0.2.0/24")
 	})
 }

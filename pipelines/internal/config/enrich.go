@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"path/filepath"
 	"time"
 
@@ -48,7 +47,7 @@ type CustomColumn struct {
 	Name       string `koanf:"name" doc:"The column's name: lower-case letters, digits and underscores."`
 	Enterprise uint32 `koanf:"enterprise" doc:"The field's private enterprise number. 0 for IANA and NetFlow v9 fields."`
 	Field      uint16 `koanf:"field" doc:"The field's number."`
-	Type       string `koanf:"type" doc:"number, text or address. Empty means number."`
+	Type       string `koanf:"type" doc:"The column's type: number, text or address. Empty means number."`
 }
 
 func defaultEnrich() Enrich {
@@ -64,6 +63,11 @@ func defaultEnrich() Enrich {
 
 // CustomColumns returns the configured columns, in their order: FieldColumns, then those of the lookup tables.
 func (e *Enrich) CustomColumns() []schemas.CustomColumn { return e.ColumnsBefore(len(e.Lookups)) }
+
+// Columns returns the columns of the flows table, as these settings have them.
+func (e *Enrich) Columns() (schemas.Columns, error) {
+	return schemas.FlowColumns(e.CustomColumns(), e.DisabledColumns)
+}
 
 // FieldColumns returns the columns that a decoder fills.
 func (e *Enrich) FieldColumns() []schemas.CustomColumn {
@@ -90,7 +94,7 @@ func (e *Enrich) validate() error {
 		e.Classifiers.validate(),
 		e.Networks.validate(),
 		e.RPKI.validate(),
-		validateASNamesURL(e.ASNamesURL),
+		unless(e.ASNamesURL == "", webURLWithoutUser("enrich.as_names_url", e.ASNamesURL, "download the list yourself, and set enrich.as_names_file")),
 		someOf("enrich.as_order", e.ASOrder, "route", "flow", "networks", "geoip"),
 		require(e.Truncate.IPv4 >= 1 && e.Truncate.IPv4 <= 32, "enrich.truncate.ipv4", "%d must be from 1 to 32", e.Truncate.IPv4),
 		require(e.Truncate.IPv6 >= 1 && e.Truncate.IPv6 <= 128, "enrich.truncate.ipv6", "%d must be from 1 to 128", e.Truncate.IPv6),
@@ -98,17 +102,11 @@ func (e *Enrich) validate() error {
 	)
 }
 
-func validateASNamesURL(text string) error {
-	u, err := url.Parse(text)
-	return require(text == "" || err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https"),
-		"enrich.as_names_url", "must be an http or https URL, with no user or password; for a file, set enrich.as_names_file")
-}
-
 func (e *Enrich) validateColumns() error {
 	err := each("enrich.custom_columns", e.Custom, func(c *CustomColumn, key string) error {
 		return errors.Join(
 			require(c.Field > 0, key+".field", "give the field's number"),
-			oneOf(key+".type", &c.Type, "", "number", "text", "address"),
+			optionalOneOf(key+".type", &c.Type, "number", "text", "address"),
 		)
 	})
 	if err != nil {
@@ -120,20 +118,6 @@ func (e *Enrich) validateColumns() error {
 	if err := e.validateLookups(); err != nil {
 		return err
 	}
-	_, err = schemas.FlowColumns(e.CustomColumns(), e.DisabledColumns)
+	_, err = e.Columns()
 	return require(err == nil, "enrich.disabled_columns", "%v", err)
-}
-
-// each checks every item of a list, under a key such as "enrich.exporters[0]".
-func each[T any](key string, items []T, check func(item *T, key string) error) error {
-	var errs []error
-	for i := range items {
-		errs = append(errs, check(&items[i], fmt.Sprintf("%s[%d]", key, i)))
-	}
-	return errors.Join(errs...)
-}
-
-// someOf is like oneOf for each value of a list.
-func someOf(key string, values []string, choices ...string) error {
-	return each(key, values, func(value *string, key string) error { return oneOf(key, value, choices...) })
 }

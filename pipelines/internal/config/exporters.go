@@ -65,7 +65,7 @@ type Interface struct {
 	Name         string `koanf:"name" doc:"The interface's name."`
 	Description  string `koanf:"description" doc:"Its description."`
 	Speed        Speed  `koanf:"speed" doc:"Its speed: Mbit/s, or a number with a unit, such as 100G."`
-	Boundary     string `koanf:"boundary" doc:"external or internal."`
+	Boundary     string `koanf:"boundary" doc:"external for a link to another network, or internal for a link between two of your exporters."`
 	Connectivity string `koanf:"connectivity" doc:"The kind of link, such as transit, pni or ix."`
 	Provider     string `koanf:"provider" doc:"Who is at the other end."`
 }
@@ -93,7 +93,7 @@ func (e *Exporter) validate(key string) error {
 			return errors.Join(
 				require(i.Index > 0, key+".index", "give the interface's ifIndex"),
 				require(!repeated, key+".index", "%d is used twice", i.Index),
-				oneOf(key+".boundary", &i.Boundary, "", "external", "internal"),
+				optionalOneOf(key+".boundary", &i.Boundary, "external", "internal"),
 			)
 		}),
 	)

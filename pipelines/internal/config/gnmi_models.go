@@ -10,7 +10,7 @@ import (
 
 // GNMIModel says where a kind of router keeps its name and interfaces.
 type GNMIModel struct {
-	Name       string           `koanf:"name" doc:"What a target's model calls it."`
+	Name       string           `koanf:"name" doc:"Its name, which a target gives as its model."`
 	Origin     string           `koanf:"origin" doc:"The origin of its paths, if the router needs one."`
 	Hostname   GNMIPath         `koanf:"hostname" doc:"The path of the router's name."`
 	Interfaces []GNMIInterfaces `koanf:"interfaces" doc:"Its lists of interfaces. Leaves belong to one interface if their paths' keys have the same values."`
@@ -90,12 +90,12 @@ func (g *GNMI) validateModels() error {
 		names = append(names, m.Name)
 		return errors.Join(
 			require(m.Name != "", key, "give the model a name"),
-			require(!taken, key+".name", "%q is taken", m.Name),
+			require(!taken, key+".name", "%q is the name of another model; choose a new one", m.Name),
 			require(len(m.Interfaces) > 0, key, "give the paths of its interfaces"),
 			each(key+".interfaces", m.Interfaces, func(i *GNMIInterfaces, key string) error {
 				return errors.Join(
 					require(strings.Trim(string(i.Index), "/") != "", key, "give the path of the index"),
-					oneOf(key+".speed_unit", &i.SpeedUnit, "", "bps", "kbps", "mbps", "gbps"),
+					optionalOneOf(key+".speed_unit", &i.SpeedUnit, "bps", "kbps", "mbps", "gbps"),
 				)
 			}),
 		)

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"net/url"
 	"time"
 )
 
@@ -32,12 +31,12 @@ type SASL struct {
 }
 
 func (s *SASL) validate() error {
-	if err := oneOf("kafka.sasl.mechanism", &s.Mechanism, "", "plain", "scram-sha-256", "scram-sha-512", "oauthbearer"); err != nil {
+	if err := optionalOneOf("kafka.sasl.mechanism", &s.Mechanism, "plain", "scram-sha-256", "scram-sha-512", "oauthbearer"); err != nil {
 		return err
 	}
 	if s.Mechanism != "oauthbearer" {
 		return errors.Join(
-			require((s.Mechanism == "") == (s.Username == ""), "kafka.sasl", "mechanism and username go together"),
+			require((s.Mechanism == "") == (s.Username == ""), "kafka.sasl", "set both mechanism and username, or neither"),
 			require(s.TokenURL+s.TokenFile+s.TokenCAFile == "" && len(s.Scopes)+len(s.Extensions) == 0, "kafka.sasl",
 				"token_url, token_ca_file, token_file, scopes and extensions need the mechanism oauthbearer"),
 		)
@@ -48,10 +47,8 @@ func (s *SASL) validate() error {
 	if s.TokenFile != "" {
 		return nil
 	}
-	u, err := url.Parse(s.TokenURL)
 	return errors.Join(
-		require(err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https"),
-			"kafka.sasl.token_url", "must be an http or https URL with no credentials in it"),
+		webURLWithoutUser("kafka.sasl.token_url", s.TokenURL, "put them in username and password"),
 		require(s.Username != "", "kafka.sasl", "token_url needs the client's id as username, and its secret as password"),
 	)
 }

@@ -118,7 +118,7 @@ func (l *layer) set(into map[string]any, prefix string, section reflect.Type, at
 		}
 		return fmt.Errorf("%s: %w", l.place(at), unknownKey(prefix, section, typed))
 	case indexed || (dotted && t.Kind() == reflect.Slice):
-		return l.errorf(at, key, "is a list, which is set as a whole")
+		return l.errorf(at, key, "is a list, so its items cannot be set one by one; set the whole list")
 	case dotted && t.Kind() == reflect.Map:
 		n = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{textNode(rest), n}}
 	case dotted:

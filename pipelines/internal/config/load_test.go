@@ -145,7 +145,7 @@ func TestLoadErrorsAreOneLineEachAndSayWhere(t *testing.T) {
 		{set: "kafka.broker=a:1", want: `--set: unknown key "kafka.broker"; did you mean "kafka.brokers"?`},
 		{set: "kafak.brokers=a:1", want: `did you mean "kafka.brokers"?`},
 		{set: "site", want: "write key=value"},
-		{set: "enrich.sampling.0.force=1", want: "enrich.sampling: is a list, which is set as a whole"},
+		{set: "enrich.sampling.0.force=1", want: "enrich.sampling: is a list, so its items cannot be set one by one"},
 		{set: "log.level=loud", want: `--set: log.level: "loud" is not one of`},
 		{variable: "WEIR_KAFKA__BROKER", want: `WEIR_KAFKA__BROKER: unknown key "kafka.broker"`},
 		{variable: "WEIR_KAFKA_BROKERS", want: "write WEIR_KAFKA__BROKERS"},

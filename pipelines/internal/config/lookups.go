@@ -13,8 +13,8 @@ const maxLookupKeys, maxLookupColumns = 8, 64
 // Lookup is a table that gives flows new columns.
 type Lookup struct {
 	File    string         `koanf:"file" doc:"A CSV or JSON file. It is read again when it changes."`
-	Keys    []LookupColumn `koanf:"keys" doc:"The columns of a flow that choose a row. An address matches by its longest prefix. Write column=header where the file calls one otherwise."`
-	Columns []LookupColumn `koanf:"columns" doc:"The new columns, which hold text. Write column=header where the file calls one otherwise."`
+	Keys    []LookupColumn `koanf:"keys" doc:"The columns of a flow that choose a row. An address matches by its longest prefix. Write column=header if the file's header has another name."`
+	Columns []LookupColumn `koanf:"columns" doc:"The new columns, which hold text. Write column=header if the file's header has another name."`
 	Rollup  bool           `koanf:"rollup" doc:"Keep the new columns in the rollups too, so that long ranges can be grouped and filtered by them."`
 }
 

@@ -29,14 +29,14 @@ type Mitigation struct {
 	Peers  []MitigationPeer `koanf:"peers" doc:"The routers that Weir connects to, and sends its rules."`
 
 	RouterID        netip.Addr    `koanf:"router_id" doc:"Weir's BGP identifier. By default it is the session's local IPv4 address."`
-	GracefulRestart time.Duration `koanf:"graceful_restart" doc:"How long routers are asked to keep the rules while Weir is away. With 0 they drop them when the session ends."`
+	GracefulRestart time.Duration `koanf:"graceful_restart" doc:"How long routers are asked to keep the rules while Weir is down. With 0 they drop them when the session ends."`
 
 	NeverBlock   []Subnet      `koanf:"never_block" doc:"Addresses and prefixes that no rule may name or cover. The peers' addresses count too."`
 	MaxRules     int           `koanf:"max_rules" doc:"The most BGP routes in force at once."`
 	ShortestIPv4 int           `koanf:"shortest_ipv4" doc:"The shortest IPv4 prefix that a rule may have as its target."`
-	ShortestIPv6 int           `koanf:"shortest_ipv6" doc:"The same for IPv6."`
+	ShortestIPv6 int           `koanf:"shortest_ipv6" doc:"The shortest IPv6 prefix that a rule may have as its target."`
 	Duration     time.Duration `koanf:"duration" doc:"How long a rule lasts after the last sign that it is needed."`
-	MaxDuration  time.Duration `koanf:"max_duration" doc:"The longest that a rule lasts, whatever it drops."`
+	MaxDuration  time.Duration `koanf:"max_duration" doc:"The longest that a rule lasts, even if it still drops traffic."`
 	KeepPPS      Rate          `koanf:"keep_pps" doc:"With no attack under way, a rule is kept while routers report that they drop this many of its packets a second."`
 
 	FlowSpec  FlowSpec  `koanf:"flowspec"`
@@ -52,19 +52,19 @@ type FlowSpec struct {
 type Blackhole struct {
 	Communities []Community `koanf:"communities" doc:"The communities of blackhole routes: blackhole, no-export, no-advertise, or numbers such as 65000:666 or 65000:0:666."`
 	NextHop     netip.Addr  `koanf:"next_hop" doc:"The next hop of IPv4 blackhole routes, which your routers discard."`
-	NextHop6    netip.Addr  `koanf:"next_hop6" doc:"The same for IPv6."`
+	NextHop6    netip.Addr  `koanf:"next_hop6" doc:"The next hop of IPv6 blackhole routes."`
 }
 
 // MitigationPeer is a router that takes Weir's rules.
 type MitigationPeer struct {
 	Address      BGPAddress  `koanf:"address" doc:"Its address, with a port if that is not 179."`
-	AS           ASN         `koanf:"as" doc:"Its AS number. With none it is Weir's, which makes the session iBGP."`
+	AS           ASN         `koanf:"as" doc:"Its AS number. By default it is Weir's, which makes the session iBGP."`
 	LocalAddress netip.Addr  `koanf:"local_address" doc:"The address to connect from."`
 	Password     Secret      `koanf:"password" doc:"The TCP MD5 password. It needs Linux."`
 	Only         string      `koanf:"only" doc:"flowspec or blackhole, to send it only those. By default it gets each family that it offers."`
 	Communities  []Community `koanf:"communities" doc:"The communities of its blackhole routes, in place of the general ones."`
 	NextHop      netip.Addr  `koanf:"next_hop" doc:"The next hop of its IPv4 blackhole routes, in place of the general one."`
-	NextHop6     netip.Addr  `koanf:"next_hop6" doc:"The same for IPv6."`
+	NextHop6     netip.Addr  `koanf:"next_hop6" doc:"The next hop of its IPv6 blackhole routes, in place of the general one."`
 }
 
 // BGPAddress is an address, and a port that is 179 unless it is given.
@@ -149,7 +149,7 @@ func (m *Mitigation) validate(allow []Subnet) error {
 				require(p.Address.IsValid(), key+".address", "give the router's address"),
 				require(!twice, key+".address", "%v is listed twice", p.Address),
 				require(!p.LocalAddress.IsValid() || p.LocalAddress.Is4() == p.Address.Addr().Is4(), key+".local_address", "must be of the same family as the address"),
-				require(len(p.Password) <= 80, key+".password", "must have at most 80 bytes"),
+				require(len(p.Password) <= maxMD5Password, key+".password", "must have at most %d bytes", maxMD5Password),
 				optionalOneOf(key+".only", &p.Only, "flowspec", "blackhole"),
 				fewCommunities(key+".communities", p.Communities),
 				nextHops(key, cmp.Or(p.NextHop, m.Blackhole.NextHop), cmp.Or(p.NextHop6, m.Blackhole.NextHop6)))

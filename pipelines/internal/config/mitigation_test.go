@@ -15,7 +15,7 @@ func TestResponseSettingsAreChecked(t *testing.T) {
 		"detect.mitigation.blackhole.communities=[65000:666, NO_EXPORT, 70000:0:666]":     "",
 		"detect.mitigation.peers=[{address: '2001:db8::1'}, {address: 192.0.2.1:1179}]":   "",
 		"detect.mitigation.peers=[{address: 192.0.2.1}, {address: '192.0.2.1:179'}]":      "listed twice",
-		"detect.webhooks=[{url: example.net/SECRET}]":                                     "must start with http",
+		"detect.webhooks=[{url: example.net/SECRET}]":                                     "must be an http or https URL",
 		"detect.alerts=[{name: a, above: 90%}]":                                           "needs compare",
 		"detect.alerts=[{name: a, above: 90%, unit: in_percent}, {name: b, below: 1.5G}]": "",
 		"detect.alerts=[{name: a, below: 0.5, compare: day}]":                             "such as 50%",

@@ -2,9 +2,7 @@ package config
 
 import (
 	"errors"
-	"net/url"
 	"path/filepath"
-	"slices"
 	"time"
 )
 
@@ -34,24 +32,6 @@ type HTTPSource struct {
 	TLS           TLS           `koanf:"tls"`
 }
 
-// distinct keeps the first of the items that have one key. Repeats add nothing but work.
-func distinct[T any](items []T, key func(T) string) []T {
-	seen := map[string]bool{}
-	return slices.DeleteFunc(items, func(item T) bool {
-		repeat := seen[key(item)]
-		seen[key(item)] = true
-		return repeat
-	})
-}
-
-// distinctLast is distinct for a list in which the last item wins.
-func distinctLast[T any](items []T, key func(T) string) []T {
-	slices.Reverse(items)
-	items = distinct(items, key)
-	slices.Reverse(items)
-	return items
-}
-
 func (n *Networks) validate() error {
 	defer func() { // afterwards, so that errors count the items as they were written
 		n.Files = distinctLast(n.Files, filepath.Clean)
@@ -66,12 +46,8 @@ func (n *Networks) validate() error {
 }
 
 func (s *HTTPSource) validate(key string) error {
-	u, err := url.Parse(s.URL)
-	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
-		return require(false, key+".url", "must be an http or https URL")
-	}
 	return errors.Join(
-		require(u.User == nil, key+".url", "must not hold credentials; put them in authorization, which is kept hidden"),
+		webURLWithoutUser(key+".url", s.URL, "put them in authorization, which is kept hidden"),
 		require(s.Interval == 0 || s.Interval >= time.Second, key+".interval", "%v must be at least 1s", s.Interval),
 		s.TLS.validate(key+".tls"),
 	)

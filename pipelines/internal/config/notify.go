@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,7 +16,7 @@ type Webhook struct {
 	URL    Secret   `koanf:"url" doc:"The address to post to. Only its host is ever shown."`
 	Format string   `koanf:"format" doc:"json, slack or alertmanager. By default it is slack for hooks.slack.com, alertmanager for a path that ends in /api/v2/alerts, and otherwise json."`
 	Token  Secret   `koanf:"token" doc:"Sent as Authorization: Bearer."`
-	Events []string `koanf:"events" doc:"Some of attacks, alerts and actions, which are the lines of the mitigation log. By default, the first two."`
+	Events []string `koanf:"events" doc:"What it is told of: attacks, alerts and actions. Actions are the lines of the mitigation log. By default, attacks and alerts."`
 }
 
 // Alert is a console query, and the level at which it fires.
@@ -71,17 +70,12 @@ func (l Level) MarshalText() ([]byte, error) {
 	return text, nil
 }
 
-func isWebURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != ""
-}
-
 func (d *Detect) validateNotifications() error {
 	var names []string
 	return errors.Join(
 		each("detect.webhooks", d.Webhooks, (*Webhook).validate),
 		require(len(d.Command) == 0 || d.Command[0] != "", "detect.command", "must start with a program"),
-		require(d.ConsoleURL == "" || isWebURL(d.ConsoleURL), "detect.console_url", "must start with http:// or https://, and a host"),
+		unless(d.ConsoleURL == "", webURL("detect.console_url", d.ConsoleURL)),
 		each("detect.alerts", d.Alerts, func(a *Alert, key string) error {
 			twice := slices.Contains(names, a.Name)
 			names = append(names, a.Name)
@@ -90,16 +84,9 @@ func (d *Detect) validateNotifications() error {
 	)
 }
 
-func optionalOneOf(key string, value *string, choices ...string) error {
-	if *value == "" {
-		return nil
-	}
-	return oneOf(key, value, choices...)
-}
-
 func (w *Webhook) validate(key string) error {
 	return errors.Join(
-		require(w.URL == hidden || isWebURL(string(w.URL)), key+".url", "must start with http:// or https://, and a host"),
+		unless(w.URL == hidden, webURL(key+".url", string(w.URL))), // placeholders reports a hidden one
 		require(httpguts.ValidHeaderFieldValue(string(w.Token)), key+".token", "must be one line of text"),
 		optionalOneOf(key+".format", &w.Format, "json", "slack", "alertmanager"),
 		someOf(key+".events", w.Events, "attacks", "alerts", "actions"),

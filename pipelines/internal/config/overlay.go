@@ -18,14 +18,14 @@ type Overlay struct {
 	Insecure    bool          `koanf:"insecure" doc:"Listen beyond loopback without TLS. Anyone who can reach the port can then read and write the relayed topics."`
 	Forward     bool          `koanf:"forward" doc:"Pass on other nodes' traffic. If false, no path goes through this node."`
 	Compress    bool          `koanf:"compress" doc:"Compress what this node sends, with zstd."`
-	LinkTimeout time.Duration `koanf:"link_timeout" doc:"The silence after which a link counts as lost."`
+	LinkTimeout time.Duration `koanf:"link_timeout" doc:"How long a link may be silent before it counts as lost."`
 	LinkQueue   Size          `koanf:"link_queue" doc:"The most data that waits in memory for one link."`
-	Window      Size          `koanf:"window" doc:"The most unacknowledged data for one topic and site. Rate times round trip should stay under half of it."`
+	Window      Size          `koanf:"window" doc:"The most unacknowledged data for one topic and site. Set it to at least twice the topic's rate times the round-trip time."`
 }
 
 // MeshTLS names the files that `weir overlay certs` makes.
 type MeshTLS struct {
-	CAFile   string `koanf:"ca_file" doc:"The mesh's authorities and their revocation lists, as PEM. With the next two, it turns on mutual TLS. A running relay reloads all three files when they change."`
+	CAFile   string `koanf:"ca_file" doc:"The mesh's certificate authorities and their revocation lists, as PEM. With cert_file and key_file, it turns on mutual TLS. A running relay reloads all three files when they change."`
 	CertFile string `koanf:"cert_file" doc:"This node's certificate, which names its site."`
 	KeyFile  string `koanf:"key_file" doc:"That certificate's key."`
 }
@@ -48,7 +48,7 @@ func (o *Overlay) validate() error {
 		require(o.ID == "" || sitePattern.MatchString(o.ID), "overlay.id",
 			"%q must be 1 to 63 letters, digits, dots, dashes or underscores", o.ID),
 		require(!o.TLS.Enabled() || o.TLS.CAFile != "" && o.TLS.CertFile != "" && o.TLS.KeyFile != "",
-			"overlay.tls", "ca_file, cert_file and key_file go together; `weir overlay certs` makes them"),
+			"overlay.tls", "set all of ca_file, cert_file and key_file; `weir overlay certs` makes them"),
 		require(private || o.TLS.Enabled() || o.Insecure, "overlay.listen",
 			"%s is beyond loopback; set overlay.tls (see `weir overlay certs`), or overlay.insecure: true", o.Listen),
 		require(o.LinkTimeout >= 500*time.Millisecond, "overlay.link_timeout", "%v must be at least 500ms", o.LinkTimeout),

@@ -95,7 +95,7 @@ func (l *layer) expand(key string, t reflect.Type, n *yaml.Node) (*yaml.Node, er
 	return parsed, nil
 }
 
-// splitList reads items that are parted by commas.
+// splitList reads items that are separated by commas.
 func splitList(text string, line int) *yaml.Node {
 	list := &yaml.Node{Kind: yaml.SequenceNode, Line: line}
 	for item := range strings.SplitSeq(text, ",") {

@@ -111,11 +111,11 @@ func (t *SNMPTarget) validate(key string) error {
 	return errors.Join(
 		require((len(t.AllCommunities()) == 0) != (t.Username == ""), key, "give either community or communities, for SNMP v2c, or username, for v3"),
 		require(len(t.Communities) <= maxCommunities, key+".communities", "more than the limit of %d; give the others a subnet of their own", maxCommunities),
-		require(!slices.Contains(t.Communities, ""), key+".communities", "one is empty"),
-		oneOf(key+".auth_protocol", &t.AuthProtocol, "", "md5", "sha", "sha224", "sha256", "sha384", "sha512"),
-		oneOf(key+".privacy_protocol", &t.PrivacyProtocol, "", "des", "aes", "aes192", "aes256", "aes192c", "aes256c"),
-		require((t.AuthProtocol == "") == (t.AuthPassword == ""), key, "auth_protocol and auth_password go together"),
-		require((t.PrivacyProtocol == "") == (t.PrivacyPassword == ""), key, "privacy_protocol and privacy_password go together"),
+		require(!slices.Contains(t.Communities, ""), key+".communities", "has an empty item; remove it"),
+		optionalOneOf(key+".auth_protocol", &t.AuthProtocol, "md5", "sha", "sha224", "sha256", "sha384", "sha512"),
+		optionalOneOf(key+".privacy_protocol", &t.PrivacyProtocol, "des", "aes", "aes192", "aes256", "aes192c", "aes256c"),
+		require((t.AuthProtocol == "") == (t.AuthPassword == ""), key, "set both auth_protocol and auth_password, or neither"),
+		require((t.PrivacyProtocol == "") == (t.PrivacyPassword == ""), key, "set both privacy_protocol and privacy_password, or neither"),
 		require(t.PrivacyProtocol == "" || t.AuthProtocol != "", key, "privacy_protocol needs auth_protocol"),
 	)
 }
@@ -128,7 +128,7 @@ func (g *GNMI) validate() error {
 		g.validateModels(),
 		each("enrich.gnmi.targets", g.Targets, func(t *GNMITarget, key string) error {
 			return errors.Join(
-				oneOf(key+".model", &t.Model, append(g.modelNames(), "")...),
+				optionalOneOf(key+".model", &t.Model, g.modelNames()...),
 				t.TLS.validate(key+".tls"),
 				require(!t.Insecure || t.TLS == TLS{} && len(t.Fingerprints) == 0, key, "insecure turns TLS off, so it cannot go with tls or fingerprints"),
 				require(t.TLS.CAFile == "" || len(t.Fingerprints) == 0, key, "give either fingerprints or tls.ca_file"),

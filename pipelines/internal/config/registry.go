@@ -8,9 +8,9 @@ import (
 
 // Registry says where the registry is, and how it and its callers trust each other.
 type Registry struct {
-	Listen     string        `koanf:"listen" doc:"Where the registry listens. Empty keeps weir up from running one."`
+	Listen     string        `koanf:"listen" doc:"Where the registry listens. If it is empty, weir up runs no registry."`
 	Advertise  string        `koanf:"advertise" doc:"The host:port that standbys send callers to while this registry leads. Empty takes it from listen."`
-	Addresses  []string      `koanf:"addresses" doc:"The registry and its standbys, as host:port. With none, weir up runs its own and other stages run without."`
+	Addresses  []string      `koanf:"addresses" doc:"The registry and its standbys, as host:port. With none, weir up runs its own and the other stages run without one."`
 	Name       string        `koanf:"name" doc:"This process's node name. Empty means its host and role, so set it to run two of a role on one host."`
 	Epoch      time.Duration `koanf:"epoch" doc:"The length of an epoch. A lease runs to the end of the next epoch."`
 	Failover   time.Duration `koanf:"failover" doc:"How long the leader may be silent before a standby takes over."`
@@ -19,7 +19,7 @@ type Registry struct {
 	AdminToken Secret        `koanf:"admin_token" doc:"The secret that drains, bans, pushes and rollbacks need. Give it to the registries and to admins, not to other nodes. Empty admits whoever can read the secret in the registry's data_dir."`
 	TLS        TLS           `koanf:"tls"`
 	Insecure   bool          `koanf:"insecure" doc:"Listen beyond loopback with neither a token nor mutual TLS."`
-	Core       string        `koanf:"core" doc:"The site whose registry lists this site's nodes and pushes settings to them, over the overlay. Empty takes it from relay.export_to. This site's own name means none."`
+	Core       string        `koanf:"core" doc:"The site whose registry lists this site's nodes and pushes settings to them, over the overlay. Empty takes it from relay.export_to. Give this site's own name to have no core."`
 }
 
 func defaultRegistry() Registry {

@@ -71,3 +71,8 @@ func relayedNames(key string, names *[]string) (err error) {
 	}
 	return err
 }
+
+// IsStoreName reports whether a store of this name can be kept in Kafka.
+func IsStoreName(name string) bool {
+	return name != "" && relayedNamePattern.MatchString(schemas.TopicClonePrefix+name)
+}

@@ -92,7 +92,7 @@ func (r *RIB) validate() error {
 		require(r.Grace >= 0, "rib.grace", "must not be negative"),
 		positive("rib.settle", r.Settle),
 		require(r.SessionTimeout >= 10*time.Second, "rib.session_timeout",
-			"%v must be at least 10s, since a quiet session has an alive event every 5s", r.SessionTimeout),
+			"%v must be at least 10s, since a collector reports a quiet session only every few seconds", r.SessionTimeout),
 		require(r.CheckpointInterval >= time.Second, "rib.checkpoint_interval", "%v must be at least 1s", r.CheckpointInterval),
 		positive("rib.memory_limit", r.MemoryLimit),
 		positive("rib.max_routes", r.MaxRoutes),

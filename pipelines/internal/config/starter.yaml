@@ -1,6 +1,7 @@
 # Weir on one host, with its embedded Kafka and ClickHouse.
 # Start it with `weir up --config FILE`. `weir status` then names the next step.
-# Changes under enrich apply when you save this file; others need a restart.
+# Most changes under enrich and billing, and those to the thresholds under detect, apply
+# when you save this file. `weir status` lists any that need a restart.
 # `weir config show` prints every setting.
 
 collect:

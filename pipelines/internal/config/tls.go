@@ -57,7 +57,7 @@ func (t TLS) keyPair() (tls.Certificate, error) {
 }
 
 func (t TLS) validate(key string) error {
-	return require((t.CertFile == "") == (t.KeyFile == ""), key, "cert_file and key_file go together")
+	return require((t.CertFile == "") == (t.KeyFile == ""), key, "set both cert_file and key_file, or neither")
 }
 
 // CheckCertificates reads every certificate and key that c names.

@@ -13,7 +13,7 @@ type Worker struct {
 	BatchRows      int           `koanf:"batch_rows" doc:"A batch is inserted when it has this many flows. A long flow counts once for every two minutes that it lasted."`
 	MaxRows        int           `koanf:"max_rows" doc:"The most flows in all of a worker's batches together. With many partitions, each batch gets an equal share."`
 	BatchInterval  time.Duration `koanf:"batch_interval" doc:"A smaller batch is inserted when it is this old. A worker with more than four partitions stretches it, but not past 8 s."`
-	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions. With a registry, its lease decides."`
+	SessionTimeout time.Duration `koanf:"session_timeout" doc:"How long a silent worker keeps its partitions. With a registry, the worker's lease applies instead."`
 	RouteWait      time.Duration `koanf:"route_wait" doc:"The longest that a flow waits for its router's BMP feed to reach the flow's time."`
 	WarmupWait     time.Duration `koanf:"warmup_wait" doc:"The longest that flows wait for their exporter's first SNMP or gNMI poll, or for the first table of a new BMP or BGP session."`
 	OutputTopic    string        `koanf:"output_topic" doc:"A topic that gets each enriched flow, as JSON. Empty turns it off."`
