@@ -113,8 +113,8 @@ func notWhatCameLive(t *testing.T, site *weirtest.Site) {
 	at := func(from string, minute time.Duration) string {
 		return nfdump(from, began.Add(minute*time.Minute), `"in_bytes":7`)
 	}
-	missed := at(router, -1) + at(router, 2) + at(router, 58) + at(router, 90) + at(router, 200) + at("192.0.2.51", 30)
-	if r := site.Try("import", "--tz", "UTC", save(t, []byte(missed+at(router, 30)+at(router, 150)))); r.Status != 1 || !strings.Contains(r.Stderr, "2 of its flows would count twice") {
+	missed := at(router, -1) + at(router, 60) + at(router, 119) + at(router, 90) + at(router, 200) + at("192.0.2.51", 30)
+	if r := site.Try("import", "--tz", "UTC", save(t, []byte(missed+at(router, 0)+at(router, 30)+at(router, 59)+at(router, 150)))); r.Status != 1 || !strings.Contains(r.Stderr, "4 of its flows could count twice") {
 		t.Errorf("flows that Weir has give %+v", r)
 	}
 	site.Run("import", "--tz", "UTC", save(t, []byte(missed)))

@@ -25,9 +25,9 @@ func (a *app) decodeCommand() *cobra.Command {
 	var o capture.DecodeOptions
 	cmd := &cobra.Command{
 		Use:   "decode FILE...",
-		Short: "Print the flows in packet captures as JSON lines, with no servers",
-		Long: "Print the flows in packet captures as JSON lines, with no servers.\n\n" +
-			"A capture is pcap or pcapng, gzipped or not, on any port; - is standard input.\n" +
+		Short: "Print the flows in packet captures as JSON lines, without any server",
+		Long: "Print the flows in packet captures as JSON lines. The command needs neither Kafka nor ClickHouse.\n\n" +
+			"A capture is pcap or pcapng, gzipped or not, and its flows may use any port. The name - means standard input.\n" +
 			"A file may also hold IPFIX (RFC 5655), or the output of nfdump -o json.\n" +
 			"Flows are enriched from the config, and from the BMP messages that come before them in the files.",
 		Example: "  weir decode router.pcap\n  weir decode --routes bmp.pcapng\n  weir decode --rib bview.gz router.pcap",
@@ -62,10 +62,11 @@ func (a *app) importCommand() *cobra.Command {
 		Use:   "import FILE...",
 		Short: "Import packet captures, MRT dumps, IPFIX files and the output of nfdump",
 		Long: "Write packet captures, MRT dumps, IPFIX files (RFC 5655) and the output of nfdump -o json\n" +
-			"to Kafka, as if routers had sent them. For the last two, - is standard input.\n\n" +
+			"to Kafka, as if routers had sent them. For IPFIX and nfdump, the name - means standard input.\n\n" +
 			"Each exporter keeps its address. A capture's times shift so that it ends now.\n" +
 			"Flows from nfdump or an IPFIX file keep their own time and sampling rate.\n" +
-			"A file that was imported before is refused. An import that was interrupted goes on where it stopped.",
+			"A file is refused if it overlaps another file, an earlier import, or flows that Weir received itself.\n" +
+			"If an import is interrupted, run the same command again to finish it.",
 		Example: "  weir import router.pcap\n  weir import --keep-time bview.gz router.pcap\n" +
 			"  nfdump -R /var/cache/nfdump -o json | weir import -\n  weir import --exporter 192.0.2.1 flows.ipfix.gz",
 		Args: cobra.MinimumNArgs(1),
@@ -73,7 +74,7 @@ func (a *app) importCommand() *cobra.Command {
 	var options capture.ImportOptions
 	cmd.Flags().BoolVar(&options.KeepTime, "keep-time", false, "keep the original times of captures and dumps")
 	flowFileFlags(cmd, &options.FlowFileOptions)
-	cmd.Flags().BoolVar(&options.Force, "force", false, "import a file even if it has no flow or route, or was imported before (its flows then count twice)")
+	cmd.Flags().BoolVar(&options.Force, "force", false, "import a file that would be refused; any flows that Weir already has then count twice")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		options.Stdin = cmd.InOrStdin()
@@ -100,7 +101,7 @@ func (a *app) importCommand() *cobra.Command {
 	return cmd
 }
 
-// liveSpans leaves out each run's first and last sample, of which Weir may have only a part.
+// liveSpans counts each five minutes in which Weir received any flow of an exporter as received whole.
 func liveSpans(ctx context.Context, env *stage.Env) (capture.LiveSpans, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
@@ -113,9 +114,8 @@ func liveSpans(ctx context.Context, env *stage.Env) (capture.LiveSpans, error) {
 	spans := capture.LiveSpans{}
 	for _, run := range runs {
 		addr, _ := netip.ParseAddr(run.Address) // ClickHouse wrote it
-		if from := run.First.Add(counters.SampleSeconds * time.Second); from.Before(run.Last) {
-			spans[addr.Unmap()] = append(spans[addr.Unmap()], capture.Span{From: schemas.At(from), To: schemas.At(run.Last)})
-		}
+		span := capture.Span{From: schemas.At(run.First), To: schemas.At(run.Last.Add(counters.SampleSeconds * time.Second))}
+		spans[addr.Unmap()] = append(spans[addr.Unmap()], span)
 	}
 	return spans, err
 }

@@ -137,7 +137,7 @@ func (d *decoder) whyNothing() string {
 }
 
 func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
-	columns, err := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns)
+	columns, err := env.Config.Enrich.Columns()
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +182,7 @@ func newDecoder(env *stage.Env, o DecodeOptions) (*decoder, error) {
 }
 
 func (d *decoder) readDump(ctx context.Context, path string) error {
-	// For flows a dump holds from the dawn of time, whenever it was made.
+	// A dump's routes apply to flows of any time, whenever it was made.
 	at := schemas.Timestamp(1)
 	if d.Routes {
 		at = 0

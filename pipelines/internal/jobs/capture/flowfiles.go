@@ -25,14 +25,12 @@ type FlowFileOptions struct {
 }
 
 func (o FlowFileOptions) newConverter(c *config.Config, send func(schemas.Datagram) error) *flowfile.Converter {
-	return flowfile.NewConverter(flowfile.Options{Zone: o.Zone, Exporter: o.Exporter, Rate: func(addr netip.Addr) (rate uint32) {
-		longest := -2
-		for _, s := range c.Enrich.Sampling {
-			if s.Covers(c.Site, addr) && s.Subnet.Bits() > longest && s.Force|s.Default != 0 {
-				rate, longest = cmp.Or(s.Force, s.Default), s.Subnet.Bits()
-			}
+	return flowfile.NewConverter(flowfile.Options{Zone: o.Zone, Exporter: o.Exporter, Rate: func(addr netip.Addr) uint32 {
+		var force, fallback uint32
+		for _, s := range config.Covering(c.Enrich.Sampling, c.Site, addr) {
+			force, fallback = cmp.Or(force, s.Force), cmp.Or(fallback, s.Default)
 		}
-		return rate
+		return cmp.Or(force, fallback)
 	}}, send)
 }
 

@@ -43,6 +43,7 @@ type Imported struct {
 	shift   time.Duration
 	fault   error
 	content content
+	extents extents
 	extends []string // the digests of imported files that it begins with
 }
 
@@ -50,9 +51,9 @@ type Imported struct {
 type ImportOptions struct {
 	FlowFileOptions
 	KeepTime bool // or else a capture's times shift so that it ends now
-	Force    bool // import what was imported before, or yields nothing by itself
+	Force    bool // import what Weir may have already, or what yields nothing by itself
 	Stdin    io.Reader
-	Live     func() LiveSpans                              // may be nil; it is called for each file of stored flows
+	Live     func() LiveSpans                              // may be nil; it is called for each file whose flows keep their times
 	NewBar   func(step string, unit Unit, total int64) Bar // may be nil; a total of -1 is unknown
 
 	stepBytes int // for tests
@@ -60,7 +61,7 @@ type ImportOptions struct {
 
 // Import writes captures, MRT dumps and stored flows to Kafka as if a collector had
 // received them. A damaged file gives what it holds, and an error beside the results. A
-// file that gives nothing, or was imported before, stops the import before
+// file that gives nothing, or flows that Weir already has, stops the import before
 // anything is written. An import that was interrupted goes on where it stopped.
 func Import(ctx context.Context, env *stage.Env, paths []string, o ImportOptions) ([]*Imported, error) {
 	im := &importer{ImportOptions: o, env: env, progress: &progress{newBar: o.NewBar}, failed: make(chan error, 1), ends: captureEnds{}}

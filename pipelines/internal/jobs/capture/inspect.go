@@ -32,13 +32,15 @@ type inspector struct {
 	*Imported
 	yield   *yield
 	hash    hash.Hash
+	twice   liveOverlap
+	room    int          // how many exporters it may have
 	lengths map[int]bool // the numbers of items after which to note the digest so far
 }
 
 // inspectAll fails if a file is of no use. Unless forced, that includes one
 // whose every message the workers would refuse, and files that yield nothing.
 func (im *importer) inspectAll(ctx context.Context, sources []*flowSource, lengths map[int]bool) (files []*Imported, err error) {
-	y, force := newYield(im.env.Config), im.Force
+	y, force, room := newYield(im.env.Config), im.Force, maxExtents
 	im.converter = im.newConverter(im.env.Config, func(d schemas.Datagram) error { return im.sendFlows(ctx, d) })
 	var paths []string
 	var size int64
@@ -48,7 +50,11 @@ func (im *importer) inspectAll(ctx context.Context, sources []*flowSource, lengt
 	im.progress.begin("checking", Bytes, size)
 	for _, s := range sources {
 		path := s.path
-		in := inspector{&Imported{Path: path, MRT: s.format == flowfile.Other && isMRT(path), source: s}, y, sha256.New(), lengths}
+		f := &Imported{Path: path, MRT: s.format == flowfile.Other && isMRT(path), source: s, extents: extents{}}
+		in := inspector{Imported: f, yield: y, hash: sha256.New(), lengths: lengths, room: room}
+		if im.Live != nil && !force && !f.MRT && (im.KeepTime || s.format != flowfile.Other) {
+			in.twice.live = im.Live()
+		}
 		read := in.capture
 		if in.MRT {
 			read = in.dump
@@ -63,7 +69,7 @@ func (im *importer) inspectAll(ctx context.Context, sources []*flowSource, lengt
 			return nil, badFile(path, err)
 		}
 		in.content.Digest = hex.EncodeToString(in.hash.Sum(nil))
-		files = append(files, in.Imported)
+		files, room = append(files, f), room-len(f.extents)
 	}
 	im.progress.end()
 	if err := y.err(); err != nil && !force {
@@ -81,7 +87,7 @@ func (in *inspector) capture(ctx context.Context) error {
 		in.add(item.Time, item.Source, item.Payload)
 		if in.cover(item.Time); !item.BMP {
 			in.Datagrams++
-			return nil
+			return in.addFlows(item.Source.Addr(), item.Time, item.Time)
 		}
 		for b := item.Payload; len(b) > 0; in.BMPMessages++ {
 			n, _ := ingest.SplitBMP(b) // the capture has framed it
@@ -92,6 +98,11 @@ func (in *inspector) capture(ctx context.Context) error {
 	if in.Datagrams+in.BMPMessages == 0 {
 		return cmp.Or(err, noTraffic(in.Path, counts))
 	}
+	if refusal := in.twice.err("datagrams"); refusal != nil {
+		return badFile(in.Path, refusal)
+	} else if errors.Is(err, errTooManyExporters) {
+		return badFile(in.Path, err)
+	}
 	in.Ignored, in.fault = counts.Ignored, err
 	return nil
 }
@@ -101,17 +112,12 @@ const maxLead = 10 * time.Minute
 
 func (in *inspector) flowFile(ctx context.Context, im *importer) error {
 	defer in.source.rest()
-	var twice overlap
-	if im.Live != nil && !im.Force {
-		twice.live = im.Live()
-	}
 	var err error
 	in.stored, err = im.converter.Inspect(in.source.format, in.source.source(im.progress.reader), func(r *flowfile.Record) error {
 		in.add(r.Time, netip.AddrPortFrom(r.Exporter, 0), r.Data)
 		in.cover(r.Time)
-		twice.add(r)
 		in.Flows++
-		return ctx.Err()
+		return cmp.Or(in.addFlows(r.Exporter, r.Time, r.Received), ctx.Err())
 	})
 	in.Notes = in.stored.Notes
 	isJSON := in.source.format == flowfile.NfdumpJSON
@@ -122,10 +128,10 @@ func (in *inspector) flowFile(ctx context.Context, im *importer) error {
 			advice = "give the time zone that nfdump ran in with --tz"
 		}
 		return badFile(in.Path, fmt.Errorf("it has flows from the future, up to %s; %s, or use --force", in.To.Time().UTC().Format(time.RFC3339), advice))
-	case twice.err() != nil:
-		return badFile(in.Path, twice.err())
+	case in.twice.records > 0:
+		return badFile(in.Path, in.twice.err("flows"))
 	case err == nil:
-	case in.Flows == 0, errors.Is(err, flowfile.ErrNoExporter), errors.Is(err, flowfile.ErrOptions):
+	case in.Flows == 0, errors.Is(err, flowfile.ErrNoExporter), errors.Is(err, flowfile.ErrOptions), errors.Is(err, errTooManyExporters):
 		return badFile(in.Path, err)
 	case isJSON && !im.Force: // nfdump can print it again, and a part would stand in the way of the whole
 		return badFile(in.Path, fmt.Errorf("%w; nothing was imported, and --force takes the %d flows before that", err, in.Flows))
@@ -148,6 +154,17 @@ func (in *inspector) dump(ctx context.Context) error {
 		return nil // the import reads it again, and reports any damage
 	}
 	return err
+}
+
+var errTooManyExporters = errors.New("the files have too many exporters for one import; import fewer files at once")
+
+// addFlows notes a stored flow or a datagram for the checks that keep flows from counting twice.
+func (in *inspector) addFlows(exporter netip.Addr, ended, received schemas.Timestamp) error {
+	in.twice.add(exporter, received)
+	if in.extents.addFlow(exporter, ended, received); len(in.extents) > in.room {
+		return errTooManyExporters
+	}
+	return nil
 }
 
 func (in *inspector) add(t schemas.Timestamp, source netip.AddrPort, payload []byte) {

@@ -33,7 +33,8 @@ type run struct {
 	Flags    []string           `json:"flags,omitempty"`   // the others that its files were read with
 	Flushed  uint64             `json:"flushed,omitempty"` // Kafka has all routes, and the datagrams up to this one
 	Files    []file             `json:"files"`
-	From     map[string][]int64 `json:"from,omitempty"` // the topics' end offsets when it began, or at Flushed
+	Extents  extents            `json:"extents,omitempty"` // of all its files together
+	From     map[string][]int64 `json:"from,omitempty"`    // the topics' end offsets when it began, or at Flushed
 	Done     bool               `json:"done"`
 }
 
@@ -43,7 +44,7 @@ type file struct {
 }
 
 func newRun(site string, files []*Imported, o ImportOptions) run {
-	r := run{Version: journalVersion, Time: schemas.At(time.Now()), Site: site, KeepTime: o.KeepTime, Forced: o.Force}
+	r := run{Version: journalVersion, Time: schemas.At(time.Now()), Site: site, KeepTime: o.KeepTime, Forced: o.Force, Extents: extents{}}
 	if o.Zone != nil {
 		r.Flags = append(r.Flags, "--tz", o.Zone.String())
 	}
@@ -52,6 +53,9 @@ func newRun(site string, files []*Imported, o ImportOptions) run {
 	}
 	for _, f := range files {
 		r.Files = append(r.Files, file{f.Path, f.content})
+		for exporter, e := range f.extents {
+			r.Extents.add(exporter, e)
+		}
 	}
 	return r
 }
@@ -123,7 +127,7 @@ func (j *journal) write(ctx context.Context, r run) error {
 		return err
 	}
 	if len(value) > maxEntryBytes {
-		return fmt.Errorf("%d files are too many for one import; name at most %d at a time", len(r.Files), len(r.Files)*maxEntryBytes/len(value)*9/10)
+		return fmt.Errorf("%d files with %d exporters are too many for one import; split it into at least %d", len(r.Files), len(r.Extents), len(value)/maxEntryBytes+1)
 	}
 	return kafka.Produce(ctx, j.client, &kgo.Record{Topic: schemas.TopicImports, Value: value})
 }
@@ -162,7 +166,7 @@ func (j *journal) begin(ctx context.Context, r run, files []*Imported, force boo
 			continue
 		} else if earlier.Done {
 			break
-		} else if !earlier.Forced && checkNew(files, j.runs[:i]) != nil {
+		} else if !earlier.Forced && checkNew(r.Site, files, j.runs[:i]) != nil {
 			continue // it began together with one before it, and must withdraw
 		}
 		// A forced import goes on too, since it may have needed the flag to begin at all.
@@ -172,7 +176,7 @@ func (j *journal) begin(ctx context.Context, r run, files []*Imported, force boo
 		break
 	}
 	if !force {
-		if err := checkNew(files, j.runs); err != nil {
+		if err := checkNew(r.Site, files, j.runs); err != nil {
 			return r, nil, err
 		}
 	}
@@ -192,9 +196,9 @@ func (j *journal) begin(ctx context.Context, r run, files []*Imported, force boo
 		return r, nil, err
 	}
 	own := slices.IndexFunc(j.runs, func(other run) bool { return other.Time == r.Time })
-	err := checkNew(files, j.runs[:max(own, 0)])
+	err := checkNew(r.Site, files, j.runs[:max(own, 0)])
 	if err != nil {
-		r.Files = nil
+		r.Files, r.Extents = nil, nil
 		err = errors.Join(err, j.finish(ctx, r))
 	}
 	return r, nil, err
@@ -205,8 +209,8 @@ func (j *journal) finish(ctx context.Context, r run) error {
 	return j.write(ctx, r)
 }
 
-// checkNew fails if a file repeats another, or one of these runs'.
-func checkNew(files []*Imported, runs []run) error {
+// checkNew fails if a file repeats or overlaps another, or one of these runs'.
+func checkNew(site string, files []*Imported, runs []run) error {
 	const advice = "its flows and routes would count twice; use --force to import it anyway"
 	for i, f := range files {
 		if f.content.Items == 0 { // a quiet time gives such a file
@@ -230,7 +234,7 @@ func checkNew(files []*Imported, runs []run) error {
 			}
 		}
 	}
-	return nil
+	return checkOverlap(site, files, runs)
 }
 
 // position names records that keep their order in Kafka: one exporter's

@@ -34,6 +34,7 @@ const (
 	maxTemplateBytes = 16 << 20 // of the records that a file defines at once
 	maxStreams       = 1 << 16  // exporters, counted once for each observation domain
 	maxEndLead       = 24 * time.Hour
+	maxExportDelay   = time.Hour // an export time further from the flow's end is when the file was written
 	ntpToUnix        = 2_208_988_800
 )
 
@@ -42,22 +43,22 @@ type templateKey struct {
 	id     uint16
 }
 
-// knowledge is what a file has said up to some point.
-type knowledge struct {
+// definitions are the templates, exporters and boot times that a file has given up to some point.
+type definitions struct {
 	templates map[templateKey]*template
 	session   netip.Addr // the exporter in the Export Session Details of RFC 5655
 	exporters map[uint32]netip.Addr
 	bootTimes map[uint32]uint64
 }
 
-// survey is what a file says first on each thing. That serves the records before it.
+// survey holds the first of each definition in a file, which also applies to the records before it.
 type survey struct {
-	knowledge
+	definitions
 	named map[uint32][]netip.Addr // the exporters that each domain's flows name
 }
 
 type ipfixReader struct {
-	knowledge
+	definitions
 	*File
 	fallback netip.Addr
 	flow     func(*Record) error // nil in a survey
@@ -71,21 +72,21 @@ type ipfixReader struct {
 	undescribed   int // data sets without a template
 }
 
-func newKnowledge() knowledge {
-	return knowledge{templates: map[templateKey]*template{}, exporters: map[uint32]netip.Addr{}, bootTimes: map[uint32]uint64{}}
+func newDefinitions() definitions {
+	return definitions{templates: map[templateKey]*template{}, exporters: map[uint32]netip.Addr{}, bootTimes: map[uint32]uint64{}}
 }
 
 func (c *Converter) inspectIPFIX(f *File, visit func(*Record) error) error {
-	f.survey = survey{newKnowledge(), map[uint32][]netip.Addr{}}
+	f.survey = survey{newDefinitions(), map[uint32][]netip.Addr{}}
 	_ = c.newIPFIXReader(f, nil, nil).read() // the next reading meets the same fault
 	return c.newIPFIXReader(f, visit, c.pending.keepEarliest).read()
 }
 
 func (c *Converter) newIPFIXReader(f *File, flow func(*Record) error, option func(*Record, []byte) error) *ipfixReader {
-	first := f.survey.knowledge
+	first := f.survey.definitions
 	return &ipfixReader{
-		knowledge: knowledge{maps.Clone(first.templates), first.session, maps.Clone(first.exporters), maps.Clone(first.bootTimes)},
-		File:      f, fallback: c.options.Exporter, flow: flow, option: option, streams: map[stream]bool{},
+		definitions: definitions{maps.Clone(first.templates), first.session, maps.Clone(first.exporters), maps.Clone(first.bootTimes)},
+		File:        f, fallback: c.options.Exporter, flow: flow, option: option, streams: map[stream]bool{},
 	}
 }
 
@@ -258,7 +259,10 @@ func (r *ipfixReader) flowRecord() error {
 	if end < earliest || exported >= earliest && end.Sub(exported) > maxEndLead {
 		end = exported
 	}
-	r.record.Time = wholeSecond(end)
+	r.record.Time, r.record.Received = wholeSecond(end), exported
+	if exported.Sub(end).Abs() > maxExportDelay {
+		r.record.Received = r.record.Time
+	}
 	if err := r.flow(&r.record); err != nil {
 		return visitError{err}
 	}
@@ -327,20 +331,20 @@ func (r *ipfixReader) optionsRecord() error {
 }
 
 // learn takes the exporter and the boot time of an options record.
-func (k *knowledge) learn(v *values, domain uint32, exporter netip.Addr, replace bool) {
-	if boot := v.number(ieBootTime); boot != 0 && (replace || k.bootTimes[domain] == 0) {
-		k.bootTimes[domain] = boot
+func (d *definitions) learn(v *values, domain uint32, exporter netip.Addr, replace bool) {
+	if boot := v.number(ieBootTime); boot != 0 && (replace || d.bootTimes[domain] == 0) {
+		d.bootTimes[domain] = boot
 	}
 	switch {
 	case !exporter.IsValid():
 	case v.bytes(ieSessionScope) == nil:
-		if replace || !k.exporters[domain].IsValid() {
-			k.exporters[domain] = exporter
+		if replace || !d.exporters[domain].IsValid() {
+			d.exporters[domain] = exporter
 		}
-	case replace || !k.session.IsValid():
-		if replace && k.session != exporter { // files were joined, and another router's begins
-			clear(k.exporters)
+	case replace || !d.session.IsValid():
+		if replace && d.session != exporter { // files were joined, and another router's begins
+			clear(d.exporters)
 		}
-		k.session = exporter
+		d.session = exporter
 	}
 }

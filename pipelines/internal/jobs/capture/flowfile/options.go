@@ -8,7 +8,7 @@ import (
 
 const maxOptionBytes = 128 << 20
 
-// ErrOptions marks files that are sound, and too much for one import.
+// ErrOptions marks files that are valid, but too large for one import.
 var ErrOptions = errors.New("the files' options records describe too many samplers and interfaces; import fewer files at once")
 
 // pendingOptions holds IPFIX options records until their exporter's next flow.
