@@ -14,8 +14,8 @@ import (
 // formerAS is named by the ROAs that somebody forgot to change.
 const formerAS = 64499
 
-// signedPrefixes returns the state of each prefix that has a ROA. Those of the well-known networks and
-// the customers are right, but for the university's IPv6. So are not two of the long tail's.
+// signedPrefixes returns the state of each prefix that has a ROA. Those of the well-known networks and the
+// customers are valid, except for the university's IPv6 prefix. Two prefixes of the long tail are invalid too.
 func (n *Network) signedPrefixes() map[netip.Prefix]schemas.RPKIState {
 	states := map[netip.Prefix]schemas.RPKIState{}
 	for _, network := range routegen.Popular {

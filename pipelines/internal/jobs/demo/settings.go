@@ -30,7 +30,7 @@ func Isolate(c *config.Config, dir string) []string {
 	return append(Redirect(c),
 		"data_dir="+dir,
 		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]", "relay.stores=[]",
-		"collect.allow=[]", "enrich.rpki.servers=[]", "worker.output_only=false",
+		"collect.allow=[]", "collect.forward=[]", "collect.bgp_listen=", "enrich.rpki.servers=[]", "worker.output_only=false",
 		"detect.webhooks=[]", "detect.command=[]", "detect.alerts=[]", "detect.mitigation.mode=suggest", "detect.mitigation.peers=[]",
 		setting("collect.flow_listen", []string{loopback(flows)}),
 		"collect.bmp_listen="+loopback(cmp.Or(c.Collect.BMPListen, ":10179")),
@@ -96,7 +96,6 @@ func (n *Network) Settings(dir string) ([]string, error) {
 		setting("enrich.exporters", exporters),
 		setting("enrich.networks.prefixes", networks),
 		setting("rib.vrfs", vrfs),
-		"detect.alerts=[{name: link-full, by: [exporter_name, in_if_name], unit: in_percent, above: 90%}]",
 		setting("enrich.geoip.files", []string{places}),
 	), n.writePlaces(places)
 }
