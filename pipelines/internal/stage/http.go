@@ -23,6 +23,16 @@ func ListenError(key, address string, err error) error {
 	return fmt.Errorf("%s: %w", key, err)
 }
 
+// route tells a page that is not there yet from one that does not exist.
+func (e *Env) route(w http.ResponseWriter, r *http.Request) {
+	if _, pattern := e.Mux.Handler(r); pattern == "" && e.isStarting() {
+		w.Header().Set("Retry-After", "5")
+		http.Error(w, "Weir is starting. Try again in a moment.", http.StatusServiceUnavailable)
+		return
+	}
+	e.Mux.ServeHTTP(w, r)
+}
+
 // serveHTTP serves metrics, probes and whatever else is on e.Mux, until ctx ends.
 func (e *Env) serveHTTP(ctx context.Context, l net.Listener) error {
 	e.Mux.Handle("GET /metrics", e.Monitor.Metrics(promhttp.HandlerFor(e.Metrics, promhttp.HandlerOpts{})))
@@ -34,7 +44,7 @@ func (e *Env) serveHTTP(ctx context.Context, l net.Listener) error {
 		}
 		fmt.Fprintln(w, "ready")
 	})
-	server := &http.Server{Handler: e.Mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{Handler: http.HandlerFunc(e.route), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	server.ErrorLog = slog.NewLogLogger(e.Log.Handler(), slog.LevelDebug) // mostly strangers' failed handshakes
 	if e.tls != nil {
 		l = tls.NewListener(l, e.tls)

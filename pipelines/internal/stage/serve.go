@@ -1,9 +1,13 @@
 package stage
 
 import (
+	"time"
+
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/weirflow/weir/internal/status"
 )
 
 // Serve runs a process: the HTTP listener, then each stage in turn, until ctx
@@ -12,7 +16,8 @@ import (
 func (e *Env) Serve(ctx context.Context, stages ...Starter) error {
 	ctx, fail := context.WithCancel(ctx)
 	defer fail()
-	started := e.Ready.Hold("start-up")
+	started, began := e.Ready.Hold(startUp), time.Now()
+	e.Status.Add(func(r *status.Report) { e.reportSlowStart(r, began) })
 
 	var stops []func() error
 	var err error
@@ -39,6 +44,21 @@ func (e *Env) Serve(ctx context.Context, stages ...Starter) error {
 		err = errors.Join(err, stop())
 	}
 	return err
+}
+
+const (
+	startUp   = "start-up" // what a process waits for until all its stages have started
+	slowStart = 15 * time.Second
+)
+
+func (e *Env) isStarting() bool { return slices.Contains(e.Ready.Waiting(), startUp) }
+
+// reportSlowStart explains why nothing is stored yet, as while the embedded ClickHouse is downloaded.
+func (e *Env) reportSlowStart(r *status.Report, began time.Time) {
+	if e.Runs.Broker && e.isStarting() && r.Time.Sub(began) > slowStart {
+		r.AddProblem("process "+e.Node, "It is still starting, so it stores no flows yet.",
+			"Wait for it. Its log says what it is doing; a first start downloads ClickHouse.")
+	}
 }
 
 // launch runs r until the returned function is called, which gives r's result.
