@@ -1,15 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"os/user"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +17,7 @@ import (
 )
 
 func (a *app) attacksCommand() *cobra.Command {
-	cmd := a.listing(&cobra.Command{
+	cmd := a.attackListCommand(&cobra.Command{
 		Use: "attacks", Short: "List attacks, and block or unblock them",
 		Long: "List attacks, starting with those that are under way. This command works while ClickHouse is down.",
 		Example: `  weir attacks --state active
@@ -33,17 +27,17 @@ func (a *app) attacksCommand() *cobra.Command {
 		return func(s *attackview.State) *query.Table { return s.List(q).Table() }
 	})
 	cmd.AddCommand(a.attackShowCommand(),
-		a.listing(&cobra.Command{Use: "rules", Short: "List the rules that are in force or proposed"}, attackview.RulesParameters,
+		a.attackListCommand(&cobra.Command{Use: "rules", Short: "List the rules that are in force or proposed"}, attackview.RulesParameters,
 			func(r *request.Request) func(*attackview.State) *query.Table {
 				all, limit := r.Boolean("all"), attackview.ReadLimit(r)
 				return func(s *attackview.State) *query.Table { return s.ListRules(all, limit).Table() }
 			}),
-		a.listing(&cobra.Command{Use: "log", Short: "List who blocked and unblocked what"}, attackview.LimitParameters,
+		a.attackListCommand(&cobra.Command{Use: "log", Short: "List who blocked and unblocked what"}, attackview.LimitParameters,
 			func(r *request.Request) func(*attackview.State) *query.Table {
 				limit := attackview.ReadLimit(r)
 				return func(s *attackview.State) *query.Table { return s.Log(limit).Table() }
 			}),
-		a.changing(mitigation.Block, &cobra.Command{
+		a.ruleChangeCommand(mitigation.Block, &cobra.Command{
 			Short: "Have routers drop an attack, or traffic to an address",
 			Long: `Have routers drop an attack, or traffic to an address.
 
@@ -52,11 +46,11 @@ If it is an address or a prefix, routers drop all traffic to it, unless flags na
 			Example: `  weir attacks block 203.0.113.7 --method blackhole --for 30m --reason 'ticket 4711'
   weir attacks block 203.0.113.0/24 --proto udp --src-port 123,1900`,
 		}),
-		a.changing(mitigation.Unblock, &cobra.Command{
+		a.ruleChangeCommand(mitigation.Unblock, &cobra.Command{
 			Short: "Withdraw rules",
 			Long:  "Withdraw a rule, the rules against an attack, or all rules within an address or a prefix.",
 		}),
-		a.changing(mitigation.Approve, &cobra.Command{
+		a.ruleChangeCommand(mitigation.Approve, &cobra.Command{
 			Short: "Announce a rule that waits for approval",
 			Long:  "Announce a rule that waits for approval. TARGET is the rule's id, its attack's id, or the address that it protects.",
 		}))
@@ -64,36 +58,11 @@ If it is an address or a prefix, routers drop all traffic to it, unless flags na
 }
 
 func (a *app) alertsCommand() *cobra.Command {
-	return a.listing(&cobra.Command{Use: "alerts", Short: "List the alerts that are firing, and the latest that have resolved"}, attackview.LimitParameters,
+	return a.attackListCommand(&cobra.Command{Use: "alerts", Short: "List the alerts that are firing, and the latest that have resolved"}, attackview.LimitParameters,
 		func(r *request.Request) func(*attackview.State) *query.Table {
 			limit := attackview.ReadLimit(r)
 			return func(s *attackview.State) *query.Table { return s.ListAlerts(limit).Table() }
 		})
-}
-
-// parameterFlags makes a flag of each of an endpoint's parameters, and the argument of
-// one that is required. It returns a function that reads them.
-func parameterFlags(cmd *cobra.Command, parameters []request.Parameter) func(args []string) *request.Request {
-	flagOf := func(p request.Parameter) string { return strings.ReplaceAll(p.Name, "_", "-") }
-	for _, p := range parameters {
-		usage := flagUsage(p)
-		if p.Boolean {
-			cmd.Flags().Bool(flagOf(p), false, usage)
-		} else if !p.Required {
-			cmd.Flags().String(flagOf(p), p.Default, usage)
-		}
-	}
-	return func(args []string) *request.Request {
-		values := url.Values{}
-		for _, p := range parameters {
-			if p.Required {
-				values[p.Name] = args
-			} else {
-				values.Set(p.Name, cmd.Flags().Lookup(flagOf(p)).Value.String())
-			}
-		}
-		return request.New(cmd.Name(), parameters, values, nil, time.Now().UTC())
-	}
 }
 
 func withResponses(cmd *cobra.Command, env *stage.Env, use func(*respond.Client) error) error {
@@ -105,18 +74,13 @@ func withResponses(cmd *cobra.Command, env *stage.Env, use func(*respond.Client)
 	return use(respond.NewClient(env.Kafka, client, env.Log))
 }
 
-func printAnswer(cmd *cobra.Command, table *query.Table, format output.Format) error {
-	err := table.Write(cmd.OutOrStdout(), format)
-	printNotes(cmd, table.Notes)
-	return err
-}
-
-// listing completes a command that reads its flags, and prints a part of what is stored.
-func (a *app) listing(cmd *cobra.Command, parameters []request.Parameter, prepare func(*request.Request) func(*attackview.State) *query.Table) *cobra.Command {
-	format, read := output.Flag(cmd.Flags()), parameterFlags(cmd, parameters)
+// attackListCommand completes a command that prints one list of the attacks, rules and alerts in Kafka.
+func (a *app) attackListCommand(cmd *cobra.Command, parameters []request.Parameter, prepare func(*request.Request) func(*attackview.State) *query.Table) *cobra.Command {
+	format := output.Flag(cmd.Flags())
+	addParameterFlags(cmd, parameters)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
-		r := read(nil)
+		r := newRequest(cmd, parameters, nil)
 		answer := prepare(r)
 		if r.Err() != nil {
 			return flagError(r.Err())
@@ -151,19 +115,18 @@ func (a *app) attackShowCommand() *cobra.Command {
 	}
 }
 
-// changing completes a command that asks the active detector for a change.
-func (a *app) changing(verb mitigation.Verb, cmd *cobra.Command) *cobra.Command {
-	format, read := output.Flag(cmd.Flags()), parameterFlags(cmd, attackview.ChangeParameters[verb])
+// ruleChangeCommand completes a command that asks the active detector for a change.
+func (a *app) ruleChangeCommand(verb mitigation.Verb, cmd *cobra.Command) *cobra.Command {
+	format, parameters := output.Flag(cmd.Flags()), attackview.ChangeParameters[verb]
+	addParameterFlags(cmd, parameters)
 	cmd.Use, cmd.Args = string(verb)+" TARGET", cobra.ExactArgs(1)
-	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		r := read(args)
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
+		r := newRequest(cmd, parameters, nil)
 		q := attackview.ReadChange(r, verb)
-		if mistake, ok := errors.AsType[*query.InputError](r.Err()); ok && mistake.Parameter == "target" {
-			return usageError{mistake}
-		} else if ok {
-			return flagError(mistake)
+		if r.Err() != nil {
+			return flagError(r.Err(), "target")
 		}
-		q.By = whoAmI()
+		q.By = operatorName()
 		return withResponses(cmd, env, func(c *respond.Client) error {
 			rules, err := c.Ask(cmd.Context(), q)
 			if refusal, ok := errors.AsType[*query.InputError](err); ok {
@@ -175,14 +138,4 @@ func (a *app) changing(verb mitigation.Verb, cmd *cobra.Command) *cobra.Command 
 		})
 	})
 	return cmd
-}
-
-// whoAmI names the person at the keyboard, for the log.
-func whoAmI() string {
-	name := fmt.Sprint("uid ", os.Getuid())
-	if u, err := user.Current(); err == nil {
-		name = u.Username
-	}
-	host, _ := os.Hostname() // without one, the name is only less telling
-	return cmp.Or(os.Getenv("SUDO_USER"), name) + "@" + host
 }

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
-	"os/user"
 	"strings"
 	"time"
 
@@ -38,7 +36,7 @@ The command fails if any bill has no figures, or could not be closed.`,
 	flags := cmd.Flags()
 	format := output.Flag(flags)
 	month := flags.String("month", "", "the `month` in which the period starts, such as 2026-12")
-	from := flags.String("from", "", "the start `time` of a period of your own, in the account's time zone unless it names an offset")
+	from := flags.String("from", "", "the start `time` of a custom period, in the account's time zone unless it names an offset")
 	to := flags.String("to", "", "the end `time` of that period; by default, now")
 	zone := flags.String("tz", "", "an IANA time `zone`, such as Europe/Berlin, in place of each account's own")
 	samples := flags.Bool("samples", false, "print the 5-minute samples behind each bill")
@@ -87,7 +85,7 @@ func bill(ctx context.Context, env *stage.Env, q query.BillQuestion, closing boo
 	}
 	outcome, err := engine.CloseBills(ctx, q, query.Ledger{Save: store.SaveBills, Waiting: func(ctx context.Context, before time.Time) (int64, error) {
 		return env.Kafka.Waiting(ctx, env.Config.Worker.Group, before)
-	}}, localUser(), now)
+	}}, operatorName(), now)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -96,16 +94,6 @@ func bill(ctx context.Context, env *stage.Env, q query.BillQuestion, closing boo
 			outcome.Closed, all-outcome.Closed-len(outcome.Refused), len(outcome.Refused)))
 	}
 	return &outcome.Bills, outcome.Refused, nil
-}
-
-// localUser names whoever runs this command.
-func localUser() string {
-	name := fmt.Sprint("uid ", os.Getuid())
-	if u, err := user.Current(); err == nil {
-		name = u.Username
-	}
-	host, _ := os.Hostname() // the name alone will do
-	return name + "@" + host
 }
 
 func printBills(cmd *cobra.Command, format output.Format, bills *query.Bills, failures []string) error {

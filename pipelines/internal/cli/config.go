@@ -31,13 +31,13 @@ func (a *app) configCheckCommand() *cobra.Command {
 		Use:   "check [FILE]",
 		Short: "Check the settings, their classifiers and the files that they name",
 		Long: "Check the settings, compile their classifiers and read the files that they name.\n" +
-			"It contacts no server. FILE is the same as --config FILE.",
+			"The command contacts no server. FILE is the same as --config FILE.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			source := a.source
 			if len(args) > 0 {
 				if source.File != "" {
-					return usagef("give the file once, as an argument or with --config")
+					return usagef("the file is given twice; give it as an argument or with --config")
 				}
 				source.File = args[0]
 			}

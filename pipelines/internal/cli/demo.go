@@ -24,7 +24,7 @@ func (a *app) demoCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.demo(cmd, sites) },
 	}
-	cmd.Flags().IntVar(&sites, "sites", 1, "spread the routers over up to 3 sites, with a link that fails and heals")
+	cmd.Flags().IntVar(&sites, "sites", 1, "spread the routers over this `number` of sites, up to 3; one link between them fails and recovers in turn")
 	return cmd
 }
 

@@ -28,7 +28,7 @@ func (a *app) engineCommands() []*cobra.Command {
 	cmd.PersistentFlags().BoolVar(&open, "open", false, "also admit clients without the secret, to stand in for a server in a test")
 	return []*cobra.Command{a.credentialsCommand(), cmd, {
 		Use:                embedded.ChildCommand + " LIBRARY ARGUMENT...",
-		Short:              "Be the embedded ClickHouse's process",
+		Short:              "Run as the embedded ClickHouse's child process",
 		Hidden:             true,
 		DisableFlagParsing: true,
 		Args:               cobra.MinimumNArgs(2),

@@ -2,11 +2,8 @@ package cli
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/weirflow/weir/internal/query/request"
 )
 
 // groupCommands sorts the root's commands under headings, for --help and for the manual.
@@ -28,9 +25,4 @@ func groupCommands(root *cobra.Command) {
 			}
 		}
 	}
-}
-
-// flagUsage words an API parameter's description as a flag's.
-func flagUsage(p request.Parameter) string {
-	return strings.ToLower(p.Doc[:1]) + strings.TrimSuffix(p.Doc[1:], ".")
 }

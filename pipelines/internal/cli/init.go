@@ -17,9 +17,9 @@ const starterFile = "weir.yaml"
 func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [FILE]",
-		Short: "Write a short config for one host, to start from",
+		Short: "Write a starter config for one host",
 		Long: "Write a short, commented config for one host, with classifiers for transit, peering, customers and the core.\n" +
-			"FILE is " + starterFile + " by default, and - prints the config. Only its owner can read a new file, since it will hold secrets.",
+			"FILE is " + starterFile + " by default, and - prints the config. A new file is readable only by its owner, since it will hold secrets.",
 		Args: cobra.MaximumNArgs(1),
 	}
 	force := cmd.Flags().Bool("force", false, "replace the file if it exists")
@@ -27,7 +27,7 @@ func (a *app) initCommand() *cobra.Command {
 		file := cmp.Or(a.source.File, starterFile)
 		if len(args) > 0 {
 			if a.source.File != "" {
-				return usagef("give the file once, as an argument or with --config")
+				return usagef("the file is given twice; give it as an argument or with --config")
 			}
 			file = args[0]
 		}

@@ -46,6 +46,6 @@ func (a *app) migrateCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().BoolVar(&deleteOlder, "delete-older-data", false, "also apply a retention that is shorter than the present one, which deletes the older data")
+	cmd.Flags().BoolVar(&deleteOlder, "delete-older-data", false, "also apply a retention that is shorter than the current one; this deletes the older data")
 	return cmd
 }

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"context"
 	"errors"
-	"net/url"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +10,6 @@ import (
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/internal/timeparse"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -29,35 +25,17 @@ The command prints no row if nobody held the port, and fails if the answer is un
 		Args: cobra.ExactArgs(1),
 	}
 	format := output.Flag(cmd.Flags())
-	at := cmd.Flags().String("at", "now", "the `time`, "+timeparse.Help)
-	proto := cmd.Flags().String("proto", "", "the `protocol`: tcp, udp, icmp or a number; by default, any")
-	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		r := request.New("nat", request.NAT, url.Values{"address": args, "at": {*at}, "proto": {*proto}}, nil, time.Now().UTC())
-		question := r.NAT()
-		if mistake, ok := errors.AsType[*query.InputError](r.Err()); ok && mistake.Parameter == "address" {
-			return usageError{mistake}
-		} else if ok {
-			return flagError(mistake)
-		}
-		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
+	cmd.Flags().String("at", "now", "the `time`, "+timeparse.Help)
+	cmd.Flags().String("proto", "", "the `protocol`: tcp, udp, icmp or a number; by default, any")
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
+		answer, err := ask(cmd, env, request.NAT, (*request.Request).NAT, (*query.Engine).NAT)
 		if err != nil {
 			return err
-		}
-		defer store.Close()
-		ctx, cancel := context.WithTimeout(cmd.Context(), env.Config.Console.QueryTimeout)
-		defer cancel()
-		engine := queryEngine(env, store)
-		answer, err := engine.NAT(ctx, question, r.Now)
-		if err != nil {
-			return engine.ExplainTimeout(ctx, err)
 		}
 		if answer.Outcome == query.NATUnknown {
 			return errors.New(strings.Join(answer.Table().Notes, "\n"))
 		}
-		table := answer.Table()
-		err = table.Write(cmd.OutOrStdout(), *format)
-		printNotes(cmd, table.Notes)
-		return err
+		return printAnswer(cmd, answer.Table(), *format)
 	})
 	return cmd
 }

@@ -34,7 +34,7 @@ func (a *app) nodesListCommand(use, short string) *cobra.Command {
 		}
 		workers, lags, err := readWorkers(cmd.Context(), env)
 		if err != nil {
-			env.Log.Warn("partitions or lag are missing", "error", err)
+			env.Log.Warn("cannot read the workers' partitions or lag from Kafka, so they are left empty", "error", err)
 		}
 		w := output.New(cmd.OutOrStdout(), *format,
 			"id", "name", "role", "slot", "state", "partitions", "lag", "config", "site", "host", "address", "version", "lease")
@@ -112,7 +112,7 @@ func (a *app) nodesWatchCommand() *cobra.Command {
 		if cmd.Context().Err() != nil {
 			return nil
 		}
-		return fmt.Errorf("watching: %w", err)
+		return fmt.Errorf("the watch of the registry has ended: %w", err)
 	})
 	return cmd
 }

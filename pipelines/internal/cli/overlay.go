@@ -32,15 +32,9 @@ type visitor struct {
 
 // visiting gives a command the --timeout flag, and runs its body inside the mesh.
 func (a *app) visiting(v *visitor, cmd *cobra.Command, run func(cmd *cobra.Command, args []string) error) *cobra.Command {
-	cmd.Flags().DurationVar(&v.timeout, "timeout", 10*time.Second, "how long to wait for a relay, and then for the other side")
+	addTimeoutFlag(cmd, &v.timeout)
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) (err error) {
-		if v.timeout <= 0 {
-			return usagef("--timeout must be more than 0")
-		}
-		v.Visit, err = relay.Join(cmd.Context(), env.Config, v.timeout, v.onEvent)
-		if errors.Is(err, relay.ErrNoMesh) {
-			return usageError{err}
-		} else if err != nil {
+		if v.Visit, err = joinMesh(cmd, env, v.timeout, v.onEvent); err != nil {
 			return err
 		}
 		defer v.Close()
@@ -64,13 +58,8 @@ func (a *app) peersCommand() *cobra.Command {
 	})
 }
 
-// joined is a list that a table shows with a separator.
-func joined(items []string, separator string) output.Shown {
-	return output.Shown{Value: append([]string{}, items...), Text: strings.Join(items, separator)}
-}
-
 func (a *app) pathsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "paths", Short: "List a relay's paths to every other relay, the one in use first", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "paths", Short: "List a relay's paths to every other relay, with the path in use first", Args: cobra.NoArgs}
 	from := cmd.Flags().String("from", "", "show this `node`'s paths, in place of the local relay's")
 	format, v := output.Flag(cmd.Flags()), &visitor{}
 	return a.visiting(v, cmd, func(cmd *cobra.Command, _ []string) error {
@@ -125,4 +114,24 @@ func (a *app) eventsCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+
+// addTimeoutFlag gives a command that joins the mesh its --timeout.
+func addTimeoutFlag(cmd *cobra.Command, timeout *time.Duration) {
+	cmd.Flags().DurationVar(timeout, "timeout", 10*time.Second, "how long to wait for a relay, and then for the node that is to answer")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *timeout <= 0 {
+			return usagef("--timeout must be more than 0")
+		}
+		return nil
+	}
+}
+
+// joinMesh is relay.Join for a command, which counts settings without a mesh as wrong use.
+func joinMesh(cmd *cobra.Command, env *stage.Env, wait time.Duration, onEvent func(overlay.Event)) (*relay.Visit, error) {
+	visit, err := relay.Join(cmd.Context(), env.Config, wait, onEvent)
+	if errors.Is(err, relay.ErrNoMesh) {
+		return nil, usageError{err}
+	}
+	return visit, err
 }

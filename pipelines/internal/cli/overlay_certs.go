@@ -30,14 +30,14 @@ func certsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "certs NODE...",
 		Short: "Make a certificate authority, and a certificate for each node",
-		Long: "Make NODE.pem and NODE.key for each node, signed by the folder's ca.pem and ca.key,\n" +
-			"which are made first if they are missing. Only --renew overwrites a file.\n" +
+		Long: "Make NODE.pem and NODE.key for each node, signed by the authority in the folder's ca.pem and ca.key.\n" +
+			"If those two files are missing, it makes them first. It overwrites no file unless you give --renew.\n" +
 			"A node belongs to the site of its own name, unless --site says otherwise.",
 		Args: cobra.MinimumNArgs(1),
 	}
 	dir := cmd.Flags().String("dir", "certs", "the `folder` for the files")
 	days := cmd.Flags().Uint16("days", 3650, "how many `days` the nodes' certificates are valid")
-	sites := cmd.Flags().StringSlice("site", nil, "the nodes' `site`, then any others whose records they export")
+	sites := cmd.Flags().StringSlice("site", nil, "the nodes' `site`, followed by any other sites whose records they export")
 	renew := cmd.Flags().Bool("renew", false, "replace the nodes' certificates and keys; they keep their sites")
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
 		if *days == 0 {
@@ -55,10 +55,10 @@ func certsCommand() *cobra.Command {
 		}
 		for _, id := range ids {
 			if _, twice := pairs[id]; twice || strings.EqualFold(id, authorityName) {
-				return usagef("%q is given twice, or is the name of the authority's files", id)
+				return usagef("%q is given twice, or is the name of the authority's files; give each node a name of its own", id)
 			}
 			if relay.IsVisitor(id) {
-				return usagef("%q is not a node id: a tilde marks the commands that join under a node's name", id)
+				return usagef("%q is not a node id, since a tilde marks a command that joins the mesh; choose a name without one", id)
 			}
 			own := *sites
 			if *renew {

@@ -55,7 +55,7 @@ func revokeCommand() *cobra.Command {
 			return err
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), path)
-		fmt.Fprintf(cmd.ErrOrStderr(), "Certificates revoked: %d. Copy that file to every site; each obeys it once it has it.\n", len(certificates))
+		fmt.Fprintf(cmd.ErrOrStderr(), "Certificates revoked: %d. Copy that file to every site; a site refuses them only once it has the file.\n", len(certificates))
 		return nil
 	}
 	return cmd

@@ -22,7 +22,7 @@ func (a *app) configPushCommand() *cobra.Command {
 		Use:   "push [FILE] [KEY=VALUE...]",
 		Short: "Change settings on every running node",
 		Long: "Check the settings, store them as a new version and deliver them to every running node.\n" +
-			"They replace all that was pushed before, and override each node's own. Only an admin may push.\n" +
+			"They replace all settings that were pushed before, and override each node's own config. Only an admin may push.\n" +
 			"FILE holds only the settings to push; --config and --set say where the registry is.",
 		Example: "  weir config push live.yaml\n  weir config push worker.batch_rows=50000",
 	}
@@ -42,7 +42,7 @@ func (a *app) configPushCommand() *cobra.Command {
 		if *show {
 			return showPushed(ctx, cmd, client)
 		}
-		version, err := client.PushFrom(ctx, registry.Source{Author: author()}, document)
+		version, err := client.PushFrom(ctx, registry.Source{Author: operatorName()}, document)
 		if err == nil {
 			fmt.Fprintf(cmd.OutOrStdout(), "Stored as version %d. `weir nodes` shows which version each node runs.\n", version)
 		}

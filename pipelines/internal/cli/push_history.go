@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"os/user"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,17 +17,8 @@ import (
 	"github.com/weirflow/weir/registry"
 )
 
-// author names who runs this command, as far as the host knows.
-func author() string {
-	host, _ := os.Hostname()
-	if u, err := user.Current(); err == nil {
-		return u.Username + "@" + host
-	}
-	return strconv.Itoa(os.Getuid()) + "@" + host
-}
-
 func (a *app) configHistoryCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "history [VERSION]", Short: "List the pushed versions that are kept, or print one", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{Use: "history [VERSION]", Short: "List the stored versions of the pushed settings, or print one", Args: cobra.MaximumNArgs(1)}
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withRegistry(func(cmd *cobra.Command, env *stage.Env, client *registry.Client, args []string) error {
 		ctx, cancel := registryContext(cmd, env)
@@ -96,7 +85,7 @@ var errNothingPushed = errors.New("nothing has been pushed; `weir config push` s
 func (a *app) configRollbackCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "rollback [VERSION]",
-		Short: "Push an earlier version again",
+		Short: "Push an earlier version of the settings again",
 		Long: "Push an earlier version again, as a new version. By default it is the one before the newest,\n" +
 			"so a second rollback undoes the first. `weir config history` lists them. Only an admin may do this.",
 		Args: cobra.MaximumNArgs(1),
@@ -115,7 +104,7 @@ func (a *app) configRollbackCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			version, err := client.PushFrom(ctx, registry.Source{Author: author(), Restores: target.Version}, target.Document)
+			version, err := client.PushFrom(ctx, registry.Source{Author: operatorName(), Restores: target.Version}, target.Document)
 			if err != nil {
 				return err
 			}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -36,7 +35,7 @@ func (a *app) replayCommand() *cobra.Command {
 	format := output.Flag(cmd.Flags())
 	_ = cmd.MarkFlagRequired("from") // declared above
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) (err error) {
-		if options.From, options.To, err = timeRange(cmd, "from", "to", time.Now()); err != nil {
+		if options.From, options.To, err = timeRange(cmd, "from", "to", time.Now(), time.UTC); err != nil {
 			return usageError{err}
 		}
 		if cmd.Flags().Changed("into") {
@@ -44,34 +43,12 @@ func (a *app) replayCommand() *cobra.Command {
 				return usageError{err}
 			}
 			if options.Into == "system" || strings.EqualFold(options.Into, "information_schema") {
-				return usagef("--into: %s is ClickHouse's own database", options.Into)
+				return usagef("--into: %s is ClickHouse's own database; choose another name", options.Into)
 			}
 		}
 		return runReplay(cmd, env, options, *dryRun, *format)
 	})
 	return cmd
-}
-
-// timeRange reads the two flags that bound a range of time.
-func timeRange(cmd *cobra.Command, fromFlag, toFlag string, now time.Time) (from, to time.Time, err error) {
-	return timeRangeIn(cmd, fromFlag, toFlag, now, time.UTC)
-}
-
-// timeRangeIn is timeRange for a person in another zone.
-func timeRangeIn(cmd *cobra.Command, fromFlag, toFlag string, now time.Time, zone *time.Location) (from, to time.Time, err error) {
-	if from, err = timeparse.TimeIn(cmd.Flag(fromFlag).Value.String(), now, zone); err != nil {
-		return from, to, fmt.Errorf("--%s: %w", fromFlag, err)
-	}
-	if to, err = timeparse.TimeIn(cmd.Flag(toFlag).Value.String(), now, zone); err != nil {
-		return from, to, fmt.Errorf("--%s: %w", toFlag, err)
-	}
-	if from.Unix() < 0 {
-		from = time.Unix(0, 0).UTC()
-	}
-	if !from.Before(to) {
-		err = fmt.Errorf("--%s (%s UTC) must be before --%s (%s UTC)", fromFlag, from.Format(time.DateTime), toFlag, to.Format(time.DateTime))
-	}
-	return from, to, err
 }
 
 func runReplay(cmd *cobra.Command, env *stage.Env, options replay.Options, dryRun bool, format output.Format) error {
@@ -107,7 +84,7 @@ func runReplay(cmd *cobra.Command, env *stage.Env, options replay.Options, dryRu
 	w := output.New(cmd.OutOrStdout(), format, "hour", "datagrams", "stored_flows", "replayed_flows")
 	err = r.Run(cmd.Context(), func(h replay.Hour, flows uint64) { _ = w.Row(h.Start, h.Datagrams(), h.Stored, flows) })
 	if err != nil && cmd.Context().Err() != nil {
-		err = errors.New("interrupted; the hours listed are replaced. Run the same command again to finish")
+		err = errors.New("the replay was interrupted after it replaced the hours listed; run the same command again to finish")
 	}
 	return errors.Join(err, w.Close())
 }

@@ -50,7 +50,7 @@ func (a *app) resumeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "If partition %d of %s is stopped, it goes on at offset %d, with %d records to store.\n",
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "If partition %d of %s is stopped, it continues at offset %d, with %d records to store.\n",
 			*partition, *topic, rest.Start, rest.End-rest.Start)
 		return err
 	})

@@ -39,8 +39,8 @@ func (a *app) routeCommand() *cobra.Command {
 	var flags routeFlags
 	cmd.Flags().StringVar(&flags.at, "at", "", "answer for this `time`, such as -2h or '2026-12-24 03:12' (UTC)")
 	cmd.Flags().StringVar(&flags.exporter, "exporter", "", "the flow's `exporter`, by name or address; the routes of that router are preferred")
-	cmd.Flags().StringVar(&flags.site, "site", "", "the exporter's `site`, where several have its name or address")
-	cmd.Flags().StringVar(&flags.rd, "rd", "", "the `distinguisher` of the flow's VRF, such as 65000:1")
+	cmd.Flags().StringVar(&flags.site, "site", "", "the exporter's `site`, if exporters at several sites have the same name or address")
+	cmd.Flags().StringVar(&flags.rd, "rd", "", "the route `distinguisher` of the flow's VRF, such as 65000:1")
 	cmd.Flags().StringVar(&flags.vrf, "vrf", "", "the `name` of the flow's VRF, or global")
 	cmd.Flags().StringVar(&flags.nextHop, "next-hop", "", "the flow's next hop `address`")
 	cmd.Flags().BoolVar(&flags.imported, "imported", false, "answer for an imported flow, which can also use the routes of imported captures")

@@ -17,7 +17,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status [exporters|routers|partitions|drops|nodes|problems]",
 		Short: "Show exporters, BMP sessions, lag and drops, with what to do about each problem",
 		Long: "Show exporters, BMP sessions, lag and drops, with what to do about each problem.\n" +
-			"It ends with the next step of the setup, until every interface is named and classified.\n" +
+			"The output ends with the next step of the setup, until every interface is named and classified.\n" +
 			"Long lists are summarised. Name a list to see all of it.",
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: statusSectionNames(),

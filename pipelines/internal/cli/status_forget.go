@@ -24,7 +24,7 @@ func (a *app) forgetCommand() *cobra.Command {
 			"Their stored flows, counters and health are kept. An exporter that sends again is tracked again.",
 		Args: cobra.MinimumNArgs(1),
 	}
-	site := cmd.Flags().String("site", "", "the exporters' `site`, where several have their address or name")
+	site := cmd.Flags().String("site", "", "the exporters' `site`, if exporters at several sites have the same address or name")
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
 		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
 		if err != nil {
@@ -38,7 +38,7 @@ func (a *app) forgetCommand() *cobra.Command {
 		var overview status.Overview
 		if slices.ContainsFunc(args, func(arg string) bool { _, err := netip.ParseAddr(arg); return err != nil }) {
 			if overview, err = statusreport.Overview(cmd.Context(), env.Kafka, env.Config); err != nil {
-				return fmt.Errorf("looking up names: %w; give addresses", err)
+				return fmt.Errorf("cannot look up the exporters' names: %w; give their addresses instead", err)
 			}
 		}
 		var chosen []clickhouse.KnownExporter

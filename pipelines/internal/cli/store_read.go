@@ -32,12 +32,9 @@ type storeReader struct {
 // readingStore runs a command's body with either an attached clone or the site's copy. The other is nil.
 func (a *app) readingStore(cmd *cobra.Command, run func(r *storeReader, live *attachedStore, stale *relay.Copy, args []string) error) *cobra.Command {
 	r := &storeReader{cmd: cmd}
-	cmd.Long = cmd.Short + ".\nWith no master, it reads this site's copy, and says on standard error that this may be stale."
-	cmd.Flags().DurationVar(&r.timeout, "timeout", 10*time.Second, "how long to wait for a relay, and then for the other side")
+	cmd.Long = cmd.Short + ".\nIf the store's master does not answer, the command reads this site's copy, and warns that it may be stale."
+	addTimeoutFlag(cmd, &r.timeout)
 	cmd.RunE = a.withEnv(func(_ *cobra.Command, env *stage.Env, args []string) error {
-		if r.timeout <= 0 {
-			return usagef("--timeout must be more than 0")
-		}
 		r.env, r.name = env, args[0]
 		normalizeKey(args)
 		live, stale, err := r.open()
@@ -87,12 +84,10 @@ func (s *attachedStore) close() {
 	s.visit.Close()
 }
 
-// attach waits so long for a relay, and then for a master. One that is there has the whole --timeout to answer.
+// attach waits up to wait for a relay, and again for a master. A master that it finds has the whole --timeout to answer.
 func (r *storeReader) attach(wait time.Duration) (*attachedStore, error) {
-	visit, err := relay.Join(r.cmd.Context(), r.env.Config, wait, nil)
-	if errors.Is(err, relay.ErrNoMesh) {
-		return nil, usageError{err}
-	} else if err != nil {
+	visit, err := joinMesh(r.cmd, r.env, wait, nil)
+	if err != nil {
 		return nil, err
 	}
 	clone, err := visit.Clone(r.name)
@@ -117,7 +112,7 @@ func (r *storeReader) attach(wait time.Duration) (*attachedStore, error) {
 }
 
 func (a *app) storeGet() *cobra.Command {
-	cmd := &cobra.Command{Use: "get STORE KEY", Short: "Print a key's value: a text as it is, other types as JSON", Args: cobra.ExactArgs(2)}
+	cmd := &cobra.Command{Use: "get STORE KEY", Short: "Print a key's value: text as it is, and other types as JSON", Args: cobra.ExactArgs(2)}
 	return a.readingStore(cmd, func(_ *storeReader, live *attachedStore, stale *relay.Copy, args []string) (err error) {
 		var value overlay.Value
 		var found bool

@@ -19,7 +19,6 @@ import (
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/stage"
-	"github.com/weirflow/weir/schemas"
 )
 
 var topMeasures = map[string]query.Unit{"bytes": query.Bits, "packets": query.Packets, "flows": query.Flows}
@@ -36,7 +35,7 @@ func (a *app) topCommand() *cobra.Command {
 		Short: "Rank ASes, addresses, ports or any other column by traffic",
 		Long: "Group traffic by one or more columns, and show the largest groups.\n\n" +
 			"As in the console, each packet counts once and is scaled by the sampling rate.\n" +
-			"Rates are averages over the time that has data. A rank other than avg adds a last column.\n" +
+			"Rates are averages over the time that has data. A --rank other than avg adds a column with its value.\n" +
 			"An address column takes a prefix length, as in `src_addr/24` or `src_addr/24/48`,\n" +
 			"and the AS path takes a position, as in `dst_as_path[2]`.",
 		Example: `  weir top dst_as
@@ -52,7 +51,7 @@ func (a *app) topCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.by, "by", "bytes", "rank by this `measure`: bytes, packets or flows")
 	cmd.Flags().StringVar(&flags.count, "count", "auto", "count traffic by this `rule`: "+strings.Join(request.Counts, ", "))
 	cmd.Flags().StringVar(&flags.unit, "unit", "bits", "measure bytes and rates in this `unit`: bits (of IP), frame_bits or wire_bits")
-	cmd.Flags().StringVar(&flags.rank, "rank", "avg", "rank by this `figure` of the measure: avg, or the max, last or p95 of its buckets")
+	cmd.Flags().StringVar(&flags.rank, "rank", "avg", "rank by this `statistic`: avg over the range, or the max, last or p95 of its time buckets")
 	cmd.Flags().StringVar(&flags.step, "step", "", "the `length` of the buckets for --rank, such as 5m or 1d; by default it suits the range")
 	cmd.Flags().StringVar(&flags.zone, "tz", "UTC", "read times and cut buckets in this time `zone`, such as Europe/Berlin")
 	cmd.Flags().Int64Var(&flags.limit, "limit", 10, "show this many `rows`")
@@ -71,10 +70,8 @@ func (a *app) topCommand() *cobra.Command {
 		engine := &query.Engine{Database: store, Columns: store.Columns(), Oldest: store.Oldest} // no limits: whoever runs this can stop it
 		measure := topMeasures[strings.ToLower(flags.by)]
 		talkers, err := engine.Talkers(cmd.Context(), q, measure, now)
-		if mistake, ok := errors.AsType[*query.InputError](err); ok {
-			return usageError{fmt.Errorf("--%w", mistake)}
-		} else if err != nil {
-			return err
+		if err != nil {
+			return flagError(err)
 		}
 		if len(talkers.Rows) == 0 {
 			cmd.PrintErrf("No flows match since %s %s. Try an earlier --since, or see `weir status`.\n", talkers.From.In(q.Zone).Format(time.DateTime), q.Zone)
@@ -89,7 +86,7 @@ func (a *app) topCommand() *cobra.Command {
 }
 
 func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string, now time.Time) (t query.TopQuestion, err error) {
-	columns, err := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns)
+	columns, err := env.Config.Enrich.Columns()
 	if err != nil {
 		return t, err
 	}
@@ -110,7 +107,7 @@ func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string, n
 		return t, fmt.Errorf("--step: %w", err)
 	}
 	t.Rank, t.Limit = query.Rank(strings.ToLower(f.rank)), f.limit
-	from, to, err := timeRangeIn(cmd, "since", "until", now, t.Zone)
+	from, to, err := timeRange(cmd, "since", "until", now, t.Zone)
 	if err != nil {
 		return t, err
 	}
@@ -120,7 +117,7 @@ func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string, n
 	t.Period = query.Period{From: min(from.Unix(), math.MaxInt32-1), To: min(max(to.Unix(), from.Unix()+1), math.MaxInt32)}
 	switch t.Count, t.Unit = query.Count(strings.ToLower(f.count)), query.Unit(strings.ToLower(f.unit)); {
 	case len(t.By) == 0:
-		err = fmt.Errorf("name a column, such as dst_as")
+		err = errors.New("no column was given; name one, such as dst_as")
 	case topMeasures[strings.ToLower(f.by)] == "":
 		err = fmt.Errorf("--by: %q is not bytes, packets or flows", f.by)
 	case !slices.Contains(request.Counts, string(t.Count)):

@@ -190,7 +190,7 @@ func (s *Set) CloseUnused() {
 	defer s.mu.Unlock()
 	for _, unused := range s.inherited {
 		address := localAddress(unused)
-		s.log.Warn("not reading an inherited socket, since the config does not name its address; make the two agree",
+		s.log.Warn("not reading an inherited socket, since the config does not name its address; add it to the config, or remove it from the socket unit",
 			"network", address.Network(), "address", address)
 		unused.Close()
 	}

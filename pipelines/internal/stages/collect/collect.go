@@ -60,7 +60,7 @@ func newCollector(env *stage.Env) *collector {
 			notAllowed: env.Dropped(stageName, "not_allowed",
 				"The sender is not in collect.allow. The log names it; add it if it is yours."),
 			bufferFull: env.Dropped(stageName, "buffer_full",
-				"Kafka was away or too slow for longer than collect.buffer covers. Check Kafka, or raise the buffer."),
+				"Kafka was down or too slow for longer than collect.buffer covers. Check Kafka, or raise the buffer."),
 			kernel: env.Dropped(stageName, "socket_overflow",
 				"The kernel's receive buffer was full. Raise net.core.rmem_max, collect.socket_buffer or collect.sockets."),
 			sessionLimit: env.Dropped(stageName, "bmp_session_limit",
@@ -72,7 +72,7 @@ func newCollector(env *stage.Env) *collector {
 			badFraming: env.Dropped(stageName, "bmp_framing",
 				"A connection to the BMP port sent something else, and was closed. The log names the sender."),
 			sessionBlock: env.Dropped(stageName, "bmp_buffer_full",
-				"Kafka was away, so a BMP or BGP session was closed. The router sends its routes again when it reconnects."),
+				"Kafka was down, so a BMP or BGP session was closed. The router sends its routes again when it reconnects."),
 		},
 	}
 	if allow := env.Config.Collect.Allow; len(allow) > 0 {

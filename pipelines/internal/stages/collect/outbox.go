@@ -90,7 +90,7 @@ func newOutbox(env *stage.Env, topic string, gate *gate) (*outbox, error) {
 	}
 	o := &outbox{
 		env: env, client: client, pacer: pace, topic: topic, limit: int64(env.Config.Collect.Buffer),
-		refused:  env.Dropped(stageName, "kafka_refused", "Kafka refused records for good. The log has its reason."),
+		refused:  env.Dropped(stageName, "kafka_refused", "Kafka refused records with an error that a retry cannot fix. The log has that error."),
 		logLimit: retry.Occasionally(), seenMoving: time.Now(),
 	}
 	metrics, labels := promauto.With(env.Metrics), prometheus.Labels{"topic": topic}

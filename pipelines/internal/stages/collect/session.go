@@ -21,7 +21,7 @@ const (
 	busyAliveInterval = 250 * time.Millisecond
 	idleAliveInterval = 2 * time.Second
 	// roomWait is how long a full buffer may hold a router up. It tells a Kafka
-	// that is slower than a table dump from one that is away.
+	// that is slower than a table dump from one that is down.
 	roomWait = 5 * time.Second
 	readSize = 64 << 10
 	// routeMonitoring is the type of the BMP message that carries routes.

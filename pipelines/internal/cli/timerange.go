@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirflow/weir/internal/timeparse"
+)
+
+// timeRange reads the two flags that bound a range of time.
+func timeRange(cmd *cobra.Command, fromFlag, toFlag string, now time.Time, zone *time.Location) (from, to time.Time, err error) {
+	if from, err = timeparse.TimeIn(cmd.Flag(fromFlag).Value.String(), now, zone); err != nil {
+		return from, to, fmt.Errorf("--%s: %w", fromFlag, err)
+	}
+	if to, err = timeparse.TimeIn(cmd.Flag(toFlag).Value.String(), now, zone); err != nil {
+		return from, to, fmt.Errorf("--%s: %w", toFlag, err)
+	}
+	if from.Unix() < 0 {
+		from = time.Unix(0, 0).UTC()
+	}
+	if !from.Before(to) {
+		err = fmt.Errorf("--%s (%s UTC) must be before --%s (%s UTC)", fromFlag, from.Format(time.DateTime), toFlag, to.Format(time.DateTime))
+	}
+	return from, to, err
+}
