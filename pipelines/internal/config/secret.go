@@ -27,7 +27,7 @@ func (c *Config) EngineSecret(address string) (string, error) {
 		}
 	}
 	if err != nil {
-		return "", fmt.Errorf("%w (%w); run this as the user who runs `weir up`, with the same data_dir", ErrNoSecret, err)
+		return "", fmt.Errorf("%w (%w); run this as the user who runs `weir up`, with the same --config or data_dir", ErrNoSecret, err)
 	}
 	return secret, nil
 }

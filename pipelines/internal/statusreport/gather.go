@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"time"
@@ -53,7 +54,7 @@ func Overview(ctx context.Context, cluster kafka.Cluster, c *config.Config) (sta
 	o.Problems = append(o.Problems, topics...)
 	o.Summary = status.Summarize(o.Problems)
 	switch {
-	case client == nil:
+	case client == nil && Unreachable(err) && !errors.Is(err, io.EOF): // a broker hangs up on a client that it refuses
 		o.Lead(kafkaDown(c, err))
 		o.MarkUnknown("Kafka is down", "partitions", "nodes", "exporters", "routers", "drops", "links")
 	case err != nil:

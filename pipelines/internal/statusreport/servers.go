@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"net"
 	"time"
 
@@ -17,6 +18,9 @@ const PingTimeout = 5 * time.Second
 
 // Unreachable reports whether an error is that of a connection, and not a server's answer.
 func Unreachable(err error) bool {
+	if _, file := errors.AsType[*fs.PathError](err); file || errors.Is(err, config.ErrNoSecret) {
+		return false // a file's errno would pass for a net.Error
+	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
