@@ -163,7 +163,7 @@ func TestImport(t *testing.T) {
 	site.Run("import", "--keep-time", newScript(yesterday).flow(5).file(t))
 	site.Await(`SELECT toUnixTimestamp(time) FROM flows WHERE bytes = 5`, fmt.Sprint(yesterday.Unix()+2))
 
-	site.Run("import", dump(t), newScript(longAgo).flow(6).file(t))
+	site.Run("import", dump(t), newScript(longAgo.Add(time.Hour)).flow(6).file(t))
 	site.Await(`SELECT dst_as FROM flows WHERE bytes = 6`, "64510")
 	importBesideALiveRouter(t, site)
 }

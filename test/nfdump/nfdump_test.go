@@ -199,7 +199,7 @@ func totalsAgree(t *testing.T) {
 	if err := os.WriteFile(file, []byte(run(t, exec.Command("env", "TZ=UTC", "nfdump", "-R", folder, "-o", "json"))), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if r := site.Try("import", "--tz", "UTC", file); !strings.Contains(r.Stderr, "already imported") {
+	if r := site.Try("import", "--set", "site=history", "--tz", "UTC", file); !strings.Contains(r.Stderr, "already imported") {
 		t.Errorf("the same flows in another time zone give %+v", r)
 	}
 }
