@@ -109,7 +109,9 @@ func (a *app) attackShowCommand() *cobra.Command {
 				if err != nil {
 					return errors.Unwrap(err)
 				}
-				return json.NewEncoder(cmd.OutOrStdout()).Encode(detail)
+				encoder := json.NewEncoder(cmd.OutOrStdout())
+				encoder.SetIndent("", "  ")
+				return encoder.Encode(detail)
 			})
 		}),
 	}

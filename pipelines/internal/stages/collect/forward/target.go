@@ -100,10 +100,13 @@ func (t *target) lookUp(ctx context.Context) {
 		remote, _ := conn.RemoteAddr().(*net.UDPAddr)
 		err = t.setAddress(remote.AddrPort())
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		t.problems.Set(t.name + " lookup")
-	} else if ctx.Err() == nil {
-		t.report("lookup", fmt.Sprintf("Its name gives no address to send to: %v.", err), "Correct collect.forward, or the name's record.")
+	case errors.Is(err, errOwnListener):
+		t.report("lookup", "The target's name leads to this collector's own address, so nothing is sent there.", "Name the other collector in collect.forward.")
+	case ctx.Err() == nil:
+		t.report("lookup", fmt.Sprintf("The target's name cannot be resolved: %v.", err), "Correct the name in collect.forward, or its DNS record.")
 	}
 }
 
@@ -166,7 +169,7 @@ func (t *target) fail(err error) {
 		if op, ok := errors.AsType[*net.OpError](err); ok {
 			err = op.Err
 		}
-		t.report("send", fmt.Sprintf("Its copies are being lost: %v.", err), "Start that collector, or take it out of collect.forward. Weir's own flows are not affected.")
+		t.report("send", fmt.Sprintf("Copies for the target are being lost: %v.", err), "Start that collector, or take it out of collect.forward. Weir's own flows are not affected.")
 	}
 	t.failedAt = time.Now()
 }
@@ -194,7 +197,7 @@ func (t *target) socket(source, to netip.AddrPort) (conn net.Conn, err error) {
 		if conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(to)); err != nil {
 			return nil, err
 		} else if refusal != nil {
-			t.report("source", fmt.Sprintf("Copies come from Weir's address, so it may take several routers for one: %v.", refusal),
+			t.report("source", fmt.Sprintf("Copies come from Weir's address, so the target may take several routers for one: %v.", refusal),
 				"If it tells routers apart in another way, set collect.forward_source to own.")
 		}
 	}
