@@ -10,9 +10,6 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Counters are the sums of a rollup's row.
-var Counters = []string{"bytes", "ip_bytes", "frame_bytes", "packets", "flows"}
-
 // IsDimension reports whether the rollups are grouped by a column.
 func IsDimension(c schemas.Column) bool { return c.Rollup || c.Name == "kafka_partition" }
 
@@ -48,7 +45,7 @@ type sum struct {
 	flow     uint32 // one that has the row's dimensions
 	start    uint32 // of the bucket, in Unix seconds
 	received uint8
-	counters [5]uint64 // as in Counters
+	counters [5]uint64 // as in spread.Counters
 }
 
 // aggregator gathers rows, and adds up those with one key.
@@ -176,7 +173,7 @@ func (s *Sums) by(bucket time.Duration) []sum {
 
 func (s *Sums) encode(t schemas.Table, rows []sum) *Rollup {
 	n := len(rows)
-	flows, starts, received, counters := make([]uint32, n), make([]uint32, n), make([]uint8, n), make([]uint64, n*len(Counters))
+	flows, starts, received, counters := make([]uint32, n), make([]uint32, n), make([]uint8, n), make([]uint64, n*len(spread.Counters))
 	for i := range rows {
 		row := &rows[i]
 		flows[i], starts[i], received[i] = row.flow, row.start, row.received
@@ -189,7 +186,7 @@ func (s *Sums) encode(t schemas.Table, rows []sum) *Rollup {
 		{"received", ReceivedType, [][]byte{received}},
 		{"kafka_offset", "SimpleAggregateFunction(max, UInt64)", [][]byte{raw(slices.Repeat([]uint64{s.lastOffset}, n))}},
 	}
-	for c, name := range Counters {
+	for c, name := range spread.Counters {
 		block = append(block, Column{name, "SimpleAggregateFunction(sum, UInt64)", [][]byte{raw(counters[c*n:][:n])}})
 	}
 	for _, d := range s.dimensions {

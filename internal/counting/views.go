@@ -13,8 +13,6 @@ import (
 // View is a view with the parameters since and until, which it rounds outwards to minutes.
 type View struct{ Name, Query string }
 
-var counters = []string{"bytes", "ip_bytes", "frame_bytes", "packets", "flows"}
-
 // viewRange names the range of a view. It ends where the traffic stops being
 // complete, unless that would leave a new database with nothing to show. ClickHouse
 // plans a subquery anew at each use of its name, so asked is the range without that.
@@ -58,7 +56,7 @@ func Views(database string, columns map[string][]string) []View {
 func dimensions(columns []string) string {
 	var names []string
 	for _, name := range columns {
-		if name != "time" && !slices.Contains(counters, name) && !strings.HasSuffix(name, "_bytes_diff") {
+		if name != "time" && !slices.Contains(spread.Counters, name) && !strings.HasSuffix(name, "_bytes_diff") {
 			names = append(names, "`"+name+"`")
 		}
 	}
@@ -68,7 +66,7 @@ func dimensions(columns []string) string {
 // weighed selects from rows that have a Start, a Weight and each counter as Whole_NAME.
 func weighed(dimensions, rows string) string {
 	list := []string{"toDateTime(Start, 'UTC') AS time", dimensions}
-	for _, name := range counters {
+	for _, name := range spread.Counters {
 		list = append(list, Weigh("Whole_"+name, "Weight")+" AS "+name)
 	}
 	return fmt.Sprintf("SELECT %s FROM %s WHERE Weight > 0", strings.Join(list, ", "), nested(rows))
@@ -77,7 +75,7 @@ func weighed(dimensions, rows string) string {
 // flows has a row for each minute in which a flow was carried.
 func (r Rule) flows(in Range, columns []string) string {
 	list := []string{dimensions(columns), "Start", r.Weight("Start", "60") + " AS Weight"}
-	for _, name := range counters {
+	for _, name := range spread.Counters {
 		share := spread.Share("("+name+" * sampling_rate)", spread.Progress("Start * 1000"), spread.Progress("(Start + 60) * 1000"))
 		if name == "flows" {
 			share = "toUInt64(Received < (Start + 60) * 1000)"
@@ -97,7 +95,7 @@ func (r Rule) rollup(in Range, t schemas.Table, columns map[string][]string) str
 	passed := dimensions(slices.DeleteFunc(slices.Clone(columns[t.Name]), func(c string) bool { return !slices.Contains(columns[finest.Name], c) }))
 	read := func(from schemas.Table, where string) string {
 		return fmt.Sprintf("SELECT time, toUInt32(%.0f) AS Width, %s, %s FROM %s%s WHERE %s",
-			from.Bucket.Seconds(), passed, strings.Join(counters, ", "), in.Database, from.Name, where)
+			from.Bucket.Seconds(), passed, strings.Join(spread.Counters, ", "), in.Database, from.Name, where)
 	}
 	rows := read(finest, between(in.From, in.To))
 	if t != finest {
@@ -106,7 +104,7 @@ func (r Rule) rollup(in Range, t schemas.Table, columns map[string][]string) str
 		rows += " AND NOT (" + whole + ")\nUNION ALL\n" + read(t, whole)
 	}
 	list := []string{passed, fmt.Sprintf("intDiv(toUInt32(time), %d) * %[1]d AS Start", size), r.Weight("toUInt32(time)", "Width") + " AS Weight"}
-	for _, name := range counters {
+	for _, name := range spread.Counters {
 		list = append(list, "toUInt64("+name+") AS Whole_"+name)
 	}
 	return weighed(passed, fmt.Sprintf("SELECT %s FROM %s", strings.Join(list, ", "), nested(rows)))

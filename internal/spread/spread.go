@@ -13,6 +13,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
+// Counters names the columns that a rollup sums.
+var Counters = []string{"bytes", "ip_bytes", "frame_bytes", "packets", "flows"}
+
 // Longest is the most time that a flow is spread over.
 const Longest = time.Hour
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
 )
@@ -21,7 +20,7 @@ import (
 // each bucket from began to its receipt, and sums the pieces. The last piece counts the flow.
 func (s *Store) sums(bucket time.Duration, began, received, source string) string {
 	var totals, sums []string
-	for _, name := range batch.Counters {
+	for _, name := range spread.Counters {
 		piece := "Start + Step > Received"
 		if name != "flows" {
 			totals = append(totals, fmt.Sprintf("%s * sampling_rate AS Total_%s", cmp.Or(derivedColumns[name], name), name))

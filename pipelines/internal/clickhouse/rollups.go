@@ -36,7 +36,7 @@ func (t *Table) layOutRollup(flowColumns schemas.Columns) {
 		t.GroupedBy = append(t.GroupedBy, c.Name)
 	}
 	t.Keys = "PRIMARY KEY time ORDER BY (" + rollupOrder(t.Columns[1:]) + ")"
-	for _, name := range batch.Counters {
+	for _, name := range spread.Counters {
 		t.Columns = append(t.Columns, Column{name, "SimpleAggregateFunction(sum, UInt64)", estimates[name] + packed})
 	}
 	t.Columns = append(t.Columns, Column{"kafka_offset", "SimpleAggregateFunction(max, UInt64)", packed})
@@ -92,7 +92,7 @@ func projections(bucket time.Duration) []string {
 
 // projection is named after its definition, so that a migration replaces one that has changed.
 func projection(by, others string) string {
-	query := fmt.Sprintf("SELECT time, %s, %s, sum(%s) GROUP BY time, %[1]s, %[2]s", by, others, strings.Join(batch.Counters, "), sum("))
+	query := fmt.Sprintf("SELECT time, %s, %s, sum(%s) GROUP BY time, %[1]s, %[2]s", by, others, strings.Join(spread.Counters, "), sum("))
 	return fmt.Sprintf("PROJECTION weir_by_%s_%08x (%s)", by, crc32.ChecksumIEEE([]byte(query)), query)
 }
 

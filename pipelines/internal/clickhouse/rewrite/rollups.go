@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/internal/batch"
 	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/retry"
@@ -101,7 +100,7 @@ func (w *Rewriter) keys(ctx context.Context, v *clickhouse.Server, rollup *click
 // eachCounter writes an expression for each of a rollup's counters, whose name replaces #.
 func eachCounter(expression, separator string) string {
 	var all []string
-	for _, name := range batch.Counters {
+	for _, name := range spread.Counters {
 		all = append(all, strings.ReplaceAll(expression, "#", name))
 	}
 	return strings.Join(all, separator)
