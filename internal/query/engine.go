@@ -54,7 +54,7 @@ func Invalid(parameter, format string, args ...any) error {
 // Answer says what an answer covers, and where it came from.
 type Answer struct {
 	From   time.Time `json:"from" doc:"The start of the range that was read. It is rounded where only rollups are left."`
-	To     time.Time `json:"to" doc:"Its end, which is excluded, and never in the future."`
+	To     time.Time `json:"to" doc:"Its end, which is excluded. It is at most the end of the present second."`
 	Tables []string  `json:"tables" doc:"The tables that the figures came from."`
 	Notes  []string  `json:"notes" doc:"What a reader must know to trust the figures."`
 	SQL    string    `json:"sql" doc:"The statements, with their values written in. Empty for a tenant."`
@@ -67,7 +67,7 @@ type job struct {
 	*Engine
 	Answer
 	asked  time.Time
-	now    int64 // Unix seconds
+	now    int64 // in Unix seconds; the end of the present second, if the question includes that
 	params filter.Params
 
 	// For a tenant, the conditions that have been written.
@@ -84,8 +84,12 @@ type job struct {
 
 // begin starts the work on a question about a period.
 func (e *Engine) begin(p Period, now time.Time) *job {
+	second := now.Unix()
+	if p.To > second {
+		second++
+	}
 	return &job{
-		Engine: e, asked: now, now: now.Unix(), Answer: Answer{From: unix(p.From), To: unix(p.To)}, partySQL: map[party]string{},
+		Engine: e, asked: now, now: second, Answer: Answer{From: unix(p.From), To: unix(p.To)}, partySQL: map[party]string{},
 		verdicts: map[sidePeriod]verdicts{}, coverages: map[Period]coverage{}, portLists: map[Period][]port{}, delays: map[float64]int64{},
 	}
 }

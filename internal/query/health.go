@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -53,7 +54,7 @@ FROM exporter_health FINAL WHERE `+j.during(p)+" GROUP BY site, exporter, time O
 // HealthQuestion asks what came from exporters in each five minutes.
 type HealthQuestion struct {
 	Period
-	Exporter string // an address; empty is all
+	Exporter string // an address or a name; empty is all
 }
 
 // ExporterHealth is each exporter's samples, from its first until it was forgotten.
@@ -68,6 +69,10 @@ func (e *Engine) ExporterHealth(ctx context.Context, q HealthQuestion, now time.
 	j := e.begin(p, now)
 	if p.seconds() > 32*day {
 		return nil, Invalid("from", "the range may be a month at most; read longer ones from the table exporter_health")
+	}
+	isWanted, err := j.exporterMatcher(ctx, q.Exporter, p)
+	if err != nil {
+		return nil, err
 	}
 	stored, err := j.health(ctx, p)
 	if err != nil {
@@ -85,7 +90,7 @@ func (e *Engine) ExporterHealth(ctx context.Context, q HealthQuestion, now time.
 	answer := &ExporterHealth{}
 	for _, id := range slices.SortedFunc(maps.Keys(stored), compareIDs) {
 		samples, due := stored[id], expected[id]
-		for at := p.From; at < p.To && namesExporter(q.Exporter, id.Exporter, ""); at += SampleSeconds {
+		for at := p.From; at < p.To && isWanted(id); at += SampleSeconds {
 			if len(samples) > 0 && samples[0].Time.Unix() == at {
 				if due = !samples[0].forgotten; samples[0].Datagrams > 0 {
 					answer.Samples = append(answer.Samples, samples[0])
@@ -104,6 +109,27 @@ func (e *Engine) ExporterHealth(ctx context.Context, q HealthQuestion, now time.
 	}
 	answer.Answer = j.Answer
 	return answer, err
+}
+
+// exporterMatcher returns a test for the exporters that a user's text selects: all, or those with an
+// address or a name. Health has no names, so they come from flows and counters. Those of the
+// week before the period count too, so that an exporter is still found while it is silent.
+func (j *job) exporterMatcher(ctx context.Context, text string, p Period) (func(InterfaceID) bool, error) {
+	if text == "" || address(text) != "" {
+		return func(id InterfaceID) bool { return namesExporter(text, id.Exporter, "") }, nil
+	}
+	var sources []string
+	for _, table := range []string{"flows_1h", schemas.TableInterfaceCounters} {
+		sources = append(sources, fmt.Sprintf("SELECT DISTINCT toString(site), toString(exporter) FROM %s WHERE %s AND lowerUTF8(exporter_name) = lowerUTF8(%s)",
+			table, j.during(Period{max(floor(p.From, hour)-lookBack, 0), p.To}), j.params.Add("String", text)))
+	}
+	named := map[InterfaceID]bool{}
+	var id InterfaceID
+	err := j.lookUp(ctx, union(sources), func() { named[id] = true }, &id.Site, &id.Exporter)
+	if err == nil && len(named) == 0 {
+		err = Invalid("exporter", "no exporter is named %.60q in this range or the week before; check the name, or give its address", text)
+	}
+	return func(id InterfaceID) bool { return named[id] }, err
 }
 
 // Table returns the answer as rows.

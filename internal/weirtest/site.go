@@ -8,9 +8,10 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/weirflow/weir/schemas"
 )
 
 // firstStartTimeout allows for the download of the ClickHouse engine.
@@ -26,8 +27,6 @@ type Site struct {
 	tb   testing.TB
 	sets []string
 	http *Process // the process that listens on HTTP
-
-	awaited atomic.Int64 // the Unix second in which Await last found its rows
 }
 
 // NewSite picks free ports and a data folder. Each set is key=value, and
@@ -116,10 +115,6 @@ type Result struct {
 func (s *Site) Try(args ...string) Result {
 	s.tb.Helper()
 	s.binary() // building must not count against the command's time
-	// A range that ends now leaves out the present second, and so the flows that were awaited in it.
-	if !slices.Contains(args, "query") {
-		time.Sleep(time.Until(time.Unix(s.awaited.Load()+1, 0)))
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
@@ -160,7 +155,16 @@ func (s *Site) Await(sql, want string) {
 		}
 		return nil
 	})
-	s.awaited.Store(time.Now().Unix())
+}
+
+// AwaitRollups waits until every rollup has as many flows as the table flows, which a worker fills first.
+func (s *Site) AwaitRollups() {
+	s.tb.Helper()
+	var counts []string
+	for _, t := range schemas.Rollups() {
+		counts = append(counts, "SELECT sum(flows) AS n FROM "+t.Name)
+	}
+	s.Await("SELECT min(n) >= (SELECT count() FROM flows) FROM ("+strings.Join(counts, " UNION ALL ")+")", "1")
 }
 
 // rows cuts the header and the last line end from TSV.

@@ -70,6 +70,7 @@ func TestBillFromTwoRoutersIsClosedAndSurvivesAReplay(t *testing.T) {
 	up := site.Start("up")
 	site.Run("import", "--keep-time", file("routers.pcap", pcapgen.File(capture(start)...)))
 	site.Await("SELECT (SELECT count() FROM flows), (SELECT count() >= 27 FROM interface_counters FINAL WHERE seconds = 300)", "500\t1")
+	site.AwaitRollups()
 
 	period := []string{"--from", fmt.Sprint(start.Unix()), "--to", fmt.Sprint(start.Unix() + 7200), "--format", "json"}
 	bill := func(args ...string) (row map[string]any) {

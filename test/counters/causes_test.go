@@ -124,6 +124,7 @@ func TestInterfacesNamesEachCause(t *testing.T) {
 	site.Run("import", "--keep-time", capture(t, start))
 	site.Await("SELECT uniqExact(exporter), min(last) = "+fmt.Sprint(start.Add(length).Unix())+
 		" FROM (SELECT exporter, max(toUInt32(time) + last_second) AS last FROM interface_counters GROUP BY exporter)", fmt.Sprint(len(routers), "\t1"))
+	site.AwaitRollups()
 
 	got := map[string]string{}
 	for line := range strings.Lines(site.Run("interfaces", "--format", "json")) {

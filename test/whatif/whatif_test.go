@@ -200,6 +200,7 @@ func export(t *testing.T, site *weirtest.Site, arrived map[int][]netip.Addr) (fo
 		forwarded += len(arrived[link])
 		site.Await("SELECT sum(packets) FROM flows", fmt.Sprint(forwarded))
 	}
+	site.AwaitRollups()
 	return forwarded
 }
 

@@ -27,19 +27,19 @@ func (r *Request) CloseBill() query.BillQuestion {
 	}
 	if text := r.Text("month"); text != "" {
 		month, err := billing.ParseMonth(text)
-		r.check("month", err)
+		r.Check("month", err)
 		q.Month = &month
 	}
 	if name := r.Text("tz"); name != "" {
 		var err error
 		q.Zone, err = timeparse.Zone(name)
-		r.check("tz", err)
+		r.Check("tz", err)
 	}
 	switch {
 	case q.Month != nil && q.From+q.To != "":
-		r.fail("month", "give a month, or from and to, but not both")
+		r.Fail("month", "give a month, or from and to, but not both")
 	case q.From == "" && q.To != "":
-		r.fail("from", "it is required with to")
+		r.Fail("from", "it is required with to")
 	}
 	return q
 }
@@ -47,6 +47,6 @@ func (r *Request) CloseBill() query.BillQuestion {
 // Bill reads the parameters in Bill.
 func (r *Request) Bill() query.BillQuestion {
 	q := r.CloseBill()
-	q.Samples = r.boolean("samples")
+	q.Samples = r.Boolean("samples")
 	return q
 }

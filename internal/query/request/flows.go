@@ -15,6 +15,6 @@ var Flows = slices.Concat(selecting, []Parameter{
 // Flows reads the parameters in Flows.
 func (r *Request) Flows() query.FlowsQuestion {
 	page, err := query.ParseCursor(r.Text("page"))
-	r.check("page", err)
+	r.Check("page", err)
 	return query.FlowsQuestion{Traffic: r.Selection(), Limit: r.Integer("limit", 1), Page: page}
 }

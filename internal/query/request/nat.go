@@ -21,20 +21,20 @@ func (r *Request) NAT() query.NATQuestion {
 	text := r.Text("address")
 	address, err := netip.ParseAddrPort(text)
 	if err != nil || address.Addr().Unmap().IsUnspecified() {
-		r.fail("address", "%.60q is not an address and a port, such as 203.0.113.7:40312 or [2001:db8::7]:40312", text)
+		r.Fail("address", "%.60q is not an address and a port, such as 203.0.113.7:40312 or [2001:db8::7]:40312", text)
 	}
 	q := query.NATQuestion{Address: netip.AddrPortFrom(address.Addr().Unmap().WithZone(""), address.Port())}
 	// Unlike the end of a range, a time in the future is not taken for now: that could name the wrong person.
 	q.At, err = timeparse.TimeIn(r.Text("at"), r.Now, r.zone)
-	if r.check("at", err); q.At.After(r.Now) {
-		r.fail("at", "%.40q is in the future; times are %s unless they name an offset", r.Text("at"), r.zone)
+	if r.Check("at", err); q.At.After(r.Now) {
+		r.Fail("at", "%.40q is in the future; times are %s unless they name an offset", r.Text("at"), r.zone)
 	}
 	proto := strings.ToLower(r.Text("proto"))
 	var named bool
 	if q.Proto, named = map[string]uint8{"": 0, "icmp": 1, "tcp": 6, "udp": 17}[proto]; !named {
 		number, err := strconv.ParseUint(proto, 10, 8)
 		if q.Proto = uint8(number); err != nil {
-			r.fail("proto", "%.40q is not tcp, udp, icmp or a number up to 255", proto)
+			r.Fail("proto", "%.40q is not tcp, udp, icmp or a number up to 255", proto)
 		}
 	}
 	return q

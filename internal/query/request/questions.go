@@ -82,7 +82,7 @@ func (r *Request) Selection() query.Traffic {
 // Traffic reads the parameters in selecting and measuring.
 func (r *Request) Traffic() query.Traffic {
 	t := r.Selection()
-	t.Unit, t.AtReceipt, t.Raw = query.Unit(r.Text("unit")), !r.boolean("spread"), r.boolean("raw")
+	t.Unit, t.AtReceipt, t.Raw = query.Unit(r.Text("unit")), !r.Boolean("spread"), r.Boolean("raw")
 	return t
 }
 
@@ -97,14 +97,14 @@ func (r *Request) Top() query.TopQuestion {
 func (r *Request) Series() query.SeriesQuestion {
 	top := r.Top()
 	return query.SeriesQuestion{
-		Traffic: top.Traffic, Buckets: top.Buckets, Limit: top.Limit, Both: r.boolean("both"), Compare: r.Text("compare"),
-		Statistics: r.Text("rows") == "groups", Round: r.boolean("round"),
+		Traffic: top.Traffic, Buckets: top.Buckets, Limit: top.Limit, Both: r.Boolean("both"), Compare: r.Text("compare"),
+		Statistics: r.Text("rows") == "groups", Round: r.Boolean("round"),
 	}
 }
 
 // Peering reads the parameters in Peering.
 func (r *Request) Peering() query.PeeringQuestion {
-	return query.PeeringQuestion{Period: r.Period("from", "to"), Filter: r.filter(), AllLinks: r.Text("links") == "all", Limit: r.Integer("limit", 1), Round: r.boolean("round")}
+	return query.PeeringQuestion{Period: r.Period("from", "to"), Filter: r.filter(), AllLinks: r.Text("links") == "all", Limit: r.Integer("limit", 1), Round: r.Boolean("round")}
 }
 
 // Moved reads the parameters in Moved.
@@ -116,15 +116,15 @@ func (r *Request) Moved() query.MovedQuestion {
 	case start && end:
 		q.Before = r.Period("before_from", "before_to")
 	case start:
-		q.Before.From = max(0, r.Time("before_from").Unix())
+		q.Before.From = r.bound("before_from")
 		q.Before.To = min(q.Before.From+length, q.After.From)
 	case end:
-		q.Before = ending(r.Time("before_to").Unix())
+		q.Before = ending(r.bound("before_to"))
 	default:
 		q.Before = ending(q.After.From)
 	}
 	if q.Before.From >= q.Before.To || q.Before.To > q.After.From {
-		r.fail("before_from", "the earlier period must lie before the later one, which starts at %s UTC", time.Unix(q.After.From, 0).UTC().Format(time.DateTime))
+		r.Fail("before_from", "the earlier period must lie before the later one, which starts at %s UTC", time.Unix(q.After.From, 0).UTC().Format(time.DateTime))
 	}
 	return q
 }

@@ -53,13 +53,13 @@ func New(question string, declared []Parameter, values url.Values, columns schem
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if !slices.Contains(names, name) {
-			r.fail(name, "there is no such parameter; %s takes %q", question, names)
+			r.Fail(name, "there is no such parameter; %s takes %q", question, names)
 		} else if len(values[name]) > 1 {
-			r.fail(name, "it is given %d times", len(values[name]))
+			r.Fail(name, "it is given %d times", len(values[name]))
 		}
 	}
 	zone, err := timeparse.Zone(values.Get(Zone.Name))
-	r.check(Zone.Name, err)
+	r.Check(Zone.Name, err)
 	r.zone = cmp.Or(zone, time.UTC)
 	return r
 }
@@ -70,13 +70,15 @@ func (r *Request) Err() error { return r.err }
 // Raw returns a parameter as it was given.
 func (r *Request) Raw(name string) string { return r.values.Get(name) }
 
-func (r *Request) fail(name, format string, args ...any) {
+// Fail records a mistake in a parameter.
+func (r *Request) Fail(name, format string, args ...any) {
 	r.err = cmp.Or(r.err, query.Invalid(name, format, args...))
 }
 
-func (r *Request) check(name string, err error) {
+// Check records an error, if there is one, as a mistake in a parameter.
+func (r *Request) Check(name string, err error) {
 	if err != nil {
-		r.fail(name, "%w", err)
+		r.Fail(name, "%w", err)
 	}
 }
 
@@ -90,19 +92,20 @@ func (r *Request) Text(name string) string {
 	value := cmp.Or(strings.TrimSpace(r.values.Get(name)), p.Default)
 	switch {
 	case value == "" && p.Required:
-		r.fail(name, "it is required")
+		r.Fail(name, "it is required")
 	case value != "" && p.Choices != nil:
 		if value = strings.ToLower(value); !slices.Contains(p.Choices, value) {
-			r.fail(name, "%.40q is not one of %s", value, strings.Join(p.Choices, ", "))
+			r.Fail(name, "%.40q is not one of %s", value, strings.Join(p.Choices, ", "))
 		}
 	}
 	return value
 }
 
-func (r *Request) boolean(name string) bool {
+// Boolean reads a parameter that is false if absent.
+func (r *Request) Boolean(name string) bool {
 	value, err := strconv.ParseBool(cmp.Or(r.Text(name), "false"))
 	if err != nil {
-		r.fail(name, "%.40q is not true or false", r.Text(name))
+		r.Fail(name, "%.40q is not true or false", r.Text(name))
 	}
 	return value
 }
@@ -111,26 +114,36 @@ func (r *Request) boolean(name string) bool {
 func (r *Request) Integer(name string, least int64) int64 {
 	n, err := strconv.ParseInt(r.Text(name), 10, 64)
 	if most := r.parameter(name).Max; err != nil || n < least || n > most {
-		r.fail(name, "%.40q is not a number from %d to %d", r.Text(name), least, most)
+		r.Fail(name, "%.40q is not a number from %d to %d", r.Text(name), least, most)
 	}
 	return n
 }
 
 // Time reads a time, which is now if it is absent or in the future.
-func (r *Request) Time(name string) time.Time {
-	t, err := timeparse.TimeIn(cmp.Or(r.Text(name), "now"), r.Now, r.zone)
-	r.check(name, err)
-	if t.After(r.Now) {
-		return r.Now
+func (r *Request) Time(name string) time.Time { return r.timeUpTo(name, r.Now) }
+
+func (r *Request) timeUpTo(name string, now time.Time) time.Time {
+	t, err := timeparse.TimeIn(cmp.Or(r.Text(name), "now"), now, r.zone)
+	r.Check(name, err)
+	if t.After(now) {
+		return now
 	}
 	return t
 }
 
+// bound reads an end of a range, in Unix seconds. Ranges are whole seconds, and "now" is the
+// end of the present one, so that a range has every flow that is stored when it is asked for.
+func (r *Request) bound(name string) int64 {
+	// The last nanosecond of this second is still today, which the start of the next may not be.
+	last := r.Now.Truncate(time.Second).Add(time.Second - time.Nanosecond)
+	return max(0, r.timeUpTo(name, last).Add(time.Nanosecond).Unix())
+}
+
 // Period reads a range from two parameters.
 func (r *Request) Period(from, to string) query.Period {
-	p := query.Period{From: max(0, r.Time(from).Unix()), To: r.Time(to).Unix()}
+	p := query.Period{From: r.bound(from), To: r.bound(to)}
 	if p.From >= p.To {
-		r.fail(from, "the range must start before it ends, at %s %s", r.Time(to).In(r.zone).Format(time.DateTime), r.zone)
+		r.Fail(from, "the range must start before it ends, at %s %s", time.Unix(p.To, 0).In(r.zone).Format(time.DateTime), r.zone)
 	}
 	return p
 }
@@ -138,20 +151,20 @@ func (r *Request) Period(from, to string) query.Period {
 // buckets reads a step, which is zero if absent, and the zone.
 func (r *Request) buckets() query.Buckets {
 	step, err := calendar.ParseStep(r.Text("step"))
-	r.check("step", err)
+	r.Check("step", err)
 	return query.Buckets{Step: step, Zone: r.zone}
 }
 
 func (r *Request) filter() filter.Filter {
 	f, err := filter.ParseIn(r.Raw("filter"), r.columns, r.zone) // not trimmed, so that an error's place is right
-	r.check("filter", err)
+	r.Check("filter", err)
 	return f
 }
 
 func (r *Request) groupColumns() []*schemas.Column {
 	names := strings.Fields(strings.ReplaceAll(r.Text("by"), ",", " "))
 	if len(names) > maxGroupColumns {
-		r.fail("by", "it takes at most %d columns", maxGroupColumns)
+		r.Fail("by", "it takes at most %d columns", maxGroupColumns)
 		return nil
 	}
 	var by []*schemas.Column
@@ -159,9 +172,9 @@ func (r *Request) groupColumns() []*schemas.Column {
 		c, err := filter.FindColumn(name, r.columns)
 		switch {
 		case err != nil:
-			r.check("by", err)
+			r.Check("by", err)
 		case !query.CanGroup(c):
-			r.fail("by", "traffic cannot be grouped by %s, which is a time", c.Name)
+			r.Fail("by", "traffic cannot be grouped by %s, which is a time", c.Name)
 		default:
 			by = query.AppendColumns(by, c)
 		}
@@ -175,6 +188,6 @@ func (r *Request) Address(name string) netip.Addr {
 		return netip.Addr{}
 	}
 	prefix, err := textparse.Prefix(r.Text(name))
-	r.check(name, err)
+	r.Check(name, err)
 	return prefix.Addr()
 }

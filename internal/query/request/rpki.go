@@ -26,7 +26,7 @@ func (r *Request) RPKIImpact() query.ImpactQuestion {
 	by := strings.Fields(strings.ReplaceAll(strings.ToLower(r.Text("by")), ",", " "))
 	for _, name := range by {
 		if !slices.Contains([]string{"customer", "as", "prefix"}, name) {
-			r.fail("by", "%.40q is not customer, as or prefix", name)
+			r.Fail("by", "%.40q is not customer, as or prefix", name)
 		}
 	}
 	return query.ImpactQuestion{

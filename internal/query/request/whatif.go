@@ -28,17 +28,17 @@ func (r *Request) WhatIf() query.WhatIfQuestion {
 		r.values.Set("load", strings.TrimSuffix(strings.TrimSpace(load), "%"))
 	}
 	q := query.WhatIfQuestion{
-		Period: r.Period("from", "to"), Down: r.down(), DropInvalid: r.boolean("drop_invalid"),
-		Peak: r.boolean("peak"), Multipath: whatif.Multipath(r.Text("multipath")),
+		Period: r.Period("from", "to"), Down: r.down(), DropInvalid: r.Boolean("drop_invalid"),
+		Peak: r.Boolean("peak"), Multipath: whatif.Multipath(r.Text("multipath")),
 		By: r.Text("by"), Limit: r.Integer("limit", 1), Load: r.Integer("load", 1),
 	}
 	if q.By != "link" && !q.NamesFailure() {
-		r.fail("by", "shifts belong to one failure; say what is down")
+		r.Fail("by", "shifts belong to one failure; say what is down")
 	}
 	for name := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(r.Text("failures"), ",", " "))) {
 		kind := whatif.Kind(strings.TrimSuffix(name, "s"))
 		if q.Failures = append(q.Failures, kind); kind != whatif.LinkFailure && kind != whatif.RouterFailure && kind != whatif.ProviderFailure {
-			r.fail("failures", "%.40q is not link, router or provider", name)
+			r.Fail("failures", "%.40q is not link, router or provider", name)
 		}
 	}
 	return q
@@ -46,7 +46,7 @@ func (r *Request) WhatIf() query.WhatIfQuestion {
 
 func (r *Request) down() filter.Filter {
 	f, err := filter.Parse(r.Raw("down"), r.columns)
-	r.check("down", err)
+	r.Check("down", err)
 	// A link is the same link, whichever side of a flow it is named by.
 	if !slices.ContainsFunc(f.Columns(), func(name string) bool { return strings.HasPrefix(name, "out_if") }) {
 		if reversed := f.Reverse(r.columns); !slices.ContainsFunc(reversed.Columns(), func(name string) bool { return !query.CanFail(name) }) {
@@ -55,7 +55,7 @@ func (r *Request) down() filter.Filter {
 	}
 	for _, name := range f.Columns() {
 		if !query.CanFail(name) {
-			r.fail("down", "%s names no router, link or peer; use site, exporter*, out_if*, next_hop or dst_peer_as, as in out_if_provider = acme", name)
+			r.Fail("down", "%s names no router, link or peer; use site, exporter*, out_if*, next_hop or dst_peer_as, as in out_if_provider = acme", name)
 		}
 	}
 	return f

@@ -27,9 +27,9 @@ func (a *app) interfacesCommand() *cobra.Command {
 
 func (a *app) coverageCommand() *cobra.Command {
 	return exporterListCommand(a, &cobra.Command{
-		Use:     "coverage [ADDRESS]",
+		Use:     "coverage [EXPORTER]",
 		Short:   "List what came from each exporter in each five minutes, and what was lost",
-		Example: `  weir coverage 192.0.2.1 --from yesterday --to today`,
+		Example: `  weir coverage edge1.ams --from yesterday --to today`,
 	}, request.Coverage, (*request.Request).Coverage, (*query.Engine).ExporterHealth)
 }
 

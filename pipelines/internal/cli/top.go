@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -57,8 +56,7 @@ func (a *app) topCommand() *cobra.Command {
 	cmd.Flags().Int64Var(&flags.limit, "limit", 10, "show this many `rows`")
 	format := output.Flag(cmd.Flags())
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		now := time.Now().Truncate(time.Second).Add(time.Second) // ranges are whole seconds, and this one counts
-		q, err := flags.question(cmd, env, args, now)
+		q, err := flags.question(cmd, env, args)
 		if err != nil {
 			return usageError{err}
 		}
@@ -69,7 +67,7 @@ func (a *app) topCommand() *cobra.Command {
 		defer store.Close()
 		engine := &query.Engine{Database: store, Columns: store.Columns(), Oldest: store.Oldest} // no limits: whoever runs this can stop it
 		measure := topMeasures[strings.ToLower(flags.by)]
-		talkers, err := engine.Talkers(cmd.Context(), q, measure, now)
+		talkers, err := engine.Talkers(cmd.Context(), q, measure, time.Now())
 		if err != nil {
 			return flagError(err)
 		}
@@ -85,7 +83,7 @@ func (a *app) topCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string, now time.Time) (t query.TopQuestion, err error) {
+func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string) (t query.TopQuestion, err error) {
 	columns, err := env.Config.Enrich.Columns()
 	if err != nil {
 		return t, err
@@ -107,14 +105,13 @@ func (f *topFlags) question(cmd *cobra.Command, env *stage.Env, args []string, n
 		return t, fmt.Errorf("--step: %w", err)
 	}
 	t.Rank, t.Limit = query.Rank(strings.ToLower(f.rank)), f.limit
-	from, to, err := timeRange(cmd, "since", "until", now, t.Zone)
-	if err != nil {
-		return t, err
+	r := newRequest(cmd, []request.Parameter{{Name: "since"}, {Name: "until"}, request.Zone}, columns)
+	if t.Period = r.Period("since", "until"); r.Err() != nil {
+		return t, fmt.Errorf("--%w", r.Err())
 	}
 	if t.Filter, err = filter.ParseIn(f.filter, columns, t.Zone); err != nil {
 		return t, fmt.Errorf("--filter: %w", err)
 	}
-	t.Period = query.Period{From: min(from.Unix(), math.MaxInt32-1), To: min(max(to.Unix(), from.Unix()+1), math.MaxInt32)}
 	switch t.Count, t.Unit = query.Count(strings.ToLower(f.count)), query.Unit(strings.ToLower(f.unit)); {
 	case len(t.By) == 0:
 		err = errors.New("no column was given; name one, such as dst_as")
