@@ -17,45 +17,29 @@ type Access struct {
 	ProxyHeader  string   // names the user in requests from Proxies, which have checked who that is
 	Proxies      []netip.Prefix
 	GroupsHeader string // lists that user's groups
-
-	Admins, Readers []Grant
-	Tenants         []Tenant
+	Grants       []Grant
 }
 
-// Grant names those who have a role: the holders of tokens, and users and groups as the proxy names them.
-type Grant struct {
-	Name                  string
+// Grant gives a role to the holders of some tokens, and to users and groups as the proxy names them.
+//
+// Role is "admin", "reader" or "tenant", and any other gives no access. A tenant is a customer who sees
+// only the traffic that Filter selects, and the bills of Accounts. If its filter is blank or wrong, it sees nothing.
+type Grant = struct {
+	Name, Role            string
 	Tokens, Users, Groups []string
-}
-
-// Tenant is a customer who sees only its own data.
-type Tenant struct {
-	Grant
-	Filter   string   // selects its traffic; a tenant whose filter is blank or wrong is refused
-	Accounts []string // the billing accounts that it may see
-}
-
-func (a Access) policy() access.Policy {
-	p := access.Policy{Hosts: a.Hosts, Password: a.Password, ProxyHeader: a.ProxyHeader, GroupsHeader: a.GroupsHeader, Proxies: a.Proxies}
-	add := func(role access.Role, grants ...Grant) {
-		for _, g := range grants {
-			p.Grants = append(p.Grants, access.Grant{Name: g.Name, Role: role, Tokens: g.Tokens, Users: g.Users, Groups: g.Groups})
-		}
-	}
-	add(access.Admin, a.Admins...)
-	add(access.Reader, a.Readers...)
-	for _, t := range a.Tenants {
-		add(access.Tenant, t.Grant)
-	}
-	return p
+	Filter                string
+	Accounts              []string
 }
 
 func (c *Config) tenants() (tenants []api.Tenant) {
-	for _, t := range c.Access.Tenants {
-		if scope, err := filter.ParseScope(t.Filter, c.Columns); err != nil {
-			c.Log.Error("a tenant's filter is wrong, so it sees nothing", "tenant", t.Name, "error", err)
+	for _, g := range c.Access.Grants {
+		if g.Role != access.Tenant {
+			continue
+		}
+		if scope, err := filter.ParseScope(g.Filter, c.Columns); err != nil {
+			c.Log.Error("a tenant's filter is wrong, so it sees nothing", "tenant", g.Name, "error", err)
 		} else {
-			tenants = append(tenants, api.Tenant{Name: t.Name, Scope: scope, Accounts: t.Accounts})
+			tenants = append(tenants, api.Tenant{Name: g.Name, Scope: scope, Accounts: g.Accounts})
 		}
 	}
 	return tenants

@@ -19,6 +19,7 @@ import (
 	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/routeview"
+	"github.com/weirflow/weir/internal/savedview"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/schemas"
 )
@@ -70,7 +71,6 @@ type Config struct {
 	Columns   schemas.Columns // of the flows table
 	Retention Retention
 	Access    Access
-	Billing   Billing
 	Log       *slog.Logger // slog's default if nil
 
 	// Oldest, if set, replaces Retention. It returns the time before which a table
@@ -83,10 +83,6 @@ type Config struct {
 	Status func(context.Context) (any, error)
 	// Health answers the endpoint health likewise. If it is nil, nothing is said to be down.
 	Health func(context.Context) (any, error)
-	// Attacks is how `weir console` reaches the attacks in Kafka. Other programs leave it nil, and none are listed.
-	Attacks any
-	// Views is how `weir console` stores saved views. Other programs leave it nil, and none can be saved.
-	Views any
 
 	Timeout    time.Duration // for one request, with its wait for a turn; 30 s if 0
 	MaxQueries int           // that run at once; 4 if 0
@@ -127,9 +123,9 @@ func New(c Config) *Console {
 		},
 		Status:  c.Status,
 		Health:  c.Health,
-		Billing: c.Billing.forAPI(),
-		Attacks: c.attacks(),
-		Views:   c.views(),
+		Billing: service[api.Billing](c.Database, noServices{}),
+		Attacks: service[api.Attacks](c.Database, noServices{}),
+		Views:   savedview.Library{Store: service[savedview.Store](c.Database, noServices{})},
 		Gate:    api.NewGate(c.MaxQueries),
 		Log:     c.Log,
 	}
@@ -139,7 +135,7 @@ func New(c Config) *Console {
 	mux.Handle("POST "+api.Prefix, a)
 	mux.HandleFunc("GET /sign-in", signIn)
 	mux.HandleFunc("GET /", site.Serve)
-	return &Console{a, access.NewGuard(c.Access.policy()).Protect(mux)}
+	return &Console{a, access.NewGuard(access.Policy(c.Access)).Protect(mux)}
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.handler.ServeHTTP(w, r) }

@@ -67,6 +67,7 @@ func TestAccess(t *testing.T) {
 		{"no password", locked, nil, 401},
 		{"a wrong password", locked, []change{password("sesam")}, 401},
 		{"the password", locked, []change{password("sesame")}, 200},
+		{"a misspelt role", Access{Grants: []Grant{{Name: "a", Role: "Tenant", Tokens: []string{"a"}}}}, []change{password("a")}, 403},
 		{"the proxy", proxied, []change{peer("10.0.0.7:999"), header("X-User", "ann")}, 200},
 		{"the proxy, with no user", proxied, []change{peer("10.0.0.7:999")}, 403},
 		{"the header from elsewhere", proxied, []change{peer("10.0.1.7:999"), header("X-User", "ann")}, 403},
@@ -166,11 +167,11 @@ func TestQueriesAreBoundedAndCancelled(t *testing.T) {
 
 func TestTenantCannotCrowdOthersOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tenant := func(name string) Tenant {
-			return Tenant{Grant: Grant{Name: name, Tokens: []string{name}}, Filter: "site = " + name}
+		tenant := func(name string) Grant {
+			return Grant{Name: name, Role: "tenant", Tokens: []string{name}, Filter: "site = " + name}
 		}
 		db := &stuckDatabase{}
-		c := newConsole(db, Access{Password: "operator", Tenants: []Tenant{tenant("a"), tenant("b"), tenant("c")}})
+		c := newConsole(db, Access{Password: "operator", Grants: []Grant{tenant("a"), tenant("b"), tenant("c")}})
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		var refused atomic.Int32
@@ -195,7 +196,7 @@ func TestTenantCannotCrowdOthersOut(t *testing.T) {
 }
 
 func TestTenantWithABlankFilterSeesNothing(t *testing.T) {
-	c := newConsole(nil, Access{Tenants: []Tenant{{Grant: Grant{Name: "a", Tokens: []string{"a"}}, Filter: " "}}})
+	c := newConsole(nil, Access{Grants: []Grant{{Name: "a", Role: "tenant", Tokens: []string{"a"}, Filter: " "}}})
 	if w := get(t.Context(), c, "/api/v1/top", func(r *http.Request) { r.SetBasicAuth("", "a") }); w.Code != http.StatusForbidden {
 		t.Errorf("status %d: %s", w.Code, w.Body)
 	}

@@ -18,11 +18,12 @@ type Policy struct {
 	Hosts []string
 	// Password is a token that readers share.
 	Password string
-	// ProxyHeader names the user in requests from Proxies, which have checked who
-	// that is. GroupsHeader lists the user's groups.
-	ProxyHeader, GroupsHeader string
-	Proxies                   []netip.Prefix
-	Grants                    []Grant
+	// ProxyHeader names the user in requests from Proxies, which have checked who that is.
+	ProxyHeader string
+	Proxies     []netip.Prefix
+	// GroupsHeader lists that user's groups.
+	GroupsHeader string
+	Grants       []Grant
 }
 
 // Open reports whether anyone who reaches the console is a reader.
@@ -44,9 +45,12 @@ type Guard struct {
 func NewGuard(p Policy) *Guard {
 	users := map[string]User{}
 	for _, g := range p.Grants {
+		u, known := p.user(g.Name, func(other Grant) bool { return other.Name == g.Name && other.Role == g.Role })
+		if !known { // its role is misspelt
+			continue
+		}
+		u.ID = g.Role + ":" + g.Name
 		for _, token := range g.Tokens {
-			u, _ := p.user(g.Name, func(other Grant) bool { return other.Name == g.Name && other.Role == g.Role })
-			u.ID = string(g.Role) + ":" + g.Name
 			users[token] = u
 		}
 	}

@@ -5,28 +5,26 @@ import (
 	"slices"
 )
 
-// Role says what a user may do.
-type Role string
-
-// The roles.
+// The roles, which say what a user may do.
 const (
-	Tenant Role = "tenant" // sees one customer's traffic, bills and attacks
-	Reader Role = "reader" // sees everything
-	Admin  Role = "admin"  // also blocks traffic and closes bills
+	Tenant = "tenant" // sees one customer's traffic, bills and attacks
+	Reader = "reader" // sees everything
+	Admin  = "admin"  // also blocks traffic and closes bills
 )
 
-// Grant gives a role to whoever has one of its tokens, or is named by the proxy
-// as one of its users or in one of its groups.
-type Grant struct {
-	Name                  string // for a tenant, the tenant's
-	Role                  Role
+// Grant gives a role to whoever has one of its tokens, or is named by the proxy as one of its users
+// or in one of its groups. It is the same type as console.Grant, which describes the fields.
+type Grant = struct {
+	Name, Role            string
 	Tokens, Users, Groups []string
+	Filter                string
+	Accounts              []string
 }
 
 // User is who made a request.
 type User struct {
 	Name    string   `json:"name" doc:"The name that the proxy gave, or that of the token's holder. Empty for the shared password, and with no sign-in."`
-	Role    Role     `json:"role" enum:"tenant,reader,admin"`
+	Role    string   `json:"role" enum:"tenant,reader,admin"`
 	Tenant  string   `json:"tenant,omitempty" doc:"The tenant whose data the answers hold."`
 	MayView []string `json:"may_view" doc:"The tenants that the parameter as may name."`
 
@@ -60,7 +58,7 @@ func (u User) ViewAs(tenant string) (_ User, may bool) {
 
 // user gives a name the strongest role among some grants.
 func (p Policy) user(name string, has func(Grant) bool) (u User, known bool) {
-	var roles []Role
+	var roles []string
 	var all, own []string
 	for _, g := range p.Grants {
 		if g.Role == Tenant {

@@ -52,6 +52,8 @@ type body struct {
 
 // Store holds each tenant's rows. The operators' tenant is "".
 type Store interface {
+	// DeclaredViews returns what the config gives a tenant.
+	DeclaredViews(tenant string) []Content
 	// SavedViews returns each slot's present row.
 	SavedViews(ctx context.Context, tenant string) ([]Row, error)
 	// SaveView adds the row that decide makes of those, while nobody else can add one.
@@ -59,11 +61,7 @@ type Store interface {
 }
 
 // Library is all that is saved or declared.
-type Library struct {
-	Store Store
-	// Declared returns what the config gives a tenant.
-	Declared func(tenant string) []Content
-}
+type Library struct{ Store Store }
 
 // View is a view or a dashboard, as one user sees it.
 type View struct {
@@ -101,13 +99,13 @@ func (r Row) view(u access.User) (_ View, visible bool) {
 const declaredPrefix = "config:"
 
 // List returns what u may see: all of it, or only the one with an id.
-func (l *Library) List(ctx context.Context, u access.User, id string) (*List, error) {
+func (l Library) List(ctx context.Context, u access.User, id string) (*List, error) {
 	rows, err := l.Store.SavedViews(ctx, u.Tenant)
 	if err != nil {
 		return nil, err
 	}
 	list := &List{HasPrivate: u.ID != ""}
-	for _, c := range l.Declared(u.Tenant) {
+	for _, c := range l.Store.DeclaredViews(u.Tenant) {
 		list.Views = append(list.Views, View{Content: c, ID: declaredPrefix + c.Kind + ":" + c.Name, Shared: true, Declared: true})
 	}
 	for _, r := range rows {
@@ -164,7 +162,7 @@ type Change struct {
 }
 
 // Save stores a change.
-func (l *Library) Save(ctx context.Context, u access.User, c Change, now time.Time) (*View, error) {
+func (l Library) Save(ctx context.Context, u access.User, c Change, now time.Time) (*View, error) {
 	content, err := c.Content.Clean()
 	if err != nil {
 		return nil, err
@@ -239,7 +237,7 @@ func (l limit) check(others []Row, row Row) error {
 }
 
 // Delete removes a view, and returns it as it was.
-func (l *Library) Delete(ctx context.Context, u access.User, t Target, now time.Time) (*View, error) {
+func (l Library) Delete(ctx context.Context, u access.User, t Target, now time.Time) (*View, error) {
 	var old View
 	err := l.Store.SaveView(ctx, u.Tenant, func(rows []Row) (row Row, err error) {
 		row, old, err = t.find(rows, u)

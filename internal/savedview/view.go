@@ -7,14 +7,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/weirflow/weir/internal/pages"
 	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/query/filter"
+	"github.com/weirflow/weir/internal/query/request"
+	"github.com/weirflow/weir/schemas"
 )
 
 // The kinds of Content.
@@ -89,15 +94,34 @@ func (c Content) size() int {
 	return size
 }
 
-// Filters returns those of a clean Content's URLs.
-func (c Content) Filters() (filters []string) {
+// Check returns the first mistake in the queries of a clean Content: in a filter on any page, or in
+// how Explore groups, ranks or measures. Other parameters are the page's own, and are not checked.
+func (c Content) Check(columns schemas.Columns) error {
 	for _, p := range append([]Panel{{URL: c.URL}}, c.Panels...) {
-		_, parameters, _ := strings.Cut(p.URL, "?")
+		page, parameters, _ := strings.Cut(p.URL, "?")
 		values, _ := url.ParseQuery(parameters) // Clean wrote it
-		filters = append(filters, values["filter"]...)
+		for _, text := range values["filter"] {
+			if _, err := filter.Parse(text, columns); err != nil {
+				return fmt.Errorf("the filter %.60q is wrong: %w", text, err)
+			}
+		}
+		if page != "./explore" {
+			continue
+		}
+		maps.DeleteFunc(values, func(name string, _ []string) bool { return !slices.Contains(exploreChoices, name) })
+		if values.Get("by") == "none" { // the page's word for no grouping
+			values.Del("by")
+		}
+		r := request.New("explore", request.Series, values, columns, time.Now())
+		if r.Series(); r.Err() != nil {
+			return fmt.Errorf("the URL %.80q has a mistake in %w", p.URL, r.Err())
+		}
 	}
-	return filters
+	return nil
 }
+
+// exploreChoices are parameters that the Explore page passes on to the API as they are.
+var exploreChoices = []string{"by", "rank", "unit", "count", "step", "compare"}
 
 func cleanName(name string) (string, error) {
 	switch name = strings.TrimSpace(name); {

@@ -35,7 +35,7 @@ type API struct {
 	Health  func(context.Context) (any, error)                  // a *status.Health
 	Billing Billing
 	Attacks Attacks
-	Views   *savedview.Library
+	Views   savedview.Library
 	Gate    *Gate
 	Log     *slog.Logger
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/weirflow/weir/internal/access"
 	"github.com/weirflow/weir/internal/query"
@@ -11,9 +12,12 @@ import (
 )
 
 // Billing is what the endpoints for bills need.
-type Billing struct {
-	Accounts func() (query.Accounts, error)
-	Ledger   query.Ledger
+type Billing interface {
+	// Accounts is called for each question.
+	Accounts() (query.Accounts, error)
+	// Waiting and SaveBills make a query.Ledger.
+	Waiting(ctx context.Context, before time.Time) (int64, error)
+	SaveBills(ctx context.Context, bills []query.ClosedBill) (saved []bool, err error)
 }
 
 // withAccounts gives a question the accounts as they are now.
@@ -48,7 +52,7 @@ func (a *API) closeBill(r *request.Request) work[*query.Closing] {
 			return nil, err
 		}
 		by := cmp.Or(access.UserOf(ctx).Name, "an admin")
-		closing, err := a.Engine.CloseBills(ctx, q, a.Billing.Ledger, by, r.Now)
+		closing, err := a.Engine.CloseBills(ctx, q, query.Ledger{Waiting: a.Billing.Waiting, Save: a.Billing.SaveBills}, by, r.Now)
 		if err == nil {
 			a.Log.Info("bills were closed", "by", by, "closed", closing.Closed, "refused", len(closing.Refused))
 		}

@@ -24,7 +24,7 @@ func (a *API) ServeTenants(tenants []Tenant) {
 	a.tenants = map[string]*API{}
 	for _, t := range tenants {
 		a.tenants[t.Name] = &API{
-			Engine: a.Engine.ForTenant(t.Scope), Billing: Billing{Accounts: a.Billing.Accounts}, Attacks: a.Attacks, Views: a.Views,
+			Engine: a.Engine.ForTenant(t.Scope), Billing: a.Billing, Attacks: a.Attacks, Views: a.Views,
 			Gate: gate.share(), Log: a.Log.With("tenant", t.Name), tenant: &t,
 		}
 	}

@@ -27,24 +27,28 @@ type Tenant struct {
 	Accounts []string `koanf:"accounts" doc:"The billing accounts that it may see. By default, the one with its name."`
 }
 
-// Secrets returns the tokens as text.
-func (g Grant) Secrets() (tokens []string) {
+func (g Grant) withRole(role string) access.Grant {
+	grant := access.Grant{Name: g.Name, Role: role, Users: g.Users, Groups: g.Groups}
 	for _, token := range g.Tokens {
-		tokens = append(tokens, string(token))
+		grant.Tokens = append(grant.Tokens, string(token))
 	}
-	return tokens
+	return grant
 }
 
 func (c *Console) grants() (all []access.Grant) {
-	add := func(role access.Role, grants ...Grant) {
-		for _, g := range grants {
-			all = append(all, access.Grant{Name: g.Name, Role: role, Tokens: g.Secrets(), Users: g.Users, Groups: g.Groups})
-		}
+	for _, g := range c.Admins {
+		all = append(all, g.withRole(access.Admin))
 	}
-	add(access.Admin, c.Admins...)
-	add(access.Reader, c.Readers...)
+	for _, g := range c.Readers {
+		all = append(all, g.withRole(access.Reader))
+	}
 	for _, t := range c.Tenants {
-		add(access.Tenant, t.Grant)
+		grant := t.withRole(access.Tenant)
+		grant.Filter, grant.Accounts = t.Filter, t.Accounts
+		if len(t.Accounts) == 0 {
+			grant.Accounts = []string{t.Name}
+		}
+		all = append(all, grant)
 	}
 	return all
 }
@@ -68,13 +72,13 @@ func (c *Config) validateGrants() error {
 	var errs []error
 	holders := map[string]string{string(c.Console.Password): "console.password", string(c.HTTP.MetricsToken): "http.metrics_token"}
 	errs = append(errs, require(c.Console.Password == "" || len(holders) == 2, "http.metrics_token", "must differ from console.password"))
-	names := map[access.Role][]string{}
+	names := map[string][]string{}
 	for _, g := range c.Console.grants() {
 		key := fmt.Sprintf("console.%ss[%d]", g.Role, len(names[g.Role]))
 		errs = append(errs,
 			require(g.Name != "", key+".name", "is required"),
 			// A tenant's name finds its bills and attacks in any letter case.
-			require(!slices.ContainsFunc(names[g.Role], func(name string) bool { return strings.EqualFold(name, g.Name) }), key+".name", "%q stands twice; list all its tokens, users and groups in one entry", g.Name),
+			require(!slices.ContainsFunc(names[g.Role], func(name string) bool { return strings.EqualFold(name, g.Name) }), key+".name", "%q is used twice; list all its tokens, users and groups in one entry", g.Name),
 			require(len(g.Users)+len(g.Groups) == 0 || c.Console.ProxyHeader != "", key,
 				"has users or groups, which only a proxy can name; set console.proxy_header and console.proxy_addresses, or use tokens"),
 			require(len(g.Groups) == 0 || c.Console.ProxyGroupsHeader != "", key+".groups",

@@ -13,7 +13,7 @@ func TestGrantsThatWouldLeakAreRefused(t *testing.T) {
 		"that console.password has too":                 {Password: "s3cret", Tenants: []Tenant{{Grant: acme, Filter: "dst_as = 1"}}},
 		"that console.admins[0] has too":                {Admins: []Grant{acme}, Readers: []Grant{acme}},
 		"console.readers[1].name":                       {Readers: []Grant{{Name: "a"}, {Name: "a"}}},
-		`"ACME" stands twice`:                           {Tenants: []Tenant{{Grant: acme, Filter: "dst_as = 1"}, {Grant: Grant{Name: "ACME"}, Filter: "dst_as = 2"}}},
+		`"ACME" is used twice`:                          {Tenants: []Tenant{{Grant: acme, Filter: "dst_as = 1"}, {Grant: Grant{Name: "ACME"}, Filter: "dst_as = 2"}}},
 		"console.admins[0].tokens: has one that is emp": {Admins: []Grant{{Name: "a", Tokens: []Secret{""}}}},
 		"only a proxy can name":                         {Admins: []Grant{{Name: "a", Users: []string{"ann"}}}},
 		"needs console.proxy_groups_header":             {ProxyHeader: "X-User", Admins: []Grant{{Name: "a", Groups: []string{"noc"}}}},

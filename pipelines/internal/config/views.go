@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/savedview"
 	"github.com/weirflow/weir/internal/timeparse"
 	"github.com/weirflow/weir/schemas"
@@ -99,9 +98,9 @@ func (c *Config) validateViews() error {
 			errs = append(errs, fmt.Errorf("%s.%w", d.key, err))
 			continue
 		}
-		for _, text := range content.Filters() {
-			_, err := filter.Parse(text, columns)
-			errs = append(errs, require(err == nil || badColumns != nil, d.key, "the filter %.60q is wrong: %v", text, err))
+		if badColumns == nil {
+			err := content.Check(columns)
+			errs = append(errs, require(err == nil, d.key, "%v", err))
 		}
 		for _, name := range d.tenants {
 			known := name == allTenants || slices.ContainsFunc(tenants[1:], func(t string) bool { return strings.EqualFold(t, name) })

@@ -46,13 +46,13 @@ func (a *attacks) Ask(ctx context.Context, q mitigation.Request) (*attackview.Ru
 	return a.client.Ask(ctx, q)
 }
 
-// closing is a runner that closes a client when it ends.
-type closing struct {
-	stage.Runner
-	kafka *kgo.Client
+// withAttacks is all that `weir console` asks: ClickHouse, and Kafka for the attacks.
+type withAttacks struct {
+	*database
+	*attacks
 }
 
-func (c closing) Run(ctx context.Context) error {
-	defer c.kafka.Close()
-	return c.Runner.Run(ctx)
+func (w withAttacks) Run(ctx context.Context) error {
+	defer w.kafka.Close()
+	return w.database.Run(ctx)
 }

@@ -31,23 +31,24 @@ func Start(ctx context.Context, env *stage.Env) (stage.Runner, error) {
 		return nil, err
 	}
 	env.Status.Add(d.report)
-	env.Mux.Handle("/", newConsole(env, d, a))
+	env.Mux.Handle("/", newConsole(d, withAttacks{d, a}))
 	env.Log.Info("the console is up", "url", env.Config.HTTP.URL()+"/")
-	return closing{d, a.kafka}, nil
+	return withAttacks{d, a}, nil
 }
 
-// New makes a console on a store.
+// New makes a console on a store, for tests and benchmarks. It lists no attacks, since those need Kafka.
 func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 	d := &database{env: env}
 	d.store.Store(store)
-	return newConsole(env, d, nil)
+	return newConsole(d, d)
 }
 
-func newConsole(env *stage.Env, d *database, attacks any) *console.Console {
-	c := env.Config.Console
+// newConsole makes a console that asks services, which is d with or without the attacks.
+func newConsole(d *database, services console.Database) *console.Console {
+	env, c := d.env, d.env.Config.Console
 	columns, _ := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns) // clickhouse.Open checks them first
 	return console.New(console.Config{
-		Database: d,
+		Database: services,
 		Columns:  columns,
 		Oldest:   d.oldest,
 		Routes: func(ctx context.Context, q console.RouteQuery) (any, error) {
@@ -71,10 +72,7 @@ func newConsole(env *stage.Env, d *database, attacks any) *console.Console {
 			}
 			return health, nil
 		},
-		Access:     accessOf(env.Config),
-		Billing:    d.billing(),
-		Attacks:    attacks,
-		Views:      d.views(),
+		Access:     console.Access(env.Config.Access()),
 		Log:        env.Log,
 		Timeout:    c.QueryTimeout,
 		MaxQueries: c.MaxQueries,

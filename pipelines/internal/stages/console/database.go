@@ -7,12 +7,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirflow/weir/internal/routeview"
 	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
 	"github.com/weirflow/weir/pipelines/internal/retry"
-	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	"github.com/weirflow/weir/pipelines/internal/routes/vrplog"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/statusreport"
@@ -120,14 +118,6 @@ func (d *database) use(ctx context.Context, work func(*clickhouse.Store) error) 
 
 func (d *database) Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error {
 	return d.use(ctx, func(store *clickhouse.Store) error { return store.Select(ctx, sql, params, settings, row) })
-}
-
-func (d *database) lookUp(ctx context.Context, q routeview.Query) (answer routeview.Answer, err error) {
-	err = d.use(ctx, func(store *clickhouse.Store) (err error) {
-		answer, err = lookingglass.New(d.env.Config, store, d.VRPs)(ctx, q)
-		return err
-	})
-	return answer, err
 }
 
 func (d *database) oldest(table string, now time.Time) time.Time {

@@ -82,12 +82,12 @@ func tenantFixture(t *testing.T) *fixture {
 	sets := []string{tenantSettings, "console.admins=[{name: noc, tokens: [admin]}]", "console.password=reader"}
 	f, d := newFixture(t, customerFlows(), sets...), &database{env: clickhousetest.Env(t, sets...)}
 	d.store.Store(f.store)
-	f.console = newConsole(d.env, d, customerAttacks{})
+	f.console = newConsole(d, customerAttacks{d})
 	return f
 }
 
 // customerAttacks has an attack from globex's port on each end, and one on a prefix that holds them all.
-type customerAttacks struct{}
+type customerAttacks struct{ *database }
 
 func (customerAttacks) Ask(context.Context, mitigation.Request) (*attackview.Rules, error) {
 	return nil, errors.ErrUnsupported

@@ -7,8 +7,10 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 )
 
-func (d *database) views() *savedview.Library {
-	return &savedview.Library{Store: d, Declared: func(tenant string) []savedview.Content { return d.env.Live.Current().Console.Declared(tenant) }}
+var _ savedview.Store = (*database)(nil)
+
+func (d *database) DeclaredViews(tenant string) []savedview.Content {
+	return d.env.Live.Current().Console.Declared(tenant)
 }
 
 func (d *database) SavedViews(ctx context.Context, tenant string) (rows []savedview.Row, err error) {
