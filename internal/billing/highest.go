@@ -2,15 +2,15 @@ package billing
 
 import "slices"
 
-// highest keeps the highest of the values that it is given, in a heap with the least on top.
+// highest keeps the highest of the values that it is given, in a heap with the lowest on top.
 type highest struct {
-	most int
+	size int
 	heap []uint64
 }
 
 func (h *highest) add(value uint64) {
-	if len(h.heap) < h.most {
-		if h.heap = append(h.heap, value); len(h.heap) == h.most {
+	if len(h.heap) < h.size {
+		if h.heap = append(h.heap, value); len(h.heap) == h.size {
 			slices.Sort(h.heap) // which makes it a heap
 		}
 		return
@@ -31,9 +31,9 @@ func (h *highest) add(value uint64) {
 	h.heap[at] = value
 }
 
-// nth returns the highest value but n.
+// nth returns the highest value that is left when the n highest are dropped.
 func (h *highest) nth(n int) uint64 {
-	if n == h.most-1 {
+	if n == h.size-1 {
 		return h.heap[0]
 	}
 	slices.Sort(h.heap)

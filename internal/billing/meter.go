@@ -29,7 +29,7 @@ type Meter struct {
 
 // NewMeter starts a period. With keep, it holds every sample.
 func NewMeter(a *Account, p Period, keep bool) *Meter {
-	top := highest{most: dropped(p.Samples()) + 1}
+	top := highest{size: dropped(p.Samples()) + 1}
 	return &Meter{account: a, expected: p.Samples(), keep: keep, in: top, out: top, both: top}
 }
 

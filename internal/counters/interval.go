@@ -27,7 +27,7 @@ const (
 	staleSeconds  = 30 // agents refresh their copies of the counters about this seldom at worst
 	fastestMbits  = 100_000_000
 	jumboFrame    = 9238
-	leastFrame    = 20
+	minFrame      = 20
 	narrowModulus = 1 << 32
 )
 
@@ -74,11 +74,11 @@ func subtract(r *schemas.CounterReading, a, b schemas.Counts, seconds int64) (c 
 	}
 	bytesPerSecond := float64(topSpeed(r)) * 1e6 / 8
 	// Packets go back by a few where an agent derives unicast from counters that it reads in turn.
-	packetsFit := c.Packets < narrowModulus/2 || c.Packets <= c.Octets/leastFrame
+	packetsFit := c.Packets < narrowModulus/2 || c.Packets <= c.Octets/minFrame
 	switch {
 	case float64(c.Octets) > 1.05*bytesPerSecond*float64(seconds+staleSeconds):
 		return c, Implausible
-	case r.NarrowOctets && b.Octets < a.Octets && (b.Packets < a.Packets && c.Packets > c.Octets/leastFrame || c.Packets > 0 && c.Octets/c.Packets > math.MaxUint16):
+	case r.NarrowOctets && b.Octets < a.Octets && (b.Packets < a.Packets && c.Packets > c.Octets/minFrame || c.Packets > 0 && c.Octets/c.Packets > math.MaxUint16):
 		return c, Implausible // it was cleared, and did not wrap
 	case r.NarrowOctets && bytesPerSecond*float64(seconds) >= float64(c.Octets+narrowModulus) &&
 		(c.Packets == 0 && c.Octets > 0 || c.Packets >= (c.Octets+narrowModulus)/jumboFrame):

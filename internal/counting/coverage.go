@@ -40,10 +40,10 @@ FROM (
 // the duration that 95% of an exporter's bytes stay within, for the slowest of
 // the exporters that have at least a share of the traffic, counted back from the
 // newest flow. It reads some of the last five minutes' flows.
-func Delay(database, now string, leastShare float64) string {
+func Delay(database, now string, minShare float64) string {
 	return fmt.Sprintf(`SELECT toInt64(if(max(Lasts) > 1, max(Lasts) + greatest(%[3]s - toInt64(assumeNotNull((SELECT max(time) FROM %[2]sflows WHERE %[5]s))), 0), 0)) AS Delay FROM (
   SELECT quantileExactWeighted(0.95)(intDiv(Received - Began + 999, 1000), Bytes) AS Lasts, sum(Bytes) / sum(sum(Bytes)) OVER () AS Share
   FROM (SELECT exporter, ip_bytes * sampling_rate AS Bytes, %[1]s FROM %[2]sflows WHERE %[5]s LIMIT 200000)
   GROUP BY exporter
-) WHERE Share >= %[4]v`, spread.Aliases, database, now, leastShare, fmt.Sprintf("time >= toDateTime64(%s - 300, 3, 'UTC')", now))
+) WHERE Share >= %[4]v`, spread.Aliases, database, now, minShare, fmt.Sprintf("time >= toDateTime64(%s - 300, 3, 'UTC')", now))
 }

@@ -77,8 +77,8 @@ func (s Side) hours(r Range) string {
 
 // The most that is examined by the minute, so that a long range stays cheap.
 const (
-	mostChangedHours = 50
-	mostChanges      = 20_000
+	maxChangedHours = 50
+	maxChanges      = 20_000
 )
 
 // ChangesType is the type of Summary's Changes: bytes, hour, key and whether it is covered.
@@ -110,7 +110,7 @@ WHERE Other > 0 AND Slot + 3600 > %s AND Slot < %s GROUP BY Key, Kind`, shareID(
 	return fmt.Sprintf(`WITH arrayReverseSort(groupArrayArray(Changed)) AS Busiest, arraySlice(arrayDistinct(arrayMap(c -> c.2, Busiest)), 1, %d) AS Examined
 SELECT groupArrayIf(Key, NOT Mostly) AS Keys, groupUniqArrayIf(Kind, NOT Throughout) AS Counted, groupUniqArrayIf(Kind, Ever) AS Duplicate,
   groupArrayArray(Unusual) AS Exceptions, arrayFilter(c -> has(Examined, c.2), arraySlice(Busiest, 1, %d)) AS Changes
-FROM %s`, mostChangedHours, mostChanges, nested(keys))
+FROM %s`, maxChangedHours, maxChanges, nested(keys))
 }
 
 // sharesSQL finds the gaps in each key's own records: runs of buckets without

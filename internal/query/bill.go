@@ -31,7 +31,7 @@ type BillQuestion struct {
 	Zone     *time.Location // replaces each account's
 	Samples  bool
 
-	// Visible, if set, restricts the answer to some accounts. Nothing tells of the others, nor that they exist.
+	// Visible, if set, restricts the answer to some accounts. The answer does not show that the others exist.
 	Visible func(account string) bool
 }
 
@@ -80,8 +80,8 @@ type draft struct {
 	*Bill
 	account  *billing.Account
 	filter   filter.Filter // for what the account sends
-	provider bool          // nobody configured it
-	closed   *Bill         // then this draft is only compared with it
+	provider bool          // it stands for a provider, and nobody configured it
+	closed   *Bill         // the stored bill, if any; the draft then serves only to compare with it
 	read     billing.Period
 	links    []*link
 	meter    *billing.Meter
@@ -106,16 +106,16 @@ func (d *draft) local(t int64) string {
 
 // The limits of a question.
 const (
-	longestBill     = 2 * 366 * day
-	mostBillSamples = 1_000_000 // in an answer that has them
+	longestBill    = 2 * 366 * day
+	maxBillSamples = 1_000_000 // in an answer that has them
 )
 
-// biller is the work on a BillQuestion.
+// biller works out the bills of a BillQuestion.
 type biller struct {
 	*job // which reads nothing finer than five minutes
 	BillQuestion
-	whole    *Engine
-	complete int64 // routers have yet to report some of the traffic after this
+	whole    *Engine // which also reads the finer tables
+	complete int64   // routers have yet to report some of the traffic after this
 	records  map[Period]*exporterRecord
 }
 
@@ -147,8 +147,8 @@ func (e *Engine) Bills(ctx context.Context, q BillQuestion, now time.Time) (*Bil
 		for _, d := range drafts {
 			total += d.period().Samples()
 		}
-		if total > mostBillSamples {
-			return nil, Invalid("samples", "these bills have %d samples, and the limit is %d; name fewer accounts", total, mostBillSamples)
+		if total > maxBillSamples {
+			return nil, Invalid("samples", "these bills have %d samples, and the limit is %d; name fewer accounts", total, maxBillSamples)
 		}
 		if err := b.readClosedSamples(ctx, drafts); err != nil {
 			return nil, err

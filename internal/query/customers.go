@@ -13,10 +13,10 @@ import (
 	"github.com/weirflow/weir/internal/listset"
 )
 
-// Nothing configures which BGP neighbour is which customer. The flows tell.
+// No setting says which BGP neighbour belongs to which customer, so this file infers it from the flows.
 
 const (
-	// customerMemory is how far back the rollups are asked about that.
+	// customerMemory is how far back the rollups are read for that.
 	customerMemory = 7 * day
 	// strayShare is how much of a neighbour's traffic may leave by other edge ports,
 	// as around a change of route, for it still to be a customer's own.
@@ -178,11 +178,6 @@ func (j *job) readNeighbours(ctx context.Context, p Period) (*neighbours, error)
 
 func withHourBefore(p Period) Period { return Period{max(p.From-hour, 0), p.To} }
 
-// fromAllRoutes selects from the whole route history.
-func fromAllRoutes(columns, where string) string {
-	return fmt.Sprintf("(SELECT %[1]s FROM routes WHERE %[2]s UNION ALL SELECT %[1]s FROM routes_carried WHERE %[2]s)", columns, where)
-}
-
 // readPeers notes our own ASes. It returns the ASes at each eBGP neighbour's address, and our routers' addresses.
 func (j *job) readPeers(ctx context.Context, n *neighbours) (peerASes map[string][]uint32, routers map[string]bool, err error) {
 	peerASes, routers = map[string][]uint32{}, map[string]bool{}
@@ -207,8 +202,8 @@ func (j *job) readPeers(ctx context.Context, n *neighbours) (peerASes map[string
 	return peerASes, routers, err
 }
 
-// mostSourceASes is how many of a customer's busiest source ASes may be its own.
-const mostSourceASes = 50
+// maxSourceASes is how many of a customer's busiest source ASes may be its own.
+const maxSourceASes = 50
 
 var writtenAS = regexp.MustCompile(`(?i)\bAS ?(\d{1,10})\b`)
 
@@ -230,7 +225,7 @@ func (j *job) identifySenders(ctx context.Context, n *neighbours, during string)
 	err := j.lookUp(ctx, onTable(fmt.Sprintf(`SELECT Port, AnyName, Labels, toBool(max(Named) OVER OnePort), src_as, Packets / greatest(sum(Packets) OVER OnePort, 1) AS Share FROM (
   SELECT %s AS Port, src_as, min(%s) AS AnyName, CAST(max(concat(in_if_provider, ' ', in_if_description)) AS String) AS Labels, max(%s) AS Named, sum(packets) AS Packets
   FROM flows_1h WHERE %s AND (%s OR %s) GROUP BY Port, src_as
-) WINDOW OnePort AS (PARTITION BY Port) ORDER BY Share DESC, Port, src_as LIMIT %d BY Port`, in.key, in.name, inOwnNetwork("src", "in"), during, in.isCustomer, in.isOutside, mostSourceASes)), func() {
+) WINDOW OnePort AS (PARTITION BY Port) ORDER BY Share DESC, Port, src_as LIMIT %d BY Port`, in.key, in.name, inOwnNetwork("src", "in"), during, in.isCustomer, in.isOutside, maxSourceASes)), func() {
 		if n.hasOutside = n.hasOutside || key == 0; key == 0 {
 			return
 		}
@@ -263,25 +258,6 @@ func (j *job) identifySenders(ctx context.Context, n *neighbours, during string)
 		}
 	}
 	return err
-}
-
-func (j *job) asList(ases []uint32) string {
-	texts := make([]string, len(ases))
-	for i, as := range ases {
-		texts[i] = fmt.Sprint(as)
-	}
-	return j.params.List("UInt32", texts)
-}
-
-// addressList passes addresses as the tables have them.
-func (j *job) addressList(addresses []string) string {
-	texts := make([]string, len(addresses))
-	for i, text := range addresses {
-		if texts[i] = text; !strings.Contains(text, ":") {
-			texts[i] = "::ffff:" + text
-		}
-	}
-	return j.params.List("IPv6", texts)
 }
 
 // ofCustomers is the condition that an announcement may be a customer's.

@@ -1,4 +1,12 @@
-// Package query answers the console's questions from ClickHouse.
+// Package query answers the questions of the API and the commands from ClickHouse.
+//
+// Each question is a method of [Engine], in a file of its name, such as series.go or
+// bill.go. It starts a job, which runs the statements and gathers the notes. Questions
+// about traffic describe it as a [Traffic], and then take two steps:
+//
+//   - prepare chooses the rule that counts each packet once (count.go), finds when each
+//     exporter was heard (coverage.go), and ends the range where routers have reported all (delay.go).
+//   - sources writes a statement for each table that is read (plan.go, traffic.go).
 //
 // Values reach SQL only as parameters, and names only from the declared
 // columns. Aliases are capitalised, so that no custom column can shadow one.
@@ -6,12 +14,12 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 	"time"
 
-	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -94,23 +102,6 @@ func (e *Engine) begin(p Period, now time.Time) *job {
 	}
 }
 
-func unix(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }
-
-func (j *job) note(format string, args ...any) {
-	j.Notes = listset.Add(j.Notes, fmt.Sprintf(format, args...))
-}
-
-// number passes a number as a parameter.
-func (j *job) number(n int64) string { return j.params.Add("UInt32", fmt.Sprint(n)) }
-
-// during is the condition that a row's time lies in the period. The bounds are
-// text, which ClickHouse reads as the column's own type: against a DateTime,
-// version 26.7 skips DateTime64 parts that lie in the last second.
-func (j *job) during(p Period) string {
-	moment := func(t int64) string { return j.params.Add("String", unix(t).Format(time.DateTime)) }
-	return "time >= " + moment(p.From) + " AND time < " + moment(p.To)
-}
-
 // run is like lookUp, for a statement whose figures are in the answer.
 func (j *job) run(ctx context.Context, sql string, each func(), into ...any) error {
 	if j.tenant == nil { // a tenant's filter can name others, as can the rules for counting
@@ -164,18 +155,14 @@ func scanner(each func(), into []any) func([]any) error {
 	}
 }
 
-var builtIn, _ = schemas.FlowColumns(nil, nil) // it cannot fail without arguments
+// ErrTimeout marks a question that took too long.
+var ErrTimeout = errors.New("the query ran past console.query_timeout")
 
-// columns returns built-in columns. One that is turned off is still in the tables, empty.
-func columns(names ...string) []*schemas.Column {
-	found := make([]*schemas.Column, len(names))
-	for i, name := range names {
-		found[i] = builtIn.Find(name)
+// ExplainTimeout returns an ErrTimeout in place of a failure at or after ctx's deadline.
+func (e *Engine) ExplainTimeout(ctx context.Context, err error) error {
+	// Not ctx.Err: the driver's own deadline can fire a moment before the context's.
+	if deadline, ok := ctx.Deadline(); ok && err != nil && !time.Now().Before(deadline) {
+		return fmt.Errorf("%w (%v); choose a shorter range, or columns that the rollups have", ErrTimeout, e.Timeout)
 	}
-	return found
+	return err
 }
-
-func indent(sql string) string { return "  " + strings.ReplaceAll(sql, "\n", "\n  ") }
-
-// nested writes a statement as a subquery.
-func nested(sql string) string { return "(\n" + indent(sql) + "\n)" }

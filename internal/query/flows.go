@@ -27,7 +27,7 @@ func ParseCursor(text string) (c Cursor, err error) {
 		c.Time, _ = strconv.ParseInt(m[1], 10, 64) // the pattern admits only numbers
 		c.Skip, _ = strconv.ParseInt(m[2], 10, 64)
 	} else if text != "" {
-		err = fmt.Errorf("%.40q is not the older or newer of an answer; leave it out to start with the newest flow", text)
+		err = fmt.Errorf("%.40q is not a page; give the field older or newer of an earlier answer, or leave it out to start with the newest flow", text)
 	}
 	return c, err
 }
@@ -201,4 +201,21 @@ func (l *flowLister) read(ctx context.Context, sql string, start Cursor, limit i
 		rows = append(rows, row)
 	}, &received, &flow)
 	return rows, next, err
+}
+
+// Table returns the answer as rows.
+func (list *FlowList) Table() *Table {
+	t := &Table{Columns: list.Columns, Notes: list.Notes}
+	for _, row := range list.Rows {
+		t.add(anys(row)...)
+	}
+	return t
+}
+
+func anys(texts []string) []any {
+	values := make([]any, len(texts))
+	for i, text := range texts {
+		values[i] = text
+	}
+	return values
 }

@@ -63,14 +63,6 @@ func (ts tallies) of(key []string) *tally {
 	return ts.groups[id]
 }
 
-func keyAliases(n int) []string {
-	aliases := make([]string, n)
-	for i := range aliases {
-		aliases[i] = fmt.Sprintf("Key%d", i+1)
-	}
-	return aliases
-}
-
 // grouped returns a statement that gives, for each source, slot and group in the
 // ranking, the slot, the key as texts, a function of a column, and the exporters if t is local. All
 // other groups come as one, with an empty key. They are merged before grouping, so that memory does
@@ -163,13 +155,6 @@ func (ts tallies) graph(keys [][]string) *Graph {
 	rest.Other = len(t.By) > 0
 	g.Rows, g.Total = append(g.Rows, rest), ts.line(all...)
 	return g
-}
-
-func sum(values []float64) (total float64) {
-	for _, v := range values {
-		total += v
-	}
-	return total
 }
 
 // carriers lists the exporters that carried some tallies of local traffic.

@@ -79,15 +79,6 @@ func (j *job) slot(g grid) string {
 	return "roundDown(Time, " + j.numbers(starts) + ")"
 }
 
-// numbers passes a list of numbers as a parameter.
-func (j *job) numbers(list []int64) string {
-	texts := make([]string, len(list))
-	for i, n := range list {
-		texts[i] = fmt.Sprint(n)
-	}
-	return j.params.List("UInt32", texts)
-}
-
 // samples returns, for each bucket, the seconds of it that count towards a minimum, maximum or
 // percentile. A sliver of a bucket is no fair sample: it counts only where there is no whole one.
 func (g grid) samples(heard periods) []int64 {

@@ -144,9 +144,8 @@ func (j *job) readRouters(ctx context.Context, h *history, to int64) error {
 		return err
 	}
 	var own string
-	const peerUps = "SELECT site, router, local_addr, local_bgp_id FROM %s WHERE prefix = '' AND action = 'peer_up'"
-	return j.lookUp(ctx, fmt.Sprintf("SELECT DISTINCT toString(site), toString(router), toString(arrayJoin([local_addr, local_bgp_id])) FROM ("+
-		peerUps+" UNION ALL "+peerUps+")", "routes", "routes_carried"), func() {
+	return j.lookUp(ctx, "SELECT DISTINCT toString(site), toString(router), toString(arrayJoin([local_addr, local_bgp_id])) FROM "+
+		fromAllRoutes("site, router, local_addr, local_bgp_id", "prefix = '' AND action = 'peer_up'"), func() {
 		r := h.router(routerID{site, address(addr)})
 		r.addresses = append(r.addresses, address(own))
 	}, &site, &addr, &own)
@@ -243,4 +242,9 @@ func (h *history) link() {
 			}
 		}
 	}
+}
+
+// fromAllRoutes selects from the whole route history.
+func fromAllRoutes(columns, where string) string {
+	return fmt.Sprintf("(SELECT %[1]s FROM routes WHERE %[2]s UNION ALL SELECT %[1]s FROM routes_carried WHERE %[2]s)", columns, where)
 }

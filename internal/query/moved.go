@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirflow/weir/internal/output"
 	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/schemas"
 )
@@ -209,10 +210,10 @@ func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
 		if err != nil {
 			return nil, err
 		}
-		key, standIn = j.mostSpecific(specifics, "Address", "{dst_prefix_len}", "Prefix"), j.standIn(specifics, "{dst_addr}", standIn)
+		key, standIn = j.maxSpecific(specifics, "Address", "{dst_prefix_len}", "Prefix"), j.standIn(specifics, "{dst_addr}", standIn)
 	}
 	sql := fmt.Sprintf(movedKeys.Replace(waysSQL), movedKeys.Replace(key), movedKeys.Replace(destinationVRF()), j.number(q.After.From),
-		j.number(max(q.traffic[1].knownSeconds(), 1)), j.number(max(q.traffic[0].knownSeconds(), 1)), j.bothPeriods(q, movedColumns...), leastShare, shiftsJudged,
+		j.number(max(q.traffic[1].knownSeconds(), 1)), j.number(max(q.traffic[0].knownSeconds(), 1)), j.bothPeriods(q, movedColumns...), minShare, shiftsJudged,
 		movedKeys.Replace(standIn), movedKeys.Replace(summedBy), movedKeys.Replace(filter.PrefixText("Address", "{dst_prefix_len}")))
 
 	var moves []Move
@@ -270,4 +271,22 @@ func (j *job) whyIncomparable(ctx context.Context, q MovedQuestion) (string, err
 		}
 	}
 	return "", nil
+}
+
+// Table returns the answer as rows.
+func (moved *Moved) Table() *Table {
+	t := &Table{Columns: strings.Fields("destination moved_bps old_exit old_path new_exit new_path changed_at cause vrf"), Notes: moved.Notes}
+	if moved.Unknown != "" {
+		t.Notes = append(slices.Clip(t.Notes), moved.Unknown)
+	}
+	exit := func(w Way) string { return w.Exporter + " " + w.Interface }
+	for _, m := range moved.Moves {
+		at, cause := "", "no route change found"
+		if m.Cause != nil {
+			at, cause = m.Cause.Time.Format(time.RFC3339), m.Cause.Summary
+		}
+		destination := output.Shown{Value: m.Key[0].Value, Text: strings.TrimSpace(m.Key[0].Value + " " + m.Key[0].Name)}
+		t.add(destination, bitRate(m.Moved), exit(m.Old), PathText(m.Old.ASPath), exit(m.New), PathText(m.New.ASPath), at, cause, m.VRF)
+	}
+	return t
 }

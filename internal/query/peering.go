@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/internal/query/filter"
@@ -122,4 +123,13 @@ func (j *job) markRelations(ctx context.Context, candidates []Candidate, sent Tr
 		candidates[i].Relation = relations[candidates[i].AS.Value]
 	}
 	return err
+}
+
+// Table returns the answer as rows.
+func (p *Peering) Table() *Table {
+	t := &Table{Columns: strings.Fields("as name relation total_bps sent_bps ends_there_bps received_bps"), Notes: p.Notes}
+	for _, c := range p.Candidates {
+		t.add(c.AS.Value, c.AS.Name, c.Relation, bitRate(c.Total), bitRate(c.Sent), bitRate(c.EndsThere), bitRate(c.Received))
+	}
+	return t
 }

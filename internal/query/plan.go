@@ -8,31 +8,6 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Period is the time from From up to To, in Unix seconds.
-type Period struct{ From, To int64 }
-
-func (p Period) seconds() int64 { return p.To - p.From }
-
-func floor(t, unit int64) int64 { return t - t%unit }
-func ceil(t, unit int64) int64  { return floor(t+unit-1, unit) }
-
-const (
-	minute = 60
-	hour   = 60 * minute
-	day    = 24 * hour
-)
-
-// worthRounding is the shortest range to which the odd seconds at its ends make little difference.
-const worthRounding = 10 * minute
-
-// rounded starts a long period on a whole minute.
-func (p Period) rounded() Period {
-	if p.seconds() >= worthRounding {
-		p.From = floor(p.From, minute)
-	}
-	return p
-}
-
 // table is the raw table or a rollup.
 type table struct {
 	name   string

@@ -15,7 +15,7 @@ func (j *job) rank(ctx context.Context, t Traffic, limit int64) (string, error) 
 	if len(t.By) == 0 {
 		return "", nil
 	}
-	keys := strings.Join(keyAliases(len(t.By)), ", ")
+	keys := t.keyList()
 	kept, size := keys, "sum(Amount)"
 	if t.Unit.interfaceColumn() != "" {
 		kept, size = keys+", Interface, Speed", size+" / arraySum(maxMap([Interface], [Speed]).2)"
@@ -31,7 +31,7 @@ func (j *job) rank(ctx context.Context, t Traffic, limit int64) (string, error) 
 // listKeys runs a statement that selects some of t's keys, and returns one that does so without reading a table.
 func (j *job) listKeys(ctx context.Context, t Traffic, selecting string) (string, error) {
 	var list string
-	err := j.run(ctx, fmt.Sprintf("SELECT toString(groupArray(tuple(%s))) FROM %s", strings.Join(keyAliases(len(t.By)), ", "), nested(selecting)), func() {}, &list)
+	err := j.run(ctx, fmt.Sprintf("SELECT toString(groupArray(tuple(%s))) FROM %s", t.keyList(), nested(selecting)), func() {}, &list)
 	return j.ranking(t, list), err
 }
 
@@ -67,7 +67,7 @@ func (j *job) shortlist(ctx context.Context, t Traffic, g grid, limit int64) (st
 		return j.rank(ctx, t, limit)
 	}
 	pieces := slices.Concat(ts.cover(Period{floor(t.read.From, minute), whole.From}, 0), ts.coverFinely(whole, 0, t.changed), ts.cover(Period{whole.To, ceil(t.read.To, minute)}, 0))
-	keys := strings.Join(keyAliases(len(t.By)), ", ")
+	keys := t.keyList()
 	sums := sumEach(j.sourcesOf(t, pieces, 0), fmt.Sprintf("%s, Time >= %s AND Time < %s AS Whole", keys, j.number(whole.From), j.number(whole.To)))
 	bounds := fmt.Sprintf("SELECT %s, sum(Amount) AS AtMost, sumIf(Amount, Whole) AS AtLeast FROM %s\nGROUP BY %[1]s ORDER BY AtMost DESC LIMIT %[3]s",
 		keys, nested(union(sums)), j.number(most+1))
@@ -110,4 +110,55 @@ func (j *job) rankAndCount(ctx context.Context, t Traffic, limit int64) (tallies
 		ts.of(nil).amounts[0] = float64(rest) * t.Unit.perAmount()
 	}
 	return ts, err
+}
+
+// leads reports whether a view's top groups get rows: those of the first do, and those of another period.
+func leads(views []Traffic, i int) bool {
+	return len(views[i].By) > 0 && (i == 0 || views[i].Period != views[0].Period)
+}
+
+// countLeading counts each view by the leading groups. It returns their keys, the first view's largest first.
+func (j *job) countLeading(ctx context.Context, views []Traffic, limit int64, b Buckets) (counted []tallies, keys [][]string, err error) {
+	if t := views[0]; len(views) == 1 && b.Step.Seconds == 0 && len(t.By) > 0 && !t.local() {
+		ts, err := j.rankAndCount(ctx, t, limit)
+		return []tallies{ts}, ts.keys(), err
+	}
+	alone := !slices.ContainsFunc(views, func(t Traffic) bool { return t.Period != views[0].Period })
+	var rankings []string
+	for i, view := range views {
+		if !leads(views, i) {
+			continue
+		}
+		var ranking string
+		switch {
+		case view.Rank.needsBuckets():
+			ranking, err = j.rankByFigure(ctx, view, j.layOut(view, b), limit)
+		case alone:
+			ranking, err = j.shortlist(ctx, view, j.layOut(view, b), limit)
+		default:
+			ranking, err = j.rank(ctx, view, limit)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		rankings = append(rankings, ranking)
+	}
+	leading := map[string]bool{}
+	for i, view := range views {
+		ts, err := j.count(ctx, view, union(rankings), j.layOut(view, b))
+		if err != nil {
+			return nil, nil, err
+		}
+		if counted = append(counted, ts); !leads(views, i) {
+			continue
+		}
+		for place, key := range ts.keys() {
+			id := keyID(key)
+			if _, listed := leading[id]; !listed {
+				keys = append(keys, key)
+			}
+			leading[id] = leading[id] || place < int(limit)
+		}
+	}
+	return counted, slices.DeleteFunc(keys, func(key []string) bool { return !leading[keyID(key)] }), nil
 }

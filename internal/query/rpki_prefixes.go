@@ -184,15 +184,9 @@ func (c *prefixCheck) order(ctx context.Context, list *InvalidPrefixes, limit in
 	if len(list.Rows) == 0 {
 		return nil
 	}
-	holders := func(p netip.Prefix) (all []string) {
-		for bits := range p.Bits() + 1 {
-			all = append(all, netip.PrefixFrom(p.Addr(), bits).Masked().String())
-		}
-		return all
-	}
 	covers := map[string]bool{}
 	for _, row := range list.Rows {
-		for _, prefix := range holders(row.Prefix) {
+		for _, prefix := range coveringPrefixes(row.Prefix) {
 			covers[prefix] = false
 		}
 	}
@@ -203,7 +197,7 @@ func (c *prefixCheck) order(ctx context.Context, list *InvalidPrefixes, limit in
 		}
 	}
 	for i, row := range list.Rows {
-		if slices.ContainsFunc(holders(row.Prefix), func(prefix string) bool { return covers[prefix] }) {
+		if slices.ContainsFunc(coveringPrefixes(row.Prefix), func(prefix string) bool { return covers[prefix] }) {
 			list.Rows[i].State = schemas.RPKIInvalidCovered.String()
 		}
 	}

@@ -25,8 +25,8 @@ type sharedLookup struct {
 
 // The most that is kept of one lookup.
 const (
-	mostSharedRows = 5000
-	mostSharedSQL  = 64 << 10
+	maxSharedRows = 5000
+	maxSharedSQL  = 64 << 10
 )
 
 // join returns a lookup that can serve a question, or else a new one, which the caller must run.
@@ -39,7 +39,7 @@ func (s *sharedLookups) join(sql string, asked time.Time) (l *sharedLookup, isNe
 		}
 	}
 	l = &sharedLookup{sql: sql, began: time.Now(), done: make(chan struct{})}
-	if len(sql) <= mostSharedSQL {
+	if len(sql) <= maxSharedSQL {
 		s.latest[s.next], s.next = l, (s.next+1)%len(s.latest)
 	}
 	return l, true
@@ -57,12 +57,12 @@ func (j *job) lookUpShared(ctx context.Context, sql string, each func(), into ..
 	if isNew {
 		defer close(l.done)
 		err := j.selectUnscoped(ctx, sql, func(row []any) error {
-			if len(l.rows) <= mostSharedRows {
+			if len(l.rows) <= maxSharedRows {
 				l.rows = append(l.rows, append([]any(nil), row...))
 			}
 			return take(row)
 		})
-		l.whole = err == nil && len(l.rows) <= mostSharedRows
+		l.whole = err == nil && len(l.rows) <= maxSharedRows
 		return err
 	}
 	select {

@@ -32,9 +32,9 @@ const talkersSQL = `SELECT %[6]s, toUInt64(sum(Sums.1)), toUInt64(sum(Sums.2)), 
 FROM %[4]s
 GROUP BY %[1]s HAVING sum(Sums.1) + sum(Sums.2) + sum(Sums.3) > 0 ORDER BY Place DESC, sum(Sums.%[2]d) DESC, %[1]s LIMIT %[5]s`
 
-// Talkers answers with the groups that had the most packets, flows or, by any other
-// unit, bytes, or that lead in those by the question's rank. Bytes are at the layer of its Unit. The totals include the newest
-// flows, though rates do not while routers have more to report.
+// Talkers answers with the top groups by the question's rank. It measures packets or flows if by
+// says so, and otherwise bytes at the layer of the question's Unit. The totals include the
+// newest flows, but the rates leave them out while routers have more to report.
 func (e *Engine) Talkers(ctx context.Context, q TopQuestion, by Unit, now time.Time) (*Talkers, error) {
 	j, t := e.beginTraffic(q.Traffic, now)
 	ranked, err := j.rankTalkers(ctx, t, q, by)
@@ -47,7 +47,7 @@ func (e *Engine) Talkers(ctx context.Context, q TopQuestion, by Unit, now time.T
 	t.also = []Unit{Packets, Flows}
 	newest := t
 	newest.read = Period{t.read.To, t.To}
-	keys := strings.Join(keyAliases(len(t.By)), ", ")
+	keys := t.keyList()
 	groups, carriers := keys, "emptyArrayString()"
 	if t.local() {
 		groups, carriers = keys+", Carrier", "groupUniqArray(toString(Carrier))"
@@ -131,5 +131,3 @@ func (j *job) rankTalkers(ctx context.Context, t Traffic, q TopQuestion, by Unit
 	ranked.place = fmt.Sprintf("indexOf(%s, arrayStringConcat([%s], char(0)))", j.params.List("String", joined), strings.Join(texts, ", "))
 	return ranked, nil
 }
-
-func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }

@@ -12,7 +12,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// party is one who has a part in a flow. A tenant is some of them, and the others may be other customers.
+// party is a flow's source, destination, input link, output link or exporter.
+// Some of a flow's parties are the tenant's, and the rest may be other customers'.
 type party string
 
 const (
@@ -49,7 +50,7 @@ const (
 	tenantMemory  = 2 << 30
 )
 
-// tenantDatabase holds each statement to that.
+// tenantDatabase applies those limits to each statement.
 type tenantDatabase struct{ Database }
 
 func (d tenantDatabase) Select(ctx context.Context, sql string, params map[string]string, settings map[string]any, row func([]any) error) error {
@@ -57,7 +58,7 @@ func (d tenantDatabase) Select(ctx context.Context, sql string, params map[strin
 	return d.Database.Select(ctx, sql, params, settings, row)
 }
 
-// tenant is what confines an engine.
+// tenant confines an engine to the flows that a filter selects.
 type tenant struct {
 	scope  filter.Filter
 	parent *Engine

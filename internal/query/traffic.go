@@ -14,46 +14,6 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// Unit is what a rate measures.
-type Unit string
-
-// The units.
-const (
-	Bits       Unit = "bits"       // at the IP layer
-	FrameBits  Unit = "frame_bits" // of Ethernet frames, as interface counters have them
-	WireBits   Unit = "wire_bits"  // with the preamble and the gap between frames
-	Packets    Unit = "packets"
-	Flows      Unit = "flows"
-	InPercent  Unit = "in_percent"  // of the input interfaces' speed, on the wire
-	OutPercent Unit = "out_percent" // of the output interfaces' speed
-)
-
-// interfaceColumn names the interface whose speed the unit is a share of, if any.
-func (u Unit) interfaceColumn() string {
-	return map[Unit]string{InPercent: "in_if", OutPercent: "out_if"}[u]
-}
-
-// perAmount is how many of the unit one Amount is.
-func (u Unit) perAmount() float64 {
-	if u == Packets || u == Flows {
-		return 1
-	}
-	return 8
-}
-
-// counter is the SQL for a rollup row's Amount.
-func (u Unit) counter() string {
-	switch u {
-	case Packets, Flows:
-		return string(u)
-	case FrameBits:
-		return "frame_bytes"
-	case WireBits, InPercent, OutPercent:
-		return fmt.Sprintf("(frame_bytes + %d * packets)", schemas.WireOverhead)
-	}
-	return "ip_bytes"
-}
-
 // Traffic selects flows, and says how to group and measure them.
 type Traffic struct {
 	Period
@@ -118,8 +78,8 @@ func (j *job) prepareCounting(ctx context.Context, t Traffic) (_ Traffic, err er
 	return t, err
 }
 
-// prepare must see every Traffic before sources does. Besides how it counts, it
-// finds the time that has data, for buckets of a step.
+// prepare chooses how t counts, and finds the time that has data, for buckets of a step.
+// Call it before passing t to sources.
 func (j *job) prepare(ctx context.Context, t Traffic, step int64) (_ Traffic, err error) {
 	if t, err = j.prepareCounting(ctx, t); err != nil {
 		return t, err
@@ -144,8 +104,6 @@ func (t Traffic) knownSeconds() int64 { return t.heard().within(t.read) }
 
 // source is sources as one statement.
 func (j *job) source(t Traffic, step int64) string { return union(j.sources(t, step)) }
-
-func union(statements []string) string { return strings.Join(statements, "\nUNION ALL\n") }
 
 // sources returns a statement for each table, with a row for each flow or rollup
 // row of t. Its columns are Time in Unix seconds, Key1 and on for t.By, and
@@ -274,4 +232,14 @@ func (j *job) conditionsAt(t Traffic, time string, bucket int64) (where string) 
 		where += " AND " + j.selects(t.Filter)
 	}
 	return where
+}
+
+// beginTraffic starts the work on t, and returns t with the period that can be read.
+func (e *Engine) beginTraffic(t Traffic, now time.Time) (*job, Traffic) {
+	j := e.begin(t.Period, now)
+	if widened := j.tablesFor(t).widen(t.Period); widened != t.Period {
+		j.note("The range was widened to whole buckets, because finer data has expired.")
+		t.Period, j.From, j.To = widened, unix(widened.From), unix(widened.To)
+	}
+	return j, t
 }

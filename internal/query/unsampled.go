@@ -60,7 +60,8 @@ type blindSpot struct {
 	far  []port // a few of them
 }
 
-// blindSpots finds those of a way of counting. Sampling the far port does for the near one, if its records name that.
+// blindSpots finds the blind spots for a counting rule. A port need not be sampled
+// itself if the port on the far side is, and the far port's records name it.
 func blindSpots(ports []port, count Count) (spots []blindSpot) {
 	near, far := 0, 1
 	if count.side() == counting.Out {
@@ -82,7 +83,7 @@ func blindSpots(ports []port, count Count) (spots []blindSpot) {
 			continue
 		}
 		others := blind[portID{p.site, p.exporter, 0}]
-		others = slices.DeleteFunc(slices.Clone(others[:min(len(others), mostListed+1)]), func(o port) bool { return o.index == p.index })
+		others = slices.DeleteFunc(slices.Clone(others[:min(len(others), maxListed+1)]), func(o port) bool { return o.index == p.index })
 		if len(others) > 0 {
 			spots = append(spots, blindSpot{p, others})
 		}
@@ -96,15 +97,15 @@ type label struct {
 	selected       bool
 }
 
-// mostHours bounds the hours that labels reads.
-const mostHours = 6
+// maxHours bounds the hours that labels reads.
+const maxHours = 6
 
 // labels reads each port's columns in the last hour that names it, on either side
 // of a flow. It holds them against what t's filter says of routers and of links on its side.
 func (j *job) labels(ctx context.Context, t Traffic, ports []port) (map[portID]label, error) {
 	var hours []int64
 	for _, p := range ports {
-		if len(hours) < mostHours {
+		if len(hours) < maxHours {
 			hours = listset.Add(hours, p.lastHour)
 		}
 	}
@@ -147,7 +148,7 @@ type scope struct {
 }
 
 // inspect finds a question's scope, and notes what its figures may lack. Carriers
-// are the exporters that had its traffic, if it is local. Zero says that some figure is.
+// are the exporters that had its traffic, if it is local. The argument zero says that the answer has a figure of zero.
 func (j *job) inspect(ctx context.Context, t Traffic, carriers []string, zero bool) (s scope, err error) {
 	if s.exporters = carriers; !t.local() {
 		s.exporters = t.coverage.exporters()
@@ -201,8 +202,8 @@ func unclassified(ports []port) bool {
 		})
 }
 
-// mostUnsampled is the most blind spots that an answer lists.
-const mostUnsampled = 100
+// maxUnsampled is the most blind spots that an answer lists.
+const maxUnsampled = 100
 
 func (j *job) noteBlindSpots(count Count, spots []blindSpot, labels map[portID]label) {
 	if j.tenant != nil {
@@ -222,7 +223,7 @@ func (j *job) noteBlindSpots(count Count, spots []blindSpot, labels map[portID]l
 	if count.side() == counting.Out {
 		near = 1
 	}
-	for _, b := range spots[:min(len(spots), mostUnsampled)] {
+	for _, b := range spots[:min(len(spots), maxUnsampled)] {
 		add(b.near, near)
 		for _, p := range b.far {
 			add(p, 1-near)

@@ -18,8 +18,8 @@ import (
 const (
 	// linkMemory is how far before a range's end links are looked for, since a backup may be idle within it.
 	linkMemory = 7 * day
-	// mostDestinations bounds those of a question, which take 48 bytes each.
-	mostDestinations = 4_000_000
+	// maxDestinations bounds those of a question, which take 48 bytes each.
+	maxDestinations = 4_000_000
 )
 
 // networkReader reads what package whatif needs.

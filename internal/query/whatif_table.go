@@ -40,7 +40,7 @@ func (a *WhatIf) Table() *Table {
 				addParts(prefixes, s.Prefixes)
 			}
 		}
-		t.add(append(row, partValues(largest(ases, mostListed)), partValues(largest(prefixes, mostListed)))...)
+		t.add(append(row, partValues(largest(ases, maxListed)), partValues(largest(prefixes, maxListed)))...)
 	}
 	return t
 }

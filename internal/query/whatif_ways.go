@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirflow/weir/internal/listset"
+	"github.com/weirflow/weir/internal/query/filter"
 	"github.com/weirflow/weir/internal/whatif"
 	"github.com/weirflow/weir/schemas"
 )
@@ -103,7 +104,7 @@ FROM (
   FROM %s
   WHERE Way IN %s
   GROUP BY Way, Length, ASN, IPv6CIDRToRange(Address, toUInt8(
-    if(Address BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255'), 96 + greatest(Length, %d), greatest(Length, %d)))).1
+    if(%s, 96 + greatest(Length, %d), greatest(Length, %d)))).1
   HAVING Bytes > 0 LIMIT %d
 )
 GROUP BY Way, cityHash64(First) %% 4`
@@ -129,7 +130,7 @@ func (r *networkReader) readDestinations(ctx context.Context, t Traffic, request
 		var id uint64
 		var packed string
 		count := 0
-		sql := fmt.Sprintf(destinationsSQL, indent(r.wayRows(t))[2:], r.params.List("UInt64", ids), lengths[0], lengths[1], mostDestinations+1)
+		sql := fmt.Sprintf(destinationsSQL, indent(r.wayRows(t))[2:], r.params.List("UInt64", ids), filter.IsIPv4("Address"), lengths[0], lengths[1], maxDestinations+1)
 		err := r.run(ctx, sql, func() {
 			w := &r.Ways[needed[id]]
 			count += len(packed) / destinationLen
@@ -138,12 +139,12 @@ func (r *networkReader) readDestinations(ctx context.Context, t Traffic, request
 		if err != nil {
 			return err
 		}
-		if count <= mostDestinations {
+		if count <= maxDestinations {
 			listDestinations(r.Ways, request)
 			return nil
 		}
 	}
-	return Invalid("from", "the range has more than %d destinations; choose a shorter one, or its peak", mostDestinations)
+	return Invalid("from", "the range has more than %d destinations; choose a shorter one, or its peak", maxDestinations)
 }
 
 func unpackDestinations(w *whatif.Way, packed []byte, perByte float64) {

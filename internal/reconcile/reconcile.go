@@ -104,8 +104,8 @@ const (
 	edgeSeconds = 30
 	// controlBytes is the bytes a second that a port may exchange with the router itself, in no flow.
 	controlBytes = 8000
-	// leastSamples is how many samples must be due before their absence means anything.
-	leastSamples = 20
+	// minSamples is how many samples must be due before their absence means anything.
+	minSamples = 20
 )
 
 // Judge sets the verdict on each side of each port.
@@ -178,9 +178,9 @@ func (e *Exporter) measure(s *Side) {
 		packets = s.Octets / 1500
 	}
 	switch due := e.due(packets, s.Octets); {
-	case s.Octets == 0 && samples >= leastSamples: // some agents list counters that they do not keep
+	case s.Octets == 0 && samples >= minSamples: // some agents list counters that they do not keep
 		s.Verdict = Unknown
-	case due < leastSamples && samples < leastSamples:
+	case due < minSamples && samples < minSamples:
 		s.Verdict = TooLittle
 	case samples > 0 && near(s.Ratio(), 1, s.Tolerance):
 		s.Verdict = Agrees

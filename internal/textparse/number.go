@@ -7,6 +7,7 @@ import (
 )
 
 var (
+	grouped      = regexp.MustCompile(`^[0-9]{1,3}([,'\pZ][0-9]{3})+$`)
 	dotGrouped   = regexp.MustCompile(`^[0-9]{1,3}(\.[0-9]{3})+$`)
 	zeroDecimals = regexp.MustCompile(`^(.*[0-9])[.,]0{1,2}$`)
 	scientific   = regexp.MustCompile(`^([0-9])(?:[.,]([0-9]+))?[eE]\+?0?([0-9])$`)
@@ -33,3 +34,5 @@ func Digits(text string) (string, error) {
 	}
 	return text, nil
 }
+
+func notDigit(c rune) bool { return c < '0' || c > '9' }

@@ -28,11 +28,7 @@ func Prefix(text string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
-var (
-	grouped  = regexp.MustCompile(`^[0-9]{1,3}([,'\pZ][0-9]{3})+$`)
-	dotted   = regexp.MustCompile(`^([0-9]+)\.([0-9]+)$`)
-	exponent = regexp.MustCompile(`^([0-9])\.([0-9]+)[eE]\+?0?([0-9])$`)
-)
+var dotted = regexp.MustCompile(`^([0-9]+)\.([0-9]+)$`)
 
 // ASN reads an AS number: 65000, AS65000, the dotted 1.10 of RFC 5396, or what
 // a spreadsheet makes of a number. Empty text is 0.
@@ -46,14 +42,11 @@ func ASN(text string) (uint32, error) {
 	if err == nil {
 		return uint32(n), nil
 	}
-	if grouped.MatchString(digits) {
-		n, err = strconv.ParseUint(strings.Join(strings.FieldsFunc(digits, notDigit), ""), 10, 32)
-	} else if parts := exponent.FindStringSubmatch(digits); parts != nil {
-		places := int(parts[3][0] - '0')
-		if len(parts[2]) < places || strings.Trim(parts[2][places:], "0") != "" {
-			return 0, fmt.Errorf("%q may have lost digits; format the column as text, and write the AS number in full", text)
+	if grouped.MatchString(digits) || scientific.MatchString(digits) {
+		if digits, err = Digits(digits); err != nil {
+			return 0, err
 		}
-		n, err = strconv.ParseUint(parts[1]+parts[2][:places], 10, 32)
+		n, err = strconv.ParseUint(digits, 10, 32)
 	} else if parts := dotted.FindStringSubmatch(digits); parts != nil {
 		return dottedASN(text, parts[1], parts[2])
 	}
@@ -78,8 +71,6 @@ func dottedASN(text, before, after string) (uint32, error) {
 	}
 	return uint32(high<<16 | low), nil
 }
-
-func notDigit(c rune) bool { return c < '0' || c > '9' }
 
 func notASN(text string) error {
 	return fmt.Errorf("%q is not an AS number, such as 65000 or AS65000", text)

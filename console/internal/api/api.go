@@ -75,7 +75,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	values, err := parameters(w, r)
 	if err != nil {
-		writeJSON(w, http.StatusBadRequest, &failure{Message: "the URL's query is malformed: " + err.Error()})
+		writeJSON(w, http.StatusBadRequest, &failure{Message: "the request's parameters are malformed: " + err.Error()})
 		return
 	}
 	ctx, err := admit(r.Context(), e, values)

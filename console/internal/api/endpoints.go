@@ -62,7 +62,7 @@ func (e *endpoint) allParameters() []request.Parameter {
 
 var endpoints = append([]*endpoint{
 	declare("series", "The top groups' rates over time. All other traffic is summed as one more group.", request.Series, ask((*request.Request).Series, (*query.Engine).Series)).forTenants(),
-	declare("top", "The top groups' average rates, with any other figure that ranks them in ranked. All other traffic is summed as one more group.", request.Top, ask((*request.Request).Top, (*query.Engine).Top)).forTenants(),
+	declare("top", "The top groups' average rates. With a rank other than avg, the field ranked has that figure. All other traffic is summed as one more group.", request.Top, ask((*request.Request).Top, (*query.Engine).Top)).forTenants(),
 	declare("sankey", "Each column's top values, and the traffic between those of neighbouring columns.", request.Sankey, (*API).sankey).forTenants(),
 	declare("flows", "A page of single flows, the newest first, with the usual columns and any that the parameter by names.",
 		request.Flows, ask((*request.Request).Flows, (*query.Engine).Flows)).forTenants(),

@@ -18,8 +18,8 @@ const pathColumn = "dst_as_path"
 // The length for the family that a name leaves out.
 const usualIPv4Length, usualIPv6Length = 24, 48
 
-// mostPathPlaces is how far along a path a name can reach.
-const mostPathPlaces = 32
+// maxPathPlaces is how far along a path a name can reach.
+const maxPathPlaces = 32
 
 // ordinalNames are other spellings of places in the path, without underscores.
 var ordinalNames = map[string]string{"dst1stas": pathColumn + "[1]", "dst2ndas": pathColumn + "[2]", "dst3rdas": pathColumn + "[3]"}
@@ -49,8 +49,8 @@ func derive(c *schemas.Column, suffix string) (*schemas.Column, error) {
 	derived := &schemas.Column{Group: c.Group, Rollup: c.Rollup}
 	if suffix[0] == '[' {
 		n, err := strconv.ParseUint(strings.TrimSuffix(suffix[1:], "]"), 10, 8)
-		if c.Name != pathColumn || err != nil || n < 1 || n > mostPathPlaces || !strings.HasSuffix(suffix, "]") {
-			return nil, fmt.Errorf("only %s takes a place in brackets, from 1 to %d, as in %[1]s[2]", pathColumn, mostPathPlaces)
+		if c.Name != pathColumn || err != nil || n < 1 || n > maxPathPlaces || !strings.HasSuffix(suffix, "]") {
+			return nil, fmt.Errorf("only %s takes a place in brackets, from 1 to %d, as in %[1]s[2]", pathColumn, maxPathPlaces)
 		}
 		derived.Name, derived.Kind, derived.Type = fmt.Sprintf("%s[%d]", c.Name, n), schemas.KindNumber, "UInt32"
 		derived.Doc = fmt.Sprintf("AS number %d along the path, or 0 if it is shorter. A prepended AS counts once.", n)
@@ -108,8 +108,8 @@ func Network(c *schemas.Column, addr netip.Addr) netip.Prefix {
 // is given by its last address, since the first of ::/48 is the one that stands for "unknown".
 func Expression(c *schemas.Column, stored string) string {
 	if v4, v6, cuts := cutLengths(c); cuts {
-		return fmt.Sprintf("tupleElement(IPv6CIDRToRange(%s, multiIf(%[1]s BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255'), %d, %[1]s = toIPv6('::'), 128, %[3]d)), 2)",
-			stored, 96+v4, v6)
+		return fmt.Sprintf("tupleElement(IPv6CIDRToRange(%s, multiIf(%s, %d, %[1]s = toIPv6('::'), 128, %[4]d)), 2)",
+			stored, IsIPv4(stored), 96+v4, v6)
 	}
 	if _, place := splitName(c.Name); place != "" {
 		return "arrayCompact(" + stored + ")" + place

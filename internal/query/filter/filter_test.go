@@ -2,6 +2,7 @@ package filter
 
 import (
 	"errors"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -246,5 +247,37 @@ func TestPairsOfColumnsHoldInMemoryToo(t *testing.T) {
 	}
 	if got := inlined(f.Reverse(columns)); got != "dst_net_tenant = out_if_provider" {
 		t.Errorf("reversed: %s", got)
+	}
+}
+
+// The examples are the lines of the page's code block, and the code spans that start with a column.
+func TestManualsExamplesParse(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/reference/filters.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	before, rest, _ := strings.Cut(string(page), "```\n")
+	block, after, _ := strings.Cut(rest, "\n```")
+	filters, names := strings.Split(block, "\n"), 0
+	sided := regexp.MustCompile(`^(src|dst|in|out)_\w`)
+	for _, span := range regexp.MustCompile("``(.+?) ``|`([^`]+)`").FindAllStringSubmatch(before+after, -1) {
+		switch code := span[1] + span[2]; {
+		case !sided.MatchString(code):
+		case strings.Contains(code, " "):
+			filters = append(filters, code)
+		default:
+			names++
+			if _, err := FindColumn(code, columns); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+	for _, text := range filters {
+		if _, err := Parse(text, columns); err != nil {
+			t.Error(err)
+		}
+	}
+	if len(filters) < 10 || names < 5 {
+		t.Errorf("found only %d filters and %d columns", len(filters), names)
 	}
 }

@@ -88,6 +88,7 @@ func (c comparison) splits(text string) bool {
 	return err == nil && slices.ContainsFunc(c.values, func(v value) bool { return v.prefix.Overlaps(prefix) && v.prefix.Bits() > prefix.Bits() })
 }
 
+// matcher returns the comparison as a function of one value, written as in a filter.
 func (c comparison) matcher() func(text string) bool {
 	var texts []string
 	for _, v := range c.values {

@@ -1,13 +1,9 @@
 package filter
 
 import (
-	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/weirflow/weir/schemas"
 )
 
 // Rows is a table in memory to which many filters are put, such as every interface
@@ -116,26 +112,17 @@ func (t *Rows) compile(n node) func(row int) bool {
 
 func (t *Rows) compare(c comparison) func(row int) bool {
 	column := t.columns[c.column.Name]
-	texts, exact := c.equalTo()
-	switch {
+	switch texts, exact := c.equalTo(); {
 	case c.other != nil:
 		other := t.columns[c.other.Name]
 		return func(row int) bool { return c.pairHolds(t.rows[row][column], t.rows[row][other]) }
 	case exact:
 		return func(row int) bool { return slices.Contains(texts, t.rows[row][column]) }
-	case c.column.Kind == schemas.KindAddress:
-		return func(row int) bool {
-			addr, _ := netip.ParseAddr(t.rows[row][column])
-			return slices.ContainsFunc(c.values, func(v value) bool { return v.prefix.Contains(addr) || !v.prefix.IsValid() && !addr.IsValid() })
-		}
 	case c.operator == "like":
 		return t.like(column, texts)
 	}
-	bound, _ := strconv.ParseUint(texts[0], 10, 64) // the parser wrote it
-	return func(row int) bool {
-		n, _ := strconv.ParseUint(t.rows[row][column], 10, 64)
-		return c.orders(n, bound)
-	}
+	matches := c.matcher()
+	return func(row int) bool { return matches(t.rows[row][column]) }
 }
 
 // like tries the regular expression only on values that have a pattern's longest plain part, which is much faster.

@@ -44,14 +44,6 @@ func (f Filter) Inbound(columns schemas.Columns) Filter {
 	return Filter{both(f.root)}
 }
 
-func (j junction) each(change func(node) node) node {
-	operands := make([]node, len(j.operands))
-	for i, operand := range j.operands {
-		operands[i] = change(operand)
-	}
-	return junction{j.keyword, operands}
-}
-
 func (f Filter) names(prefix string) bool {
 	return slices.ContainsFunc(f.Columns(), func(name string) bool { return strings.HasPrefix(name, prefix) })
 }

@@ -9,6 +9,11 @@ import (
 
 var mappedIPv4 = netip.MustParsePrefix("::ffff:0:0/96")
 
+// IsIPv4 is the condition that an address in a table is an IPv4 one.
+func IsIPv4(address string) string {
+	return address + " BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255')"
+}
+
 // within compares with a range, which the table's indexes can use.
 func within(p *Params, name string, prefix netip.Prefix) string {
 	if !prefix.IsValid() {
@@ -94,7 +99,7 @@ func (s PrefixSet) Holds(p *Params, address string) string {
 // PrefixText is the SQL that writes a prefix from an address within it and its length,
 // which is how the flows table stores one. It is slow, so group by those first.
 func PrefixText(addr, length string) string {
-	return fmt.Sprintf(`if(%[2]s < 0, '', concat(if(%[1]s BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255'), `+
+	return fmt.Sprintf(`if(%[2]s < 0, '', concat(if(%[3]s, `+
 		`substring(toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s + 96)), 1)), 8), `+
-		`toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s)), 1))), '/', toString(%[2]s)))`, addr, length)
+		`toString(tupleElement(IPv6CIDRToRange(%[1]s, toUInt8(%[2]s)), 1))), '/', toString(%[2]s)))`, addr, length, IsIPv4(addr))
 }

@@ -30,9 +30,14 @@ func (j junction) sql(p *Params) string {
 }
 
 func (j junction) rewrite(change func(comparison) comparison) node {
+	return j.each(func(n node) node { return n.rewrite(change) })
+}
+
+// each returns a copy with each operand passed through a function.
+func (j junction) each(change func(node) node) node {
 	operands := make([]node, len(j.operands))
 	for i, operand := range j.operands {
-		operands[i] = operand.rewrite(change)
+		operands[i] = change(operand)
 	}
 	return junction{j.keyword, operands}
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/weirflow/weir/internal/textparse"
 	"github.com/weirflow/weir/internal/timeparse"
@@ -85,7 +86,7 @@ func readNumber(c *schemas.Column, text string) (string, error) {
 	if digits, ok := strings.CutPrefix(lower, "0x"); ok {
 		lower, base = digits, 16
 	}
-	bits, _ := strconv.Atoi(strings.Trim(c.Type, "Aray(UInt)"))
+	bits, _ := strconv.Atoi(strings.TrimFunc(c.Type, func(r rune) bool { return !unicode.IsDigit(r) })) // as in UInt16 or Array(UInt32)
 	n, err := strconv.ParseUint(lower, base, bits)
 	if err != nil {
 		hint := ""

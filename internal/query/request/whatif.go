@@ -33,7 +33,7 @@ func (r *Request) WhatIf() query.WhatIfQuestion {
 		By: r.Text("by"), Limit: r.Integer("limit", 1), Load: r.Integer("load", 1),
 	}
 	if q.By != "link" && !q.NamesFailure() {
-		r.Fail("by", "shifts belong to one failure; say what is down")
+		r.Fail("by", "ASes and prefixes can be listed only for one failure; say what is down")
 	}
 	for name := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(r.Text("failures"), ",", " "))) {
 		kind := whatif.Kind(strings.TrimSuffix(name, "s"))

@@ -42,57 +42,6 @@ func (q SeriesQuestion) earlierPeriod(p Period) Period {
 	return p
 }
 
-// leads reports whether a view's top groups get rows: those of the first do, and those of another period.
-func leads(views []Traffic, i int) bool {
-	return len(views[i].By) > 0 && (i == 0 || views[i].Period != views[0].Period)
-}
-
-// countLeading counts each view by the leading groups. It returns their keys, the first view's largest first.
-func (j *job) countLeading(ctx context.Context, views []Traffic, limit int64, b Buckets) (counted []tallies, keys [][]string, err error) {
-	if t := views[0]; len(views) == 1 && b.Step.Seconds == 0 && len(t.By) > 0 && !t.local() {
-		ts, err := j.rankAndCount(ctx, t, limit)
-		return []tallies{ts}, ts.keys(), err
-	}
-	alone := !slices.ContainsFunc(views, func(t Traffic) bool { return t.Period != views[0].Period })
-	var rankings []string
-	for i, view := range views {
-		if !leads(views, i) {
-			continue
-		}
-		var ranking string
-		switch {
-		case view.Rank.needsBuckets():
-			ranking, err = j.rankByFigure(ctx, view, j.layOut(view, b), limit)
-		case alone:
-			ranking, err = j.shortlist(ctx, view, j.layOut(view, b), limit)
-		default:
-			ranking, err = j.rank(ctx, view, limit)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		rankings = append(rankings, ranking)
-	}
-	leading := map[string]bool{}
-	for i, view := range views {
-		ts, err := j.count(ctx, view, union(rankings), j.layOut(view, b))
-		if err != nil {
-			return nil, nil, err
-		}
-		if counted = append(counted, ts); !leads(views, i) {
-			continue
-		}
-		for place, key := range ts.keys() {
-			id := keyID(key)
-			if _, listed := leading[id]; !listed {
-				keys = append(keys, key)
-			}
-			leading[id] = leading[id] || place < int(limit)
-		}
-	}
-	return counted, slices.DeleteFunc(keys, func(key []string) bool { return !leading[keyID(key)] }), nil
-}
-
 // blindBeside reports whether a group with no traffic in ts, whose sampling has blind
 // spots, is still unknown. It is not if the same samplers saw it in the period compared.
 func (j *job) blindBeside(ctx context.Context, ts tallies, counted []tallies) (bool, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // Rank names the figure by which the top groups are chosen and ordered.
@@ -32,7 +31,7 @@ func (j *job) rankByFigure(ctx context.Context, t Traffic, g grid, limit int64) 
 		return "", Invalid("limit", "%d groups in %d buckets are too many; choose fewer, or longer buckets", limit, buckets)
 	}
 	network := g.samples(t.heard())
-	keys := strings.Join(keyAliases(len(t.By)), ", ")
+	keys := t.keyList()
 	kept, more, scale := keys+", "+j.slot(g)+" AS Slot", "", ""
 	seconds := fmt.Sprintf("transform(Slot, %s, %s, 0)", j.numbers(g.starts()), j.numbers(network))
 	dropped := j.number(droppedOf(network))

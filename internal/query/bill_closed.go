@@ -33,7 +33,7 @@ type Ledger struct {
 }
 
 // readClosed returns the closed bills that overlap a period, or are of the month that is asked for.
-// If a server could not keep two closers apart, the first bill stands.
+// If a period was somehow closed twice, it returns the earlier bill.
 func (b *biller) readClosed(ctx context.Context, p billing.Period) (bills []*Bill, err error) {
 	month := "none"
 	if b.Month != nil {
@@ -135,7 +135,7 @@ func (d *draft) compare() *Bill {
 	return bill
 }
 
-// closedAtOnce bounds the accounts whose samples are held.
+// closedAtOnce bounds the accounts whose samples are in memory at once.
 const closedAtOnce = 500
 
 // Closing is the outcome of closing bills.
@@ -189,7 +189,7 @@ func (c *closer) close(ctx context.Context, drafts []*draft) error {
 		if d.closed != nil || d.provider && d.unmatched {
 			continue
 		}
-		reason, err := c.objection(ctx, d)
+		reason, err := c.whyNotClosable(ctx, d)
 		if err != nil {
 			return err
 		} else if reason != "" {
@@ -246,8 +246,8 @@ func (c *closer) adopt(ctx context.Context, drafts []*draft) error {
 	return nil
 }
 
-// objection says why a bill cannot be closed, if so.
-func (c *closer) objection(ctx context.Context, d *draft) (string, error) {
+// whyNotClosable says why a bill cannot be closed, or returns "".
+func (c *closer) whyNotClosable(ctx context.Context, d *draft) (string, error) {
 	end := d.To.Unix()
 	switch {
 	case end > c.now:

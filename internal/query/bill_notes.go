@@ -10,8 +10,8 @@ import (
 	"github.com/weirflow/weir/internal/billing"
 )
 
-// mostUnseen is the bit/s that an idle port may count for the router itself, in no flow.
-const mostUnseen = 1_000_000
+// maxUnseen is the bit/s that an idle port may count for the router itself, in no flow.
+const maxUnseen = 1_000_000
 
 // finish takes each account's figures from its meter, and notes what a reader must know of them.
 func (g *billGroup) finish(ctx context.Context, r *exporterRecord) error {
@@ -21,7 +21,7 @@ func (g *billGroup) finish(ctx context.Context, r *exporterRecord) error {
 			continue
 		}
 		d.Figures, d.samples = d.meter.Figures(d.samplingRate(r.rates)), d.meter.Samples()
-		if unseen := d.meter.Unseen(); unseen > mostUnseen {
+		if unseen := d.meter.Unseen(); unseen > maxUnseen {
 			d.Figures, d.samples = billing.Figures{}, nil
 			d.fail("Its interfaces counted %s on average, and no flow has any of it. Sample them, or bill from counters.", withUnit(&unseen, "bit/s").Text)
 			continue

@@ -11,8 +11,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// mostCounted is the most interfaces whose counters a graph sums.
-const mostCounted = 256
+// maxCounted is the most interfaces whose counters a graph sums.
+const maxCounted = 256
 
 // linkSide returns the direction in which t is all the traffic of some links, if it is.
 func (t Traffic) linkSide() (d int, is bool) {
@@ -39,7 +39,7 @@ func (j *job) counterLine(ctx context.Context, t Traffic, g grid) ([]Rate, error
 	}
 	read := Period{floor(t.From, SampleSeconds), t.To}
 	ids, err := j.linksOf(ctx, t, d, read)
-	if err != nil || len(ids) == 0 || len(ids) > mostCounted {
+	if err != nil || len(ids) == 0 || len(ids) > maxCounted {
 		return nil, err
 	}
 	if split, err := j.splitsTrunk(ctx, t, d, ids); err != nil || split {
@@ -87,7 +87,7 @@ func (j *job) linksOf(ctx context.Context, t Traffic, d int, read Period) (ids [
 		return nil, err
 	}
 	list := func(from string) error {
-		return j.lookUp(ctx, fmt.Sprintf("SELECT DISTINCT toString(Key1), toString(Key2), Key3 FROM %s WHERE Key3 != 0 LIMIT %d", nested(from), mostCounted+1),
+		return j.lookUp(ctx, fmt.Sprintf("SELECT DISTINCT toString(Key1), toString(Key2), Key3 FROM %s WHERE Key3 != 0 LIMIT %d", nested(from), maxCounted+1),
 			func() { ids = append(ids, id) }, &id.Site, &id.Exporter, &id.Index)
 	}
 	named := byLink(t.Period, d)

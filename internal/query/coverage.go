@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,33 +12,6 @@ import (
 	"github.com/weirflow/weir/internal/listset"
 	"github.com/weirflow/weir/internal/spread"
 )
-
-// periods are in order, and do not overlap.
-type periods []Period
-
-func merged(all []Period) (ps periods) {
-	slices.SortFunc(all, func(a, b Period) int { return cmp.Compare(a.From, b.From) })
-	for _, p := range all {
-		if last := len(ps) - 1; last >= 0 && p.From <= ps[last].To {
-			ps[last].To = max(ps[last].To, p.To)
-		} else if p.From < p.To {
-			ps = append(ps, p)
-		}
-	}
-	return ps
-}
-
-// within returns how many of their seconds lie in p.
-func (ps periods) within(p Period) (seconds int64) {
-	first, _ := slices.BinarySearchFunc(ps, p.From, func(q Period, at int64) int { return cmp.Compare(q.To, at) })
-	for _, q := range ps[first:] {
-		if q.From >= p.To {
-			break
-		}
-		seconds += min(q.To, p.To) - max(q.From, p.From)
-	}
-	return seconds
-}
 
 // coverage says when each exporter was heard, by its address as ClickHouse writes it.
 type coverage map[string]periods
@@ -123,17 +95,17 @@ func (j *job) cover(ctx context.Context, p Period, step int64) (coverage, error)
 	return c, err
 }
 
-// mostEnds bounds the buckets that narrow reads.
-const mostEnds = 100
+// maxEnds bounds the buckets that narrow reads.
+const maxEnds = 100
 
 // narrow moves the open ends of runs from the edges of their buckets to those of a finer table.
 func (j *job) narrow(ctx context.Context, runs []*heard, grain int64, finer table) error {
 	var starts []int64
 	for _, h := range runs {
-		if h.openFrom && h.From >= finer.oldest && len(starts) < mostEnds {
+		if h.openFrom && h.From >= finer.oldest && len(starts) < maxEnds {
 			starts = listset.Add(starts, h.From)
 		}
-		if h.openTo && h.To-grain >= finer.oldest && len(starts) < mostEnds {
+		if h.openTo && h.To-grain >= finer.oldest && len(starts) < maxEnds {
 			starts = listset.Add(starts, h.To-grain)
 		}
 	}
@@ -184,56 +156,6 @@ WHERE (%s) AND First < Start + %[3]s AND Last > Start GROUP BY exporter, Start H
 		spread.Aliases, j.params.List("UInt32", texts), j.number(grain), where)
 }
 
-// completeUntil returns the time after which routers have yet to report some of
-// t's traffic, or its end if they have not.
-func (j *job) completeUntil(ctx context.Context, t Traffic, heard periods) (int64, error) {
-	if t.AtReceipt || t.Unit == Flows || t.To <= j.now-longestFlow || len(heard) == 0 {
-		return t.To, nil
-	}
-	leastShare := 0.02
-	if t.local() {
-		leastShare = 0
-	}
-	delay, done := j.delays[leastShare]
-	if !done {
-		if err := j.lookUpShared(ctx, counting.Delay("", j.number(j.now), leastShare), func() {}, &delay); err != nil {
-			return 0, err
-		}
-		j.delays[leastShare] = delay
-	}
-	until := j.now - delay
-	if delay >= minute/2 {
-		until = floor(until, minute)
-	}
-	if delay == 0 || until >= t.To {
-		return t.To, nil
-	}
-	const unreported = "Routers report a long flow only when its timeout ends, so traffic after %s UTC is "
-	if earlier, err := j.carriedBefore(ctx, t, Period{heard[0].From, until}); err != nil {
-		return 0, err
-	} else if !earlier { // it is all that there is
-		j.note(unreported+"not complete yet, and its rates are too low.", unix(until).Format(time.TimeOnly))
-		return t.To, nil
-	}
-	if delay > 2*minute+minute/2 { // the usual timeouts leave a gap that needs no words
-		j.note(unreported+"unknown as yet.", unix(until).Format(time.TimeOnly))
-	}
-	return until, nil
-}
-
-// carriedBefore reports whether traffic was carried in the time from when an exporter was first
-// heard to the start of what is incomplete. The first may be a bucket's start, long before any flow.
-func (j *job) carriedBefore(ctx context.Context, t Traffic, p Period) (found bool, err error) {
-	const apart = 10 // seconds, by which routers' first reports may differ
-	if p.From >= p.To || p.seconds() > hour || p.From == t.From && !j.sparse {
-		return p.From < p.To, nil
-	}
-	var began int64
-	err = j.lookUpShared(ctx, fmt.Sprintf("WITH %s SELECT toInt64(Began) FROM flows WHERE %s AND Began < 1000 * %s LIMIT 1",
-		spread.Aliases, j.during(Period{p.From, j.now + 1}), j.number(p.To-apart)), func() { found = true }, &began)
-	return found, err
-}
-
 // noteSilence says for how much of t's period some exporters have no data.
 func (j *job) noteSilence(t Traffic, exporters []string) {
 	all := t.coverage.of(exporters, t.read)
@@ -258,12 +180,42 @@ func (j *job) noteSilence(t Traffic, exporters []string) {
 	}
 }
 
-// mostListed is how many things a note names.
-const mostListed = 5
-
-func listed(names []string) string {
-	if len(names) > mostListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostListed], ", "), len(names)-mostListed)
+// withIdle adds to the coverage of flows the samples in which an exporter was idle:
+// it sent only templates or counters, lost nothing, was heard in the samples on both sides,
+// and counted no more packets than sampling can miss. Flows alone tell the rest, so it
+// serves history that has no health too.
+func (j *job) withIdle(ctx context.Context, p Period, flows coverage) (coverage, error) {
+	var exporter string
+	var times []uint32
+	var rate uint32
+	idle, rates := map[string][]uint32{}, map[string]uint32{}
+	read := Period{max(floor(p.From, SampleSeconds)-SampleSeconds, j.tables(j.now).oldest(), 0), p.To + SampleSeconds}
+	err := j.lookUp(ctx, fmt.Sprintf(`SELECT toString(exporter), arrayFilter((t, idle, before, after) -> idle AND t - before = %d AND after - t = %[1]d,
+  Rows.1, Rows.2, arrayShiftRight(Rows.1, 1), arrayShiftLeft(Rows.1, 1)) AS Times, Rate
+FROM (SELECT exporter, arraySort(groupArray((Time, Idle))) AS Rows, max(Highest) AS Rate FROM (
+  SELECT exporter, toUnixTimestamp(time) AS Time, max(flows) = 0 AND max(missed) <= 0 AND max(dropped + held) = 0 AS Idle, max(sampling_rate) AS Highest
+  FROM exporter_health WHERE %s AND datagrams > 0 GROUP BY exporter, time
+) GROUP BY exporter) WHERE notEmpty(Times)`, SampleSeconds, j.during(read)), func() { idle[exporter], rates[exporter] = times, rate }, &exporter, &times, &rate)
+	if err != nil || len(idle) == 0 {
+		return flows, err
 	}
-	return strings.Join(names, ", ")
+	var packets []uint64
+	err = j.lookUp(ctx, fmt.Sprintf(`SELECT toString(exporter), groupArray(Time), groupArray(Packets) FROM (
+  SELECT exporter, toUnixTimestamp(time) AS Time, max(in_packets) AS Packets FROM interface_counters
+  WHERE %s AND exporter IN (SELECT toIPv6(arrayJoin(%s))) GROUP BY exporter, time
+) GROUP BY exporter`, j.during(read), j.params.List("String", slices.Sorted(maps.Keys(idle)))), func() {
+		busy := map[uint32]bool{}
+		for i, at := range times {
+			busy[at] = packets[i] > 20*uint64(rates[exporter])+controlPackets*SampleSeconds
+		}
+		idle[exporter] = slices.DeleteFunc(idle[exporter], func(at uint32) bool { return busy[at] })
+	}, &exporter, &times, &packets)
+	c := maps.Clone(flows)
+	for exporter, times := range idle {
+		c[exporter] = merged(slices.Concat(c[exporter], samplesAt(times)))
+	}
+	return c, err
 }
+
+// controlPackets is the packets a second that a port may count for the router itself, in no flow.
+const controlPackets = 100

@@ -16,7 +16,8 @@ import (
 	"github.com/weirflow/weir/internal/query/filter"
 )
 
-// sighting is one combination of a group's columns, and when it was seen.
+// sighting is one combination of values in a group's columns, such as an interface
+// with its labels, and the time from its first traffic to its last.
 type sighting struct {
 	Period
 	portID          // with no index, if the accounts name no interfaces
@@ -50,8 +51,8 @@ func (g *billGroup) namesInterfaces() bool { return len(g.by) > 2 && g.by[2].Nam
 // hashKeys is the SQL that makes one number of a source's keys. A column that is hashed by itself has only its dictionary hashed.
 func hashKeys(n int) string {
 	var keys []string
-	for i := range n {
-		keys = append(keys, fmt.Sprintf("cityHash64(Key%d)", i+1))
+	for _, alias := range keyAliases(n) {
+		keys = append(keys, "cityHash64("+alias+")")
 	}
 	return "cityHash64(" + strings.Join(keys, ", ") + ")"
 }

@@ -3,14 +3,13 @@ package query
 import (
 	"context"
 	"fmt"
-	"strings"
 )
 
 // A group of local traffic is known while any exporter that carried it is heard. So where exporters
 // were heard at different times, the buckets that count for its rank depend on its set of carriers.
 
-// mostSetBuckets bounds the work of finding the buckets that count for each set.
-const mostSetBuckets = 50_000_000
+// maxSetBuckets bounds the work of finding the buckets that count for each set.
+const maxSetBuckets = 50_000_000
 
 // carrierClasses puts together the exporters that were heard at the same times.
 type carrierClasses struct {
@@ -46,7 +45,7 @@ func setName(classes string) string { return "toString(arraySort(" + classes + "
 // carrierSets finds the sets of classes that carried t's groups, and when each was heard, by its name.
 // It leaves out those that were heard whenever any exporter was.
 func (j *job) carrierSets(ctx context.Context, t Traffic, c carrierClasses) (map[string]periods, error) {
-	keys := strings.Join(keyAliases(len(t.By)), ", ")
+	keys := t.keyList()
 	groups := fmt.Sprintf("SELECT groupUniqArray(%s) AS Classes FROM %s\nGROUP BY %s HAVING NOT has(Classes, 0)", c.sql, nested(union(sumEach(j.sources(t, 0), keys+", Carrier"))), keys)
 	sets := map[string]periods{}
 	var name string
@@ -69,7 +68,7 @@ func (j *job) setSamples(sets map[string]periods, g grid, network []int64, usual
 	names, differing := []string{""}, []string{""} // transform takes no empty list
 	drops, own := []int64{0}, []int64{0}
 	for name, heard := range sets {
-		if len(sets)*len(network) > mostSetBuckets || len(differing) > maxResultRows {
+		if len(sets)*len(network) > maxSetBuckets || len(differing) > maxResultRows {
 			return "", "", Invalid("rank", "the groups' routers were silent at too many different times; choose longer buckets or a shorter range, or rank by the average")
 		}
 		samples := g.samples(heard)

@@ -49,8 +49,8 @@ func (c *comparison) link(id InterfaceID) *countedLink {
 	return c.links[id]
 }
 
-// mostSamples bounds the samples of counters that a comparison holds, at about 200 bytes each with their flows.
-const mostSamples = 1_500_000
+// maxSamples bounds the samples of counters that a comparison holds, at about 200 bytes each with their flows.
+const maxSamples = 1_500_000
 
 func ofExporter(addr string) (filter.Filter, error) {
 	return filter.Parse("exporter = "+address(addr), builtIn)
@@ -70,7 +70,7 @@ func (c *comparison) readCounters(ctx context.Context) error {
   sum(in_discards) AS InDiscards, sum(out_discards) AS OutDiscards, sum(in_errors) AS InErrors, sum(out_errors) AS OutErrors,
   arraySort(groupArray((toUnixTimestamp(time), seconds, first_second, last_second, in_octets, out_octets, in_packets, out_packets))) AS Rows
 FROM `+c.counterRows(c.period)+" AND seconds > 0 AND "+c.only.SQL(&c.params)+" GROUP BY site, exporter, if_index"), func() {
-		if samples += len(starts); samples > mostSamples {
+		if samples += len(starts); samples > maxSamples {
 			return
 		}
 		one := l
@@ -86,8 +86,8 @@ FROM `+c.counterRows(c.period)+" AND seconds > 0 AND "+c.only.SQL(&c.params)+" G
 		c.links[l.id] = &one
 	}, &l.id.Site, &l.id.Exporter, &l.id.Index, &l.ExporterName, &l.Name, &l.Description, &l.Boundary, &l.Provider, &l.Source, &l.speed, &l.port.Type, &l.Down,
 		&l.discards[0], &l.discards[1], &l.errors[0], &l.errors[1], &starts, &seconds, &first, &last, &octets[0], &octets[1], &packets[0], &packets[1])
-	if samples > mostSamples {
-		return Invalid("from", "that range has %d samples of counters, and the limit is %d; shorten it, or give an exporter's address", samples, mostSamples)
+	if samples > maxSamples {
+		return Invalid("from", "that range has %d samples of counters, and the limit is %d; shorten it, or give an exporter's address", samples, maxSamples)
 	}
 	return err
 }
@@ -231,8 +231,8 @@ func (c *comparison) compare(ctx context.Context, router InterfaceID, links []*c
 	return e, err
 }
 
-// mostExact is how many exporters of one answer get a look-up of their own.
-const mostExact = 8
+// maxExact is how many exporters of one answer get a look-up of their own.
+const maxExact = 8
 
 // compareExactly serves an exporter that has no whole sample yet, as in its first minutes or
 // in a short capture. It reads the flows of just the seconds that its busiest port's counters cover.
@@ -253,7 +253,7 @@ func (c *comparison) compareExactly(ctx context.Context, router InterfaceID, lin
 		}
 	}
 	p := slices.MaxFunc(runs, func(a, b linkSample) int { return cmp.Compare(a.octets[0]+a.octets[1], b.octets[0]+b.octets[1]) }).span
-	if p.seconds() < 5 || c.exact == mostExact || c.tables(c.now).grain(p.From) > 1 {
+	if p.seconds() < 5 || c.exact == maxExact || c.tables(c.now).grain(p.From) > 1 {
 		return nil
 	}
 	c.exact++

@@ -13,8 +13,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// mostCells bounds the sums that one statement returns, unless a day has more.
-const mostCells = 2_000_000
+// maxCells bounds the sums that one statement returns, unless a day has more.
+const maxCells = 2_000_000
 
 // classes numbers the sets of accounts that take the same rows, from 1. ClickHouse sums
 // by class, so a row is read once however many accounts share it.
@@ -186,7 +186,7 @@ func (g *billGroup) sum(ctx context.Context, heard coverage) error {
 	for n, d := range g.drafts {
 		silent[n] = joined(d.silences(heard))
 	}
-	length := max(mostCells/int64(max(len(flows.numbers), len(counters.numbers), 1))*billing.Step/day, 1) * day
+	length := max(maxCells/int64(max(len(flows.numbers), len(counters.numbers), 1))*billing.Step/day, 1) * day
 	var w window
 	for from := g.span.From; from < g.span.To; from = w.To {
 		w = window{Period: Period{from, min(floor(from, day)+length, g.span.To)}, slots: w.slots}

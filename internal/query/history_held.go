@@ -114,8 +114,8 @@ func (r *heldRoute) backdate(of *router, sessions []sessionTimes) {
 const (
 	// tablePause is the silence that ends a first table that has no End-of-RIB.
 	tablePause = 2 * time.Second
-	// mostFirstTables is how many sessions' pauses are looked for.
-	mostFirstTables = 100
+	// maxFirstTables is how many sessions' pauses are looked for.
+	maxFirstTables = 100
 )
 
 // readSessionTimes returns each router's sessions, oldest first. Those that opened long before a period have no pause.
@@ -127,7 +127,7 @@ func (j *job) readSessionTimes(ctx context.Context, p Period) (map[routerID][]se
 	longest := int64(firstTableTime.Seconds())
 	err := j.lookUp(ctx, "SELECT toString(site), toString(router), toUnixTimestamp64Micro(opened), toUnixTimestamp64Micro(max(time)) FROM bmp_sessions GROUP BY site, router, opened ORDER BY opened", func() {
 		id, s := routerID{site, address(addr)}, sessionTimes{opened: time.UnixMicro(opened), heard: time.UnixMicro(heard)}
-		if all[id] = append(all[id], s); s.opened.Unix() >= p.From-longest && s.opened.Unix() < p.To+longest && len(windows) < mostFirstTables {
+		if all[id] = append(all[id], s); s.opened.Unix() >= p.From-longest && s.opened.Unix() < p.To+longest && len(windows) < maxFirstTables {
 			windows = append(windows, j.during(Period{s.opened.Unix(), s.opened.Unix() + longest}))
 		}
 	}, &site, &addr, &opened, &heard)

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,12 +15,12 @@ import (
 type exporterRecord struct {
 	heard   coverage
 	retired map[string]int64 // when those that weir status forget has retired were last heard
-	dormant map[string]int64 // the same for those that are due, but silent for all of lookBack
+	dormant map[string]int64 // the same for those that are still expected, but were silent for all of lookBack
 	rates   map[string]uint32
 	lossy   map[string]periods // the samples that lack some datagrams
 }
 
-// longestSilence is how long before a period an exporter that is still due may have been last heard.
+// longestSilence is how long before a period an exporter that is still expected may have been last heard.
 const longestSilence = 92 * day
 
 // equivalentRate is the sampling of full-size packets that is as coarse as an exporter's own and its rate limit's together.
@@ -64,7 +63,8 @@ func (b *biller) heardSamples(ctx context.Context, p Period) (coverage, error) {
 	return b.withIdle(ctx, p, flows)
 }
 
-// readAbsences finds the exporters that are retired or dormant. One is due if it was heard again, or if weir status misses it.
+// readAbsences finds the exporters that are retired or dormant. An exporter is still expected
+// to send if it was heard again later, or if weir status reports it as silent.
 func (b *biller) readAbsences(ctx context.Context, p Period, r *exporterRecord) error {
 	type health struct {
 		last, forgotten int64
@@ -118,26 +118,9 @@ func (d *draft) silences(heard coverage) map[string]periods {
 	return silent
 }
 
+// joined returns the times in which any of the exporters has a period.
 func joined(byExporter map[string]periods) periods {
 	return merged(slices.Concat(slices.Collect(maps.Values(byExporter))...))
-}
-
-// gaps returns the parts of p that are in none of them.
-func (ps periods) gaps(p Period) (gaps []Period) {
-	first, _ := slices.BinarySearchFunc(ps, p.From, func(q Period, at int64) int { return cmp.Compare(q.To, at) })
-	for _, q := range ps[first:] {
-		if p.From >= p.To {
-			break
-		}
-		if end := min(q.From, p.To); p.From < end {
-			gaps = append(gaps, Period{p.From, end})
-		}
-		p.From = max(p.From, q.To)
-	}
-	if p.From < p.To {
-		gaps = append(gaps, p)
-	}
-	return gaps
 }
 
 // lossy counts the account's ranked samples that lack some datagrams, and names their exporters.

@@ -69,12 +69,8 @@ const changesKept = 500
 // Changes answers with what happened to the prefixes that cover an address, and
 // to the sessions that have announced one of them.
 func (e *Engine) Changes(ctx context.Context, addr netip.Addr, p Period, now time.Time) (*Changes, error) {
-	var covering []string
-	for bits := range addr.BitLen() + 1 {
-		covering = append(covering, netip.PrefixFrom(addr, bits).Masked().String())
-	}
 	j := e.begin(p, now)
-	h, err := j.readHistory(ctx, covering, p.To)
+	h, err := j.readHistory(ctx, coveringPrefixes(netip.PrefixFrom(addr, addr.BitLen())), p.To)
 	if err != nil {
 		return nil, err
 	}
@@ -89,6 +85,14 @@ func (e *Engine) Changes(ctx context.Context, addr netip.Addr, p Period, now tim
 		j.note("Only the newest %d changes are shown. Choose a shorter range to see others.", changesKept)
 	}
 	return &Changes{j.Answer, changes}, nil
+}
+
+// coveringPrefixes lists a prefix and all that hold it, as the routes table writes them.
+func coveringPrefixes(p netip.Prefix) (all []string) {
+	for bits := range p.Bits() + 1 {
+		all = append(all, netip.PrefixFrom(p.Addr(), bits).Masked().String())
+	}
+	return all
 }
 
 // sameWay reports whether two announcements send traffic alike.
@@ -143,3 +147,12 @@ func (c *Change) summary() string {
 
 // PathText writes an AS path as routers do.
 func PathText(path []uint32) string { return strings.Trim(fmt.Sprint(path), "[]") }
+
+// Table returns the answer as rows.
+func (changes *Changes) Table() *Table {
+	t := &Table{Columns: strings.Fields("time router action peer peer_as rib prefix next_hop as_path site rd vrf implied changed"), Notes: changes.Notes}
+	for _, c := range changes.Changes {
+		t.add(c.Time, c.Router, c.Action, c.Peer, c.PeerAS, c.RIB, c.Prefix, c.NextHop, PathText(c.ASPath), c.Site, c.RD, c.VRF, c.Implied, c.changed())
+	}
+	return t
+}

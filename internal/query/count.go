@@ -107,8 +107,8 @@ func (j *job) rule(ctx context.Context, t Traffic) (rule counting.Rule, v verdic
 	}, v, nil
 }
 
-// mostExceptions is the most hours of keys that a statement lists. With more, it looks them up.
-const mostExceptions = 5000
+// maxExceptions is the most hours of keys that a statement lists. With more, it looks them up.
+const maxExceptions = 5000
 
 // judge finds the simplest verdicts that are right for a period. Most networks
 // sample one way throughout, and their queries then need no columns for it.
@@ -132,7 +132,7 @@ func (j *job) judge(ctx context.Context, asked sidePeriod) (v verdicts, err erro
 	var counted, duplicate []uint16
 	r := j.countingRange(p)
 	err = j.lookUpShared(ctx, fmt.Sprintf("SELECT toString(Keys), CAST(Counted AS Array(UInt16)), CAST(Duplicate AS Array(UInt16)), toString(arraySlice(Exceptions, 1, %d)), "+
-		"toBool(length(Exceptions) > %[1]d), toString(Changes) FROM %s", mostExceptions, nested(side.Summary(r))),
+		"toBool(length(Exceptions) > %[1]d), toString(Changes) FROM %s", maxExceptions, nested(side.Summary(r))),
 		func() {}, &keys, &counted, &duplicate, &exceptions, &tooMany, &changes)
 	if err != nil {
 		return v, err
@@ -176,9 +176,4 @@ func (j *job) refine(ctx context.Context, v verdicts, side counting.Side, change
 		v.link, v.core, v.timed = v.link.Refined(ids, shares), v.core.Refined(ids, shares), true
 	}
 	return v, err
-}
-
-// literal passes a value that ClickHouse wrote back to it.
-func (j *job) literal(text, clickHouseType string) string {
-	return fmt.Sprintf("CAST(%s AS %s)", j.params.Add("String", text), clickHouseType)
 }

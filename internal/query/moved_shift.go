@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// leastShare is the least share of a destination's traffic that counts as a move.
-const leastShare = 0.05
+// minShare is the least share of a destination's traffic that counts as a move.
+const minShare = 0.05
 
 // sureErrors is how many standard errors a way's share must change by to be
 // more than chance. Where load is shared, a few flows fall differently each time.
@@ -26,7 +26,7 @@ type wayTraffic struct {
 
 func (w Way) sameExporter(other Way) bool { return w.Site == other.Site && w.Address == other.Address }
 
-func (w wayTraffic) fell() bool  { return w.now < w.was*(1-leastShare) }
+func (w wayTraffic) fell() bool  { return w.now < w.was*(1-minShare) }
 func (w wayTraffic) fresh() bool { return w.was == 0 }
 
 // total adds up a destination's ways.
@@ -84,7 +84,7 @@ func judge(ways []wayTraffic) (m Move, found bool) {
 	balanced := rise >= fall/2 && (taker.now-taker.was <= 2*fall || emptied) || emptied && local && taker.fresh()
 	onlyPath := local && taker.exit == old.exit && max(old.source, taker.source) >= borrowedRoute // only a route change can do that
 	m.evident = old.fell() && balanced && !onlyPath && old.beyondChance(all)
-	return m, m.Moved >= leastShare*min(m.Before, m.After)
+	return m, m.Moved >= minShare*min(m.Before, m.After)
 }
 
 // besideFreshWay returns the ways of the exporter with the busiest way that is
@@ -97,16 +97,4 @@ func besideFreshWay(ways []wayTraffic) []wayTraffic {
 		}
 	}
 	return only(ways, func(w wayTraffic) bool { return best.now > 0 && w.sameExporter(best.Way) })
-}
-
-func only[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
-// narrow is like only, but keeps all if none fits.
-func narrow[T any](items []T, keep func(T) bool) []T {
-	if kept := only(items, keep); len(kept) > 0 {
-		return kept
-	}
-	return items
 }

@@ -113,15 +113,3 @@ func namedKey(g Group, by []string) (values []any) {
 	}
 	return values
 }
-
-func (u Unit) volumeName() string {
-	switch u {
-	case Packets, Flows:
-		return string(u)
-	case Bits:
-		return "bytes"
-	case FrameBits:
-		return "frame_bytes"
-	}
-	return "wire_bytes"
-}

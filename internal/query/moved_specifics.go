@@ -18,7 +18,7 @@ var prefixLength = &schemas.Column{Name: "dst_prefix_len"}
 // lengths, and lists the longer ones. Its source has an address and a length.
 var specificsSQL = `SELECT ` + filter.PrefixText("Network", "Length") + ` FROM (
   SELECT *, min(Length) OVER (PARTITION BY Block) AS Shortest FROM (
-    SELECT tupleElement(IPv6CIDRToRange(Key1, if(` + isIPv4("Key1") + `, 120, 48)), 1) AS Block,
+    SELECT tupleElement(IPv6CIDRToRange(Key1, if(` + filter.IsIPv4("Key1") + `, 120, 48)), 1) AS Block,
       ` + network("Key1", "Key2") + ` AS Network, Key2 AS Length, sum(Amount) AS Bytes
     FROM %s
     WHERE Key2 >= 0 GROUP BY ALL
@@ -26,13 +26,9 @@ var specificsSQL = `SELECT ` + filter.PrefixText("Network", "Length") + ` FROM (
 )
 WHERE Length > Shortest GROUP BY Network, Length ORDER BY sum(Bytes) DESC, Network, Length LIMIT 2000`
 
-func isIPv4(address string) string {
-	return address + " BETWEEN toIPv6('::ffff:0.0.0.0') AND toIPv6('::ffff:255.255.255.255')"
-}
-
 // network is the SQL for the first address of the prefix that has a length, or -1, and holds an address.
 func network(address, length string) string {
-	return fmt.Sprintf("tupleElement(IPv6CIDRToRange(%s, toUInt8(greatest(%s, 0) + 96 * (%s))), 1)", address, length, isIPv4(address))
+	return fmt.Sprintf("tupleElement(IPv6CIDRToRange(%s, toUInt8(greatest(%s, 0) + 96 * (%s))), 1)", address, length, filter.IsIPv4(address))
 }
 
 // specifics returns the busiest prefixes that took addresses over from a
@@ -51,10 +47,10 @@ func (j *job) specifics(ctx context.Context, source string) ([]netip.Prefix, err
 	return prefixes, err
 }
 
-// mostSpecific returns SQL for the longest of the prefixes that holds a flow's
+// maxSpecific returns SQL for the longest of the prefixes that holds a flow's
 // address, unless its own is as long. So the same addresses are compared in both
 // periods, whichever route carried them.
-func (j *job) mostSpecific(prefixes []netip.Prefix, address, length, own string) string {
+func (j *job) maxSpecific(prefixes []netip.Prefix, address, length, own string) string {
 	if len(prefixes) == 0 {
 		return own
 	}
@@ -67,7 +63,7 @@ func (j *job) mostSpecific(prefixes []netip.Prefix, address, length, own string)
 	return "multiIf(" + strings.Join(append(cases, own), ",\n    ") + ")"
 }
 
-// standIn returns SQL for an address for which mostSpecific gives the same as for a flow's.
+// standIn returns SQL for an address for which maxSpecific gives the same as for a flow's.
 // That is the first of its prefix, own, unless either lies in one of the prefixes.
 func (j *job) standIn(prefixes []netip.Prefix, address, own string) string {
 	var within []string
