@@ -36,7 +36,7 @@ type link struct {
 }
 
 func (l *link) router() string { return cmp.Or(l.exporterName, address(l.exporter)) }
-func (l *link) String() string { return l.router() + " " + cmp.Or(l.name, fmt.Sprint(l.index)) }
+func (l *link) String() string { return portText(l.router(), l.name, l.index) }
 
 // lookBack is how far before a period interfaces are looked for. It tells one
 // that is idle, or whose router is silent, from one that is yet to be added.

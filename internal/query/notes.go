@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -28,4 +29,9 @@ func cutToLimit[T any](j *job, rows []T, limit int64) []T {
 		return rows[:limit]
 	}
 	return rows
+}
+
+// portText names an interface in a sentence.
+func portText(router, name string, index uint32) string {
+	return router + " " + cmp.Or(name, fmt.Sprint("ifIndex ", index))
 }

@@ -216,7 +216,7 @@ func (j *job) noteBlindSpots(count Count, spots []blindSpot, labels map[portID]l
 	add := func(p port, direction int) {
 		l := labels[p.portID]
 		u := Unsampled{cmp.Or(l.exporter, address(p.exporter)), cmp.Or(l.name, fmt.Sprint(p.index)), directions[direction]}
-		names[direction] = listset.Add(names[direction], u.Exporter+" "+u.Interface)
+		names[direction] = listset.Add(names[direction], portText(u.Exporter, l.name, p.index))
 		j.Unsampled = listset.Add(j.Unsampled, u)
 	}
 	near := 0

@@ -249,14 +249,24 @@ func place(n *whatif.Network, target int) Place {
 	p.Site, p.Exporter, p.ExporterName = e.Site, e.Labels["exporter"], e.Name
 	router := cmp.Or(p.ExporterName, p.Exporter)
 	if t.Outcome == whatif.UnknownLink {
-		p.NextHop, p.PeerAS = address(t.NextHop.String()), t.NeighbourAS
-		p.Label = strings.TrimSpace(fmt.Sprintf("%s to AS%d %s", router, p.PeerAS, p.NextHop))
+		if p.PeerAS = t.NeighbourAS; !t.NextHop.Unmap().IsUnspecified() {
+			p.NextHop = address(t.NextHop.String())
+		}
+		p.Label = router + " to " + neighbourText(p.PeerAS, p.NextHop)
 		return p
 	}
 	l := &n.Links[target]
 	p.OutIf, p.OutIfName, p.Provider = l.Index, l.Name, l.Provider
 	p.Label, p.Filter = l.Label(), labelsFilter(n.Identify(target))
 	return p
+}
+
+// neighbourText says where a route leads, by what is known of its first AS and its next hop.
+func neighbourText(as uint32, nextHop string) string {
+	if as == 0 {
+		return cmp.Or(nextHop, "an unknown next hop")
+	}
+	return strings.TrimSpace(fmt.Sprintf("AS%d %s", as, nextHop))
 }
 
 func newLinkLoad(n *whatif.Network, target int, after whatif.Load, known bool, doubt float64) LinkLoad {

@@ -19,7 +19,7 @@ export interface Answer {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
@@ -412,7 +412,7 @@ export interface Changes {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
@@ -491,7 +491,7 @@ export interface ExporterHealth {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
@@ -540,7 +540,7 @@ export interface FlowList {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** How many flows match, on all pages. */
   total: number;
@@ -666,7 +666,7 @@ export interface Interfaces {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
@@ -702,7 +702,7 @@ export interface InvalidPrefixes {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** Why nothing could be checked, if nothing could. */
   unknown?: string;
@@ -912,7 +912,7 @@ export interface Moved {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** Why the periods cannot be compared, if they cannot. */
   unknown?: string;
@@ -934,7 +934,7 @@ export interface NAT {
   summary: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
   unsampled?: Unsampled[];
@@ -958,7 +958,7 @@ export interface Peering {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** All traffic on the links, both ways, in bit/s. Null if the range has no data. */
   total: number | null;
@@ -996,7 +996,7 @@ export interface RPKIImpact {
   states: StateRate[];
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** Absent if it is unknown. */
   total?: Impact;
@@ -1084,7 +1084,7 @@ export interface Sankey {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** The rate of all the traffic selected. Each column's nodes add up to it. */
   total: number | null;
@@ -1175,7 +1175,7 @@ export interface Series {
   tables: string[];
   /** When each bucket starts, in Unix seconds. The first may start before the range. */
   times: number[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   unit: Unit;
   /** The interfaces that need sampling for the figures to be whole. Either end of a way through a router will do. */
@@ -1246,7 +1246,7 @@ export interface Spoofing {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** Why nothing could be checked, if nothing could. */
   unknown?: string;
@@ -1377,7 +1377,7 @@ export interface Top {
   step?: number;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** The rate of all the traffic selected. */
   total: number | null;
@@ -1440,7 +1440,7 @@ export interface WhatIf {
   sql: string;
   /** The tables that the figures came from. */
   tables: string[];
-  /** Its end, which is excluded, and never in the future. */
+  /** Its end, which is excluded. It is at most the end of the present second. */
   to: string;
   /** What loses its way out, and what arrives by the links that are down. With several failures, their sum. */
   touched_bps: number;

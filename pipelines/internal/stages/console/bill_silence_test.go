@@ -88,7 +88,7 @@ func TestBillsTellSilenceFromIdleness(t *testing.T) {
 		"gone":       {"10 1 10 288 0"},
 		"old":        {"20 2 20 288 0"},
 		"lossy":      {"10 1 10 288 0", "3 of the samples may be too low"},
-		"relabelled": {"10 1 10 288 0", "Some traffic of 192.0.2.12 7 is stored under labels"},
+		"relabelled": {"10 1 10 288 0", "Some traffic of 192.0.2.12 ifIndex 7 is stored under labels"},
 		"unlabelled": {"stored with other labels"},
 		"unsampled":  {"counted 7 Mbit/s on average"},
 		"moved":      {"7 0 7 288 0"},
