@@ -8,7 +8,6 @@ import (
 	"github.com/weirflow/weir/internal/billing"
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/schemas"
 )
 
 const maxAccounts = 50_000
@@ -35,7 +34,7 @@ func Load(c *config.Config) (query.Accounts, error) {
 	if len(entries) > maxAccounts {
 		return query.Accounts{}, fmt.Errorf("there are %d accounts, and the limit is %d", len(entries), maxAccounts)
 	}
-	columns, err := schemas.FlowColumns(c.Enrich.CustomColumns(), c.Enrich.DisabledColumns)
+	columns, err := c.Enrich.Columns()
 	if err != nil {
 		return query.Accounts{}, err
 	}

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,7 +10,6 @@ import (
 	"github.com/weirflow/weir/internal/query"
 	"github.com/weirflow/weir/internal/query/request"
 	"github.com/weirflow/weir/internal/timeparse"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 )
 
@@ -39,35 +36,14 @@ func exporterListCommand[Q any, A interface{ Table() *query.Table }](a *app, cmd
 ) *cobra.Command {
 	cmd.Args = cobra.MaximumNArgs(1)
 	format := output.Flag(cmd.Flags())
-	from, to := cmd.Flags().String("from", "-1h", "the start `time`, "+timeparse.Help), cmd.Flags().String("to", "now", "the end `time`")
-	explain := func(err error) error {
-		if mistake, ok := errors.AsType[*query.InputError](err); ok && mistake.Parameter == "exporter" {
-			return usageError{mistake}
-		}
-		return flagError(err)
-	}
-	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, args []string) error {
-		r := request.New(cmd.Name(), parameters, url.Values{"from": {*from}, "to": {*to}, "exporter": args}, nil, time.Now().UTC())
-		question := read(r)
-		if err := r.Err(); err != nil {
-			return explain(err)
-		}
-		store, err := clickhouse.Open(cmd.Context(), env.Config, env.Telemetry)
+	cmd.Flags().String("from", "-1h", "the start `time`, "+timeparse.Help)
+	cmd.Flags().String("to", "now", "the end `time`")
+	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) error {
+		list, err := ask(cmd, env, parameters, read, answer)
 		if err != nil {
 			return err
 		}
-		defer store.Close()
-		ctx, cancel := context.WithTimeout(cmd.Context(), env.Config.Console.QueryTimeout)
-		defer cancel()
-		engine := queryEngine(env, store)
-		list, err := answer(engine, ctx, question, r.Now)
-		if err != nil {
-			return explain(engine.ExplainTimeout(ctx, err))
-		}
-		table := list.Table()
-		err = table.Write(cmd.OutOrStdout(), *format)
-		printNotes(cmd, table.Notes)
-		return err
+		return printAnswer(cmd, list.Table(), *format)
 	})
 	return cmd
 }

@@ -35,7 +35,7 @@ func (a *app) replayCommand() *cobra.Command {
 	format := output.Flag(cmd.Flags())
 	_ = cmd.MarkFlagRequired("from") // declared above
 	cmd.RunE = a.withEnv(func(cmd *cobra.Command, env *stage.Env, _ []string) (err error) {
-		if options.From, options.To, err = timeRange(cmd, "from", "to", time.Now(), time.UTC); err != nil {
+		if options.From, options.To, err = timeRange(cmd, "from", "to", time.Now()); err != nil {
 			return usageError{err}
 		}
 		if cmd.Flags().Changed("into") {

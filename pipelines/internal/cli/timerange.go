@@ -10,11 +10,11 @@ import (
 )
 
 // timeRange reads the two flags that bound a range of time.
-func timeRange(cmd *cobra.Command, fromFlag, toFlag string, now time.Time, zone *time.Location) (from, to time.Time, err error) {
-	if from, err = timeparse.TimeIn(cmd.Flag(fromFlag).Value.String(), now, zone); err != nil {
+func timeRange(cmd *cobra.Command, fromFlag, toFlag string, now time.Time) (from, to time.Time, err error) {
+	if from, err = timeparse.Time(cmd.Flag(fromFlag).Value.String(), now); err != nil {
 		return from, to, fmt.Errorf("--%s: %w", fromFlag, err)
 	}
-	if to, err = timeparse.TimeIn(cmd.Flag(toFlag).Value.String(), now, zone); err != nil {
+	if to, err = timeparse.Time(cmd.Flag(toFlag).Value.String(), now); err != nil {
 		return from, to, fmt.Errorf("--%s: %w", toFlag, err)
 	}
 	if from.Unix() < 0 {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/weirflow/weir/internal/access"
 	"github.com/weirflow/weir/internal/query/filter"
-	"github.com/weirflow/weir/schemas"
 )
 
 // Grant names those who have a role in the console.
@@ -96,7 +95,7 @@ func (c *Config) validateGrants() error {
 			holders[token] = key
 		}
 	}
-	if columns, err := schemas.FlowColumns(c.Enrich.CustomColumns(), c.Enrich.DisabledColumns); err == nil { // else enrich reports that
+	if columns, err := c.Enrich.Columns(); err == nil { // else enrich reports that
 		for i, t := range c.Console.Tenants {
 			_, err := filter.ParseScope(t.Filter, columns)
 			errs = append(errs, require(err == nil, fmt.Sprintf("console.tenants[%d].filter", i), "%v", err))

@@ -10,7 +10,6 @@ import (
 
 	"github.com/weirflow/weir/internal/savedview"
 	"github.com/weirflow/weir/internal/timeparse"
-	"github.com/weirflow/weir/schemas"
 )
 
 // View is a saved view that the config declares.
@@ -86,7 +85,7 @@ func (c *Config) validateViews() error {
 		}
 		return errors.Join(require(err == nil, key+".from", "%v", err), require(len(d.Panels) > 0, key+".panels", "give at least one, with a title and a url"))
 	})}
-	columns, badColumns := schemas.FlowColumns(c.Enrich.CustomColumns(), c.Enrich.DisabledColumns) // enrich reports that
+	columns, badColumns := c.Enrich.Columns() // enrich reports that
 	tenants := []string{""}
 	for _, t := range c.Console.Tenants {
 		tenants = append(tenants, t.Name)

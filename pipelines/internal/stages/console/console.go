@@ -12,7 +12,6 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/statusreport"
-	"github.com/weirflow/weir/schemas"
 )
 
 // Enabled reports whether the settings allow a console.
@@ -46,7 +45,7 @@ func New(env *stage.Env, store *clickhouse.Store) *console.Console {
 // newConsole makes a console that asks services, which is d with or without the attacks.
 func newConsole(d *database, services console.Database) *console.Console {
 	env, c := d.env, d.env.Config.Console
-	columns, _ := schemas.FlowColumns(env.Config.Enrich.CustomColumns(), env.Config.Enrich.DisabledColumns) // clickhouse.Open checks them first
+	columns, _ := env.Config.Enrich.Columns() // clickhouse.Open checks them first
 	return console.New(console.Config{
 		Database: services,
 		Columns:  columns,
