@@ -33,7 +33,6 @@ type Decoder struct {
 	specs      []spec
 	attributes attributeCache
 	names      map[string]string // of VRFs that records name
-	streams    int               // whose sequence numbers are followed
 	natEvent   schemas.NATEvent
 	natEvents  int  // yielded so far
 	newRates   bool // the current data set has brought one
@@ -52,6 +51,7 @@ type state struct {
 	charged    uint64 // at least the size of the exporters' tables
 	held       heldData
 	awaitsFrom schemas.Timestamp // earlier records wait for no rate
+	streams    uint64            // whose sequence numbers are followed
 }
 
 func newState() state {

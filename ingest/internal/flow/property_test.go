@@ -107,7 +107,7 @@ func TestRestoreOfDamagedSnapshotChangesNothing(t *testing.T) {
 			t.Errorf("took %d of %d bytes", n, len(snapshot))
 		}
 	}
-	if err := b.UnmarshalBinary(cat([]byte{3}, snapshot[1:])); err == nil || !strings.Contains(err.Error(), "version 3") {
+	if err := b.UnmarshalBinary(cat([]byte{4}, snapshot[1:])); err == nil || !strings.Contains(err.Error(), "version 4") {
 		t.Errorf("a later version gives %v", err)
 	}
 	expect(t, b.send(ipfix.message(0, five)), fiveBytes)

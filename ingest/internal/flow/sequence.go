@@ -33,7 +33,7 @@ func (d *Decoder) observe(e *exporter, key sequenceKey, number, count uint32, kn
 		if len(s.streams) >= maxStreams {
 			clear(s.streams)
 		}
-		if d.streams++; d.streams > d.budgets.streams {
+		if d.streams++; d.streams > uint64(d.budgets.streams) {
 			for _, other := range d.exporters {
 				other.sequences.streams = nil
 			}

@@ -14,8 +14,8 @@ import (
 
 // A snapshot is this byte, then the held sets, then the state in the order of the
 // functions below. Version 1 had the held sets last, and none of what is coded
-// only "if c.version > 1".
-const snapshotVersion = 2
+// only "if c.version > 1". Version 3 adds the exporters' sequence numbers.
+const snapshotVersion = 3
 
 // The release that wrote version 1 did not wait for rates, and may have stored
 // flows from a little after its last snapshot. Held now, they would be stored twice.
@@ -101,6 +101,9 @@ func (d *Decoder) codeState(c *codec, s *state, held map[uint64]*heldSet) {
 	} else {
 		c.flag(&releasing)
 	}
+	if c.version > 2 {
+		number(c, &s.streams)
+	}
 	table(c, &s.exporters, func(key *exporterKey, e **exporter) {
 		if key.code(c); c.reading {
 			*e = d.newExporter(*key)
@@ -115,6 +118,9 @@ func (d *Decoder) codeState(c *codec, s *state, held map[uint64]*heldSet) {
 			s.codeQueues(c, *e, held)
 		} else {
 			s.upgrade(*e)
+		}
+		if c.version > 2 {
+			(*e).sequences.code(c)
 		}
 	})
 	if c.version == 1 {
@@ -357,6 +363,22 @@ func (e *exporter) codeCounters(c *codec) {
 		for _, n := range [...]*uint32{&base.sequence, &base.rate, &base.pool, &base.drops, &(*p).latest} {
 			number(c, n)
 		}
+	})
+}
+
+// code keeps each stream's last number, so that what is sent while Weir is
+// stopped shows as a gap. The count of gaps is a statistic, and starts afresh.
+func (s *sequences) code(c *codec) {
+	table(c, &s.streams, func(key *sequenceKey, last **sequence) {
+		number(c, &key.kind)
+		number(c, &key.port)
+		number(c, &key.domain)
+		for i := range key.agent {
+			number(c, &key.agent[i])
+		}
+		number(c, &pointee(last).number)
+		number(c, &(*last).count)
+		c.flag(&(*last).known)
 	})
 }
 

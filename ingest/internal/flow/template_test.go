@@ -259,6 +259,33 @@ func TestLimits(t *testing.T) {
 	expect(t, b.from("192.0.2.3:1", flows), fiveBytes)
 }
 
+func TestSequenceGapsAcrossARestore(t *testing.T) {
+	for _, tc := range []struct {
+		name          string
+		before, after []uint32
+		missed        uint64
+	}{
+		{"a gap while stopped is counted", []uint32{1}, []uint32{12, 13}, 10},
+		{"an earlier gap is not counted again", []uint32{1, 12}, []uint32{13, 14}, 0},
+		{"the router's restart is no loss", []uint32{5000}, []uint32{0, 1}, 0},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			b := plain(t)
+			send := func(numbers []uint32) {
+				for _, number := range numbers {
+					b.send(v9.numbered(0, number, v9.flows(256, asBytes)))
+				}
+			}
+			send(tc.before)
+			b = restarted(t, b)
+			send(tc.after)
+			if got := b.Exporters()[0].Missed; got != tc.missed {
+				t.Errorf("missed %d, want %d", got, tc.missed)
+			}
+		})
+	}
+}
+
 func TestSequenceGaps(t *testing.T) {
 	for _, tc := range []struct {
 		p       protocol

@@ -62,7 +62,7 @@ var countedProblems = []struct {
 }, {
 	func(e *status.Exporter) uint64 { return e.Missed },
 	"Sequence gaps show that flows were lost before Weir: %d sequence numbers never arrived.",
-	"Look for drops in the router's export queue, on the path, and at the collector's socket.",
+	"Look for drops in the router's export queue, on the path, and at the collector's socket. Flows that were sent while no collector ran also count.",
 }, {
 	func(e *status.Exporter) uint64 { return e.Malformed },
 	"%d of its datagrams were malformed.",
