@@ -47,7 +47,7 @@ func (s site) importCapture(name, router string, from, to time.Time, step time.D
 		}
 	}
 	must(s.t, os.WriteFile(s.path(name), pcapgen.File(packets...), 0o600))
-	s.run("import", "--keep-time", s.path(name))
+	s.run("import", "--keep-time", "--force", s.path(name)) // the floods share a router and a time
 }
 
 // closeBill has a running worker store the flows, counters and health of a port with 50 Mbit/s
