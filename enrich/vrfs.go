@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weirflow/weir/enrich/internal/flat"
+	"github.com/weirflow/weir/internal/privateip"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -60,9 +61,6 @@ func indexVRFs(sorted []rankedEntry, entry func(rankedEntry) *NetworkEntry, buil
 	return v
 }
 
-// sharedSpace is RFC 6598's, for carrier-grade NAT.
-var sharedSpace = netip.MustParsePrefix("100.64.0.0/10")
-
 // choose returns an address's network, given the one that it has outside any VRF.
 // That one also holds within a VRF, as for an Internet table that is kept in one,
 // unless the address is private, and so may be anyone's.
@@ -80,7 +78,7 @@ func (v *vrfNetworks) choose(vrf schemas.VRF, addr netip.Addr, global uint32) ui
 			return own
 		}
 	}
-	if addr.IsPrivate() || addr.IsLinkLocalUnicast() || sharedSpace.Contains(addr) {
+	if privateip.Is(addr) || addr.IsLinkLocalUnicast() {
 		return 0
 	}
 	return global

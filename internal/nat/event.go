@@ -4,9 +4,9 @@ package nat
 
 import (
 	"cmp"
-	"net/netip"
 	"time"
 
+	"github.com/weirflow/weir/internal/privateip"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -91,12 +91,10 @@ func (e *Event) sameRemote(other *Event) bool {
 	return agree(e.RemoteAddr, other.RemoteAddr) && agree(e.RemotePort, other.RemotePort)
 }
 
-var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10") // RFC 6598
-
 // samePool reports whether two events mean the same outside address. A public one
 // is the same on every translator, as after a failover, but a private one is not.
 func (e *Event) samePool(other *Event) bool {
-	return e.sameExporter(other) || !e.OutsideAddr.IsPrivate() && !sharedAddressSpace.Contains(e.OutsideAddr)
+	return e.sameExporter(other) || !privateip.Is(e.OutsideAddr)
 }
 
 func (e *Event) overlaps(other *Event) bool {

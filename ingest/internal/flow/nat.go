@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/netip"
 
+	"github.com/weirflow/weir/internal/privateip"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -21,8 +22,6 @@ var natEvents = [...]struct {
 	14: {schemas.NATAllocate, schemas.NATAddress}, 15: {schemas.NATRelease, schemas.NATAddress},
 	16: {schemas.NATAllocate, schemas.NATPortBlock}, 17: {schemas.NATRelease, schemas.NATPortBlock},
 }
-
-var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10") // RFC 6598
 
 // impliedNATAction recognises the carrier-grade NAT of IOS XR, which has a template
 // for each event in place of IE 230. Its releases name only the inside.
@@ -86,11 +85,10 @@ func translated(addr, after netip.Addr, port, portAfter uint16) bool {
 // the destination before translation, except on Cisco's ASA, which always gives
 // the real address first and the mapped one second.
 func readInboundNAT(e *schemas.NATEvent, f *schemas.Flow) {
-	private := func(a netip.Addr) bool { return a.IsPrivate() || sharedAddressSpace.Contains(a) }
 	e.RemoteAddr, e.RemotePort = f.SrcAddr, f.SrcPort
 	e.VRF, e.VRFName = f.OutVRF, f.OutVRFName
 	e.OutsideAddr, e.PortStart, e.InsideAddr, e.InsidePort = f.DstAddr, f.DstPort, f.DstAddrNAT, cmp.Or(f.DstPortNAT, f.DstPort)
-	if private(e.OutsideAddr) && !private(e.InsideAddr) {
+	if privateip.Is(e.OutsideAddr) && !privateip.Is(e.InsideAddr) {
 		e.OutsideAddr, e.PortStart, e.InsideAddr, e.InsidePort = e.InsideAddr, e.InsidePort, e.OutsideAddr, e.PortStart
 	}
 }

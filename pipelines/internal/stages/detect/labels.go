@@ -9,12 +9,10 @@ import (
 	"github.com/gaissmai/bart"
 
 	"github.com/weirflow/weir/enrich"
+	"github.com/weirflow/weir/internal/privateip"
 	"github.com/weirflow/weir/pipelines/internal/detection"
 	"github.com/weirflow/weir/schemas"
 )
-
-// sharedAddressSpace is for carrier-grade NAT (RFC 6598).
-var sharedAddressSpace = netip.MustParsePrefix("100.64.0.0/10")
 
 // vrfKey identifies a network's VRF. It is zero for the global table.
 type vrfKey struct {
@@ -46,7 +44,7 @@ func labelsOf(lists [][]enrich.NetworkEntry, protected []netip.Prefix) (labels [
 	var seen bart.Table[*network]
 	for _, n := range resolveNetworks(lists, protected) {
 		addr := n.prefix.Addr()
-		n.ambiguous = n.vrf != vrfKey{} && (addr.IsPrivate() || addr.IsLinkLocalUnicast() || sharedAddressSpace.Contains(addr))
+		n.ambiguous = n.vrf != vrfKey{} && (privateip.Is(addr) || addr.IsLinkLocalUnicast())
 		if outer, ok := seen.LookupPrefix(n.prefix); ok {
 			n.ambiguous = n.ambiguous || outer.ambiguous || n.conflictsWith(outer)
 		}
