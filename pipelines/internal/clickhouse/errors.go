@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -56,6 +57,9 @@ type explained struct {
 func (e explained) Error() string { return e.line }
 func (e explained) Unwrap() error { return e.error }
 
+// quotedQuery matches the query that the server repeats after a fault, and the hint that may follow it.
+var quotedQuery = regexp.MustCompile(`(?:\.? In| in) scope \(?(?:SELECT|WITH) .*?(\. Maybe you meant.*)?$`)
+
 // Explain shortens an error of the server to one line. It returns others as they are.
 func Explain(err error) error {
 	if _, done := errors.AsType[explained](err); done {
@@ -71,5 +75,6 @@ func Explain(err error) error {
 	}
 	line, _, _ := strings.Cut(message, "\n")
 	line, _, _ = strings.Cut(line, " Expected one of:") // a syntax error lists hundreds of words
+	line = quotedQuery.ReplaceAllString(line, "$1")
 	return explained{err, fmt.Sprintf("ClickHouse error %d: %.600s", ErrorCode(err), line)}
 }
