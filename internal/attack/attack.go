@@ -51,8 +51,8 @@ type Attack struct {
 	// DroppedBPS and DroppedPPS are the part of that which routers report as dropped.
 	DroppedBPS   float64 `json:"dropped_bps"`
 	DroppedPPS   float64 `json:"dropped_pps"`
-	ThresholdBPS float64 `json:"threshold_bps"` // both are 0 where a tenant may not see them
-	ThresholdPPS float64 `json:"threshold_pps"`
+	ThresholdBPS float64 `json:"threshold_bps,omitzero" doc:"Absent where a tenant may not see it."`
+	ThresholdPPS float64 `json:"threshold_pps,omitzero" doc:"Absent where a tenant may not see it."`
 
 	// Events only grows. An attack's id and an index here name an announcement.
 	Events []Event `json:"events"`
@@ -65,8 +65,12 @@ type Attack struct {
 	PacketSizes []SizeShare   `json:"packet_sizes"`
 	Graph       Graph         `json:"graph"`
 	Signature   []Sample      `json:"signature,omitempty"` // a sample of the attack; dropped when it ends
-	Normal      []Sample      `json:"normal,omitempty"`    // the same of the target's traffic before; empty if unknown
+	Normal      []Sample      `json:"normal,omitempty"`    // the same of the target's traffic before
 	ReportDelay time.Duration `json:"report_delay_ns"`     // the longest that routers held its flows back
+
+	// WatchedBefore says that the detector watched the target before the attack. A part of
+	// the target with no sample in Normal then had little or no traffic.
+	WatchedBefore bool `json:"watched_before,omitempty"`
 }
 
 // Targets returns all the prefixes under attack: those of a customer, or else the one target.

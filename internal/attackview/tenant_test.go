@@ -1,7 +1,9 @@
 package attackview
 
 import (
+	"encoding/json"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/weirflow/weir/internal/attack"
@@ -29,8 +31,11 @@ func TestForTenantHidesSharedAttacksAndNeighboursTraffic(t *testing.T) {
 		Rules: []mitigation.Rule{{ID: "own", Attack: "own", Target: target, NormalShare: new(0.5)}, {ID: "wider", Attack: "own", Target: wider}},
 	}
 	got := all.ForTenant("acme", scope)
-	if own := got.Attacks; len(own) != 1 || own[0].ID != "own" || own[0].Normal != nil || own[0].ThresholdBPS+own[0].ThresholdPPS != 0 {
+	if own := got.Attacks; len(own) != 1 || own[0].ID != "own" || own[0].Normal != nil {
 		t.Errorf("the tenant sees the attacks %+v", own)
+	}
+	if text, err := json.Marshal(got.Attacks); err != nil || strings.Contains(string(text), "threshold") {
+		t.Errorf("a hidden threshold is not left out of %s: %v", text, err)
 	}
 	if len(got.Rules) != 1 || got.Rules[0].ID != "own" || got.Rules[0].NormalShare != nil {
 		t.Errorf("the tenant sees the rules %+v", got.Rules)

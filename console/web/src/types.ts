@@ -102,10 +102,13 @@ export interface AttackAttack {
   start: string;
   state: string;
   target: string;
-  threshold_bps: number;
-  threshold_pps: number;
+  /** Absent where a tenant may not see it. */
+  threshold_bps?: number;
+  /** Absent where a tenant may not see it. */
+  threshold_pps?: number;
   updated: string;
   vector?: string;
+  watched_before?: boolean;
 }
 
 export interface AttackEvent {

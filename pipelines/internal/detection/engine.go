@@ -125,7 +125,7 @@ func New(conf Config, now time.Time) *Engine {
 		exporters: map[schemas.ExporterID]*exporter{}, sightings: make([]sighting, cells),
 		screen: screen{cells: make([]cell, cells), bar: baseBar}, inverses: map[*configured]*[2][total]rates{},
 		targets: map[uint64]*target{}, carpets: map[int][]*target{}, baselines: map[targetName]baseline{},
-		normal: normalLog{samples: make([]sample, 0, cells), chance: 1},
+		normal: normalLog{since: now.Unix(), samples: make([]sample, 0, cells), chance: 1},
 	}
 	e.edge = e.newLane(nil, anyPort, 0)
 	e.setClock(schemas.At(now))

@@ -364,6 +364,26 @@ func TestEngineLeavesANestedCustomerOutOfACustomersSum(t *testing.T) {
 	s.near("the peak", s.found[0].PeakPPS, 70_000, 1000)
 }
 
+func TestEngineSaysWhetherItWatchedATargetBeforeItsAttack(t *testing.T) {
+	for watched, want := range map[time.Duration]bool{10 * time.Second: false, 2 * time.Minute: true} {
+		s := newSim(t, defaults)
+		s.warmUp()
+		s.run(watched)
+		s.run(10*time.Second, flood{to: "10.0.5.0/24", pps: 400_000, shape: synShape, flows: 500})
+		if got := s.wantOne("10.0.5.0/24", attack.KindSYN); got.WatchedBefore != want {
+			t.Errorf("%v after the start, WatchedBefore is %v", watched, got.WatchedBefore)
+		}
+	}
+
+	s := newSim(t, defaults)
+	s.warmUp()
+	s.run(2 * time.Minute)
+	s.run(10*time.Second, flood{to: "10.0.5.0/24", pps: 4e6, shape: synShape, flows: 500, views: []view{{router: 9, inIf: 1}}})
+	if s.wantOne("10.0.5.0/24", attack.KindSYN).WatchedBefore {
+		t.Error("a target counts as watched before its router was first heard")
+	}
+}
+
 func TestEngineLearnsANetworkThatIsAddedLater(t *testing.T) {
 	wider := Policy{Networks: append([]netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")}, protected...)}
 	for name, add := range map[string]func(*sim){

@@ -70,6 +70,7 @@ func (e *Engine) open(t *target, s suspicion) {
 	fmt.Fprint(id, t.name(), s.first, r.Imported)
 	r.ID = fmt.Sprintf("%012x", mix(id.Sum64(), 0)>>16)
 	r.Normal = e.signature(e.normal.before(t, s.first-onset))
+	r.WatchedBefore = !in.fromStart && s.first-e.normal.since >= normalSeconds
 	e.update(in)
 	e.announce(in, attack.EventStart)
 }

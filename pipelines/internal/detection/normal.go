@@ -4,11 +4,13 @@ const (
 	normalPerSecond = 300 // samples, of all targets together
 	normalPerHost   = 4   // in an epoch of the screen, before they thin out
 	normalEnough    = 16  // samples, to describe a target by its own traffic
+	normalSeconds   = 60  // of watching, after which a target with no sample is known to be quiet
 )
 
 // normalLog is a sample of all protected traffic over the last minutes, from which
 // a target's normal traffic is taken once it is attacked.
 type normalLog struct {
+	since   int64 // the second from which it has been offered flows
 	samples []sample
 	next    int
 	chance  float64 // that keeps to normalPerSecond

@@ -48,7 +48,7 @@ function option(attack: AttackAttack, unit: AttackUnit, ink: Ink): Option {
           symbol: "none",
           label: { position: "insideEndTop", color: ink.text, formatter: "threshold" },
           lineStyle: { color: ink.muted, type: "dashed" },
-          data: threshold > 0 ? [{ yAxis: threshold }] : [],
+          data: threshold === undefined ? [] : [{ yAxis: threshold }],
         },
       },
     ],

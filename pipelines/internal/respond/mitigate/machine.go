@@ -23,11 +23,12 @@ type Machine struct {
 	// Truncate says how much of an address the attacks' samples have.
 	Truncate config.Truncate
 
-	config   *config.Mitigation
-	protects func(netip.Prefix) bool
-	rules    map[string]*mitigation.Rule // those that are active or open
-	byAttack map[string][]*mitigation.Rule
-	started  time.Time
+	config    *config.Mitigation
+	protects  func(netip.Prefix) bool
+	rules     map[string]*mitigation.Rule // those that are active or open
+	byAttack  map[string][]*mitigation.Rule
+	withdrawn []*mitigation.Rule // those that may concern an attack that is under way
+	started   time.Time
 
 	changed map[string]*mitigation.Rule
 	actions []mitigation.Action
@@ -40,7 +41,9 @@ func New(c *config.Mitigation, protects func(netip.Prefix) bool, stored []mitiga
 		rules: map[string]*mitigation.Rule{}, byAttack: map[string][]*mitigation.Rule{}, changed: map[string]*mitigation.Rule{},
 	}
 	for _, r := range stored {
-		m.add(&r)
+		if m.add(&r); r.State == mitigation.Withdrawn {
+			m.withdrawn = append(m.withdrawn, &r)
+		}
 	}
 	routes := 0
 	for _, r := range m.Active() {
@@ -102,6 +105,9 @@ func (m *Machine) set(r *mitigation.Rule, state mitigation.State, reason string,
 	r.State, r.Reason, r.Changed, r.Peers, m.changed[r.ID] = state, reason, now, nil, r
 	if !r.Current() {
 		delete(m.rules, r.ID)
+	}
+	if state == mitigation.Withdrawn {
+		m.withdrawn = append(m.withdrawn, r)
 	}
 	if state == mitigation.Lapsed {
 		m.byAttack[r.Attack] = slices.DeleteFunc(slices.Clone(m.byAttack[r.Attack]), func(other *mitigation.Rule) bool { return other == r })
@@ -191,13 +197,17 @@ func (m *Machine) Tick(underWay []*attack.Attack, now time.Time) {
 			m.withdraw(r, "its target is no longer protected", now)
 		}
 	}
-	ids := map[string]bool{}
+	ids, earliest := map[string]bool{}, now
 	for _, a := range underWay {
 		ids[a.ID] = true
+		if a.Detected.Before(earliest) {
+			earliest = a.Detected
+		}
 		m.respond(a, now)
 	}
 	for _, r := range m.where(func(r *mitigation.Rule) bool { return r.Open() && !ids[r.Attack] }) {
 		m.set(r, mitigation.Lapsed, cmp.Or(r.Reason, "the attack ended"), now)
 	}
 	maps.DeleteFunc(m.byAttack, func(id string, _ []*mitigation.Rule) bool { return !ids[id] })
+	m.withdrawn = slices.DeleteFunc(m.withdrawn, func(r *mitigation.Rule) bool { return !ids[r.Attack] && r.Changed.Before(earliest) })
 }

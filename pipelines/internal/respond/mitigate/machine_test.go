@@ -55,7 +55,7 @@ func (w *world) attack(id, text string) *attack.Attack {
 	target, _ := parseTarget(text)
 	a := &attack.Attack{
 		ID: id, Target: target, Scope: map[bool]attack.Scope{true: attack.ScopeHost, false: attack.ScopePrefix}[target.IsSingleIP()],
-		State: attack.Active, Live: true, PPS: 1e6, ThresholdPPS: 1e5, Signature: []attack.Sample{reflected(target, 123, 1)},
+		State: attack.Active, Detected: w.now, Live: true, PPS: 1e6, ThresholdPPS: 1e5, Signature: []attack.Sample{reflected(target, 123, 1)},
 		Normal: []attack.Sample{reflected(target, 123, 0.25), reflected(target, 53, 0.75)},
 	}
 	w.attacks = append(w.attacks, a)
@@ -200,6 +200,24 @@ func TestUnblockHoldsAgainstTheAutomaticModeAndARestart(t *testing.T) {
 	w.want("pending"+ntp, "withdrawn"+ntp)
 }
 
+func TestUnblockHoldsAfterARestartForEveryAttackThatTheRuleCovered(t *testing.T) {
+	const other, later = " udp from port 123 to 10.0.0.2 port 80", " udp from port 123 to 10.0.0.3 port 80"
+	w := newWorld(t, "automatic")
+	w.ask(mitigation.Request{Verb: mitigation.Block, Subject: "10.0.0.0/24"})
+	wide := "withdrawn " + w.Active()[0].Text
+	w.attack("a", "10.0.0.1")
+	w.attack("b", "10.0.0.2")
+	w.pass(time.Minute)
+	w.ask(mitigation.Request{Verb: mitigation.Unblock, Subject: "10.0.0.0/24"})
+	w.restart()
+	w.pass(time.Minute)
+	w.want("pending"+ntp, "pending"+other, wide)
+
+	w.attack("after the unblock", "10.0.0.3")
+	w.pass(time.Minute)
+	w.want("active"+later, "pending"+ntp, "pending"+other, wide)
+}
+
 func TestOnlyAFloodInItselfEarnsASecondRule(t *testing.T) {
 	w := newWorld(t, "automatic")
 	a := w.attack("a", "10.0.0.1")
@@ -271,6 +289,17 @@ func TestAutomaticModeWaitsWhileAPrefixsNormalTrafficIsUnknown(t *testing.T) {
 	w.pass(time.Minute)
 	w.want("pending" + rule)
 	w.SetNormalShare(w.Current()[0].ID, 0.1)
+	w.pass(time.Second)
+	w.want("active" + rule)
+}
+
+func TestAutomaticModeBlocksAFloodOnAQuietPrefixWithoutClickHouse(t *testing.T) {
+	const rule = " udp from port 443 to 10.0.0.0/24 port 80"
+	w := newWorld(t, "automatic")
+	a := w.attack("a", "10.0.0.0/24")
+	a.Classes, a.Signature, a.Normal, a.WatchedBefore = []string{"quic"}, []attack.Sample{reflected(a.Target, 443, 1)}, nil, true
+	w.pass(measureTime)
+	w.want("pending" + rule)
 	w.pass(time.Second)
 	w.want("active" + rule)
 }

@@ -16,6 +16,9 @@ const (
 	staleAfter = time.Minute
 	// settleTime is how long a rule may work before another is proposed for its target.
 	settleTime = 10 * time.Second
+	// measureTime is how long a rule for a quiet prefix waits for ClickHouse, which may
+	// have normal traffic that was too little for the detector's sample.
+	measureTime = 30 * time.Second
 	// maxRulesPerTarget bounds the rules in force for an attack that keeps changing.
 	maxRulesPerTarget = 4
 	// maxTargets bounds the prefixes of one customer that get rules.
@@ -202,12 +205,14 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 		m.set(r, mitigation.Suggested, "", now)
 	case m.config.Mode == config.ModeApprove:
 		wait("")
-	case slices.ContainsFunc(m.byAttack[a.ID], func(r *mitigation.Rule) bool { return r.State == mitigation.Withdrawn }):
+	case m.lostARule(a):
 		wait("an earlier rule for this attack was withdrawn")
 	case r.Matches[0].Total() && a.Scope != attack.ScopeHost:
 		wait("it would drop all traffic of a whole prefix")
-	case a.Scope != attack.ScopeHost && mayBeFlashCrowd(r, a):
-		wait("the traffic looks like connections, and the rule may drop most of a prefix's normal traffic")
+	case mayBeFlashCrowd(a) && r.NormalShare != nil && *r.NormalShare >= 0.5:
+		wait("the traffic looks like connections, and the rule would drop most of a prefix's normal traffic")
+	case mayBeFlashCrowd(a) && r.NormalShare == nil && (!a.WatchedBefore || now.Sub(r.Created) < measureTime):
+		wait("the traffic looks like connections, and the prefix's normal traffic is unknown")
 	case !isOngoing(a, now):
 		wait("the attack is not known to go on")
 	default:
@@ -220,11 +225,18 @@ func (m *Machine) advance(r *mitigation.Rule, a *attack.Attack, now time.Time) {
 	}
 }
 
-// mayBeFlashCrowd reports whether an attack may be only more of its target's own traffic.
-// It may be while the normal traffic is unknown.
-func mayBeFlashCrowd(r *mitigation.Rule, a *attack.Attack) bool {
-	connections := len(a.Classes) > 0 && !slices.ContainsFunc(a.Classes, func(class string) bool { return class != "tcp" && class != "quic" })
-	return connections && (r.NormalShare == nil || *r.NormalShare >= 0.5)
+// lostARule reports whether a rule was withdrawn that was made for an attack, or covered it.
+// One rule can cover several attacks, but its record names only one of them.
+func (m *Machine) lostARule(a *attack.Attack) bool {
+	return slices.ContainsFunc(m.withdrawn, func(r *mitigation.Rule) bool {
+		covered := slices.ContainsFunc(a.Targets(), func(t attack.Target) bool { return t.Within(r.Target) })
+		return r.Attack == a.ID || covered && r.Outbound == (a.Direction == attack.Outbound) && !r.Changed.Before(a.Detected)
+	})
+}
+
+// mayBeFlashCrowd reports whether an attack is on a prefix, and consists only of ordinary TCP and QUIC.
+func mayBeFlashCrowd(a *attack.Attack) bool {
+	return a.Scope != attack.ScopeHost && len(a.Classes) > 0 && !slices.ContainsFunc(a.Classes, func(class string) bool { return class != "tcp" && class != "quic" })
 }
 
 func parseTarget(text string) (target attack.Target, ok bool) {

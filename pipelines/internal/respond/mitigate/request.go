@@ -162,7 +162,7 @@ func (m *Machine) unblock(q *mitigation.Request, attacks Attacks, now time.Time)
 		return nil, fmt.Errorf("no rule for %.60q is in force", q.Subject)
 	}
 	for _, r := range rules {
-		// Tying it to the attack that is under way keeps the automatic mode from blocking that again.
+		// Tied to an attack that is under way, it is listed among that attack's rules.
 		for _, a := range attacks.List() {
 			if a.State == attack.Active && r.Attack != a.ID && r.Concerns(a) {
 				r.Attack = a.ID
