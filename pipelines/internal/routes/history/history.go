@@ -89,7 +89,7 @@ func (h *History) report(r *status.Report) {
 		if stop, ok := errors.AsType[*exactlyonce.UnrecognizedError](s.Err); ok {
 			r.AddProblem("route history", "Stopped: it is unclear which records are stored: "+stop.Reason+".", stop.Advice())
 		} else if time.Since(s.Since) > troubleAfter {
-			r.AddProblem("route history", fmt.Sprintf("it cannot be written: %v", s.Err),
+			r.AddProblem("route history", fmt.Sprintf("It cannot be written: %v.", s.Err),
 				"Flows still get their routes. The changes wait in Kafka, and `weir route` is out of date until they are stored.")
 			return
 		}

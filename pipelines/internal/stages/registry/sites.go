@@ -127,7 +127,7 @@ type siteProblems struct {
 func (p *siteProblems) set(subject string, err error, advice string) {
 	if err == nil {
 		p.Set(subject)
-	} else if len(p.Set(subject, status.Problem{Subject: subject, What: err.Error(), Advice: advice})) > 0 {
+	} else if len(p.Set(subject, status.Problem{Subject: subject, What: "They cannot be synchronised: " + err.Error() + ".", Advice: advice})) > 0 {
 		p.env.Log.Warn("cannot synchronise "+subject, "error", err)
 	}
 }

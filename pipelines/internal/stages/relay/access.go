@@ -69,11 +69,11 @@ func (r *relay) reportAccess(report *status.Report, nodes []overlay.NodeInfo) {
 		if len(refused) > 0 && (!taken || !c.IsSet("relay.export_to")) {
 			slices.Sort(refused)
 			report.AddProblem("export of "+topic,
-				fmt.Sprintf("%s asks for it, and relay.export_to at %s has only %s", strings.Join(slices.Compact(refused), ", "), c.Site, strings.Join(c.Relay.ExportTo, ", ")),
+				fmt.Sprintf("It is asked for by %s, but relay.export_to at %s has only %s.", strings.Join(slices.Compact(refused), ", "), c.Site, strings.Join(c.Relay.ExportTo, ", ")),
 				"Set relay.export_to to the sites that may have it. The records wait in Kafka for as long as it keeps them.")
 		}
 	}
 	if err := ignoredMasters(r.node, NetworksStore); err != nil && r.client != nil {
-		report.AddProblem("store "+NetworksStore, err.Error(), "Otherwise, remove the store from relay.stores there. This site's copy does not follow that node.")
+		report.AddProblem("store "+NetworksStore, "A master is ignored: "+err.Error()+".", "Otherwise, remove the store from relay.stores there. This site's copy does not follow that node.")
 	}
 }

@@ -108,7 +108,7 @@ func TestTopicsGoOnlyToExportToAndWaitForTheRest(t *testing.T) {
 	core, fra := ca.site("core", 0, imports, ams), ca.site("fra", 0, imports, ams)
 	core.awaitCopy(ams, 50)
 	fra.awaitProblem("add fra to relay.export_to there")
-	ams.awaitProblem("fra asks for it")
+	ams.awaitProblem("It is asked for by fra")
 	if n := fra.size(); n != 0 {
 		t.Errorf("fra has %d of ams's records", n)
 	}
@@ -204,7 +204,7 @@ func TestRunningRelayTakesUpRenewalAndRevocation(t *testing.T) {
 	ams := ca.site("ams", 0, config.Relay{}, core)
 	core.awaitPresence("weir_overlay_link_up", "map[ams:true] map[ams:true]")
 	ca.issue("core", 10*24*time.Hour)
-	core.awaitProblem("the overlay certificate of core, or its authority, expires at")
+	core.awaitProblem("The overlay certificate of core, or its authority, expires at")
 	if days := (core.expiry() - float64(time.Now().Unix())) / 86400; days < 9.9 || days > 10 {
 		t.Errorf("the metric leaves %v days", days)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/weirflow/weir/internal/bounded"
@@ -133,10 +134,10 @@ func (r *relay) reportCertificate(report *status.Report) {
 	}
 	warning, err := checkExpiry(c, time.Now())
 	if err != nil {
-		warning = "other nodes refuse this one: " + err.Error()
+		warning = "Other nodes refuse this one: " + err.Error()
 	}
 	if warning != "" {
-		report.AddProblem("overlay certificate of "+c.Name(), warning, "Where ca.key is, "+renewalStep(c)+".")
+		report.AddProblem("overlay certificate of "+c.Name(), strings.ToUpper(warning[:1])+warning[1:]+".", "Where ca.key is, "+renewalStep(c)+".")
 	}
 }
 

@@ -69,7 +69,7 @@ func (r *relay) reportLostSites(report *status.Report) {
 	_, sites := r.presence.states(r.node)
 	for _, site := range slices.Sorted(maps.Keys(sites)) {
 		if !sites[site] {
-			report.AddProblem("site "+site, r.node.ID()+" has no path to it",
+			report.AddProblem("site "+site, "The relay "+r.node.ID()+" has no path to it.",
 				"Check its relay, its certificate and its links. Its records wait in its Kafka. If it is gone for good, restart this relay.")
 		}
 	}

@@ -344,7 +344,7 @@ func TestProblemsAreReported(t *testing.T) {
 	edge := newSite(t, "edge", 0, exports)
 	edge.awaitProblem("has no topic things yet")
 	core := newSite(t, "core", 0, imports, edge)
-	core.awaitProblem("no reachable site exports it")
+	core.awaitProblem("No reachable site exports it.")
 	edge.stop()
 	core.awaitProblem("core has no link to it")
 }

@@ -13,7 +13,7 @@ import (
 // fail shows a job's latest failure in the status, until it has recovered.
 func (r *relay) fail(subject string, err error) {
 	const advice = "Remove the cause. The relay keeps trying, and resumes where it stopped."
-	if len(r.failures.Set(subject, status.Problem{Subject: subject, What: err.Error(), Advice: advice})) > 0 {
+	if len(r.failures.Set(subject, status.Problem{Subject: subject, What: "It is failing: " + err.Error() + ".", Advice: advice})) > 0 {
 		r.env.Log.Warn(subject+" is failing; will keep trying", "error", err)
 	}
 }
@@ -43,18 +43,18 @@ func (r *relay) report(report *status.Report) {
 	slices.SortFunc(peers, func(a, b overlay.Peer) int { return strings.Compare(a.Address, b.Address) })
 	for _, p := range peers {
 		if p.Err != nil {
-			report.AddProblem("overlay peer "+p.Address, fmt.Sprintf("%s has no link to it: %v", r.node.ID(), p.Err),
+			report.AddProblem("overlay peer "+p.Address, fmt.Sprintf("The relay %s has no link to it: %v.", r.node.ID(), p.Err),
 				"Check that the relay there is running, and the network between. Traffic takes another path if there is one, and otherwise waits in Kafka.")
 		}
 	}
 	for _, topic := range r.env.Config.Relay.Import {
 		if !offered[topic] {
-			report.AddProblem("import of "+topic, "no reachable site exports it", "Check `weir overlay peers`, and relay.export at the other sites.")
+			report.AddProblem("import of "+topic, "No reachable site exports it.", "Check `weir overlay peers`, and relay.export at the other sites.")
 		}
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append([]string{NetworksStore}, r.env.Config.Relay.Stores...)))) {
 		if masters := r.node.Masters(name); len(masters) > 1 {
-			report.AddProblem("store "+name, "it has several masters: "+strings.Join(masters, ", "), "Name it in relay.stores at one relay only, and delete the topic "+schemas.TopicStorePrefix+name+" at the other sites.")
+			report.AddProblem("store "+name, "It has several masters: "+strings.Join(masters, ", ")+".", "Name it in relay.stores at one relay only, and delete the topic "+schemas.TopicStorePrefix+name+" at the other sites.")
 		}
 	}
 	r.reportAccess(report, nodes)
