@@ -37,6 +37,7 @@ type Follower struct {
 	markReady       func()
 	gate            gate
 	overMemoryLimit atomic.Bool // the RIB is past rib.memory_limit
+	forgotten       atomic.Pointer[map[schemas.ExporterID]time.Time]
 	metrics         *metrics
 }
 

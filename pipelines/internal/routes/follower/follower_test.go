@@ -411,3 +411,19 @@ func TestIncompleteRouterIsAskedOnceToResend(t *testing.T) {
 		t.Errorf("%d requests, for %s", span.End, asked)
 	}
 }
+
+// Trim waits for every partition that has had records, so one that is idle must get a checkpoint too.
+func TestPartitionWhoseRecordsHaveExpiredGetsACheckpoint(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t)
+	b.Put(schemas.TopicBMP, 0, nil)
+	b.Expire(1)
+	b.follower("rib.checkpoint_interval=1s")
+	weirtest.Eventually(t, func() error {
+		all, err := checkpoint.List(t.Context(), b.Log)
+		if len(all.Of(0)) == 0 {
+			return errors.Join(errors.New("partition 0 has no checkpoint"), err)
+		}
+		return nil
+	})
+}

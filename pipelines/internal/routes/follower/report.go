@@ -39,6 +39,23 @@ func (v *routerView) state() string {
 	return "up"
 }
 
+// SetForgotten says when `weir status forget` retired each exporter. If an exporter's
+// router was down by then, that is no longer a problem either.
+func (f *Follower) SetForgotten(at map[schemas.ExporterID]time.Time) { f.forgotten.Store(&at) }
+
+func (f *Follower) isRetired(v *routerView) bool {
+	forgotten := f.forgotten.Load()
+	if forgotten == nil || v.session.Phase == tracker.PhaseUp {
+		return false
+	}
+	for exporter, at := range *forgotten {
+		if id, _ := f.RIB().Match(exporter, ""); id == v.ID && at.After(v.session.Watermark.Time()) {
+			return true
+		}
+	}
+	return false
+}
+
 func (f *Follower) reportRouters(report *status.Report) {
 	_, views := f.view()
 	for _, v := range views {
@@ -59,7 +76,7 @@ func (f *Follower) reportRouters(report *status.Report) {
 			}
 		}
 		report.Routers = append(report.Routers, row)
-		if what, advice := v.problem(f.config.RIB.Grace, schemas.At(time.Now())); what != "" {
+		if what, advice := v.problem(f.config.RIB.Grace, schemas.At(time.Now())); what != "" && !f.isRetired(&v) {
 			report.AddProblem("router "+v.ID.Label(), what, advice)
 		}
 	}
@@ -82,7 +99,7 @@ func (v *routerView) problem(grace time.Duration, now schemas.Timestamp) (what, 
 			effect = "Its routes have not been used since"
 		}
 		return fmt.Sprintf("Its %s session has ended. %s %s.", s.Protocol(), effect, end.Time().Format(time.RFC3339)),
-			"Check the router's settings. The collector's log says why the session ended."
+			"Check the router's settings. The collector's log says why the session ended. If the router is gone for good, this clears by itself once its routes are freed."
 	case s.Phase == tracker.PhaseSilent:
 		return fmt.Sprintf("Nothing has come from its collector since %s.", s.Watermark.Time().Format(time.RFC3339)),
 			"Check that the collector runs and reaches Kafka, and any relay on the way."

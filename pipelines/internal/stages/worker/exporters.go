@@ -17,6 +17,17 @@ const knownInterval = 10 * time.Second
 
 type knownExporters map[schemas.ExporterID]clickhouse.KnownExporter
 
+// forgotten returns when `weir status forget` last retired each exporter.
+func (k knownExporters) forgotten() map[schemas.ExporterID]time.Time {
+	at := map[schemas.ExporterID]time.Time{}
+	for id, e := range k {
+		if e.Forgotten.After(e.LastSeen) {
+			at[id] = e.Forgotten
+		}
+	}
+	return at
+}
+
 // watchKnown follows what exporter_health remembers, until ctx ends. It reads all of it once, and then the last day.
 func (w *worker) watchKnown(ctx context.Context) error {
 	known := knownExporters{}
@@ -42,6 +53,7 @@ func (w *worker) watchKnown(ctx context.Context) error {
 			known[e.ID()] = e
 		}
 		w.known.Store(new(known))
+		w.routes.SetForgotten(known.forgotten())
 	}
 	return ctx.Err()
 }
