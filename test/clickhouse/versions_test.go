@@ -24,8 +24,8 @@ var packages = map[string][]string{
 	},
 	"stages/console": {"TestMovedAndPeering", "TestAPIAcceptsEveryDocumentedChoice", "TestSeriesEqualsTheModel", "TestTrafficIsCountedOnce", "TestSpreadingAndPercent", "TestBillsOfAWorkedDay", "TestBillsTellSilenceFromIdleness",
 		"TestRankAgreesWithAModel", "TestRankOfGroupsThatSpanRouters", "TestCountersOfATrunkAreNotAVLANs", "TestBucketsAndComparisonsFollowTheZone"},
-	"cli":            {"TestCountingFollowsSamplingWithinAnHour", "TestRecipesFindFloodsSpoofingAndPeaks"},
-	"routes/history": {"TestLookingGlassKnowsRouteOlderThanRetention"},
+	"cli":                 {"TestCountingFollowsSamplingWithinAnHour", "TestRecipesFindFloodsSpoofingAndPeaks"},
+	"routes/lookingglass": {"TestLookingGlassKnowsRouteOlderThanRetention"},
 }
 
 // repeatedFaults lead to the same statements as the other faults do.

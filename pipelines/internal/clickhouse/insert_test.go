@@ -1,17 +1,20 @@
 package clickhouse_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"reflect"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/schemas"
@@ -170,27 +173,48 @@ func TestInsertStoresRoutesOnce(t *testing.T) {
 		"192.0.2.1\tpeer_up\t\t\t[]\n192.0.2.1\tannounce\t10.0.0.0/8\t65000:1\t[174,1]\n192.0.2.1\tannounce\t2001:db8::/32\t\t[174,1]")
 }
 
-// expectRollupsMatch compares each rollup with the raw rows, by another column and by
-// when they were received: the flows by bucket, and the other counters by hour.
-func expectRollupsMatch(t *testing.T, s *clickhouse.Store, by string) {
-	t.Helper()
-	expect(t, s, fmt.Sprintf(`SELECT seconds, part.1 AS at, %[1]s, sumForEach(part.2) AS excess FROM (
-		SELECT arrayJoin([60, 300, 3600]) AS seconds, %[1]s, toUInt32(time) AS t, toUInt8(0) AS later,
-			arrayMap(n -> -toInt64(n * sampling_rate), [bytes, ip_bytes, frame_bytes, packets]) AS sums, toInt64(-1) AS n FROM flows
-		UNION ALL
-		SELECT transform(_table, ['flows_1m', 'flows_5m'], [60, 300], 3600), %[1]s, toUInt32(time), toUInt8(received = 'next_hour'),
-			[toInt64(bytes), toInt64(ip_bytes), toInt64(frame_bytes), toInt64(packets)], toInt64(flows) FROM merge('^flows_..$')
-	) ARRAY JOIN [(toInt64(intDiv(t, seconds) * seconds), [n]), (-toInt64(intDiv(t, 3600) + later), sums)] AS part
-	GROUP BY seconds, at, %[1]s HAVING arrayExists(x -> x != 0, excess) SETTINGS optimize_use_projections = 0`, by), "")
+func TestInsertDeduplicatesAfterTheServerIsKilled(t *testing.T) {
+	t.Parallel()
+	dir, address := t.TempDir(), weirtest.FreeAddress(t)
+	pid, wait := runEngine(t, dir, address)
+	c := newFixture(t, clickhousetest.Open(t, "clickhouse.addresses="+address))
+	c.insert()
+	must(t, syscall.Kill(pid, syscall.SIGKILL))
+	expectError(t, wait(), "the embedded ClickHouse stopped (signal: killed)")
+	if err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r); err == nil || clickhouse.Permanent(err) {
+		t.Errorf("an insert with the server away gives %v", err)
+	}
+	runEngine(t, dir, address)
+	c.insert()
+	c.expectOnce()
 }
 
-// expectProjectionsMatch compares each projection of the rollups with the raw rows.
-func expectProjectionsMatch(t *testing.T, s *clickhouse.Store) {
-	t.Helper()
-	for _, rollup := range []string{"flows_5m", "flows_1h"} {
-		for _, by := range []string{"src_as", "dst_as", "exporter"} {
-			expect(t, s, fmt.Sprintf("SELECT %s, sum(bytes), sum(ip_bytes), sum(packets), sum(flows) FROM %s GROUP BY ALL ORDER BY ALL SETTINGS force_optimize_projection = 1", by, rollup),
-				clickhousetest.Query(t, s, "SELECT "+by+", sum(bytes * sampling_rate), sum(ip_bytes * sampling_rate), sum(packets * sampling_rate), count() FROM flows GROUP BY ALL ORDER BY ALL"))
-		}
+func TestPermanentTellsRefusalsFromOutages(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t, clickhousetest.Open(t))
+	c.run("ALTER TABLE flows ADD CONSTRAINT no_as CHECK dst_as = 0")
+	err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r)
+	if !clickhouse.Permanent(err) || strings.Contains(err.Error(), "\n") || !strings.Contains(err.Error(), "no_as") {
+		t.Errorf("a broken constraint gives %v", err)
 	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := c.s.Insert(ctx, enriched(c.s, c.r, 0), c.r); err == nil || clickhouse.Permanent(err) {
+		t.Errorf("a cancelled insert gives %v", err)
+	}
+}
+
+func TestInsertDeduplicatesDespiteMoreRollupKeys(t *testing.T) {
+	t.Parallel()
+	s, r := clickhousetest.Open(t), clickhouse.Range{To: 1}
+	flows := make([]schemas.Flow, 70_000) // more than ClickHouse's usual block
+	for _, keys := range []int{1, len(flows)} {
+		for i := range flows {
+			flows[i] = schemas.Flow{Time: schemas.At(midnight), DstAS: uint32(i % keys)}
+		}
+		b := s.NewBatch()
+		b.Append(flows)
+		must(t, s.Insert(t.Context(), b, r))
+	}
+	expect(t, s, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_1h", "70000\t70000")
 }

@@ -1,39 +1,13 @@
 package clickhouse_test
 
 import (
-	"strings"
 	"sync"
 	"testing"
+	"time"
 
-	"github.com/weirflow/weir/internal/weirtest"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 )
-
-func expectError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
-		t.Errorf("got %v, want one line with %q", err, want)
-	}
-}
-
-func open(t *testing.T, env *stage.Env) (*clickhouse.Store, error) {
-	s, err := clickhouse.Open(t.Context(), env.Config, env.Telemetry)
-	if err == nil {
-		t.Cleanup(func() { s.Close() })
-	}
-	return s, err
-}
-
-func migrateWith(t *testing.T, env *stage.Env) error {
-	s, err := open(t, env)
-	if err != nil {
-		return err
-	}
-	return migrate.Run(t.Context(), s)
-}
 
 func TestMigrateInManyProcessesAtOnce(t *testing.T) {
 	t.Parallel()
@@ -63,18 +37,28 @@ func TestMigrateRefuses(t *testing.T) {
 	expectError(t, migrateWith(t, clickhousetest.Env(t, same)), "version 99")
 }
 
-func TestOpenSaysWhatIsWrong(t *testing.T) {
+func TestMigrateAgainKeepsTheTokens(t *testing.T) {
 	t.Parallel()
-	_, err := open(t, clickhousetest.Env(t, "clickhouse.addresses="+weirtest.FreeAddress(t)))
-	expectError(t, err, "cannot reach ClickHouse at 127.0.0.1:")
-	env := clickhousetest.Env(t, "worker.output_topic=enriched", "worker.output_only=true", "clickhouse.embedded_listen="+weirtest.FreeAddress(t))
-	env.Config.ClickHouse.Addresses = nil
-	_, err = open(t, env)
-	expectError(t, err, "with worker.output_only")
-	_, err = open(t, clickhousetest.Env(t, "clickhouse.username=nobody", "clickhouse.password=hunter2"))
-	if expectError(t, err, `refused user "nobody"`); strings.Contains(err.Error(), "hunter2") {
-		t.Error("the password is in the message")
+	c := newFixture(t, clickhousetest.Open(t))
+	c.insert()
+	must(t, migrate.Run(t.Context(), c.s))
+	c.insert()
+	c.expectOnce()
+}
+
+func TestMigrateAddsARollupToADatabaseInUse(t *testing.T) {
+	t.Parallel()
+	s := clickhousetest.Open(t)
+	insertAged(t, s, time.Hour)
+	for _, sql := range []string{"DROP TABLE flows_5m_view", "DROP TABLE flows_5m", "ALTER TABLE flows RESET SETTING fsync_after_insert"} {
+		clickhousetest.Query(t, s, sql)
 	}
-	_, err = open(t, clickhousetest.Env(t, "clickhouse.cluster=nowhere"))
-	expectError(t, err, `no cluster "nowhere"`)
+	s, _ = remigrate(t, s, false)
+	b, r := aged(s, 0, 1)
+	must(t, s.Insert(t.Context(), b, r))
+	expect(t, s, "SELECT (SELECT sum(flows) FROM flows_1h), sum(flows) FROM flows_5m", "2\t1")
+	if now := time.Now(); !s.Oldest("flows_5m", now).After(now.Add(-time.Minute)) || now.Sub(s.Oldest("flows_1h", now)) != 1825*day {
+		t.Errorf("queries trust the new rollup from %v, and the old from %v", s.Oldest("flows_5m", now), s.Oldest("flows_1h", now))
+	}
+	expect(t, s, "SELECT engine_full LIKE '%fsync_after_insert = 1%' FROM system.tables WHERE database = currentDatabase() AND name = 'flows'", "1")
 }

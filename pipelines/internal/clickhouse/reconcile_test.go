@@ -239,21 +239,6 @@ func TestReconcileRepairsRollupsOfFlowsPastRetention(t *testing.T) {
 	}
 }
 
-func TestPermanentTellsRefusalsFromOutages(t *testing.T) {
-	t.Parallel()
-	c := newFixture(t, clickhousetest.Open(t))
-	c.run("ALTER TABLE flows ADD CONSTRAINT no_as CHECK dst_as = 0")
-	err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r)
-	if !clickhouse.Permanent(err) || strings.Contains(err.Error(), "\n") || !strings.Contains(err.Error(), "no_as") {
-		t.Errorf("a broken constraint gives %v", err)
-	}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if err := c.s.Insert(ctx, enriched(c.s, c.r, 0), c.r); err == nil || clickhouse.Permanent(err) {
-		t.Errorf("a cancelled insert gives %v", err)
-	}
-}
-
 func TestReconcileSeesRowsInAMinutesLastSecond(t *testing.T) {
 	t.Parallel()
 	s := clickhousetest.Open(t)
@@ -263,17 +248,31 @@ func TestReconcileSeesRowsInAMinutesLastSecond(t *testing.T) {
 	expect(t, s, "SELECT count() FROM flows", "1")
 }
 
-func TestInsertDeduplicatesDespiteMoreRollupKeys(t *testing.T) {
+func TestReconcileRepairsWhatWasSpreadIntoTheDayBefore(t *testing.T) {
 	t.Parallel()
-	s, r := clickhousetest.Open(t), clickhouse.Range{To: 1}
-	flows := make([]schemas.Flow, 70_000) // more than ClickHouse's usual block
-	for _, keys := range []int{1, len(flows)} {
-		for i := range flows {
-			flows[i] = schemas.Flow{Time: schemas.At(midnight), DstAS: uint32(i % keys)}
-		}
-		b := s.NewBatch()
-		b.Append(flows)
-		must(t, s.Insert(t.Context(), b, r))
+	s := clickhousetest.Open(t)
+	beforeMidnight := fmt.Sprint("time < ", midnight.Unix())
+	neverCame := func(c fixture, day time.Time) { c.run(fmt.Sprint("ALTER TABLE flows_1m DROP PARTITION ", day.Unix())) }
+	for name, fault := range map[string]func(*fixture){
+		"its token is logged": func(c *fixture) { c.lose(beforeMidnight, "flows_1m") },
+		"it never came":       func(c *fixture) { neverCame(*c, midnight.Add(-24*time.Hour)) },
+		"only it came, and the offsets were lost": func(c *fixture) {
+			neverCame(*c, midnight)
+			c.r.From-- // another token
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newFixture(t, s)
+			b := batchOf(s, c.r, lasting(time.Minute, 3*time.Minute, 300), lasting(time.Minute, 0, 7))
+			must(t, s.Insert(t.Context(), b, c.r))
+			fault(&c)
+			must(t, s.Reconcile(t.Context(), b, c.r, nil))
+			expect(t, s, bytesByMinute("flows_1m"), "-2:100 -1:100 0:100 1:7")
+			expect(t, s, bytesByMinute("flows_5m"), "-5:200 0:107")
+			if c.r.From == 100 { // a deposed worker wakes up
+				must(t, s.Insert(t.Context(), b, c.r))
+			}
+			expectRollupsMatch(t, s, "dst_as")
+		})
 	}
-	expect(t, s, "SELECT (SELECT count() FROM flows), sum(flows) FROM flows_1h", "70000\t70000")
 }

@@ -8,22 +8,8 @@ import (
 
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
-	"github.com/weirflow/weir/pipelines/internal/clickhouse/migrate"
-	"github.com/weirflow/weir/pipelines/internal/config"
 	"github.com/weirflow/weir/schemas"
 )
-
-const day = 24 * time.Hour
-
-// remigrate migrates a store's database as another process would, with other settings.
-func remigrate(t *testing.T, s *clickhouse.Store, deleteOlder bool, sets ...string) (other *clickhouse.Store, kept string) {
-	t.Helper()
-	other, err := open(t, clickhousetest.Env(t, append(sets, "clickhouse.database="+s.Database())...))
-	must(t, err)
-	messages, err := migrate.Apply(t.Context(), other, deleteOlder)
-	must(t, err)
-	return other, strings.Join(messages, "\n")
-}
 
 func expectTTL(t *testing.T, s *clickhouse.Store, table, want string) {
 	t.Helper()
@@ -118,28 +104,4 @@ func TestRetentionOfRoutesCarriesThemBeforeItShortens(t *testing.T) {
 	remigrate(t, s, true, "clickhouse.retention.routes=7d")
 	clickhousetest.Query(t, s, "OPTIMIZE TABLE routes FINAL")
 	expect(t, s, "SELECT (SELECT count() FROM routes), prefix, med FROM routes_carried", "0\t10.0.0.0/8\t0")
-}
-
-func TestRetentionInMinutesIsRefused(t *testing.T) {
-	for _, months := range []string{"60m", "60M", "60 m"} {
-		_, err := config.Source{Sets: []string{"clickhouse.retention.flows_1h=" + months}}.Load()
-		expectError(t, err, "for 60 months write 1827d")
-	}
-}
-
-func TestMigrateAddsARollupToADatabaseInUse(t *testing.T) {
-	t.Parallel()
-	s := clickhousetest.Open(t)
-	insertAged(t, s, time.Hour)
-	for _, sql := range []string{"DROP TABLE flows_5m_view", "DROP TABLE flows_5m", "ALTER TABLE flows RESET SETTING fsync_after_insert"} {
-		clickhousetest.Query(t, s, sql)
-	}
-	s, _ = remigrate(t, s, false)
-	b, r := aged(s, 0, 1)
-	must(t, s.Insert(t.Context(), b, r))
-	expect(t, s, "SELECT (SELECT sum(flows) FROM flows_1h), sum(flows) FROM flows_5m", "2\t1")
-	if now := time.Now(); !s.Oldest("flows_5m", now).After(now.Add(-time.Minute)) || now.Sub(s.Oldest("flows_1h", now)) != 1825*day {
-		t.Errorf("queries trust the new rollup from %v, and the old from %v", s.Oldest("flows_5m", now), s.Oldest("flows_1h", now))
-	}
-	expect(t, s, "SELECT engine_full LIKE '%fsync_after_insert = 1%' FROM system.tables WHERE database = currentDatabase() AND name = 'flows'", "1")
 }

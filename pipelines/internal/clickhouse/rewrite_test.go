@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -121,4 +123,76 @@ func TestRewriteRestoresRowsThatASwapDiscarded(t *testing.T) {
 	}
 	must(t, rewrite.Run(t.Context(), s, rewrite.LogIDs{kept.TopicID}, func(context.Context, *rewrite.Rewriter) error { return nil }))
 	expect(t, s, "SELECT arraySort(groupArray(kafka_offset)), (SELECT sum(flows) FROM flows_1m) FROM flows", "[0,1,2,3,4,5]\t5")
+}
+
+// replayHour replaces the hour after midnight with flows of the range.
+func replayHour(t *testing.T, s *clickhouse.Store, r clickhouse.Range, flows ...schemas.Flow) {
+	t.Helper()
+	must(t, rewrite.Run(t.Context(), s, rewrite.LogIDs{r.TopicID}, func(ctx context.Context, w *rewrite.Rewriter) error {
+		return errors.Join(w.Begin(ctx), w.Stage(ctx, 0, batchOf(s, r, flows...)), w.Commit(ctx, midnight, []int64{r.To}), w.Compact(ctx, midnight, midnight.Add(time.Hour)))
+	}))
+}
+
+func TestRewriteLeavesWhatOtherHoursSpread(t *testing.T) {
+	t.Parallel()
+	s, r := clickhousetest.Open(t), clickhouse.Range{To: 3}
+	must(t, s.Insert(t.Context(), batchOf(s, r, lasting(-time.Second, 0, 1), lasting(61*time.Minute, 2*time.Minute, 20), lasting(time.Minute, 2*time.Minute, 2000)), r))
+	clickhousetest.Query(t, s, "ALTER TABLE flows DELETE WHERE bytes < 100 SETTINGS mutations_sync = 1") // only the rollups know the neighbours
+	replayHour(t, s, r, lasting(time.Minute, 2*time.Minute, 200))
+	expect(t, s, bytesByMinute("flows_1m"), "-1:101 0:100 59:10 60:10")
+	expect(t, s, bytesByMinute("flows_1h"), "-60:101 0:110 60:10")
+	expect(t, s, "SELECT max(bytes) <= 101 FROM flows_5m", "1")
+}
+
+// A range's insert into a rollup stores its two days one after the other.
+func TestRewriteBesideARangeThatHasReachedOneDayOfARollup(t *testing.T) {
+	t.Parallel()
+	s, old := clickhousetest.Open(t), clickhouse.Range{To: 1}
+	for i, lacking := range []time.Time{midnight, midnight.Add(-day)} {
+		c := newFixture(t, s)
+		c.r.Partition, c.r.TopicID[1] = 0, byte(i) // tokens outlive a replay's parts
+		b := batchOf(s, c.r, lasting(-time.Second, 0, 7), lasting(time.Minute, 2*time.Minute, 200))
+		must(t, s.Insert(t.Context(), b, c.r))
+		c.run(fmt.Sprint("ALTER TABLE flows_1m DROP PARTITION ", lacking.Unix())) // which forgets the token
+		old.TopicID = c.r.TopicID
+		replayHour(t, s, old, lasting(5*time.Minute, 0, 1))
+		if lacking.Equal(midnight) {
+			must(t, s.Insert(t.Context(), b, c.r)) // the insert goes on
+		}
+		must(t, s.Reconcile(t.Context(), b, c.r, nil))
+		expect(t, s, bytesByMinute("flows_1m"), "-1:107 0:100 5:1")
+	}
+}
+
+func TestRewriteTakesNoOffsetsFromTheCommentOfFlows(t *testing.T) {
+	t.Parallel()
+	c := newFixture(t, clickhousetest.Open(t))
+	c.run("ALTER TABLE flows MODIFY COMMENT 'Complete from 2026-01-01 00:00:00 UTC.'")
+	c.r.Partition = 0
+	c.insertUntil("flows_1m")
+	logs, killed := rewrite.LogIDs{c.r.TopicID}, errors.New("killed")
+	expectError(t, rewrite.Run(t.Context(), c.s, logs, func(ctx context.Context, w *rewrite.Rewriter) error {
+		return errors.Join(w.Begin(ctx), w.Stage(ctx, 0, inFirstHour(c.s, clickhouse.Range{To: 1}, 2)), killed)
+	}), killed.Error())
+	must(t, rewrite.Run(t.Context(), c.s, logs, func(context.Context, *rewrite.Rewriter) error { return nil }))
+	c.insert() // the worker was only slow
+	expectRollupsMatch(t, c.s, "dst_as")
+}
+
+func TestRewriteCancelsRowsOfALookupColumnThatIsGone(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "services.csv")
+	must(t, os.WriteFile(file, []byte("proto,service,tier\ntcp,web,gold\n"), 0o600))
+	lookup := "enrich.lookups=[{file: " + file + ", keys: [proto], rollup: true, columns: [%s]}]"
+	first, r := clickhousetest.Open(t, fmt.Sprintf(lookup, "service")), clickhouse.Range{To: 1} // which puts it into the hash
+	with, _ := remigrate(t, first, false, fmt.Sprintf(lookup, "service, tier"))
+	f := lasting(0, 0, 100)
+	f.DstAS, f.Custom = 1, []schemas.CustomValue{{Bytes: []byte("web")}, {Bytes: []byte("gold")}}
+	must(t, with.Insert(t.Context(), batchOf(with, r, f), r))
+	expect(t, with, "SELECT service, tier FROM flows_1h", "web\tgold")
+	s, _ := remigrate(t, first, false)
+	replayHour(t, s, r, lasting(0, 0, 70))
+	for _, rollup := range allRollups {
+		expect(t, s, "SELECT dst_as, service, tier, bytes FROM "+rollup, "0\t\t\t70")
+	}
 }

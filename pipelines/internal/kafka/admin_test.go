@@ -3,10 +3,12 @@ package kafka
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func TestDeleteBeforeAcceptsAnOffsetThatIsAlreadyGone(t *testing.T) {
@@ -22,4 +24,21 @@ func TestDeleteBeforeAcceptsAnOffsetThatIsAlreadyGone(t *testing.T) {
 	if err := DeleteBefore(t.Context(), r.client, topic, 0, 5); !errors.Is(err, kerr.OffsetOutOfRange) {
 		t.Errorf("an offset past the end gives %v", err)
 	}
+}
+
+func TestCommittedWaitsForANewClustersCoordinator(t *testing.T) {
+	r := newRig(t, 1)
+	until := time.Now().Add(time.Second)
+	r.fake.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.fake.KeepControl()
+		response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
+		response.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{Key: "g", ErrorCode: kerr.CoordinatorNotAvailable.Code}}
+		return response, nil, time.Now().Before(until)
+	})
+	k, _ := r.process()
+	client, err := k.NewLazyClient(kgo.RequestRetries(0))
+	must(t, err)
+	defer client.Close()
+	_, err = Committed(t.Context(), client, "g")
+	must(t, err)
 }

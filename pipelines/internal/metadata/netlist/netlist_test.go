@@ -1,7 +1,6 @@
 package netlist
 
 import (
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -94,13 +93,6 @@ func TestCommentThatMayBeARowIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	if got, _, err := Networks("f", []byte(top+`"#1 Telecom",192.0.2.0/24`)); err != nil || len(got) != 1 || got[0].Name != "#1 Telecom" {
-		t.Errorf("got %v, %v", got, err)
-	}
-}
-
-func TestASNames(t *testing.T) {
-	got, err := ASNames("f", []byte("ASN;Name\r\nAS64500;\"A; B\"\r\n1.10;Dotted\r\n"))
-	if want := map[uint32]string{64500: "A; B", 65546: "Dotted"}; err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

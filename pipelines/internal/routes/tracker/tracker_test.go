@@ -24,7 +24,7 @@ func (t *Tracker) applyAll(records ...*schemas.BMPRecord) {
 	t.Publish()
 }
 
-// Expire ends the sessions that have been silent for too long at a time.
+// expire ends the sessions that have been silent for too long at a time.
 func (t *Tracker) expire(now schemas.Timestamp) {
 	t.Each(func(r *Router) {
 		if now > r.SilentEnd() {
@@ -173,29 +173,6 @@ func TestAddPathOverrideReachesTheParser(t *testing.T) {
 	}
 }
 
-func TestDumpServesThePastUntilReplaced(t *testing.T) {
-	tracker := newTracker(rt.NewEnv(t, "rib.kinds=loc"), nil)
-	tracker.applyAll(rt.Dump(rt.At(100), 10, 1), rt.Dump(rt.At(200), 11, 2))
-	tracker.expire(rt.At(5000))
-	for second, want := range map[int][2]uint32{0: {1, 0}, 199: {1, 0}, 200: {0, 2}, 9000: {0, 2}} {
-		rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(second), want[0])
-		rt.WantAS(t, tracker.RIB(), "11.0.0.1", rt.At(second), want[1])
-	}
-}
-
-func TestDumpOfAnotherFamilyReplacesNothing(t *testing.T) {
-	d := dumps{}
-	for session, step := range []struct {
-		family schemas.Family
-		want   bool
-	}{{schemas.IPv4Unicast, false}, {schemas.IPv6Unicast, false}, {schemas.IPv4Unicast, true}, {schemas.IPv6Unicast, false}} {
-		u := &schemas.RouteUpdate{Peer: rt.Upstream, Family: step.family}
-		if d.replaces(u, uint64(session)) != step.want || d.replaces(u, uint64(session)) {
-			t.Errorf("dump %d", session)
-		}
-	}
-}
-
 func FuzzLoadRouter(f *testing.F) {
 	f.Add([]byte(`{"site":"a","address":"192.0.2.1","session":{"id":"1","phase":"up"},"parser":{"version":1},"dumps":{"::1":null}}` + "\n"))
 	f.Fuzz(func(t *testing.T, state []byte) {
@@ -263,4 +240,15 @@ func TestPlainBGPRouteLosesWhatTheRouterAddedForTheCollector(t *testing.T) {
 			t.Errorf("opened with %q, the route is %+v via %v; want %s", opening, a, flows[0].NextHop, want)
 		}
 	}
+}
+
+func TestApplyCountsAMalformedAttributeAndWithdraws(t *testing.T) {
+	env := rt.NewEnv(t)
+	tracker, c := newTracker(env, nil), rt.Session{Router: rt.Edge}
+	bad := rt.Announce("10.0.0.0/8", 2)
+	bad.Attributes.Origin = 9
+	tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Record(rt.At(2), schemas.BMPMessages, routegen.AppendBMP(nil, bad)))
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(1), 1)
+	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(2), 0)
+	rt.WantDrops(t, env, "malformed_attribute:1")
 }

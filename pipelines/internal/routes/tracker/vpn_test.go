@@ -2,12 +2,10 @@ package tracker
 
 import (
 	"bytes"
-	"net/netip"
 	"os"
 	"slices"
 	"testing"
 
-	"github.com/weirflow/weir/internal/sim/routegen"
 	rt "github.com/weirflow/weir/pipelines/internal/routes/routestest"
 	"github.com/weirflow/weir/schemas"
 )
@@ -40,28 +38,5 @@ func TestLoadOfVPNRoutesWithoutTargetsAsksForThemAgain(t *testing.T) {
 	rt.Must(t, r.Save(&saved))
 	if r, err = newTracker(rt.NewEnv(t), nil).Load(saved.Bytes()); err != nil || r.Incomplete {
 		t.Errorf("the new session would be closed as well, or %v", err)
-	}
-}
-
-func TestApplyCountsAMalformedAttributeAndWithdraws(t *testing.T) {
-	env := rt.NewEnv(t)
-	tracker, c := newTracker(env, nil), rt.Session{Router: rt.Edge}
-	bad := rt.Announce("10.0.0.0/8", 2)
-	bad.Attributes.Origin = 9
-	tracker.applyAll(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Record(rt.At(2), schemas.BMPMessages, routegen.AppendBMP(nil, bad)))
-	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(1), 1)
-	rt.WantAS(t, tracker.RIB(), "10.0.0.1", rt.At(2), 0)
-	rt.WantDrops(t, env, "malformed_attribute:1")
-}
-
-func TestDumpsReplaceEachPeerOfALinkLocalAddress(t *testing.T) {
-	d := dumps{}
-	for session, want := range []bool{false, true} {
-		for as := range uint32(2) {
-			u := &schemas.RouteUpdate{Peer: schemas.Peer{Addr: netip.MustParseAddr("fe80::1"), AS: 1 + as}, Family: schemas.IPv6Unicast}
-			if got := d.replaces(u, uint64(session)); got != want {
-				t.Errorf("dump %d replaces the routes of AS %d: %t", session, u.Peer.AS, got)
-			}
-		}
 	}
 }

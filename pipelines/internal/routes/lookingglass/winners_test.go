@@ -1,4 +1,4 @@
-package history_test
+package lookingglass_test
 
 import (
 	"cmp"
@@ -14,13 +14,14 @@ import (
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 	"github.com/weirflow/weir/pipelines/internal/routes/lookingglass"
 	rt "github.com/weirflow/weir/pipelines/internal/routes/routestest"
+	"github.com/weirflow/weir/pipelines/internal/routes/routestest/archive"
 	"github.com/weirflow/weir/schemas"
 )
 
 func TestLookingGlassGivesEachRouterItsWinnerInEachVRF(t *testing.T) {
 	t.Parallel()
 	const red, blue, remote, target = 64496<<32 | 1, 64496<<32 | 2, 64496<<32 | 3, 64496<<32 | 100
-	a, edge, core := newArchive(t), rt.Session{Router: rt.Edge}, rt.Session{Router: rt.Core}
+	a, edge, core := archive.New(t), rt.Session{Router: rt.Edge}, rt.Session{Router: rt.Core}
 	in := func(rd schemas.RD, name string, u *schemas.RouteUpdate) *schemas.RouteUpdate {
 		u.Peer.Type, u.Peer.RD, u.TableName = schemas.RDPeer, rd, name
 		return u
@@ -34,11 +35,11 @@ func TestLookingGlassGivesEachRouterItsWinnerInEachVRF(t *testing.T) {
 			in(red, "", rt.Announce("10.1.0.0/16", 2)), in(red, "", rt.Announce("172.16.0.0/12", 7)),
 			rt.AnnounceVPN("20.0.0.0/8", 9, blue, target), rt.AnnounceVPN("10.1.0.0/16", 3, remote, target), rt.Announce("10.0.0.0/8", 6)),
 		core.Send(rt.At(10), rt.Announce("10.0.0.0/8", 4), backup), core.Close(rt.At(50)), edge.Close(rt.At(100)))
-	table := a.past("10")
+	table := past(a, "10")
 	// This exporter has no router.
-	clickhousetest.Query(t, a.store, fmt.Sprintf("INSERT INTO flows (time, site, exporter, exporter_name) VALUES (toDateTime(%d), 'far', '::ffff:192.0.2.9', 'switch')", rt.At(0).Time().Unix()))
+	clickhousetest.Query(t, a.Store, fmt.Sprintf("INSERT INTO flows (time, site, exporter, exporter_name) VALUES (toDateTime(%d), 'far', '::ffff:192.0.2.9', 'switch')", rt.At(0).Time().Unix()))
 
-	lookUp, addr := lookingglass.New(a.env.Config, a.store, nil), netip.MustParseAddr("10.1.2.3")
+	lookUp, addr := lookingglass.New(a.Env.Config, a.Store, nil), netip.MustParseAddr("10.1.2.3")
 	for _, tc := range []struct {
 		query routeview.Query
 		want  string

@@ -1,56 +1,17 @@
 package clickhouse_test
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/ClickHouse/ch-go/proto"
-
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
 )
-
-func TestOpenRefusesAnOldServer(t *testing.T) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	context.AfterFunc(t.Context(), func() { l.Close() })
-	var reply proto.Buffer
-	hello := proto.ServerHello{Name: "ClickHouse", Major: 25, Minor: 3, Revision: proto.Version, Timezone: "UTC"}
-	hello.EncodeAware(&reply, proto.Version)
-	proto.ServerCodePong.Encode(&reply)
-	go func() {
-		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
-			go func() {
-				defer conn.Close()
-				_, _ = conn.Write(reply.Buf)
-				_, _ = io.Copy(io.Discard, conn)
-			}()
-		}
-	}()
-	_, err = open(t, clickhousetest.Env(t, "clickhouse.addresses="+l.Addr().String()))
-	expectError(t, err, "is version 25.3, and Weir needs ClickHouse 25.8 or later")
-}
-
-func TestOpenWithAnAddressThatDoesNotAnswer(t *testing.T) {
-	t.Parallel()
-	env := clickhousetest.Env(t)
-	up, database := env.Config.ClickHouse.Addresses[0], "clickhouse.database="+env.Config.ClickHouse.Database
-	_, port, _ := net.SplitHostPort(up)
-	withDead := "clickhouse.addresses=" + weirtest.FreeAddress(t) + "," + up
-	expectError(t, migrateWith(t, clickhousetest.Env(t, database, withDead)), "may be another server")
-	clickhousetest.Open(t, database, "clickhouse.addresses="+up+",localhost:"+port) // two names of one server
-	if used := clickhousetest.Open(t, database, withDead).Entry().Addresses; len(used) != 1 || used[0] != up {
-		t.Errorf("the store could fail over among %v", used)
-	}
-}
 
 const usersConfig = `<clickhouse>
   <users_config>config.xml</users_config>

@@ -1,53 +1,18 @@
 package clickhouse_test
 
 import (
-	"context"
-	"crypto/tls"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse"
 	"github.com/weirflow/weir/pipelines/internal/clickhouse/clickhousetest"
-	"github.com/weirflow/weir/pipelines/internal/embedded"
 )
-
-// runEngine starts an engine of the test's own. Wait returns its result once it has died.
-func runEngine(t *testing.T, dir, address string) (pid int, wait func() error) {
-	e, err := embedded.NewClickHouse(t.Context(), embedded.ClickHouseOptions{Dir: dir, Listen: address, Progress: t.Output()})
-	must(t, err)
-	result := make(chan error, 1)
-	go func() { result <- e.Run(t.Context()) }()
-	wait = sync.OnceValue(func() error { return <-result })
-	t.Cleanup(func() { _ = wait() })
-	return e.PID(), wait
-}
-
-func TestInsertDeduplicatesAfterTheServerIsKilled(t *testing.T) {
-	t.Parallel()
-	dir, address := t.TempDir(), weirtest.FreeAddress(t)
-	pid, wait := runEngine(t, dir, address)
-	c := newFixture(t, clickhousetest.Open(t, "clickhouse.addresses="+address))
-	c.insert()
-	must(t, syscall.Kill(pid, syscall.SIGKILL))
-	expectError(t, wait(), "the embedded ClickHouse stopped (signal: killed)")
-	if err := c.s.Insert(t.Context(), enriched(c.s, c.r, 1), c.r); err == nil || clickhouse.Permanent(err) {
-		t.Errorf("an insert with the server away gives %v", err)
-	}
-	runEngine(t, dir, address)
-	c.insert()
-	c.expectOnce()
-}
 
 const shardConfig = `<clickhouse>
   <users_config>config.xml</users_config>
@@ -113,38 +78,4 @@ func TestClusterOfTwoShardsStoresOnce(t *testing.T) {
 	must(t, rewriteFirstHour(t.Context(), second, 2, ranges...))
 	expect(t, first, fmt.Sprintf(byShard, "count()", "flows"), "1\t2\t40\n2\t2\t20")
 	expect(t, second, fmt.Sprintf(byShard, "sum(flows)", "flows_1h"), "1\t2\t40\n2\t2\t20")
-}
-
-// behindTLS puts a TLS listener before a server, and returns its address and certificate.
-func behindTLS(t *testing.T, server string) (address, caFile string) {
-	donor := httptest.NewTLSServer(nil)
-	donor.Close()
-	caFile = filepath.Join(t.TempDir(), "ca.pem")
-	must(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}), 0o600))
-	l, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: donor.TLS.Certificates})
-	must(t, err)
-	context.AfterFunc(t.Context(), func() { l.Close() })
-	pipe := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		to.Close()
-	}
-	go func() {
-		for front, err := l.Accept(); err == nil; front, err = l.Accept() {
-			if back, err := net.Dial("tcp", server); err == nil {
-				go pipe(front, back)
-				go pipe(back, front)
-			}
-		}
-	}()
-	return l.Addr().String(), caFile
-}
-
-func TestOpenWithTLS(t *testing.T) {
-	t.Parallel()
-	address, caFile := behindTLS(t, clickhousetest.Env(t).Config.ClickHouse.Addresses[0])
-	_, err := open(t, clickhousetest.Env(t, "clickhouse.addresses="+address, "clickhouse.tls.enabled=true"))
-	expectError(t, err, "certificate")
-	s := clickhousetest.Open(t, "clickhouse.addresses="+address, "clickhouse.tls.ca_file="+caFile)
-	must(t, s.Insert(t.Context(), inFirstHour(s, clickhouse.Range{To: 3}, 1), clickhouse.Range{To: 3}))
-	expect(t, s, "SELECT count() FROM flows", "3")
 }
