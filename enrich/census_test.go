@@ -7,13 +7,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-type censusSource struct{ knowledge *Knowledge }
-
-func (s *censusSource) Knowledge() *Knowledge       { return s.knowledge }
-func (*censusSource) Seen(schemas.ExporterID, bool) {}
-
 func TestCensusFollowsFlowsAndMetadata(t *testing.T) {
-	id, source := schemas.ExporterID{Addr: netip.MustParseAddr("192.0.2.1")}, &censusSource{}
+	id, source := schemas.ExporterID{Addr: netip.MustParseAddr("192.0.2.1")}, &fixedSource{}
 	know := func(interfaces map[uint32]schemas.Interface) {
 		all := []*Inventory{{Interfaces: interfaces}}
 		source.knowledge = &Knowledge{Inventories: func(schemas.ExporterID) []*Inventory { return all }}

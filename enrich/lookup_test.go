@@ -21,7 +21,7 @@ func lookingUp(t *testing.T, first int, rows []LookupRow, names ...string) *Enri
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewEnricher(&fixedSource{knowledge: &Knowledge{Lookups: []*Lookup{l}, IPv4Bits: 8, ASOrder: []schemas.RouteSource{schemas.RouteFlow}}})
+	return enricherOf(&Knowledge{Lookups: []*Lookup{l}, IPv4Bits: 8, ASOrder: []schemas.RouteSource{schemas.RouteFlow}})
 }
 
 func TestLookupMatchesASlowSearch(t *testing.T) {
@@ -48,8 +48,11 @@ func TestLookupMatchesASlowSearch(t *testing.T) {
 		for _, e := range entries {
 			rank := []int{e.src.Bits(), e.port, e.dst.Bits()}
 			if e.src.Contains(f.SrcAddr) && e.dst.Contains(f.DstAddr) && (e.port < 0 || e.port == int(f.DstPort)) && slices.Compare(rank, best) > 0 {
-				best, want, found = rank, fmt.Sprint(e), found+1
+				best, want = rank, fmt.Sprint(e)
 			}
+		}
+		if best != nil {
+			found++
 		}
 		if got := string(run(e, f).Custom[0].Bytes); got != want {
 			t.Fatalf("%v to %v:%d gets %q, want %q", f.SrcAddr, f.DstAddr, f.DstPort, got, want)

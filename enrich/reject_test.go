@@ -14,9 +14,9 @@ func classifying(t *testing.T, exporters []ExporterRule, interfaces ...Interface
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewEnricher(&fixedSource{knowledge: &Knowledge{Classifier: c, Inventories: inventories(&Inventory{Interfaces: map[uint32]schemas.Interface{
+	return enricherOf(&Knowledge{Classifier: c, Inventories: inventories(&Inventory{Interfaces: map[uint32]schemas.Interface{
 		1: {Name: "GigabitEthernet0/1", Description: "Transit: Acme [C-17]"}, 2: {Name: "ae0"}, 9: {Name: "fxp0"},
-	}}, &Inventory{FromFlows: true})}})
+	}}, &Inventory{FromFlows: true})})
 }
 
 func TestRejectTakesOutExportersInterfacesAndVLANs(t *testing.T) {

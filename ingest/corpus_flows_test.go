@@ -11,18 +11,13 @@ import (
 	"testing"
 
 	"github.com/weirflow/weir/ingest"
-	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
 
 // TestPublicFlowCaptures compares the flows of real equipment with TShark's
 // reading of them. A capture without expected values must still give flows.
 func TestPublicFlowCaptures(t *testing.T) {
-	captures, err := filepath.Glob(weirtest.Corpus(t, "[fj]*", "*", "capture.pcap"))
-	if err != nil || len(captures) == 0 {
-		t.Fatalf("no captures: %v", err)
-	}
-	for _, path := range captures {
+	for _, path := range corpusFiles(t, "[fj]*/*/capture.pcap") {
 		t.Run(filepath.Base(filepath.Dir(path)), func(t *testing.T) {
 			got := forwardFlows(t, path)
 			want, found := expectedFlows(t, filepath.Dir(path))
@@ -49,12 +44,7 @@ func TestPublicFlowCaptures(t *testing.T) {
 }
 
 func forwardFlows(t *testing.T, path string) (rows [][]string) {
-	file, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	capture, err := ingest.OpenCapture(file)
+	capture, err := ingest.OpenCapture(openCorpusFile(t, path))
 	if err != nil {
 		t.Fatal(err)
 	}

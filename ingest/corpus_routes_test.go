@@ -7,36 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/weirflow/weir/ingest"
-	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/schemas"
 )
-
-func corpusFiles(t *testing.T, patterns ...string) (paths []string) {
-	for _, pattern := range patterns {
-		found, err := filepath.Glob(weirtest.Corpus(t, pattern))
-		if len(found) == 0 {
-			t.Fatalf("no file matches %s: %v", pattern, err)
-		}
-		paths = append(paths, found...)
-	}
-	return paths
-}
-
-func openCorpusFile(t *testing.T, path string) *os.File {
-	f, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { f.Close() })
-	return f
-}
 
 func spaced[T any](values []T) string { return strings.Trim(fmt.Sprint(values), "[]") }
 

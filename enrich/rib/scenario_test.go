@@ -78,7 +78,9 @@ func (s *scenario) load(t *testing.T, reversed bool, after func(r *rib.RIB, w *r
 		}
 		m.Time = second(1 + i)
 		apply(t, w, &m.RouteUpdate)
-		after(r, w, m.Time)
+		if after != nil {
+			after(r, w, m.Time)
+		}
 	}
 	return r
 }
@@ -110,12 +112,12 @@ func (s *scenario) run(t *testing.T) {
 		w.Compact()
 	}))
 	if !s.ordered {
-		want("reversed", s.load(t, true, func(*rib.RIB, *rib.Router, schemas.Timestamp) {}))
+		want("reversed", s.load(t, true, nil))
 	}
 }
 
 func (s *scenario) explain(t *testing.T) map[uint32]rib.Candidate {
-	r := s.load(t, false, func(*rib.RIB, *rib.Router, schemas.Timestamp) {})
+	r := s.load(t, false, nil)
 	byOrigin := map[uint32]rib.Candidate{}
 	for _, c := range r.Explain(rib.Query{
 		Addr: s.flow.DstAddr, Exporter: schemas.ExporterID(routerID(1)), RD: s.flow.InRD, VRF: s.flow.InVRFName, NextHop: s.flow.NextHop,

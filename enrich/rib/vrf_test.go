@@ -185,7 +185,7 @@ func TestVRFWithoutADistinguisher(t *testing.T) {
 
 func TestEnrichCompletesAFlowsVRF(t *testing.T) {
 	s := scenario{messages: []message{named(redCE, post, "red")}}
-	r := s.load(t, false, func(*rib.RIB, *rib.Router, schemas.Timestamp) {})
+	r := s.load(t, false, nil)
 	s.flow = schemas.Flow{InVRFName: "red", OutRD: red}
 	if f := s.enrich(r, 0); f.InRD != red || f.OutVRFName != "red" {
 		t.Errorf("got the VRFs %+v and %+v", f.SrcVRF(), f.DstVRF())
@@ -223,7 +223,7 @@ func TestImportDoesNotAllocate(t *testing.T) {
 		named(redCE, post, "red"), vpnRoute(red, "10.1.0.0/16", pe1, redSite, redTarget),
 		vpnRoute(redOnPE2, "10.2.0.0/16", pe2, redRemote, redTarget), vpnRoute(redOnPE3, "10.2.0.0/16", pe3, 13, redTarget),
 	}}
-	reader, flows := s.load(t, false, func(*rib.RIB, *rib.Router, schemas.Timestamp) {}).NewReader(), make([]schemas.Flow, 1)
+	reader, flows := s.load(t, false, nil).NewReader(), make([]schemas.Flow, 1)
 	n := testing.AllocsPerRun(10, func() {
 		flows[0] = schemas.Flow{Site: site, Exporter: pe1, InVRFName: "red", SrcAddr: ip("10.1.0.1"), DstAddr: ip("10.2.0.1"), NextHop: pe3}
 		reader.Enrich(flows)

@@ -10,13 +10,9 @@ import (
 func TestNamesAreUsableFromSQL(t *testing.T) {
 	store := clickhousetest.Open(t)
 	for _, names := range []map[uint32]string{{64500: "Old", 64501: "Kept"}, {64500: `O'Neil <b>`}, {64500: `O'Neil <b>`}} {
-		if err := store.AddASNames(t.Context(), names); err != nil {
-			t.Fatal(err)
-		}
+		must(t, store.AddASNames(t.Context(), names))
 	}
-	if err := migrate.Run(t.Context(), store); err != nil {
-		t.Fatal(err)
-	}
+	must(t, migrate.Run(t.Context(), store))
 	got := clickhousetest.Query(t, store, `SELECT concatWithSeparator('|',
 		joinGet('as_names', 'name', toUInt32(64500)), joinGet('as_names', 'name', toUInt32(64501)), joinGet('as_names', 'name', toUInt32(1)),
 		joinGet('protocol_names', 'name', toUInt8(17)), joinGet('port_names', 'name', toUInt16(179)),

@@ -14,7 +14,6 @@ import (
 )
 
 func TestNATBlockOutlivesAShortenedRetention(t *testing.T) {
-	const day = 24 * time.Hour
 	store, now := clickhousetest.Open(t), time.Now()
 	outside := netip.MustParseAddr("203.0.113.7")
 	var events []nat.Event
@@ -36,21 +35,15 @@ func TestNATBlockOutlivesAShortenedRetention(t *testing.T) {
 	add(schemas.NATRelease, 3, 3000, 5*day)
 	must(t, store.SaveNAT(t.Context(), events))
 	must(t, store.SaveNAT(t.Context(), events))
-	expect := func(sql, want string) {
-		t.Helper()
-		if got := clickhousetest.Query(t, store, sql); got != want {
-			t.Fatalf("%s gives %q, want %q", sql, got, want)
-		}
-	}
-	expect("SELECT count() FROM nat_events FINAL", "6")
+	expect(t, store, "SELECT count() FROM nat_events FINAL", "6")
 
 	shorter := clickhousetest.Open(t, "clickhouse.database="+store.Database(), "clickhouse.retention.nat_events=10d")
-	expect("SELECT count() FROM nat_events FINAL", "6")
+	expect(t, store, "SELECT count() FROM nat_events FINAL", "6")
 	_, err := migrate.Apply(t.Context(), shorter, true)
 	must(t, err)
 	must(t, shorter.CarryNAT(t.Context(), nat.CarryTime(shorter.Oldest(schemas.TableNATEvents, now), now))) // as a worker does next
 	clickhousetest.Query(t, store, "OPTIMIZE TABLE nat_events FINAL")
-	expect("SELECT port_start, action, carried FROM nat_events ORDER BY ALL", "1000\tallocate\ttrue\n3000\tallocate\ttrue\n3000\trelease\tfalse\n4000\tallocate\tfalse")
+	expect(t, store, "SELECT port_start, action, carried FROM nat_events ORDER BY ALL", "1000\tallocate\ttrue\n3000\tallocate\ttrue\n3000\trelease\tfalse\n4000\tallocate\tfalse")
 
 	engine := &query.Engine{Database: shorter, Oldest: shorter.Oldest, Timeout: time.Minute}
 	for _, tc := range []struct {

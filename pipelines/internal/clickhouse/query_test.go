@@ -25,7 +25,6 @@ func printJSON(t *testing.T, s *clickhouse.Store, out io.Writer, sql string) err
 func TestQueryAnyUnwrapsEachType(t *testing.T) {
 	s, err := open(t, clickhousetest.Env(t)) // its database does not exist
 	must(t, err)
-	defer s.Close()
 	for expression, want := range map[string]string{
 		"[toDate('2026-01-02')]":                          `["2026-01-02"]`,
 		"toDateTime64('2026-01-02 03:04:05.6', 3, 'CET')": `"2026-01-02T02:04:05.6Z"`,

@@ -12,16 +12,21 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestPollOfSilentAgentDoesNotBlockEnrichment(t *testing.T) {
-	silent, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
+// silentAgent is an SNMP agent on loopback that never answers.
+func silentAgent(t *testing.T) (conn net.PacketConn, port uint16) {
+	conn, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
 	must(t, err)
-	t.Cleanup(func() { _ = silent.Close() })
-	port := netip.MustParseAddrPort(silent.LocalAddr().String()).Port()
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn, netip.MustParseAddrPort(conn.LocalAddr().String()).Port()
+}
+
+func TestPollOfSilentAgentDoesNotBlockEnrichment(t *testing.T) {
+	silent, port := silentAgent(t)
 	settings := fmt.Sprintf("enrich: {exporters: [{name: edge1}], snmp: {timeout: 1h, targets: [{subnet: 127.0.0.1, community: c, port: %d}]}}", port)
 	s := newSite(t, settings)
 	m := s.start()
 	describe(m)
-	_, _, err = silent.ReadFrom(make([]byte, 1500)) // the poll has begun, and will wait
+	_, _, err := silent.ReadFrom(make([]byte, 1500)) // the poll has begun, and will wait
 	must(t, err)
 	await(t, m, describe, "Name:edge1")
 
@@ -57,10 +62,7 @@ func TestPollSchedule(t *testing.T) {
 }
 
 func TestAwaitsFirstPollEndsWithAnAnswerOrAFailure(t *testing.T) {
-	silent, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { _ = silent.Close() })
-	port := netip.MustParseAddrPort(silent.LocalAddr().String()).Port()
+	silent, port := silentAgent(t)
 	settings := fmt.Sprintf("enrich: {snmp: {timeout: 1h, targets: [{subnet: 127.0.0.1, community: c, port: %d}]}}", port)
 	s := newSite(t, settings)
 	id := schemas.ExporterID{Site: "default", Addr: netip.MustParseAddr("127.0.0.1")}
@@ -69,7 +71,7 @@ func TestAwaitsFirstPollEndsWithAnAnswerOrAFailure(t *testing.T) {
 	if !waiting.AwaitsFirstPoll(id) || waiting.AwaitsFirstPoll(schemas.ExporterID{Site: "default", Addr: id.Addr.Next()}) {
 		t.Error("only an exporter that a target covers awaits a poll")
 	}
-	_, _, err = silent.ReadFrom(make([]byte, 1500)) // asking has started the poll
+	_, _, err := silent.ReadFrom(make([]byte, 1500)) // asking has started the poll
 	must(t, err)
 
 	s.save("weir.yaml", strings.Replace(settings, "1h", "10ms", 1))

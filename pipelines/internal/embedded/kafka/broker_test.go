@@ -35,6 +35,12 @@ func embeddedEnv(t *testing.T) *stage.Env {
 	return stage.NewEnv("test", config.NewLive(config.Source{}, conf), io.Discard)
 }
 
+// newClient returns a client that writes each record at once, uncompressed, to the partition that it names.
+func newClient(ctx context.Context, env *stage.Env) *kgo.Client {
+	return must(env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression())))
+}
+
 // withBroker runs the embedded broker on env's folder for the time of f.
 func withBroker(t *testing.T, env *stage.Env, f func(*kgo.Client)) {
 	withBrokerOn(t, env, func(string) (space, error) { return space{free: 1 << 40, size: 1 << 40}, nil }, f)
@@ -53,8 +59,7 @@ func withBrokerOn(t *testing.T, env *stage.Env, stat func(string) (space, error)
 			t.Error(err)
 		}
 	}()
-	client := must(env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression())))
+	client := newClient(ctx, env)
 	defer client.Close()
 	f(client)
 }

@@ -45,8 +45,7 @@ func TestFreeDiskDeletesOnlyWhatIsStoredAndOnlyEnough(t *testing.T) {
 	}))
 	defer b.lock.Close()
 	defer b.running.Close()
-	client := must(env.Kafka.NewClient(ctx, kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0), kgo.ProducerBatchCompression(kgo.NoCompression())))
+	client := newClient(ctx, env)
 	defer client.Close()
 	createTopic(t, client, schemas.TopicFlows, 1)
 	createTopic(t, client, schemas.TopicState, 1)

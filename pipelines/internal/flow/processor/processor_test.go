@@ -17,8 +17,8 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func factory(tb testing.TB) *Factory {
-	env := stage.NewEnv("test", config.NewLive(config.Source{}, config.Default()), io.Discard)
+func factory(tb testing.TB, c *config.Config) *Factory {
+	env := stage.NewEnv("test", config.NewLive(config.Source{}, c), io.Discard)
 	base, err := metadata.Offline(env.Live)
 	if err != nil {
 		tb.Fatal(err)
@@ -54,7 +54,7 @@ func logWithDuplicates() (log []*kgo.Record, want []row) {
 }
 
 func TestTakeoverAtAnyOffsetGivesSameRows(t *testing.T) {
-	f := factory(t)
+	f := factory(t, config.Default())
 	log, all := logWithDuplicates()
 	for checkpoint := range log {
 		for takeover := checkpoint; takeover < len(log); takeover++ {
@@ -104,7 +104,7 @@ func TestPositionsAreBounded(t *testing.T) {
 }
 
 func FuzzSnapshot(f *testing.F) {
-	processors := factory(f)
+	processors := factory(f, config.Default())
 	p := processors.New(nil)
 	log, _ := logWithDuplicates()
 	for _, r := range log {
@@ -124,7 +124,7 @@ func FuzzSnapshot(f *testing.F) {
 }
 
 func TestNATEventsCarryTheirOffsetsAndSkipYieldsNone(t *testing.T) {
-	f, now := factory(t), time.Unix(1_700_000_000, 0)
+	f, now := factory(t, config.Default()), time.Unix(1_700_000_000, 0)
 	var log []*kgo.Record
 	for port := range uint16(3) {
 		d := schemas.Datagram{Time: schemas.At(now), Source: netip.MustParseAddrPort("192.0.2.1:9")}
@@ -148,7 +148,7 @@ func TestNATEventsCarryTheirOffsetsAndSkipYieldsNone(t *testing.T) {
 
 func TestDivideMemoryLimitsAllPartitionsTogether(t *testing.T) {
 	const partitions = 256
-	f, now := factory(t), time.Unix(1_700_000_000, 0)
+	f, now := factory(t, config.Default()), time.Unix(1_700_000_000, 0)
 	p := f.New(nil)
 	p.DivideMemory(partitions)
 	d := schemas.Datagram{Time: schemas.At(now), Payload: flowgen.NewEncoder(schemas.IPFIX).Templates(now)[0]}

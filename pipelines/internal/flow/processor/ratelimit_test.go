@@ -2,7 +2,6 @@ package processor
 
 import (
 	"encoding/binary"
-	"io"
 	"net/netip"
 	"slices"
 	"testing"
@@ -10,27 +9,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weirflow/weir/enrich/rib"
 	"github.com/weirflow/weir/internal/sim/flowgen"
 	"github.com/weirflow/weir/pipelines/internal/config"
-	"github.com/weirflow/weir/pipelines/internal/metadata"
-	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/schemas"
 )
 
 const floodDatagrams, floodFlows = 40, 15
 
-// thinning limits exporters to 20 flows a second, and rejects interface 3.
-func thinning(t *testing.T) *Factory {
+// rateLimited limits exporters to 20 flows a second, and rejects interface 3.
+func rateLimited(t *testing.T) *Factory {
 	c := config.Default()
 	c.Enrich.Sampling = []config.Sampling{{RateLimit: 20}}
 	c.Enrich.Classifiers.Interfaces = []config.InterfaceRule{{When: "interface.index == 3", Reject: true}}
-	env := stage.NewEnv("test", config.NewLive(config.Source{}, c), io.Discard)
-	base, err := metadata.Offline(env.Live)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return NewFactory(env.Telemetry, env.Live, Sources{RIB: rib.New(rib.Config{}), Metadata: base})
+	return factory(t, c)
 }
 
 // flood is 150 flows a second, a third of them on interface 3.
@@ -51,7 +42,7 @@ func flood() (log []*kgo.Record) {
 
 func TestThinningGivesSameRowsAfterAnyTakeover(t *testing.T) {
 	type row struct{ offset, bytes, rate int64 }
-	f, log := thinning(t), flood()
+	f, log := rateLimited(t), flood()
 	var got []row
 	var receipts []uint64
 	reader := func() *Processor {
@@ -107,7 +98,7 @@ func TestThinningGivesSameRowsAfterAnyTakeover(t *testing.T) {
 }
 
 func TestBareRejectsAndHasNoRateLimit(t *testing.T) {
-	f, seen := thinning(t), 0
+	f, seen := rateLimited(t), 0
 	p := NewBare(f.live, f.sources.Metadata.NewQuietEnricher())
 	for _, r := range flood() {
 		_, flows := p.Bare(r)
@@ -119,14 +110,14 @@ func TestBareRejectsAndHasNoRateLimit(t *testing.T) {
 }
 
 func TestRestoreReadsVersion1(t *testing.T) {
-	log, old := flood(), factory(t).New(func([]schemas.Flow) {})
+	log, old := flood(), factory(t, config.Default()).New(func([]schemas.Flow) {})
 	old.Skip(log[0])
 	decoder, err := old.decoder.MarshalIncrement(0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	snapshot, _ := binary.Append([]byte{1, 0, 0, 0, 1}, binary.BigEndian, old.seen.oldestFirst())
-	p := thinning(t).New(func([]schemas.Flow) {})
+	p := rateLimited(t).New(func([]schemas.Flow) {})
 	if err := p.Restore([][]byte{append(snapshot, decoder...)}); err != nil {
 		t.Fatal(err)
 	}

@@ -2,11 +2,9 @@ package relay
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/weirflow/weir/internal/status"
 	"github.com/weirflow/weir/internal/weirtest"
 	"github.com/weirflow/weir/overlay"
 	"github.com/weirflow/weir/pipelines/internal/config"
@@ -63,14 +61,7 @@ func TestNetworksSurviveABlankCore(t *testing.T) {
 	awaitMasters(t, edge.node, "[]")
 	second.start()
 	for range 2 { // while it runs, and after a restart
-		weirtest.Eventually(t, func() error {
-			var report status.Report
-			edge.failures.Report(&report)
-			if got := fmt.Sprint(report.Problems); !strings.Contains(got, "a-second-core is a master of the store, and has never") {
-				return fmt.Errorf("the edge reports %s", got)
-			}
-			return nil
-		})
+		edge.awaitProblem("a-second-core is a master of the store, and has never")
 		edge.awaitNetworks(kept)
 		edge.stop()
 		edge.start()
