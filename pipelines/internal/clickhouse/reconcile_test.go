@@ -15,8 +15,9 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-// midnight is where the tests' ranges cross, so that most tables store two parts.
-var midnight = time.Now().UTC().Truncate(24 * time.Hour).Add(-24 * time.Hour)
+// midnight is where the tests' ranges cross, so that every table stores two parts.
+// It starts a Monday, as the weekly partitions do, and is one to eight days ago.
+var midnight = time.Now().UTC().Add(-day).Truncate(7 * day)
 
 // enriched returns a range's batch as a worker would who thinks that the flows go to dstAS.
 func enriched(s *clickhouse.Store, r clickhouse.Range, dstAS uint32) clickhouse.Batch {

@@ -2,8 +2,8 @@ package kafka
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,17 +28,19 @@ func TestDeleteBeforeAcceptsAnOffsetThatIsAlreadyGone(t *testing.T) {
 
 func TestCommittedWaitsForANewClustersCoordinator(t *testing.T) {
 	r := newRig(t, 1)
-	until := time.Now().Add(time.Second)
+	const refusals = 3
+	var asked atomic.Int32
 	r.fake.ControlKey(int16(kmsg.FindCoordinator), func(request kmsg.Request) (kmsg.Response, error, bool) {
 		r.fake.KeepControl()
 		response := request.ResponseKind().(*kmsg.FindCoordinatorResponse)
 		response.Coordinators = []kmsg.FindCoordinatorResponseCoordinator{{Key: "g", ErrorCode: kerr.CoordinatorNotAvailable.Code}}
-		return response, nil, time.Now().Before(until)
+		return response, nil, asked.Add(1) <= refusals
 	})
 	k, _ := r.process()
 	client, err := k.NewLazyClient(kgo.RequestRetries(0))
 	must(t, err)
 	defer client.Close()
-	_, err = Committed(t.Context(), client, "g")
-	must(t, err)
+	if _, err := Committed(t.Context(), client, "g"); err != nil || asked.Load() <= refusals {
+		t.Errorf("after %d requests for the coordinator: %v", asked.Load(), err)
+	}
 }
