@@ -19,7 +19,7 @@ func classifying(t *testing.T, exporters []ExporterRule, interfaces ...Interface
 	}}, &Inventory{FromFlows: true})})
 }
 
-func TestRejectTakesOutExportersInterfacesAndVLANs(t *testing.T) {
+func TestRejectDropsFlowsByExporterInterfaceAndVLAN(t *testing.T) {
 	e := classifying(t, []ExporterRule{{When: `exporter.address == "192.0.2.66"`, Group: "lab"}, {When: `exporter.group == "lab"`, Reject: true}},
 		InterfaceRule{When: `interface.name == "fxp0"`, Reject: true}, InterfaceRule{When: `interface.index == 2 && interface.vlan == 666`, Reject: true})
 	flows := []schemas.Flow{
@@ -60,7 +60,7 @@ func TestClassifierRewritesNamesByVLAN(t *testing.T) {
 	}
 }
 
-func TestBeforeKeepsAnImportsNamesFromLiveFlows(t *testing.T) {
+func TestImportedNamesDoNotReachLiveFlows(t *testing.T) {
 	e := classifying(t, nil)
 	run(e, schemas.Flow{Imported: true, InIf: 5, InInterface: &schemas.Interface{Name: "old"}, ExporterInfo: &schemas.ExporterInfo{Name: "old"}})
 	if f := run(e, schemas.Flow{InIf: 5}); f.InInterface != nil || f.ExporterInfo.Name != "" {

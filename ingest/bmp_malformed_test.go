@@ -104,7 +104,7 @@ func TestMalformedUpdates(t *testing.T) {
 	}
 }
 
-func TestMalformedSecondUpdateLeavesTheFirst(t *testing.T) {
+func TestMalformedSecondUpdateWithdrawsOnlyItsOwnRoutes(t *testing.T) {
 	message := bmpPeer{}.monitor(slices.Concat(announcing("08 0b"), bgpUpdate("", "08 0a"), announcing("08 0c")))
 	want := "announce 11.0.0.0/8\nwithdraw 10.0.0.0/8\nannounce 12.0.0.0/8\nfault: peer 192.0.2.9: ORIGIN is missing"
 	if got := parseBMP(ingest.NewBMPParser(ingest.AddPathAuto), message); got != want {

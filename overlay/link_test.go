@@ -39,7 +39,7 @@ func say(t *testing.T, n *tested, input []byte) {
 	}
 }
 
-func TestLinkClosesAloneOnBadInput(t *testing.T) {
+func TestBadInputClosesOnlyItsOwnLink(t *testing.T) {
 	a := start(t, Config{ID: "a"})
 	b := start(t, Config{ID: "b"}, a)
 	received, ctx := count(t, b, "t"), timeoutContext(t)

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func TestChannelOutlivesItsPath(t *testing.T) {
+func TestChannelDeliversInOrderWhenAHopFails(t *testing.T) {
 	const events = 3000
 	source := start(t, Config{ID: "source", Window: 64 << 10})
 	first, second := start(t, Config{ID: "first"}, source), start(t, Config{ID: "second"}, source)

@@ -200,7 +200,7 @@ func TestHopCannotForgeAdverts(t *testing.T) {
 	}
 }
 
-func TestSiteIsTheCertificates(t *testing.T) {
+func TestSiteComesFromTheCertificate(t *testing.T) {
 	ca, ctx := newAuthority(t), timeoutContext(t)
 	ca.pairs["ams-2"] = must(IssueForSites(ca.KeyPair, "ams-2", []string{"ams", "rtm"}, time.Hour))
 	core := ca.start(Config{ID: "core"})

@@ -24,7 +24,7 @@ func TestFlowColumnsRefuses(t *testing.T) {
 	}
 }
 
-func TestFlowColumnsLetACustomColumnKeepANameThatWasFree(t *testing.T) {
+func TestCustomColumnReplacesANewerBuiltInOfItsName(t *testing.T) {
 	custom := CustomColumn{Name: "fragment", Field: 88, Kind: CustomNumber}
 	columns, err := FlowColumns([]CustomColumn{custom}, nil)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestJSONTextCannotSteerATerminal(t *testing.T) {
+func TestJSONEscapesControlCharacters(t *testing.T) {
 	const controls = "\x1b\x7f\u009b\u202e"
 	const description = `"Zürich" ` + controls
 	columns, err := FlowColumns(nil, nil)

@@ -32,7 +32,7 @@ func TestRecordsRoundTrip(t *testing.T) {
 	}
 }
 
-func TestTickIsStillATickAfterKafka(t *testing.T) {
+func TestIsTickSurvivesARoundTrip(t *testing.T) {
 	var d Datagram
 	if err := d.ParseRecord(Tick(5).AppendRecord(nil)); err != nil || !d.IsTick() || d.Time != 5 {
 		t.Errorf("got %+v, %v", d, err)

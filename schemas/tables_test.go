@@ -6,7 +6,7 @@ import (
 )
 
 // The views sum by minute, a replay rebuilds by hour, and a partition must hold whole buckets.
-func TestRollupsHaveBucketsThatTheStoreCanFill(t *testing.T) {
+func TestRollupBucketsAndPartitionsAreValid(t *testing.T) {
 	var finer time.Duration
 	for _, r := range Rollups() {
 		if r.Bucket <= finer || r.Bucket%time.Minute != 0 || time.Hour%r.Bucket != 0 {

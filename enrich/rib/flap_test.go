@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestLookupsGoOnWhileAPeerIsRemoved(t *testing.T) {
+func TestEnrichFindsARouteWhileAPeerIsRemoved(t *testing.T) {
 	const steadyAS, flappingAS = 64500, 64501
 	r := rib.New(rib.Config{})
 	w := routerOf(t, r, routerID(1))

@@ -7,7 +7,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestEnrichGivesImportedHistoryNoRouteOfToday(t *testing.T) {
+func TestEnrichGivesOldImportedFlowsNoCurrentRoute(t *testing.T) {
 	const day = 86400
 	r := rib.New(rib.Config{})
 	w := routerOf(t, r, routerID(1))

@@ -159,7 +159,7 @@ func TestEnrichGivesOldFlowsTheOldestRouteAndCountsThem(t *testing.T) {
 	}
 }
 
-func TestApplyWithOneWrongTimeHidesNothing(t *testing.T) {
+func TestApplyKeepsLaterUpdatesVisibleAfterAFutureTime(t *testing.T) {
 	r := rib.New(rib.Config{})
 	apply(t, routerOf(t, r, routerID(1)), announce(second(10), 1, host(1)), announce(second(1e9), 2, host(2)), announce(second(20), 3, host(1)))
 	wantAS(t, r, second(15), "10.0.0.1", 1)

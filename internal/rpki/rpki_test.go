@@ -80,7 +80,7 @@ func TestCheckNextRefusesALargeSetThatHalves(t *testing.T) {
 	}
 }
 
-func TestHistoryIgnoresAChangeToAnotherSetAndForgets(t *testing.T) {
+func TestHistoryChecksAChangesBaseAndForgetsOldSets(t *testing.T) {
 	all, at := parsed(t, fromRoutinator, 0), func(n int64) time.Time { return time.Unix(n, 0) }
 	var h History
 	state := func(n int64) schemas.RPKIState {

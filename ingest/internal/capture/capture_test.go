@@ -253,8 +253,8 @@ func FuzzRead(f *testing.F) {
 	})
 }
 
-// TestDamagedFilesEnd also passes damage through the libraries beneath the reader.
-func TestDamagedFilesEnd(t *testing.T) {
+// TestReaderTerminatesOnDamagedFiles also passes damage through the libraries beneath the reader.
+func TestReaderTerminatesOnDamagedFiles(t *testing.T) {
 	list := packets(pcapgen.UDP(router6, datagram(schemas.IPFIX)[:40]), pcapgen.TCP(router, 0, pcapgen.SYN, nil),
 		pcapgen.TCP(router, 101, pcapgen.ACK, monitoring(2)), pcapgen.TCP(router, 1, pcapgen.FIN, monitoring(1)))
 	files := [][]byte{pcapgen.File(list...), pcapgen.Framed(true, layers.LinkTypeRaw, nil, list...)}

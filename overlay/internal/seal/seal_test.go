@@ -96,7 +96,7 @@ func TestLanesAndKeysChangeIndependently(t *testing.T) {
 	}
 }
 
-func TestKeyringKeepsAWindowThroughAnotherNodesManyIds(t *testing.T) {
+func TestKeyringKeepsAReplayWindowWhenAnotherNodeUsesManyIDs(t *testing.T) {
 	a, b, hop := NewKeyring("a"), NewKeyring("b"), NewKeyring("hop")
 	message := sealText(a, 0, "once", b)
 	if _, err := b.Open(nil, peerOf(a), "topic", message); err != nil {

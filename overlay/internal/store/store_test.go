@@ -90,7 +90,7 @@ func (r *rig) expect(t *testing.T, at string, want ...string) {
 
 func put(key, text string) Write { return Write{Key: key, Value: NewText(text)} }
 
-func TestClonesWriteBeforeTheMasterIsThere(t *testing.T) {
+func TestClonesQueueWritesUntilTheMasterIsReachable(t *testing.T) {
 	r := newRig(2)
 	r.cut = true
 	r.clones[0].Write(put("k", "a"))

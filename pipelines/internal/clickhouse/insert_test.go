@@ -124,7 +124,7 @@ func TestInsertStoresEveryColumnAsItsJSON(t *testing.T) {
 	expectRollupsMatch(t, s, "in_if_name")
 }
 
-func TestColumnsReadAsUsersExpect(t *testing.T) {
+func TestColumnsCanBeQueriedWithPlainLiterals(t *testing.T) {
 	s := clickhousetest.Open(t)
 	b := s.NewBatch()
 	b.Append([]schemas.Flow{{

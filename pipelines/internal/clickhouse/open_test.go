@@ -87,7 +87,7 @@ func TestOpenWithTLS(t *testing.T) {
 	expect(t, s, "SELECT count() FROM flows", "3")
 }
 
-func TestOpenSaysWhatIsWrong(t *testing.T) {
+func TestOpenErrorsNameTheCause(t *testing.T) {
 	t.Parallel()
 	_, err := open(t, clickhousetest.Env(t, "clickhouse.addresses="+weirtest.FreeAddress(t)))
 	expectError(t, err, "cannot reach ClickHouse at 127.0.0.1:")

@@ -133,7 +133,7 @@ func replayHour(t *testing.T, s *clickhouse.Store, r clickhouse.Range, flows ...
 	}))
 }
 
-func TestRewriteLeavesWhatOtherHoursSpread(t *testing.T) {
+func TestRewriteKeepsBytesSpreadFromOtherHours(t *testing.T) {
 	t.Parallel()
 	s, r := clickhousetest.Open(t), clickhouse.Range{To: 3}
 	must(t, s.Insert(t.Context(), batchOf(s, r, lasting(-time.Second, 0, 1), lasting(61*time.Minute, 2*time.Minute, 20), lasting(time.Minute, 2*time.Minute, 2000)), r))

@@ -96,7 +96,7 @@ func TestRollupsKeepLayersDropsAndVRFsApart(t *testing.T) {
 		"0\t8\t129\t40\t40\t64\n7\t0\t0\t1522\t1500\t1522\n9\t0\t0\t1180\t1000\t1180")
 }
 
-func TestRollupsPutNothingBefore1970InTheFuture(t *testing.T) {
+func TestRollupsClampTimesBefore1970(t *testing.T) {
 	t.Parallel()
 	s, r := clickhousetest.Open(t, "clickhouse.retention.flows=0", "clickhouse.retention.flows_1m=0", "clickhouse.retention.flows_5m=0", "clickhouse.retention.flows_1h=0"), clickhouse.Range{To: 1}
 	f := lasting(0, 5*time.Minute, 300)

@@ -37,7 +37,7 @@ func documentedGrants(t *testing.T, user string) string {
 	return grants.String()
 }
 
-func TestUsers(t *testing.T) {
+func TestUserGrantsAndCloudMode(t *testing.T) {
 	t.Parallel()
 	dir, address := t.TempDir(), weirtest.FreeAddress(t)
 	must(t, os.WriteFile(filepath.Join(dir, "config.xml"), fmt.Appendf(nil, usersConfig, documentedGrants(t, "weir"), documentedGrants(t, "weir_console")), 0o600))

@@ -115,7 +115,7 @@ func (r *rig) editMetadata(topic string, edit func(*kmsg.MetadataResponseTopicPa
 
 const halfHourly = "rib.checkpoint_interval=30m"
 
-func TestMigrateLeavesTopicsAloneWithoutTheKey(t *testing.T) {
+func TestMigrateKeepsRetentionWhenItIsNotConfigured(t *testing.T) {
 	r := newRig(t, 3)
 	r.migrate(false, "kafka.retention=7d", halfHourly)
 	for _, sets := range [][]string{nil, {halfHourly}, {"rib.checkpoint_interval=1m"}, {"kafka.retention=7d", halfHourly}} {
@@ -128,7 +128,7 @@ func TestMigrateLeavesTopicsAloneWithoutTheKey(t *testing.T) {
 	r.expectHours(168, 172, 192)
 }
 
-func TestMigrateShortensRetentionOnlyWhenTold(t *testing.T) {
+func TestMigrateShortensRetentionOnlyWithTheFlag(t *testing.T) {
 	r := newRig(t, 1)
 	r.migrate(false, "kafka.retention=7d", halfHourly)
 	for _, age := range []time.Duration{100, 50, 30, 2, 1} {

@@ -9,7 +9,7 @@ import (
 	"github.com/weirflow/weir/internal/status"
 )
 
-func TestDiagnoses(t *testing.T) {
+func TestDiagnoseExporter(t *testing.T) {
 	now := time.Now()
 	healthy := status.Exporter{Flows: 1, SamplingSource: "options", Router: netip.MustParseAddr("192.0.2.1"), LastSeen: now, ClockSkew: time.Second}
 	diagnose := func(e *status.Exporter) []status.Problem {

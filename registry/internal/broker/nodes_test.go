@@ -18,7 +18,7 @@ const (
 	unreachable = pb.Reason_REASON_UNAVAILABLE
 )
 
-func TestRegisterTakesTheLowestAndRepeatsChangeNothing(t *testing.T) {
+func TestRegisterTakesTheLowestIDAndIsIdempotent(t *testing.T) {
 	scenario(t, func(r *rig) {
 		equal(r.t, r.list(0).GetVersion(), 1)
 		r.is("1:a:slot-0 2:b:slot-1 3:c:slot-2", r.register("a"), r.register("b"), r.register("c"))
@@ -158,7 +158,7 @@ func TestMoveToAnotherGroup(t *testing.T) {
 	})
 }
 
-func TestNewEpochLengthSparesTwoEpochs(t *testing.T) {
+func TestEpochLengthChangesOnlyAfterTheNextEpoch(t *testing.T) {
 	scenario(t, func(r *rig) {
 		before := r.list(0).GetEpoch()
 		r.config(func(c *pb.Config) { c.EpochMillis = 5000 }).ok(r.t)

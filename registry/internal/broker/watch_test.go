@@ -10,7 +10,7 @@ import (
 	"github.com/weirflow/weir/registry/internal/state"
 )
 
-func TestListGivesNothingADeltaOrAll(t *testing.T) {
+func TestListReturnsADeltaOrTheFullList(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.register("a")
 		lastEpoch := r.list(0).GetVersion()

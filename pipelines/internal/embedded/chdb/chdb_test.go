@@ -138,7 +138,7 @@ func TestFetchErrorsOnEachPlatform(t *testing.T) {
 	expectError(t, err, "needs npm; install npm")
 }
 
-func TestCheckDigestKnowsOnlyThePinnedBytes(t *testing.T) {
+func TestCheckDigestAcceptsOnlyPinnedLibraries(t *testing.T) {
 	library := filepath.Join(t.TempDir(), libraryName)
 	known := map[string]build{"pinned": {librarySHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("pinned")))}, "unpinned": {}}
 	must(t, os.WriteFile(library, []byte("pinned"), 0o600))

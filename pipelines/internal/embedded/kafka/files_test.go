@@ -12,7 +12,7 @@ import (
 )
 
 // The compiler cannot check the argument of withFS.
-func TestFileSystemHasTheMethodsOfKfakes(t *testing.T) {
+func TestFileSystemMatchesKfakesInterface(t *testing.T) {
 	signatures := func(t reflect.Type) (all []string) {
 		for m := range t.Methods() {
 			all = append(all, m.Name+strings.ReplaceAll(m.Type.String(), "kfake.", "kafka."))

@@ -32,7 +32,7 @@ func appending(more []byte) func([]byte) []byte {
 	return func(data []byte) []byte { return append(data, more...) }
 }
 
-func TestRepairKeepsWhatIsWrittenAfterATear(t *testing.T) {
+func TestRepairKeepsWhatIsWrittenAfterATornWrite(t *testing.T) {
 	lessOne := func(data []byte) []byte { return data[:len(data)-1] }
 	for _, c := range []struct {
 		name, file         string

@@ -38,7 +38,7 @@ func openLog(t *testing.T) (*Log, *processor.Factory) {
 	return l, processors
 }
 
-func TestLoadPassesOverUnreadableCheckpoints(t *testing.T) {
+func TestLoadSkipsUnreadableCheckpoints(t *testing.T) {
 	l, processors := openLog(t)
 	p := processors.New(nil)
 	must(t, l.Save(t.Context(), p, Position{Offset: 10}))

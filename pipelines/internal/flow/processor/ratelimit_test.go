@@ -40,7 +40,7 @@ func flood() (log []*kgo.Record) {
 	return log
 }
 
-func TestThinningGivesSameRowsAfterAnyTakeover(t *testing.T) {
+func TestRateLimitGivesSameRowsAfterAnyTakeover(t *testing.T) {
 	type row struct{ offset, bytes, rate int64 }
 	f, log := rateLimited(t), flood()
 	var got []row

@@ -113,7 +113,7 @@ func TestApplyIsUnbiasedForARareFlow(t *testing.T) {
 	}
 }
 
-func TestApplyLeavesAlone(t *testing.T) {
+func TestApplyKeepsFlowsThatNeedNoResampling(t *testing.T) {
 	l := limitOfAll(limit)
 	if sent, kept := play(l, start, limit, time.Second, time.Minute, alternating); sent != kept {
 		t.Errorf("at the limit, it kept %+v of %+v", kept, sent)

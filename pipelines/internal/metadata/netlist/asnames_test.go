@@ -58,7 +58,7 @@ func FuzzASNames(f *testing.F) {
 	})
 }
 
-func TestASNames(t *testing.T) {
+func TestASNamesReadsCSV(t *testing.T) {
 	got, err := ASNames("f", []byte("ASN;Name\r\nAS64500;\"A; B\"\r\n1.10;Dotted\r\n"))
 	if want := map[uint32]string{64500: "A; B", 65546: "Dotted"}; err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)

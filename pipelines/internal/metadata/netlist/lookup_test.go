@@ -19,7 +19,7 @@ type lookupSource enrich.Knowledge
 func (s *lookupSource) Knowledge() *enrich.Knowledge { return (*enrich.Knowledge)(s) }
 func (*lookupSource) Seen(schemas.ExporterID, bool)  {}
 
-func TestLookupReadsAlikeHoweverSaved(t *testing.T) {
+func TestLookupReadsEveryFileLayout(t *testing.T) {
 	for _, text := range []string{
 		"proto,dst_port,dst_addr,dst_service\n6,8080,192.0.2.0/24,web\n",
 		"\ufeffsep=;\r\nServices\r\n\r\nService;Protocol;Prefix;Port;Note\r\nweb;TCP;192.0.2.9/24;8.080;x\r\n;;;;\r\nweb;6;192.0.2.0/24;8080,00;again\r\n",

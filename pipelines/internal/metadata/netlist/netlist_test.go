@@ -22,7 +22,7 @@ const netboxPage = `{"count": 2, "next": null, "previous": null, "results": [
   "scope": {"name": "zrh"}, "tenant": {"name": "acme"}, "tags": [], "asn": 65000, "status": {"value": "active"}},
  {"id": 2, "prefix": "2001:db8::/32", "description": "core", "role": null, "scope": null, "tenant": null}]}`
 
-func TestNetworkFilesAsPeopleSaveThem(t *testing.T) {
+func TestNetworksReadsEveryFileLayout(t *testing.T) {
 	want := []enrich.NetworkEntry{
 		{Prefix: netip.MustParsePrefix("192.0.2.0/24"), Network: schemas.Network{Name: "Zürich office", Role: "customer", Site: "zrh", Tenant: "acme"}, ASN: 65000},
 		{Prefix: netip.MustParsePrefix("2001:db8::/32"), Network: schemas.Network{Name: "core"}},

@@ -42,7 +42,7 @@ func converse(c Config, stream []byte) (reply, messages []byte, err error) {
 	return reply, messages, err
 }
 
-func TestSpeakerYieldsWhatTheBMPParserReads(t *testing.T) {
+func TestSpeakerConvertsBGPToBMP(t *testing.T) {
 	addPath := bgp.NewCapAddPath([]*bgp.CapAddPathTuple{bgp.NewCapAddPathTuple(bgp.RF_IPv4_UC, bgp.BGP_ADD_PATH_SEND)})
 	oddVersion := bgp.NewCapUnknown(bgp.BGP_CAP_SOFT_VERSION, []byte("FRR"))
 	modern := bgpwire.Serialize(bgpwire.NewOpen(config.PeerAS, peerID, addPath, oddVersion, bgp.NewCapFQDN("edge-1", "")))

@@ -75,7 +75,7 @@ func TestRestoreIgnoresBrokenCheckpoints(t *testing.T) {
 	rt.WantAS(t, f.RIB(), "11.0.0.1", rt.At(2), 0)
 }
 
-func TestTrimKeepsWhatTheLogCanStillFollow(t *testing.T) {
+func TestTrimKeepsCheckpointsThatTheLogStillCovers(t *testing.T) {
 	t.Parallel()
 	b, checkpoints := moved(t)
 	for _, want := range checkpoints[:2] {

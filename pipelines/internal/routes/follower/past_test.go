@@ -28,7 +28,7 @@ func TestPast(t *testing.T) {
 	}
 }
 
-func TestPastHasARouterThatIsLongGone(t *testing.T) {
+func TestPastHasTheRoutesOfARemovedRouter(t *testing.T) {
 	t.Parallel()
 	b, c := newBroker(t), rt.Session{Router: rt.Edge}
 	b.Produce(c.Open(rt.At(0)), c.Send(rt.At(1), rt.Announce("10.0.0.0/8", 1)), c.Close(rt.At(1000)))

@@ -106,7 +106,7 @@ func TestHistoryIsNotDoubledWhenOffsetsGoBack(t *testing.T) {
 	a.Await(storedOrigins, "1 2 3 4")
 }
 
-func TestHistoryGoesOnInAMirroredLog(t *testing.T) {
+func TestHistoryContinuesInAMirroredLog(t *testing.T) {
 	t.Parallel()
 	a, records := archive.New(t), changes(5)
 	a.Produce(records[:4]...)

@@ -8,7 +8,7 @@ import (
 	"github.com/weirflow/weir/schemas"
 )
 
-func TestDumpServesThePastUntilReplaced(t *testing.T) {
+func TestDumpAppliesToEarlierTimesAndUntilReplaced(t *testing.T) {
 	tracker := newTracker(rt.NewEnv(t, "rib.kinds=loc"), nil)
 	tracker.applyAll(rt.Dump(rt.At(100), 10, 1), rt.Dump(rt.At(200), 11, 2))
 	tracker.expire(rt.At(5000))

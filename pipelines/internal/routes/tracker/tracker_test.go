@@ -203,7 +203,7 @@ func TestImportedRoutesServeOnlyImportedFlows(t *testing.T) {
 	}
 }
 
-func TestRoutersWithoutRoutesKeepNobodyOut(t *testing.T) {
+func TestRouterLimitDisplacesRoutersWithoutRoutes(t *testing.T) {
 	tracker, early, late := newTracker(rt.NewEnv(t), nil), rt.Session{Router: rt.Core}, rt.Session{Router: rt.Edge}
 	tracker.applyAll(early.Open(rt.At(0)), early.Send(rt.At(0), rt.Announce("11.0.0.0/8", 2)))
 	idle := make([]rt.Session, maxRouters+76)

@@ -22,7 +22,7 @@ func hosts(n int, as uint32) (set rpki.Set) {
 	return set
 }
 
-func TestLogSkipsAHalfWrittenSetAndTrimsOnlyWhatNoTimeNeeds(t *testing.T) {
+func TestLogSkipsAHalfWrittenSetAndTrimsToTheHorizon(t *testing.T) {
 	broker := rt.NewBroker(t)
 	env := rt.NewEnv(t, broker.Setting)
 	client, err := env.Kafka.NewClient(t.Context())

@@ -95,7 +95,7 @@ func batchRows(rows string) []byte {
 	return must(registryclient.EncodeSettings(map[string]string{"worker.batch_rows": rows}))
 }
 
-func TestLinkSitesGoesByCertificates(t *testing.T) {
+func TestLinkSitesIdentifiesSitesByCertificate(t *testing.T) {
 	t.Parallel()
 	m := newTestMesh(t)
 	// This one offers settings under the core's name, to whoever joins.
@@ -148,7 +148,7 @@ func TestLinkSitesSaysThatARelayLacksTheAdminsToken(t *testing.T) {
 	}
 }
 
-func TestHasCopyKnowsTheCoresOwnRegistry(t *testing.T) {
+func TestHasCopyRecognisesASharedRegistry(t *testing.T) {
 	pushed := time.UnixMilli(1_700_000_000_000)
 	late := &coreSettings{Version: 1, Time: pushed.UTC(), Document: []byte("a")}
 	history := []registry.Settings{{Version: 1, Time: pushed, Document: []byte("a")}, {Version: 2, Document: []byte("b")}}

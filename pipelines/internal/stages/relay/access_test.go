@@ -79,7 +79,7 @@ func (s *site) awaitPresence(metric, want string) {
 	})
 }
 
-func TestCheckRefusesWithTheStep(t *testing.T) {
+func TestCheckNamesCertificateProblemsAndTheirFix(t *testing.T) {
 	ca := newAuthority(t)
 	for _, tc := range []struct {
 		site  string
@@ -101,7 +101,7 @@ func TestCheckRefusesWithTheStep(t *testing.T) {
 	}
 }
 
-func TestTopicsGoOnlyToExportToAndWaitForTheRest(t *testing.T) {
+func TestExportServesOnlySitesInExportTo(t *testing.T) {
 	ca := newAuthority(t)
 	ams := ca.site("ams", 2, exports)
 	ams.produce(50, 10, 2)
@@ -198,7 +198,7 @@ func TestHubCannotClearTheNetworks(t *testing.T) {
 	ams.awaitNetworks("map[10.0.0.0/16:\x01a 10.1.0.0/16:\x01a 10.2.0.0/16:\x01a]")
 }
 
-func TestRunningRelayTakesUpRenewalAndRevocation(t *testing.T) {
+func TestRelayReloadsRenewedAndRevokedCertificates(t *testing.T) {
 	ca := newAuthority(t)
 	core := ca.site("core", 0, config.Relay{})
 	ams := ca.site("ams", 0, config.Relay{}, core)

@@ -49,7 +49,7 @@ func TestCaughtUpSitesShareALink(t *testing.T) {
 	}
 }
 
-func TestStalledLeafAndACutPath(t *testing.T) {
+func TestExportContinuesDespiteAStalledImporterAndALostPath(t *testing.T) {
 	t.Parallel()
 	edge := newSite(t, "edge", 3, exports)
 	left, right := newSite(t, "left", 0, config.Relay{}, edge), newSite(t, "right", 0, config.Relay{}, edge)
@@ -166,7 +166,7 @@ func TestProblemsAreReported(t *testing.T) {
 	core.awaitProblem("core has no link to it")
 }
 
-func TestFailedImportLeavesTheStatusWithItsOffer(t *testing.T) {
+func TestImportProblemClearsWhenItsOfferIsWithdrawn(t *testing.T) {
 	t.Parallel()
 	core := newSite(t, "core", 0, imports)
 	edge := newSite(t, "edge", 0, config.Relay{}, core)
@@ -231,7 +231,7 @@ func (s *site) records(skip int64) (records []*kgo.Record) {
 	return records
 }
 
-func TestImportKnowsTheSameLogUnderANewTopicID(t *testing.T) {
+func TestImportAddsNoDuplicatesWhenTheTopicIDChanges(t *testing.T) {
 	t.Parallel()
 	edge := newSite(t, "edge", 3, exports)
 	core := newSite(t, "core", 0, imports, edge)

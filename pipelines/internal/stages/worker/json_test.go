@@ -11,7 +11,7 @@ import (
 
 func pick[T any](rng *rand.Rand, from ...T) T { return from[rng.IntN(len(from))] }
 
-func TestJSONEncoderWritesWhatColumnsDo(t *testing.T) {
+func TestJSONEncoderMatchesAppendJSON(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	interfaces := []*schemas.Interface{nil}
 	for i := range 2 * maxCached {

@@ -30,7 +30,7 @@ func TestTrickleFetchesSeldomAndLeavesNothingForTheNextBatch(t *testing.T) {
 	}
 }
 
-func TestTrickleHardlyHoldsUpABusyPartition(t *testing.T) {
+func TestTricklePausesOnlyBrieflyOnABusyPartition(t *testing.T) {
 	if _, longest, left := playBatch(50*time.Microsecond, time.Second); longest > shortestPause || left != 0 {
 		t.Errorf("20,000 records a second met a pause of %v, and %d were left", longest, left)
 	}
