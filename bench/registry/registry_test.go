@@ -44,7 +44,7 @@ func (s *system) round(b *testing.B) {
 	isp.Must(b, g.Wait())
 	s.client = append(s.client, took)
 	if s.timings != nil {
-		s.broker = append(s.broker, s.timings(b))
+		s.server = append(s.server, s.timings(b))
 	}
 }
 
@@ -80,13 +80,13 @@ func BenchmarkFleet(b *testing.B) {
 		s.finish(b)
 	}
 	var slowest []string // one slow round is enough to set the p99 of all thirty
-	for _, round := range weir.broker {
+	for _, round := range weir.server {
 		slowest = append(slowest, fmt.Sprintf("%.0f", percentile(99, round)))
 	}
-	b.Log("Weir's broker-side p99 by round, in ms:", slowest)
-	result.AtLeast(b, "registry: broker-side p99, times better than one transaction in flight",
-		percentile(99, serial.broker...)/percentile(99, weir.broker...), 15,
-		"Weir %s; one in flight %s", summary(weir.broker), summary(serial.broker))
+	b.Log("Weir's server-side p99 by round, in ms:", slowest)
+	result.AtLeast(b, "registry: server-side p99, times better than one transaction in flight",
+		percentile(99, serial.server...)/percentile(99, weir.server...), 15,
+		"Weir %s; one in flight %s", summary(weir.server), summary(serial.server))
 	result.AtLeast(b, "registry: client-side p99, times better than etcd",
 		percentile(99, etcd.client...)/percentile(99, weir.client...), 3,
 		"Weir %s; etcd %s; one in flight %s", summary(weir.client), summary(etcd.client), summary(serial.client))

@@ -22,7 +22,7 @@ type system struct {
 	timings  func(*testing.B) []time.Duration // the server's own; nil for etcd
 	stop     func()
 
-	client, broker [][]time.Duration // by round
+	client, server [][]time.Duration // by round
 }
 
 func registration(node int) registry.Registration {

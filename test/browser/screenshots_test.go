@@ -48,7 +48,7 @@ func TestScreenshots(test *testing.T) {
 		{"attack", "attacks?id=" + attack[1], "", 690},
 		{"whatif", "whatif?down=" + url.QueryEscape("out_if_name = et-0/0/6"), "", 514},
 		{"console", "routes?address=8.8.8.8&from=3h&to=-5m", "Traffic to", 560},
-		{"explore", "explore?by=out_if_provider&from=22h&to=-5m&filter=" + url.QueryEscape("out_if_connectivity = transit"), "", 900},
+		{"explore", "explore?by=out_if_provider&from=-22h&to=-5m&filter=" + url.QueryEscape("out_if_connectivity = transit"), "", 900},
 	} {
 		t.open(p.path)
 		// The picture has no scroll bar, and lines must wrap alike when the card is measured.

@@ -3,10 +3,12 @@ package clickhouse_test
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/weirflow/weir/internal/docpage"
+	"github.com/weirflow/weir/internal/spread"
 	"github.com/weirflow/weir/schemas"
 )
 
@@ -28,7 +30,13 @@ func TestColumnsPageIsCurrent(t *testing.T) {
 		if i == 0 || c.Group != builtIn[i-1].Group {
 			fmt.Fprintf(&want, "\n### %s\n\n| column | type | meaning | in rollups |\n|---|---|---|---|\n", c.Group)
 		}
-		documentRow(&want, c, map[bool]string{true: "yes"}[c.Rollup])
+		inRollups := ""
+		if c.Rollup {
+			inRollups = "yes"
+		} else if slices.Contains(spread.Counters, c.Name) {
+			inRollups = "scaled and summed"
+		}
+		documentRow(&want, c, inRollups)
 	}
 	want.WriteString("\n## routes\n\n| column | type | meaning |\n|---|---|---|\n")
 	for _, c := range schemas.RouteColumns() {
