@@ -119,6 +119,7 @@ func (in *inspector) flowFile(ctx context.Context, im *importer) error {
 		in.Flows++
 		return cmp.Or(in.addFlows(r.Exporter, r.Time, r.Received), ctx.Err())
 	})
+	in.extents.bound()
 	in.Notes = in.stored.Notes
 	isJSON := in.source.format == flowfile.NfdumpJSON
 	switch {
@@ -160,7 +161,7 @@ var errTooManyExporters = errors.New("the files have too many exporters for one 
 
 // addFlows notes a stored flow or a datagram for the checks that keep flows from counting twice.
 func (in *inspector) addFlows(exporter netip.Addr, ended, received schemas.Timestamp) error {
-	in.twice.add(exporter, received)
+	in.twice.add(exporter, cmp.Or(received, ended))
 	if in.extents.addFlow(exporter, ended, received); len(in.extents) > in.room {
 		return errTooManyExporters
 	}

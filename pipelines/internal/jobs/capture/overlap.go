@@ -42,9 +42,23 @@ func (a extent) overlap(b extent) (string, bool) {
 // extents has the extent of each exporter in a file, or in a whole import.
 type extents map[netip.Addr]extent
 
+// usualExportDelay is longer than routers' usual inactive timeouts, and shorter than one of nfcapd's files.
+const usualExportDelay = 2 * time.Minute
+
+// addFlow takes 0 for a time of receipt that is unknown. Such a flow is taken to have come up to
+// usualExportDelay after its end, so the extent starts that much later, and does not overlap the
+// file before. Call bound after the last flow.
 func (e extents) addFlow(exporter netip.Addr, ended, received schemas.Timestamp) {
-	second := func(t schemas.Timestamp) interval { return interval{int64(t / 1e9), int64(t / 1e9)} }
-	e.add(exporter, extent{second(ended), second(received)})
+	seconds := func(first, last schemas.Timestamp) interval { return interval{int64(first / 1e9), int64(last / 1e9)} }
+	e.add(exporter, extent{seconds(ended, ended), seconds(cmp.Or(received, ended.Add(usualExportDelay)), cmp.Or(received, ended))})
+}
+
+// bound makes an interval start no later than it ends, which addFlow leaves open for a short file.
+func (e extents) bound() {
+	for exporter, x := range e {
+		x.Received[0] = min(x.Received[0], x.Received[1])
+		e[exporter] = x
+	}
 }
 
 func (e extents) add(exporter netip.Addr, more extent) {

@@ -3,6 +3,8 @@ package capture
 import (
 	"fmt"
 	"net/netip"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +27,13 @@ func storedFlows(t *testing.T, router string, keep func(ended, received int) boo
 		}
 	}
 	return save(t, []byte(text.String()))
+}
+
+// withoutReceipt saves a copy of stored flows that does not say when they were received, as nfdump 1.6 need not.
+func withoutReceipt(t *testing.T, path string) string {
+	text, err := os.ReadFile(path)
+	rt.Must(t, err)
+	return save(t, regexp.MustCompile(`"received":"[^"]*",`).ReplaceAll(text, nil))
 }
 
 func receivedIn(from, to int) func(int, int) bool {
@@ -50,6 +59,7 @@ func capturedFlows(t *testing.T, from, to int) string {
 func TestImportRefusesInputsThatOverlap(t *testing.T) {
 	t.Parallel()
 	flows := func(keep func(int, int) bool) string { return storedFlows(t, "192.0.2.1", keep) }
+	onlyEnds := func(from, to int) string { return withoutReceipt(t, flows(receivedIn(from, to))) }
 	middle := flows(receivedIn(300, 600))
 	for name, tc := range map[string]struct {
 		first, second string
@@ -60,6 +70,10 @@ func TestImportRefusesInputsThatOverlap(t *testing.T) {
 		"the next range of ends":   {flows(endedIn(300, 600)), flows(endedIn(600, 900)), false},
 		"another router":           {middle, storedFlows(t, "192.0.2.2", receivedIn(400, 700)), false},
 		"the next capture":         {capturedFlows(t, 0, 10), capturedFlows(t, 10, 20), false},
+		"the next, by ends alone":  {onlyEnds(300, 600), onlyEnds(600, 900), false},
+		"short ones, by ends":      {onlyEnds(300, 360), onlyEnds(360, 420), false},
+		"a shared file, by ends":   {onlyEnds(0, 600), onlyEnds(300, 900), true},
+		"a part, by ends":          {onlyEnds(0, 600), onlyEnds(400, 401), true},
 		"two seconds at the end":   {middle, flows(receivedIn(598, 900)), true},
 		"two at the start":         {middle, flows(receivedIn(0, 302)), true},
 		"one flow from within":     {middle, flows(receivedIn(400, 401)), true},

@@ -95,7 +95,7 @@ type Options struct {
 type Record struct {
 	Exporter netip.Addr
 	Time     schemas.Timestamp // the second in which it ended
-	Received schemas.Timestamp // by the old collector, or Time if the file does not say
+	Received schemas.Timestamp // by the old collector, or 0 if the file does not say
 	Data     []byte            // valid until the next record
 
 	template         *template

@@ -261,7 +261,7 @@ func (r *ipfixReader) flowRecord() error {
 	}
 	r.record.Time, r.record.Received = wholeSecond(end), exported
 	if exported.Sub(end).Abs() > maxExportDelay {
-		r.record.Received = r.record.Time
+		r.record.Received = 0
 	}
 	if err := r.flow(&r.record); err != nil {
 		return visitError{err}

@@ -124,7 +124,10 @@ func (n *nfdumpFlow) complete(clock *wallClock, exporter netip.Addr, notes *Note
 	if n.number(outBytes) != 0 {
 		notes.Replies++
 	}
-	n.record.Exporter, n.record.Time, n.record.Received = n.exporter, wholeSecond(at), cmp.Or(received, at)
+	n.record.Exporter, n.record.Time, n.record.Received = n.exporter, wholeSecond(at), received
+	if n.received.IsZero() {
+		n.record.Received = 0
+	}
 	return nil
 }
 
