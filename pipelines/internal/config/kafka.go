@@ -35,9 +35,11 @@ func (s *SASL) validate() error {
 		return err
 	}
 	if s.Mechanism != "oauthbearer" {
+		// A later layer can add to a map but not empty it, so extensions may be left when it turns SASL off.
+		hasExtensions := len(s.Extensions) > 0 && s.Mechanism != ""
 		return errors.Join(
 			require((s.Mechanism == "") == (s.Username == ""), "kafka.sasl", "set both mechanism and username, or neither"),
-			require(s.TokenURL+s.TokenFile+s.TokenCAFile == "" && len(s.Scopes)+len(s.Extensions) == 0, "kafka.sasl",
+			require(s.TokenURL+s.TokenFile+s.TokenCAFile == "" && len(s.Scopes) == 0 && !hasExtensions, "kafka.sasl",
 				"token_url, token_ca_file, token_file, scopes and extensions need the mechanism oauthbearer"),
 		)
 	}

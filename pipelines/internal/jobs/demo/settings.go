@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/maxmind/mmdbwriter"
 	"github.com/maxmind/mmdbwriter/mmdbtype"
@@ -28,7 +30,7 @@ func setting(key string, value any) string {
 func Isolate(c *config.Config, dir string) []string {
 	flows := append(slices.Clone(c.Collect.FlowListen), ":2055")[0]
 	return append(Redirect(c),
-		"data_dir="+dir,
+		"data_dir="+dir, "kafka.replicas=0",
 		"registry.addresses=[]", "overlay.peers=[]", "overlay.listen=", "relay.export=[]", "relay.import=[]", "relay.stores=[]",
 		"collect.allow=[]", "collect.forward=[]", "collect.bgp_listen=", "enrich.rpki.servers=[]", "worker.output_only=false",
 		"detect.webhooks=[]", "detect.command=[]", "detect.alerts=[]", "detect.mitigation.mode=suggest", "detect.mitigation.peers=[]",
@@ -39,12 +41,33 @@ func Isolate(c *config.Config, dir string) []string {
 
 // Redirect returns the settings that lead from c's servers to the embedded ones.
 func Redirect(c *config.Config) (sets []string) {
-	if len(c.Kafka.Brokers) > 0 {
-		sets = append(sets, "kafka.brokers=[]", "kafka.tls.enabled=false", "kafka.sasl.mechanism=")
+	// Users see these in commands to copy, so only the keys that c sets are cleared.
+	unset := func(section string, values map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			if values[key] != "" {
+				sets = append(sets, section+"."+key+"=")
+			}
+		}
 	}
-	if len(c.ClickHouse.Addresses) > 0 {
-		sets = append(sets, "clickhouse.addresses=[]", "clickhouse.cluster=", "clickhouse.tls.enabled=false",
-			"clickhouse.username=default", "clickhouse.password=")
+	withoutTLS := func(section string, t config.TLS) {
+		if t.Enabled {
+			sets = append(sets, section+".enabled=false")
+		}
+		unset(section, map[string]string{"ca_file": t.CAFile, "cert_file": t.CertFile, "key_file": t.KeyFile, "server_name": t.ServerName})
+	}
+	if !c.Kafka.Embedded() {
+		sets = append(sets, "kafka.brokers=[]")
+		withoutTLS("kafka.tls", c.Kafka.TLS)
+		s := &c.Kafka.SASL
+		unset("kafka.sasl", map[string]string{
+			"mechanism": s.Mechanism, "username": s.Username, "password": string(s.Password),
+			"token_url": s.TokenURL, "token_ca_file": s.TokenCAFile, "token_file": s.TokenFile, "scopes": strings.Join(s.Scopes, ","),
+		})
+	}
+	if !c.ClickHouse.Embedded() {
+		sets = append(sets, "clickhouse.addresses=[]", "clickhouse.username=default")
+		withoutTLS("clickhouse.tls", c.ClickHouse.TLS)
+		unset("clickhouse", map[string]string{"cluster": c.ClickHouse.Cluster, "password": string(c.ClickHouse.Password)})
 	}
 	return sets
 }
