@@ -77,6 +77,7 @@ func (a *app) root() *cobra.Command {
 		group("config", "Show, check, push or roll back settings", a.configShowCommand(), a.configCheckCommand(), a.configPushCommand(), a.configHistoryCommand(), a.configRollbackCommand()),
 		versionCommand())
 	groupCommands(root)
+	addRangeAliases(root)
 	return root
 }
 
