@@ -210,7 +210,7 @@ func (j *job) shifts(ctx context.Context, q MovedQuestion) ([]Move, error) {
 		if err != nil {
 			return nil, err
 		}
-		key, standIn = j.maxSpecific(specifics, "Address", "{dst_prefix_len}", "Prefix"), j.standIn(specifics, "{dst_addr}", standIn)
+		key, standIn = j.mostSpecific(specifics, "Address", "{dst_prefix_len}", "Prefix"), j.standIn(specifics, "{dst_addr}", standIn)
 	}
 	sql := fmt.Sprintf(movedKeys.Replace(waysSQL), movedKeys.Replace(key), movedKeys.Replace(destinationVRF()), j.number(q.After.From),
 		j.number(max(q.traffic[1].knownSeconds(), 1)), j.number(max(q.traffic[0].knownSeconds(), 1)), j.bothPeriods(q, movedColumns...), minShare, shiftsJudged,

@@ -47,10 +47,10 @@ func (j *job) specifics(ctx context.Context, source string) ([]netip.Prefix, err
 	return prefixes, err
 }
 
-// maxSpecific returns SQL for the longest of the prefixes that holds a flow's
+// mostSpecific returns SQL for the longest of the prefixes that holds a flow's
 // address, unless its own is as long. So the same addresses are compared in both
 // periods, whichever route carried them.
-func (j *job) maxSpecific(prefixes []netip.Prefix, address, length, own string) string {
+func (j *job) mostSpecific(prefixes []netip.Prefix, address, length, own string) string {
 	if len(prefixes) == 0 {
 		return own
 	}
@@ -63,7 +63,7 @@ func (j *job) maxSpecific(prefixes []netip.Prefix, address, length, own string) 
 	return "multiIf(" + strings.Join(append(cases, own), ",\n    ") + ")"
 }
 
-// standIn returns SQL for an address for which maxSpecific gives the same as for a flow's.
+// standIn returns SQL for an address for which mostSpecific gives the same as for a flow's.
 // That is the first of its prefix, own, unless either lies in one of the prefixes.
 func (j *job) standIn(prefixes []netip.Prefix, address, own string) string {
 	var within []string

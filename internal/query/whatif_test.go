@@ -23,3 +23,10 @@ func TestUnknownLinkIsLabelledByWhatIsKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestUnnamedLinkIsLabelledByItsIfIndex(t *testing.T) {
+	link := whatif.Link{Exporter: &whatif.Exporter{Name: "edge1"}, Labels: whatif.Labels{"out_if": "3"}}
+	if got, want := link.Label(), portText("edge1", "", 3); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -45,7 +45,9 @@ func (n *Network) Singles(kinds []Kind) iter.Seq2[Single, *Result] {
 }
 
 // Label returns the names of the link and its exporter, or else their numbers.
-func (l *Link) Label() string { return l.Exporter.label() + " " + cmp.Or(l.Name, l.Labels["out_if"]) }
+func (l *Link) Label() string {
+	return l.Exporter.label() + " " + cmp.Or(l.Name, "ifIndex "+l.Labels["out_if"])
+}
 
 func (e *Exporter) label() string { return cmp.Or(e.Name, e.Labels["exporter"]) }
 
