@@ -32,7 +32,8 @@ func TestSingleSignOnGivesEachUserItsOwnFlows(t *testing.T) {
 			Bytes: 100, Packets: 1, SamplingRate: 1, InIf: 1, OutIf: 2,
 		}})...)
 	}
-	site.Await("SELECT count() FROM flows WHERE time < now() - 1", "3")
+	site.Await("SELECT count() FROM flows", "3")
+	site.AwaitRollups()
 
 	address := weirtest.FreeAddress(t)
 	proxy := "http://" + address

@@ -198,7 +198,6 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestFixesWantsOneValueWhateverElseHolds(t *testing.T) {
-	columns, _ := schemas.FlowColumns(nil, nil)
 	for text, want := range map[string]bool{
 		"exporter = 192.0.2.1": true, "proto = 6 and (dst_as = 1 and exporter in (192.0.2.1))": true,
 		"": false, "exporter in 192.0.2.0/24": false, "exporter != 192.0.2.1": false, "exporter not in (192.0.2.1)": false,

@@ -1,13 +1,8 @@
 package filter
 
-import (
-	"testing"
-
-	"github.com/weirflow/weir/schemas"
-)
+import "testing"
 
 func TestHolds(t *testing.T) {
-	columns, _ := schemas.FlowColumns(nil, nil)
 	link := map[string]string{"exporter": "192.0.2.1", "out_if": "10", "out_if_name": "et-0/0/1", "next_hop": ""}
 	for text, want := range map[string]bool{
 		"exporter in 192.0.2.0/24 and out_if in (9, 010)": true,

@@ -24,7 +24,10 @@ func recipes(t *testing.T) map[string]string {
 	}
 	found := map[string]string{}
 	for _, m := range regexp.MustCompile("(?s)## ([^\n]*).*?```sql\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		found[m[1]] = strings.NewReplacer("$__fromTime", "now() - INTERVAL 3 HOUR", "$__toTime", "now()").Replace(m[2])
+		found[m[1]] = strings.NewReplacer(
+			"$__fromTime", "now() - INTERVAL 3 HOUR", "$__toTime", "now()",
+			"toStartOfMonth(now('UTC'))", "toStartOfMonth(now('UTC') - INTERVAL 1 DAY)", // the flows may be from before this month
+		).Replace(m[2])
 	}
 	return found
 }
@@ -82,9 +85,7 @@ func (x tools) checkRecipes(n *netgen.Network) {
 	if changed[0][2] != "" {
 		x.Errorf("against a week with no data, the change is %s", changed[0][2])
 	}
-	if n.End.UTC().Add(-20*time.Minute).Month() == time.Now().UTC().Month() { // or the month has no sample yet
-		x.expect("the percentile", figures(x.recipe("95th"), 1, 1), providers)
-	}
+	x.expect("the percentile", figures(x.recipe("95th"), 1, 1), providers)
 	x.expectTop("attacks", figures(x.recipe("attacked"), 2, 3),
 		scaled(n.Rates(func(s netgen.Sighting) string { return when(s.Entering, s.To.Addr().String()+" UDP from port 0") }), 1.0/8/netgen.PacketSize), 10)
 
@@ -151,11 +152,9 @@ func TestRecipesFindFloodsSpoofingAndPeaks(t *testing.T) {
 			t.Errorf("the recipe about %q gives\n%swant it to start with %q", words, got, want)
 		}
 	}
-	if start.Month() == now.Month() {
-		api := x.ask("series", "from", "-6h", "step", "5m", "filter", "out_if_provider = Cogent")
-		x.expect("the percentile", map[string]float64{"SQL": figures(x.recipe("95th"), 1, 1)["Cogent"], "API": figure(api.Forward.Total.P95)},
-			map[string]float64{"SQL": 64_000, "API": 64_000})
-	}
+	api := x.ask("series", "from", "-6h", "step", "5m", "filter", "out_if_provider = Cogent")
+	x.expect("the percentile", map[string]float64{"SQL": figures(x.recipe("95th"), 1, 1)["Cogent"], "API": figure(api.Forward.Total.P95)},
+		map[string]float64{"SQL": 64_000, "API": 64_000})
 	if n := len(recipes(t)); n != 11 {
 		t.Errorf("the page has %d recipes, and the tests know 11", n)
 	}

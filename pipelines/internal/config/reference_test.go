@@ -90,6 +90,14 @@ type describedPorts struct{ knowledge *enrich.Knowledge }
 func (d describedPorts) Knowledge() *enrich.Knowledge { return d.knowledge }
 func (describedPorts) Seen(schemas.ExporterID, bool)  {}
 
+// classified returns what a classifier makes of an interface with a description.
+func classified(classifier *enrich.Classifier, description string) *schemas.Interface {
+	ports := []*enrich.Inventory{{Interfaces: map[uint32]schemas.Interface{1: {Name: "et-1", Description: description}}}}
+	flows := []schemas.Flow{{Exporter: netip.MustParseAddr("192.0.2.1"), InIf: 1}}
+	enrich.NewEnricher(describedPorts{&enrich.Knowledge{Classifier: classifier, Inventories: func(schemas.ExporterID) []*enrich.Inventory { return ports }}}).Before(flows)
+	return flows[0].InInterface
+}
+
 func TestEnrichmentDocFirstClassifierMarksOnlyCoreLinksInternal(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/reference/enrichment.md")
 	if err != nil {
@@ -101,10 +109,7 @@ func TestEnrichmentDocFirstClassifierMarksOnlyCoreLinksInternal(t *testing.T) {
 		t.Fatal(err)
 	}
 	for description, want := range map[string]string{"Transit: Cogent": "external", "Customer: acme": "external", "Core: edge2": "internal", "acme, ticket 7": ""} {
-		ports := []*enrich.Inventory{{Interfaces: map[uint32]schemas.Interface{1: {Name: "et-1", Description: description}}}}
-		flows := []schemas.Flow{{Exporter: netip.MustParseAddr("192.0.2.1"), InIf: 1}}
-		enrich.NewEnricher(describedPorts{&enrich.Knowledge{Classifier: classifier, Inventories: func(schemas.ExporterID) []*enrich.Inventory { return ports }}}).Before(flows)
-		if got := flows[0].InInterface.Boundary; got != want {
+		if got := classified(classifier, description).Boundary; got != want {
 			t.Errorf("%q has the boundary %q, want %q", description, got, want)
 		}
 	}

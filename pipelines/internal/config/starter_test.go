@@ -2,12 +2,8 @@ package config
 
 import (
 	"fmt"
-	"net/netip"
 	"regexp"
 	"testing"
-
-	"github.com/weirflow/weir/enrich"
-	"github.com/weirflow/weir/schemas"
 )
 
 func TestStarterClassifiesUsualDescriptions(t *testing.T) {
@@ -29,10 +25,7 @@ func TestStarterClassifiesUsualDescriptions(t *testing.T) {
 		"peer-link":       "  ",
 		"note: spare":     "  ",
 	} {
-		ports := []*enrich.Inventory{{Interfaces: map[uint32]schemas.Interface{1: {Name: "et-1", Description: description}}}}
-		flows := []schemas.Flow{{Exporter: netip.MustParseAddr("192.0.2.1"), InIf: 1}}
-		enrich.NewEnricher(describedPorts{&enrich.Knowledge{Classifier: classifier, Inventories: func(schemas.ExporterID) []*enrich.Inventory { return ports }}}).Before(flows)
-		in := flows[0].InInterface
+		in := classified(classifier, description)
 		if got := fmt.Sprint(in.Boundary, " ", in.Connectivity, " ", in.Provider); got != want {
 			t.Errorf("%q gives %q, want %q", description, got, want)
 		}

@@ -182,12 +182,12 @@ func TestRankOfGroupsThatSpanRouters(t *testing.T) {
 }
 
 func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
-	// In the first quarter of the year before last, the rate in bit/s is 800 times the day of the month in Berlin.
-	year := time.Now().Year() - 2
+	// In the first quarter of 2024, the rate in bit/s is 800 times the day of the month in Berlin.
+	const year = 2024
 	berlin, _ := time.LoadLocation("Europe/Berlin")
 	first := time.Date(year-1, 12, 31, 0, 0, 0, 0, time.UTC)
 	bytesAt := func(at time.Time) uint64 { return uint64(30_000 * at.In(berlin).Day()) }
-	f := newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=0")
+	f := newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=0", "clickhouse.retention.flows_1h=0")
 	f.fillRollups(first, 1, 95*288, func(_, sample int) (uint64, uint64, bool) {
 		return bytesAt(first.Add(time.Duration(sample) * 5 * time.Minute)), 0, true
 	})
@@ -222,7 +222,7 @@ func TestBucketsAndComparisonsFollowTheZone(t *testing.T) {
 	later := ask[answer](f, "series", "from", fmt.Sprint(year+1, "-03-01"), "to", fmt.Sprint(year+1, "-04-01"), "tz", "Europe/Berlin", "step", "1d", "compare", "year")
 	f.equal("a year earlier", later.Previous.Total.Points, got.Forward.Total.Points)
 
-	hourly := newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=40d")
+	hourly := newFixture(t, heardForTwoHours(), "clickhouse.retention.flows_5m=40d", "clickhouse.retention.flows_1h=0")
 	hourly.sql("INSERT INTO flows_1h (time, exporter, ip_bytes, flows) SELECT toDateTime('%s', 'UTC') + 3600 * number AS at, '::ffff:192.0.2.1', 360000 * toDayOfMonth(at), 100 FROM numbers(200)", date("02-07"))
 	got = ask[answer](hourly, "series", "from", date("02-10"), "to", date("02-12"), "tz", "Asia/Kolkata", "step", "1d")
 	f.equal("a day of India, in hours of UTC", got.Forward.Total.Points[0], 800*(6*9+18*10)/24.0)

@@ -7,7 +7,10 @@ import (
 
 	"github.com/weirflow/weir/internal/attackview"
 	"github.com/weirflow/weir/internal/mitigation"
+	"github.com/weirflow/weir/internal/query"
+	"github.com/weirflow/weir/internal/savedview"
 	"github.com/weirflow/weir/internal/status"
+	"github.com/weirflow/weir/internal/whatif"
 	"github.com/weirflow/weir/pipelines/internal/respond"
 	"github.com/weirflow/weir/pipelines/internal/stage"
 	"github.com/weirflow/weir/pipelines/internal/statusreport"
@@ -51,6 +54,13 @@ type withAttacks struct {
 	*database
 	*attacks
 }
+
+// The console finds these by type assertion, and would quietly do without one.
+var _ interface {
+	savedview.Store
+	query.VRPSource
+	whatif.RouteReader
+} = withAttacks{}
 
 func (w withAttacks) Run(ctx context.Context) error {
 	defer w.kafka.Close()

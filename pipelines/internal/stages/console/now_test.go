@@ -1,6 +1,7 @@
 package console
 
 import (
+	"math"
 	"net/url"
 	"testing"
 	"time"
@@ -19,7 +20,7 @@ func TestRangeThatEndsNowHasThePresentSecond(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if answer.KnownSeconds == 0 || !(float64(answer.Total)*float64(answer.KnownSeconds) > 7999) {
+	if bits := float64(answer.Total) * float64(answer.KnownSeconds); math.Round(bits) != 8000 {
 		t.Errorf("the flow's 8,000 bits give %v bit/s for %d seconds", answer.Total, answer.KnownSeconds)
 	}
 }

@@ -71,12 +71,7 @@ func customerFlows() (flows []schemas.Flow) {
 func isAcmes(f schemas.Flow) bool { return f.InIf == 1 || f.OutIf == 1 }
 
 // as makes the fixture's requests those of a token's holder.
-func (f *fixture) as(token string) *fixture {
-	return &fixture{T: f.T, store: f.store, console: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.Header.Set("Authorization", "Bearer "+token)
-		f.console.ServeHTTP(w, r)
-	})}
-}
+func (f *fixture) as(token string) *fixture { return f.by("Authorization", "Bearer "+token) }
 
 func tenantFixture(t *testing.T) *fixture {
 	sets := []string{tenantSettings, "console.admins=[{name: noc, tokens: [admin]}]", "console.password=reader"}
