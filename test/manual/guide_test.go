@@ -104,7 +104,7 @@ func TestGuideWorksAsWritten(t *testing.T) {
 	sendNATEvent(t, r.site.Flows, now.Add(-time.Minute))
 	r.input = nfdumpHistory(month, now.Truncate(time.Hour).Add(-2*time.Hour))
 	save(t, "flows.json", r.input)
-	saveIPFIXFile(t, now.Add(-24*time.Hour))
+	saveIPFIXFile(t, now.Truncate(time.Hour).Add(-50*time.Minute)) // after the history, since imports must not overlap
 
 	r.followCommands("history.md", pages["history.md"])
 	r.site.Await("SELECT sum(bytes) FROM flows_5m WHERE time < now() - INTERVAL 20 DAY", fmt.Sprint(60*22_500_000_000))
