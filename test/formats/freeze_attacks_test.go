@@ -24,9 +24,9 @@ const (
 
 // fillAttacks runs a detector, while no worker does.
 func fillAttacks(t *testing.T, core site) {
-	importFlood := func(victim, router string) { // imports of one router may not overlap
+	importFlood := func(victim string) {
 		encoder := flowgen.NewEncoder(schemas.IPFIX)
-		core.importCapture(victim+".pcap", router, past, past.Add(10*time.Second), time.Second, func(at time.Time) [][]byte {
+		core.importCapture(victim+".pcap", "192.0.2.4", past, past.Add(10*time.Second), time.Second, func(at time.Time) [][]byte {
 			flows := weirtest.Reflected(victim, 0)()
 			for i := range flows {
 				flows[i].FlowStart, flows[i].FlowEnd = schemas.At(at.Add(-time.Second)), schemas.At(at)
@@ -36,7 +36,7 @@ func fillAttacks(t *testing.T, core site) {
 	}
 	detector := core.start("detect", "--set", "detect.rules=[{networks: ["+passed+"], ignore: true}]", "--set", "detect.command=[true]")
 	awaitText(t, detector.Log, "this is the active detector")
-	importFlood(passed, "192.0.2.4")
+	importFlood(passed)
 	stopBusy := core.Export("127.0.0.5", func() []schemas.Flow {
 		return []schemas.Flow{{SrcAddr: netip.MustParseAddr("10.0.0.1"), DstAddr: netip.MustParseAddr(busy), Proto: 50, Packets: 60_000, Bytes: 60_000 * 500, InIf: 1}}
 	})
@@ -52,5 +52,5 @@ func fillAttacks(t *testing.T, core site) {
 	if memory := gunzip(t, stored.Value[1:]); !bytes.Contains(memory, []byte(busy)) {
 		t.Fatalf("no baseline was stored: %s", memory)
 	}
-	importFlood(missed, "192.0.2.44")
+	importFlood(missed)
 }
