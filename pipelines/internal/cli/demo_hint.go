@@ -30,9 +30,9 @@ func commandLine(source config.Source, args []string) string {
 }
 
 var (
-	// The settings that lead a client to the engines. None of them is a secret.
+	// The settings that lead a client to the engines. Any that may be a secret match only if empty.
 	clientSetting = regexp.MustCompile(
-		`^(kafka|clickhouse)\.((embedded_listen|database|brokers|addresses|cluster|username|tls\.enabled|sasl\.mechanism)=|password=$)`)
+		`^(kafka|clickhouse)\.((embedded_listen|database|brokers|addresses|cluster|username|tls\.enabled|sasl\.mechanism)=|(password|(tls|sasl)\.\w+)=$)`)
 	plainWord = regexp.MustCompile(`^[\w./:=,@+-]+$`)
 )
 
