@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -22,6 +23,25 @@ import (
 // flagName is the flag that stands for a parameter of the API.
 func flagName(parameter string) string { return strings.ReplaceAll(parameter, "_", "-") }
 
+// placeholders says what --help calls the value of a parameter's flag.
+var placeholders = map[string]string{
+	"from": "time", "to": "time", "at": "time", "for": "duration", "filter": "filter", "limit": "number", "by": "grouping",
+	"state": "state", "target": "prefix", "remote": "prefix", "reason": "text", "method": "method",
+	"proto": "protocol", "src_port": "ports", "dst_port": "ports", "min_size": "bytes", "tcp_flags": "flags",
+}
+
+// textFlag is a string flag whose placeholder is not a word of its usage.
+type textFlag struct{ text, placeholder string }
+
+func (f *textFlag) Set(text string) error {
+	f.text = text
+	return nil
+}
+
+func (f *textFlag) String() string { return f.text }
+
+func (f *textFlag) Type() string { return f.placeholder }
+
 // addParameterFlags gives a command a flag for each parameter of an endpoint.
 // A required parameter gets none, since it is the command's argument.
 func addParameterFlags(cmd *cobra.Command, parameters []request.Parameter) {
@@ -30,7 +50,7 @@ func addParameterFlags(cmd *cobra.Command, parameters []request.Parameter) {
 		if p.Boolean {
 			cmd.Flags().Bool(flagName(p.Name), false, usage)
 		} else if !p.Required {
-			cmd.Flags().String(flagName(p.Name), p.Default, usage)
+			cmd.Flags().Var(&textFlag{p.Default, cmp.Or(placeholders[p.Name], "value")}, flagName(p.Name), usage)
 		}
 	}
 }
