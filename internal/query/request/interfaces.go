@@ -5,7 +5,10 @@ import "github.com/weirflow/weir/internal/query"
 var exporterRange = []Parameter{from, to, {Name: "exporter", Doc: "Only the exporter with this address or name."}}
 
 // The parameters of the questions about interfaces and about exporters' health.
-var Interfaces, Coverage = exporterRange, exporterRange
+var (
+	Interfaces = exporterRange
+	Coverage   = exporterRange
+)
 
 // Interfaces reads the parameters in Interfaces.
 func (r *Request) Interfaces() query.InterfacesQuestion {
