@@ -119,7 +119,7 @@ func TestHopCannotReadAlterOrReplay(t *testing.T) {
 		}
 		switch large.Add(1) {
 		case 1:
-			frame[len(frame)/2] ^= 1
+			frame[len(frame)/4] ^= 1 // within an event, even if the frame has one for each consumer
 		case 2:
 			held = bytes.Clone(frame)
 			return nil
@@ -141,8 +141,8 @@ func TestHopCannotReadAlterOrReplay(t *testing.T) {
 	for _, in := range inboxes {
 		in.await(t, want...)
 	}
-	if s := core.Stats(); s.Unauthentic == 0 || s.Replayed == 0 {
-		t.Errorf("core counts %+v", s)
+	if a, b := core.Stats(), spare.Stats(); a.Unauthentic+b.Unauthentic == 0 || a.Replayed+b.Replayed == 0 {
+		t.Errorf("the consumers count %+v and %+v", a, b)
 	}
 
 	master, clone := must(ams.Master(ctx, "s", nil)), must(core.Clone("s"))
