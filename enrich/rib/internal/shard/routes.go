@@ -25,7 +25,7 @@ func (s *Shard) announce(u *schemas.RouteUpdate) error {
 	r := Route{attrs: attrs}
 	for i, n := range u.Routes {
 		if i == 0 || n.RD != way.rd {
-			way.rd, way.vrf = n.RD, vrfOf(u.Peer, n.RD)
+			way.rd, way.vrf = n.RD, vrfOf(s.v.tables[way.table].id, n.RD) // as a restore derives it
 			// A customer's site may attach any target, and the router's policy has yet to see it.
 			if way.targets = ""; n.RD != 0 || way.vrf != 0 && u.RIB != schemas.AdjInPre {
 				way.targets = NewTargets(u.RouteTargets)
