@@ -36,8 +36,9 @@ var senders = []sender{
 	{"softflowd", "ipfix", 0, softflowd("10")},
 	{"pmacct", "netflow9", 0, pmacct("plugins: nfprobe\nnfprobe_version: 9\nnfprobe_receiver: ")},
 	{"pmacct", "ipfix", 0, pmacct("plugins: nfprobe\nnfprobe_version: 10\nnfprobe_receiver: ")},
-	// If it exits at the capture's end, sfprobe loses the packets still in its queue.
-	{"pmacct", "sflow5", 14 + 4, pmacct("pcap_savefile_wait: true\nplugins: sfprobe\nsampling_rate: 1\nsfprobe_agentip: 127.0.0.1\nsfprobe_receiver: ")},
+	// If it exits at the capture's end, sfprobe loses the packets still in its queue. With pmacct's
+	// own queue, it also stops partway through the capture now and then, so it gets ZeroMQ's.
+	{"pmacct", "sflow5", 14 + 4, pmacct("pcap_savefile_wait: true\nplugin_pipe_zmq: true\nplugins: sfprobe\nsampling_rate: 1\nsfprobe_agentip: 127.0.0.1\nsfprobe_receiver: ")},
 }
 
 func softflowd(version string) func(*testing.T, string, string) {
